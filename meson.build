@@ -1,0 +1,33 @@
+project(
+  'sandlot',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSANDLOT_VERSION="@0@"'.format(meson.project_version()),
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-fstack-protector-strong',
+  '-Wformat=2',
+  '-Wmissing-prototypes',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wvla',
+  '-Wno-format-truncation',
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
+
+src = include_directories('src')
+glib = dependency('glib-2.0', include_type: 'system')
+jansson = dependency('jansson')
+threads = dependency('threads')
+
+subdir('src/base')
