@@ -1,0 +1,90 @@
+# The front door to Meson, the tests and the linters. Each target installs the packages that it lacks.
+
+PREFIX ?= /usr/local
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+
+VENV := build/venv
+C_FILES = $(shell find src tests -name '*.[ch]')
+SHELL_FILES = .ci/run $(shell grep -rlE '^\#!/bin/(ba)?sh' scripts)
+VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
+# The tests run Sandlot both as root and as an ordinary user, and only root can be both.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
+
+.PHONY: all run test bench install deb format clean lint lint-c lint-python lint-javascript lint-shell
+
+all: build/build.ninja
+	@ninja -C build >&2
+
+build/build.ninja: | packages-build
+	meson setup build >&2
+
+packages-%:
+	@scripts/packages $*
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv --system-site-packages $(VENV)
+
+$(VENV)/test.stamp: tests/requirements.txt | packages-test $(VENV)/pyvenv.cfg
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+$(VENV)/lint.stamp: scripts/lint-requirements.txt | packages-lint $(VENV)/pyvenv.cfg
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+node_modules/.package-lock.json: package.json package-lock.json | packages-lint
+	npm ci --no-audit --no-fund --ignore-scripts
+
+run: all
+	@build/sandlot $(or $(ARGS),run examples/hello.py)
+
+# ARGS goes to pytest: make test ARGS="-k timeout"
+test: packages-build packages-test all $(VENV)/test.stamp
+	meson test -C build --print-errorlogs
+	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) $(ARGS)
+
+# ARGS selects rows: make bench ARGS="start batch"
+bench: packages-bench all
+	@$(PYTHON) -B -m bench $(ARGS)
+
+install: all
+	meson configure build --prefix "$(PREFIX)"
+	DESTDIR="$(DESTDIR)" meson install -C build
+
+deb: packages-deb all
+	rm -rf build/deb build/*.deb
+	meson configure build --prefix /usr
+	meson install -C build --strip --destdir "$(CURDIR)/build/deb/debian/sandlot"
+	scripts/make-deb build/deb $(VERSION) build
+
+lint: lint-c lint-python lint-javascript lint-shell
+
+lint-c: packages-build packages-lint
+	@clang-format --dry-run --Werror $(C_FILES)
+	test -f build/lint/build.ninja || meson setup build/lint --werror
+	ninja -C build/lint
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(JOBS) -n 1 clang-tidy --quiet -p build/lint
+
+lint-python: $(VENV)/lint.stamp
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+
+lint-javascript: node_modules/.package-lock.json
+	node_modules/.bin/eslint --max-warnings 0 .
+	node_modules/.bin/tsc
+
+lint-shell: packages-lint
+	shellcheck $(SHELL_FILES)
+
+format: $(VENV)/lint.stamp
+	@clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff check --select I --fix
+	$(VENV)/bin/ruff format
+
+clean:
+	rm -rf build node_modules .mypy_cache .ruff_cache
+
+# Two runs of apt-get or Meson cannot overlap. Ninja, pytest and clang-tidy are parallel by themselves.
+.NOTPARALLEL:

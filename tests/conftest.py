@@ -1,0 +1,79 @@
+"""Fixtures that hand tests the real program. `harness.Sandlot` lists what they can do."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import ROOT, Sandlot, unused_uid  # noqa: E402
+
+
+@contextlib.contextmanager
+def public_folder():
+    # /tmp may be held in memory, where a sandbox's files would count against its memory limit.
+    folder = Path(tempfile.mkdtemp(prefix="test-sandlot-", dir="/var/tmp"))
+    folder.chmod(0o755)
+    yield folder
+    # A launcher may still be removing its own files here, so entries can vanish under rm.
+    subprocess.run(["rm", "-rf", "--one-file-system", folder], capture_output=True)
+
+
+@pytest.fixture(scope="session")
+def program():
+    """A copy of the built programs that any user can execute, which the checkout may not allow."""
+    build = Path(os.environ.get("SANDLOT_TEST_BUILD", ROOT / "build"))
+    assert (build / "sandlot").is_file(), f"{build}/sandlot is not built: run make"
+    with public_folder() as folder:
+        for path in [build / "sandlot", *build.glob("sandlot-*")]:
+            if path.is_file() and os.access(path, os.X_OK):
+                Path(shutil.copy(path, folder)).chmod(0o755)
+        yield folder / "sandlot"
+
+
+@pytest.fixture(scope="session")
+def open_sandlot(program):
+    """For fixtures of any scope: `with open_sandlot() as sandlot`, or `open_sandlot(uid)`."""
+
+    @contextlib.contextmanager
+    def opener(uid=None):
+        assert uid is None or os.getuid() == 0, "becoming another user takes root: run make test"
+        with public_folder() as folder, contextlib.closing(Sandlot(program, folder, uid)) as instance:
+            yield instance
+
+    return opener
+
+
+@pytest.fixture
+def sandlot(open_sandlot):
+    with open_sandlot() as instance:
+        yield instance
+
+
+@pytest.fixture(params=["root", "ordinary"])
+def any_user(request, open_sandlot):
+    """Runs the test as root, then as an ordinary user with no subuid range."""
+    with open_sandlot(0 if request.param == "root" else unused_uid()) as instance:
+        yield instance
+
+
+def fail_if_skipped(report):
+    if report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"a test may not be skipped or expected to fail: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    fail_if_skipped((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    fail_if_skipped((yield).get_result())
