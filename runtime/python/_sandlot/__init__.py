@@ -1,0 +1,1 @@
+"""The Python side of Sandlot, which runs inside the sandbox."""

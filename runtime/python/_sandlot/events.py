@@ -1,0 +1,102 @@
+"""The events that describe a run, and their encoding."""
+
+from __future__ import annotations
+
+import sys
+from _json import encode_basestring_ascii
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from types import TracebackType
+    from typing import Any
+
+DRIVER_FOLDER = __file__.rsplit("/", 2)[0] + "/"
+NAME_LIMIT = 256
+VALUE_LIMIT = 16 * 1024
+TRACEBACK_LIMIT = 64 * 1024
+
+
+def encode(event: Mapping[str, object]) -> bytes:
+    """Returns one line of ASCII JSON. NaN and infinities become null, and lone surrogates U+FFFD."""
+    return (_to_json(event) + "\n").encode("ascii")
+
+
+# The json module can make neither replacement, takes longer to import than a small script takes to run, and
+# may be shadowed by a file of the user's.
+def _to_json(value: object) -> str:
+    if isinstance(value, str):
+        return encode_basestring_ascii(value if value.isascii() else _without_surrogates(value))
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return int.__repr__(value)
+    if isinstance(value, float):
+        return float.__repr__(value) if abs(value) <= sys.float_info.max else "null"
+    if isinstance(value, dict):
+        return "{" + ",".join([f"{_to_json(str(key))}:{_to_json(item)}" for key, item in value.items()]) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(map(_to_json, value)) + "]"
+    if value is None:
+        return "null"
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+
+
+def _without_surrogates(text: str) -> str:
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def error_event(exc: BaseException, stage: str, text: str | None = None) -> dict[str, Any]:
+    """Describes an uncaught exception. `text` is its traceback, if the caller has already rendered it."""
+    if text is None:
+        import traceback
+
+        strip_driver_frames(exc)
+        text = "".join(traceback.format_exception(type(exc), exc, exc.__traceback__))
+    try:
+        value = str(exc)
+    except Exception:
+        value = "<exception str() failed>"
+    return {
+        "type": "error",
+        "name": _clip(type(exc).__name__, NAME_LIMIT),
+        "value": _clip(value, VALUE_LIMIT),
+        "traceback": _clip(text, TRACEBACK_LIMIT),
+        "stage": stage,
+    }
+
+
+def strip_driver_frames(exc: BaseException) -> None:
+    """Removes the drivers' frames from the tracebacks of `exc`, its causes and its group's members."""
+    pending: list[object] = [exc]
+    seen = set()
+    while pending:
+        link = pending.pop()
+        if not isinstance(link, BaseException) or id(link) in seen:
+            continue
+        seen.add(id(link))
+        # Plain assignment would fail on an exception that is a frozen dataclass.
+        BaseException.with_traceback(link, _user_frames(link.__traceback__))
+        pending += (link.__cause__, link.__context__)
+        if sys.version_info >= (3, 11) and isinstance(link, BaseExceptionGroup):  # noqa: F821
+            pending += link.exceptions
+
+
+def _user_frames(entry: TracebackType | None) -> TracebackType | None:
+    kept = []
+    while entry is not None:
+        if not entry.tb_frame.f_code.co_filename.startswith(DRIVER_FOLDER):
+            kept.append(entry)
+        entry = entry.tb_next
+    head = None
+    for entry in reversed(kept):
+        entry.tb_next = head
+        head = entry
+    return head
+
+
+def _clip(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out]\n{text[-half:]}"
