@@ -22,6 +22,15 @@ def encode(event: Mapping[str, object]) -> bytes:
     return (_to_json(event) + "\n").encode("ascii")
 
 
+def append(path: str, event: Mapping[str, object]) -> None:
+    """Adds an event to a script's report. A full disk loses the event, and leaves the script's outcome alone."""
+    try:
+        with open(path, "ab") as report:
+            report.write(encode(event))
+    except OSError:
+        pass
+
+
 # The json module can make neither replacement, takes longer to import than a small script takes to run, and
 # may be shadowed by a file of the user's.
 def _to_json(value: object) -> str:

@@ -1,0 +1,15 @@
+"""A typical small program. The warm parent runs it, to fill the caches that each worker would otherwise fill."""
+
+import typing
+
+
+def evens(numbers: typing.Iterable[int], limit: typing.Optional[float] = None) -> list[str]:  # noqa: UP045
+    kept = []
+    for index, number in enumerate(sorted(set(numbers))):
+        if number % 2 == 0 and (limit is None or abs(number) < limit):
+            kept.append(f"{index} {number}".strip())
+    return [word.lower() for word in " ".join(kept).split()]
+
+
+assert evens(range(4), 1.5) == ["0", "0"]
+print(end="")

@@ -1,0 +1,121 @@
+"""The warm parent: imports modules once, then forks a worker into each sandbox.
+
+A worker's cost is mostly the pages it copies by touching the parent's objects, so all that can be worked out
+before the fork is.
+"""
+
+import atexit
+import contextlib
+import ctypes
+import gc
+import importlib
+import os
+import sys
+from importlib.util import find_spec
+
+from _sandlot import figures, script, teardown
+from _sandlot.worker import Worker
+
+LIBRARY = "/run/sandlot/warm.so"
+# Enough for the interpreter to specialise the bytecode that a worker runs.
+REHEARSALS = 20
+
+# Not threading or logging: their fork and exit handlers would be a tax on every run.
+BARE = (
+    *("_sandlot.events", "_sandlot.uncaught", "bisect", "collections.abc", "contextlib", "copy", "dataclasses"),
+    *("datetime", "decimal", "enum", "fractions", "functools", "heapq", "itertools", "json", "math", "operator"),
+    *("random", "re", "string", "textwrap", "traceback", "typing"),
+)
+DATA = (*BARE, "numpy", "numpy.random", "pandas", "matplotlib.pyplot")
+PRELOADS = {"bare": BARE, "data": DATA}
+
+# Freeing the parent's objects in a worker would write to a page for each thing that they hold.
+_kept: list[object] = []
+
+
+class ImportLog:
+    """Notes each module looked for. One that was not found matters too: pandas works differently with pyarrow."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        self.names.add(name)
+
+
+def become_worker(kind: str) -> None:
+    """Returns only in a worker that has accepted a run, with sys.argv as a cold start would have it."""
+    # Registered first, so that it runs last.
+    atexit.register(teardown.exit_early)
+    worker = Worker(kind, _preload(PRELOADS[kind]))
+    library = ctypes.PyDLL(LIBRARY)
+    serve, accept, decline = library.sandlot_warm_serve, library.sandlot_warm_accept, library.sandlot_warm_decline
+    receive = library.sandlot_warm_receive
+    receive.restype = ctypes.POINTER(ctypes.c_char)
+    size = ctypes.c_size_t()
+    size_pointer = ctypes.byref(size)
+    after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
+    _stop_library_threads()
+    teardown.mark_preloaded()
+    gc.collect()
+    gc.freeze()
+    _rehearse(worker)
+    _forget_this_process()
+    _kept.extend(locals().values())
+    gc.collect()
+    gc.freeze()
+
+    ctypes.pythonapi.PyOS_BeforeFork()
+    serve()
+    after_fork()
+    worker.reseed()
+    if not worker.adopt(receive(size_pointer)[: size.value]):
+        decline()
+    accept()
+
+
+def _preload(modules: tuple[str, ...]) -> frozenset[str]:
+    """Returns the top-level names that a file in the sandbox could give another meaning."""
+    log = ImportLog()
+    sys.meta_path.insert(0, log)
+    for name in modules:
+        if find_spec(name.partition(".")[0]):
+            importlib.import_module(name)
+    if "matplotlib.pyplot" in sys.modules:
+        figures.preload()
+    sys.meta_path.remove(log)
+    return frozenset(name.partition(".")[0] for name in log.names.union(sys.modules))
+
+
+def _forget_this_process() -> None:
+    """Drops what libraries have cached about the parent's files, which a worker does not share."""
+    for folder, finder in list(sys.path_importer_cache.items()):
+        if finder is None:
+            del sys.path_importer_cache[folder]
+    if tempfile := sys.modules.get("tempfile"):
+        vars(tempfile).update(tempdir=None, _name_sequence=None)
+    # Loaded fonts hold descriptors. A worker closing them later would close whatever had taken their numbers.
+    if font_manager := sys.modules.get("matplotlib.font_manager"):
+        font_manager._get_font.cache_clear()
+
+
+def _rehearse(worker: Worker) -> None:
+    """Goes through a run, so that lazy binding, method caches and bytecode are settled before the fork."""
+    main, path = sys.modules["__main__"], sys.path.copy()
+    program = os.path.join(os.path.dirname(__file__), "rehearsal.py")
+    request = os.fsencode(f"5\0python3\0main.py\0script\0{os.devnull}\0{program}\0") + worker.environment
+    for _ in range(REHEARSALS):
+        worker.adopt(request)
+        with contextlib.suppress(SystemExit):
+            script.run(os.devnull, [program])
+        teardown.flush_streams()
+        teardown.is_finished()
+    sys.modules["__main__"], sys.path[:], script.status = main, path, None
+
+
+def _stop_library_threads() -> None:
+    """OpenBLAS stops its threads in a fork handler, and starts them again on demand."""
+    pid = os.fork()
+    if pid == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
