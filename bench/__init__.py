@@ -1,0 +1,1 @@
+"""Sandlot's benchmarks. Run them with `make bench`."""
