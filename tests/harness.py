@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pwd
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -123,6 +124,12 @@ class Sandlot:
         done = self.cli("batch", "-", *flags, input=json_lines(requests), **options)
         assert done.returncode == 0, done.stderr + done.stdout[:2000]
         return parse_lines(done.stdout)
+
+    def cli_without(self, tool, *args):
+        """Runs `sandlot ARGS` in a private mount namespace where `tool` cannot be executed."""
+        path = shutil.which(tool, path=self.env["PATH"])
+        hide = 'mount --bind /dev/null "$0" && exec "$@"'
+        return self.outside("unshare", "--mount", "sh", "-c", hide, path, self.program, *args)
 
     def close(self):
         for child in self._children:

@@ -1,0 +1,112 @@
+"""Files going in and out: the workspace, mounts, `--output`, `--expect` and the list of changes."""
+
+import pytest
+
+from harness import PYTHON, output_of
+
+AWKWARD_NAME = "売上 #2 100%+é.csv"
+
+
+def changes(result):
+    return {entry["path"]: entry["change"] for entry in result["files"]}
+
+
+def test_new_files_are_listed_with_their_sizes(any_user):
+    result = any_user.sh(f"mkdir -p a/b; printf 123 >'a/b/{AWKWARD_NAME}'; echo x >/tmp/x; echo x >~/x")
+    assert result["files"] == [{"path": f"a/b/{AWKWARD_NAME}", "change": "created", "size": 3}]
+
+
+def test_workspace_changes_reach_the_host_and_the_result(any_user):
+    for name in ("same", "edited", "gone"):
+        any_user.file(f"work/{name}", "old")
+    work = any_user.home / "work"
+    result = any_user.sh("cat same; printf new >edited; rm gone; printf new >made", "--workspace", work)
+    assert output_of(result) == "old"
+    assert changes(result) == {"edited": "modified", "gone": "removed", "made": "created"}
+    assert {p.name: p.read_text() for p in work.iterdir()} == {"same": "old", "edited": "new", "made": "new"}
+    assert (work / "made").stat().st_uid == any_user.uid
+
+
+def test_list_of_changes_is_bounded(sandlot):
+    result = sandlot.sh("seq 12000 | xargs touch")
+    assert (result["outcome"], result["files_truncated"]) == ("ok", True)
+    assert 0 < len(result["files"]) < 12000
+
+
+def test_odd_files_do_not_break_the_result(any_user):
+    result = any_user.sh(r"mkfifo pipe; ln -s . loop; mkdir shut; chmod 0 shut; touch $'\xff' plain")
+    assert result["outcome"] == "ok"
+    assert changes(result)["plain"] == "created"
+
+
+def test_script_in_the_workspace_imports_its_neighbours(sandlot):
+    sandlot.file("work/app/helper.py", "ANSWER = 42")
+    script = sandlot.file("work/app/main.py", "import helper; print(helper.ANSWER, __file__)")
+    result = sandlot.result("run", "--workspace", "work", script)
+    assert output_of(result) == "42 /workspace/app/main.py\n"
+
+
+def test_cwd_drops_a_leading_workspace(sandlot):
+    sandlot.folder("work/sub")
+    assert output_of(sandlot.sh("pwd", "--workspace", "work", "--cwd", "workspace/sub")) == "/workspace/sub\n"
+
+
+def test_mounts(any_user):
+    source = any_user.file("in/data.txt", "data")
+    target = any_user.folder("out")
+    mounts = ["--mount", "in:/data/in", "--mount", f"{source}:/one.txt", "--mount", f"{target}:/out:rw"]
+    output_of(any_user.sh("cat /data/in/data.txt /one.txt >/out/both", *mounts))
+    assert (target / "both").read_text() == "datadata"
+    assert (target / "both").stat().st_uid == any_user.uid
+
+
+def test_output_keeps_new_files_exactly(any_user):
+    code = (
+        f"import os; os.mkdir('d'); open('d/{AWKWARD_NAME}', 'wb').write(bytes(range(256))); open('0', 'w')"
+    )
+    output_of(any_user.run(code, "--output", "kept"))
+    assert (any_user.home / "kept/d" / AWKWARD_NAME).read_bytes() == bytes(range(256))
+    assert (any_user.home / "kept/0").read_bytes() == b""
+
+
+def test_output_keeps_more_files_than_the_result_lists(sandlot):
+    output_of(sandlot.sh("seq 3000 | xargs touch", "--output", "kept"))
+    assert len(list((sandlot.home / "kept").iterdir())) == 3000
+
+
+def test_output_is_kept_after_a_timeout(sandlot):
+    assert sandlot.sh("echo half >part; sleep 30", "--timeout", "1", "--output", "kept")["limit"] == "time"
+    assert (sandlot.home / "kept/part").read_text() == "half\n"
+
+
+def test_unusable_output_folder_is_refused_before_the_run(sandlot):
+    done = sandlot.cli("exec", "--output", sandlot.file("taken", "mine"), "-c", "echo ran | tee x")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "taken" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome", "missing"),
+    [
+        ("echo x >a; echo x >b", "ok", []),
+        ("echo x >a", "missing_output", ["b"]),
+        ("echo x >a; touch b", "missing_output", ["b"]),
+    ],
+)
+def test_expected_files_must_exist_and_hold_something(sandlot, text, outcome, missing):
+    result = sandlot.sh(text, "--expect", "/workspace/a", "--expect", "b")
+    assert (result["outcome"], result["exit_code"], result["missing"]) == (outcome, 0, missing)
+
+
+def test_failure_outranks_a_missing_file(sandlot):
+    assert sandlot.sh("exit 4", "--expect", "a")["outcome"] == "error"
+
+
+def test_python_option_uses_a_venv_read_only(any_user):
+    assert any_user.outside(PYTHON, "-m", "venv", "--without-pip", "venv").returncode == 0
+    [site] = any_user.home.glob("venv/lib/*/site-packages")
+    module = any_user.file(site / "only_here.py", "ANSWER = 42")
+    code = "import only_here; print(only_here.ANSWER); open(only_here.__file__, 'w')"
+    result = any_user.run(code, "--python", "venv/bin/python")
+    assert (result["outcome"], result["stdout"]) == ("error", "42\n")
+    assert module.read_text() == "ANSWER = 42"

@@ -1,0 +1,141 @@
+"""Floods end in a clear outcome. Each is bounded by its own code, in case the limit fails."""
+
+import subprocess
+
+import pytest
+
+from harness import output_of
+
+MIB = 2**20
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("python", "import time; held = [b'1' * 2**20 for _ in range(500)]; time.sleep(10)"),
+        ("python", "import os, time; os.fork(); os.fork(); os.fork(); x = b'1' * 50 * 2**20; time.sleep(10)"),
+        (
+            "python",
+            "import mmap, time\nshared = mmap.mmap(-1, 400 * 2**20)\n"
+            "for _ in range(400): shared.write(b'1' * 2**20)\ntime.sleep(10)",
+        ),
+        ("javascript", "const held = Buffer.alloc(400e6, 1); setTimeout(() => held.length, 10000)"),
+    ],
+    ids=["growth", "many-processes", "shared-mapping", "node"],
+)
+def test_memory_flood(any_user, language, code):
+    result = any_user.run(code, "--memory", "128M", language=language)
+    assert result["limit"] == "memory", result
+    assert result["outcome"] == "memory"
+
+
+def test_memory_under_the_limit_is_usable(any_user):
+    assert output_of(any_user.run("print(len(b'1' * 80_000_000))", "--memory", "128M")) == "80000000\n"
+
+
+def test_forks_are_not_charged_twice_for_memory_they_share(any_user):
+    code = "import os, time; x = b'1' * 60 * 2**20; os.fork(); os.fork(); time.sleep(0.7)"
+    assert any_user.run(code, "--memory", "128M")["outcome"] == "ok"
+
+
+def test_reserved_address_space_is_not_memory(any_user):
+    code = "import mmap; mmap.mmap(-1, 2**36, flags=mmap.MAP_PRIVATE, prot=0)"
+    assert any_user.run(code, "--memory", "128M")["outcome"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["os.fork() or (time.sleep(10), os._exit(0))", "_thread.start_new_thread(time.sleep, (10,))"],
+    ids=["processes", "threads"],
+)
+def test_process_limit(any_user, start):
+    code = f"import _thread, os, time\nfor n in range(200):\n print(n)\n {start}"
+    result = any_user.run(code, "--processes", "32")
+    assert (result["outcome"], result["limit"]) == ("error", "processes")
+    assert 24 <= int(result["stdout"].split()[-1]) <= 32
+    assert "--processes" in result["hint"]
+
+
+def test_fork_bomb_is_contained(any_user):
+    code = """if True:
+        import contextlib, os, time
+        leader = os.getpid()
+        for _ in range(9):
+            with contextlib.suppress(OSError):
+                os.fork()
+        if os.getpid() == leader:
+            time.sleep(0.3)
+            print(sum(name.isdigit() for name in os.listdir("/proc")))
+        time.sleep(20)
+    """
+    result = any_user.run(code, "--processes", "40", "--timeout", "2")
+    assert result["outcome"] == "timeout"
+    assert int(result["stdout"]) <= 40
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "head -c 100M /dev/zero >big",
+        "for n in $(seq 50); do head -c 2M /dev/zero >$n || exit; done",
+        "for n in $(seq 50); do head -c 2M /dev/zero >~/$n || exit; done",
+        "mkdir shut; cd shut; chmod 300 .; for n in $(seq 50); do head -c 2M /dev/zero >$n || exit; done",
+        "for n in $(seq 10 30); do eval exec $n'>f'; rm f; head -c 4M /dev/zero >&$n || exit; done",
+    ],
+    ids=["one-file", "many-files", "home", "unlistable-folder", "deleted-files"],
+)
+def test_disk_flood(any_user, text):
+    result = any_user.sh(f"{text} && sleep 6", "--disk", "16M")
+    assert (result["outcome"], result["limit"]) == ("error", "disk"), result
+    assert "--disk" in result["hint"]
+
+
+@pytest.mark.parametrize("folder", ["/tmp", "/dev/shm"])
+def test_temporary_folders_are_limited(any_user, folder):
+    text = f"for n in $(seq 60); do head -c 4M /dev/zero >{folder}/$n || exit; done; sleep 6"
+    result = any_user.sh(text, "--disk", "32M", "--memory", "64M")
+    assert result["outcome"] in ("error", "memory"), result
+    assert result["limit"] in ("disk", "memory"), result
+
+
+def test_disk_under_the_limit_is_usable(any_user):
+    assert any_user.sh("head -c 8M /dev/zero >fits; sleep 0.3", "--disk", "16M")["outcome"] == "ok"
+
+
+def test_output_flood_keeps_head_and_tail_and_the_program_runs_on(any_user):
+    result = any_user.sh("seq 5000000; seq 5000000 >&2; echo x >end", "--expect", "end")
+    assert (result["outcome"], result["truncated"]) == ("ok", True)
+    for stream in ("stdout", "stderr"):
+        text = result[stream]
+        assert result[f"{stream}_bytes"] == 38_888_896
+        assert MIB / 2 < len(text) < MIB + 200
+        assert (text[:4], text[-16:]) == ("1\n2\n", "4999999\n5000000\n")
+
+
+def test_timeout_interrupts_an_output_flood(any_user):
+    result = any_user.sh("yes | head -c 2G; sleep 20", "--timeout", "0.5")
+    assert (result["outcome"], result["truncated"]) == ("timeout", True)
+
+
+def test_cpu_limit(any_user):
+    """The program first asks for every core, as a limit by affinity alone would let it."""
+    code = """if True:
+        import contextlib, os, time
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, range(1024))
+        end = time.monotonic() + 0.8
+        child = os.fork()
+        while time.monotonic() < end:
+            pass
+        child and os.wait()
+    """
+    result = any_user.run(code, "--cpus", "1")
+    assert result["outcome"] == "ok"
+    assert result["cpu_ms"] < 1.3 * result["duration_ms"]
+
+
+def test_sandbox_cannot_take_every_inotify_instance_from_its_sibling(any_user):
+    take = "import ctypes; print(sum(ctypes.CDLL(None).inotify_init() >= 0 for _ in range({})))"
+    greedy = any_user.popen("run", "-c", take.format(200) + "; input()", stdin=subprocess.PIPE)
+    assert int(greedy.stdout.readline()) > 0
+    assert output_of(any_user.run(take.format(1))) == "1\n"

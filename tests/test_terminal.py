@@ -1,0 +1,75 @@
+"""`sandlot shell`, and what is said only to a person at a terminal."""
+
+import termios
+
+from harness import json_lines, parse_lines
+from host import Sleeper
+from terminal import Terminal, stderr_on_terminal
+
+
+def test_shell_is_interactive_and_restores_the_terminal(any_user):
+    with Terminal() as terminal:
+        before = termios.tcgetattr(terminal.slave)
+        child = any_user.popen("shell", **terminal.as_controlling())
+        terminal.expect("$ ")
+        terminal.type("test -t 0 && echo $((6 * 7)) $PWD\n")
+        terminal.expect("42 /workspace")
+        terminal.type("exit 5\n")
+        assert child.wait(timeout=15) == 5
+        assert termios.tcgetattr(terminal.slave) == before
+
+
+def test_shell_follows_the_window_size(sandlot):
+    with Terminal(rows=31, columns=97) as terminal:
+        sandlot.popen("shell", **terminal.as_controlling())
+        terminal.expect("$ ")
+        terminal.type("while sleep 0.05; do stty size; done\n")
+        terminal.expect("31 97")
+        terminal.resize(40, 120)
+        terminal.expect("40 120")
+
+
+def test_ctrl_c_in_a_shell_stops_only_the_job(sandlot):
+    sleeper = Sleeper()
+    with Terminal() as terminal:
+        sandlot.popen("shell", **terminal.as_controlling())
+        terminal.expect("$ ")
+        terminal.type(f"{sleeper.command}\n")
+        sleeper.wait_started()
+        terminal.type("\x03")
+        sleeper.wait_gone()
+        terminal.type("echo status $?\n")
+        terminal.expect("status 130")
+
+
+def test_hint_is_shown_at_a_terminal_only(sandlot):
+    args = ["run", "-c", "import zz_absent"]
+    assert "sandlot: " in stderr_on_terminal(sandlot, *args).stderr
+    assert "sandlot: " not in sandlot.cli(*args).stderr
+
+
+def test_dropped_files_are_mentioned_at_a_terminal_only(sandlot):
+    args = ["exec", "-c", "echo x >report.txt"]
+    shown = stderr_on_terminal(sandlot, *args).stderr
+    assert "report.txt" in shown
+    assert "--output" in shown
+    assert sandlot.cli(*args).stderr == ""
+
+
+def test_kept_files_are_not_called_dropped(sandlot):
+    args = ["exec", "--workspace", sandlot.folder("work"), "-c", "echo x >report.txt"]
+    assert stderr_on_terminal(sandlot, *args).stderr == ""
+
+
+def test_file_names_cannot_drive_the_terminal(sandlot):
+    shown = stderr_on_terminal(sandlot, "run", "-c", r"open('a\x1b]0;title\x07', 'w').write('x')").stderr
+    assert "--output" in shown
+    assert "\x1b]" not in shown
+
+
+def test_batch_shows_progress_at_a_terminal_only(sandlot):
+    jobs = json_lines([{"command": "true"}] * 3)
+    done = stderr_on_terminal(sandlot, "batch", "-", input=jobs)
+    assert len(parse_lines(done.stdout)) == 3
+    assert "3" in done.stderr
+    assert sandlot.cli("batch", "-", input=jobs).stderr == ""
