@@ -1,6 +1,6 @@
 """Entry point of the Python drivers. docs/drivers.md gives the command lines.
 
-The drivers' folder is read-only, so a cold start compiles every module it imports: each mode loads only its own.
+This folder is read-only, so a cold start compiles every module it imports: each mode loads only its own.
 """
 
 import sys

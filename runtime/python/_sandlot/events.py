@@ -23,7 +23,7 @@ def encode(event: Mapping[str, object]) -> bytes:
 
 
 def append(path: str, event: Mapping[str, object]) -> None:
-    """Adds an event to a script's report. A full disk loses the event, and leaves the script's outcome alone."""
+    """Adds an event to a script's report. A full disk loses the event, not the script's outcome."""
     try:
         with open(path, "ab") as report:
             report.write(encode(event))

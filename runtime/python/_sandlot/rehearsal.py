@@ -1,4 +1,4 @@
-"""A typical small program. The warm parent runs it, to fill the caches that each worker would otherwise fill."""
+"""A typical small program. The warm parent runs it, to fill caches that each worker would otherwise fill."""
 
 import typing
 

@@ -6,7 +6,7 @@ import sys
 
 from _sandlot import figures
 
-# What counts towards the recursion limit beneath the script: main.py, run, execute and, until 3.12, exec.
+# What counts towards the recursion limit beneath the script: main.py, run, _execute and, until 3.12, exec.
 DRIVER_DEPTH = 3 if sys.version_info >= (3, 12) else 4
 INTERRUPTED = -2
 
@@ -15,7 +15,7 @@ status: "int | None" = None
 
 
 def run(report: str, argv: list[str]) -> None:
-    """Runs argv[0], appending its events to the file `report`, then raises what makes Python exit as it should."""
+    """Runs argv[0], appending its events to the file `report`. Ends by raising what makes Python exit."""
     global status
     pid = os.getpid()
 
@@ -30,7 +30,7 @@ def run(report: str, argv: list[str]) -> None:
     sys.orig_argv = [getattr(sys, "orig_argv", [sys.executable])[0], *argv]
     sys.path[:1] = [] if getattr(sys.flags, "safe_path", False) else [import_folder(path)]
     figures.watch(emit)
-    ending = execute(path)
+    ending = _execute(path)
     if ending is None:
         status = 0
     else:
@@ -51,14 +51,9 @@ def import_folder(path: str) -> str:
     return os.getcwd() if path.startswith("/run/code/") else os.path.dirname(os.path.realpath(path))
 
 
-def execute(path: str) -> "tuple[BaseException, str] | None":
+def _execute(path: str) -> "tuple[BaseException, str] | None":
     """Returns the exception that ended the script, if any, and the stage it came from."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            source = file.read()
-    except OSError:
-        # Python knows how to run a folder, and how to say that a file is missing.
-        os.execv(sys.executable, sys.orig_argv)
+    source = _read(path)
     main = sys.modules["__main__"] = type(sys)("__main__")
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("__main__", path)
     vars(main).update(
@@ -68,10 +63,20 @@ def execute(path: str) -> "tuple[BaseException, str] | None":
     try:
         code = compile(source, path, "exec", dont_inherit=True)
         stage = "run"
-        exec(code, vars(main))
+        # Python 3.11 would specialise a plain call in a warm parent, and stop counting its depth.
+        exec(*(code, vars(main)))
     except BaseException as exc:
         return exc, stage
     return None
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        # Python knows how to run a folder, and how to say that a file is missing.
+        os.execv(sys.executable, sys.orig_argv)
 
 
 def _discount_driver_depth() -> None:

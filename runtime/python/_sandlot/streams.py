@@ -1,4 +1,4 @@
-"""The standard streams of a warm worker. A stream remembers whether it can seek, so it suits one kind of file."""
+"""A warm worker's standard streams. A stream remembers whether it can seek, so it suits one kind of file."""
 
 import io
 import os

@@ -11,16 +11,21 @@ import io
 import os
 import sys
 from _io import _IOBase
+from itertools import takewhile
 
 from _sandlot import script
 
-FLUSH_FAILED = 120
 # A file closes before the file that it writes to. Wrappers such as GzipFile go between text and buffer.
-CLOSING_ORDER = ((io.TextIOWrapper, 1), (io.FileIO, 4), ((io.BufferedWriter, io.BufferedRandom), 3), (_IOBase, 2))
+CLOSING_ORDER = (
+    (io.TextIOWrapper, 1),
+    (io.FileIO, 4),
+    ((io.BufferedWriter, io.BufferedRandom), 3),
+    (_IOBase, 2),
+)
 
 _libc = ctypes.PyDLL(None)
 _c_exit, _c_flush = _libc.exit, _libc.fflush
-_preloaded: dict[str, object] = {}
+_preloaded: set[str] = set()
 
 
 def mark_preloaded() -> None:
@@ -32,14 +37,16 @@ def exit_early() -> None:
     # Only Python itself can stop daemon threads, which would otherwise run on among finalised objects.
     if script.status is None or script.status == script.INTERRUPTED or _thread._count():
         return
+    # Python will fail to flush too, say why, and exit with 120.
     if not flush_streams():
         return
     if is_finished():
         os._exit(script.status)
     _release_modules()
     _finalise_survivors()
+    flush_streams()
     # Unlike _exit, this runs the exit handlers of the libraries that the script loaded.
-    _c_exit(script.status if flush_streams() else FLUSH_FAILED)
+    _c_exit(script.status)
 
 
 def flush_streams() -> bool:
@@ -63,11 +70,13 @@ def is_finished() -> bool:
 
 def _release_modules() -> None:
     """Follows Python's own steps, so that objects are finalised in the same order."""
-    # Besides freeing, a collection sorts each container ahead of its contents: a file ahead of its descriptor.
+    # Besides freeing, a collection puts each container ahead of its contents, so buffers close before files.
     gc.collect()
     vars(sys).update(last_exc=None, last_type=None, last_value=None, last_traceback=None)
     sys.stdin, sys.stdout, sys.stderr = sys.__stdin__, sys.__stdout__, sys.__stderr__
-    for name in ["__main__", *(name for name in sys.modules if name not in _preloaded)]:
+    # The script's imports come last. Reading the earlier names would write to the pages that they are on.
+    imported = list(takewhile(lambda name: name not in _preloaded, reversed(sys.modules)))
+    for name in ["__main__", *reversed(imported)]:
         sys.modules.pop(name, None)
     gc.collect()
 
@@ -88,4 +97,6 @@ def _closing_rank(item: object) -> int:
 
 
 def _is_standard_stream(item: object) -> bool:
-    return any(item is stream or item is getattr(stream, "buffer", None) for stream in (sys.stdout, sys.stderr))
+    return any(
+        item is stream or item is getattr(stream, "buffer", None) for stream in (sys.stdout, sys.stderr)
+    )

@@ -57,7 +57,7 @@ def _render(exc: BaseException) -> str:
 
 def _show(exc: BaseException, text: str) -> None:
     hook = getattr(sys, "excepthook", _display)
-    # On a terminal, newer Pythons add colour. Elsewhere one write saves rendering it again in dozens of pieces.
+    # On a terminal, newer Pythons add colour. Elsewhere one write saves rendering it again piecemeal.
     if hook is _display and not os.isatty(2):
         _write(text)
     else:

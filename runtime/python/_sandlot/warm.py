@@ -22,8 +22,27 @@ REHEARSALS = 20
 
 # Not threading or logging: their fork and exit handlers would be a tax on every run.
 BARE = (
-    *("_sandlot.events", "_sandlot.uncaught", "bisect", "collections.abc", "contextlib", "copy", "dataclasses"),
-    *("datetime", "decimal", "enum", "fractions", "functools", "heapq", "itertools", "json", "math", "operator"),
+    *(
+        "_sandlot.events",
+        "_sandlot.uncaught",
+        "bisect",
+        "collections.abc",
+        "contextlib",
+        "copy",
+        "dataclasses",
+    ),
+    *(
+        "datetime",
+        "decimal",
+        "enum",
+        "fractions",
+        "functools",
+        "heapq",
+        "itertools",
+        "json",
+        "math",
+        "operator",
+    ),
     *("random", "re", "string", "textwrap", "traceback", "typing"),
 )
 DATA = (*BARE, "numpy", "numpy.random", "pandas", "matplotlib.pyplot")
@@ -34,7 +53,7 @@ _kept: list[object] = []
 
 
 class ImportLog:
-    """Notes each module looked for. One that was not found matters too: pandas works differently with pyarrow."""
+    """Notes each module looked for. A missing one matters too: pandas works differently with pyarrow."""
 
     def __init__(self) -> None:
         self.names: set[str] = set()
@@ -49,7 +68,11 @@ def become_worker(kind: str) -> None:
     atexit.register(teardown.exit_early)
     worker = Worker(kind, _preload(PRELOADS[kind]))
     library = ctypes.PyDLL(LIBRARY)
-    serve, accept, decline = library.sandlot_warm_serve, library.sandlot_warm_accept, library.sandlot_warm_decline
+    serve, accept, decline = (
+        library.sandlot_warm_serve,
+        library.sandlot_warm_accept,
+        library.sandlot_warm_decline,
+    )
     receive = library.sandlot_warm_receive
     receive.restype = ctypes.POINTER(ctypes.c_char)
     size = ctypes.c_size_t()
@@ -62,7 +85,6 @@ def become_worker(kind: str) -> None:
     _rehearse(worker)
     _forget_this_process()
     _kept.extend(locals().values())
-    gc.collect()
     gc.freeze()
 
     ctypes.pythonapi.PyOS_BeforeFork()

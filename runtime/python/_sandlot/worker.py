@@ -1,4 +1,4 @@
-"""Turns a fork of the warm parent into the interpreter that a cold start would have been, or finds it cannot."""
+"""Turns a fork of the warm parent into the interpreter that a cold start would have been, if it can."""
 
 import os
 import site
