@@ -31,3 +31,5 @@ jansson = dependency('jansson')
 threads = dependency('threads')
 
 subdir('src/base')
+subdir('src/net')
+subdir('tests/unit')

@@ -1,0 +1,73 @@
+#include "net/listen.h"
+
+#include <glib.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+
+#include "base/cleanup.h"
+
+static int listen_at(const struct addrinfo *address)
+{
+	const int on = 1;
+	cleanup_fd int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	/* Accepted sockets inherit TCP_NODELAY. */
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+	    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+	    bind(fd, address->ai_addr, address->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
+		return -1;
+	return steal_fd(&fd);
+}
+
+static int bound_port(int fd)
+{
+	union {
+		struct sockaddr any;
+		struct sockaddr_in v4;
+		struct sockaddr_in6 v6;
+	} address = { .v6 = { 0 } };
+	socklen_t size = sizeof(address);
+	if (getsockname(fd, &address.any, &size) < 0)
+		return -1;
+	return ntohs(address.any.sa_family == AF_INET6 ? address.v6.sin6_port : address.v4.sin_port);
+}
+
+/* The host before @colon without its brackets, or NULL if it is malformed. */
+static char *bare_host(const char *address, const char *colon)
+{
+	size_t length = colon - address;
+	if (length > 2 && address[0] == '[' && colon[-1] == ']')
+		return g_strndup(address + 1, length - 2);
+	return length > 0 && strcspn(address, ":[]") == length ? g_strndup(address, length) : NULL;
+}
+
+int listener_open(struct listener *listener, const char *address, struct error *error)
+{
+	const char *colon = strrchr(address, ':');
+	cleanup_free char *host = colon ? bare_host(address, colon) : NULL;
+	if (!host || !g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL))
+		return fail(error, ERROR_INVALID, "cannot listen on '%s': expected HOST:PORT or [IPV6]:PORT",
+			    address);
+
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+	struct addrinfo *found = NULL;
+	int code = getaddrinfo(host, colon + 1, &hints, &found);
+	if (code != 0)
+		return fail(error, ERROR_INVALID, "cannot listen on '%s': %s", address, gai_strerror(code));
+
+	cleanup_fd int fd = listen_at(found);
+	/* A name may resolve first to a family that this host lacks; a port in use is no reason to move on.
+	 */
+	for (const struct addrinfo *next = found->ai_next; fd < 0 && errno != EADDRINUSE && next;
+	     next = next->ai_next)
+		fd = listen_at(next);
+	listener->port = fd < 0 ? -1 : bound_port(fd);
+	if (listener->port < 0)
+		error_set_errno(error, "listen on %s", address);
+	freeaddrinfo(found);
+	if (listener->port < 0)
+		return -1;
+
+	g_snprintf(listener->host, sizeof(listener->host), "%.*s", (int)(colon - address), address);
+	listener->fd = steal_fd(&fd);
+	return 0;
+}

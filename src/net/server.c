@@ -1,0 +1,274 @@
+#include "net/server.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "net/call.h"
+#include "net/listen.h"
+
+/* Connections accepted past the limit, only to be told so. */
+#define REFUSAL_SLOTS 256
+#define REFUSAL_TIMEOUT_MS 2000
+#define SWEEP_INTERVAL_MS 500
+
+/* Holds a request's line and headers, and so limits them; the rest buffers bodies. */
+#define CONNECTION_BUFFER_BYTES ((size_t)64 * 1024)
+
+struct http_server {
+	struct http_server_options options;
+	struct listener listener;
+	GPtrArray *allowed_hosts;
+	char *url, *certificate, *key;
+	struct MHD_Daemon *daemon;
+	pthread_t sweeper;
+	bool has_sweeper;
+
+	pthread_mutex_t lock; /* guards all below */
+	pthread_cond_t changed;
+	GHashTable *connections;
+	unsigned admitted, requests;
+	bool stopping;
+};
+
+/* Returns false once the deadline has passed. */
+static bool wait_for_change(struct http_server *server, int64_t deadline_us)
+{
+	struct timespec until = { deadline_us / 1000000, deadline_us % 1000000 * 1000 };
+	return pthread_cond_timedwait(&server->changed, &server->lock, &until) == 0;
+}
+
+bool server_enter_request(struct http_server *server)
+{
+	pthread_mutex_lock(&server->lock);
+	server->requests++;
+	bool open = !server->stopping;
+	pthread_mutex_unlock(&server->lock);
+	return open;
+}
+
+void server_leave_request(struct http_server *server)
+{
+	pthread_mutex_lock(&server->lock);
+	if (--server->requests == 0 && server->stopping)
+		pthread_cond_broadcast(&server->changed);
+	pthread_mutex_unlock(&server->lock);
+}
+
+static struct connection *connection_new(struct http_server *server, struct MHD_Connection *mhd)
+{
+	struct connection *connection = g_new0(struct connection, 1);
+	connection->server = server;
+	connection->options = &server->options;
+	connection->mhd = mhd;
+	connection->fd = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+
+	pthread_mutex_lock(&server->lock);
+	connection->over_limit = server->admitted >= server->options.max_connections;
+	if (connection->over_limit) {
+		connection->deadline_us = deadline_after_ms(REFUSAL_TIMEOUT_MS);
+	} else {
+		server->admitted++;
+		connection_expect_progress(connection);
+	}
+	g_hash_table_add(server->connections, connection);
+	pthread_mutex_unlock(&server->lock);
+	return connection;
+}
+
+static void connection_free(struct connection *connection)
+{
+	struct http_server *server = connection->server;
+	pthread_mutex_lock(&server->lock);
+	g_hash_table_remove(server->connections, connection);
+	if (!connection->over_limit)
+		server->admitted--;
+	pthread_mutex_unlock(&server->lock);
+
+	fiber_free(connection->fiber);
+	g_free(connection->target);
+	g_free(connection);
+}
+
+static void on_connection(void *server, struct MHD_Connection *mhd, void **slot,
+			  enum MHD_ConnectionNotificationCode code)
+{
+	if (code == MHD_CONNECTION_NOTIFY_STARTED)
+		*slot = connection_new(server, mhd);
+	else
+		connection_free(*slot);
+}
+
+static void hang_up_if_late(void *key, void *value G_GNUC_UNUSED, void *now_us)
+{
+	struct connection *connection = key;
+	if (connection->deadline_us < *(int64_t *)now_us)
+		shutdown(connection->fd, SHUT_RDWR);
+}
+
+/* libmicrohttpd's own timeout restarts with every byte, so a trickle would hold a connection for ever. */
+static void *sweep(void *argument)
+{
+	struct http_server *server = argument;
+	pthread_mutex_lock(&server->lock);
+	while (!server->stopping) {
+		int64_t now_us = clock_now_us();
+		g_hash_table_foreach(server->connections, hang_up_if_late, &now_us);
+		wait_for_change(server, deadline_after_ms(SWEEP_INTERVAL_MS));
+	}
+	pthread_mutex_unlock(&server->lock);
+	return NULL;
+}
+
+static int load_tls(struct http_server *server, struct error *error)
+{
+	const struct http_server_options *options = &server->options;
+	if (!options->tls_certificate_file && !options->tls_key_file)
+		return 0;
+	if (!options->tls_certificate_file || !options->tls_key_file)
+		return fail(error, ERROR_INVALID, "TLS needs both a certificate and a key");
+
+	g_autoptr(GError) cause = NULL;
+	if (!g_file_get_contents(options->tls_certificate_file, &server->certificate, NULL, &cause) ||
+	    !g_file_get_contents(options->tls_key_file, &server->key, NULL, &cause))
+		return fail(error, ERROR_INVALID, "set up TLS: %s", cause->message);
+	return 0;
+}
+
+static int start_daemon(struct http_server *server, struct error *error)
+{
+	struct MHD_OptionItem tls[] = {
+		{ MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificate },
+		{ MHD_OPTION_HTTPS_MEM_KEY, 0, server->key },
+		{ MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1" },
+		{ MHD_OPTION_END, 0, NULL },
+	};
+	unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
+	if (server->key)
+		flags |= MHD_USE_TLS;
+	else
+		tls[0].option = MHD_OPTION_END;
+
+	/* clang-format off */
+	server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, exchange_on_request, NULL,
+		MHD_OPTION_LISTEN_SOCKET, server->listener.fd,
+		MHD_OPTION_CONNECTION_LIMIT, server->options.max_connections + REFUSAL_SLOTS,
+		MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BUFFER_BYTES,
+		MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+		MHD_OPTION_URI_LOG_CALLBACK, exchange_on_target, NULL,
+		MHD_OPTION_NOTIFY_COMPLETED, exchange_on_completed, NULL,
+		MHD_OPTION_ARRAY, tls,
+		MHD_OPTION_END);
+	/* clang-format on */
+	if (server->daemon)
+		return 0;
+
+	/* Whether a failed start closes the socket depends on the step that failed: better leak than close
+	 * twice. */
+	server->listener.fd = -1;
+	if (server->key)
+		return fail(error, ERROR_INVALID,
+			    "set up TLS: %s and %s are not a PEM certificate and its key",
+			    server->options.tls_certificate_file, server->options.tls_key_file);
+	return fail(error, ERROR_INTERNAL, "the HTTP server did not start");
+}
+
+static int start_sweeper(struct http_server *server, struct error *error)
+{
+	errno = pthread_create(&server->sweeper, NULL, sweep, server);
+	server->has_sweeper = errno == 0;
+	return server->has_sweeper ? 0 : fail_errno(error, "start a thread");
+}
+
+static void adopt_options(struct http_server *server, const struct http_server_options *given)
+{
+	struct http_server_options *options = &server->options;
+	*options = *given;
+	options->max_connections = given->max_connections ?: HTTP_DEFAULT_MAX_CONNECTIONS;
+	options->idle_timeout_s = given->idle_timeout_s ?: HTTP_DEFAULT_IDLE_TIMEOUT_S;
+	options->stall_timeout_s = given->stall_timeout_s ?: HTTP_DEFAULT_STALL_TIMEOUT_S;
+
+	server->allowed_hosts = g_ptr_array_new();
+	g_ptr_array_add(server->allowed_hosts, "localhost");
+	g_ptr_array_add(server->allowed_hosts, "*.localhost");
+	g_ptr_array_add(server->allowed_hosts, server->listener.host);
+	for (const char *const *host = given->allowed_hosts; host && *host; host++)
+		g_ptr_array_add(server->allowed_hosts, (char *)*host);
+	g_ptr_array_add(server->allowed_hosts, NULL);
+	options->allowed_hosts = (const char *const *)server->allowed_hosts->pdata;
+}
+
+static struct http_server *server_new(const struct http_server_options *options)
+{
+	struct http_server *server = g_new0(struct http_server, 1);
+	server->listener.fd = -1;
+	server->connections = g_hash_table_new(NULL, NULL);
+	adopt_options(server, options);
+
+	pthread_condattr_t monotonic;
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&server->changed, &monotonic);
+	pthread_condattr_destroy(&monotonic);
+	pthread_mutex_init(&server->lock, NULL);
+	return server;
+}
+
+struct http_server *http_server_start(const struct http_server_options *options, struct error *error)
+{
+	struct http_server *server = server_new(options);
+	if (load_tls(server, error) < 0 || listener_open(&server->listener, options->listen, error) < 0 ||
+	    start_sweeper(server, error) < 0 || start_daemon(server, error) < 0) {
+		http_server_stop(server, 0);
+		return NULL;
+	}
+	server->url = g_strdup_printf("%s://%s:%d", server->key ? "https" : "http", server->listener.host,
+				      server->listener.port);
+	return server;
+}
+
+int http_server_port(const struct http_server *server)
+{
+	return server->listener.port;
+}
+
+const char *http_server_url(const struct http_server *server)
+{
+	return server->url;
+}
+
+static void wait_for_requests(struct http_server *server, int64_t deadline_us)
+{
+	pthread_mutex_lock(&server->lock);
+	server->stopping = true;
+	pthread_cond_broadcast(&server->changed);
+	while (server->requests > 0 && wait_for_change(server, deadline_us))
+		continue;
+	pthread_mutex_unlock(&server->lock);
+}
+
+void http_server_stop(struct http_server *server, int64_t grace_ms)
+{
+	if (!server)
+		return;
+	if (server->daemon) {
+		MHD_quiesce_daemon(server->daemon);
+		/* The socket may not be closed while the daemon runs, but it must stop queueing clients. */
+		shutdown(server->listener.fd, SHUT_RDWR);
+	}
+	wait_for_requests(server, clock_now_us() + grace_ms * 1000);
+	if (server->has_sweeper)
+		pthread_join(server->sweeper, NULL);
+	if (server->daemon)
+		MHD_stop_daemon(server->daemon);
+
+	if (server->listener.fd >= 0)
+		close(server->listener.fd);
+	pthread_cond_destroy(&server->changed);
+	pthread_mutex_destroy(&server->lock);
+	g_hash_table_unref(server->connections);
+	g_ptr_array_unref(server->allowed_hosts);
+	g_free(server->certificate);
+	g_free(server->key);
+	g_free(server->url);
+	g_free(server);
+}

@@ -1,0 +1,16 @@
+cmocka = dependency('cmocka', required: false)
+if not cmocka.found()
+  test('unit', find_program('sh'), args: ['-c', 'echo "the unit tests need cmocka (libcmocka-dev)"; exit 1'])
+  subdir_done()
+endif
+
+foreach name : ['http_client', 'http_server', 'log']
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    'http_fixture.c',
+    dependencies: [cmocka, net_dep],
+    build_by_default: false,
+  )
+  test(name, program, timeout: 120)
+endforeach
