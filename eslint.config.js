@@ -1,0 +1,19 @@
+"use strict";
+
+const js = require("@eslint/js");
+
+module.exports = [
+  { ignores: ["build*/", "**/.*/"] },
+  js.configs.recommended,
+  {
+    rules: {
+      curly: ["error", "multi-line"],
+      eqeqeq: "error",
+      "no-var": "error",
+      "prefer-const": "error",
+    },
+  },
+  { files: ["eslint.config.js", "runtime/node/*.js"], languageOptions: { sourceType: "commonjs" } },
+  // tsc checks these files' names against Node's own declarations.
+  { files: ["runtime/node/*"], rules: { "no-undef": "off" } },
+];

@@ -1,0 +1,47 @@
+// The events by which a driver describes a run to the engine.
+"use strict";
+
+const { inspect, types } = require("node:util");
+
+/** @typedef {{type: string, [field: string]: unknown}} Event */
+/** @typedef {{type: "error", name: string, value: string, traceback: string, stage: Stage}} ErrorEvent */
+/** @typedef {"compile" | "run"} Stage */
+
+// JSON.stringify escapes lone surrogates and no others. Matching "\\" too keeps the scan aligned on escapes.
+const NOT_PORTABLE = /\\\\|\\ud[89a-f][0-9a-f]{2}|[\x7f-\uffff]/g;
+
+/** @param {string} match */
+function portable(match) {
+  if (match.length === 1) return `\\u${match.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return match === "\\\\" ? match : "\\ufffd";
+}
+
+/**
+ * One line of ASCII.
+ * @param {Event} event
+ */
+function encode(event) {
+  return `${JSON.stringify(event).replace(NOT_PORTABLE, portable)}\n`;
+}
+
+/**
+ * Describes anything that can be thrown, even an object whose getters throw in turn.
+ * @param {unknown} thrown
+ * @param {Stage} stage
+ * @returns {ErrorEvent}
+ */
+function errorEvent(thrown, stage) {
+  try {
+    const text = typeof thrown === "string" ? thrown : inspect(thrown);
+    const isError = types.isNativeError(thrown) || thrown instanceof Error;
+    const { name, message } = isError ? thrown : { name: "Error", message: text };
+    // A subclass that sets no name inherits "Error", yet Node prints the name of the class.
+    const shown = isError && name === "Error" ? thrown.constructor.name || name : name;
+    return { type: "error", name: String(shown), value: String(message), traceback: text, stage };
+  } catch {
+    const value = "the thrown value cannot be printed";
+    return { type: "error", name: "Error", value, traceback: value, stage };
+  }
+}
+
+module.exports = { encode, errorEvent };

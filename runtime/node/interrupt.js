@@ -1,0 +1,130 @@
+// Stops running JavaScript without ending the process.
+//
+// A busy main thread never gets to a signal listener, and vm's breakOnSigint covers only the code before a cell's
+// first await. So a worker takes SIGINT, by sleeping under breakOnSigint, and calls into the main thread through the
+// inspector, which V8 serves even in the middle of a loop.
+"use strict";
+
+const { Session } = require("node:inspector");
+const process = require("node:process");
+const { Script } = require("node:vm");
+const { Worker, isMainThread, parentPort, workerData } = require("node:worker_threads");
+
+const HANDLER = "sandlot.interrupt";
+const UNWINDING = new Error("unwinding");
+/** Never dropped: collecting a session that was terminated in mid-call corrupts the heap. */
+const ownSession = new Session();
+
+// The steps of one interrupt, in memory that both threads share.
+const [ASKED, CARRY_ON, TERMINATE, POSTED] = [0, 1, 2, 3];
+/** @type {Int32Array} */
+const step = isMainThread ? new Int32Array(new SharedArrayBuffer(4)) : workerData;
+
+/** @param {number} next */
+function advance(next) {
+  Atomics.store(step, 0, next);
+  Atomics.notify(step, 0);
+}
+
+/**
+ * Node aborts if callbacks that it entered are never left; handling an uncaught exception makes it forget them.
+ * The process must have a listener for those, which is to ignore UNWINDING.
+ */
+function forgetCallbacks() {
+  /** @type {any} */ (process)._fatalException(UNWINDING);
+}
+
+/** Abandons all the JavaScript now on the stack, running no `catch` or `finally`, and returns to the event loop. */
+function unwind() {
+  forgetCallbacks();
+  ownSession.post("Runtime.terminateExecution");
+  for (;;);
+}
+
+/** Whether the signal came in the middle of the user's code, rather than Node's or the driver's, or none. */
+function isUserCodeRunning() {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  Error.stackTraceLimit = Infinity;
+  Error.prepareStackTrace = (_, frames) => frames.map((frame) => frame.getFileName());
+  const files = /** @type {string[]} */ (/** @type {unknown} */ (new Error().stack));
+  Object.assign(Error, { prepareStackTrace, stackTraceLimit });
+  return files.some((file) => file && !file.startsWith("node:") && !file.startsWith(__dirname));
+}
+
+/**
+ * Terminating from here would end only the inspector's own call. So the worker queues the request, and this waits
+ * until it has, for it must be served before any other code runs.
+ * @param {() => boolean} handler
+ */
+function answerWorker(handler) {
+  let shouldTerminate = false;
+  try {
+    shouldTerminate = handler() && isUserCodeRunning();
+    if (shouldTerminate) forgetCallbacks();
+  } finally {
+    advance(shouldTerminate ? TERMINATE : CARRY_ON);
+    Atomics.wait(step, 0, TERMINATE, 1000);
+  }
+}
+
+/** Node takes the signal back from the worker when it sees a first listener for it, so it is not shown any. */
+function hideSigintListeners() {
+  const emitter = /** @type {NodeJS.EventEmitter} */ (process);
+  for (const event of ["newListener", "removeListener"]) {
+    const listeners = emitter.listeners(event);
+    emitter.removeAllListeners(event);
+    emitter.on(event, (type, ...rest) => {
+      if (type !== "SIGINT") listeners.forEach((listener) => listener.call(process, type, ...rest));
+    });
+  }
+}
+
+/**
+ * Calls the handler at each SIGINT, on top of whatever is running. Resolves once that holds.
+ * @param {() => boolean} handler Says whether to unwind the user's code
+ */
+function onInterrupt(handler) {
+  ownSession.connect();
+  hideSigintListeners();
+  Object.defineProperty(globalThis, Symbol.for(HANDLER), { value: () => answerWorker(handler) });
+  const worker = new Worker(__filename, { workerData: step, stdout: true, stderr: true });
+  return new Promise((resolve, reject) => worker.once("message", resolve).once("error", reject));
+}
+
+/** @param {() => void} action */
+function runUntilSigint(action) {
+  Object.assign(globalThis, { action });
+  try {
+    new Script("action()").runInThisContext({ breakOnSigint: true });
+  } catch (error) {
+    if (/** @type {NodeJS.ErrnoException} */ (error).code !== "ERR_SCRIPT_EXECUTION_INTERRUPTED") throw error;
+  }
+}
+
+function callMainThread() {
+  const session = new Session();
+  session.connectToMainThread();
+  advance(ASKED);
+  session.post("Runtime.evaluate", { expression: `this[Symbol.for("${HANDLER}")]()` });
+  Atomics.wait(step, 0, ASKED);
+  if (Atomics.load(step, 0) === TERMINATE) session.post("Runtime.terminateExecution");
+  advance(POSTED);
+  // Node waits at exit for a session that is still connected.
+  session.disconnect();
+}
+
+function relaySignals() {
+  const nothing = new Int32Array(new SharedArrayBuffer(4));
+  for (;;) {
+    runUntilSigint(() => {
+      parentPort?.postMessage("listening");
+      Atomics.wait(nothing, 0, 0);
+    });
+    callMainThread();
+  }
+}
+
+// The outer guard keeps SIGINT from being fatal while the inner one is being renewed.
+while (!isMainThread) runUntilSigint(relaySignals);
+
+module.exports = { UNWINDING, onInterrupt, unwind };

@@ -1,0 +1,97 @@
+// Changes to how `require` finds and loads modules, and the switch for hooks.js, which does so for `import`.
+"use strict";
+
+const { existsSync, readFileSync } = require("node:fs");
+const path = require("node:path");
+const { pathToFileURL } = require("node:url");
+const { TYPESCRIPT_EXTENSIONS, transpile } = require("./source.js");
+
+/** Its underscored members have no declarations, but are what every loader in the ecosystem is built on. */
+const Module = /** @type {any} */ (require("node:module"));
+
+/**
+ * @typedef {object} Main
+ * @property {string} file
+ * @property {string} home The path from which its imports are resolved
+ * @property {string} code As JavaScript
+ * @property {boolean} isModule
+ */
+
+/**
+ * An empty module that resolves names as a file at this path would. The file need not exist.
+ * @param {string} file
+ */
+function moduleAt(file) {
+  const standIn = new Module(file);
+  standIn.filename = file;
+  standIn.paths = Module._nodeModulePaths(path.dirname(file));
+  return standIn;
+}
+
+/**
+ * Makes the main script's `require` look from its home.
+ * @param {Main} main
+ */
+function requireFromHome({ file, home }) {
+  const standIn = moduleAt(home);
+  const resolve = Module._resolveFilename;
+  /** @type {(request: string, parent?: NodeModule, ...rest: unknown[]) => string} */
+  Module._resolveFilename = (request, parent, ...rest) =>
+    resolve.call(Module, request, parent?.filename === file ? standIn : parent, ...rest);
+}
+
+/**
+ * Lets `require` load TypeScript, also by the ".js" name that TypeScript's own rules ask for.
+ * @param {Main} [main] Already transpiled
+ */
+function requireTypeScript(main) {
+  for (const extension of TYPESCRIPT_EXTENSIONS) {
+    /** @type {(target: any, file: string) => void} */
+    Module._extensions[extension] = (target, file) => {
+      const code = file === main?.file ? main.code : transpile(readFileSync(file, "utf8"), file, ["--format=cjs"]);
+      target._compile(code, file, "commonjs");
+    };
+  }
+  const find = Module._findPath;
+  /** @type {(request: string, ...rest: unknown[]) => string | false} */
+  Module._findPath = (request, ...rest) => find(request, ...rest) || find(typeScriptTwin(request), ...rest);
+}
+
+/** @param {string} specifier */
+function typeScriptTwin(specifier) {
+  return specifier.replace(/\.([cm]?)js$/, ".$1ts");
+}
+
+/**
+ * Node remembers for good that a package.json was missing, and so misreads a package that is installed after
+ * a failed `require`. This keeps it from looking where the package is absent.
+ */
+function requireLateInstalls() {
+  const find = Module._findPath;
+  /** @type {(request: string, folders: string[] | null, ...rest: unknown[]) => string | false} */
+  Module._findPath = (request, folders, ...rest) => {
+    const name = /^(?:@[^/]+\/)?[^./][^/]*/.exec(request)?.[0];
+    if (!name || !folders) return find(request, folders, ...rest);
+    const entries = ["", ...Object.keys(Module._extensions)].map((extension) => name + extension);
+    const holders = folders.filter((folder) => entries.some((entry) => existsSync(path.join(folder, entry))));
+    return find(request, holders, ...rest);
+  };
+}
+
+/**
+ * Starts the thread that runs hooks.js. It costs as much as starting Node, so callers avoid it when they can.
+ * @param {Main} [main]
+ */
+function hookImports(main) {
+  Module.register(pathToFileURL(path.join(__dirname, "hooks.js")), { data: main });
+}
+
+module.exports = {
+  Module,
+  hookImports,
+  moduleAt,
+  requireFromHome,
+  requireLateInstalls,
+  requireTypeScript,
+  typeScriptTwin,
+};

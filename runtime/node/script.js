@@ -1,0 +1,132 @@
+// node script.js REPORT SCRIPT ARGS…
+//
+// Prepares the loaders, then hands the script to Node's own entry point: Node runs it, prints what it throws and
+// picks the exit code. This driver only watches, and copies an uncaught error to REPORT.
+"use strict";
+
+const fs = require("node:fs");
+const path = require("node:path");
+const loader = require("./loader.js");
+const { blockOnFullPipes } = require("./output.js");
+const { COMMONJS_NAMES, isEsModule, isTypeScript, parsesAsCommonJs, readCode } = require("./source.js");
+
+/** @typedef {import("./loader.js").Main} Main */
+
+const { Module } = loader;
+const SENT_CODE = "/run/code/";
+
+/**
+ * @param {string} report
+ * @param {unknown} thrown
+ * @param {import("./events.js").Stage} stage
+ */
+function reportError(report, thrown, stage) {
+  const { encode, errorEvent } = require("./events.js");
+  try {
+    fs.appendFileSync(report, encode(errorEvent(thrown, stage)));
+  } catch {
+    // A full disk must not replace the script's own error, which still reaches stderr.
+  }
+}
+
+/**
+ * Asked only after a SyntaxError, which may as well come from JSON.parse or an import.
+ * @param {Main} main
+ */
+function parses({ code, isModule }) {
+  if (!isModule) return parsesAsCommonJs(code);
+  const { spawnSync } = require("node:child_process");
+  return spawnSync(process.execPath, ["--input-type=module", "--check"], { input: code, env: {} }).status !== 1;
+}
+
+/**
+ * @param {string} report
+ * @param {Main} main
+ */
+function watchForErrors(report, main) {
+  process.on("uncaughtExceptionMonitor", (thrown) => {
+    if (process.listenerCount("uncaughtException") > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
+    reportError(report, thrown, thrown instanceof SyntaxError && !parses(main) ? "compile" : "run");
+  });
+}
+
+/**
+ * Errs towards true: a match in a comment only costs time.
+ * @param {string} code
+ */
+function importsMoreThanBuiltins(code) {
+  if (!/\b(?:import|export)\b/.test(code)) return false;
+  const imports = code.matchAll(/\b(?:from|import\s*\(?)\s*["']([^"']*)["']|\bimport\s*(?:\(|\.meta\.resolve)/g);
+  return [...imports].some(([, specifier]) => !specifier || !Module.isBuiltin(specifier));
+}
+
+/**
+ * Gives an ES module those CommonJS names that it mentions, so that `require` works beside top-level await.
+ * @param {Main} main
+ */
+function lendCommonJsNames({ file, code }) {
+  const self = loader.moduleAt(file);
+  process.mainModule = self;
+  const values = [self.exports, Module.createRequire(file), self, file, path.dirname(file)];
+  COMMONJS_NAMES.forEach((name, index) => {
+    if (new RegExp(`\\b${name}\\b`).test(code)) Object.assign(globalThis, { [name]: values[index] });
+  });
+}
+
+/**
+ * Returns the file for Node to start from.
+ * @param {Main} main
+ */
+function prepareEsModule(main) {
+  lendCommonJsNames(main);
+  const isMarkable = main.file.startsWith(SENT_CODE) && main.file.endsWith(".js");
+  if (isMarkable) fs.writeFileSync(path.join(path.dirname(main.file), "package.json"), '{"type":"module"}');
+  const isRecognised = isMarkable || main.file.endsWith(".mjs");
+  if (!isRecognised || importsMoreThanBuiltins(main.code)) loader.hookImports(main);
+  return isRecognised ? main.file : path.join(__dirname, "entry.mjs");
+}
+
+/**
+ * Starts on the next tick, which leaves this driver out of the script's stack traces.
+ * @param {Main} main
+ */
+function start(main) {
+  if (main.home !== main.file) loader.requireFromHome(main);
+  if (isTypeScript(main.file)) {
+    process.setSourceMapsEnabled(true);
+    loader.requireTypeScript(main);
+  }
+  if (main.isModule) return process.nextTick(Module.runMain, prepareEsModule(main));
+
+  if (importsMoreThanBuiltins(main.code)) loader.hookImports(main);
+  if (isTypeScript(main.file)) process.nextTick(Module._load, main.file, null, true);
+  else process.nextTick(Module.runMain, main.file);
+}
+
+/**
+ * @param {string} script
+ * @returns {Main}
+ */
+function readMain(script) {
+  const file = fs.realpathSync(script);
+  const code = readCode(file);
+  const home = file.startsWith(SENT_CODE) ? path.resolve(path.basename(file)) : file;
+  return { file, home, code, isModule: isEsModule(file, code) };
+}
+
+function run() {
+  const [, report, script] = process.argv.splice(1, 3, path.resolve(process.argv[3]));
+  blockOnFullPipes();
+  let main;
+  try {
+    main = readMain(script);
+  } catch (thrown) {
+    reportError(report, thrown, "compile");
+    console.error(/** @type {Error} */ (thrown).message);
+    process.exit(1);
+  }
+  watchForErrors(report, main);
+  start(main);
+}
+
+run();
