@@ -1,0 +1,89 @@
+"""The settings that last for one cell, and the standard streams around it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import ExitStack, suppress
+from typing import Any, TextIO
+
+STREAMS = (("stdin", "r", "strict"), ("stdout", "w", "strict"), ("stderr", "w", "backslashreplace"))
+
+
+def apply(request: dict[str, Any], undo: ExitStack) -> None:
+    for field, setter in _SETTERS.items():
+        if request.get(field):
+            setter(request[field], undo)
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with suppress(Exception):
+            stream.flush()  # type: ignore[union-attr]
+
+
+def settle_streams() -> None:
+    """Makes output live, and reopens what a cell closed: exit() closes standard input, for one."""
+    for descriptor, (name, mode, errors) in enumerate(STREAMS):
+        with suppress(OSError, ValueError):
+            if getattr(getattr(sys, name, None), "closed", False):
+                stream = open(descriptor, mode, 1, "utf-8", errors, closefd=False)  # noqa: SIM115
+                vars(sys).update({name: stream, f"__{name}__": stream})
+    with suppress(AttributeError, ValueError):
+        if not sys.stdout.line_buffering:
+            sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+
+def _set_env(env: dict[str, str], undo: ExitStack) -> None:
+    for name, value in env.items():
+        before = os.environ.get(name)
+        os.environ[name] = value
+        if before is None:
+            undo.callback(os.environ.pop, name, None)
+        else:
+            undo.callback(os.environ.__setitem__, name, before)
+
+
+def _set_cwd(cwd: str, undo: ExitStack) -> None:
+    before = os.open(".", os.O_PATH)
+    undo.callback(os.close, before)
+    os.chdir(cwd)
+    undo.callback(os.fchdir, before)
+
+
+def _set_argv(argv: list[str], undo: ExitStack) -> None:
+    undo.callback(setattr, sys, "argv", sys.argv)
+    sys.argv = ["", *argv]
+
+
+def _set_stdin(text: str, undo: ExitStack) -> None:
+    import tempfile
+
+    # A file, unlike a pipe, takes any amount at once, and the cell's child processes can read it too.
+    with tempfile.TemporaryFile() as file:
+        file.write(text.encode())
+        file.seek(0)
+        _redirect(0, file.fileno(), undo)
+    undo.callback(setattr, sys, "stdin", sys.stdin)
+    stdin: TextIO = open(0, encoding="utf-8", newline="\n", closefd=False)  # noqa: SIM115
+    sys.stdin = undo.enter_context(stdin)
+
+
+def _merge_output(_merge: bool, undo: ExitStack) -> None:
+    _redirect(2, 1, undo)
+
+
+def _redirect(descriptor: int, target: int, undo: ExitStack) -> None:
+    before = os.dup(descriptor)
+    undo.callback(os.close, before)
+    os.dup2(target, descriptor)
+    undo.callback(os.dup2, before, descriptor)
+
+
+_SETTERS: dict[str, Any] = {
+    "env": _set_env,
+    "cwd": _set_cwd,
+    "argv": _set_argv,
+    "stdin": _set_stdin,
+    "merge_output": _merge_output,
+}

@@ -1,0 +1,169 @@
+"""A Python context: takes cells from the engine, one at a time, as docs/drivers.md describes."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import os
+import resource
+import sys
+import time
+import traceback
+from typing import Any
+
+from . import awaiting, cell_settings, display, events, figures, import_paths
+from .cells import Interpreter
+from .channel import Channel
+from .interrupts import Interrupts
+from .magic_syntax import HANDLE
+from .magics import Magics
+from .standby import Standby
+
+QUIET_SECONDS = 0.05
+SLOW_SECONDS = 0.05
+
+
+def serve() -> None:
+    _Context().serve()
+
+
+class _Context:
+    def __init__(self) -> None:
+        self._interrupts = Interrupts()
+        self._channel = Channel(self._interrupts)
+        self._standby = Standby(self._channel)
+        self._interpreter = Interpreter()
+        self._cell = 0
+        self._running = False
+        # How long the cells took that the standby does not hold; None when it holds them all.
+        self._unsaved_seconds: float | None = None
+        sys.argv = [""]
+        import_paths.prepare()
+        cell_settings.settle_streams()
+        setattr(builtins, HANDLE, Magics(self._interpreter))
+        display.install(self._emit)
+        figures.watch(self._emit)
+
+    def serve(self) -> None:
+        if not self._renew_standby():
+            self._channel.send({"type": "ready", "pid": os.getpid()})
+        while (request := self._next_request()) is not None:
+            self._serve_cell(request)
+        self._standby.dismiss()
+
+    def _next_request(self) -> dict[str, Any] | None:
+        while True:
+            quiet = None if self._unsaved_seconds is None else QUIET_SECONDS
+            try:
+                arrived = self._channel.wait(quiet, also=self._standby.descriptor())
+            except BaseException:
+                continue  # From a signal handler that a cell left behind, such as an alarm's.
+            if arrived:
+                return self._channel.receive()
+            if self._standby.has_died():
+                self._standby.dismiss()
+                self._unsaved_seconds = self._unsaved_seconds or 0
+            elif self._unsaved_seconds is not None:
+                self._renew_standby()
+
+    def _renew_standby(self) -> bool:
+        """Returns true in a standby that has taken over, once it has told the engine."""
+        took_over = False
+        # A loop, because a standby that takes over needs one of its own, which wakes up here in its turn.
+        while self._standby.renew():
+            took_over = True
+            awaiting.replace_loop()
+        self._unsaved_seconds = None
+        if took_over:
+            self._channel.discard_input()
+            self._channel.send({"type": "restored", "pid": os.getpid(), "cell": self._cell}, fresh_line=True)
+        return took_over
+
+    def _serve_cell(self, request: dict[str, Any]) -> None:
+        self._interrupts.forget()
+        self._cell = request["cell"]
+        names, started, (cpu_before, _) = len(self._interpreter.namespace), time.monotonic(), _usage()
+        self._running = True
+        with contextlib.ExitStack() as settings:
+            exit_code = self._run(request, settings)
+            figures.flush()
+            cwd = _cwd()
+            cell_settings.flush_output()
+        self._running = False
+        if self._channel.is_forked_copy:
+            os._exit(exit_code)
+        cell_settings.settle_streams()
+        cpu_after, peak_bytes = _usage()
+        self._unsaved_seconds = (self._unsaved_seconds or 0) + time.monotonic() - started
+        worth_saving = self._unsaved_seconds >= SLOW_SECONDS or len(self._interpreter.namespace) > names
+        # The engine may be killing whatever was born during an interrupted cell, as a new standby would be.
+        if worth_saving and not self._interrupts.happened and self._renew_standby():
+            return
+        self._channel.send(
+            {
+                "type": "done",
+                "cell": self._cell,
+                "cwd": cwd,
+                "exit_code": exit_code,
+                "cpu_ms": round((cpu_after - cpu_before) * 1000),
+                "peak_memory_bytes": peak_bytes,
+            }
+        )
+
+    def _run(self, request: dict[str, Any], settings: contextlib.ExitStack) -> int:
+        stage = "run"
+        try:
+            try:
+                cell_settings.apply(request, settings)
+                self._interrupts.allow()
+                if "import" in request["code"]:
+                    import_paths.refresh()
+                stage = "compile"
+                cell = self._interpreter.compile_cell(request["code"], self._cell)
+                stage = "run"
+                value = self._interpreter.run(cell)
+                if value is not None and not cell.silent:
+                    vars(builtins)["_"] = value
+                    data = display.bundle(value)
+                    self._emit({"type": "value", "text": data["text/plain"], "data": data})
+            finally:
+                self._interrupts.allowed = False
+        except SystemExit as stop:
+            return _exit_code(stop.code)
+        except BaseException as error:
+            if self._channel.is_forked_copy:
+                events.strip_driver_frames(error)
+                traceback.print_exc()
+            self._emit(events.error_event(error, "run" if self._interrupts.happened else stage))
+            return 1
+        finally:
+            self._interrupts.install()
+        return 0
+
+    def _emit(self, event: dict[str, Any]) -> None:
+        # A thread that displays something between cells has no result to add it to.
+        if self._running:
+            cell_settings.flush_output()
+            self._channel.send(event)
+
+
+def _exit_code(code: object) -> int:
+    if code is None or isinstance(code, int):
+        return int(code or 0) if abs(code or 0) < 2**31 else 255
+    with contextlib.suppress(Exception):
+        print(code, file=sys.stderr)
+    return 1
+
+
+def _cwd() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return os.readlink("/proc/self/cwd").removesuffix(" (deleted)")
+
+
+def _usage() -> tuple[float, int]:
+    """CPU seconds and peak memory in bytes so far, of this process and the children it has waited for."""
+    own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = own.ru_utime + own.ru_stime + children.ru_utime + children.ru_stime
+    return seconds, max(own.ru_maxrss, children.ru_maxrss) * 1024

@@ -1,0 +1,47 @@
+"""SIGINT in a context: an exception in a cell's code, and nothing anywhere else."""
+
+from __future__ import annotations
+
+import signal
+from threading import get_ident, main_thread
+from types import FrameType
+
+
+class Interrupts:
+    """As a context manager, puts an interrupt off until the block has ended."""
+
+    def __init__(self) -> None:
+        self.allowed = False
+        self.happened = False
+        self._held = False
+        self._pending = False
+        self.install()
+
+    def install(self) -> None:
+        """Also takes the signal back from a cell that set its own handler."""
+        signal.signal(signal.SIGINT, self._handle)
+
+    def forget(self) -> None:
+        self.happened = self._pending = False
+
+    def allow(self) -> None:
+        self.allowed = True
+        self._raise_if_due()
+
+    def __enter__(self) -> None:
+        if get_ident() == main_thread().ident:
+            self._held = True
+
+    def __exit__(self, *_error: object) -> None:
+        if get_ident() == main_thread().ident:
+            self._held = False
+            self._raise_if_due()
+
+    def _handle(self, _number: int, _frame: FrameType | None) -> None:
+        self.happened = self._pending = True
+        self._raise_if_due()
+
+    def _raise_if_due(self) -> None:
+        if self._pending and self.allowed and not self._held:
+            self._pending = False
+            raise KeyboardInterrupt

@@ -1,0 +1,136 @@
+"""The forked copy of an interpreter that takes over when the interpreter dies.
+
+The two share a socket pair, the lifeline, whose end the standby waits for. The interpreter writes ARM to it
+once the previous standby is out of the way, and DISMISS when it has a newer one. A standby takes over only if
+it reads ARM and nothing more, so two never do.
+
+The standby is the child of a child that has exited. The sandbox's PID 1 adopts it, and os.wait() in a cell
+does not see it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import warnings
+from _socket import MSG_DONTWAIT, MSG_NOSIGNAL, MSG_PEEK, socket, socketpair
+from threading import get_ident
+
+from . import standby_files
+from .channel import DESCRIPTOR, Channel
+
+READY = b"r"
+ARM = b"a"
+DISMISS = b"d"
+ALL_SIGNALS = signal.valid_signals()
+
+
+class Standby:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._lifeline: socket | None = None
+        self._forking_thread: int | None = None
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def renew(self) -> bool:
+        """Replaces the standby, or keeps the old one if no process can be made.
+
+        Like setjmp, this may return twice: false at once, and true in the new standby if it takes over.
+        """
+        # Blocked from birth, the standby runs no handler of the user's and hears no interrupt.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ALL_SIGNALS)
+        self._forking_thread = get_ident()
+        try:
+            return self._replace()
+        except (OSError, MemoryError):
+            return False
+        finally:
+            self._forking_thread = None
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def dismiss(self) -> None:
+        if self._lifeline:
+            with contextlib.suppress(OSError):
+                self._lifeline.send(DISMISS, MSG_NOSIGNAL)
+        self._drop_lifeline()
+
+    def descriptor(self) -> int | None:
+        """Becomes readable if the standby dies."""
+        return self._lifeline.fileno() if self._lifeline else None
+
+    def has_died(self) -> bool:
+        try:
+            return self._lifeline is not None and not self._lifeline.recv(1, MSG_PEEK | MSG_DONTWAIT)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+
+    def _replace(self) -> bool:
+        random = sys.modules.get("random")
+        random_state = random.getstate() if random and hasattr(random, "_inst") else None
+        ours, theirs = socketpair()
+        ours.setblocking(True)
+        theirs.setblocking(True)
+        try:
+            child = _fork()
+            if child == 0:
+                ours.close()
+                self._stand_by(theirs)
+                # The random module reseeds itself in every forked child.
+                if random and random_state:
+                    random.setstate(random_state)
+                return True
+            theirs.close()
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(child, 0)
+            # A request that came during the fork makes this standby one of that cell's processes.
+            if ours.recv(1) == READY and not (self._lifeline and self._channel.wait(0)):
+                self.dismiss()
+                ours.send(ARM, MSG_NOSIGNAL)
+                self._lifeline = ours
+            return False
+        finally:
+            theirs.close()
+            if ours is not self._lifeline:
+                ours.close()
+
+    def _stand_by(self, lifeline: socket) -> None:
+        """Returns only to take over. Any other way out skips the exit handlers and buffers of the original."""
+        taking_over = False
+        try:
+            self._drop_lifeline()
+            parked = standby_files.park(keep={0, 1, 2, DESCRIPTOR, lifeline.fileno()})
+            if _fork() != 0:
+                return
+            os.setpgid(0, 0)
+            lifeline.send(READY, MSG_NOSIGNAL)
+            if self._channel.wait_for_end(also=lifeline.fileno()) or lifeline.recv(2) != ARM:
+                return
+            standby_files.reopen(parked)
+            self._channel.reset_lock()
+            while signal.sigtimedwait(ALL_SIGNALS, 0):
+                pass
+            taking_over = True
+        finally:
+            if not taking_over:
+                os._exit(0)
+
+    def _after_fork(self) -> None:
+        """A child of the user's code must not keep the lifeline or the engine's socket from ending."""
+        if self._forking_thread != get_ident():
+            self._drop_lifeline()
+            self._channel.abandon()
+
+    def _drop_lifeline(self) -> None:
+        if self._lifeline:
+            with contextlib.suppress(OSError):
+                self._lifeline.close()
+        self._lifeline = None
+
+
+def _fork() -> int:
+    # From 3.12 Python warns of a fork beside other threads, which the user's code did not ask for.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        return os.fork()
