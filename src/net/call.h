@@ -105,7 +105,7 @@ int64_t guard_body_size(const struct http_call *call); /* unknown when the frami
 int guard_request(struct http_call *call, struct error *error);
 
 /* route.c: finds the handler, runs it, and leaves a reply or a finished stream in @call. */
-void route_serve(void *call);
+void route_serve(void *argument); /* the call */
 
 /* body.c */
 int body_discard(struct http_call *call, struct error *error);

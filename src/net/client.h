@@ -31,7 +31,9 @@ struct http_request {
 	int64_t deadline_us; /* of base/clock.h, for the whole exchange */
 	int cancel_fd;       /* ends the request when readable or hung up; http_hangup_fd() will do */
 
-	unsigned max_redirects;      /* other hosts get every header but Authorization and Cookie */
+	/* For requests without a body. Other hosts get every header but Authorization and Cookie. */
+	unsigned max_redirects;
+
 	bool proxy_from_environment; /* approve() then sees the proxy's address, not the origin's */
 	const char *ca_file;         /* certificates to trust instead of the system's */
 };

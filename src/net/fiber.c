@@ -21,7 +21,8 @@ static void run_functions(void)
 {
 	struct fiber *fiber = starting;
 	for (;;) {
-		fiber->function(fiber->argument);
+		if (fiber->function)
+			fiber->function(fiber->argument);
 		fiber->function = NULL;
 		fiber_yield(fiber);
 	}

@@ -47,7 +47,10 @@ struct http_server_options {
 
 struct http_server;
 
-/* Returns a server that is already answering, or NULL with @error set. */
+/*
+ * Returns a server that is already answering, or NULL with @error set. Each connection takes a descriptor,
+ * so raise RLIMIT_NOFILE first; its threads inherit the signal mask, so block signals first.
+ */
 struct http_server *http_server_start(const struct http_server_options *options, struct error *error);
 
 int http_server_port(const struct http_server *server);

@@ -49,7 +49,7 @@ int fixture_tear_down(void **state);
 /* Valid until the next call. */
 const char *fixture_url(struct fixture *fixture, const char *path);
 void fixture_release(struct fixture *fixture);
-void fixture_await_note(struct fixture *fixture, const char *note);
+void fixture_await_note(struct fixture *fixture, const char *text);
 
 /* Reads and writes give up after ten seconds. */
 int raw_connect(const struct fixture *fixture);
