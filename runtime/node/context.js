@@ -3,6 +3,7 @@
 // Runs the cells that arrive on descriptor 3, one at a time, in one global scope.
 "use strict";
 
+const { readlinkSync } = require("node:fs");
 const { Socket } = require("node:net");
 const process = require("node:process");
 const { StringDecoder } = require("node:string_decoder");
@@ -56,15 +57,13 @@ function workingDirectory() {
   try {
     return process.cwd();
   } catch {
-    // The cell removed it.
-    return null;
+    return readlinkSync("/proc/self/cwd").replace(/ \(deleted\)$/, "");
   }
 }
 
 /** @type {(cell: Cell, exitCode: number, event?: Event) => void} */
 function reportEnd(cell, exitCode, event) {
   if (cell !== current) return;
-  if (event?.type === "error") process.stderr.write(`${event.traceback}\n`);
   current = runtime.cell = undefined;
   if (event) send(event);
   const cwd = workingDirectory();
@@ -141,11 +140,14 @@ function display(value, { raw = false } = {}) {
   if (raw && (typeof value !== "object" || value === null || Array.isArray(value))) {
     throw new TypeError("display() with raw takes an object that maps MIME types to content");
   }
-  const entries = Object.entries(raw ? /** @type {object} */ (value) : bundle(value)).map(([type, content]) => [
-    type,
-    content instanceof Uint8Array ? Buffer.from(content).toString("base64") : content,
-  ]);
-  send({ type: "display", data: Object.fromEntries(entries) });
+  const entries = Object.entries(raw ? /** @type {object} */ (value) : bundle(value)).map(
+    ([type, content]) => [
+      type,
+      content instanceof Uint8Array ? Buffer.from(content).toString("base64") : content,
+    ],
+  );
+  // Between cells there is no result to add it to.
+  if (current) send({ type: "display", data: Object.fromEntries(entries) });
 }
 
 /** @param {unknown} thrown */

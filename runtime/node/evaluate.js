@@ -38,7 +38,10 @@ async function importFromHome(specifier, options) {
 
 /** @type {(specifier: string, names: string[]) => Promise<unknown>} */
 async function importNames(specifier, names) {
-  const namespace = await importFromHome(specifier, specifier.endsWith(".json") ? { with: { type: "json" } } : {});
+  const namespace = await importFromHome(
+    specifier,
+    specifier.endsWith(".json") ? { with: { type: "json" } } : {},
+  );
   // In TypeScript the name may be a type's.
   const missing = isTypeScript ? undefined : names.find((name) => !(name in namespace));
   if (missing === undefined) return namespace;
@@ -128,7 +131,8 @@ function compile(source, number) {
   return async () => {
     for (const name of names) {
       // Some of Node's globals, such as `crypto`, ignore assignment.
-      if (!Object.getOwnPropertyDescriptor(globalThis, name)?.writable) defineGlobal(name, Reflect.get(globalThis, name));
+      if (!Object.getOwnPropertyDescriptor(globalThis, name)?.writable)
+        defineGlobal(name, Reflect.get(globalThis, name));
     }
     declare.runInThisContext();
     const { value, isCall } = (await define.runInThisContext()()) ?? {};
@@ -141,7 +145,8 @@ function compile(source, number) {
  * @param {string} traceback
  */
 function tidyTraceback(traceback) {
-  const isOurs = (/** @type {string} */ line) => DRIVER_FRAME.test(line) || (/^\s+at /.test(line) && line.includes(__dirname));
+  const isOurs = (/** @type {string} */ line) =>
+    DRIVER_FRAME.test(line) || (/^\s+at /.test(line) && line.includes(__dirname));
   return traceback
     .split("\n")
     .map((line) => (isOurs(line) ? (line.endsWith(" {") ? " {" : "") : `\n${line}`))
@@ -149,7 +154,9 @@ function tidyTraceback(traceback) {
     .slice(1)
     .replace(/(<cell \d+>):(\d+):(\d+)/g, (position, name, line, column) => {
       const entry = sourceMaps.get(name)?.findEntry(line - 1, column - 1);
-      return entry && "originalLine" in entry ? `${name}:${entry.originalLine + 1}:${entry.originalColumn + 1}` : position;
+      return entry && "originalLine" in entry
+        ? `${name}:${entry.originalLine + 1}:${entry.originalColumn + 1}`
+        : position;
     });
 }
 

@@ -43,7 +43,8 @@ function alternatives(specifier, parentURL) {
 
 /** @type {import("node:module").ResolveHook} */
 async function resolve(specifier, context, nextResolve) {
-  const parentURL = main?.file === fileOf(context.parentURL) ? pathToFileURL(main.home).href : context.parentURL;
+  const parentURL =
+    main?.file === fileOf(context.parentURL) ? pathToFileURL(main.home).href : context.parentURL;
   try {
     return await nextResolve(specifier, { ...context, parentURL });
   } catch (error) {
@@ -62,9 +63,11 @@ async function resolve(specifier, context, nextResolve) {
 /** @type {import("node:module").LoadHook} */
 async function load(url, context, nextLoad) {
   const file = fileOf(url);
-  if (file === main?.file && main.isModule) return { format: "module", source: main.code, shortCircuit: true };
+  if (file === main?.file && main.isModule)
+    return { format: "module", source: main.code, shortCircuit: true };
 
-  const isLooseScript = file.endsWith(".js") && context.format !== "module" && !file.includes("/node_modules/");
+  const isLooseScript =
+    file.endsWith(".js") && context.format !== "module" && !file.includes("/node_modules/");
   if (!isLooseScript && !isTypeScript(file)) return nextLoad(url, context);
   const source = readCode(file);
   if (isEsModule(file, source)) return { format: "module", source, shortCircuit: true };

@@ -48,7 +48,8 @@ function requireTypeScript(main) {
   for (const extension of TYPESCRIPT_EXTENSIONS) {
     /** @type {(target: any, file: string) => void} */
     Module._extensions[extension] = (target, file) => {
-      const code = file === main?.file ? main.code : transpile(readFileSync(file, "utf8"), file, ["--format=cjs"]);
+      const code =
+        file === main?.file ? main.code : transpile(readFileSync(file, "utf8"), file, ["--format=cjs"]);
       target._compile(code, file, "commonjs");
     };
   }

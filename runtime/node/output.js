@@ -27,7 +27,7 @@ function blockOnFullPipes() {
  * @param {Uint8Array} bytes
  */
 function writeAll(fd, bytes) {
-  for (let offset = 0; offset < bytes.length; ) {
+  for (let offset = 0; offset < bytes.length;) {
     try {
       offset += writeSync(fd, bytes, offset);
     } catch (error) {

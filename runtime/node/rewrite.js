@@ -161,7 +161,9 @@ function visit(draft, node, place) {
     inFunction: place.inFunction || OWN_SCOPE.test(node.type),
   };
   // A shorthand property lists one node twice.
-  const children = [...new Set(Object.values(node).flat())].filter((child) => typeof child?.type === "string");
+  const children = [...new Set(Object.values(node).flat())].filter(
+    (child) => typeof child?.type === "string",
+  );
   for (const child of children.sort((a, b) => a.start - b.start)) visit(draft, child, inner);
   leave?.();
 }

@@ -36,7 +36,9 @@ function reportError(report, thrown, stage) {
 function parses({ code, isModule }) {
   if (!isModule) return parsesAsCommonJs(code);
   const { spawnSync } = require("node:child_process");
-  return spawnSync(process.execPath, ["--input-type=module", "--check"], { input: code, env: {} }).status !== 1;
+  // NODE_OPTIONS could preload code, which must not run a second time.
+  const env = { ...process.env, NODE_OPTIONS: "" };
+  return spawnSync(process.execPath, ["--input-type=module", "--check"], { input: code, env }).status !== 1;
 }
 
 /**
@@ -45,7 +47,8 @@ function parses({ code, isModule }) {
  */
 function watchForErrors(report, main) {
   process.on("uncaughtExceptionMonitor", (thrown) => {
-    if (process.listenerCount("uncaughtException") > 0 || process.hasUncaughtExceptionCaptureCallback()) return;
+    if (process.listenerCount("uncaughtException") > 0 || process.hasUncaughtExceptionCaptureCallback())
+      return;
     reportError(report, thrown, thrown instanceof SyntaxError && !parses(main) ? "compile" : "run");
   });
 }
@@ -56,7 +59,9 @@ function watchForErrors(report, main) {
  */
 function importsMoreThanBuiltins(code) {
   if (!/\b(?:import|export)\b/.test(code)) return false;
-  const imports = code.matchAll(/\b(?:from|import\s*\(?)\s*["']([^"']*)["']|\bimport\s*(?:\(|\.meta\.resolve)/g);
+  const imports = code.matchAll(
+    /\b(?:from|import\s*\(?)\s*["']([^"']*)["']|\bimport\s*(?:\(|\.meta\.resolve)/g,
+  );
   return [...imports].some(([, specifier]) => !specifier || !Module.isBuiltin(specifier));
 }
 

@@ -24,7 +24,7 @@ let stdinStream;
 
 /** @type {(cwd: string) => Undo} */
 function setCwd(cwd) {
-  const before = process.cwd();
+  const before = fs.readlinkSync("/proc/self/cwd");
   process.chdir(cwd);
   return () => {
     if (fs.existsSync(before)) process.chdir(before);
