@@ -55,7 +55,7 @@ class Channel:
         return bool(self._input) or _poll(select.POLLIN, seconds, also)
 
     def wait_for_end(self, also: int) -> bool:
-        """Waits until this socket or the socket `also` ends, reading neither. Returns whether this one has."""
+        """Waits, without reading, for this socket or `also` to end. Returns whether this one has."""
         return _poll(select.POLLRDHUP, None, also)
 
     def receive(self) -> dict[str, Any] | None:

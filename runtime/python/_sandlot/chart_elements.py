@@ -122,7 +122,8 @@ class Plot:
         if self._legend and len(faces) == len(points) > 1:
             # seaborn draws every hue in one collection; only the colours tell them apart.
             masks = {label: abs(faces[:, :3] - rgb).max(axis=1) < 1e-3 for rgb, label in self._legend.items()}
-            if (sum(masks.values()) == 1).all():  # type: ignore[attr-defined]
+            matches: Any = sum(masks.values())
+            if (matches == 1).all():
                 yield from (("scatter", label, points[mask]) for label, mask in masks.items())
                 return
         yield "scatter", _own_label(dots) or self._legend.get(_colour(dots)), points
@@ -144,7 +145,7 @@ def _are_bins(spans: list[tuple[float, float]]) -> bool:
     """Whether bars touch as a histogram's do, other than by standing one on each whole number."""
     touching = all(
         abs(end - following) <= abs(end - start) * 1e-6
-        for (start, end), (following, _) in zip(spans, spans[1:])  # noqa: RUF007 (pairwise needs 3.10)
+        for (start, end), (following, _) in zip(spans, spans[1:])
     )
     discrete = all(short(end - start) == "1" and short((start + 0.5) % 1) == "0" for start, end in spans)
     return len(spans) > 1 and touching and not discrete

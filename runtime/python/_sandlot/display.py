@@ -97,8 +97,8 @@ def _ask(value: Any, method: str, **options: Any) -> Any:
         answer = getattr(value, method)(**options) if hasattr(type(value), method) else None
     except Exception:
         return None
-    has_metadata = isinstance(answer, tuple) and len(answer) == 2
-    return answer[0] if has_metadata else answer
+    # A pair is the content and its metadata.
+    return answer[0] if isinstance(answer, tuple) and len(answer) == 2 else answer
 
 
 def _for_the_wire(formats: dict[str, Any]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def refresh() -> None:
     importlib.invalidate_caches()
     for name in sorted(_path_files() - _seen_path_files):
         _seen_path_files.add(name)
-        site.addpackage(site.getusersitepackages(), name, None)  # type: ignore[arg-type]
+        site.addpackage(site.getusersitepackages(), name, None)
 
 
 def _path_files() -> set[str]:

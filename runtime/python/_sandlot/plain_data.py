@@ -50,7 +50,8 @@ def _size(item: Any) -> int:
 
 
 def _scalar(item: Any) -> Any:
-    if isinstance(item, getattr(sys.modules.get("numpy"), "generic", ())) and item.dtype.kind in "biuf":
+    numpy: Any = sys.modules.get("numpy")
+    if hasattr(numpy, "generic") and isinstance(item, numpy.generic) and item.dtype.kind in "biuf":
         item = item.item()
     if item is None or isinstance(item, (str, float)) or (isinstance(item, int) and -(2**63) <= item < 2**63):
         return item

@@ -3,7 +3,7 @@
 import typing
 
 
-def evens(numbers: typing.Iterable[int], limit: typing.Optional[float] = None) -> list[str]:  # noqa: UP045
+def evens(numbers: typing.Iterable[int], limit: typing.Optional[float] = None) -> list[str]:
     kept = []
     for index, number in enumerate(sorted(set(numbers))):
         if number % 2 == 0 and (limit is None or abs(number) < limit):

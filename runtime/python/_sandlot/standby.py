@@ -96,7 +96,7 @@ class Standby:
                 ours.close()
 
     def _stand_by(self, lifeline: socket) -> None:
-        """Returns only to take over. Any other way out skips the exit handlers and buffers of the original."""
+        """Returns only to take over. Any other way out skips the exit handlers and unwritten buffers."""
         taking_over = False
         try:
             self._drop_lifeline()
