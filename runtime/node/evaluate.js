@@ -132,7 +132,7 @@ function compile(source, number) {
     for (const name of names) {
       // Some of Node's globals, such as `crypto`, ignore assignment.
       if (!Object.getOwnPropertyDescriptor(globalThis, name)?.writable)
-        defineGlobal(name, Reflect.get(globalThis, name));
+        {defineGlobal(name, Reflect.get(globalThis, name));}
     }
     declare.runInThisContext();
     const { value, isCall } = (await define.runInThisContext()()) ?? {};

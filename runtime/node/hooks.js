@@ -64,7 +64,7 @@ async function resolve(specifier, context, nextResolve) {
 async function load(url, context, nextLoad) {
   const file = fileOf(url);
   if (file === main?.file && main.isModule)
-    return { format: "module", source: main.code, shortCircuit: true };
+    {return { format: "module", source: main.code, shortCircuit: true };}
 
   const isLooseScript =
     file.endsWith(".js") && context.format !== "module" && !file.includes("/node_modules/");

@@ -48,7 +48,7 @@ function parses({ code, isModule }) {
 function watchForErrors(report, main) {
   process.on("uncaughtExceptionMonitor", (thrown) => {
     if (process.listenerCount("uncaughtException") > 0 || process.hasUncaughtExceptionCaptureCallback())
-      return;
+      {return;}
     reportError(report, thrown, thrown instanceof SyntaxError && !parses(main) ? "compile" : "run");
   });
 }
