@@ -16,6 +16,7 @@ const { blockOnFullPipes, writeAll, writeThrough } = require("./output.js");
 const { applySettings } = require("./settings.js");
 
 /** @typedef {import("./events.js").Event} Event */
+/** @typedef {() => Event} Outcome A cell's value or error, described only when it is sent */
 /** @typedef {import("./settings.js").Request} Request */
 
 /**
@@ -61,11 +62,11 @@ function workingDirectory() {
   }
 }
 
-/** @type {(cell: Cell, exitCode: number, event?: Event) => void} */
-function reportEnd(cell, exitCode, event) {
+/** @type {(cell: Cell, exitCode: number, outcome?: Outcome) => void} */
+function reportEnd(cell, exitCode, outcome) {
   if (cell !== current) return;
   current = runtime.cell = undefined;
-  if (event) send(event);
+  if (outcome) send(outcome());
   const cwd = workingDirectory();
   const { user, system } = process.cpuUsage(cell.cpuBefore);
   cell.undo.reverse().forEach((undo) => undo());
@@ -81,31 +82,34 @@ function reportEnd(cell, exitCode, event) {
 }
 
 /**
- * The first call for a cell counts. The report waits a turn, so that what the cell's last promises print, or leave
- * unhandled, is still its own.
- * @type {(cell: Cell, exitCode: number, event?: Event) => void}
+ * The first call for a cell counts. The report waits a turn, so that what the cell's last promises print, or
+ * leave unhandled, is still its own.
+ * @type {(cell: Cell, exitCode: number, outcome?: Outcome) => void}
  */
-function end(cell, exitCode, event) {
-  cell.ending ??= setImmediate(reportEnd, cell, exitCode, event);
+function end(cell, exitCode, outcome) {
+  cell.ending ??= setImmediate(reportEnd, cell, exitCode, outcome);
 }
 
 /**
  * Replaces any report that is already queued, since unwinding may drop that queue.
- * @type {(cell: Cell, exitCode: number, event?: Event) => void}
+ * @type {(cell: Cell, exitCode: number, outcome?: Outcome) => void}
  */
-function abandon(cell, exitCode, event) {
+function abandon(cell, exitCode, outcome) {
   cell.isAbandoned = true;
   clearImmediate(cell.ending);
   cell.ending = undefined;
-  end(cell, exitCode, event);
+  end(cell, exitCode, outcome);
 }
 
-/** Returns whether it cut a cell short. */
+/**
+ * Returns whether it cut a cell short. It must use no regular expression: it may be running on top of one, and
+ * V8's matcher is not re-entrant.
+ */
 function interrupt() {
   isInterruptDeferred = isSending;
   if (!current || isSending) return false;
   const error = Object.assign(new Error("the cell was interrupted"), { name: "Interrupted" });
-  abandon(current, 1, describe(error, "run"));
+  abandon(current, 1, () => describe(error, "run"));
   return true;
 }
 
@@ -129,9 +133,13 @@ async function runCell(request) {
     stage = "run";
     const { value } = await run();
     const data = value === undefined ? undefined : bundle(value);
-    end(cell, Number(process.exitCode ?? 0), data && { type: "value", text: data["text/plain"], data });
+    end(
+      cell,
+      Number(process.exitCode ?? 0),
+      data && (() => ({ type: "value", text: data["text/plain"], data })),
+    );
   } catch (thrown) {
-    end(cell, 1, describe(thrown, stage));
+    end(cell, 1, () => describe(thrown, stage));
   }
 }
 

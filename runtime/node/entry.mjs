@@ -1,5 +1,5 @@
-// Stands in for a main script that Node would not take for an ES module by its name, so that Node itself still
-// handles what the script throws and an await that never ends.
+// Stands in for a main script that Node would not take for an ES module by its name, so that Node itself
+// still handles what the script throws and an await that never ends.
 import { pathToFileURL } from "node:url";
 
 await import(pathToFileURL(process.argv[1]).href);

@@ -117,8 +117,8 @@ function parenthesiseObject(code) {
 }
 
 /**
- * Throws if the cell does not parse. Otherwise returns a function that runs it and gives its last value, boxed so
- * that a promise stays one.
+ * Throws if the cell does not parse. Otherwise returns a function that runs it and gives its last value,
+ * boxed so that a promise stays one.
  * @param {string} source
  * @param {number} number
  * @returns {() => Promise<{value: unknown}>}
@@ -131,8 +131,9 @@ function compile(source, number) {
   return async () => {
     for (const name of names) {
       // Some of Node's globals, such as `crypto`, ignore assignment.
-      if (!Object.getOwnPropertyDescriptor(globalThis, name)?.writable)
-        {defineGlobal(name, Reflect.get(globalThis, name));}
+      if (!Object.getOwnPropertyDescriptor(globalThis, name)?.writable) {
+        defineGlobal(name, Reflect.get(globalThis, name));
+      }
     }
     declare.runInThisContext();
     const { value, isCall } = (await define.runInThisContext()()) ?? {};

@@ -37,7 +37,9 @@ function errorEvent(thrown, stage) {
     const { name, message } = isError ? thrown : { name: "Error", message: text };
     // A subclass that sets no name inherits "Error", yet Node prints the name of the class.
     const shown = isError && name === "Error" ? thrown.constructor.name || name : name;
-    return { type: "error", name: String(shown), value: String(message), traceback: text, stage };
+    // inspect puts brackets round a stack that has no frames.
+    const traceback = isError && text === `[${thrown.stack}]` ? String(thrown.stack) : text;
+    return { type: "error", name: String(shown), value: String(message), traceback, stage };
   } catch {
     const value = "the thrown value cannot be printed";
     return { type: "error", name: "Error", value, traceback: value, stage };

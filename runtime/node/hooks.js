@@ -63,8 +63,9 @@ async function resolve(specifier, context, nextResolve) {
 /** @type {import("node:module").LoadHook} */
 async function load(url, context, nextLoad) {
   const file = fileOf(url);
-  if (file === main?.file && main.isModule)
-    {return { format: "module", source: main.code, shortCircuit: true };}
+  if (file === main?.file && main.isModule) {
+    return { format: "module", source: main.code, shortCircuit: true };
+  }
 
   const isLooseScript =
     file.endsWith(".js") && context.format !== "module" && !file.includes("/node_modules/");

@@ -1,8 +1,8 @@
 // Stops running JavaScript without ending the process.
 //
-// A busy main thread never gets to a signal listener, and vm's breakOnSigint covers only the code before a cell's
-// first await. So a worker takes SIGINT, by sleeping under breakOnSigint, and calls into the main thread through the
-// inspector, which V8 serves even in the middle of a loop.
+// A busy main thread never gets to a signal listener, and vm's breakOnSigint covers only the code before a
+// cell's first await. So a worker takes SIGINT, by sleeping under breakOnSigint, and calls into the main
+// thread through the inspector, which V8 serves even in the middle of a loop.
 "use strict";
 
 const { Session } = require("node:inspector");
@@ -12,13 +12,13 @@ const { Worker, isMainThread, parentPort, workerData } = require("node:worker_th
 
 const HANDLER = "sandlot.interrupt";
 const UNWINDING = new Error("unwinding");
-/** Never dropped: collecting a session that was terminated in mid-call corrupts the heap. */
-const ownSession = new Session();
-
 // The steps of one interrupt, in memory that both threads share.
 const [ASKED, CARRY_ON, TERMINATE, POSTED] = [0, 1, 2, 3];
 /** @type {Int32Array} */
-const step = isMainThread ? new Int32Array(new SharedArrayBuffer(4)) : workerData;
+const shared = isMainThread ? new Int32Array(new SharedArrayBuffer(8)) : workerData;
+const step = shared.subarray(0, 1);
+/** 1 while the main thread waits in `unwind`. */
+const isUnwindWanted = shared.subarray(1);
 
 /** @param {number} next */
 function advance(next) {
@@ -27,17 +27,20 @@ function advance(next) {
 }
 
 /**
- * Node aborts if callbacks that it entered are never left; handling an uncaught exception makes it forget them.
- * The process must have a listener for those, which is to ignore UNWINDING.
+ * Node aborts if callbacks that it entered are never left; handling an uncaught exception makes it forget
+ * them. The process must have a listener for those, which is to ignore UNWINDING.
  */
 function forgetCallbacks() {
   /** @type {any} */ (process)._fatalException(UNWINDING);
 }
 
-/** Abandons all the JavaScript now on the stack, running no `catch` or `finally`, and returns to the event loop. */
+/**
+ * Abandons all the JavaScript now on the stack, running no `catch` or `finally`, and returns to the event
+ * loop.
+ */
 function unwind() {
-  forgetCallbacks();
-  ownSession.post("Runtime.terminateExecution");
+  Atomics.store(isUnwindWanted, 0, 1);
+  Atomics.notify(isUnwindWanted, 0);
   for (;;);
 }
 
@@ -52,14 +55,14 @@ function isUserCodeRunning() {
 }
 
 /**
- * Terminating from here would end only the inspector's own call. So the worker queues the request, and this waits
- * until it has, for it must be served before any other code runs.
+ * Terminating from here would end only the inspector's own call. So the worker queues the request, and this
+ * waits until it has, for it must be served before any other code runs.
  * @param {() => boolean} handler
  */
 function answerWorker(handler) {
   let shouldTerminate = false;
   try {
-    shouldTerminate = handler() && isUserCodeRunning();
+    shouldTerminate = Atomics.exchange(isUnwindWanted, 0, 0) === 1 || (handler() && isUserCodeRunning());
     if (shouldTerminate) forgetCallbacks();
   } finally {
     advance(shouldTerminate ? TERMINATE : CARRY_ON);
@@ -84,10 +87,9 @@ function hideSigintListeners() {
  * @param {() => boolean} handler Says whether to unwind the user's code
  */
 function onInterrupt(handler) {
-  ownSession.connect();
   hideSigintListeners();
   Object.defineProperty(globalThis, Symbol.for(HANDLER), { value: () => answerWorker(handler) });
-  const worker = new Worker(__filename, { workerData: step, stdout: true, stderr: true });
+  const worker = new Worker(__filename, { workerData: shared, stdout: true, stderr: true });
   return new Promise((resolve, reject) => worker.once("message", resolve).once("error", reject));
 }
 
@@ -114,11 +116,10 @@ function callMainThread() {
 }
 
 function relaySignals() {
-  const nothing = new Int32Array(new SharedArrayBuffer(4));
+  parentPort?.postMessage("listening");
   for (;;) {
     runUntilSigint(() => {
-      parentPort?.postMessage("listening");
-      Atomics.wait(nothing, 0, 0);
+      Atomics.wait(isUnwindWanted, 0, 0);
     });
     callMainThread();
   }

@@ -1,5 +1,5 @@
-// Turns a cell into scripts whose top-level names are global variables, which outlive the cell and which a later
-// cell may declare again in any way. Every line keeps its number.
+// Turns a cell into scripts whose top-level names are global variables, which outlive the cell and which a
+// later cell may declare again in any way. Every line keeps its number.
 "use strict";
 
 const process = require("node:process");
@@ -87,8 +87,8 @@ function boundNames(pattern) {
  */
 
 /**
- * A rule edits what precedes a node's children, and may return a function that edits what follows them, so edits
- * are made in the order of the text.
+ * A rule edits what precedes a node's children, and may return a function that edits what follows them, so
+ * edits are made in the order of the text.
  * @typedef {(draft: Draft, node: Syntax, place: Place) => (() => void) | void} Rule
  */
 
@@ -193,8 +193,8 @@ function returnValue(draft, node, place) {
 }
 
 /**
- * Both scripts begin one line before the cell does. `functions` declares the cell's functions, and `body` is the
- * rest, as an async function that returns `{value, isCall}` if the cell ends in an expression.
+ * Both scripts begin one line before the cell does. `functions` declares the cell's functions, and `body` is
+ * the rest, as an async function that returns `{value, isCall}` if the cell ends in an expression.
  * @param {string} source
  * @param {string} name
  */

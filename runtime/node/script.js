@@ -1,7 +1,7 @@
 // node script.js REPORT SCRIPT ARGS…
 //
-// Prepares the loaders, then hands the script to Node's own entry point: Node runs it, prints what it throws and
-// picks the exit code. This driver only watches, and copies an uncaught error to REPORT.
+// Prepares the loaders, then hands the script to Node's own entry point: Node runs it, prints what it throws
+// and picks the exit code. This driver only watches, and copies an uncaught error to REPORT.
 "use strict";
 
 const fs = require("node:fs");
@@ -47,8 +47,9 @@ function parses({ code, isModule }) {
  */
 function watchForErrors(report, main) {
   process.on("uncaughtExceptionMonitor", (thrown) => {
-    if (process.listenerCount("uncaughtException") > 0 || process.hasUncaughtExceptionCaptureCallback())
-      {return;}
+    if (process.listenerCount("uncaughtException") > 0 || process.hasUncaughtExceptionCaptureCallback()) {
+      return;
+    }
     reportError(report, thrown, thrown instanceof SyntaxError && !parses(main) ? "compile" : "run");
   });
 }
