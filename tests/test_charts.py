@@ -52,6 +52,7 @@ plt.xticks([0, 1], ['2020', '2021']); plt.show()
     "odd bars": """
 plt.bar(['p', 'q', 'r'], [-1, np.nan, 2]); plt.plot([1, 2, 3], label='trend'); plt.show()
 plt.hist([0, 1, 1, 3], bins=[0, 2, 4], label='n'); plt.show()
+plt.hist([[0, 1], [3]], bins=[0, 2, 4], label=['m', 'n']); plt.show()
 """,
     "pie": "pd.Series({'a': 1, 'b': 3}).plot.pie(autopct='%d', shadow=True)",
     "boxes": """
@@ -66,6 +67,7 @@ sns.scatterplot(df, x='x', y='y', hue='h'); plt.show()
 sns.lineplot(df, x='x', y='y', hue='h'); plt.show()
 sns.boxplot(df, x='k', y='y', hue='h'); plt.show()
 sns.histplot(df, x='y', hue='h', bins=[0, 4.5, 9]); plt.show()
+sns.histplot(df, x='y', bins=[0, 4.5, 9], kde=True); plt.show()
 """,
     "composite": """
 figure, axes = plt.subplots(2, 2); figure.suptitle('All')
@@ -200,6 +202,8 @@ def test_bars_with_a_gap_and_a_line(charts):
 def test_histogram(charts):
     bins = pick(charts("odd bars")[1], "label", "group", "start", "end", "value")
     assert bins == [("0 to 2", "n", 0, 2, 3), ("2 to 4", "n", 2, 4, 1)]
+    shared = pick(charts("odd bars")[2], "label", "group", "value")
+    assert shared == [("0 to 2", "m", 2), ("2 to 4", "m", 0), ("0 to 2", "n", 0), ("2 to 4", "n", 1)]
 
 
 def test_pie(charts):
@@ -218,7 +222,7 @@ def test_boxes(charts, index):
 
 
 def test_seaborn_hues_are_named(charts):
-    bar, scatter, line, box, histogram = charts("seaborn")
+    bar, scatter, line, box, histogram, smoothed = charts("seaborn")
     middles = [("a", "u", 1.5), ("a", "v", 5.5), ("b", "u", 3.5), ("b", "v", 7.5)]
     assert (sorted(pick(bar, "label", "group", "value")), bar["overlays"]) == (middles, [])
     assert sorted(pick(box, "label", "group", "median")) == middles
@@ -227,6 +231,10 @@ def test_seaborn_hues_are_named(charts):
     assert (line["type"], pick(line, "label", "points")) == ("line", series)
     counts = [("u", 0, 4), ("u", 4.5, 0), ("v", 0, 0), ("v", 4.5, 4)]
     assert sorted(pick(histogram, "group", "start", "value")) == counts
+    assert (pick(smoothed, "label", "value"), len(smoothed["overlays"])) == (
+        [("0 to 4.5", 4), ("4.5 to 9", 4)],
+        1,
+    )
 
 
 def test_several_plots_in_one_figure(charts):

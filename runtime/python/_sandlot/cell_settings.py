@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any, TextIO
 
 STREAMS = (("stdin", "r", "strict"), ("stdout", "w", "strict"), ("stderr", "w", "backslashreplace"))
@@ -18,20 +18,23 @@ def apply(request: dict[str, Any], undo: ExitStack) -> None:
 
 def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        with suppress(Exception):
+        try:
             stream.flush()  # type: ignore[union-attr]
+        except Exception:
+            continue
 
 
 def settle_streams() -> None:
     """Makes output live, and reopens what a cell closed: exit() closes standard input, for one."""
     for descriptor, (name, mode, errors) in enumerate(STREAMS):
-        with suppress(OSError, ValueError):
-            if getattr(getattr(sys, name, None), "closed", False):
+        try:
+            if getattr(sys, name).closed:
                 stream = open(descriptor, mode, 1, "utf-8", errors, closefd=False)  # noqa: SIM115
                 vars(sys).update({name: stream, f"__{name}__": stream})
-    with suppress(AttributeError, ValueError):
-        if not sys.stdout.line_buffering:
-            sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+            elif name == "stdout" and not sys.stdout.line_buffering:
+                sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        except Exception:
+            continue  # A cell may have put anything in a stream's place.
 
 
 def _set_env(env: dict[str, str], undo: ExitStack) -> None:

@@ -61,7 +61,7 @@ class Plot:
 
     def bars(self) -> list[Element]:
         groups = [group for group in self.axes.containers if isinstance(group, container.BarContainer)]
-        groups = self._first([group for group in groups if len(group)], MAX_SERIES)
+        groups = self._first([group for group in groups if any(map(_is_placed, group))], MAX_SERIES)
         return [
             bar
             for index, group in enumerate(groups, 1)
@@ -75,12 +75,11 @@ class Plot:
         else:
             axis, shapes = self.x, [(bar.get_x(), bar.get_width(), bar.get_height()) for bar in bars]
         spans = [(float(start), float(start + width)) for start, width, _ in shapes]
-        binned = axis.scale != "categorical" and _are_bins(spans)
+        if bins := getattr(group, "sandlot_edges", None):
+            spans = list(zip(bins, bins[1:]))
+        binned = axis.scale != "categorical" and (bins or _are_bins(spans))
         name = _own_label(group) or (_own_label(bars[0]) if not _own_label(bars[-1]) else None)
-        for bar, (start, end), (_, width, value) in zip(bars, spans, shapes):
-            # seaborn adds bars of no size, to give its legend something to show.
-            if width == 0 and value == 0:
-                continue
+        for bar, (start, end), (_, _, value) in zip(bars, spans, shapes):
             element = {
                 "label": axis.name((start + end) / 2),
                 "group": name or self._legend.get(_colour(bar)) or _own_label(bar) or default_name,
@@ -139,6 +138,13 @@ class Plot:
             return items
         self.truncated = True
         return items[[index * (len(items) - 1) // (limit - 1) for index in range(limit)]]
+
+
+def _is_placed(bar: Any) -> bool:
+    """seaborn draws bars of no size or no position, to pick a colour or to fill its legend."""
+    return bool(bar.get_width() or bar.get_height()) and not (
+        math.isnan(bar.get_x()) and math.isnan(bar.get_height())
+    )
 
 
 def _are_bins(spans: list[tuple[float, float]]) -> bool:

@@ -21,6 +21,8 @@ from .standby import Standby
 
 QUIET_SECONDS = 0.05
 SLOW_SECONDS = 0.05
+# A new variable is worth a fork at once, but not for every cell of a client that sends them back to back.
+EARLY_RENEWALS = 3
 
 
 def serve() -> None:
@@ -37,6 +39,8 @@ class _Context:
         self._running = False
         # How long the cells took that the standby does not hold; None when it holds them all.
         self._unsaved_seconds: float | None = None
+        self._early_renewals = 0
+        self._idle_since = 0.0
         sys.argv = [""]
         import_paths.prepare()
         cell_settings.settle_streams()
@@ -94,11 +98,9 @@ class _Context:
             os._exit(exit_code)
         cell_settings.settle_streams()
         cpu_after, peak_bytes = _usage()
-        self._unsaved_seconds = (self._unsaved_seconds or 0) + time.monotonic() - started
-        worth_saving = self._unsaved_seconds >= SLOW_SECONDS or len(self._interpreter.namespace) > names
-        # The engine may be killing whatever was born during an interrupted cell, as a new standby would be.
-        if worth_saving and not self._interrupts.happened and self._renew_standby():
+        if self._is_worth_saving(started, len(self._interpreter.namespace) > names) and self._renew_standby():
             return
+        self._idle_since = time.monotonic()
         self._channel.send(
             {
                 "type": "done",
@@ -109,6 +111,16 @@ class _Context:
                 "peak_memory_bytes": peak_bytes,
             }
         )
+
+    def _is_worth_saving(self, started: float, made_variable: bool) -> bool:
+        """Accounts for a cell that has ended, and says whether its result should wait for a new standby."""
+        self._unsaved_seconds = (self._unsaved_seconds or 0) + time.monotonic() - started
+        if started - self._idle_since >= QUIET_SECONDS:
+            self._early_renewals = 0
+        self._early_renewals += made_variable
+        early = made_variable and self._early_renewals <= EARLY_RENEWALS
+        # The engine may be killing whatever was born during an interrupted cell, as a new standby would be.
+        return (early or self._unsaved_seconds >= SLOW_SECONDS) and not self._interrupts.happened
 
     def _run(self, request: dict[str, Any], settings: contextlib.ExitStack) -> int:
         stage = "run"

@@ -40,7 +40,7 @@ def hook(module: Any, send: Callable[[dict[str, Any]], None]) -> None:
         _wrap(module, show=_pyplot_show, close=_pyplot_close, savefig=_pyplot_savefig)
     else:
         _wrap(module.Figure, show=_figure_show, savefig=_figure_savefig, clear=_figure_clear)
-        _wrap(module.Axes, clear=_axes_clear, cla=_axes_clear, bxp=_axes_bxp)
+        _wrap(module.Axes, clear=_axes_clear, cla=_axes_clear, bxp=_axes_bxp, hist=_axes_hist)
         os.register_at_fork(after_in_child=_disown)
 
 
@@ -180,6 +180,15 @@ def _axes_clear(original: Any, axes: Any) -> Any:
     if getattr(axes, "_children", None) and axes.figure is not None:
         _start_over(axes.figure)
     return original(axes)
+
+
+def _axes_hist(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Leave the bins' edges on the bars, which are narrower when several data sets share them."""
+    counts, edges, drawn = original(*args, **kwargs)
+    for bars in [drawn] if hasattr(drawn, "patches") else drawn:
+        if hasattr(bars, "patches"):
+            bars.sandlot_edges = edges.tolist()
+    return counts, edges, drawn
 
 
 def _axes_bxp(original: Any, axes: Any, bxpstats: Any, *args: Any, **kwargs: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import signal
+import _signal  # type: ignore[import-not-found]
 from threading import get_ident, main_thread
 from types import FrameType
 
@@ -19,7 +19,8 @@ class Interrupts:
 
     def install(self) -> None:
         """Also takes the signal back from a cell that set its own handler."""
-        signal.signal(signal.SIGINT, self._handle)
+        # The signal module's wrapper, which looks for enums, costs more than a small cell does.
+        _signal.signal(_signal.SIGINT, self._handle)
 
     def forget(self) -> None:
         self.happened = self._pending = False
