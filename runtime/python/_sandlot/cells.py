@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import builtins
+import contextlib
 import itertools
 import linecache
 import sys
@@ -15,6 +16,7 @@ from . import awaiting, magic_syntax
 from .import_hooks import when_imported
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
+SHORT_CELL = 200
 
 
 class Cell:
@@ -45,6 +47,11 @@ class Interpreter:
         return self.compile(source, self.filename)
 
     def compile(self, source: str, filename: str) -> Cell:
+        # A short expression needs no syntax tree, and building one would be most of its cost. With a
+        # backslash, a failed try could repeat the warning about an invalid escape.
+        if len(source) <= SHORT_CELL and "\\" not in source:
+            with contextlib.suppress(SyntaxError):
+                return Cell([[compile(source, filename, "eval", self._flags, dont_inherit=True)]], False)
         source, statements = self._parse(source, filename)
         for statement in statements:
             if isinstance(statement, ast.ClassDef):
