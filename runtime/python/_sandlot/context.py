@@ -88,8 +88,10 @@ class _Context:
         self._cell = request["cell"]
         names, started, (cpu_before, _) = len(self._interpreter.namespace), time.monotonic(), _usage()
         self._running = True
+        # The value goes out in one write with `done`, which wakes the engine once.
+        ending: list[dict[str, Any]] = []
         with contextlib.ExitStack() as settings:
-            exit_code = self._run(request, settings)
+            exit_code = self._run(request, settings, ending)
             figures.flush()
             cwd = _cwd()
             cell_settings.flush_output()
@@ -102,6 +104,7 @@ class _Context:
             return
         self._idle_since = time.monotonic()
         self._channel.send(
+            *ending,
             {
                 "type": "done",
                 "cell": self._cell,
@@ -109,7 +112,7 @@ class _Context:
                 "exit_code": exit_code,
                 "cpu_ms": round((cpu_after - cpu_before) * 1000),
                 "peak_memory_bytes": peak_bytes,
-            }
+            },
         )
 
     def _is_worth_saving(self, started: float, made_variable: bool) -> bool:
@@ -122,7 +125,9 @@ class _Context:
         # The engine may be killing whatever was born during an interrupted cell, as a new standby would be.
         return (early or self._unsaved_seconds >= SLOW_SECONDS) and not self._interrupts.happened
 
-    def _run(self, request: dict[str, Any], settings: contextlib.ExitStack) -> int:
+    def _run(
+        self, request: dict[str, Any], settings: contextlib.ExitStack, ending: list[dict[str, Any]]
+    ) -> int:
         stage = "run"
         try:
             try:
@@ -137,7 +142,7 @@ class _Context:
                 if value is not None and not cell.silent:
                     vars(builtins)["_"] = value
                     data = display.bundle(value)
-                    self._emit({"type": "value", "text": data["text/plain"], "data": data})
+                    ending.append({"type": "value", "text": data["text/plain"], "data": data})
             finally:
                 self._interrupts.allowed = False
         except SystemExit as stop:
