@@ -43,8 +43,8 @@ static inline void close_pair(int (*pair)[2])
 	close_fd(&(*pair)[1]);
 }
 
-#define cleanup(function) __attribute__((cleanup(function)))
-#define cleanup_fd cleanup(close_fd)
-#define cleanup_free cleanup(free_indirect)
-#define cleanup_dir cleanup(close_dir)
-#define cleanup_pair cleanup(close_pair)
+#define cleanup_with(function) __attribute__((cleanup(function)))
+#define cleanup_fd cleanup_with(close_fd)
+#define cleanup_free cleanup_with(free_indirect)
+#define cleanup_dir cleanup_with(close_dir)
+#define cleanup_pair cleanup_with(close_pair)

@@ -71,3 +71,10 @@ void error_add_context(struct error *error, const char *format, ...)
 	va_end(arguments);
 	append_cause(error, cause.message);
 }
+
+void error_distrust(struct error *error)
+{
+	error->message[sizeof(error->message) - 1] = '\0';
+	if ((unsigned)error->kind >= ERROR_KIND_COUNT)
+		error->kind = ERROR_INTERNAL;
+}

@@ -31,6 +31,9 @@ void error_set(struct error *error, enum error_kind kind, const char *format, ..
 void error_set_errno(struct error *error, const char *format, ...) printf_like(2);
 void error_add_context(struct error *error, const char *format, ...) printf_like(2);
 
+/* Makes an error that came in a frame safe to use. */
+void error_distrust(struct error *error);
+
 /* Macros, so that compilers and analysers see the -1. */
 static inline int error_returned(void)
 {

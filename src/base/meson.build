@@ -1,1 +1,1 @@
-base = static_library('base', 'error.c', include_directories: src, pic: true)
+base = static_library('base', 'error.c', 'frame.c', 'io.c', 'job.c', 'tree.c', include_directories: src, pic: true)

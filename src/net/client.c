@@ -307,7 +307,7 @@ int http_fetch(const struct http_request *request, struct http_response *respons
 	response->headers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	response->body = g_string_new(NULL);
 
-	cleanup(transfer_clear) struct transfer transfer = {
+	cleanup_with(transfer_clear) struct transfer transfer = {
 		.request = request,
 		.response = response,
 		.error = error,

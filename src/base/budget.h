@@ -1,0 +1,36 @@
+/* What a sandbox may use, and how often it has tried to use more. */
+#pragma once
+
+#include <sched.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct limits {
+	uint64_t memory_bytes;
+	uint64_t disk_bytes;
+	uint32_t cpu_millis; /* thousandths of a core */
+	uint32_t processes;  /* threads count too */
+};
+
+/* The number of cores that programs inside should plan for. */
+static inline unsigned limits_cores(const struct limits *limits)
+{
+	return (limits->cpu_millis + 999) / 1000;
+}
+
+/* Running totals since the sandbox was built. */
+struct breaches {
+	uint64_t memory_kills;
+	uint64_t disk_kills;
+	uint64_t process_refusals;
+};
+
+/* The part of the limits that each process of user code puts on itself. */
+struct confinement {
+	uint64_t data_bytes; /* 0 where a cgroup limits memory */
+	uint64_t file_bytes;
+	uint32_t processes;
+	bool refuse_setid; /* a host folder is writable */
+	bool pinned;       /* no cgroup limits CPU time, so @cpus does */
+	cpu_set_t cpus;
+};

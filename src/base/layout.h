@@ -1,0 +1,17 @@
+/* What is where, and who, inside every sandbox. */
+#pragma once
+
+#define SANDBOX_USER "user"
+#define SANDBOX_UID 1000
+#define SANDBOX_HOSTNAME "sandlot"
+
+#define SANDBOX_WORKSPACE "/workspace"
+#define SANDBOX_HOME "/home/" SANDBOX_USER
+
+/* Read-only: the guest, the drivers, and the list of writable places. */
+#define SANDBOX_RUNTIME "/run/sandlot"
+#define SANDBOX_WRITABLE_LIST SANDBOX_RUNTIME "/writable"
+
+/* A run's script and report are in a folder here, named after its tag. */
+#define SANDBOX_CODE "/run/code"
+#define SANDBOX_REPORT_NAME ".report"

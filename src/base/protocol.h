@@ -1,0 +1,118 @@
+/*
+ * The frames between the host and the guest. The host sends requests on the control socket, each with the
+ * descriptors listed here; see frame.h for channels. The host checks every field of what comes back.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/budget.h"
+#include "base/error.h"
+
+/* Where a guest, a warm parent and a worker each find their socket. */
+enum {
+	PARENT_SOCKET_FD = 3
+};
+
+/* Once, before any request: a `struct confinement` with the cgroup files to join. The guest answers with
+ * this. */
+struct greeting {
+	int32_t pid; /* 0 if the process could not be set up, and then @error says why */
+	struct error error;
+};
+
+enum guest_op {
+	GUEST_SPAWN, /* channel, job, stdout, stderr, then stdin and a driver's socket if the job has them */
+	GUEST_WATCH, /* channel, and a job if it has one: from now on @pid and its new children bear @tag */
+	GUEST_DRAIN, /* a pipe to read and discard, so that what still writes to it lives on */
+	GUEST_TERMINAL, /* channel, which gets an int32_t errno with a new terminal's master */
+	GUEST_FILE,     /* channel, on which a `struct file_request` follows */
+	GUEST_OP_COUNT,
+};
+
+struct guest_request {
+	uint32_t op;
+	uint32_t tag; /* from 1. Every process of a run bears it, and cannot shed it */
+	int32_t pid;
+	int64_t timeout_ms; /* 0 for none */
+};
+
+/* Host to guest, on a run's channel. Closing the channel without ORDER_RELEASE is ORDER_KILL. */
+enum order_kind {
+	ORDER_SIGNAL,          /* the main process */
+	ORDER_SIGNAL_GROUP,    /* its process group, as a terminal would */
+	ORDER_SIGNAL_CHILDREN, /* every process that bears the tag, but for the main one */
+	ORDER_KILL,            /* every process that bears the tag */
+	ORDER_RELEASE,         /* stop watching, and kill nothing */
+};
+
+struct order {
+	uint32_t kind;
+	int32_t signal;
+};
+
+/* Guest to host, on a run's channel. */
+enum notice_kind {
+	NOTICE_STARTED, /* @pid is the main process */
+	NOTICE_REFUSED, /* no code ran, and @error says why */
+	NOTICE_EXITED,  /* the main process ended, and the job's file now holds the run's report */
+	NOTICE_KIND_COUNT,
+};
+
+struct notice {
+	uint32_t kind;
+	int32_t pid;
+	int32_t wait_status;
+	uint32_t timed_out;
+	uint64_t cpu_us;
+	uint64_t peak_memory_bytes;
+	struct error error;
+};
+
+enum {
+	REPORT_MAX_BYTES = 32 << 20
+};
+
+/*
+ * The launcher sends a warm parent a `struct confinement` with the worker's socket, the guest's pidfd and the
+ * cgroup files. The worker greets the host on that socket; takes one byte with the descriptors of
+ * GUEST_SPAWN, less the channel; and, before any code runs, says how it will run it.
+ */
+enum {
+	WORKER_WARM = 'w',
+	WORKER_COLD = 'c'
+};
+
+enum file_op {
+	FILE_STAT,  /* the reply has @info, following links */
+	FILE_READ,  /* a reply with @info; chunks; a last reply */
+	FILE_WRITE, /* a reply; chunks from the host, then FILE_CHUNK_END to commit; a last reply with @info
+		     */
+	FILE_OP_COUNT,
+};
+
+struct file_request {
+	uint32_t op;
+	char path[PATH_MAX];
+};
+
+struct file_info {
+	uint64_t size;
+	int64_t modified_ns;
+	uint32_t mode;
+};
+
+struct file_reply {
+	uint32_t failed;
+	struct file_info info;
+	struct error error;
+};
+
+/* A chunk is one of these bytes and then, for FILE_CHUNK_DATA, up to FILE_CHUNK_BYTES of content. */
+enum {
+	FILE_CHUNK_DATA = 'd',
+	FILE_CHUNK_END = 'e',
+	FILE_CHUNK_BYTES = 64 << 10
+};
