@@ -1,0 +1,114 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "guest/files.h"
+#include "guest/runs.h"
+
+static void discard_output(struct guest *guest, struct source *source)
+{
+	static char discarded[16384];
+	ssize_t size = read(source->fd, discarded, sizeof(discarded));
+	if (size == 0 || (size < 0 && errno != EAGAIN)) {
+		guest_forget(guest, source);
+		free(source);
+	}
+}
+
+static void drain(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+{
+	(void)request;
+	struct source *source = malloc(sizeof(*source));
+	if (!source)
+		return;
+	*source = (struct source){ .ready = discard_output, .fd = steal_fd(&fds->fd[0]) };
+	if (fcntl(source->fd, F_SETFL, O_NONBLOCK) < 0 || guest_listen(guest, source) < 0) {
+		close(source->fd);
+		free(source);
+	}
+}
+
+static void open_terminal(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+{
+	(void)guest;
+	(void)request;
+	cleanup_fd int master_fd = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+	int32_t number = master_fd < 0 || ioctl(master_fd, TIOCSPTLCK, &(int){ 0 }) < 0 ? errno : 0;
+	frame_send(fds->fd[0], &number, sizeof(number), &(struct frame_fds){ number ? 0 : 1, { master_fd } });
+}
+
+/* A handler steals the descriptors that it keeps. Each gets at least one. */
+static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest_request *,
+					      struct frame_fds *) = {
+	[GUEST_SPAWN] = runs_spawn,       [GUEST_WATCH] = runs_watch, [GUEST_DRAIN] = drain,
+	[GUEST_TERMINAL] = open_terminal, [GUEST_FILE] = files_serve,
+};
+
+static void take_request(struct guest *guest, struct source *source)
+{
+	struct guest_request request;
+	cleanup_frame_fds struct frame_fds fds = { 0 };
+	if (frame_receive(source->fd, &request, sizeof(request), &fds) < 0) {
+		/* The host has gone. When PID 1 exits, the kernel kills everything else in the sandbox. */
+		if (errno == EPIPE)
+			_exit(0);
+		return;
+	}
+	if (request.op < GUEST_OP_COUNT && fds.count > 0)
+		handlers[request.op](guest, &request, &fds);
+}
+
+static void take_children(struct guest *guest, struct source *source)
+{
+	struct signalfd_siginfo signal;
+	if (read(source->fd, &signal, sizeof(signal)) > 0)
+		runs_reap(guest);
+}
+
+static int set_up(struct guest *guest, struct source *control, struct source *children, struct error *error)
+{
+	/* User code has our uid. This keeps it out of our memory and descriptors. */
+	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+		return fail_errno(error, "protect the guest");
+	if (frame_receive(control->fd, &guest->confinement, sizeof(guest->confinement), &guest->cgroups) < 0)
+		return fail_errno(error, "receive the sandbox's limits");
+
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	sigprocmask(SIG_SETMASK, &signals, NULL);
+	children->fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	guest->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (guest_listen(guest, control) < 0 || guest_listen(guest, children) < 0)
+		return fail_errno(error, "start the guest's loop");
+	return 0;
+}
+
+int main(void)
+{
+	/* User code can run this program too. Anywhere but as PID 1 it has nothing to do. */
+	if (getpid() != 1)
+		return 1;
+
+	struct guest guest = { 0 };
+	struct source control = { .ready = take_request, .fd = PARENT_SOCKET_FD };
+	struct source children = { .ready = take_children };
+	struct greeting greeting = { 0 };
+	greeting.pid = set_up(&guest, &control, &children, &greeting.error) == 0;
+	if (frame_send(control.fd, &greeting, sizeof(greeting), NULL) < 0 || !greeting.pid)
+		return 1;
+
+	for (;;) {
+		/* One event at a time, so that a handler may free any source. */
+		struct epoll_event event;
+		int64_t deadline_us = runs_enforce_deadlines(&guest);
+		if (epoll_wait(guest.epoll_fd, &event, 1, deadline_poll_ms(deadline_us)) == 1) {
+			struct source *source = event.data.ptr;
+			source->ready(&guest, source);
+		}
+	}
+}

@@ -1,0 +1,238 @@
+#include "guest/runs.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/layout.h"
+#include "base/tree.h"
+#include "guest/become.h"
+#include "guest/tags.h"
+#include "walls/walls.h"
+
+/* So that the shortest of timeouts stops the code, and not the steps that lead up to it. */
+enum {
+	START_ALLOWANCE_MS = 20
+};
+
+struct run {
+	struct source channel; /* closed once the host has let go */
+	struct run *next;
+	pid_t pid;
+	uint32_t tag;
+	int job_fd;
+	int64_t deadline_us;
+	bool timed_out;
+	uint64_t cpu_us;
+	uint64_t peak_memory_bytes;
+};
+
+static void run_free(struct guest *guest, struct run *run)
+{
+	struct run **link = &guest->runs;
+	while (*link != run)
+		link = &(*link)->next;
+	*link = run->next;
+	guest_forget(guest, &run->channel);
+	close_fd(&run->job_fd);
+	free(run);
+}
+
+static void run_kill(struct run *run)
+{
+	/* An interpreter bears the tag of its latest call, which may not be this run's. */
+	kill(run->pid, SIGKILL);
+	tag_signal(run->tag, SIGKILL, 0);
+	run->deadline_us = NO_DEADLINE;
+}
+
+static void take_order(struct guest *guest, struct source *channel)
+{
+	struct run *run = (struct run *)channel;
+	struct order order;
+	if (frame_receive(channel->fd, &order, sizeof(order), NULL) < 0) {
+		guest_forget(guest, channel);
+		order.kind = ORDER_KILL;
+	}
+
+	switch (order.kind) {
+	case ORDER_SIGNAL:
+		kill(run->pid, order.signal);
+		break;
+	case ORDER_SIGNAL_GROUP:
+		if (kill(-run->pid, order.signal) < 0)
+			kill(run->pid, order.signal);
+		break;
+	case ORDER_SIGNAL_CHILDREN:
+		tag_signal(run->tag, order.signal, run->pid);
+		break;
+	case ORDER_RELEASE:
+		run_free(guest, run);
+		break;
+	default:
+		run_kill(run);
+	}
+}
+
+static void refuse(int channel_fd, const struct error *error)
+{
+	struct notice notice = { .kind = NOTICE_REFUSED, .error = *error };
+	frame_send(channel_fd, &notice, sizeof(notice), NULL);
+}
+
+/* Takes the channel and the job from @fds. */
+static void run_add(struct guest *guest, const struct guest_request *request, pid_t pid,
+		    struct frame_fds *fds)
+{
+	struct run *run = calloc(1, sizeof(*run));
+	if (!run) {
+		kill(pid, SIGKILL);
+		return;
+	}
+	*run = (struct run){
+		.channel = { .ready = take_order, .fd = steal_fd(&fds->fd[0]) },
+		.next = guest->runs,
+		.pid = pid,
+		.tag = request->tag,
+		.job_fd = fds->count > 1 ? steal_fd(&fds->fd[1]) : -1,
+		.deadline_us =
+			deadline_after_ms(request->timeout_ms ? request->timeout_ms + START_ALLOWANCE_MS : 0),
+	};
+	guest->runs = run;
+	if (guest_listen(guest, &run->channel) < 0)
+		run_kill(run);
+}
+
+static void announce(int channel_fd, pid_t pid)
+{
+	struct notice notice = { .kind = NOTICE_STARTED, .pid = pid };
+	frame_send(channel_fd, &notice, sizeof(notice), NULL);
+}
+
+static noreturn void start_job(const struct guest *guest, const struct frame_fds *fds)
+{
+	struct error error = { .message = "tag the process" };
+	struct job job;
+	int channel_fd = -1;
+	if (job_decode(fds->fd[1], &job, &error) == 0 && tag_set(0, job.tag) == 0 &&
+	    walls_confine(&guest->confinement, &guest->cgroups, &error) == 0)
+		channel_fd = become_job(&job, fds->fd + 2, fds->count - 2, fds->fd[0], &error);
+	if (channel_fd < 0) {
+		refuse(fds->fd[0], &error);
+		_exit(1);
+	}
+	announce(channel_fd, getpid());
+	close(channel_fd);
+	become_program(&job);
+}
+
+void runs_spawn(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+{
+	if (fds->count < 2)
+		return;
+	pid_t pid = fork();
+	if (pid == 0)
+		start_job(guest, fds);
+	if (pid > 0) {
+		run_add(guest, request, pid, fds);
+		return;
+	}
+	struct error error;
+	error_set_errno(&error, "start a process");
+	refuse(fds->fd[0], &error);
+}
+
+void runs_watch(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+{
+	if (request->pid <= 1 || tag_set(request->pid, request->tag) < 0) {
+		struct error error;
+		error_set(&error, ERROR_UNAVAILABLE, "process %d has gone", request->pid);
+		refuse(fds->fd[0], &error);
+		return;
+	}
+	announce(fds->fd[0], request->pid);
+	run_add(guest, request, request->pid, fds);
+}
+
+/* Replaces the job's content with the run's report, and removes the run's code folder. */
+static void hand_over_report(const struct run *run)
+{
+	char path[64];
+	int folder_length = snprintf(path, sizeof(path), SANDBOX_CODE "/%u", run->tag);
+	snprintf(path + folder_length, sizeof(path) - (size_t)folder_length, "/" SANDBOX_REPORT_NAME);
+
+	struct stat status;
+	cleanup_fd int report_fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (ftruncate(run->job_fd, 0) == 0 && report_fd >= 0 && fstat(report_fd, &status) == 0 &&
+	    S_ISREG(status.st_mode) && lseek(run->job_fd, 0, SEEK_SET) == 0)
+		sendfile(run->job_fd, report_fd, NULL, REPORT_MAX_BYTES);
+
+	path[folder_length] = '\0';
+	tree_remove(AT_FDCWD, path);
+}
+
+static void run_finish(struct guest *guest, struct run *run, int wait_status)
+{
+	if (run->job_fd >= 0)
+		hand_over_report(run);
+	struct notice notice = {
+		.kind = NOTICE_EXITED,
+		.wait_status = wait_status,
+		.timed_out = run->timed_out,
+		.cpu_us = run->cpu_us,
+		.peak_memory_bytes = run->peak_memory_bytes,
+	};
+	frame_send(run->channel.fd, &notice, sizeof(notice), NULL);
+	run_free(guest, run);
+}
+
+static void run_account(struct run *run, const struct rusage *usage)
+{
+	run->cpu_us += (uint64_t)((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
+				  usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
+	uint64_t peak_bytes = (uint64_t)usage->ru_maxrss * 1024;
+	if (peak_bytes > run->peak_memory_bytes)
+		run->peak_memory_bytes = peak_bytes;
+}
+
+void runs_reap(struct guest *guest)
+{
+	/* A stream of dying orphans must not keep the guest from its deadlines: yield, and come back. */
+	for (int reaped = 0; reaped < 64; reaped++) {
+		/* Look before reaping, while the tag can still be read. */
+		siginfo_t child = { 0 };
+		if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || child.si_pid == 0)
+			return;
+		uint32_t tag = tag_of(child.si_pid);
+		int wait_status = 0;
+		struct rusage usage = { 0 };
+		wait4(child.si_pid, &wait_status, __WALL | WNOHANG, &usage);
+
+		for (struct run *run = guest->runs, *next; run; run = next) {
+			next = run->next;
+			if (run->pid == child.si_pid || run->tag == tag)
+				run_account(run, &usage);
+			if (run->pid == child.si_pid)
+				run_finish(guest, run, wait_status);
+		}
+	}
+	raise(SIGCHLD);
+}
+
+int64_t runs_enforce_deadlines(struct guest *guest)
+{
+	int64_t next_us = NO_DEADLINE;
+	for (struct run *run = guest->runs; run; run = run->next) {
+		if (run->deadline_us != NO_DEADLINE && run->deadline_us <= clock_now_us()) {
+			run->timed_out = true;
+			run_kill(run);
+		}
+		if (run->deadline_us < next_us)
+			next_us = run->deadline_us;
+	}
+	return next_us;
+}

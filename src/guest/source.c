@@ -1,0 +1,18 @@
+#include <sys/epoll.h>
+
+#include "guest/guest.h"
+
+int guest_listen(struct guest *guest, struct source *source)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = source };
+	return epoll_ctl(guest->epoll_fd, EPOLL_CTL_ADD, source->fd, &event);
+}
+
+void guest_forget(struct guest *guest, struct source *source)
+{
+	/* A child that has not yet called exec may share the descriptor, so closing it would not be enough.
+	 */
+	if (source->fd >= 0)
+		epoll_ctl(guest->epoll_fd, EPOLL_CTL_DEL, source->fd, NULL);
+	close_fd(&source->fd);
+}

@@ -1,0 +1,69 @@
+#include "guest/tags.h"
+
+#include <signal.h>
+
+#include "walls/walls.h"
+
+/* Marks a process already killed, which may linger as a zombie. It still counts as its run's. */
+#define DOOMED (1ULL << 32)
+
+enum {
+	MAX_PASSES = 1000
+};
+
+static int mark(pid_t pid, rlim_t value)
+{
+	struct rlimit limit;
+	if (prlimit(pid, TAG_RESOURCE, NULL, &limit) < 0)
+		return -1;
+	limit.rlim_cur = value;
+	return prlimit(pid, TAG_RESOURCE, &limit, NULL);
+}
+
+int tag_set(pid_t pid, uint32_t tag)
+{
+	return mark(pid, tag);
+}
+
+uint32_t tag_of(pid_t pid)
+{
+	struct rlimit limit;
+	if (prlimit(pid, TAG_RESOURCE, NULL, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
+		return 0;
+	return (uint32_t)limit.rlim_cur;
+}
+
+/* Returns whether a bearer might have had a child that this pass did not see. */
+static bool signal_once(DIR *processes, uint32_t tag, int signal, pid_t spared)
+{
+	bool unsettled = false;
+	rewinddir(processes);
+	for (struct dirent *entry = readdir(processes); entry; entry = readdir(processes)) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		struct rlimit limit;
+		if (pid <= 1 || pid == spared)
+			continue;
+		if (prlimit(pid, TAG_RESOURCE, NULL, &limit) < 0) {
+			unsettled = true;
+		} else if (limit.rlim_cur == tag) {
+			kill(pid, signal);
+			if (signal == SIGKILL)
+				mark(pid, tag | DOOMED);
+			unsettled = true;
+		}
+	}
+	return unsettled;
+}
+
+void tag_signal(uint32_t tag, int signal, pid_t spared)
+{
+	/* A process with SIGKILL pending cannot fork, so a pass that finds nobody new is the last. */
+	cleanup_dir DIR *processes = opendir("/proc");
+	int passes = signal == SIGKILL ? MAX_PASSES : 1;
+	while (processes && passes-- > 0 && signal_once(processes, tag, signal, spared))
+		continue;
+
+	/* A kill that cannot be made certain takes the whole sandbox with it. */
+	if (signal == SIGKILL && (!processes || passes < 0))
+		kill(-1, SIGKILL);
+}

@@ -1,0 +1,25 @@
+compile_filters = executable(
+  'compile_filters',
+  'compile_filters.c',
+  c_args: ['-D_GNU_SOURCE', '-Wno-missing-field-initializers'],
+  include_directories: src,
+  dependencies: dependency('libseccomp', native: true),
+  native: true,
+)
+
+filters_h = custom_target(
+  input: 'syscalls.txt',
+  output: 'filters.h',
+  command: [compile_filters, host_machine.cpu_family(), '@INPUT@'],
+  capture: true,
+)
+
+walls = static_library(
+  'walls',
+  'landlock.c',
+  'walls.c',
+  filters_h,
+  include_directories: src,
+  link_with: base,
+  pic: true,
+)

@@ -1,0 +1,103 @@
+#include "walls/walls.h"
+
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "filters.h"
+#include "walls/landlock.h"
+
+#define PROGRAM(code)                                                                                        \
+	{                                                                                                    \
+		LENGTH(code), (struct sock_filter *)(code)                                                   \
+	}
+
+static const struct sock_fprog allow_program = PROGRAM(allow_list);
+
+/* By refuse_setid, then pinned. */
+static const struct sock_fprog guard_programs[2][2] = {
+	{ PROGRAM(guard), PROGRAM(guard_pinned) },
+	{ PROGRAM(guard_setid), PROGRAM(guard_setid_pinned) },
+};
+
+static int install_filter(const struct sock_fprog *program, struct error *error)
+{
+	/* SPEC_ALLOW gives older kernels the behaviour that has been the default since 5.16. */
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, program) < 0)
+		return fail_errno(error, "install the seccomp filter");
+	return 0;
+}
+
+static int drop_capabilities(struct error *error)
+{
+	unsigned long capability = 0;
+	while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+		capability++;
+	if (errno != EINVAL)
+		return fail_errno(error, "empty the capability bounding set");
+
+	/* The ambient set cannot exceed these, so it empties with them. */
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	if (syscall(SYS_capset, &header, none) < 0)
+		return fail_errno(error, "drop capabilities");
+	return 0;
+}
+
+int walls_raise(struct error *error)
+{
+	if (drop_capabilities(error) < 0)
+		return -1;
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return fail_errno(error, "forbid new privileges");
+	if (landlock_enforce(error) < 0)
+		return -1;
+	return install_filter(&allow_program, error);
+}
+
+static int lower_limit(int resource, rlim_t value)
+{
+	struct rlimit limit;
+	if (getrlimit(resource, &limit) < 0)
+		return -1;
+	if (value < limit.rlim_max)
+		limit.rlim_max = value;
+	limit.rlim_cur = limit.rlim_max;
+	return setrlimit(resource, &limit);
+}
+
+static int lower_limits(const struct confinement *confinement, struct error *error)
+{
+	const struct {
+		int resource;
+		rlim_t value;
+	} limits[] = {
+		{ RLIMIT_DATA, confinement->data_bytes ? confinement->data_bytes : RLIM_INFINITY },
+		{ RLIMIT_FSIZE, confinement->file_bytes },
+		{ RLIMIT_NPROC, confinement->processes },
+		{ RLIMIT_NOFILE, 8192 },
+		{ RLIMIT_CORE, 1 }, /* unlike 0, this also stops a dump to the host's crash handler */
+		/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
+		{ RLIMIT_SIGPENDING, 1024 },
+		{ RLIMIT_MSGQUEUE, 100 << 10 },
+		{ RLIMIT_MEMLOCK, 1 << 20 },
+	};
+	for (size_t i = 0; i < LENGTH(limits); i++)
+		if (lower_limit(limits[i].resource, limits[i].value) < 0)
+			return fail_errno(error, "set resource limit %d", limits[i].resource);
+	return 0;
+}
+
+int walls_confine(const struct confinement *confinement, const struct frame_fds *cgroups, struct error *error)
+{
+	for (int i = 0; i < cgroups->count; i++)
+		if (write(cgroups->fd[i], "0", 1) < 0)
+			return fail_errno(error, "join the sandbox's cgroup");
+	if (confinement->pinned && sched_setaffinity(0, sizeof(confinement->cpus), &confinement->cpus) < 0)
+		return fail_errno(error, "choose processors");
+	if (lower_limits(confinement, error) < 0)
+		return -1;
+	return install_filter(&guard_programs[confinement->refuse_setid][confinement->pinned], error);
+}

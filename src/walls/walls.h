@@ -1,0 +1,28 @@
+/*
+ * The walls that a process puts around itself once it is in a sandbox's namespaces. The cold path (launcher,
+ * then guest) and the warm path both call these two, so they cannot differ. A wall that fails is an error.
+ */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "base/budget.h"
+#include "base/error.h"
+#include "base/frame.h"
+
+/*
+ * A run's tag is kept in a resource limit that Linux has ignored since 2.4. Children inherit it, the guest
+ * reads it with prlimit, and the guard filter stops user code from changing it. So a run's descendants can
+ * always be found, with or without cgroups.
+ */
+#define TAG_RESOURCE RLIMIT_LOCKS
+
+/* For every process, the guest included: no capabilities, no new privileges, Landlock, the allow-list. */
+int walls_raise(struct error *error);
+
+/* For user code: the sandbox's cgroups, resource limits, and the filter that guards the guest and the tag. */
+int walls_confine(const struct confinement *confinement, const struct frame_fds *cgroups,
+		  struct error *error);
+
+/* The kernel's Landlock version, or 0 where it has none that we can use. */
+int walls_landlock_version(void);

@@ -1,0 +1,133 @@
+#include "warm/warm.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "base/protocol.h"
+#include "guest/become.h"
+#include "walls/walls.h"
+
+/* A worker's own; the functions that Python calls take no handle. */
+static int worker_fd = PARENT_SOCKET_FD;
+static struct job job;
+
+/*
+ * Returns true in the worker. Its parent is a go-between that exits at once, so that the guest adopts it. The
+ * go-between shares our memory, which saves copying the interpreter twice. It takes no lock, since code in
+ * the sandbox could kill it at any moment.
+ */
+static bool fork_orphan(void)
+{
+	pid_t go_between = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+	if (go_between == 0) {
+		if (_Fork() == 0) /* NOLINT(clang-analyzer-unix.Vfork) */
+			return true;
+		_exit(0);
+	}
+	if (go_between > 0)
+		waitpid(go_between, NULL, 0);
+	return false;
+}
+
+static int enter_sandbox(const struct confinement *confinement, const struct frame_fds *fds,
+			 struct error *error)
+{
+	struct frame_fds cgroups = { .count = fds->count - 2 };
+	memcpy(cgroups.fd, fds->fd + 2, sizeof(int) * (size_t)cgroups.count);
+
+	int namespaces =
+		CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+	if (setns(fds->fd[1], namespaces) < 0)
+		return fail_errno(error, "join the sandbox's namespaces");
+	if (walls_raise(error) < 0 || walls_confine(confinement, &cgroups, error) < 0)
+		return -1;
+
+	cleanup_fd int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (keep_only_fds((int[]){ null_fd, null_fd, null_fd, fds->fd[0] }, PARENT_SOCKET_FD + 1) < 0)
+		return fail_errno(error, "close the parent's descriptors");
+	steal_fd(&null_fd);
+
+	/* Only now may its neighbours look into it. Like any process, it needs this for /dev/stdout to open.
+	 */
+	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+	return 0;
+}
+
+static void greet(const struct confinement *confinement, const struct frame_fds *fds)
+{
+	struct greeting greeting = { 0 };
+	if (enter_sandbox(confinement, fds, &greeting.error) < 0) {
+		frame_send(fds->fd[0], &greeting, sizeof(greeting), NULL);
+		_exit(1);
+	}
+	greeting.pid = getpid();
+	if (frame_send(worker_fd, &greeting, sizeof(greeting), NULL) < 0)
+		_exit(0);
+}
+
+int sandlot_warm_serve(void)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || frame_send(PARENT_SOCKET_FD, "r", 1, NULL) < 0)
+		_exit(1);
+
+	for (;;) {
+		struct confinement confinement;
+		struct frame_fds fds;
+		if (frame_receive(PARENT_SOCKET_FD, &confinement, sizeof(confinement), &fds) < 0)
+			_exit(0);
+		if (fds.count >= 2 && setns(fds.fd[1], CLONE_NEWPID) == 0 && fork_orphan()) {
+			greet(&confinement, &fds);
+			return 0;
+		}
+		frame_fds_close(&fds);
+	}
+}
+
+const char *sandlot_warm_receive(size_t *size)
+{
+	/* On any failure the engine sees the socket close, and the cold path then reports the cause. */
+	struct error error;
+	struct frame_fds fds;
+	if (frame_receive(worker_fd, &(char){ 0 }, 1, &fds) < 0 || fds.count < 1 ||
+	    job_decode(fds.fd[0], &job, &error) < 0)
+		_exit(0);
+	worker_fd = become_job(&job, fds.fd + 1, fds.count - 1, worker_fd, &error);
+	if (worker_fd < 0)
+		_exit(1);
+
+	/* The arguments and the environment lie side by side, after strings that are no longer needed. */
+	char count[16];
+	size_t argument_count = 0;
+	while (job.argv[argument_count])
+		argument_count++;
+	size_t count_size = (size_t)snprintf(count, sizeof(count), "%zu", argument_count) + 1;
+	char *strings = memcpy(job.argv[0] - count_size, count, count_size);
+	*size = (size_t)(job.script - strings);
+	return strings;
+}
+
+static void answer(char method)
+{
+	if (frame_send(worker_fd, &method, 1, NULL) < 0)
+		_exit(1);
+	close_fd(&worker_fd);
+}
+
+void sandlot_warm_accept(void)
+{
+	answer(WORKER_WARM);
+}
+
+void sandlot_warm_decline(void)
+{
+	answer(WORKER_COLD);
+	become_program(&job);
+}
