@@ -1,0 +1,13 @@
+/* The guest, the warm library and the drivers, embedded at build time by embed.py. */
+#pragma once
+
+#include <stddef.h>
+
+struct asset {
+	const char *path; /* beneath SANDBOX_RUNTIME */
+	const char *start;
+	const char *end;
+};
+
+extern const struct asset assets[];
+extern const size_t asset_count;

@@ -1,0 +1,98 @@
+#include "launcher/cell.h"
+
+#include <signal.h>
+#include <sys/pidfd.h>
+
+#include "launcher/enclose.h"
+#include "launcher/folder.h"
+
+/* Address space that a process reserves for each thread's stack, though it uses little of it. */
+enum {
+	THREAD_STACK_BYTES = 8 << 20
+};
+
+/* Successive sandboxes take successive processors. */
+static void choose_cpus(struct confinement *confinement, unsigned cores)
+{
+	static unsigned next_cpu;
+	cpu_set_t available;
+	if (sched_getaffinity(0, sizeof(available), &available) < 0 ||
+	    (unsigned)CPU_COUNT(&available) <= cores)
+		return;
+	confinement->pinned = true;
+	for (; (unsigned)CPU_COUNT(&confinement->cpus) < cores; next_cpu = (next_cpu + 1) % CPU_SETSIZE)
+		if (CPU_ISSET(next_cpu, &available))
+			CPU_SET(next_cpu, &confinement->cpus);
+}
+
+static void choose_confinement(const struct launcher *launcher, struct cell *cell)
+{
+	const struct limits *limits = &cell->limits;
+	struct confinement *confinement = &cell->confinement;
+	confinement->file_bytes = limits->disk_bytes;
+	for (size_t i = 0; i < launcher->config->mount_count; i++)
+		confinement->refuse_setid |= launcher->config->mounts[i].writable;
+
+	if (launcher->cgroups.version) {
+		/* The cgroup's own limit must be the one that is met, since only it counts refusals. */
+		confinement->processes = 2 * limits->processes + 1;
+	} else {
+		confinement->processes = limits->processes + 1; /* the guest counts */
+		/* Only a backstop to supervision, since programs reserve far more than they use. */
+		confinement->data_bytes = 2 * limits->memory_bytes + (1ULL << 30) +
+					  (uint64_t)limits->processes * THREAD_STACK_BYTES;
+	}
+	if (!launcher->cgroups.limits_cpu)
+		choose_cpus(confinement, limits_cores(limits));
+}
+
+int cell_build(const struct launcher *launcher, struct cell *cell, const char *kept_name, struct error *error)
+{
+	cleanup_pair int control[2] = { -1, -1 };
+	if (frame_pair(control) < 0)
+		return fail_errno(error, "make the guest's socket");
+	cell->folder_fd = folder_open(launcher->state_fd, kept_name, cell->name, error);
+	if (cell->folder_fd < 0)
+		return -1;
+
+	/* A new mount namespace cannot mount from our descriptors, but it does translate the working
+	 * directory. */
+	if (fchdir(cell->folder_fd) < 0)
+		return fail_errno(error, "enter the sandbox's folder");
+	cell->guest_pid = fork_into(CLONE_NEWNS | CLONE_NEWPID | CLONE_PIDFD, &cell->guest_pidfd);
+	if (cell->guest_pid < 0)
+		return fail_errno(error, "create the sandbox's namespaces");
+	if (cell->guest_pid == 0)
+		enclose_guest(launcher, &cell->limits, control[1]);
+
+	/* Meanwhile. The guest starts nothing before it has these. */
+	cleanup_frame_fds struct frame_fds entrances = { 0 };
+	choose_confinement(launcher, cell);
+	if (cgroup_create(&launcher->cgroups, cell->name, &cell->limits, error) < 0 ||
+	    cgroup_open_entrances(&launcher->cgroups, cell->name, &entrances, error) < 0)
+		return -1;
+	/* A child that has already failed has left its reason on the socket, for the client. */
+	if (frame_send(control[0], &cell->confinement, sizeof(cell->confinement), &entrances) < 0 &&
+	    errno != EPIPE)
+		return fail_errno(error, "send the guest its limits");
+	disk_watch_start(&cell->disk, launcher->config, cell->folder_fd);
+	return steal_fd(&control[0]);
+}
+
+void cell_end(struct cell *cell)
+{
+	cell->ending = true;
+	cell->woken_us = 0;
+	if (cell->guest_pidfd >= 0)
+		pidfd_send_signal(cell->guest_pidfd, SIGKILL, NULL, 0);
+}
+
+void cell_clear(const struct launcher *launcher, struct cell *cell)
+{
+	cgroup_remove(&launcher->cgroups, cell->name);
+	if (cell->folder_fd >= 0)
+		folder_discard(launcher->state_fd, cell->name, cell->folder_fd);
+	close_fd(&cell->folder_fd);
+	close_fd(&cell->guest_pidfd);
+	close_fd(&cell->lease_fd);
+}

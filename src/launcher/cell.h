@@ -1,0 +1,31 @@
+/* A cell is the launcher's record of one sandbox. */
+#pragma once
+
+#include "launcher/disk.h"
+#include "launcher/launcher.h"
+
+struct cell {
+	struct cell *next;
+	char name[SANDBOX_NAME_SIZE];
+	struct limits limits;
+	struct confinement confinement;
+	pid_t guest_pid;
+	int guest_pidfd;
+	int lease_fd;
+	int folder_fd; /* holds its workspace, home and tmp, and is locked while it lives */
+	bool ending;
+
+	int64_t woken_us; /* 0 while it has no process but the guest, and needs no supervision */
+	struct disk_watch disk;
+	struct breaches breaches;
+};
+
+/* Starts a sandbox, and returns its guest's control socket. On failure, @cell is still to be cleared. */
+int cell_build(const struct launcher *launcher, struct cell *cell, const char *kept_name,
+	       struct error *error);
+
+/* Kills everything in the sandbox. The guest's pidfd becomes readable once all of it is gone. */
+void cell_end(struct cell *cell);
+
+/* Removes its cgroups and its scratch folder. Its processes must be gone. */
+void cell_clear(const struct launcher *launcher, struct cell *cell);

@@ -1,0 +1,40 @@
+/* A sandbox's cgroups, always beneath the one that Sandlot was started in. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/error.h"
+#include "base/frame.h"
+
+#define CGROUP_PREFIX "sandlot-"
+
+enum controller {
+	CONTROLLER_MEMORY,
+	CONTROLLER_PIDS,
+	CONTROLLER_CPU,
+	CONTROLLER_COUNT
+};
+
+struct cgroups {
+	int version; /* 1 or 2; or 0 when none can be used */
+	bool limits_cpu;
+	int parent_count; /* version 1 has a hierarchy for each controller, version 2 one for all */
+	int parent_fds[CONTROLLER_COUNT];
+};
+
+/* Finds where groups can be made, asking systemd for a scope if need be. Call before any thread starts. */
+void cgroups_find(struct cgroups *cgroups);
+
+int cgroup_create(const struct cgroups *cgroups, const char *name, const struct limits *limits,
+		  struct error *error);
+
+/* Appends to @fds the files that a process writes "0" to in order to join. */
+int cgroup_open_entrances(const struct cgroups *cgroups, const char *name, struct frame_fds *fds,
+			  struct error *error);
+
+/* Adds what the kernel has counted. Any thread may call this. */
+void cgroup_add_breaches(const struct cgroups *cgroups, const char *name, struct breaches *breaches);
+
+void cgroup_remove(const struct cgroups *cgroups, const char *name);
+
+/* Removes the groups of launchers that have died. A name begins with its launcher's pid. */
+void cgroups_sweep(const struct cgroups *cgroups);

@@ -1,0 +1,47 @@
+/* The launcher, as the process that started it sees it. Once it has started, any thread may call the rest. */
+#pragma once
+
+#include "launcher/cgroup.h"
+#include "launcher/config.h"
+#include "launcher/requests.h"
+
+struct launcher_client {
+	int socket_fd;
+	int pidfd;
+	int state_fd;
+	struct cgroups cgroups;
+};
+
+struct lease {
+	int fd;
+	char name[SANDBOX_NAME_SIZE];
+};
+
+/* Forks the launcher, so call it before any thread starts. */
+int launcher_start(struct launcher_client *client, const struct launcher_config *config, struct error *error);
+
+/* Ends every sandbox. With @wait, returns only when the launcher has cleared up. */
+void launcher_stop(struct launcher_client *client, bool wait);
+
+/* Returns the control socket of a guest that is ready. The sandbox lives until the lease's descriptor is
+ * closed. */
+int launcher_create(const struct launcher_client *client, const struct limits *limits, const char *kept_name,
+		    struct lease *lease, struct error *error);
+
+/* Has the launcher remove whatever has been moved into SCRATCH_FOLDER. */
+void launcher_sweep(const struct launcher_client *client);
+
+/* Call before starting a process. One call covers the next LEASE_WAKE_INTERVAL_US. */
+enum {
+	LEASE_WAKE_INTERVAL_US = 500000
+};
+void lease_wake(const struct lease *lease);
+
+/* Returns a socket on which a warm worker will greet, or -1. */
+int lease_request_worker(const struct lease *lease, uint64_t tenant, enum warm_flavour flavour);
+
+/* Brings @breaches up to date with what supervision has reported. Callers must take turns. */
+void lease_read_breaches(const struct lease *lease, struct breaches *breaches);
+
+/* Ends the sandbox and waits until its processes are gone. The descriptor stays open. */
+void lease_end(const struct lease *lease);

@@ -1,0 +1,31 @@
+/* What a launcher is started with. It holds for every sandbox of that launcher. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+	MAX_HOST_MOUNTS = 32
+};
+
+/* Both paths are absolute, and free of links and dots. */
+struct host_mount {
+	const char *source;
+	const char *target;
+	bool writable;
+	bool in_image; /* holds an interpreter, so warm parents see it too */
+};
+
+struct launcher_config {
+	const char *state_dir;
+	const struct host_mount *mounts;
+	size_t mount_count;
+	const char *python;  /* its path inside */
+	char **python_env;   /* the environment that warm parents start in */
+	unsigned warm_cores; /* and the number of cores that they plan for */
+	bool use_cgroups;
+};
+
+/* Beneath the state directory. Whatever is in the first belongs to a live launcher, or is rubbish. */
+#define SCRATCH_FOLDER "scratch"
+#define KEPT_FOLDER "sandboxes"

@@ -1,0 +1,247 @@
+#include "launcher/enclose.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <net/if.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "base/protocol.h"
+#include "launcher/folder.h"
+#include "launcher/image.h"
+#include "walls/walls.h"
+
+enum {
+	PLAIN_FILES = MS_NOSUID | MS_NODEV
+};
+
+/* Room for a script as large as a request may be, and what is compiled from it. */
+#define CODE_OPTIONS "mode=0755,size=256m,nr_inodes=16k"
+
+static int mount_new(const char *type, const char *target, unsigned long flags, const char *options,
+		     struct error *error)
+{
+	char place[128];
+	snprintf(place, sizeof(place), IMAGE_ROOT "%s", target);
+	if (mount(type, place, type, flags, options) < 0)
+		return fail_errno(error, "mount %s", target);
+	return 0;
+}
+
+static int mount_code_folder(unsigned cores, struct error *error)
+{
+	char list[32];
+	size_t length = (size_t)snprintf(list, sizeof(list), "0-%u\n", cores - 1);
+	if (mount_new("tmpfs", SANDBOX_CODE, PLAIN_FILES, CODE_OPTIONS, error) < 0)
+		return -1;
+	if (create_file_at(AT_FDCWD, IMAGE_ROOT SANDBOX_CODE "/" CPU_LIST_NAME, 0444, list, length) < 0)
+		return fail_errno(error, "list the processors");
+	return 0;
+}
+
+static int attach(const char *source, const char *target, struct error *error)
+{
+	char place[128];
+	snprintf(place, sizeof(place), IMAGE_ROOT "%s", target);
+	struct mount_attr limits = { .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
+	cleanup_fd int tree_fd = open_tree(
+		AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
+	if (tree_fd < 0 || mount_setattr(tree_fd, "", AT_EMPTY_PATH, &limits, sizeof(limits)) < 0 ||
+	    move_mount(tree_fd, "", AT_FDCWD, place, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return fail_errno(error, "mount %s", target);
+	return 0;
+}
+
+/*
+ * A target may lie in a writable host folder, where another sandbox can plant links. So each step is opened
+ * from the last, and a link is refused.
+ */
+static int open_mount_point(const char *target, bool is_folder)
+{
+	char steps[PATH_MAX];
+	snprintf(steps, sizeof(steps), "%s", target + 1);
+	int fd = open(IMAGE_ROOT, O_PATH | O_CLOEXEC);
+	for (char *rest = steps; fd >= 0 && rest;) {
+		const char *step = strsep(&rest, "/");
+		bool folder = rest || is_folder;
+		cleanup_fd int parent_fd = fd;
+		if (folder)
+			mkdirat(parent_fd, step, 0755);
+		else
+			mknodat(parent_fd, step, S_IFREG | 0644, 0);
+		fd = openat(parent_fd, step,
+			    O_NOFOLLOW | O_CLOEXEC | (folder ? O_PATH | O_DIRECTORY : O_NONBLOCK));
+	}
+	return fd;
+}
+
+static int attach_host_mounts(const struct launcher_config *config, bool image_only, struct error *error)
+{
+	for (size_t i = 0; i < config->mount_count; i++) {
+		if (image_only && !config->mounts[i].in_image)
+			continue;
+		char staged[64];
+		struct stat status;
+		snprintf(staged, sizeof(staged), STAGED_MOUNT_FORMAT, i);
+		cleanup_fd int point_fd =
+			stat(staged, &status) < 0
+				? -1
+				: open_mount_point(config->mounts[i].target, S_ISDIR(status.st_mode));
+		if (point_fd < 0 || move_mount(AT_FDCWD, staged, point_fd, "", MOVE_MOUNT_T_EMPTY_PATH) < 0)
+			return fail_errno(error, "mount %s at %s", config->mounts[i].source,
+					  config->mounts[i].target);
+	}
+	return 0;
+}
+
+static int mount_proc(struct error *error)
+{
+	if (mount("proc", IMAGE_ROOT "/proc", "proc", PLAIN_FILES | MS_NOEXEC | MS_RDONLY, NULL) < 0)
+		return fail_user_namespace(error, "mount /proc");
+	/* Not hidepid: that would also hide warm and cold processes from each other, as Landlock sets them
+	 * apart. */
+	if (mount(IMAGE_ROOT "/dev/shm", IMAGE_ROOT "/proc/1", NULL, MS_BIND, NULL) < 0)
+		return fail_errno(error, "hide the guest");
+	/* The keys of whoever started Sandlot, and the host's boot arguments. */
+	static const char *const masked[] = { IMAGE_ROOT "/proc/keys", IMAGE_ROOT "/proc/cmdline" };
+	for (size_t i = 0; i < LENGTH(masked); i++)
+		if (mount(IMAGE_ROOT "/dev/null", masked[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
+			return fail_errno(error, "mask %s", masked[i] + strlen(IMAGE_ROOT));
+	return 0;
+}
+
+/* The working directory is the sandbox's folder. */
+static int mount_own_places(const struct launcher *launcher, const struct limits *limits, struct error *error)
+{
+	char shm_options[64];
+	snprintf(shm_options, sizeof(shm_options), "mode=1777,nr_inodes=16k,size=%" PRIu64,
+		 limits->memory_bytes / 2);
+
+	/* /proc comes first, while /dev/shm is still the empty read-only folder that hides the guest. */
+	if (mount_proc(error) < 0 || mount_new("tmpfs", "/dev/shm", PLAIN_FILES, shm_options, error) < 0 ||
+	    mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,max=64", error) <
+		    0 ||
+	    mount_code_folder(limits_cores(limits), error) < 0)
+		return -1;
+	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
+		if (attach(folder_parts[i].name, folder_parts[i].target, error) < 0)
+			return -1;
+	return attach_host_mounts(launcher->config, false, error);
+}
+
+static int leave_host_root(struct error *error)
+{
+	if (chdir(IMAGE_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
+	    chdir("/") < 0)
+		return fail_errno(error, "leave the host's root");
+	return 0;
+}
+
+static int raise_loopback(struct error *error)
+{
+	struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP };
+	cleanup_fd int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
+		return fail_errno(error, "bring up the loopback interface");
+	return 0;
+}
+
+static int set_budgets(int proc_fd, struct error *error)
+{
+	static const struct {
+		const char *path;
+		int value;
+	} budgets[] = {
+		{ "sys/user/max_user_namespaces", 0 },
+		/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
+		{ "sys/user/max_inotify_instances", 24 },
+		{ "sys/user/max_inotify_watches", 32768 },
+		/* If the host itself runs short of memory, sandboxes go first. */
+		{ "self/oom_score_adj", 1000 },
+	};
+	for (size_t i = 0; i < LENGTH(budgets); i++)
+		if (write_text_at(proc_fd, budgets[i].path, "%d", budgets[i].value) < 0)
+			return fail_errno(error, "set /proc/%s", budgets[i].path);
+	return 0;
+}
+
+/* Last, so that the mount and PID namespaces belong to the launcher's, and no capability inside could alter
+ * them. */
+static int take_own_namespaces(const struct identity *identity, int proc_fd, struct error *error)
+{
+	/* Leaving root's id made our files in /proc root's. */
+	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
+		return fail_user_namespace(error, "create the sandbox's namespaces");
+	if (identity_map_sandbox(identity, proc_fd, error) < 0 || set_budgets(proc_fd, error) < 0)
+		return -1;
+	if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0)
+		return fail_errno(error, "set the host name");
+	return raise_loopback(error);
+}
+
+/* Returns only on failure, with the number that @socket_fd has by then. */
+static int execute(char *const *argv, char *const *env, int socket_fd)
+{
+	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || setsid() < 0 ||
+	    keep_only_fds((int[]){ null_fd, null_fd, null_fd, socket_fd }, PARENT_SOCKET_FD + 1) < 0)
+		return socket_fd;
+	execve(argv[0], argv, env);
+	return PARENT_SOCKET_FD;
+}
+
+static int build_walls(const struct launcher *launcher, const struct limits *limits, struct error *error)
+{
+	cleanup_fd int host_proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (mount_own_places(launcher, limits, error) < 0 || leave_host_root(error) < 0 ||
+	    take_own_namespaces(&launcher->identity, host_proc_fd, error) < 0)
+		return -1;
+	return walls_raise(error);
+}
+
+noreturn void enclose_guest(const struct launcher *launcher, const struct limits *limits, int control_fd)
+{
+	struct greeting greeting = { 0 };
+	if (build_walls(launcher, limits, &greeting.error) == 0) {
+		control_fd =
+			execute((char *[]){ SANDBOX_RUNTIME "/guest", NULL }, (char *[]){ NULL }, control_fd);
+		error_set_errno(&greeting.error, "start the guest");
+	}
+	frame_send(control_fd, &greeting, sizeof(greeting), NULL);
+	_exit(1);
+}
+
+static int enter_bare_image(const struct launcher_config *config, struct error *error)
+{
+	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
+		if (mount_new("tmpfs", folder_parts[i].target, PLAIN_FILES, "mode=0755,size=64m", error) < 0)
+			return -1;
+	if (mount_code_folder(config->warm_cores, error) < 0 || attach_host_mounts(config, true, error) < 0)
+		return -1;
+	return leave_host_root(error);
+}
+
+noreturn void enclose_warm_parent(const struct launcher *launcher, enum warm_flavour flavour, int socket_fd)
+{
+	char *const argv[] = { (char *)launcher->config->python, SANDBOX_RUNTIME "/python/main.py", "warm",
+			       flavour == WARM_DATA ? "data" : "bare", NULL };
+
+	/* If any of this fails, runs start cold, and `sandlot doctor` says so. */
+	struct error error;
+	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+	if (write_text_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000") == 0 &&
+	    enter_bare_image(launcher->config, &error) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+	    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_ADMIN, 0, 0) == 0)
+		execute(argv, launcher->config->python_env, socket_fd);
+	_exit(1);
+}

@@ -1,0 +1,13 @@
+/* The steps that a new child of the launcher takes to wall itself in. Neither returns. */
+#pragma once
+
+#include "launcher/launcher.h"
+
+/*
+ * Becomes the guest of the sandbox whose folder is the working directory, or greets the host on @control_fd
+ * with the reason that it could not.
+ */
+noreturn void enclose_guest(const struct launcher *launcher, const struct limits *limits, int control_fd);
+
+/* Becomes a warm Python parent, which sees the image and nothing else of the host's. */
+noreturn void enclose_warm_parent(const struct launcher *launcher, enum warm_flavour flavour, int socket_fd);

@@ -1,0 +1,273 @@
+#include "launcher/image.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/layout.h"
+#include "launcher/assets.h"
+
+/* Every path in these tables is as a sandbox sees it. */
+
+static const char *const folders[] = {
+	"/dev",  "/dev/pts", "/dev/shm",   "/etc", "/home",           SANDBOX_HOME,
+	"/proc", "/run",     SANDBOX_CODE, "/tmp", SANDBOX_WORKSPACE,
+};
+
+static const char *const writable_places[] = { "/dev", SANDBOX_HOME, SANDBOX_CODE, "/tmp",
+					       SANDBOX_WORKSPACE };
+
+static const struct {
+	const char *path;
+	const char *target;
+} links[] = {
+	{ "/dev/fd", "/proc/self/fd" },
+	{ "/dev/stdin", "/proc/self/fd/0" },
+	{ "/dev/stdout", "/proc/self/fd/1" },
+	{ "/dev/stderr", "/proc/self/fd/2" },
+	{ "/dev/ptmx", "pts/ptmx" },
+	{ "/etc/mtab", "/proc/self/mounts" },
+	{ "/var/tmp", "/tmp" },
+	{ "/sys/devices/system/cpu/online", SANDBOX_CODE "/" CPU_LIST_NAME },
+};
+
+static const struct {
+	const char *path;
+	const char *text;
+} generated_files[] = {
+	{ "/etc/passwd",
+	  "root:x:0:0::/:/bin/false\n" SANDBOX_USER ":x:1000:1000::" SANDBOX_HOME ":/bin/bash\n"
+	  "nobody:x:65534:65534::/:/bin/false\n" },
+	{ "/etc/group", "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n" },
+	{ "/etc/hostname", SANDBOX_HOSTNAME "\n" },
+	{ "/etc/hosts", "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n" },
+	{ "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n" },
+	{ "/etc/bash.bashrc", "PS1='" SANDBOX_HOSTNAME ":\\w\\$ '\n" },
+	{ "/etc/gitconfig",
+	  "[user]\nname = " SANDBOX_USER "\nemail = " SANDBOX_USER "@" SANDBOX_HOSTNAME ".invalid\n" },
+	/* The system's packages are read-only, so pip falls back to the home directory and can break nothing.
+	 */
+	{ "/etc/pip.conf", "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n" },
+};
+
+/* Each is shown as the host has it, if the host has it. */
+static const char *const carried_over[] = {
+	"/usr",
+	"/bin",
+	"/sbin",
+	"/lib",
+	"/lib32",
+	"/lib64",
+	"/libx32",
+	"/dev/null",
+	"/dev/zero",
+	"/dev/full",
+	"/dev/random",
+	"/dev/urandom",
+	"/dev/tty",
+	"/etc/alternatives",
+	"/etc/ld.so.cache",
+	"/etc/localtime",
+	"/etc/os-release",
+	"/etc/debian_version",
+	"/etc/fonts",
+	"/etc/matplotlibrc",
+	"/etc/mime.types",
+	"/etc/protocols",
+	"/etc/services",
+	"/etc/ssl/certs",
+	"/etc/ssl/cert.pem",
+	"/etc/ssl/openssl.cnf",
+	"/etc/ca-certificates/extracted",
+	"/etc/pki/ca-trust",
+	"/etc/pki/tls/certs",
+	"/etc/pki/tls/cert.pem",
+	"/etc/crypto-policies",
+};
+
+/* Programs in /usr that cannot start without their settings. */
+static const char *const carried_over_patterns[] = { "/etc/java-*" };
+
+/* Local settings and sources, which may hold secrets. */
+static const char *const masked[] = { "/usr/local/etc", "/usr/etc", "/usr/src", "/usr/local/src" };
+
+struct path {
+	char text[PATH_MAX];
+};
+
+static struct path in_image(const char *path)
+{
+	struct path joined;
+	snprintf(joined.text, sizeof(joined.text), IMAGE_ROOT "%s", path);
+	return joined;
+}
+
+static int make_node(const char *path, bool is_folder)
+{
+	int status = is_folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0);
+	if (status < 0 && errno == ENOENT && make_parents_at(AT_FDCWD, path, 0755) == 0)
+		status = is_folder ? mkdir(path, 0755) : mknod(path, S_IFREG | 0444, 0);
+	return status < 0 && errno != EEXIST ? -1 : 0;
+}
+
+static int add_link(const char *path, const char *target, struct error *error)
+{
+	struct path link = in_image(path);
+	if (make_parents_at(AT_FDCWD, link.text, 0755) < 0 || symlink(target, link.text) < 0)
+		return fail_errno(error, "link %s", path);
+	return 0;
+}
+
+static int add_file(const char *path, const void *data, size_t size, struct error *error)
+{
+	struct path file = in_image(path);
+	mode_t mode = strncmp(path, SANDBOX_RUNTIME, strlen(SANDBOX_RUNTIME)) == 0 ? 0755 : 0644;
+	if (make_parents_at(AT_FDCWD, file.text, 0755) < 0 ||
+	    create_file_at(AT_FDCWD, file.text, mode, data, size) < 0)
+		return fail_errno(error, "write %s", path);
+	return 0;
+}
+
+static int carry_over(const char *path, struct error *error)
+{
+	struct stat status;
+	if (lstat(path, &status) < 0)
+		return 0;
+	if (S_ISLNK(status.st_mode)) {
+		char target[PATH_MAX] = "";
+		if (readlink(path, target, sizeof(target) - 1) < 0)
+			return fail_errno(error, "read the link %s", path);
+		return add_link(path, target, error);
+	}
+	struct path place = in_image(path);
+	if (make_node(place.text, S_ISDIR(status.st_mode)) < 0 ||
+	    mount(path, place.text, NULL, MS_BIND | MS_REC, NULL) < 0)
+		return fail_errno(error, "bind %s", path);
+	return 0;
+}
+
+static int carry_over_matches(const char *pattern, struct error *error)
+{
+	glob_t matches = { 0 };
+	int status = 0;
+	if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0)
+		for (size_t i = 0; status == 0 && i < matches.gl_pathc; i++)
+			status = carry_over(matches.gl_pathv[i], error);
+	globfree(&matches);
+	return status;
+}
+
+static int add_host_system(struct error *error)
+{
+	for (size_t i = 0; i < LENGTH(carried_over); i++)
+		if (carry_over(carried_over[i], error) < 0)
+			return -1;
+	for (size_t i = 0; i < LENGTH(carried_over_patterns); i++)
+		if (carry_over_matches(carried_over_patterns[i], error) < 0)
+			return -1;
+
+	if (mkdir(STAGE "/empty", 0555) < 0)
+		return fail_errno(error, "make an empty folder");
+	for (size_t i = 0; i < LENGTH(masked); i++) {
+		struct stat status;
+		struct path place = in_image(masked[i]);
+		if (lstat(place.text, &status) == 0 && S_ISDIR(status.st_mode) &&
+		    mount(STAGE "/empty", place.text, NULL, MS_BIND, NULL) < 0)
+			return fail_errno(error, "mask %s", masked[i]);
+	}
+	return 0;
+}
+
+static int add_skeleton(struct error *error)
+{
+	for (size_t i = 0; i < LENGTH(folders); i++)
+		if (make_node(in_image(folders[i]).text, true) < 0)
+			return fail_errno(error, "make %s", folders[i]);
+	for (size_t i = 0; i < LENGTH(links); i++)
+		if (add_link(links[i].path, links[i].target, error) < 0)
+			return -1;
+	for (size_t i = 0; i < LENGTH(generated_files); i++)
+		if (add_file(generated_files[i].path, generated_files[i].text,
+			     strlen(generated_files[i].text), error) < 0)
+			return -1;
+	return 0;
+}
+
+static int add_runtime(const struct launcher_config *config, struct error *error)
+{
+	for (size_t i = 0; i < asset_count; i++) {
+		char path[256];
+		snprintf(path, sizeof(path), SANDBOX_RUNTIME "/%s", assets[i].path);
+		if (add_file(path, assets[i].start, (size_t)(assets[i].end - assets[i].start), error) < 0)
+			return -1;
+	}
+
+	/* Last on the path, so they count only where the host lacks these names. */
+	static const char pip[] = "#!/bin/sh\nexec python3 -m pip \"$@\"\n";
+	if (add_link(SANDBOX_RUNTIME "/bin/python", config->python, error) < 0)
+		return -1;
+	return add_file(SANDBOX_RUNTIME "/bin/pip", pip, strlen(pip), error);
+}
+
+static int add_writable_list(const struct launcher_config *config, struct error *error)
+{
+	cleanup_free char *list = NULL;
+	size_t size = 0;
+	FILE *stream = open_memstream(&list, &size);
+	if (!stream)
+		return fail_errno(error, "list the writable places");
+	for (size_t i = 0; i < LENGTH(writable_places); i++)
+		fprintf(stream, "%s%c", writable_places[i], '\0');
+	for (size_t i = 0; i < config->mount_count; i++)
+		if (config->mounts[i].writable)
+			fprintf(stream, "%s%c", config->mounts[i].target, '\0');
+	fclose(stream);
+	return add_file(SANDBOX_WRITABLE_LIST, list, size, error);
+}
+
+static int stage_host_mount(const struct host_mount *host_mount, size_t index, int *tree_fd,
+			    struct error *error)
+{
+	struct stat status;
+	char staged[64];
+	snprintf(staged, sizeof(staged), STAGED_MOUNT_FORMAT, index);
+	if (fstat(*tree_fd, &status) < 0 || make_node(staged, S_ISDIR(status.st_mode)) < 0 ||
+	    move_mount(*tree_fd, "", AT_FDCWD, staged, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return fail_errno(error, "mount %s", host_mount->source);
+	close_fd(tree_fd);
+	if (make_node(in_image(host_mount->target).text, S_ISDIR(status.st_mode)) < 0)
+		return fail_errno(error, "make the mount point %s", host_mount->target);
+	return 0;
+}
+
+static int make_read_only(const char *path, struct error *error)
+{
+	/* Private, or a later mount beneath the host's /usr would arrive here writable. */
+	struct mount_attr limits = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID,
+				     .propagation = MS_PRIVATE };
+	if (mount_setattr(AT_FDCWD, path, AT_RECURSIVE, &limits, sizeof(limits)) < 0)
+		return fail_errno(error, "make the image read-only");
+	return 0;
+}
+
+int image_build(const struct launcher_config *config, int *tree_fds, struct error *error)
+{
+	if (mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0 ||
+	    mkdir(IMAGE_ROOT, 0755) < 0 || mount(IMAGE_ROOT, IMAGE_ROOT, NULL, MS_BIND, NULL) < 0)
+		return fail_errno(error, "mount the image's root");
+	if (add_skeleton(error) < 0 || add_runtime(config, error) < 0 || add_writable_list(config, error) < 0)
+		return -1;
+	/* Before the host's folders arrive, so that no mount point is ever made in one of them. */
+	for (size_t i = 0; i < config->mount_count; i++)
+		if (stage_host_mount(&config->mounts[i], i, &tree_fds[i], error) < 0)
+			return -1;
+	if (add_host_system(error) < 0)
+		return -1;
+	return make_read_only(IMAGE_ROOT, error);
+}

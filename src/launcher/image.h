@@ -1,0 +1,21 @@
+/*
+ * The host image: a read-only root made of the host's /usr and a generated /etc. The launcher builds it once,
+ * in its own mount namespace. Each sandbox starts from a copy of that namespace and adds what is its own.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "launcher/config.h"
+
+/* A tmpfs hides the host's /tmp from the launcher, and holds these. Host mounts wait beside the root, by
+ * index. */
+#define STAGE "/tmp"
+#define IMAGE_ROOT STAGE "/root"
+#define STAGED_MOUNT_FORMAT STAGE "/mount-%zu"
+
+/* libc counts processors here. It leads to a file of each sandbox's own, so that programs size pools to fit.
+ */
+#define CPU_LIST_NAME ".cpus"
+
+/* @tree_fds holds a detached mount for each of the config's, and is consumed. */
+int image_build(const struct launcher_config *config, int *tree_fds, struct error *error);

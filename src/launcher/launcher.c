@@ -1,0 +1,219 @@
+#include "launcher/launcher.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "launcher/folder.h"
+#include "launcher/parents.h"
+#include "launcher/setup.h"
+#include "launcher/supervise.h"
+
+/* Supervision takes at most about a tenth of a core, however many sandboxes are busy. */
+enum {
+	TICK_US = 10000,
+	TICK_COST_RATIO = 10,
+	MAX_TICK_US = 250000
+};
+
+/* An epoll event holds a cell's address, plus this if it is about the guest and not the lease. */
+enum {
+	GUEST_EVENT = 1
+};
+
+struct loop {
+	struct launcher *launcher;
+	int epoll_fd;
+	bool ready;
+	struct error setup_error;
+	struct cell *cells;
+	struct parents parents;
+	int64_t next_tick_us;
+	bool swept;
+};
+
+static int listen_for(const struct loop *loop, int fd, uint64_t data)
+{
+	return epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, fd,
+			 &(struct epoll_event){ EPOLLIN, { .u64 = data } });
+}
+
+/* A child that has not yet called exec may share a descriptor, so closing it would not be enough. */
+static void stop_listening(const struct loop *loop, int fd)
+{
+	epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+static void sweep(struct loop *loop)
+{
+	if (!loop->ready)
+		return;
+	folders_sweep(loop->launcher->state_fd);
+	cgroups_sweep(&loop->launcher->cgroups);
+	loop->swept = true;
+}
+
+static void remove_cell(struct loop *loop, struct cell *cell)
+{
+	cell_end(cell);
+	if (cell->guest_pidfd >= 0)
+		poll(&(struct pollfd){ .fd = cell->guest_pidfd, .events = POLLIN }, 1, -1);
+	stop_listening(loop, cell->guest_pidfd);
+	stop_listening(loop, cell->lease_fd);
+	cell_clear(loop->launcher, cell);
+
+	struct cell **link = &loop->cells;
+	while (*link != cell)
+		link = &(*link)->next;
+	*link = cell->next;
+	free(cell);
+}
+
+static int check_creation(const struct loop *loop, const struct launcher_request *request,
+			  struct error *error)
+{
+	if (!loop->ready) {
+		*error = loop->setup_error;
+		return -1;
+	}
+	const struct limits *limits = &request->limits;
+	const char *name = request->kept_name;
+	if (!memchr(name, '\0', sizeof(request->kept_name)) ||
+	    name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789")])
+		return fail(error, ERROR_INVALID, "a sandbox's name may hold only a-z and 0-9");
+	if (limits->memory_bytes < 2 || !limits->disk_bytes || limits->cpu_millis < 10 || !limits->processes)
+		return fail(error, ERROR_INVALID, "a sandbox needs all of its limits");
+	return 0;
+}
+
+static int start_cell(struct loop *loop, struct cell *cell, const struct launcher_request *request,
+		      struct error *error)
+{
+	if (check_creation(loop, request, error) < 0)
+		return -1;
+	cleanup_fd int control_fd = cell_build(loop->launcher, cell, request->kept_name, error);
+	if (control_fd < 0)
+		return -1;
+	if (listen_for(loop, cell->lease_fd, (uintptr_t)cell) < 0 ||
+	    listen_for(loop, cell->guest_pidfd, (uintptr_t)cell + GUEST_EVENT) < 0)
+		return fail_errno(error, "watch the sandbox");
+	return steal_fd(&control_fd);
+}
+
+static void create(struct loop *loop, const struct launcher_request *request, int *lease_fd)
+{
+	struct cell *cell = malloc(sizeof(*cell));
+	if (!cell)
+		return;
+	*cell = (struct cell){
+		.next = loop->cells,
+		.limits = request->limits,
+		.guest_pidfd = -1,
+		.lease_fd = steal_fd(lease_fd),
+		.folder_fd = -1,
+	};
+	loop->cells = cell;
+
+	struct launcher_reply reply = { 0 };
+	cleanup_fd int control_fd = start_cell(loop, cell, request, &reply.error);
+	reply.failed = control_fd < 0;
+	memcpy(reply.name, cell->name, sizeof(reply.name));
+	frame_send(cell->lease_fd, &reply, sizeof(reply),
+		   &(struct frame_fds){ !reply.failed, { control_fd } });
+	if (reply.failed)
+		remove_cell(loop, cell);
+}
+
+static noreturn void finish(struct loop *loop)
+{
+	for (struct cell *cell = loop->cells; cell; cell = cell->next)
+		cell_end(cell);
+	while (loop->cells)
+		remove_cell(loop, loop->cells);
+	if (!loop->swept)
+		sweep(loop);
+	_exit(0);
+}
+
+static void take_request(struct loop *loop)
+{
+	struct launcher_request request;
+	cleanup_frame_fds struct frame_fds fds = { 0 };
+	if (frame_receive(loop->launcher->socket_fd, &request, sizeof(request), &fds) < 0) {
+		if (errno == EPIPE)
+			finish(loop);
+	} else if (request.op == LAUNCHER_CREATE && fds.count == 1) {
+		create(loop, &request, &fds.fd[0]);
+	} else if (request.op == LAUNCHER_SWEEP) {
+		sweep(loop);
+	}
+}
+
+static void take_lease_request(struct loop *loop, struct cell *cell)
+{
+	struct launcher_request request;
+	cleanup_frame_fds struct frame_fds fds = { 0 };
+	if (frame_receive(cell->lease_fd, &request, sizeof(request), &fds) < 0) {
+		if (errno == EPIPE) {
+			stop_listening(loop, cell->lease_fd);
+			cell_end(cell);
+		}
+	} else if (request.op == LAUNCHER_WORKER && fds.count == 1 && request.flavour < WARM_FLAVOUR_COUNT) {
+		parents_fork(&loop->parents, loop->launcher, cell, &request, fds.fd[0]);
+	} else if (request.op == LAUNCHER_WAKE) {
+		cell->woken_us = clock_now_us();
+		if (loop->next_tick_us == NO_DEADLINE)
+			loop->next_tick_us = cell->woken_us + TICK_US;
+	}
+}
+
+static void tick(struct loop *loop)
+{
+	/* What an earlier crash left is cleared here, where no caller is waiting. */
+	if (!loop->swept)
+		sweep(loop);
+
+	int64_t start_us = clock_now_us();
+	bool any_awake = false;
+	for (struct cell *cell = loop->cells; cell; cell = cell->next) {
+		if (cell->woken_us)
+			supervise(loop->launcher, cell);
+		any_awake |= cell->woken_us != 0;
+	}
+	int64_t end_us = clock_now_us();
+	int64_t pause_us = TICK_US + TICK_COST_RATIO * (end_us - start_us);
+	loop->next_tick_us =
+		any_awake ? end_us + (pause_us < MAX_TICK_US ? pause_us : MAX_TICK_US) : NO_DEADLINE;
+}
+
+static void dispatch(struct loop *loop, struct epoll_event event)
+{
+	bool about_guest = event.data.u64 & GUEST_EVENT;
+	event.data.u64 &= ~(uint64_t)GUEST_EVENT;
+	if (!event.data.ptr)
+		take_request(loop);
+	else if (about_guest)
+		remove_cell(loop, event.data.ptr);
+	else
+		take_lease_request(loop, event.data.ptr);
+}
+
+noreturn void launcher_main(struct launcher *launcher)
+{
+	struct loop loop = { .launcher = launcher, .next_tick_us = NO_DEADLINE };
+	/* A failure is the answer to every later request, so the client need not wait for us to start. */
+	loop.ready = launcher_set_up(launcher, &loop.setup_error) == 0;
+	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (listen_for(&loop, launcher->socket_fd, 0) < 0)
+		_exit(1);
+
+	for (;;) {
+		/* One event at a time, so that handling it may free any cell. */
+		struct epoll_event event;
+		if (epoll_wait(loop.epoll_fd, &event, 1, deadline_poll_ms(loop.next_tick_us)) == 1)
+			dispatch(&loop, event);
+		if (clock_now_us() >= loop.next_tick_us)
+			tick(&loop);
+	}
+}

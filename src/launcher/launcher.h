@@ -1,0 +1,26 @@
+/*
+ * The launcher builds and removes sandboxes. It is a single-threaded process with capabilities in a user
+ * namespace of its own, of which every sandbox's is a child. It outlives its client just long enough to clear
+ * up, so tearing down is never on a caller's path, and killing the client leaves nothing behind.
+ */
+#pragma once
+
+#include <stdnoreturn.h>
+
+#include "launcher/cgroup.h"
+#include "launcher/config.h"
+#include "launcher/identity.h"
+#include "launcher/requests.h"
+
+/* What the client prepares, and the launcher inherits. */
+struct launcher {
+	const struct launcher_config *config;
+	struct identity identity;
+	struct cgroups cgroups;
+	int socket_fd;
+	int state_fd;
+	int tree_fds[MAX_HOST_MOUNTS]; /* -1 where the launcher is to clone the mount itself */
+};
+
+/* Runs in the new process. It waits for one byte on its socket, which says that its ids are mapped. */
+noreturn void launcher_main(struct launcher *launcher);

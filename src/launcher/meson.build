@@ -1,0 +1,27 @@
+# Always run, so that a new file in runtime/ is noticed. Its output changes only when an asset has.
+assets_c = custom_target(
+  input: [guest, warm],
+  output: 'assets.c',
+  command: [find_program('/usr/bin/python3', 'python3'), files('embed.py'), '@OUTPUT@', runtime_dir, '@INPUT@'],
+  build_always_stale: true,
+)
+
+launcher = static_library(
+  'launcher',
+  'cell.c',
+  'cgroup.c',
+  'cgroup_find.c',
+  'client.c',
+  'disk.c',
+  'enclose.c',
+  'folder.c',
+  'identity.c',
+  'image.c',
+  'launcher.c',
+  'parents.c',
+  'setup.c',
+  'supervise.c',
+  assets_c,
+  include_directories: src,
+  link_with: [walls, base],
+)

@@ -1,0 +1,25 @@
+/*
+ * The warm Python parents. Workers share their parent's address layout and hash seed, so a parent serves one
+ * tenant, and is replaced as it ages.
+ */
+#pragma once
+
+#include "launcher/cell.h"
+
+struct parent {
+	uint64_t tenant;
+	enum warm_flavour flavour;
+	int socket_fd;
+	int successor_fd; /* one that is still loading, or -1 */
+	int64_t started_us;
+	int64_t used_us; /* 0 for a free slot */
+	unsigned forks;
+};
+
+struct parents {
+	struct parent slots[16];
+};
+
+/* Has a worker forked into @cell. If that fails, the client finds @worker_fd closed without a greeting. */
+void parents_fork(struct parents *parents, const struct launcher *launcher, const struct cell *cell,
+		  const struct launcher_request *request, int worker_fd);

@@ -1,0 +1,40 @@
+/* All that the launcher can be asked. It checks every field. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/error.h"
+
+enum {
+	SANDBOX_NAME_SIZE = 48
+};
+
+enum launcher_op {
+	/* On the launcher's socket: */
+	LAUNCHER_CREATE, /* with a channel, the lease. The sandbox lives until the lease is closed */
+	LAUNCHER_SWEEP,  /* remove the scratch folders that nobody holds */
+	/* On a lease: */
+	LAUNCHER_WAKE,   /* processes are about to start, so supervise */
+	LAUNCHER_WORKER, /* with a socket: fork a warm Python into the sandbox, to greet on it */
+};
+
+enum warm_flavour {
+	WARM_BARE,
+	WARM_DATA,
+	WARM_FLAVOUR_COUNT
+};
+
+struct launcher_request {
+	uint32_t op;
+	uint32_t flavour;
+	uint64_t tenant; /* no warm parent serves two */
+	struct limits limits;
+	char kept_name[SANDBOX_NAME_SIZE]; /* a folder of KEPT_FOLDER to use; or "" for a new one in scratch
+					    */
+};
+
+/* The first frame on a lease, with the guest's control socket. Any later one is a `struct breaches`. */
+struct launcher_reply {
+	uint32_t failed;
+	char name[SANDBOX_NAME_SIZE]; /* of its cgroups, and of its scratch folder */
+	struct error error;
+};
