@@ -1,0 +1,75 @@
+/*
+ * A back end makes boxes: live sandboxes, each with a guest to talk to. All that happens inside a box goes
+ * through its guest (process.h, files.h), so a back end supplies only this table. Any thread may call any of
+ * it.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdatomic.h>
+
+#include "base/budget.h"
+#include "base/error.h"
+#include "launcher/config.h"
+#include "launcher/requests.h"
+
+struct backend {
+	const struct backend_ops *ops;
+};
+
+struct box {
+	struct backend *backend;
+	int control_fd;
+	atomic_uint last_tag;
+};
+
+/* How a back end enforces limits and walls on this host. */
+struct backend_facts {
+	int cgroup_version; /* 0 for resource limits and supervision */
+	bool cgroup_limits_cpu;
+	int landlock_version;
+	bool alive;
+};
+
+struct backend_ops {
+	const char *name;
+	void (*close)(struct backend *backend, bool wait);
+	void (*describe)(struct backend *backend, struct backend_facts *facts);
+	bool (*has_program)(struct backend *backend, const char *name);
+
+	/* With @kept_name NULL the box's files are new, and go when it does. */
+	struct box *(*create)(struct backend *backend, const struct limits *limits, const char *kept_name,
+			      struct error *error);
+	/* Makes a new box's files outlive it, under @kept_name. Call before sharing the box between threads.
+	 */
+	int (*keep)(struct box *box, const char *kept_name, struct error *error);
+	/* Deletes kept files that no box is using. */
+	int (*forget)(struct backend *backend, const char *kept_name, struct error *error);
+	/* Kills everything in the box, and waits. Calls in progress fail; the box is still to be destroyed.
+	 */
+	void (*end)(struct box *box);
+	/* Ends and frees the box, without waiting. */
+	void (*destroy)(struct box *box);
+
+	/* Has a warm Python forked into the box, ahead of need. */
+	void (*prepare_worker)(struct box *box, uint64_t tenant);
+	/* Returns the socket of a warm Python, which the caller owns; or -1 if there can be none. */
+	int (*take_worker)(struct box *box, uint64_t tenant, enum warm_flavour flavour);
+
+	/* Called before each process starts. */
+	void (*wake)(struct box *box);
+	void (*read_breaches)(struct box *box, struct breaches *breaches);
+	/* Returns a descriptor of the workspace as the host sees it, or -1. Its content is hostile. */
+	int (*open_workspace)(struct box *box);
+};
+
+static inline const struct backend_ops *box_ops(const struct box *box)
+{
+	return box->backend->ops;
+}
+
+/* Starts the launcher, so call it before any thread starts. @config must outlive the back end. */
+struct backend *native_open(const struct launcher_config *config, struct error *error);
+
+/* Where the host image has a program, or NULL. The caller frees it. */
+char *native_find_program(const char *name);

@@ -1,0 +1,9 @@
+backend = static_library(
+  'backend',
+  'files.c',
+  'native.c',
+  'process.c',
+  include_directories: src,
+  link_with: [launcher, walls, base],
+  dependencies: glib,
+)

@@ -1,0 +1,215 @@
+/* The native back end: boxes are namespaces on this machine, built by the launcher. */
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "backend/backend.h"
+#include "base/clock.h"
+#include "base/layout.h"
+#include "launcher/client.h"
+#include "walls/walls.h"
+
+struct native {
+	struct backend backend;
+	struct launcher_client launcher;
+	const char *host_workspace; /* or NULL */
+};
+
+struct native_box {
+	struct box box;
+	struct lease lease;
+	char *folder; /* from the state directory */
+
+	GMutex lock;
+	int64_t woken_us;
+	struct breaches supervised;
+	int worker_fd;
+	uint64_t worker_tenant;
+};
+
+static struct native *native_of(const struct box *box)
+{
+	return (struct native *)box->backend;
+}
+
+static void close_backend(struct backend *backend, bool wait)
+{
+	launcher_stop(&((struct native *)backend)->launcher, wait);
+	g_free(backend);
+}
+
+static void describe(struct backend *backend, struct backend_facts *facts)
+{
+	const struct launcher_client *launcher = &((struct native *)backend)->launcher;
+	*facts = (struct backend_facts){
+		.cgroup_version = launcher->cgroups.version,
+		.cgroup_limits_cpu = launcher->cgroups.limits_cpu,
+		.landlock_version = walls_landlock_version(),
+		.alive = poll(&(struct pollfd){ .fd = launcher->pidfd, .events = POLLIN }, 1, 0) == 0,
+	};
+}
+
+char *native_find_program(const char *name)
+{
+	static const char *const folders[] = { "/usr/local/bin", "/usr/bin", "/bin" };
+	for (size_t i = 0; i < LENGTH(folders); i++) {
+		g_autofree char *path = g_build_filename(folders[i], name, NULL);
+		cleanup_free char *target = access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
+		/* A link that leads out of the image, to /opt say, is broken inside. */
+		if (target && (g_str_has_prefix(target, "/usr/") || g_str_has_prefix(target, "/bin/")))
+			return g_steal_pointer(&path);
+	}
+	return NULL;
+}
+
+static bool has_program(struct backend *backend, const char *name)
+{
+	(void)backend;
+	g_autofree char *path = native_find_program(name);
+	return path != NULL;
+}
+
+static struct box *create(struct backend *backend, const struct limits *limits, const char *kept_name,
+			  struct error *error)
+{
+	struct lease lease;
+	int control_fd =
+		launcher_create(&((struct native *)backend)->launcher, limits, kept_name, &lease, error);
+	if (control_fd < 0)
+		return NULL;
+
+	struct native_box *box = g_new0(struct native_box, 1);
+	box->box.backend = backend;
+	box->box.control_fd = control_fd;
+	box->lease = lease;
+	box->folder = kept_name ? g_build_filename(KEPT_FOLDER, kept_name, NULL)
+				: g_build_filename(SCRATCH_FOLDER, lease.name, NULL);
+	box->worker_fd = -1;
+	g_mutex_init(&box->lock);
+	return &box->box;
+}
+
+static int keep(struct box *base, const char *kept_name, struct error *error)
+{
+	struct native_box *box = (struct native_box *)base;
+	int state_fd = native_of(base)->launcher.state_fd;
+	g_autofree char *folder = g_build_filename(KEPT_FOLDER, kept_name, NULL);
+	if ((mkdirat(state_fd, KEPT_FOLDER, 0700) < 0 && errno != EEXIST) ||
+	    renameat2(state_fd, box->folder, state_fd, folder, RENAME_NOREPLACE) < 0)
+		return fail_errno(error, "keep the files of sandbox %s", kept_name);
+	g_free(box->folder);
+	box->folder = g_steal_pointer(&folder);
+	/* A kept box may sit idle for long, and a waiting Python would be most of its cost. */
+	close_fd(&box->worker_fd);
+	return 0;
+}
+
+/* Only the launcher can remove whatever modes a sandbox gave its files. */
+static int forget(struct backend *backend, const char *kept_name, struct error *error)
+{
+	const struct launcher_client *launcher = &((struct native *)backend)->launcher;
+	g_autofree char *kept = g_build_filename(KEPT_FOLDER, kept_name, NULL);
+	g_autofree char *rubbish = g_build_filename(SCRATCH_FOLDER, kept_name, NULL);
+	if (renameat(launcher->state_fd, kept, launcher->state_fd, rubbish) < 0 && errno != ENOENT)
+		return fail_errno(error, "delete the files of sandbox %s", kept_name);
+	launcher_sweep(launcher);
+	return 0;
+}
+
+static void end(struct box *base)
+{
+	lease_end(&((struct native_box *)base)->lease);
+}
+
+static void destroy(struct box *base)
+{
+	struct native_box *box = (struct native_box *)base;
+	close_fd(&box->lease.fd);
+	close_fd(&box->worker_fd);
+	close_fd(&base->control_fd);
+	g_mutex_clear(&box->lock);
+	g_free(box->folder);
+	g_free(box);
+}
+
+static void prepare_worker(struct box *base, uint64_t tenant)
+{
+	struct native_box *box = (struct native_box *)base;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
+	close_fd(&box->worker_fd);
+	box->worker_fd = lease_request_worker(&box->lease, tenant, WARM_BARE);
+	box->worker_tenant = tenant;
+}
+
+static int take_worker(struct box *base, uint64_t tenant, enum warm_flavour flavour)
+{
+	struct native_box *box = (struct native_box *)base;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
+	if (box->worker_fd >= 0 && box->worker_tenant == tenant && flavour == WARM_BARE)
+		return steal_fd(&box->worker_fd);
+	close_fd(&box->worker_fd);
+	return lease_request_worker(&box->lease, tenant, flavour);
+}
+
+static void wake(struct box *base)
+{
+	struct native_box *box = (struct native_box *)base;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
+	/* A worker that nobody took would be a stranger in the run's process list. */
+	close_fd(&box->worker_fd);
+	int64_t now_us = clock_now_us();
+	if (now_us - box->woken_us >= LEASE_WAKE_INTERVAL_US) {
+		lease_wake(&box->lease);
+		box->woken_us = now_us;
+	}
+}
+
+static void read_breaches(struct box *base, struct breaches *breaches)
+{
+	struct native_box *box = (struct native_box *)base;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
+	lease_read_breaches(&box->lease, &box->supervised);
+	*breaches = box->supervised;
+	cgroup_add_breaches(&native_of(base)->launcher.cgroups, box->lease.name, breaches);
+}
+
+static int open_workspace(struct box *base)
+{
+	/* A sandbox can change what is in these folders, but not the paths to them. */
+	const struct native *native = native_of(base);
+	g_autofree char *own = g_build_filename(((struct native_box *)base)->folder, "workspace", NULL);
+	return openat(native->launcher.state_fd, native->host_workspace ? native->host_workspace : own,
+		      O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static const struct backend_ops native_ops = {
+	.name = "native",
+	.close = close_backend,
+	.describe = describe,
+	.has_program = has_program,
+	.create = create,
+	.keep = keep,
+	.forget = forget,
+	.end = end,
+	.destroy = destroy,
+	.prepare_worker = prepare_worker,
+	.take_worker = take_worker,
+	.wake = wake,
+	.read_breaches = read_breaches,
+	.open_workspace = open_workspace,
+};
+
+struct backend *native_open(const struct launcher_config *config, struct error *error)
+{
+	struct native *native = g_new0(struct native, 1);
+	native->backend.ops = &native_ops;
+	for (size_t i = 0; i < config->mount_count; i++)
+		if (g_str_equal(config->mounts[i].target, SANDBOX_WORKSPACE))
+			native->host_workspace = config->mounts[i].source;
+	if (launcher_start(&native->launcher, config, error) < 0) {
+		close_backend(&native->backend, false);
+		return NULL;
+	}
+	return &native->backend;
+}

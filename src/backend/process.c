@@ -1,0 +1,171 @@
+#include "backend/process.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+
+/* A parent may have numpy, pandas and matplotlib to load first. */
+enum {
+	WORKER_PATIENCE_MS = 20000
+};
+
+static int fail_guest(struct error *error)
+{
+	return fail(error, ERROR_UNAVAILABLE, "the sandbox %s",
+		    errno == ETIMEDOUT ? "does not answer" : "has died");
+}
+
+void process_clear(struct process *process)
+{
+	close_fd(&process->channel_fd);
+	close_fd(&process->job_fd);
+}
+
+uint32_t box_new_tag(struct box *box)
+{
+	return atomic_fetch_add(&box->last_tag, 1) + 1;
+}
+
+bool box_is_dead(const struct box *box)
+{
+	return poll(&(struct pollfd){ .fd = box->control_fd, .events = POLLRDHUP }, 1, 0) > 0;
+}
+
+int box_request(struct box *box, struct guest_request request, const struct frame_fds *fds,
+		struct error *error)
+{
+	box_ops(box)->wake(box);
+	int channel_fd = frame_open_channel(box->control_fd, &request, sizeof(request), fds);
+	if (channel_fd < 0)
+		return errno == EPIPE || errno == ECONNRESET ? fail_guest(error)
+							     : fail_errno(error, "reach the sandbox");
+	return channel_fd;
+}
+
+void box_drain(struct box *box, int pipe_fd)
+{
+	struct guest_request request = { .op = GUEST_DRAIN };
+	frame_send(box->control_fd, &request, sizeof(request), &(struct frame_fds){ 1, { pipe_fd } });
+}
+
+int box_open_terminal(struct box *box, struct error *error)
+{
+	cleanup_fd int channel_fd =
+		box_request(box, (struct guest_request){ .op = GUEST_TERMINAL }, NULL, error);
+	if (channel_fd < 0)
+		return -1;
+	int32_t number;
+	cleanup_frame_fds struct frame_fds fds = { 0 };
+	if (frame_receive_by(channel_fd, &number, sizeof(number), &fds,
+			     deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
+		return fail_guest(error);
+	if (number != 0 || fds.count != 1 || ioctl(fds.fd[0], TIOCGPTN, &(unsigned){ 0 }) < 0)
+		return fail(error, ERROR_BUSY, "open a terminal: %s", g_strerror(number));
+	return steal_fd(&fds.fd[0]);
+}
+
+static int begin(struct box *box, struct guest_request request, const struct frame_fds *fds,
+		 struct process *process, struct error *error)
+{
+	process->channel_fd = box_request(box, request, fds, error);
+	if (process->channel_fd < 0)
+		return -1;
+
+	struct notice notice;
+	if (frame_receive_by(process->channel_fd, &notice, sizeof(notice), NULL,
+			     deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
+		return errno == ETIMEDOUT ? fail(error, ERROR_TIMEOUT, "the sandbox does not answer")
+					  : fail_guest(error);
+	if (notice.kind == NOTICE_REFUSED) {
+		*error = notice.error;
+		error_distrust(error);
+		return -1;
+	}
+	process->pid = notice.pid;
+	return notice.kind == NOTICE_STARTED
+		       ? 0
+		       : fail(error, ERROR_UNAVAILABLE, "the process died before it started");
+}
+
+static struct frame_fds after_job(const struct process *process, const struct frame_fds *fds)
+{
+	struct frame_fds all = { 1, { process->job_fd } };
+	for (int i = 0; i < fds->count; i++)
+		all.fd[all.count++] = fds->fd[i];
+	return all;
+}
+
+int process_spawn(struct box *box, const struct job *job, const struct frame_fds *fds, int64_t timeout_ms,
+		  struct process *process, struct error *error)
+{
+	process->job_fd = job_encode(job, error);
+	if (process->job_fd < 0)
+		return -1;
+	struct guest_request request = { .op = GUEST_SPAWN, .tag = job->tag, .timeout_ms = timeout_ms };
+	struct frame_fds all = after_job(process, fds);
+	return begin(box, request, &all, process, error);
+}
+
+int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, const struct frame_fds *fds,
+		       int64_t timeout_ms, struct process *process, struct error *error)
+{
+	process->job_fd = job_encode(job, error);
+	if (process->job_fd < 0)
+		return -1;
+	struct greeting greeting;
+	if (frame_receive_by(worker_fd, &greeting, sizeof(greeting), NULL,
+			     deadline_after_ms(WORKER_PATIENCE_MS)) < 0)
+		return fail(error, ERROR_UNAVAILABLE, "no warm Python came: %s", g_strerror(errno));
+	error_distrust(&greeting.error);
+	if (!greeting.pid)
+		return fail(error, ERROR_UNAVAILABLE, "the warm Python could not enter: %s",
+			    greeting.error.message);
+
+	/* The guest must be watching, and the tag in place, before the worker has any code. */
+	struct guest_request request = { GUEST_WATCH, job->tag, greeting.pid, timeout_ms };
+	if (begin(box, request, &(struct frame_fds){ 1, { process->job_fd } }, process, error) < 0)
+		return -1;
+
+	struct frame_fds all = after_job(process, fds);
+	char method = 0;
+	if (frame_send(worker_fd, "", 1, &all) < 0 ||
+	    frame_receive_by(worker_fd, &method, 1, NULL, deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
+		return fail(error, errno == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_UNAVAILABLE,
+			    "the warm Python did not take the job");
+	process->warm = method == WORKER_WARM;
+	return 0;
+}
+
+int process_watch(struct box *box, pid_t pid, int64_t timeout_ms, struct process *process,
+		  struct error *error)
+{
+	return begin(box, (struct guest_request){ GUEST_WATCH, box_new_tag(box), pid, timeout_ms }, NULL,
+		     process, error);
+}
+
+void process_order(const struct process *process, enum order_kind kind, int signal)
+{
+	struct order order = { kind, signal };
+	frame_send(process->channel_fd, &order, sizeof(order), NULL);
+}
+
+int process_read_exit(const struct process *process, struct notice *notice, struct error *error)
+{
+	if (frame_receive(process->channel_fd, notice, sizeof(*notice), NULL) < 0 ||
+	    notice->kind != NOTICE_EXITED)
+		return fail_guest(error);
+	return 0;
+}
+
+GBytes *process_read_report(const struct process *process)
+{
+	struct stat status;
+	if (fstat(process->job_fd, &status) < 0 || status.st_size <= 0)
+		return NULL;
+	size_t size = MIN((size_t)status.st_size, REPORT_MAX_BYTES);
+	char *text = g_malloc(size);
+	ssize_t got = pread(process->job_fd, text, size, 0);
+	return g_bytes_new_take(text, got > 0 ? (size_t)got : 0);
+}

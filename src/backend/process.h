@@ -1,0 +1,67 @@
+/* Processes in a box, through its guest. A guest that is gone, silent or incoherent gives ERROR_UNAVAILABLE.
+ */
+#pragma once
+
+#include "backend/backend.h"
+#include "base/frame.h"
+#include "base/job.h"
+#include "base/protocol.h"
+
+/* How long a live guest may take to answer, even in a box that is saturating its processors. */
+enum {
+	GUEST_PATIENCE_MS = 10000
+};
+
+/* The host's hold on a run. Clearing it while the run goes on kills every process that bears its tag. */
+struct process {
+	int channel_fd; /* readable once the main process has ended */
+	int job_fd;
+	pid_t pid; /* as the box numbers it */
+	bool warm;
+};
+
+#define PROCESS_INIT                                                                                         \
+	{                                                                                                    \
+		.channel_fd = -1, .job_fd = -1                                                               \
+	}
+void process_clear(struct process *process);
+#define cleanup_process cleanup_with(process_clear)
+
+uint32_t box_new_tag(struct box *box);
+
+/* Whether the guest has gone. */
+bool box_is_dead(const struct box *box);
+
+/* Opens a channel to the guest, with @fds (which may be NULL) after it. */
+int box_request(struct box *box, struct guest_request request, const struct frame_fds *fds,
+		struct error *error);
+
+/* Has the guest discard whatever is still written to a pipe, so that the writer lives on. */
+void box_drain(struct box *box, int pipe_fd);
+
+/* Returns the master of a new terminal in the box. */
+int box_open_terminal(struct box *box, struct error *error);
+
+/* @fds are as for GUEST_SPAWN, from stdout on. If this fails with anything but ERROR_TIMEOUT, no code has
+ * run. */
+int process_spawn(struct box *box, const struct job *job, const struct frame_fds *fds, int64_t timeout_ms,
+		  struct process *process, struct error *error);
+
+/* The same, in the warm Python at @worker_fd. */
+int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, const struct frame_fds *fds,
+		       int64_t timeout_ms, struct process *process, struct error *error);
+
+/*
+ * Begins one call in a live interpreter or shell: what @pid starts from now on bears a new tag. End it with
+ * ORDER_RELEASE, or clearing @process will kill @pid and all of those.
+ */
+int process_watch(struct box *box, pid_t pid, int64_t timeout_ms, struct process *process,
+		  struct error *error);
+
+void process_order(const struct process *process, enum order_kind kind, int signal);
+
+/* Call once the channel is readable. */
+int process_read_exit(const struct process *process, struct notice *notice, struct error *error);
+
+/* After the exit: the events that the run's driver reported, or NULL. */
+GBytes *process_read_report(const struct process *process);

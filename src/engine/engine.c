@@ -1,0 +1,124 @@
+#include "engine/engine.h"
+
+#include <string.h>
+#include <sys/resource.h>
+
+#include "engine/fresh.h"
+#include "engine/launch.h"
+#include "engine/pool.h"
+#include "engine/python.h"
+
+static int choose_python(struct engine *engine, const char *given, struct error *error)
+{
+	struct interpreters *interpreters = &engine->interpreters;
+	if (!given) {
+		g_autofree char *found = native_find_program("python3");
+		interpreters->python = found ? g_string_chunk_insert(engine->strings, found) : NULL;
+		return 0;
+	}
+	interpreters->python = python_mount(given, engine->mounts, engine->strings, error);
+	if (!interpreters->python)
+		return -1;
+	g_autofree char *folder = g_path_get_dirname(interpreters->python);
+	interpreters->path_head = g_string_chunk_insert(engine->strings, folder);
+	return 0;
+}
+
+/* A folder must be mounted before anything inside it. */
+static int by_target(const void *a, const void *b)
+{
+	return strcmp(((const struct host_mount *)a)->target, ((const struct host_mount *)b)->target);
+}
+
+static int start(struct engine *engine, const struct engine_config *config, struct error *error)
+{
+	if (choose_python(engine, config->python, error) < 0)
+		return -1;
+	g_array_sort(engine->mounts, by_target);
+	engine->interpreters.start_warm = config->start_warm;
+	engine->interpreters.warm_cores = limits_cores(&config->limits);
+	engine->launcher = (struct launcher_config){
+		.state_dir = g_string_chunk_insert(engine->strings, config->state_dir),
+		.mounts = (const struct host_mount *)engine->mounts->data,
+		.mount_count = engine->mounts->len,
+		.python = engine->interpreters.python ? engine->interpreters.python : "/usr/bin/python3",
+		.python_env = base_environment(&engine->interpreters, &config->limits),
+		.warm_cores = engine->interpreters.warm_cores,
+		.use_cgroups = config->use_cgroups,
+	};
+	/* Each sandbox takes a few descriptors. */
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	engine->backend = native_open(&engine->launcher, error);
+	if (!engine->backend)
+		return -1;
+	engine->pool = pool_new(engine->backend, &config->limits, config->pool_size);
+	return 0;
+}
+
+struct engine *engine_open(const struct engine_config *config, struct error *error)
+{
+	struct engine *engine = g_new0(struct engine, 1);
+	engine->strings = g_string_chunk_new(256);
+	engine->mounts = g_array_new(FALSE, FALSE, sizeof(struct host_mount));
+	if (config->mounts)
+		g_array_append_vals(engine->mounts, config->mounts->data, config->mounts->len);
+	if (start(engine, config, error) < 0) {
+		engine_close(engine, false);
+		return NULL;
+	}
+	return engine;
+}
+
+void engine_close(struct engine *engine, bool wait)
+{
+	if (!engine)
+		return;
+	pool_free(engine->pool);
+	if (engine->backend)
+		engine->backend->ops->close(engine->backend, wait);
+	g_strfreev(engine->launcher.python_env);
+	g_array_unref(engine->mounts);
+	g_string_chunk_free(engine->strings);
+	g_free(engine);
+}
+
+static bool wants_bare_worker(const struct site *site, const struct run_request *request)
+{
+	const struct language *language = request->language ? request->language : site->spec->language;
+	return site->interpreters->start_warm && request->code && language->starts_warm &&
+	       launch_flavour(site, request->code) == WARM_BARE;
+}
+
+static int attempt(struct engine *engine, struct site *site, struct run *run, struct error *error)
+{
+	site->box = pool_take(engine->pool, &site->spec->limits, site->tenant,
+			      wants_bare_worker(site, run->request), error);
+	if (!site->box) {
+		run->result->backend = engine->backend->ops->name;
+		result_set_unavailable(run->result, error);
+		result_add_attempt(run->result, "create", OUTCOME_UNAVAILABLE, error->message);
+		return 0;
+	}
+	int status = run_perform(run, execute_fresh, NULL, error);
+	box_ops(site->box)->destroy(site->box);
+	return status;
+}
+
+int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+	       const struct run_request *request, const struct run_io *io, struct run_result *result,
+	       struct error *error)
+{
+	struct site site = { .spec = spec, .interpreters = &engine->interpreters, .tenant = tenant };
+	struct run run = { .site = &site, .request = request, .io = io, .result = result };
+	if (run_request_check_one_shot(request, error) < 0 || attempt(engine, &site, &run, error) < 0)
+		return -1;
+	if (result->outcome != OUTCOME_UNAVAILABLE || (result->started && !request->idempotent))
+		return 0;
+
+	json_t *attempts = g_steal_pointer(&result->attempts);
+	run_result_clear(result);
+	result->attempts = attempts;
+	return attempt(engine, &site, &run, error);
+}

@@ -1,0 +1,37 @@
+/* The engine: what a sandbox and a run mean, for every door. Once it is open, any thread may use it. */
+#pragma once
+
+#include "engine/run.h"
+
+/* Borrowed for the length of engine_open. */
+struct engine_config {
+	const char *state_dir;
+	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
+	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
+	struct limits limits; /* those of pooled sandboxes */
+	unsigned pool_size;
+	bool start_warm;
+	bool use_cgroups;
+};
+
+struct engine {
+	struct backend *backend;
+	struct pool *pool;
+	struct interpreters interpreters;
+
+	struct launcher_config launcher;
+	GArray *mounts;
+	GStringChunk *strings;
+};
+
+/* Call before any thread starts. The process must ignore SIGPIPE. */
+struct engine *engine_open(const struct engine_config *config, struct error *error);
+
+/* Ends every sandbox. With @wait, returns once nothing of them is left. Accepts NULL. */
+void engine_close(struct engine *engine, bool wait);
+
+/* One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform
+ * does. */
+int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+	       const struct run_request *request, const struct run_io *io, struct run_result *result,
+	       struct error *error);

@@ -1,0 +1,188 @@
+#include "engine/fresh.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "engine/script.h"
+
+/* How long a program has to act on an interrupt, and the guest to carry out a kill. */
+enum {
+	INTERRUPT_GRACE_MS = 1000,
+	KILL_GRACE_MS = 5000
+};
+
+struct plumbing {
+	int output_fds[2];
+	int input_fd;
+	struct frame_fds theirs;
+};
+
+static void plumbing_clear(struct plumbing *plumbing)
+{
+	close_pair(&plumbing->output_fds);
+	close_fd(&plumbing->input_fd);
+	frame_fds_close(&plumbing->theirs);
+}
+
+static int plumb_terminal(const struct run *run, struct plumbing *plumbing, struct error *error)
+{
+	int master_fd = box_open_terminal(run->site->box, error);
+	if (master_fd < 0)
+		return -1;
+	plumbing->output_fds[STREAM_STDOUT] = master_fd;
+	plumbing->input_fd = fcntl(master_fd, F_DUPFD_CLOEXEC, 0);
+	struct frame_fds *theirs = &plumbing->theirs;
+	for (; theirs->count < 3; theirs->count++)
+		theirs->fd[theirs->count] = ioctl(master_fd, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+	if (theirs->fd[2] < 0 || fcntl(master_fd, F_SETFL, O_NONBLOCK) < 0 ||
+	    ioctl(master_fd, TIOCSWINSZ, &run->io->terminal_size) < 0)
+		return fail_errno(error, "set up the terminal");
+	return 0;
+}
+
+static int plumb_pipes(const struct run *run, struct plumbing *plumbing, struct error *error)
+{
+	bool has_input = run->request->input || run->io->input_fd >= 0;
+	int *theirs = plumbing->theirs.fd;
+	plumbing->theirs = (struct frame_fds){ 2 + has_input, { -1, -1, -1 } };
+	if (relay_pipe(PIPE_FROM_SANDBOX, &plumbing->output_fds[STREAM_STDOUT], &theirs[0], error) < 0)
+		return -1;
+	if (run->request->merge_output)
+		theirs[1] = fcntl(theirs[0], F_DUPFD_CLOEXEC, 0);
+	else if (relay_pipe(PIPE_FROM_SANDBOX, &plumbing->output_fds[STREAM_STDERR], &theirs[1], error) < 0)
+		return -1;
+	return has_input ? relay_pipe(PIPE_TO_SANDBOX, &plumbing->input_fd, &theirs[2], error) : 0;
+}
+
+static int start(struct run *run, struct plumbing *plumbing, struct process *process, struct error *error)
+{
+	cleanup_script struct script script = { 0 };
+	struct launch *launch = &script.launch;
+	if (script_prepare(&script, run->site, run->request, run->result->cwd, error) < 0 ||
+	    (run->io->on_terminal ? plumb_terminal : plumb_pipes)(run, plumbing, error) < 0)
+		return -1;
+	launch->fds = plumbing->theirs;
+	launch->job.has_stdin = plumbing->input_fd >= 0;
+	launch->job.on_terminal = run->io->on_terminal;
+	if (run->io->on_terminal) {
+		launch->job.env = g_environ_setenv(launch->job.env, "TERM", "xterm-256color", FALSE);
+		launch->may_start_warm = false;
+	}
+
+	int status = launch_process(run->site, launch, process, run->result, error);
+	run->result->started = status == 0 || error->kind == ERROR_TIMEOUT;
+	run->method = process->warm ? "warm" : "cold";
+	frame_fds_close(&plumbing->theirs);
+	return status;
+}
+
+struct supervision {
+	int64_t deadline_us;
+	bool cancelled;
+	bool kill_sent; /* by us, or due from the guest's own deadline */
+};
+
+static void send_kill(const struct process *process, struct supervision *supervision)
+{
+	process_order(process, ORDER_KILL, 0);
+	supervision->kill_sent = true;
+	supervision->deadline_us = deadline_after_ms(KILL_GRACE_MS);
+}
+
+static void obey(const struct steer *steer, const struct process *process, int terminal_fd,
+		 struct supervision *supervision)
+{
+	if (steer->kind == STEER_RESIZE) {
+		ioctl(terminal_fd, TIOCSWINSZ, &steer->size);
+	} else if (steer->kind == STEER_SIGNAL) {
+		process_order(process, ORDER_SIGNAL_GROUP, steer->signal);
+	} else if (steer->kind == STEER_INTERRUPT && !supervision->cancelled) {
+		process_order(process, ORDER_SIGNAL_GROUP, steer->signal);
+		*supervision =
+			(struct supervision){ deadline_after_ms(INTERRUPT_GRACE_MS), .cancelled = true };
+	} else {
+		supervision->cancelled = true;
+		send_kill(process, supervision);
+	}
+}
+
+static int follow(struct run *run, struct relay *relay, const struct process *process, struct error *error)
+{
+	/* The guest keeps the deadline. Ours is for a guest that does not. */
+	int64_t timeout_ms = run_request_timeout_ms(run->request);
+	struct supervision supervision = { deadline_after_ms(timeout_ms ? timeout_ms + KILL_GRACE_MS : 0),
+					   .kill_sent = true };
+	struct run_result *result = run->result;
+	for (;;) {
+		struct steer steer;
+		int event = relay_wait(relay, &process->channel_fd, 1, supervision.deadline_us, &steer);
+		if (event >= 0)
+			break;
+		if (event == RELAY_STEERED) {
+			obey(&steer, process, relay->output_fds[STREAM_STDOUT], &supervision);
+		} else if (!supervision.kill_sent) {
+			send_kill(process, &supervision);
+		} else {
+			box_ops(run->site->box)->end(run->site->box);
+			result->outcome = supervision.cancelled ? OUTCOME_CANCELLED : OUTCOME_TIMEOUT;
+			return 0;
+		}
+	}
+
+	struct notice notice;
+	if (process_read_exit(process, &notice, error) < 0)
+		return -1;
+	result->cpu_us = notice.cpu_us;
+	result->peak_memory_bytes = notice.peak_memory_bytes;
+	if (!notice.timed_out)
+		result_set_status(result, notice.wait_status);
+	if (notice.timed_out || supervision.cancelled)
+		result->outcome = notice.timed_out ? OUTCOME_TIMEOUT : OUTCOME_CANCELLED;
+	return 0;
+}
+
+static void take_report(const struct run *run, const struct process *process)
+{
+	g_autoptr(GBytes) report = process_read_report(process);
+	size_t size = 0;
+	const char *line = report ? g_bytes_get_data(report, &size) : NULL;
+	for (const char *end; size > 0 && (end = memchr(line, '\n', size));
+	     size -= (size_t)(end + 1 - line), line = end + 1) {
+		g_autoptr(json_t) event = event_parse(line, (size_t)(end - line));
+		if (event)
+			run_take_event(run, event, (size_t)(end - line));
+	}
+}
+
+/* A run ends with its main process. A child that outlives it must not die of a closed pipe. */
+static void drain_survivors(const struct run *run, const struct relay *relay)
+{
+	for (enum stream stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++) {
+		struct pollfd writers = { .fd = relay->output_fds[stream] };
+		if (writers.fd >= 0 && !run->io->on_terminal && poll(&writers, 1, 0) == 0)
+			box_drain(run->site->box, writers.fd);
+	}
+}
+
+int execute_fresh(struct run *run, void *user, struct error *error)
+{
+	(void)user;
+	cleanup_with(plumbing_clear) struct plumbing plumbing = { .output_fds = { -1, -1 }, .input_fd = -1 };
+	cleanup_process struct process process = PROCESS_INIT;
+	if (start(run, &plumbing, &process, error) < 0)
+		return -1;
+	if (run->io->on_start)
+		run->io->on_start(run->io->user, process.pid);
+
+	cleanup_relay struct relay relay = relay_new(run->io, run->result, plumbing.output_fds,
+						     steal_fd(&plumbing.input_fd), run->request->input);
+	int status = follow(run, &relay, &process, error);
+	relay_flush(&relay);
+	if (status < 0)
+		return -1;
+	drain_survivors(run, &relay);
+	take_report(run, &process);
+	return 0;
+}

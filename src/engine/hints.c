@@ -1,0 +1,195 @@
+/* Hints read what the code printed, so they may be fooled. They advise; they never decide an outcome. */
+#include "engine/hints.h"
+
+#include <string.h>
+
+#include "base/layout.h"
+#include "engine/packages.h"
+
+static char *size_text(uint64_t bytes)
+{
+	return g_strdup_printf("%.10g MiB", (double)bytes / (1 << 20));
+}
+
+static char *limit_hint(const struct run *run, enum limit limit)
+{
+	const struct limits *limits = &run->site->spec->limits;
+	g_autofree char *memory = size_text(limits->memory_bytes);
+	g_autofree char *disk = size_text(limits->disk_bytes);
+	switch (limit) {
+	case LIMIT_TIME:
+		return g_strdup_printf(
+			"The run was stopped at its time limit of %.10g s; raise it with --timeout or the "
+			"`timeout` field (0 for none).",
+			(double)run_request_timeout_ms(run->request) / 1000);
+	case LIMIT_MEMORY:
+		return g_strdup_printf(
+			"The sandbox ran out of its memory limit of %s; use less, or raise it with --memory "
+			"or the `memory_mb` field.",
+			memory);
+	case LIMIT_DISK:
+		return g_strdup_printf(
+			"The sandbox reached its disk limit of %s; remove files, or raise it with --disk or "
+			"the `disk_mb` field.",
+			disk);
+	case LIMIT_PROCESSES:
+		return g_strdup_printf(
+			"The sandbox reached its limit of %u processes and threads; start fewer, or raise it "
+			"with --processes or the `processes` field.",
+			limits->processes);
+	default:
+		return NULL;
+	}
+}
+
+/* @rest is what follows the symptom's text. Returns NULL if it does not apply after all. */
+typedef char *advisor(const struct run *run, const char *rest);
+
+static char *name_at(const char *text, const char *also_allowed)
+{
+	size_t length = 0;
+	while (length < 100 && text[length] &&
+	       (g_ascii_isalnum(text[length]) || strchr(also_allowed, text[length])))
+		length++;
+	return length ? g_strndup(text, length) : NULL;
+}
+
+static char *missing_python_module(const struct run *run, const char *rest)
+{
+	(void)run;
+	g_autofree char *module = name_at(rest + (rest[0] == '\''), "_.");
+	/* With a dot, the package is there and only the part asked for is not. */
+	const char *package = module ? package_of_python_module(module) : NULL;
+	if (!module || (!package && strchr(module, '.')))
+		return NULL;
+	return g_strdup_printf("The module `%s` is not installed; install it with `pip install %s`.", module,
+			       package ? package : module);
+}
+
+static char *missing_node_module(const struct run *run, const char *rest)
+{
+	(void)run;
+	g_autofree char *name = rest[0] == '.' || rest[0] == '/' ? NULL : name_at(rest, "@/_.-");
+	if (!name)
+		return NULL;
+	char *slash = strchr(name, '/');
+	if (slash && name[0] == '@')
+		slash = strchr(slash + 1, '/');
+	if (slash)
+		*slash = '\0';
+	return g_strdup_printf("The package `%s` is not installed; install it with `npm install %s`.", name,
+			       name);
+}
+
+static char *write_outside(const struct run *run, const char *rest)
+{
+	(void)run;
+	(void)rest;
+	return g_strdup("That place is read-only; write to " SANDBOX_WORKSPACE
+			" (the working directory), /tmp or the "
+			"home directory.");
+}
+
+static char *doubled_workspace(const struct run *run, const char *rest)
+{
+	(void)rest;
+	g_autofree char *text = capture_tail(
+		&run->result->output[run->request->merge_output ? STREAM_STDOUT : STREAM_STDERR]);
+	if (!g_regex_match_simple("(^|[\\s'\"‘]|\\./|/workspace/)workspace/", text, 0, 0))
+		return NULL;
+	return g_strdup("The working directory is already " SANDBOX_WORKSPACE
+			", so leave the leading `workspace/` out "
+			"of paths in code and commands.");
+}
+
+static const struct symptom {
+	const char *text;
+	advisor *advise;
+	enum limit limit; /* the one that the text betrays, where the kernel counts nothing */
+} symptoms[] = {
+	{ "No module named ", missing_python_module },
+	{ "Cannot find module '", missing_node_module },
+	{ "Cannot find package '", missing_node_module },
+	{ "Read-only file system", write_outside },
+	{ "EROFS", write_outside },
+	{ "File too large", NULL, LIMIT_DISK },
+	{ "EFBIG", NULL, LIMIT_DISK },
+	{ "MemoryError", NULL, LIMIT_MEMORY },
+	{ "std::bad_alloc", NULL, LIMIT_MEMORY },
+	{ "heap out of memory", NULL, LIMIT_MEMORY },
+	{ "can't start new thread", NULL, LIMIT_PROCESSES },
+	{ "fork: Resource temporarily unavailable", NULL, LIMIT_PROCESSES },
+	{ "fork: retry: Resource temporarily unavailable", NULL, LIMIT_PROCESSES },
+	{ "No such file or directory", doubled_workspace },
+	{ "Cannot find module '", doubled_workspace },
+};
+
+static char *symptom_hint(const struct run *run)
+{
+	struct run_result *result = run->result;
+	bool merged = run->request->merge_output || run->io->on_terminal;
+	g_autofree char *printed = capture_tail(&result->output[merged ? STREAM_STDOUT : STREAM_STDERR]);
+	const char *name = json_string_value(json_object_get(result->error, "name"));
+	const char *value = json_string_value(json_object_get(result->error, "value"));
+
+	/* The uncaught exception is the cause; what was printed before it may have been dealt with. */
+	g_autofree char *text =
+		name && value ? g_strdup_printf("%.200s: %.4096s", name, value) : g_steal_pointer(&printed);
+	for (const struct symptom *symptom = symptoms; symptom < symptoms + G_N_ELEMENTS(symptoms);
+	     symptom++) {
+		const char *found = g_strrstr(text, symptom->text);
+		if (found && symptom->limit) {
+			result->limit = symptom->limit;
+			return limit_hint(run, symptom->limit);
+		}
+		char *hint = found ? symptom->advise(run, found + strlen(symptom->text)) : NULL;
+		if (hint)
+			return hint;
+	}
+	return NULL;
+}
+
+static char *missing_output_hint(const struct run_result *result)
+{
+	const char *expected = json_string_value(json_array_get(result->missing, 0));
+	g_autofree char *name = g_path_get_basename(expected);
+	size_t index;
+	json_t *file;
+	json_array_foreach(result->files, index, file) {
+		const char *path = json_string_value(json_object_get(file, "path"));
+		g_autofree char *other = g_path_get_basename(path);
+		if (g_str_equal(name, other) && json_integer_value(json_object_get(file, "size")) > 0)
+			return g_strdup_printf("The expected file `%s` is missing, but the run wrote `%s`.",
+					       expected, path);
+	}
+	return g_strdup_printf(
+		"The expected file `%s` is missing or empty; relative paths start at " SANDBOX_WORKSPACE ".",
+		expected);
+}
+
+static char *choose_hint(const struct run *run)
+{
+	const struct run_result *result = run->result;
+	if (result->limit)
+		return limit_hint(run, result->limit);
+	if (result->outcome == OUTCOME_MISSING_OUTPUT)
+		return missing_output_hint(result);
+	if (result->outcome != OUTCOME_ERROR && result->outcome != OUTCOME_SIGNAL)
+		return NULL;
+
+	char *hint = symptom_hint(run);
+	if (!hint && result->did_not_compile)
+		return g_strdup(
+			"The code did not compile, so none of it ran; mend the error shown and run it again.");
+	if (!hint && result->signal)
+		return g_strdup_printf(
+			"The program was killed by signal %d (%s), not by a limit of the sandbox.",
+			result->signal, g_strsignal(result->signal));
+	return hint;
+}
+
+void hints_add(const struct run *run)
+{
+	if (!run->result->hint)
+		run->result->hint = choose_hint(run);
+}

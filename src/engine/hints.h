@@ -1,0 +1,6 @@
+#pragma once
+
+#include "engine/run.h"
+
+/* Gives a finished run one sentence on what to do next, if it has none yet and there is something to say. */
+void hints_add(const struct run *run);

@@ -1,0 +1,101 @@
+#include "engine/language.h"
+
+#include <glib.h>
+#include <string.h>
+
+#include "base/layout.h"
+
+#define NODE_SCRIPT "node", SANDBOX_RUNTIME "/node/script.js", WORD_REPORT, WORD_SCRIPT
+#define COMPILE(compiler) "bash", SANDBOX_RUNTIME "/compile.sh", compiler, WORD_REPORT, WORD_SCRIPT
+
+const struct language languages[] = {
+	{
+		.name = "python",
+		.aliases = { "py", "python3" },
+		.extensions = { ".py" },
+		.command = { WORD_PYTHON, SANDBOX_RUNTIME "/python/main.py", "script", WORD_REPORT,
+			     WORD_SCRIPT },
+		.needs = { { WORD_PYTHON, "python3" } },
+		.says_42 = "print(6 * 7)",
+		.starts_warm = true,
+	},
+	{
+		.name = "javascript",
+		.aliases = { "js", "node" },
+		.extensions = { ".js", ".mjs", ".cjs" },
+		.command = { NODE_SCRIPT },
+		.needs = { { "node", "nodejs" } },
+		.says_42 = "console.log(6 * 7)",
+	},
+	{
+		.name = "typescript",
+		.aliases = { "ts" },
+		.extensions = { ".ts", ".mts", ".cts" },
+		.command = { NODE_SCRIPT },
+		.needs = { { "node", "nodejs" }, { "esbuild", "esbuild" } },
+		.says_42 = "const n: number = 6 * 7; console.log(n)",
+	},
+	{
+		.name = "bash",
+		.aliases = { "sh", "shell" },
+		.extensions = { ".sh", ".bash" },
+		.command = { "bash", WORD_SCRIPT },
+		.needs = { { "bash", "bash" } },
+		.says_42 = "echo $((6 * 7))",
+		.needs_clean_text = true,
+	},
+	{
+		.name = "c",
+		.extensions = { ".c" },
+		.command = { COMPILE("gcc") },
+		.needs = { { "gcc", "gcc" } },
+		.says_42 = "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 6 * 7); }",
+	},
+	{
+		.name = "cpp",
+		.aliases = { "c++", "cxx" },
+		.extensions = { ".cpp", ".cc", ".cxx" },
+		.command = { COMPILE("g++") },
+		.needs = { { "g++", "g++" } },
+		.says_42 = "#include <cstdio>\nint main() { std::printf(\"%d\\n\", 6 * 7); }",
+	},
+};
+
+const unsigned language_count = G_N_ELEMENTS(languages);
+
+/* From a file: an argument has a size limit, and `pkill -f` would find its own pattern in the shell's. */
+const struct language shell_text = {
+	.name = "bash",
+	.extensions = { ".sh" },
+	.command = { "bash", "-c", "eval \"shift; $(<\"$1\")\"", "bash", WORD_SCRIPT },
+	.needs = { { "bash", "bash" } },
+};
+
+static bool is_among(const char *word, const char *const *words)
+{
+	for (; *words; words++)
+		if (g_ascii_strcasecmp(word, *words) == 0)
+			return true;
+	return false;
+}
+
+const struct language *language_named(const char *name, struct error *error)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+	for (unsigned i = 0; i < language_count; i++) {
+		if (g_ascii_strcasecmp(name, languages[i].name) == 0 || is_among(name, languages[i].aliases))
+			return &languages[i];
+		g_string_append_printf(names, "%s%s", i ? ", " : "", languages[i].name);
+	}
+	error_set(error, ERROR_INVALID, "unknown language \"%.64s\"; choose one of %s", name, names->str);
+	return NULL;
+}
+
+const struct language *language_of_file(const char *path)
+{
+	const char *extension = strrchr(path, '.');
+	for (unsigned i = 0; extension && i < language_count; i++)
+		if (is_among(extension, languages[i].extensions))
+			return &languages[i];
+	return NULL;
+}

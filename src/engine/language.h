@@ -1,0 +1,38 @@
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* Words of a command line that stand for something of each run's. */
+#define WORD_PYTHON "{python}"
+#define WORD_REPORT "{report}"
+#define WORD_SCRIPT "{script}"
+
+struct language {
+	const char *name;
+	const char *aliases[4];
+	const char *extensions[5]; /* code sent as text is saved with the first */
+	const char *command[10];   /* the run's own arguments follow */
+	struct {
+		const char *program;
+		const char *package;
+	} needs[2];
+	const char *says_42; /* a program to try it with */
+	bool starts_warm;
+	bool needs_clean_text; /* its interpreter takes a byte order mark or a carriage return for code */
+};
+
+extern const struct language languages[];
+extern const unsigned language_count;
+
+#define LANGUAGE_PYTHON (&languages[0])
+
+/* How a `command` is run. It is no language that a caller can name. */
+extern const struct language shell_text;
+
+/* Letter case is ignored. The error lists the languages. */
+const struct language *language_named(const char *name, struct error *error);
+
+/* By its extension, or NULL. */
+const struct language *language_of_file(const char *path);

@@ -1,0 +1,61 @@
+#include "engine/launch.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+int launch_process(const struct site *site, const struct launch *launch, struct process *process,
+		   struct run_result *result, struct error *error)
+{
+	struct box *box = site->box;
+	bool warm = launch->may_start_warm && site->interpreters->start_warm;
+	cleanup_fd int worker_fd = warm ? box_ops(box)->take_worker(box, site->tenant, launch->flavour) : -1;
+	if (worker_fd >= 0) {
+		if (process_spawn_warm(box, worker_fd, &launch->job, &launch->fds, launch->timeout_ms,
+				       process, error) == 0)
+			return 0;
+		if (error->kind == ERROR_TIMEOUT)
+			return -1;
+		result_add_attempt(result, "warm", OUTCOME_UNAVAILABLE, error->message);
+
+		/* The second try has the same tag, so the first must be over before it begins. */
+		struct notice notice;
+		if (process->pid) {
+			process_order(process, ORDER_KILL, 0);
+			frame_receive_by(process->channel_fd, &notice, sizeof(notice), NULL,
+					 deadline_after_ms(GUEST_PATIENCE_MS));
+		}
+		process_clear(process);
+	}
+	return process_spawn(box, &launch->job, &launch->fds, launch->timeout_ms, process, error);
+}
+
+enum warm_flavour launch_flavour(const struct site *site, GBytes *code)
+{
+	/* Those libraries size their thread pools as they load. */
+	if (limits_cores(&site->spec->limits) != site->interpreters->warm_cores)
+		return WARM_BARE;
+
+	static const char *const heavy[] = { "numpy", "pandas", "matplotlib", "seaborn" };
+	size_t size = 0;
+	const char *text = code ? g_bytes_get_data(code, &size) : NULL;
+	for (size_t i = 0; size > 0 && i < LENGTH(heavy); i++)
+		if (memmem(text, size, heavy[i], strlen(heavy[i])))
+			return WARM_DATA;
+	return WARM_BARE;
+}
+
+int launch_check_language(struct backend *backend, const struct interpreters *interpreters,
+			  const struct language *language, struct error *error)
+{
+	for (size_t i = 0; i < LENGTH(language->needs) && language->needs[i].program; i++) {
+		const char *program = language->needs[i].program;
+		bool is_python = g_str_equal(program, WORD_PYTHON);
+		if (is_python ? !interpreters->python : !backend->ops->has_program(backend, program))
+			return fail(error, ERROR_INVALID,
+				    "%s is not installed: it needs %s. Run `sudo apt install %s` on the host",
+				    language->name, is_python ? "python3" : program,
+				    language->needs[i].package);
+	}
+	return 0;
+}

@@ -1,0 +1,31 @@
+engine = static_library(
+  'engine',
+  'capture.c',
+  'changes.c',
+  'engine.c',
+  'fields.c',
+  'fresh.c',
+  'hints.c',
+  'language.c',
+  'launch.c',
+  'packages.c',
+  'pool.c',
+  'python.c',
+  'relay.c',
+  'request.c',
+  'result.c',
+  'run.c',
+  'script.c',
+  'site.c',
+  'spec.c',
+  'text.c',
+  include_directories: src,
+  link_with: [backend, base],
+  dependencies: [glib, jansson],
+)
+
+engine_dep = declare_dependency(
+  link_with: [engine, backend, base],
+  include_directories: src,
+  dependencies: [glib, jansson, threads],
+)

@@ -1,0 +1,16 @@
+/* Ready, never-used boxes with the engine's default limits. A thread replaces each one that is taken. */
+#pragma once
+
+#include "backend/backend.h"
+
+struct pool;
+
+struct pool *pool_new(struct backend *backend, const struct limits *limits, unsigned size);
+void pool_free(struct pool *pool);
+
+/*
+ * Returns a box, built on the spot if none that fits is ready. @wants_worker says whether this caller would
+ * use a bare warm Python; the boxes built next expect more of the same.
+ */
+struct box *pool_take(struct pool *pool, const struct limits *limits, uint64_t tenant, bool wants_worker,
+		      struct error *error);

@@ -1,0 +1,172 @@
+#include "engine/result.h"
+
+#include <string.h>
+#include <sys/wait.h>
+
+#include "base/protocol.h"
+
+const char *const outcome_names[OUTCOME_COUNT] = {
+	"ok", "error", "timeout", "memory", "signal", "missing_output", "cancelled", "unavailable",
+};
+
+static const char *const limit_names[] = { NULL, "time", "memory", "disk", "processes" };
+static const char *const state_names[] = { NULL, "kept", "restored", "lost" };
+
+void run_result_clear(struct run_result *result)
+{
+	json_t *const parts[] = { result->error,  result->value, result->value_data, result->displays,
+				  result->charts, result->files, result->missing,    result->attempts };
+	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+		json_decref(parts[i]);
+	capture_clear(&result->output[STREAM_STDOUT]);
+	capture_clear(&result->output[STREAM_STDERR]);
+	g_free(result->cwd);
+	g_free(result->hint);
+	g_free(result->notice);
+	*result = (struct run_result)RUN_RESULT_INIT;
+}
+
+static void add_stream(json_t *object, const char *name, const struct capture *capture)
+{
+	char key[32];
+	g_autoptr(GString) bytes = capture_render(capture, CAPTURE_CAP_BYTES);
+	json_object_set_new(object, name, text_to_json(bytes->str, bytes->len));
+	g_snprintf(key, sizeof(key), "%s_bytes", name);
+	json_object_set_new(object, key, json_integer((json_int_t)capture->total_bytes));
+	if (!text_is_valid(bytes->str, bytes->len)) {
+		g_autofree char *encoded = g_base64_encode((const guchar *)bytes->str, bytes->len);
+		g_snprintf(key, sizeof(key), "%s_base64", name);
+		json_object_set_new(object, key, json_string_nocheck(encoded));
+	}
+}
+
+static json_t *list_or_empty(json_t *list)
+{
+	return list ? json_incref(list) : json_array();
+}
+
+static json_t *milliseconds(uint64_t microseconds)
+{
+	return json_real((double)microseconds / 1000);
+}
+
+json_t *run_result_to_json(const struct run_result *result)
+{
+	/* clang-format off */
+	json_t *object = json_pack("{ss so so}",
+		"outcome", outcome_names[result->outcome],
+		"exit_code", result->exit_code >= 0 ? json_integer(result->exit_code) : json_null(),
+		"signal", result->signal ? json_integer(result->signal) : json_null());
+	add_stream(object, "stdout", &result->output[STREAM_STDOUT]);
+	add_stream(object, "stderr", &result->output[STREAM_STDERR]);
+	json_object_update_new(object, json_pack("{sb sO? ss ss? sO? sO? so so so so sb so so so sI so so ss? ss? so}",
+		"truncated", MAX(result->output[0].total_bytes, result->output[1].total_bytes) > CAPTURE_CAP_BYTES,
+		"error", result->error,
+		"stage", result->did_not_compile ? "compile" : "run",
+		"limit", limit_names[result->limit],
+		"value", result->value,
+		"value_data", result->value_data,
+		"displays", list_or_empty(result->displays),
+		"charts", list_or_empty(result->charts),
+		"cwd", text_or_null(result->cwd),
+		"files", list_or_empty(result->files),
+		"files_truncated", result->files_truncated,
+		"missing", list_or_empty(result->missing),
+		"duration_ms", milliseconds((uint64_t)result->duration_us),
+		"cpu_ms", milliseconds(result->cpu_us),
+		"peak_memory_bytes", (json_int_t)MIN(result->peak_memory_bytes, INT64_MAX),
+		"hint", text_or_null(result->hint),
+		"notice", text_or_null(result->notice),
+		"state", state_names[result->state],
+		"backend", result->backend,
+		"attempts", list_or_empty(result->attempts)));
+	/* clang-format on */
+	return object;
+}
+
+void result_set_status(struct run_result *result, int wait_status)
+{
+	if (WIFSIGNALED(wait_status)) {
+		result->outcome = OUTCOME_SIGNAL;
+		result->signal = WTERMSIG(wait_status);
+	} else {
+		result->exit_code = WEXITSTATUS(wait_status);
+		result->outcome = result->exit_code == 0 ? OUTCOME_OK : OUTCOME_ERROR;
+	}
+}
+
+void result_set_error(struct run_result *result, const char *name, const char *value)
+{
+	json_decref(result->error);
+	result->error = json_pack("{ss so ss}", "name", name, "value", text_or_null(value), "traceback", "");
+}
+
+void result_set_unavailable(struct run_result *result, const struct error *error)
+{
+	result->outcome = OUTCOME_UNAVAILABLE;
+	g_free(result->hint);
+	result->hint = g_strdup(error->message);
+}
+
+static void append(json_t **list, json_t *item)
+{
+	if (!*list)
+		*list = json_array();
+	json_array_append_new(*list, item);
+}
+
+void result_add_attempt(struct run_result *result, const char *method, enum outcome outcome,
+			const char *detail)
+{
+	append(&result->attempts,
+	       json_pack("{ss? ss ss so}", "backend", result->backend, "method", method, "outcome",
+			 outcome_names[outcome], "detail", text_or_null(detail)));
+}
+
+json_t *event_parse(const char *line, size_t size)
+{
+	g_autoptr(json_t) event = json_loadb(line, size, JSON_ALLOW_NUL, NULL);
+	return json_is_string(json_object_get(event, "type")) ? g_steal_pointer(&event) : NULL;
+}
+
+static json_t *string_field(const json_t *event, const char *name)
+{
+	json_t *field = json_object_get(event, name);
+	return json_is_string(field) ? json_incref(field) : json_string("");
+}
+
+static void replace(json_t **field, json_t *value)
+{
+	json_decref(*field);
+	*field = value;
+}
+
+bool result_add_event(struct run_result *result, json_t *event, size_t size)
+{
+	const char *type = json_string_value(json_object_get(event, "type"));
+	json_t *data = json_object_get(event, "data");
+	json_t *chart = json_object_get(event, "chart");
+
+	if (g_strcmp0(type, "error") == 0) {
+		replace(&result->error, json_pack("{so so so}", "name", string_field(event, "name"), "value",
+						  string_field(event, "value"), "traceback",
+						  string_field(event, "traceback")));
+		result->did_not_compile =
+			g_strcmp0(json_string_value(json_object_get(event, "stage")), "compile") == 0;
+		return true;
+	}
+	if (result->event_bytes + size > REPORT_MAX_BYTES)
+		return false;
+	if (g_strcmp0(type, "value") == 0) {
+		replace(&result->value, string_field(event, "text"));
+		replace(&result->value_data, json_is_object(data) ? json_incref(data) : NULL);
+	} else if (g_strcmp0(type, "display") == 0 && json_is_object(data)) {
+		append(&result->displays, json_incref(data));
+	} else if (g_strcmp0(type, "chart") == 0 && json_is_object(chart)) {
+		append(&result->charts, json_incref(chart));
+	} else {
+		return false;
+	}
+	result->event_bytes += size;
+	return true;
+}

@@ -1,0 +1,98 @@
+/* What came of a run. docs/results.md describes each field. */
+#pragma once
+
+#include "base/error.h"
+#include "engine/capture.h"
+#include "engine/text.h"
+
+enum outcome {
+	OUTCOME_OK,
+	OUTCOME_ERROR,
+	OUTCOME_TIMEOUT,
+	OUTCOME_MEMORY,
+	OUTCOME_SIGNAL,
+	OUTCOME_MISSING_OUTPUT,
+	OUTCOME_CANCELLED,
+	OUTCOME_UNAVAILABLE,
+	OUTCOME_COUNT,
+};
+
+extern const char *const outcome_names[OUTCOME_COUNT];
+
+enum limit {
+	LIMIT_NONE,
+	LIMIT_TIME,
+	LIMIT_MEMORY,
+	LIMIT_DISK,
+	LIMIT_PROCESSES
+};
+enum state {
+	STATE_NONE,
+	STATE_KEPT,
+	STATE_RESTORED,
+	STATE_LOST
+};
+enum stream {
+	STREAM_STDOUT,
+	STREAM_STDERR
+};
+
+/* Owns all that it points to. A NULL pointer stands for null, or for an empty list. */
+struct run_result {
+	enum outcome outcome;
+	enum limit limit;
+	enum state state;
+	int exit_code; /* -1 for none */
+	int signal;    /* 0 for none */
+	bool started;  /* the code may have begun */
+	bool did_not_compile;
+
+	struct capture output[2];
+	json_t *error;
+	json_t *value;
+	json_t *value_data;
+	json_t *displays;
+	json_t *charts;
+	size_t event_bytes; /* taken so far by those five */
+
+	char *cwd;
+	json_t *files;
+	bool files_truncated;
+	json_t *missing;
+
+	int64_t duration_us;
+	uint64_t cpu_us;
+	uint64_t peak_memory_bytes;
+	char *hint;
+	char *notice; /* what the sandbox lost since the caller's last run */
+	const char *backend;
+	json_t *attempts;
+};
+
+#define RUN_RESULT_INIT                                                                                      \
+	{                                                                                                    \
+		.exit_code = -1                                                                              \
+	}
+void run_result_clear(struct run_result *result);
+#define cleanup_result __attribute__((cleanup(run_result_clear)))
+
+json_t *run_result_to_json(const struct run_result *result);
+
+/* Sets the outcome, exit code and signal from a wait status. */
+void result_set_status(struct run_result *result, int wait_status);
+
+/* The fault was ours. */
+void result_set_unavailable(struct run_result *result, const struct error *error);
+
+void result_set_error(struct run_result *result, const char *name, const char *value);
+
+/* @detail may be NULL. */
+void result_add_attempt(struct run_result *result, const char *method, enum outcome outcome,
+			const char *detail);
+
+/* Parses one line from a driver. Returns NULL unless it is an object with a `type`. */
+json_t *event_parse(const char *line, size_t size);
+
+/* Takes in an `error`, `chart`, `display` or `value` event of @size bytes. False for any other, or past the
+ * cap. */
+bool result_add_event(struct run_result *result, json_t *event, size_t size);

@@ -1,0 +1,101 @@
+#include "engine/script.h"
+
+#include <string.h>
+
+#include "base/layout.h"
+
+/* Without its byte order mark, and with plain line ends if its first line shows that it was saved with CRLF.
+ */
+static GBytes *clean_text(GBytes *code)
+{
+	size_t size;
+	const char *text = g_bytes_get_data(code, &size);
+	text = text_skip_bom(text, &size);
+	const char *line_end = size ? memchr(text, '\n', size) : NULL;
+	bool crlf = line_end && line_end > text && line_end[-1] == '\r';
+
+	GString *clean = g_string_sized_new(size);
+	for (size_t i = 0; i < size; i++)
+		if (!crlf || text[i] != '\r' || (i + 1 < size && text[i + 1] != '\n'))
+			g_string_append_c(clean, text[i]);
+	return g_string_free_to_bytes(clean);
+}
+
+/* The drivers go by the extension, so it must be one of the language's, as they spell it. */
+static bool is_named_for(const char *name, const struct language *language)
+{
+	for (const char *const *extension = language->extensions; name && *extension; extension++)
+		if (g_str_has_suffix(name, *extension))
+			return true;
+	return false;
+}
+
+/* Returns the script's path in the sandbox. */
+static char *place_script(struct script *script, const struct run_request *request,
+			  const struct language *language)
+{
+	GBytes *given = request->code ? request->code : request->command;
+	script->text = language->needs_clean_text ? clean_text(given) : g_bytes_ref(given);
+	if (is_named_for(request->script_path, language) && g_bytes_equal(script->text, given))
+		return g_strdup(request->script_path);
+
+	struct job *job = &script->launch.job;
+	script->name = is_named_for(request->script_name, language)
+			       ? g_strdup(request->script_name)
+			       : g_strconcat("main", language->extensions[0], NULL);
+	job->script_name = script->name;
+	job->script = g_bytes_get_data(script->text, &job->script_size);
+	return g_strdup_printf(SANDBOX_CODE "/%u/%s", job->tag, script->name);
+}
+
+static char **command_line(const struct site *site, const struct language *language, uint32_t tag,
+			   const char *script_path, char **arguments)
+{
+	g_autofree char *report = g_strdup_printf(SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, tag);
+	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
+	for (const char *const *word = language->command; *word; word++) {
+		if (g_str_equal(*word, WORD_PYTHON))
+			g_strv_builder_add(line, site->interpreters->python);
+		else if (g_str_equal(*word, WORD_REPORT))
+			g_strv_builder_add(line, report);
+		else
+			g_strv_builder_add(line, g_str_equal(*word, WORD_SCRIPT) ? script_path : *word);
+	}
+	if (arguments)
+		g_strv_builder_addv(line, (const char **)arguments);
+	return g_strv_builder_end(line);
+}
+
+int script_prepare(struct script *script, const struct site *site, const struct run_request *request,
+		   const char *cwd, struct error *error)
+{
+	struct launch *launch = &script->launch;
+	launch->timeout_ms = run_request_timeout_ms(request);
+	launch->job = (struct job){ .tag = box_new_tag(site->box),
+				    .env = site_environment(site, request->env),
+				    .cwd = cwd,
+				    .script_name = "" };
+	if (request->program) {
+		launch->job.argv = g_strdupv(request->argv);
+		return 0;
+	}
+
+	const struct language *language = request->language ? request->language : site->spec->language;
+	if (request->command)
+		language = &shell_text;
+	if (launch_check_language(site->box->backend, site->interpreters, language, error) < 0)
+		return -1;
+	g_autofree char *path = place_script(script, request, language);
+	launch->job.argv = command_line(site, language, launch->job.tag, path, request->argv);
+	launch->may_start_warm = language->starts_warm;
+	launch->flavour = language->starts_warm ? launch_flavour(site, request->code) : WARM_BARE;
+	return 0;
+}
+
+void script_clear(struct script *script)
+{
+	g_strfreev(script->launch.job.argv);
+	g_strfreev(script->launch.job.env);
+	g_free(script->name);
+	g_bytes_unref(script->text);
+}

@@ -1,0 +1,18 @@
+/* From a request to the job that carries it out in a fresh process. */
+#pragma once
+
+#include "engine/launch.h"
+#include "engine/request.h"
+
+/* Owns what its launch points to. */
+struct script {
+	struct launch launch;
+	char *name;
+	GBytes *text;
+};
+
+/* Leaves the launch's descriptors to the caller. @cwd must outlive @script. */
+int script_prepare(struct script *script, const struct site *site, const struct run_request *request,
+		   const char *cwd, struct error *error);
+void script_clear(struct script *script);
+#define cleanup_script cleanup_with(script_clear)

@@ -1,0 +1,81 @@
+#include "engine/site.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/layout.h"
+
+#define USER_PREFIX SANDBOX_HOME "/.local"
+
+char **base_environment(const struct interpreters *interpreters, const struct limits *limits)
+{
+	const char *head = interpreters->path_head;
+	g_autofree char *path = g_strconcat(
+		"PATH=", head ? head : "", head ? ":" : "",
+		USER_PREFIX
+		"/bin:/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:" SANDBOX_RUNTIME "/bin",
+		NULL);
+	/* Numeric libraries would otherwise start a thread for each of the host's cores. */
+	g_autofree char *threads = g_strdup_printf("OMP_NUM_THREADS=%u", limits_cores(limits));
+	return g_strdupv((char *[]){
+		path,
+		"HOME=" SANDBOX_HOME,
+		"USER=" SANDBOX_USER,
+		"LOGNAME=" SANDBOX_USER,
+		"LANG=C.UTF-8",
+		"PYTHONUNBUFFERED=1", /* or what was printed before a kill would be lost */
+		"NPM_CONFIG_PREFIX=" USER_PREFIX,
+		"NODE_PATH=" USER_PREFIX "/lib/node_modules",
+		threads,
+		NULL,
+	});
+}
+
+static char ** override(char **environment, char **variables)
+{
+	for (; variables && *variables; variables++) {
+		size_t name_length = strcspn(*variables, "=");
+		g_autofree char *name = g_strndup(*variables, name_length);
+		environment = g_environ_setenv(environment, name, *variables + name_length + 1, TRUE);
+	}
+	return environment;
+}
+
+char **site_environment(const struct site *site, char **overrides)
+{
+	char **environment = base_environment(site->interpreters, &site->spec->limits);
+	return override(override(environment, site->spec->env), overrides);
+}
+
+/* What follows @name, if that is the first step of @path; else NULL. */
+static const char *after_step(const char *path, const char *name)
+{
+	size_t length = strlen(name);
+	return strncmp(path, name, length) == 0 && (!path[length] || path[length] == '/') ? path + length
+											  : NULL;
+}
+
+static bool has_inner_workspace(const struct site *site)
+{
+	struct stat status;
+	cleanup_fd int workspace_fd = box_ops(site->box)->open_workspace(site->box);
+	return fstatat(workspace_fd, "workspace", &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       !S_ISREG(status.st_mode);
+}
+
+char *site_resolve(const struct site *site, const char *path)
+{
+	if (!path)
+		return g_strdup(SANDBOX_WORKSPACE);
+	if (path[0] == '/')
+		return g_strdup(path);
+	if (after_step(path, "~"))
+		return g_build_filename(SANDBOX_HOME, path + 1, NULL);
+
+	while (after_step(path, "."))
+		path += 1 + strspn(path + 1, "/");
+	const char *rest = after_step(path, "workspace");
+	return g_build_filename(SANDBOX_WORKSPACE, rest && !has_inner_workspace(site) ? rest : path, NULL);
+}

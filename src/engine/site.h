@@ -1,0 +1,32 @@
+/* A site is where a run happens: a live box, with what the engine knows about it. It owns nothing. */
+#pragma once
+
+#include "backend/backend.h"
+#include "engine/spec.h"
+
+/* What holds for every sandbox of an engine. */
+struct interpreters {
+	const char *python;    /* its path in the sandbox, or NULL if there is none */
+	const char *path_head; /* a folder to put first on the PATH, or NULL */
+	bool start_warm;
+	unsigned warm_cores;
+};
+
+struct site {
+	struct box *box;
+	const struct sandbox_spec *spec;
+	const struct interpreters *interpreters;
+	uint64_t tenant; /* whose it is; 0 on the command line */
+};
+
+/* The environment of a sandbox with these limits, before its own variables and a run's. */
+char **base_environment(const struct interpreters *interpreters, const struct limits *limits);
+
+/* The whole environment of a process. @overrides may be NULL. */
+char **site_environment(const struct site *site, char **overrides);
+
+/*
+ * Makes a caller's path absolute. It starts at the workspace, and loses a leading "workspace/" unless that
+ * folder exists. "~" is the home directory. NULL is the workspace itself.
+ */
+char *site_resolve(const struct site *site, const char *path);

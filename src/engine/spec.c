@@ -1,0 +1,68 @@
+#include "engine/spec.h"
+
+#include <string.h>
+
+#define AT(member) offsetof(struct sandbox_spec, member)
+#define TEN_YEARS_S 315360000
+
+const struct sandbox_spec sandbox_spec_defaults = {
+	.language = LANGUAGE_PYTHON,
+	.limits = { .memory_bytes = 1ULL << 30,
+		    .disk_bytes = 4ULL << 30,
+		    .cpu_millis = 2000,
+		    .processes = 512 },
+};
+
+const struct field sandbox_spec_fields[] = {
+	{ "language", read_language, AT(language) },
+	{ "env", read_variables, AT(env) },
+	{ "labels", read_labels, AT(labels) },
+	{ "memory_mb", read_megabytes, AT(limits.memory_bytes), 8, 1 << 24 },
+	{ "disk_mb", read_megabytes, AT(limits.disk_bytes), 1, 1 << 30 },
+	{ "cpus", read_thousandths, AT(limits.cpu_millis), 0.05, 1024 },
+	{ "processes", read_count, AT(limits.processes), 1, 1 << 20 },
+	{ "idle_timeout", read_seconds, AT(idle_timeout_ms), 0, TEN_YEARS_S },
+	{ "lifetime", read_seconds, AT(lifetime_ms), 0, TEN_YEARS_S },
+	{ NULL },
+};
+
+struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
+{
+	struct sandbox_spec copy = *spec;
+	copy.env = g_strdupv(spec->env);
+	copy.labels = json_deep_copy(spec->labels);
+	return copy;
+}
+
+void sandbox_spec_clear(struct sandbox_spec *spec)
+{
+	g_clear_pointer(&spec->env, g_strfreev);
+	g_clear_pointer(&spec->labels, json_decref);
+}
+
+static json_t *number_of(uint64_t value, uint64_t unit)
+{
+	return value % unit ? json_real((double)value / (double)unit)
+			    : json_integer((json_int_t)(value / unit));
+}
+
+json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
+{
+	json_t *env = json_object();
+	for (char **variable = spec->env; variable && *variable; variable++) {
+		size_t name_length = strcspn(*variable, "=");
+		json_object_setn_new(env, *variable, name_length, text_or_null(*variable + name_length + 1));
+	}
+	/* clang-format off */
+	return json_pack("{ss so so so so so si so so}",
+		"language", spec->language->name,
+		"env", env,
+		"labels", spec->labels ? json_deep_copy(spec->labels) : json_object(),
+		"memory_mb", number_of(spec->limits.memory_bytes, 1 << 20),
+		"disk_mb", number_of(spec->limits.disk_bytes, 1 << 20),
+		"cpus", number_of(spec->limits.cpu_millis, 1000),
+		"processes", (int)spec->limits.processes,
+		"idle_timeout", number_of((uint64_t)spec->idle_timeout_ms, 1000),
+		"lifetime", number_of((uint64_t)spec->lifetime_ms, 1000));
+	/* clang-format on */
+}

@@ -1,0 +1,26 @@
+/* What a sandbox is to be. */
+#pragma once
+
+#include "base/budget.h"
+#include "engine/fields.h"
+#include "engine/language.h"
+
+/* Owns all that it points to. */
+struct sandbox_spec {
+	const struct language *language; /* of code that names none */
+	char **env;                      /* NAME=VALUE; or NULL */
+	json_t *labels;                  /* or NULL */
+	struct limits limits;
+	int64_t idle_timeout_ms; /* 0 for none */
+	int64_t lifetime_ms;     /* 0 for none */
+};
+
+extern const struct sandbox_spec sandbox_spec_defaults;
+extern const struct field sandbox_spec_fields[];
+
+struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec);
+void sandbox_spec_clear(struct sandbox_spec *spec);
+#define cleanup_spec __attribute__((cleanup(sandbox_spec_clear)))
+
+/* As sandbox_spec_fields would read it back. */
+json_t *sandbox_spec_to_json(const struct sandbox_spec *spec);
