@@ -26,10 +26,21 @@ add_project_arguments(
 add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
 
 src = include_directories('src')
-glib = dependency('glib-2.0', include_type: 'system')
+runtime_dir = meson.project_source_root() / 'runtime'
+glib = dependency('glib-2.0', version: '>=2.74', include_type: 'system')
 jansson = dependency('jansson')
 threads = dependency('threads')
 
 subdir('src/base')
+subdir('src/walls')
+subdir('src/guest')
+subdir('src/warm')
+subdir('src/launcher')
 subdir('src/net')
+subdir('src/backend')
+subdir('src/engine')
+subdir('src/cli')
+
+executable('sandlot', 'src/cli/main.c', link_with: cli, dependencies: engine_dep, install: true)
+
 subdir('tests/unit')

@@ -1,0 +1,178 @@
+#include "cli/checks.h"
+
+#include <string.h>
+
+#include "engine/launch.h"
+
+#define CGROUP_REMEDY                                                                                                     \
+	"Start Sandlot in a delegated cgroup: `systemd-run --user --scope -p Delegate=yes sandlot …`, or as a service " \
+	"with Delegate=yes."
+
+struct doctor {
+	struct engine *engine;
+	const struct sandbox_spec *spec;
+	struct backend_facts facts;
+	json_t *checks;
+};
+
+enum status {
+	STATUS_OK,
+	STATUS_WEAK,
+	STATUS_MISSING
+};
+
+static void note(const struct doctor *doctor, const char *group, const char *name, enum status status,
+		 const char *detail, const char *remedy)
+{
+	static const char *const words[] = { "ok", "weak", "missing" };
+	json_array_append_new(doctor->checks,
+			      json_pack("{ss ss ss so so}", "group", group, "name", name, "status",
+					words[status], "detail", text_or_null(detail), "remedy",
+					text_or_null(remedy)));
+}
+
+/* @fields is a one-shot request, as in a batch. Consumes it. */
+static struct run_result try_request(const struct doctor *doctor, json_t *fields)
+{
+	g_autoptr(json_t) object = fields;
+	struct error error;
+	struct run_result result = RUN_RESULT_INIT;
+	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(doctor->spec);
+	struct field_set sets[] = { { run_request_fields, &request }, { sandbox_spec_fields, &spec } };
+	if (fields_read(object, sets, G_N_ELEMENTS(sets), &error) < 0 ||
+	    engine_run(doctor->engine, 0, &spec, &request, &(struct run_io){ RUN_IO_INIT }, &result, &error) <
+		    0)
+		result_set_unavailable(&result, &error);
+	return result;
+}
+
+/* Each probe is shell text that succeeds only behind its wall. */
+static const struct {
+	const char *name;
+	const char *probe;
+	const char *detail;
+} walls[] = {
+	{ "namespaces",
+	  "[ $UID = 1000 ] && [ $PPID = 1 ] && [ $(wc -l </proc/self/uid_map) = 1 ] && [ $HOSTNAME = sandlot ]",
+	  "own user, mount, PID, network, IPC, UTS and cgroup namespaces" },
+	{ "filesystem", "! [ -w /usr ] && ! [ -e /etc/shadow ] && [ -w /workspace ]",
+	  "the host's /usr, read-only, and nothing of yours" },
+	{ "capabilities", "[ $(grep -cE '^Cap(Eff|Bnd):\\s*0+$|^NoNewPrivs:\\s*1' /proc/self/status) = 3 ]",
+	  "none, and none to be gained" },
+	{ "seccomp", "grep -qE '^Seccomp:\\s*2' /proc/self/status && ! ulimit -x 1",
+	  "an allow-list of system calls" },
+};
+
+static void check_walls(const struct doctor *doctor)
+{
+	for (size_t i = 0; i < LENGTH(walls); i++) {
+		cleanup_result struct run_result result =
+			try_request(doctor, json_pack("{ss}", "command", walls[i].probe));
+		bool holds = result.outcome == OUTCOME_OK;
+		note(doctor, "walls", walls[i].name, holds ? STATUS_OK : STATUS_MISSING,
+		     holds ? walls[i].detail : "its probe failed",
+		     holds ? NULL : "Do not run untrusted code here; please report this as a bug.");
+	}
+	int version = doctor->facts.landlock_version;
+	g_autofree char *detail = g_strdup_printf("version %d", version);
+	note(doctor, "walls", "landlock", version ? STATUS_OK : STATUS_WEAK,
+	     version ? detail : "not in this kernel; the other walls stand",
+	     version ? NULL : "Use Linux 5.19 or later, with landlock in its lsm= boot option.");
+}
+
+/* Each flood is bounded, in case its limit does not hold. */
+static void check_limit(const struct doctor *doctor, const char *name, json_t *flood, enum limit limit,
+			enum status strength, const char *detail, const char *remedy)
+{
+	cleanup_result struct run_result result = try_request(doctor, flood);
+	if (result.limit == limit)
+		note(doctor, "limits", name, strength, detail, strength == STATUS_OK ? NULL : remedy);
+	else
+		note(doctor, "limits", name, STATUS_MISSING, "a small flood went unstopped", remedy);
+}
+
+static void check_limits(const struct doctor *doctor)
+{
+	const struct backend_facts *facts = &doctor->facts;
+	g_autofree char *by_cgroup =
+		g_strdup_printf("enforced by the kernel (cgroup v%d)", facts->cgroup_version);
+	check_limit(doctor, "time", json_pack("{ss sf}", "command", "sleep 5", "timeout", 0.01), LIMIT_TIME,
+		    STATUS_OK, "kept by the guest, and by the host", "Please report this as a bug.");
+	check_limit(doctor, "memory",
+		    json_pack("{ss si}", "command",
+			      "{ head -c 128M /dev/zero; sleep 1; } | tail -c 128M >/dev/null", "memory_mb",
+			      32),
+		    LIMIT_MEMORY, facts->cgroup_version ? STATUS_OK : STATUS_WEAK,
+		    facts->cgroup_version
+			    ? by_cgroup
+			    : "polled from outside, so a burst can overshoot; kernel memory is not counted",
+		    CGROUP_REMEDY);
+	check_limit(doctor, "processes",
+		    json_pack("{ss si}", "command",
+			      "sh -c 'for i in 1 2 3 4 5 6 7 8; do sleep 1 & done'; exec sleep 0.1",
+			      "processes", 4),
+		    LIMIT_PROCESSES, STATUS_OK,
+		    facts->cgroup_version ? by_cgroup : "enforced by the kernel (RLIMIT_NPROC)",
+		    CGROUP_REMEDY);
+	check_limit(doctor, "disk",
+		    json_pack("{ss si}", "command",
+			      "for f in a b c d; do head -c 1M /dev/zero >$f; done; sleep 5", "disk_mb", 2),
+		    LIMIT_DISK, STATUS_WEAK,
+		    "each file is capped by the kernel; the total is polled, so a burst can overshoot",
+		    "For a hard cap, put the state directory on a filesystem of its own.");
+	note(doctor, "limits", "cpu", facts->cgroup_limits_cpu ? STATUS_OK : STATUS_WEAK,
+	     facts->cgroup_limits_cpu ? by_cgroup
+				      : "by pinning to whole processors, so fractions are rounded up",
+	     facts->cgroup_limits_cpu ? NULL : CGROUP_REMEDY);
+}
+
+static void check_language(const struct doctor *doctor, const struct language *language)
+{
+	cleanup_result struct run_result result = try_request(
+		doctor, json_pack("{ss ss}", "language", language->name, "code", language->says_42));
+	g_autofree char *printed = capture_tail(&result.output[STREAM_STDOUT]);
+	g_autofree char *complaint = capture_tail(&result.output[STREAM_STDERR]);
+	if (!g_str_equal(printed, "42\n")) {
+		g_autofree char *remedy = g_strjoin(" ", "sudo apt install", language->needs[0].package,
+						    language->needs[1].package, NULL);
+		note(doctor, "languages", language->name, STATUS_MISSING,
+		     complaint[0] ? g_strchomp(complaint) : result.hint, remedy);
+		return;
+	}
+	const json_t *attempt = json_array_get(result.attempts, json_array_size(result.attempts) - 1);
+	bool warm = g_strcmp0(json_string_value(json_object_get(attempt, "method")), "warm") == 0;
+	if (language->starts_warm && !warm)
+		note(doctor, "languages", language->name, STATUS_WEAK, "runs, but always starts cold",
+		     "Use Python 3.9 or later, with its ctypes module.");
+	else
+		note(doctor, "languages", language->name, STATUS_OK, warm ? "runs, and starts warm" : "runs",
+		     NULL);
+}
+
+json_t *checks_perform(struct setup *setup, bool *can_run)
+{
+	struct error error;
+	setup->config.start_warm = true;
+	struct doctor doctor = { .engine = engine_open(&setup->config, &error),
+				 .spec = &setup->spec,
+				 .checks = json_array() };
+	cleanup_result struct run_result trial = RUN_RESULT_INIT;
+	if (doctor.engine)
+		trial = try_request(&doctor, json_pack("{ss}", "command", "true"));
+	else
+		result_set_unavailable(&trial, &error);
+
+	*can_run = trial.outcome == OUTCOME_OK;
+	note(&doctor, "back ends", "native", *can_run ? STATUS_OK : STATUS_MISSING,
+	     *can_run ? "builds sandboxes" : "cannot build a sandbox", trial.hint);
+	if (*can_run) {
+		doctor.engine->backend->ops->describe(doctor.engine->backend, &doctor.facts);
+		check_walls(&doctor);
+		check_limits(&doctor);
+		for (unsigned i = 0; i < language_count; i++)
+			check_language(&doctor, &languages[i]);
+	}
+	engine_close(doctor.engine, true);
+	return doctor.checks;
+}

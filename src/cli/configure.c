@@ -1,0 +1,179 @@
+#include "cli/configure.h"
+
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/layout.h"
+
+typedef int number_parser(const struct options *options, enum option_id id, double *number,
+			  struct error *error);
+
+/* Through the request's own field, so that an option has the same bounds. */
+static int set_number(const struct options *options, enum option_id id, number_parser *parse,
+		      const char *field, struct field_set set, struct error *error)
+{
+	double number = 0;
+	if (!option_value(options, id))
+		return 0;
+	if (parse(options, id, &number, error) < 0)
+		return -1;
+	g_autoptr(json_t) object = json_pack("{sf}", field, MIN(MAX(number, -1), 1e300));
+	return fields_read(object, &set, 1, error) < 0
+		       ? option_blame(options, id, option_value(options, id), error)
+		       : 0;
+}
+
+static int read_environment(struct sandbox_spec *spec, const struct options *options, struct error *error)
+{
+	for (const char *const *given = option_values(options, OPTION_ENV); *given; given++) {
+		const char *equals = strchr(*given, '=');
+		if (!equals || equals == *given) {
+			error_set(error, ERROR_INVALID, "expected NAME=VALUE");
+			return option_blame(options, OPTION_ENV, *given, error);
+		}
+		g_autofree char *name = g_strndup(*given, (size_t)(equals - *given));
+		spec->env = g_environ_setenv(spec->env, name, equals + 1, TRUE);
+	}
+	return 0;
+}
+
+static int read_spec(struct sandbox_spec *spec, const struct options *options, struct error *error)
+{
+	*spec = sandbox_spec_defaults;
+	struct field_set set = { sandbox_spec_fields, spec };
+	if (set_number(options, OPTION_MEMORY, option_megabytes, "memory_mb", set, error) < 0 ||
+	    set_number(options, OPTION_DISK, option_megabytes, "disk_mb", set, error) < 0 ||
+	    set_number(options, OPTION_CPUS, option_number, "cpus", set, error) < 0 ||
+	    set_number(options, OPTION_PROCESSES, option_number, "processes", set, error) < 0)
+		return -1;
+	const char *language = option_value(options, OPTION_LANGUAGE);
+	if (language && !(spec->language = language_named(language, error)))
+		return -1;
+	return read_environment(spec, options, error);
+}
+
+/* What follows @folder in @path, if it is that folder or lies within it; else NULL. */
+static const char *beneath(const char *path, const char *folder)
+{
+	size_t length = g_str_equal(folder, "/") ? 0 : strlen(folder);
+	return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/') ? path + length
+											    : NULL;
+}
+
+static int check_target(const char *target, const GArray *mounts, struct error *error)
+{
+	/* Nothing may be mounted on, or above, these; nor beneath the first few. */
+	static const struct {
+		const char *path;
+		bool closed;
+	} own[] = {
+		{ "/proc", true },      { "/dev", true }, { "/sys", true },  { SANDBOX_RUNTIME, true },
+		{ SANDBOX_CODE, true }, { "/usr/bin" },   { "/etc/passwd" }, { SANDBOX_HOME "/." },
+	};
+	for (size_t i = 0; i < LENGTH(own); i++) {
+		bool is_home = g_str_equal(target, SANDBOX_HOME);
+		if ((!is_home && beneath(own[i].path, target)) ||
+		    (own[i].closed && beneath(target, own[i].path)))
+			return fail(error, ERROR_INVALID, "%s is the sandbox's own; mount elsewhere", target);
+	}
+	for (unsigned i = 0; i < mounts->len; i++)
+		if (g_str_equal(target, g_array_index(mounts, struct host_mount, i).target))
+			return fail(error, ERROR_INVALID, "something is already mounted at %s", target);
+	return 0;
+}
+
+static int add_mount(struct setup *setup, const char *source, const char *target, bool writable,
+		     struct error *error)
+{
+	cleanup_free char *real_source = realpath(source, NULL);
+	if (!real_source)
+		return fail_errno(error, "find %s", source);
+	g_autofree char *plain_target = g_canonicalize_filename(target, SANDBOX_WORKSPACE);
+	if (g_str_has_prefix(plain_target, "//"))
+		memmove(plain_target, plain_target + 1, strlen(plain_target));
+	if (check_target(plain_target, setup->config.mounts, error) < 0)
+		return -1;
+	if (g_str_equal(plain_target, SANDBOX_WORKSPACE) && !g_file_test(real_source, G_FILE_TEST_IS_DIR))
+		return fail(error, ERROR_INVALID, "it is not a folder");
+
+	struct host_mount mount = {
+		.source = g_string_chunk_insert(setup->strings, real_source),
+		.target = g_string_chunk_insert(setup->strings, plain_target),
+		.writable = writable,
+	};
+	g_array_append_val(setup->config.mounts, mount);
+	return 0;
+}
+
+static int parse_mount(struct setup *setup, const char *text, struct error *error)
+{
+	g_auto(GStrv) parts = g_strsplit(text, ":", 0);
+	unsigned count = g_strv_length(parts);
+	bool writable = count == 3 && g_ascii_strcasecmp(parts[2], "rw") == 0;
+	if (count < 2 || count > 3 || !parts[1][0] ||
+	    (count == 3 && !writable && g_ascii_strcasecmp(parts[2], "ro") != 0))
+		return fail(error, ERROR_INVALID, "expected HOST:GUEST, HOST:GUEST:ro or HOST:GUEST:rw");
+	return add_mount(setup, parts[0], parts[1], writable, error);
+}
+
+static int read_mounts(struct setup *setup, const struct options *options, struct error *error)
+{
+	const char *workspace = option_value(options, OPTION_WORKSPACE);
+	if (workspace && add_mount(setup, workspace, SANDBOX_WORKSPACE, true, error) < 0)
+		return option_blame(options, OPTION_WORKSPACE, workspace, error);
+	for (const char *const *given = option_values(options, OPTION_MOUNT); *given; given++)
+		if (parse_mount(setup, *given, error) < 0)
+			return option_blame(options, OPTION_MOUNT, *given, error);
+	return 0;
+}
+
+int setup_from_options(struct setup *setup, const struct options *options, struct error *error)
+{
+	setup->strings = g_string_chunk_new(256);
+	/* On disk, unlike /tmp on many hosts, and never a network home. */
+	g_autofree char *default_state_dir = g_strdup_printf("/var/tmp/sandlot-%u", geteuid());
+	const char *state_dir = option_value(options, OPTION_STATE_DIR);
+	setup->config = (struct engine_config){
+		.state_dir = g_string_chunk_insert(setup->strings, state_dir ? state_dir : default_state_dir),
+		.mounts = g_array_new(FALSE, FALSE, sizeof(struct host_mount)),
+		.python = option_value(options, OPTION_PYTHON),
+		.use_cgroups = true,
+	};
+
+	const char *backends = option_value(options, OPTION_BACKENDS);
+	if (backends && g_ascii_strcasecmp(backends, "native") != 0) {
+		error_set(error, ERROR_INVALID, "the only back end is native");
+		return option_blame(options, OPTION_BACKENDS, backends, error);
+	}
+	if (read_spec(&setup->spec, options, error) < 0 || read_mounts(setup, options, error) < 0)
+		return -1;
+	setup->config.limits = setup->spec.limits;
+	return option_switch(options, OPTION_CGROUPS, &setup->config.use_cgroups, error);
+}
+
+void setup_clear(struct setup *setup)
+{
+	sandbox_spec_clear(&setup->spec);
+	g_clear_pointer(&setup->config.mounts, g_array_unref);
+	g_clear_pointer(&setup->strings, g_string_chunk_free);
+}
+
+char *setup_path_inside(const struct setup *setup, const char *host_path)
+{
+	cleanup_free char *path = realpath(host_path, NULL);
+	for (unsigned i = 0; path && i < setup->config.mounts->len; i++) {
+		const struct host_mount *mount = &g_array_index(setup->config.mounts, struct host_mount, i);
+		const char *rest = beneath(path, mount->source);
+		if (rest)
+			return g_strconcat(mount->target, rest, NULL);
+	}
+	return NULL;
+}
+
+int request_from_options(struct run_request *request, const struct options *options, struct error *error)
+{
+	request->cwd = g_strdup(option_value(options, OPTION_CWD));
+	request->expect = g_strdupv((char **)option_values(options, OPTION_EXPECT));
+	return set_number(options, OPTION_TIMEOUT, option_number, "timeout",
+			  (struct field_set){ run_request_fields, request }, error);
+}

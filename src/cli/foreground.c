@@ -1,0 +1,130 @@
+#include "cli/foreground.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/keep.h"
+
+struct foreground {
+	const struct options *options;
+	struct keeper keeper;
+	bool failed;
+	struct error error;
+};
+
+static int print_output(void *user, enum stream stream, const char *bytes, size_t size)
+{
+	struct foreground *foreground = user;
+	if (stream == STREAM_STDERR) {
+		if (write_all(STDERR_FILENO, bytes, size) < 0 && errno == EPIPE)
+			die_by(SIGPIPE);
+		return 0;
+	}
+	foreground->failed = print_bytes(bytes, size, &foreground->error) < 0;
+	return foreground->failed ? -1 : 0;
+}
+
+static void keep_files(void *user, const struct site *site)
+{
+	struct foreground *foreground = user;
+	foreground->failed |= keeper_save_files(&foreground->keeper, site, &foreground->error) < 0;
+}
+
+static void attach_streams(struct run_io *io, struct run_request *request)
+{
+	struct stat output = { 0 };
+	struct stat errors = { 0 };
+	fstat(STDOUT_FILENO, &output);
+	fstat(STDERR_FILENO, &errors);
+	io->on_output = print_output;
+	/* Two pipes to one place would lose the order in which the program wrote. */
+	request->merge_output = output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
+	if (S_ISFIFO(output.st_mode) && !request->merge_output && !io->on_terminal)
+		io->stdout_pipe_fd = STDOUT_FILENO;
+}
+
+static int exit_status(const struct run_result *result)
+{
+	switch (result->outcome) {
+	case OUTCOME_TIMEOUT:
+		return EXIT_TIMEOUT;
+	case OUTCOME_MISSING_OUTPUT:
+		return EXIT_MISSING_OUTPUT;
+	case OUTCOME_UNAVAILABLE:
+		return EXIT_SANDLOT_FAILED;
+	default:
+		if (result->signal)
+			return EXIT_BY_SIGNAL + result->signal;
+		return result->exit_code >= 0 ? result->exit_code : EXIT_SANDLOT_FAILED;
+	}
+}
+
+/* A script that reads stderr gets the program's alone, unless it was Sandlot that ended the run. */
+static void tell_person(const struct foreground *foreground, const struct run_result *result)
+{
+	bool at_terminal = isatty(STDERR_FILENO);
+	bool ended_by_us = result->outcome == OUTCOME_UNAVAILABLE ||
+			   result->outcome == OUTCOME_MISSING_OUTPUT ||
+			   (result->limit && result->outcome != OUTCOME_OK);
+	bool hint_is_printed = option_value(foreground->options, OPTION_JSON);
+	if (result->hint && !hint_is_printed && (at_terminal || ended_by_us))
+		say("%s", result->hint);
+	if (at_terminal && !option_value(foreground->options, OPTION_OUTPUT))
+		warn_of_dropped(result, option_value(foreground->options, OPTION_WORKSPACE));
+}
+
+static int conclude(struct foreground *foreground, const struct run_result *result, struct error *error)
+{
+	if (option_value(foreground->options, OPTION_JSON)) {
+		g_autoptr(json_t) object = run_result_to_json(result);
+		g_autoptr(GString) line = json_to_line(object);
+		if (print_bytes(line->str, line->len, error) < 0)
+			return -1;
+	}
+	if (result->outcome == OUTCOME_CANCELLED && poll(&(struct pollfd){ .fd = STDOUT_FILENO }, 1, 0) > 0)
+		die_by(SIGPIPE);
+	tell_person(foreground, result);
+	if (foreground->failed) {
+		*error = foreground->error;
+		return -1;
+	}
+	if (keeper_save_charts(&foreground->keeper, result, error) < 0)
+		return -1;
+	if (console_interruption() && (result->signal || result->exit_code < 0))
+		die_by(console_interruption());
+	return exit_status(result);
+}
+
+int run_in_foreground(const struct options *options, request_describer *describe, struct error *error)
+{
+	cleanup_setup struct setup setup = { 0 };
+	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	struct foreground foreground = { .options = options };
+	if (setup_from_options(&setup, options, error) < 0 ||
+	    request_from_options(&request, options, error) < 0 ||
+	    describe(&request, options, &setup, error) < 0 ||
+	    keeper_open(&foreground.keeper, option_value(options, OPTION_OUTPUT), error) < 0)
+		return -1;
+	struct engine *engine = engine_open(&setup.config, error);
+	if (!engine)
+		return -1;
+
+	struct run_io io = { RUN_IO_INIT, .on_finish = keep_files, .user = &foreground };
+	console_attach(&io, options->scope == FOR_SHELL);
+	if (!option_value(options, OPTION_JSON)) {
+		attach_streams(&io, &request);
+		request.skip_file_list = !request.expect[0] &&
+					 (!isatty(STDERR_FILENO) || option_value(options, OPTION_WORKSPACE));
+	}
+
+	cleanup_result struct run_result result = RUN_RESULT_INIT;
+	int status = engine_run(engine, 0, &setup.spec, &request, &io, &result, error);
+	console_detach();
+	engine_close(engine, false);
+	return status < 0 ? -1 : conclude(&foreground, &result, error);
+}

@@ -1,0 +1,185 @@
+#include "cli/keep.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "base/tree.h"
+#include "cli/commands.h"
+
+enum {
+	NAMED_IN_WARNING = 3
+};
+
+int keeper_open(struct keeper *keeper, const char *folder, struct error *error)
+{
+	*keeper = (struct keeper){ .folder = folder, .folder_fd = -1 };
+	/* The clock that file times come from. */
+	clock_gettime(CLOCK_REALTIME_COARSE, &keeper->since);
+	if (!folder)
+		return 0;
+	if (g_mkdir_with_parents(folder, 0777) == 0 && access(folder, W_OK | X_OK) == 0)
+		keeper->folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return keeper->folder_fd < 0 ? fail_errno(error, "--output %s", folder) : 0;
+}
+
+/* The output folder may lie in a shared workspace, where the run could have planted links. None is followed.
+ */
+static int open_beneath(int folder_fd, const char *path, int flags, mode_t mode)
+{
+	struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC,
+				.mode = mode,
+				.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
+	return (int)syscall(SYS_openat2, folder_fd, path, &how, sizeof(how));
+}
+
+static int open_parent(int folder_fd, const char *path)
+{
+	g_autofree char *parent = g_path_get_dirname(path);
+	int fd = open_beneath(folder_fd, parent, O_PATH | O_DIRECTORY, 0);
+	if (fd >= 0 || errno != ENOENT || g_str_equal(parent, "."))
+		return fd;
+	g_autofree char *name = g_path_get_basename(parent);
+	cleanup_fd int grandparent_fd = open_parent(folder_fd, parent);
+	if (grandparent_fd < 0 || mkdirat(grandparent_fd, name, 0777) < 0)
+		return -1;
+	return open_beneath(grandparent_fd, name, O_PATH | O_DIRECTORY, 0);
+}
+
+/* Replaces what is there, whatever it is, without writing through it. */
+static int create_beneath(int folder_fd, const char *path, mode_t mode)
+{
+	g_autofree char *name = g_path_get_basename(path);
+	cleanup_fd int parent_fd = open_parent(folder_fd, path);
+	if (parent_fd < 0 || (unlinkat(parent_fd, name, 0) < 0 && errno != ENOENT))
+		return -1;
+	return open_beneath(parent_fd, name, O_WRONLY | O_CREAT | O_EXCL, mode);
+}
+
+/* Holes stay holes, or a sparse file could fill the host's disk past the sandbox's limit. */
+static int copy_content(int source_fd, int copy_fd, off_t size)
+{
+	for (off_t at = 0; (at = lseek(source_fd, at, SEEK_DATA)) >= 0 && at < size;) {
+		off_t end = lseek(source_fd, at, SEEK_HOLE);
+		ssize_t sent = lseek(copy_fd, at, SEEK_SET) < 0
+				       ? -1
+				       : sendfile(copy_fd, source_fd, &at, (size_t)(end - at));
+		if (sent < 0)
+			return -1;
+		if (sent == 0)
+			break;
+	}
+	return ftruncate(copy_fd, size);
+}
+
+struct copying {
+	const struct keeper *keeper;
+	struct stat folder;
+	uint64_t room_bytes;
+	struct error *error;
+	bool failed;
+};
+
+static int copy_file(struct copying *copying, const struct tree_entry *entry)
+{
+	struct stat status;
+	cleanup_fd int source_fd =
+		open_beneath(entry->parent_fd, entry->name, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+	if (source_fd < 0 || fstat(source_fd, &status) < 0)
+		return -1;
+	if (!S_ISREG(status.st_mode))
+		return 0;
+	/* Hard links take no room inside, but each becomes a copy. */
+	uint64_t bytes = (uint64_t)status.st_blocks * 512;
+	errno = EDQUOT;
+	if (bytes > copying->room_bytes)
+		return -1;
+	copying->room_bytes -= bytes;
+	cleanup_fd int copy_fd = create_beneath(copying->keeper->folder_fd, entry->path,
+						status.st_mode & S_IXUSR ? 0777 : 0666);
+	return copy_fd < 0 ? -1 : copy_content(source_fd, copy_fd, status.st_size);
+}
+
+static enum tree_step copy_entry(const struct tree_entry *entry, void *user)
+{
+	struct copying *copying = user;
+	const struct statx *status = &entry->status;
+	if (S_ISDIR(status->stx_mode))
+		return status->stx_ino == copying->folder.st_ino || g_str_equal(entry->name, "__pycache__")
+			       ? TREE_SKIP
+			       : TREE_CONTINUE;
+
+	const struct timespec *since = &copying->keeper->since;
+	bool is_new =
+		status->stx_ctime.tv_sec > since->tv_sec ||
+		(status->stx_ctime.tv_sec == since->tv_sec && status->stx_ctime.tv_nsec >= since->tv_nsec);
+	if (is_new && S_ISREG(status->stx_mode) && copy_file(copying, entry) < 0) {
+		error_set_errno(copying->error, "keep %s in %s", entry->path, copying->keeper->folder);
+		copying->failed = true;
+	}
+	return TREE_CONTINUE;
+}
+
+int keeper_save_files(const struct keeper *keeper, const struct site *site, struct error *error)
+{
+	if (!keeper->folder)
+		return 0;
+	cleanup_fd int workspace_fd = box_ops(site->box)->open_workspace(site->box);
+	struct copying copying = { .keeper = keeper,
+				   .room_bytes = 2 * site->spec->limits.disk_bytes,
+				   .error = error };
+	struct stat workspace;
+	if (fstat(workspace_fd, &workspace) < 0 || fstat(keeper->folder_fd, &copying.folder) < 0)
+		return fail_errno(error, "keep the workspace's files in %s", keeper->folder);
+	if (workspace.st_dev == copying.folder.st_dev && workspace.st_ino == copying.folder.st_ino)
+		return 0;
+	if (tree_walk(workspace_fd, ".", copy_entry, &copying) == TREE_TOO_DEEP)
+		return fail(error, ERROR_TOO_LARGE, "files more than %d folders deep were not kept",
+			    TREE_MAX_DEPTH);
+	return copying.failed ? -1 : 0;
+}
+
+int keeper_save_charts(const struct keeper *keeper, const struct run_result *result, struct error *error)
+{
+	unsigned number = 0;
+	for (size_t i = 0; keeper->folder && i < json_array_size(result->charts); i++) {
+		const char *encoded =
+			json_string_value(json_object_get(json_array_get(result->charts, i), "png"));
+		size_t size = 0;
+		g_autofree unsigned char *picture = encoded ? g_base64_decode(encoded, &size) : NULL;
+		if (!picture)
+			continue;
+		/* The run, or an earlier one, may have taken a name. */
+		cleanup_fd int fd = -1;
+		do {
+			g_autofree char *name = g_strdup_printf("chart-%u.png", ++number);
+			fd = open_beneath(keeper->folder_fd, name, O_WRONLY | O_CREAT | O_EXCL, 0666);
+		} while (fd < 0 && errno == EEXIST);
+		if (fd < 0 || write_all(fd, picture, size) < 0)
+			return fail_errno(error, "keep a chart in %s", keeper->folder);
+	}
+	return 0;
+}
+
+void warn_of_dropped(const struct run_result *result, bool files_are_kept)
+{
+	size_t files = files_are_kept ? 0 : json_array_size(result->files);
+	size_t charts = json_array_size(result->charts);
+	g_autoptr(GString) list = g_string_new(NULL);
+	for (size_t i = 0; i < MIN(files, NAMED_IN_WARNING); i++)
+		g_string_append_printf(
+			list, "%s%s", i ? ", " : "",
+			json_string_value(json_object_get(json_array_get(result->files, i), "path")));
+	if (files > NAMED_IN_WARNING)
+		g_string_append_printf(list, " and %zu%s more", files - NAMED_IN_WARNING,
+				       result->files_truncated ? "+" : "");
+	if (charts)
+		g_string_append_printf(list, "%s%zu chart%s", files ? ", and " : "", charts,
+				       charts > 1 ? "s" : "");
+	if (list->len)
+		say("not kept: %s. Add --output DIR to keep what a run makes.", list->str);
+}

@@ -1,0 +1,24 @@
+/* Keeping what a throwaway run made, for --output; or saying that it is about to be lost. */
+#pragma once
+
+#include <time.h>
+
+#include "engine/result.h"
+#include "engine/site.h"
+
+struct keeper {
+	const char *folder; /* NULL to keep nothing */
+	int folder_fd;
+	struct timespec since;
+};
+
+/* Opens the folder now, before the run can put a link in its place. It stays open until we exit. */
+int keeper_open(struct keeper *keeper, const char *folder, struct error *error);
+
+/* Copies the workspace's regular files that changed since keeper_open. Links and devices are left behind. */
+int keeper_save_files(const struct keeper *keeper, const struct site *site, struct error *error);
+
+int keeper_save_charts(const struct keeper *keeper, const struct run_result *result, struct error *error);
+
+/* With @files_are_kept, only charts can be lost. */
+void warn_of_dropped(const struct run_result *result, bool files_are_kept);

@@ -1,0 +1,71 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/cleanup.h"
+#include "cli/commands.h"
+
+static const struct command *const commands[] = {
+	&run_command, &exec_command, &shell_command, &batch_command, &doctor_command,
+};
+
+static void print_overview(FILE *stream)
+{
+	fputs("Sandlot runs untrusted code in a sandbox that starts in milliseconds.\n\n"
+	      "Usage: sandlot COMMAND [OPTIONS]\n\n",
+	      stream);
+	for (size_t i = 0; i < LENGTH(commands); i++)
+		fprintf(stream, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+	fputs("\nTry `sandlot run -c 'print(6 * 7)'`. `sandlot COMMAND --help` says more.\n", stream);
+}
+
+/* Otherwise one of our own descriptors would take the place of a closed standard stream. */
+static void occupy_standard_fds(void)
+{
+	for (int fd = 0; fd < 3; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+			_exit(EXIT_SANDLOT_FAILED);
+}
+
+static int perform(const struct command *command, int argc, char **argv, struct error *error)
+{
+	cleanup_with(options_clear) struct options options = { 0 };
+	if (options_parse(&options, command->scope, argc, argv, error) < 0)
+		return -1;
+	if (!option_value(&options, OPTION_HELP))
+		return command->run(&options, error);
+	puts(command->help);
+	options_print_help(command->scope);
+	return 0;
+}
+
+static int dispatch(int argc, char **argv, struct error *error)
+{
+	static const char *const help_words[] = { "--help", "-h", "help", NULL };
+	bool wants_help = argc > 1 && g_strv_contains(help_words, argv[1]);
+	if (argc < 2 || (wants_help && argc == 2)) {
+		print_overview(wants_help ? stdout : stderr);
+		return wants_help ? 0 : EXIT_SANDLOT_FAILED;
+	}
+	if (wants_help)
+		return dispatch(3, (char *[]){ argv[0], argv[2], "--help", NULL }, error);
+	if (g_str_equal(argv[1], "--version")) {
+		puts("sandlot " SANDLOT_VERSION);
+		return 0;
+	}
+	for (size_t i = 0; i < LENGTH(commands); i++)
+		if (g_str_equal(argv[1], commands[i]->name))
+			return perform(commands[i], argc - 1, argv + 1, error);
+	return fail(error, ERROR_INVALID, "unknown command \"%s\"; see `sandlot --help`", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+	occupy_standard_fds();
+	signal(SIGPIPE, SIG_IGN);
+	struct error error;
+	int status = dispatch(argc, argv, &error);
+	if (status < 0)
+		say("%s", error.message);
+	return status < 0 ? EXIT_SANDLOT_FAILED : status;
+}

@@ -1,0 +1,259 @@
+#include "cli/options.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/ini.h"
+
+enum {
+	ONE_RUN = FOR_RUN | FOR_EXEC | FOR_SHELL,
+	RUNNERS = ONE_RUN | FOR_BATCH,
+	ENGINES = RUNNERS | FOR_DOCTOR
+};
+
+static const struct option_row {
+	const char *name;
+	const char *argument; /* NULL if it takes none */
+	unsigned scopes;
+	bool is_setting;
+	const char *help;
+	char letter;
+} rows[OPTION_COUNT] = {
+	/* clang-format off */
+	[OPTION_CODE] = { "code", "CODE", FOR_RUN, false, "Run CODE instead of a file", 'c' },
+	[OPTION_TEXT] = { "command", "TEXT", FOR_EXEC, false, "Run TEXT in bash", 'c' },
+	[OPTION_LANGUAGE] = { "language", "NAME", FOR_RUN | FOR_BATCH, false, "python, javascript, typescript, bash, c or cpp", 'l' },
+	[OPTION_JOBS] = { "jobs", "N", FOR_BATCH, true, "Run N at once (default: one for each core)", 'j' },
+	[OPTION_SHARD] = { "shard", "I/N", FOR_BATCH, false, "Run every Nth request, starting at I; I counts from 0" },
+	[OPTION_COLD] = { "cold", NULL, FOR_BATCH, false, "Start each Python afresh, not forked from a warm one" },
+	[OPTION_TIMEOUT] = { "timeout", "SECONDS", RUNNERS, true, "Stop the run after this long; 0 for never" },
+	[OPTION_MEMORY] = { "memory", "SIZE", RUNNERS, true, "Memory limit, such as 512M (default 1G)" },
+	[OPTION_CPUS] = { "cpus", "N", RUNNERS, true, "Processor limit, such as 0.5 (default 2)" },
+	[OPTION_PROCESSES] = { "processes", "N", RUNNERS, true, "Limit on processes and threads (default 512)" },
+	[OPTION_DISK] = { "disk", "SIZE", RUNNERS, true, "Limit on files written (default 4G)" },
+	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
+	[OPTION_CWD] = { "cwd", "DIR", RUNNERS, false, "Start in DIR instead of /workspace" },
+	[OPTION_WORKSPACE] = { "workspace", "DIR", RUNNERS, false, "Use a host folder as /workspace, writable", 'w' },
+	[OPTION_MOUNT] = { "mount", "HOST:GUEST[:rw]", RUNNERS, false, "Show a host path inside, read-only unless :rw. Repeatable" },
+	[OPTION_PYTHON] = { "python", "PATH", ENGINES, true, "Use a venv, conda or pyenv interpreter, read-only" },
+	[OPTION_OUTPUT] = { "output", "DIR", ONE_RUN, false, "Keep new files and charts in DIR", 'o' },
+	[OPTION_EXPECT] = { "expect", "PATH", FOR_RUN | FOR_EXEC | FOR_BATCH, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },
+	[OPTION_JSON] = { "json", NULL, FOR_RUN | FOR_EXEC | FOR_DOCTOR, false, "Print the result as one JSON object" },
+	[OPTION_BACKENDS] = { "backends", "A,B", ENGINES, true, "Where code may run: native" },
+	[OPTION_CGROUPS] = { "cgroups", "on|off", ENGINES, true, "With off, limit by supervision even where cgroups could" },
+	[OPTION_STATE_DIR] = { "state-dir", "DIR", ENGINES, true, "Where sandboxes' files live" },
+	[OPTION_HELP] = { "help", NULL, ~0U, false, "Show this help", 'h' },
+	/* clang-format on */
+};
+
+/* getopt_long's value for a row, clear of every letter. */
+enum {
+	FIRST_ROW = 256
+};
+
+static void add_value(struct options *options, enum option_id id, const char *value, char *origin)
+{
+	if (!options->values[id])
+		options->values[id] = g_ptr_array_new_null_terminated(1, g_free, TRUE);
+	g_ptr_array_add(options->values[id], g_strdup(value ? value : ""));
+	g_free(options->origins[id]);
+	options->origins[id] = origin;
+}
+
+static enum option_id row_of(int found, enum option_scope scope)
+{
+	enum option_id id = 0;
+	while (id < OPTION_COUNT &&
+	       !(rows[id].scopes & scope && (found == FIRST_ROW + (int)id || found == rows[id].letter)))
+		id++;
+	return id;
+}
+
+static int parse_flags(struct options *options, int argc, char **argv, struct error *error)
+{
+	/* "-" hands over operands in their order; ":" tells a missing value from an unknown option. */
+	g_autoptr(GString) letters = g_string_new("-:");
+	struct option known[OPTION_COUNT + 1] = { 0 };
+	for (int id = 0, count = 0; id < OPTION_COUNT; id++) {
+		if (!(rows[id].scopes & options->scope))
+			continue;
+		known[count++] =
+			(struct option){ rows[id].name, rows[id].argument != NULL, NULL, FIRST_ROW + id };
+		if (rows[id].letter)
+			g_string_append_printf(letters, "%c%s", rows[id].letter,
+					       rows[id].argument ? ":" : "");
+	}
+
+	int count = 0;
+	optind = 0;
+	for (int found; (found = getopt_long(argc, argv, letters->str, known, NULL)) != -1;) {
+		enum option_id id = row_of(found, options->scope);
+		if (found == 1)
+			options->operands[count++] = optarg;
+		else if (found == ':')
+			return fail(error, ERROR_INVALID, "%s needs a value", argv[optind - 1]);
+		else if (id == OPTION_COUNT)
+			return fail(error, ERROR_INVALID, "unknown option %s; see `sandlot %s --help`",
+				    argv[optind - 1], argv[0]);
+		else
+			add_value(options, id, optarg, g_strconcat("--", rows[id].name, NULL));
+		/* What follows a program's name is the program's. */
+		if (found == 1 && options->scope == FOR_EXEC)
+			break;
+	}
+	options->operands_before_dashes = count;
+	memcpy(options->operands + count, argv + optind, sizeof(*argv) * (size_t)(argc - optind));
+	return 0;
+}
+
+static bool lacks_setting(const struct options *options, enum option_id id)
+{
+	return rows[id].is_setting && rows[id].scopes & options->scope && !options->values[id];
+}
+
+static void read_variables(struct options *options)
+{
+	for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+		if (!lacks_setting(options, id))
+			continue;
+		g_autofree char *upper = g_strdelimit(g_ascii_strup(rows[id].name, -1), "-", '_');
+		g_autofree char *name = g_strconcat("SANDLOT_", upper, NULL);
+		const char *value = getenv(name);
+		if (value && value[0])
+			add_value(options, id, value, g_steal_pointer(&name));
+	}
+}
+
+static int take_setting(const char *path, const char *key, const char *value, void *user, struct error *error)
+{
+	struct options *options = user;
+	for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+		if (!rows[id].is_setting || !g_str_equal(key, rows[id].name))
+			continue;
+		if (lacks_setting(options, id))
+			add_value(options, id, value, g_strdup_printf("%s: %s", path, key));
+		return 0;
+	}
+	return fail(error, ERROR_INVALID, "%s: unknown setting \"%s\"", path, key);
+}
+
+int options_parse(struct options *options, enum option_scope scope, int argc, char **argv,
+		  struct error *error)
+{
+	*options = (struct options){ .scope = scope, .operands = g_new0(char *, (size_t)argc + 1) };
+	if (parse_flags(options, argc, argv, error) < 0)
+		return -1;
+	if (options->values[OPTION_HELP])
+		return 0;
+	read_variables(options);
+	return ini_read(take_setting, options, error);
+}
+
+void options_clear(struct options *options)
+{
+	for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+		g_clear_pointer(&options->values[id], g_ptr_array_unref);
+		g_free(options->origins[id]);
+	}
+	g_free(options->operands);
+}
+
+const char *option_value(const struct options *options, enum option_id id)
+{
+	const GPtrArray *values = options->values[id];
+	return values ? values->pdata[values->len - 1] : NULL;
+}
+
+const char *const *option_values(const struct options *options, enum option_id id)
+{
+	static const char *const none[] = { NULL };
+	return options->values[id] ? (const char *const *)options->values[id]->pdata : none;
+}
+
+int option_blame(const struct options *options, enum option_id id, const char *value, struct error *error)
+{
+	error->kind = ERROR_INVALID;
+	return fail_context(error, "%s %.200s", options->origins[id], value);
+}
+
+static int refuse(const struct options *options, enum option_id id, const char *expected, struct error *error)
+{
+	error_set(error, ERROR_INVALID, "expected %s", expected);
+	return option_blame(options, id, option_value(options, id), error);
+}
+
+/* Returns what follows the number, or NULL if there is none. */
+static const char *scan_number(const char *text, double *number)
+{
+	char *end = NULL;
+	*number = g_ascii_strtod(text, &end);
+	return end != text && isfinite(*number) ? end : NULL;
+}
+
+int option_number(const struct options *options, enum option_id id, double *number, struct error *error)
+{
+	const char *text = option_value(options, id);
+	const char *rest = text ? scan_number(text, number) : "";
+	return rest && !rest[0] ? 0 : refuse(options, id, "a number", error);
+}
+
+int option_count(const struct options *options, enum option_id id, unsigned least, unsigned most,
+		 unsigned *count, struct error *error)
+{
+	const char *text = option_value(options, id);
+	guint64 number = *count;
+	if (text && !g_ascii_string_to_unsigned(text, 10, least, most, &number, NULL)) {
+		g_autofree char *expected = g_strdup_printf("a whole number from %u to %u", least, most);
+		return refuse(options, id, expected, error);
+	}
+	*count = (unsigned)number;
+	return 0;
+}
+
+int option_switch(const struct options *options, enum option_id id, bool *on, struct error *error)
+{
+	static const char *const words[] = { "off", "on", "no", "yes", "false", "true", "0", "1" };
+	const char *text = option_value(options, id);
+	for (size_t i = 0; text && i < G_N_ELEMENTS(words); i++)
+		if (g_ascii_strcasecmp(text, words[i]) == 0) {
+			*on = i % 2;
+			return 0;
+		}
+	return text ? refuse(options, id, "on or off", error) : 0;
+}
+
+int option_megabytes(const struct options *options, enum option_id id, double *megabytes, struct error *error)
+{
+	static const char units[] = "KMGT";
+	const char *text = option_value(options, id);
+	const char *rest = text ? scan_number(text, megabytes) : "";
+	if (rest && !rest[0])
+		return 0;
+
+	rest = rest ? rest + strspn(rest, " ") : "";
+	const char *unit = rest[0] ? strchr(units, g_ascii_toupper(rest[0])) : NULL;
+	if (!unit ||
+	    (rest[1] && g_ascii_strcasecmp(rest + 1, "b") != 0 && g_ascii_strcasecmp(rest + 1, "ib") != 0))
+		return refuse(options, id, "a size such as 512M or 2G", error);
+	*megabytes = *megabytes * (double)(1ULL << 10 * (unit - units)) / 1024;
+	return 0;
+}
+
+void options_print_help(enum option_scope scope)
+{
+	bool has_settings = false;
+	puts("Options:");
+	for (const struct option_row *row = rows; row < rows + OPTION_COUNT; row++) {
+		if (!(row->scopes & scope))
+			continue;
+		g_autofree char *form = g_strconcat("--", row->name, " ", row->argument, NULL);
+		printf("  %c%c%c %-25s%c %s\n", row->letter ? '-' : ' ', row->letter ? row->letter : ' ',
+		       row->letter ? ',' : ' ', form, row->is_setting ? '*' : ' ', row->help);
+		has_settings |= row->is_setting;
+	}
+	if (has_settings)
+		puts("\n* Also a setting: SANDLOT_STATE_DIR in the environment, say, or state-dir under [sandlot] in\n"
+		     "  ~/.config/sandlot/sandlot.ini.");
+}

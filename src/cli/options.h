@@ -1,0 +1,78 @@
+/* Every option of every subcommand, as one table. A setting's value is its flag, else its variable, else the
+ * INI file's. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+enum option_id {
+	OPTION_CODE,
+	OPTION_TEXT,
+	OPTION_LANGUAGE,
+	OPTION_JOBS,
+	OPTION_SHARD,
+	OPTION_COLD,
+	OPTION_TIMEOUT,
+	OPTION_MEMORY,
+	OPTION_CPUS,
+	OPTION_PROCESSES,
+	OPTION_DISK,
+	OPTION_ENV,
+	OPTION_CWD,
+	OPTION_WORKSPACE,
+	OPTION_MOUNT,
+	OPTION_PYTHON,
+	OPTION_OUTPUT,
+	OPTION_EXPECT,
+	OPTION_JSON,
+	OPTION_BACKENDS,
+	OPTION_CGROUPS,
+	OPTION_STATE_DIR,
+	OPTION_HELP,
+	OPTION_COUNT,
+};
+
+/* Which subcommands take an option. */
+enum option_scope {
+	FOR_RUN = 1 << 0,
+	FOR_EXEC = 1 << 1,
+	FOR_SHELL = 1 << 2,
+	FOR_BATCH = 1 << 3,
+	FOR_DOCTOR = 1 << 4,
+};
+
+struct options {
+	enum option_scope scope;
+	GPtrArray *values[OPTION_COUNT]; /* NULL where none was given */
+	char *origins[OPTION_COUNT];     /* "--memory", "SANDLOT_MEMORY", or the file and key */
+	char **operands;                 /* NULL-terminated */
+	int operands_before_dashes;      /* how many came before "--"; all of them if there was none */
+};
+
+/* @argv begins with the subcommand's name, and must outlive @options. */
+int options_parse(struct options *options, enum option_scope scope, int argc, char **argv,
+		  struct error *error);
+void options_clear(struct options *options);
+
+/* The last value given, or NULL. An option that takes no value has "". */
+const char *option_value(const struct options *options, enum option_id id);
+
+/* Every value given, NULL-terminated. */
+const char *const *option_values(const struct options *options, enum option_id id);
+
+/* Each leaves its target alone if the option was not given. */
+int option_number(const struct options *options, enum option_id id, double *number, struct error *error);
+int option_count(const struct options *options, enum option_id id, unsigned least, unsigned most,
+		 unsigned *count, struct error *error);
+int option_switch(const struct options *options, enum option_id id, bool *on, struct error *error);
+
+/* Such as 512M or 1.5G. A bare number is in MiB. */
+int option_megabytes(const struct options *options, enum option_id id, double *megabytes,
+		     struct error *error);
+
+/* Says where the bad value came from, before the message already set. */
+int option_blame(const struct options *options, enum option_id id, const char *value, struct error *error);
+
+void options_print_help(enum option_scope scope);

@@ -1,0 +1,30 @@
+#include "cli/commands.h"
+#include "cli/foreground.h"
+
+static int describe_shell(struct run_request *request, const struct options *options,
+			  const struct setup *setup, struct error *error)
+{
+	(void)setup;
+	if (options->operands[0])
+		return fail(error, ERROR_INVALID,
+			    "shell takes no arguments; for one command use `sandlot exec`");
+	request->program = true;
+	request->argv = g_strdupv((char *[]){ "bash", NULL });
+	return 0;
+}
+
+static int shell(const struct options *options, struct error *error)
+{
+	return run_in_foreground(options, describe_shell, error);
+}
+
+const struct command shell_command = {
+	"shell",
+	FOR_SHELL,
+	"Open an interactive terminal in a new sandbox",
+	"Usage: sandlot shell [OPTIONS]\n\n"
+	"Opens bash in a new sandbox, on a terminal of the sandbox's own. The sandbox goes when you exit.\n\n"
+	"  sandlot shell\n"
+	"  sandlot shell --workspace .    # keep what you do\n",
+	shell,
+};
