@@ -33,8 +33,9 @@ $(VENV)/lint.stamp: scripts/lint-requirements.txt | packages-lint $(VENV)/pyvenv
 	$(VENV)/bin/pip install --quiet --requirement $<
 	@touch $@
 
-node_modules/.package-lock.json: package.json package-lock.json | packages-lint
-	npm ci --no-audit --no-fund --ignore-scripts
+node_modules/.stamp: package.json | packages-lint
+	npm install --no-audit --no-fund --ignore-scripts
+	@touch $@
 
 run: all
 	@build/sandlot $(or $(ARGS),run examples/hello.py)
@@ -71,7 +72,7 @@ lint-python: $(VENV)/lint.stamp
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
-lint-javascript: node_modules/.package-lock.json
+lint-javascript: node_modules/.stamp
 	node_modules/.bin/eslint --max-warnings 0 .
 	node_modules/.bin/tsc
 
