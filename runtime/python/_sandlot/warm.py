@@ -20,7 +20,7 @@ LIBRARY = "/run/sandlot/warm.so"
 # Enough for the interpreter to specialise the bytecode that a worker runs.
 REHEARSALS = 20
 
-# Not threading or logging: their fork and exit handlers would be a tax on every run.
+# Nothing that imports threading, as contexts do: its fork and exit handlers add a seventh to a small run.
 BARE = (
     *(
         "_sandlot.events",
@@ -45,7 +45,7 @@ BARE = (
     ),
     *("random", "re", "string", "textwrap", "traceback", "typing"),
 )
-DATA = (*BARE, "numpy", "numpy.random", "pandas", "matplotlib.pyplot")
+DATA = (*BARE, "_sandlot.context", "numpy", "numpy.random", "pandas", "matplotlib.pyplot")
 PRELOADS = {"bare": BARE, "data": DATA}
 
 # Freeing the parent's objects in a worker would write to a page for each thing that they hold.

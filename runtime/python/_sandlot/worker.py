@@ -8,7 +8,7 @@ from _sandlot.script import import_folder
 from _sandlot.streams import Streams
 
 # Prefixes of the variables that are read before a script's first line, or by a preloaded module's import.
-BARE_VARIABLES = (b"PYTHON", b"LD_", b"LANG=", b"LC_", b"TZ", b"HOME=", b"PATH=", b"GLIBC_", b"MALLOC_")
+BARE_VARIABLES = (b"PYTHON", b"LD_", b"LANG=", b"LC_", b"TZ", b"HOME=", b"GLIBC_", b"MALLOC_")
 DATA_VARIABLES = (
     *BARE_VARIABLES,
     *(b"OMP_", b"OPENBLAS_", b"MKL_", b"NPY_", b"NUMPY_", b"PANDAS_", b"MPL", b"MATPLOTLIB", b"XDG_"),
