@@ -93,6 +93,17 @@ enum file_op {
 	FILE_OP_COUNT,
 };
 
+enum file_change {
+	FILE_CREATED,
+	FILE_WRITTEN,
+	FILE_REMOVED,
+	FILE_MOVED_FROM,
+	FILE_MOVED_TO,
+	FILE_ATTRIBUTES_CHANGED,
+	FILE_CHANGES_LOST, /* they came faster than they were read */
+	FILE_CHANGE_COUNT,
+};
+
 struct file_request {
 	uint32_t op;
 	char path[PATH_MAX];
