@@ -33,6 +33,12 @@ struct resident_kind {
 	void *(*create)(void);
 	/* Called once the box has ended and the last visit is over. */
 	void (*free)(void *resident);
+	/*
+	 * Optional: appends the pid_t of each process of its own that merely waits for calls, such as an
+	 * interpreter, its standby or a shell. Any other process in the box keeps the sandbox from being
+	 * idle.
+	 */
+	void (*list_waiting)(void *resident, GArray *pids);
 };
 
 /* The life's one resident of this kind, made on first use. */

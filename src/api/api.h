@@ -1,0 +1,24 @@
+/* What every HTTP door shares: the engine behind it, and the check of a caller's key. */
+#pragma once
+
+#include "engine/sandbox/keys.h"
+#include "net/http.h"
+
+/* The `context` of every door. */
+struct api {
+	struct engine *engine;
+	struct registry *registry;
+	struct keys *keys;
+	struct traffic *traffic;
+};
+
+static inline struct api *api_of(const struct http_call *call)
+{
+	return http_context(call);
+}
+
+/* A door's `admit`: takes `Authorization: Bearer KEY`, or fails with 401. */
+http_handler api_admit;
+
+/* Whose key was admitted. */
+uint64_t api_tenant(const struct http_call *call);

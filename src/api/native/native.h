@@ -1,0 +1,33 @@
+/* What the files of the native API's routes share. Each handler has a row in door.c, and a line in routes.h.
+ */
+#pragma once
+
+#include "api/api.h"
+
+/* The limit on a JSON body that carries no code or files. */
+enum {
+	NATIVE_SMALL_BODY_BYTES = 4 << 20
+};
+
+/* The caller's sandbox that the path's {id} names, for `cleanup_sandbox`; or NULL. */
+struct sandbox *native_sandbox(struct http_call *call, struct error *error);
+
+/* Begins a visit to that sandbox, for `cleanup_visit`. */
+int native_visit(struct http_call *call, struct visit *visit, struct error *error);
+
+/* Fails, naming it, on a query parameter that is not among those listed. Every handler calls this. */
+#define native_allow_query(call, error, ...)                                                                 \
+	native_check_query((call), (const char *const[]){ __VA_ARGS__ __VA_OPT__(, ) NULL }, (error))
+int native_check_query(const struct http_call *call, const char *const *known, struct error *error);
+
+/* Each leaves its target alone if the parameter is absent, and names it if it is malformed. */
+int native_query_number(const struct http_call *call, const char *name, uint64_t least, uint64_t most,
+			uint64_t *number, struct error *error);
+int native_query_boolean(const struct http_call *call, const char *name, bool *value, struct error *error);
+
+/* Reads a small JSON body by tables of fields. An empty body is {}. */
+int native_read_body(struct http_call *call, const struct field_set *sets, size_t set_count,
+		     struct error *error);
+
+/* Sends @data, which it takes over, as one server-sent event. */
+int native_send_event(struct http_call *call, const char *name, json_t *data, struct error *error);

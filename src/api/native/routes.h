@@ -1,0 +1,17 @@
+/* The native API's handlers, by the file that has them. */
+#pragma once
+
+#include "net/http.h"
+
+/* runs.c */
+http_handler route_run_once, route_run;
+
+/* sandboxes.c */
+http_handler route_create_sandbox, route_list_sandboxes, route_get_sandbox, route_update_sandbox,
+	route_delete_sandbox, route_stop_sandbox, route_start_sandbox;
+
+/* keys.c */
+http_handler route_create_key, route_list_keys, route_revoke_key;
+
+/* health.c */
+http_handler route_health, route_metrics;

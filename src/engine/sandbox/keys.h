@@ -1,0 +1,29 @@
+/*
+ * API keys, each a tenant of its own. The first comes from the operator or from a file in the state
+ * directory; of the others only a hash is kept. Any thread may call.
+ */
+#pragma once
+
+#include "engine/sandbox/registry.h"
+
+struct keys;
+
+/* With @first NULL, the first key is read from its file, which is made if it is missing. */
+struct keys *keys_open(struct registry *registry, const char *first, struct error *error);
+void keys_close(struct keys *keys); /* accepts NULL */
+
+/* Where the first key is kept; NULL if it was given. */
+const char *keys_first_path(const struct keys *keys);
+
+/* The tenant whose key this is, or 0. */
+uint64_t keys_check(struct keys *keys, const char *secret);
+
+/* Returns {id, name, prefix, created_at, revoked_at, key}. The key cannot be had again. @name may be NULL. */
+json_t *keys_create(struct keys *keys, const char *name, struct error *error);
+
+/* An array of the same, without `key`, oldest first. The first key is not in it. */
+json_t *keys_list(struct keys *keys, struct error *error);
+
+/* The key stops working at once, and its sandboxes are stopped. With @purge they are deleted, and so is it.
+ */
+int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *error);
