@@ -51,7 +51,7 @@ bench: packages-bench all
 
 install: all
 	meson configure build --prefix "$(PREFIX)"
-	DESTDIR="$(DESTDIR)" meson install -C build
+	DESTDIR="$(abspath $(DESTDIR))" meson install -C build
 
 deb: packages-deb all
 	rm -rf build/deb build/*.deb

@@ -220,13 +220,13 @@ def test_keystrokes_cannot_be_pushed_into_the_terminal(any_user):
     "statement",
     [
         "open('/proc/1/mem', 'rb')",
-        "os.listdir('/proc/1')",
+        "open('/proc/1/status')",
         "resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))",
         "os.setpriority(os.PRIO_PROCESS, 1, 19)",
         "os.sched_setscheduler(1, os.SCHED_IDLE, os.sched_param(0))",
         "check(libc.ptrace(0x4206, 1, 0, 0))",
     ],
-    ids=["memory", "listing", "prlimit", "priority", "scheduler", "ptrace"],
+    ids=["memory", "status", "prlimit", "priority", "scheduler", "ptrace"],
 )
 def test_guest_is_out_of_reach(refused, statement):
     assert refused(f"{in_own_pid_namespace()}; {statement}")

@@ -121,10 +121,10 @@ def test_crash_in_c_is_a_signal(sandlot):
 
 
 @pytest.mark.parametrize(
-    ("name", "program", "package"),
+    ("name", "tool", "package"),
     [("javascript", "node", "nodejs"), ("typescript", "esbuild", "esbuild"), ("cpp", "g++", "g++")],
 )
-def test_missing_language_names_its_package(sandlot, name, program, package):
-    done = sandlot.cli_without(program, "run", "--language", name, "-c", LANGUAGES[name].fails)
+def test_missing_language_names_its_package(sandlot, name, tool, package):
+    done = sandlot.cli_without(tool, "run", "--language", name, "-c", LANGUAGES[name].fails)
     assert (done.returncode, done.stdout) == (125, "")
     assert f"install {package}" in done.stderr

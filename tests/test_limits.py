@@ -58,14 +58,14 @@ def test_process_limit(any_user, start):
 
 def test_fork_bomb_is_contained(any_user):
     code = """if True:
-        import contextlib, os, time
+        import contextlib, glob, os, time
         leader = os.getpid()
         for _ in range(9):
             with contextlib.suppress(OSError):
                 os.fork()
         if os.getpid() == leader:
             time.sleep(0.3)
-            print(sum(name.isdigit() for name in os.listdir("/proc")))
+            print(len(glob.glob("/proc/[0-9]*/status")))
         time.sleep(20)
     """
     result = any_user.run(code, "--processes", "40", "--timeout", "2")
