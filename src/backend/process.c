@@ -1,5 +1,6 @@
 #include "backend/process.h"
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -63,6 +64,30 @@ int box_open_terminal(struct box *box, struct error *error)
 		return fail_guest(error);
 	if (number != 0 || fds.count != 1 || ioctl(fds.fd[0], TIOCGPTN, &(unsigned){ 0 }) < 0)
 		return fail(error, ERROR_BUSY, "open a terminal: %s", g_strerror(number));
+	return steal_fd(&fds.fd[0]);
+}
+
+static bool is_tcp_socket(int fd)
+{
+	int protocol = 0;
+	socklen_t size = sizeof(protocol);
+	return getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) == 0 && protocol == IPPROTO_TCP;
+}
+
+int box_open_socket(struct box *box, int family, struct error *error)
+{
+	cleanup_fd int channel_fd =
+		box_request(box, (struct guest_request){ .op = GUEST_SOCKET, .family = family }, NULL, error);
+	if (channel_fd < 0)
+		return -1;
+	int32_t number;
+	cleanup_frame_fds struct frame_fds fds = { 0 };
+	if (frame_receive_by(channel_fd, &number, sizeof(number), &fds,
+			     deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
+		return fail_guest(error);
+	if (number != 0 || fds.count != 1 || !is_tcp_socket(fds.fd[0]))
+		return fail(error, ERROR_BUSY, "open a socket in the sandbox: %s",
+			    g_strerror(number ?: EMFILE));
 	return steal_fd(&fds.fd[0]);
 }
 

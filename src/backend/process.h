@@ -42,6 +42,9 @@ void box_drain(struct box *box, int pipe_fd);
 /* Returns the master of a new terminal in the box. */
 int box_open_terminal(struct box *box, struct error *error);
 
+/* Returns a non-blocking TCP socket, AF_INET or AF_INET6, that belongs to the box's network. */
+int box_open_socket(struct box *box, int family, struct error *error);
+
 /* @fds are as for GUEST_SPAWN, from stdout on. If this fails with anything but ERROR_TIMEOUT, no code has
  * run. */
 int process_spawn(struct box *box, const struct job *job, const struct frame_fds *fds, int64_t timeout_ms,

@@ -29,6 +29,7 @@ enum guest_op {
 	GUEST_DRAIN, /* a pipe to read and discard, so that what still writes to it lives on */
 	GUEST_TERMINAL, /* channel, which gets an int32_t errno with a new terminal's master */
 	GUEST_FILE,     /* channel, on which a `struct file_request` follows */
+	GUEST_SOCKET,   /* channel, which gets an int32_t errno with a new TCP socket of @family */
 	GUEST_OP_COUNT,
 };
 
@@ -36,6 +37,7 @@ struct guest_request {
 	uint32_t op;
 	uint32_t tag; /* from 1. Every process of a run bears it, and cannot shed it */
 	int32_t pid;
+	int32_t family;
 	int64_t timeout_ms; /* 0 for none */
 };
 

@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "guest/files.h"
@@ -41,11 +42,20 @@ static void open_terminal(struct guest *guest, const struct guest_request *reque
 	frame_send(fds->fd[0], &number, sizeof(number), &(struct frame_fds){ number ? 0 : 1, { master_fd } });
 }
 
+/* A socket stays in the network namespace where it was made, whoever holds it. */
+static void open_socket(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+{
+	(void)guest;
+	cleanup_fd int fd = socket(request->family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int32_t number = fd < 0 ? errno : 0;
+	frame_send(fds->fd[0], &number, sizeof(number), &(struct frame_fds){ number ? 0 : 1, { fd } });
+}
+
 /* A handler steals the descriptors that it keeps. Each gets at least one. */
 static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest_request *,
 					      struct frame_fds *) = {
 	[GUEST_SPAWN] = runs_spawn,       [GUEST_WATCH] = runs_watch, [GUEST_DRAIN] = drain,
-	[GUEST_TERMINAL] = open_terminal, [GUEST_FILE] = files_serve,
+	[GUEST_TERMINAL] = open_terminal, [GUEST_FILE] = files_serve, [GUEST_SOCKET] = open_socket,
 };
 
 static void take_request(struct guest *guest, struct source *source)

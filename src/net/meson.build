@@ -24,6 +24,7 @@ net = static_library(
   'route.c',
   'server.c',
   'stream.c',
+  'tunnel.c',
   include_directories: src,
   dependencies: net_libraries,
   link_with: base,

@@ -1,0 +1,32 @@
+/*
+ * A slot shows five ports of one box on the host's loopback. Holding its listening sockets is all that it
+ * means to hold a slot, so several servers on one host share the range without knowing of each other.
+ */
+#pragma once
+
+#include "backend/backend.h"
+
+enum {
+	SLOT_FIRST_PORT = 47200, /* inside */
+	SLOT_PORTS = 5,
+	SLOT_STRIDE = 100,
+	SLOT_COUNT = 100,
+	SLOT_DEFAULT_BASE = 10000,
+	SLOT_MAX_CONNECTIONS = 256, /* more wait their turn */
+};
+
+static inline bool is_slot_port(uint32_t port)
+{
+	return port >= SLOT_FIRST_PORT && port < SLOT_FIRST_PORT + SLOT_PORTS;
+}
+
+struct slot;
+
+/* Takes the first slot from @base whose ports are all free. @box must outlive it. */
+struct slot *slot_open(struct box *box, uint32_t base, struct error *error);
+
+/* Frees the ports and drops the connections. Accepts NULL. */
+void slot_close(struct slot *slot);
+
+unsigned slot_number(const struct slot *slot);
+unsigned slot_host_port(const struct slot *slot, uint32_t inside_port);
