@@ -1,1 +1,2 @@
-base = static_library('base', 'error.c', 'frame.c', 'io.c', 'job.c', 'tree.c', include_directories: src, pic: true)
+base_sources = files('error.c', 'frame.c', 'io.c', 'job.c', 'tree.c')
+base = static_library('base', base_sources, include_directories: src, pic: true)

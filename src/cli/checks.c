@@ -163,7 +163,7 @@ json_t *checks_perform(struct setup *setup, bool *can_run)
 	else
 		result_set_unavailable(&trial, &error);
 
-	*can_run = trial.outcome == OUTCOME_OK;
+	*can_run = doctor.engine && trial.outcome == OUTCOME_OK;
 	note(&doctor, "back ends", "native", *can_run ? STATUS_OK : STATUS_MISSING,
 	     *can_run ? "builds sandboxes" : "cannot build a sandbox", trial.hint);
 	if (*can_run) {

@@ -1,16 +1,45 @@
 become = static_library('become', 'become.c', include_directories: src, link_with: base, pic: true)
 
-# Stripped, because it is copied into memory at every start.
-guest = executable(
-  'guest',
+guest_sources = files(
   'files.c',
   'main.c',
   'runs.c',
   'source.c',
   'tags.c',
-  include_directories: src,
-  link_with: [become, walls, base],
-  link_args: ['-static', '-s'],
-  pie: false,
-  override_options: ['b_pie=false'],
 )
+
+# Meson knows one C compiler for each machine, so musl's is called by hand. It lacks the kernel's headers.
+musl = find_program('musl-gcc')
+musl_flags = [
+  '-std=gnu17',
+  '-Os',
+  '-Wall',
+  '-Wextra',
+  '-Wno-format-truncation',
+  '-Wno-missing-field-initializers',
+  '-D_GNU_SOURCE',
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-fstack-protector-strong',
+  '-I' + meson.project_source_root() / 'src',
+  '-I' + meson.project_build_root() / 'src/walls',
+  '-include' + meson.current_source_dir() / 'musl.h',
+  '-idirafter/usr/include',
+  '-idirafter/usr/include/@0@-linux-gnu'.format(host_machine.cpu_family()),
+]
+musl_object = generator(
+  musl,
+  output: '@BASENAME@.o',
+  depfile: '@BASENAME@.d',
+  depends: filters_h,
+  arguments: [musl_flags, get_option('werror') ? '-Werror' : [], '-MMD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+)
+
+guest = custom_target(
+  input: musl_object.process(guest_sources, 'become.c', base_sources, walls_sources),
+  output: 'guest',
+  command: [musl, '-static', '-s', '-Wl,--gc-sections', '-o', '@OUTPUT@', '@INPUT@'],
+)
+
+# Never built: it puts the guest's sources in compile_commands.json, for clang-tidy and editors.
+static_library('guest_index', guest_sources, include_directories: src, build_by_default: false)

@@ -46,42 +46,51 @@ static void choose_confinement(const struct launcher *launcher, struct cell *cel
 		choose_cpus(confinement, limits_cores(limits));
 }
 
-int cell_build(const struct launcher *launcher, struct cell *cell, const char *kept_name, struct error *error)
+int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error)
 {
 	cleanup_pair int control[2] = { -1, -1 };
 	if (frame_pair(control) < 0)
 		return fail_errno(error, "make the guest's socket");
+	cell->guest_pid = fork_into(CLONE_NEWPID | CLONE_PIDFD, &cell->guest_pidfd);
+	if (cell->guest_pid < 0)
+		return errno == EPERM ? fail_user_namespace(error, "create a PID namespace")
+				      : fail_errno(error, "start the guest");
+	if (cell->guest_pid == 0) {
+		close_fd(&control[0]);
+		enclose_guest(launcher, &cell->limits, control[1]);
+	}
+	return steal_fd(&control[0]);
+}
+
+/* A child that has already failed has left its reason on the socket, for the client. */
+static int tell_child(int control_fd, const void *frame, size_t size, const struct frame_fds *fds,
+		      struct error *error)
+{
+	if (frame_send(control_fd, frame, size, fds) < 0 && errno != EPIPE && errno != ECONNRESET)
+		return fail_errno(error, "set up the guest");
+	return 0;
+}
+
+int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd, const char *kept_name,
+		 struct error *error)
+{
 	cell->folder_fd = folder_open(launcher->state_fd, kept_name, cell->name, error);
-	if (cell->folder_fd < 0)
+	if (cell->folder_fd < 0 ||
+	    tell_child(control_fd, "", 1, &(struct frame_fds){ 1, { cell->folder_fd } }, error) < 0)
 		return -1;
 
-	/* A new mount namespace cannot mount from our descriptors, but it does translate the working
-	 * directory. */
-	if (fchdir(cell->folder_fd) < 0)
-		return fail_errno(error, "enter the sandbox's folder");
-	cell->guest_pid = fork_into(CLONE_NEWNS | CLONE_NEWPID | CLONE_PIDFD, &cell->guest_pidfd);
-	if (cell->guest_pid < 0)
-		return fail_errno(error, "create the sandbox's namespaces");
-	if (cell->guest_pid == 0)
-		enclose_guest(launcher, &cell->limits, control[1]);
-
-	/* Meanwhile. The guest starts nothing before it has these. */
+	/* While the child mounts. The guest starts nothing before it has these. */
 	cleanup_frame_fds struct frame_fds entrances = { 0 };
 	choose_confinement(launcher, cell);
 	if (cgroup_create(&launcher->cgroups, cell->name, &cell->limits, error) < 0 ||
 	    cgroup_open_entrances(&launcher->cgroups, cell->name, &entrances, error) < 0)
 		return -1;
-	/* A child that has already failed has left its reason on the socket, for the client. */
-	if (frame_send(control[0], &cell->confinement, sizeof(cell->confinement), &entrances) < 0 &&
-	    errno != EPIPE)
-		return fail_errno(error, "send the guest its limits");
 	disk_watch_start(&cell->disk, launcher->config, cell->folder_fd);
-	return steal_fd(&control[0]);
+	return tell_child(control_fd, &cell->confinement, sizeof(cell->confinement), &entrances, error);
 }
 
 void cell_end(struct cell *cell)
 {
-	cell->ending = true;
 	cell->woken_us = 0;
 	if (cell->guest_pidfd >= 0)
 		pidfd_send_signal(cell->guest_pidfd, SIGKILL, NULL, 0);
@@ -89,9 +98,10 @@ void cell_end(struct cell *cell)
 
 void cell_clear(const struct launcher *launcher, struct cell *cell)
 {
-	cgroup_remove(&launcher->cgroups, cell->name);
-	if (cell->folder_fd >= 0)
+	if (cell->folder_fd >= 0) {
+		cgroup_remove(&launcher->cgroups, cell->name);
 		folder_discard(launcher->state_fd, cell->name, cell->folder_fd);
+	}
 	close_fd(&cell->folder_fd);
 	close_fd(&cell->guest_pidfd);
 	close_fd(&cell->lease_fd);

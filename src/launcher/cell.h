@@ -13,16 +13,20 @@ struct cell {
 	int guest_pidfd;
 	int lease_fd;
 	int folder_fd; /* holds its workspace, home and tmp, and is locked while it lives */
-	bool ending;
 
 	int64_t woken_us; /* 0 while it has no process but the guest, and needs no supervision */
 	struct disk_watch disk;
 	struct breaches breaches;
 };
 
-/* Starts a sandbox, and returns its guest's control socket. On failure, @cell is still to be cleared. */
-int cell_build(const struct launcher *launcher, struct cell *cell, const char *kept_name,
-	       struct error *error);
+/*
+ * A sandbox is built in two steps, so that its child and the launcher can work side by side. The first
+ * returns the guest's control socket. The second needs the image. After a failure, @cell is still to be
+ * cleared.
+ */
+int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error);
+int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd, const char *kept_name,
+		 struct error *error);
 
 /* Kills everything in the sandbox. The guest's pidfd becomes readable once all of it is gone. */
 void cell_end(struct cell *cell);

@@ -135,6 +135,8 @@ static int mount_own_places(const struct launcher *launcher, const struct limits
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
 		if (attach(folder_parts[i].name, folder_parts[i].target, error) < 0)
 			return -1;
+	if (attach("tmp", "/var/tmp", error) < 0)
+		return -1;
 	return attach_host_mounts(launcher->config, false, error);
 }
 
@@ -174,37 +176,55 @@ static int set_budgets(int proc_fd, struct error *error)
 	return 0;
 }
 
-/* Last, so that the mount and PID namespaces belong to the launcher's, and no capability inside could alter
- * them. */
-static int take_own_namespaces(const struct identity *identity, int proc_fd, struct error *error)
+/* The slowest step, so it comes first, while the launcher makes the folder and perhaps the image. */
+static int take_network_namespaces(struct error *error)
 {
-	/* Leaving root's id made our files in /proc root's. */
-	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
-	if (unshare(CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0)
-		return fail_user_namespace(error, "create the sandbox's namespaces");
-	if (identity_map_sandbox(identity, proc_fd, error) < 0 || set_budgets(proc_fd, error) < 0)
-		return -1;
+	if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+		return fail_errno(error, "create the sandbox's namespaces");
 	if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0)
 		return fail_errno(error, "set the host name");
 	return raise_loopback(error);
+}
+
+/* A new mount namespace cannot mount from the old one's descriptors, but it keeps the working directory. */
+static int take_mount_namespace(int control_fd, struct error *error)
+{
+	cleanup_frame_fds struct frame_fds folder = { 0 };
+	if (frame_receive(control_fd, &(char){ 0 }, 1, &folder) < 0 || fchdir(folder.fd[0]) < 0 ||
+	    unshare(CLONE_NEWNS) < 0)
+		return fail_errno(error, "create the sandbox's mount namespace");
+	return 0;
+}
+
+/* Last, so that the other namespaces belong to the launcher's, and no capability inside could alter them. */
+static int take_user_namespace(const struct identity *identity, int proc_fd, struct error *error)
+{
+	/* Leaving root's id made our files in /proc root's. */
+	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+	if (unshare(CLONE_NEWUSER | CLONE_NEWCGROUP) < 0)
+		return fail_user_namespace(error, "create the sandbox's");
+	if (identity_map_sandbox(identity, proc_fd, error) < 0)
+		return -1;
+	return set_budgets(proc_fd, error);
 }
 
 /* Returns only on failure, with the number that @socket_fd has by then. */
 static int execute(char *const *argv, char *const *env, int socket_fd)
 {
 	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || setsid() < 0 ||
-	    keep_only_fds((int[]){ null_fd, null_fd, null_fd, socket_fd }, PARENT_SOCKET_FD + 1) < 0)
+	if (keep_only_fds((int[]){ null_fd, null_fd, null_fd, socket_fd }, PARENT_SOCKET_FD + 1) < 0)
 		return socket_fd;
 	execve(argv[0], argv, env);
 	return PARENT_SOCKET_FD;
 }
 
-static int build_walls(const struct launcher *launcher, const struct limits *limits, struct error *error)
+static int build_walls(const struct launcher *launcher, const struct limits *limits, int control_fd,
+		       struct error *error)
 {
 	cleanup_fd int host_proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (mount_own_places(launcher, limits, error) < 0 || leave_host_root(error) < 0 ||
-	    take_own_namespaces(&launcher->identity, host_proc_fd, error) < 0)
+	if (take_network_namespaces(error) < 0 || take_mount_namespace(control_fd, error) < 0 ||
+	    mount_own_places(launcher, limits, error) < 0 || leave_host_root(error) < 0 ||
+	    take_user_namespace(&launcher->identity, host_proc_fd, error) < 0)
 		return -1;
 	return walls_raise(error);
 }
@@ -212,7 +232,8 @@ static int build_walls(const struct launcher *launcher, const struct limits *lim
 noreturn void enclose_guest(const struct launcher *launcher, const struct limits *limits, int control_fd)
 {
 	struct greeting greeting = { 0 };
-	if (build_walls(launcher, limits, &greeting.error) == 0) {
+	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+	if (build_walls(launcher, limits, control_fd, &greeting.error) == 0) {
 		control_fd =
 			execute((char *[]){ SANDBOX_RUNTIME "/guest", NULL }, (char *[]){ NULL }, control_fd);
 		error_set_errno(&greeting.error, "start the guest");
@@ -238,6 +259,7 @@ noreturn void enclose_warm_parent(const struct launcher *launcher, enum warm_fla
 
 	/* If any of this fails, runs start cold, and `sandlot doctor` says so. */
 	struct error error;
+	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	if (write_text_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000") == 0 &&
 	    enter_bare_image(launcher->config, &error) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&

@@ -4,8 +4,8 @@
 #include "launcher/launcher.h"
 
 /*
- * Becomes the guest of the sandbox whose folder is the working directory, or greets the host on @control_fd
- * with the reason that it could not.
+ * Becomes a sandbox's guest, or greets the host on @control_fd with the reason that it could not. On the way
+ * it waits there for one byte with the sandbox's folder, which also says that the image is built.
  */
 noreturn void enclose_guest(const struct launcher *launcher, const struct limits *limits, int control_fd);
 

@@ -1,7 +1,6 @@
 #include "launcher/image.h"
 
 #include <fcntl.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,8 +15,8 @@
 /* Every path in these tables is as a sandbox sees it. */
 
 static const char *const folders[] = {
-	"/dev",  "/dev/pts", "/dev/shm",   "/etc", "/home",           SANDBOX_HOME,
-	"/proc", "/run",     SANDBOX_CODE, "/tmp", SANDBOX_WORKSPACE,
+	"/dev",  "/dev/pts", "/dev/shm",   "/etc", "/home",    SANDBOX_HOME,
+	"/proc", "/run",     SANDBOX_CODE, "/tmp", "/var/tmp", SANDBOX_WORKSPACE,
 };
 
 static const char *const writable_places[] = { "/dev", SANDBOX_HOME, SANDBOX_CODE, "/tmp",
@@ -33,7 +32,6 @@ static const struct {
 	{ "/dev/stderr", "/proc/self/fd/2" },
 	{ "/dev/ptmx", "pts/ptmx" },
 	{ "/etc/mtab", "/proc/self/mounts" },
-	{ "/var/tmp", "/tmp" },
 	{ "/sys/devices/system/cpu/online", SANDBOX_CODE "/" CPU_LIST_NAME },
 };
 
@@ -91,9 +89,6 @@ static const char *const carried_over[] = {
 	"/etc/crypto-policies",
 };
 
-/* Programs in /usr that cannot start without their settings. */
-static const char *const carried_over_patterns[] = { "/etc/java-*" };
-
 /* Local settings and sources, which may hold secrets. */
 static const char *const masked[] = { "/usr/local/etc", "/usr/etc", "/usr/src", "/usr/local/src" };
 
@@ -119,19 +114,24 @@ static int make_node(const char *path, bool is_folder)
 static int add_link(const char *path, const char *target, struct error *error)
 {
 	struct path link = in_image(path);
-	if (make_parents_at(AT_FDCWD, link.text, 0755) < 0 || symlink(target, link.text) < 0)
+	if (symlink(target, link.text) < 0 &&
+	    (make_parents_at(AT_FDCWD, link.text, 0755) < 0 || symlink(target, link.text) < 0))
 		return fail_errno(error, "link %s", path);
+	return 0;
+}
+
+static int put_file(int dir_fd, const char *path, mode_t mode, const void *data, size_t size,
+		    struct error *error)
+{
+	if (create_file_at(dir_fd, path, mode, data, size) < 0 &&
+	    (make_parents_at(dir_fd, path, 0755) < 0 || create_file_at(dir_fd, path, mode, data, size) < 0))
+		return fail_errno(error, "write %s", path);
 	return 0;
 }
 
 static int add_file(const char *path, const void *data, size_t size, struct error *error)
 {
-	struct path file = in_image(path);
-	mode_t mode = strncmp(path, SANDBOX_RUNTIME, strlen(SANDBOX_RUNTIME)) == 0 ? 0755 : 0644;
-	if (make_parents_at(AT_FDCWD, file.text, 0755) < 0 ||
-	    create_file_at(AT_FDCWD, file.text, mode, data, size) < 0)
-		return fail_errno(error, "write %s", path);
-	return 0;
+	return put_file(AT_FDCWD, in_image(path).text, 0644, data, size, error);
 }
 
 static int carry_over(const char *path, struct error *error)
@@ -152,15 +152,20 @@ static int carry_over(const char *path, struct error *error)
 	return 0;
 }
 
-static int carry_over_matches(const char *pattern, struct error *error)
+/* A JDK cannot start without its folder in /etc. Listing /usr/lib/jvm is far quicker than listing that. */
+static int carry_over_java_settings(struct error *error)
 {
-	glob_t matches = { 0 };
-	int status = 0;
-	if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0)
-		for (size_t i = 0; status == 0 && i < matches.gl_pathc; i++)
-			status = carry_over(matches.gl_pathv[i], error);
-	globfree(&matches);
-	return status;
+	cleanup_dir DIR *dir = opendir("/usr/lib/jvm");
+	for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
+		const char *end = strstr(entry->d_name, "-openjdk-");
+		char path[NAME_MAX + 16];
+		if (!end || entry->d_type == DT_LNK)
+			continue;
+		snprintf(path, sizeof(path), "/etc/%.*s-openjdk", (int)(end - entry->d_name), entry->d_name);
+		if (carry_over(path, error) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static int add_host_system(struct error *error)
@@ -168,9 +173,8 @@ static int add_host_system(struct error *error)
 	for (size_t i = 0; i < LENGTH(carried_over); i++)
 		if (carry_over(carried_over[i], error) < 0)
 			return -1;
-	for (size_t i = 0; i < LENGTH(carried_over_patterns); i++)
-		if (carry_over_matches(carried_over_patterns[i], error) < 0)
-			return -1;
+	if (carry_over_java_settings(error) < 0)
+		return -1;
 
 	if (mkdir(STAGE "/empty", 0555) < 0)
 		return fail_errno(error, "make an empty folder");
@@ -199,20 +203,31 @@ static int add_skeleton(struct error *error)
 	return 0;
 }
 
+static int add_assets(int runtime_fd, bool guest, struct error *error)
+{
+	for (const struct asset *asset = assets; asset < assets + asset_count; asset++)
+		if ((strcmp(asset->path, "guest") == 0) == guest &&
+		    put_file(runtime_fd, asset->path, 0755, asset->start, (size_t)(asset->end - asset->start),
+			     error) < 0)
+			return -1;
+	return 0;
+}
+
+int image_add_drivers(int runtime_fd, struct error *error)
+{
+	static const char pip[] = "#!/bin/sh\nexec python3 -m pip \"$@\"\n";
+	if (put_file(runtime_fd, "bin/pip", 0755, pip, strlen(pip), error) < 0)
+		return -1;
+	return add_assets(runtime_fd, false, error);
+}
+
+/* Its bin is last on the path, so those names count only where the host lacks them. */
 static int add_runtime(const struct launcher_config *config, struct error *error)
 {
-	for (size_t i = 0; i < asset_count; i++) {
-		char path[256];
-		snprintf(path, sizeof(path), SANDBOX_RUNTIME "/%s", assets[i].path);
-		if (add_file(path, assets[i].start, (size_t)(assets[i].end - assets[i].start), error) < 0)
-			return -1;
-	}
-
-	/* Last on the path, so they count only where the host lacks these names. */
-	static const char pip[] = "#!/bin/sh\nexec python3 -m pip \"$@\"\n";
 	if (add_link(SANDBOX_RUNTIME "/bin/python", config->python, error) < 0)
 		return -1;
-	return add_file(SANDBOX_RUNTIME "/bin/pip", pip, strlen(pip), error);
+	cleanup_fd int runtime_fd = open(IMAGE_ROOT SANDBOX_RUNTIME, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return add_assets(runtime_fd, true, error) < 0 ? -1 : steal_fd(&runtime_fd);
 }
 
 static int add_writable_list(const struct launcher_config *config, struct error *error)
@@ -259,15 +274,20 @@ static int make_read_only(const char *path, struct error *error)
 int image_build(const struct launcher_config *config, int *tree_fds, struct error *error)
 {
 	if (mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0 ||
-	    mkdir(IMAGE_ROOT, 0755) < 0 || mount(IMAGE_ROOT, IMAGE_ROOT, NULL, MS_BIND, NULL) < 0)
+	    mkdir(IMAGE_ROOT, 0755) < 0)
 		return fail_errno(error, "mount the image's root");
-	if (add_skeleton(error) < 0 || add_runtime(config, error) < 0 || add_writable_list(config, error) < 0)
+	/* Opened before the root becomes a mount of its own, and so still writable afterwards. */
+	cleanup_fd int runtime_fd = add_skeleton(error) < 0 ? -1 : add_runtime(config, error);
+	if (runtime_fd < 0 || add_writable_list(config, error) < 0)
 		return -1;
+	if (mount(IMAGE_ROOT, IMAGE_ROOT, NULL, MS_BIND, NULL) < 0)
+		return fail_errno(error, "mount the image's root");
+
 	/* Before the host's folders arrive, so that no mount point is ever made in one of them. */
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (stage_host_mount(&config->mounts[i], i, &tree_fds[i], error) < 0)
 			return -1;
-	if (add_host_system(error) < 0)
+	if (add_host_system(error) < 0 || make_read_only(IMAGE_ROOT, error) < 0)
 		return -1;
-	return make_read_only(IMAGE_ROOT, error);
+	return steal_fd(&runtime_fd);
 }

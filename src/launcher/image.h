@@ -17,5 +17,10 @@
  */
 #define CPU_LIST_NAME ".cpus"
 
-/* @tree_fds holds a detached mount for each of the config's, and is consumed. */
+/*
+ * @tree_fds holds a detached mount for each of the config's, and is consumed. Returns a writable descriptor
+ * of SANDBOX_RUNTIME, which has the guest but not yet the drivers.
+ */
 int image_build(const struct launcher_config *config, int *tree_fds, struct error *error);
+
+int image_add_drivers(int runtime_fd, struct error *error);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "launcher/folder.h"
+#include "launcher/image.h"
 #include "launcher/parents.h"
 #include "launcher/setup.h"
 #include "launcher/supervise.h"
@@ -26,6 +27,7 @@ struct loop {
 	struct launcher *launcher;
 	int epoll_fd;
 	bool ready;
+	bool has_image;
 	struct error setup_error;
 	struct cell *cells;
 	struct parents parents;
@@ -87,14 +89,39 @@ static int check_creation(const struct loop *loop, const struct launcher_request
 	return 0;
 }
 
+/* A step of the launcher's own set-up is tried once. Its failure is the answer to every later request. */
+static int remember_failure(struct loop *loop, struct error *error)
+{
+	if (error->number == EPERM || error->number == EACCES) {
+		errno = error->number;
+		fail_user_namespace(error, "mount");
+	}
+	loop->ready = false;
+	loop->setup_error = *error;
+	return -1;
+}
+
 static int start_cell(struct loop *loop, struct cell *cell, const struct launcher_request *request,
 		      struct error *error)
 {
-	if (check_creation(loop, request, error) < 0)
-		return -1;
-	cleanup_fd int control_fd = cell_build(loop->launcher, cell, request->kept_name, error);
+	struct launcher *launcher = loop->launcher;
+	cleanup_fd int control_fd =
+		check_creation(loop, request, error) < 0 ? -1 : cell_begin(launcher, cell, error);
 	if (control_fd < 0)
 		return -1;
+
+	/* The first child's own steps hide the time that the image takes. */
+	bool is_first = !loop->has_image;
+	loop->has_image = true;
+	cleanup_fd int runtime_fd = is_first ? image_build(launcher->config, launcher->tree_fds, error) : -1;
+	if (is_first && runtime_fd < 0)
+		return remember_failure(loop, error);
+	int status = cell_furnish(launcher, cell, control_fd, request->kept_name, error);
+	if (is_first && image_add_drivers(runtime_fd, error) < 0)
+		return remember_failure(loop, error);
+	if (status < 0)
+		return -1;
+
 	if (listen_for(loop, cell->lease_fd, (uintptr_t)cell) < 0 ||
 	    listen_for(loop, cell->guest_pidfd, (uintptr_t)cell + GUEST_EVENT) < 0)
 		return fail_errno(error, "watch the sandbox");
@@ -202,7 +229,6 @@ static void dispatch(struct loop *loop, struct epoll_event event)
 noreturn void launcher_main(struct launcher *launcher)
 {
 	struct loop loop = { .launcher = launcher, .next_tick_us = NO_DEADLINE };
-	/* A failure is the answer to every later request, so the client need not wait for us to start. */
 	loop.ready = launcher_set_up(launcher, &loop.setup_error) == 0;
 	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (listen_for(&loop, launcher->socket_fd, 0) < 0)

@@ -5,8 +5,6 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-#include "launcher/image.h"
-
 /* Above all the client's output, which its caller may be waiting to see closed. */
 static void close_inherited_fds(const struct launcher *launcher)
 {
@@ -77,8 +75,5 @@ int launcher_set_up(struct launcher *launcher, struct error *error)
 		if (launcher->tree_fds[i] < 0)
 			return -1;
 	}
-	if (image_build(config, launcher->tree_fds, error) < 0)
-		return error->number == EPERM || error->number == EACCES ? fail_user_namespace(error, "mount")
-									 : -1;
 	return 0;
 }

@@ -39,6 +39,7 @@ static int open_next_process(DIR *dir)
 	return -1;
 }
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @fd */
 #define for_each_process(fd, dir) for (int fd; ((fd) = open_next_process(dir)) >= 0; close(fd))
 
 static void report(const struct cell *cell)
@@ -54,8 +55,8 @@ static bool read_memory_file(int process_fd, const char *name, const char *key, 
 		return true;
 	cleanup_dir DIR *threads = fdopendir(openat(process_fd, "task", O_DIRECTORY | O_CLOEXEC));
 	bool found = false;
-	for_each_process(thread_fd, threads) found =
-		found || (read_text_at(thread_fd, name, text, capacity) > 0 && strstr(text, key));
+	for_each_process(thread_fd, threads)
+		found = found || (read_text_at(thread_fd, name, text, capacity) > 0 && strstr(text, key));
 	return found;
 }
 
@@ -89,8 +90,7 @@ static void take_census(const struct cell *cell, const struct gauge *gauge, stru
 	uint64_t private_bytes = 0;
 	uint64_t shared_bytes = 0;
 	uint64_t largest_bytes = 0;
-	for_each_process(process_fd, processes)
-	{
+	for_each_process(process_fd, processes) {
 		char text[4096];
 		if (!read_memory_file(process_fd, gauge->file, gauge->private_key, text, sizeof(text)))
 			continue;
@@ -163,7 +163,8 @@ static void enforce_disk(const struct launcher_config *config, struct cell *cell
 		return;
 	struct unnamed_files unnamed = { 0 };
 	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
-	for_each_process(process_fd, processes) add_unnamed_files(process_fd, &unnamed);
+	for_each_process(process_fd, processes)
+		add_unnamed_files(process_fd, &unnamed);
 	if (!disk_walk(&cell->disk, config, cell->folder_fd, unnamed.bytes, cell->limits.disk_bytes) ||
 	    !processes)
 		return;
@@ -172,7 +173,8 @@ static void enforce_disk(const struct launcher_config *config, struct cell *cell
 	cell->breaches.disk_kills++;
 	report(cell);
 	rewinddir(processes);
-	for_each_process(process_fd, processes) pidfd_send_signal(process_fd, SIGKILL, NULL, 0);
+	for_each_process(process_fd, processes)
+		pidfd_send_signal(process_fd, SIGKILL, NULL, 0);
 }
 
 static bool has_processes(const struct cell *cell)

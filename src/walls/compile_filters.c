@@ -2,13 +2,15 @@
  * Runs at build time: compile_filters ARCHITECTURE syscalls.txt > filters.h
  *
  * The allow-list looks at call numbers alone, so the kernel caches its verdicts. The guard filter, which user
- * code takes on top of it, refuses particular arguments. A call in a foreign ABI kills the process in both.
+ * code takes on top of it, refuses particular arguments. A call in a foreign ABI kills the process.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <seccomp.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -20,7 +22,8 @@
 
 enum {
 	GUEST_PID = 1,
-	IOPRIO_WHO_USER = 3
+	IOPRIO_WHO_USER = 3,
+	MAX_CALL = 1024
 };
 
 /* The kernel reads an int argument's low half alone, so the high half must not matter to a rule. */
@@ -89,9 +92,9 @@ static void require(int status, const char *what)
 	exit(1);
 }
 
-static scmp_filter_ctx filter_new(uint32_t architecture, uint32_t default_action)
+static scmp_filter_ctx filter_new(uint32_t architecture)
 {
-	scmp_filter_ctx filter = seccomp_init(default_action);
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 	require(filter ? 0 : -1, "seccomp_init");
 	if (architecture != seccomp_arch_native()) {
 		require(seccomp_arch_add(filter, architecture), "adding the architecture");
@@ -122,6 +125,11 @@ static void refuse_socket_families(scmp_filter_ctx filter, const char *call)
 			       (struct refusal){ call, EAFNOSUPPORT, { { 0, SCMP_CMP_EQ, family, 0 } } });
 }
 
+static void print_step(struct sock_filter step)
+{
+	printf("\t{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+}
+
 static void print_filter(scmp_filter_ctx filter, const char *name)
 {
 	cleanup_fd int fd = memfd_create("filter", MFD_CLOEXEC);
@@ -131,34 +139,81 @@ static void print_filter(scmp_filter_ctx filter, const char *name)
 	printf("static const struct sock_filter %s[] = {\n", name);
 	struct sock_filter step;
 	while (read(fd, &step, sizeof(step)) == sizeof(step))
-		printf("\t{ %#x, %u, %u, %#x },\n", step.code, step.jt, step.jf, step.k);
+		print_step(step);
 	printf("};\n");
 }
 
-static void print_allow_list(uint32_t architecture, const char *path)
+/* The call numbers at which the verdict changes. Calls below the first are refused. */
+struct edges {
+	unsigned count;
+	unsigned at[MAX_CALL];
+};
+
+static void read_allow_list(uint32_t architecture, const char *path, struct edges *edges)
 {
-	scmp_filter_ctx filter = filter_new(architecture, SCMP_ACT_ERRNO(ENOSYS));
-	require(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "choosing a binary search");
+	bool allowed[MAX_CALL] = { 0 };
 	FILE *list = fopen(path, "re");
 	require(list ? 0 : -1, path);
-
 	char line[256];
 	while (fgets(line, sizeof(line), list)) {
 		line[strcspn(line, "#")] = '\0';
 		char *rest = NULL;
-		for (char *name = strtok_r(line, " \n", &rest); name; name = strtok_r(NULL, " \n", &rest))
-			require(seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(name),
-						 0),
-				name);
+		for (char *name = strtok_r(line, " \n", &rest); name; name = strtok_r(NULL, " \n", &rest)) {
+			int number = seccomp_syscall_resolve_name_arch(architecture, name);
+			require(number == __NR_SCMP_ERROR || number >= MAX_CALL - 1 ? -1 : 0, name);
+			if (number >= 0)
+				allowed[number] = true;
+		}
 	}
 	fclose(list);
-	print_filter(filter, "allow_list");
-	seccomp_release(filter);
+	for (unsigned number = 0; number < MAX_CALL; number++)
+		if (allowed[number] != (number > 0 && allowed[number - 1]))
+			edges->at[edges->count++] = number;
+}
+
+/*
+ * A binary search among the edges from @first to before @end, as one step for each, the middle one first. The
+ * two verdicts follow the last step of all, which is @steps_after beyond these.
+ */
+static void print_search(const struct edges *edges, unsigned first, unsigned end, unsigned steps_after)
+{
+	if (first == end)
+		return;
+	unsigned middle = (first + end) / 2;
+	unsigned lower = middle - first;
+	unsigned upper = end - middle - 1;
+	/* A call is allowed if an odd number of edges lie at or below it. */
+	unsigned to_refusal = lower + upper + steps_after;
+	unsigned if_above = upper ? lower : to_refusal + (middle + 1) % 2;
+	unsigned if_below = lower ? 0 : to_refusal + middle % 2;
+	print_step((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, edges->at[middle], if_above,
+						if_below));
+	print_search(edges, first, middle, upper + steps_after);
+	print_search(edges, middle + 1, end, steps_after);
+}
+
+/* By ranges: libseccomp would test each call, and the kernel takes three times as long to load that. */
+static void print_allow_list(uint32_t architecture, const char *path)
+{
+	static struct edges edges;
+	read_allow_list(architecture, path, &edges);
+	require(edges.count < UINT8_MAX ? 0 : -1, "fitting the jumps in a byte");
+
+	printf("static const struct sock_filter allow_list[] = {\n");
+	print_step(
+		(struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)));
+	print_step((struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, architecture, 1, 0));
+	print_step((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS));
+	print_step((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)));
+	print_search(&edges, 0, edges.count, 0);
+	print_step((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS));
+	print_step((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+	printf("};\n");
 }
 
 static void print_guard(uint32_t architecture, const char *name, bool refuse_setid, bool pinned)
 {
-	scmp_filter_ctx filter = filter_new(architecture, SCMP_ACT_ALLOW);
+	scmp_filter_ctx filter = filter_new(architecture);
 	for (size_t i = 0; i < LENGTH(refusals); i++)
 		refuse(filter, refusals[i]);
 	refuse_socket_families(filter, "socket");

@@ -14,10 +14,10 @@ filters_h = custom_target(
   capture: true,
 )
 
+walls_sources = files('landlock.c', 'walls.c')
 walls = static_library(
   'walls',
-  'landlock.c',
-  'walls.c',
+  walls_sources,
   filters_h,
   include_directories: src,
   link_with: base,

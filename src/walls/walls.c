@@ -92,6 +92,11 @@ static int lower_limits(const struct confinement *confinement, struct error *err
 
 int walls_confine(const struct confinement *confinement, const struct frame_fds *cgroups, struct error *error)
 {
+	/* Sandlot may have been started with a real-time priority, which no limit on CPU time would hold. */
+	long policy = syscall(SYS_sched_getscheduler, 0);
+	if ((policy == SCHED_FIFO || policy == SCHED_RR) &&
+	    syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &(int){ 0 }) < 0)
+		return fail_errno(error, "leave real-time scheduling");
 	for (int i = 0; i < cgroups->count; i++)
 		if (write(cgroups->fd[i], "0", 1) < 0)
 			return fail_errno(error, "join the sandbox's cgroup");

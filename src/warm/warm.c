@@ -105,7 +105,7 @@ const char *sandlot_warm_receive(size_t *size)
 
 	/* The arguments and the environment lie side by side, after strings that are no longer needed. */
 	char count[16];
-	size_t argument_count = 0;
+	size_t argument_count = 1;
 	while (job.argv[argument_count])
 		argument_count++;
 	size_t count_size = (size_t)snprintf(count, sizeof(count), "%zu", argument_count) + 1;
