@@ -56,6 +56,7 @@ struct http_call {
 		char *type;
 		GBytes *bytes;
 		bool sent_early;
+		bool upgraded; /* the connection no longer speaks HTTP */
 	} reply;
 
 	struct {
@@ -91,11 +92,13 @@ void exchange_on_completed(void *unused, struct MHD_Connection *mhd, void **slot
 /* early.c: a reply while the client is still sending, after which the connection must close. */
 void early_reply_send(struct http_call *call);
 void early_reply_linger(const struct connection *connection);
+ssize_t early_send_some(const struct http_call *call, const char *data, size_t size); /* 0 if it would wait */
 
 /* request.c */
 struct http_call *call_new(struct connection *connection, const char *method);
 void call_free(struct http_call *call);
 int call_parse_query(struct http_call *call, struct error *error);
+GArray *fields_new(void);
 void fields_add(GArray *fields, char *name, char *value); /* takes over both strings */
 const char *fields_find(const GArray *fields, const char *name, int (*compare)(const char *, const char *));
 bool is_token(const char *text);
@@ -103,6 +106,8 @@ bool is_token(const char *text);
 /* guard.c */
 int64_t guard_body_size(const struct http_call *call); /* unknown when the framing is in doubt */
 int guard_request(struct http_call *call, struct error *error);
+int guard_host_and_origin(const struct http_call *call, struct error *error);
+char *host_of(const char *authority); /* in lower case, without port or final dot; NULL if malformed */
 
 /* route.c: finds the handler, runs it, and leaves a reply or a finished stream in @call. */
 void route_serve(void *argument); /* the call */

@@ -15,8 +15,7 @@ static bool wait_for(int fd, short events, int64_t deadline_us)
 	       TEMP_FAILURE_RETRY(poll(&watch, 1, deadline_poll_ms(deadline_us))) > 0;
 }
 
-/* Returns the bytes taken, which may be none, or -1. */
-static ssize_t send_some(const struct http_call *call, const char *data, size_t size)
+ssize_t early_send_some(const struct http_call *call, const char *data, size_t size)
 {
 	if (!http_is_tls(call)) {
 		ssize_t sent = send(call->connection->fd, data, size, MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -55,7 +54,7 @@ void early_reply_send(struct http_call *call)
 	int64_t deadline_us = deadline_after_ms(SEND_TIMEOUT_MS);
 	size_t done = 0;
 	while (done < text->len && wait_for(call->connection->fd, POLLOUT, deadline_us)) {
-		ssize_t sent = send_some(call, text->str + done, text->len - done);
+		ssize_t sent = early_send_some(call, text->str + done, text->len - done);
 		if (sent < 0)
 			return;
 		done += sent;

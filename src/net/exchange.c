@@ -104,6 +104,8 @@ static enum MHD_Result queue_reply(struct http_call *call)
 static enum MHD_Result advance(struct http_call *call)
 {
 	run_handler(call);
+	if (call->reply.upgraded)
+		return MHD_NO;
 	if (call->stream.begun)
 		return queue_reply(call);
 	if (fiber_is_busy(call->connection->fiber))

@@ -49,8 +49,7 @@ int64_t guard_body_size(const struct http_call *call)
 	return g_ascii_strtoll(http_header(call, "Content-Length") ?: "0", NULL, 10);
 }
 
-/* The host of HOST[:PORT], in lower case and without a final dot; NULL if malformed. */
-static char *host_of(const char *authority)
+char *host_of(const char *authority)
 {
 	size_t length = authority[0] == '['
 				? strspn(authority, "[]:.0123456789abcdefABCDEF")
@@ -129,7 +128,10 @@ int guard_request(struct http_call *call, struct error *error)
 		return fail(error, ERROR_INVALID,
 			    "the request target must be a path, with spaces and control characters escaped");
 	const char *fault = framing_fault(call);
-	if (fault)
-		return fail(error, ERROR_INVALID, "%s", fault);
+	return fault ? fail(error, ERROR_INVALID, "%s", fault) : 0;
+}
+
+int guard_host_and_origin(const struct http_call *call, struct error *error)
+{
 	return check_host(call, error) < 0 ? -1 : check_origin(call, error);
 }

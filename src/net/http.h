@@ -46,6 +46,14 @@ struct http_door {
 
 	/* Optional, such as "/api": the door with the longest prefix words the errors of unrouted paths. */
 	const char *prefix;
+
+	/*
+	 * Optional: claims a request, by its Host or its target, for @claimed, ahead of every route. Such a
+	 * request is not held to the allowed hosts and origins, so the handler must authenticate it. Its path
+	 * and query are left unparsed.
+	 */
+	bool (*claims)(void *context, const char *host, const char *target);
+	struct http_route claimed; /* the pattern only labels the record */
 };
 
 /* The request */
@@ -131,6 +139,13 @@ int http_stream_begin(struct http_call *call, int status, const char *type, int6
 
 /* Sends @data now, blocking while the client is slow. */
 int http_stream_write(struct http_call *call, const void *data, size_t size, struct error *error);
+
+/*
+ * Answers 101, with the headers added so far, and sends @first. Then carries bytes both ways between the
+ * client and @fd, a non-blocking socket, until either closes. The request must have no body.
+ */
+int http_upgrade_to_socket(struct http_call *call, int fd, const void *first, size_t size,
+			   struct error *error);
 
 /* Server-sent events. @name may be NULL; @data may have several lines, and CR ends one as LF does. */
 int http_events_begin(struct http_call *call, struct error *error);

@@ -21,9 +21,9 @@ static const struct {
 	int status;
 	const char *code;
 } codes[] = {
-	{ 401, "unauthorized" }, { 403, "denied" },    { 404, "not_found" }, { 405, "method_not_allowed" },
-	{ 409, "conflict" },     { 413, "too_large" }, { 429, "busy" },      { 499, "cancelled" },
-	{ 503, "unavailable" },  { 504, "timeout" },   { 507, "no_space" },
+	{ 401, "unauthorized" }, { 403, "denied" },      { 404, "not_found" }, { 405, "method_not_allowed" },
+	{ 409, "conflict" },     { 413, "too_large" },   { 429, "busy" },      { 499, "cancelled" },
+	{ 502, "bad_gateway" },  { 503, "unavailable" }, { 504, "timeout" },   { 507, "no_space" },
 };
 
 int http_status_of(enum error_kind kind)

@@ -7,7 +7,7 @@ static void clear_field(void *element)
 	g_free(field->value);
 }
 
-static GArray *fields_new(void)
+GArray *fields_new(void)
 {
 	GArray *fields = g_array_sized_new(TRUE, FALSE, sizeof(struct http_field), 7);
 	g_array_set_clear_func(fields, clear_field);

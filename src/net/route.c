@@ -107,10 +107,27 @@ static int find_route(struct http_call *call, struct error *error)
 	return fail_unrouted(call, segments, error);
 }
 
+static bool select_claimant(struct http_call *call)
+{
+	g_autofree char *host = host_of(http_header(call, "Host") ?: "");
+	for (const struct http_door *const *door = call->connection->options->doors; host && *door; door++) {
+		if (!(*door)->claims || !(*door)->claims((*door)->context, host, http_target(call)))
+			continue;
+		call->door = *door;
+		call->route = &(*door)->claimed;
+		return true;
+	}
+	return false;
+}
+
 static int dispatch(struct http_call *call, struct error *error)
 {
 	call->door = door_by_prefix(call);
-	if (guard_request(call, error) < 0 || find_route(call, error) < 0 ||
+	if (guard_request(call, error) < 0)
+		return -1;
+	if (select_claimant(call))
+		return call->route->handler(call, error);
+	if (guard_host_and_origin(call, error) < 0 || find_route(call, error) < 0 ||
 	    call_parse_query(call, error) < 0)
 		return -1;
 	if (call->door->admit && call->door->admit(call, error) < 0)
@@ -123,7 +140,7 @@ void route_serve(void *argument)
 	struct http_call *call = argument;
 	struct error error = { .kind = ERROR_INTERNAL, .message = "the request failed" };
 	call->failed = dispatch(call, &error) < 0;
-	if (call->stream.begun || call->gone)
+	if (call->stream.begun || call->gone || call->reply.upgraded)
 		return;
 
 	if (call->failed)

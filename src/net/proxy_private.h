@@ -1,0 +1,12 @@
+/* What the two halves of the proxy share. */
+#pragma once
+
+#include "net/proxy.h"
+
+bool proxy_is_connection_header(const char *name);
+bool proxy_is_websocket(const struct http_call *call);
+
+/* Waits for @events on @fd, and returns those that came; 0 at the timeout; or -1 if the client leaves. */
+int proxy_wait(const struct http_call *call, int fd, short events, int timeout_ms, struct error *error);
+
+int proxy_pass_reply(struct http_call *call, const struct http_proxy *proxy, struct error *error);
