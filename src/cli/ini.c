@@ -20,13 +20,21 @@ static int read_group(GKeyFile *file, const char *path, const char *group, ini_t
 	return 0;
 }
 
+/* Not GLib's, which may ask the name service: a static program cannot. */
+static char *default_path(void)
+{
+	const char *folder = getenv("XDG_CONFIG_HOME");
+	const char *home = getenv("HOME");
+	if (folder && folder[0] == '/')
+		return g_build_filename(folder, "sandlot/sandlot.ini", NULL);
+	return g_build_filename(home && home[0] ? home : "/", ".config/sandlot/sandlot.ini", NULL);
+}
+
 int ini_read(ini_taker *take, void *user, struct error *error)
 {
 	const char *named = getenv("SANDLOT_CONFIG");
 	bool is_named = named && named[0];
-	g_autofree char *path =
-		is_named ? g_strdup(named)
-			 : g_build_filename(g_get_user_config_dir(), "sandlot/sandlot.ini", NULL);
+	g_autofree char *path = is_named ? g_strdup(named) : default_path();
 	if (!is_named && !g_file_test(path, G_FILE_TEST_EXISTS))
 		return 0;
 
