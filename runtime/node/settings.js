@@ -2,8 +2,6 @@
 "use strict";
 
 const fs = require("node:fs");
-const { tmpdir } = require("node:os");
-const path = require("node:path");
 const process = require("node:process");
 
 /**
@@ -13,7 +11,7 @@ const process = require("node:process");
  * @property {Record<string, string>} [env]
  * @property {string} [cwd]
  * @property {string[]} [argv]
- * @property {string} [stdin]
+ * @property {string} [stdin_path]
  * @property {boolean} [merge_output]
  */
 
@@ -58,15 +56,10 @@ function reopenStdin(file) {
   fs.openSync(file, "r");
 }
 
-/** @type {(text: string) => Undo} */
-function setStdin(text) {
-  const folder = fs.mkdtempSync(path.join(tmpdir(), "stdin-"));
-  try {
-    fs.writeFileSync(path.join(folder, "text"), text);
-    reopenStdin(path.join(folder, "text"));
-  } finally {
-    fs.rmSync(folder, { recursive: true });
-  }
+/** @type {(file: string) => Undo} */
+function setStdin(file) {
+  reopenStdin(file);
+  fs.unlinkSync(file);
   return () => reopenStdin("/dev/null");
 }
 
@@ -85,7 +78,7 @@ function renewStdinStream() {
  * @param {Request} request
  * @param {Undo[]} undo
  */
-function applySettings({ cwd, env, argv, stdin }, undo) {
+function applySettings({ cwd, env, argv, stdin_path: stdin }, undo) {
   if (stdin) undo.push(setStdin(stdin));
   if (cwd) undo.push(setCwd(cwd));
   if (env) undo.push(setEnv(env));

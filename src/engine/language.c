@@ -6,6 +6,7 @@
 #include "base/layout.h"
 
 #define NODE_SCRIPT "node", SANDBOX_RUNTIME "/node/script.js", WORD_REPORT, WORD_SCRIPT
+#define NODE_CONTEXT "node", SANDBOX_RUNTIME "/node/context.js"
 #define COMPILE(compiler) "bash", SANDBOX_RUNTIME "/compile.sh", compiler, WORD_REPORT, WORD_SCRIPT
 
 const struct language languages[] = {
@@ -15,15 +16,18 @@ const struct language languages[] = {
 		.extensions = { ".py" },
 		.command = { WORD_PYTHON, SANDBOX_RUNTIME "/python/main.py", "script", WORD_REPORT,
 			     WORD_SCRIPT },
+		.context_command = { WORD_PYTHON, SANDBOX_RUNTIME "/python/main.py", "context" },
 		.needs = { { WORD_PYTHON, "python3" } },
 		.says_42 = "print(6 * 7)",
 		.starts_warm = true,
+		.has_standby = true,
 	},
 	{
 		.name = "javascript",
 		.aliases = { "js", "node" },
 		.extensions = { ".js", ".mjs", ".cjs" },
 		.command = { NODE_SCRIPT },
+		.context_command = { NODE_CONTEXT },
 		.needs = { { "node", "nodejs" } },
 		.says_42 = "console.log(6 * 7)",
 	},
@@ -32,6 +36,7 @@ const struct language languages[] = {
 		.aliases = { "ts" },
 		.extensions = { ".ts", ".mts", ".cts" },
 		.command = { NODE_SCRIPT },
+		.context_command = { NODE_CONTEXT, "typescript" },
 		.needs = { { "node", "nodejs" }, { "esbuild", "esbuild" } },
 		.says_42 = "const n: number = 6 * 7; console.log(n)",
 	},
@@ -40,6 +45,7 @@ const struct language languages[] = {
 		.aliases = { "sh", "shell" },
 		.extensions = { ".sh", ".bash" },
 		.command = { "bash", WORD_SCRIPT },
+		.context_command = { "bash", SANDBOX_RUNTIME "/shell.sh" },
 		.needs = { { "bash", "bash" } },
 		.says_42 = "echo $((6 * 7))",
 		.needs_clean_text = true,

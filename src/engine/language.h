@@ -12,14 +12,16 @@
 struct language {
 	const char *name;
 	const char *aliases[4];
-	const char *extensions[5]; /* code sent as text is saved with the first */
-	const char *command[10];   /* the run's own arguments follow */
+	const char *extensions[5];      /* code sent as text is saved with the first */
+	const char *command[10];        /* the run's own arguments follow */
+	const char *context_command[4]; /* empty if it has no contexts */
 	struct {
 		const char *program;
 		const char *package;
 	} needs[2];
 	const char *says_42; /* a program to try it with */
 	bool starts_warm;
+	bool has_standby;
 	bool needs_clean_text; /* its interpreter takes a byte order mark or a carriage return for code */
 };
 
@@ -27,6 +29,7 @@ extern const struct language languages[];
 extern const unsigned language_count;
 
 #define LANGUAGE_PYTHON (&languages[0])
+#define LANGUAGE_BASH (&languages[3])
 
 /* How a `command` is run. It is no language that a caller can name. */
 extern const struct language shell_text;

@@ -59,7 +59,7 @@ json_t *run_result_to_json(const struct run_result *result)
 		"signal", result->signal ? json_integer(result->signal) : json_null());
 	add_stream(object, "stdout", &result->output[STREAM_STDOUT]);
 	add_stream(object, "stderr", &result->output[STREAM_STDERR]);
-	json_object_update_new(object, json_pack("{sb sO? ss ss? sO? sO? so so so so sb so so so sI so so ss? ss? so}",
+	json_object_update_new(object, json_pack("{sb sO? ss ss? sO? sO? so so so so sb so so so sI so so ss? so so ss? so}",
 		"truncated", MAX(result->output[0].total_bytes, result->output[1].total_bytes) > CAPTURE_CAP_BYTES,
 		"error", result->error,
 		"stage", result->did_not_compile ? "compile" : "run",
@@ -78,6 +78,8 @@ json_t *run_result_to_json(const struct run_result *result)
 		"hint", text_or_null(result->hint),
 		"notice", text_or_null(result->notice),
 		"state", state_names[result->state],
+		"cell", result->cell ? json_integer(result->cell) : json_null(),
+		"restored_cell", result->state == STATE_RESTORED ? json_integer(result->restored_cell) : json_null(),
 		"backend", result->backend,
 		"attempts", list_or_empty(result->attempts)));
 	/* clang-format on */

@@ -46,6 +46,8 @@ struct run_result {
 	int signal;    /* 0 for none */
 	bool started;  /* the code may have begun */
 	bool did_not_compile;
+	int64_t cell;          /* its number in a context or shell; 0 for none */
+	int64_t restored_cell; /* for STATE_RESTORED */
 
 	struct capture output[2];
 	json_t *error;

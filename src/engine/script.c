@@ -4,9 +4,7 @@
 
 #include "base/layout.h"
 
-/* Without its byte order mark, and with plain line ends if its first line shows that it was saved with CRLF.
- */
-static GBytes *clean_text(GBytes *code)
+GBytes *script_clean_text(GBytes *code)
 {
 	size_t size;
 	const char *text = g_bytes_get_data(code, &size);
@@ -35,7 +33,7 @@ static char *place_script(struct script *script, const struct run_request *reque
 			  const struct language *language)
 {
 	GBytes *given = request->code ? request->code : request->command;
-	script->text = language->needs_clean_text ? clean_text(given) : g_bytes_ref(given);
+	script->text = language->needs_clean_text ? script_clean_text(given) : g_bytes_ref(given);
 	if (is_named_for(request->script_path, language) && g_bytes_equal(script->text, given))
 		return g_strdup(request->script_path);
 

@@ -16,3 +16,6 @@ int script_prepare(struct script *script, const struct site *site, const struct 
 		   const char *cwd, struct error *error);
 void script_clear(struct script *script);
 #define cleanup_script cleanup_with(script_clear)
+
+/* Without its byte order mark, and with plain line ends if its first line was saved with CRLF. */
+GBytes *script_clean_text(GBytes *code);

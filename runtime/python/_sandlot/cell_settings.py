@@ -59,13 +59,9 @@ def _set_argv(argv: list[str], undo: ExitStack) -> None:
     sys.argv = ["", *argv]
 
 
-def _set_stdin(text: str, undo: ExitStack) -> None:
-    import tempfile
-
-    # A file, unlike a pipe, takes any amount at once, and the cell's child processes can read it too.
-    with tempfile.TemporaryFile() as file:
-        file.write(text.encode())
-        file.seek(0)
+def _set_stdin(path: str, undo: ExitStack) -> None:
+    with open(path, "rb") as file:
+        os.unlink(path)
         _redirect(0, file.fileno(), undo)
     undo.callback(setattr, sys, "stdin", sys.stdin)
     stdin: TextIO = open(0, encoding="utf-8", newline="\n", closefd=False)  # noqa: SIM115
@@ -87,6 +83,6 @@ _SETTERS: dict[str, Any] = {
     "env": _set_env,
     "cwd": _set_cwd,
     "argv": _set_argv,
-    "stdin": _set_stdin,
+    "stdin_path": _set_stdin,
     "merge_output": _merge_output,
 }

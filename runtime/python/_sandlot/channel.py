@@ -59,7 +59,7 @@ class Channel:
         return _poll(select.POLLRDHUP, None, also)
 
     def receive(self) -> dict[str, Any] | None:
-        """The next request, or None when the context is over."""
+        """The next request meant for this process, or None when the context is over."""
         while True:
             searched = 0
             while (end := self._input.find(b"\n", searched)) < 0:
@@ -71,9 +71,10 @@ class Channel:
             del self._input[: end + 1]
             try:
                 request: dict[str, Any] = json.loads(line)
-                return request
             except ValueError:
                 continue  # The tail of a request that the dead interpreter had begun to read.
+            if request["pid"] == os.getpid():
+                return request
 
     def discard_input(self) -> None:
         """Drops a request meant for the interpreter that died: the engine takes `restored` as its answer."""

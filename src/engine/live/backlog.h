@@ -1,50 +1,15 @@
-/* The end of a process's output: both streams in one sequence, addressed by offset. It does no locking. */
+/* What background threads and jobs print between cells. A thread reads it, so that they never block. */
 #pragma once
 
-#include "engine/result.h"
+#include "engine/relay.h"
 
-enum {
-	BACKLOG_MAX_BYTES = 4 << 20
-};
+struct backlog;
 
-/* Never ends in the middle of a character, unless the stream itself does. */
-struct log_chunk {
-	enum stream stream;
-	uint64_t offset;
-	GString *bytes;
-};
+/* Borrows @output_fds, which must be non-blocking. Returns NULL on failure. */
+struct backlog *backlog_new(const int output_fds[2], struct error *error);
+void backlog_free(struct backlog *backlog);
 
-/* Starts zeroed. */
-struct log_page {
-	GPtrArray *chunks;      /* of struct log_chunk, in order */
-	uint64_t dropped_bytes; /* asked for, but no longer kept */
-	uint64_t next_offset;
-	bool last; /* the process has ended, and no output follows this */
-};
-
-void log_page_clear(struct log_page *page);
-#define cleanup_log_page __attribute__((cleanup(log_page_clear)))
-
-/* {stream, offset, next_offset, text}, and `base64` if the bytes are not UTF-8. */
-json_t *log_chunk_to_json(const struct log_chunk *chunk);
-
-/* Starts zeroed. */
-struct backlog {
-	GQueue chunks;
-	size_t cost_bytes;
-	uint64_t start_offset, end_offset;
-	struct {
-		char bytes[4];
-		size_t size;
-	} unfinished[2]; /* by stream: a character whose last bytes are still to come */
-};
-
-void backlog_add(struct backlog *log, enum stream stream, const char *bytes, size_t size);
-
-/* Takes in the characters that will now never be finished. */
-void backlog_finish(struct backlog *log);
-
-/* @offset must not be past the end. Gives at least one character if there is one, whatever the limit. */
-void backlog_read(const struct backlog *log, uint64_t offset, size_t limit_bytes, struct log_page *page);
-
-void backlog_clear(struct backlog *log);
+/* Leaves the descriptors to the calling thread until backlog_resume, and gives @relay the last of what came.
+ */
+void backlog_suspend(struct backlog *backlog, const struct relay *relay);
+void backlog_resume(struct backlog *backlog);

@@ -1,0 +1,117 @@
+#!/bin/bash
+# The driver of a persistent shell. docs/drivers.md gives the lines that the engine sends it.
+#
+# It is an interactive bash, because only that can abandon a command, loops and functions included, and live on:
+# SIGINT takes it back to its prompt. Its standard input is the engine's socket. Its own output, with its prompts
+# and any trace of these functions, is discarded; descriptors 58 and 59 hold the real streams for each command.
+if [[ $- != *i* ]]; then
+	exec bash --rcfile "$0" --noediting -i <&3 3<&- 58>&1 59>&2 >/dev/null 2>&1
+fi
+set +o history +o histexpand +o monitor -o errtrace
+unset HISTFILE MAILCHECK
+
+__sandlot_cell='' __sandlot_running='' __sandlot_status=0 __sandlot_ticks=0
+
+# Ends the command with status $1.
+__sandlot_abandon() {
+	__sandlot_running='' __sandlot_verdict=$1
+	builtin trap - INT
+	builtin kill -INT $$
+	# Bash acts on the signal before its next command.
+	((1))
+}
+
+__sandlot_in_command() {
+	[[ $__sandlot_running && $BASHPID == "$$" ]]
+}
+
+__sandlot_interrupted() {
+	if __sandlot_in_command; then __sandlot_abandon 130; fi
+}
+
+# Like `exit`, a failure under `set -e` ends only the command, unless a trap is waiting for the shell to end.
+__sandlot_leave() {
+	if __sandlot_in_command && [[ ! $(builtin trap -p EXIT) ]]; then __sandlot_abandon "$1"; fi
+}
+
+__sandlot_failed() {
+	if [[ $- == *e* ]]; then __sandlot_leave "$1"; fi
+}
+
+exit() {
+	{
+		builtin local status=${1-$?} -
+		builtin set +o xtrace
+		if [[ $status =~ ^-?[0-9]+$ ]]; then __sandlot_leave "$status"; fi
+	} 2>/dev/null
+	builtin exit "$status"
+}
+
+# Takes back the builtins that the driver needs. In POSIX mode no function can stand in for `unset`.
+__sandlot_mend() {
+	__sandlot_sound=''
+	builtin printf -v __sandlot_sound yes || ((1))
+	if [[ ! $__sandlot_sound ]]; then
+		POSIXLY_CORRECT=1
+		unset -f builtin enable
+		unset POSIXLY_CORRECT
+		enable builtin enable shopt
+		builtin shopt -s expand_aliases
+	fi
+	builtin enable cd command eval export kill local printf read return source trap unset
+}
+
+# Sets NAME=VALUE for this command alone.
+__sandlot_lend() {
+	builtin local __sandlot_name=${1%%=*}
+	if [[ ! -v $__sandlot_name ]]; then
+		__sandlot_undo+="builtin unset -v $__sandlot_name;"
+	else
+		__sandlot_undo+="builtin export $__sandlot_name=${!__sandlot_name@Q};"
+		[[ ${!__sandlot_name@a} == *x* ]] || __sandlot_undo+="builtin export -n $__sandlot_name;"
+	fi
+	builtin export -- "${1?}"
+}
+
+# CELL CWD STDIN_PATH NAME=VALUE... Returns the last command's status, for `$?`.
+__sandlot_begin() {
+	__sandlot_cell=$1 __sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes
+	builtin trap '{ \__sandlot_interrupted; } 2>/dev/null' 64
+	if [[ $3 ]]; then __sandlot_undo+="builtin command -p rm -f ${3@Q};"; fi
+	if [[ $2 ]]; then
+		__sandlot_undo+="builtin cd -- ${PWD@Q};"
+		__sandlot_lend "OLDPWD=${OLDPWD-}"
+		builtin cd -- "$2" 2>&59 || __sandlot_abandon 1
+	fi
+	for __sandlot_variable in "${@:4}"; do
+		__sandlot_lend "$__sandlot_variable" 2>&59 || __sandlot_abandon 1
+	done
+	builtin return "$__sandlot_status"
+}
+
+__sandlot_report() {
+	builtin local LC_ALL=C IFS=' ' cwd=${PWD-} backslash=\\ stat
+	cwd=${cwd//"$backslash"/"$backslash$backslash"}
+	cwd=${cwd//\"/"$backslash"\"}
+	builtin read -ra stat </proc/self/stat
+	builtin local ticks=$((stat[13] + stat[14] + stat[15] + stat[16]))
+	builtin printf -v __sandlot_line '{"type":"done","cell":%d,"exit_code":%d,"cpu_ms":%d,"cwd":"%s"}' \
+		"$__sandlot_cell" "$__sandlot_status" $(((ticks - __sandlot_ticks) * 10)) "${cwd//[[:cntrl:]]/?}"
+	__sandlot_ticks=$ticks
+}
+
+__sandlot_end() {
+	__sandlot_last=$? __sandlot_running=''
+	if [[ $__sandlot_cell ]]; then
+		__sandlot_status=${__sandlot_verdict:-$__sandlot_last}
+		__sandlot_mend || ((1))
+		__sandlot_report || ((1))
+		builtin eval "$__sandlot_undo" || ((1))
+		__sandlot_cell=''
+		builtin printf '%s\n' "$__sandlot_line" >&0
+	fi
+}
+
+readonly -f __sandlot_{abandon,in_command,interrupted,leave,failed,mend,lend,begin,report,end}
+trap '{ \__sandlot_failed $?; } 2>/dev/null' ERR
+printf '{"type":"ready","pid":%d}\n' $$ >&0

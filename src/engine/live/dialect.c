@@ -1,0 +1,123 @@
+#include "engine/live/dialect.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "engine/script.h"
+
+/* The last real-time signal, which scripts leave alone. runtime/shell.sh traps it. */
+enum {
+	SHELL_INTERRUPT = 64
+};
+
+static int check_json(const struct run_request *request, struct error *error)
+{
+	size_t size;
+	const char *code = g_bytes_get_data(request->code, &size);
+	return text_is_valid(code, size) ? 0 : fail(error, ERROR_INVALID, "a cell's `code` must be UTF-8");
+}
+
+static GString *encode_json(const struct cell_order *order)
+{
+	const struct run_request *request = order->request;
+	json_t *env = request->env ? json_object() : NULL;
+	for (char **variable = request->env; variable && *variable; variable++) {
+		size_t name_length = strcspn(*variable, "=");
+		json_object_setn_new(env, *variable, name_length, text_or_null(*variable + name_length + 1));
+	}
+	json_t *argv = request->argv ? json_array() : NULL;
+	for (char **argument = request->argv; argument && *argument; argument++)
+		json_array_append_new(argv, text_or_null(*argument));
+
+	size_t size;
+	const char *code = g_bytes_get_data(request->code, &size);
+	code = text_skip_bom(code, &size);
+	/* clang-format off */
+	g_autoptr(json_t) object = json_pack("{sI si so so* so* so* ss* sb}",
+		"cell", (json_int_t)order->number,
+		"pid", order->pid,
+		"code", text_to_json(size ? code : "", size),
+		"env", env,
+		"argv", argv,
+		"cwd", order->cwd ? text_or_null(order->cwd) : NULL,
+		"stdin_path", order->stdin_path,
+		"merge_output", request->merge_output);
+	/* clang-format on */
+	return json_to_line(object);
+}
+
+static int check_shell(const struct run_request *request, struct error *error)
+{
+	size_t size;
+	const char *text = g_bytes_get_data(request->command ? request->command : request->code, &size);
+	if (size > 0 && memchr(text, '\0', size))
+		return fail(error, ERROR_INVALID, "shell text cannot hold a NUL character");
+	for (char **variable = request->env; variable && *variable; variable++) {
+		size_t length = strspn(*variable, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_");
+		if ((*variable)[length] != '=' || g_ascii_isdigit(**variable))
+			return fail(error, ERROR_INVALID,
+				    "`env`: a shell cannot have a variable named \"%.*s\"",
+				    (int)MIN(strcspn(*variable, "="), 64), *variable);
+	}
+	return 0;
+}
+
+/* As one line of ASCII, which reads the same in whatever locale the shell has been given. */
+static void append_quoted(GString *line, const char *text, size_t size)
+{
+	g_string_append(line, " $'");
+	for (size_t i = 0; i < size; i++) {
+		unsigned char byte = (unsigned char)text[i];
+		if (g_ascii_isprint(byte) && !strchr("\\'!", byte))
+			g_string_append_c(line, (char)byte);
+		else
+			g_string_append_len(line,
+					    (char[]){ '\\', 'x', "0123456789abcdef"[byte >> 4],
+						      "0123456789abcdef"[byte & 15] },
+					    4);
+	}
+	g_string_append_c(line, '\'');
+}
+
+static void append_word(GString *line, const char *word)
+{
+	append_quoted(line, word, word ? strlen(word) : 0);
+}
+
+static void append_words(GString *line, char **words)
+{
+	for (; words && *words; words++)
+		append_word(line, *words);
+}
+
+static GString *encode_shell(const struct cell_order *order)
+{
+	const struct run_request *request = order->request;
+	GString *line = g_string_new(NULL);
+	g_string_printf(line, "\\__sandlot_begin %" PRId64, order->number);
+	append_word(line, order->cwd);
+	append_word(line, order->stdin_path);
+	append_words(line, request->env);
+
+	/* Not in a function, where `declare` would make local variables. */
+	g_string_append(line, " && ((1)); \\builtin source /dev/fd/57");
+	append_words(line, request->argv);
+	g_string_append_printf(line, " >&58 2>&%d 58>&- 59>&- <", request->merge_output ? 58 : 59);
+	append_word(line, order->stdin_path ? order->stdin_path : "/dev/null");
+	g_string_append(line, " 57<<<");
+	g_autoptr(GBytes) text =
+		request->command ? g_bytes_ref(request->command) : script_clean_text(request->code);
+	append_quoted(line, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+
+	/* An interrupt abandons one line, which may be the first of these. */
+	return g_string_append(line, "\n\\__sandlot_end\n\\__sandlot_end\n");
+}
+
+const struct dialect *dialect_of(const struct language *language)
+{
+	static const struct dialect json = { check_json, encode_json, SIGINT };
+	static const struct dialect shell = { check_shell, encode_shell, SHELL_INTERRUPT, true };
+	return language == LANGUAGE_BASH ? &shell : &json;
+}

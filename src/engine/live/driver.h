@@ -1,0 +1,35 @@
+/* A running context driver and the descriptors that lead to it. One thread at a time may use it. */
+#pragma once
+
+#include "engine/launch.h"
+#include "engine/live/backlog.h"
+#include "engine/run.h"
+
+struct driver {
+	struct process interpreter; /* or the standby that took its place */
+	bool warm;
+	int socket_fd;
+	bool socket_ended;
+	int output_fds[2];
+	struct backlog *backlog;
+
+	GString *received;
+	size_t taken;    /* how much of @received has been made into events */
+	size_t searched; /* how much of it is known to hold no further newline */
+};
+
+/* Starts it in @cwd, warm if that suits the run's code. It has yet to say `ready`. Returns NULL on failure.
+ */
+struct driver *driver_start(const struct run *run, const struct language *language, const char *cwd,
+			    struct error *error);
+
+/* Kills the interpreter and its process group, if it is alive. Accepts NULL. */
+void driver_free(struct driver *driver);
+
+bool driver_has_died(const struct driver *driver);
+
+/* Reads what the socket holds now. Returns whether there was anything. */
+bool driver_receive(struct driver *driver);
+
+/* The next event among those received, or NULL. Lines that are too long, or are no event, are passed over. */
+json_t *driver_next_event(struct driver *driver, size_t *size);
