@@ -21,6 +21,7 @@ struct box {
 	struct backend *backend;
 	int control_fd;
 	atomic_uint last_tag;
+	_Atomic uint64_t incoming_bytes; /* of uploads under way, which measure_disk cannot see */
 };
 
 /* How a back end enforces limits and walls on this host. */
@@ -61,6 +62,8 @@ struct backend_ops {
 	void (*read_breaches)(struct box *box, struct breaches *breaches);
 	/* Returns a descriptor of the workspace as the host sees it, or -1. Its content is hostile. */
 	int (*open_workspace)(struct box *box);
+	/* What the box's own files count for against its disk limit, looking at no more than @max_entries. */
+	uint64_t (*measure_disk)(struct box *box, uint64_t max_entries);
 };
 
 static inline const struct backend_ops *box_ops(const struct box *box)

@@ -16,28 +16,31 @@ static int fail_worker(struct error *error)
 		    errno == EAGAIN ? "stopped answering" : "died or was killed");
 }
 
-static int take_reply(int channel_fd, struct file_info *info, struct error *error)
+static int take_reply(int channel_fd, struct file_reply *reply, struct error *error)
 {
-	struct file_reply reply;
-	if (frame_receive(channel_fd, &reply, sizeof(reply), NULL) < 0)
+	/* A worker that leaves frames of ours unread is reported as a reset, once, ahead of its reply. */
+	if (frame_receive(channel_fd, reply, sizeof(*reply), NULL) < 0 &&
+	    (errno != ECONNRESET || frame_receive(channel_fd, reply, sizeof(*reply), NULL) < 0))
 		return fail_worker(error);
-	if (reply.failed) {
-		*error = reply.error;
-		error_distrust(error);
-		return -1;
-	}
-	if (info)
-		*info = reply.info;
+	reply->link_target[sizeof(reply->link_target) - 1] = '\0';
+	if (!reply->failed)
+		return 0;
+	*error = reply->error;
+	error_distrust(error);
+	return -1;
+}
+
+int file_request_set(char *field, size_t capacity, const char *text, struct error *error)
+{
+	if (text && g_strlcpy(field, text, capacity) >= capacity)
+		return fail(error, ERROR_INVALID, "a %s may be at most %zu bytes long",
+			    capacity == PATH_MAX ? "path" : "pattern", capacity - 1);
 	return 0;
 }
 
-/* Returns the channel, once the first reply has come. */
-static int begin(struct box *box, enum file_op op, const char *path, struct file_info *info,
-		 struct error *error)
+int box_file_request(struct box *box, const struct file_request *request, struct file_reply *reply,
+		     struct error *error)
 {
-	struct file_request request = { .op = op };
-	if (g_strlcpy(request.path, path, sizeof(request.path)) >= sizeof(request.path))
-		return fail(error, ERROR_INVALID, "a path may be at most %d bytes long", PATH_MAX - 1);
 	cleanup_fd int channel_fd = box_request(box, (struct guest_request){ .op = GUEST_FILE }, NULL, error);
 	if (channel_fd < 0)
 		return -1;
@@ -46,22 +49,24 @@ static int begin(struct box *box, enum file_op op, const char *path, struct file
 	setsockopt(channel_fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
 	setsockopt(channel_fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	/* If the worker has already failed, its reply says why. */
-	frame_send(channel_fd, &request, sizeof(request), NULL);
-	return take_reply(channel_fd, info, error) < 0 ? -1 : steal_fd(&channel_fd);
+	frame_send(channel_fd, request, sizeof(*request), NULL);
+	return take_reply(channel_fd, reply, error) < 0 ? -1 : steal_fd(&channel_fd);
 }
 
 int box_stat(struct box *box, const char *path, struct file_info *info, struct error *error)
 {
-	cleanup_fd int channel_fd = begin(box, FILE_STAT, path, info, error);
-	return channel_fd < 0 ? -1 : 0;
+	struct file_request request = { .op = FILE_STAT, .flags = FILE_FOLLOW };
+	if (file_request_set(request.path, sizeof(request.path), path, error) < 0)
+		return -1;
+	struct file_reply reply;
+	cleanup_fd int channel_fd = box_file_request(box, &request, &reply, error);
+	if (channel_fd < 0)
+		return -1;
+	*info = reply.info;
+	return 0;
 }
 
-int box_write_begin(struct box *box, const char *path, struct error *error)
-{
-	return begin(box, FILE_WRITE, path, NULL, error);
-}
-
-int box_write_some(int transfer_fd, const char *data, size_t size, struct error *error)
+int box_write_some(int channel_fd, const char *data, size_t size, struct error *error)
 {
 	for (size_t sent = 0; sent < size; sent += FILE_CHUNK_BYTES) {
 		struct iovec parts[] = {
@@ -69,40 +74,44 @@ int box_write_some(int transfer_fd, const char *data, size_t size, struct error 
 			{ (char *)data + sent, MIN(size - sent, FILE_CHUNK_BYTES) },
 		};
 		struct msghdr message = { .msg_iov = parts, .msg_iovlen = LENGTH(parts) };
-		if (TEMP_FAILURE_RETRY(sendmsg(transfer_fd, &message, MSG_NOSIGNAL)) >= 0)
+		if (TEMP_FAILURE_RETRY(sendmsg(channel_fd, &message, MSG_NOSIGNAL)) >= 0)
 			continue;
 		/* A worker that gives up leaves its reason. */
-		if (errno == EAGAIN || take_reply(transfer_fd, NULL, error) == 0)
+		struct file_reply reply;
+		if (errno == EAGAIN || take_reply(channel_fd, &reply, error) == 0)
 			return fail_worker(error);
 		return -1;
 	}
 	return 0;
 }
 
-int box_write_commit(int transfer_fd, struct file_info *info, struct error *error)
+int box_write_commit(int channel_fd, struct file_reply *reply, struct error *error)
 {
-	frame_send(transfer_fd, &(char){ FILE_CHUNK_END }, 1, NULL);
-	return take_reply(transfer_fd, info, error);
+	frame_send(channel_fd, &(char){ FILE_CHUNK_END }, 1, NULL);
+	return take_reply(channel_fd, reply, error);
 }
 
-int box_write_whole(struct box *box, const char *path, GBytes *content, struct error *error)
+ssize_t box_read_some(int channel_fd, struct file_chunk *chunk, struct file_reply *reply, struct error *error)
 {
-	cleanup_fd int transfer_fd = box_write_begin(box, path, error);
-	if (transfer_fd < 0 || box_write_some(transfer_fd, g_bytes_get_data(content, NULL),
-					      g_bytes_get_size(content), error) < 0)
-		return -1;
-	return box_write_commit(transfer_fd, NULL, error);
-}
-
-int box_read_begin(struct box *box, const char *path, struct file_info *info, struct error *error)
-{
-	return begin(box, FILE_READ, path, info, error);
-}
-
-ssize_t box_read_some(int transfer_fd, struct file_chunk *chunk, struct error *error)
-{
-	ssize_t size = frame_receive_some(transfer_fd, chunk, sizeof(*chunk), NULL);
+	errno = 0;
+	ssize_t size = frame_receive_some(channel_fd, chunk, sizeof(*chunk), NULL);
 	if (size == 1 && chunk->kind == FILE_CHUNK_END)
-		return take_reply(transfer_fd, NULL, error);
+		return take_reply(channel_fd, reply, error);
 	return size > 1 && chunk->kind == FILE_CHUNK_DATA ? size - 1 : fail_worker(error);
+}
+
+ssize_t box_read_record(int channel_fd, struct file_chunk *chunk, struct received_record *received,
+			struct file_reply *reply, struct error *error)
+{
+	ssize_t size = box_read_some(channel_fd, chunk, reply, error);
+	if (size <= 0)
+		return size;
+	if ((size_t)size > sizeof(received->record) && chunk->data[size - 1] == '\0') {
+		memcpy(&received->record, chunk->data, sizeof(received->record));
+		received->path = chunk->data + sizeof(received->record);
+		received->detail = received->path + strlen(received->path) + 1;
+		if (received->detail < chunk->data + size && received->record.change < FILE_CHANGE_COUNT)
+			return size;
+	}
+	return fail(error, ERROR_UNAVAILABLE, "the sandbox sent a malformed file record");
 }

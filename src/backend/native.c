@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/layout.h"
 #include "launcher/client.h"
+#include "launcher/disk.h"
 #include "walls/walls.h"
 
 struct native {
@@ -183,6 +184,12 @@ static int open_workspace(struct box *base)
 		      O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
+static uint64_t measure_disk(struct box *base, uint64_t max_entries)
+{
+	return disk_measure(native_of(base)->launcher.state_fd, ((struct native_box *)base)->folder,
+			    max_entries);
+}
+
 static const struct backend_ops native_ops = {
 	.name = "native",
 	.close = close_backend,
@@ -198,6 +205,7 @@ static const struct backend_ops native_ops = {
 	.wake = wake,
 	.read_breaches = read_breaches,
 	.open_workspace = open_workspace,
+	.measure_disk = measure_disk,
 };
 
 struct backend *native_open(const struct launcher_config *config, struct error *error)

@@ -28,7 +28,7 @@ enum guest_op {
 	GUEST_WATCH, /* channel, and a job if it has one: from now on @pid and its new children bear @tag */
 	GUEST_DRAIN, /* a pipe to read and discard, so that what still writes to it lives on */
 	GUEST_TERMINAL, /* channel, which gets an int32_t errno with a new terminal's master */
-	GUEST_FILE,     /* channel, on which a `struct file_request` follows */
+	GUEST_FILE,     /* channel, on which file_protocol.h is spoken */
 	GUEST_SOCKET,   /* channel, which gets an int32_t errno with a new TCP socket of @family */
 	GUEST_OP_COUNT,
 };
@@ -85,47 +85,4 @@ enum {
 enum {
 	WORKER_WARM = 'w',
 	WORKER_COLD = 'c'
-};
-
-enum file_op {
-	FILE_STAT,  /* the reply has @info, following links */
-	FILE_READ,  /* a reply with @info; chunks; a last reply */
-	FILE_WRITE, /* a reply; chunks from the host, then FILE_CHUNK_END to commit; a last reply with @info
-		     */
-	FILE_OP_COUNT,
-};
-
-enum file_change {
-	FILE_CREATED,
-	FILE_WRITTEN,
-	FILE_REMOVED,
-	FILE_MOVED_FROM,
-	FILE_MOVED_TO,
-	FILE_ATTRIBUTES_CHANGED,
-	FILE_CHANGES_LOST, /* they came faster than they were read */
-	FILE_CHANGE_COUNT,
-};
-
-struct file_request {
-	uint32_t op;
-	char path[PATH_MAX];
-};
-
-struct file_info {
-	uint64_t size;
-	int64_t modified_ns;
-	uint32_t mode;
-};
-
-struct file_reply {
-	uint32_t failed;
-	struct file_info info;
-	struct error error;
-};
-
-/* A chunk is one of these bytes and then, for FILE_CHUNK_DATA, up to FILE_CHUNK_BYTES of content. */
-enum {
-	FILE_CHUNK_DATA = 'd',
-	FILE_CHUNK_END = 'e',
-	FILE_CHUNK_BYTES = 64 << 10
 };

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "engine/changes.h"
+#include "engine/files/files.h"
 #include "engine/hints.h"
 
 bool run_take_event(const struct run *run, json_t *event, size_t size)
@@ -22,8 +23,7 @@ static int write_files(const struct run *run, struct error *error)
 	const GPtrArray *files = run->request->files;
 	for (unsigned i = 0; files && i < files->len; i++) {
 		const struct input_file *file = files->pdata[i];
-		g_autofree char *path = site_resolve(run->site, file->path);
-		if (box_write_whole(run->site->box, path, file->content, error) < 0)
+		if (files_write(run->site, file->path, FILES_DEFAULT_MODE, file->content, NULL, error) < 0)
 			return fail_context(error, "`files`");
 	}
 	return 0;

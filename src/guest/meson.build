@@ -1,7 +1,12 @@
 become = static_library('become', 'become.c', include_directories: src, link_with: base, pic: true)
 
 guest_sources = files(
-  'files.c',
+  'files/glob.c',
+  'files/names.c',
+  'files/search.c',
+  'files/serve.c',
+  'files/transfer.c',
+  'files/watch.c',
   'main.c',
   'runs.c',
   'source.c',

@@ -61,6 +61,7 @@ bool disk_walk_is_due(struct disk_watch *watch, const struct launcher_config *co
 struct tally {
 	uint64_t bytes;
 	int64_t made_since_s;
+	uint64_t entries, max_entries; /* 0 for no limit */
 };
 
 static enum tree_step add_entry(const struct tree_entry *entry, void *user)
@@ -73,7 +74,14 @@ static enum tree_step add_entry(const struct tree_entry *entry, void *user)
 		bytes /= status->stx_nlink;
 	if (made_s >= tally->made_since_s)
 		tally->bytes += bytes > ENTRY_BYTES ? bytes : ENTRY_BYTES;
-	return TREE_CONTINUE;
+	return ++tally->entries == tally->max_entries ? TREE_STOP : TREE_CONTINUE;
+}
+
+uint64_t disk_measure(int dir_fd, const char *path, uint64_t max_entries)
+{
+	struct tally tally = { .max_entries = max_entries };
+	tree_walk(dir_fd, path, add_entry, &tally);
+	return tally.bytes;
 }
 
 bool disk_walk(struct disk_watch *watch, const struct launcher_config *config, int folder_fd,

@@ -26,3 +26,6 @@ bool disk_walk_is_due(struct disk_watch *watch, const struct launcher_config *co
  */
 bool disk_walk(struct disk_watch *watch, const struct launcher_config *config, int folder_fd,
 	       uint64_t unnamed_bytes, uint64_t limit_bytes);
+
+/* The use of a folder's first @max_entries files, counted as a walk counts it. Any process may call. */
+uint64_t disk_measure(int dir_fd, const char *path, uint64_t max_entries);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "base/protocol.h"
+#include "base/file_protocol.h"
 #include "engine/site.h"
 #include "engine/text.h"
 
@@ -21,7 +21,6 @@ struct file_entry {
 	char *path;            /* absolute */
 	struct file_info info; /* of a link itself, not of what it leads to */
 	char *link_target;     /* NULL unless it is a link */
-	uint32_t target_mode;  /* of what a link leads to; 0 if that is missing */
 	uint64_t line;         /* in a search by content: from 1, */
 	char *text;            /* and that line, or the part of it around the match */
 };
@@ -29,7 +28,7 @@ struct file_entry {
 void file_entry_clear(struct file_entry *entry);
 #define cleanup_file_entry __attribute__((cleanup(file_entry_clear)))
 
-/* {name, path, type, size, mode, modified, …}, and `path_base64` if the path is not UTF-8. */
+/* {name, path, type, size, mode, modified_at, …}, and `path_base64` if the path is not UTF-8. */
 json_t *file_entry_to_json(const struct file_entry *entry);
 
 /* In all of these, an @entry that is to receive the outcome may be NULL. */

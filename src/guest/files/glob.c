@@ -1,0 +1,46 @@
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "guest/files/worker.h"
+
+static const char *next_step(const char *path)
+{
+	path += strcspn(path, "/");
+	return path + strspn(path, "/");
+}
+
+static bool step_matches(const char *glob, const char *path, int flags)
+{
+	char pattern[FILE_PATTERN_SIZE];
+	char name[NAME_MAX + 1];
+	snprintf(pattern, sizeof(pattern), "%.*s", (int)strcspn(glob, "/"), glob);
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(path, "/"), path);
+	return fnmatch(pattern, name, flags) == 0;
+}
+
+bool glob_matches(const char *glob, const char *path, bool ignore_case)
+{
+	const char *last_slash = strrchr(path, '/');
+	if (last_slash && !strchr(glob, '/'))
+		path = last_slash + 1;
+
+	/* On a mismatch, the latest ** takes one more step. No earlier one need be tried again. */
+	const char *retry_glob = NULL;
+	const char *retry_path = NULL;
+	while (*path) {
+		if (strncmp(glob, "**", 2) == 0 && (!glob[2] || glob[2] == '/')) {
+			glob = retry_glob = next_step(glob);
+			retry_path = path;
+		} else if (*glob && step_matches(glob, path, ignore_case ? FNM_CASEFOLD : 0)) {
+			glob = next_step(glob);
+			path = next_step(path);
+		} else if (retry_glob) {
+			glob = retry_glob;
+			path = retry_path = next_step(retry_path);
+		} else {
+			return false;
+		}
+	}
+	return !*glob;
+}

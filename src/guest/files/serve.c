@@ -1,0 +1,91 @@
+#include "guest/files.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/io.h"
+#include "guest/files/worker.h"
+#include "walls/walls.h"
+
+static file_operation *const operations[FILE_OP_COUNT] = {
+	[FILE_STAT] = stat_file,     [FILE_MAKE_FOLDER] = make_folder, [FILE_MOVE] = move_file,
+	[FILE_REMOVE] = remove_file, [FILE_CHMOD] = chmod_file,        [FILE_READ] = read_file,
+	[FILE_WRITE] = write_file,   [FILE_LIST] = list_folder,        [FILE_WATCH] = watch_folder,
+};
+
+static bool streaming;
+
+void begin_stream(const struct file_reply *reply)
+{
+	frame_send(CHANNEL_FD, reply, sizeof(*reply), NULL);
+	streaming = true;
+}
+
+void send_record(const struct file_record *record, const char *path, const char *detail)
+{
+	struct iovec parts[] = {
+		{ &(char){ FILE_CHUNK_DATA }, 1 },
+		{ (void *)record, sizeof(*record) },
+		{ (void *)path, strlen(path) + 1 },
+		{ (void *)detail, strlen(detail) + 1 },
+	};
+	struct msghdr message = { .msg_iov = parts, .msg_iovlen = LENGTH(parts) };
+	if (TEMP_FAILURE_RETRY(sendmsg(CHANNEL_FD, &message, MSG_NOSIGNAL)) < 0)
+		_exit(0);
+}
+
+#define is_terminated(array) (memchr((array), '\0', sizeof(array)) != NULL)
+
+static bool is_well_formed(const struct file_request *request)
+{
+	return request->op < FILE_OP_COUNT && request->path[0] == '/' && is_terminated(request->path) &&
+	       is_terminated(request->destination) && is_terminated(request->glob) &&
+	       is_terminated(request->text);
+}
+
+static int serve(const struct guest *guest, int channel_fd, struct file_reply *reply)
+{
+	int confined = walls_confine(&guest->confinement, &guest->cgroups, &reply->error);
+	if (keep_only_fds(&channel_fd, 1) < 0)
+		_exit(1);
+	if (confined < 0)
+		return -1;
+	signal(SIGXFSZ, SIG_IGN);
+
+	static struct file_request request;
+	if (frame_receive(CHANNEL_FD, &request, sizeof(request), NULL) < 0 || !is_well_formed(&request))
+		return fail(&reply->error, ERROR_INTERNAL, "the file request is malformed");
+	return operations[request.op](&request, reply);
+}
+
+/* Elsewhere these would be faults of ours. Here they come of the paths that the caller chose. */
+static void blame_caller(struct error *error)
+{
+	if (error->number == EINVAL || error->number == ENXIO || error->number == EIO)
+		error->kind = ERROR_INVALID;
+	else if (error->number == EBUSY || error->number == EAGAIN)
+		error->kind = ERROR_CONFLICT;
+}
+
+void files_serve(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+{
+	(void)request;
+	pid_t pid = fork();
+	if (pid > 0)
+		return;
+	struct file_reply reply = { 0 };
+	if (pid < 0) {
+		reply.failed = true;
+		error_set(&reply.error, ERROR_BUSY, "the sandbox has no room for another process");
+		frame_send(fds->fd[0], &reply, sizeof(reply), NULL);
+		return;
+	}
+
+	reply.failed = serve(guest, fds->fd[0], &reply) < 0;
+	blame_caller(&reply.error);
+	if (streaming)
+		frame_send(CHANNEL_FD, &(char){ FILE_CHUNK_END }, 1, NULL);
+	frame_send(CHANNEL_FD, &reply, sizeof(reply), NULL);
+	_exit(0);
+}

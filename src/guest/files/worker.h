@@ -1,0 +1,41 @@
+/* A file worker is a child of the guest, confined like user code, that carries out one request and exits. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#include "base/file_protocol.h"
+#include "base/frame.h"
+
+enum {
+	CHANNEL_FD = 0
+};
+
+/* An upload has a name that begins so, for the instant before it replaces a file. */
+#define UPLOAD_PREFIX ".sandlot-upload-"
+
+/* What each leaves in @reply is sent as the last reply. */
+typedef int file_operation(const struct file_request *request, struct file_reply *reply);
+
+file_operation stat_file, make_folder, move_file, remove_file, chmod_file;
+file_operation read_file, write_file;
+file_operation list_folder;
+file_operation watch_folder;
+
+/* Sends the first reply of an operation that goes on to send chunks. */
+void begin_stream(const struct file_reply *reply);
+
+/* Exits if the host has gone. */
+void send_record(const struct file_record *record, const char *path, const char *detail);
+
+struct file_info info_of(const struct stat *status);
+
+/* Does not follow a link, but says where it leads. */
+int describe_at(int dir_fd, const char *path, struct file_info *info, char link_target[PATH_MAX]);
+
+/* Returns a descriptor of a folder that can be listed. */
+int open_folder(const char *path, struct error *error);
+
+/* A glob with no slash is held against the last step of @path. In one with a slash, ** is any number of
+ * steps. */
+bool glob_matches(const char *glob, const char *path, bool ignore_case);
