@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "engine/live/backlog.h"
+#include "engine/live/output_log.h"
 #include "engine/relay.h"
 #include "engine/request.h"
 #include "engine/sandbox/visit.h"
@@ -79,7 +79,7 @@ int background_wait(struct background *process, uint64_t offset, int hangup_fd, 
 
 /* Also fails so if stdin is closed, or if the process takes nothing for BACKGROUND_INPUT_PATIENCE_MS. */
 int background_write(struct background *process, const void *data, size_t size, struct error *error);
-/* A terminal is sent Ctrl-D, and stays open. */
+/* Succeeds if it is closed already. A terminal is sent Ctrl-D, and stays open. */
 int background_close_input(struct background *process, struct error *error);
 int background_signal(struct background *process, int signal, struct error *error);
 int background_resize(struct background *process, struct winsize size, struct error *error);

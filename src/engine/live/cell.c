@@ -4,6 +4,7 @@
  * other reason, its standby takes over if it has one; otherwise the next cell starts a new interpreter.
  */
 #include "engine/live/cell.h"
+#include "engine/files/files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -366,7 +367,8 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 	g_autofree char *stdin_path =
 		request->input ? g_strdup_printf(SANDBOX_CODE "/%u.stdin", box_new_tag(run->site->box))
 			       : NULL;
-	if (stdin_path && box_write_whole(run->site->box, stdin_path, request->input, error) < 0)
+	if (stdin_path &&
+	    files_write(run->site, stdin_path, FILES_DEFAULT_MODE, request->input, NULL, error) < 0)
 		return fail_context(error, "`stdin`");
 	g_free(run->result->cwd);
 	run->result->cwd = g_strdup(cwd ? cwd : interpreter->cwd);

@@ -1,0 +1,288 @@
+/* A background process from its start to its end, and the thread that sees it through. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "engine/live/background_state.h"
+#include "engine/sandbox/sandbox.h"
+
+enum {
+	QUEUE_PATIENCE_MS = 1000,
+	DESCRIBED_BYTES = 1024, /* of a command or of code */
+	MAX_NAME_BYTES = 256,
+};
+
+/* What only the thread uses. */
+struct runner {
+	struct background *process;
+	struct visit visit;
+	struct run_request request;
+	struct run_io io;
+	void (*on_end)(void *user, struct background *process);
+	void *user;
+};
+
+static void runner_free(struct runner *runner)
+{
+	close_fd(&runner->io.input_fd);
+	close_fd(&runner->io.steer_fd);
+	run_request_clear(&runner->request);
+	background_unref(runner->process);
+	visit_end(&runner->visit);
+	g_free(runner);
+}
+
+static void clear(void *pointer)
+{
+	struct background *process = pointer;
+	json_decref(process->description);
+	close_fd(&process->input_fd);
+	close_fd(&process->steer_fd);
+	run_result_clear(&process->result);
+	output_log_clear(&process->log);
+	g_mutex_clear(&process->input_lock);
+	g_mutex_clear(&process->lock);
+	g_cond_clear(&process->progressed);
+}
+
+struct background *background_ref(struct background *process)
+{
+	return g_atomic_rc_box_acquire(process);
+}
+
+void background_unref(struct background *process)
+{
+	if (process)
+		g_atomic_rc_box_release_full(process, clear);
+}
+
+static void take_start(void *user, pid_t pid)
+{
+	struct background *process = user;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	process->pid = pid;
+	process->started = true;
+	g_cond_broadcast(&process->progressed);
+}
+
+static int take_output(void *user, enum stream stream, const char *bytes, size_t size)
+{
+	struct background *process = user;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	output_log_add(&process->log, stream, bytes, size);
+	background_wake_waiters(process);
+	return 0;
+}
+
+/* Returns whether background_start has returned the process, or will. @refusal may be NULL. */
+static bool take_end(struct background *process, struct run_result *result, const struct error *refusal)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	process->refused = refusal && !process->started && !process->announced;
+	if (refusal)
+		process->refusal = *refusal;
+	process->result = *result;
+	process->ended = true;
+	process->ended_us = g_get_real_time();
+	close_fd(&process->steer_fd);
+	output_log_finish(&process->log);
+	background_wake_waiters(process);
+	g_cond_broadcast(&process->progressed);
+	return !process->refused;
+}
+
+static void *run_to_end(void *argument)
+{
+	struct runner *runner = argument;
+	struct background *process = runner->process;
+	struct run_result result = RUN_RESULT_INIT;
+	struct error error;
+	bool failed = sandbox_run(runner->visit.sandbox, &runner->request, &runner->io, &result, &error) < 0;
+	if (failed) {
+		result.outcome = error.kind == ERROR_CANCELLED ? OUTCOME_CANCELLED : OUTCOME_ERROR;
+		result_set_error(&result, "RequestError", error.message);
+	} else if (result.outcome == OUTCOME_UNAVAILABLE && !result.started) {
+		failed = true;
+		error_set(&error, ERROR_UNAVAILABLE, "%s", result.hint);
+	}
+	bool known = take_end(process, &result, failed ? &error : NULL);
+
+	/* Closing our end releases a writer that is waiting with the lock. */
+	close_fd(&runner->io.input_fd);
+	g_mutex_lock(&process->input_lock);
+	close_fd(&process->input_fd);
+	g_mutex_unlock(&process->input_lock);
+
+	if (known && runner->on_end)
+		runner->on_end(runner->user, process);
+	runner_free(runner);
+	return NULL;
+}
+
+static json_t *time_to_json(int64_t time_us)
+{
+	g_autoptr(GDateTime) epoch = g_date_time_new_from_unix_utc(0);
+	g_autoptr(GDateTime) time = g_date_time_add(epoch, time_us);
+	g_autofree char *text = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S.%fZ");
+	return json_string(text);
+}
+
+static json_t *excerpt(GBytes *source)
+{
+	size_t size = 0;
+	const char *text = source ? g_bytes_get_data(source, &size) : NULL;
+	if (!source)
+		return json_null();
+	return text_to_json(text, size > DESCRIBED_BYTES ? text_whole_length(text, DESCRIBED_BYTES) : size);
+}
+
+static struct background *background_new(const struct run_request *request,
+					 const struct background_options *options)
+{
+	struct background *process = g_atomic_rc_box_new0(struct background);
+	process->description =
+		json_pack("{so so so so so sb so}", "name", text_or_null(options->name), "command",
+			  excerpt(request->command), "code", excerpt(request->code), "context",
+			  text_or_null(request->context), "shell", text_or_null(request->shell), "terminal",
+			  options->on_terminal, "created_at", time_to_json(g_get_real_time()));
+	process->on_terminal = options->on_terminal;
+	process->input_fd = -1;
+	process->steer_fd = -1;
+	g_mutex_init(&process->input_lock);
+	g_mutex_init(&process->lock);
+	g_cond_init(&process->progressed);
+	return process;
+}
+
+static int open_pipe(int *read_fd, int *write_fd, struct error *error)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return fail_errno(error, "make a pipe");
+	*read_fd = ends[0];
+	*write_fd = ends[1];
+	return 0;
+}
+
+static int runner_start(struct runner *runner, const struct background_options *options, struct error *error)
+{
+	struct background *process = runner->process;
+	struct winsize size = options->terminal_size;
+	runner->io = (struct run_io){
+		RUN_IO_INIT,
+		.on_start = take_start,
+		.on_output = take_output,
+		.user = process,
+		.on_terminal = options->on_terminal,
+		.terminal_size = { .ws_row = size.ws_row ? size.ws_row : 24,
+				   .ws_col = size.ws_col ? size.ws_col : 80 },
+	};
+	bool has_input = options->keep_stdin || options->on_terminal;
+	if (open_pipe(&runner->io.steer_fd, &process->steer_fd, error) < 0 ||
+	    (has_input && open_pipe(&runner->io.input_fd, &process->input_fd, error) < 0) ||
+	    background_enlist(&runner->visit, process, error) < 0)
+		return -1;
+
+	GThread *thread = g_thread_try_new("background", run_to_end, runner, NULL);
+	if (!thread) {
+		background_delist(&runner->visit, process);
+		return fail(error, ERROR_BUSY, "the server has no room for another thread");
+	}
+	g_thread_unref(thread);
+	return 0;
+}
+
+static int await_start(struct background *process, bool may_queue, struct error *error)
+{
+	int64_t deadline_us =
+		may_queue ? g_get_monotonic_time() + QUEUE_PATIENCE_MS * G_TIME_SPAN_MILLISECOND : G_MAXINT64;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	while (!process->started && !process->ended)
+		if (!g_cond_wait_until(&process->progressed, &process->lock, deadline_us))
+			break;
+	process->announced = !process->refused;
+	if (process->refused)
+		*error = process->refusal;
+	return process->refused ? -1 : 0;
+}
+
+static int check(const struct run_request *request, const struct background_options *options,
+		 struct error *error)
+{
+	if ((options->on_terminal || options->keep_stdin) && (request->context || request->shell))
+		return fail(error, ERROR_INVALID, "`%s` does not go with `context` or `shell`",
+			    options->on_terminal ? "terminal" : "keep_stdin");
+	if (options->name && strlen(options->name) > MAX_NAME_BYTES)
+		return fail(error, ERROR_INVALID, "`name` may be at most %d bytes long", MAX_NAME_BYTES);
+	return run_request_check(request, error);
+}
+
+struct background *background_start(const struct visit *visit, struct run_request *request,
+				    const struct background_options *options, struct error *error)
+{
+	static const struct background_options defaults;
+	options = options ? options : &defaults;
+	cleanup_request struct run_request taken = *request;
+	*request = (struct run_request)RUN_REQUEST_INIT;
+	taken.background = true;
+	if (check(&taken, options, error) < 0)
+		return NULL;
+	/* To its own thread, it is a run like any other. */
+	taken.timeout_ms = run_request_timeout_ms(&taken);
+	taken.background = false;
+
+	bool may_queue = taken.context || taken.shell;
+	g_autoptr(background_t) process = background_new(&taken, options);
+	struct runner *runner = g_new(struct runner, 1);
+	*runner = (struct runner){ background_ref(process), visit_copy(visit), taken,
+				   .on_end = options->on_end, .user = options->user };
+	taken = (struct run_request)RUN_REQUEST_INIT;
+	if (runner_start(runner, options, error) < 0) {
+		runner_free(runner);
+		return NULL;
+	}
+	if (await_start(process, may_queue, error) < 0) {
+		background_delist(visit, process);
+		return NULL;
+	}
+	return g_steal_pointer(&process);
+}
+
+const char *background_id(const struct background *process)
+{
+	return process->id;
+}
+
+pid_t background_pid(struct background *process)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	return process->pid;
+}
+
+const struct run_result *background_result(struct background *process)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	return process->ended ? &process->result : NULL;
+}
+
+json_t *background_to_json(struct background *process, bool with_result)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	const struct run_result *result = process->ended ? &process->result : NULL;
+	const char *running = process->started ? "running" : "queued";
+	json_t *object = json_pack("{ss ss so}", "id", process->id, "state", result ? "ended" : running,
+				   "pid", process->pid ? json_integer(process->pid) : json_null());
+	json_object_update(object, process->description);
+	json_object_update_new(
+		object,
+		json_pack("{so ss? so sI sI}", "ended_at",
+			  result ? time_to_json(process->ended_us) : json_null(), "outcome",
+			  result ? outcome_names[result->outcome] : NULL, "exit_code",
+			  result && result->exit_code >= 0 ? json_integer(result->exit_code) : json_null(),
+			  "first_offset", (json_int_t)process->log.start_offset, "next_offset",
+			  (json_int_t)process->log.end_offset));
+	if (with_result)
+		json_object_set_new(object, "result", result ? run_result_to_json(result) : json_null());
+	return object;
+}

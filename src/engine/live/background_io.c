@@ -1,0 +1,130 @@
+/* Reading from, writing to and steering a background process. */
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "engine/live/background_state.h"
+
+int background_read(struct background *process, uint64_t offset, size_t limit_bytes, struct log_page *page,
+		    struct error *error)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	if (offset > process->log.end_offset)
+		return fail(error, ERROR_INVALID,
+			    "`offset` is past the end of the output, which is at %" PRIu64,
+			    process->log.end_offset);
+	output_log_read(&process->log, offset, limit_bytes, page);
+	page->last = process->ended && page->next_offset == process->log.end_offset;
+	return 0;
+}
+
+void background_wake_waiters(const struct background *process)
+{
+	for (const GSList *link = process->waiters; link; link = link->next) {
+		const struct waiter *waiter = link->data;
+		if (waiter->wants_output || process->ended)
+			eventfd_write(waiter->event_fd, 1);
+	}
+}
+
+int background_wait(struct background *process, uint64_t offset, int hangup_fd, int64_t deadline_us,
+		    struct error *error)
+{
+	cleanup_fd int event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (event_fd < 0)
+		return fail_errno(error, "wait for process %s", process->id);
+	struct waiter waiter = { event_fd, .wants_output = offset != BACKGROUND_END };
+	struct pollfd waits[] = { { hangup_fd, POLLRDHUP }, { event_fd, POLLIN } };
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	process->waiters = g_slist_prepend(process->waiters, &waiter);
+	bool ready;
+	for (int woken = 1;
+	     !(ready = process->ended || process->log.end_offset > offset) && woken && !waits[0].revents;) {
+		g_mutex_unlock(&process->lock);
+		woken = poll(waits, LENGTH(waits), deadline_poll_ms(deadline_us));
+		eventfd_read(event_fd, &(eventfd_t){ 0 });
+		g_mutex_lock(&process->lock);
+	}
+	process->waiters = g_slist_remove(process->waiters, &waiter);
+	return waits[0].revents ? fail(error, ERROR_CANCELLED, "the client has gone") : ready;
+}
+
+static int fail_ended(const struct background *process, struct error *error)
+{
+	return fail(error, ERROR_CONFLICT, "process %s has ended", process->id);
+}
+
+/* Call with the input lock held. */
+static int require_input(struct background *process, struct error *error)
+{
+	if (background_result(process))
+		return fail_ended(process, error);
+	if (process->input_fd < 0)
+		return fail(error, ERROR_CONFLICT,
+			    "the input of process %s is closed, or it was started without `keep_stdin`",
+			    process->id);
+	return 0;
+}
+
+int background_write(struct background *process, const void *data, size_t size, struct error *error)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->input_lock);
+	if (require_input(process, error) < 0)
+		return -1;
+	struct pollfd room = { process->input_fd, POLLOUT };
+	for (size_t sent = 0; sent < size;) {
+		ssize_t written = write(process->input_fd, (const char *)data + sent, size - sent);
+		if (written >= 0)
+			sent += (size_t)written;
+		else if (errno == EPIPE)
+			return fail_ended(process, error);
+		else if (poll(&room, 1, BACKGROUND_INPUT_PATIENCE_MS) == 0)
+			return fail(error, ERROR_CONFLICT,
+				    "process %s is not reading its input: %zu of %zu bytes were taken",
+				    process->id, sent, size);
+	}
+	return 0;
+}
+
+int background_close_input(struct background *process, struct error *error)
+{
+	if (process->on_terminal)
+		return background_write(process, "\4", 1, error);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->input_lock);
+	close_fd(&process->input_fd);
+	return 0;
+}
+
+static int steer(struct background *process, struct steer order, struct error *error)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	if (process->ended)
+		return fail_ended(process, error);
+	if (write(process->steer_fd, &order, sizeof(order)) < 0)
+		return fail(error, ERROR_BUSY, "process %s has too many signals waiting", process->id);
+	return 0;
+}
+
+int background_signal(struct background *process, int signal, struct error *error)
+{
+	if (signal < 1 || signal >= NSIG)
+		return fail(error, ERROR_INVALID, "there is no signal %d", signal);
+	return steer(process, (struct steer){ .kind = STEER_SIGNAL, .signal = signal }, error);
+}
+
+int background_resize(struct background *process, struct winsize size, struct error *error)
+{
+	if (!process->on_terminal)
+		return fail(error, ERROR_CONFLICT, "process %s has no terminal", process->id);
+	return steer(process, (struct steer){ .kind = STEER_RESIZE, .size = size }, error);
+}
+
+void background_cancel(struct background *process)
+{
+	struct error ignored;
+	steer(process, (struct steer){ .kind = STEER_CANCEL }, &ignored);
+}

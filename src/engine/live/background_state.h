@@ -1,0 +1,39 @@
+/* Private to the files that implement background.h. */
+#pragma once
+
+#include "engine/live/background.h"
+
+struct background {
+	char id[17];
+	json_t *description; /* the fields that never change */
+	bool on_terminal;
+
+	/* Held for the whole of a write, so that two callers' input is never mixed. */
+	GMutex input_lock;
+	int input_fd;
+
+	GMutex lock; /* for all that follows */
+	GCond progressed;
+	int steer_fd;
+	pid_t pid;
+	bool started, announced, ended;
+	bool refused; /* no code ran, and @refusal says why */
+	struct error refusal;
+	int64_t ended_us;
+	struct run_result result;
+	struct output_log log;
+	GSList *waiters; /* of struct waiter */
+};
+
+/* Somebody in background_wait. */
+struct waiter {
+	int event_fd;
+	bool wants_output;
+};
+
+/* Call with the lock held. */
+void background_wake_waiters(const struct background *process);
+
+/* Gives the process an id and lists it. Fails with ERROR_BUSY if the list is full of running ones. */
+int background_enlist(const struct visit *visit, struct background *process, struct error *error);
+void background_delist(const struct visit *visit, struct background *process);
