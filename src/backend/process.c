@@ -94,6 +94,7 @@ int box_open_socket(struct box *box, int family, struct error *error)
 static int begin(struct box *box, struct guest_request request, const struct frame_fds *fds,
 		 struct process *process, struct error *error)
 {
+	process->tag = request.tag;
 	process->channel_fd = box_request(box, request, fds, error);
 	if (process->channel_fd < 0)
 		return -1;
@@ -182,6 +183,15 @@ int process_read_exit(const struct process *process, struct notice *notice, stru
 	    notice->kind != NOTICE_EXITED)
 		return fail_guest(error);
 	return 0;
+}
+
+void process_sweep(struct box *box, const struct process *process)
+{
+	struct error ignored;
+	cleanup_fd int channel_fd = box_request(
+		box, (struct guest_request){ .op = GUEST_SWEEP, .tag = process->tag }, NULL, &ignored);
+	if (channel_fd >= 0)
+		poll(&(struct pollfd){ .fd = channel_fd, .events = POLLIN }, 1, GUEST_PATIENCE_MS);
 }
 
 GBytes *process_read_report(const struct process *process)

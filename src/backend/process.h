@@ -17,6 +17,7 @@ struct process {
 	int channel_fd; /* readable once the main process has ended */
 	int job_fd;
 	pid_t pid; /* as the box numbers it */
+	uint32_t tag;
 	bool warm;
 };
 
@@ -65,6 +66,9 @@ void process_order(const struct process *process, enum order_kind kind, int sign
 
 /* Call once the channel is readable. */
 int process_read_exit(const struct process *process, struct notice *notice, struct error *error);
+
+/* After the exit: kills whatever the run left behind. */
+void process_sweep(struct box *box, const struct process *process);
 
 /* After the exit: the events that the run's driver reported, or NULL. */
 GBytes *process_read_report(const struct process *process);

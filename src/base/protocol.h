@@ -30,6 +30,7 @@ enum guest_op {
 	GUEST_TERMINAL, /* channel, which gets an int32_t errno with a new terminal's master */
 	GUEST_FILE,     /* channel, on which file_protocol.h is spoken */
 	GUEST_SOCKET,   /* channel, which gets an int32_t errno with a new TCP socket of @family */
+	GUEST_SWEEP,    /* channel, which is closed once all that still bears @tag has been sent SIGKILL */
 	GUEST_OP_COUNT,
 };
 

@@ -182,6 +182,8 @@ int execute_fresh(struct run *run, void *user, struct error *error)
 	relay_flush(&relay);
 	if (status < 0)
 		return -1;
+	if (run->request->kill_leftovers)
+		process_sweep(run->site->box, &process);
 	drain_survivors(run, &relay);
 	take_report(run, &process);
 	return 0;

@@ -41,6 +41,7 @@ struct run_request {
 	bool background;
 	bool stream;
 	bool idempotent;
+	bool kill_leftovers; /* no process of the run outlives its main one */
 	bool skip_file_list; /* nobody will read the result's `files` */
 };
 

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "guest/files.h"
 #include "guest/runs.h"
+#include "guest/tags.h"
 
 static void discard_output(struct guest *guest, struct source *source)
 {
@@ -51,11 +52,20 @@ static void open_socket(struct guest *guest, const struct guest_request *request
 	frame_send(fds->fd[0], &number, sizeof(number), &(struct frame_fds){ number ? 0 : 1, { fd } });
 }
 
+static void sweep(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+{
+	(void)guest;
+	(void)fds;
+	tag_signal(request->tag, SIGKILL, 0);
+}
+
 /* A handler steals the descriptors that it keeps. Each gets at least one. */
 static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest_request *,
 					      struct frame_fds *) = {
-	[GUEST_SPAWN] = runs_spawn,       [GUEST_WATCH] = runs_watch, [GUEST_DRAIN] = drain,
-	[GUEST_TERMINAL] = open_terminal, [GUEST_FILE] = files_serve, [GUEST_SOCKET] = open_socket,
+	[GUEST_SPAWN] = runs_spawn, [GUEST_WATCH] = runs_watch,
+	[GUEST_DRAIN] = drain,      [GUEST_TERMINAL] = open_terminal,
+	[GUEST_FILE] = files_serve, [GUEST_SOCKET] = open_socket,
+	[GUEST_SWEEP] = sweep,
 };
 
 static void take_request(struct guest *guest, struct source *source)

@@ -107,7 +107,6 @@ bool is_token(const char *text);
 int64_t guard_body_size(const struct http_call *call); /* unknown when the framing is in doubt */
 int guard_request(struct http_call *call, struct error *error);
 int guard_host_and_origin(const struct http_call *call, struct error *error);
-char *host_of(const char *authority); /* in lower case, without port or final dot; NULL if malformed */
 
 /* route.c: finds the handler, runs it, and leaves a reply or a finished stream in @call. */
 void route_serve(void *argument); /* the call */

@@ -49,7 +49,8 @@ int64_t guard_body_size(const struct http_call *call)
 	return g_ascii_strtoll(http_header(call, "Content-Length") ?: "0", NULL, 10);
 }
 
-char *host_of(const char *authority)
+/* The host of HOST[:PORT], in lower case and without a final dot; NULL if malformed. */
+static char *host_of(const char *authority)
 {
 	size_t length = authority[0] == '['
 				? strspn(authority, "[]:.0123456789abcdefABCDEF")
@@ -61,6 +62,11 @@ char *host_of(const char *authority)
 	if (length == 0 || (*rest && (*rest != ':' || rest[1 + strspn(rest + 1, G_CSET_DIGITS)])))
 		return NULL;
 	return g_ascii_strdown(authority, (gssize)length - (rest[-1] == '.'));
+}
+
+char *http_host(const struct http_call *call)
+{
+	return count_headers(call, "Host") == 1 ? host_of(http_header(call, "Host")) : NULL;
 }
 
 static bool is_ip_address(const char *host)
@@ -85,7 +91,7 @@ static int check_host(const struct http_call *call, struct error *error)
 	int count = count_headers(call, "Host");
 	if (count == 0 && call->is_http_1_0)
 		return 0;
-	g_autofree char *host = count == 1 ? host_of(http_header(call, "Host")) : NULL;
+	g_autofree char *host = http_host(call);
 	if (!host)
 		return fail(error, ERROR_INVALID, "a request needs one well-formed Host header");
 

@@ -63,6 +63,9 @@ const char *http_method(const struct http_call *call);
 const char *http_target(const struct http_call *call); /* path and query as sent; may hold secrets */
 bool http_is_tls(const struct http_call *call);
 
+/* The Host in lower case and without its port, which the caller frees; NULL if it is missing or malformed. */
+char *http_host(const struct http_call *call);
+
 /*
  * Each gives the first value, or NULL. Path and query values are decoded ('+' is a space in a query) and
  * need not be UTF-8. A request with %00 or a malformed escape never reaches a handler.

@@ -109,7 +109,7 @@ static int find_route(struct http_call *call, struct error *error)
 
 static bool select_claimant(struct http_call *call)
 {
-	g_autofree char *host = host_of(http_header(call, "Host") ?: "");
+	g_autofree char *host = http_host(call);
 	for (const struct http_door *const *door = call->connection->options->doors; host && *door; door++) {
 		if (!(*door)->claims || !(*door)->claims((*door)->context, host, http_target(call)))
 			continue;
