@@ -39,6 +39,8 @@ subdir('src/launcher')
 subdir('src/net')
 subdir('src/backend')
 subdir('src/engine')
+subdir('src/engine/sandbox')
+subdir('src/api')
 subdir('src/cli')
 
 # Static, which takes a millisecond off every one-shot run: less to load, and less to copy at each fork. The
@@ -54,6 +56,15 @@ executable(
   link_with: cli,
   link_args: static_link,
   dependencies: engine_dep,
+  install: true,
+)
+executable(
+  'sandlot-http',
+  'src/cli/main.c',
+  http_commands,
+  c_args: '-DSANDLOT_HTTP',
+  link_with: cli,
+  dependencies: api_dep,
   install: true,
 )
 

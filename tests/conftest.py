@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "server")
 
 from harness import ROOT, Sandlot, unused_uid  # noqa: E402
+from server import Server  # noqa: E402
 
 
 @contextlib.contextmanager
@@ -60,6 +61,37 @@ def any_user(request, open_sandlot):
     """Runs the test as root, then as an ordinary user with no subuid range."""
     with open_sandlot(0 if request.param == "root" else unused_uid()) as instance:
         yield instance
+
+
+@pytest.fixture(scope="session")
+def shared_server(open_sandlot):
+    with open_sandlot() as instance, contextlib.closing(Server(instance)) as running:
+        yield running
+
+
+@pytest.fixture
+def server(shared_server):
+    """A server that tests share, so never to be stopped. A test's sandboxes are deleted after it."""
+    yield shared_server
+    shared_server.delete_all()
+
+
+@pytest.fixture
+def start_server(open_sandlot):
+    """`start_server(*flags, uid=None, env=None)` gives a server of the test's own, to restart or kill."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*flags, uid=None, **options):
+            instance = stack.enter_context(open_sandlot(uid))
+            return stack.enter_context(contextlib.closing(Server(instance, *flags, **options)))
+
+        yield start
+
+
+@pytest.fixture(params=["root", "ordinary"])
+def any_user_server(request, start_server):
+    """Runs the test with a server of its own started by root, then by an ordinary user."""
+    return start_server(uid=0 if request.param == "root" else unused_uid())
 
 
 def fail_if_skipped(report):

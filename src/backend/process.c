@@ -51,6 +51,18 @@ void box_drain(struct box *box, int pipe_fd)
 	frame_send(box->control_fd, &request, sizeof(request), &(struct frame_fds){ 1, { pipe_fd } });
 }
 
+int box_take_census(struct box *box, struct census *census, struct error *error)
+{
+	cleanup_fd int channel_fd =
+		box_request(box, (struct guest_request){ .op = GUEST_CENSUS }, NULL, error);
+	if (channel_fd < 0)
+		return -1;
+	if (frame_receive_by(channel_fd, census, sizeof(*census), NULL, deadline_after_ms(1000)) < 0)
+		return fail_guest(error);
+	census->count = MIN(census->count, CENSUS_MAX_PROCESSES);
+	return 0;
+}
+
 int box_open_terminal(struct box *box, struct error *error)
 {
 	cleanup_fd int channel_fd =

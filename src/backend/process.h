@@ -40,6 +40,9 @@ int box_request(struct box *box, struct guest_request request, const struct fram
 /* Has the guest discard whatever is still written to a pipe, so that the writer lives on. */
 void box_drain(struct box *box, int pipe_fd);
 
+/* Waits for the guest only briefly. */
+int box_take_census(struct box *box, struct census *census, struct error *error);
+
 /* Returns the master of a new terminal in the box. */
 int box_open_terminal(struct box *box, struct error *error);
 

@@ -31,6 +31,7 @@ enum guest_op {
 	GUEST_FILE,     /* channel, on which file_protocol.h is spoken */
 	GUEST_SOCKET,   /* channel, which gets an int32_t errno with a new TCP socket of @family */
 	GUEST_SWEEP,    /* channel, which is closed once all that still bears @tag has been sent SIGKILL */
+	GUEST_CENSUS,   /* channel, which gets a `struct census` */
 	GUEST_OP_COUNT,
 };
 
@@ -40,6 +41,18 @@ struct guest_request {
 	int32_t pid;
 	int32_t family;
 	int64_t timeout_ms; /* 0 for none */
+};
+
+enum {
+	CENSUS_MAX_PROCESSES = 512
+};
+
+/* The live processes, but for the guest. */
+struct census {
+	uint32_t count;
+	struct {
+		int32_t pid;
+	} processes[CENSUS_MAX_PROCESSES];
 };
 
 /* Host to guest, on a run's channel. Closing the channel without ORDER_RELEASE is ORDER_KILL. */

@@ -23,6 +23,12 @@ struct command {
 
 extern const struct command run_command, exec_command, shell_command, batch_command, doctor_command;
 
+/* These are in sandlot-http alone. */
+extern const struct command server_command;
+
+/* Becomes sandlot-http, with the same arguments. Returns only if it cannot. */
+int hand_over(char **argv, struct error *error);
+
 /* Prints "sandlot: MESSAGE" on stderr. A message may quote a sandbox, so control characters are escaped. */
 void say(const char *format, ...) printf_like(1);
 

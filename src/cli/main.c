@@ -9,6 +9,21 @@ static const struct command *const commands[] = {
 	&run_command, &exec_command, &shell_command, &batch_command, &doctor_command,
 };
 
+/* This file is both programs' main. `sandlot` starts quickly by leaving HTTP and the store to the other. */
+#ifdef SANDLOT_HTTP
+#define IN_HTTP(command) (&(command))
+#else
+#define IN_HTTP(command) NULL
+#endif
+
+static const struct http_row {
+	const char *name;
+	const char *summary;
+	const struct command *command;
+} http_rows[] = {
+	{ "server", "Serve long-lived sandboxes over HTTP", IN_HTTP(server_command) },
+};
+
 static void print_overview(FILE *stream)
 {
 	fputs("Sandlot runs untrusted code in a sandbox that starts in milliseconds.\n\n"
@@ -16,6 +31,8 @@ static void print_overview(FILE *stream)
 	      stream);
 	for (size_t i = 0; i < LENGTH(commands); i++)
 		fprintf(stream, "  %-8s %s\n", commands[i]->name, commands[i]->summary);
+	for (size_t i = 0; i < LENGTH(http_rows); i++)
+		fprintf(stream, "  %-8s %s\n", http_rows[i].name, http_rows[i].summary);
 	fputs("\nTry `sandlot run -c 'print(6 * 7)'`. `sandlot COMMAND --help` says more.\n", stream);
 }
 
@@ -56,6 +73,10 @@ static int dispatch(int argc, char **argv, struct error *error)
 	for (size_t i = 0; i < LENGTH(commands); i++)
 		if (g_str_equal(argv[1], commands[i]->name))
 			return perform(commands[i], argc - 1, argv + 1, error);
+	for (const struct http_row *row = http_rows; row < http_rows + LENGTH(http_rows); row++)
+		if (g_str_equal(argv[1], row->name))
+			return row->command ? perform(row->command, argc - 1, argv + 1, error)
+					    : hand_over(argv, error);
 	return fail(error, ERROR_INVALID, "unknown command \"%s\"; see `sandlot --help`", argv[1]);
 }
 

@@ -7,6 +7,7 @@ cli = static_library(
   'doctor.c',
   'exec.c',
   'foreground.c',
+  'hand_over.c',
   'ini.c',
   'keep.c',
   'ledger.c',
@@ -16,4 +17,9 @@ cli = static_library(
   'say.c',
   'shell.c',
   dependencies: engine_dep,
+)
+
+# What only sandlot-http has.
+http_commands = files(
+  'server.c',
 )

@@ -10,7 +10,8 @@
 enum {
 	ONE_RUN = FOR_RUN | FOR_EXEC | FOR_SHELL,
 	RUNNERS = ONE_RUN | FOR_BATCH,
-	ENGINES = RUNNERS | FOR_DOCTOR
+	MAKERS = RUNNERS | FOR_SERVER,
+	ENGINES = MAKERS | FOR_DOCTOR
 };
 
 static const struct option_row {
@@ -28,15 +29,25 @@ static const struct option_row {
 	[OPTION_JOBS] = { "jobs", "N", FOR_BATCH, true, "Run N at once (default: one for each core)", 'j' },
 	[OPTION_SHARD] = { "shard", "I/N", FOR_BATCH, false, "Run every Nth request, starting at I; I counts from 0" },
 	[OPTION_COLD] = { "cold", NULL, FOR_BATCH, false, "Start each Python afresh, not forked from a warm one" },
+	[OPTION_LISTEN] = { "listen", "HOST:PORT", FOR_SERVER, true, "Where to listen (default 127.0.0.1:7420); port 0 picks a free one" },
+	[OPTION_MAX_SANDBOXES] = { "max-sandboxes", "N", FOR_SERVER, true, "How many may run at once, one-shot runs included (default 4096)" },
+	[OPTION_MAX_CONNECTIONS] = { "max-connections", "N", FOR_SERVER, true, "How many clients may be connected (default 4096)" },
+	[OPTION_POOL] = { "pool", "N", FOR_SERVER, true, "How many unused sandboxes to keep ready (default 4)" },
+	[OPTION_TLS_CERT] = { "tls-cert", "FILE", FOR_SERVER, true, "Serve HTTPS with this PEM certificate chain" },
+	[OPTION_TLS_KEY] = { "tls-key", "FILE", FOR_SERVER, true, "Its PEM private key" },
+	[OPTION_ALLOWED_HOSTS] = { "allowed-hosts", "A,B", FOR_SERVER, true, "Names that clients may call the server by, besides localhost and addresses" },
+	[OPTION_ALLOWED_ORIGINS] = { "allowed-origins", "A,B", FOR_SERVER, true, "Other web origins that may call, such as https://app.example" },
+	[OPTION_SHUTDOWN_GRACE] = { "shutdown-grace", "SECONDS", FOR_SERVER, true, "How long requests may go on after SIGTERM (default 10)" },
+	[OPTION_LOG_LEVEL] = { "log-level", "LEVEL", FOR_SERVER, true, "debug, info, warning, error or off (default info)" },
 	[OPTION_TIMEOUT] = { "timeout", "SECONDS", RUNNERS, true, "Stop the run after this long; 0 for never" },
-	[OPTION_MEMORY] = { "memory", "SIZE", RUNNERS, true, "Memory limit, such as 512M (default 1G)" },
-	[OPTION_CPUS] = { "cpus", "N", RUNNERS, true, "Processor limit, such as 0.5 (default 2)" },
-	[OPTION_PROCESSES] = { "processes", "N", RUNNERS, true, "Limit on processes and threads (default 512)" },
-	[OPTION_DISK] = { "disk", "SIZE", RUNNERS, true, "Limit on files written (default 4G)" },
+	[OPTION_MEMORY] = { "memory", "SIZE", MAKERS, true, "Memory limit, such as 512M (default 1G)" },
+	[OPTION_CPUS] = { "cpus", "N", MAKERS, true, "Processor limit, such as 0.5 (default 2)" },
+	[OPTION_PROCESSES] = { "processes", "N", MAKERS, true, "Limit on processes and threads (default 512)" },
+	[OPTION_DISK] = { "disk", "SIZE", MAKERS, true, "Limit on files written (default 4G)" },
 	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
 	[OPTION_CWD] = { "cwd", "DIR", RUNNERS, false, "Start in DIR instead of /workspace" },
 	[OPTION_WORKSPACE] = { "workspace", "DIR", RUNNERS, false, "Use a host folder as /workspace, writable", 'w' },
-	[OPTION_MOUNT] = { "mount", "HOST:GUEST[:rw]", RUNNERS, false, "Show a host path inside, read-only unless :rw. Repeatable" },
+	[OPTION_MOUNT] = { "mount", "HOST:GUEST[:rw]", MAKERS, false, "Show a host path inside, read-only unless :rw. Repeatable" },
 	[OPTION_PYTHON] = { "python", "PATH", ENGINES, true, "Use a venv, conda or pyenv interpreter, read-only" },
 	[OPTION_OUTPUT] = { "output", "DIR", ONE_RUN, false, "Keep new files and charts in DIR", 'o' },
 	[OPTION_EXPECT] = { "expect", "PATH", FOR_RUN | FOR_EXEC | FOR_BATCH, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },

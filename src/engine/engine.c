@@ -84,6 +84,15 @@ void engine_close(struct engine *engine, bool wait)
 	g_free(engine);
 }
 
+int engine_check(struct engine *engine, struct error *error)
+{
+	struct backend_facts facts;
+	engine->backend->ops->describe(engine->backend, &facts);
+	return facts.alive
+		       ? 0
+		       : fail(error, ERROR_UNAVAILABLE, "the launcher has died, so no sandbox can be built");
+}
+
 static bool wants_bare_worker(const struct site *site, const struct run_request *request)
 {
 	const struct language *language = request->language ? request->language : site->spec->language;
@@ -114,11 +123,5 @@ int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec
 	struct run run = { .site = &site, .request = request, .io = io, .result = result };
 	if (run_request_check_one_shot(request, error) < 0 || attempt(engine, &site, &run, error) < 0)
 		return -1;
-	if (result->outcome != OUTCOME_UNAVAILABLE || (result->started && !request->idempotent))
-		return 0;
-
-	json_t *attempts = g_steal_pointer(&result->attempts);
-	run_result_clear(result);
-	result->attempts = attempts;
-	return attempt(engine, &site, &run, error);
+	return result_prepare_retry(result, request->idempotent) ? attempt(engine, &site, &run, error) : 0;
 }

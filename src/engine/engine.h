@@ -30,6 +30,9 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
 /* Ends every sandbox. With @wait, returns once nothing of them is left. Accepts NULL. */
 void engine_close(struct engine *engine, bool wait);
 
+/* Fails if the engine can build no more sandboxes, for good. */
+int engine_check(struct engine *engine, struct error *error);
+
 /* One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform
  * does. */
 int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,

@@ -185,8 +185,13 @@ int relay_wait(struct relay *relay, const int *watched, int watched_count, int64
 		choose_waits(relay, waits);
 		for (int i = 0; i < watched_count; i++)
 			waits[AT_WATCHED + i] = (struct pollfd){ watched[i], POLLIN };
-		if (poll(waits, AT_WATCHED + (nfds_t)watched_count, deadline_poll_ms(deadline_us)) < 0)
+		int64_t quiet_us = relay->io->on_quiet ? deadline_after_ms(RELAY_QUIET_MS) : NO_DEADLINE;
+		int ready = poll(waits, AT_WATCHED + (nfds_t)watched_count,
+				 deadline_poll_ms(MIN(deadline_us, quiet_us)));
+		if (ready < 0)
 			continue;
+		if (ready == 0 && quiet_us < deadline_us && relay->io->on_quiet(relay->io->user) < 0)
+			waits[AT_HANGUP].revents = POLLRDHUP;
 
 		/* Judged before serving, which can wait long on a slow caller. */
 		bool overdue = deadline_us != NO_DEADLINE && clock_now_us() >= deadline_us;

@@ -26,6 +26,8 @@ struct run_io {
 	int (*on_output)(void *user, enum stream stream, const char *bytes, size_t size);
 	/* An `error`, `chart`, `display` or `value` event that the result has taken in. */
 	void (*on_event)(void *user, json_t *event);
+	/* After each RELAY_QUIET_MS in which nothing moved. Returning -1 cancels the run. */
+	int (*on_quiet)(void *user);
 	/* After the run, while the sandbox is still there. */
 	void (*on_finish)(void *user, const struct site *site);
 	void *user;
@@ -62,6 +64,7 @@ void relay_clear(struct relay *relay);
 enum {
 	RELAY_DEADLINE = -1,
 	RELAY_STEERED = -2,
+	RELAY_QUIET_MS = 5000,
 	RELAY_MAX_WATCHED = 4
 };
 

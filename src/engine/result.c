@@ -110,6 +110,18 @@ void result_set_unavailable(struct run_result *result, const struct error *error
 	result->hint = g_strdup(error->message);
 }
 
+bool result_prepare_retry(struct run_result *result, bool idempotent)
+{
+	if (result->outcome != OUTCOME_UNAVAILABLE || (result->started && !idempotent))
+		return false;
+	json_t *attempts = g_steal_pointer(&result->attempts);
+	char *notice = g_steal_pointer(&result->notice);
+	run_result_clear(result);
+	result->attempts = attempts;
+	result->notice = notice;
+	return true;
+}
+
 static void append(json_t **list, json_t *item)
 {
 	if (!*list)

@@ -86,6 +86,10 @@ void result_set_status(struct run_result *result, int wait_status);
 /* The fault was ours. */
 void result_set_unavailable(struct run_result *result, const struct error *error);
 
+/* If the fault was ours and the code may safely be run again, clears all but the attempts and returns true.
+ */
+bool result_prepare_retry(struct run_result *result, bool idempotent);
+
 void result_set_error(struct run_result *result, const char *name, const char *value);
 
 /* @detail may be NULL. */

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "guest/census.h"
 #include "guest/files.h"
 #include "guest/runs.h"
 #include "guest/tags.h"
@@ -65,7 +66,7 @@ static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest
 	[GUEST_SPAWN] = runs_spawn, [GUEST_WATCH] = runs_watch,
 	[GUEST_DRAIN] = drain,      [GUEST_TERMINAL] = open_terminal,
 	[GUEST_FILE] = files_serve, [GUEST_SOCKET] = open_socket,
-	[GUEST_SWEEP] = sweep,
+	[GUEST_SWEEP] = sweep,      [GUEST_CENSUS] = census_send,
 };
 
 static void take_request(struct guest *guest, struct source *source)

@@ -1,6 +1,7 @@
 become = static_library('become', 'become.c', include_directories: src, link_with: base, pic: true)
 
 guest_sources = files(
+  'census.c',
   'files/glob.c',
   'files/names.c',
   'files/search.c',

@@ -1,0 +1,30 @@
+#include "api/api.h"
+
+#include <string.h>
+
+enum {
+	STATUS_UNAUTHORIZED = 401
+};
+
+int api_admit(struct http_call *call, struct error *error)
+{
+	static const char scheme[] = "Bearer ";
+	const char *header = http_header(call, "Authorization");
+	bool is_bearer = header && g_ascii_strncasecmp(header, scheme, strlen(scheme)) == 0;
+	g_autofree char *secret = is_bearer ? g_strstrip(g_strdup(header + strlen(scheme))) : NULL;
+	uint64_t tenant = secret ? keys_check(api_of(call)->keys, secret) : 0;
+	if (tenant) {
+		http_set_caller(call, g_memdup2(&tenant, sizeof(tenant)), g_free);
+		return 0;
+	}
+	http_reply_header(call, "WWW-Authenticate", "Bearer", error);
+	error_set(error, ERROR_DENIED, "%s",
+		  secret ? "the API key is wrong, or was revoked"
+			 : "send an API key, as `Authorization: Bearer KEY`");
+	return http_fail_with(call, STATUS_UNAUTHORIZED);
+}
+
+uint64_t api_tenant(const struct http_call *call)
+{
+	return *(const uint64_t *)http_caller(call);
+}

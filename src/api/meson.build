@@ -1,0 +1,15 @@
+api = static_library(
+  'api',
+  'api.c',
+  'traffic.c',
+  'native/door.c',
+  'native/health.c',
+  'native/keys.c',
+  'native/native.c',
+  'native/run_stream.c',
+  'native/runs.c',
+  'native/sandboxes.c',
+  dependencies: sandbox_dep,
+)
+
+api_dep = declare_dependency(link_with: api, dependencies: sandbox_dep)

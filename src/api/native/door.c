@@ -1,0 +1,34 @@
+#include "api/native/door.h"
+
+#include "api/api.h"
+#include "api/native/routes.h"
+
+#define SANDBOX "/v1/sandboxes/{id}"
+
+static const struct http_route routes[] = {
+	{ "POST", "/v1/run", route_run_once },
+	{ "POST", SANDBOX "/run", route_run },
+
+	{ "POST", "/v1/sandboxes", route_create_sandbox },
+	{ "GET", "/v1/sandboxes", route_list_sandboxes },
+	{ "GET", SANDBOX, route_get_sandbox },
+	{ "PATCH", SANDBOX, route_update_sandbox },
+	{ "DELETE", SANDBOX, route_delete_sandbox },
+	{ "POST", SANDBOX "/stop", route_stop_sandbox },
+	{ "POST", SANDBOX "/start", route_start_sandbox },
+
+	{ "POST", "/v1/keys", route_create_key },
+	{ "GET", "/v1/keys", route_list_keys },
+	{ "DELETE", "/v1/keys/{id}", route_revoke_key },
+
+	{ "GET", "/metrics", route_metrics },
+	{ 0 },
+};
+
+static const struct http_route open_routes[] = {
+	{ "GET", "/healthz", route_health },
+	{ 0 },
+};
+
+const struct http_door native_door = { .routes = routes, .admit = api_admit };
+const struct http_door native_open_door = { .routes = open_routes };

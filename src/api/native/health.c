@@ -1,0 +1,52 @@
+/* What monitors ask. */
+#include <inttypes.h>
+
+#include "api/native/native.h"
+#include "api/native/routes.h"
+#include "api/traffic.h"
+
+int route_health(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0 || engine_check(api_of(call)->engine, error) < 0)
+		return -1;
+	return http_reply_json(call, 200, json_pack("{ss ss}", "status", "ok", "version", SANDLOT_VERSION),
+			       error);
+}
+
+static void print_head(GString *text, const char *name, const char *help)
+{
+	g_string_append_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+			       g_str_has_suffix(name, "_total") ? "counter" : "gauge");
+}
+
+static void print_single(GString *text, const char *name, const char *help, uint64_t value)
+{
+	print_head(text, name, help);
+	g_string_append_printf(text, "%s %" PRIu64 "\n", name, value);
+}
+
+int route_metrics(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	struct registry_counts counts = registry_count(api_of(call)->registry);
+	g_autoptr(GString) text = g_string_new(NULL);
+	print_head(text, "sandlot_sandboxes", "Sandboxes that exist now.");
+	g_string_append_printf(text,
+			       "sandlot_sandboxes{state=\"running\"} %" PRIu64 "\n"
+			       "sandlot_sandboxes{state=\"stopped\"} %" PRIu64 "\n"
+			       "sandlot_sandboxes{state=\"one_shot\"} %" PRIu64 "\n",
+			       counts.running, counts.stopped, counts.one_shot);
+	print_single(text, "sandlot_sandbox_limit", "How many may run at once.", counts.capacity);
+	print_single(text, "sandlot_sandboxes_created_total", "Long-lived sandboxes made.", counts.created);
+	print_single(text, "sandlot_sandboxes_rebuilt_total", "Rebuilds after a crash or a restart.",
+		     counts.rebuilt);
+	print_single(text, "sandlot_sandboxes_refused_total", "Requests refused at the limit.",
+		     counts.refused);
+	print_head(text, "sandlot_runs_total", "Runs that have ended.");
+	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+		g_string_append_printf(text, "sandlot_runs_total{outcome=\"%s\"} %" PRIu64 "\n",
+				       outcome_names[outcome], counts.runs[outcome]);
+	traffic_print(api_of(call)->traffic, text);
+	return http_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", text->str, text->len);
+}

@@ -1,0 +1,63 @@
+#include "api/native/native.h"
+
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+
+struct sandbox *native_sandbox(struct http_call *call, struct error *error)
+{
+	return registry_find(api_of(call)->registry, api_tenant(call), http_param(call, "id"), error);
+}
+
+int native_visit(struct http_call *call, struct visit *visit, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
+	return sandbox ? visit_begin(visit, sandbox, error) : -1;
+}
+
+int native_check_query(const struct http_call *call, const char *const *known, struct error *error)
+{
+	for (const struct http_field *field = http_query_fields(call); field->name; field++)
+		if (!g_strv_contains(known, field->name))
+			return fail(error, ERROR_INVALID, "unknown query parameter `%.64s`", field->name);
+	return 0;
+}
+
+int native_query_number(const struct http_call *call, const char *name, uint64_t least, uint64_t most,
+			uint64_t *number, struct error *error)
+{
+	const char *text = http_query(call, name);
+	if (text && !g_ascii_string_to_unsigned(text, 10, least, most, number, NULL))
+		return fail(error, ERROR_INVALID,
+			    "the query parameter `%s` must be a whole number from %" PRIu64 " to %" PRIu64,
+			    name, least, most);
+	return 0;
+}
+
+int native_query_boolean(const struct http_call *call, const char *name, bool *value, struct error *error)
+{
+	/* A bare name is true. */
+	static const char *const words[] = { "true", "false", "1", "0", "" };
+	const char *text = http_query(call, name);
+	for (size_t i = 0; text && i < LENGTH(words); i++)
+		if (g_ascii_strcasecmp(text, words[i]) == 0) {
+			*value = i % 2 == 0;
+			return 0;
+		}
+	return text ? fail(error, ERROR_INVALID, "the query parameter `%s` must be true or false", name) : 0;
+}
+
+int native_read_body(struct http_call *call, const struct field_set *sets, size_t set_count,
+		     struct error *error)
+{
+	g_autoptr(json_t) body = http_body_json(call, NATIVE_SMALL_BODY_BYTES, error);
+	return body ? fields_read(body, sets, set_count, error) : -1;
+}
+
+int native_send_event(struct http_call *call, const char *name, json_t *data, struct error *error)
+{
+	g_autoptr(json_t) owned = data;
+	g_autoptr(GString) line = json_to_line(owned);
+	g_string_truncate(line, line->len - 1);
+	return http_events_send(call, name, line->str, error);
+}

@@ -1,0 +1,128 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "api/native/native.h"
+#include "api/native/routes.h"
+#include "base/cleanup.h"
+
+enum {
+	DEFAULT_PAGE_SIZE = 100,
+	MAX_PAGE_SIZE = 1000
+};
+
+int route_create_sandbox(struct http_call *call, struct error *error)
+{
+	static const struct field name_fields[] = { { "name", read_string }, { NULL } };
+	struct registry *registry = api_of(call)->registry;
+	g_autofree char *name = NULL;
+	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
+	struct field_set sets[] = { { name_fields, (void *)&name }, { sandbox_spec_fields, &spec } };
+	if (native_allow_query(call, error) < 0 || native_read_body(call, sets, LENGTH(sets), error) < 0)
+		return -1;
+
+	struct sandbox_order order = { .tenant = api_tenant(call),
+				       .spec = &spec,
+				       .name = name,
+				       .idempotency_key = http_header(call, "Idempotency-Key") };
+	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
+	return sandbox ? http_reply_json(call, 201, sandbox_to_json(sandbox), error) : -1;
+}
+
+static int read_label_filters(const struct http_call *call, json_t *labels, struct error *error)
+{
+	for (const struct http_field *field = http_query_fields(call); field->name; field++) {
+		if (!g_str_equal(field->name, "label"))
+			continue;
+		const char *equals = strchr(field->value, '=');
+		if (!equals || !g_utf8_validate(field->value, -1, NULL))
+			return fail(error, ERROR_INVALID,
+				    "the query parameter `label` must be NAME=VALUE, in UTF-8");
+		size_t length = (size_t)(equals - field->value);
+		/* No label has two values, and none is null. */
+		const char *earlier = json_string_value(json_object_getn(labels, field->value, length));
+		bool clashes =
+			json_object_getn(labels, field->value, length) && g_strcmp0(earlier, equals + 1) != 0;
+		json_object_setn_new(labels, field->value, length,
+				     clashes ? json_null() : json_string(equals + 1));
+	}
+	return 0;
+}
+
+static int read_state_filter(const struct http_call *call, enum sandbox_state *state, struct error *error)
+{
+	const char *text = http_query(call, "state");
+	for (enum sandbox_state each = SANDBOX_RUNNING; text && each < SANDBOX_DELETED; each++)
+		if (g_ascii_strcasecmp(text, sandbox_state_names[each]) == 0)
+			*state = each;
+	if (text && !*state)
+		return fail(error, ERROR_INVALID, "the query parameter `state` must be running or stopped");
+	return 0;
+}
+
+int route_list_sandboxes(struct http_call *call, struct error *error)
+{
+	g_autoptr(json_t) labels = json_object();
+	uint64_t limit = DEFAULT_PAGE_SIZE;
+	uint64_t cursor = 0;
+	struct sandbox_query query = { api_tenant(call), http_query(call, "name"), labels };
+	if (native_allow_query(call, error, "label", "name", "state", "limit", "cursor") < 0 ||
+	    native_query_number(call, "limit", 1, MAX_PAGE_SIZE, &limit, error) < 0 ||
+	    native_query_number(call, "cursor", 0, INT64_MAX, &cursor, error) < 0 ||
+	    read_label_filters(call, labels, error) < 0 || read_state_filter(call, &query.state, error) < 0)
+		return -1;
+	query.limit = (unsigned)limit;
+	query.after = (int64_t)cursor;
+
+	int64_t next;
+	g_autoptr(GPtrArray) page = registry_list(api_of(call)->registry, &query, &next);
+	json_t *items = json_array();
+	for (unsigned i = 0; i < page->len; i++)
+		json_array_append_new(items, sandbox_to_json(page->pdata[i]));
+	json_t *next_cursor = next ? json_sprintf("%" PRId64, next) : json_null();
+	return http_reply_json(call, 200, json_pack("{so so}", "items", items, "next", next_cursor), error);
+}
+
+static struct sandbox *find(struct http_call *call, struct error *error)
+{
+	return native_allow_query(call, error) < 0 ? NULL : native_sandbox(call, error);
+}
+
+int route_get_sandbox(struct http_call *call, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	return sandbox ? http_reply_json(call, 200, sandbox_to_json(sandbox), error) : -1;
+}
+
+int route_update_sandbox(struct http_call *call, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	g_autoptr(json_t) changes = sandbox ? http_body_json(call, NATIVE_SMALL_BODY_BYTES, error) : NULL;
+	if (!changes || sandbox_update(sandbox, changes, error) < 0)
+		return -1;
+	return http_reply_json(call, 200, sandbox_to_json(sandbox), error);
+}
+
+int route_delete_sandbox(struct http_call *call, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	return sandbox ? sandbox_delete(sandbox, error) : -1;
+}
+
+static int change_state(struct http_call *call, int (*change)(struct sandbox *, struct error *),
+			struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	if (!sandbox || native_read_body(call, NULL, 0, error) < 0 || change(sandbox, error) < 0)
+		return -1;
+	return http_reply_json(call, 200, sandbox_to_json(sandbox), error);
+}
+
+int route_stop_sandbox(struct http_call *call, struct error *error)
+{
+	return change_state(call, sandbox_stop, error);
+}
+
+int route_start_sandbox(struct http_call *call, struct error *error)
+{
+	return change_state(call, sandbox_start, error);
+}

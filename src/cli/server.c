@@ -1,0 +1,199 @@
+/* `sandlot server`: every HTTP door on one port. */
+#include <signal.h>
+#include <stdio.h>
+
+#include "api/api.h"
+#include "api/native/door.h"
+#include "api/traffic.h"
+#include "base/cleanup.h"
+#include "cli/commands.h"
+#include "cli/configure.h"
+#include "net/log.h"
+
+enum {
+	DEFAULT_POOL_SIZE = 4,
+	DEFAULT_GRACE_S = 10,
+};
+
+/* A door that needs a key has api_admit for its `admit`. Each gets the `struct api` for its context. */
+static const struct http_door *const door_kinds[] = {
+	&native_door,
+	&native_open_door,
+};
+
+struct server {
+	struct setup setup;
+	struct registry_config registry_config;
+	struct http_server_options http_options;
+	unsigned grace_s;
+	char *default_state_dir;
+	char **allowed_hosts;
+	char **allowed_origins;
+
+	struct api api;
+	struct http_door doors[LENGTH(door_kinds)];
+	const struct http_door *door_list[LENGTH(door_kinds) + 1];
+	struct http_server *http;
+};
+
+static void server_clear(struct server *server)
+{
+	http_server_stop(server->http, (int64_t)server->grace_s * 1000);
+	keys_close(server->api.keys);
+	registry_close(server->api.registry);
+	engine_close(server->api.engine, true);
+	traffic_free(server->api.traffic);
+	g_strfreev(server->allowed_hosts);
+	g_strfreev(server->allowed_origins);
+	g_free(server->default_state_dir);
+	setup_clear(&server->setup);
+}
+
+/* Repeating the option and separating by commas come to the same. */
+static char **read_list(const struct options *options, enum option_id id)
+{
+	g_autofree char *joined = g_strjoinv(",", (char **)option_values(options, id));
+	g_auto(GStrv) items = g_strsplit_set(joined, ", \t", -1);
+	g_autoptr(GStrvBuilder) list = g_strv_builder_new();
+	for (char **item = items; *item; item++)
+		if (**item)
+			g_strv_builder_add(list, *item);
+	return g_strv_builder_end(list);
+}
+
+static int read_http_options(struct server *server, const struct options *options, struct error *error)
+{
+	const char *listen = option_value(options, OPTION_LISTEN);
+	server->allowed_hosts = read_list(options, OPTION_ALLOWED_HOSTS);
+	server->allowed_origins = read_list(options, OPTION_ALLOWED_ORIGINS);
+	server->http_options = (struct http_server_options){
+		.listen = listen ? listen : "127.0.0.1:7420",
+		.doors = server->door_list,
+		.allowed_hosts = (const char *const *)server->allowed_hosts,
+		.allowed_origins = (const char *const *)server->allowed_origins,
+		.tls_certificate_file = option_value(options, OPTION_TLS_CERT),
+		.tls_key_file = option_value(options, OPTION_TLS_KEY),
+		.on_request = traffic_record,
+	};
+	server->grace_s = DEFAULT_GRACE_S;
+	if (option_count(options, OPTION_SHUTDOWN_GRACE, 0, 86400, &server->grace_s, error) < 0)
+		return -1;
+	return option_count(options, OPTION_MAX_CONNECTIONS, 1, 100000, &server->http_options.max_connections,
+			    error);
+}
+
+static int configure(struct server *server, const struct options *options, struct error *error)
+{
+	const char *level = option_value(options, OPTION_LOG_LEVEL);
+	if (options->operands[0])
+		return fail(error, ERROR_INVALID, "unexpected \"%s\"; see `sandlot server --help`",
+			    options->operands[0]);
+	if (level && log_set_level(level, error) < 0)
+		return option_blame(options, OPTION_LOG_LEVEL, level, error);
+	if (setup_from_options(&server->setup, options, error) < 0)
+		return -1;
+
+	struct engine_config *config = &server->setup.config;
+	server->default_state_dir = g_build_filename(g_get_user_state_dir(), "sandlot", NULL);
+	if (!option_value(options, OPTION_STATE_DIR))
+		config->state_dir = server->default_state_dir;
+	config->pool_size = DEFAULT_POOL_SIZE;
+	config->start_warm = true;
+	server->registry_config.defaults = &server->setup.spec;
+	if (option_count(options, OPTION_POOL, 0, 1024, &config->pool_size, error) < 0 ||
+	    option_count(options, OPTION_MAX_SANDBOXES, 1, 1000000, &server->registry_config.max_sandboxes,
+			 error) < 0)
+		return -1;
+	return read_http_options(server, options, error);
+}
+
+/* The engine comes first: its launcher is a fork of this process, and must get no thread and no secret. */
+static int open_engine(struct server *server, struct error *error)
+{
+	struct api *api = &server->api;
+	api->engine = engine_open(&server->setup.config, error);
+	if (!api->engine)
+		return -1;
+	api->registry = registry_open(api->engine, &server->registry_config, error);
+	if (!api->registry)
+		return -1;
+	const char *first_key = getenv("SANDLOT_API_KEY");
+	api->keys = keys_open(api->registry, first_key && first_key[0] ? first_key : NULL, error);
+	return api->keys ? 0 : -1;
+}
+
+static int open_doors(struct server *server, struct error *error)
+{
+	for (size_t i = 0; i < LENGTH(door_kinds); i++) {
+		server->doors[i] = *door_kinds[i];
+		server->doors[i].context = &server->api;
+		server->door_list[i] = &server->doors[i];
+	}
+	server->api.traffic = traffic_new();
+	server->http_options.context = server->api.traffic;
+	server->http = http_server_start(&server->http_options, error);
+	return server->http ? 0 : -1;
+}
+
+/* Stdout often ends up in a log, so this tells where the key is and not what it is. */
+static void announce(const struct server *server)
+{
+	const char *url = http_server_url(server->http);
+	const char *key_path = keys_first_path(server->api.keys);
+	log_info("listening", log_text("url", url), log_text("state_dir", server->setup.config.state_dir),
+		 log_text("version", SANDLOT_VERSION));
+	printf("Sandlot is listening on %s. To use it:\n\n  export SANDLOT_URL=%s\n", url, url);
+	if (key_path) {
+		g_autofree char *absolute = g_canonicalize_filename(key_path, NULL);
+		g_autofree char *quoted = g_shell_quote(absolute);
+		printf("  export SANDLOT_API_KEY=$(cat %s)\n", quoted);
+	}
+	puts("  curl -H \"Authorization: Bearer $SANDLOT_API_KEY\" \"$SANDLOT_URL/v1/run\" "
+	     "-d '{\"code\": \"print(6 * 7)\"}'\n");
+	fflush(stdout);
+}
+
+static int wait_for_the_end(const struct server *server, const sigset_t *signals, struct error *error)
+{
+	for (;;) {
+		int number = sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 });
+		if (number > 0) {
+			log_info("stopping", log_number("signal", number));
+			return 0;
+		}
+		if (engine_check(server->api.engine, error) < 0)
+			return fail_context(error, "the server is stopping, with every sandbox's files kept");
+	}
+}
+
+static int serve(const struct options *options, struct error *error)
+{
+	/* Before any thread starts, so that only this one hears them. */
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+	cleanup_with(server_clear) struct server server = { 0 };
+	if (configure(&server, options, error) < 0 || open_engine(&server, error) < 0 ||
+	    open_doors(&server, error) < 0)
+		return -1;
+	announce(&server);
+	if (wait_for_the_end(&server, &signals, error) < 0)
+		return -1;
+
+	/* A second signal does not wait. Whatever was acknowledged is stored already. */
+	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+	return 0;
+}
+
+const struct command server_command = {
+	.name = "server",
+	.scope = FOR_SERVER,
+	.help = "Usage: sandlot server [OPTIONS]\n\n"
+		"Serves the HTTP API, with long-lived sandboxes that outlast a restart. The API key is\n"
+		"SANDLOT_API_KEY, or one made at first start and kept in the state directory, which is by default\n"
+		"~/.local/state/sandlot. The limits below are those of a sandbox that asks for no others.\n",
+	.run = serve,
+};

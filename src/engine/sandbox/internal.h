@@ -1,0 +1,113 @@
+/*
+ * Private to this folder.
+ *
+ * There are two kinds of lock. A sandbox's @turn is held through whatever is slow: building its box, ending
+ * it, writing its record. The registry's @lock is held only for moments, and never while taking a turn. A
+ * sandbox's record and life change under both, so either is enough to read them.
+ *
+ * A running sandbox holds one of the registry's seats even while it has no box, as after a restart.
+ */
+#pragma once
+
+#include "engine/sandbox/registry.h"
+#include "engine/sandbox/store.h"
+
+struct registry {
+	struct engine *engine;
+	struct store *store;
+	struct sandbox_spec defaults;
+	unsigned server_number;
+	GThread *warden;
+
+	GMutex lock;
+	GCond seat_freed;
+	GCond changed; /* a claim was given up, or the last life was freed */
+	GCond closed;
+	GHashTable *by_id;
+	GTree *by_age;     /* holds the references */
+	GPtrArray *claims; /* the orders being carried out */
+	int64_t last_created_us;
+	uint64_t seats_taken;
+	unsigned lives;
+	struct registry_counts counts;
+	bool closing;
+};
+
+/* What can change of a sandbox, and is stored. */
+struct record {
+	enum sandbox_state state;
+	const struct sandbox_spec *spec; /* shared with visits, so replaced and never changed */
+	int64_t expires_us;
+};
+
+enum loss {
+	LOSS_NONE,
+	LOSS_CRASH,
+	LOSS_RESTART,
+	LOSS_STOP,
+};
+
+struct sandbox {
+	struct registry *registry;
+	char id[SANDBOX_NAME_SIZE];
+	uint64_t tenant;
+	char *name;
+	char *idempotency_key;
+	char *order_digest;
+	int64_t created_us; /* no two have the same */
+
+	GMutex turn;
+	struct record record;
+	struct life *life; /* or NULL */
+	bool has_lived;
+	int64_t retry_us; /* the warden's own: it failed, and leaves this one alone until then */
+
+	/* Under the registry's lock: */
+	unsigned visits;
+	int64_t active_us;
+	int64_t stored_active_us;
+	enum loss loss; /* not yet told to a caller */
+};
+
+/* seats.c */
+int seat_take(struct registry *registry, struct error *error);
+void seat_release(struct registry *registry);
+
+/* sandbox.c */
+struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec *spec);
+void spec_release(const struct sandbox_spec *shared);
+int fail_no_sandbox(const char *id, struct error *error);
+
+/* These are called during the sandbox's turn. Those that end a life hand it over, to unref after the turn. */
+int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error);
+int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error);
+
+/* records.c */
+int record_write(struct sandbox *sandbox, const struct record *record, struct error *error);
+int record_erase(struct registry *registry, const char *id, struct error *error);
+int records_load(struct registry *registry, struct error *error);
+
+/* registry.c, with the registry's lock held */
+void registry_insert(struct registry *registry, struct sandbox *sandbox);
+void registry_remove(struct registry *registry, struct sandbox *sandbox);
+
+/* visit.c. Beginning and ending a life are for the sandbox's turn. */
+int life_begin_new(struct sandbox *sandbox, struct error *error);
+int life_begin_again(struct sandbox *sandbox, struct error *error);
+struct life *life_end(struct sandbox *sandbox, enum loss loss);
+bool life_has_work(struct life *life);
+void life_unref(struct life *life); /* accepts NULL */
+
+static inline void life_unref_indirect(struct life **life)
+{
+	life_unref(*life);
+}
+#define cleanup_life __attribute__((cleanup(life_unref_indirect)))
+
+/* warden.c: the thread that enforces lifetimes and idle timeouts, until the registry is closing. */
+void *warden_watch(void *user);
+
+static inline bool record_has_expired(const struct record *record)
+{
+	return record->expires_us && record->expires_us <= g_get_real_time();
+}

@@ -1,0 +1,20 @@
+# The part of the engine that only sandlot-http has, because it needs the store or HTTP.
+sandbox_libraries = [engine_dep, net_dep, dependency('sqlite3', version: '>=3.35')]
+
+sandbox = static_library(
+  'sandbox',
+  'create.c',
+  'keys.c',
+  'records.c',
+  'registry.c',
+  'runs.c',
+  'sandbox.c',
+  'seats.c',
+  'store.c',
+  'tokens.c',
+  'visit.c',
+  'warden.c',
+  dependencies: sandbox_libraries,
+)
+
+sandbox_dep = declare_dependency(link_with: sandbox, dependencies: sandbox_libraries)

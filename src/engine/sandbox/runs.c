@@ -1,0 +1,108 @@
+/* Runs under the registry: in a long-lived sandbox, with its recovery, or in one of their own. */
+#include "backend/process.h"
+#include "engine/fresh.h"
+#include "engine/live/contexts.h"
+#include "engine/sandbox/internal.h"
+
+#define WHAT_IS_LOST ": its files are kept, but its processes, shells and variables in contexts are gone."
+
+static const char *const notices[] = {
+	[LOSS_CRASH] = "The sandbox crashed and was rebuilt" WHAT_IS_LOST,
+	[LOSS_RESTART] = "Sandlot restarted and the sandbox was rebuilt" WHAT_IS_LOST,
+	[LOSS_STOP] = "The sandbox was stopped and started again" WHAT_IS_LOST,
+};
+
+static int perform(const struct visit *visit, struct run *run, struct error *error)
+{
+	run->site = &visit->site;
+	if (run->request->context || run->request->shell)
+		return contexts_run(visit, run, error);
+	return run_perform(run, execute_fresh, NULL, error);
+}
+
+/* A box that was ended on purpose is no fault of ours, and no reason to try again. */
+static void explain_ending(const struct visit *visit, struct run_result *result)
+{
+	struct sandbox *sandbox = visit->sandbox;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	bool cut_short = result->outcome == OUTCOME_UNAVAILABLE || result->outcome == OUTCOME_SIGNAL;
+	if (!cut_short || sandbox->life == visit->life ||
+	    (sandbox->record.state == SANDBOX_RUNNING && sandbox->loss != LOSS_STOP))
+		return;
+	result->outcome = OUTCOME_CANCELLED;
+	g_free(result->hint);
+	result->hint = g_strdup_printf("The sandbox was %s during the run.",
+				       sandbox->record.state == SANDBOX_DELETED ? "deleted" : "stopped");
+}
+
+static void tell_loss(const struct visit *visit, struct run_result *result)
+{
+	struct sandbox *sandbox = visit->sandbox;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	/* The end of this very life is for a run in the next to tell. */
+	if (sandbox->life != visit->life || !sandbox->loss)
+		return;
+	g_free(result->notice);
+	result->notice = g_strdup(notices[sandbox->loss]);
+	sandbox->loss = LOSS_NONE;
+}
+
+static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	if (visit_begin(&visit, sandbox, error) < 0) {
+		if (error->kind != ERROR_UNAVAILABLE && error->kind != ERROR_INTERNAL)
+			return -1;
+		run.result->backend = sandbox->registry->engine->backend->ops->name;
+		result_set_unavailable(run.result, error);
+		result_add_attempt(run.result, "create", OUTCOME_UNAVAILABLE, error->message);
+		return 0;
+	}
+	if (perform(&visit, &run, error) < 0)
+		return -1;
+	explain_ending(&visit, run.result);
+	tell_loss(&visit, run.result);
+	return 0;
+}
+
+static void count_run(struct registry *registry, const struct run_result *result)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+	registry->counts.runs[result->outcome]++;
+}
+
+int sandbox_run(struct sandbox *sandbox, const struct run_request *request, const struct run_io *io,
+		struct run_result *result, struct error *error)
+{
+	struct run run = { .request = request, .io = io, .result = result };
+	if (request->background)
+		return fail(error, ERROR_INVALID, "a `background` run has no result to wait for");
+	if (run_request_check(request, error) < 0 || attempt(sandbox, run, error) < 0)
+		return -1;
+	if (result_prepare_retry(result, request->idempotent) && attempt(sandbox, run, error) < 0)
+		return -1;
+	count_run(sandbox->registry, result);
+	return 0;
+}
+
+static void count_one_shot(struct registry *registry, int change)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+	registry->counts.one_shot += (uint64_t)change;
+}
+
+int registry_run_once(struct registry *registry, uint64_t tenant, const struct sandbox_spec *spec,
+		      const struct run_request *request, const struct run_io *io, struct run_result *result,
+		      struct error *error)
+{
+	/* A bad request is not made to queue. */
+	if (run_request_check_one_shot(request, error) < 0 || seat_take(registry, error) < 0)
+		return -1;
+	count_one_shot(registry, 1);
+	int status = engine_run(registry->engine, tenant, spec, request, io, result, error);
+	count_one_shot(registry, -1);
+	seat_release(registry);
+	if (status == 0)
+		count_run(registry, result);
+	return status;
+}

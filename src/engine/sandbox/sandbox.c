@@ -1,0 +1,256 @@
+#include <string.h>
+
+#include "engine/sandbox/internal.h"
+#include "engine/sandbox/tokens.h"
+#include "net/log.h"
+
+const char *const sandbox_state_names[SANDBOX_DELETED + 1] = { NULL, "running", "stopped", "deleted" };
+
+static const struct sandbox_spec *spec_share(const struct sandbox_spec *spec)
+{
+	struct sandbox_spec copy = sandbox_spec_copy(spec);
+	return g_atomic_rc_box_dup(sizeof(copy), &copy);
+}
+
+void spec_release(const struct sandbox_spec *shared)
+{
+	g_atomic_rc_box_release_full((void *)shared, (GDestroyNotify)sandbox_spec_clear);
+}
+
+struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec *spec)
+{
+	struct sandbox *sandbox = g_atomic_rc_box_new0(struct sandbox);
+	sandbox->registry = registry;
+	sandbox->record.spec = spec_share(spec);
+	g_mutex_init(&sandbox->turn);
+	return sandbox;
+}
+
+static void sandbox_clear(void *pointer)
+{
+	struct sandbox *sandbox = pointer;
+	spec_release(sandbox->record.spec);
+	g_mutex_clear(&sandbox->turn);
+	g_free(sandbox->name);
+	g_free(sandbox->idempotency_key);
+	g_free(sandbox->order_digest);
+}
+
+struct sandbox *sandbox_ref(struct sandbox *sandbox)
+{
+	return g_atomic_rc_box_acquire(sandbox);
+}
+
+void sandbox_unref(struct sandbox *sandbox)
+{
+	if (sandbox)
+		g_atomic_rc_box_release_full(sandbox, sandbox_clear);
+}
+
+const char *sandbox_id(const struct sandbox *sandbox)
+{
+	return sandbox->id;
+}
+
+const char *sandbox_name(const struct sandbox *sandbox)
+{
+	return sandbox->name;
+}
+
+uint64_t sandbox_tenant(const struct sandbox *sandbox)
+{
+	return sandbox->tenant;
+}
+
+int fail_no_sandbox(const char *id, struct error *error)
+{
+	return fail(error, ERROR_NOT_FOUND,
+		    "no sandbox %.64s: it was deleted, its lifetime ended, or it never was", id);
+}
+
+struct sandbox_status sandbox_status(struct sandbox *sandbox)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	return (struct sandbox_status){
+		.state = sandbox->record.state,
+		.spec = sandbox_spec_copy(sandbox->record.spec),
+		.created_us = sandbox->created_us,
+		.active_us = sandbox->visits ? g_get_real_time() : sandbox->active_us,
+		.expires_us = sandbox->record.expires_us,
+	};
+}
+
+json_t *sandbox_to_json(struct sandbox *sandbox)
+{
+	struct sandbox_status status = sandbox_status(sandbox);
+	/* clang-format off */
+	json_t *object = json_pack("{ss ss? ss so so so}",
+		"id", sandbox->id,
+		"name", sandbox->name,
+		"state", sandbox_state_names[status.state],
+		"created_at", time_to_json(status.created_us),
+		"active_at", time_to_json(status.active_us),
+		"expires_at", time_to_json(status.expires_us));
+	/* clang-format on */
+	json_object_update_new(object, sandbox_spec_to_json(&status.spec));
+	sandbox_spec_clear(&status.spec);
+	return object;
+}
+
+/* Memory follows the store, so that a failed write changes nothing. */
+static int commit(struct sandbox *sandbox, struct record record, struct error *error)
+{
+	if (record_write(sandbox, &record, error) < 0)
+		return -1;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	sandbox->record = record;
+	return 0;
+}
+
+static int commit_state(struct sandbox *sandbox, enum sandbox_state state, struct error *error)
+{
+	struct record record = sandbox->record;
+	record.state = state;
+	return commit(sandbox, record, error);
+}
+
+static void touch(struct sandbox *sandbox)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	sandbox->active_us = g_get_real_time();
+}
+
+static int read_changes(struct sandbox_spec *spec, json_t *changes, struct error *error)
+{
+	g_autoptr(json_t) rest = json_deep_copy(changes);
+	json_t *env = json_object_get(rest, "env");
+	const char *name;
+	json_t *value;
+	void *next;
+	json_object_foreach_safe(env, next, name, value)
+	{
+		if (!json_is_null(value) || strchr(name, '='))
+			continue;
+		spec->env = g_environ_unsetenv(spec->env, name);
+		json_object_del(env, name);
+	}
+	return fields_read(rest, &(struct field_set){ sandbox_spec_fields, spec }, 1, error);
+}
+
+static int check_live_changes(const struct sandbox_spec *before, const struct sandbox_spec *after,
+			      struct error *error)
+{
+	static const char *const live[] = { "labels", "env", "language", "lifetime", "idle_timeout", NULL };
+	g_autoptr(json_t) old = sandbox_spec_to_json(before);
+	g_autoptr(json_t) new = sandbox_spec_to_json(after);
+	for (const struct field *field = sandbox_spec_fields; field->name; field++) {
+		const json_t *was = json_object_get(old, field->name);
+		const json_t *is = json_object_get(new, field->name);
+		if (!g_strv_contains(live, field->name) && was != is && !json_equal(was, is))
+			return fail(error, ERROR_CONFLICT,
+				    "`%s` can change only while the sandbox is stopped", field->name);
+	}
+	return 0;
+}
+
+int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error)
+{
+	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	struct record record = sandbox->record;
+	const struct sandbox_spec *before = record.spec;
+	if (record.state == SANDBOX_DELETED)
+		return fail_no_sandbox(sandbox->id, error);
+	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(before);
+	if (read_changes(&spec, changes, error) < 0 ||
+	    (record.state == SANDBOX_RUNNING && check_live_changes(before, &spec, error) < 0))
+		return -1;
+
+	if (json_is_number(json_object_get(changes, "lifetime")))
+		record.expires_us = spec.lifetime_ms ? g_get_real_time() + spec.lifetime_ms * 1000 : 0;
+	record.spec = spec_share(&spec);
+	touch(sandbox);
+	int status = commit(sandbox, record, error);
+	spec_release(status < 0 ? record.spec : before);
+	return status;
+}
+
+int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error)
+{
+	if (sandbox->record.state != SANDBOX_RUNNING)
+		return sandbox->record.state == SANDBOX_STOPPED ? 0 : fail_no_sandbox(sandbox->id, error);
+	if (commit_state(sandbox, SANDBOX_STOPPED, error) < 0)
+		return -1;
+	*ended = life_end(sandbox, LOSS_STOP);
+	seat_release(sandbox->registry);
+	log_info("sandbox_stopped", log_text("sandbox", sandbox->id));
+	return 0;
+}
+
+int sandbox_stop(struct sandbox *sandbox, struct error *error)
+{
+	cleanup_life struct life *ended = NULL;
+	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	return sandbox_stop_in_turn(sandbox, &ended, error);
+}
+
+int sandbox_start(struct sandbox *sandbox, struct error *error)
+{
+	cleanup_life struct life *ended = NULL;
+	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	if (sandbox->record.state == SANDBOX_DELETED)
+		return fail_no_sandbox(sandbox->id, error);
+	touch(sandbox);
+	if (sandbox->record.state == SANDBOX_RUNNING)
+		return 0;
+	if (seat_take(sandbox->registry, error) < 0)
+		return -1;
+	if (life_begin_again(sandbox, error) < 0 || commit_state(sandbox, SANDBOX_RUNNING, error) < 0) {
+		ended = life_end(sandbox, LOSS_STOP);
+		seat_release(sandbox->registry);
+		return -1;
+	}
+	log_info("sandbox_started", log_text("sandbox", sandbox->id));
+	return 0;
+}
+
+static void set_state(struct sandbox *sandbox, enum sandbox_state state)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	sandbox->record.state = state;
+}
+
+int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error)
+{
+	struct registry *registry = sandbox->registry;
+	struct backend *backend = registry->engine->backend;
+	enum sandbox_state before = sandbox->record.state;
+	if (before == SANDBOX_DELETED)
+		return fail_no_sandbox(sandbox->id, error);
+
+	/* Marked first, so that a run which sees its box die knows why. */
+	set_state(sandbox, SANDBOX_DELETED);
+	*ended = life_end(sandbox, LOSS_STOP);
+	if (backend->ops->forget(backend, sandbox->id, error) < 0) {
+		set_state(sandbox, before);
+		return -1;
+	}
+	g_mutex_lock(&registry->lock);
+	registry_remove(registry, sandbox);
+	g_mutex_unlock(&registry->lock);
+	if (before == SANDBOX_RUNNING)
+		seat_release(registry);
+
+	/* A row without its folder is no sandbox, and the next start clears it. */
+	if (record_erase(registry, sandbox->id, error) < 0)
+		log_warning("record_left", log_text("sandbox", sandbox->id),
+			    log_text("error", error->message));
+	log_info("sandbox_deleted", log_text("sandbox", sandbox->id));
+	return 0;
+}
+
+int sandbox_delete(struct sandbox *sandbox, struct error *error)
+{
+	cleanup_life struct life *ended = NULL;
+	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	return sandbox_delete_in_turn(sandbox, &ended, error);
+}

@@ -1,0 +1,12 @@
+/* The text forms of ids, secrets and times. */
+#pragma once
+
+#include <stdint.h>
+
+#include "engine/text.h"
+
+/* @prefix and then @digits unpredictable hex digits, at most 64. The caller frees it. */
+char *token_new(const char *prefix, size_t digits);
+
+/* RFC 3339, in UTC; null for 0. */
+json_t *time_to_json(int64_t since_1970_us);

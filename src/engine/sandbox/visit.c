@@ -1,0 +1,204 @@
+/* Lives and visits. The sandbox holds one reference to its present life, and each visit another. */
+#include "backend/process.h"
+#include "engine/pool.h"
+#include "engine/sandbox/internal.h"
+#include "net/log.h"
+
+struct resident {
+	const struct resident_kind *kind;
+	void *value;
+};
+
+struct life {
+	struct registry *registry;
+	struct box *box;
+	bool follows_loss;
+
+	GMutex lock;
+	GArray *residents; /* in the order they were made */
+};
+
+static void life_clear(void *pointer)
+{
+	struct life *life = pointer;
+	for (unsigned i = life->residents->len; i-- > 0;) {
+		const struct resident *resident = &g_array_index(life->residents, struct resident, i);
+		resident->kind->free(resident->value);
+	}
+	g_array_unref(life->residents);
+	g_mutex_clear(&life->lock);
+	box_ops(life->box)->destroy(life->box);
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&life->registry->lock);
+	if (--life->registry->lives == 0)
+		g_cond_broadcast(&life->registry->changed);
+}
+
+void life_unref(struct life *life)
+{
+	if (life)
+		g_atomic_rc_box_release_full(life, life_clear);
+}
+
+static int life_begin(struct sandbox *sandbox, struct box *box)
+{
+	struct life *life = g_atomic_rc_box_new0(struct life);
+	life->registry = sandbox->registry;
+	life->box = box;
+	life->follows_loss = sandbox->has_lived;
+	life->residents = g_array_new(FALSE, FALSE, sizeof(struct resident));
+	g_mutex_init(&life->lock);
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	sandbox->registry->lives++;
+	sandbox->life = life;
+	sandbox->has_lived = true;
+	return 0;
+}
+
+int life_begin_new(struct sandbox *sandbox, struct error *error)
+{
+	struct box *box = pool_take(sandbox->registry->engine->pool, &sandbox->record.spec->limits,
+				    sandbox->tenant, false, error);
+	if (!box)
+		return -1;
+	if (box_ops(box)->keep(box, sandbox->id, error) < 0) {
+		box_ops(box)->destroy(box);
+		return -1;
+	}
+	return life_begin(sandbox, box);
+}
+
+int life_begin_again(struct sandbox *sandbox, struct error *error)
+{
+	struct backend *backend = sandbox->registry->engine->backend;
+	struct box *box = backend->ops->create(backend, &sandbox->record.spec->limits, sandbox->id, error);
+	return box ? life_begin(sandbox, box) : fail_context(error, "start sandbox %s", sandbox->id);
+}
+
+struct life *life_end(struct sandbox *sandbox, enum loss loss)
+{
+	struct life *life = sandbox->life;
+	if (!life)
+		return NULL;
+	g_mutex_lock(&sandbox->registry->lock);
+	sandbox->life = NULL;
+	sandbox->loss = loss;
+	g_mutex_unlock(&sandbox->registry->lock);
+	box_ops(life->box)->end(life->box);
+	return life;
+}
+
+static bool is_listed(const GArray *pids, pid_t pid)
+{
+	for (unsigned i = 0; i < pids->len; i++)
+		if (g_array_index(pids, pid_t, i) == pid)
+			return true;
+	return false;
+}
+
+bool life_has_work(struct life *life)
+{
+	struct census census;
+	struct error error;
+	/* A guest that lives but does not answer may be starved by the very work in question. */
+	if (box_take_census(life->box, &census, &error) < 0)
+		return !box_is_dead(life->box);
+
+	g_autoptr(GArray) waiting = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&life->lock);
+	for (unsigned i = 0; i < life->residents->len; i++) {
+		const struct resident *resident = &g_array_index(life->residents, struct resident, i);
+		if (resident->kind->list_waiting)
+			resident->kind->list_waiting(resident->value, waiting);
+	}
+	for (unsigned i = 0; i < census.count; i++)
+		if (!is_listed(waiting, census.processes[i].pid))
+			return true;
+	return census.count == CENSUS_MAX_PROCESSES;
+}
+
+static int revive(struct sandbox *sandbox, struct life **ended, struct error *error)
+{
+	struct registry *registry = sandbox->registry;
+	if (sandbox->life && !box_is_dead(sandbox->life->box))
+		return 0;
+	*ended = life_end(sandbox, LOSS_CRASH);
+
+	g_mutex_lock(&registry->lock);
+	bool closing = registry->closing;
+	registry->counts.rebuilt += !closing;
+	g_mutex_unlock(&registry->lock);
+	if (closing)
+		return fail(error, ERROR_UNAVAILABLE, "Sandlot is shutting down");
+	log_at(*ended ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "sandbox_rebuilding",
+	       log_text("sandbox", sandbox->id), log_text("cause", *ended ? "crash" : "restart"));
+	return life_begin_again(sandbox, error);
+}
+
+struct visit visit_copy(const struct visit *visit)
+{
+	g_atomic_rc_box_acquire(visit->life);
+	g_atomic_rc_box_acquire((void *)visit->site.spec);
+	sandbox_ref(visit->sandbox);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&visit->sandbox->registry->lock);
+	visit->sandbox->visits++;
+	visit->sandbox->active_us = g_get_real_time();
+	return *visit;
+}
+
+int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *error)
+{
+	cleanup_life struct life *ended = NULL;
+	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	if (sandbox->record.state == SANDBOX_DELETED)
+		return fail_no_sandbox(sandbox->id, error);
+	if (sandbox->record.state == SANDBOX_STOPPED)
+		return fail(error, ERROR_CONFLICT,
+			    "sandbox %s is stopped, with its files kept; start it first", sandbox->id);
+	if (revive(sandbox, &ended, error) < 0)
+		return -1;
+
+	*visit = visit_copy(&(struct visit){
+		.site = { .box = sandbox->life->box,
+			  .spec = sandbox->record.spec,
+			  .interpreters = &sandbox->registry->engine->interpreters,
+			  .tenant = sandbox->tenant },
+		.sandbox = sandbox,
+		.life = sandbox->life,
+	});
+	return 0;
+}
+
+void visit_end(struct visit *visit)
+{
+	/* Freeing the life may free whatever holds @visit. */
+	struct visit over = *visit;
+	*visit = (struct visit){ 0 };
+	if (!over.sandbox)
+		return;
+	g_mutex_lock(&over.sandbox->registry->lock);
+	over.sandbox->visits--;
+	over.sandbox->active_us = g_get_real_time();
+	g_mutex_unlock(&over.sandbox->registry->lock);
+	spec_release(over.site.spec);
+	sandbox_unref(over.sandbox);
+	life_unref(over.life);
+}
+
+void *visit_resident(const struct visit *visit, const struct resident_kind *kind)
+{
+	GArray *residents = visit->life->residents;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&visit->life->lock);
+	for (unsigned i = 0; i < residents->len; i++)
+		if (g_array_index(residents, struct resident, i).kind == kind)
+			return g_array_index(residents, struct resident, i).value;
+	struct resident resident = { kind, kind->create() };
+	g_array_append_val(residents, resident);
+	return resident.value;
+}
+
+bool visit_follows_loss(const struct visit *visit)
+{
+	return visit->life->follows_loss;
+}

@@ -1,0 +1,97 @@
+/* One thread keeps every sandbox's deadlines. They are on the wall clock, which can jump, so it polls. */
+#include "engine/sandbox/internal.h"
+#include "net/log.h"
+
+enum {
+	ROUND_US = 200000,
+	STORE_ACTIVITY_US = G_USEC_PER_SEC, /* how stale the stored time of last use may be */
+	RETRY_US = 10 * G_USEC_PER_SEC,
+};
+
+/* Each of these is asked under the registry's lock. */
+static bool has_idle_rule(const struct sandbox *sandbox)
+{
+	return sandbox->record.state == SANDBOX_RUNNING && sandbox->record.spec->idle_timeout_ms;
+}
+
+static bool looks_idle(const struct sandbox *sandbox)
+{
+	return has_idle_rule(sandbox) && !sandbox->visits &&
+	       g_get_real_time() - sandbox->active_us >= sandbox->record.spec->idle_timeout_ms * 1000;
+}
+
+static bool has_unstored_activity(const struct sandbox *sandbox)
+{
+	return has_idle_rule(sandbox) && sandbox->active_us - sandbox->stored_active_us >= STORE_ACTIVITY_US;
+}
+
+static bool ask(struct sandbox *sandbox, bool (*question)(const struct sandbox *))
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	return question(sandbox);
+}
+
+static int attend(struct sandbox *sandbox, struct life **ended, struct error *error)
+{
+	if (sandbox->record.state == SANDBOX_DELETED)
+		return 0;
+	if (record_has_expired(&sandbox->record)) {
+		log_info("sandbox_expired", log_text("sandbox", sandbox->id));
+		return sandbox_delete_in_turn(sandbox, ended, error);
+	}
+	if (!ask(sandbox, looks_idle))
+		return record_write(sandbox, &sandbox->record, error);
+	if (sandbox->life && life_has_work(sandbox->life)) {
+		g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+		sandbox->active_us = g_get_real_time();
+		return 0;
+	}
+	log_info("sandbox_idle", log_text("sandbox", sandbox->id));
+	return sandbox_stop_in_turn(sandbox, ended, error);
+}
+
+static void take_turn(struct sandbox *sandbox)
+{
+	/* One that is busy being built or ended can wait for the next round. The others need not. */
+	if (!g_mutex_trylock(&sandbox->turn))
+		return;
+	struct error error;
+	cleanup_life struct life *ended = NULL;
+	if (attend(sandbox, &ended, &error) < 0) {
+		log_error("deadline_failed", log_text("sandbox", sandbox->id),
+			  log_text("error", error.message));
+		sandbox->retry_us = g_get_monotonic_time() + RETRY_US;
+	}
+	g_mutex_unlock(&sandbox->turn);
+}
+
+/* Waits for the next round, and returns those that need attention then; or NULL if the registry is closing.
+ */
+static GPtrArray *next_round(struct registry *registry)
+{
+	int64_t round_us = g_get_monotonic_time() + ROUND_US;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+	while (!registry->closing && g_cond_wait_until(&registry->closed, &registry->lock, round_us))
+		continue;
+	if (registry->closing)
+		return NULL;
+
+	GPtrArray *due = g_ptr_array_new_with_free_func((GDestroyNotify)sandbox_unref);
+	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node)) {
+		struct sandbox *sandbox = g_tree_node_value(node);
+		if (sandbox->visits)
+			sandbox->active_us = g_get_real_time();
+		if (sandbox->retry_us < round_us && (record_has_expired(&sandbox->record) ||
+						     looks_idle(sandbox) || has_unstored_activity(sandbox)))
+			g_ptr_array_add(due, sandbox_ref(sandbox));
+	}
+	return due;
+}
+
+void *warden_watch(void *user)
+{
+	for (GPtrArray *due; (due = next_round(user)); g_ptr_array_unref(due))
+		for (unsigned i = 0; i < due->len; i++)
+			take_turn(due->pdata[i]);
+	return NULL;
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "guest/guest.h"
+
+/* Answers GUEST_CENSUS. */
+void census_send(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);
