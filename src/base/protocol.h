@@ -39,8 +39,8 @@ struct guest_request {
 	uint32_t op;
 	uint32_t tag; /* from 1. Every process of a run bears it, and cannot shed it */
 	int32_t pid;
-	int32_t family;
 	int64_t timeout_ms; /* 0 for none */
+	int32_t family;
 };
 
 enum {
