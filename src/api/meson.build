@@ -2,6 +2,7 @@ api = static_library(
   'api',
   'api.c',
   'traffic.c',
+  'native/contexts.c',
   'native/door.c',
   'native/health.c',
   'native/keys.c',

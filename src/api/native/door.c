@@ -17,6 +17,16 @@ static const struct http_route routes[] = {
 	{ "POST", SANDBOX "/stop", route_stop_sandbox },
 	{ "POST", SANDBOX "/start", route_start_sandbox },
 
+	{ "POST", SANDBOX "/contexts", route_create_context },
+	{ "GET", SANDBOX "/contexts", route_list_contexts },
+	{ "DELETE", SANDBOX "/contexts/{context}", route_delete_context },
+	{ "POST", SANDBOX "/contexts/{context}/interrupt", route_interrupt_context },
+	{ "POST", SANDBOX "/contexts/{context}/restart", route_restart_context },
+	{ "GET", SANDBOX "/shells", route_list_shells },
+	{ "DELETE", SANDBOX "/shells/{shell}", route_delete_context },
+	{ "POST", SANDBOX "/shells/{shell}/interrupt", route_interrupt_context },
+	{ "POST", SANDBOX "/shells/{shell}/restart", route_restart_context },
+
 	{ "POST", "/v1/keys", route_create_key },
 	{ "GET", "/v1/keys", route_list_keys },
 	{ "DELETE", "/v1/keys/{id}", route_revoke_key },

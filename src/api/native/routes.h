@@ -10,6 +10,10 @@ http_handler route_run_once, route_run;
 http_handler route_create_sandbox, route_list_sandboxes, route_get_sandbox, route_update_sandbox,
 	route_delete_sandbox, route_stop_sandbox, route_start_sandbox;
 
+/* contexts.c */
+http_handler route_create_context, route_list_contexts, route_list_shells, route_interrupt_context,
+	route_restart_context, route_delete_context;
+
 /* keys.c */
 http_handler route_create_key, route_list_keys, route_revoke_key;
 
