@@ -90,6 +90,13 @@ static char *write_outside(const struct run *run, const char *rest)
 			"home directory.");
 }
 
+static char *filesystem_full(const struct run *run, const char *rest)
+{
+	(void)run;
+	(void)rest;
+	return g_strdup("A filesystem is full: either /dev/shm, which holds half the memory limit, or the host's disk.");
+}
+
 static char *doubled_workspace(const struct run *run, const char *rest)
 {
 	(void)rest;
@@ -112,6 +119,7 @@ static const struct symptom {
 	{ "Cannot find package '", missing_node_module },
 	{ "Read-only file system", write_outside },
 	{ "EROFS", write_outside },
+	{ "No space left on device", filesystem_full, LIMIT_DISK },
 	{ "File too large", NULL, LIMIT_DISK },
 	{ "EFBIG", NULL, LIMIT_DISK },
 	{ "MemoryError", NULL, LIMIT_MEMORY },
@@ -138,11 +146,10 @@ static char *symptom_hint(const struct run *run)
 	for (const struct symptom *symptom = symptoms; symptom < symptoms + G_N_ELEMENTS(symptoms);
 	     symptom++) {
 		const char *found = g_strrstr(text, symptom->text);
-		if (found && symptom->limit) {
-			result->limit = symptom->limit;
-			return limit_hint(run, symptom->limit);
-		}
-		char *hint = found ? symptom->advise(run, found + strlen(symptom->text)) : NULL;
+		if (!found)
+			continue;
+		result->limit = symptom->limit;
+		char *hint = symptom->advise ? symptom->advise(run, found + strlen(symptom->text)) : limit_hint(run, symptom->limit);
 		if (hint)
 			return hint;
 	}

@@ -27,6 +27,8 @@ struct run {
 	int job_fd;
 	int64_t deadline_us;
 	bool timed_out;
+	bool killed;
+	int wait_status; /* once @pid is 0 */
 	uint64_t cpu_us;
 	uint64_t peak_memory_bytes;
 };
