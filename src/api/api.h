@@ -9,6 +9,7 @@ struct api {
 	struct engine *engine;
 	struct registry *registry;
 	struct keys *keys;
+	struct serving *serving;
 	struct traffic *traffic;
 };
 

@@ -10,6 +10,7 @@ api = static_library(
   'native/run_stream.c',
   'native/runs.c',
   'native/sandboxes.c',
+  'native/services.c',
   dependencies: sandbox_dep,
 )
 

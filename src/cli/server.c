@@ -8,6 +8,8 @@
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/configure.h"
+#include "engine/serve/preview.h"
+#include "engine/serve/slots.h"
 #include "net/log.h"
 
 enum {
@@ -24,6 +26,7 @@ static const struct http_door *const door_kinds[] = {
 struct server {
 	struct setup setup;
 	struct registry_config registry_config;
+	struct serving_config serving_config;
 	struct http_server_options http_options;
 	unsigned grace_s;
 	char *default_state_dir;
@@ -32,13 +35,15 @@ struct server {
 
 	struct api api;
 	struct http_door doors[LENGTH(door_kinds)];
-	const struct http_door *door_list[LENGTH(door_kinds) + 1];
+	struct http_door preview_door;
+	const struct http_door *door_list[LENGTH(door_kinds) + 2];
 	struct http_server *http;
 };
 
 static void server_clear(struct server *server)
 {
 	http_server_stop(server->http, (int64_t)server->grace_s * 1000);
+	serving_close(server->api.serving);
 	keys_close(server->api.keys);
 	registry_close(server->api.registry);
 	engine_close(server->api.engine, true);
@@ -82,6 +87,20 @@ static int read_http_options(struct server *server, const struct options *option
 			    error);
 }
 
+static int read_serving_options(struct serving_config *config, const struct options *options,
+				struct error *error)
+{
+	bool slots = true;
+	config->slot_base = SLOT_DEFAULT_BASE;
+	config->preview_domain = option_value(options, OPTION_PREVIEW_DOMAIN);
+	if (option_switch(options, OPTION_SLOTS, &slots, error) < 0)
+		return -1;
+	if (option_value(options, OPTION_SLOTS))
+		config->slots = slots ? SLOTS_ON : SLOTS_OFF;
+	return option_count(options, OPTION_SLOT_BASE, SLOT_LEAST_BASE, SLOT_MOST_BASE, &config->slot_base,
+			    error);
+}
+
 static int configure(struct server *server, const struct options *options, struct error *error)
 {
 	const char *level = option_value(options, OPTION_LOG_LEVEL);
@@ -104,6 +123,8 @@ static int configure(struct server *server, const struct options *options, struc
 	    option_count(options, OPTION_MAX_SANDBOXES, 1, 1000000, &server->registry_config.max_sandboxes,
 			 error) < 0)
 		return -1;
+	if (read_serving_options(&server->serving_config, options, error) < 0)
+		return -1;
 	return read_http_options(server, options, error);
 }
 
@@ -119,7 +140,13 @@ static int open_engine(struct server *server, struct error *error)
 		return -1;
 	const char *first_key = getenv("SANDLOT_API_KEY");
 	api->keys = keys_open(api->registry, first_key && first_key[0] ? first_key : NULL, error);
-	return api->keys ? 0 : -1;
+	if (!api->keys)
+		return -1;
+	server->serving_config.registry = api->registry;
+	server->serving_config.keys = api->keys;
+	server->serving_config.state_dir = server->setup.config.state_dir;
+	api->serving = serving_open(&server->serving_config, error);
+	return api->serving ? 0 : -1;
 }
 
 static int open_doors(struct server *server, struct error *error)
@@ -129,6 +156,8 @@ static int open_doors(struct server *server, struct error *error)
 		server->doors[i].context = &server->api;
 		server->door_list[i] = &server->doors[i];
 	}
+	server->preview_door = preview_door(server->api.serving);
+	server->door_list[LENGTH(door_kinds)] = &server->preview_door;
 	server->api.traffic = traffic_new();
 	server->http_options.context = server->api.traffic;
 	server->http = http_server_start(&server->http_options, error);

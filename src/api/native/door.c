@@ -27,6 +27,13 @@ static const struct http_route routes[] = {
 	{ "POST", SANDBOX "/shells/{shell}/interrupt", route_interrupt_context },
 	{ "POST", SANDBOX "/shells/{shell}/restart", route_restart_context },
 
+	{ "POST", SANDBOX "/services", route_start_service },
+	{ "GET", SANDBOX "/services", route_list_services },
+	{ "GET", SANDBOX "/services/{service}", route_get_service },
+	{ "DELETE", SANDBOX "/services/{service}", route_stop_service },
+	{ "GET", SANDBOX "/services/{service}/logs", route_service_logs },
+	{ "GET", SANDBOX "/previews/{port}", route_get_preview },
+
 	{ "POST", "/v1/keys", route_create_key },
 	{ "GET", "/v1/keys", route_list_keys },
 	{ "DELETE", "/v1/keys/{id}", route_revoke_key },

@@ -14,6 +14,10 @@ http_handler route_create_sandbox, route_list_sandboxes, route_get_sandbox, rout
 http_handler route_create_context, route_list_contexts, route_list_shells, route_interrupt_context,
 	route_restart_context, route_delete_context;
 
+/* services.c */
+http_handler route_start_service, route_list_services, route_get_service, route_service_logs,
+	route_stop_service, route_get_preview;
+
 /* keys.c */
 http_handler route_create_key, route_list_keys, route_revoke_key;
 

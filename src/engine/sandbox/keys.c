@@ -117,6 +117,12 @@ const char *keys_first_path(const struct keys *keys)
 	return keys->first_path;
 }
 
+unsigned keys_count(struct keys *keys)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&keys->lock);
+	return g_hash_table_size(keys->tenants);
+}
+
 uint64_t keys_check(struct keys *keys, const char *secret)
 {
 	g_autofree char *hash = hash_of(secret);

@@ -18,6 +18,9 @@ const char *keys_first_path(const struct keys *keys);
 /* The tenant whose key this is, or 0. */
 uint64_t keys_check(struct keys *keys, const char *secret);
 
+/* How many keys work, the first included. */
+unsigned keys_count(struct keys *keys);
+
 /* Returns {id, name, prefix, created_at, revoked_at, key}. The key cannot be had again. @name may be NULL. */
 json_t *keys_create(struct keys *keys, const char *name, struct error *error);
 

@@ -3,6 +3,13 @@ sandbox_libraries = [engine_dep, net_dep, dependency('sqlite3', version: '>=3.35
 
 sandbox = static_library(
   'sandbox',
+  '../serve/port.c',
+  '../serve/preview.c',
+  '../serve/preview_edit.c',
+  '../serve/services.c',
+  '../serve/serving.c',
+  '../serve/slots.c',
+  '../serve/supervise.c',
   'create.c',
   'keys.c',
   'records.c',

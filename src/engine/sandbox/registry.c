@@ -108,7 +108,7 @@ void registry_remove(struct registry *registry, struct sandbox *sandbox)
 /* One whose lifetime is over is gone from that moment, before the warden gets to it. */
 static bool is_visible(const struct sandbox *sandbox, uint64_t tenant)
 {
-	return sandbox->tenant == tenant && !record_has_expired(&sandbox->record);
+	return (tenant == TENANT_ANY || sandbox->tenant == tenant) && !record_has_expired(&sandbox->record);
 }
 
 struct sandbox *registry_find(struct registry *registry, uint64_t tenant, const char *id, struct error *error)

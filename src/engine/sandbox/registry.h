@@ -12,6 +12,9 @@ enum {
 	REGISTRY_DEFAULT_MAX_SANDBOXES = 4096,
 };
 
+/* For registry_find, where something other than a key has authorised the caller. */
+#define TENANT_ANY UINT64_MAX
+
 struct registry_config {
 	const struct sandbox_spec *defaults; /* copied */
 	unsigned max_sandboxes;              /* running at once, one-shot runs included; 0 for the default */

@@ -1,0 +1,50 @@
+/* A server's settings for serve mode, and the tokens and addresses of its previews. Any thread may call. */
+#pragma once
+
+#include "engine/sandbox/keys.h"
+#include "net/http.h"
+
+#define PREVIEW_PATH "/preview/"
+#define PREVIEW_QUERY_NAME "sandlot_token"
+#define PREVIEW_COOKIE_NAME "sandlot_preview"
+#define PREVIEW_HEADER_NAME "X-Sandlot-Preview-Token"
+
+enum slot_policy {
+	SLOTS_WITH_ONE_KEY, /* a slot's ports are open to every local user */
+	SLOTS_ON,
+	SLOTS_OFF,
+};
+
+/* All that it points to must outlive the result of serving_open. */
+struct serving_config {
+	struct registry *registry;
+	struct keys *keys;
+	const char *state_dir;
+	enum slot_policy slots;
+	uint32_t slot_base;
+	const char *preview_domain; /* whose every subdomain leads to this server; or NULL */
+};
+
+struct serving {
+	struct serving_config config;
+	char *secret;
+};
+
+/* Reads the secret behind the tokens from the state directory, first making it if it is missing. */
+struct serving *serving_open(const struct serving_config *config, struct error *error);
+void serving_close(struct serving *serving); /* accepts NULL */
+
+/* For service_options: 0 while slots are off. */
+uint32_t serving_slot_base(const struct serving *serving);
+
+/* Opens one port of one sandbox until @expires_s on the wall clock; with 0, for as long as the sandbox
+ * exists. */
+char *preview_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s);
+bool preview_token_opens(const struct serving *serving, const char *token, const char *id, uint32_t port);
+
+/* The scheme and authority by which the client of @call reached this server. */
+char *preview_origin(const struct http_call *call);
+
+/* {port, url, host_url, path_url, token, expires_at}, with addresses that suit the client of @call. */
+json_t *preview_to_json(const struct serving *serving, const struct http_call *call, const char *id,
+			uint32_t port, int64_t expires_s);
