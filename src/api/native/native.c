@@ -61,3 +61,9 @@ int native_send_event(struct http_call *call, const char *name, json_t *data, st
 	g_string_truncate(line, line->len - 1);
 	return http_events_send(call, name, line->str, error);
 }
+
+json_t *native_failure(const struct error *error)
+{
+	return json_pack("{s{ss so}}", "error", "code", http_error_code(http_status_of(error->kind)),
+			 "message", text_or_null(error->message));
+}

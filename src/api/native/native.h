@@ -31,3 +31,6 @@ int native_read_body(struct http_call *call, const struct field_set *sets, size_
 
 /* Sends @data, which it takes over, as one server-sent event. */
 int native_send_event(struct http_call *call, const char *name, json_t *data, struct error *error);
+
+/* The data of a `failure` event, which stands for an error once a stream has begun. */
+json_t *native_failure(const struct error *error);

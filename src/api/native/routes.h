@@ -18,6 +18,15 @@ http_handler route_create_context, route_list_contexts, route_list_shells, route
 http_handler route_start_service, route_list_services, route_get_service, route_service_logs,
 	route_stop_service, route_get_preview;
 
+/* processes.c */
+http_handler route_cancel_runs, route_start_process, route_list_processes, route_get_process,
+	route_delete_process, route_process_output, route_process_input, route_signal_process,
+	route_resize_process, route_cancel_process;
+
+/* files.c */
+http_handler route_upload_file, route_download_file, route_remove_file, route_chmod_file, route_stat_file,
+	route_move_file, route_search_files, route_watch_files, route_list_folder, route_make_folder;
+
 /* keys.c */
 http_handler route_create_key, route_list_keys, route_revoke_key;
 

@@ -77,10 +77,7 @@ int run_stream_finish(struct run_stream *stream, const struct run_result *result
 	if (result)
 		send_event(stream, "result", run_result_to_json(result));
 	else
-		send_event(stream, "failure",
-			   json_pack("{s{ss so}}", "error", "code",
-				     http_error_code(http_status_of(error->kind)), "message",
-				     text_or_null(error->message)));
+		send_event(stream, "failure", native_failure(error));
 	return begin(stream, error);
 }
 

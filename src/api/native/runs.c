@@ -1,4 +1,5 @@
 /* Runs, in a sandbox of their own or a long-lived one. */
+#include "api/native/processes.h"
 #include "api/native/routes.h"
 #include "api/native/run_stream.h"
 #include "base/cleanup.h"
@@ -63,6 +64,8 @@ int route_run(struct http_call *call, struct error *error)
 	struct field_set sets[] = { { run_request_fields, &request } };
 	if (!sandbox || read_request(call, sets, LENGTH(sets), error) < 0)
 		return -1;
+	if (request.background)
+		return native_start_process(call, &request, NULL, error);
 
 	struct attended run;
 	attend(&run, call, &request);

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "engine/files/ask.h"
+#include "engine/sandbox/tokens.h"
 
 void file_entry_fill(struct file_entry *entry, const char *path, const struct file_info *info,
 		     const char *link_target)
@@ -41,14 +42,6 @@ static const char *type_name(uint32_t mode)
 	return names[(mode & S_IFMT) >> 12];
 }
 
-static json_t *time_to_json(int64_t time_ns)
-{
-	g_autoptr(GDateTime) epoch = g_date_time_new_from_unix_utc(0);
-	g_autoptr(GDateTime) time = g_date_time_add(epoch, time_ns / 1000);
-	g_autofree char *text = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S.%fZ");
-	return json_string(text);
-}
-
 json_t *file_entry_to_json(const struct file_entry *entry)
 {
 	const struct file_info *info = &entry->info;
@@ -58,7 +51,9 @@ json_t *file_entry_to_json(const struct file_entry *entry)
 	json_object_set_new(object, "type", text_or_null(type_name(info->mode)));
 	json_object_set_new(object, "size", json_integer((json_int_t)info->size));
 	json_object_set_new(object, "mode", json_sprintf("%04o", info->mode & ALLPERMS));
-	json_object_set_new(object, "modified_at", time_to_json(info->modified_ns));
+	/* The odd microsecond, which is not shown, keeps the first instant of 1970 from reading as no time.
+	 */
+	json_object_set_new(object, "modified_at", time_to_json(info->modified_ns / 1000 | 1));
 	if (entry->link_target) {
 		json_object_set_new(object, "target", text_or_null(entry->link_target));
 		json_object_set_new(object, "target_type", text_or_null(type_name(info->target_mode)));

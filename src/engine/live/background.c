@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "engine/live/background_state.h"
 #include "engine/sandbox/sandbox.h"
+#include "engine/sandbox/tokens.h"
 
 enum {
 	QUEUE_PATIENCE_MS = 1000,
@@ -118,14 +119,6 @@ static void *run_to_end(void *argument)
 		runner->on_end(runner->user, process);
 	runner_free(runner);
 	return NULL;
-}
-
-static json_t *time_to_json(int64_t time_us)
-{
-	g_autoptr(GDateTime) epoch = g_date_time_new_from_unix_utc(0);
-	g_autoptr(GDateTime) time = g_date_time_add(epoch, time_us);
-	g_autofree char *text = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S.%fZ");
-	return json_string(text);
 }
 
 static json_t *excerpt(GBytes *source)
@@ -276,8 +269,7 @@ json_t *background_to_json(struct background *process, bool with_result)
 	json_object_update(object, process->description);
 	json_object_update_new(
 		object,
-		json_pack("{so ss? so sI sI}", "ended_at",
-			  result ? time_to_json(process->ended_us) : json_null(), "outcome",
+		json_pack("{so ss? so sI sI}", "ended_at", time_to_json(process->ended_us), "outcome",
 			  result ? outcome_names[result->outcome] : NULL, "exit_code",
 			  result && result->exit_code >= 0 ? json_integer(result->exit_code) : json_null(),
 			  "first_offset", (json_int_t)process->log.start_offset, "next_offset",

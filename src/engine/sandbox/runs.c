@@ -1,6 +1,7 @@
 /* Runs under the registry: in a long-lived sandbox, with its recovery, or in one of their own. */
 #include "backend/process.h"
 #include "engine/fresh.h"
+#include "engine/live/attended.h"
 #include "engine/live/contexts.h"
 #include "engine/sandbox/internal.h"
 
@@ -12,12 +13,16 @@ static const char *const notices[] = {
 	[LOSS_STOP] = "The sandbox was stopped and started again" WHAT_IS_LOST,
 };
 
-static int perform(const struct visit *visit, struct run *run, struct error *error)
+static int perform(const struct visit *visit, struct run run, struct error *error)
 {
-	run->site = &visit->site;
-	if (run->request->context || run->request->shell)
-		return contexts_run(visit, run, error);
-	return run_perform(run, execute_fresh, NULL, error);
+	run.site = &visit->site;
+	cleanup_attendance struct attendance attendance = { 0 };
+	run.io = attendance_begin(&attendance, visit, run.io, error);
+	if (!run.io)
+		return -1;
+	if (run.request->context || run.request->shell)
+		return contexts_run(visit, &run, error);
+	return run_perform(&run, execute_fresh, NULL, error);
 }
 
 /* A box that was ended on purpose is no fault of ours, and no reason to try again. */
@@ -58,7 +63,7 @@ static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
 		result_add_attempt(run.result, "create", OUTCOME_UNAVAILABLE, error->message);
 		return 0;
 	}
-	if (perform(&visit, &run, error) < 0)
+	if (perform(&visit, run, error) < 0)
 		return -1;
 	explain_ending(&visit, run.result);
 	tell_loss(&visit, run.result);

@@ -17,7 +17,8 @@ json_t *time_to_json(int64_t since_1970_us)
 {
 	if (!since_1970_us)
 		return json_null();
-	g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc(since_1970_us / G_USEC_PER_SEC);
-	g_autofree char *text = g_date_time_format(second, "%Y-%m-%dT%H:%M:%S");
-	return json_sprintf("%s.%03dZ", text, (int)(since_1970_us % G_USEC_PER_SEC / 1000));
+	g_autoptr(GDateTime) epoch = g_date_time_new_from_unix_utc(0);
+	g_autoptr(GDateTime) time = g_date_time_add(epoch, since_1970_us);
+	g_autofree char *text = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S");
+	return json_sprintf("%s.%03dZ", text, g_date_time_get_microsecond(time) / 1000);
 }

@@ -1,0 +1,141 @@
+"""Listing, searching and watching a sandbox's folders through the server."""
+
+import pytest
+
+from harness import wait_until
+from workspace import Workspace
+
+
+@pytest.fixture
+def files(server):
+    return Workspace(server)
+
+
+def test_a_listing_has_a_depth_and_a_limit(files):
+    files.sh("mkdir -p a/b; touch a/b/c .hidden; ln -s a link; mkfifo pipe")
+    types = {item["name"]: item["type"] for item in files.call("GET", "dir")["items"]}
+    assert types == {".hidden": "file", "a": "directory", "link": "symlink", "pipe": "fifo"}
+    assert files.names(depth=2) == [".hidden", "a", "a/b", "link", "pipe"]
+    assert files.names(path="link", depth=2) == ["link/b", "link/b/c"]
+    assert len(files.names(limit=4)) == 4
+    cut = files.call("GET", "dir", limit=3)
+    assert (len(cut["items"]), cut["truncated"]) == (3, True)
+    assert files.request("GET", "dir", path="pipe").status == 400
+    assert files.request("GET", "dir", path="missing").status == 404
+
+
+def test_a_huge_tree_is_cut(files):
+    found = files.call("GET", "dir", path="/", depth=128)
+    assert (len(found["items"]), found["truncated"]) == (1000, True)
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ({"glob": "*.py"}, ["a.py", "src/b.py", "src/deep/c.py"]),
+        ({"glob": "*.py", "depth": 1}, ["a.py"]),
+        ({"glob": "*.txt", "ignore_case": True}, ["src/D.TXT"]),
+        ({"glob": "src/*.py"}, ["src/b.py"]),
+        ({"glob": "src/**/*.py"}, ["src/b.py", "src/deep/c.py"]),
+        ({"glob": "**/[ac].p?"}, ["a.py", "src/deep/c.py"]),
+        ({"glob": "src/deep/**"}, ["src/deep/c.py"]),
+    ],
+)
+def test_search_by_name(files, query, expected):
+    files.sh("mkdir -p src/deep; touch a.py src/b.py src/deep/c.py src/D.TXT")
+    assert files.names("files/search", **query) == expected
+
+
+def matches(files, **query):
+    items = files.call("GET", "files/search", **query)["items"]
+    return [(item["name"], item["line"], item["text"]) for item in items]
+
+
+def test_search_by_content(files):
+    files.put("a.txt", b"one\r\nthe n.edle, the n.edle\r\n\r\nlast N.EDLE")
+    files.put("b.py", b"needle\n" * 30000 + b"n.edle\n")
+    files.put("binary", b"n.edle\0")
+    files.sh("mkfifo pipe; ln -s /dev/zero zero; ln -s . loop; truncate -s 500M sparse")
+    first = ("a.txt", 2, "the n.edle, the n.edle")
+    assert matches(files, text="n.edle") == [first, ("b.py", 30001, "n.edle")]
+    assert matches(files, text="n.edle", glob="*.txt", ignore_case=True) == [first, ("a.txt", 4, "last N.EDLE")]
+
+
+@pytest.mark.parametrize("lead", [65530, 65533, 200000])
+def test_a_match_is_found_once_in_a_long_line(files, lead):
+    files.put("long", b"x" * lead + b"needle" + b"y" * 100000 + b"\nneedle")
+    (_, line, text), second = matches(files, text="needle")
+    assert (line, "needle" in text, len(text) < 2000, second) == (1, True, True, ("long", 2, "needle"))
+
+
+def start_watch(files, **query):
+    events = files.events("files/watch", **query)
+    assert next(events) == ("start", {})
+    return events
+
+
+def changes_until(events, last):
+    seen = []
+    for _, data in events:
+        assert data, f"{last} was not reported, only {seen}"
+        seen.append((data["type"], data["path"].removeprefix("/workspace/")))
+        if seen[-1] == last:
+            break
+    return seen
+
+
+def test_a_watch_reports_each_kind_of_change(files):
+    files.sh("mkdir inner")
+    events = start_watch(files)
+    files.sh("echo unseen > inner/file; echo 1 > a; chmod 600 a; mv a b; rm b")
+    assert changes_until(events, ("removed", "b")) == [
+        ("created", "a"),
+        ("written", "a"),
+        ("attributes", "a"),
+        ("moved_from", "a"),
+        ("moved_to", "b"),
+        ("removed", "b"),
+    ]
+
+
+def test_a_watch_sees_an_upload_only_once_it_is_whole(files):
+    events = start_watch(files)
+    files.put("a", b"new")
+    assert changes_until(events, ("written", "a")) == [("created", "a"), ("written", "a")]
+    files.put("a", b"again")
+    files.call("DELETE", "files", path="a")
+    assert changes_until(events, ("removed", "a")) == [("written", "a"), ("removed", "a")]
+
+
+def test_a_recursive_watch_follows_new_and_moved_folders(any_user_server):
+    files = Workspace(any_user_server)
+    files.sh("mkdir -p old/inner")
+    events = start_watch(files, recursive=True)
+    files.sh("mkdir -p new/a/b; : > new/a/b/file")
+    changes_until(events, ("created", "new/a/b/file"))
+    files.sh("mv old renamed")
+    changes_until(events, ("moved_to", "renamed"))
+    files.sh(": > renamed/inner/file")
+    assert changes_until(events, ("created", "renamed/inner/file")) == [("created", "renamed/inner/file")]
+
+
+def test_a_watch_ends_with_its_folder(files):
+    assert files.request("GET", "files/watch", path="folder").status == 404
+    files.sh("mkdir folder")
+    events = start_watch(files, path="folder")
+    files.sh("rmdir folder")
+    [(name, data)] = events
+    assert (name, data["error"]["code"]) == ("failure", "not_found")
+
+
+def test_a_watch_ends_with_its_sandbox(files):
+    events = start_watch(files)
+    files.call("POST", "stop")
+    assert [name for name, _ in events] == ["failure"]
+
+
+def test_a_watch_ends_with_its_client(files):
+    events = start_watch(files, recursive=True)
+    assert files.workers() == 1
+    events.close()
+    wait_until(lambda: not files.workers(), "the watch's worker ends", seconds=10)
