@@ -6,20 +6,28 @@ import platform
 import tempfile
 from pathlib import Path
 
-from . import one_shot
+from . import latency, memory, one_shot
 from .measure import Row, medians
 
-ROWS = {**one_shot.ROWS}
-COLUMNS = "{:<7} {:<39} {:>14} {:>14} {:<11} {:>6} {:>8}  {}"
+ROWS = {**one_shot.ROWS, **latency.ROWS, **memory.ROWS}
+COLUMNS = "{:<8} {:<39} {:>14} {:>14} {:<11} {:>6} {:>10}  {}"
+
+
+def judge(row: Row, figure: float) -> tuple[str, str]:
+    """The target, and whether `figure` meets it."""
+    if row.target is None:
+        return "", ""
+    met = figure >= row.target if row.higher_is_better else figure <= row.target
+    target = f"{'>=' if row.higher_is_better else '<='} {row.target:g}"
+    return f"{target} {row.unit}" if row.is_absolute else target, "met" if met else "UNMET"
 
 
 def report(name: str, row: Row) -> str:
     ours, peer = medians(row)
-    ratio = ours / peer
-    target = f"{'>=' if row.higher_is_better else '<='} {row.target:.2f}"
-    verdict = "met" if row.meets_target(ratio) else "UNMET"
-    figures = (f"{ours:.1f} {row.unit}", f"{peer:.1f} {row.unit}")
-    return COLUMNS.format(name, row.work, *figures, row.peer_name, f"{ratio:.3f}", target, verdict)
+    figures = (f"{ours:.2f} {row.unit}", f"{peer:.2f} {row.unit}" if peer else "")
+    verdict = judge(row, ours / peer if peer and not row.is_absolute else ours)
+    ratio = f"{ours / peer:.3f}" if peer else ""
+    return COLUMNS.format(name, row.work, *figures, row.peer_name, ratio, *verdict)
 
 
 def main() -> None:
@@ -32,8 +40,8 @@ def main() -> None:
     print(f"Medians on Linux {platform.release()}, {os.cpu_count()} cores, as uid {os.getuid()}")
     print(COLUMNS.format("Row", "Work", "Sandlot", "Peer", "", "Ratio", "Target", ""), flush=True)
     for name in names:
-        with tempfile.TemporaryDirectory() as scratch:
-            print(report(name, ROWS[name](Path(scratch))), flush=True)
+        with tempfile.TemporaryDirectory() as scratch, ROWS[name](Path(scratch)) as row:
+            print(report(name, row), flush=True)
 
 
 main()

@@ -15,32 +15,31 @@ SETTLE_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Row:
-    """One comparison. A sample is a figure in `unit`; the ratio is ours over the peer's."""
+    """One comparison. A sample is a figure in `unit`; the target is for ours over the peer's."""
 
     work: str
     peer_name: str
     ours: Sample
-    peer: Sample
+    peer: Sample | None
     samples: int
-    target: float
+    target: float | None
     unit: str = "ms"
     higher_is_better: bool = False
+    is_absolute: bool = False  # The target is for our own figure.
+    warm_ups: int = 1
 
-    def meets_target(self, ratio: float) -> bool:
-        return ratio >= self.target if self.higher_is_better else ratio <= self.target
 
-
-def medians(row: Row) -> tuple[float, float]:
-    """Ours and the peer's. The first round only warms caches, and the sides take turns to go first."""
+def medians(row: Row) -> tuple[float, float | None]:
+    """Ours and the peer's, without the warm-up rounds. The sides take turns to go first."""
     ours: list[float] = []
     peer: list[float] = []
-    sides = [(row.ours, ours), (row.peer, peer)]
-    for _ in range(1 + row.samples):
+    sides = [(row.ours, ours), (row.peer, peer)] if row.peer else [(row.ours, ours)]
+    for _ in range(row.warm_ups + row.samples):
         for sample, figures in sides:
             time.sleep(SETTLE_SECONDS)
             figures.append(sample())
         sides.reverse()
-    return statistics.median(ours[1:]), statistics.median(peer[1:])
+    return statistics.median(ours[row.warm_ups :]), statistics.median(peer[row.warm_ups :]) if peer else None
 
 
 def milliseconds(action: Callable[[], object]) -> float:

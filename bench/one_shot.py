@@ -2,7 +2,9 @@
 
 import json
 import subprocess
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from .measure import Command, Row, Sample, milliseconds, output_of, require, whole_process
@@ -13,8 +15,9 @@ BATCH_JOBS = 2
 STREAM_BYTES = 200_000_000
 
 
-def start(_scratch: Path) -> Row:
-    return Row(
+@contextmanager
+def start(_scratch: Path) -> Iterator[Row]:
+    yield Row(
         work="exec -- true, whole process",
         peer_name="bubblewrap",
         ours=whole_process([SANDLOT, "exec", "--", "true"], b""),
@@ -24,7 +27,8 @@ def start(_scratch: Path) -> Row:
     )
 
 
-def batch(scratch: Path) -> Row:
+@contextmanager
+def batch(scratch: Path) -> Iterator[Row]:
     programs = [f"print(sum(n * n for n in range({size})))" for size in range(BATCH_SIZE)]
     answers = [f"{sum(n * n for n in range(size))}\n" for size in range(BATCH_SIZE)]
     jobs = scratch / "jobs.jsonl"
@@ -39,7 +43,7 @@ def batch(scratch: Path) -> Row:
             outputs = pool.map(output_of, ([*BUBBLEWRAP, PYTHON, "-c", code] for code in programs))
             require("bubblewrap", [output.decode() for output in outputs], answers)
 
-    return Row(
+    yield Row(
         work=f"batch --jobs {BATCH_JOBS}, {BATCH_SIZE:,} Python programs",
         peer_name="bubblewrap",
         ours=lambda: BATCH_SIZE * 1000 / milliseconds(ours),
@@ -51,9 +55,10 @@ def batch(scratch: Path) -> Row:
     )
 
 
-def cpu(_scratch: Path) -> Row:
+@contextmanager
+def cpu(_scratch: Path) -> Iterator[Row]:
     code = "print(sum(n % 7 for n in range(21_000_000)))"
-    return Row(
+    yield Row(
         work="CPU-bound Python, whole process",
         peer_name="no sandbox",
         ours=whole_process([SANDLOT, "run", "-c", code], b"63000000\n"),
@@ -72,9 +77,10 @@ def drained(command: Command) -> Sample:
     return lambda: milliseconds(drain)
 
 
-def stdout(_scratch: Path) -> Row:
+@contextmanager
+def stdout(_scratch: Path) -> Iterator[Row]:
     writer = ["head", "-c", str(STREAM_BYTES), "/dev/zero"]
-    return Row(
+    yield Row(
         work=f"{STREAM_BYTES // 10**6} MB through stdout",
         peer_name="plain pipe",
         ours=drained([SANDLOT, "exec", "--", *writer]),
