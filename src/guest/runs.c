@@ -19,6 +19,11 @@ enum {
 	START_ALLOWANCE_MS = 20
 };
 
+/* How long a killed run waits for its other processes, to count what they used. */
+enum {
+	STRAGGLERS_MS = 200
+};
+
 struct run {
 	struct source channel; /* closed once the host has let go */
 	struct run *next;
@@ -49,6 +54,7 @@ static void run_kill(struct run *run)
 	/* An interpreter bears the tag of its latest call, which may not be this run's. */
 	kill(run->pid, SIGKILL);
 	tag_signal(run->tag, SIGKILL, 0);
+	run->killed = true;
 	run->deadline_us = NO_DEADLINE;
 }
 
@@ -60,6 +66,8 @@ static void take_order(struct guest *guest, struct source *channel)
 		guest_forget(guest, channel);
 		order.kind = ORDER_KILL;
 	}
+	if (!run->pid)
+		return;
 
 	switch (order.kind) {
 	case ORDER_SIGNAL:
@@ -177,13 +185,13 @@ static void hand_over_report(const struct run *run)
 	tree_remove(AT_FDCWD, path);
 }
 
-static void run_finish(struct guest *guest, struct run *run, int wait_status)
+static void run_finish(struct guest *guest, struct run *run)
 {
 	if (run->job_fd >= 0)
 		hand_over_report(run);
 	struct notice notice = {
 		.kind = NOTICE_EXITED,
-		.wait_status = wait_status,
+		.wait_status = run->wait_status,
 		.timed_out = run->timed_out,
 		.cpu_us = run->cpu_us,
 		.peak_memory_bytes = run->peak_memory_bytes,
@@ -218,8 +226,13 @@ void runs_reap(struct guest *guest)
 			next = run->next;
 			if (run->pid == child.si_pid || run->tag == tag)
 				run_account(run, &usage);
-			if (run->pid == child.si_pid)
-				run_finish(guest, run, wait_status);
+			if (run->pid == child.si_pid) {
+				run->pid = 0;
+				run->wait_status = wait_status;
+				run->deadline_us = deadline_after_ms(STRAGGLERS_MS);
+			}
+			if (!run->pid && !(run->killed && tag_is_borne(run->tag)))
+				run_finish(guest, run);
 		}
 	}
 	raise(SIGCHLD);
@@ -228,8 +241,14 @@ void runs_reap(struct guest *guest)
 int64_t runs_enforce_deadlines(struct guest *guest)
 {
 	int64_t next_us = NO_DEADLINE;
-	for (struct run *run = guest->runs; run; run = run->next) {
-		if (run->deadline_us != NO_DEADLINE && run->deadline_us <= clock_now_us()) {
+	for (struct run *run = guest->runs, *next; run; run = next) {
+		next = run->next;
+		bool overdue = run->deadline_us != NO_DEADLINE && run->deadline_us <= clock_now_us();
+		if (overdue && !run->pid) {
+			run_finish(guest, run);
+			continue;
+		}
+		if (overdue) {
 			run->timed_out = true;
 			run_kill(run);
 		}

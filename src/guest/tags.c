@@ -33,6 +33,15 @@ uint32_t tag_of(pid_t pid)
 	return (uint32_t)limit.rlim_cur;
 }
 
+bool tag_is_borne(uint32_t tag)
+{
+	cleanup_dir DIR *processes = opendir("/proc");
+	for (struct dirent *entry = processes ? readdir(processes) : NULL; entry; entry = readdir(processes))
+		if (tag_of((pid_t)strtol(entry->d_name, NULL, 10)) == tag)
+			return true;
+	return false;
+}
+
 /* Returns whether a bearer might have had a child that this pass did not see. */
 static bool signal_once(DIR *processes, uint32_t tag, int signal, pid_t spared)
 {

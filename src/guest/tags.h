@@ -1,6 +1,7 @@
 /* Finding a run's processes by the tag that they bear. See TAG_RESOURCE. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -9,6 +10,8 @@ int tag_set(pid_t pid, uint32_t tag);
 
 /* Returns 0 for a process that has gone or bears none. */
 uint32_t tag_of(pid_t pid);
+
+bool tag_is_borne(uint32_t tag);
 
 /* Signals every bearer of @tag but @spared. With SIGKILL, none is missed, however fast they fork. */
 void tag_signal(uint32_t tag, int signal, pid_t spared);
