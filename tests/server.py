@@ -10,6 +10,7 @@ import urllib.parse
 from dataclasses import dataclass
 
 from harness import PATIENCE_SECONDS, output_of, parse_lines
+from host import Sleeper, family_of, status_of
 
 
 @dataclass
@@ -155,7 +156,9 @@ class Server(Client):
 
     def connect(self):
         if self.tls:
-            return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS, context=self.tls)
+            return http.client.HTTPSConnection(
+                "127.0.0.1", self.port, timeout=PATIENCE_SECONDS, context=self.tls
+            )
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
 
     def stop(self, number=signal.SIGTERM):
@@ -177,6 +180,16 @@ class Server(Client):
     def new_tenant(self):
         """A client with a new key."""
         return self.client(self.call("POST", "/v1/keys")["key"])
+
+    def guest_of(self, sandbox):
+        """The host's pid for the sandbox's PID 1."""
+        sleeper = Sleeper()
+        self.sh(sandbox, f"{sleeper.command} &")
+        [pid] = sleeper.wait_started()
+        assert pid in family_of(self.process.pid)
+        while status_of(pid)["NSpid"][-1] != "1":
+            pid = int(status_of(pid)["PPid"][0])
+        return pid
 
     def log(self):
         return parse_lines(self.log_path.read_text())

@@ -50,8 +50,10 @@ enum {
 /* The live processes, but for the guest. */
 struct census {
 	uint32_t count;
-	struct {
+	struct census_entry {
 		int32_t pid;
+		int32_t session;
+		uint32_t blocks_all_signals;
 	} processes[CENSUS_MAX_PROCESSES];
 };
 

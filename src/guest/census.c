@@ -1,18 +1,29 @@
 #include "guest/census.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/io.h"
 
-static bool is_alive(DIR *processes, const char *pid)
+/* The ordinary signals that can be blocked, as /proc shows them. */
+#define BLOCKABLE (0x7fffffffULL & ~(1ULL << (SIGKILL - 1) | 1ULL << (SIGSTOP - 1)))
+
+/* False for a process that has ended. */
+static bool describe(DIR *processes, const char *pid, struct census_entry *entry)
 {
 	char path[NAME_MAX + 16];
-	char status[1024];
+	char status[4096];
 	snprintf(path, sizeof(path), "%s/status", pid);
 	if (read_text_at(dirfd(processes), path, status, sizeof(status)) < 0)
 		return false;
-	return !strstr(status, "\nState:\tZ");
+	const char *blocked = strstr(status, "\nSigBlk:");
+	entry->pid = (int32_t)keyed_number(status, "Pid:");
+	entry->session = (int32_t)keyed_number(status, "NSsid:");
+	entry->blocks_all_signals =
+		blocked && (strtoull(strchr(blocked, ':') + 1, NULL, 16) & BLOCKABLE) == BLOCKABLE;
+	/* A process whose first thread has ended shows as a zombie while the others run on. */
+	return !strstr(status, "\nState:\tZ") || keyed_number(status, "Threads:") > 1;
 }
 
 void census_send(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
@@ -22,10 +33,8 @@ void census_send(struct guest *guest, const struct guest_request *request, struc
 	struct census census = { 0 };
 	cleanup_dir DIR *processes = opendir("/proc");
 	for (struct dirent *entry = processes ? readdir(processes) : NULL;
-	     entry && census.count < CENSUS_MAX_PROCESSES; entry = readdir(processes)) {
-		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-		if (pid > 1 && is_alive(processes, entry->d_name))
-			census.processes[census.count++].pid = pid;
-	}
+	     entry && census.count < CENSUS_MAX_PROCESSES; entry = readdir(processes))
+		if (strtol(entry->d_name, NULL, 10) > 1)
+			census.count += describe(processes, entry->d_name, &census.processes[census.count]);
 	frame_send(fds->fd[0], &census, sizeof(census), NULL);
 }

@@ -3,7 +3,13 @@
 #include <errno.h>
 #include <glib.h>
 #include <jansson.h>
+#include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
+
+enum {
+	READER_PATIENCE_MS = 250
+};
 
 static const char *const level_names[] = { "debug", "info", "warning", "error", "off" };
 static _Atomic enum log_level threshold = LOG_LEVEL_INFO;
@@ -56,10 +62,29 @@ static void write_line(enum log_level level, const char *event, const struct log
 	fwrite(line, 1, length + 1, stderr);
 }
 
+/* A reader that has stopped reading costs one short wait, and then its lines, but never the server. */
+static void write_or_drop(enum log_level level, const char *event, const struct log_field *fields)
+{
+	static int64_t dropped;
+	struct pollfd room = { .fd = STDERR_FILENO, .events = POLLOUT };
+	flockfile(stderr);
+	if (poll(&room, 1, dropped ? 0 : READER_PATIENCE_MS) == 0) {
+		dropped++;
+	} else {
+		write_line(level, event, fields);
+		if (dropped && poll(&room, 1, 0) > 0) {
+			write_line(LOG_LEVEL_WARNING, "log_dropped",
+				   (struct log_field[]){ log_number("lines", dropped), { 0 } });
+			dropped = 0;
+		}
+	}
+	funlockfile(stderr);
+}
+
 void log_write(enum log_level level, const char *event, const struct log_field *fields)
 {
 	int number = errno;
 	if (level >= threshold)
-		write_line(level, event, fields);
+		write_or_drop(level, event, fields);
 	errno = number;
 }

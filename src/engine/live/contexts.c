@@ -85,9 +85,20 @@ static void table_free(void *pointer)
 	g_free(table);
 }
 
+static void table_list_waiting(void *pointer, GArray *pids)
+{
+	struct table *table = pointer;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	for (unsigned i = 0; i < table->contexts->len; i++) {
+		const struct context *context = table->contexts->pdata[i];
+		if (!context->busy && context->interpreter.driver)
+			g_array_append_val(pids, context->interpreter.driver->interpreter.pid);
+	}
+}
+
 static struct table *table_of(const struct visit *visit)
 {
-	static const struct resident_kind kind = { table_new, table_free };
+	static const struct resident_kind kind = { table_new, table_free, table_list_waiting };
 	return visit_resident(visit, &kind);
 }
 

@@ -3,9 +3,11 @@
  * first, and deleting takes it first, which works on a full disk. Half of a pair is cleared at the next
  * start.
  */
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/tree.h"
 #include "engine/sandbox/internal.h"
 #include "net/log.h"
 
@@ -40,7 +42,7 @@ static int load(struct registry *registry, const json_t *row, struct error *erro
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(&sandbox_spec_defaults);
 	g_autoptr(json_t) fields = json_loads(row_text(row, "spec"), 0, NULL);
 	if (fields_read(fields, &(struct field_set){ sandbox_spec_fields, &spec }, 1, error) < 0)
-		return fail_context(error, "read the record of sandbox %s", row_text(row, "id"));
+		return -1;
 
 	cleanup_sandbox struct sandbox *sandbox = sandbox_new(registry, &spec);
 	g_strlcpy(sandbox->id, row_text(row, "id"), sizeof(sandbox->id));
@@ -74,6 +76,20 @@ static int list_folders(const struct registry *registry, GHashTable *names, stru
 	return 0;
 }
 
+static enum tree_step stop_at_content(const struct tree_entry *entry, void *unused)
+{
+	(void)unused;
+	return entry->depth > 1 ? TREE_STOP : TREE_CONTINUE;
+}
+
+/* A folder without a row is from a create that was cut short, and empty; unless it is the store that was
+ * lost. */
+static bool holds_files(const struct registry *registry, const char *id)
+{
+	g_autofree char *path = g_build_filename(registry->engine->launcher.state_dir, KEPT_FOLDER, id, NULL);
+	return tree_walk(AT_FDCWD, path, stop_at_content, NULL) != TREE_WALKED;
+}
+
 static void clear_orphan(struct registry *registry, const char *id, bool has_folder)
 {
 	struct backend *backend = registry->engine->backend;
@@ -96,11 +112,17 @@ int records_load(struct registry *registry, struct error *error)
 	json_array_foreach(rows, index, row) {
 		if (!g_hash_table_remove(folders, row_text(row, "id")))
 			clear_orphan(registry, row_text(row, "id"), false);
-		else if (load(registry, row, error) < 0)
-			return -1;
+		else if (load(registry, row, error) <
+			 0) /* its row and files stay, and the others are served */
+			log_error("record_unreadable", log_text("sandbox", row_text(row, "id")),
+				  log_text("error", error->message));
 	}
 	g_autoptr(GList) strays = g_hash_table_get_keys(folders);
-	for (const GList *stray = strays; stray; stray = stray->next)
-		clear_orphan(registry, stray->data, true);
+	for (const GList *stray = strays; stray; stray = stray->next) {
+		if (holds_files(registry, stray->data))
+			log_warning("files_without_record", log_text("sandbox", stray->data));
+		else
+			clear_orphan(registry, stray->data, true);
+	}
 	return 0;
 }

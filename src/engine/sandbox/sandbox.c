@@ -4,6 +4,10 @@
 #include "engine/sandbox/tokens.h"
 #include "net/log.h"
 
+enum {
+	MAX_SPEC_BYTES = 8 << 20
+};
+
 const char *const sandbox_state_names[SANDBOX_DELETED + 1] = { NULL, "running", "stopped", "deleted" };
 
 static const struct sandbox_spec *spec_share(const struct sandbox_spec *spec)
@@ -137,6 +141,17 @@ static int read_changes(struct sandbox_spec *spec, json_t *changes, struct error
 	return fields_read(rest, &(struct field_set){ sandbox_spec_fields, spec }, 1, error);
 }
 
+/* Variables merge, so changes that are each within bounds could add up to a record that cannot be read back.
+ */
+static int check_whole(const struct sandbox_spec *spec, struct error *error)
+{
+	g_autoptr(json_t) fields = sandbox_spec_to_json(spec);
+	if (json_dumpb(fields, NULL, 0, JSON_COMPACT) > MAX_SPEC_BYTES)
+		return fail(error, ERROR_TOO_LARGE, "`env` would grow past %d MiB", MAX_SPEC_BYTES >> 20);
+	cleanup_spec struct sandbox_spec again = sandbox_spec_copy(&sandbox_spec_defaults);
+	return fields_read(fields, &(struct field_set){ sandbox_spec_fields, &again }, 1, error);
+}
+
 static int check_live_changes(const struct sandbox_spec *before, const struct sandbox_spec *after,
 			      struct error *error)
 {
@@ -161,7 +176,7 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 	if (record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(before);
-	if (read_changes(&spec, changes, error) < 0 ||
+	if (read_changes(&spec, changes, error) < 0 || check_whole(&spec, error) < 0 ||
 	    (record.state == SANDBOX_RUNNING && check_live_changes(before, &spec, error) < 0))
 		return -1;
 

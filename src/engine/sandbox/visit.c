@@ -97,6 +97,18 @@ static bool is_listed(const GArray *pids, pid_t pid)
 	return false;
 }
 
+/* An interpreter's standby is known by being in its session and blocking every signal. */
+static bool is_waiting(const struct census *census, const struct census_entry *process, const GArray *waiting)
+{
+	for (const struct census_entry *other = census->processes; other < census->processes + census->count;
+	     other++) {
+		bool stands_by = process->blocks_all_signals && process->session == other->session;
+		if ((other == process || stands_by) && is_listed(waiting, other->pid))
+			return true;
+	}
+	return false;
+}
+
 bool life_has_work(struct life *life)
 {
 	struct census census;
@@ -113,7 +125,7 @@ bool life_has_work(struct life *life)
 			resident->kind->list_waiting(resident->value, waiting);
 	}
 	for (unsigned i = 0; i < census.count; i++)
-		if (!is_listed(waiting, census.processes[i].pid))
+		if (!is_waiting(&census, &census.processes[i], waiting))
 			return true;
 	return census.count == CENSUS_MAX_PROCESSES;
 }
@@ -154,8 +166,10 @@ int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *erro
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 	if (sandbox->record.state == SANDBOX_STOPPED)
-		return fail(error, ERROR_CONFLICT,
-			    "sandbox %s is stopped, with its files kept; start it first", sandbox->id);
+		return fail(
+			error, ERROR_CONFLICT,
+			"sandbox %s is stopped, on request or by its idle timeout; start it to use it again",
+			sandbox->id);
 	if (revive(sandbox, &ended, error) < 0)
 		return -1;
 

@@ -35,7 +35,7 @@ struct resident_kind {
 	void (*free)(void *resident);
 	/*
 	 * Optional: appends the pid_t of each process of its own that merely waits for calls, such as an
-	 * interpreter, its standby or a shell. Any other process in the box keeps the sandbox from being
+	 * interpreter or a shell. Any other process in the box keeps the sandbox from being
 	 * idle.
 	 */
 	void (*list_waiting)(void *resident, GArray *pids);
