@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,6 +14,9 @@ pytest.register_assert_rewrite("harness", "server")
 
 from harness import ROOT, Sandlot, unused_uid  # noqa: E402
 from server import Server  # noqa: E402
+
+# A shell starts background jobs with SIGINT ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @contextlib.contextmanager

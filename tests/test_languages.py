@@ -73,7 +73,8 @@ def test_script_saved_on_windows(sandlot, name):
     assert output_of(sandlot.result("run", script, "--", "hello", input="world\n")) == "hello world\n"
 
 
-@each_language
+# Bash runs a script as it parses it, so it has no such stage.
+@pytest.mark.parametrize("name", [name for name in LANGUAGES if name != "bash"])
 def test_compile_error(sandlot, name):
     result = sandlot.run(LANGUAGES[name].does_not_compile, language=name)
     assert (result["outcome"], result["stage"], result["stdout"]) == ("error", "compile", "")

@@ -13,7 +13,12 @@ MIB = 2**20
     ("language", "code"),
     [
         ("python", "import time; held = [b'1' * 2**20 for _ in range(500)]; time.sleep(10)"),
-        ("python", "import os, time; os.fork(); os.fork(); os.fork(); x = b'1' * 50 * 2**20; time.sleep(10)"),
+        (
+            "python",
+            "import os, sys, time\nfor _ in range(8):\n"
+            " if not os.fork(): x = b'1' * 50 * 2**20; time.sleep(10); os._exit(0)\n"
+            "sys.exit(os.wait()[1] != 0)",
+        ),
         (
             "python",
             "import mmap, time\nshared = mmap.mmap(-1, 400 * 2**20)\n"
@@ -139,3 +144,10 @@ def test_sandbox_cannot_take_every_inotify_instance_from_its_sibling(any_user):
     greedy = any_user.popen("run", "-c", take.format(200) + "; input()", stdin=subprocess.PIPE)
     assert int(greedy.stdout.readline()) > 0
     assert output_of(any_user.run(take.format(1))) == "1\n"
+
+
+def test_timeout_counts_the_processor_time_of_every_process(any_user):
+    burn = "import time\nwhile time.process_time() < 0.2: pass\nprint('burnt'); time.sleep(30)"
+    result = any_user.sh(f'python3 -c "{burn}"; true', "--timeout", "4")
+    assert (result["outcome"], result["stdout"]) == ("timeout", "burnt\n")
+    assert result["cpu_ms"] >= 200

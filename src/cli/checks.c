@@ -110,7 +110,7 @@ static void check_limits(const struct doctor *doctor)
 		    CGROUP_REMEDY);
 	check_limit(doctor, "processes",
 		    json_pack("{ss si}", "command",
-			      "sh -c 'for i in 1 2 3 4 5 6 7 8; do sleep 1 & done'; exec sleep 0.1",
+			      "sh -c 'for i in 1 2 3 4 5 6 7 8; do sleep 5 & done'; sleep 0.3; true",
 			      "processes", 4),
 		    LIMIT_PROCESSES, STATUS_OK,
 		    facts->cgroup_version ? by_cgroup : "enforced by the kernel (RLIMIT_NPROC)",

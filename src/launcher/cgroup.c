@@ -2,9 +2,10 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -109,6 +110,13 @@ void cgroup_remove(const struct cgroups *cgroups, const char *name)
 		}
 }
 
+/* A pidfd is readable for a zombie too, which a signal would still find. */
+static bool has_died(pid_t pid)
+{
+	cleanup_fd int pidfd = pidfd_open(pid, 0);
+	return pidfd < 0 ? errno == ESRCH : poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, 0) > 0;
+}
+
 void cgroups_sweep(const struct cgroups *cgroups)
 {
 	for (int i = 0; i < cgroups->parent_count; i++) {
@@ -118,7 +126,7 @@ void cgroups_sweep(const struct cgroups *cgroups)
 			if (strncmp(entry->d_name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) != 0)
 				continue;
 			pid_t owner = (pid_t)strtol(entry->d_name + strlen(CGROUP_PREFIX), NULL, 10);
-			if (owner > 0 && kill(owner, 0) < 0 && errno == ESRCH)
+			if (owner > 0 && has_died(owner))
 				unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR);
 		}
 	}
