@@ -8,21 +8,20 @@ if [[ $- != *i* ]]; then
 	exec bash --rcfile "$0" --noediting -i <&3 3<&- 58>&1 59>&2 >/dev/null 2>&1
 fi
 set +o history +o histexpand +o monitor -o errtrace
+shopt -s execfail
 unset HISTFILE MAILCHECK
-
-__sandlot_cell='' __sandlot_running='' __sandlot_status=0 __sandlot_ticks=0
 
 # Ends the command with status $1.
 __sandlot_abandon() {
 	__sandlot_running='' __sandlot_verdict=$1
 	builtin trap - INT
-	builtin kill -INT $$
+	builtin kill -INT "$$"
 	# Bash acts on the signal before its next command.
 	((1))
 }
 
 __sandlot_in_command() {
-	[[ $__sandlot_running && $BASHPID == "$$" ]]
+	[[ ${__sandlot_running-} && $BASHPID == "$$" ]]
 }
 
 __sandlot_interrupted() {
@@ -40,7 +39,7 @@ __sandlot_failed() {
 
 exit() {
 	{
-		builtin local status=${1-$?} -
+		builtin local status="${1-$?}" -
 		builtin set +o xtrace
 		if [[ $status =~ ^-?[0-9]+$ ]]; then __sandlot_leave "$status"; fi
 	} 2>/dev/null
@@ -58,12 +57,12 @@ __sandlot_mend() {
 		enable builtin enable shopt
 		builtin shopt -s expand_aliases
 	fi
-	builtin enable cd command eval export kill local printf read return source trap unset
+	builtin enable cd command eval exit export kill local printf read return source test trap unset
 }
 
 # Sets NAME=VALUE for this command alone.
 __sandlot_lend() {
-	builtin local __sandlot_name=${1%%=*}
+	builtin local __sandlot_name="${1%%=*}"
 	if [[ ! -v $__sandlot_name ]]; then
 		__sandlot_undo+="builtin unset -v $__sandlot_name;"
 	else
@@ -73,45 +72,49 @@ __sandlot_lend() {
 	builtin export -- "${1?}"
 }
 
-# CELL CWD STDIN_PATH NAME=VALUE... Returns the last command's status, for `$?`.
+# CWD STDIN_PATH NAME=VALUE... Returns the last command's status, for `$?`.
 __sandlot_begin() {
-	__sandlot_cell=$1 __sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes
+	__sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes
+	builtin export -n __sandlot_text __sandlot_undo
 	builtin trap '{ \__sandlot_interrupted; } 2>/dev/null' 64
-	if [[ $3 ]]; then __sandlot_undo+="builtin command -p rm -f ${3@Q};"; fi
-	if [[ $2 ]]; then
+	if [[ $2 ]]; then __sandlot_undo+="builtin command -p rm -f ${2@Q};"; fi
+	if [[ $1 ]]; then
 		__sandlot_undo+="builtin cd -- ${PWD@Q};"
 		__sandlot_lend "OLDPWD=${OLDPWD-}"
-		builtin cd -- "$2" 2>&59 || __sandlot_abandon 1
+		builtin cd -- "$1" 2>&59 || __sandlot_abandon 1
 	fi
-	for __sandlot_variable in "${@:4}"; do
+	for __sandlot_variable in "${@:3}"; do
 		__sandlot_lend "$__sandlot_variable" 2>&59 || __sandlot_abandon 1
 	done
-	builtin return "$__sandlot_status"
+	builtin return "${__sandlot_status-0}"
 }
 
 __sandlot_report() {
-	builtin local LC_ALL=C IFS=' ' cwd=${PWD-} backslash=\\ stat
+	builtin local LC_ALL=C IFS=' ' cwd="${PWD-}" backslash=\\ stat
 	cwd=${cwd//"$backslash"/"$backslash$backslash"}
 	cwd=${cwd//\"/"$backslash"\"}
 	builtin read -ra stat </proc/self/stat
-	builtin local ticks=$((stat[13] + stat[14] + stat[15] + stat[16]))
+	builtin local ticks="$((stat[13] + stat[14] + stat[15] + stat[16]))"
 	builtin printf -v __sandlot_line '{"type":"done","cell":%d,"exit_code":%d,"cpu_ms":%d,"cwd":"%s"}' \
-		"$__sandlot_cell" "$__sandlot_status" $(((ticks - __sandlot_ticks) * 10)) "${cwd//[[:cntrl:]]/?}"
+		"$1" "$__sandlot_status" "$(((ticks - ${__sandlot_ticks-0}) * 10))" "${cwd//[[:cntrl:]]/?}"
 	__sandlot_ticks=$ticks
 }
 
+# CELL
 __sandlot_end() {
-	__sandlot_last=$? __sandlot_running=''
-	if [[ $__sandlot_cell ]]; then
+	__sandlot_last=$? __sandlot_running='' __sandlot_text=''
+	if [[ ${__sandlot_reported-} != "$1" ]]; then
 		__sandlot_status=${__sandlot_verdict:-$__sandlot_last}
 		__sandlot_mend || ((1))
-		__sandlot_report || ((1))
-		builtin eval "$__sandlot_undo" || ((1))
-		__sandlot_cell=''
+		# A shell that can no longer reach its streams is of no use.
+		[[ -p /dev/fd/58 && -p /dev/fd/59 ]] && builtin test 1 57</dev/null || builtin exit "$__sandlot_status"
+		__sandlot_report "$1" || ((1))
+		builtin eval "${__sandlot_undo-}" || ((1))
+		__sandlot_reported=$1
 		builtin printf '%s\n' "$__sandlot_line" >&0
 	fi
 }
 
 readonly -f __sandlot_{abandon,in_command,interrupted,leave,failed,mend,lend,begin,report,end}
-trap '{ \__sandlot_failed $?; } 2>/dev/null' ERR
+trap '{ \__sandlot_failed "$?"; } 2>/dev/null' ERR
 printf '{"type":"ready","pid":%d}\n' $$ >&0

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "server")
+pytest.register_assert_rewrite("harness", "live", "server")
 
 from harness import ROOT, Sandlot, unused_uid  # noqa: E402
+from live import Box  # noqa: E402
 from server import Server  # noqa: E402
 
 # A shell starts background jobs with SIGINT ignored, and the programs under test would inherit that.
@@ -78,6 +79,12 @@ def server(shared_server):
     """A server that tests share, so never to be stopped. A test's sandboxes are deleted after it."""
     yield shared_server
     shared_server.delete_all()
+
+
+@pytest.fixture
+def box(server):
+    """A new sandbox on the shared server."""
+    return Box(server)
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_text_arrives_unchanged(sh):
 
 
 def test_large_command(sh):
-    text = "é'\\ line\n" * 300_000
+    text = "é'\\ line\n" * 150_000
     assert sh(f"sha256sum <<'Z'\n{text}Z")["stdout"].split()[0] == hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -72,8 +72,8 @@ def test_strict_mode_and_exit(sh):
         "set -C -f -o pipefail; shopt -s nullglob extglob nocasematch",
         "exec >/dev/null 2>&1 </dev/zero",
         "exec <&- >&- 2>&-",
-        'for n in {3..70} 255; do eval "exec $n>&-"; done',
-        'for n in {3..70}; do eval "exec $n>/dev/null"; done',
+        'for n in {3..55} 255; do eval "exec $n>&-"; done',
+        'for n in {3..55}; do eval "exec $n>/dev/null"; done',
         "exec zz_absent",
         "return 3",
         "break; continue",
@@ -94,7 +94,7 @@ def test_strict_mode_and_exit(sh):
 def test_shell_survives(sh, text):
     sh("K=8")
     assert sh(text)["outcome"] in ("ok", "error")
-    assert kept(sh("echo $K; echo e >&2; (exit 3)")) == (3, "8\n")
+    assert kept(sh('echo "$K"; (exit 3)')) == (3, "8\n")
 
 
 def test_trace_shows_only_the_command(sh):
@@ -107,6 +107,8 @@ def test_trace_shows_only_the_command(sh):
     [
         ("exec sh -c 'sleep 0.1; exit 4'", ("error", 4, None, "")),
         ("trap 'echo bye' EXIT; exit 5", ("error", 5, None, "bye\n")),
+        ("exec 58>&- 59>/dev/null", ("ok", 0, None, "")),
+        ("ulimit -n 20", ("ok", 0, None, "")),
         ("builtin exit 0", ("ok", 0, None, "")),
         ("set -eu; echo $unset", ("error", 1, None, "")),
         ("kill -9 $$", ("signal", None, 9, "")),

@@ -63,6 +63,8 @@ class _Context:
             except BaseException:
                 continue  # From a signal handler that a cell left behind, such as an alarm's.
             if arrived:
+                # Before reading: the engine takes an interrupt sent after the read as delivered.
+                self._interrupts.forget()
                 return self._channel.receive()
             if self._standby.has_died():
                 self._standby.dismiss()
@@ -84,7 +86,6 @@ class _Context:
         return took_over
 
     def _serve_cell(self, request: dict[str, Any]) -> None:
-        self._interrupts.forget()
         self._cell = request["cell"]
         names, started, (cpu_before, _) = len(self._interpreter.namespace), time.monotonic(), _usage()
         self._running = True

@@ -21,8 +21,6 @@
 enum {
 	START_PATIENCE_MS = 30000,
 	TAKEOVER_PATIENCE_MS = 5000,
-	/* A driver ignores an interrupt that comes before it has read the cell. */
-	START_ALLOWANCE_MS = 20,
 	NUDGE_MS = 100,
 	GRACE_NUDGES = 10,
 	KILL_GRACE_MS = 5000,
@@ -44,6 +42,7 @@ struct cell {
 	int64_t deadline_us;
 	enum outcome stopped_as; /* OUTCOME_OK while nobody has stopped it */
 	int nudges;
+	bool interrupt_heard; /* a driver ignores one that comes before it has read the cell */
 	bool killed;
 };
 
@@ -194,7 +193,9 @@ static void nudge(struct cell *cell, const struct process *process)
 		kill_cell(cell, process);
 		return;
 	}
-	if (cell->nudges++ == 0 || dialect->repeats_interrupt) {
+	cell->nudges++;
+	if (!cell->interrupt_heard || dialect->repeats_interrupt) {
+		cell->interrupt_heard = driver_has_read_all(cell->interpreter->driver);
 		process_order(process, ORDER_SIGNAL, dialect->interrupt_signal);
 		process_order(process, ORDER_SIGNAL_CHILDREN, SIGKILL);
 	}
@@ -206,7 +207,7 @@ static void cancel(struct cell *cell)
 	if (cell->stopped_as)
 		return;
 	cell->stopped_as = OUTCOME_CANCELLED;
-	cell->deadline_us = deadline_after_ms(START_ALLOWANCE_MS);
+	cell->deadline_us = clock_now_us();
 }
 
 /* Returns 1 once *@goal holds, 0 if @process ended first, or -1 if the guest has failed. */
@@ -259,6 +260,8 @@ static int take_death(struct cell *cell, const struct process *process, struct e
 	cell->run->result->peak_memory_bytes = notice.peak_memory_bytes;
 	if (notice.timed_out && !cell->stopped_as)
 		cell->stopped_as = OUTCOME_TIMEOUT;
+	if (cell->stopped_as)
+		process_sweep(cell->run->site->box, process);
 	recover(cell, cell->stopped_as ? "had to be killed" : "ended during this run");
 	return 0;
 }
@@ -341,8 +344,7 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct error *e
 		return -1;
 	if (run->io->on_start)
 		run->io->on_start(run->io->user, order->pid);
-	int64_t timeout_ms = run_request_timeout_ms(run->request);
-	cell->deadline_us = deadline_after_ms(timeout_ms ? timeout_ms + START_ALLOWANCE_MS : 0);
+	cell->deadline_us = deadline_after_ms(run_request_timeout_ms(run->request));
 
 	/* Once the kill is on its way, a late `done` does not save the interpreter. */
 	status = follow(cell, &cell->watch, &cell->done, error);

@@ -65,25 +65,24 @@ static int check_shell(const struct run_request *request, struct error *error)
 }
 
 /* As one line of ASCII, which reads the same in whatever locale the shell has been given. */
-static void append_quoted(GString *line, const char *text, size_t size)
+static void append_escaped(GString *line, const char *text, size_t size)
 {
-	g_string_append(line, " $'");
+	static const char digits[] = "0123456789abcdef";
 	for (size_t i = 0; i < size; i++) {
 		unsigned char byte = (unsigned char)text[i];
 		if (g_ascii_isprint(byte) && !strchr("\\'!", byte))
 			g_string_append_c(line, (char)byte);
 		else
-			g_string_append_len(line,
-					    (char[]){ '\\', 'x', "0123456789abcdef"[byte >> 4],
-						      "0123456789abcdef"[byte & 15] },
+			g_string_append_len(line, (char[]){ '\\', 'x', digits[byte >> 4], digits[byte & 15] },
 					    4);
 	}
-	g_string_append_c(line, '\'');
 }
 
 static void append_word(GString *line, const char *word)
 {
-	append_quoted(line, word, word ? strlen(word) : 0);
+	g_string_append(line, " $'");
+	append_escaped(line, word, word ? strlen(word) : 0);
+	g_string_append_c(line, '\'');
 }
 
 static void append_words(GString *line, char **words)
@@ -95,8 +94,13 @@ static void append_words(GString *line, char **words)
 static GString *encode_shell(const struct cell_order *order)
 {
 	const struct run_request *request = order->request;
-	GString *line = g_string_new(NULL);
-	g_string_printf(line, "\\__sandlot_begin %" PRId64, order->number);
+	/* Decoded by @E: bash takes quadratic time over a $'…' that has many quotes in it. */
+	GString *line = g_string_new("__sandlot_text='");
+	g_autoptr(GBytes) text =
+		request->command ? g_bytes_ref(request->command) : script_clean_text(request->code);
+	append_escaped(line, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+
+	g_string_append(line, "'; \\__sandlot_begin");
 	append_word(line, order->cwd);
 	append_word(line, order->stdin_path);
 	append_words(line, request->env);
@@ -104,20 +108,23 @@ static GString *encode_shell(const struct cell_order *order)
 	/* Not in a function, where `declare` would make local variables. */
 	g_string_append(line, " && ((1)); \\builtin source /dev/fd/57");
 	append_words(line, request->argv);
-	g_string_append_printf(line, " >&58 2>&%d 58>&- 59>&- <", request->merge_output ? 58 : 59);
+	g_string_append(line, " 57<<<\"${__sandlot_text@E}\" 56<");
 	append_word(line, order->stdin_path ? order->stdin_path : "/dev/null");
-	g_string_append(line, " 57<<<");
-	g_autoptr(GBytes) text =
-		request->command ? g_bytes_ref(request->command) : script_clean_text(request->code);
-	append_quoted(line, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
+	/* Bash saves what it replaces by a copy of a high descriptor higher still, out of a script's way. */
+	g_string_append_printf(line, " <&56 >&58 2>&%d", request->merge_output ? 58 : 59);
 
 	/* An interrupt abandons one line, which may be the first of these. */
-	return g_string_append(line, "\n\\__sandlot_end\n\\__sandlot_end\n");
+	for (int copy = 0; copy < 2; copy++)
+		g_string_append_printf(line, "\n\\__sandlot_end %" PRId64, order->number);
+	return g_string_append_c(line, '\n');
 }
 
 const struct dialect *dialect_of(const struct language *language)
 {
-	static const struct dialect json = { check_json, encode_json, SIGINT };
+	static const struct dialect python = { check_json, encode_json, SIGINT };
+	static const struct dialect node = { check_json, encode_json, SIGINT, true };
 	static const struct dialect shell = { check_shell, encode_shell, SHELL_INTERRUPT, true };
-	return language == LANGUAGE_BASH ? &shell : &json;
+	if (language == LANGUAGE_BASH)
+		return &shell;
+	return language == LANGUAGE_PYTHON ? &python : &node;
 }

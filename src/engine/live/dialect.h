@@ -17,7 +17,7 @@ struct dialect {
 	int (*check)(const struct run_request *request, struct error *error);
 	GString *(*encode)(const struct cell_order *order);
 	int interrupt_signal;
-	bool repeats_interrupt; /* a second one does no harm */
+	bool repeats_interrupt; /* code cannot catch one, so a second spoils no clean-up */
 };
 
 const struct dialect *dialect_of(const struct language *language);

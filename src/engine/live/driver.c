@@ -1,5 +1,6 @@
 #include "engine/live/driver.h"
 
+#include <linux/sockios.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -90,6 +91,13 @@ void driver_free(struct driver *driver)
 bool driver_has_died(const struct driver *driver)
 {
 	return poll(&(struct pollfd){ driver->interpreter.channel_fd, POLLIN }, 1, 0) > 0;
+}
+
+bool driver_has_read_all(const struct driver *driver)
+{
+	int unread = 0;
+	ioctl(driver->socket_fd, SIOCOUTQ, &unread);
+	return unread == 0;
 }
 
 bool driver_receive(struct driver *driver)

@@ -28,6 +28,9 @@ void driver_free(struct driver *driver);
 
 bool driver_has_died(const struct driver *driver);
 
+/* Whether it has read all that was sent to it. */
+bool driver_has_read_all(const struct driver *driver);
+
 /* Reads what the socket holds now. Returns whether there was anything. */
 bool driver_receive(struct driver *driver);
 
