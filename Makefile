@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 
 VENV := build/venv
 C_FILES = $(shell find src tests -name '*.[ch]')
-SHELL_FILES = .ci/run $(shell grep -rlE '^.!/bin/(ba)?sh' scripts)
+SHELL_FILES = .ci/run $(shell grep -rlE '^.!/bin/(ba)?sh' scripts runtime)
 VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)

@@ -57,7 +57,7 @@ __sandlot_mend() {
 		enable builtin enable shopt
 		builtin shopt -s expand_aliases
 	fi
-	builtin enable cd command eval exit export kill local printf read return source test trap unset
+	builtin enable cd command eval exit export kill local printf read return source trap true unset
 }
 
 # Sets NAME=VALUE for this command alone.
@@ -76,7 +76,7 @@ __sandlot_lend() {
 __sandlot_begin() {
 	__sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes
 	builtin export -n __sandlot_text __sandlot_undo
-	builtin trap '{ \__sandlot_interrupted; } 2>/dev/null' 64
+	builtin trap '{ \__sandlot_interrupted; } 2>/dev/null' RTMAX
 	if [[ $2 ]]; then __sandlot_undo+="builtin command -p rm -f ${2@Q};"; fi
 	if [[ $1 ]]; then
 		__sandlot_undo+="builtin cd -- ${PWD@Q};"
@@ -107,7 +107,7 @@ __sandlot_end() {
 		__sandlot_status=${__sandlot_verdict:-$__sandlot_last}
 		__sandlot_mend || ((1))
 		# A shell that can no longer reach its streams is of no use.
-		[[ -p /dev/fd/58 && -p /dev/fd/59 ]] && builtin test 1 57</dev/null || builtin exit "$__sandlot_status"
+		[[ -p /dev/fd/58 && -p /dev/fd/59 ]] && builtin true 57</dev/null || builtin exit "$__sandlot_status"
 		__sandlot_report "$1" || ((1))
 		builtin eval "${__sandlot_undo-}" || ((1))
 		__sandlot_reported=$1

@@ -46,7 +46,9 @@ class Context:
 
     def send(self, code, **fields):
         """Starts a cell and returns its connection, to `getresponse()` or to `close()`."""
-        return self.box.client.send("POST", self.box.path + "/run", {"context": self.id, "code": code, **fields})
+        return self.box.client.send(
+            "POST", self.box.path + "/run", {"context": self.id, "code": code, **fields}
+        )
 
     def stream(self, code, **fields):
         return self.box.client.stream(self.box.id, context=self.id, code=code, **fields)

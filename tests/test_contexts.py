@@ -49,7 +49,11 @@ def test_load_in_one_cell_and_plot_in_the_next(cell):
     assert loaded["attempts"][-1]["method"] == "warm"
     result = cell.ok("birds.groupby('kind').size().plot.bar().figure.savefig('b.png')", expect=["b.png"])
     [chart] = result["charts"]
-    assert [(bar["label"], bar["value"]) for bar in chart["elements"]] == [("finch", 5), ("owl", 3), ("wren", 1)]
+    assert [(bar["label"], bar["value"]) for bar in chart["elements"]] == [
+        ("finch", 5),
+        ("owl", 3),
+        ("wren", 1),
+    ]
     assert base64.b64decode(chart["png"]).startswith(b"\x89PNG")
     assert [file["path"] for file in result["files"]] == ["b.png"]
 
@@ -123,7 +127,9 @@ def test_environment_is_the_same_everywhere(server):
         assert printed == ["a b'c\n", "once\n", "a b'c\n"]
 
 
-@pytest.mark.parametrize("code", ["import random; random.getrandbits(64)", "import numpy; numpy.random.rand()"])
+@pytest.mark.parametrize(
+    "code", ["import random; random.getrandbits(64)", "import numpy; numpy.random.rand()"]
+)
 def test_warm_contexts_share_no_random_state(server, code):
     assert len({Context(Box(server)).value(code) for _ in range(4)}) == 4
 
@@ -139,8 +145,9 @@ def test_output_and_events_are_live(box, cell):
 
 def test_large_cell_and_overlong_event(cell):
     assert cell.value(f"len('{'x' * 3_000_000}')") == "3000000"
-    flood = """import os; os.write(3, b'{"type": "display", "data": {"a": "' + b'x' * (40 << 20) + b'"}}\\n'); 1"""
-    result = cell.ok(flood)
+    result = cell.ok(r"""import os
+os.write(3, b'{"type": "display", "data": {"a": "' + b'x' * (40 << 20) + b'"}}\n')
+1""")
     assert (result["displays"], result["value"]) == ([], "1")
 
 
@@ -151,7 +158,11 @@ def test_cells_queue_in_order_and_a_caller_can_give_up(box, cell):
     assert box.new_context().value("1") == "1"
     box.call("POST", cell.path + "/interrupt")
     result = result_of(running)
-    assert (result["outcome"], result["state"], result["error"]["name"]) == ("cancelled", "kept", "KeyboardInterrupt")
+    assert (result["outcome"], result["state"], result["error"]["name"]) == (
+        "cancelled",
+        "kept",
+        "KeyboardInterrupt",
+    )
     assert [answer_to(connection)["value"] for connection in (first, last)] == ["[0]", "[0, 2]"]
 
 
@@ -222,12 +233,22 @@ def test_deaths_between_cells_are_told_by_the_next(box, cell):
     pid = cell.value("import os; k = 4; os.getpid()")
     box.run(command=f"kill -9 {pid}; while kill -0 {pid}; do :; done")
     result = cell("k")
-    assert (result["outcome"], result["value"], result["state"], result["restored_cell"]) == ("ok", "4", "restored", 1)
+    assert (result["outcome"], result["value"], result["state"], result["restored_cell"]) == (
+        "ok",
+        "4",
+        "restored",
+        1,
+    )
 
     cell.ok("os.chdir('/tmp')")
     box.run(command="kill -STOP -1; kill -9 -1; sleep 0.1")
     result = cell("'k' in dir()")
-    assert (result["outcome"], result["value"], result["state"], result["cwd"]) == ("ok", "False", "lost", "/tmp")
+    assert (result["outcome"], result["value"], result["state"], result["cwd"]) == (
+        "ok",
+        "False",
+        "lost",
+        "/tmp",
+    )
 
 
 @pytest.mark.parametrize(
@@ -252,7 +273,9 @@ def chatter():
     print('é' * 500_000)
     open('printed', 'w')
 threading.Thread(target=chatter).start()""")
-    assert box.run(command="touch go; until [ -e printed ]; do sleep 0.02; done; sleep 0.1")["outcome"] == "ok"
+    assert (
+        box.run(command="touch go; until [ -e printed ]; do sleep 0.02; done; sleep 0.1")["outcome"] == "ok"
+    )
     output = cell.ok("print('mine')")["stdout"]
     assert set(output.removesuffix("\nmine\n")) == {"é"}
     assert len(output) < 10_000

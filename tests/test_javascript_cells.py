@@ -16,23 +16,55 @@ def cell(box):
         (["'text'"], "'text'"),
         (["{a: 1}"], "{ a: 1 }"),
         (["\ufeff#!/usr/bin/env node\r\nconst a = 2\r\na // end"], "2"),
-        (["const a = 1", "const a = 2", "let a = a + 1", "function a() { return 4 }", "var a = a() + 1", "a"], "5"),
+        (
+            [
+                "const a = 1",
+                "const a = 2",
+                "let a = a + 1",
+                "function a() { return 4 }",
+                "var a = a() + 1",
+                "a",
+            ],
+            "5",
+        ),
         (["let a = 1", "let a, b", "a"], None),
         (["const {a, b: [c, , ...d], e = 5} = {a: 1, b: [2, 0, 3]}", "[a, c, d, e]"], "[ 1, 2, [ 3 ], 5 ]"),
         (["class A { x = 1 }", "class A { x = 2 }\n[1].length", "new A().x"], "2"),
         (["function f() { return g() }\nfunction g() { return 1 }", "function g() { return 2 }", "f()"], "2"),
         (["const v = f()\nfunction f() { return 3 }\n(v)"], "3"),
-        (["for (var i = 0; i < 3; i++) { var j = i; let k }\nfor (var p of [7]);", "[i, j, p, typeof k]"], "[ 3, 2, 7, 'undefined' ]"),
+        (
+            ["for (var i = 0; i < 3; i++) { var j = i; let k }\nfor (var p of [7]);", "[i, j, p, typeof k]"],
+            "[ 3, 2, 7, 'undefined' ]",
+        ),
         (["const a = await Promise.resolve(4)\nawait null\nlet b = await a", "a + await b"], "8"),
         (["async function main() { await new Promise(r => setTimeout(r, 20)); return 6 }\nmain()"], "6"),
         (["p = new Promise(() => {})"], "Promise { <pending> }"),
         (["const crypto = require('crypto')", "typeof crypto.createHash"], "'function'"),
         (["function process(x) { return x }", "process(3)"], "3"),
-        (["import fs, {existsSync as has} from 'fs'\nimport * as os from 'node:os'", "[has('.'), typeof fs.rm, os.EOL]"], r"[ true, 'function', '\n' ]"),
-        (["export const a = 1\nexport function f() { return 2 }\nexport default class B {}\nexport {a as z}", "a + f() + B.name"], "'3B'"),
+        (
+            [
+                "import fs, {existsSync as has} from 'fs'\nimport * as os from 'node:os'",
+                "[has('.'), typeof fs.rm, os.EOL]",
+            ],
+            r"[ true, 'function', '\n' ]",
+        ),
+        (
+            [
+                "export const a = 1\nexport function f() { return 2 }\n"
+                "export default class B {}\nexport {a as z}",
+                "a + f() + B.name",
+            ],
+            "'3B'",
+        ),
         (["(await import('path')).sep + `import('x')`"], "\"/import('x')\""),
         (["require.main === module"], "true"),
-        (["const o = []; (async () => { await 0; o.push(1) })(); Promise.resolve().then(() => o.push(2)); await 0; o"], "[ 1, 2 ]"),
+        (
+            [
+                "const o = []; (async () => { await 0; o.push(1) })();"
+                " Promise.resolve().then(() => o.push(2)); await 0; o"
+            ],
+            "[ 1, 2 ]",
+        ),
         (["const s = '" + "é" * 300000 + "'", "s.length"], "300000"),
     ],
     ids=lambda each: str(each)[:40],
@@ -45,7 +77,9 @@ def test_value(cell, cells, value):
 
 
 def test_rich_output(cell):
-    assert cell("({a: [1, '\\ud800', '\\\\ud800😀']})")["value_data"]["application/json"] == {"a": [1, "\ufffd", "\\ud800😀"]}
+    assert cell("({a: [1, '\\ud800', '\\\\ud800😀']})")["value_data"]["application/json"] == {
+        "a": [1, "\ufffd", "\\ud800😀"]
+    }
     for code in ["c = {}; c.c = c; c", "[1n]", "[NaN]", "[1e20]", "new Map()"]:
         assert list(cell(code)["value_data"]) == ["text/plain"]
     shown = cell("display([1]); display({'image/png': Buffer.from('abc')}, {raw: true})")["displays"]
@@ -91,7 +125,9 @@ def test_timeout_keeps_variables(cell, code):
     cell("const k = 8")
     for _ in range(2):
         assert cell(code, timeout=0.15)["error"]["name"] == "Interrupted"
-        after = cell("await new Promise(r => setTimeout(r, 30)); await new Promise(setImmediate); console.log(k)")
+        after = cell(
+            "await new Promise(r => setTimeout(r, 30)); await new Promise(setImmediate); console.log(k)"
+        )
         assert (after["stdout"], after["stderr"]) == ("8\n", "")
 
 
@@ -113,19 +149,26 @@ def test_exit_ends_only_the_cell(cell, code):
 
 
 def test_late_errors_are_printed(cell):
-    assert "early" in cell("void Promise.reject(new Error('early')); void setTimeout(() => { throw new Error('late') }, 30)")["stderr"]
+    assert (
+        "early"
+        in cell(
+            "void Promise.reject(new Error('early')); void setTimeout(() => { throw new Error('late') }, 30)"
+        )["stderr"]
+    )
     result = cell("await new Promise(r => setTimeout(r, 100))")
     assert result["error"] is None
     assert "late" in result["stderr"]
 
 
 def test_settings_last_one_cell(cell):
-    code = "console.log(process.env.V, process.argv.slice(2), process.cwd() == '/usr', require('fs').readFileSync(0, 'utf8')); console.error('e')"
+    code = """console.log(process.env.V, process.argv.slice(2), process.cwd() == '/usr',
+        require('fs').readFileSync(0, 'utf8')); console.error('e')"""
     result = cell(code, env={"V": "a b'c"}, argv=["x"], cwd="/usr", stdin="in", merge_output=True)
     assert (result["stdout"], result["stderr"]) == ("a b'c [ 'x' ] true in\ne\n", "")
     result = cell(code)
     assert (result["stdout"], result["stderr"]) == ("undefined [] false \n", "e\n")
-    lines = "for await (const line of require('readline').createInterface({input: process.stdin})) console.log(line)"
+    lines = """for await (const line of require('readline').createInterface({input: process.stdin}))
+        console.log(line)"""
     assert [cell(lines, stdin=text)["stdout"] for text in ("a\nb", "", "c")] == ["a\nb\n", "", "c\n"]
     assert cell("require('child_process').execSync('cat', {stdio: 'inherit'})", stdin="z")["stdout"] == "z"
     cell("process.chdir('/usr')")
@@ -136,16 +179,25 @@ def test_packages_installed_later_are_found(cell):
     cell("const fs = require('fs'); fs.mkdirSync('node_modules')")
     assert "Cannot find module 'late'" in cell("require('late')")["error"]["value"]
     assert "Cannot find package 'late'" in cell("import late from 'late'")["error"]["value"]
-    cell("""fs.mkdirSync('node_modules/late'); fs.writeFileSync('node_modules/late/package.json', '{"main": "m.js"}')
+    cell("""fs.mkdirSync('node_modules/late')
+            fs.writeFileSync('node_modules/late/package.json', '{"main": "m.js"}')
             fs.writeFileSync('node_modules/late/m.js', 'module.exports = 5')
             fs.writeFileSync('h.js', 'export const h = 1'); fs.writeFileSync('d.json', '2')""")
-    result = cell("import late from 'late'; import {h} from './h.js'; import d from './d.json'; require('late') + late + h + d")
+    result = cell(
+        "import late from 'late'; import {h} from './h.js'; import d from './d.json';"
+        " require('late') + late + h + d"
+    )
     assert (result["error"], result["value"]) == (None, "13")
 
 
 def test_typescript(box):
     cell = box.new_context("typescript")
-    assert cell("import {sep} from 'path'\ninterface P { x: number }\nenum E { A = 2 }\nconst p: P = {x: 1}")["error"] is None
+    assert (
+        cell("import {sep} from 'path'\ninterface P { x: number }\nenum E { A = 2 }\nconst p: P = {x: 1}")[
+            "error"
+        ]
+        is None
+    )
     assert cell("sep + (p.x + E.A)")["value"] == "'/3'"
     assert cell("'text'")["value"] == "'text'"
     assert cell("type T = 1")["error"] is None

@@ -21,16 +21,30 @@ CRASH = "import os, signal; os.kill(os.getpid(), signal.SIGSEGV)"
 @pytest.mark.parametrize(
     "code, text",
     [
-        ("1+1", "2"), ("", None), ("# nothing", None), ("None", None), ("x = 3", None), ("'é';", None),
-        ("1; # note", None), ("1; 2", "2"), ("1 # note;", "1"), ("'a;'", "'a;'"), ("__name__", "'__main__'"),
-        ("\ufeffx = 1\r\nx + 1\r\n", "2"), ("\n    x = 2\n    if x:\n        x += 1\n    x\n", "3"),
-        ("x = (7\n%4)\nx", "3"), ("x = (7\n!= 4)\nx", "True"),
+        ("1+1", "2"),
+        ("", None),
+        ("# nothing", None),
+        ("None", None),
+        ("x = 3", None),
+        ("'é';", None),
+        ("1; # note", None),
+        ("1; 2", "2"),
+        ("1 # note;", "1"),
+        ("'a;'", "'a;'"),
+        ("__name__", "'__main__'"),
+        ("\ufeffx = 1\r\nx + 1\r\n", "2"),
+        ("\n    x = 2\n    if x:\n        x += 1\n    x\n", "3"),
+        ("x = (7\n%4)\nx", "3"),
+        ("x = (7\n!= 4)\nx", "True"),
         ("%matplotlib inline\ns = '''\n!a\n%b'''\ns", r"'\n!a\n%b'"),
         ("%matplotlib inline\nb = 4\nx = (7 # it's (\n%b)\nx", "3"),
-        ("x = !echo a; echo b\nx", "['a', 'b']"), ("n = 4\nx = !echo {n + 1} $n '$n' ${NONE}z\nx", "['5 4 $n z']"),
+        ("x = !echo a; echo b\nx", "['a', 'b']"),
+        ("n = 4\nx = !echo {n + 1} $n '$n' ${NONE}z\nx", "['5 4 $n z']"),
         ("x = !echo a b | awk '{print $2}' | awk '{print}'\nx", "['b']"),
         ("def f(n):\n    x = !echo {n} \\\n  z\n    return x\nf(3)", "['3 z']"),
-        ("%env A=b c\n%env A", "'b c'"), ("x = %time 6 * 7\nx", "42"), ("%%time\ny = 2\ny * 2", "4"),
+        ("%env A=b c\n%env A", "'b c'"),
+        ("x = %time 6 * 7\nx", "42"),
+        ("%%time\ny = 2\ny * 2", "4"),
         ("import asyncio\nawait asyncio.sleep(0, 5)", "5"),
         ("import asyncio\nasyncio.run(asyncio.sleep(0, 6))", "6"),
         ("import asyncio\na = await asyncio.sleep(0, 1)\nb = asyncio.run(asyncio.sleep(0, 2))\na + b", "3"),
@@ -51,7 +65,9 @@ def test_variables_and_last_value_persist(cell):
 
 def test_main_is_real(cell):
     source = "@dataclasses.dataclass\nclass P:\n    x: int\n"
-    cell.ok(f"import dataclasses, inspect, pickle, multiprocessing\n{source}def double(n):\n    return 2 * n\n")
+    cell.ok(
+        f"import dataclasses, inspect, pickle, multiprocessing\n{source}def double(n):\n    return 2 * n\n"
+    )
     assert cell.value("pickle.loads(pickle.dumps(P(1)))") == "P(x=1)"
     assert cell.value("inspect.getsource(double)") == repr("def double(n):\n    return 2 * n\n")
     assert cell.value("inspect.getsource(P)") == repr(source)
@@ -81,7 +97,11 @@ def test_input_meets_end_of_file(cell):
 
 
 def test_exit_ends_only_the_cell(cell):
-    assert [cell(code)["exit_code"] for code in ("k = 1; exit(3)", "exit()", "raise SystemExit('no')")] == [3, 0, 1]
+    assert [cell(code)["exit_code"] for code in ("k = 1; exit(3)", "exit()", "raise SystemExit('no')")] == [
+        3,
+        0,
+        1,
+    ]
     assert cell("input()")["error"]["name"] == "EOFError"
     cell.ok("import sys; sys.stdout.close()")
     assert cell.ok("print(k, end='')")["stdout"] == "1"
@@ -118,22 +138,26 @@ import zipfile
 with zipfile.ZipFile('fresh-1-py3-none-any.whl', 'w') as wheel:
     wheel.writestr('fresh.py', 'X = 9')
     wheel.writestr('fresh-1.dist-info/METADATA', 'Metadata-Version: 2.1\nName: fresh\nVersion: 1\n')
-    wheel.writestr('fresh-1.dist-info/WHEEL', 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n')
+    wheel.writestr('fresh-1.dist-info/WHEEL', 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n')
     wheel.writestr('fresh-1.dist-info/RECORD', '')
 """)
     assert cell.value("%pip install -q --no-index fresh-1-py3-none-any.whl\nimport fresh\nfresh.X") == "9"
 
 
 def test_rich_output(cell):
-    cell.ok("class R:\n def _repr_html_(s): return '<b>'\n def _repr_png_(s): return b'\\0', {}\n"
-       " def _repr_latex_(s): 1 / 0\n def __repr__(s): return 'r'\n"
-       "class B:\n def _repr_mimebundle_(s, **_): return {'text/plain': 'b', 'x/y+json': {'a': 1}}")
+    cell.ok(
+        "class R:\n def _repr_html_(s): return '<b>'\n def _repr_png_(s): return b'\\0', {}\n"
+        " def _repr_latex_(s): 1 / 0\n def __repr__(s): return 'r'\n"
+        "class B:\n def _repr_mimebundle_(s, **_): return {'text/plain': 'b', 'x/y+json': {'a': 1}}"
+    )
     assert cell.ok("display(R(), B(), R)")["displays"] == [
         {"text/html": "<b>", "image/png": "AA==", "text/plain": "r"},
         {"text/plain": "b", "x/y+json": {"a": 1}},
         {"text/plain": "<class '__main__.R'>"},
     ]
-    shown = cell.ok("c = []; c.append(c)\ndisplay({1: [float('nan'), (2,)]}, [2**70], [{1}], c, {'\\0': 1})")["displays"]
+    shown = cell.ok("c = []; c.append(c)\ndisplay({1: [float('nan'), (2,)]}, [2**70], [{1}], c, {'\\0': 1})")[
+        "displays"
+    ]
     assert [data.get("application/json") for data in shown] == [{"1": [None, [2]]}, None, None, None, None]
     assert len(cell.value("'x' * 10**7")) < 300_000
 
@@ -143,15 +167,22 @@ def test_library_displays(cell):
 import pandas as pd
 from PIL import Image
 from IPython.display import HTML, display as show
-display(pd.DataFrame({'a': [1, None], 'd': pd.to_datetime(['2020-01-02', None])}), pd.DataFrame({'n': range(5000)}))
+display(pd.DataFrame({'a': [1, None], 'd': pd.to_datetime(['2020-01-02', None])}))
+display(pd.DataFrame({'n': range(5000)}))
 display(Image.new('RGB', (2, 2)))
 Image.new('RGB', (2, 2)).show()
 show(HTML('<i>'))
 """)["displays"]
     table = "application/vnd.sandlot.dataframe+json"
-    assert frame[table] == {"a": [1, None], "d": ["2020-01-02T00:00:00", None]} and "<table" in frame["text/html"]
+    assert (
+        frame[table] == {"a": [1, None], "d": ["2020-01-02T00:00:00", None]}
+        and "<table" in frame["text/html"]
+    )
     assert len(long[table]["n"]) == 1000
-    assert base64.b64decode(image["image/png"]).startswith(b"\x89PNG") and shown["image/png"] == image["image/png"]
+    assert (
+        base64.b64decode(image["image/png"]).startswith(b"\x89PNG")
+        and shown["image/png"] == image["image/png"]
+    )
     assert html["text/html"] == "<i>"
 
 
@@ -173,7 +204,11 @@ def test_library_charts_do_not_come_back(cell):
 def test_timeout_keeps_variables(cell, code):
     cell.ok("k = 8")
     result = cell(code, timeout=0.3)
-    assert (result["outcome"], result["state"], result["error"]["name"]) == ("timeout", "kept", "KeyboardInterrupt")
+    assert (result["outcome"], result["state"], result["error"]["name"]) == (
+        "timeout",
+        "kept",
+        "KeyboardInterrupt",
+    )
     assert cell.value("import asyncio\nawait asyncio.sleep(0, k)") == "8"
 
 
@@ -205,8 +240,10 @@ def test_first_cell_may_crash(cell):
 
 
 def test_standby_keeps_random_state_files_and_await(cell):
-    cell.ok("import asyncio, random, tempfile; random.seed(1); await asyncio.to_thread(int)\n"
-       "f = tempfile.TemporaryFile(buffering=0); f.write(b'abcd'); f.seek(1)")
+    cell.ok(
+        "import asyncio, random, tempfile; random.seed(1); await asyncio.to_thread(int)\n"
+        "f = tempfile.TemporaryFile(buffering=0); f.write(b'abcd'); f.seek(1)"
+    )
     cell("random.random(); f.read()\n" + CRASH)
     assert cell.value("random.random() == random.Random(1).random(), f.read()") == "(True, b'bcd')"
     assert cell.value("await asyncio.sleep(0.01, 1)", timeout=5) == "1"
@@ -219,17 +256,25 @@ p = subprocess.Popen('cat', stdin=-1, stdout=-1)
 s = socket.create_server(('127.0.0.1', 0)); address = s.getsockname()
 f = open('lock', 'w'); fcntl.flock(f, fcntl.LOCK_EX)
 """)
-    assert cell.value("""
+    assert (
+        cell.value(
+            """
 s.close(); socket.create_server(address).close()
 f.close(); fcntl.flock(open('lock'), fcntl.LOCK_EX | fcntl.LOCK_NB)
 p.communicate(b'x')[0]
-""", timeout=5) == "b'x'"
+""",
+            timeout=5,
+        )
+        == "b'x'"
+    )
 
 
 def test_standby_is_unseen_and_silent(cell):
-    cell.ok("import atexit, os, warnings; warnings.simplefilter('always'); atexit.register(print, 'bye')\n"
-       "import threading, time; threading.Thread(target=time.sleep, args=[9], daemon=True).start()\n"
-       "f = open('once', 'w'); f.write('x')")
+    cell.ok(
+        "import atexit, os, warnings; warnings.simplefilter('always'); atexit.register(print, 'bye')\n"
+        "import threading, time; threading.Thread(target=time.sleep, args=[9], daemon=True).start()\n"
+        "f = open('once', 'w'); f.write('x')"
+    )
     assert cell.ok("a = 1")["stderr"] == ""
     quiet()
     result = cell("os.wait()")

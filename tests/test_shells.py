@@ -19,10 +19,11 @@ def kept(result):
 
 
 def test_state_persists(sh):
-    sh("mkdir 'a \"b\\'; cd a*; A=1; declare -A M=([k]=v); f() { echo f$1; }; alias g='f 2'; exec 3>log; false")
+    sh("mkdir 'a \"b\\'; cd a*; A=1; declare -A M=([k]=v); f() { echo f$1; }; alias g='f 2'")
+    sh("exec 3>log; false")
     result = sh("echo $? $A ${M[k]}; g; echo x >&3; cat log")
     assert kept(result) == (0, "1 1 v\nf2\nx\n")
-    assert (result["cwd"], result["cell"], result["stderr"]) == ('/workspace/a "b\\', 2, "")
+    assert (result["cwd"], result["cell"], result["stderr"]) == ('/workspace/a "b\\', 3, "")
 
 
 def test_shells_are_separate(box, sh):
@@ -48,7 +49,9 @@ def test_binary_output(sh):
 
 
 def test_strict_mode_and_exit(sh):
-    results = [kept(sh(text)) for text in ("A=a; set -eu; false; echo no", "echo $A", "exit 9; echo no", "echo b")]
+    results = [
+        kept(sh(text)) for text in ("A=a; set -eu; false; echo no", "echo $A", "exit 9; echo no", "echo b")
+    ]
     assert results == [(1, ""), (0, "a\n"), (9, ""), (0, "b\n")]
     assert kept(sh("f() { (exit 3); echo no; }; for i in 1 2; do f; done")) == (3, "")
     assert kept(sh("false || echo a; x=$(exit 4) || echo $?; false && true")) == (1, "a\n4\n")
@@ -168,7 +171,9 @@ def test_settings_last_one_command(sh):
     probe = 'echo "$L|$(printenv L V)|$PWD|$*|$(cat)"; echo e >&2; echo z'
     before = sh(probe)
     assert (before["stdout"], before["stderr"]) == ("local||/workspace||\nz\n", "e\n")
-    during = sh(probe, env={"L": "l", "V": "a b'c"}, cwd="/tmp", argv=["x y", "$z"], stdin="in", merge_output=True)
+    during = sh(
+        probe, env={"L": "l", "V": "a b'c"}, cwd="/tmp", argv=["x y", "$z"], stdin="in", merge_output=True
+    )
     assert (during["stdout"], during["cwd"]) == ("l|l\na b'c|/tmp|x y $z|in\ne\nz\n", "/tmp")
     assert sh(probe)["stdout"] == before["stdout"]
     assert sh("echo $OLDPWD")["stdout"] == "/usr\n"
@@ -183,7 +188,9 @@ def test_binary_stdin(sh):
 
 def test_background_output_neither_blocks_nor_piles_up(box, sh):
     sh("mkfifo go; (read <go; seq 200000; touch printed) &")
-    assert box.run(command="echo >go; until [ -e printed ]; do sleep 0.02; done; sleep 0.1")["outcome"] == "ok"
+    assert (
+        box.run(command="echo >go; until [ -e printed ]; do sleep 0.02; done; sleep 0.1")["outcome"] == "ok"
+    )
     output = sh("echo mine")["stdout"]
     assert output.endswith("\n200000\nmine\n")
     assert len(output) < 20_000
