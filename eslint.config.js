@@ -13,7 +13,7 @@ module.exports = [
       "prefer-const": "error",
     },
   },
-  { files: ["eslint.config.js", "runtime/node/*.js"], languageOptions: { sourceType: "commonjs" } },
+  { files: ["eslint.config.js", "runtime/*/*.js"], languageOptions: { sourceType: "commonjs" } },
   // tsc checks these files' names against Node's own declarations.
-  { files: ["runtime/node/*"], rules: { "no-undef": "off" } },
+  { files: ["runtime/*/*.{js,mjs}"], rules: { "no-undef": "off" } },
 ];

@@ -39,6 +39,7 @@ subdir('src/launcher')
 subdir('src/net')
 subdir('src/backend')
 subdir('src/engine')
+subdir('src/engine/network/gateway')
 subdir('src/engine/sandbox')
 subdir('src/api')
 subdir('src/cli')
@@ -63,7 +64,7 @@ executable(
   'src/cli/main.c',
   http_commands,
   c_args: '-DSANDLOT_HTTP',
-  link_with: cli,
+  link_with: [cli, gateway],
   dependencies: api_dep,
   install: true,
 )

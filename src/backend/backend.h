@@ -10,6 +10,7 @@
 
 #include "base/budget.h"
 #include "base/error.h"
+#include "base/layout.h"
 #include "launcher/config.h"
 #include "launcher/requests.h"
 
@@ -21,6 +22,10 @@ struct box {
 	struct backend *backend;
 	int control_fd;
 	atomic_uint last_tag;
+
+	int outlet_fds[OUTLET_COUNT];
+	void *outlet; /* the engine's, for those sockets; released as the box is destroyed */
+	void (*release_outlet)(void *outlet);
 	_Atomic uint64_t incoming_bytes; /* of uploads under way, which measure_disk cannot see */
 };
 

@@ -84,6 +84,7 @@ static struct box *create(struct backend *backend, const struct limits *limits, 
 	box->box.backend = backend;
 	box->box.control_fd = control_fd;
 	box->lease = lease;
+	memcpy(box->box.outlet_fds, lease.outlet_fds, sizeof(lease.outlet_fds));
 	box->folder = kept_name ? g_build_filename(KEPT_FOLDER, kept_name, NULL)
 				: g_build_filename(SCRATCH_FOLDER, lease.name, NULL);
 	box->worker_fd = -1;
@@ -126,6 +127,10 @@ static void end(struct box *base)
 static void destroy(struct box *base)
 {
 	struct native_box *box = (struct native_box *)base;
+	if (base->outlet)
+		base->release_outlet(base->outlet);
+	for (int i = 0; i < OUTLET_COUNT; i++)
+		close_fd(&base->outlet_fds[i]);
 	close_fd(&box->lease.fd);
 	close_fd(&box->worker_fd);
 	close_fd(&base->control_fd);

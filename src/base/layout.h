@@ -15,3 +15,14 @@
 /* A run's script and report are in a folder here, named after its tag. */
 #define SANDBOX_CODE "/run/code"
 #define SANDBOX_REPORT_NAME ".report"
+
+/* The host listens at these on the sandbox's loopback: its ways out. */
+#define SANDBOX_PROXY_PORT 47100
+#define SANDBOX_PROXY_URL "http://127.0.0.1:47100"
+#define SANDBOX_RESOLVER "127.0.0.53"
+
+enum {
+	OUTLET_PROXY,
+	OUTLET_RESOLVER,
+	OUTLET_COUNT
+};

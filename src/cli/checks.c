@@ -150,6 +150,30 @@ static void check_language(const struct doctor *doctor, const struct language *l
 		     NULL);
 }
 
+/* Nothing here leaves the host: the gateway only has to answer, and the interface only to appear. */
+static void check_network(const struct doctor *doctor)
+{
+	static const struct {
+		const char *name;
+		const char *mode;
+		const char *probe;
+		const char *detail;
+	} ways[] = {
+		{ "gateway", "none",
+		  "exec 3<>/dev/tcp/127.0.0.1/" G_STRINGIFY(
+			  SANDBOX_PROXY_PORT) " && printf 'GET / HTTP/1.1\\r\\n\\r\\n' >&3 && grep -q ' 403 ' <&3",
+		  "answers, for package indexes and allowed hosts" },
+		{ "open", "open", "grep -q eth0 /proc/net/route", "carries TCP and UDP, through passt" },
+	};
+	for (size_t i = 0; i < LENGTH(ways); i++) {
+		cleanup_result struct run_result result = try_request(
+			doctor, json_pack("{ss ss}", "command", ways[i].probe, "network", ways[i].mode));
+		bool works = result.outcome == OUTCOME_OK;
+		note(doctor, "network", ways[i].name, works ? STATUS_OK : STATUS_MISSING,
+		     works ? ways[i].detail : "cannot be used", works ? NULL : result.hint);
+	}
+}
+
 json_t *checks_perform(struct setup *setup, bool *can_run)
 {
 	struct error error;
@@ -170,6 +194,7 @@ json_t *checks_perform(struct setup *setup, bool *can_run)
 		doctor.engine->backend->ops->describe(doctor.engine->backend, &doctor.facts);
 		check_walls(&doctor);
 		check_limits(&doctor);
+		check_network(&doctor);
 		for (unsigned i = 0; i < language_count; i++)
 			check_language(&doctor, &languages[i]);
 	}

@@ -37,6 +37,37 @@ static int read_environment(struct sandbox_spec *spec, const struct options *opt
 	return 0;
 }
 
+static int read_mode(const struct options *options, enum option_id id, enum network_mode *mode,
+		     struct error *error)
+{
+	const char *text = option_value(options, id);
+	return text && network_mode_parse(text, mode, error) < 0 ? option_blame(options, id, text, error) : 0;
+}
+
+/* Whoever writes a command line is the operator. A server's callers are not. */
+static int read_network(struct setup *setup, const struct options *options, struct error *error)
+{
+	struct sandbox_spec *spec = &setup->spec;
+	struct network_config *config = &setup->config.network;
+	spec->allow = option_list(options, OPTION_ALLOW);
+	config->named = spec->allow;
+	config->caller_is_operator = options->scope != FOR_SERVER;
+	config->most = config->caller_is_operator ? NETWORK_OPEN : NETWORK_PACKAGES;
+	if (read_mode(options, OPTION_MAX_NETWORK, &config->most, error) < 0)
+		return -1;
+	spec->network = MIN(spec->network, config->most);
+	if (read_mode(options, OPTION_NETWORK, &spec->network, error) < 0)
+		return -1;
+	if (spec->network > config->most) {
+		error_set(error, ERROR_INVALID, "--max-network is only %s", network_mode_names[config->most]);
+		return option_blame(options, OPTION_NETWORK, option_value(options, OPTION_NETWORK), error);
+	}
+	g_autofree struct rules *rules = g_new(struct rules, 1);
+	if (rules_parse(spec->allow, rules, error) < 0)
+		return fail_context(error, "%s", options->origins[OPTION_ALLOW]);
+	return 0;
+}
+
 static int read_spec(struct sandbox_spec *spec, const struct options *options, struct error *error)
 {
 	*spec = sandbox_spec_defaults;
@@ -145,7 +176,8 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 		error_set(error, ERROR_INVALID, "the only back end is native");
 		return option_blame(options, OPTION_BACKENDS, backends, error);
 	}
-	if (read_spec(&setup->spec, options, error) < 0 || read_mounts(setup, options, error) < 0)
+	if (read_spec(&setup->spec, options, error) < 0 || read_network(setup, options, error) < 0 ||
+	    read_mounts(setup, options, error) < 0)
 		return -1;
 	setup->config.limits = setup->spec.limits;
 	return option_switch(options, OPTION_CGROUPS, &setup->config.use_cgroups, error);

@@ -4,6 +4,8 @@
 
 #include "base/cleanup.h"
 #include "cli/commands.h"
+#include "engine/network/gateway/gateway.h"
+#include "engine/network/handover.h"
 
 static const struct command *const commands[] = {
 	&run_command, &exec_command, &shell_command, &batch_command, &doctor_command,
@@ -84,6 +86,10 @@ int main(int argc, char **argv)
 {
 	occupy_standard_fds();
 	signal(SIGPIPE, SIG_IGN);
+#ifdef SANDLOT_HTTP
+	if (argc == 2 && g_str_equal(argv[1], GATEWAY_ARGUMENT))
+		gateway_main();
+#endif
 	struct error error;
 	int status = dispatch(argc, argv, &error);
 	if (status < 0)

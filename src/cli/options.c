@@ -47,6 +47,9 @@ static const struct option_row {
 	[OPTION_CPUS] = { "cpus", "N", MAKERS, true, "Processor limit, such as 0.5 (default 2)" },
 	[OPTION_PROCESSES] = { "processes", "N", MAKERS, true, "Limit on processes and threads (default 512)" },
 	[OPTION_DISK] = { "disk", "SIZE", MAKERS, true, "Limit on files written (default 4G)" },
+	[OPTION_MAX_NETWORK] = { "max-network", "MODE", FOR_SERVER, true, "The most a request may ask for: none, packages (default), allow or open" },
+	[OPTION_NETWORK] = { "network", "MODE", MAKERS, true, "none, packages (default: pip, npm and apt) or open" },
+	[OPTION_ALLOW] = { "allow", "HOST[:PORT]", MAKERS, true, "Also reach a host, *.suffix or CIDR range. Repeatable" },
 	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
 	[OPTION_CWD] = { "cwd", "DIR", RUNNERS, false, "Start in DIR instead of /workspace" },
 	[OPTION_WORKSPACE] = { "workspace", "DIR", RUNNERS, false, "Use a host folder as /workspace, writable", 'w' },
@@ -184,6 +187,17 @@ const char *const *option_values(const struct options *options, enum option_id i
 {
 	static const char *const none[] = { NULL };
 	return options->values[id] ? (const char *const *)options->values[id]->pdata : none;
+}
+
+char **option_list(const struct options *options, enum option_id id)
+{
+	g_autofree char *joined = g_strjoinv(",", (char **)option_values(options, id));
+	g_auto(GStrv) items = g_strsplit_set(joined, ", \t", -1);
+	g_autoptr(GStrvBuilder) list = g_strv_builder_new();
+	for (char **item = items; *item; item++)
+		if (**item)
+			g_strv_builder_add(list, *item);
+	return g_strv_builder_end(list);
 }
 
 int option_blame(const struct options *options, enum option_id id, const char *value, struct error *error)

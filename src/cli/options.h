@@ -32,6 +32,9 @@ enum option_id {
 	OPTION_CPUS,
 	OPTION_PROCESSES,
 	OPTION_DISK,
+	OPTION_MAX_NETWORK,
+	OPTION_NETWORK,
+	OPTION_ALLOW,
 	OPTION_ENV,
 	OPTION_CWD,
 	OPTION_WORKSPACE,
@@ -75,6 +78,9 @@ const char *option_value(const struct options *options, enum option_id id);
 
 /* Every value given, NULL-terminated. */
 const char *const *option_values(const struct options *options, enum option_id id);
+
+/* The same, for which repeating the option and separating by commas come to the same. The caller frees it. */
+char **option_list(const struct options *options, enum option_id id);
 
 /* Each leaves its target alone if the option was not given. */
 int option_number(const struct options *options, enum option_id id, double *number, struct error *error);

@@ -54,23 +54,11 @@ static void server_clear(struct server *server)
 	setup_clear(&server->setup);
 }
 
-/* Repeating the option and separating by commas come to the same. */
-static char **read_list(const struct options *options, enum option_id id)
-{
-	g_autofree char *joined = g_strjoinv(",", (char **)option_values(options, id));
-	g_auto(GStrv) items = g_strsplit_set(joined, ", \t", -1);
-	g_autoptr(GStrvBuilder) list = g_strv_builder_new();
-	for (char **item = items; *item; item++)
-		if (**item)
-			g_strv_builder_add(list, *item);
-	return g_strv_builder_end(list);
-}
-
 static int read_http_options(struct server *server, const struct options *options, struct error *error)
 {
 	const char *listen = option_value(options, OPTION_LISTEN);
-	server->allowed_hosts = read_list(options, OPTION_ALLOWED_HOSTS);
-	server->allowed_origins = read_list(options, OPTION_ALLOWED_ORIGINS);
+	server->allowed_hosts = option_list(options, OPTION_ALLOWED_HOSTS);
+	server->allowed_origins = option_list(options, OPTION_ALLOWED_ORIGINS);
 	server->http_options = (struct http_server_options){
 		.listen = listen ? listen : "127.0.0.1:7420",
 		.doors = server->door_list,

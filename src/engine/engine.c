@@ -53,6 +53,9 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 	engine->backend = native_open(&engine->launcher, error);
 	if (!engine->backend)
 		return -1;
+	engine->network = network_open(&config->network, error);
+	if (!engine->network)
+		return -1;
 	engine->pool = pool_new(engine->backend, &config->limits, config->pool_size);
 	return 0;
 }
@@ -76,6 +79,7 @@ void engine_close(struct engine *engine, bool wait)
 	if (!engine)
 		return;
 	pool_free(engine->pool);
+	network_close(engine->network);
 	if (engine->backend)
 		engine->backend->ops->close(engine->backend, wait);
 	g_strfreev(engine->launcher.python_env);
@@ -110,7 +114,9 @@ static int attempt(struct engine *engine, struct site *site, struct run *run, st
 		result_add_attempt(run->result, "create", OUTCOME_UNAVAILABLE, error->message);
 		return 0;
 	}
-	int status = run_perform(run, execute_fresh, NULL, error);
+	int status = network_attach(engine->network, site->box, site->spec, error);
+	if (status == 0)
+		status = run_perform(run, execute_fresh, NULL, error);
 	box_ops(site->box)->destroy(site->box);
 	return status;
 }
@@ -121,7 +127,8 @@ int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec
 {
 	struct site site = { .spec = spec, .interpreters = &engine->interpreters, .tenant = tenant };
 	struct run run = { .site = &site, .request = request, .io = io, .result = result };
-	if (run_request_check_one_shot(request, error) < 0 || attempt(engine, &site, &run, error) < 0)
+	if (run_request_check_one_shot(request, error) < 0 ||
+	    network_check(engine->network, spec, error) < 0 || attempt(engine, &site, &run, error) < 0)
 		return -1;
 	return result_prepare_retry(result, request->idempotent) ? attempt(engine, &site, &run, error) : 0;
 }

@@ -1,6 +1,7 @@
 /* The engine: what a sandbox and a run mean, for every door. Once it is open, any thread may use it. */
 #pragma once
 
+#include "engine/network/network.h"
 #include "engine/run.h"
 
 /* Borrowed for the length of engine_open. */
@@ -9,6 +10,7 @@ struct engine_config {
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
 	struct limits limits; /* those of pooled sandboxes */
+	struct network_config network;
 	unsigned pool_size;
 	bool start_warm;
 	bool use_cgroups;
@@ -17,6 +19,7 @@ struct engine_config {
 struct engine {
 	struct backend *backend;
 	struct pool *pool;
+	struct network *network;
 	struct interpreters interpreters;
 
 	struct launcher_config launcher;

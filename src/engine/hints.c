@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/layout.h"
+#include "engine/network/network.h"
 #include "engine/packages.h"
 
 static char *size_text(uint64_t bytes)
@@ -94,7 +95,8 @@ static char *filesystem_full(const struct run *run, const char *rest)
 {
 	(void)run;
 	(void)rest;
-	return g_strdup("A filesystem is full: either /dev/shm, which holds half the memory limit, or the host's disk.");
+	return g_strdup(
+		"A filesystem is full: either /dev/shm, which holds half the memory limit, or the host's disk.");
 }
 
 static char *doubled_workspace(const struct run *run, const char *rest)
@@ -109,6 +111,17 @@ static char *doubled_workspace(const struct run *run, const char *rest)
 			"of paths in code and commands.");
 }
 
+static char *no_route(const struct run *run, const char *rest)
+{
+	(void)rest;
+	if (run->site->spec->network == NETWORK_OPEN)
+		return g_strdup(
+			"Direct connections are IPv4 only; IPv6 goes through the proxy in $https_proxy.");
+	return g_strdup(
+		"The sandbox cannot connect directly to an outside address; use the proxy in $https_proxy "
+		"with --allow HOST, or pass --network open (the `allow` and `network` fields).");
+}
+
 static const struct symptom {
 	const char *text;
 	advisor *advise;
@@ -120,6 +133,8 @@ static const struct symptom {
 	{ "Read-only file system", write_outside },
 	{ "EROFS", write_outside },
 	{ "No space left on device", filesystem_full, LIMIT_DISK },
+	{ "Network is unreachable", no_route },
+	{ "ENETUNREACH", no_route },
 	{ "File too large", NULL, LIMIT_DISK },
 	{ "EFBIG", NULL, LIMIT_DISK },
 	{ "MemoryError", NULL, LIMIT_MEMORY },
@@ -149,7 +164,8 @@ static char *symptom_hint(const struct run *run)
 		if (!found)
 			continue;
 		result->limit = symptom->limit;
-		char *hint = symptom->advise ? symptom->advise(run, found + strlen(symptom->text)) : limit_hint(run, symptom->limit);
+		char *hint = symptom->advise ? symptom->advise(run, found + strlen(symptom->text))
+					     : limit_hint(run, symptom->limit);
 		if (hint)
 			return hint;
 	}
@@ -174,11 +190,14 @@ static char *missing_output_hint(const struct run_result *result)
 		expected);
 }
 
-static char *choose_hint(const struct run *run)
+static char *choose_hint(const struct run *run, int64_t start_us)
 {
 	const struct run_result *result = run->result;
 	if (result->limit)
 		return limit_hint(run, result->limit);
+	char *refusal = network_refusal(run->site->box, start_us);
+	if (refusal)
+		return refusal;
 	if (result->outcome == OUTCOME_MISSING_OUTPUT)
 		return missing_output_hint(result);
 	if (result->outcome != OUTCOME_ERROR && result->outcome != OUTCOME_SIGNAL)
@@ -195,8 +214,8 @@ static char *choose_hint(const struct run *run)
 	return hint;
 }
 
-void hints_add(const struct run *run)
+void hints_add(const struct run *run, int64_t start_us)
 {
 	if (!run->result->hint)
-		run->result->hint = choose_hint(run);
+		run->result->hint = choose_hint(run, start_us);
 }

@@ -3,4 +3,4 @@
 #include "engine/run.h"
 
 /* Gives a finished run one sentence on what to do next, if it has none yet and there is something to say. */
-void hints_add(const struct run *run);
+void hints_add(const struct run *run, int64_t start_us);

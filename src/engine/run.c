@@ -8,6 +8,7 @@
 #include "engine/changes.h"
 #include "engine/files/files.h"
 #include "engine/hints.h"
+#include "engine/network/network.h"
 
 bool run_take_event(const struct run *run, json_t *event, size_t size)
 {
@@ -90,6 +91,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	struct breaches before;
 	box_ops(box)->read_breaches(box, &before);
 
+	network_foresee(box, run->request);
 	int64_t start_us = clock_now_us();
 	int status = execute(run, user, error);
 	result->duration_us = clock_now_us() - start_us;
@@ -101,7 +103,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	judge_limits(result, &before, &after);
 	check_expected(run);
 	inventory_list_changes(&inventory, workspace_fd, result);
-	hints_add(run);
+	hints_add(run, start_us);
 	return 0;
 }
 

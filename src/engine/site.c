@@ -8,6 +8,7 @@
 #include "base/layout.h"
 
 #define USER_PREFIX SANDBOX_HOME "/.local"
+#define OWN_HOSTS "localhost,.localhost,127.0.0.1,::1,0.0.0.0," SANDBOX_HOSTNAME
 
 char **base_environment(const struct interpreters *interpreters, const struct limits *limits)
 {
@@ -28,6 +29,14 @@ char **base_environment(const struct interpreters *interpreters, const struct li
 		"PYTHONUNBUFFERED=1", /* or what was printed before a kill would be lost */
 		"NPM_CONFIG_PREFIX=" USER_PREFIX,
 		"NODE_PATH=" USER_PREFIX "/lib/node_modules",
+		"NPM_CONFIG_GLOBALCONFIG=/etc/npmrc",
+		/* The same under every policy, which may change while a process lives. */
+		"http_proxy=" SANDBOX_PROXY_URL,
+		"https_proxy=" SANDBOX_PROXY_URL,
+		"no_proxy=" OWN_HOSTS,
+		"HTTP_PROXY=" SANDBOX_PROXY_URL,
+		"HTTPS_PROXY=" SANDBOX_PROXY_URL,
+		"NO_PROXY=" OWN_HOSTS,
 		threads,
 		NULL,
 	});

@@ -7,6 +7,7 @@
 
 const struct sandbox_spec sandbox_spec_defaults = {
 	.language = LANGUAGE_PYTHON,
+	.network = NETWORK_PACKAGES,
 	.limits = { .memory_bytes = 1ULL << 30,
 		    .disk_bytes = 4ULL << 30,
 		    .cpu_millis = 2000,
@@ -21,6 +22,8 @@ const struct field sandbox_spec_fields[] = {
 	{ "disk_mb", read_megabytes, AT(limits.disk_bytes), 1, 1 << 30 },
 	{ "cpus", read_thousandths, AT(limits.cpu_millis), 0.05, 1024 },
 	{ "processes", read_count, AT(limits.processes), 1, 1 << 20 },
+	{ "network", read_network_mode, AT(network) },
+	{ "allow", read_rules, AT(allow) },
 	{ "idle_timeout", read_seconds, AT(idle_timeout_ms), 0, TEN_YEARS_S },
 	{ "lifetime", read_seconds, AT(lifetime_ms), 0, TEN_YEARS_S },
 	{ NULL },
@@ -30,6 +33,7 @@ struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
 {
 	struct sandbox_spec copy = *spec;
 	copy.env = g_strdupv(spec->env);
+	copy.allow = g_strdupv(spec->allow);
 	copy.labels = json_deep_copy(spec->labels);
 	return copy;
 }
@@ -37,6 +41,7 @@ struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
 void sandbox_spec_clear(struct sandbox_spec *spec)
 {
 	g_clear_pointer(&spec->env, g_strfreev);
+	g_clear_pointer(&spec->allow, g_strfreev);
 	g_clear_pointer(&spec->labels, json_decref);
 }
 
@@ -53,8 +58,11 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 		size_t name_length = strcspn(*variable, "=");
 		json_object_setn_new(env, *variable, name_length, text_or_null(*variable + name_length + 1));
 	}
+	json_t *allow = json_array();
+	for (char **rule = spec->allow; rule && *rule; rule++)
+		json_array_append_new(allow, json_string(*rule));
 	/* clang-format off */
-	return json_pack("{ss so so so so so si so so}",
+	return json_pack("{ss so so so so so si ss so so so}",
 		"language", spec->language->name,
 		"env", env,
 		"labels", spec->labels ? json_deep_copy(spec->labels) : json_object(),
@@ -62,6 +70,8 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 		"disk_mb", number_of(spec->limits.disk_bytes, 1 << 20),
 		"cpus", number_of(spec->limits.cpu_millis, 1000),
 		"processes", (int)spec->limits.processes,
+		"network", network_mode_names[spec->network],
+		"allow", allow,
 		"idle_timeout", number_of((uint64_t)spec->idle_timeout_ms, 1000),
 		"lifetime", number_of((uint64_t)spec->lifetime_ms, 1000));
 	/* clang-format on */

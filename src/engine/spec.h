@@ -4,6 +4,7 @@
 #include "base/budget.h"
 #include "engine/fields.h"
 #include "engine/language.h"
+#include "engine/network/policy.h"
 
 /* Owns all that it points to. */
 struct sandbox_spec {
@@ -11,6 +12,8 @@ struct sandbox_spec {
 	char **env;                      /* NAME=VALUE; or NULL */
 	json_t *labels;                  /* or NULL */
 	struct limits limits;
+	enum network_mode network;
+	char **allow;            /* or NULL */
 	int64_t idle_timeout_ms; /* 0 for none */
 	int64_t lifetime_ms;     /* 0 for none */
 };

@@ -3,6 +3,9 @@
 
 #include <stddef.h>
 
+/* What is in this folder runs on the host, and is no part of the image. */
+#define HOST_ASSETS "host/"
+
 struct asset {
 	const char *path; /* beneath SANDBOX_RUNTIME */
 	const char *start;

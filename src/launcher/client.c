@@ -104,6 +104,19 @@ void launcher_stop(struct launcher_client *client, bool wait)
 		close_fd(&client->cgroups.parent_fds[i]);
 }
 
+static int await_greeting(int control_fd, struct frame_fds *fds, int64_t deadline_us, struct error *error)
+{
+	struct greeting greeting;
+	if (frame_receive_by(control_fd, &greeting, sizeof(greeting), fds, deadline_us) < 0)
+		return fail(error, ERROR_UNAVAILABLE, "the sandbox's guest did not start: %s",
+			    strerror(errno));
+	if (greeting.pid)
+		return 0;
+	*error = greeting.error;
+	error_distrust(error);
+	return -1;
+}
+
 int launcher_create(const struct launcher_client *client, const struct limits *limits, const char *kept_name,
 		    struct lease *lease, struct error *error)
 {
@@ -121,15 +134,12 @@ int launcher_create(const struct launcher_client *client, const struct limits *l
 		return -1;
 	}
 
-	struct greeting greeting;
-	if (frame_receive_by(fds.fd[0], &greeting, sizeof(greeting), NULL, deadline_us) < 0)
-		return fail(error, ERROR_UNAVAILABLE, "the sandbox's guest did not start: %s",
-			    strerror(errno));
-	if (!greeting.pid) {
-		*error = greeting.error;
-		error_distrust(error);
+	cleanup_frame_fds struct frame_fds outlets = { 0 };
+	if (await_greeting(fds.fd[0], &outlets, deadline_us, error) < 0 ||
+	    await_greeting(fds.fd[0], NULL, deadline_us, error) < 0)
 		return -1;
-	}
+	for (int i = 0; i < OUTLET_COUNT; i++)
+		lease->outlet_fds[i] = steal_fd(&outlets.fd[i]);
 	lease->fd = steal_fd(&lease_fd);
 	memcpy(lease->name, reply.name, sizeof(lease->name));
 	return steal_fd(&fds.fd[0]);

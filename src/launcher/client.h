@@ -1,6 +1,7 @@
 /* The launcher, as the process that started it sees it. Once it has started, any thread may call the rest. */
 #pragma once
 
+#include "base/layout.h"
 #include "launcher/cgroup.h"
 #include "launcher/config.h"
 #include "launcher/requests.h"
@@ -15,6 +16,7 @@ struct launcher_client {
 struct lease {
 	int fd;
 	char name[SANDBOX_NAME_SIZE];
+	int outlet_fds[OUTLET_COUNT]; /* the caller's to close */
 };
 
 /* Forks the launcher, so call it before any thread starts. */

@@ -1,5 +1,6 @@
 #include "launcher/enclose.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/capability.h>
@@ -157,6 +158,26 @@ static int raise_loopback(struct error *error)
 	return 0;
 }
 
+static int bind_loopback(int type, const char *address, uint16_t port)
+{
+	struct sockaddr_in place = { AF_INET, htons(port), { inet_addr(address) } };
+	cleanup_fd int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	return fd < 0 || bind(fd, (struct sockaddr *)&place, sizeof(place)) < 0 ? -1 : steal_fd(&fd);
+}
+
+/* A greeting of our own, ahead of the guest's. */
+static int send_outlets(int control_fd, struct error *error)
+{
+	cleanup_fd int proxy_fd = bind_loopback(SOCK_STREAM, "127.0.0.1", SANDBOX_PROXY_PORT);
+	cleanup_fd int resolver_fd = bind_loopback(SOCK_DGRAM, SANDBOX_RESOLVER, 53);
+	struct frame_fds fds = { OUTLET_COUNT,
+				 { [OUTLET_PROXY] = proxy_fd, [OUTLET_RESOLVER] = resolver_fd } };
+	if (proxy_fd < 0 || resolver_fd < 0 || listen(proxy_fd, SOMAXCONN) < 0 ||
+	    frame_send(control_fd, &(struct greeting){ .pid = 1 }, sizeof(struct greeting), &fds) < 0)
+		return fail_errno(error, "listen on the sandbox's loopback");
+	return 0;
+}
+
 static int set_budgets(int proc_fd, struct error *error)
 {
 	static const struct {
@@ -222,9 +243,9 @@ static int build_walls(const struct launcher *launcher, const struct limits *lim
 		       struct error *error)
 {
 	cleanup_fd int host_proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (take_network_namespaces(error) < 0 || take_mount_namespace(control_fd, error) < 0 ||
-	    mount_own_places(launcher, limits, error) < 0 || leave_host_root(error) < 0 ||
-	    take_user_namespace(&launcher->identity, host_proc_fd, error) < 0)
+	if (take_network_namespaces(error) < 0 || send_outlets(control_fd, error) < 0 ||
+	    take_mount_namespace(control_fd, error) < 0 || mount_own_places(launcher, limits, error) < 0 ||
+	    leave_host_root(error) < 0 || take_user_namespace(&launcher->identity, host_proc_fd, error) < 0)
 		return -1;
 	return walls_raise(error);
 }

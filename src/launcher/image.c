@@ -45,13 +45,18 @@ static const struct {
 	{ "/etc/group", "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n" },
 	{ "/etc/hostname", SANDBOX_HOSTNAME "\n" },
 	{ "/etc/hosts", "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n" },
-	{ "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n" },
+	{ "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
+	{ "/etc/resolv.conf", "nameserver " SANDBOX_RESOLVER "\n" },
 	{ "/etc/bash.bashrc", "PS1='" SANDBOX_HOSTNAME ":\\w\\$ '\n" },
 	{ "/etc/gitconfig",
 	  "[user]\nname = " SANDBOX_USER "\nemail = " SANDBOX_USER "@" SANDBOX_HOSTNAME ".invalid\n" },
 	/* The system's packages are read-only, so pip falls back to the home directory and can break nothing.
 	 */
-	{ "/etc/pip.conf", "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n" },
+	{ "/etc/pip.conf", "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n"
+			   "index-url = " SANDBOX_PROXY_URL "/_pip/\n" },
+	/* An audit is a POST, and a lock file that named the gateway would work nowhere else. */
+	{ "/etc/npmrc", "registry=" SANDBOX_PROXY_URL "/\naudit=false\nfund=false\nupdate-notifier=false\n"
+			"omit-lockfile-registry-resolved=true\n" },
 };
 
 /* Each is shown as the host has it, if the host has it. */
@@ -207,6 +212,7 @@ static int add_assets(int runtime_fd, bool guest, struct error *error)
 {
 	for (const struct asset *asset = assets; asset < assets + asset_count; asset++)
 		if ((strcmp(asset->path, "guest") == 0) == guest &&
+		    strncmp(asset->path, HOST_ASSETS, strlen(HOST_ASSETS)) != 0 &&
 		    put_file(runtime_fd, asset->path, 0755, asset->start, (size_t)(asset->end - asset->start),
 			     error) < 0)
 			return -1;
@@ -224,7 +230,8 @@ int image_add_drivers(int runtime_fd, struct error *error)
 /* Its bin is last on the path, so those names count only where the host lacks them. */
 static int add_runtime(const struct launcher_config *config, struct error *error)
 {
-	if (add_link(SANDBOX_RUNTIME "/bin/python", config->python, error) < 0)
+	if (add_link(SANDBOX_RUNTIME "/bin/python", config->python, error) < 0 ||
+	    add_link(SANDBOX_RUNTIME "/bin/apt-download", "../apt-download.sh", error) < 0)
 		return -1;
 	cleanup_fd int runtime_fd = open(IMAGE_ROOT SANDBOX_RUNTIME, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	return add_assets(runtime_fd, true, error) < 0 ? -1 : steal_fd(&runtime_fd);

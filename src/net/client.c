@@ -225,6 +225,7 @@ static int set_destination(struct transfer *transfer)
 	    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https") ||
 	    curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, (long)(request->max_redirects > 0)) ||
 	    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)request->max_redirects) ||
+	    curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, request->decompress ? "" : NULL) ||
 	    curl_easy_setopt(easy, CURLOPT_PROXY, request->proxy_from_environment ? NULL : "") ||
 	    (request->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, request->ca_file) ||
 				  curl_easy_setopt(easy, CURLOPT_CAPATH, NULL))))

@@ -34,6 +34,7 @@ struct http_request {
 	/* For requests without a body. Other hosts get every header but Authorization and Cookie. */
 	unsigned max_redirects;
 
+	bool decompress;             /* offers compression, and undoes it */
 	bool proxy_from_environment; /* approve() then sees the proxy's address, not the origin's */
 	const char *ca_file;         /* certificates to trust instead of the system's */
 };

@@ -136,7 +136,8 @@ static struct sandbox *create(struct registry *registry, const struct sandbox_or
 struct sandbox *registry_create(struct registry *registry, const struct sandbox_order *order, bool *created,
 				struct error *error)
 {
-	if (check_name("`name`", order->name, error) < 0 ||
+	if (network_check(registry->engine->network, order->spec, error) < 0 ||
+	    check_name("`name`", order->name, error) < 0 ||
 	    check_name("the idempotency key", order->idempotency_key, error) < 0)
 		return NULL;
 

@@ -94,6 +94,7 @@ void registry_remove(struct registry *registry, struct sandbox *sandbox);
 /* visit.c. Beginning and ending a life are for the sandbox's turn. */
 int life_begin_new(struct sandbox *sandbox, struct error *error);
 int life_begin_again(struct sandbox *sandbox, struct error *error);
+int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error);
 struct life *life_end(struct sandbox *sandbox, enum loss loss);
 bool life_has_work(struct life *life);
 void life_unref(struct life *life); /* accepts NULL */

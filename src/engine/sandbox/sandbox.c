@@ -155,7 +155,8 @@ static int check_whole(const struct sandbox_spec *spec, struct error *error)
 static int check_live_changes(const struct sandbox_spec *before, const struct sandbox_spec *after,
 			      struct error *error)
 {
-	static const char *const live[] = { "labels", "env", "language", "lifetime", "idle_timeout", NULL };
+	static const char *const live[] = { "labels",       "env",     "language", "lifetime",
+					    "idle_timeout", "network", "allow",    NULL };
 	g_autoptr(json_t) old = sandbox_spec_to_json(before);
 	g_autoptr(json_t) new = sandbox_spec_to_json(after);
 	for (const struct field *field = sandbox_spec_fields; field->name; field++) {
@@ -180,11 +181,17 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 	    (record.state == SANDBOX_RUNNING && check_live_changes(before, &spec, error) < 0))
 		return -1;
 
+	if ((json_object_get(changes, "network") || json_object_get(changes, "allow")) &&
+	    network_check(sandbox->registry->engine->network, &spec, error) < 0)
+		return -1;
+
 	if (json_is_number(json_object_get(changes, "lifetime")))
 		record.expires_us = spec.lifetime_ms ? g_get_real_time() + spec.lifetime_ms * 1000 : 0;
 	record.spec = spec_share(&spec);
 	touch(sandbox);
-	int status = commit(sandbox, record, error);
+	int status = life_set_network(sandbox, &spec, error) < 0 ? -1 : commit(sandbox, record, error);
+	if (status < 0)
+		life_set_network(sandbox, before, &(struct error){ 0 });
 	spec_release(status < 0 ? record.spec : before);
 	return status;
 }

@@ -40,8 +40,13 @@ void life_unref(struct life *life)
 		g_atomic_rc_box_release_full(life, life_clear);
 }
 
-static int life_begin(struct sandbox *sandbox, struct box *box)
+static int life_begin(struct sandbox *sandbox, struct box *box, struct error *error)
 {
+	if (network_attach(sandbox->registry->engine->network, box, sandbox->record.spec, error) < 0) {
+		box_ops(box)->end(box);
+		box_ops(box)->destroy(box);
+		return -1;
+	}
 	struct life *life = g_atomic_rc_box_new0(struct life);
 	life->registry = sandbox->registry;
 	life->box = box;
@@ -66,14 +71,20 @@ int life_begin_new(struct sandbox *sandbox, struct error *error)
 		box_ops(box)->destroy(box);
 		return -1;
 	}
-	return life_begin(sandbox, box);
+	return life_begin(sandbox, box, error);
 }
 
 int life_begin_again(struct sandbox *sandbox, struct error *error)
 {
 	struct backend *backend = sandbox->registry->engine->backend;
 	struct box *box = backend->ops->create(backend, &sandbox->record.spec->limits, sandbox->id, error);
-	return box ? life_begin(sandbox, box) : fail_context(error, "start sandbox %s", sandbox->id);
+	return box ? life_begin(sandbox, box, error) : fail_context(error, "start sandbox %s", sandbox->id);
+}
+
+int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error)
+{
+	struct network *network = sandbox->registry->engine->network;
+	return sandbox->life ? network_attach(network, sandbox->life->box, spec, error) : 0;
 }
 
 struct life *life_end(struct sandbox *sandbox, enum loss loss)

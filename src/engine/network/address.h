@@ -1,0 +1,36 @@
+/* IP addresses, and which of them are closed to sandboxes. IPv4 is held in its mapped form, ::ffff:a.b.c.d.
+ */
+#pragma once
+
+#include <glib.h>
+#include <netinet/in.h>
+#include <stdbool.h>
+
+struct range {
+	struct in6_addr first;
+	unsigned bits; /* of 128 */
+};
+
+/* Strict: dotted decimal, or IPv6 without brackets. */
+bool address_parse(const char *text, struct in6_addr *address);
+struct in6_addr address_from_ipv4(const void *bytes);
+
+/* @socket_address must be AF_INET or AF_INET6. */
+struct in6_addr address_of_socket(const struct sockaddr *socket_address);
+unsigned port_of_socket(const struct sockaddr *socket_address);
+
+/* The caller frees it. */
+char *address_text(const struct in6_addr *address);
+
+/* ADDRESS or ADDRESS/BITS. */
+bool range_parse(const char *text, struct range *range);
+bool range_holds(const struct range *range, const struct in6_addr *address);
+
+/* Whether all of @range is loopback, private, link-local or otherwise not the internet. */
+bool range_is_closed(const struct range *range);
+
+/* The addresses of this host's interfaces, as struct in6_addr; NULL if they cannot be listed. */
+GArray *own_addresses(void);
+
+/* With @own NULL, every address is closed. */
+bool address_is_closed(const struct in6_addr *address, const GArray *own);

@@ -1,0 +1,39 @@
+/*
+ * One connection from a sandbox, which carries one request. Not net/server.h: a proxy takes CONNECT and whole
+ * URLs as targets, and passes the rest of the connection on unparsed.
+ */
+#pragma once
+
+#include "engine/network/gateway/lodger.h"
+
+struct caller {
+	struct lodger *lodger; /* borrowed */
+	int fd;
+	char **lines; /* of the head; those after the first are headers */
+	const char *method;
+	const char *target;
+	const char *version;
+	bool replying;
+};
+
+/* Takes @fd, which must be non-blocking. */
+struct caller *caller_new(struct lodger *lodger, int fd);
+void caller_free(struct caller *caller);
+
+/* Reads the head and no more. False if it was refused or never came. */
+bool caller_read_head(struct caller *caller);
+
+/* The value of @line if it is the header @name; else NULL. */
+const char *header_value(const char *line, const char *name);
+
+/* Each returns false if the caller has gone or stalled. @size is negative when unknown. */
+bool caller_begin_reply(struct caller *caller, int status, const char *type, int64_t size);
+bool caller_write(const struct caller *caller, const void *data, size_t size);
+
+void caller_reply(struct caller *caller, int status, const char *type, const char *body, size_t size);
+
+/* Replies with a sentence, which is also the run's hint. If a reply has begun, breaks it off. */
+void caller_refuse(struct caller *caller, int status, const char *format, ...) printf_like(3);
+
+/* Sends everything on any non-blocking socket, unless it stalls or @lodger is cancelled. */
+bool send_all(const struct lodger *lodger, int fd, const void *data, size_t size);

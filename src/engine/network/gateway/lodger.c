@@ -1,0 +1,112 @@
+#include "engine/network/gateway/lodger.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+
+struct task {
+	struct lodger *lodger;
+	void (*work)(void *);
+	void *data;
+};
+
+static atomic_int gateway_tasks;
+
+static void lodger_clear(void *data)
+{
+	struct lodger *lodger = data;
+	close_fd(&lodger->channel_fd);
+	close_fd(&lodger->proxy_fd);
+	close_fd(&lodger->resolver_fd);
+	close_fd(&lodger->cancel_fd);
+	close_fd(&lodger->pages_fd);
+}
+
+void lodger_unref(struct lodger *lodger)
+{
+	g_atomic_rc_box_release_full(lodger, lodger_clear);
+}
+
+struct lodger *lodger_new(const struct handover *handover, struct frame_fds *fds)
+{
+	struct lodger *lodger = g_atomic_rc_box_new0(struct lodger);
+	lodger->policy = handover->policy;
+	lodger->expected = handover->expected;
+	lodger->channel_fd = steal_fd(&fds->fd[HANDOVER_CHANNEL]);
+	lodger->proxy_fd = steal_fd(&fds->fd[HANDOVER_PROXY]);
+	lodger->resolver_fd = steal_fd(&fds->fd[HANDOVER_RESOLVER]);
+	lodger->cancel_fd = eventfd(0, EFD_CLOEXEC);
+	lodger->pages_fd = eventfd(LODGER_MAX_PAGES, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+	if (lodger->cancel_fd >= 0 && lodger->pages_fd >= 0)
+		return lodger;
+	lodger_unref(lodger);
+	return NULL;
+}
+
+static void task_free(struct task *task)
+{
+	gateway_tasks--;
+	task->lodger->tasks--;
+	lodger_unref(task->lodger);
+	g_free(task);
+}
+
+static void *task_run(void *data)
+{
+	struct task *task = data;
+	task->work(task->data);
+	task_free(task);
+	return NULL;
+}
+
+bool lodger_start_task(struct lodger *lodger, void (*work)(void *), void *data)
+{
+	struct task *task = g_new(struct task, 1);
+	*task = (struct task){ g_atomic_rc_box_acquire(lodger), work, data };
+	int own = ++lodger->tasks;
+	int all = ++gateway_tasks;
+	GThread *thread = own <= LODGER_MAX_TASKS && all <= GATEWAY_MAX_TASKS
+				  ? g_thread_try_new("task", task_run, task, NULL)
+				  : NULL;
+	if (thread)
+		g_thread_unref(thread);
+	else
+		task_free(task);
+	return thread != NULL;
+}
+
+bool lodger_wait(const struct lodger *lodger, int fd, short events, int64_t deadline_us)
+{
+	struct pollfd watched[] = { { lodger->cancel_fd, POLLIN }, { fd, events } };
+	return poll(watched, LENGTH(watched), deadline_poll_ms(deadline_us)) > 0 && !watched[0].revents;
+}
+
+void lodger_hint(const struct lodger *lodger, const char *hint)
+{
+	struct gateway_note note = { NOTE_REFUSAL, clock_now_us() };
+	error_set(&note.error, ERROR_DENIED, "%s", hint);
+	send(lodger->channel_fd, &note, sizeof(note), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+char *lodger_explain(const struct lodger *lodger, const struct destination *destination,
+		     const struct in6_addr *address)
+{
+	const char *host = destination->host;
+	if (lodger->policy.mode == NETWORK_NONE)
+		return g_strdup_printf(
+			"The sandbox has no network, so %s was refused; pass --network packages with --allow %s, "
+			"or --network open (the `network` and `allow` fields).",
+			host, host);
+	if (!address)
+		return g_strdup_printf(
+			"The sandbox may not reach %s on port %u; pass --allow %s or --network open "
+			"(the `allow` and `network` fields).",
+			host, destination->port, host);
+	g_autofree char *text = address_text(address);
+	g_autofree char *subject =
+		g_str_equal(text, host) ? g_strdup(host) : g_strdup_printf("%s (%s)", host, text);
+	return g_strdup_printf("The sandbox may not reach %s on port %u, as that address is private or the "
+			       "host's own; only whoever starts Sandlot can open it, with --allow %s.",
+			       subject, destination->port, host);
+}

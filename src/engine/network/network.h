@@ -1,0 +1,39 @@
+/*
+ * Sandboxes' ways out. A box has nothing but a loopback, on which the host holds a proxy's socket and a
+ * resolver's. One thread watches those of every box, and hands them to the gateway (gateway/gateway.h) when
+ * they are first used. Any thread may call.
+ */
+#pragma once
+
+#include "backend/backend.h"
+#include "engine/request.h"
+
+/* What the operator has decided. */
+struct network_config {
+	enum network_mode most;
+	char **named; /* rules that any caller may ask for, and that open closed addresses; or NULL */
+	bool caller_is_operator;
+};
+
+/* Copies @config. Starts a thread. */
+struct network *network_open(const struct network_config *config, struct error *error);
+
+/* Every attached box must have been destroyed. Accepts NULL. */
+void network_close(struct network *network);
+
+/* Fails with ERROR_DENIED if @spec asks for more than the operator permits. */
+int network_check(const struct network *network, const struct sandbox_spec *spec, struct error *error);
+
+/*
+ * Gives @box the policy of @spec, less whatever network_check would refuse. The first call must come before
+ * the box is shared. A later one that changes the policy cuts the connections under way. After a failure the
+ * box reaches nothing.
+ */
+int network_attach(struct network *network, struct box *box, const struct sandbox_spec *spec,
+		   struct error *error);
+
+/* If @request looks like an install, has the host's tool asked for its indexes while the sandbox's starts. */
+void network_foresee(struct box *box, const struct run_request *request);
+
+/* The hint for the last thing that @box was refused since @since_us, or NULL. The caller frees it. */
+char *network_refusal(struct box *box, int64_t since_us);
