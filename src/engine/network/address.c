@@ -13,7 +13,7 @@ enum {
 #define IPV4(a, b, c, d, bits) { { .s6_addr = { [10] = 0xff, 0xff, a, b, c, d } }, MAPPED_BITS + (bits) }
 #define IPV6(bits, ...) { { .s6_addr = { __VA_ARGS__ } }, bits }
 
-static const struct range closed_ipv4[] = {
+static const struct subnet closed_ipv4[] = {
 	IPV4(0, 0, 0, 0, 8),        /* Linux connects these to the host itself */
 	IPV4(10, 0, 0, 0, 8),
 	IPV4(100, 64, 0, 0, 10),    /* carriers' NAT, overlay networks, and one cloud's metadata */
@@ -28,13 +28,13 @@ static const struct range closed_ipv4[] = {
 };
 
 /* All but global unicast, 2000::/3; and within that, the tunnels that lead to an IPv4 address. */
-static const struct range closed_ipv6[] = {
+static const struct subnet closed_ipv6[] = {
 	IPV6(3, 0x00), IPV6(2, 0x40), IPV6(1, 0x80),
 	IPV6(32, 0x20, 0x01, 0, 0), /* Teredo */
 	IPV6(16, 0x20, 0x02),       /* 6to4 */
 };
 
-static const struct range nat64 = IPV6(96, 0x00, 0x64, 0xff, 0x9b);
+static const struct subnet nat64 = IPV6(96, 0x00, 0x64, 0xff, 0x9b);
 /* clang-format on */
 
 struct in6_addr address_from_ipv4(const void *bytes)
@@ -75,7 +75,7 @@ char *address_text(const struct in6_addr *address)
 	return g_strdup(inet_ntop(AF_INET6, address, text, sizeof(text)));
 }
 
-bool range_parse(const char *text, struct range *range)
+bool range_parse(const char *text, struct subnet *range)
 {
 	const char *slash = strchrnul(text, '/');
 	g_autofree char *first = g_strndup(text, (size_t)(slash - text));
@@ -87,7 +87,7 @@ bool range_parse(const char *text, struct range *range)
 	return address_parse(first, &range->first);
 }
 
-bool range_holds(const struct range *range, const struct in6_addr *address)
+bool range_holds(const struct subnet *range, const struct in6_addr *address)
 {
 	unsigned whole = range->bits / 8;
 	unsigned rest = range->bits % 8;
@@ -96,7 +96,7 @@ bool range_holds(const struct range *range, const struct in6_addr *address)
 	return !rest || (range->first.s6_addr[whole] ^ address->s6_addr[whole]) >> (8 - rest) == 0;
 }
 
-static bool lies_within(const struct range *range, const struct range *table, size_t count)
+static bool lies_within(const struct subnet *range, const struct subnet *table, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (range->bits >= table[i].bits && range_holds(&table[i], &range->first))
@@ -104,12 +104,12 @@ static bool lies_within(const struct range *range, const struct range *table, si
 	return false;
 }
 
-bool range_is_closed(const struct range *range)
+bool range_is_closed(const struct subnet *range)
 {
 	/* A NAT64 address stands for the IPv4 address that it ends with. */
 	if (!IN6_IS_ADDR_V4MAPPED(&range->first) && !range_holds(&nat64, &range->first))
 		return lies_within(range, closed_ipv6, G_N_ELEMENTS(closed_ipv6));
-	struct range ipv4 = { address_from_ipv4(range->first.s6_addr + IPV4_OFFSET), range->bits };
+	struct subnet ipv4 = { address_from_ipv4(range->first.s6_addr + IPV4_OFFSET), range->bits };
 	return lies_within(&ipv4, closed_ipv4, G_N_ELEMENTS(closed_ipv4));
 }
 
@@ -137,5 +137,5 @@ bool address_is_closed(const struct in6_addr *address, const GArray *own)
 	for (unsigned i = 0; own && i < own->len; i++)
 		if (IN6_ARE_ADDR_EQUAL(&plain, &g_array_index(own, struct in6_addr, i)))
 			return true;
-	return !own || range_is_closed(&(struct range){ plain, 128 });
+	return !own || range_is_closed(&(struct subnet){ plain, 128 });
 }

@@ -6,7 +6,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
-struct range {
+struct subnet {
 	struct in6_addr first;
 	unsigned bits; /* of 128 */
 };
@@ -23,11 +23,11 @@ unsigned port_of_socket(const struct sockaddr *socket_address);
 char *address_text(const struct in6_addr *address);
 
 /* ADDRESS or ADDRESS/BITS. */
-bool range_parse(const char *text, struct range *range);
-bool range_holds(const struct range *range, const struct in6_addr *address);
+bool range_parse(const char *text, struct subnet *range);
+bool range_holds(const struct subnet *range, const struct in6_addr *address);
 
 /* Whether all of @range is loopback, private, link-local or otherwise not the internet. */
-bool range_is_closed(const struct range *range);
+bool range_is_closed(const struct subnet *range);
 
 /* The addresses of this host's interfaces, as struct in6_addr; NULL if they cannot be listed. */
 GArray *own_addresses(void);

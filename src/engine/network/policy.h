@@ -22,7 +22,7 @@ enum {
 
 struct rule {
 	char name[HOST_SIZE]; /* "host", "*.suffix" or "*"; "" if it is a range */
-	struct range range;
+	struct subnet range;
 	unsigned port; /* 0 for any */
 };
 

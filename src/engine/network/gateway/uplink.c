@@ -75,7 +75,7 @@ static bool is_open(const struct uplink *uplink, struct lane *lane, const struct
 		lane->own_stale_us = deadline_after_ms(OWN_ADDRESSES_FRESH_MS);
 	}
 	/* passt would take the two ends of the link for the host's loopback, or for its resolver. */
-	struct range link;
+	struct subnet link;
 	range_parse(TAP_GATEWAY "/30", &link);
 	return !range_holds(&link, &peer->address) &&
 	       policy_opens(&uplink->lodger->policy, &(struct destination){ .port = peer->port },
