@@ -103,14 +103,18 @@ def serve(client, sandbox, **fields):
 
 
 def serve_flask(client, sandbox, **fields):
-    return serve(client, sandbox, command="python3 app.py", files={"app.py": FLASK_APP} | STATIC_FILES, **fields)
+    return serve(
+        client, sandbox, command="python3 app.py", files={"app.py": FLASK_APP} | STATIC_FILES, **fields
+    )
 
 
 @contextlib.contextmanager
 def opened(url, method="GET", body=None, headers=None):
     """The response from loopback, whatever host `url` names."""
     parts = urllib.parse.urlsplit(url)
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", parts.port, PATIENCE_SECONDS)) as connection:
+    with contextlib.closing(
+        http.client.HTTPConnection("127.0.0.1", parts.port, PATIENCE_SECONDS)
+    ) as connection:
         target = url.partition(parts.netloc)[2] or "/"
         connection.request(method, target, body, {"Host": parts.netloc} | (headers or {}))
         yield connection.getresponse()

@@ -11,6 +11,7 @@ import urllib.parse
 
 import pytest
 import websockets
+
 from harness import wait_until
 from serving import CANNED, fetch, opened, serve, serve_flask
 
@@ -95,7 +96,14 @@ def test_the_address_suits_how_the_server_was_reached(server, start_server):
 def test_a_token_opens_one_port_of_one_sandbox(server, flask, kind):
     sandbox, url = server.ids()[0], address(flask, kind)
     others = [preview_of(server, sandbox, PORT + 1)["token"], preview_of(server, server.create())["token"]]
-    for token in ["", flask["token"][:-1], flask["token"] + "0", "9999999999-" + flask["token"], server.key, *others]:
+    for token in [
+        "",
+        flask["token"][:-1],
+        flask["token"] + "0",
+        "9999999999-" + flask["token"],
+        server.key,
+        *others,
+    ]:
         assert fetch(url.replace(flask["token"], token)).status == 401, token
     assert fetch(url).status == 200
     assert server.client(None).request("GET", f"/v1/sandboxes/{sandbox}/previews/{PORT}").status == 401
@@ -135,7 +143,9 @@ def test_the_resources_of_a_page_load(flask, kind):
     page = fetch(url)
     jar = {"Cookie": page.headers["Set-Cookie"].partition(";")[0]} if kind == "host" else {}
     style, script = (urllib.parse.urljoin(url, link) for link in re.findall(r'="(.*?)"', page.body.decode()))
-    picture = urllib.parse.urljoin(style, re.search(r"url\((.*)\)", fetch(style, headers=jar).body.decode())[1])
+    picture = urllib.parse.urljoin(
+        style, re.search(r"url\((.*)\)", fetch(style, headers=jar).body.decode())[1]
+    )
     assert fetch(script, headers=jar).body == fetch(picture, headers=jar).body == b"let a = 1"
     for target in ["/away", "/away?external"]:
         location = fetch(address(flask, kind, target)).headers["Location"]
@@ -182,7 +192,9 @@ def test_a_page_by_path_is_confined(canned):
     forbidden = {"set-cookie": "a=1", "Service-Worker-Allowed": "/", "Clear-Site-Data": '"*"'}
     headers = "".join(f"{name}: {value}\r\n" for name, value in forbidden.items())
     early = f"HTTP/1.1 103 Early Hints\r\n{headers}\r\n"
-    url = canned(f"{early}HTTP/1.1 200 OK\r\n{headers}Content-Security-Policy: img-src *\r\n\r\nhi")["path_url"]
+    url = canned(f"{early}HTTP/1.1 200 OK\r\n{headers}Content-Security-Policy: img-src *\r\n\r\nhi")[
+        "path_url"
+    ]
     reply = fetch(url)
     assert (reply.status, reply.body) == (200, b"hi")
     assert not any(name in reply.headers for name in forbidden)
@@ -216,7 +228,9 @@ def test_a_broken_reply_is_never_passed_off_as_whole(canned):
         assert fetch(canned(reply)["path_url"]).status == 502, reply[:80]
 
 
-@pytest.mark.parametrize("rest", ["Content-Length: 9\r\n\r\nab", "Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n"])
+@pytest.mark.parametrize(
+    "rest", ["Content-Length: 9\r\n\r\nab", "Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n"]
+)
 def test_a_body_cut_short_is_cut_short_for_the_client(canned, rest):
     with pytest.raises(http.client.IncompleteRead):
         fetch(canned("HTTP/1.1 200 OK\r\n" + rest)["path_url"])
@@ -239,8 +253,13 @@ def test_large_bodies_go_both_ways(flask, kind):
     pieces = [os.urandom(1 << 20)] * 64
     whole = b"".join(pieces)
     for body in [whole, iter(pieces)]:
-        assert fetch(address(flask, kind, "/upload"), "PUT", body).body.decode() == hashlib.sha256(whole).hexdigest()
-    assert fetch(address(flask, kind, "/download")).body == b"".join(bytes([n]) * (1 << 20) for n in range(64))
+        assert (
+            fetch(address(flask, kind, "/upload"), "PUT", body).body.decode()
+            == hashlib.sha256(whole).hexdigest()
+        )
+    assert fetch(address(flask, kind, "/download")).body == b"".join(
+        bytes([n]) * (1 << 20) for n in range(64)
+    )
 
 
 def test_a_refusal_in_the_middle_of_an_upload_gets_through(canned):
@@ -288,6 +307,8 @@ def test_an_open_websocket_does_not_hold_up_a_shutdown(start_server):
     sandbox = server.create()
     serve(server, sandbox, code=WEBSOCKET_ECHO, port=PORT)
     upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
-    with opened(preview_of(server, sandbox)["url"], headers=upgrade | {"Sec-WebSocket-Key": "A" * 22 + "=="}) as reply:
+    with opened(
+        preview_of(server, sandbox)["url"], headers=upgrade | {"Sec-WebSocket-Key": "A" * 22 + "=="}
+    ) as reply:
         assert reply.status == 101
         assert server.stop() == 0

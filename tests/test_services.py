@@ -7,6 +7,7 @@ import signal
 import socket
 
 import pytest
+
 from harness import PATIENCE_SECONDS, unused_uid, wait_until
 from serving import fetch, is_free, reserved_slot_base, serve, serve_flask, services
 
@@ -91,7 +92,10 @@ def test_code_is_served_and_a_port_outside_the_slot_has_only_a_preview(host, bas
     [
         ({"code": "print('x' * 9999); raise SystemExit('bad config')"}, ["exited with code 1", "bad config"]),
         ({"code": "import no_such_module"}, ["pip install", "ModuleNotFoundError"]),
-        ({"command": "echo waiting; sleep 600", "start_timeout": 1}, ["did not listen on port 47200", "waiting"]),
+        (
+            {"command": "echo waiting; sleep 600", "start_timeout": 1},
+            ["did not listen on port 47200", "waiting"],
+        ),
         ({"command": "sleep 600 & exit 0"}, ["exited with code 0", "wrote nothing"]),
         ({"command": "true", "port": 70000}, ["`port`"]),
         ({"command": "true", "shell": "a"}, ["`shell`"]),
@@ -115,7 +119,9 @@ def test_a_taken_port_is_refused(host):
     assert reply.status == 409
     assert first["id"] in reply.message
 
-    host.sh(sandbox, "python3 -m http.server 47201 &>/dev/null & until curl -s localhost:47201; do sleep .1; done")
+    host.sh(
+        sandbox, "python3 -m http.server 47201 &>/dev/null & until curl -s localhost:47201; do sleep .1; done"
+    )
     reply = host.request("POST", services(sandbox), {"command": FILE_SERVER, "port": 47201})
     assert reply.status == 409
     assert "another process" in reply.message
@@ -125,7 +131,9 @@ def test_a_taken_port_is_refused(host):
 def test_a_client_that_leaves_abandons_the_start(host, base):
     sandbox = host.create()
     with contextlib.closing(host.send("POST", services(sandbox), {"command": "sleep 600"})):
-        wait_until(lambda: [item["state"] for item in listed(host, sandbox)] == ["starting"], "it is starting")
+        wait_until(
+            lambda: [item["state"] for item in listed(host, sandbox)] == ["starting"], "it is starting"
+        )
     wait_until(lambda: not listed(host, sandbox), "the start is abandoned")
     assert is_free(base)
 
@@ -224,7 +232,9 @@ def echo_after_half_close(client, data):
 def test_a_half_closed_connection_still_gets_its_answer(host, base, size):
     serve(host, host.create(), code=ECHO_AT_END)
     data = os.urandom(size)
-    assert echo_after_half_close(socket.create_connection(("127.0.0.1", base), PATIENCE_SECONDS), data) == data
+    assert (
+        echo_after_half_close(socket.create_connection(("127.0.0.1", base), PATIENCE_SECONDS), data) == data
+    )
 
 
 def test_connections_past_the_limit_wait_their_turn(host, base):
@@ -238,7 +248,9 @@ def test_connections_past_the_limit_wait_their_turn(host, base):
         assert list(pool.map(echo_after_half_close, clients, [b"x"] * 300)) == [b"x"] * 300
 
 
-@pytest.mark.parametrize("flags", [["--slots", "maybe"], ["--slot-base", "65000"], ["--preview-domain", "a/b"]])
+@pytest.mark.parametrize(
+    "flags", [["--slots", "maybe"], ["--slot-base", "65000"], ["--preview-domain", "a/b"]]
+)
 def test_a_bad_setting_is_named(sandlot, flags):
     done = sandlot.cli("server", "--listen", "127.0.0.1:0", *flags)
     assert done.returncode == 125
