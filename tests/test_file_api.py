@@ -118,7 +118,9 @@ def test_a_file_with_no_size_is_read_to_its_end(files):
     assert files.get("/proc/version").startswith(b"Linux")
 
 
-@pytest.mark.parametrize("path", ["fifo", "loop", "folder", "/dev/zero", "plain/beneath", "x" * 5000], ids=len)
+@pytest.mark.parametrize(
+    "path", ["fifo", "loop", "folder", "/dev/zero", "plain/beneath", "x" * 5000], ids=len
+)
 def test_what_is_not_a_regular_file_is_refused(files, path):
     files.sh("mkfifo fifo; ln -s loop loop; mkdir folder; touch plain")
     assert files.request("GET", "files", path=path).status == 400
@@ -219,13 +221,23 @@ def test_killing_the_server_during_an_upload_leaves_the_old_content(any_user_ser
 def curl_upload(files, path, size, *flags):
     """With curl, which heeds a reply that comes while it is still sending."""
     url = f"{files.client.url}{files.url('files')}?path={path}"
-    command = ["curl", "-s", "-w", "\n%{http_code}", "-H", f"Authorization: Bearer {files.client.key}", *flags]
+    command = [
+        "curl",
+        "-s",
+        "-w",
+        "\n%{http_code}",
+        "-H",
+        f"Authorization: Bearer {files.client.key}",
+        *flags,
+    ]
     done = subprocess.run([*command, url], input=bytes(size), capture_output=True, timeout=60)
     body, _, status = done.stdout.decode().rpartition("\n")
     return int(status), body
 
 
-@pytest.mark.parametrize("flags", [["-T", "-"], ["-X", "PUT", "--data-binary", "@-"]], ids=["chunked", "sized"])
+@pytest.mark.parametrize(
+    "flags", [["-T", "-"], ["-X", "PUT", "--data-binary", "@-"]], ids=["chunked", "sized"]
+)
 def test_an_upload_past_the_disk_limit_harms_nothing(any_user_server, flags):
     files = Workspace(any_user_server, disk_mb=8)
     files.put("ballast", bytes(5 * MEGABYTE))
@@ -236,6 +248,16 @@ def test_an_upload_past_the_disk_limit_harms_nothing(any_user_server, flags):
     assert (files.get("file"), files.names()) == (b"old", ["ballast", "file"])
     assert curl_upload(files, "file", 2 * MEGABYTE, *flags)[0] == 200
     files.sh("kill -0 $(cat /tmp/pid)")
+
+
+def test_many_small_uploads_stop_short_of_the_disk_limit(server):
+    files = Workspace(server, disk_mb=8)
+    files.sh("for place in /workspace ~ /tmp; do mkdir $place/many; touch $place/many/{1..300}; done")
+    statuses = [files.request("PUT", "files", bytes(60_000), path=f"new/{n}").status for n in range(100)]
+    assert (statuses[0], statuses[-1], set(statuses)) == (200, 507, {200, 507})
+    assert int(files.sh("du -sk new | cut -f1")) + 900 * 4 < 8 * 1024
+    files.sh("rm -r new")
+    files.put("again", bytes(60_000))
 
 
 def test_an_upload_to_a_full_filesystem_harms_nothing(server):

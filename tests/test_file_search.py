@@ -58,7 +58,10 @@ def test_search_by_content(files):
     files.sh("mkfifo pipe; ln -s /dev/zero zero; ln -s . loop; truncate -s 500M sparse")
     first = ("a.txt", 2, "the n.edle, the n.edle")
     assert matches(files, text="n.edle") == [first, ("b.py", 30001, "n.edle")]
-    assert matches(files, text="n.edle", glob="*.txt", ignore_case=True) == [first, ("a.txt", 4, "last N.EDLE")]
+    assert matches(files, text="n.edle", glob="*.txt", ignore_case=True) == [
+        first,
+        ("a.txt", 4, "last N.EDLE"),
+    ]
 
 
 @pytest.mark.parametrize("lead", [65530, 65533, 200000])

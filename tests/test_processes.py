@@ -37,7 +37,9 @@ class Process:
         return self.box.events(f"{self.route}/output", follow=True, **options)
 
     def wait_for(self, text):
-        wait_until(lambda: text in "".join(item["text"] for item in self.output()["items"]), f"{text} is printed")
+        wait_until(
+            lambda: text in "".join(item["text"] for item in self.output()["items"]), f"{text} is printed"
+        )
 
 
 @pytest.fixture
@@ -59,7 +61,11 @@ def test_output_is_rejoined_with_each_line_once_and_the_true_exit(any_user_serve
     events = process.follow()
     _, first = next(events)
     events.close()
-    assert (process.get()["state"], process.get()["result"], process.output()["result"]) == ("running", None, None)
+    assert (process.get()["state"], process.get()["result"], process.output()["result"]) == (
+        "running",
+        None,
+        None,
+    )
 
     box.put("go", b"")
     offset = first["next_offset"]
@@ -71,7 +77,9 @@ def test_output_is_rejoined_with_each_line_once_and_the_true_exit(any_user_serve
 
 def test_events_carry_the_offset_to_resume_from(box):
     process = Process(box, command="printf abc")
-    assert box.request("GET", f"{process.route}/output", follow=True).body.startswith(b"id: 3\nevent: stdout\n")
+    assert box.request("GET", f"{process.route}/output", follow=True).body.startswith(
+        b"id: 3\nevent: stdout\n"
+    )
 
 
 def test_code_cells_and_shell_commands_run_in_the_background(box):
@@ -212,7 +220,12 @@ def test_cancelling_and_deleting_kill_every_descendant(box):
     sleeper.wait_gone()
     assert box.request("GET", second.route).status == 404
     [listed] = box.call("GET", "processes")["items"]
-    assert (listed["id"], listed["name"], listed["command"], listed["state"]) == (process.id, "pair", command, "ended")
+    assert (listed["id"], listed["name"], listed["command"], listed["state"]) == (
+        process.id,
+        "pair",
+        command,
+        "ended",
+    )
 
 
 def test_a_timeout_applies_when_given(box):

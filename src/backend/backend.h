@@ -27,6 +27,7 @@ struct box {
 	void *outlet; /* the engine's, for those sockets; released as the box is destroyed */
 	void (*release_outlet)(void *outlet);
 	_Atomic uint64_t incoming_bytes; /* of uploads under way, which measure_disk cannot see */
+	_Atomic uint64_t stored_bytes;   /* when last measured in full, and what has been uploaded since */
 };
 
 /* How a back end enforces limits and walls on this host. */

@@ -12,6 +12,7 @@ enum {
 	SMALL_UPLOAD_ENTRIES = 256,
 	/* For new folders, and for rounding up to blocks. */
 	SLACK_BYTES = 64 << 10,
+	BLOCK_BYTES = 4096,
 };
 
 struct upload {
@@ -31,21 +32,38 @@ static int fail_full(const struct upload *upload, struct error *error)
 		    upload->site->spec->limits.disk_bytes >> 20);
 }
 
-static int claim(struct upload *upload, uint64_t size, struct error *error)
+static bool fits(const struct upload *upload)
+{
+	const struct site *site = upload->site;
+	return upload->used_bytes + site->box->incoming_bytes + SLACK_BYTES <= site->spec->limits.disk_bytes;
+}
+
+/* A small upload makes do with an estimate, unless that would refuse it. */
+static void measure(struct upload *upload)
 {
 	struct box *box = upload->site->box;
-	uint64_t limit_bytes = upload->site->spec->limits.disk_bytes;
+	uint64_t stored_bytes = box->stored_bytes;
+	if (stored_bytes && upload->claimed_bytes <= SMALL_UPLOAD_BYTES) {
+		uint64_t seen_bytes = box_ops(box)->measure_disk(box, SMALL_UPLOAD_ENTRIES);
+		upload->used_bytes = MAX(stored_bytes, seen_bytes);
+		if (fits(upload))
+			return;
+	}
+	box->stored_bytes = upload->used_bytes = box_ops(box)->measure_disk(box, UINT64_MAX);
+}
+
+static int claim(struct upload *upload, uint64_t size, struct error *error)
+{
 	uint64_t before = upload->claimed_bytes;
 	if (size <= before)
 		return 0;
-	if (size > limit_bytes)
+	if (size > upload->site->spec->limits.disk_bytes)
 		return fail_full(upload, error);
-	if (before == 0 || (before <= SMALL_UPLOAD_BYTES && size > SMALL_UPLOAD_BYTES))
-		upload->used_bytes = box_ops(box)->measure_disk(
-			box, size > SMALL_UPLOAD_BYTES ? UINT64_MAX : SMALL_UPLOAD_ENTRIES);
 	upload->claimed_bytes = size;
-	uint64_t incoming_bytes = (box->incoming_bytes += size - before);
-	return upload->used_bytes + incoming_bytes + SLACK_BYTES > limit_bytes ? fail_full(upload, error) : 0;
+	upload->site->box->incoming_bytes += size - before;
+	if (before == 0 || (before <= SMALL_UPLOAD_BYTES && (size > SMALL_UPLOAD_BYTES || !fits(upload))))
+		measure(upload);
+	return fits(upload) ? 0 : fail_full(upload, error);
 }
 
 /* What code writes meanwhile can still bring the limit down on the worker. */
@@ -87,6 +105,7 @@ int upload_commit(struct upload *upload, struct file_entry *entry, struct error 
 	struct file_reply reply;
 	if (box_write_commit(upload->channel_fd, &reply, error) < 0)
 		return explain(upload, error);
+	upload->site->box->stored_bytes += upload->written_bytes + BLOCK_BYTES;
 	file_entry_fill(entry, upload->request.path, &reply.info, reply.link_target);
 	return 0;
 }
