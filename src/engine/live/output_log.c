@@ -26,10 +26,11 @@ static void chunk_free(void *pointer)
 json_t *log_chunk_to_json(const struct log_chunk *chunk)
 {
 	const GString *bytes = chunk->bytes;
-	json_t *object = json_pack(
-		"{ss sI sI so}", "stream", chunk->stream == STREAM_STDOUT ? "stdout" : "stderr", "offset",
-		(json_int_t)chunk->offset, "next_offset", (json_int_t)(chunk->offset + bytes->len), "text",
-		text_to_json(bytes->str, bytes->len));
+	uint64_t next_offset = chunk->offset + bytes->len;
+	json_t *object =
+		json_pack("{ss sI sI so}", "stream", chunk->stream == STREAM_STDOUT ? "stdout" : "stderr",
+			  "offset", (json_int_t)chunk->offset, "next_offset", (json_int_t)next_offset, "text",
+			  text_to_json(bytes->str, bytes->len));
 	if (!text_is_valid(bytes->str, bytes->len)) {
 		g_autofree char *encoded = g_base64_encode((const guchar *)bytes->str, bytes->len);
 		json_object_set_new(object, "base64", json_string_nocheck(encoded));
