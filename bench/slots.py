@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -70,7 +70,7 @@ def megabytes_a_second(url: str) -> float:
     return float(speed) / 1e6
 
 
-ROWS = {
+ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
     "slot": partial(
         compare, f"slot, {CLIENTS} kept-alive clients", "/s", lambda url: request_rate(url, 10000, "-k")
     ),
