@@ -302,3 +302,9 @@ def test_loss_of_the_sandbox_is_told(start_server, how):
     assert (result["state"], result["stdout"]) == ("lost", "file\n")
     reply = box.request("POST", "/run", {"context": made.id, "code": "1"})
     assert (reply.status, "is gone" in reply.message) == (404, True)
+
+
+def test_background_cell(box, cell):
+    process = box.call("POST", "/run", {"context": "default", "code": "k = 6", "background": True})
+    wait_until(lambda: box.call("GET", "/contexts")["items"][0]["cells"], f"{process} has run")
+    assert cell.value("k") == "6"

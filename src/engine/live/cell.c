@@ -422,17 +422,18 @@ static char *describe_state(const struct cell *cell)
 int cell_perform(struct interpreter *interpreter, struct run *run, struct error *error)
 {
 	struct run_result *result = run->result;
-	struct cell cell = { interpreter,   run,
-			     *run->io,      .watch = PROCESS_INIT,
-			     .ready = true, .loss = "ended when the sandbox last stopped" };
+	struct cell cell = { interpreter,           run,           *run->io,
+			     .watch = PROCESS_INIT, .ready = true, .loss = interpreter->untold_loss };
 	/* The relay's input is the driver's socket, which is not for the caller to write to. */
 	cell.io.input_fd = -1;
 	cell.io.on_terminal = false;
-	result->state = interpreter->lost_with_sandbox ? STATE_LOST : STATE_KEPT;
+	result->state = cell.loss ? STATE_LOST : STATE_KEPT;
 	if (dialect_of(interpreter->language)->check(run->request, error) < 0 ||
-	    run_perform(run, execute_cell, &cell, error) < 0)
+	    run_perform(run, execute_cell, &cell, error) < 0) {
+		interpreter->untold_loss = result->state == STATE_LOST ? cell.loss : NULL;
 		return -1;
-	interpreter->lost_with_sandbox = false;
+	}
+	interpreter->untold_loss = NULL;
 
 	if (result->state != STATE_KEPT) {
 		g_autofree char *cause = result->hint;

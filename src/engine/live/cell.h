@@ -11,7 +11,7 @@ struct interpreter {
 	struct driver *driver; /* NULL until a cell needs one */
 	char *cwd;             /* as the last cell left it */
 	int64_t cells;
-	bool lost_with_sandbox; /* and no result has said so */
+	const char *untold_loss; /* how its state was lost, if no result has said so yet */
 
 	int interrupt_fd;   /* an eventfd that cancels the running cell */
 	atomic_bool ending; /* set before that, to kill the interpreter too */

@@ -165,8 +165,8 @@ static struct context *find(struct table *table, const struct visit *visit, stru
 		return NULL;
 	}
 	struct context *context = add(table, &visit->site, &name, SANDBOX_WORKSPACE, error);
-	if (context)
-		context->interpreter.lost_with_sandbox = visit_follows_loss(visit);
+	if (context && visit_follows_loss(visit))
+		context->interpreter.untold_loss = "ended when the sandbox last stopped";
 	return context;
 }
 
