@@ -177,5 +177,6 @@ def test_metrics_count_runs_and_sandboxes(server):
     after = read()
     for name in ['sandlot_runs_total{outcome="error"}', 'sandlot_sandboxes{state="running"}']:
         assert after[name] == before[name] + 1
-    series = 'sandlot_http_request_duration_seconds_count{method="POST",route="/v1/sandboxes/{id}/run",status="200"}'
+    labels = 'method="POST",route="/v1/sandboxes/{id}/run",status="200"'
+    series = f"sandlot_http_request_duration_seconds_count{{{labels}}}"
     wait_until(lambda: read().get(series, 0) > before.get(series, 0), "the request is counted")
