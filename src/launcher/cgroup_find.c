@@ -2,15 +2,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <sys/wait.h>
 
 #include "base/io.h"
 #include "launcher/cgroup.h"
+#include "launcher/cgroup_systemd.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
@@ -82,76 +81,37 @@ static bool holds_only_us(int group_fd)
 	       strtol(pids, &end, 10) == getpid() && strcmp(end, "\n") == 0;
 }
 
-/* A group that others live in is theirs too, and is left as it is. */
-static bool divide(int group_fd, bool *with_cpu)
-{
-	if (offers_limits(group_fd, "cgroup.subtree_control", with_cpu))
-		return true;
-	return offers_limits(group_fd, "cgroup.controllers", with_cpu) && holds_only_us(group_fd) &&
-	       (mkdirat(group_fd, OWN_LEAF, 0755) == 0 || errno == EEXIST) &&
-	       write_text_at(group_fd, OWN_LEAF "/cgroup.procs", "0") == 0 &&
-	       write_text_at(group_fd, "cgroup.subtree_control", "+memory +pids%s",
-			     *with_cpu ? " +cpu" : "") == 0;
-}
-
-static bool take_version_2(struct cgroups *cgroups)
+/* Version 2 passes controllers only to the children of a group that holds no process itself. */
+static void divide(struct cgroups *cgroups, int *group_fd)
 {
 	bool with_cpu = false;
+	if (offers_limits(*group_fd, "cgroup.subtree_control", &with_cpu) ||
+	    (offers_limits(*group_fd, "cgroup.controllers", &with_cpu) &&
+	     (mkdirat(*group_fd, OWN_LEAF, 0755) == 0 || errno == EEXIST) &&
+	     write_text_at(*group_fd, OWN_LEAF "/cgroup.procs", "0") == 0 &&
+	     write_text_at(*group_fd, "cgroup.subtree_control", "+memory +pids%s", with_cpu ? " +cpu" : "") ==
+		     0))
+		*cgroups = (struct cgroups){ .version = 2,
+					     .limits_cpu = with_cpu,
+					     .parent_count = 1,
+					     .parent_fds = { steal_fd(group_fd) } };
+}
+
+static void find_version_2(struct cgroups *cgroups)
+{
 	cleanup_fd int group_fd = open_own_group(NULL);
-	if (group_fd < 0 || !divide(group_fd, &with_cpu))
-		return false;
-	*cgroups = (struct cgroups){
-		.version = 2, .limits_cpu = with_cpu, .parent_count = 1, .parent_fds = { steal_fd(&group_fd) }
-	};
-	return true;
-}
-
-static bool run_quietly(char *const *argv)
-{
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	for (int fd = 0; fd < 3; fd++)
-		posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-	pid_t pid;
-	int status = 1;
-	if (posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ) == 0)
-		waitpid(pid, &status, 0);
-	posix_spawn_file_actions_destroy(&actions);
-	return status == 0;
-}
-
-/* A service that was moved to a scope would slip from its own unit's control, so only sessions ask. */
-static bool move_to_scope(void)
-{
-	char own[4096];
-	if (access("/run/systemd/system", F_OK) < 0 ||
-	    read_text_at(AT_FDCWD, "/proc/self/cgroup", own, sizeof(own)) < 0 ||
-	    (strstr(own, ".service\n") && !strstr(own, "/user@")))
-		return false;
-
-	char unit[64];
-	char pid[16];
-	snprintf(unit, sizeof(unit), "run-sandlot-%d.scope", getpid());
-	snprintf(pid, sizeof(pid), "%d", getpid());
-	/* clang-format off */
-	char *const call[] = {
-		"busctl", geteuid() == 0 ? "--system" : "--user", "--timeout=2", "call", "org.freedesktop.systemd1",
-		"/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "StartTransientUnit",
-		"ssa(sv)a(sa(sv))", unit, "fail",
-		"3", "PIDs", "au", "1", pid, "Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed",
-		"0", NULL,
-	};
-	/* clang-format on */
-	if (!run_quietly(call))
-		return false;
-
-	/* The call returns once the move is queued. */
-	for (int waited_ms = 0; waited_ms < 2000; waited_ms++) {
-		if (read_text_at(AT_FDCWD, "/proc/self/cgroup", own, sizeof(own)) > 0 && strstr(own, unit))
-			return true;
-		usleep(1000);
+	/* A group that others live in is theirs too, and is left as it is. The root is divided already. */
+	bool alone = holds_only_us(group_fd);
+	bool with_cpu;
+	bool usable = alone ? systemd_allows_dividing()
+			    : offers_limits(group_fd, "cgroup.subtree_control", &with_cpu);
+	if (!usable) {
+		if (!systemd_move_to_scope(alone))
+			return;
+		close_fd(&group_fd);
+		group_fd = open_own_group(NULL);
 	}
-	return false;
+	divide(cgroups, &group_fd);
 }
 
 void cgroups_find(struct cgroups *cgroups)
@@ -160,8 +120,8 @@ void cgroups_find(struct cgroups *cgroups)
 	struct statfs root;
 	if (statfs(CGROUP_ROOT, &root) < 0)
 		return;
-	if (root.f_type != CGROUP2_SUPER_MAGIC)
+	if (root.f_type == CGROUP2_SUPER_MAGIC)
+		find_version_2(cgroups);
+	else
 		find_version_1(cgroups);
-	else if (!take_version_2(cgroups) && move_to_scope())
-		take_version_2(cgroups);
 }

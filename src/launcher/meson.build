@@ -11,6 +11,7 @@ launcher = static_library(
   'cell.c',
   'cgroup.c',
   'cgroup_find.c',
+  'cgroup_systemd.c',
   'client.c',
   'disk.c',
   'enclose.c',
