@@ -70,7 +70,7 @@ def test_a_flask_app_answers_inside_and_on_the_host_until_it_is_stopped(start_se
 
 
 def test_every_kind_of_binding_is_reached_and_one_slot_serves_them_all(host, base):
-    sandbox = host.create()
+    sandbox = host.create(network="none")
     addresses = ["127.0.0.1", "0.0.0.0", "::1", "::"]
     started = [serve(host, sandbox, command=f"python3 -m http.server $PORT -b {at}") for at in addresses]
     assert [(s["port"], s["host_port"]) for s in started] == [(47200 + n, base + n) for n in range(4)]

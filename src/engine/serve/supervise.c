@@ -91,7 +91,9 @@ static int replace_process(struct service *service, const struct visit *visit, s
 static void wait_for_end(struct service *service, struct box *box)
 {
 	struct error ignored;
-	background_wait(service->process, BACKGROUND_END, -1, NO_DEADLINE, &ignored);
+	/* The wait fails while the host is out of descriptors. */
+	while (background_wait(service->process, BACKGROUND_END, -1, NO_DEADLINE, &ignored) <= 0)
+		poll(NULL, 0, LONGEST_PROBE_MS);
 	int64_t deadline_us = deadline_after_ms(RELEASE_PATIENCE_MS);
 	while (port_answers(box, service->port) && clock_now_us() < deadline_us)
 		poll(NULL, 0, FIRST_PROBE_MS);
