@@ -33,7 +33,7 @@ $(VENV)/lint.stamp: scripts/lint-requirements.txt | packages-lint $(VENV)/pyvenv
 	$(VENV)/bin/pip install --quiet --requirement $<
 	@touch $@
 
-node_modules/.stamp: package.json | packages-lint
+node_modules/.stamp: package.json | packages-node
 	npm install --no-audit --no-fund --ignore-scripts
 	@touch $@
 
@@ -41,7 +41,7 @@ run: all
 	@build/sandlot $(or $(ARGS),run examples/hello.py)
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
-test: packages-build packages-test all $(VENV)/test.stamp
+test: packages-build packages-test all $(VENV)/test.stamp node_modules/.stamp
 	meson test -C build --print-errorlogs
 	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) $(ARGS)
 

@@ -14,6 +14,10 @@ module.exports = [
     },
   },
   { files: ["eslint.config.js", "runtime/*/*.js"], languageOptions: { sourceType: "commonjs" } },
+  {
+    files: ["tests/*.mjs"],
+    languageOptions: { globals: { AbortController: false, console: false, process: false, URL: false } },
+  },
   // tsc checks these files' names against Node's own declarations.
   { files: ["runtime/*/*.{js,mjs}"], rules: { "no-undef": "off" } },
 ];

@@ -9,6 +9,7 @@ struct api {
 	struct engine *engine;
 	struct registry *registry;
 	struct keys *keys;
+	const struct mcp_server *mcp;
 	struct serving *serving;
 	struct traffic *traffic;
 };

@@ -24,7 +24,7 @@ struct command {
 extern const struct command run_command, exec_command, shell_command, batch_command, doctor_command;
 
 /* These are in sandlot-http alone. */
-extern const struct command server_command;
+extern const struct command server_command, mcp_command;
 
 /* Becomes sandlot-http, with the same arguments. Returns only if it cannot. */
 int hand_over(char **argv, struct error *error);

@@ -158,11 +158,18 @@ static int read_mounts(struct setup *setup, const struct options *options, struc
 	return 0;
 }
 
+static char *choose_state_dir(const struct options *options)
+{
+	if (options->scope & (FOR_SERVER | FOR_MCP))
+		return g_build_filename(g_get_user_state_dir(), "sandlot", NULL);
+	/* For files that go with their run: on disk, unlike /tmp on many hosts, and never a network home. */
+	return g_strdup_printf("/var/tmp/sandlot-%u", geteuid());
+}
+
 int setup_from_options(struct setup *setup, const struct options *options, struct error *error)
 {
 	setup->strings = g_string_chunk_new(256);
-	/* On disk, unlike /tmp on many hosts, and never a network home. */
-	g_autofree char *default_state_dir = g_strdup_printf("/var/tmp/sandlot-%u", geteuid());
+	g_autofree char *default_state_dir = choose_state_dir(options);
 	const char *state_dir = option_value(options, OPTION_STATE_DIR);
 	setup->config = (struct engine_config){
 		.state_dir = g_string_chunk_insert(setup->strings, state_dir ? state_dir : default_state_dir),

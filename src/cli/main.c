@@ -24,6 +24,7 @@ static const struct http_row {
 	const struct command *command;
 } http_rows[] = {
 	{ "server", "Serve long-lived sandboxes over HTTP", IN_HTTP(server_command) },
+	{ "mcp", "Give an MCP client a sandbox, over stdio", IN_HTTP(mcp_command) },
 };
 
 static void print_overview(FILE *stream)

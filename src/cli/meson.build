@@ -21,5 +21,6 @@ cli = static_library(
 
 # What only sandlot-http has.
 http_commands = files(
+  'mcp.c',
   'server.c',
 )

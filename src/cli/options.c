@@ -10,7 +10,7 @@
 enum {
 	ONE_RUN = FOR_RUN | FOR_EXEC | FOR_SHELL,
 	RUNNERS = ONE_RUN | FOR_BATCH,
-	MAKERS = RUNNERS | FOR_SERVER,
+	MAKERS = RUNNERS | FOR_SERVER | FOR_MCP,
 	ENGINES = MAKERS | FOR_DOCTOR
 };
 
@@ -37,8 +37,9 @@ static const struct option_row {
 	[OPTION_TLS_KEY] = { "tls-key", "FILE", FOR_SERVER, true, "Its PEM private key" },
 	[OPTION_ALLOWED_HOSTS] = { "allowed-hosts", "A,B", FOR_SERVER, true, "Names that clients may call the server by, besides localhost and addresses" },
 	[OPTION_ALLOWED_ORIGINS] = { "allowed-origins", "A,B", FOR_SERVER, true, "Other web origins that may call, such as https://app.example" },
+	[OPTION_TOOLS] = { "tools", "A,B", FOR_SERVER | FOR_MCP, true, "MCP tools to offer: all (default), the sandbox or shell family, or names" },
 	[OPTION_SLOTS] = { "slots", "on|off", FOR_SERVER, true, "Show services on the host's loopback (default: on while there is one key)" },
-	[OPTION_SLOT_BASE] = { "slot-base", "PORT", FOR_SERVER, true, "The host port of slot 0's port 47200 (default 10000)" },
+	[OPTION_SLOT_BASE] = { "slot-base", "PORT", FOR_SERVER | FOR_MCP, true, "The host port of slot 0's port 47200 (default 10000)" },
 	[OPTION_PREVIEW_DOMAIN] = { "preview-domain", "NAME", FOR_SERVER, true, "Serve previews as PORT-ID.NAME" },
 	[OPTION_SHUTDOWN_GRACE] = { "shutdown-grace", "SECONDS", FOR_SERVER, true, "How long requests may go on after SIGTERM (default 10)" },
 	[OPTION_LOG_LEVEL] = { "log-level", "LEVEL", FOR_SERVER, true, "debug, info, warning, error or off (default info)" },
@@ -50,9 +51,9 @@ static const struct option_row {
 	[OPTION_MAX_NETWORK] = { "max-network", "MODE", FOR_SERVER, true, "The most a request may ask for: none, packages (default), allow or open" },
 	[OPTION_NETWORK] = { "network", "MODE", MAKERS, true, "none, packages (default: pip, npm and apt) or open" },
 	[OPTION_ALLOW] = { "allow", "HOST[:PORT]", MAKERS, true, "Also reach a host, *.suffix or CIDR range. Repeatable" },
-	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
+	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS | FOR_MCP, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
 	[OPTION_CWD] = { "cwd", "DIR", RUNNERS, false, "Start in DIR instead of /workspace" },
-	[OPTION_WORKSPACE] = { "workspace", "DIR", RUNNERS, false, "Use a host folder as /workspace, writable", 'w' },
+	[OPTION_WORKSPACE] = { "workspace", "DIR", RUNNERS | FOR_MCP, false, "Use a host folder as /workspace, writable", 'w' },
 	[OPTION_MOUNT] = { "mount", "HOST:GUEST[:rw]", MAKERS, false, "Show a host path inside, read-only unless :rw. Repeatable" },
 	[OPTION_PYTHON] = { "python", "PATH", ENGINES, true, "Use a venv, conda or pyenv interpreter, read-only" },
 	[OPTION_OUTPUT] = { "output", "DIR", ONE_RUN, false, "Keep new files and charts in DIR", 'o' },

@@ -22,6 +22,7 @@ enum option_id {
 	OPTION_TLS_KEY,
 	OPTION_ALLOWED_HOSTS,
 	OPTION_ALLOWED_ORIGINS,
+	OPTION_TOOLS,
 	OPTION_SLOTS,
 	OPTION_SLOT_BASE,
 	OPTION_PREVIEW_DOMAIN,
@@ -58,6 +59,7 @@ enum option_scope {
 	FOR_BATCH = 1 << 3,
 	FOR_DOCTOR = 1 << 4,
 	FOR_SERVER = 1 << 5,
+	FOR_MCP = 1 << 6,
 };
 
 struct options {

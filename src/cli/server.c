@@ -3,11 +3,13 @@
 #include <stdio.h>
 
 #include "api/api.h"
+#include "api/mcp/sessions.h"
 #include "api/native/door.h"
 #include "api/traffic.h"
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/configure.h"
+#include "cli/mcp.h"
 #include "engine/serve/preview.h"
 #include "engine/serve/slots.h"
 #include "net/log.h"
@@ -21,6 +23,7 @@ enum {
 static const struct http_door *const door_kinds[] = {
 	&native_door,
 	&native_open_door,
+	&mcp_door,
 };
 
 struct server {
@@ -29,11 +32,11 @@ struct server {
 	struct serving_config serving_config;
 	struct http_server_options http_options;
 	unsigned grace_s;
-	char *default_state_dir;
 	char **allowed_hosts;
 	char **allowed_origins;
 
 	struct api api;
+	struct mcp_server mcp;
 	struct http_door doors[LENGTH(door_kinds)];
 	struct http_door preview_door;
 	const struct http_door *door_list[LENGTH(door_kinds) + 2];
@@ -43,6 +46,7 @@ struct server {
 static void server_clear(struct server *server)
 {
 	http_server_stop(server->http, (int64_t)server->grace_s * 1000);
+	mcp_sessions_free(server->mcp.sessions);
 	serving_close(server->api.serving);
 	keys_close(server->api.keys);
 	registry_close(server->api.registry);
@@ -50,7 +54,6 @@ static void server_clear(struct server *server)
 	traffic_free(server->api.traffic);
 	g_strfreev(server->allowed_hosts);
 	g_strfreev(server->allowed_origins);
-	g_free(server->default_state_dir);
 	setup_clear(&server->setup);
 }
 
@@ -101,9 +104,6 @@ static int configure(struct server *server, const struct options *options, struc
 		return -1;
 
 	struct engine_config *config = &server->setup.config;
-	server->default_state_dir = g_build_filename(g_get_user_state_dir(), "sandlot", NULL);
-	if (!option_value(options, OPTION_STATE_DIR))
-		config->state_dir = server->default_state_dir;
 	config->pool_size = DEFAULT_POOL_SIZE;
 	config->start_warm = true;
 	server->registry_config.defaults = &server->setup.spec;
@@ -112,6 +112,8 @@ static int configure(struct server *server, const struct options *options, struc
 			 error) < 0)
 		return -1;
 	if (read_serving_options(&server->serving_config, options, error) < 0)
+		return -1;
+	if (mcp_from_options(&server->mcp, &server->setup, options, error) < 0)
 		return -1;
 	return read_http_options(server, options, error);
 }
@@ -146,6 +148,10 @@ static int open_doors(struct server *server, struct error *error)
 	}
 	server->preview_door = preview_door(server->api.serving);
 	server->door_list[LENGTH(door_kinds)] = &server->preview_door;
+	server->mcp.registry = server->api.registry;
+	server->mcp.serving = server->api.serving;
+	server->mcp.sessions = mcp_sessions_new();
+	server->api.mcp = &server->mcp;
 	server->api.traffic = traffic_new();
 	server->http_options.context = server->api.traffic;
 	server->http = http_server_start(&server->http_options, error);

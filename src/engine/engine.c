@@ -88,6 +88,18 @@ void engine_close(struct engine *engine, bool wait)
 	g_free(engine);
 }
 
+bool engine_would_run(const struct engine_config *config, const struct language *language)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(language->needs) && language->needs[i].program; i++) {
+		bool is_python = g_str_equal(language->needs[i].program, WORD_PYTHON);
+		g_autofree char *found =
+			native_find_program(is_python ? "python3" : language->needs[i].program);
+		if (!found && !(is_python && config->python))
+			return false;
+	}
+	return true;
+}
+
 int engine_check(struct engine *engine, struct error *error)
 {
 	struct backend_facts facts;

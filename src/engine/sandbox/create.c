@@ -96,6 +96,8 @@ static struct sandbox *describe(struct registry *registry, const struct sandbox_
 	/* The letter marks where the server's number ends. */
 	g_autofree char *token = token_new("x", ID_RANDOM_DIGITS);
 	g_snprintf(sandbox->id, sizeof(sandbox->id), "%u%s", registry->server_number, token);
+	if (registry->shared_id[0])
+		g_strlcpy(sandbox->id, registry->shared_id, sizeof(sandbox->id));
 	sandbox->tenant = order->tenant;
 	sandbox->name = g_strdup(order->name);
 	sandbox->idempotency_key = g_strdup(order->idempotency_key);
@@ -120,7 +122,8 @@ static struct sandbox *create(struct registry *registry, const struct sandbox_or
 	if (life_begin_new(sandbox, error) < 0 || record_write(sandbox, &sandbox->record, error) < 0) {
 		struct backend *backend = registry->engine->backend;
 		life_unref(life_end(sandbox, LOSS_NONE));
-		backend->ops->forget(backend, sandbox->id, &(struct error){ 0 });
+		if (!registry->shared_id[0])
+			backend->ops->forget(backend, sandbox->id, &(struct error){ 0 });
 		seat_release(registry);
 		return NULL;
 	}

@@ -17,6 +17,7 @@ struct registry {
 	struct store *store;
 	struct sandbox_spec defaults;
 	unsigned server_number;
+	char shared_id[SANDBOX_NAME_SIZE]; /* or "" */
 	GThread *warden;
 
 	GMutex lock;

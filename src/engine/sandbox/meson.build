@@ -3,6 +3,7 @@ sandbox_libraries = [engine_dep, net_dep, dependency('sqlite3', version: '>=3.35
 
 sandbox = static_library(
   'sandbox',
+  '../serve/fetch.c',
   '../serve/port.c',
   '../serve/preview.c',
   '../serve/preview_edit.c',
@@ -16,6 +17,7 @@ sandbox = static_library(
   '../live/background_table.c',
   '../live/output_log.c',
   'create.c',
+  'default.c',
   'keys.c',
   'records.c',
   'registry.c',

@@ -71,7 +71,9 @@ static int list_folders(const struct registry *registry, GHashTable *names, stru
 	if (!dir)
 		return errno == ENOENT ? 0 : fail_errno(error, "read %s", path);
 	for (struct dirent *entry = readdir(dir); entry; entry = readdir(dir))
-		if (!entry->d_name[strspn(entry->d_name, "abcdefghijklmnopqrstuvwxyz0123456789")])
+		/* One that begins with a letter is a shared sandbox's, which has no record. */
+		if (g_ascii_isdigit(entry->d_name[0]) &&
+		    !entry->d_name[strspn(entry->d_name, "abcdefghijklmnopqrstuvwxyz0123456789")])
 			g_hash_table_add(names, g_strdup(entry->d_name));
 	return 0;
 }

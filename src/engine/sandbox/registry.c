@@ -28,8 +28,9 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 	g_cond_init(&registry->seat_freed);
 	g_cond_init(&registry->changed);
 	g_cond_init(&registry->closed);
-	registry->store = store_open(engine->launcher.state_dir, error);
-	if (!registry->store || records_load(registry, error) < 0) {
+	g_strlcpy(registry->shared_id, config->shared_id ?: "", sizeof(registry->shared_id));
+	registry->store = store_open(config->shared_id ? NULL : engine->launcher.state_dir, error);
+	if (!registry->store || (!config->shared_id && records_load(registry, error) < 0)) {
 		registry_close(registry);
 		return NULL;
 	}

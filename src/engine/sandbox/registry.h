@@ -19,6 +19,13 @@ struct registry_config {
 	const struct sandbox_spec *defaults; /* copied */
 	unsigned max_sandboxes;              /* running at once, one-shot runs included; 0 for the default */
 	unsigned server_number;              /* begins every id */
+
+	/*
+	 * Optional, and beginning with a letter: the registry takes no lock and keeps no records, and its one
+	 * sandbox has this id. So any number of processes, and a server, can use the state directory at once:
+	 * those that give the same id each run a box of their own on the same files.
+	 */
+	const char *shared_id;
 };
 
 struct registry;

@@ -40,16 +40,25 @@ static void explain_ending(const struct visit *visit, struct run_result *result)
 				       sandbox->record.state == SANDBOX_DELETED ? "deleted" : "stopped");
 }
 
-static void tell_loss(const struct visit *visit, struct run_result *result)
+const char *visit_take_notice(const struct visit *visit)
 {
 	struct sandbox *sandbox = visit->sandbox;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
 	/* The end of this very life is for a run in the next to tell. */
 	if (sandbox->life != visit->life || !sandbox->loss)
+		return NULL;
+	const char *notice = notices[sandbox->loss];
+	sandbox->loss = LOSS_NONE;
+	return notice;
+}
+
+static void tell_loss(const struct visit *visit, struct run_result *result)
+{
+	const char *notice = visit_take_notice(visit);
+	if (!notice)
 		return;
 	g_free(result->notice);
-	result->notice = g_strdup(notices[sandbox->loss]);
-	sandbox->loss = LOSS_NONE;
+	result->notice = g_strdup(notice);
 }
 
 static int attempt(struct sandbox *sandbox, struct run run, struct error *error)

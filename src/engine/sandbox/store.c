@@ -120,6 +120,12 @@ static int take_lock(struct store *store, const char *state_dir, struct error *e
 		state_dir);
 }
 
+static int open_in_memory(struct store *store, struct error *error)
+{
+	store->lock_fd = -1;
+	return sqlite3_open(store->path, &store->database) == SQLITE_OK ? 0 : fail_store(store, error);
+}
+
 static int open_database(struct store *store, struct error *error)
 {
 	/* Sandboxes' variables may be secrets. SQLite gives its log the mode of this file. */
@@ -163,11 +169,12 @@ static void finalize(void *statement)
 struct store *store_open(const char *state_dir, struct error *error)
 {
 	struct store *store = g_new0(struct store, 1);
-	store->path = g_build_filename(state_dir, STORE_FILE, NULL);
+	store->path = state_dir ? g_build_filename(state_dir, STORE_FILE, NULL) : g_strdup(":memory:");
 	store->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
 	g_mutex_init(&store->lock);
-	if (take_lock(store, state_dir, error) < 0 || open_database(store, error) < 0 ||
-	    bring_up_to_date(store, error) < 0) {
+	bool failed = state_dir ? take_lock(store, state_dir, error) < 0 || open_database(store, error) < 0
+				: open_in_memory(store, error) < 0;
+	if (failed || bring_up_to_date(store, error) < 0) {
 		store_close(store);
 		return NULL;
 	}

@@ -1,4 +1,6 @@
 /* Lives and visits. The sandbox holds one reference to its present life, and each visit another. */
+#include <errno.h>
+
 #include "backend/process.h"
 #include "engine/pool.h"
 #include "engine/sandbox/internal.h"
@@ -69,7 +71,8 @@ int life_begin_new(struct sandbox *sandbox, struct error *error)
 		return -1;
 	if (box_ops(box)->keep(box, sandbox->id, error) < 0) {
 		box_ops(box)->destroy(box);
-		return -1;
+		bool files_exist = sandbox->registry->shared_id[0] && error->number == EEXIST;
+		return files_exist ? life_begin_again(sandbox, error) : -1;
 	}
 	return life_begin(sandbox, box, error);
 }

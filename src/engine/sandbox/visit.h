@@ -46,3 +46,6 @@ void *visit_resident(const struct visit *visit, const struct resident_kind *kind
 
 /* Whether an earlier life of this sandbox has ended, taking its processes and variables with it. */
 bool visit_follows_loss(const struct visit *visit);
+
+/* A sentence on what the last life took with it, or NULL. It is given once: here, or as a run's `notice`. */
+const char *visit_take_notice(const struct visit *visit);

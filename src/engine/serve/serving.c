@@ -99,12 +99,19 @@ char *preview_origin(const struct http_call *call)
 	return g_strconcat(scheme_of(call), "://", http_header(call, "Host") ?: "localhost", NULL);
 }
 
+char *preview_path_url(const struct serving *serving, const char *origin, const char *id, uint32_t port,
+		       int64_t expires_s)
+{
+	g_autofree char *token = preview_token(serving, id, port, expires_s);
+	return g_strdup_printf("%s" PREVIEW_PATH "%u-%s/%s/", origin, port, id, token);
+}
+
 json_t *preview_to_json(const struct serving *serving, const struct http_call *call, const char *id,
 			uint32_t port, int64_t expires_s)
 {
 	g_autofree char *token = preview_token(serving, id, port, expires_s);
 	g_autofree char *origin = preview_origin(call);
-	g_autofree char *path_url = g_strdup_printf("%s" PREVIEW_PATH "%u-%s/%s/", origin, port, id, token);
+	g_autofree char *path_url = preview_path_url(serving, origin, id, port, expires_s);
 
 	g_autofree char *host = NULL;
 	int server_port = -1;

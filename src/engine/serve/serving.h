@@ -45,6 +45,10 @@ bool preview_token_opens(const struct serving *serving, const char *token, const
 /* The scheme and authority by which the client of @call reached this server. */
 char *preview_origin(const struct http_call *call);
 
+/* The address that works by whatever name the server was reached. */
+char *preview_path_url(const struct serving *serving, const char *origin, const char *id, uint32_t port,
+		       int64_t expires_s);
+
 /* {port, url, host_url, path_url, token, expires_at}, with addresses that suit the client of @call. */
 json_t *preview_to_json(const struct serving *serving, const struct http_call *call, const char *id,
 			uint32_t port, int64_t expires_s);

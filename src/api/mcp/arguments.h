@@ -1,0 +1,36 @@
+/* Tools' arguments, as tables from which both the schema and the check are made. */
+#pragma once
+
+#include "base/error.h"
+#include "engine/text.h"
+
+enum argument_type {
+	ARGUMENT_TEXT,   /* any string */
+	ARGUMENT_STRING, /* without NUL */
+	ARGUMENT_COUNT,
+	ARGUMENT_SECONDS,
+	ARGUMENT_BOOLEAN,
+	ARGUMENT_STRINGS,
+	ARGUMENT_VARIABLES,
+};
+
+enum argument_use {
+	OPTIONAL,
+	REQUIRED,
+	UNLISTED,  /* accepted, for prompts that were written for other servers */
+	HTTP_ONLY, /* listed only there */
+};
+
+struct argument {
+	const char *name; /* NULL ends a table */
+	enum argument_type type;
+	const char *description; /* may be NULL */
+	enum argument_use use;
+	const char *alias; /* an unlisted name for it, or NULL */
+};
+
+json_t *arguments_schema(const struct argument *table, bool on_http);
+
+/* Returns a copy of @given, which may be NULL, without its nulls and with each argument under its own name.
+ */
+json_t *arguments_check(const struct argument *table, json_t *given, struct error *error);

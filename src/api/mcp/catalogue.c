@@ -1,0 +1,92 @@
+/* Every word here is read by a model, in every conversation. No description names another tool that may be
+ * hidden. */
+#include "api/mcp/tools.h"
+
+/* clang-format off */
+#define ARGUMENTS(...) (const struct argument[]){ __VA_ARGS__ __VA_OPT__(,) \
+	{ "sandbox", ARGUMENT_STRING, "Id or name, if not the default", HTTP_ONLY }, { NULL } }
+
+#define PLACE \
+	{ "argv", ARGUMENT_STRINGS }, \
+	{ "env", ARGUMENT_VARIABLES }, \
+	{ "cwd", ARGUMENT_STRING }
+
+#define RUN \
+	{ "timeout", ARGUMENT_SECONDS, "Seconds; 0 for none" }, \
+	PLACE, \
+	{ "stdin", ARGUMENT_TEXT }, \
+	{ "expect", ARGUMENT_STRINGS, "Files that must then exist and not be empty" }, \
+	{ "background", ARGUMENT_BOOLEAN, "Return a job id at once; no default timeout" }
+
+#define CODE { "code", ARGUMENT_TEXT, NULL, REQUIRED }, { "language", ARGUMENT_STRING }
+#define COMMAND \
+	{ "command", ARGUMENT_TEXT, NULL, REQUIRED }, \
+	{ "shell", ARGUMENT_STRING, "Any name: a shell that keeps cd and exports between calls" }
+#define PATH { "path", ARGUMENT_STRING, NULL, REQUIRED, "file_path" }
+#define JOB { "job_id", ARGUMENT_STRING, NULL, REQUIRED }
+#define FOLDER { "path", ARGUMENT_STRING }, { "depth", ARGUMENT_COUNT, "Levels; default 1" }
+
+const struct tool catalogue[] = {
+	{ "run_code", tool_run,
+	  "Run a program in a fresh process in /workspace: files and installed packages stay, variables do not. "
+	  "Languages: {languages}. Default timeout {timeout} s. Charts and new image files come back as images. "
+	  "Check the Verification line. {network}",
+	  ARGUMENTS(CODE, RUN), REACHES_OUT },
+	{ "execute_code_sandbox", tool_run_cell,
+	  "Run code as a notebook cell: variables and imports stay between calls, and the last expression's value is "
+	  "returned. Languages: {cell_languages}. Default timeout {timeout} s. Print ARTIFACT_PATH:/a/file to return "
+	  "that file.",
+	  ARGUMENTS(CODE, { "context", ARGUMENT_STRING, "Id, if not the default context" }, RUN), REACHES_OUT },
+	{ "sandbox_exec", tool_run,
+	  "Run a bash command in the sandbox, in /workspace. Default timeout {timeout} s. {network}",
+	  ARGUMENTS(COMMAND, RUN), REACHES_OUT | SANDBOX_FAMILY_ONLY },
+	{ "run_shell", tool_run_shell,
+	  "Run a bash script, heredocs and all, in the sandbox, in /workspace. Default timeout {timeout} s. {network}",
+	  ARGUMENTS(COMMAND, RUN), REACHES_OUT | SHELL_FAMILY_ONLY },
+
+	{ "write_file", tool_write_file,
+	  "Create or replace a file in the sandbox, making its folders. Relative paths start at /workspace.",
+	  ARGUMENTS(PATH, { "content", ARGUMENT_TEXT, NULL, REQUIRED }) },
+	{ "read_file", tool_read_file,
+	  "Read a file in the sandbox: text 64 KiB at a time, an image as an image, anything else as a link.",
+	  ARGUMENTS(PATH, { "offset", ARGUMENT_COUNT, "Bytes to skip" }, { "limit", ARGUMENT_COUNT, "Bytes to read" },
+		    { "filetype", ARGUMENT_STRING, NULL, UNLISTED }), READS_ONLY },
+	{ "edit_file", tool_edit_file,
+	  "Replace exact text in a file. It must occur once, unless replace_all is set.",
+	  ARGUMENTS(PATH, { "old_string", ARGUMENT_TEXT, NULL, REQUIRED, "old_text" },
+		    { "new_string", ARGUMENT_TEXT, NULL, REQUIRED, "new_text" }, { "replace_all", ARGUMENT_BOOLEAN }) },
+	{ "workspace_ls", tool_list_dir, "List a folder of the workspace, like ls -lA.",
+	  ARGUMENTS(FOLDER), READS_ONLY | SANDBOX_FAMILY_ONLY },
+	{ "list_dir", tool_list_dir, "List a folder in the sandbox, like ls -lA; by default /workspace.",
+	  ARGUMENTS(FOLDER), READS_ONLY | SHELL_FAMILY_ONLY },
+
+	{ "serve", tool_serve,
+	  "Start a web server from code or a command, and keep it running. It must listen on $PORT. {ports} "
+	  "Returns once it answers.",
+	  ARGUMENTS({ "code", ARGUMENT_TEXT }, { "language", ARGUMENT_STRING }, { "command", ARGUMENT_TEXT },
+		    { "port", ARGUMENT_COUNT, "Index 0-4, or 47200-47204; default: the first free" },
+		    { "timeout", ARGUMENT_SECONDS, "Seconds to wait for the port" }, PLACE), REACHES_OUT },
+	{ "stop_serve", tool_stop_serve, "Stop this sandbox's servers, or only the one on a port. Files stay.",
+	  ARGUMENTS({ "slot_id", ARGUMENT_COUNT }, { "port", ARGUMENT_COUNT }) },
+	{ "fetch_url", tool_fetch_url,
+	  "GET a URL and return its text, up to 50 KiB. Reaches the Host URL of this sandbox's servers, and whatever "
+	  "the sandbox may reach. {network}",
+	  ARGUMENTS({ "url", ARGUMENT_STRING, NULL, REQUIRED }), READS_ONLY | REACHES_OUT },
+
+	{ "job_logs", tool_job_logs, "Show a background job's state and latest output.",
+	  ARGUMENTS(JOB, { "offset", ARGUMENT_COUNT, "Read on from this byte instead" },
+		    { "wait", ARGUMENT_SECONDS, "Seconds to wait for it to end" }), READS_ONLY },
+	{ "job_interrupt", tool_job_interrupt,
+	  "Stop a background job: Ctrl-C, then a kill of it and its children if it goes on.", ARGUMENTS(JOB) },
+	{ "contexts", tool_contexts, "Manage interpreter contexts, each with its own variables.",
+	  ARGUMENTS({ "action", ARGUMENT_STRING, "list (default), create, interrupt, restart or delete" },
+		    { "context", ARGUMENT_STRING, "Id" }, { "language", ARGUMENT_STRING }, { "cwd", ARGUMENT_STRING }) },
+	{ "sandbox_status", tool_status, "Show the sandbox's limits, network, servers, jobs and contexts.",
+	  ARGUMENTS(), READS_ONLY },
+	{ "reset_sandbox", tool_reset,
+	  "End every process, server, job and context. Files and installed packages stay.", ARGUMENTS() },
+};
+/* clang-format on */
+
+const unsigned catalogue_size = G_N_ELEMENTS(catalogue);
+_Static_assert(G_N_ELEMENTS(catalogue) <= 32, "a server's tools are a 32-bit mask");

@@ -1,0 +1,223 @@
+#include <string.h>
+
+#include "api/mcp/report.h"
+#include "base/cleanup.h"
+#include "engine/files/files.h"
+
+#define ARTIFACT_MARK "ARTIFACT_PATH:"
+
+enum {
+	MAX_FILES_NAMED = 20,
+	MAX_DISPLAY_BYTES = 2000,
+	MAX_DISPLAYS = 5
+};
+
+static bool has_text(const json_t *result, const char *name)
+{
+	return json_string_length(json_object_get(result, name)) > 0;
+}
+
+/* Each of these gives a phrase, or leaves @text empty if there is nothing to say. */
+typedef void phrase(GString *text, const json_t *result);
+
+static void separate(GString *text, const char *separator)
+{
+	g_string_append(text, text->len ? separator : "");
+}
+
+static void say_verification(GString *text, const json_t *result)
+{
+	const char *outcome = field_text(result, "outcome");
+	bool ok = g_str_equal(outcome, "ok");
+	bool quiet = field_number(result, "stderr_bytes") == 0;
+	g_string_append(text, ok && quiet ? "VERIFIED" : "UNVERIFIED");
+	if (json_is_integer(json_object_get(result, "exit_code")))
+		g_string_append_printf(text, " exit=%lld", field_number(result, "exit_code"));
+	if (field_number(result, "signal"))
+		g_string_append_printf(text, " signal=%lld", field_number(result, "signal"));
+	if (!ok || !quiet)
+		g_string_append_printf(text, " (%s)", ok ? "stderr is not empty" : outcome);
+}
+
+static void say_files(GString *text, const json_t *result)
+{
+	json_t *files = json_object_get(result, "files");
+	for (size_t i = 0; i < MIN(json_array_size(files), MAX_FILES_NAMED); i++) {
+		json_t *file = json_array_get(files, i);
+		separate(text, ", ");
+		g_string_append_printf(text, "%.300s (%s", field_text(file, "path"),
+				       field_text(file, "change"));
+		if (!g_str_equal(field_text(file, "change"), "removed") &&
+		    !g_str_has_suffix(field_text(file, "path"), "/"))
+			g_string_append_printf(text, ", %lld B", field_number(file, "size"));
+		g_string_append_c(text, ')');
+	}
+	if (json_array_size(files) > MAX_FILES_NAMED)
+		g_string_append(text, ", and more");
+}
+
+static void say_missing(GString *text, const json_t *result)
+{
+	json_t *missing = json_object_get(result, "missing");
+	for (size_t i = 0; i < MIN(json_array_size(missing), MAX_FILES_NAMED); i++) {
+		separate(text, ", ");
+		g_string_append_printf(text, "%.300s", json_string_value(json_array_get(missing, i)));
+	}
+}
+
+static void say_full_output(GString *text, const json_t *result)
+{
+	static const char *const keys[][2] = { { "stdout_file", "stdout_bytes" },
+					       { "stderr_file", "stderr_bytes" } };
+	for (size_t i = 0; i < LENGTH(keys); i++) {
+		long long size = field_number(result, keys[i][1]);
+		if (!has_text(result, keys[i][0]))
+			continue;
+		separate(text, ", ");
+		g_string_append_printf(text, "%s (", field_text(result, keys[i][0]));
+		if (size > SPILL_MAX_BYTES)
+			g_string_append_printf(text, "the first %d MiB of ", SPILL_MAX_BYTES >> 20);
+		g_string_append_printf(text, "%lld B)", size);
+	}
+}
+
+static void say_displays(GString *text, const json_t *result)
+{
+	json_t *displays = json_object_get(result, "displays");
+	for (size_t i = 0; i < MIN(json_array_size(displays), MAX_DISPLAYS); i++) {
+		separate(text, "\n");
+		g_string_append_printf(text, "%.*s", MAX_DISPLAY_BYTES,
+				       field_text(json_array_get(displays, i), "text/plain"));
+	}
+}
+
+/* A script prints its own traceback; a cell does not. */
+static void say_exception(GString *text, const json_t *result)
+{
+	json_t *error = json_object_get(result, "error");
+	if (!json_is_object(error) || strstr(field_text(result, "stderr"), field_text(error, "name")))
+		return;
+	if (has_text(error, "traceback"))
+		g_string_append(text, field_text(error, "traceback"));
+	else
+		g_string_append_printf(text, "%s: %s", field_text(error, "name"), field_text(error, "value"));
+}
+
+static void say_state(GString *text, const json_t *result)
+{
+	if (!g_str_equal(field_text(result, "state"), "kept"))
+		g_string_append(text, field_text(result, "state"));
+}
+
+static const struct remark {
+	const char *label;
+	const char *key; /* in the JSON layout; and in the result, unless there is a phrase */
+	phrase *say;
+} remarks[] = {
+	{ "Displayed", "displayed", say_displays },
+	{ "Value", "value" },
+	{ "Exception", "exception", say_exception },
+	{ "Outcome", "outcome" },
+	{ "Cwd", "cwd" },
+	{ "Files", "files", say_files },
+	{ "Missing", "missing", say_missing },
+	{ "Full output", "full_output", say_full_output },
+	{ "State", "state", say_state },
+	{ "Notice", "notice" },
+	{ "Hint", "hint" },
+	{ "Verification", "verification", say_verification },
+};
+
+static GString *word(const struct remark *remark, const json_t *result)
+{
+	GString *text = g_string_new(remark->say ? "" : field_text(result, remark->key));
+	if (remark->say)
+		remark->say(text, result);
+	return text;
+}
+
+void report_summary(struct tool_call *call)
+{
+	const json_t *result = call->answer.structured;
+	if (field_number(result, "exit_code"))
+		answer_line(&call->answer, "Exit code: %lld", field_number(result, "exit_code"));
+	for (const struct remark *remark = remarks; remark < remarks + LENGTH(remarks); remark++) {
+		g_autoptr(GString) text = word(remark, result);
+		if (text->len > 0)
+			answer_line(&call->answer, "%s: %s", remark->label, text->str);
+	}
+}
+
+static void add_block(struct answer *answer, const char *heading, const char *stream)
+{
+	json_t *text = json_object_get(answer->structured, stream);
+	if (json_string_length(text) == 0)
+		return;
+	answer_line(answer, "%s", heading);
+	g_string_append_len(answer->text, json_string_value(text), (gssize)json_string_length(text));
+}
+
+void report_as_blocks(struct tool_call *call)
+{
+	add_block(&call->answer, "STDERR:\n", "stderr");
+	add_block(&call->answer, "STDOUT:\n", "stdout");
+	report_summary(call);
+}
+
+void report_as_transcript(struct tool_call *call)
+{
+	add_block(&call->answer, "", "stdout");
+	add_block(&call->answer, "[STDERR]\n", "stderr");
+	if (call->answer.text->len == 0)
+		answer_line(&call->answer, "(no output)");
+	report_summary(call);
+}
+
+static void export_artifacts(struct tool_call *call, json_t *object)
+{
+	g_auto(GStrv) pieces = g_strsplit(field_text(call->answer.structured, "stdout"), ARTIFACT_MARK,
+					  ANSWER_MAX_LINKS + 1);
+	for (size_t i = 1; i < g_strv_length(pieces); i++) {
+		pieces[i][strcspn(pieces[i], "\n")] = '\0';
+		struct error error;
+		struct file_info info;
+		g_autofree char *path = site_resolve(&call->visit.site, g_strstrip(pieces[i]));
+		g_autoptr(GBytes) readable = files_read(&call->visit.site, path, 0, 1, &info, &error);
+		const char *key = readable ? "downloaded_artifacts" : "missing_artifacts";
+		if (!json_object_get(object, key))
+			json_object_set_new(object, key, json_array());
+		json_array_append_new(json_object_get(object, key), text_or_null(path));
+		if (readable)
+			answer_file(&call->answer, &call->visit, path, info.size);
+	}
+}
+
+void report_as_json(struct tool_call *call)
+{
+	const json_t *result = call->answer.structured;
+	json_t *exit_code = json_object_get(result, "exit_code");
+	/* clang-format off */
+	g_autoptr(json_t) object = json_pack("{sb so sO sO ss}",
+		"success", !call->answer.failed,
+		"exit_code", json_is_integer(exit_code) ? json_incref(exit_code) : json_integer(call->answer.failed),
+		"stdout", json_object_get(result, "stdout"),
+		"stderr", json_object_get(result, "stderr"),
+		"sandbox_id", sandbox_id(call->visit.sandbox));
+	/* clang-format on */
+	for (const struct remark *remark = remarks; remark < remarks + LENGTH(remarks); remark++) {
+		g_autoptr(GString) text = word(remark, result);
+		/* Prompts look in these two for the traceback and the verdict. */
+		const char *key = remark->key;
+		if (remark->say == say_exception && text->len > 0) {
+			g_string_prepend(text, field_text(result, key = "stderr"));
+		} else if (remark->say == say_verification) {
+			g_string_prepend(text, "Verification: ");
+			key = "message";
+		}
+		if (text->len > 0)
+			json_object_set_new(object, key, text_to_json(text->str, text->len));
+	}
+	export_artifacts(call, object);
+	cleanup_free char *text = json_dumps(object, 0);
+	g_string_append(call->answer.text, text);
+}

@@ -1,0 +1,40 @@
+/* The MCP door, on stdio and on HTTP. docs/mcp.md describes its tools. */
+#pragma once
+
+#include "api/api.h"
+
+/* What both transports offer. It borrows all that it points to. */
+struct mcp_server {
+	const struct engine_config *config;
+	const struct sandbox_spec *spec; /* of a default sandbox that has yet to be made */
+	uint32_t tools;                  /* from mcp_choose_tools */
+	uint32_t slot_base;              /* on stdio */
+	bool workspace_is_host_folder;
+
+	/* On stdio it is NULL until a tool is called; and after that, if @failure says why. */
+	struct registry *registry;
+	struct error failure;
+
+	/* Both NULL on stdio. */
+	struct mcp_sessions *sessions;
+	const struct serving *serving;
+};
+
+/* @names is a list of families and tools, with commas between; NULL stands for all. */
+int mcp_choose_tools(const char *names, uint32_t *tools, struct error *error);
+
+/* Needs the api's @mcp. */
+extern const struct http_door mcp_door;
+
+struct mcp_stdio;
+
+/* @prepare is called once, before the first message that needs a sandbox and before any thread starts. */
+struct mcp_stdio *mcp_stdio_new(const struct mcp_server *server, int output_fd, void (*prepare)(void *user),
+				void *user);
+
+/* These are for one thread, and wait for no tool. */
+void mcp_stdio_take(struct mcp_stdio *stdio, const char *line, size_t size);
+void mcp_stdio_refuse_long_line(struct mcp_stdio *stdio);
+
+/* Gives calls under way a moment to end, cancels the rest, and frees @stdio. */
+void mcp_stdio_finish(struct mcp_stdio *stdio);

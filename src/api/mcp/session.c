@@ -1,0 +1,103 @@
+#include "api/mcp/session.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+
+struct mcp_session {
+	GMutex lock;
+	GCond emptied;
+	GQueue pending;
+};
+
+struct mcp_pending {
+	struct mcp_session *session;
+	json_t *id;
+	int pair[2];
+};
+
+struct mcp_session *mcp_session_new(void)
+{
+	struct mcp_session *session = g_atomic_rc_box_new0(struct mcp_session);
+	g_mutex_init(&session->lock);
+	g_cond_init(&session->emptied);
+	return session;
+}
+
+struct mcp_session *mcp_session_ref(struct mcp_session *session)
+{
+	return g_atomic_rc_box_acquire(session);
+}
+
+static void session_clear(void *pointer)
+{
+	struct mcp_session *session = pointer;
+	g_mutex_clear(&session->lock);
+	g_cond_clear(&session->emptied);
+}
+
+void mcp_session_unref(struct mcp_session *session)
+{
+	g_atomic_rc_box_release_full(session, session_clear);
+}
+
+void mcp_session_cancel(struct mcp_session *session, const json_t *id)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	for (GList *link = session->pending.head; link; link = link->next) {
+		struct mcp_pending *pending = link->data;
+		if (!id || json_equal(id, pending->id))
+			shutdown(pending->pair[1], SHUT_RDWR);
+	}
+}
+
+bool mcp_session_wait(struct mcp_session *session, int64_t deadline_us)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	while (session->pending.length > 0)
+		if (!g_cond_wait_until(&session->emptied, &session->lock, deadline_us))
+			return false;
+	return true;
+}
+
+struct mcp_pending *mcp_pending_new(struct mcp_session *session, json_t *id, struct error *error)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	if (session->pending.length >= MCP_MAX_PENDING) {
+		error_set(error, ERROR_BUSY, "%d calls are already under way; wait for one to end",
+			  MCP_MAX_PENDING);
+		return NULL;
+	}
+	g_autofree struct mcp_pending *pending = g_new0(struct mcp_pending, 1);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pending->pair) < 0) {
+		error_set_errno(error, "make a socket pair");
+		return NULL;
+	}
+	pending->session = session;
+	pending->id = json_incref(id);
+	g_queue_push_tail(&session->pending, pending);
+	return g_steal_pointer(&pending);
+}
+
+void mcp_pending_free(struct mcp_pending *pending)
+{
+	struct mcp_session *session = pending->session;
+	g_mutex_lock(&session->lock);
+	g_queue_remove(&session->pending, pending);
+	g_cond_broadcast(&session->emptied);
+	g_mutex_unlock(&session->lock);
+	close_pair(&pending->pair);
+	json_decref(pending->id);
+	g_free(pending);
+}
+
+int mcp_pending_cancel_fd(const struct mcp_pending *pending)
+{
+	return pending->pair[0];
+}
+
+bool mcp_is_cancelled(int cancel_fd)
+{
+	return poll(&(struct pollfd){ .fd = cancel_fd, .events = POLLRDHUP }, 1, 0) > 0;
+}

@@ -1,0 +1,36 @@
+/* One client's requests in flight, so that its notifications/cancelled finds them. Any thread may call. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "engine/text.h"
+
+typedef struct mcp_session mcp_session_t; /* for g_autoptr */
+
+struct mcp_session *mcp_session_new(void);
+struct mcp_session *mcp_session_ref(struct mcp_session *session);
+void mcp_session_unref(struct mcp_session *session);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(mcp_session_t, mcp_session_unref)
+
+/* Cancels the request with this @id; with NULL, every request. */
+void mcp_session_cancel(struct mcp_session *session, const json_t *id);
+
+/* Returns whether no request was left in flight by @deadline_us. */
+bool mcp_session_wait(struct mcp_session *session, int64_t deadline_us);
+
+enum {
+	MCP_MAX_PENDING = 128
+};
+
+typedef struct mcp_pending mcp_pending_t;
+
+/* @session must outlive it, and @id may be NULL. ERROR_BUSY past MCP_MAX_PENDING. */
+struct mcp_pending *mcp_pending_new(struct mcp_session *session, json_t *id, struct error *error);
+void mcp_pending_free(struct mcp_pending *pending);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(mcp_pending_t, mcp_pending_free)
+
+/* A socket that hangs up when the request is cancelled. */
+int mcp_pending_cancel_fd(const struct mcp_pending *pending);
+
+bool mcp_is_cancelled(int cancel_fd);

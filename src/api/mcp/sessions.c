@@ -1,0 +1,87 @@
+#include "api/mcp/sessions.h"
+
+#include "base/clock.h"
+
+enum {
+	MAX_PER_TENANT = 4096
+};
+
+struct entry {
+	struct mcp_session *session;
+	uint64_t tenant;
+	int64_t used_us;
+};
+
+struct mcp_sessions {
+	GMutex lock;
+	GHashTable *by_id;
+};
+
+static void entry_free(void *pointer)
+{
+	struct entry *entry = pointer;
+	mcp_session_unref(entry->session);
+	g_free(entry);
+}
+
+struct mcp_sessions *mcp_sessions_new(void)
+{
+	struct mcp_sessions *sessions = g_new0(struct mcp_sessions, 1);
+	g_mutex_init(&sessions->lock);
+	sessions->by_id = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
+	return sessions;
+}
+
+void mcp_sessions_free(struct mcp_sessions *sessions)
+{
+	if (!sessions)
+		return;
+	g_hash_table_unref(sessions->by_id);
+	g_mutex_clear(&sessions->lock);
+	g_free(sessions);
+}
+
+static void make_room(GHashTable *by_id, uint64_t tenant)
+{
+	unsigned count = 0;
+	int64_t oldest_us = INT64_MAX;
+	void *oldest = NULL;
+	GHashTableIter entries;
+	void *id;
+	void *value;
+	for (g_hash_table_iter_init(&entries, by_id); g_hash_table_iter_next(&entries, &id, &value);) {
+		const struct entry *entry = value;
+		count += entry->tenant == tenant;
+		if (entry->tenant == tenant && entry->used_us < oldest_us) {
+			oldest_us = entry->used_us;
+			oldest = id;
+		}
+	}
+	if (count >= MAX_PER_TENANT)
+		g_hash_table_remove(by_id, oldest);
+}
+
+char *mcp_sessions_open(struct mcp_sessions *sessions, uint64_t tenant)
+{
+	/* It need be no secret: it is good only with its tenant's key. */
+	char *id = g_uuid_string_random();
+	struct entry entry = { mcp_session_new(), tenant, clock_now_us() };
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
+	make_room(sessions->by_id, tenant);
+	g_hash_table_insert(sessions->by_id, g_strdup(id), g_memdup2(&entry, sizeof(entry)));
+	return id;
+}
+
+struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t tenant, const char *id,
+				      bool end)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
+	struct entry *entry = g_hash_table_lookup(sessions->by_id, id);
+	if (!entry || entry->tenant != tenant)
+		return NULL;
+	entry->used_us = clock_now_us();
+	struct mcp_session *session = mcp_session_ref(entry->session);
+	if (end)
+		g_hash_table_remove(sessions->by_id, id);
+	return session;
+}

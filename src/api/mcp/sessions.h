@@ -1,0 +1,16 @@
+/* The legacy sessions of the HTTP door, by id. They hold no sandbox state. Any thread may call. */
+#pragma once
+
+#include "api/mcp/session.h"
+
+struct mcp_sessions;
+
+struct mcp_sessions *mcp_sessions_new(void);
+void mcp_sessions_free(struct mcp_sessions *sessions); /* accepts NULL */
+
+/* Returns the id, which the caller frees. A tenant with too many loses the one it used least recently. */
+char *mcp_sessions_open(struct mcp_sessions *sessions, uint64_t tenant);
+
+/* Returns a reference, or NULL. With @end, the id is no good from now on. */
+struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t tenant, const char *id,
+				      bool end);

@@ -1,0 +1,134 @@
+#include "api/mcp/describe.h"
+#include "api/mcp/tools.h"
+#include "base/layout.h"
+#include "engine/live/background.h"
+#include "engine/live/contexts.h"
+#include "engine/serve/services.h"
+
+static json_t *show_services(struct tool_call *call)
+{
+	json_t *services = services_list(&call->visit);
+	size_t index;
+	json_t *service;
+	json_array_foreach(services, index, service) {
+		answer_line(&call->answer, "Server on port %lld: %s, job %s", field_number(service, "port"),
+			    field_text(service, "state"), field_text(service, "process"));
+		if (field_number(service, "host_port"))
+			g_string_append_printf(call->answer.text, ", slot %lld, http://localhost:%lld",
+					       field_number(service, "slot"),
+					       field_number(service, "host_port"));
+	}
+	return services;
+}
+
+static json_t *show_jobs(struct tool_call *call)
+{
+	json_t *list = json_array();
+	g_autoptr(GPtrArray) jobs = background_list(&call->visit);
+	for (unsigned i = 0; i < jobs->len; i++) {
+		g_autoptr(json_t) job = background_to_json(jobs->pdata[i], false);
+		const char *state = field_text(job, background_result(jobs->pdata[i]) ? "outcome" : "state");
+		g_autofree char *command = g_strdelimit(g_strndup(field_text(job, "command"), 60), "\n", ' ');
+		answer_line(&call->answer, "Job %s: %s%s%s", field_text(job, "id"), state,
+			    command[0] ? ", " : "", command);
+		json_array_append_new(list,
+				      json_pack("{ss ss}", "job_id", field_text(job, "id"), "state", state));
+	}
+	return list;
+}
+
+static json_t *show_contexts(struct tool_call *call)
+{
+	json_t *contexts = contexts_list(&call->visit, KIND_CONTEXT);
+	size_t index;
+	json_t *context;
+	json_array_foreach(contexts, index, context)
+		answer_line(&call->answer, "Context %s: %s, %lld cells%s", field_text(context, "id"),
+			    field_text(context, "language"), field_number(context, "cells"),
+			    json_is_true(json_object_get(context, "busy")) ? ", busy" : "");
+	return contexts;
+}
+
+int tool_status(struct tool_call *call, struct error *error)
+{
+	(void)error;
+	g_autoptr(json_t) facts = mcp_facts_of(call->server, call->visit.site.spec);
+	g_autoptr(json_t) services = services_list(&call->visit);
+	g_autoptr(json_t) text = mcp_fill_in("Workspace: " SANDBOX_WORKSPACE
+					     "\nLanguages: {languages}\nLimits: {limits}\n{network}\n{ports}",
+					     facts);
+	answer_line(&call->answer, "Sandbox %s: %s\n%s", sandbox_id(call->visit.sandbox),
+		    json_array_size(services) ? "serving" : "ready", json_string_value(text));
+
+	json_t *status = sandbox_to_json(call->visit.sandbox);
+	/* The operator's variables may be secrets, meant for the code and not for the conversation. */
+	json_object_del(status, "env");
+	json_object_set_new(status, "services", show_services(call));
+	json_object_set_new(status, "jobs", show_jobs(call));
+	json_object_set_new(status, "contexts", show_contexts(call));
+	call->answer.structured = status;
+	return 0;
+}
+
+static int act_on_context(struct tool_call *call, const char *action, const struct language *language,
+			  struct error *error)
+{
+	static const struct {
+		const char *name;
+		context_action *act;
+		const char *done;
+	} actions[] = {
+		{ "interrupt", contexts_interrupt, "Interrupted" },
+		{ "restart", contexts_restart, "Restarted" },
+		{ "delete", contexts_delete, "Deleted" },
+	};
+	struct context_name name = { KIND_CONTEXT, call_string(call, "context") ?: DEFAULT_CONTEXT,
+				     language };
+	for (size_t i = 0; i < G_N_ELEMENTS(actions); i++) {
+		if (g_ascii_strcasecmp(action, actions[i].name) != 0)
+			continue;
+		if (actions[i].act(&call->visit, &name, error) < 0)
+			return -1;
+		answer_line(&call->answer, "%s context %s", actions[i].done, name.id);
+		return 0;
+	}
+	return fail(error, ERROR_INVALID, "`action` must be list, create, interrupt, restart or delete");
+}
+
+int tool_contexts(struct tool_call *call, struct error *error)
+{
+	struct answer *answer = &call->answer;
+	const char *action = call_string(call, "action") ?: "list";
+	const struct language *language = NULL;
+	if (call_string(call, "language") &&
+	    !(language = language_named(call_string(call, "language"), error)))
+		return -1;
+
+	if (g_ascii_strcasecmp(action, "list") == 0) {
+		answer->structured = json_pack("{so}", "contexts", show_contexts(call));
+		if (answer->text->len == 0)
+			answer_line(answer, "No context is running; the default one starts when it is used.");
+		return 0;
+	}
+	if (g_ascii_strcasecmp(action, "create") != 0)
+		return act_on_context(call, action, language, error);
+	answer->structured = contexts_create(&call->visit, language, call_string(call, "cwd"), error);
+	if (!answer->structured)
+		return -1;
+	answer_line(answer, "Context ID: %s", field_text(answer->structured, "id"));
+	return 0;
+}
+
+int tool_reset(struct tool_call *call, struct error *error)
+{
+	struct sandbox *sandbox = call->visit.sandbox;
+	if (sandbox_stop(sandbox, error) < 0 || sandbox_start(sandbox, error) < 0 ||
+	    call_revisit(call, error) < 0)
+		return -1;
+	/* This loss was asked for, so the next call need not be told of it. */
+	visit_take_notice(&call->visit);
+	answer_line(
+		&call->answer,
+		"The sandbox was reset: processes, servers, jobs and variables are gone; files are kept.");
+	return 0;
+}

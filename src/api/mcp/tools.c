@@ -1,0 +1,131 @@
+#include "api/mcp/tools.h"
+
+#include "api/mcp/describe.h"
+#include "api/mcp/session.h"
+#include "engine/sandbox/default.h"
+#include "engine/serve/serving.h"
+
+static const struct {
+	const char *name;
+	unsigned left_out;
+} families[] = {
+	{ "all", 0 },
+	{ "sandbox", SHELL_FAMILY_ONLY },
+	{ "shell", SANDBOX_FAMILY_ONLY },
+};
+
+static uint32_t tools_meant_by(const char *name)
+{
+	uint32_t tools = 0;
+	for (unsigned i = 0; i < catalogue_size; i++) {
+		bool meant = g_ascii_strcasecmp(name, catalogue[i].name) == 0;
+		for (size_t family = 0; family < G_N_ELEMENTS(families); family++)
+			meant |= g_ascii_strcasecmp(name, families[family].name) == 0 &&
+				 !(catalogue[i].traits & families[family].left_out);
+		tools |= (uint32_t)meant << i;
+	}
+	return tools;
+}
+
+int mcp_choose_tools(const char *names, uint32_t *tools, struct error *error)
+{
+	g_auto(GStrv) words = g_strsplit(names && names[0] ? names : "all", ",", 0);
+	*tools = 0;
+	for (char **word = words; *word; word++) {
+		uint32_t meant = tools_meant_by(g_strstrip(*word));
+		if (!meant)
+			return fail(error, ERROR_INVALID,
+				    "\"%.64s\" is not all, sandbox, shell or a tool's name", *word);
+		*tools |= meant;
+	}
+	return 0;
+}
+
+const struct tool *tool_named(const struct mcp_server *server, const char *name)
+{
+	for (unsigned i = 0; i < catalogue_size; i++)
+		if (server->tools & 1U << i && g_str_equal(name, catalogue[i].name))
+			return &catalogue[i];
+	return NULL;
+}
+
+json_t *tools_list(const struct mcp_server *server, uint64_t tenant)
+{
+	g_autoptr(json_t) facts = mcp_facts(server, tenant);
+	json_t *list = json_array();
+	for (const struct tool *tool = catalogue; tool < catalogue + catalogue_size; tool++)
+		if (tool_named(server, tool->name))
+			json_array_append_new(
+				list, json_pack("{ss so so s{sb sb}}", "name", tool->name, "description",
+						mcp_fill_in(tool->description, facts), "inputSchema",
+						arguments_schema(tool->arguments, server->sessions),
+						"annotations", "readOnlyHint", tool->traits & READS_ONLY,
+						"openWorldHint", tool->traits & REACHES_OUT));
+	return list;
+}
+
+int mcp_visit(const struct mcp_server *server, uint64_t tenant, const char *name, struct visit *visit,
+	      struct error *error)
+{
+	if (!server->registry) {
+		*error = server->failure;
+		return fail_context(error, "no sandbox can be started (`sandlot doctor` says more)");
+	}
+	cleanup_sandbox struct sandbox *sandbox = registry_reach(server->registry, tenant, name, error);
+	return sandbox ? visit_begin(visit, sandbox, error) : -1;
+}
+
+uint32_t mcp_slot_base(const struct mcp_server *server)
+{
+	return server->serving ? serving_slot_base(server->serving) : server->slot_base;
+}
+
+int call_revisit(struct tool_call *call, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = sandbox_ref(call->visit.sandbox);
+	visit_end(&call->visit);
+	return visit_begin(&call->visit, sandbox, error);
+}
+
+int call_read_request(const struct tool_call *call, struct run_request *request, struct error *error)
+{
+	g_autoptr(json_t) fields = json_object();
+	for (const struct field *field = run_request_fields; field->name; field++)
+		json_object_set(fields, field->name, json_object_get(call->arguments, field->name));
+	if (fields_read(fields, &(struct field_set){ run_request_fields, request }, 1, error) < 0)
+		return -1;
+	return run_request_check(request, error);
+}
+
+static int handle(struct tool_call *call, struct error *error)
+{
+	g_autoptr(json_t) arguments = arguments_check(call->tool->arguments, call->arguments, error);
+	call->arguments = arguments;
+	if (!arguments ||
+	    mcp_visit(call->server, call->tenant, call_string(call, "sandbox"), &call->visit, error) < 0)
+		return -1;
+	if (mcp_is_cancelled(call->cancel_fd))
+		return fail(error, ERROR_CANCELLED, "the call was cancelled");
+	call->notice = visit_take_notice(&call->visit);
+	return call->tool->handle(call, error);
+}
+
+json_t *tool_perform(struct tool_call *call)
+{
+	struct error error;
+	struct answer *answer = &call->answer;
+	*answer = answer_new();
+	if (handle(call, &error) < 0) {
+		answer->failed = true;
+		answer_line(answer, "Error: %s", error.message);
+	}
+	visit_end(&call->visit);
+	if (call->notice) {
+		g_autofree char *line = g_strdup_printf("Notice: %s\n", call->notice);
+		g_string_prepend(answer->text, line);
+		json_object_set_new(answer->structured, "notice", json_string(call->notice));
+	}
+	json_t *result = answer_to_json(answer, call->takes_links);
+	answer_clear(answer);
+	return result;
+}

@@ -1,0 +1,170 @@
+"""`sandlot mcp`: its wire, its settings, and what outlasts it."""
+
+import os
+import signal
+
+import pytest
+
+from harness import json_lines, parse_lines, wait_until
+from host import Sleeper, family_of, living, status_of
+from mcp_clients import LEGACY, MODERN, Wire, opening, over_stdio, request, text_of, tool_call
+
+SANDBOX_FAMILY = {"sandbox_exec", "workspace_ls"}
+SHELL_FAMILY = {"run_shell", "list_dir"}
+
+
+def tool_names(sandlot, *flags, **options):
+    return {tool["name"] for tool in Wire(sandlot, *flags, **options).ask(request("tools/list"))["result"]["tools"]}
+
+
+def test_nothing_is_started_until_a_tool_is_called(sandlot):
+    wire = Wire(sandlot)
+    assert wire.ask(opening())["result"]["serverInfo"]["name"] == "sandlot"
+    assert wire.ask(request("tools/list"))["result"]["tools"]
+    assert family_of(wire.process.pid) == [wire.process.pid]
+    assert list(sandlot.state_dir.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("asked", "agreed"), [("2024-11-05",) * 2, ("2025-06-18",) * 2, (MODERN, LEGACY), ("1999-01-01", LEGACY)]
+)
+def test_the_handshake_settles_on_a_legacy_revision(sandlot, asked, agreed):
+    assert Wire(sandlot).ask(opening(asked))["result"]["protocolVersion"] == agreed
+
+
+def test_a_malformed_message_gets_an_error_and_the_next_is_served(sandlot):
+    wire = Wire(sandlot)
+    version = "io.modelcontextprotocol/protocolVersion"
+    for message, code in [
+        (b"{not json", -32700),
+        (b'{"a": "\xff"}', -32700),
+        (b"[" * 10000, -32700),
+        ({"id": 1, "method": "ping"}, -32600),
+        ({"jsonrpc": "2.0", "id": {}, "method": "ping"}, -32600),
+        ([request("ping")], -32600),
+        (request("no/such"), -32601),
+        (request("tools/call") | {"params": []}, -32602),
+        (request("tools/call", name="run_code", arguments="1"), -32602),
+        (tool_call("no_such_tool"), -32602),
+        (request("tools/list", _meta={version: MODERN}), -32602),
+        (request("tools/list", _meta={version: "2099-01-01"}), -32022),
+        (request("resources/read", uri="sandlot://default/workspace/absent"), -32002),
+    ]:
+        assert wire.ask(message)["error"]["code"] == code, message
+    wire.send({"jsonrpc": "2.0", "method": "notifications/unknown"})
+    assert wire.ask(b'\xef\xbb\xbf\r\n{"jsonrpc": "2.0", "id": "p", "method": "ping"}\r') == {
+        "jsonrpc": "2.0",
+        "id": "p",
+        "result": {},
+    }
+
+
+def test_an_older_revision_has_batches_and_no_links(sandlot):
+    wire = Wire(sandlot)
+    wire.ask(opening("2025-03-26"))
+    ran, pinged = wire.ask([tool_call("run_shell", 7, command="echo >f"), request("ping", 8)])
+    assert (ran["id"], pinged["id"]) == (7, 8)
+    assert [block["type"] for block in ran["result"]["content"]] == ["text"]
+
+
+def test_a_cancelled_call_gets_no_reply(sandlot):
+    wire, sleeper = Wire(sandlot), Sleeper()
+    wire.send(tool_call("run_shell", "slow", command=sleeper.command))
+    sleeper.wait_started()
+    wire.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "slow"}})
+    sleeper.wait_gone()
+    assert wire.ask(tool_call("run_shell", 2, command="sleep 0.2"))["id"] == 2
+
+
+def test_calls_piped_in_are_answered(sandlot):
+    done = sandlot.cli("mcp", input=json_lines([opening(), tool_call("run_shell", 2, command="echo hi")]))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert parse_lines(done.stdout)[1]["result"]["structuredContent"]["stdout"] == "hi\n"
+
+
+@pytest.mark.parametrize("leave", [lambda child: child.stdin.close(), lambda child: child.kill()])
+def test_nothing_outlives_the_client(sandlot, leave):
+    wire, sleeper = Wire(sandlot), Sleeper()
+    wire.send(tool_call("run_shell", command=sleeper.command))
+    sleeper.wait_started()
+    family = family_of(wire.process.pid)
+    leave(wire.process)
+    wait_until(lambda: not living(family), "its processes are gone")
+
+
+def test_files_survive_a_restart_and_settings_do_not(any_user):
+    first = Wire(any_user)
+    first.text("run_shell", command="echo work >w; echo home >~/h")
+    first.process.kill()
+    second = Wire(any_user, "--memory", "200M")
+    assert second.text("run_shell", command="cat w ~/h").startswith("work\nhome\n")
+    assert "200 MiB of memory" in second.text("sandbox_status")
+
+
+def test_two_clients_at_once_share_the_workspace(any_user):
+    wires = [Wire(any_user), Wire(any_user)]
+    for name, wire in enumerate(wires):
+        wire.send(tool_call("run_shell", command=f"for i in {{1..200}}; do echo {name} >>log; done"))
+    assert [wire.receive()["result"]["isError"] for wire in wires] == [False, False]
+    wires[0].process.stdin.close()
+    assert wires[0].process.wait() == 0
+    assert sorted(wires[1].text("read_file", path="log").split()) == ["0"] * 200 + ["1"] * 200
+
+
+def test_it_shares_a_state_directory_with_a_server(start_server):
+    server = start_server()
+    with over_stdio(server.sandlot) as agent:
+        agent.ok("write_file", path="f", content="mine")
+        server.restart()
+        assert agent.ok("read_file", path="f") == "mine"
+    assert server.ids() == []
+
+
+def test_the_default_state_directory_is_in_the_home_folder(sandlot):
+    Wire(sandlot, env={"SANDLOT_STATE_DIR": ""}).text("write_file", path="f", content="kept")
+    assert (sandlot.home / ".local/state/sandlot/sandboxes/mcp/workspace/f").read_text() == "kept"
+
+
+def test_a_host_folder_can_be_the_workspace(sandlot):
+    project = sandlot.file("project/in.txt", "from the host").parent
+    Wire(sandlot).text("run_shell", command="touch ~/elsewhere")
+    with over_stdio(sandlot, "--workspace", project) as agent:
+        assert "real folder" in agent.client.instructions
+        assert agent.sh("cp in.txt out.txt; ls ~") == ""
+    assert (project / "out.txt").read_text() == "from the host"
+
+
+def test_a_dead_sandbox_is_rebuilt_and_the_next_call_says_so(sandlot):
+    wire = Wire(sandlot)
+    wire.text("execute_code_sandbox", code="x = open('f', 'w').write('kept')")
+    for tool, arguments in [("read_file", {"path": "f"}), ("run_shell", {"command": "cat f"})]:
+        guests = [pid for pid in family_of(wire.process.pid) if status_of(pid)["Name"] == ["guest"]]
+        os.kill(guests[0], signal.SIGKILL)
+        wait_until(lambda guests=guests: not living(guests), "the guest is gone")
+        text = wire.text(tool, **arguments)
+        assert "kept" in text.splitlines() and "Notice: The sandbox crashed and was rebuilt" in text
+    assert wire.text("read_file", path="f") == "kept"
+
+
+def test_a_host_that_cannot_make_a_sandbox_tells_the_model(sandlot):
+    with over_stdio(sandlot, "--state-dir", sandlot.file("taken", "")) as agent:
+        assert "state directory" in agent.fails("run_code", code="1")
+
+
+def test_a_family_has_one_name_for_each_thing(sandlot):
+    everything = tool_names(sandlot)
+    assert everything - tool_names(sandlot, "--tools", "sandbox") == SHELL_FAMILY
+    assert everything - tool_names(sandlot, env={"SANDLOT_TOOLS": "Shell"}) == SANDBOX_FAMILY
+    assert tool_names(sandlot, "--tools", "run_code, read_file") == {"run_code", "read_file"}
+    assert Wire(sandlot, "--tools", "shell").ask(tool_call("workspace_ls"))["error"]["code"] == -32602
+    refused = sandlot.cli("mcp", "--tools", "spade")
+    assert refused.returncode == 125 and "spade" in refused.stderr
+
+
+def test_descriptions_follow_the_settings(sandlot):
+    with over_stdio(sandlot, "--memory", "300M", "--network", "none", "--slot-base", "21000") as agent:
+        for fact in ["300 MiB of memory", "Network: none", "21000 + 100", "python (default), javascript"]:
+            assert fact in agent.client.instructions
+            assert fact in text_of(agent.call("sandbox_status"))
+        assert "Network: none" in agent.tools()["run_code"].description
+        assert not any("{" in tool.description for tool in agent.tools().values())
