@@ -84,8 +84,8 @@ def jupyter_cell() -> Iterator[Sample]:
     from jupyter_client.manager import start_new_kernel
 
     manager, client = start_new_kernel(kernel_name="python3", stderr=subprocess.DEVNULL)
-    shell = zmq.Socket.shadow(client.shell_channel.socket.underlying)
-    published = zmq.Socket.shadow(client.iopub_channel.socket.underlying)
+    shell: zmq.Socket[bytes] = zmq.Socket.shadow(client.shell_channel.socket.underlying)
+    published: zmq.Socket[bytes] = zmq.Socket.shadow(client.iopub_channel.socket.underlying)
 
     def cell() -> None:
         request = client.session.send(shell, "execute_request", {"code": "1+1", "silent": False})

@@ -75,7 +75,9 @@ static int read_spec(struct sandbox_spec *spec, const struct options *options, s
 	if (set_number(options, OPTION_MEMORY, option_megabytes, "memory_mb", set, error) < 0 ||
 	    set_number(options, OPTION_DISK, option_megabytes, "disk_mb", set, error) < 0 ||
 	    set_number(options, OPTION_CPUS, option_number, "cpus", set, error) < 0 ||
-	    set_number(options, OPTION_PROCESSES, option_number, "processes", set, error) < 0)
+	    set_number(options, OPTION_PROCESSES, option_number, "processes", set, error) < 0 ||
+	    set_number(options, OPTION_IDLE_TIMEOUT, option_number, "idle_timeout", set, error) < 0 ||
+	    set_number(options, OPTION_LIFETIME, option_number, "lifetime", set, error) < 0)
 		return -1;
 	const char *language = option_value(options, OPTION_LANGUAGE);
 	if (language && !(spec->language = language_named(language, error)))
@@ -161,7 +163,7 @@ static int read_mounts(struct setup *setup, const struct options *options, struc
 static char *choose_state_dir(const struct options *options)
 {
 	if (options->scope & (FOR_SERVER | FOR_MCP))
-		return g_build_filename(g_get_user_state_dir(), "sandlot", NULL);
+		return server_state_dir(options);
 	/* For files that go with their run: on disk, unlike /tmp on many hosts, and never a network home. */
 	return g_strdup_printf("/var/tmp/sandlot-%u", geteuid());
 }
@@ -188,6 +190,12 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 		return -1;
 	setup->config.limits = setup->spec.limits;
 	return option_switch(options, OPTION_CGROUPS, &setup->config.use_cgroups, error);
+}
+
+char *server_state_dir(const struct options *options)
+{
+	const char *given = option_value(options, OPTION_STATE_DIR);
+	return given ? g_strdup(given) : g_build_filename(g_get_user_state_dir(), "sandlot", NULL);
 }
 
 void setup_clear(struct setup *setup)

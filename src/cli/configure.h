@@ -16,6 +16,9 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 void setup_clear(struct setup *setup);
 #define cleanup_setup __attribute__((cleanup(setup_clear)))
 
+/* Where a server keeps its sandboxes and its first key. The caller frees it. */
+char *server_state_dir(const struct options *options);
+
 /* Where the sandbox sees a file of the host's, or NULL if it does not. The caller frees it. */
 char *setup_path_inside(const struct setup *setup, const char *host_path);
 

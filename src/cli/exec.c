@@ -33,6 +33,8 @@ const struct command exec_command = {
 	"Runs a program, or shell text in bash, in a new sandbox. There is no timeout unless you set one.\n\n"
 	"  sandlot exec -- python3 --version\n"
 	"  sandlot exec --workspace . -c 'make && ./run-tests'\n"
-	"  sandlot exec --mount ~/data:/data -c 'wc -l /data/*.csv'\n\n" EXIT_STATUS_HELP,
+	"  sandlot exec --mount ~/data:/data -c 'wc -l /data/*.csv'\n"
+	"  sandlot exec --sandbox work -- ls -l    # in a sandbox on a server\n\n" EXIT_STATUS_HELP,
 	exec,
+	describe_exec,
 };

@@ -5,24 +5,15 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/io.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/keep.h"
-
-struct foreground {
-	const struct options *options;
-	struct keeper keeper;
-	bool failed;
-	struct error error;
-};
 
 static int print_output(void *user, enum stream stream, const char *bytes, size_t size)
 {
 	struct foreground *foreground = user;
 	if (stream == STREAM_STDERR) {
-		if (write_all(STDERR_FILENO, bytes, size) < 0 && errno == EPIPE)
-			die_by(SIGPIPE);
+		print_error_bytes(bytes, size);
 		return 0;
 	}
 	foreground->failed = print_bytes(bytes, size, &foreground->error) < 0;
@@ -72,16 +63,20 @@ static void tell_person(const struct foreground *foreground, const struct run_re
 			   result->outcome == OUTCOME_MISSING_OUTPUT ||
 			   (result->limit && result->outcome != OUTCOME_OK);
 	bool hint_is_printed = option_value(foreground->options, OPTION_JSON);
+	if (result->notice && !hint_is_printed && at_terminal)
+		say("%s", result->notice);
 	if (result->hint && !hint_is_printed && (at_terminal || ended_by_us))
 		say("%s", result->hint);
 	if (at_terminal && !option_value(foreground->options, OPTION_OUTPUT))
-		warn_of_dropped(result, option_value(foreground->options, OPTION_WORKSPACE));
+		warn_of_dropped(result,
+				foreground->reported || option_value(foreground->options, OPTION_WORKSPACE));
 }
 
 static int conclude(struct foreground *foreground, const struct run_result *result, struct error *error)
 {
 	if (option_value(foreground->options, OPTION_JSON)) {
-		g_autoptr(json_t) object = run_result_to_json(result);
+		g_autoptr(json_t) object =
+			foreground->reported ? json_incref(foreground->reported) : run_result_to_json(result);
 		g_autoptr(GString) line = json_to_line(object);
 		if (print_bytes(line->str, line->len, error) < 0)
 			return -1;
@@ -100,31 +95,61 @@ static int conclude(struct foreground *foreground, const struct run_result *resu
 	return exit_status(result);
 }
 
+int foreground_prepare(struct foreground *foreground, struct setup *setup, struct run_request *request,
+		       request_describer *describe, struct error *error)
+{
+	const struct options *options = foreground->options;
+	if (setup_from_options(setup, options, error) < 0 ||
+	    request_from_options(request, options, error) < 0 || describe(request, options, setup, error) < 0)
+		return -1;
+	return keeper_open(&foreground->keeper, option_value(options, OPTION_OUTPUT), error);
+}
+
+int foreground_attend(struct foreground *foreground, struct run_request *request, run_carrier *carry,
+		      struct error *error)
+{
+	const struct options *options = foreground->options;
+	struct run_io io = { RUN_IO_INIT, .on_finish = keep_files, .user = foreground };
+	console_attach(&io, options->scope == FOR_SHELL);
+	if (!option_value(options, OPTION_JSON)) {
+		attach_streams(&io, request);
+		request->skip_file_list = !request->expect[0] &&
+					  (!isatty(STDERR_FILENO) || option_value(options, OPTION_WORKSPACE));
+	}
+
+	cleanup_result struct run_result result = RUN_RESULT_INIT;
+	int status = carry(foreground, request, &io, &result, error);
+	console_detach();
+	if (status == 0)
+		status = conclude(foreground, &result, error);
+	else if (foreground->failed)
+		*error = foreground->error;
+	json_decref(foreground->reported);
+	return status;
+}
+
+struct local {
+	const struct setup *setup;
+	struct engine *engine;
+};
+
+static int carry_here(struct foreground *foreground, const struct run_request *request,
+		      const struct run_io *io, struct run_result *result, struct error *error)
+{
+	const struct local *local = foreground->user;
+	int status = engine_run(local->engine, 0, &local->setup->spec, request, io, result, error);
+	engine_close(local->engine, false);
+	return status;
+}
+
 int run_in_foreground(const struct options *options, request_describer *describe, struct error *error)
 {
 	cleanup_setup struct setup setup = { 0 };
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
-	struct foreground foreground = { .options = options };
-	if (setup_from_options(&setup, options, error) < 0 ||
-	    request_from_options(&request, options, error) < 0 ||
-	    describe(&request, options, &setup, error) < 0 ||
-	    keeper_open(&foreground.keeper, option_value(options, OPTION_OUTPUT), error) < 0)
+	struct local local = { &setup };
+	struct foreground foreground = { .options = options, .user = &local };
+	if (foreground_prepare(&foreground, &setup, &request, describe, error) < 0)
 		return -1;
-	struct engine *engine = engine_open(&setup.config, error);
-	if (!engine)
-		return -1;
-
-	struct run_io io = { RUN_IO_INIT, .on_finish = keep_files, .user = &foreground };
-	console_attach(&io, options->scope == FOR_SHELL);
-	if (!option_value(options, OPTION_JSON)) {
-		attach_streams(&io, &request);
-		request.skip_file_list = !request.expect[0] &&
-					 (!isatty(STDERR_FILENO) || option_value(options, OPTION_WORKSPACE));
-	}
-
-	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	int status = engine_run(engine, 0, &setup.spec, &request, &io, &result, error);
-	console_detach();
-	engine_close(engine, false);
-	return status < 0 ? -1 : conclude(&foreground, &result, error);
+	local.engine = engine_open(&setup.config, error);
+	return local.engine ? foreground_attend(&foreground, &request, carry_here, error) : -1;
 }

@@ -1,14 +1,13 @@
 #include "cli/keep.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/sendfile.h>
-#include <sys/syscall.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "base/tree.h"
+#include "cli/beneath.h"
 #include "cli/commands.h"
 
 enum {
@@ -27,34 +26,11 @@ int keeper_open(struct keeper *keeper, const char *folder, struct error *error)
 	return keeper->folder_fd < 0 ? fail_errno(error, "--output %s", folder) : 0;
 }
 
-/* The output folder may lie in a shared workspace, where the run could have planted links. None is followed.
- */
-static int open_beneath(int folder_fd, const char *path, int flags, mode_t mode)
-{
-	struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC,
-				.mode = mode,
-				.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
-	return (int)syscall(SYS_openat2, folder_fd, path, &how, sizeof(how));
-}
-
-static int open_parent(int folder_fd, const char *path)
-{
-	g_autofree char *parent = g_path_get_dirname(path);
-	int fd = open_beneath(folder_fd, parent, O_PATH | O_DIRECTORY, 0);
-	if (fd >= 0 || errno != ENOENT || g_str_equal(parent, "."))
-		return fd;
-	g_autofree char *name = g_path_get_basename(parent);
-	cleanup_fd int grandparent_fd = open_parent(folder_fd, parent);
-	if (grandparent_fd < 0 || mkdirat(grandparent_fd, name, 0777) < 0)
-		return -1;
-	return open_beneath(grandparent_fd, name, O_PATH | O_DIRECTORY, 0);
-}
-
 /* Replaces what is there, whatever it is, without writing through it. */
 static int create_beneath(int folder_fd, const char *path, mode_t mode)
 {
 	g_autofree char *name = g_path_get_basename(path);
-	cleanup_fd int parent_fd = open_parent(folder_fd, path);
+	cleanup_fd int parent_fd = open_parent_beneath(folder_fd, path);
 	if (parent_fd < 0 || (unlinkat(parent_fd, name, 0) < 0 && errno != ENOENT))
 		return -1;
 	return open_beneath(parent_fd, name, O_WRONLY | O_CREAT | O_EXCL, mode);

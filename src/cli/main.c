@@ -25,6 +25,12 @@ static const struct http_row {
 } http_rows[] = {
 	{ "server", "Serve long-lived sandboxes over HTTP", IN_HTTP(server_command) },
 	{ "mcp", "Give an MCP client a sandbox, over stdio", IN_HTTP(mcp_command) },
+	{ "create", "Make a sandbox on a server", IN_HTTP(create_command) },
+	{ "ls", "List a server's sandboxes", IN_HTTP(ls_command) },
+	{ "cp", "Copy files and folders into a sandbox or out of it", IN_HTTP(cp_command) },
+	{ "logs", "Print the output of a sandbox's background process", IN_HTTP(logs_command) },
+	{ "rm", "Delete sandboxes", IN_HTTP(rm_command) },
+	{ "key", "Create, list and revoke a server's API keys", IN_HTTP(key_command) },
 };
 
 static void print_overview(FILE *stream)
@@ -50,13 +56,18 @@ static void occupy_standard_fds(void)
 static int perform(const struct command *command, int argc, char **argv, struct error *error)
 {
 	cleanup_with(options_clear) struct options options = { 0 };
-	if (options_parse(&options, command->scope, argc, argv, error) < 0)
+	if (options_parse(&options, command->scope, argc - 1, argv + 1, error) < 0)
 		return -1;
-	if (!option_value(&options, OPTION_HELP))
+	if (option_value(&options, OPTION_HELP)) {
+		puts(command->help);
+		options_print_help(command->scope);
+		return 0;
+	}
+	if (!option_value(&options, OPTION_SANDBOX))
 		return command->run(&options, error);
-	puts(command->help);
-	options_print_help(command->scope);
-	return 0;
+	int (*in_sandbox)(const struct options *, request_describer *, struct error *) =
+		IN_HTTP(run_in_sandbox);
+	return in_sandbox ? in_sandbox(&options, command->describe, error) : hand_over(argv, error);
 }
 
 static int dispatch(int argc, char **argv, struct error *error)
@@ -75,10 +86,10 @@ static int dispatch(int argc, char **argv, struct error *error)
 	}
 	for (size_t i = 0; i < LENGTH(commands); i++)
 		if (g_str_equal(argv[1], commands[i]->name))
-			return perform(commands[i], argc - 1, argv + 1, error);
+			return perform(commands[i], argc, argv, error);
 	for (const struct http_row *row = http_rows; row < http_rows + LENGTH(http_rows); row++)
 		if (g_str_equal(argv[1], row->name))
-			return row->command ? perform(row->command, argc - 1, argv + 1, error)
+			return row->command ? perform(row->command, argc, argv, error)
 					    : hand_over(argv, error);
 	return fail(error, ERROR_INVALID, "unknown command \"%s\"; see `sandlot --help`", argv[1]);
 }

@@ -1,6 +1,7 @@
 cli = static_library(
   'cli',
   'batch.c',
+  'beneath.c',
   'checks.c',
   'configure.c',
   'console.c',
@@ -21,6 +22,17 @@ cli = static_library(
 
 # What only sandlot-http has.
 http_commands = files(
+  'attach.c',
+  'cp.c',
+  'create.c',
+  'in_sandbox.c',
+  'key.c',
+  'logs.c',
+  'ls.c',
   'mcp.c',
+  'remote.c',
+  'rm.c',
+  'table.c',
+  'transfer.c',
   'server.c',
 )

@@ -10,6 +10,7 @@
 enum {
 	ONE_RUN = FOR_RUN | FOR_EXEC | FOR_SHELL,
 	RUNNERS = ONE_RUN | FOR_BATCH,
+	MANAGERS = FOR_LS | FOR_CREATE | FOR_RM | FOR_CP | FOR_LOGS | FOR_KEY,
 	MAKERS = RUNNERS | FOR_SERVER | FOR_MCP,
 	ENGINES = MAKERS | FOR_DOCTOR
 };
@@ -25,7 +26,7 @@ static const struct option_row {
 	/* clang-format off */
 	[OPTION_CODE] = { "code", "CODE", FOR_RUN, false, "Run CODE instead of a file", 'c' },
 	[OPTION_TEXT] = { "command", "TEXT", FOR_EXEC, false, "Run TEXT in bash", 'c' },
-	[OPTION_LANGUAGE] = { "language", "NAME", FOR_RUN | FOR_BATCH, false, "python, javascript, typescript, bash, c or cpp", 'l' },
+	[OPTION_LANGUAGE] = { "language", "NAME", FOR_RUN | FOR_BATCH | FOR_CREATE, false, "python, javascript, typescript, bash, c or cpp", 'l' },
 	[OPTION_JOBS] = { "jobs", "N", FOR_BATCH, true, "Run N at once (default: one for each core)", 'j' },
 	[OPTION_SHARD] = { "shard", "I/N", FOR_BATCH, false, "Run every Nth request, starting at I; I counts from 0" },
 	[OPTION_COLD] = { "cold", NULL, FOR_BATCH, false, "Start each Python afresh, not forked from a warm one" },
@@ -43,25 +44,34 @@ static const struct option_row {
 	[OPTION_PREVIEW_DOMAIN] = { "preview-domain", "NAME", FOR_SERVER, true, "Serve previews as PORT-ID.NAME" },
 	[OPTION_SHUTDOWN_GRACE] = { "shutdown-grace", "SECONDS", FOR_SERVER, true, "How long requests may go on after SIGTERM (default 10)" },
 	[OPTION_LOG_LEVEL] = { "log-level", "LEVEL", FOR_SERVER, true, "debug, info, warning, error or off (default info)" },
+	[OPTION_SANDBOX] = { "sandbox", "ID", ONE_RUN, false, "Use this sandbox on a server, by id or name, instead of a new one", 's' },
+	[OPTION_NAME] = { "name", "NAME", FOR_CREATE | FOR_KEY, false, "What to call the new one" },
+	[OPTION_LABEL] = { "label", "NAME=VALUE", FOR_CREATE | FOR_LS, false, "A label that the sandbox has. Repeatable" },
+	[OPTION_IDLE_TIMEOUT] = { "idle-timeout", "SECONDS", FOR_CREATE, false, "Stop it, keeping its files, once it has been idle for this long" },
+	[OPTION_LIFETIME] = { "lifetime", "SECONDS", FOR_CREATE, false, "Delete it after this long" },
+	[OPTION_FOLLOW] = { "follow", NULL, FOR_LOGS, false, "Go on printing until the process ends", 'f' },
+	[OPTION_PURGE] = { "purge", NULL, FOR_KEY, false, "With revoke: also delete the key's sandboxes and its record" },
 	[OPTION_TIMEOUT] = { "timeout", "SECONDS", RUNNERS, true, "Stop the run after this long; 0 for never" },
-	[OPTION_MEMORY] = { "memory", "SIZE", MAKERS, true, "Memory limit, such as 512M (default 1G)" },
-	[OPTION_CPUS] = { "cpus", "N", MAKERS, true, "Processor limit, such as 0.5 (default 2)" },
-	[OPTION_PROCESSES] = { "processes", "N", MAKERS, true, "Limit on processes and threads (default 512)" },
-	[OPTION_DISK] = { "disk", "SIZE", MAKERS, true, "Limit on files written (default 4G)" },
+	[OPTION_MEMORY] = { "memory", "SIZE", MAKERS | FOR_CREATE, true, "Memory limit, such as 512M (default 1G)" },
+	[OPTION_CPUS] = { "cpus", "N", MAKERS | FOR_CREATE, true, "Processor limit, such as 0.5 (default 2)" },
+	[OPTION_PROCESSES] = { "processes", "N", MAKERS | FOR_CREATE, true, "Limit on processes and threads (default 512)" },
+	[OPTION_DISK] = { "disk", "SIZE", MAKERS | FOR_CREATE, true, "Limit on files written (default 4G)" },
 	[OPTION_MAX_NETWORK] = { "max-network", "MODE", FOR_SERVER, true, "The most a request may ask for: none, packages (default), allow or open" },
-	[OPTION_NETWORK] = { "network", "MODE", MAKERS, true, "none, packages (default: pip, npm and apt) or open" },
-	[OPTION_ALLOW] = { "allow", "HOST[:PORT]", MAKERS, true, "Also reach a host, *.suffix or CIDR range. Repeatable" },
-	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS | FOR_MCP, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
+	[OPTION_NETWORK] = { "network", "MODE", MAKERS | FOR_CREATE, true, "none, packages (default: pip, npm and apt) or open" },
+	[OPTION_ALLOW] = { "allow", "HOST[:PORT]", MAKERS | FOR_CREATE, true, "Also reach a host, *.suffix or CIDR range. Repeatable" },
+	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS | FOR_MCP | FOR_CREATE, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
 	[OPTION_CWD] = { "cwd", "DIR", RUNNERS, false, "Start in DIR instead of /workspace" },
 	[OPTION_WORKSPACE] = { "workspace", "DIR", RUNNERS | FOR_MCP, false, "Use a host folder as /workspace, writable", 'w' },
 	[OPTION_MOUNT] = { "mount", "HOST:GUEST[:rw]", MAKERS, false, "Show a host path inside, read-only unless :rw. Repeatable" },
 	[OPTION_PYTHON] = { "python", "PATH", ENGINES, true, "Use a venv, conda or pyenv interpreter, read-only" },
 	[OPTION_OUTPUT] = { "output", "DIR", ONE_RUN, false, "Keep new files and charts in DIR", 'o' },
 	[OPTION_EXPECT] = { "expect", "PATH", FOR_RUN | FOR_EXEC | FOR_BATCH, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },
-	[OPTION_JSON] = { "json", NULL, FOR_RUN | FOR_EXEC | FOR_DOCTOR, false, "Print the result as one JSON object" },
+	[OPTION_JSON] = { "json", NULL, FOR_RUN | FOR_EXEC | FOR_DOCTOR | FOR_LS | FOR_CREATE | FOR_LOGS | FOR_KEY, false, "Print the result as JSON" },
 	[OPTION_BACKENDS] = { "backends", "A,B", ENGINES, true, "Where code may run: native" },
 	[OPTION_CGROUPS] = { "cgroups", "on|off", ENGINES, true, "With off, limit by supervision even where cgroups could" },
-	[OPTION_STATE_DIR] = { "state-dir", "DIR", ENGINES, true, "Where sandboxes' files live" },
+	[OPTION_STATE_DIR] = { "state-dir", "DIR", ENGINES | MANAGERS, true, "Where sandboxes' files live, and a server's key" },
+	[OPTION_URL] = { "url", "URL", ONE_RUN | MANAGERS, true, "The server (default http://127.0.0.1:7420)" },
+	[OPTION_CA_CERT] = { "ca-cert", "FILE", ONE_RUN | MANAGERS, true, "PEM certificates to trust for an https server, instead of the system's" },
 	[OPTION_HELP] = { "help", NULL, ~0U, false, "Show this help", 'h' },
 	/* clang-format on */
 };
@@ -160,7 +170,9 @@ static int take_setting(const char *path, const char *key, const char *value, vo
 int options_parse(struct options *options, enum option_scope scope, int argc, char **argv,
 		  struct error *error)
 {
-	*options = (struct options){ .scope = scope, .operands = g_new0(char *, (size_t)argc + 1) };
+	*options = (struct options){ .command = argv[0],
+				     .scope = scope,
+				     .operands = g_new0(char *, (size_t)argc + 1) };
 	if (parse_flags(options, argc, argv, error) < 0)
 		return -1;
 	if (options->values[OPTION_HELP])
@@ -176,6 +188,18 @@ void options_clear(struct options *options)
 		g_free(options->origins[id]);
 	}
 	g_free(options->operands);
+}
+
+int options_expect_operands(const struct options *options, unsigned least, unsigned most, struct error *error)
+{
+	unsigned count = g_strv_length(options->operands);
+	if (count > most)
+		return fail(error, ERROR_INVALID, "unexpected \"%s\"; see `sandlot %s --help`",
+			    options->operands[most], options->command);
+	if (count < least)
+		return fail(error, ERROR_INVALID, "too few arguments; see `sandlot %s --help`",
+			    options->command);
+	return 0;
 }
 
 const char *option_value(const struct options *options, enum option_id id)

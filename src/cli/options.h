@@ -28,6 +28,13 @@ enum option_id {
 	OPTION_PREVIEW_DOMAIN,
 	OPTION_SHUTDOWN_GRACE,
 	OPTION_LOG_LEVEL,
+	OPTION_SANDBOX,
+	OPTION_NAME,
+	OPTION_LABEL,
+	OPTION_IDLE_TIMEOUT,
+	OPTION_LIFETIME,
+	OPTION_FOLLOW,
+	OPTION_PURGE,
 	OPTION_TIMEOUT,
 	OPTION_MEMORY,
 	OPTION_CPUS,
@@ -47,6 +54,8 @@ enum option_id {
 	OPTION_BACKENDS,
 	OPTION_CGROUPS,
 	OPTION_STATE_DIR,
+	OPTION_URL,
+	OPTION_CA_CERT,
 	OPTION_HELP,
 	OPTION_COUNT,
 };
@@ -60,9 +69,16 @@ enum option_scope {
 	FOR_DOCTOR = 1 << 4,
 	FOR_SERVER = 1 << 5,
 	FOR_MCP = 1 << 6,
+	FOR_LS = 1 << 7,
+	FOR_CREATE = 1 << 8,
+	FOR_RM = 1 << 9,
+	FOR_CP = 1 << 10,
+	FOR_LOGS = 1 << 11,
+	FOR_KEY = 1 << 12,
 };
 
 struct options {
+	const char *command;
 	enum option_scope scope;
 	GPtrArray *values[OPTION_COUNT]; /* NULL where none was given */
 	char *origins[OPTION_COUNT];     /* "--memory", "SANDLOT_MEMORY", or the file and key */
@@ -74,6 +90,9 @@ struct options {
 int options_parse(struct options *options, enum option_scope scope, int argc, char **argv,
 		  struct error *error);
 void options_clear(struct options *options);
+
+int options_expect_operands(const struct options *options, unsigned least, unsigned most,
+			    struct error *error);
 
 /* The last value given, or NULL. An option that takes no value has "". */
 const char *option_value(const struct options *options, enum option_id id);

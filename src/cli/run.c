@@ -72,6 +72,8 @@ const struct command run_command = {
 	"  sandlot run -c 'print(6 * 7)'\n"
 	"  sandlot run --workspace . analyse.py -- data.csv    # work in this folder\n"
 	"  sandlot run --output out --expect report.pdf make_report.py\n"
-	"  sandlot run --json --timeout 5 --memory 256M solution.cpp\n\n" EXIT_STATUS_HELP,
+	"  sandlot run --json --timeout 5 --memory 256M solution.cpp\n"
+	"  sandlot run --sandbox work analyse.py               # in a sandbox on a server\n\n" EXIT_STATUS_HELP,
 	run,
+	describe_run,
 };

@@ -7,15 +7,10 @@
 #include "base/io.h"
 #include "cli/commands.h"
 
-void say(const char *format, ...)
+char *printable(const char *text)
 {
-	va_list arguments;
-	va_start(arguments, format);
-	g_autofree char *message = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-
-	g_autofree char *valid = g_utf8_make_valid(message, -1);
-	g_autoptr(GString) line = g_string_new("sandlot: ");
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
+	GString *line = g_string_new(NULL);
 	for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
 		gunichar character = g_utf8_get_char(next);
 		if (g_unichar_iscntrl(character))
@@ -23,7 +18,18 @@ void say(const char *format, ...)
 		else
 			g_string_append_unichar(line, character);
 	}
-	fprintf(stderr, "%s\n", line->str);
+	return g_string_free(line, FALSE);
+}
+
+void say(const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	g_autofree char *message = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+
+	g_autofree char *line = printable(message);
+	fprintf(stderr, "sandlot: %s\n", line);
 }
 
 noreturn void die_by(int number)
@@ -35,6 +41,12 @@ noreturn void die_by(int number)
 	pthread_sigmask(SIG_UNBLOCK, &only, NULL);
 	raise(number);
 	_exit(EXIT_BY_SIGNAL + number);
+}
+
+void print_error_bytes(const char *bytes, size_t size)
+{
+	if (write_all(STDERR_FILENO, bytes, size) < 0 && errno == EPIPE)
+		die_by(SIGPIPE);
 }
 
 int print_bytes(const char *bytes, size_t size, struct error *error)

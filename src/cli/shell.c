@@ -25,6 +25,8 @@ const struct command shell_command = {
 	"Usage: sandlot shell [OPTIONS]\n\n"
 	"Opens bash in a new sandbox, on a terminal of the sandbox's own. The sandbox goes when you exit.\n\n"
 	"  sandlot shell\n"
-	"  sandlot shell --workspace .    # keep what you do\n",
+	"  sandlot shell --workspace .    # keep what you do\n"
+	"  sandlot shell --sandbox work   # enter a sandbox on a server, which stays\n",
 	shell,
+	describe_shell,
 };

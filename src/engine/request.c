@@ -1,5 +1,7 @@
 #include "engine/request.h"
 
+#include <string.h>
+
 #define AT(member) offsetof(struct run_request, member)
 
 enum {
@@ -40,10 +42,22 @@ static int read_files(const struct field *field, json_t *value, void *target, st
 	return 0;
 }
 
+static int read_filename(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	if (read_string(field, value, target, error) < 0)
+		return -1;
+	const char *name = *(char **)target;
+	if (strchr(name, '/') || strlen(name) > NAME_MAX)
+		return fail(error, ERROR_INVALID, "`%s` must be at most %d bytes, without a slash",
+			    field->name, NAME_MAX);
+	return 0;
+}
+
 const struct field run_request_fields[] = {
 	{ "code", read_text, AT(code) },
 	{ "command", read_text, AT(command) },
 	{ "language", read_language, AT(language) },
+	{ "filename", read_filename, AT(script_name) },
 	{ "argv", read_strings, AT(argv) },
 	{ "env", read_variables, AT(env) },
 	{ "cwd", read_string, AT(cwd) },

@@ -86,6 +86,29 @@ json_t *run_result_to_json(const struct run_result *result)
 	return object;
 }
 
+/* Returns @otherwise for what is none of the @count @names. */
+static size_t index_of(const json_t *value, const char *const *names, size_t count, size_t otherwise)
+{
+	for (size_t i = 0; i < count; i++)
+		if (g_strcmp0(json_string_value(value), names[i]) == 0)
+			return i;
+	return otherwise;
+}
+
+void run_result_read_verdict(struct run_result *result, const json_t *object)
+{
+	const json_t *exit_code = json_object_get(object, "exit_code");
+	result->outcome = index_of(json_object_get(object, "outcome"), outcome_names, OUTCOME_COUNT,
+				   OUTCOME_UNAVAILABLE);
+	result->limit = index_of(json_object_get(object, "limit"), limit_names, G_N_ELEMENTS(limit_names),
+				 LIMIT_NONE);
+	result->exit_code = json_is_integer(exit_code) ? (uint8_t)json_integer_value(exit_code) : -1;
+	result->signal = (uint8_t)json_integer_value(json_object_get(object, "signal"));
+	result->hint = g_strdup(json_string_value(json_object_get(object, "hint")));
+	result->notice = g_strdup(json_string_value(json_object_get(object, "notice")));
+	result->charts = json_incref(json_object_get(object, "charts"));
+}
+
 void result_set_status(struct run_result *result, int wait_status)
 {
 	if (WIFSIGNALED(wait_status)) {

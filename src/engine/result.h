@@ -80,6 +80,9 @@ void run_result_clear(struct run_result *result);
 
 json_t *run_result_to_json(const struct run_result *result);
 
+/* From that JSON, what says how the run ended: outcome, limit, status, hint and notice. Also the charts. */
+void run_result_read_verdict(struct run_result *result, const json_t *object);
+
 /* Sets the outcome, exit code and signal from a wait status. */
 void result_set_status(struct run_result *result, int wait_status);
 

@@ -31,13 +31,79 @@ static struct winsize winsize_of(struct size size)
 	return (struct winsize){ .ws_row = (uint16_t)size.rows, .ws_col = (uint16_t)size.columns };
 }
 
+/* Takes over @data. Its id is the offset to resume from. */
+static void append_event(GString *events, const char *name, uint64_t next_offset, json_t *data)
+{
+	g_autoptr(json_t) owned = data;
+	g_autoptr(GString) line = json_to_line(owned);
+	g_string_append_printf(events, "id: %" PRIu64 "\nevent: %s\ndata: %s\n", next_offset, name,
+			       line->str);
+}
+
+static int send_page(struct http_call *call, struct background *process, uint64_t offset,
+		     const struct log_page *page, struct error *error)
+{
+	g_autoptr(GString) events = g_string_new(NULL);
+	if (page->dropped_bytes)
+		append_event(events, "dropped", offset + page->dropped_bytes,
+			     json_pack("{sI sI}", "offset", (json_int_t)offset, "bytes",
+				       (json_int_t)page->dropped_bytes));
+	for (unsigned i = 0; i < page->chunks->len; i++) {
+		const struct log_chunk *chunk = page->chunks->pdata[i];
+		append_event(events, chunk->stream == STREAM_STDOUT ? "stdout" : "stderr",
+			     chunk->offset + chunk->bytes->len, log_chunk_to_json(chunk));
+	}
+	if (page->last)
+		append_event(events, "result", page->next_offset,
+			     run_result_to_json(background_result(process)));
+	return events->len ? http_stream_write(call, events->str, events->len, error) : 0;
+}
+
+static int follow(struct http_call *call, struct background *process, uint64_t offset, bool attached,
+		  struct error *error)
+{
+	for (bool begun = attached;; begun = true) {
+		cleanup_log_page struct log_page page = { 0 };
+		if (background_read(process, offset, FOLLOW_PAGE_BYTES, &page, error) < 0 ||
+		    (!begun && http_events_begin(call, error) < 0) ||
+		    send_page(call, process, offset, &page, error) < 0)
+			return -1;
+		if (page.last)
+			return 0;
+		offset = page.next_offset;
+		if (attached)
+			background_acknowledge(process, offset);
+		int came = background_wait(process, offset, http_hangup_fd(call),
+					   deadline_after_ms(RELAY_QUIET_MS), error);
+		if (came < 0 || (!came && http_events_keep_alive(call, error) < 0))
+			return -1;
+	}
+}
+
+/* Follows it from its first byte. Whatever ends that ends the process. */
+static int attend(struct http_call *call, struct background *process, struct error *error)
+{
+	bool begun = http_events_begin(call, error) == 0 &&
+		     native_send_event(call, "start", background_to_json(process, false), error) == 0;
+	int status = begun ? follow(call, process, 0, true, error) : -1;
+	background_cancel(process);
+	return status;
+}
+
+static struct background *start(struct http_call *call, struct run_request *request,
+				const struct background_options *options, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	return native_visit(call, &visit, error) < 0 ? NULL
+						     : background_start(&visit, request, options, error);
+}
+
 int native_start_process(struct http_call *call, struct run_request *request,
 			 const struct background_options *options, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (native_visit(call, &visit, error) < 0)
-		return -1;
-	g_autoptr(background_t) process = background_start(&visit, request, options, error);
+	g_autoptr(background_t) process = start(call, request, options, error);
+	if (process && options && options->attached)
+		return attend(call, process, error);
 	return process ? http_reply_json(call, 201, background_to_json(process, false), error) : -1;
 }
 
@@ -67,6 +133,9 @@ int route_start_process(struct http_call *call, struct error *error)
 		return fail(error, ERROR_INVALID, "`rows` and `columns` go with `terminal`");
 	options.terminal_size = winsize_of(size);
 	options.name = name;
+	options.attached = request.stream;
+	request.stream = false;
+	request.program = !request.code && !request.command && request.argv && request.argv[0];
 	return native_start_process(call, &request, &options, error);
 }
 
@@ -141,52 +210,6 @@ int route_delete_process(struct http_call *call, struct error *error)
 	return 0;
 }
 
-/* Takes over @data. Its id is the offset to resume from. */
-static void append_event(GString *events, const char *name, uint64_t next_offset, json_t *data)
-{
-	g_autoptr(json_t) owned = data;
-	g_autoptr(GString) line = json_to_line(owned);
-	g_string_append_printf(events, "id: %" PRIu64 "\nevent: %s\ndata: %s\n", next_offset, name,
-			       line->str);
-}
-
-static int send_page(struct http_call *call, struct background *process, uint64_t offset,
-		     const struct log_page *page, struct error *error)
-{
-	g_autoptr(GString) events = g_string_new(NULL);
-	if (page->dropped_bytes)
-		append_event(events, "dropped", offset + page->dropped_bytes,
-			     json_pack("{sI sI}", "offset", (json_int_t)offset, "bytes",
-				       (json_int_t)page->dropped_bytes));
-	for (unsigned i = 0; i < page->chunks->len; i++) {
-		const struct log_chunk *chunk = page->chunks->pdata[i];
-		append_event(events, chunk->stream == STREAM_STDOUT ? "stdout" : "stderr",
-			     chunk->offset + chunk->bytes->len, log_chunk_to_json(chunk));
-	}
-	if (page->last)
-		append_event(events, "result", page->next_offset,
-			     run_result_to_json(background_result(process)));
-	return events->len ? http_stream_write(call, events->str, events->len, error) : 0;
-}
-
-static int follow(struct http_call *call, struct background *process, uint64_t offset, struct error *error)
-{
-	for (bool begun = false;; begun = true) {
-		cleanup_log_page struct log_page page = { 0 };
-		if (background_read(process, offset, FOLLOW_PAGE_BYTES, &page, error) < 0 ||
-		    (!begun && http_events_begin(call, error) < 0) ||
-		    send_page(call, process, offset, &page, error) < 0)
-			return -1;
-		if (page.last)
-			return 0;
-		offset = page.next_offset;
-		int came = background_wait(process, offset, http_hangup_fd(call),
-					   deadline_after_ms(RELAY_QUIET_MS), error);
-		if (came < 0 || (!came && http_events_keep_alive(call, error) < 0))
-			return -1;
-	}
-}
-
 static int reply_page(struct http_call *call, struct background *process, uint64_t offset,
 		      struct error *error)
 {
@@ -222,7 +245,10 @@ int route_process_output(struct http_call *call, struct error *error)
 	if (resume && !g_ascii_string_to_unsigned(resume, 10, 0, INT64_MAX, &offset, NULL))
 		return fail(error, ERROR_INVALID, "the Last-Event-ID header must be an offset");
 	g_autoptr(background_t) process = find_process(call, error);
-	return process ? (following ? follow : reply_page)(call, process, offset, error) : -1;
+	if (!process)
+		return -1;
+	return following ? follow(call, process, offset, false, error)
+			 : reply_page(call, process, offset, error);
 }
 
 static int write_piece(void *process, const void *data, size_t size, struct error *error)
@@ -260,11 +286,14 @@ static int read_signal(const struct field *field, json_t *value, void *target, s
 int route_signal_process(struct http_call *call, struct error *error)
 {
 	static const struct field fields[] = { { "signal", read_signal, 0, 1, NSIG - 1 }, { NULL } };
+	static const struct field cancel_fields[] = { { "cancel", read_boolean }, { NULL } };
 	uint32_t signal = 0;
+	bool cancel = false;
+	const struct field_set sets[] = { { fields, &signal }, { cancel_fields, &cancel } };
 	g_autoptr(background_t) process = find_plainly(call, error);
-	if (!process || native_read_body(call, &(struct field_set){ fields, &signal }, 1, error) < 0)
+	if (!process || native_read_body(call, sets, LENGTH(sets), error) < 0)
 		return -1;
-	return signal ? background_signal(process, (int)signal, error)
+	return signal ? (cancel ? background_interrupt : background_signal)(process, (int)signal, error)
 		      : fail(error, ERROR_INVALID, "`signal` is required");
 }
 

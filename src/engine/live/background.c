@@ -12,6 +12,8 @@ enum {
 	QUEUE_PATIENCE_MS = 1000,
 	DESCRIBED_BYTES = 1024, /* of a command or of code */
 	MAX_NAME_BYTES = 256,
+	/* The log holds this much even when every byte is a chunk of its own. */
+	UNREAD_BYTES = 8 << 10,
 };
 
 /* What only the thread uses. */
@@ -71,6 +73,9 @@ static int take_output(void *user, enum stream stream, const char *bytes, size_t
 {
 	struct background *process = user;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	while (process->attached && process->log.end_offset > process->acknowledged_offset &&
+	       process->log.end_offset - process->acknowledged_offset > UNREAD_BYTES)
+		g_cond_wait(&process->progressed, &process->lock);
 	output_log_add(&process->log, stream, bytes, size);
 	background_wake_waiters(process);
 	return 0;
@@ -130,16 +135,25 @@ static json_t *excerpt(GBytes *source)
 	return text_to_json(text, size > DESCRIBED_BYTES ? text_whole_length(text, DESCRIBED_BYTES) : size);
 }
 
+static json_t *excerpt_of_argv(char **argv)
+{
+	char *line = g_strjoinv(" ", argv);
+	g_autoptr(GBytes) bytes = g_bytes_new_take(line, strlen(line));
+	return excerpt(bytes);
+}
+
 static struct background *background_new(const struct run_request *request,
 					 const struct background_options *options)
 {
 	struct background *process = g_atomic_rc_box_new0(struct background);
 	process->description =
 		json_pack("{so so so so so sb so}", "name", text_or_null(options->name), "command",
-			  excerpt(request->command), "code", excerpt(request->code), "context",
-			  text_or_null(request->context), "shell", text_or_null(request->shell), "terminal",
-			  options->on_terminal, "created_at", time_to_json(g_get_real_time()));
+			  request->program ? excerpt_of_argv(request->argv) : excerpt(request->command),
+			  "code", excerpt(request->code), "context", text_or_null(request->context), "shell",
+			  text_or_null(request->shell), "terminal", options->on_terminal, "created_at",
+			  time_to_json(g_get_real_time()));
 	process->on_terminal = options->on_terminal;
+	process->attached = options->attached;
 	process->input_fd = -1;
 	process->steer_fd = -1;
 	g_mutex_init(&process->input_lock);

@@ -22,6 +22,8 @@ typedef struct background background_t; /* for g_autoptr */
 struct background_options {
 	bool keep_stdin; /* open for background_write; a terminal always is */
 	bool on_terminal;
+	/* It keeps pace with one reader, who calls background_acknowledge, and cancels it on leaving. */
+	bool attached;
 	struct winsize terminal_size; /* zeroes stand for 80 by 24 */
 	const char *name;             /* the caller's label for it, or NULL */
 
@@ -66,6 +68,9 @@ json_t *background_to_json(struct background *process, bool with_result);
 int background_read(struct background *process, uint64_t offset, size_t limit_bytes, struct log_page *page,
 		    struct error *error);
 
+/* Tells an attached process that its reader has all the output before @offset. */
+void background_acknowledge(struct background *process, uint64_t offset);
+
 #define BACKGROUND_END UINT64_MAX
 
 /*
@@ -82,6 +87,8 @@ int background_write(struct background *process, const void *data, size_t size, 
 /* Succeeds if it is closed already. A terminal is sent Ctrl-D, and stays open. */
 int background_close_input(struct background *process, struct error *error);
 int background_signal(struct background *process, int signal, struct error *error);
+/* The signal, and a cancel after a short grace, as Ctrl-C is on the command line. */
+int background_interrupt(struct background *process, int signal, struct error *error);
 int background_resize(struct background *process, struct winsize size, struct error *error);
 
 /* Kills the process and all that it started, without waiting. Does nothing to one that has ended. */

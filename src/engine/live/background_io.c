@@ -21,6 +21,13 @@ int background_read(struct background *process, uint64_t offset, size_t limit_by
 	return 0;
 }
 
+void background_acknowledge(struct background *process, uint64_t offset)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	process->acknowledged_offset = MAX(process->acknowledged_offset, offset);
+	g_cond_broadcast(&process->progressed);
+}
+
 void background_wake_waiters(const struct background *process)
 {
 	for (const GSList *link = process->waiters; link; link = link->next) {
@@ -82,7 +89,7 @@ int background_write(struct background *process, const void *data, size_t size, 
 			sent += (size_t)written;
 		else if (errno == EPIPE)
 			return fail_ended(process, error);
-		else if (poll(&room, 1, BACKGROUND_INPUT_PATIENCE_MS) == 0)
+		else if (poll(&room, 1, process->attached ? -1 : BACKGROUND_INPUT_PATIENCE_MS) == 0)
 			return fail(error, ERROR_CONFLICT,
 				    "process %s is not reading its input: %zu of %zu bytes were taken",
 				    process->id, sent, size);
@@ -116,6 +123,11 @@ int background_signal(struct background *process, int signal, struct error *erro
 	return steer(process, (struct steer){ .kind = STEER_SIGNAL, .signal = signal }, error);
 }
 
+int background_interrupt(struct background *process, int signal, struct error *error)
+{
+	return steer(process, (struct steer){ .kind = STEER_INTERRUPT, .signal = signal }, error);
+}
+
 int background_resize(struct background *process, struct winsize size, struct error *error)
 {
 	if (!process->on_terminal)
@@ -127,4 +139,5 @@ void background_cancel(struct background *process)
 {
 	struct error ignored;
 	steer(process, (struct steer){ .kind = STEER_CANCEL }, &ignored);
+	background_acknowledge(process, BACKGROUND_END);
 }

@@ -7,6 +7,7 @@ struct background {
 	char id[17];
 	json_t *description; /* the fields that never change */
 	bool on_terminal;
+	bool attached;
 
 	/* Held for the whole of a write, so that two callers' input is never mixed. */
 	GMutex input_lock;
@@ -22,7 +23,8 @@ struct background {
 	int64_t ended_us;
 	struct run_result result;
 	struct output_log log;
-	GSList *waiters; /* of struct waiter */
+	uint64_t acknowledged_offset; /* of an attached one; BACKGROUND_END once it is cancelled */
+	GSList *waiters;              /* of struct waiter */
 };
 
 /* Somebody in background_wait. */

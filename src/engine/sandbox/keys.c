@@ -6,7 +6,6 @@
 #include "engine/sandbox/tokens.h"
 #include "net/log.h"
 
-#define FIRST_KEY_FILE "api-key"
 /* The form that E2B's SDKs insist on. */
 #define KEY_PREFIX "e2b_"
 

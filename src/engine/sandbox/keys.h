@@ -6,6 +6,9 @@
 
 #include "engine/sandbox/registry.h"
 
+/* In the state directory. */
+#define FIRST_KEY_FILE "api-key"
+
 struct keys;
 
 /* With @first NULL, the first key is read from its file, which is made if it is missing. */
