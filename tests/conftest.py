@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "live", "mcp_clients", "server")
+pytest.register_assert_rewrite("harness", "live", "managing", "mcp_clients", "openapi", "server")
 
 from harness import ROOT, Sandlot, unused_uid  # noqa: E402
 from live import Box  # noqa: E402

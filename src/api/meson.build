@@ -1,3 +1,11 @@
+# The file's bytes, as the items of a C array.
+openapi_inc = custom_target(
+  input: 'native/openapi.json',
+  output: 'openapi.inc',
+  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed -E "s/[0-9]+/&,/g"', '@INPUT@'],
+  capture: true,
+)
+
 api = static_library(
   'api',
   'api.c',
@@ -27,6 +35,8 @@ api = static_library(
   'native/health.c',
   'native/keys.c',
   'native/native.c',
+  'native/openapi.c',
+  openapi_inc,
   'native/processes.c',
   'native/run_stream.c',
   'native/runs.c',

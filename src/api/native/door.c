@@ -61,6 +61,7 @@ static const struct http_route routes[] = {
 	{ "DELETE", "/v1/keys/{id}", route_revoke_key },
 
 	{ "GET", "/metrics", route_metrics },
+	{ "GET", "/v1/openapi.json", route_openapi },
 	{ 0 },
 };
 

@@ -32,3 +32,6 @@ http_handler route_create_key, route_list_keys, route_revoke_key;
 
 /* health.c */
 http_handler route_health, route_metrics;
+
+/* openapi.c */
+http_handler route_openapi;
