@@ -31,7 +31,9 @@ def authorization(url: str, login_files: list[Path]) -> str | None:
 def sources() -> dict[tuple[str, str], set[str]]:
     """The components of each URL and suite. A flat repository has none."""
     fields = "$(REPO_URI) $(RELEASE) $(COMPONENT)"
-    listing = output_of("apt-get", "indextargets", "--no-release-info", "--format", fields, "Created-By: Packages")
+    listing = output_of(
+        "apt-get", "indextargets", "--no-release-info", "--format", fields, "Created-By: Packages"
+    )
     found: dict[tuple[str, str], set[str]] = {}
     for line in listing.splitlines():
         url, suite, component = line.split(" ")
@@ -45,7 +47,11 @@ def main() -> None:
     settings = dict(word.split("=", 1) for word in shlex.split(output_of("apt-config", "shell", *names)))
     login_files = [Path(settings["file"]), *sorted(Path(settings["parts"]).glob("*.conf"))]
     indexes = [
-        {"url": url, "suites": " ".join([suite, *sorted(parts)]), "authorization": authorization(url, login_files)}
+        {
+            "url": url,
+            "suites": " ".join([suite, *sorted(parts)]),
+            "authorization": authorization(url, login_files),
+        }
         for (url, suite), parts in sources().items()
     ]
     print(json.dumps({"indexes": indexes, "ca_file": settings.get("ca")}))

@@ -21,9 +21,11 @@ def authorization(url: str) -> str | None:
 
 
 def main() -> None:
-    # `pip config` shows neither the defaults nor which of several settings wins, so pip's own parser is asked.
+    # `pip config` shows neither the defaults nor which setting wins, so pip's own parser is asked.
     known = importlib.import_module("pip._internal.cli.cmdoptions")
-    parser = importlib.import_module("pip._internal.cli.parser").ConfigOptionParser(name="install")
+    parser = importlib.import_module("pip._internal.cli.parser").ConfigOptionParser(
+        name="install", add_help_option=False
+    )
     for option in (known.index_url, known.extra_index_url, known.no_index, known.cert):
         parser.add_option(option())
     options, _ = parser.parse_args([])

@@ -20,7 +20,6 @@ engine = static_library(
   'live/contexts.c',
   'live/dialect.c',
   'live/driver.c',
-  'live/output_log.c',
   'network/address.c',
   'network/network.c',
   'network/policy.c',

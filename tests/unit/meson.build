@@ -14,3 +14,14 @@ foreach name : ['http_client', 'http_server', 'log']
   )
   test(name, program, timeout: 120)
 endforeach
+
+test(
+  'network_policy',
+  executable(
+    'test_network_policy',
+    'test_network_policy.c',
+    link_with: gateway,
+    dependencies: [cmocka, engine_dep],
+    build_by_default: false,
+  ),
+)

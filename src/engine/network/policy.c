@@ -31,7 +31,7 @@ static char *split_port(const char *text, unsigned *port)
 		return NULL;
 	*port = (unsigned)number;
 	const char *start = text + bracketed;
-	return g_ascii_strdown(start, end - start - (end > start && end[-1] == '.'));
+	return g_ascii_strdown(start, end - start - (end > start + 1 && end[-2] != '*' && end[-1] == '.'));
 }
 
 /* A last label that is a number would be read as an address, such as 127.1 or 0x7f000001. */
