@@ -84,6 +84,20 @@ def test_the_local_key_is_found_and_goes_only_to_loopback(sandlot, server):
     assert "only to a loopback address" in complaint(server.sandlot, "ls", "--url", elsewhere)
 
 
+def test_a_private_certificate_is_trusted_only_when_it_is_named(sandlot, start_server):
+    certificate, key = sandlot.home / "cert.pem", sandlot.home / "key.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    sandlot.outside("openssl", *request.split(), "-out", certificate, "-keyout", key, check=True)
+    connect(sandlot, start_server("--tls-cert", certificate, "--tls-key", key))
+    assert "certificate" in complaint(sandlot, "ls")
+    assert succeed(sandlot, "ls", "--json", "--ca-cert", certificate) == "[]\n"
+
+
+def test_ls_reads_every_page(user, server):
+    made = [server.create() for _ in range(101)]
+    assert [each["id"] for each in json.loads(succeed(user, "ls", "--json"))] == made
+
+
 def test_a_server_that_is_down_is_named(user):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

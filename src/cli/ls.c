@@ -14,7 +14,7 @@ static const struct column columns[] = {
 
 static char *first_page_path(const struct options *options)
 {
-	GString *path = g_string_new("/v1/sandboxes?limit=1000");
+	GString *path = g_string_new("/v1/sandboxes?limit=100");
 	for (const char *const *label = option_values(options, OPTION_LABEL); *label; label++) {
 		g_string_append(path, "&label=");
 		g_string_append_uri_escaped(path, *label, NULL, FALSE);
