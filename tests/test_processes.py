@@ -105,7 +105,7 @@ def test_a_command_queues_behind_a_busy_shell(box):
     [
         ({}, 400, "`code`"),
         ({"command": "true", "cwd": "missing"}, 400, "missing"),
-        ({"command": "true", "stream": True}, 400, "`stream`"),
+        ({"command": "true", "stream": True, "background": True}, 400, "`stream`"),
         ({"command": "true", "rows": 5}, 400, "`terminal`"),
         ({"command": "true", "shell": "main", "terminal": True}, 400, "`terminal`"),
         ({"command": "true", "keep_stdn": True}, 400, "keep_stdn"),

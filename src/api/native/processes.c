@@ -133,8 +133,9 @@ int route_start_process(struct http_call *call, struct error *error)
 		return fail(error, ERROR_INVALID, "`rows` and `columns` go with `terminal`");
 	options.terminal_size = winsize_of(size);
 	options.name = name;
-	options.attached = request.stream;
-	request.stream = false;
+	/* Together with `background`, `stream` stays in the request, to be refused. */
+	options.attached = request.stream && !request.background;
+	request.stream &= !options.attached;
 	request.program = !request.code && !request.command && request.argv && request.argv[0];
 	return native_start_process(call, &request, &options, error);
 }
