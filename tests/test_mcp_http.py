@@ -15,7 +15,13 @@ CONFORMANCE = ROOT / "node_modules/.bin/conformance"
 IN_BOTH = ["tools-list", "resources-list", "dns-rebinding-protection", "server-sse-multiple-streams"]
 SCENARIOS = {
     LEGACY: [*IN_BOTH, "server-initialize", "ping", "server-session-lifecycle"],
-    MODERN: [*IN_BOTH, "http-header-validation", "sep-2164-resource-not-found", "caching", "server-stateless"],
+    MODERN: [
+        *IN_BOTH,
+        "http-header-validation",
+        "sep-2164-resource-not-found",
+        "caching",
+        "server-stateless",
+    ],
 }
 # These checks need prompts, or tools that only the suite's own example server has.
 NOT_APPLICABLE = {
@@ -147,7 +153,9 @@ def test_the_server_takes_the_tools_setting(start_server):
 
 def test_a_stopping_server_does_not_wait_for_a_sessions_call(start_server):
     server, sleeper = start_server("--shutdown-grace", "0"), Sleeper()
-    connection = server.send("POST", "/mcp", tool_call("run_shell", command=sleeper.command), open_session(server))
+    connection = server.send(
+        "POST", "/mcp", tool_call("run_shell", command=sleeper.command), open_session(server)
+    )
     sleeper.wait_started()
     server.process.terminate()
     assert server.process.wait(15) == 0

@@ -14,7 +14,10 @@ SHELL_FAMILY = {"run_shell", "list_dir"}
 
 
 def tool_names(sandlot, *flags, **options):
-    return {tool["name"] for tool in Wire(sandlot, *flags, **options).ask(request("tools/list"))["result"]["tools"]}
+    return {
+        tool["name"]
+        for tool in Wire(sandlot, *flags, **options).ask(request("tools/list"))["result"]["tools"]
+    }
 
 
 def test_nothing_is_started_until_a_tool_is_called(sandlot):

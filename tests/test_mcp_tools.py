@@ -37,7 +37,9 @@ def test_structured_content_is_the_result_object(agent, sandlot):
 
 def test_a_failed_run_has_its_streams_apart_and_a_hint(agent):
     text = agent.fails("run_code", code="print('before')\nimport zz_absent")
-    assert re.match(r"STDERR:\nTraceback.*zz_absent'\nSTDOUT:\nbefore\nExit code: 1\nOutcome: error", text, re.S)
+    assert re.match(
+        r"STDERR:\nTraceback.*zz_absent'\nSTDOUT:\nbefore\nExit code: 1\nOutcome: error", text, re.S
+    )
     assert "Hint: The module `zz_absent` is not installed" in text
     assert text.endswith("Verification: UNVERIFIED exit=1 (error)")
 
@@ -80,7 +82,9 @@ def test_run_code_forgets_variables_and_a_cell_keeps_them(agent):
 
 
 def test_a_printed_artifact_is_exported(agent):
-    code = "open('/tmp/a b.csv', 'w').write('1,2'); print('ARTIFACT_PATH:/tmp/a b.csv\\nARTIFACT_PATH:/tmp/no')"
+    code = (
+        "open('/tmp/a b.csv', 'w').write('1,2'); print('ARTIFACT_PATH:/tmp/a b.csv\\nARTIFACT_PATH:/tmp/no')"
+    )
     result = agent.call("execute_code_sandbox", code=code)
     told = json.loads(text_of(result))
     assert (told["downloaded_artifacts"], told["missing_artifacts"]) == (["/tmp/a b.csv"], ["/tmp/no"])
@@ -118,7 +122,9 @@ def test_long_output_keeps_its_ends_and_names_the_whole(agent):
     assert "\ufffd" not in text
     assert (told["truncated"], told["files"]) == (True, [])
     assert f"Full output: {told['stdout_file']} ({told['stdout_bytes']} B), {told['stderr_file']}" in text
-    agent.sh(f"seq 500000 | sed 's/$/é/' | cmp - {told['stdout_file']} && seq 5000 | cmp - {told['stderr_file']}")
+    agent.sh(
+        f"seq 500000 | sed 's/$/é/' | cmp - {told['stdout_file']} && seq 5000 | cmp - {told['stderr_file']}"
+    )
 
 
 def test_old_saved_output_is_removed(agent):
@@ -133,7 +139,9 @@ def test_bytes_that_are_not_text_do_not_break_the_client(agent):
 
 
 def test_image_files_are_shown_and_others_linked(agent):
-    result = agent.call("run_shell", command=f"base64 -d <<<{PIXEL} >a.png; echo no >fake.png; echo hi >'b #1.txt'")
+    result = agent.call(
+        "run_shell", command=f"base64 -d <<<{PIXEL} >a.png; echo no >fake.png; echo hi >'b #1.txt'"
+    )
     assert [(image.mime_type, image.data) for image in blocks_of(result, "image")] == [("image/png", PIXEL)]
     assert [agent.read(link.uri).text for link in blocks_of(result, "resource_link")] == ["hi\n", "no\n"]
     assert "Files: a.png (created, 70 B), b #1.txt (created, 3 B)" in text_of(result)
@@ -141,7 +149,8 @@ def test_image_files_are_shown_and_others_linked(agent):
 
 
 def test_a_chart_too_large_to_show_is_linked(agent):
-    code = "import numpy, matplotlib.pyplot as p; p.figure(figsize=(9, 9)).figimage(numpy.random.rand(900, 900, 3))"
+    code = "import numpy, matplotlib.pyplot as p\n"
+    code += "p.figure(figsize=(9, 9)).figimage(numpy.random.rand(900, 900, 3))"
     result = agent.call("run_code", code=code)
     assert len(result.model_dump_json()) < 1 << 20
     assert base64.b64decode(agent.read(blocks_of(result, "resource_link")[0].uri).blob).startswith(b"\x89PNG")
@@ -161,7 +170,9 @@ def test_a_file_is_the_same_to_every_tool(agent):
 def test_a_long_file_is_read_in_pages(agent):
     content, read, offset = "a" + "é" * 70000, "", 0
     agent.ok("write_file", path="long", content=content)
-    while more := re.search(r"\n\[.*offset=(\d+)]$", page := agent.ok("read_file", path="long", offset=offset)):
+    while more := re.search(
+        r"\n\[.*offset=(\d+)]$", page := agent.ok("read_file", path="long", offset=offset)
+    ):
         read, offset = read + page[: more.start()], int(more[1])
     assert offset and read + page == content
 
@@ -172,7 +183,9 @@ def test_an_edit_must_be_unambiguous(agent):
     assert "does not hold" in agent.fails("edit_file", path="f", old_string="z", new_string="x")
     assert "empty" in agent.fails("edit_file", path="f", old_string="", new_string="x")
     agent.ok("edit_file", path="link", old_string=" b", new_string="")
-    assert "2 occurrences" in agent.ok("edit_file", path="f", old_string="a", new_string="aa", replace_all=True)
+    assert "2 occurrences" in agent.ok(
+        "edit_file", path="f", old_string="a", new_string="aa", replace_all=True
+    )
     assert agent.sh("cat f; stat -c ' %a' f") == "aa aa 750\n"
 
 

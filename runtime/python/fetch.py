@@ -2,7 +2,7 @@
 
 Usage: fetch.py LIMIT_BYTES PORTS URL
 
-PORTS is a JSON object from each loopback port that stands for one of this sandbox's services to its port here.
+PORTS is a JSON object from each loopback port by which a service of this sandbox is known to its own.
 Prints {url, status, content_type, text, truncated}, where `text` is null for a binary type.
 """
 

@@ -7,6 +7,7 @@
 #include "api/native/door.h"
 #include "api/traffic.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/configure.h"
 #include "cli/mcp.h"
@@ -45,6 +46,8 @@ struct server {
 
 static void server_clear(struct server *server)
 {
+	mcp_sessions_stop_at(server->mcp.sessions,
+			     clock_now_us() + (int64_t)server->grace_s * G_USEC_PER_SEC);
 	http_server_stop(server->http, (int64_t)server->grace_s * 1000);
 	mcp_sessions_free(server->mcp.sessions);
 	serving_close(server->api.serving);

@@ -16,6 +16,7 @@ enum {
 
 struct exchange {
 	struct http_call *call;
+	struct mcp_session *session;
 	bool streaming;
 	unsigned beats;
 };
@@ -43,6 +44,8 @@ static void heartbeat(void *user, const json_t *notification)
 {
 	struct exchange *exchange = user;
 	struct error error;
+	if (mcp_sessions_must_stop(api_of(exchange->call)->mcp->sessions))
+		mcp_session_cancel(exchange->session, NULL);
 	const char *accepted = http_header(exchange->call, "Accept");
 	if (!accepted || !strstr(accepted, "text/event-stream"))
 		return;
@@ -137,7 +140,7 @@ static int status_of(const json_t *message, const json_t *reply)
 
 static int converse(struct http_call *call, struct mcp_peer peer, json_t *message, struct error *error)
 {
-	struct exchange exchange = { .call = call };
+	struct exchange exchange = { .call = call, .session = peer.session };
 	peer.heartbeat = heartbeat;
 	peer.user = &exchange;
 	g_autoptr(json_t) reply = mcp_reply_to(&peer, message);

@@ -15,6 +15,7 @@ struct entry {
 struct mcp_sessions {
 	GMutex lock;
 	GHashTable *by_id;
+	_Atomic int64_t stop_us;
 };
 
 static void entry_free(void *pointer)
@@ -27,6 +28,7 @@ static void entry_free(void *pointer)
 struct mcp_sessions *mcp_sessions_new(void)
 {
 	struct mcp_sessions *sessions = g_new0(struct mcp_sessions, 1);
+	sessions->stop_us = NO_DEADLINE;
 	g_mutex_init(&sessions->lock);
 	sessions->by_id = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
 	return sessions;
@@ -84,4 +86,15 @@ struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t te
 	if (end)
 		g_hash_table_remove(sessions->by_id, id);
 	return session;
+}
+
+void mcp_sessions_stop_at(struct mcp_sessions *sessions, int64_t deadline_us)
+{
+	if (sessions)
+		sessions->stop_us = deadline_us;
+}
+
+bool mcp_sessions_must_stop(struct mcp_sessions *sessions)
+{
+	return clock_now_us() >= sessions->stop_us;
 }

@@ -14,3 +14,7 @@ char *mcp_sessions_open(struct mcp_sessions *sessions, uint64_t tenant);
 /* Returns a reference, or NULL. With @end, the id is no good from now on. */
 struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t tenant, const char *id,
 				      bool end);
+
+/* A session's calls outlive their connections, so a stopping server cannot end them by hanging up. */
+void mcp_sessions_stop_at(struct mcp_sessions *sessions, int64_t deadline_us); /* accepts NULL */
+bool mcp_sessions_must_stop(struct mcp_sessions *sessions);
