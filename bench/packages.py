@@ -1,10 +1,12 @@
 """The row for `pip install` through the gateway."""
 
+import contextlib
 import functools
 import http.server
 import os
 import threading
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from .measure import Row, whole_process
@@ -39,7 +41,8 @@ def add_project(index: Path, number: int) -> None:
     (folder / "index.html").write_text(f'<!DOCTYPE html><a href="{wheel_name}">{wheel_name}</a>')
 
 
-def pip(scratch: Path) -> Row:
+@contextlib.contextmanager
+def pip(scratch: Path) -> Iterator[Row]:
     for number in range(PROJECTS):
         add_project(scratch / "index", number)
     handler = functools.partial(QuietHandler, directory=str(scratch / "index"))
@@ -52,7 +55,7 @@ def pip(scratch: Path) -> Row:
     script = (
         f"{install} --root-user-action ignore part{PROJECTS - 1} && {PYTHON} -c 'import part0.m0; print(1)'"
     )
-    return Row(
+    yield Row(
         work=f"pip install, {PROJECTS} wheels from loopback",
         peer_name="no sandbox",
         ours=whole_process([*host, SANDLOT, "exec", "-c", script], b"1\n"),
@@ -60,6 +63,7 @@ def pip(scratch: Path) -> Row:
         samples=7,
         target=1.2,
     )
+    index.shutdown()
 
 
 ROWS = {"pip": pip}
