@@ -151,3 +151,9 @@ def test_timeout_counts_the_processor_time_of_every_process(any_user):
     result = any_user.sh(f'python3 -c "{burn}"; true', "--timeout", "4")
     assert (result["outcome"], result["stdout"]) == ("timeout", "burnt\n")
     assert result["cpu_ms"] >= 200
+
+
+def test_warm_run_is_not_charged_for_libraries_that_it_only_names(any_user):
+    [result] = any_user.batch([{"code": "import time; time.sleep(0.5)  # pandas", "memory_mb": 16}])
+    assert (result["outcome"], result["limit"]) == ("ok", None)
+    assert [attempt["method"] for attempt in result["attempts"]] == ["warm"]

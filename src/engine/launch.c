@@ -4,6 +4,12 @@
 
 #include "base/clock.h"
 
+/* Supervision counts a worker's share of its parent's heap, whether or not the code uses what is loaded
+ * there. */
+enum {
+	DATA_MIN_MEMORY_BYTES = 256 << 20
+};
+
 int launch_process(const struct site *site, const struct launch *launch, struct process *process,
 		   struct run_result *result, struct error *error)
 {
@@ -34,6 +40,8 @@ enum warm_flavour launch_flavour(const struct site *site, GBytes *code)
 {
 	/* Those libraries size their thread pools as they load. */
 	if (limits_cores(&site->spec->limits) != site->interpreters->warm_cores)
+		return WARM_BARE;
+	if (site->spec->limits.memory_bytes < DATA_MIN_MEMORY_BYTES)
 		return WARM_BARE;
 
 	static const char *const heavy[] = { "numpy", "pandas", "matplotlib", "seaborn" };
