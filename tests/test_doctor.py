@@ -73,3 +73,10 @@ def test_code_never_runs_where_user_namespaces_are_blocked(ordinary, subcommand)
     assert (done.returncode, mark.exists()) == (125, False)
     assert "user namespace" in done.stdout + done.stderr
     assert "max_user_namespaces" in done.stdout + done.stderr
+
+
+def test_wall_that_cannot_be_shown_to_hold_fails_the_check(sandlot):
+    done = sandlot.cli_without("wc", "doctor", "--json")
+    report = json.loads(done.stdout)
+    assert "namespaces" in [check["name"] for check in with_status(report, "missing")]
+    assert (done.returncode, report["ok"]) == (1, False)

@@ -64,12 +64,14 @@ static const struct {
 	  "an allow-list of system calls" },
 };
 
-static void check_walls(const struct doctor *doctor)
+static bool check_walls(const struct doctor *doctor)
 {
+	bool all_hold = true;
 	for (size_t i = 0; i < LENGTH(walls); i++) {
 		cleanup_result struct run_result result =
 			try_request(doctor, json_pack("{ss}", "command", walls[i].probe));
 		bool holds = result.outcome == OUTCOME_OK;
+		all_hold &= holds;
 		note(doctor, "walls", walls[i].name, holds ? STATUS_OK : STATUS_MISSING,
 		     holds ? walls[i].detail : "its probe failed",
 		     holds ? NULL : "Do not run untrusted code here; please report this as a bug.");
@@ -79,6 +81,7 @@ static void check_walls(const struct doctor *doctor)
 	note(doctor, "walls", "landlock", version ? STATUS_OK : STATUS_WEAK,
 	     version ? detail : "not in this kernel; the other walls stand",
 	     version ? NULL : "Use Linux 5.19 or later, with landlock in its lsm= boot option.");
+	return all_hold;
 }
 
 /* Each flood is bounded, in case its limit does not hold. */
@@ -192,7 +195,7 @@ json_t *checks_perform(struct setup *setup, bool *can_run)
 	     *can_run ? "builds sandboxes" : "cannot build a sandbox", trial.hint);
 	if (*can_run) {
 		doctor.engine->backend->ops->describe(doctor.engine->backend, &doctor.facts);
-		check_walls(&doctor);
+		*can_run = check_walls(&doctor);
 		check_limits(&doctor);
 		check_network(&doctor);
 		for (unsigned i = 0; i < language_count; i++)
