@@ -80,9 +80,9 @@ def test_awkward_files_are_removed_and_links_are_not_followed(any_user):
         os.symlink("{canary.parent}", "link")
         os.makedirs("shut/inner")
         os.chmod("shut", 0)
-        for _ in range(3000):
-            os.mkdir("deep")
-            os.chdir("deep")
+        for _ in range(400):  # past PATH_MAX, and three times what one pass of the removal descends
+            os.mkdir("deep" * 5)
+            os.chdir("deep" * 5)
         os.chmod("/home/user", 0)
     """
     output_of(any_user.run(code))
