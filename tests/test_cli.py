@@ -40,6 +40,9 @@ def test_help_names_every_option(sandlot, command, words):
         (["frobnicate"], "frobnicate"),
         (["run", "--frobnicate", "-c", "print('ran')"], "--frobnicate"),
         (["run", "absent.py"], "absent.py"),
+        (["run", "-xy", "job.py"], "option -x"),
+        (["run", "job.py", "--verbose"], "put -- before it"),
+        (["run", "--", "job.py"], "FILE before any --"),
         (["batch", "absent.jsonl"], "absent.jsonl"),
         (["exec"], "exec"),
     ],
@@ -66,6 +69,8 @@ def test_usage_error_names_its_cause(sandlot, args, cause):
         ("--language", "cobol", "cobol"),
         ("--mount", "absent:/data", "absent"),
         ("--mount", ".:/data:sideways", "sideways"),
+        ("--mount", ".:/usr/zz-absent", "/usr is read-only"),
+        ("--mount", ".:/lib/data", "mount elsewhere"),
         ("--workspace", "absent", "absent"),
         ("--python", "absent", "absent"),
     ],
@@ -229,3 +234,11 @@ def test_bad_setting_runs_nothing(sandlot, env, cause):
     done = sandlot.cli("exec", "-c", "echo ran", env=env)
     assert (done.returncode, done.stdout) == (125, "")
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize("written", ["~/elsewhere", '"~/elsewhere"', "'{home}/elsewhere'"])
+def test_settings_file_takes_paths_as_people_write_them(sandlot, written):
+    text = f"[sandlot]\nmemory =\nstate-dir = {written.format(home=sandlot.home)}\n"
+    sandlot.file(".config/sandlot/sandlot.ini", text)
+    output_of(sandlot.sh("true", env={"SANDLOT_STATE_DIR": ""}))
+    assert sorted(path.name for path in sandlot.home.iterdir()) == [".config", "elsewhere"]

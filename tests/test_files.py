@@ -110,3 +110,30 @@ def test_python_option_uses_a_venv_read_only(any_user):
     result = any_user.run(code, "--python", "venv/bin/python")
     assert (result["outcome"], result["stdout"]) == ("error", "42\n")
     assert module.read_text() == "ANSWER = 42"
+
+
+def test_output_leaves_a_file_mounted_in_the_workspace_alone(any_user):
+    data = any_user.file("data.csv", "precious")
+    output_of(any_user.sh("cp data.csv copy.csv", "--mount", "data.csv:data.csv", "--output", "."))
+    assert data.read_text() == (any_user.home / "copy.csv").read_text() == "precious"
+
+
+@pytest.mark.parametrize("shut", ["d", "."])
+def test_output_keeps_what_is_in_a_shut_folder_or_says_so(any_user, shut):
+    done = any_user.cli("exec", "--output", "kept", "-c", f"mkdir d; echo x >d/f; chmod 0 {shut}")
+    if any_user.uid == 0:
+        assert (done.returncode, (any_user.home / "kept/d/f").read_text()) == (0, "x\n")
+    else:
+        assert (done.returncode, "Permission denied" in done.stderr) == (125, True)
+
+
+def test_expected_folder_must_hold_something(sandlot):
+    result = sandlot.sh("mkdir empty full; touch full/.a", "--expect", "empty", "--expect", "full")
+    assert (result["outcome"], result["missing"]) == ("missing_output", ["empty"])
+
+
+def test_python_option_takes_a_name_on_the_path(sandlot):
+    assert sandlot.outside(PYTHON, "-m", "venv", "--without-pip", "venv").returncode == 0
+    env = {"PATH": f"{sandlot.home}/venv/bin:/usr/bin"}
+    result = sandlot.run("import sys; print(sys.prefix)", "--python", "python", env=env)
+    assert output_of(result) == f"{sandlot.home}/venv\n"

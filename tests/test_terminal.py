@@ -2,6 +2,8 @@
 
 import termios
 
+import pytest
+
 from harness import json_lines, parse_lines
 from host import Sleeper
 from terminal import Terminal, stderr_on_terminal
@@ -73,3 +75,44 @@ def test_batch_shows_progress_at_a_terminal_only(sandlot):
     assert len(parse_lines(done.stdout)) == 3
     assert "3" in done.stderr
     assert sandlot.cli("batch", "-", input=jobs).stderr == ""
+
+
+def test_links_left_behind_are_mentioned(sandlot):
+    shown = stderr_on_terminal(sandlot, "exec", "--output", "kept", "-c", "touch a; ln -s a b").stderr
+    assert "not kept: 1 symbolic link" in shown
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "wanted"),
+    [
+        ("main.py", "import helper", "app/helper.py"),
+        ("main.py", "open('data.csv')", "data.csv"),
+        ("main.js", "require('./helper')", "app/./helper.js"),
+        ("main.js", "require('fs').readFileSync('data.csv')", "data.csv"),
+        ("main.c", '#include "helper.h"', "app/helper.h"),
+        ("main.sh", "cat data.csv", "data.csv"),
+        ("main.sh", "ls data.csv", "data.csv"),
+    ],
+)
+def test_file_that_was_not_shared_is_pointed_out(sandlot, name, code, wanted):
+    script = sandlot.file(f"app/{name}", code).relative_to(sandlot.home)
+    assert "--workspace" not in stderr_on_terminal(sandlot, "run", script).stderr
+    sandlot.file(wanted, "")
+    shown = stderr_on_terminal(sandlot, "run", script).stderr
+    assert f"`{wanted}` is on the host" in shown
+    assert "install" not in shown
+
+
+def test_result_does_not_tell_what_is_on_the_host(sandlot):
+    sandlot.file("data.csv", "")
+    assert sandlot.sh("cat data.csv")["hint"] is None
+
+
+def test_shell_does_not_advise_on_old_errors_as_it_exits(sandlot):
+    with Terminal() as terminal:
+        child = sandlot.popen("shell", **terminal.as_controlling())
+        terminal.expect("$ ")
+        terminal.type("touch /usr/x; exit 3\n")
+        terminal.expect("Read-only")
+        assert child.wait(timeout=15) == 3
+        assert "sandlot: " not in terminal.screen()

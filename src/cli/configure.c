@@ -101,7 +101,8 @@ static int check_target(const char *target, const GArray *mounts, struct error *
 		bool closed;
 	} own[] = {
 		{ "/proc", true },      { "/dev", true }, { "/sys", true },  { SANDBOX_RUNTIME, true },
-		{ SANDBOX_CODE, true }, { "/usr/bin" },   { "/etc/passwd" }, { SANDBOX_HOME "/." },
+		{ SANDBOX_CODE, true }, { "/bin", true }, { "/sbin", true }, { "/lib", true },
+		{ "/lib64", true },     { "/usr/bin" },   { "/etc/passwd" }, { SANDBOX_HOME "/." },
 	};
 	for (size_t i = 0; i < LENGTH(own); i++) {
 		bool is_home = g_str_equal(target, SANDBOX_HOME);
@@ -109,6 +110,9 @@ static int check_target(const char *target, const GArray *mounts, struct error *
 		    (own[i].closed && beneath(target, own[i].path)))
 			return fail(error, ERROR_INVALID, "%s is the sandbox's own; mount elsewhere", target);
 	}
+	if (beneath(target, "/usr") && access(target, F_OK) < 0)
+		return fail(error, ERROR_INVALID, "/usr is read-only, so %s cannot be made; mount elsewhere",
+			    target);
 	for (unsigned i = 0; i < mounts->len; i++)
 		if (g_str_equal(target, g_array_index(mounts, struct host_mount, i).target))
 			return fail(error, ERROR_INVALID, "something is already mounted at %s", target);

@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/keep.h"
+#include "cli/unshared.h"
 
 static int print_output(void *user, enum stream stream, const char *bytes, size_t size)
 {
@@ -55,6 +56,17 @@ static int exit_status(const struct run_result *result)
 	}
 }
 
+static char *find_unshared(const struct foreground *foreground, const struct run_result *result)
+{
+	const struct run_request *request = foreground->request;
+	if (result->outcome != OUTCOME_ERROR || result->limit || foreground->reported)
+		return NULL;
+	g_autofree char *complaint =
+		capture_tail(&result->output[request->merge_output ? STREAM_STDOUT : STREAM_STDERR]);
+	return unshared_path(foreground->setup,
+			     request->script_name ? foreground->options->operands[0] : NULL, complaint);
+}
+
 /* A script that reads stderr gets the program's alone, unless it was Sandlot that ended the run. */
 static void tell_person(const struct foreground *foreground, const struct run_result *result)
 {
@@ -65,11 +77,21 @@ static void tell_person(const struct foreground *foreground, const struct run_re
 	bool hint_is_printed = option_value(foreground->options, OPTION_JSON);
 	if (result->notice && !hint_is_printed && at_terminal)
 		say("%s", result->notice);
-	if (result->hint && !hint_is_printed && (at_terminal || ended_by_us))
+	/* What went wrong in an interactive shell may be long past by the time that it exits. */
+	bool wants_advice = at_terminal && foreground->options->scope != FOR_SHELL;
+	g_autofree char *unshared = wants_advice ? find_unshared(foreground, result) : NULL;
+	if (unshared)
+		say("`%s` is on the host, where the sandbox cannot see it; share its folder with --workspace DIR, or use --mount HOST:GUEST.",
+		    unshared);
+	else if (result->hint && !hint_is_printed && (wants_advice || ended_by_us))
 		say("%s", result->hint);
 	if (at_terminal && !option_value(foreground->options, OPTION_OUTPUT))
 		warn_of_dropped(result,
 				foreground->reported || option_value(foreground->options, OPTION_WORKSPACE));
+	unsigned links = option_value(foreground->options, OPTION_WORKSPACE) ? 0 : foreground->keeper.links;
+	if (at_terminal && links)
+		say("not kept: %u symbolic link%s. Use --workspace DIR to keep links.", links,
+		    links > 1 ? "s" : "");
 }
 
 static int conclude(struct foreground *foreground, const struct run_result *result, struct error *error)
@@ -99,10 +121,13 @@ int foreground_prepare(struct foreground *foreground, struct setup *setup, struc
 		       request_describer *describe, struct error *error)
 {
 	const struct options *options = foreground->options;
+	foreground->setup = setup;
+	foreground->request = request;
 	if (setup_from_options(setup, options, error) < 0 ||
 	    request_from_options(request, options, error) < 0 || describe(request, options, setup, error) < 0)
 		return -1;
-	return keeper_open(&foreground->keeper, option_value(options, OPTION_OUTPUT), error);
+	return keeper_open(&foreground->keeper, option_value(options, OPTION_OUTPUT), setup->config.mounts,
+			   error);
 }
 
 int foreground_attend(struct foreground *foreground, struct run_request *request, run_carrier *carry,

@@ -13,6 +13,8 @@ struct foreground {
 	const struct options *options;
 	void *user;       /* the carrier's */
 	json_t *reported; /* the result as a server gave it, or NULL */
+	const struct setup *setup;
+	const struct run_request *request;
 	struct keeper keeper;
 	bool failed; /* output or files could not be kept, as @error says */
 	struct error error;

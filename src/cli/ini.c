@@ -4,6 +4,17 @@
 
 #include "engine/text.h"
 
+/* No shell has seen a value, so a path would otherwise begin with a folder named ~ or ". */
+static char *as_meant(const char *written)
+{
+	size_t length = strlen(written);
+	bool quoted = length >= 2 && strchr("\"'", written[0]) && written[length - 1] == written[0];
+	g_autofree char *value = quoted ? g_strndup(written + 1, length - 2) : g_strdup(written);
+	const char *home = getenv("HOME");
+	return home && g_str_has_prefix(value, "~/") ? g_strconcat(home, value + 1, NULL)
+						     : g_steal_pointer(&value);
+}
+
 static int read_group(GKeyFile *file, const char *path, const char *group, ini_taker *take, void *user,
 		      struct error *error)
 {
@@ -13,8 +24,9 @@ static int read_group(GKeyFile *file, const char *path, const char *group, ini_t
 	g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
 	for (char **key = keys; *key; key++) {
 		g_autofree char *name = g_strdelimit(g_ascii_strdown(*key, -1), "_", '-');
-		g_autofree char *value = g_key_file_get_value(file, group, *key, NULL);
-		if (take(path, name, g_strstrip(value), user, error) < 0)
+		g_autofree char *written = g_key_file_get_value(file, group, *key, NULL);
+		g_autofree char *value = as_meant(g_strstrip(written));
+		if (take(path, name, value, user, error) < 0)
 			return -1;
 	}
 	return 0;

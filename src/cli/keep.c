@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/sendfile.h>
+#include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/layout.h"
 #include "base/tree.h"
 #include "cli/beneath.h"
 #include "cli/commands.h"
@@ -14,9 +16,9 @@ enum {
 	NAMED_IN_WARNING = 3
 };
 
-int keeper_open(struct keeper *keeper, const char *folder, struct error *error)
+int keeper_open(struct keeper *keeper, const char *folder, const GArray *mounts, struct error *error)
 {
-	*keeper = (struct keeper){ .folder = folder, .folder_fd = -1 };
+	*keeper = (struct keeper){ .folder = folder, .folder_fd = -1, .mounts = mounts };
 	/* The clock that file times come from. */
 	clock_gettime(CLOCK_REALTIME_COARSE, &keeper->since);
 	if (!folder)
@@ -53,7 +55,7 @@ static int copy_content(int source_fd, int copy_fd, off_t size)
 }
 
 struct copying {
-	const struct keeper *keeper;
+	struct keeper *keeper;
 	struct stat folder;
 	uint64_t room_bytes;
 	struct error *error;
@@ -80,27 +82,55 @@ static int copy_file(struct copying *copying, const struct tree_entry *entry)
 	return copy_fd < 0 ? -1 : copy_content(source_fd, copy_fd, status.st_size);
 }
 
+/* From outside, that is a new and empty file, whose copy could replace the very file that was mounted. */
+static bool is_mount_point(const struct keeper *keeper, const char *path)
+{
+	g_autofree char *inside = g_build_filename(SANDBOX_WORKSPACE, path, NULL);
+	for (unsigned i = 0; i < keeper->mounts->len; i++)
+		if (g_str_equal(inside, g_array_index(keeper->mounts, struct host_mount, i).target))
+			return true;
+	return false;
+}
+
+static bool is_passed_over(const struct copying *copying, const struct tree_entry *entry)
+{
+	const struct statx *status = &entry->status;
+	if (is_mount_point(copying->keeper, entry->path))
+		return true;
+	if (S_ISDIR(status->stx_mode))
+		return g_str_equal(entry->name, "__pycache__") ||
+		       (status->stx_ino == copying->folder.st_ino &&
+			makedev(status->stx_dev_major, status->stx_dev_minor) == copying->folder.st_dev);
+	return false;
+}
+
+static bool is_since(const struct statx_timestamp *time, const struct timespec *since)
+{
+	return time->tv_sec > since->tv_sec ||
+	       (time->tv_sec == since->tv_sec && time->tv_nsec >= since->tv_nsec);
+}
+
 static enum tree_step copy_entry(const struct tree_entry *entry, void *user)
 {
 	struct copying *copying = user;
 	const struct statx *status = &entry->status;
-	if (S_ISDIR(status->stx_mode))
-		return status->stx_ino == copying->folder.st_ino || g_str_equal(entry->name, "__pycache__")
-			       ? TREE_SKIP
-			       : TREE_CONTINUE;
+	if (is_passed_over(copying, entry))
+		return TREE_SKIP;
+	if (!is_since(&status->stx_ctime, &copying->keeper->since))
+		return TREE_CONTINUE;
 
-	const struct timespec *since = &copying->keeper->since;
-	bool is_new =
-		status->stx_ctime.tv_sec > since->tv_sec ||
-		(status->stx_ctime.tv_sec == since->tv_sec && status->stx_ctime.tv_nsec >= since->tv_nsec);
-	if (is_new && S_ISREG(status->stx_mode) && copy_file(copying, entry) < 0) {
+	copying->keeper->links += S_ISLNK(status->stx_mode);
+	/* The walk would take a folder that the run has shut for an empty one. */
+	bool is_shut = S_ISDIR(status->stx_mode) &&
+		       faccessat(entry->parent_fd, entry->name, R_OK | X_OK, AT_EACCESS) < 0;
+	if (is_shut || (S_ISREG(status->stx_mode) && copy_file(copying, entry) < 0)) {
 		error_set_errno(copying->error, "keep %s in %s", entry->path, copying->keeper->folder);
 		copying->failed = true;
 	}
 	return TREE_CONTINUE;
 }
 
-int keeper_save_files(const struct keeper *keeper, const struct site *site, struct error *error)
+int keeper_save_files(struct keeper *keeper, const struct site *site, struct error *error)
 {
 	if (!keeper->folder)
 		return 0;
@@ -109,7 +139,8 @@ int keeper_save_files(const struct keeper *keeper, const struct site *site, stru
 				   .room_bytes = 2 * site->spec->limits.disk_bytes,
 				   .error = error };
 	struct stat workspace;
-	if (fstat(workspace_fd, &workspace) < 0 || fstat(keeper->folder_fd, &copying.folder) < 0)
+	if (fstat(workspace_fd, &workspace) < 0 || fstat(keeper->folder_fd, &copying.folder) < 0 ||
+	    faccessat(workspace_fd, ".", R_OK | X_OK, AT_EACCESS) < 0)
 		return fail_errno(error, "keep the workspace's files in %s", keeper->folder);
 	if (workspace.st_dev == copying.folder.st_dev && workspace.st_ino == copying.folder.st_ino)
 		return 0;

@@ -17,6 +17,7 @@ cli = static_library(
   'run.c',
   'say.c',
   'shell.c',
+  'unshared.c',
   dependencies: engine_dep,
 )
 

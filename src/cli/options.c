@@ -99,6 +99,16 @@ static enum option_id row_of(int found, enum option_scope scope)
 	return id;
 }
 
+static int refuse_option(const struct options *options, char **argv, struct error *error)
+{
+	/* Amid a run of letters, optind has not yet moved on. */
+	char letter[] = { '-', (char)optopt, '\0' };
+	bool follows_file = options->scope == FOR_RUN && options->operands[0];
+	return fail(error, ERROR_INVALID, "unknown option %s; %ssee `sandlot %s --help`",
+		    optopt && optopt < FIRST_ROW ? letter : argv[optind - 1],
+		    follows_file ? "if it is the program's, put -- before it; " : "", argv[0]);
+}
+
 static int parse_flags(struct options *options, int argc, char **argv, struct error *error)
 {
 	/* "-" hands over operands in their order; ":" tells a missing value from an unknown option. */
@@ -123,8 +133,7 @@ static int parse_flags(struct options *options, int argc, char **argv, struct er
 		else if (found == ':')
 			return fail(error, ERROR_INVALID, "%s needs a value", argv[optind - 1]);
 		else if (id == OPTION_COUNT)
-			return fail(error, ERROR_INVALID, "unknown option %s; see `sandlot %s --help`",
-				    argv[optind - 1], argv[0]);
+			return refuse_option(options, argv, error);
 		else
 			add_value(options, id, optarg, g_strconcat("--", rows[id].name, NULL));
 		/* What follows a program's name is the program's. */
@@ -160,7 +169,7 @@ static int take_setting(const char *path, const char *key, const char *value, vo
 	for (enum option_id id = 0; id < OPTION_COUNT; id++) {
 		if (!rows[id].is_setting || !g_str_equal(key, rows[id].name))
 			continue;
-		if (lacks_setting(options, id))
+		if (value[0] && lacks_setting(options, id))
 			add_value(options, id, value, g_strdup_printf("%s: %s", path, key));
 		return 0;
 	}

@@ -53,7 +53,13 @@ static int describe_run(struct run_request *request, const struct options *optio
 		return fail(error, ERROR_INVALID,
 			    "run needs a FILE, -c CODE, or - for code on stdin; see `sandlot run --help`");
 	request->argv = g_strdupv(operands + has_file);
-	return take_file(request, has_file ? operands[0] : "-", options, setup, error);
+	if (take_file(request, has_file ? operands[0] : "-", options, setup, error) < 0)
+		return -1;
+	/* Or `sandlot run -- job.py` would run nothing, and succeed. */
+	if (!has_file && g_bytes_get_size(request->code) == 0)
+		return fail(error, ERROR_INVALID,
+			    "no code came on stdin; name a FILE before any --, or use -c CODE");
+	return 0;
 }
 
 static int run(const struct options *options, struct error *error)

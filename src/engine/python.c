@@ -65,7 +65,8 @@ const char *python_mount(const char *given, GArray *mounts, GStringChunk *string
 {
 	bool is_folder = g_file_test(given, G_FILE_TEST_IS_DIR);
 	g_autofree char *named = is_folder ? g_build_filename(given, "bin/python", NULL) : g_strdup(given);
-	g_autofree char *program = g_canonicalize_filename(named, NULL);
+	g_autofree char *on_path = strchr(named, '/') ? NULL : g_find_program_in_path(named);
+	g_autofree char *program = g_canonicalize_filename(on_path ? on_path : named, NULL);
 	if (access(program, X_OK) < 0) {
 		error_set(error, ERROR_INVALID, "--python %s: %s", program, strerror(errno));
 		return NULL;

@@ -1,6 +1,7 @@
 #include "engine/run.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "backend/files.h"
 #include "base/cleanup.h"
@@ -54,14 +55,27 @@ static void judge_limits(struct run_result *result, const struct breaches *befor
 	}
 }
 
+static bool holds_something(const struct site *site, const char *path)
+{
+	struct error error;
+	struct file_info info;
+	if (box_stat(site->box, path, &info, &error) < 0)
+		return false;
+	if (!S_ISDIR(info.mode))
+		return info.size > 0;
+
+	cleanup_file_listing struct file_listing listing = { 0 };
+	return files_list(site, path, &(struct file_query){ .depth = 1, .limit = 1 }, &listing, &error) ==
+		       0 &&
+	       listing.entries->len > 0;
+}
+
 static void check_expected(const struct run *run)
 {
 	struct run_result *result = run->result;
 	for (char **expected = run->request->expect; expected && *expected; expected++) {
-		struct error error;
-		struct file_info info;
 		g_autofree char *path = site_resolve(run->site, *expected);
-		if (box_stat(run->site->box, path, &info, &error) == 0 && info.size > 0)
+		if (holds_something(run->site, path))
 			continue;
 		if (!result->missing)
 			result->missing = json_array();
