@@ -30,6 +30,11 @@ runtime_dir = meson.project_source_root() / 'runtime'
 glib = dependency('glib-2.0', version: '>=2.74', include_type: 'system')
 jansson = dependency('jansson')
 threads = dependency('threads')
+# For what goes into the static program. A library passes on all that it links with, shared objects included.
+library_headers = [
+  glib.partial_dependency(compile_args: true, includes: true),
+  jansson.partial_dependency(compile_args: true, includes: true),
+]
 
 subdir('src/base')
 subdir('src/walls')
@@ -45,18 +50,22 @@ subdir('src/api')
 subdir('src/cli')
 
 # Static, which takes a millisecond off every one-shot run: less to load, and less to copy at each fork. The
-# linker warns of GLib's name-service calls, which this program never makes. Sanitizers need a dynamic program.
+# linker warns of GLib's name-service calls, which this program never makes. The flag that silences that also
+# silences errors, so a test looks for undefined symbols. Sanitizers need a dynamic program.
 static_link = []
+sandlot_libraries = [glib, jansson]
 if get_option('b_sanitize') == 'none'
   static_link = ['-static-pie', '-lglib-2.0', '-lpcre2-8', '-ljansson', '-lm']
   static_link += cc.get_supported_link_arguments('-Wl,--no-warnings')
+  sandlot_libraries = library_headers
 endif
 executable(
   'sandlot',
   'src/cli/main.c',
   link_with: cli,
   link_args: static_link,
-  dependencies: engine_dep,
+  include_directories: src,
+  dependencies: [sandlot_libraries, threads],
   install: true,
 )
 executable(

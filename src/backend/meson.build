@@ -5,5 +5,5 @@ backend = static_library(
   'process.c',
   include_directories: src,
   link_with: [launcher, walls, base],
-  dependencies: glib,
+  dependencies: library_headers,
 )

@@ -18,7 +18,9 @@ cli = static_library(
   'say.c',
   'shell.c',
   'unshared.c',
-  dependencies: engine_dep,
+  include_directories: src,
+  link_with: [engine, backend, base],
+  dependencies: library_headers,
 )
 
 # What only sandlot-http has.

@@ -37,7 +37,7 @@ engine = static_library(
   'text.c',
   include_directories: src,
   link_with: [backend, base],
-  dependencies: [glib, jansson],
+  dependencies: library_headers,
 )
 
 engine_dep = declare_dependency(
