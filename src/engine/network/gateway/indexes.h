@@ -28,7 +28,7 @@ struct indexes {
 
 /* Returns a reference to at least one index, or NULL. Any thread may call. */
 struct indexes *indexes_of(enum tool tool, struct error *error);
-void indexes_unref(struct indexes *indexes);
+void indexes_unref(struct indexes *all);
 
 typedef struct indexes indexes;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(indexes, indexes_unref)
