@@ -139,6 +139,26 @@ def test_limits_change_while_stopped(server):
     assert server.run(sandbox, code="x = b'1' * 2**28")["outcome"] == "memory"
 
 
+def test_a_request_cannot_pass_the_operators_ceilings(start_server):
+    server = start_server("--max-memory", "256M", "--max-cpus", "1.5", "--processes", "20000")
+    sandbox = server.create()
+    most = {"memory_mb": 256, "cpus": 1.5, "processes": 20000, "disk_mb": 1 << 20}
+    assert server.get(sandbox).items() >= (most | {"disk_mb": 4096}).items()
+    server.call("POST", f"{path_of(sandbox)}/stop")
+    routes = [("POST", "/v1/sandboxes", {}), ("POST", "/v1/run", {"code": "1"}), ("PATCH", path_of(sandbox), {})]
+    for field, value in most.items():
+        for method, path, body in routes:
+            reply = server.request(method, path, body | {field: value + 1})
+            assert (reply.status, f"`{field}` may be at most {value} " in reply.message) == (400, True)
+    server.call("PATCH", path_of(sandbox), most)
+
+    server.flags = ("--max-memory", "128M")
+    server.restart()
+    assert server.call("PATCH", path_of(sandbox), {"labels": {"a": "b"}})["memory_mb"] == 256
+    done = server.sandlot.cli("server", "--memory", "2G", "--max-memory", "1G")
+    assert (done.returncode, "--memory 2G: --max-memory is only 1G" in done.stderr) == (125, True)
+
+
 def test_stopping_ends_processes_and_keeps_files(server):
     sandbox = server.create()
     sleeper = Sleeper()

@@ -68,16 +68,61 @@ static int read_network(struct setup *setup, const struct options *options, stru
 	return 0;
 }
 
-static int read_spec(struct sandbox_spec *spec, const struct options *options, struct error *error)
+static const struct limit_option {
+	const char *field;
+	number_parser *parse;
+	enum option_id usual, most;
+} limit_options[] = {
+	{ "memory_mb", option_megabytes, OPTION_MEMORY, OPTION_MAX_MEMORY },
+	{ "disk_mb", option_megabytes, OPTION_DISK, OPTION_MAX_DISK },
+	{ "cpus", option_number, OPTION_CPUS, OPTION_MAX_CPUS },
+	{ "processes", option_number, OPTION_PROCESSES, OPTION_MAX_PROCESSES },
+};
+
+static double number_in(const struct sandbox_spec *spec, const char *field)
 {
+	g_autoptr(json_t) fields = sandbox_spec_to_json(spec);
+	return json_number_value(json_object_get(fields, field));
+}
+
+/* Where a default would exceed its ceiling, the one that was not given yields. */
+static int read_limit(const struct limit_option *limit, struct sandbox_spec *usual, struct sandbox_spec *most,
+		      const struct options *options, struct error *error)
+{
+	struct field_set usual_set = { sandbox_spec_fields, usual };
+	struct field_set most_set = { sandbox_spec_fields, most };
+	if (set_number(options, limit->usual, limit->parse, limit->field, usual_set, error) < 0 ||
+	    set_number(options, limit->most, limit->parse, limit->field, most_set, error) < 0)
+		return -1;
+	if (number_in(usual, limit->field) <= number_in(most, limit->field))
+		return 0;
+	if (!option_value(options, limit->most))
+		return set_number(options, limit->usual, limit->parse, limit->field, most_set, error);
+	if (!option_value(options, limit->usual))
+		return set_number(options, limit->most, limit->parse, limit->field, usual_set, error);
+	error_set(error, ERROR_INVALID, "%s is only %s", options->origins[limit->most],
+		  option_value(options, limit->most));
+	return option_blame(options, limit->usual, option_value(options, limit->usual), error);
+}
+
+static int read_limits(struct setup *setup, const struct options *options, struct error *error)
+{
+	struct sandbox_spec most = sandbox_spec_defaults;
+	most.limits = (struct limits){
+		.memory_bytes = 64ULL << 30, .disk_bytes = 1ULL << 40, .cpu_millis = 64000, .processes = 16384
+	};
+	for (size_t i = 0; i < LENGTH(limit_options); i++)
+		if (read_limit(&limit_options[i], &setup->spec, &most, options, error) < 0)
+			return -1;
+	setup->ceilings = most.limits;
+	return 0;
+}
+
+static int read_spec(struct setup *setup, const struct options *options, struct error *error)
+{
+	struct sandbox_spec *spec = &setup->spec;
 	*spec = sandbox_spec_defaults;
-	struct field_set set = { sandbox_spec_fields, spec };
-	if (set_number(options, OPTION_MEMORY, option_megabytes, "memory_mb", set, error) < 0 ||
-	    set_number(options, OPTION_DISK, option_megabytes, "disk_mb", set, error) < 0 ||
-	    set_number(options, OPTION_CPUS, option_number, "cpus", set, error) < 0 ||
-	    set_number(options, OPTION_PROCESSES, option_number, "processes", set, error) < 0 ||
-	    set_number(options, OPTION_IDLE_TIMEOUT, option_number, "idle_timeout", set, error) < 0 ||
-	    set_number(options, OPTION_LIFETIME, option_number, "lifetime", set, error) < 0)
+	if (read_limits(setup, options, error) < 0)
 		return -1;
 	const char *language = option_value(options, OPTION_LANGUAGE);
 	if (language && !(spec->language = language_named(language, error)))
@@ -189,7 +234,7 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 		error_set(error, ERROR_INVALID, "the only back end is native");
 		return option_blame(options, OPTION_BACKENDS, backends, error);
 	}
-	if (read_spec(&setup->spec, options, error) < 0 || read_network(setup, options, error) < 0 ||
+	if (read_spec(setup, options, error) < 0 || read_network(setup, options, error) < 0 ||
 	    read_mounts(setup, options, error) < 0)
 		return -1;
 	setup->config.limits = setup->spec.limits;

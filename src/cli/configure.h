@@ -8,6 +8,7 @@
 struct setup {
 	struct engine_config config;
 	struct sandbox_spec spec;
+	struct limits ceilings; /* the most that a server's callers may ask for */
 	GStringChunk *strings;
 };
 

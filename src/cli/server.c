@@ -110,6 +110,7 @@ static int configure(struct server *server, const struct options *options, struc
 	config->pool_size = DEFAULT_POOL_SIZE;
 	config->start_warm = true;
 	server->registry_config.defaults = &server->setup.spec;
+	server->registry_config.ceilings = server->setup.ceilings;
 	if (option_count(options, OPTION_POOL, 0, 1024, &config->pool_size, error) < 0 ||
 	    option_count(options, OPTION_MAX_SANDBOXES, 1, 1000000, &server->registry_config.max_sandboxes,
 			 error) < 0)

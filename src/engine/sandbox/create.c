@@ -140,6 +140,7 @@ struct sandbox *registry_create(struct registry *registry, const struct sandbox_
 				struct error *error)
 {
 	if (network_check(registry->engine->network, order->spec, error) < 0 ||
+	    ceilings_check(registry, &order->spec->limits, NULL, error) < 0 ||
 	    check_name("`name`", order->name, error) < 0 ||
 	    check_name("the idempotency key", order->idempotency_key, error) < 0)
 		return NULL;

@@ -16,6 +16,7 @@ struct registry {
 	struct engine *engine;
 	struct store *store;
 	struct sandbox_spec defaults;
+	struct limits ceilings;
 	unsigned server_number;
 	char shared_id[SANDBOX_NAME_SIZE]; /* or "" */
 	GThread *warden;
@@ -70,7 +71,9 @@ struct sandbox {
 	enum loss loss; /* not yet told to a caller */
 };
 
-/* seats.c */
+/* seats.c. A limit that is no higher than in @held, which may be NULL, passes whatever the ceiling. */
+int ceilings_check(const struct registry *registry, const struct limits *asked, const struct limits *held,
+		   struct error *error);
 int seat_take(struct registry *registry, struct error *error);
 void seat_release(struct registry *registry);
 

@@ -17,6 +17,7 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 	*registry = (struct registry){
 		.engine = engine,
 		.defaults = sandbox_spec_copy(config->defaults),
+		.ceilings = config->ceilings,
 		.server_number = config->server_number,
 		.by_id = g_hash_table_new(g_str_hash, g_str_equal),
 		.by_age = g_tree_new_full(by_time, NULL, NULL, (GDestroyNotify)sandbox_unref),

@@ -17,6 +17,7 @@ enum {
 
 struct registry_config {
 	const struct sandbox_spec *defaults; /* copied */
+	struct limits ceilings;              /* the most that a sandbox may be given; 0 for no ceiling */
 	unsigned max_sandboxes;              /* running at once, one-shot runs included; 0 for the default */
 	unsigned server_number;              /* begins every id */
 

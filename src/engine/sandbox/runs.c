@@ -110,7 +110,8 @@ int registry_run_once(struct registry *registry, uint64_t tenant, const struct s
 		      struct error *error)
 {
 	/* A bad request is not made to queue. */
-	if (run_request_check_one_shot(request, error) < 0 || seat_take(registry, error) < 0)
+	if (run_request_check_one_shot(request, error) < 0 ||
+	    ceilings_check(registry, &spec->limits, NULL, error) < 0 || seat_take(registry, error) < 0)
 		return -1;
 	count_one_shot(registry, 1);
 	int status = engine_run(registry->engine, tenant, spec, request, io, result, error);

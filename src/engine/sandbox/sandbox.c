@@ -178,6 +178,7 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 		return fail_no_sandbox(sandbox->id, error);
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(before);
 	if (read_changes(&spec, changes, error) < 0 || check_whole(&spec, error) < 0 ||
+	    ceilings_check(sandbox->registry, &spec.limits, &before->limits, error) < 0 ||
 	    (record.state == SANDBOX_RUNNING && check_live_changes(before, &spec, error) < 0))
 		return -1;
 

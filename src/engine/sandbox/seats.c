@@ -1,11 +1,39 @@
-/* The limit on how many sandboxes run at once. */
+/* The operator's limits: how many sandboxes run at once, and how large each may be. */
 #include <inttypes.h>
 
+#include "base/cleanup.h"
 #include "engine/sandbox/internal.h"
 
 enum {
 	QUEUE_PATIENCE_US = 2 * G_USEC_PER_SEC
 };
+
+int ceilings_check(const struct registry *registry, const struct limits *asked, const struct limits *held,
+		   struct error *error)
+{
+	static const struct limits nothing;
+	const struct limits *most = &registry->ceilings;
+	held = held ? held : &nothing;
+#define VALUES(member) asked->member, held->member, most->member
+	const struct {
+		const char *field, *setting;
+		double unit;
+		uint64_t asked, held, most;
+	} rows[] = {
+		{ "memory_mb", "max-memory", 1 << 20, VALUES(memory_bytes) },
+		{ "disk_mb", "max-disk", 1 << 20, VALUES(disk_bytes) },
+		{ "cpus", "max-cpus", 1000, VALUES(cpu_millis) },
+		{ "processes", "max-processes", 1, VALUES(processes) },
+	};
+#undef VALUES
+	for (size_t i = 0; i < LENGTH(rows); i++)
+		if (rows[i].most && rows[i].asked > MAX(rows[i].most, rows[i].held))
+			return fail(
+				error, ERROR_INVALID,
+				"`%s` may be at most %.10g on this server, whose operator sets that with --%s",
+				rows[i].field, (double)rows[i].most / rows[i].unit, rows[i].setting);
+	return 0;
+}
 
 int seat_take(struct registry *registry, struct error *error)
 {
