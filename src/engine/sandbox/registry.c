@@ -1,7 +1,8 @@
 #include "engine/sandbox/internal.h"
 
 enum {
-	CLOSE_PATIENCE_US = 10 * G_USEC_PER_SEC
+	CLOSE_PATIENCE_US = 10 * G_USEC_PER_SEC,
+	CLOSERS = 32,
 };
 
 static int by_time(const void *a, const void *b, void *unused)
@@ -39,9 +40,8 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 	return registry;
 }
 
-static gboolean put_away(void *key, void *value, void *unused)
+static void put_away(void *value, void *unused)
 {
-	(void)key;
 	(void)unused;
 	struct sandbox *sandbox = value;
 	struct error error;
@@ -51,7 +51,15 @@ static gboolean put_away(void *key, void *value, void *unused)
 	/* Only the time of its last use is at stake. */
 	if (ended)
 		record_write(sandbox, &sandbox->record, &error);
-	return FALSE;
+}
+
+/* Ending a box is mostly waiting for the kernel, which many can do at once. */
+static void put_all_away(struct registry *registry)
+{
+	GThreadPool *closers = g_thread_pool_new(put_away, NULL, CLOSERS, FALSE, NULL);
+	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node))
+		g_thread_pool_push(closers, g_tree_node_value(node), NULL);
+	g_thread_pool_free(closers, FALSE, TRUE);
 }
 
 static bool wait_for_lives(struct registry *registry)
@@ -73,7 +81,7 @@ void registry_close(struct registry *registry)
 	g_mutex_unlock(&registry->lock);
 	if (registry->warden)
 		g_thread_join(registry->warden);
-	g_tree_foreach(registry->by_age, put_away, NULL);
+	put_all_away(registry);
 
 	/* A visitor that never leaves keeps all this, for what is left of the process. */
 	if (!wait_for_lives(registry))
