@@ -145,7 +145,11 @@ def test_a_request_cannot_pass_the_operators_ceilings(start_server):
     most = {"memory_mb": 256, "cpus": 1.5, "processes": 20000, "disk_mb": 1 << 20}
     assert server.get(sandbox).items() >= (most | {"disk_mb": 4096}).items()
     server.call("POST", f"{path_of(sandbox)}/stop")
-    routes = [("POST", "/v1/sandboxes", {}), ("POST", "/v1/run", {"code": "1"}), ("PATCH", path_of(sandbox), {})]
+    routes = [
+        ("POST", "/v1/sandboxes", {}),
+        ("POST", "/v1/run", {"code": "1"}),
+        ("PATCH", path_of(sandbox), {}),
+    ]
     for field, value in most.items():
         for method, path, body in routes:
             reply = server.request(method, path, body | {field: value + 1})
@@ -214,6 +218,10 @@ def test_an_idle_sandbox_stops_though_interpreters_wait_in_it(server):
 
 
 UNTIL_TOLD = "until [ -e told ]; do sleep 0.1; done"
+THREAD = """import os, threading, time
+def work():
+  while not os.path.exists('told'): sum(range(10**5)); time.sleep(0.01)
+threading.Thread(target=work).start()"""
 FORK = (
     "import os, time\nif not os.fork():\n  while not os.path.exists('told'): time.sleep(0.1)\n  os._exit(0)"
 )
@@ -224,6 +232,7 @@ def test_the_idle_rule_spares_work_that_was_left_running(server):
         {"command": f"setsid sh -c '{UNTIL_TOLD}' &"},
         {"command": f"({UNTIL_TOLD}) &", "shell": "main"},
         {"code": FORK, "context": "default"},
+        {"code": THREAD, "context": "default"},
     ]
     sandboxes = [server.create() for _ in ways]
     for sandbox, way in zip(sandboxes, ways, strict=True):

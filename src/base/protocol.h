@@ -54,6 +54,7 @@ struct census {
 		int32_t pid;
 		int32_t session;
 		uint32_t blocks_all_signals;
+		uint32_t cpu_us; /* of all its threads so far; it wraps */
 	} processes[CENSUS_MAX_PROCESSES];
 };
 

@@ -3,11 +3,22 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/io.h"
 
 /* The ordinary signals that can be blocked, as /proc shows them. */
 #define BLOCKABLE (0x7fffffffULL & ~(1ULL << (SIGKILL - 1) | 1ULL << (SIGSTOP - 1)))
+
+/* /proc counts in ticks, which miss a thread that works in short bursts. */
+static uint32_t cpu_us_of(pid_t pid)
+{
+	clockid_t clock;
+	struct timespec used;
+	if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
+		return 0;
+	return (uint32_t)(used.tv_sec * 1000000 + used.tv_nsec / 1000);
+}
 
 /* False for a process that has ended. */
 static bool describe(DIR *processes, const char *pid, struct census_entry *entry)
@@ -19,6 +30,7 @@ static bool describe(DIR *processes, const char *pid, struct census_entry *entry
 		return false;
 	const char *blocked = strstr(status, "\nSigBlk:");
 	entry->pid = (int32_t)keyed_number(status, "Pid:");
+	entry->cpu_us = cpu_us_of(entry->pid);
 	entry->session = (int32_t)keyed_number(status, "NSsid:");
 	entry->blocks_all_signals =
 		blocked && (strtoull(strchr(blocked, ':') + 1, NULL, 16) & BLOCKABLE) == BLOCKABLE;

@@ -49,6 +49,12 @@ enum loss {
 	LOSS_STOP,
 };
 
+/* What is going on in a box. */
+struct survey {
+	bool has_work;   /* a process that does more than wait for calls */
+	uint32_t cpu_us; /* used so far by all its processes; it wraps */
+};
+
 struct sandbox {
 	struct registry *registry;
 	char id[SANDBOX_NAME_SIZE];
@@ -62,7 +68,11 @@ struct sandbox {
 	struct record record;
 	struct life *life; /* or NULL */
 	bool has_lived;
-	int64_t retry_us; /* the warden's own: it failed, and leaves this one alone until then */
+
+	/* The warden's own: */
+	int64_t retry_us;   /* it failed, and leaves this one alone until then */
+	int64_t sampled_us; /* when, half-way to an idle stop, it took @sampled_cpu_us */
+	uint32_t sampled_cpu_us;
 
 	/* Under the registry's lock: */
 	unsigned visits;
@@ -100,7 +110,7 @@ int life_begin_new(struct sandbox *sandbox, struct error *error);
 int life_begin_again(struct sandbox *sandbox, struct error *error);
 int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error);
 struct life *life_end(struct sandbox *sandbox, enum loss loss);
-bool life_has_work(struct life *life);
+struct survey life_survey(struct life *life);
 void life_unref(struct life *life); /* accepts NULL */
 
 static inline void life_unref_indirect(struct life **life)

@@ -123,13 +123,13 @@ static bool is_waiting(const struct census *census, const struct census_entry *p
 	return false;
 }
 
-bool life_has_work(struct life *life)
+struct survey life_survey(struct life *life)
 {
 	struct census census;
 	struct error error;
 	/* A guest that lives but does not answer may be starved by the very work in question. */
 	if (box_take_census(life->box, &census, &error) < 0)
-		return !box_is_dead(life->box);
+		return (struct survey){ .has_work = !box_is_dead(life->box) };
 
 	g_autoptr(GArray) waiting = g_array_new(FALSE, FALSE, sizeof(pid_t));
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&life->lock);
@@ -138,10 +138,12 @@ bool life_has_work(struct life *life)
 		if (resident->kind->list_waiting)
 			resident->kind->list_waiting(resident->value, waiting);
 	}
-	for (unsigned i = 0; i < census.count; i++)
-		if (!is_waiting(&census, &census.processes[i], waiting))
-			return true;
-	return census.count == CENSUS_MAX_PROCESSES;
+	struct survey survey = { .has_work = census.count == CENSUS_MAX_PROCESSES };
+	for (unsigned i = 0; i < census.count; i++) {
+		survey.has_work |= !is_waiting(&census, &census.processes[i], waiting);
+		survey.cpu_us += census.processes[i].cpu_us;
+	}
+	return survey;
 }
 
 static int revive(struct sandbox *sandbox, struct life **ended, struct error *error)

@@ -6,6 +6,7 @@ enum {
 	ROUND_US = 200000,
 	STORE_ACTIVITY_US = G_USEC_PER_SEC, /* how stale the stored time of last use may be */
 	RETRY_US = 10 * G_USEC_PER_SEC,
+	BUSY_SHARE = 100, /* interpreters that use one part in this many of a core have a thread at work */
 };
 
 /* Each of these is asked under the registry's lock. */
@@ -14,10 +15,21 @@ static bool has_idle_rule(const struct sandbox *sandbox)
 	return sandbox->record.state == SANDBOX_RUNNING && sandbox->record.spec->idle_timeout_ms;
 }
 
-static bool looks_idle(const struct sandbox *sandbox)
+static bool has_rested(const struct sandbox *sandbox, double part_of_timeout)
 {
 	return has_idle_rule(sandbox) && !sandbox->visits &&
-	       g_get_real_time() - sandbox->active_us >= sandbox->record.spec->idle_timeout_ms * 1000;
+	       (double)(g_get_real_time() - sandbox->active_us) >=
+		       (double)sandbox->record.spec->idle_timeout_ms * 1000 * part_of_timeout;
+}
+
+static bool looks_idle(const struct sandbox *sandbox)
+{
+	return has_rested(sandbox, 1);
+}
+
+static bool needs_sample(const struct sandbox *sandbox)
+{
+	return sandbox->life && sandbox->sampled_us <= sandbox->active_us && has_rested(sandbox, 0.5);
 }
 
 static bool has_unstored_activity(const struct sandbox *sandbox)
@@ -31,6 +43,19 @@ static bool ask(struct sandbox *sandbox, bool (*question)(const struct sandbox *
 	return question(sandbox);
 }
 
+static void take_sample(struct sandbox *sandbox)
+{
+	sandbox->sampled_cpu_us = life_survey(sandbox->life).cpu_us;
+	sandbox->sampled_us = g_get_real_time();
+}
+
+static bool has_work(const struct sandbox *sandbox)
+{
+	struct survey survey = life_survey(sandbox->life);
+	uint32_t used_us = survey.cpu_us - sandbox->sampled_cpu_us;
+	return survey.has_work || (int64_t)used_us * BUSY_SHARE > g_get_real_time() - sandbox->sampled_us;
+}
+
 static int attend(struct sandbox *sandbox, struct life **ended, struct error *error)
 {
 	if (sandbox->record.state == SANDBOX_DELETED)
@@ -39,9 +64,13 @@ static int attend(struct sandbox *sandbox, struct life **ended, struct error *er
 		log_info("sandbox_expired", log_text("sandbox", sandbox->id));
 		return sandbox_delete_in_turn(sandbox, ended, error);
 	}
+	if (ask(sandbox, needs_sample)) {
+		take_sample(sandbox);
+		return 0;
+	}
 	if (!ask(sandbox, looks_idle))
 		return record_write(sandbox, &sandbox->record, error);
-	if (sandbox->life && life_has_work(sandbox->life)) {
+	if (sandbox->life && has_work(sandbox)) {
 		g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
 		sandbox->active_us = g_get_real_time();
 		return 0;
@@ -81,8 +110,9 @@ static GPtrArray *next_round(struct registry *registry)
 		struct sandbox *sandbox = g_tree_node_value(node);
 		if (sandbox->visits)
 			sandbox->active_us = g_get_real_time();
-		if (sandbox->retry_us < round_us && (record_has_expired(&sandbox->record) ||
-						     looks_idle(sandbox) || has_unstored_activity(sandbox)))
+		if (sandbox->retry_us < round_us &&
+		    (record_has_expired(&sandbox->record) || needs_sample(sandbox) || looks_idle(sandbox) ||
+		     has_unstored_activity(sandbox)))
 			g_ptr_array_add(due, sandbox_ref(sandbox));
 	}
 	return due;
