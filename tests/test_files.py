@@ -137,3 +137,9 @@ def test_python_option_takes_a_name_on_the_path(sandlot):
     env = {"PATH": f"{sandlot.home}/venv/bin:/usr/bin"}
     result = sandlot.run("import sys; print(sys.prefix)", "--python", "python", env=env)
     assert output_of(result) == f"{sandlot.home}/venv\n"
+
+
+@pytest.mark.parametrize("shut", ["d", "."])
+def test_file_in_a_shut_folder_is_not_called_removed(any_user, shut):
+    [result] = any_user.batch([{"command": f"chmod 0 {shut}", "files": {"d/f": "x"}}])
+    assert (result["files"], result["files_truncated"]) == ([], any_user.uid != 0)

@@ -54,10 +54,11 @@ def test_each_ending_has_its_outcome_and_keeps_output(any_user, ending, flags, e
     assert len(result["attempts"]) == 1
 
 
-@pytest.mark.parametrize("status", [123, 124, 125, 137])
+@pytest.mark.parametrize("status", [123, 124, 125, 137, 153])
 def test_exit_status_is_never_taken_for_another_outcome(sandlot, status):
     result = sandlot.sh(f"exit {status}")
     assert (result["outcome"], result["exit_code"], result["signal"]) == ("error", status, None)
+    assert (result["limit"], result["hint"]) == (None, None)
 
 
 def test_uncaught_exception(sandlot):

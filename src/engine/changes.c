@@ -1,6 +1,7 @@
 #include "engine/changes.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/tree.h"
 
@@ -22,7 +23,13 @@ static const char *const opaque_folders[] = { ".git", ".venv", "node_modules", N
 struct scan {
 	GHashTable *files;
 	unsigned seen;
+	bool has_shut_folder;
 };
+
+static bool is_shut(mode_t mode)
+{
+	return S_ISDIR(mode) && (~mode & (S_IRUSR | S_IXUSR)) && geteuid() != 0;
+}
 
 static enum tree_step note_entry(const struct tree_entry *entry, void *user)
 {
@@ -30,6 +37,7 @@ static enum tree_step note_entry(const struct tree_entry *entry, void *user)
 	const struct statx *status = &entry->status;
 	if (++scan->seen > MAX_SCANNED)
 		return TREE_STOP;
+	scan->has_shut_folder |= is_shut(status->stx_mode);
 	bool is_folder = S_ISDIR(status->stx_mode);
 	if (is_folder && !g_strv_contains(opaque_folders, entry->name))
 		return g_str_equal(entry->name, "__pycache__") ? TREE_SKIP : TREE_CONTINUE;
@@ -50,8 +58,12 @@ struct inventory inventory_take(int workspace_fd)
 	if (workspace_fd < 0)
 		return (struct inventory){ 0 };
 	struct scan scan = { .files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) };
+	struct stat top;
+	scan.has_shut_folder = fstat(workspace_fd, &top) < 0 || is_shut(top.st_mode);
 	enum tree_outcome outcome = tree_walk(workspace_fd, ".", note_entry, &scan);
-	return (struct inventory){ .files = scan.files, .partial = outcome != TREE_WALKED };
+	return (struct inventory){ .files = scan.files,
+				   .partial = outcome != TREE_WALKED,
+				   .has_shut_folder = scan.has_shut_folder };
 }
 
 void inventory_clear(struct inventory *inventory)
@@ -85,7 +97,7 @@ static GArray *compare(const struct inventory *before, const struct inventory *a
 	}
 	for (g_hash_table_iter_init(&files, before->files); g_hash_table_iter_next(&files, &path, NULL);) {
 		struct change change = { path, "removed", 0 };
-		if (!after->partial && !g_hash_table_contains(after->files, path))
+		if (!after->partial && !after->has_shut_folder && !g_hash_table_contains(after->files, path))
 			g_array_append_val(changes, change);
 	}
 	g_array_sort(changes, by_path);
@@ -99,7 +111,8 @@ void inventory_list_changes(const struct inventory *before, int workspace_fd, st
 	cleanup_inventory struct inventory after = inventory_take(workspace_fd);
 	g_autoptr(GArray) changes = compare(before, &after);
 	result->files = json_array();
-	result->files_truncated = before->partial || after.partial || changes->len > MAX_LISTED;
+	result->files_truncated =
+		before->partial || after.partial || after.has_shut_folder || changes->len > MAX_LISTED;
 	for (unsigned i = 0; i < MIN(changes->len, MAX_LISTED); i++) {
 		const struct change *change = &g_array_index(changes, struct change, i);
 		json_array_append_new(result->files,

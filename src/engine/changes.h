@@ -6,6 +6,7 @@
 struct inventory {
 	GHashTable *files; /* NULL if none was taken */
 	bool partial;
+	bool has_shut_folder; /* one that its owner may not read, so the walk may have seen nothing in it */
 };
 
 /* With @workspace_fd -1, takes none, and no changes are listed. */

@@ -136,6 +136,7 @@ static const struct symptom {
 	{ "Network is unreachable", no_route },
 	{ "ENETUNREACH", no_route },
 	{ "File too large", NULL, LIMIT_DISK },
+	{ "File size limit exceeded", NULL, LIMIT_DISK },
 	{ "EFBIG", NULL, LIMIT_DISK },
 	{ "MemoryError", NULL, LIMIT_MEMORY },
 	{ "std::bad_alloc", NULL, LIMIT_MEMORY },

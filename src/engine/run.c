@@ -31,12 +31,6 @@ static int write_files(const struct run *run, struct error *error)
 	return 0;
 }
 
-static bool ended_by(const struct run_result *result, int signal)
-{
-	/* A shell reports its child's death as 128 and the signal. */
-	return result->signal == signal || result->exit_code == 128 + signal;
-}
-
 /* From the kernel's counters and the launcher's, never from what the code printed. */
 static void judge_limits(struct run_result *result, const struct breaches *before,
 			 const struct breaches *after)
@@ -44,7 +38,7 @@ static void judge_limits(struct run_result *result, const struct breaches *befor
 	bool failed = result->outcome == OUTCOME_ERROR || result->outcome == OUTCOME_SIGNAL;
 	if (result->outcome == OUTCOME_TIMEOUT) {
 		result->limit = LIMIT_TIME;
-	} else if (after->disk_kills > before->disk_kills || ended_by(result, SIGXFSZ)) {
+	} else if (after->disk_kills > before->disk_kills || result->signal == SIGXFSZ) {
 		result->limit = LIMIT_DISK;
 		result->outcome = failed ? OUTCOME_ERROR : result->outcome;
 	} else if (after->memory_kills > before->memory_kills) {
