@@ -19,7 +19,7 @@
 static json_t *describe_languages(const struct mcp_server *server, const struct sandbox_spec *spec,
 				  bool only_cells)
 {
-	static const char *const cell_languages[] = { "python", "javascript", "typescript", NULL };
+	static const char *const cell_languages[] = { "python", "javascript", "typescript", "bash", NULL };
 	g_autoptr(GString) text = g_string_new(NULL);
 	for (const struct language *language = languages; language < languages + language_count; language++)
 		if ((!only_cells || g_strv_contains(cell_languages, language->name)) &&
