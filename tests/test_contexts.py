@@ -288,6 +288,9 @@ def test_loss_of_the_sandbox_is_told(start_server, how):
     cell, made, sh = Context(box), box.new_context(), box.new_shell()
     cell.ok("k = 1; open('file', 'w')")
     sh("K=1")
+    unused, deleted = box.new_context(cwd="/tmp"), box.new_context()
+    box.call("DELETE", deleted.path)
+    made.ok("k = 1")
     if how == "stop":
         running = start(made, SLEEP)
         box.call("POST", "/stop")
@@ -300,8 +303,10 @@ def test_loss_of_the_sandbox_is_told(start_server, how):
     assert [cell("'k' in dir()")["state"] for _ in range(2)] == ["lost", "kept"]
     result = sh("echo $K *")
     assert (result["state"], result["stdout"]) == ("lost", "file\n")
-    reply = box.request("POST", "/run", {"context": made.id, "code": "1"})
-    assert (reply.status, "is gone" in reply.message) == (404, True)
+    assert box.run(shell="never used", command="true")["state"] == "kept"
+    assert [made("'k' in dir()")["state"] for _ in range(2)] == ["lost", "kept"]
+    assert unused.ok("1")["cwd"] == "/tmp"
+    assert box.request("POST", "/run", {"context": deleted.id, "code": "1"}).status == 404
 
 
 def test_background_cell(box, cell):

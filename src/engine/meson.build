@@ -17,7 +17,6 @@ engine = static_library(
   'launch.c',
   'live/backlog.c',
   'live/cell.c',
-  'live/contexts.c',
   'live/dialect.c',
   'live/driver.c',
   'network/address.c',

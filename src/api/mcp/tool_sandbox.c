@@ -37,9 +37,9 @@ static json_t *show_jobs(struct tool_call *call)
 	return list;
 }
 
-static json_t *show_contexts(struct tool_call *call)
+static json_t *show_contexts(struct tool_call *call, struct error *error)
 {
-	json_t *contexts = contexts_list(&call->visit, KIND_CONTEXT);
+	json_t *contexts = contexts_list(&call->visit, KIND_CONTEXT, error);
 	size_t index;
 	json_t *context;
 	json_array_foreach(contexts, index, context)
@@ -65,9 +65,8 @@ int tool_status(struct tool_call *call, struct error *error)
 	json_object_del(status, "env");
 	json_object_set_new(status, "services", show_services(call));
 	json_object_set_new(status, "jobs", show_jobs(call));
-	json_object_set_new(status, "contexts", show_contexts(call));
 	call->answer.structured = status;
-	return 0;
+	return json_object_set_new(status, "contexts", show_contexts(call, error));
 }
 
 static int act_on_context(struct tool_call *call, const char *action, const struct language *language,
@@ -105,7 +104,9 @@ int tool_contexts(struct tool_call *call, struct error *error)
 		return -1;
 
 	if (g_ascii_strcasecmp(action, "list") == 0) {
-		answer->structured = json_pack("{so}", "contexts", show_contexts(call));
+		answer->structured = json_pack("{so}", "contexts", show_contexts(call, error));
+		if (!answer->structured)
+			return -1;
 		if (answer->text->len == 0)
 			answer_line(answer, "No context is running; the default one starts when it is used.");
 		return 0;

@@ -12,7 +12,8 @@ int route_create_context(struct http_call *call, struct error *error)
 		{ (const struct field[]){ { "cwd", read_string }, { NULL } }, &cwd },
 	};
 	cleanup_visit struct visit visit = { 0 };
-	if (native_allow_query(call, error) < 0 || native_read_body(call, sets, G_N_ELEMENTS(sets), error) < 0 ||
+	if (native_allow_query(call, error) < 0 ||
+	    native_read_body(call, sets, G_N_ELEMENTS(sets), error) < 0 ||
 	    native_visit(call, &visit, error) < 0)
 		return -1;
 	json_t *context = contexts_create(&visit, language, cwd, error);
@@ -24,7 +25,8 @@ static int list(struct http_call *call, enum context_kind kind, struct error *er
 	cleanup_visit struct visit visit = { 0 };
 	if (native_allow_query(call, error) < 0 || native_visit(call, &visit, error) < 0)
 		return -1;
-	return http_reply_json(call, 200, json_pack("{so sn}", "items", contexts_list(&visit, kind), "next"), error);
+	json_t *items = contexts_list(&visit, kind, error);
+	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
 }
 
 int route_list_contexts(struct http_call *call, struct error *error)
@@ -41,7 +43,8 @@ int route_list_shells(struct http_call *call, struct error *error)
 static int act(struct http_call *call, context_action *action, struct error *error)
 {
 	const char *shell = http_param(call, "shell");
-	struct context_name name = { shell ? KIND_SHELL : KIND_CONTEXT, shell ? shell : http_param(call, "context") };
+	struct context_name name = { shell ? KIND_SHELL : KIND_CONTEXT,
+				     shell ? shell : http_param(call, "context") };
 	if ((shell ? native_allow_query(call, error) : native_allow_query(call, error, "language")) < 0)
 		return -1;
 	const char *language = http_query(call, "language");

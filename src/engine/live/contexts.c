@@ -1,174 +1,16 @@
-/* A life's table of contexts and shells, and the queue of cells at each. One lock guards both. */
+/* What callers do with contexts and shells, and the queue of cells at each. */
 #include "engine/live/contexts.h"
 
 #include <string.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "base/layout.h"
-#include "engine/live/cell.h"
+#include "engine/live/context_table.h"
 
 enum {
-	MAX_OF_A_KIND = 32,
 	MAX_WAITING = 64,
 	MAX_NAME_BYTES = 128
 };
-
-static const char *const kind_names[] = { "context", "shell" };
-
-/* Counted: the table holds one reference, and each running or waiting cell another. */
-struct context {
-	enum context_kind kind;
-	char *id;
-	char *first_cwd;
-	struct interpreter interpreter;
-
-	bool busy;
-	bool interrupted; /* since this turn began */
-	GQueue waiting;   /* of int *: an eventfd each, written as the turn is handed to it */
-	char *shown_cwd;  /* the interpreter's, as they stood between turns */
-	int64_t shown_cells;
-};
-
-struct table {
-	GMutex lock;
-	GPtrArray *contexts;
-};
-
-static void context_clear(void *pointer)
-{
-	struct context *context = pointer;
-	driver_free(context->interpreter.driver);
-	close_fd(&context->interpreter.interrupt_fd);
-	g_free(context->interpreter.cwd);
-	g_free(context->shown_cwd);
-	g_free(context->first_cwd);
-	g_free(context->id);
-}
-
-static void context_release(void *context)
-{
-	g_atomic_rc_box_release_full(context, context_clear);
-}
-
-static struct context *context_new(const struct context_name *name, const char *cwd, struct error *error)
-{
-	int interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (interrupt_fd < 0) {
-		error_set_errno(error, "make a %s", kind_names[name->kind]);
-		return NULL;
-	}
-	struct context *context = g_atomic_rc_box_new0(struct context);
-	context->kind = name->kind;
-	context->id = g_strdup(name->id);
-	context->first_cwd = g_strdup(cwd);
-	context->shown_cwd = g_strdup(cwd);
-	context->interpreter.language = name->language;
-	context->interpreter.cwd = g_strdup(cwd);
-	context->interpreter.interrupt_fd = interrupt_fd;
-	return context;
-}
-
-static void *table_new(void)
-{
-	struct table *table = g_new0(struct table, 1);
-	g_mutex_init(&table->lock);
-	table->contexts = g_ptr_array_new_with_free_func(context_release);
-	return table;
-}
-
-static void table_free(void *pointer)
-{
-	struct table *table = pointer;
-	g_ptr_array_unref(table->contexts);
-	g_mutex_clear(&table->lock);
-	g_free(table);
-}
-
-static void table_list_waiting(void *pointer, GArray *pids)
-{
-	struct table *table = pointer;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	for (unsigned i = 0; i < table->contexts->len; i++) {
-		const struct context *context = table->contexts->pdata[i];
-		if (!context->busy && context->interpreter.driver)
-			g_array_append_val(pids, context->interpreter.driver->interpreter.pid);
-	}
-}
-
-static struct table *table_of(const struct visit *visit)
-{
-	static const struct resident_kind kind = { table_new, table_free, table_list_waiting };
-	return visit_resident(visit, &kind);
-}
-
-static bool is_default(enum context_kind kind, const char *id)
-{
-	return kind == KIND_CONTEXT && g_str_equal(id, DEFAULT_CONTEXT);
-}
-
-static int check_room(const struct table *table, enum context_kind kind, struct error *error)
-{
-	unsigned count = 0;
-	for (unsigned i = 0; i < table->contexts->len; i++) {
-		const struct context *context = table->contexts->pdata[i];
-		count += context->kind == kind && !is_default(kind, context->id);
-	}
-	if (count < MAX_OF_A_KIND)
-		return 0;
-	return fail(error, ERROR_CONFLICT, "a sandbox may have at most %d %ss; delete one first",
-		    MAX_OF_A_KIND, kind_names[kind]);
-}
-
-static int check_language(const struct site *site, const struct language *language, struct error *error)
-{
-	if (!language->context_command[0])
-		return fail(error, ERROR_INVALID, "%s has no contexts: run it without `context`",
-			    language->name);
-	return launch_check_language(site->box->backend, site->interpreters, language, error);
-}
-
-static struct context *add(struct table *table, const struct site *site, const struct context_name *name,
-			   const char *cwd, struct error *error)
-{
-	if (check_language(site, name->language, error) < 0 ||
-	    (!is_default(name->kind, name->id) && check_room(table, name->kind, error) < 0))
-		return NULL;
-	struct context *context = context_new(name, cwd, error);
-	if (context)
-		g_ptr_array_add(table->contexts, context);
-	return context;
-}
-
-/* A default context is made if need be, and so is a shell if @make_shell. */
-static struct context *find(struct table *table, const struct visit *visit, struct context_name name,
-			    bool make_shell, struct error *error)
-{
-	bool by_language = is_default(name.kind, name.id);
-	if (name.kind == KIND_SHELL)
-		name.language = LANGUAGE_BASH;
-	else if (!name.language)
-		name.language = visit->site.spec->language;
-	for (unsigned i = 0; i < table->contexts->len; i++) {
-		struct context *context = table->contexts->pdata[i];
-		if (context->kind == name.kind && g_str_equal(context->id, name.id) &&
-		    (!by_language || context->interpreter.language == name.language))
-			return context;
-	}
-
-	if (!by_language && !(name.kind == KIND_SHELL && make_shell)) {
-		error_set(
-			error, ERROR_NOT_FOUND, "there is no %s \"%.128s\"%s", kind_names[name.kind], name.id,
-			visit_follows_loss(visit)
-				? "; any made before the sandbox last stopped or the server restarted is gone"
-				: "");
-		return NULL;
-	}
-	struct context *context = add(table, &visit->site, &name, SANDBOX_WORKSPACE, error);
-	if (context && visit_follows_loss(visit))
-		context->interpreter.untold_loss = "ended when the sandbox last stopped";
-	return context;
-}
 
 static json_t *describe(const struct context *context)
 {
@@ -185,18 +27,23 @@ json_t *contexts_create(const struct visit *visit, const struct language *langua
 		return NULL;
 	g_autofree char *id = g_uuid_string_random();
 	struct context_name name = { KIND_CONTEXT, id, language ? language : visit->site.spec->language };
-	struct table *table = table_of(visit);
+	struct context_table *table = context_table_of(visit, error);
+	if (!table)
+		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	const struct context *context = add(table, &visit->site, &name, folder, error);
+	const struct context *context = context_table_create(table, visit, &name, folder, error);
 	return context ? describe(context) : NULL;
 }
 
-json_t *contexts_list(const struct visit *visit, enum context_kind kind)
+json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct error *error)
 {
-	struct table *table = table_of(visit);
+	struct context_table *table = context_table_of(visit, error);
+	if (!table)
+		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	/* The sandbox's default is listed even before its first use, if its language can have one. */
-	find(table, visit, (struct context_name){ kind, DEFAULT_CONTEXT }, false, &(struct error){ 0 });
+	context_table_find(table, visit, (struct context_name){ kind, DEFAULT_CONTEXT }, false,
+			   &(struct error){ 0 });
 	json_t *items = json_array();
 	for (unsigned i = 0; i < table->contexts->len; i++) {
 		const struct context *context = table->contexts->pdata[i];
@@ -216,9 +63,11 @@ static void interrupt(struct context *context)
 
 int contexts_interrupt(const struct visit *visit, const struct context_name *name, struct error *error)
 {
-	struct table *table = table_of(visit);
+	struct context_table *table = context_table_of(visit, error);
+	if (!table)
+		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	struct context *context = find(table, visit, *name, false, error);
+	struct context *context = context_table_find(table, visit, *name, false, error);
 	if (!context)
 		return -1;
 	interrupt(context);
@@ -229,22 +78,16 @@ int contexts_interrupt(const struct visit *visit, const struct context_name *nam
 static int end_context(const struct visit *visit, const struct context_name *name, bool replace,
 		       struct error *error)
 {
-	struct table *table = table_of(visit);
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	struct context *context = find(table, visit, *name, false, error);
-	unsigned index;
-	if (!context || !g_ptr_array_find(table->contexts, context, &index))
+	struct context_table *table = context_table_of(visit, error);
+	if (!table)
 		return -1;
-	if (replace) {
-		struct context_name same = { context->kind, context->id, context->interpreter.language };
-		struct context *successor = context_new(&same, context->first_cwd, error);
-		if (!successor)
-			return -1;
-		g_ptr_array_insert(table->contexts, (int)index + 1, successor);
-	}
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	struct context *context = context_table_find(table, visit, *name, false, error);
+	if (!context || context_table_take(table, visit, context, replace, error) < 0)
+		return -1;
 	context->interpreter.ending = true;
 	interrupt(context);
-	g_ptr_array_remove_index(table->contexts, index);
+	context_release(context);
 	return 0;
 }
 
@@ -255,12 +98,13 @@ int contexts_restart(const struct visit *visit, const struct context_name *name,
 
 int contexts_delete(const struct visit *visit, const struct context_name *name, struct error *error)
 {
-	return end_context(visit, name, is_default(name->kind, name->id), error);
+	return end_context(visit, name, context_is_default(name->kind, name->id), error);
 }
 
 /* With the lock held, which it lets go while it waits. Returns 1 with the turn, or 0 if the caller gave up.
  */
-static int take_turn(struct table *table, struct context *context, const struct run *run, struct error *error)
+static int take_turn(struct context_table *table, struct context *context, const struct run *run,
+		     struct error *error)
 {
 	if (!context->busy) {
 		context->busy = true;
@@ -268,10 +112,10 @@ static int take_turn(struct table *table, struct context *context, const struct 
 	}
 	if (context->waiting.length >= MAX_WAITING)
 		return fail(error, ERROR_BUSY, "%d runs are already waiting for this %s", MAX_WAITING,
-			    kind_names[context->kind]);
+			    context_kind_names[context->kind]);
 	cleanup_fd int turn_fd = eventfd(0, EFD_CLOEXEC);
 	if (turn_fd < 0)
-		return fail_errno(error, "wait for the %s", kind_names[context->kind]);
+		return fail_errno(error, "wait for the %s", context_kind_names[context->kind]);
 	g_queue_push_tail(&context->waiting, &turn_fd);
 	g_mutex_unlock(&table->lock);
 
@@ -317,10 +161,11 @@ static void set_never_ran(const struct context *context, const struct run *run)
 		g_strdup_printf(context->interpreter.ending
 					? "The %s was restarted or deleted, so none of this ran."
 					: "The run was cancelled as it waited for the %s, so none of it ran.",
-				kind_names[context->kind]);
+				context_kind_names[context->kind]);
 }
 
-static int run_in_turn(struct table *table, struct context *context, struct run *run, struct error *error)
+static int run_in_turn(struct context_table *table, struct context *context, struct run *run,
+		       struct error *error)
 {
 	int turn = take_turn(table, context, run, error);
 	if (turn < 0)
@@ -344,12 +189,14 @@ int contexts_run(const struct visit *visit, struct run *run, struct error *error
 	struct context_name name = { request->shell ? KIND_SHELL : KIND_CONTEXT,
 				     request->shell ? request->shell : request->context, request->language };
 	if (!name.id[0] || strlen(name.id) > MAX_NAME_BYTES)
-		return fail(error, ERROR_INVALID, "`%s` must be 1 to %d bytes long", kind_names[name.kind],
-			    MAX_NAME_BYTES);
+		return fail(error, ERROR_INVALID, "`%s` must be 1 to %d bytes long",
+			    context_kind_names[name.kind], MAX_NAME_BYTES);
 
-	struct table *table = table_of(visit);
+	struct context_table *table = context_table_of(visit, error);
+	if (!table)
+		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	struct context *context = find(table, visit, name, true, error);
+	struct context *context = context_table_find(table, visit, name, true, error);
 	if (!context)
 		return -1;
 	const struct language *language = context->interpreter.language;
@@ -357,6 +204,7 @@ int contexts_run(const struct visit *visit, struct run *run, struct error *error
 		return fail(error, ERROR_INVALID, "`language` is %s, but the context runs %s",
 			    request->language->name, language->name);
 
+	context_table_mark_used(table, visit, context);
 	int status = run_in_turn(table, g_atomic_rc_box_acquire(context), run, error);
 	context_release(context);
 	return status;

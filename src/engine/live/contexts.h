@@ -1,6 +1,6 @@
 /*
- * Contexts and persistent shells: interpreters that keep their state from one run, a cell, to the next. They
- * belong to one life of a sandbox. Any thread may call. docs/contexts.md says how they behave.
+ * Contexts and persistent shells: interpreters that keep their state from one run, a cell, to the next. Their
+ * state belongs to one life of a sandbox. Any thread may call. docs/contexts.md says how they behave.
  */
 #pragma once
 
@@ -30,8 +30,8 @@ int contexts_run(const struct visit *visit, struct run *run, struct error *error
 json_t *contexts_create(const struct visit *visit, const struct language *language, const char *cwd,
 			struct error *error);
 
-/* An array of such objects, oldest first. */
-json_t *contexts_list(const struct visit *visit, enum context_kind kind);
+/* An array of such objects, oldest first; or NULL. */
+json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct error *error);
 
 typedef int context_action(const struct visit *visit, const struct context_name *name, struct error *error);
 

@@ -64,6 +64,7 @@ struct sandbox {
 	char *order_digest;
 	int64_t created_us; /* no two have the same */
 
+	GMutex roster_lock; /* like a turn, but for its roster alone */
 	GMutex turn;
 	struct record record;
 	struct life *life; /* or NULL */

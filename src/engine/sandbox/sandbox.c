@@ -27,6 +27,7 @@ struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec
 	sandbox->registry = registry;
 	sandbox->record.spec = spec_share(spec);
 	g_mutex_init(&sandbox->turn);
+	g_mutex_init(&sandbox->roster_lock);
 	return sandbox;
 }
 
@@ -35,6 +36,7 @@ static void sandbox_clear(void *pointer)
 	struct sandbox *sandbox = pointer;
 	spec_release(sandbox->record.spec);
 	g_mutex_clear(&sandbox->turn);
+	g_mutex_clear(&sandbox->roster_lock);
 	g_free(sandbox->name);
 	g_free(sandbox->idempotency_key);
 	g_free(sandbox->order_digest);

@@ -18,6 +18,11 @@ static const char *const format_steps[] = {
 	" prefix TEXT NOT NULL, sha256 TEXT NOT NULL, created_us INTEGER NOT NULL, revoked_us INTEGER);"
 	/* Tenant 1 is the first key, which has no row. */
 	"INSERT INTO sqlite_sequence VALUES ('keys', 1);",
+
+	/* A REPLACE of a sandbox's row fires no trigger. */
+	"CREATE TABLE rosters (sandbox TEXT PRIMARY KEY, contexts TEXT NOT NULL) WITHOUT ROWID;"
+	"CREATE TRIGGER drop_roster AFTER DELETE ON sandboxes"
+	" BEGIN DELETE FROM rosters WHERE sandbox = old.id; END;",
 };
 
 struct store {
