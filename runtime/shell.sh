@@ -72,6 +72,16 @@ __sandlot_lend() {
 	builtin export -- "${1?}"
 }
 
+# NAME=VALUE or NAME... Follows the sandbox's variables, as far as a shell can have them.
+__sandlot_change() {
+	for __sandlot_variable; do
+		case $__sandlot_variable in
+		*=*) builtin export -- "${__sandlot_variable?}" ;;
+		*) builtin unset -v -- "$__sandlot_variable" ;;
+		esac || ((1))
+	done
+}
+
 # CWD STDIN_PATH NAME=VALUE... Returns the last command's status, for `$?`.
 __sandlot_begin() {
 	__sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes
@@ -115,6 +125,6 @@ __sandlot_end() {
 	fi
 }
 
-readonly -f __sandlot_{abandon,in_command,interrupted,leave,failed,mend,lend,begin,report,end}
+readonly -f __sandlot_{abandon,in_command,interrupted,leave,failed,mend,lend,change,begin,report,end}
 trap '{ \__sandlot_failed "$?"; } 2>/dev/null' ERR
 printf '{"type":"ready","pid":%d}\n' $$ >&0

@@ -127,6 +127,23 @@ def test_environment_is_the_same_everywhere(server):
         assert printed == ["a b'c\n", "once\n", "a b'c\n"]
 
 
+def test_a_changed_environment_reaches_running_interpreters(server):
+    box = Box(server, env={"V": "old", "GONE": "1", "OWN": "given"})
+    show = "echo $V $GONE $OWN $NEW"
+    cell, sh = Context(box), box.new_shell()
+    cell.ok("import os; os.environ['OWN'] = 'mine'")
+    cell.ok("process.env.OWN = 'mine'", language="js")
+    sh("OWN=mine; set -e")
+    box.call("PATCH", "", {"env": {"V": "a 'é", "GONE": None, "NEW": "n", "not-a-name": "x"}})
+    spawn = f"require('child_process').execSync('{show}', {{stdio: 'inherit'}})"
+    for env, first in [({"V": "once"}, "once"), ({}, "a 'é")]:
+        for result in (cell(f"!{show}", env=env), cell(spawn, language="js", env=env), sh(show, env=env)):
+            assert (result["state"], result["stdout"]) == ("kept", f"{first} mine n\n")
+    box.call("PATCH", "", {"env": {"V": "last"}})
+    assert cell(CRASH)["state"] == "restored"
+    assert cell.value("os.environ['V']") == "'last'"
+
+
 @pytest.mark.parametrize(
     "code", ["import random; random.getrandbits(64)", "import numpy; numpy.random.rand()"]
 )

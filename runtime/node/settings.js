@@ -8,6 +8,7 @@ const process = require("node:process");
  * @typedef {object} Request
  * @property {number} cell
  * @property {string} code
+ * @property {Record<string, string | null>} [env_changes]
  * @property {Record<string, string>} [env]
  * @property {string} [cwd]
  * @property {string[]} [argv]
@@ -27,6 +28,14 @@ function setCwd(cwd) {
   return () => {
     if (fs.existsSync(before)) process.chdir(before);
   };
+}
+
+/** @param {Record<string, string | null>} changes The sandbox's own, so they last */
+function changeEnv(changes) {
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === null) delete process.env[name];
+    else process.env[name] = value;
+  }
 }
 
 /** @type {(env: Record<string, string>) => Undo} */
@@ -78,7 +87,8 @@ function renewStdinStream() {
  * @param {Request} request
  * @param {Undo[]} undo
  */
-function applySettings({ cwd, env, argv, stdin_path: stdin }, undo) {
+function applySettings({ cwd, env, env_changes: changes, argv, stdin_path: stdin }, undo) {
+  if (changes) changeEnv(changes);
   if (stdin) undo.push(setStdin(stdin));
   if (cwd) undo.push(setCwd(cwd));
   if (env) undo.push(setEnv(env));

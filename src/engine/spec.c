@@ -51,20 +51,26 @@ static json_t *number_of(uint64_t value, uint64_t unit)
 			    : json_integer((json_int_t)(value / unit));
 }
 
+json_t *environment_to_json(char **variables)
+{
+	json_t *object = json_object();
+	for (char **variable = variables; variable && *variable; variable++) {
+		size_t name_length = strcspn(*variable, "=");
+		json_object_setn_new(object, *variable, name_length,
+				     text_or_null(*variable + name_length + 1));
+	}
+	return object;
+}
+
 json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 {
-	json_t *env = json_object();
-	for (char **variable = spec->env; variable && *variable; variable++) {
-		size_t name_length = strcspn(*variable, "=");
-		json_object_setn_new(env, *variable, name_length, text_or_null(*variable + name_length + 1));
-	}
 	json_t *allow = json_array();
 	for (char **rule = spec->allow; rule && *rule; rule++)
 		json_array_append_new(allow, json_string(*rule));
 	/* clang-format off */
 	return json_pack("{ss so so so so so si ss so so so}",
 		"language", spec->language->name,
-		"env", env,
+		"env", environment_to_json(spec->env),
 		"labels", spec->labels ? json_deep_copy(spec->labels) : json_object(),
 		"memory_mb", number_of(spec->limits.memory_bytes, 1 << 20),
 		"disk_mb", number_of(spec->limits.disk_bytes, 1 << 20),

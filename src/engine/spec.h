@@ -25,5 +25,8 @@ struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec);
 void sandbox_spec_clear(struct sandbox_spec *spec);
 #define cleanup_spec __attribute__((cleanup(sandbox_spec_clear)))
 
+/* From NAME=VALUE strings, or NULL, to an object. */
+json_t *environment_to_json(char **variables);
+
 /* As sandbox_spec_fields would read it back. */
 json_t *sandbox_spec_to_json(const struct sandbox_spec *spec);

@@ -37,6 +37,14 @@ def settle_streams() -> None:
             continue  # A cell may have put anything in a stream's place.
 
 
+def _change_env(changes: dict[str, str | None], _undo: ExitStack) -> None:
+    for name, value in changes.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
 def _set_env(env: dict[str, str], undo: ExitStack) -> None:
     for name, value in env.items():
         before = os.environ.get(name)
@@ -80,6 +88,7 @@ def _redirect(descriptor: int, target: int, undo: ExitStack) -> None:
 
 
 _SETTERS: dict[str, Any] = {
+    "env_changes": _change_env,
     "env": _set_env,
     "cwd": _set_cwd,
     "argv": _set_argv,

@@ -151,6 +151,7 @@ static bool adopt_standby(struct cell *cell)
 			process_clear(&driver->interpreter);
 			driver->interpreter = standby;
 			standby = (struct process)PROCESS_INIT;
+			driver->env_in_doubt = true;
 			/* It may have read a part of a request. */
 			send(driver->socket_fd, "\n", 1, MSG_NOSIGNAL);
 			return true;
@@ -338,6 +339,8 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct error *e
 
 	order->number = run->result->cell = ++cell->interpreter->cells;
 	order->pid = cell->watch.pid;
+	g_autoptr(json_t) env_changes = driver_take_env_changes(cell->interpreter->driver, run->site);
+	order->env_changes = env_changes;
 	run->method = cell->interpreter->driver->warm ? "warm" : "cold";
 	run->result->started = true;
 	if (send_order(cell, order, error) < 0)

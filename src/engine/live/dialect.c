@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "engine/script.h"
+#include "engine/spec.h"
 
 /* The last real-time signal, which scripts leave alone. runtime/shell.sh traps it. */
 enum {
@@ -22,11 +23,7 @@ static int check_json(const struct run_request *request, struct error *error)
 static GString *encode_json(const struct cell_order *order)
 {
 	const struct run_request *request = order->request;
-	json_t *env = request->env ? json_object() : NULL;
-	for (char **variable = request->env; variable && *variable; variable++) {
-		size_t name_length = strcspn(*variable, "=");
-		json_object_setn_new(env, *variable, name_length, text_or_null(*variable + name_length + 1));
-	}
+	json_t *env = request->env ? environment_to_json(request->env) : NULL;
 	json_t *argv = request->argv ? json_array() : NULL;
 	for (char **argument = request->argv; argument && *argument; argument++)
 		json_array_append_new(argv, text_or_null(*argument));
@@ -35,10 +32,11 @@ static GString *encode_json(const struct cell_order *order)
 	const char *code = g_bytes_get_data(request->code, &size);
 	code = text_skip_bom(code, &size);
 	/* clang-format off */
-	g_autoptr(json_t) object = json_pack("{sI si so so* so* so* ss* sb}",
+	g_autoptr(json_t) object = json_pack("{sI si so sO* so* so* so* ss* sb}",
 		"cell", (json_int_t)order->number,
 		"pid", order->pid,
 		"code", text_to_json(size ? code : "", size),
+		"env_changes", order->env_changes,
 		"env", env,
 		"argv", argv,
 		"cwd", order->cwd ? text_or_null(order->cwd) : NULL,
@@ -91,6 +89,18 @@ static void append_words(GString *line, char **words)
 		append_word(line, *words);
 }
 
+/* NAME=VALUE sets, and NAME alone removes. */
+static void append_env_changes(GString *line, json_t *changes)
+{
+	const char *name;
+	json_t *value;
+	g_string_append(line, "; \\__sandlot_change");
+	json_object_foreach(changes, name, value) {
+		g_autofree char *word = g_strjoin("=", name, json_string_value(value), NULL);
+		append_word(line, word);
+	}
+}
+
 static GString *encode_shell(const struct cell_order *order)
 {
 	const struct run_request *request = order->request;
@@ -100,7 +110,10 @@ static GString *encode_shell(const struct cell_order *order)
 		request->command ? g_bytes_ref(request->command) : script_clean_text(request->code);
 	append_escaped(line, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
 
-	g_string_append(line, "'; \\__sandlot_begin");
+	g_string_append_c(line, '\'');
+	if (order->env_changes)
+		append_env_changes(line, order->env_changes);
+	g_string_append(line, "; \\__sandlot_begin");
 	append_word(line, order->cwd);
 	append_word(line, order->stdin_path);
 	append_words(line, request->env);

@@ -10,6 +10,7 @@ struct cell_order {
 	pid_t pid;              /* of the interpreter that it is meant for */
 	const char *cwd;        /* or NULL */
 	const char *stdin_path; /* or NULL */
+	json_t *env_changes;    /* to make for good, before the cell; or NULL */
 };
 
 struct dialect {

@@ -40,11 +40,11 @@ static int launch_driver(struct driver *driver, const struct run *run, const str
 		const char *word = language->context_command[i];
 		argv[i] = (char *)(g_str_equal(word, WORD_PYTHON) ? site->interpreters->python : word);
 	}
-	g_auto(GStrv) environment = site_environment(site, NULL);
+	driver->env = site_environment(site, NULL);
 	struct launch launch = {
 		.job = { .tag = box_new_tag(site->box),
 			 .argv = argv,
-			 .env = environment,
+			 .env = driver->env,
 			 .cwd = cwd,
 			 .script_name = "",
 			 .has_driver_socket = true },
@@ -62,6 +62,7 @@ struct driver *driver_start(const struct run *run, const struct language *langua
 	*driver = (struct driver){ .interpreter = PROCESS_INIT,
 				   .socket_fd = -1,
 				   .output_fds = { -1, -1 },
+				   .env_changes = json_object(),
 				   .received = g_string_new(NULL) };
 	if (launch_driver(driver, run, language, cwd, error) == 0)
 		driver->backlog = backlog_new(driver->output_fds, error);
@@ -85,7 +86,41 @@ void driver_free(struct driver *driver)
 	backlog_free(driver->backlog);
 	close_pair(&driver->output_fds);
 	g_string_free(driver->received, TRUE);
+	g_strfreev(driver->env);
+	json_decref(driver->env_changes);
 	g_free(driver);
+}
+
+static json_t *compare_env(char **before, char **after)
+{
+	g_autoptr(json_t) old = environment_to_json(before);
+	json_t *changes = environment_to_json(after);
+	const char *name;
+	json_t *value;
+	json_object_foreach(old, name, value) {
+		const json_t *now = json_object_get(changes, name);
+		if (!now)
+			json_object_set_new(changes, name, json_null());
+		else if (json_equal(now, value))
+			json_object_del(changes, name);
+	}
+	return changes;
+}
+
+json_t *driver_take_env_changes(struct driver *driver, const struct site *site)
+{
+	g_auto(GStrv) before = driver->env;
+	driver->env = site_environment(site, NULL);
+	json_t *changes = NULL;
+	if (!g_strv_equal((const char *const *)before, (const char *const *)driver->env)) {
+		changes = compare_env(before, driver->env);
+		json_object_update(driver->env_changes, changes);
+	}
+	if (!driver->env_in_doubt)
+		return changes;
+	driver->env_in_doubt = false;
+	json_decref(changes);
+	return json_copy(driver->env_changes);
 }
 
 bool driver_has_died(const struct driver *driver)

@@ -13,6 +13,10 @@ struct driver {
 	int output_fds[2];
 	struct backlog *backlog;
 
+	char **env;          /* the sandbox's environment, as it last heard of it */
+	json_t *env_changes; /* all that it has been told since it started */
+	bool env_in_doubt;   /* a standby took over, which may not hold them */
+
 	GString *received;
 	size_t taken;    /* how much of @received has been made into events */
 	size_t searched; /* how much of it is known to hold no further newline */
@@ -25,6 +29,10 @@ struct driver *driver_start(const struct run *run, const struct language *langua
 
 /* Kills the interpreter and its process group, if it is alive. Accepts NULL. */
 void driver_free(struct driver *driver);
+
+/* How the sandbox's variables have changed since it was last told: values, or null to remove. NULL if not at
+ * all. */
+json_t *driver_take_env_changes(struct driver *driver, const struct site *site);
 
 bool driver_has_died(const struct driver *driver);
 
