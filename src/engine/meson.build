@@ -17,6 +17,8 @@ engine = static_library(
   'launch.c',
   'live/backlog.c',
   'live/cell.c',
+  'live/cell_follow.c',
+  'live/cell_succession.c',
   'live/dialect.c',
   'live/driver.c',
   'network/address.c',

@@ -1,0 +1,130 @@
+/* Following a cell's events to its end. A stop is an interrupt, then after a grace a kill. */
+#include <signal.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "engine/live/cell_state.h"
+#include "engine/live/dialect.h"
+
+enum {
+	KILL_GRACE_MS = 5000,
+	LAST_READS = 64
+};
+
+static int64_t count_in(const json_t *event, const char *name)
+{
+	return CLAMP(json_integer_value(json_object_get(event, name)), 0, INT64_MAX / 1000);
+}
+
+static void take_done(struct cell *cell, const json_t *event)
+{
+	struct run_result *result = cell->run->result;
+	cell->done = true;
+	result->exit_code = (int)(json_integer_value(json_object_get(event, "exit_code")) & 0xff);
+	result->outcome = result->exit_code ? OUTCOME_ERROR : OUTCOME_OK;
+	result->cpu_us = (uint64_t)count_in(event, "cpu_ms") * 1000;
+	result->peak_memory_bytes = (uint64_t)count_in(event, "peak_memory_bytes");
+
+	const char *cwd = json_string_value(json_object_get(event, "cwd"));
+	if (cwd && cwd[0] == '/') {
+		g_free(result->cwd);
+		result->cwd = g_strndup(cwd, PATH_MAX);
+	}
+}
+
+bool cell_take_events(struct cell *cell)
+{
+	struct driver *driver = cell->interpreter->driver;
+	struct run_result *result = cell->run->result;
+	if (!driver_receive(driver))
+		return false;
+	size_t size;
+	for (json_t *event; (event = driver_next_event(driver, &size)); json_decref(event)) {
+		const char *type = json_string_value(json_object_get(event, "type"));
+		if (g_str_equal(type, "ready")) {
+			cell->ready = true;
+		} else if (g_str_equal(type, "restored")) {
+			cell->standby_pid = (pid_t)MIN(count_in(event, "pid"), INT32_MAX);
+			result->restored_cell = count_in(event, "cell");
+		} else if (!g_str_equal(type, "done")) {
+			run_take_event(cell->run, event, size);
+		} else if (result->started && count_in(event, "cell") == result->cell) {
+			take_done(cell, event);
+		}
+	}
+	return true;
+}
+
+static void kill_cell(struct cell *cell, const struct process *process)
+{
+	if (cell->interpreter->ending)
+		process_order(process, ORDER_SIGNAL_GROUP, SIGKILL);
+	process_order(process, ORDER_KILL, 0);
+	cell->killed = true;
+	cell->deadline_us = deadline_after_ms(KILL_GRACE_MS);
+}
+
+/* The next step in stopping the cell. */
+static void nudge(struct cell *cell, const struct process *process)
+{
+	const struct dialect *dialect = dialect_of(cell->interpreter->language);
+	if (cell->nudges == GRACE_NUDGES || !cell->ready || cell->interpreter->ending) {
+		kill_cell(cell, process);
+		return;
+	}
+	cell->nudges++;
+	if (!cell->interrupt_heard || dialect->repeats_interrupt) {
+		cell->interrupt_heard = driver_has_read_all(cell->interpreter->driver);
+		process_order(process, ORDER_SIGNAL, dialect->interrupt_signal);
+		process_order(process, ORDER_SIGNAL_CHILDREN, SIGKILL);
+	}
+	cell->deadline_us = deadline_after_ms(NUDGE_MS);
+}
+
+static void cancel(struct cell *cell)
+{
+	if (cell->stopped_as)
+		return;
+	cell->stopped_as = OUTCOME_CANCELLED;
+	cell->deadline_us = clock_now_us();
+}
+
+int cell_follow(struct cell *cell, const struct process *process, const bool *goal, struct error *error)
+{
+	enum {
+		AT_EXIT,
+		AT_INTERRUPT,
+		AT_SOCKET
+	};
+	struct interpreter *interpreter = cell->interpreter;
+	while (!*goal) {
+		const struct driver *driver = interpreter->driver;
+		int watched[] = { process->channel_fd, interpreter->interrupt_fd,
+				  driver->socket_ended ? -1 : driver->socket_fd };
+		struct steer steer;
+		int event = relay_wait(&cell->relay, watched, LENGTH(watched), cell->deadline_us, &steer);
+		if (event == AT_EXIT) {
+			for (int reads = 0; reads < LAST_READS && cell_take_events(cell); reads++)
+				continue;
+			return *goal;
+		}
+		if (event == AT_SOCKET)
+			cell_take_events(cell);
+		else if (event == AT_INTERRUPT)
+			eventfd_read(interpreter->interrupt_fd, &(eventfd_t){ 0 });
+		if (event == AT_INTERRUPT || (event == RELAY_STEERED && steer.kind != STEER_RESIZE))
+			cancel(cell);
+
+		/* By the clock, since a stream of events would hide the relay's deadline. */
+		if (*goal || clock_now_us() < cell->deadline_us)
+			continue;
+		if (cell->killed) {
+			box_ops(cell->run->site->box)->end(cell->run->site->box);
+			return fail(error, ERROR_UNAVAILABLE, "the sandbox does not answer");
+		}
+		if (!cell->stopped_as)
+			cell->stopped_as = OUTCOME_TIMEOUT;
+		nudge(cell, process);
+	}
+	return 1;
+}
