@@ -117,6 +117,17 @@ def test_code_that_started_runs_again_only_if_idempotent(server, idempotent, out
     assert "crashed" in (result if idempotent else after)["notice"]
 
 
+def test_a_background_process_does_not_run_on_unlisted_after_a_crash(server):
+    sandbox = server.create()
+    guest = server.guest_of(sandbox)
+    path = f"/v1/sandboxes/{sandbox}/processes"
+    process = server.call("POST", path, {"command": "echo up; sleep 40", "idempotent": True})
+    events = server.events("GET", f"{path}/{process['id']}/output", follow="true")
+    next(name for name, _ in events if name == "stdout")
+    kill_guest(guest)
+    assert dict(events)["result"]["outcome"] == "unavailable"
+
+
 def test_half_made_and_half_deleted_sandboxes_are_cleared_but_files_never_are(start_server):
     server = start_server()
     half_made, half_deleted, forgotten, unreadable, whole = (server.create() for _ in range(5))

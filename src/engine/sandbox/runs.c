@@ -61,6 +61,15 @@ static void tell_loss(const struct visit *visit, struct run_result *result)
 	result->notice = g_strdup(notice);
 }
 
+static int attempt_in(const struct visit *visit, struct run run, struct error *error)
+{
+	if (perform(visit, run, error) < 0)
+		return -1;
+	explain_ending(visit, run.result);
+	tell_loss(visit, run.result);
+	return 0;
+}
+
 static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
 {
 	cleanup_visit struct visit visit = { 0 };
@@ -72,11 +81,7 @@ static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
 		result_add_attempt(run.result, "create", OUTCOME_UNAVAILABLE, error->message);
 		return 0;
 	}
-	if (perform(&visit, run, error) < 0)
-		return -1;
-	explain_ending(&visit, run.result);
-	tell_loss(&visit, run.result);
-	return 0;
+	return attempt_in(&visit, run, error);
 }
 
 static void count_run(struct registry *registry, const struct run_result *result)
@@ -96,6 +101,15 @@ int sandbox_run(struct sandbox *sandbox, const struct run_request *request, cons
 	if (result_prepare_retry(result, request->idempotent) && attempt(sandbox, run, error) < 0)
 		return -1;
 	count_run(sandbox->registry, result);
+	return 0;
+}
+
+int visit_run(const struct visit *visit, const struct run_request *request, const struct run_io *io,
+	      struct run_result *result, struct error *error)
+{
+	if (attempt_in(visit, (struct run){ .request = request, .io = io, .result = result }, error) < 0)
+		return -1;
+	count_run(visit->sandbox->registry, result);
 	return 0;
 }
 
