@@ -11,6 +11,12 @@ set +o history +o histexpand +o monitor -o errtrace
 shopt -s execfail
 unset HISTFILE MAILCHECK
 
+# Programs are not to inherit 58 and 59. Bash closes on exec only the copies that it saves, here as 60 and 61, and
+# copies of those.
+exec >&58 2>&59
+{ exec 58>&60 59>&61; } >&59 2>&59
+exec >/dev/null 2>&1
+
 # Ends the command with status $1.
 __sandlot_abandon() {
 	__sandlot_running='' __sandlot_verdict=$1
@@ -120,6 +126,8 @@ __sandlot_end() {
 		[[ -p /dev/fd/58 && -p /dev/fd/59 ]] && builtin true 57</dev/null || builtin exit "$__sandlot_status"
 		__sandlot_report "$1" || ((1))
 		builtin eval "${__sandlot_undo-}" || ((1))
+		# It would end the shell for waiting at its prompt.
+		builtin unset -v TMOUT || ((1))
 		__sandlot_reported=$1
 		builtin printf '%s\n' "$__sandlot_line" >&0
 	fi

@@ -100,6 +100,11 @@ def test_shell_survives(sh, text):
     assert kept(sh('echo "$K"; (exit 3)')) == (3, "8\n")
 
 
+def test_programs_get_no_spare_copy_of_the_output(sh):
+    assert kept(sh("ls /proc/self/fd; TMOUT=1"))[1].split() == ["0", "1", "2", "3", "56", "57"]
+    assert kept(sh("echo ${TMOUT-gone}")) == (0, "gone\n")
+
+
 def test_trace_shows_only_the_command(sh):
     assert sh("set -x")["stderr"] == ""
     assert [line.lstrip("+") for line in sh("false; echo a")["stderr"].splitlines()] == [" false", " echo a"]
