@@ -131,6 +131,13 @@ def test_timeout_keeps_variables(cell, code):
         assert (after["stdout"], after["stderr"]) == ("8\n", "")
 
 
+def test_interrupts_in_quick_succession_keep_variables(box, cell):
+    pid = cell.value("const k = 8; process.pid")
+    box.run(command=f"for i in {{1..3000}}; do kill -INT {pid}; done; sleep 0.1")
+    assert cell("for (;;);", timeout=0.001)["state"] == "kept"
+    assert cell.value("k") == "8"
+
+
 @pytest.mark.parametrize(
     "code",
     [

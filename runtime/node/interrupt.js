@@ -88,6 +88,8 @@ function hideSigintListeners() {
  */
 function onInterrupt(handler) {
   hideSigintListeners();
+  // As Node's REPL does. From now on a SIGINT that finds the worker awake is dropped, where it would be fatal.
+  /** @type {any} */ (process).binding("contextify").startSigintWatchdog();
   Object.defineProperty(globalThis, Symbol.for(HANDLER), { value: () => answerWorker(handler) });
   const worker = new Worker(__filename, { workerData: shared, stdout: true, stderr: true });
   return new Promise((resolve, reject) => worker.once("message", resolve).once("error", reject));
@@ -125,7 +127,6 @@ function relaySignals() {
   }
 }
 
-// The outer guard keeps SIGINT from being fatal while the inner one is being renewed.
-while (!isMainThread) runUntilSigint(relaySignals);
+if (!isMainThread) relaySignals();
 
 module.exports = { UNWINDING, onInterrupt, unwind };
