@@ -107,6 +107,14 @@ def test_exit_ends_only_the_cell(cell):
     assert cell.ok("print(k, end='')")["stdout"] == "1"
 
 
+def test_closed_descriptors_are_back_for_the_next_cell(cell):
+    for _ in range(2):
+        cell.ok("open(0).read()\nwith open(1, 'w'), open(2, 'w'): pass")
+        result = cell("import os; print('out'); os.system('echo err >&2'); input()", timeout=5)
+        assert (result["stdout"], result["stderr"], result["error"]["name"]) == ("out\n", "err\n", "EOFError")
+        assert cell(CRASH)["state"] == "restored"
+
+
 def test_settings_last_one_cell(cell):
     probe = "import os, sys; os.environ.get('V'), os.getcwd(), sys.argv[1:], sys.stdin.readline()"
     before = cell.value(probe)

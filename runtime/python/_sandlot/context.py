@@ -43,6 +43,7 @@ class _Context:
         self._idle_since = 0.0
         sys.argv = [""]
         import_paths.prepare()
+        cell_settings.keep_spares()
         cell_settings.settle_streams()
         setattr(builtins, HANDLE, Magics(self._interpreter))
         display.install(self._emit)

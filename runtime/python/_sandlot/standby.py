@@ -18,7 +18,7 @@ import warnings
 from _socket import MSG_DONTWAIT, MSG_NOSIGNAL, MSG_PEEK, socket, socketpair
 from threading import get_ident
 
-from . import standby_files
+from . import cell_settings, standby_files
 from .channel import DESCRIPTOR, Channel
 
 READY = b"r"
@@ -100,7 +100,8 @@ class Standby:
         taking_over = False
         try:
             self._drop_lifeline()
-            parked = standby_files.park(keep={0, 1, 2, DESCRIPTOR, lifeline.fileno()})
+            spares = (spare for spare, _ in cell_settings.spares.values())
+            parked = standby_files.park(keep={0, 1, 2, DESCRIPTOR, lifeline.fileno(), *spares})
             if _fork() != 0:
                 return
             os.setpgid(0, 0)
