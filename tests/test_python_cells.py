@@ -115,6 +115,13 @@ def test_closed_descriptors_are_back_for_the_next_cell(cell):
         assert cell(CRASH)["state"] == "restored"
 
 
+def test_running_a_file_and_the_usual_preamble(cell):
+    cell.ok("%config InlineBackend.figure_format = 'retina'\n%mkdir sub")
+    cell.ok("%%writefile sub/s.py\nimport sys\nk = sys.argv[1], __name__\ndef f(): return k")
+    result = cell.ok("%run sub/s.py 'a b'\n%ls sub\nf(), sys.argv")
+    assert (result["stdout"], result["value"]) == ("s.py\n", "(('a b', '__main__'), [''])")
+
+
 def test_settings_last_one_cell(cell):
     probe = "import os, sys; os.environ.get('V'), os.getcwd(), sys.argv[1:], sys.stdin.readline()"
     before = cell.value(probe)

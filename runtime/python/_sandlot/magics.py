@@ -110,6 +110,34 @@ def _bash(call: Call) -> None:
         _succeed("bash", ["bash", script.name, *[word for word in call.words() if word != "-s"]])
 
 
+def _program(name: str) -> Callable[[Call], None]:
+    def run(call: Call) -> None:
+        _spawn(["bash", "-c", f"{name} {call.expanded()}"])
+
+    return run
+
+
+def _run(call: Call) -> None:
+    import runpy
+
+    words = call.words()
+    if not words or words[0].startswith("-"):
+        raise UsageError("usage: %run PATH [ARGS]")
+    argv, path = sys.argv, sys.path[:]
+    sys.argv = words
+    sys.path.insert(0, os.path.dirname(os.path.abspath(words[0])))
+    try:
+        names = runpy.run_path(words[0], run_name="__main__")
+    finally:
+        sys.argv, sys.path[:] = argv, path
+    call.scope[0].update({name: value for name, value in names.items() if not name.startswith("__")})
+
+
+def _config(call: Call) -> None:
+    if not call.arguments.startswith("InlineBackend."):
+        raise UsageError("%config takes only InlineBackend's settings, and ignores them")
+
+
 def _cd(call: Call) -> None:
     os.chdir(os.path.expanduser(" ".join(word for word in call.words() if word != "-q") or "~"))
     print(os.getcwd())
@@ -170,12 +198,15 @@ def _duration(seconds: float) -> str:
 
 
 LINE_MAGICS: dict[str, Callable[[Call], Any]] = {
+    **{name: _program(name) for name in ("cat", "cp", "ls", "mkdir", "mv", "rm")},
     "cd": _cd,
+    "config": _config,
     "env": _env,
     # Figures are always returned as charts, whatever the back end asked for.
     "matplotlib": lambda call: None,
     "pip": _pip,
     "pwd": lambda call: os.getcwd(),
+    "run": _run,
     "time": _time,
     "timeit": _timeit,
 }
