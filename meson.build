@@ -49,14 +49,16 @@ subdir('src/engine/sandbox')
 subdir('src/api')
 subdir('src/cli')
 
-# Static, which takes a millisecond off every one-shot run: less to load, and less to copy at each fork. The
-# linker warns of GLib's name-service calls, which this program never makes. The flag that silences that also
-# silences errors, so a test looks for undefined symbols. Sanitizers need a dynamic program.
+# Static, which takes a millisecond off every one-shot run: less to load, and less to copy at each fork.
+# Sanitizers need a dynamic program.
 static_link = []
 sandlot_libraries = [glib, jansson]
 if get_option('b_sanitize') == 'none'
   static_link = ['-static-pie', '-lglib-2.0', '-lpcre2-8', '-ljansson', '-lm']
-  static_link += cc.get_supported_link_arguments('-Wl,--no-warnings')
+  # GLib refers to the name service, which a static program cannot use and this one never needs.
+  foreach call : ['getpwnam_r', 'getpwuid', 'getpwuid_r']
+    static_link += '-Wl,--wrap=@0@,--defsym=__wrap_@0@=abort'.format(call)
+  endforeach
   sandlot_libraries = library_headers
 endif
 executable(

@@ -242,11 +242,3 @@ def test_settings_file_takes_paths_as_people_write_them(sandlot, written):
     sandlot.file(".config/sandlot/sandlot.ini", text)
     output_of(sandlot.sh("true", env={"SANDLOT_STATE_DIR": ""}))
     assert sorted(path.name for path in sandlot.home.iterdir()) == [".config", "elsewhere"]
-
-
-def test_static_program_lacks_no_symbol(program):
-    """Its link succeeds whatever is missing, and a call to what is missing would crash."""
-    listing = subprocess.run(["nm", "--undefined-only", program], capture_output=True, text=True, check=True)
-    rows = [line.split() for line in listing.stdout.splitlines()]
-    is_dynamic = any("@GLIBC" in name for _, name in rows)  # as it is under a sanitizer
-    assert is_dynamic or [name for kind, name in rows if kind == "U"] == []
