@@ -4,6 +4,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from .measure import Row, Sample, milliseconds, require, whole_process
@@ -108,7 +109,7 @@ def jupyter_cell() -> Iterator[Sample]:
 
 
 @contextmanager
-def context(scratch: Path) -> Iterator[Row]:
+def cells(scratch: Path, work: str, pause_seconds: float, samples: int, target: float | None) -> Iterator[Row]:
     with serving(scratch) as server, jupyter_cell() as peer:
         path = f"{server.create()}/run"
 
@@ -118,13 +119,22 @@ def context(scratch: Path) -> Iterator[Row]:
         cell()
         time.sleep(PRELOAD_SECONDS)
         yield Row(
-            work="1+1 in a context",
+            work=work,
             peer_name="Jupyter",
             ours=lambda: milliseconds(cell),
             peer=peer,
-            samples=100,
-            target=0.2,
+            samples=samples,
+            target=target,
+            pause_seconds=pause_seconds,
         )
 
 
-ROWS = {"run": run, "burst": run_back_to_back, "pandas": pandas, "cell": context}
+ROWS = {
+    "run": run,
+    "burst": run_back_to_back,
+    "pandas": pandas,
+    # Nothing is torn down after a cell, so there is nothing to wait for.
+    "cell": partial(cells, work="1+1 in a context", pause_seconds=0, samples=500, target=0.2),
+    # After 50 ms of quiet a context forks a new standby, and its next cell copies the pages that it touches.
+    "paused": partial(cells, work="The same, after 0.2 s of quiet", pause_seconds=0.2, samples=30, target=None),
+}

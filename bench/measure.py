@@ -25,6 +25,7 @@ class Row:
     target: float | None
     unit: str = "ms"
     higher_is_better: bool = False
+    pause_seconds: float = SETTLE_SECONDS
     is_absolute: bool = False  # The target is for our own figure.
     warm_ups: int = 1
 
@@ -36,7 +37,7 @@ def medians(row: Row) -> tuple[float, float | None]:
     sides = [(row.ours, ours), (row.peer, peer)] if row.peer else [(row.ours, ours)]
     for _ in range(row.warm_ups + row.samples):
         for sample, figures in sides:
-            time.sleep(SETTLE_SECONDS)
+            time.sleep(row.pause_seconds)
             figures.append(sample())
         sides.reverse()
     return statistics.median(ours[row.warm_ups :]), statistics.median(peer[row.warm_ups :]) if peer else None

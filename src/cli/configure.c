@@ -89,6 +89,8 @@ static double number_in(const struct sandbox_spec *spec, const char *field)
 static int read_limit(const struct limit_option *limit, struct sandbox_spec *usual, struct sandbox_spec *most,
 		      const struct options *options, struct error *error)
 {
+	if (!option_value(options, limit->usual) && !option_value(options, limit->most))
+		return 0;
 	struct field_set usual_set = { sandbox_spec_fields, usual };
 	struct field_set most_set = { sandbox_spec_fields, most };
 	if (set_number(options, limit->usual, limit->parse, limit->field, usual_set, error) < 0 ||

@@ -96,8 +96,9 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 
 	cleanup_fd int workspace_fd = run->request->skip_file_list ? -1 : box_ops(box)->open_workspace(box);
 	cleanup_inventory struct inventory inventory = inventory_take(workspace_fd);
-	struct breaches before;
-	box_ops(box)->read_breaches(box, &before);
+	struct breaches before = { 0 };
+	if (box->last_tag)
+		box_ops(box)->read_breaches(box, &before);
 
 	network_foresee(box, run->request);
 	int64_t start_us = clock_now_us();

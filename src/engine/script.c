@@ -12,10 +12,12 @@ GBytes *script_clean_text(GBytes *code)
 	const char *line_end = size ? memchr(text, '\n', size) : NULL;
 	bool crlf = line_end && line_end > text && line_end[-1] == '\r';
 
+	bool only_cr = !line_end; /* as old Macs saved text */
+
 	GString *clean = g_string_sized_new(size);
 	for (size_t i = 0; i < size; i++)
 		if (!crlf || text[i] != '\r' || (i + 1 < size && text[i + 1] != '\n'))
-			g_string_append_c(clean, text[i]);
+			g_string_append_c(clean, only_cr && text[i] == '\r' ? '\n' : text[i]);
 	return g_string_free_to_bytes(clean);
 }
 

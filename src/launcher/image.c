@@ -15,8 +15,8 @@
 /* Every path in these tables is as a sandbox sees it. */
 
 static const char *const folders[] = {
-	"/dev",  "/dev/pts", "/dev/shm",   "/etc", "/home",    SANDBOX_HOME,
-	"/proc", "/run",     SANDBOX_CODE, "/tmp", "/var/tmp", SANDBOX_WORKSPACE,
+	"/dev", "/dev/pts",      "/dev/shm", "/etc",       "/home", SANDBOX_HOME, "/proc",
+	"/run", SANDBOX_RUNTIME, "/var",     SANDBOX_CODE, "/tmp",  "/var/tmp",   SANDBOX_WORKSPACE,
 };
 
 static const char *const writable_places[] = { "/dev", SANDBOX_HOME, SANDBOX_CODE, "/tmp",
@@ -116,30 +116,27 @@ static int make_node(const char *path, bool is_folder)
 	return status < 0 && errno != EEXIST ? -1 : 0;
 }
 
-static int add_link(const char *path, const char *target, struct error *error)
+/* These two take a path as a sandbox sees it, and the descriptor of the image's root. */
+static int add_link(int root_fd, const char *path, const char *target, struct error *error)
 {
-	struct path link = in_image(path);
-	if (symlink(target, link.text) < 0 &&
-	    (make_parents_at(AT_FDCWD, link.text, 0755) < 0 || symlink(target, link.text) < 0))
+	/* What exists already is the operator's mount point. */
+	if (symlinkat(target, root_fd, path + 1) < 0 && errno != EEXIST &&
+	    (make_parents_at(root_fd, path + 1, 0755) < 0 || symlinkat(target, root_fd, path + 1) < 0))
 		return fail_errno(error, "link %s", path);
 	return 0;
 }
 
-static int put_file(int dir_fd, const char *path, mode_t mode, const void *data, size_t size,
+static int add_file(int root_fd, const char *path, mode_t mode, const void *data, size_t size,
 		    struct error *error)
 {
-	if (create_file_at(dir_fd, path, mode, data, size) < 0 &&
-	    (make_parents_at(dir_fd, path, 0755) < 0 || create_file_at(dir_fd, path, mode, data, size) < 0))
+	if (create_file_at(root_fd, path + 1, mode, data, size) < 0 &&
+	    (make_parents_at(root_fd, path + 1, 0755) < 0 ||
+	     create_file_at(root_fd, path + 1, mode, data, size) < 0))
 		return fail_errno(error, "write %s", path);
 	return 0;
 }
 
-static int add_file(const char *path, const void *data, size_t size, struct error *error)
-{
-	return put_file(AT_FDCWD, in_image(path).text, 0644, data, size, error);
-}
-
-static int carry_over(const char *path, struct error *error)
+static int carry_over(int root_fd, const char *path, struct error *error)
 {
 	struct stat status;
 	if (lstat(path, &status) < 0)
@@ -148,7 +145,7 @@ static int carry_over(const char *path, struct error *error)
 		char target[PATH_MAX] = "";
 		if (readlink(path, target, sizeof(target) - 1) < 0)
 			return fail_errno(error, "read the link %s", path);
-		return add_link(path, target, error);
+		return add_link(root_fd, path, target, error);
 	}
 	struct path place = in_image(path);
 	if (make_node(place.text, S_ISDIR(status.st_mode)) < 0 ||
@@ -158,7 +155,7 @@ static int carry_over(const char *path, struct error *error)
 }
 
 /* A JDK cannot start without its folder in /etc. Listing /usr/lib/jvm is far quicker than listing that. */
-static int carry_over_java_settings(struct error *error)
+static int carry_over_java_settings(int root_fd, struct error *error)
 {
 	cleanup_dir DIR *dir = opendir("/usr/lib/jvm");
 	for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
@@ -167,18 +164,18 @@ static int carry_over_java_settings(struct error *error)
 		if (!end || entry->d_type == DT_LNK)
 			continue;
 		snprintf(path, sizeof(path), "/etc/%.*s-openjdk", (int)(end - entry->d_name), entry->d_name);
-		if (carry_over(path, error) < 0)
+		if (carry_over(root_fd, path, error) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static int add_host_system(struct error *error)
+static int add_host_system(int root_fd, struct error *error)
 {
 	for (size_t i = 0; i < LENGTH(carried_over); i++)
-		if (carry_over(carried_over[i], error) < 0)
+		if (carry_over(root_fd, carried_over[i], error) < 0)
 			return -1;
-	if (carry_over_java_settings(error) < 0)
+	if (carry_over_java_settings(root_fd, error) < 0)
 		return -1;
 
 	if (mkdir(STAGE "/empty", 0555) < 0)
@@ -193,51 +190,49 @@ static int add_host_system(struct error *error)
 	return 0;
 }
 
-static int add_skeleton(struct error *error)
+static int add_folders(int root_fd, struct error *error)
 {
 	for (size_t i = 0; i < LENGTH(folders); i++)
-		if (make_node(in_image(folders[i]).text, true) < 0)
+		if (mkdirat(root_fd, folders[i] + 1, 0755) < 0)
 			return fail_errno(error, "make %s", folders[i]);
+	return 0;
+}
+
+static int add_assets(int root_fd, bool guest, struct error *error)
+{
+	for (const struct asset *asset = assets; asset < assets + asset_count; asset++) {
+		if ((strcmp(asset->path, "guest") == 0) != guest ||
+		    strncmp(asset->path, HOST_ASSETS, strlen(HOST_ASSETS)) == 0)
+			continue;
+		char path[256];
+		snprintf(path, sizeof(path), SANDBOX_RUNTIME "/%s", asset->path);
+		if (add_file(root_fd, path, 0755, asset->start, (size_t)(asset->end - asset->start), error) <
+		    0)
+			return -1;
+	}
+	return 0;
+}
+
+int image_finish(const struct launcher_config *config, int root_fd, struct error *error)
+{
 	for (size_t i = 0; i < LENGTH(links); i++)
-		if (add_link(links[i].path, links[i].target, error) < 0)
+		if (add_link(root_fd, links[i].path, links[i].target, error) < 0)
 			return -1;
 	for (size_t i = 0; i < LENGTH(generated_files); i++)
-		if (add_file(generated_files[i].path, generated_files[i].text,
+		if (add_file(root_fd, generated_files[i].path, 0644, generated_files[i].text,
 			     strlen(generated_files[i].text), error) < 0)
 			return -1;
-	return 0;
-}
 
-static int add_assets(int runtime_fd, bool guest, struct error *error)
-{
-	for (const struct asset *asset = assets; asset < assets + asset_count; asset++)
-		if ((strcmp(asset->path, "guest") == 0) == guest &&
-		    strncmp(asset->path, HOST_ASSETS, strlen(HOST_ASSETS)) != 0 &&
-		    put_file(runtime_fd, asset->path, 0755, asset->start, (size_t)(asset->end - asset->start),
-			     error) < 0)
-			return -1;
-	return 0;
-}
-
-int image_add_drivers(int runtime_fd, struct error *error)
-{
+	/* This folder is last on the path, so these names count only where the host lacks them. */
 	static const char pip[] = "#!/bin/sh\nexec python3 -m pip \"$@\"\n";
-	if (put_file(runtime_fd, "bin/pip", 0755, pip, strlen(pip), error) < 0)
+	if (add_file(root_fd, SANDBOX_RUNTIME "/bin/pip", 0755, pip, strlen(pip), error) < 0 ||
+	    add_link(root_fd, SANDBOX_RUNTIME "/bin/python", config->python, error) < 0 ||
+	    add_link(root_fd, SANDBOX_RUNTIME "/bin/apt-download", "../apt-download.sh", error) < 0)
 		return -1;
-	return add_assets(runtime_fd, false, error);
+	return add_assets(root_fd, false, error);
 }
 
-/* Its bin is last on the path, so those names count only where the host lacks them. */
-static int add_runtime(const struct launcher_config *config, struct error *error)
-{
-	if (add_link(SANDBOX_RUNTIME "/bin/python", config->python, error) < 0 ||
-	    add_link(SANDBOX_RUNTIME "/bin/apt-download", "../apt-download.sh", error) < 0)
-		return -1;
-	cleanup_fd int runtime_fd = open(IMAGE_ROOT SANDBOX_RUNTIME, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return add_assets(runtime_fd, true, error) < 0 ? -1 : steal_fd(&runtime_fd);
-}
-
-static int add_writable_list(const struct launcher_config *config, struct error *error)
+static int add_writable_list(const struct launcher_config *config, int root_fd, struct error *error)
 {
 	cleanup_free char *list = NULL;
 	size_t size = 0;
@@ -250,7 +245,7 @@ static int add_writable_list(const struct launcher_config *config, struct error 
 		if (config->mounts[i].writable)
 			fprintf(stream, "%s%c", config->mounts[i].target, '\0');
 	fclose(stream);
-	return add_file(SANDBOX_WRITABLE_LIST, list, size, error);
+	return add_file(root_fd, SANDBOX_WRITABLE_LIST, 0644, list, size, error);
 }
 
 static int stage_host_mount(const struct host_mount *host_mount, size_t index, int *tree_fd,
@@ -284,8 +279,9 @@ int image_build(const struct launcher_config *config, int *tree_fds, struct erro
 	    mkdir(IMAGE_ROOT, 0755) < 0)
 		return fail_errno(error, "mount the image's root");
 	/* Opened before the root becomes a mount of its own, and so still writable afterwards. */
-	cleanup_fd int runtime_fd = add_skeleton(error) < 0 ? -1 : add_runtime(config, error);
-	if (runtime_fd < 0 || add_writable_list(config, error) < 0)
+	cleanup_fd int root_fd = open(IMAGE_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (add_folders(root_fd, error) < 0 || add_assets(root_fd, true, error) < 0 ||
+	    add_writable_list(config, root_fd, error) < 0)
 		return -1;
 	if (mount(IMAGE_ROOT, IMAGE_ROOT, NULL, MS_BIND, NULL) < 0)
 		return fail_errno(error, "mount the image's root");
@@ -294,7 +290,7 @@ int image_build(const struct launcher_config *config, int *tree_fds, struct erro
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (stage_host_mount(&config->mounts[i], i, &tree_fds[i], error) < 0)
 			return -1;
-	if (add_host_system(error) < 0 || make_read_only(IMAGE_ROOT, error) < 0)
+	if (add_host_system(root_fd, error) < 0 || make_read_only(IMAGE_ROOT, error) < 0)
 		return -1;
-	return steal_fd(&runtime_fd);
+	return steal_fd(&root_fd);
 }

@@ -18,9 +18,10 @@
 #define CPU_LIST_NAME ".cpus"
 
 /*
- * @tree_fds holds a detached mount for each of the config's, and is consumed. Returns a writable descriptor
- * of SANDBOX_RUNTIME, which has the guest but not yet the drivers.
+ * Makes the mounts, and all else that a guest needs to start. @tree_fds holds a detached mount for each of
+ * the config's, and is consumed. Returns a writable descriptor of the root, for image_finish.
  */
 int image_build(const struct launcher_config *config, int *tree_fds, struct error *error);
 
-int image_add_drivers(int runtime_fd, struct error *error);
+/* Adds what only user code needs: links, /etc and the drivers. The first guest can be starting meanwhile. */
+int image_finish(const struct launcher_config *config, int root_fd, struct error *error);

@@ -113,11 +113,11 @@ static int start_cell(struct loop *loop, struct cell *cell, const struct launche
 	/* The first child's own steps hide the time that the image takes. */
 	bool is_first = !loop->has_image;
 	loop->has_image = true;
-	cleanup_fd int runtime_fd = is_first ? image_build(launcher->config, launcher->tree_fds, error) : -1;
-	if (is_first && runtime_fd < 0)
+	cleanup_fd int root_fd = is_first ? image_build(launcher->config, launcher->tree_fds, error) : -1;
+	if (is_first && root_fd < 0)
 		return remember_failure(loop, error);
 	int status = cell_furnish(launcher, cell, control_fd, request->kept_name, error);
-	if (is_first && image_add_drivers(runtime_fd, error) < 0)
+	if (is_first && image_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
 	if (status < 0)
 		return -1;
