@@ -63,20 +63,9 @@ int box_take_census(struct box *box, struct census *census, struct error *error)
 	return 0;
 }
 
-int box_open_terminal(struct box *box, struct error *error)
+static bool is_terminal_master(int fd)
 {
-	cleanup_fd int channel_fd =
-		box_request(box, (struct guest_request){ .op = GUEST_TERMINAL }, NULL, error);
-	if (channel_fd < 0)
-		return -1;
-	int32_t number;
-	cleanup_frame_fds struct frame_fds fds = { 0 };
-	if (frame_receive_by(channel_fd, &number, sizeof(number), &fds,
-			     deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
-		return fail_guest(error);
-	if (number != 0 || fds.count != 1 || ioctl(fds.fd[0], TIOCGPTN, &(unsigned){ 0 }) < 0)
-		return fail(error, ERROR_BUSY, "open a terminal: %s", g_strerror(number));
-	return steal_fd(&fds.fd[0]);
+	return ioctl(fd, TIOCGPTN, &(unsigned){ 0 }) == 0;
 }
 
 static bool is_tcp_socket(int fd)
@@ -86,10 +75,11 @@ static bool is_tcp_socket(int fd)
 	return getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) == 0 && protocol == IPPROTO_TCP;
 }
 
-int box_open_socket(struct box *box, int family, struct error *error)
+/* Has the guest open @what, and checks that this is what it sent. */
+static int open_in_box(struct box *box, struct guest_request request, bool (*is_right)(int fd),
+		       const char *what, struct error *error)
 {
-	cleanup_fd int channel_fd =
-		box_request(box, (struct guest_request){ .op = GUEST_SOCKET, .family = family }, NULL, error);
+	cleanup_fd int channel_fd = box_request(box, request, NULL, error);
 	if (channel_fd < 0)
 		return -1;
 	int32_t number;
@@ -97,10 +87,22 @@ int box_open_socket(struct box *box, int family, struct error *error)
 	if (frame_receive_by(channel_fd, &number, sizeof(number), &fds,
 			     deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
 		return fail_guest(error);
-	if (number != 0 || fds.count != 1 || !is_tcp_socket(fds.fd[0]))
-		return fail(error, ERROR_BUSY, "open a socket in the sandbox: %s",
-			    g_strerror(number ?: EMFILE));
+	if (number != 0 || fds.count != 1 || !is_right(fds.fd[0]))
+		return fail(error, ERROR_BUSY, "open %s in the sandbox: %s", what,
+			    g_strerror(number ? number : EMFILE));
 	return steal_fd(&fds.fd[0]);
+}
+
+int box_open_terminal(struct box *box, struct error *error)
+{
+	return open_in_box(box, (struct guest_request){ .op = GUEST_TERMINAL }, is_terminal_master,
+			   "a terminal", error);
+}
+
+int box_open_socket(struct box *box, int family, struct error *error)
+{
+	struct guest_request request = { .op = GUEST_SOCKET, .family = family };
+	return open_in_box(box, request, is_tcp_socket, "a socket", error);
 }
 
 static int begin(struct box *box, struct guest_request request, const struct frame_fds *fds,

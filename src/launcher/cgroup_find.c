@@ -27,13 +27,22 @@ static bool has_word(const char *list, const char *word)
 	return false;
 }
 
-/* Opens our own group in the hierarchy of @controller (NULL for version 2), if we may write to it. */
-static int open_own_group(const char *controller)
-{
+/* The text of /proc/self/cgroup; empty if it cannot be read. */
+struct membership {
 	char lines[4096];
-	if (read_text_at(AT_FDCWD, "/proc/self/cgroup", lines, sizeof(lines)) < 0)
-		return -1;
-	char *rest = lines;
+};
+
+static struct membership read_membership(void)
+{
+	struct membership membership = { "" };
+	read_text_at(AT_FDCWD, "/proc/self/cgroup", membership.lines, sizeof(membership.lines));
+	return membership;
+}
+
+/* Opens our own group in the hierarchy of @controller (NULL for version 2), if we may write to it. */
+static int open_own_group(struct membership membership, const char *controller)
+{
+	char *rest = membership.lines;
 	for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n")) {
 		strsep(&line, ":");
 		const char *controllers = strsep(&line, ":");
@@ -48,11 +57,13 @@ static int open_own_group(const char *controller)
 
 static void find_version_1(struct cgroups *cgroups)
 {
-	cleanup_fd int memory_fd = open_own_group(controller_names[CONTROLLER_MEMORY]);
-	cleanup_fd int pids_fd = memory_fd < 0 ? -1 : open_own_group(controller_names[CONTROLLER_PIDS]);
+	struct membership membership = read_membership();
+	cleanup_fd int memory_fd = open_own_group(membership, controller_names[CONTROLLER_MEMORY]);
+	cleanup_fd int pids_fd =
+		memory_fd < 0 ? -1 : open_own_group(membership, controller_names[CONTROLLER_PIDS]);
 	if (pids_fd < 0)
 		return;
-	int cpu_fd = open_own_group(controller_names[CONTROLLER_CPU]);
+	int cpu_fd = open_own_group(membership, controller_names[CONTROLLER_CPU]);
 	if (cpu_fd >= 0 && faccessat(cpu_fd, "cpu.cfs_quota_us", F_OK, 0) < 0)
 		close_fd(&cpu_fd);
 	*cgroups = (struct cgroups){
@@ -99,7 +110,7 @@ static void divide(struct cgroups *cgroups, int *group_fd)
 
 static void find_version_2(struct cgroups *cgroups)
 {
-	cleanup_fd int group_fd = open_own_group(NULL);
+	cleanup_fd int group_fd = open_own_group(read_membership(), NULL);
 	/* A group that others live in is theirs too, and is left as it is. The root is divided already. */
 	bool alone = holds_only_us(group_fd);
 	bool with_cpu;
@@ -109,7 +120,7 @@ static void find_version_2(struct cgroups *cgroups)
 		if (!systemd_move_to_scope(alone))
 			return;
 		close_fd(&group_fd);
-		group_fd = open_own_group(NULL);
+		group_fd = open_own_group(read_membership(), NULL);
 	}
 	divide(cgroups, &group_fd);
 }
