@@ -84,6 +84,18 @@ def test_create_list_restart_and_delete(box, cell):
     assert cell.value("'k' in dir()") == "False"
 
 
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [("bash", "sleep 30 &"), ("python", "import subprocess; subprocess.Popen(['sleep', '30'])")],
+)
+def test_a_restart_always_takes_the_jobs_too(box, language, code):
+    context = box.new_context(language)
+    for _ in range(20):
+        context.ok(code)
+        box.call("POST", context.path + "/restart")
+    wait_until(lambda: not box.run(command="grep -ls sleep /proc/*/comm")["stdout"], "no job is left")
+
+
 def test_each_language_has_a_default(server):
     box = Box(server, language="javascript")
     cell = Context(box)

@@ -9,6 +9,7 @@ import resource
 import sys
 import time
 import traceback
+from signal import SIGKILL
 from typing import Any
 
 from . import awaiting, cell_settings, display, events, figures, import_paths
@@ -55,6 +56,8 @@ class _Context:
         while (request := self._next_request()) is not None:
             self._serve_cell(request)
         self._standby.dismiss()
+        with contextlib.suppress(OSError):
+            os.killpg(os.getpid(), SIGKILL)
 
     def _next_request(self) -> dict[str, Any] | None:
         while True:

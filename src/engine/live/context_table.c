@@ -147,7 +147,7 @@ static int recall_one(struct context_table *table, json_t *entry, struct error *
 	if (!context)
 		return name.language ? -1 : 0;
 	context->used = used;
-	context->interpreter.untold_loss = used ? "ended when the sandbox last stopped" : NULL;
+	context->interpreter.untold_loss = used ? "ended when the sandbox was stopped or rebuilt" : NULL;
 	g_ptr_array_add(table->contexts, context);
 	return 0;
 }

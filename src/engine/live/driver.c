@@ -60,6 +60,7 @@ struct driver *driver_start(const struct run *run, const struct language *langua
 {
 	struct driver *driver = g_new(struct driver, 1);
 	*driver = (struct driver){ .interpreter = PROCESS_INIT,
+				   .has_standby = language->has_standby,
 				   .socket_fd = -1,
 				   .output_fds = { -1, -1 },
 				   .env_changes = json_object(),
@@ -79,9 +80,14 @@ void driver_free(struct driver *driver)
 {
 	if (!driver)
 		return;
-	/* First, so that the standby leaves instead of taking over. */
-	close_fd(&driver->socket_fd);
+	/*
+	 * A driver ends with its socket, and an order that comes later no longer reaches its group. But a
+	 * standby must see that end first, or it would take over; so such a driver kills its own group.
+	 */
+	if (driver->has_standby)
+		close_fd(&driver->socket_fd);
 	process_order(&driver->interpreter, ORDER_SIGNAL_GROUP, SIGKILL);
+	close_fd(&driver->socket_fd);
 	process_clear(&driver->interpreter);
 	backlog_free(driver->backlog);
 	close_pair(&driver->output_fds);

@@ -8,6 +8,7 @@
 struct driver {
 	struct process interpreter; /* or the standby that took its place */
 	bool warm;
+	bool has_standby;
 	int socket_fd;
 	bool socket_ended;
 	int output_fds[2];
