@@ -32,6 +32,14 @@ def test_ls_filters_and_prints_a_table_that_holds_no_control_characters(user, se
     assert json.loads(succeed(user, "ls", "--json", "--label", "team=a&b")) == [server.get(first)]
 
 
+def test_using_a_stopped_sandbox_starts_it(user, server):
+    sandbox = server.create()
+    server.sh(sandbox, "echo kept >note")
+    for use in (["exec", "--sandbox", sandbox, "cat", "note"], ["cp", f"{sandbox}:note", "-"]):
+        server.call("POST", f"/v1/sandboxes/{sandbox}/stop")
+        assert succeed(user, *use) == "kept\n"
+
+
 def test_rm_takes_ids_and_names_and_goes_on_past_a_missing_one(user, server):
     by_id, kept = server.create(), server.create()
     server.create(name="..")

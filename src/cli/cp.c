@@ -22,7 +22,7 @@ static const char *path_inside(const char *operand)
 static int choose(struct remote *remote, const char *operand, struct error *error)
 {
 	g_autofree char *sandbox = g_strndup(operand, strcspn(operand, ":"));
-	return remote_choose(remote, sandbox, error);
+	return remote_choose_to_use(remote, sandbox, error);
 }
 
 /* What a source is called in the folder that it goes into: "." if its contents go there instead. */

@@ -64,7 +64,7 @@ int run_in_sandbox(const struct options *options, request_describer *describe, s
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	struct foreground foreground = { .options = options, .user = &remote };
 	if (refuse_other_flags(options, error) < 0 || remote_open(&remote, options, error) < 0 ||
-	    remote_choose(&remote, option_value(options, OPTION_SANDBOX), error) < 0 ||
+	    remote_choose_to_use(&remote, option_value(options, OPTION_SANDBOX), error) < 0 ||
 	    foreground_prepare(&foreground, &setup, &request, describe, error) < 0)
 		return -1;
 	request.env = g_strdupv(setup.spec.env);

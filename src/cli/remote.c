@@ -148,7 +148,7 @@ static json_t *find_named(const struct remote *remote, const char *name, struct 
 	return json_incref(found);
 }
 
-int remote_choose(struct remote *remote, const char *sandbox, struct error *error)
+static int choose(struct remote *remote, const char *sandbox, bool start, struct error *error)
 {
 	g_clear_pointer(&remote->prefix, g_free);
 	if (!sandbox[0])
@@ -161,7 +161,19 @@ int remote_choose(struct remote *remote, const char *sandbox, struct error *erro
 	if (!found)
 		return -1;
 	remote->prefix = remote_path("/v1/sandboxes/", member_text(found, "id"), "");
-	return 0;
+	if (!start || !g_str_equal(member_text(found, "state"), "stopped"))
+		return 0;
+	return remote_done(remote_call(remote, "POST", "/start", json_object(), error));
+}
+
+int remote_choose(struct remote *remote, const char *sandbox, struct error *error)
+{
+	return choose(remote, sandbox, false, error);
+}
+
+int remote_choose_to_use(struct remote *remote, const char *sandbox, struct error *error)
+{
+	return choose(remote, sandbox, true, error);
 }
 
 const char *member_text(const json_t *object, const char *name)
