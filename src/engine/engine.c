@@ -53,7 +53,7 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 	engine->backend = native_open(&engine->launcher, error);
 	if (!engine->backend)
 		return -1;
-	engine->network = network_open(&config->network, error);
+	engine->network = network_open(&config->network, engine->mounts, error);
 	if (!engine->network)
 		return -1;
 	engine->pool = pool_new(engine->backend, &config->limits, config->pool_size);

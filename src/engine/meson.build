@@ -24,6 +24,7 @@ engine = static_library(
   'network/address.c',
   'network/network.c',
   'network/policy.c',
+  'network/spawn.c',
   'packages.c',
   'pool.c',
   'python.c',

@@ -1,16 +1,14 @@
 #include "engine/network/network.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/frame.h"
 #include "engine/network/handover.h"
+#include "engine/network/spawn.h"
 
 enum {
 	PATIENCE_MS = 30000,
@@ -26,8 +24,7 @@ struct network {
 	GMutex lock;         /* guards all below; taken after an outlet's, never before */
 	GHashTable *outlets; /* by id, since an event may outlast its outlet */
 	size_t last_id;
-	int gateway_fd;
-	pid_t gateway_pid;
+	struct gateway_process gateway;
 };
 
 /* One box's way out. Either its sockets are watched, or the gateway has them and the channel is. */
@@ -56,46 +53,6 @@ static void watch_sockets(const struct outlet *outlet, int operation)
 	watch(outlet, operation, outlet->box->outlet_fds[OUTLET_RESOLVER]);
 }
 
-static void stop_gateway(struct network *network)
-{
-	close_fd(&network->gateway_fd);
-	if (network->gateway_pid > 0) {
-		/* It leads a process group, which holds any tool that it is still asking. */
-		kill(-network->gateway_pid, SIGKILL);
-		waitpid(network->gateway_pid, NULL, 0);
-	}
-	network->gateway_pid = 0;
-}
-
-static int start_gateway(struct network *network, struct error *error)
-{
-	stop_gateway(network);
-	cleanup_pair int pair[2] = { -1, -1 };
-	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-	if (!self || frame_pair(pair) < 0)
-		return fail_errno(error, "start the gateway");
-	g_autofree char *folder = g_path_get_dirname(self);
-	g_autofree char *path = g_build_filename(folder, GATEWAY_PROGRAM, NULL);
-
-	posix_spawnattr_t attributes;
-	posix_spawnattr_init(&attributes);
-	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, pair[1], STDIN_FILENO);
-	posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-	int number = posix_spawn(&network->gateway_pid, path, &actions, &attributes,
-				 (char *[]){ path, GATEWAY_ARGUMENT, NULL }, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	posix_spawnattr_destroy(&attributes);
-	if (number)
-		return fail(error, ERROR_UNAVAILABLE, "start %s: %s", path, g_strerror(number));
-	network->gateway_fd = steal_fd(&pair[0]);
-	return 0;
-}
-
 static int hand_over(struct outlet *outlet, enum tool expected, struct error *error)
 {
 	struct network *network = outlet->network;
@@ -111,14 +68,14 @@ static int hand_over(struct outlet *outlet, enum tool expected, struct error *er
 	const int *sockets = outlet->box->outlet_fds;
 	struct frame_fds fds = { 2, { sockets[OUTLET_PROXY], sockets[OUTLET_RESOLVER] } };
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
-	outlet->channel_fd = frame_open_channel(network->gateway_fd, handover, sizeof(*handover), &fds);
+	outlet->channel_fd = frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
 	if (outlet->channel_fd < 0) {
-		if (network->gateway_fd >= 0 && errno != EPIPE && errno != ECONNRESET)
+		if (network->gateway.fd >= 0 && errno != EPIPE && errno != ECONNRESET)
 			return fail_errno(error, "reach the gateway");
-		if (start_gateway(network, error) < 0)
+		if (gateway_process_start(&network->gateway, error) < 0)
 			return -1;
 		outlet->channel_fd =
-			frame_open_channel(network->gateway_fd, handover, sizeof(*handover), &fds);
+			frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
 	}
 	if (outlet->channel_fd < 0)
 		return fail_errno(error, "reach the gateway");
@@ -220,7 +177,7 @@ static void *keep_watch(void *data)
 	}
 }
 
-struct network *network_open(const struct network_config *config, struct error *error)
+struct network *network_open(const struct network_config *config, const GArray *mounts, struct error *error)
 {
 	cleanup_fd int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	cleanup_fd int stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -233,8 +190,8 @@ struct network *network_open(const struct network_config *config, struct error *
 	*network = (struct network){ .config = *config,
 				     .epoll_fd = steal_fd(&epoll_fd),
 				     .stop_fd = steal_fd(&stop_fd),
-				     .outlets = g_hash_table_new(NULL, NULL),
-				     .gateway_fd = -1 };
+				     .outlets = g_hash_table_new(NULL, NULL) };
+	gateway_process_init(&network->gateway, mounts);
 	network->config.named = config->named ? g_strdupv(config->named) : g_new0(char *, 1);
 	g_mutex_init(&network->lock);
 
@@ -254,7 +211,7 @@ void network_close(struct network *network)
 		return;
 	eventfd_write(network->stop_fd, 1);
 	g_thread_join(network->watcher);
-	stop_gateway(network);
+	gateway_process_clear(&network->gateway);
 	close_fd(&network->epoll_fd);
 	close_fd(&network->stop_fd);
 	g_hash_table_unref(network->outlets);

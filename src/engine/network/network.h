@@ -15,8 +15,8 @@ struct network_config {
 	bool caller_is_operator;
 };
 
-/* Copies @config. Starts a thread. */
-struct network *network_open(const struct network_config *config, struct error *error);
+/* Copies @config. Starts a thread. @mounts, of struct host_mount, are the host's folders in every sandbox. */
+struct network *network_open(const struct network_config *config, const GArray *mounts, struct error *error);
 
 /* Every attached box must have been destroyed. Accepts NULL. */
 void network_close(struct network *network);

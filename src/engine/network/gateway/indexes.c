@@ -129,14 +129,16 @@ static int trust(struct indexes *all, const json_t *answer, struct error *error)
 }
 
 /* What it says on stderr may quote a secret, so none of that is kept. */
-static json_t *run_asker(enum tool tool)
+static json_t *run_asker(enum tool tool, const char *folder)
 {
+	g_autofree char *interpreter = g_strconcat(folder, askers[tool].interpreter, NULL);
 	g_autofree char *script = NULL;
 	for (const struct asset *asset = assets; !script && asset < assets + asset_count; asset++)
 		if (g_str_equal(asset->path, askers[tool].script))
 			script = g_strndup(asset->start, (size_t)(asset->end - asset->start));
-	const char *argv[] = { "timeout",         "--foreground", "60", askers[tool].interpreter,
-			       askers[tool].flag, script,         NULL };
+	const char *argv[] = {
+		"timeout", "--foreground", "60", interpreter, askers[tool].flag, script, NULL
+	};
 	g_autofree char *printed = NULL;
 	if (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
 			  NULL, &printed, NULL, NULL, NULL))
@@ -146,7 +148,8 @@ static json_t *run_asker(enum tool tool)
 
 static struct indexes *ask(enum tool tool, struct error *error)
 {
-	g_autoptr(json_t) answer = run_asker(tool);
+	/* The first on the PATH may be that of a virtual environment without pip. */
+	g_autoptr(json_t) answer = run_asker(tool, "") ?: run_asker(tool, "/usr/bin/");
 	const json_t *entries = json_object_get(answer, "indexes");
 	g_autoptr(indexes) all = g_atomic_rc_box_new(struct indexes);
 	*all = (struct indexes){ .tool = tool,
