@@ -262,9 +262,12 @@ static int conclude(struct transfer *transfer, CURLcode code)
 		return 0;
 
 	bool our_fault = code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL;
+	/* libcurl quotes the whole URL of a proxy that it cannot use, password and all. */
+	const char *detail = strchr(transfer->detail, '@')
+				     ? "the proxy's URL is malformed, or of an unknown kind"
+				     : transfer->detail;
 	error_set(transfer->error, our_fault ? ERROR_INVALID : ERROR_UNAVAILABLE,
-		  "the HTTP request failed: %s",
-		  transfer->detail[0] ? transfer->detail : curl_easy_strerror(code));
+		  "the HTTP request failed: %s", detail[0] ? detail : curl_easy_strerror(code));
 	long sent_bytes = 0;
 	if (curl_easy_getinfo(transfer->easy, CURLINFO_REQUEST_SIZE, &sent_bytes) == CURLE_OK &&
 	    sent_bytes == 0)
