@@ -95,6 +95,8 @@ static void rules_list_and_only_the_operator_opens(void **state)
 		{ "*.test", "a.test:80", "10.0.0.1", true, false },
 		{ "0.0.0.0/0", "10.0.0.1:80", "10.0.0.1", true, false },
 		{ "::/0", "[::1]:80", "::1", true, false },
+		{ "::/0", "192.0.2.1:80", "192.0.2.1", true, false },
+		{ "::/64", "10.0.0.1:80", "10.0.0.1", true, false },
 	};
 	static struct policy policy = { NETWORK_PACKAGES };
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

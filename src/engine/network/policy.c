@@ -99,13 +99,20 @@ bool destination_parse(const char *text, unsigned default_port, struct destinati
 	return true;
 }
 
+/* An IPv6 range such as ::/64 spans the form in which IPv4 is held, without meaning it. */
+static bool rule_holds(const struct rule *rule, const struct in6_addr *address)
+{
+	return IN6_IS_ADDR_V4MAPPED(address) == IN6_IS_ADDR_V4MAPPED(&rule->range.first) &&
+	       range_holds(&rule->range, address);
+}
+
 static bool rule_lists(const struct rule *rule, const struct destination *destination)
 {
 	struct in6_addr address;
 	if (rule->port && rule->port != destination->port)
 		return false;
 	if (!rule->name[0])
-		return address_parse(destination->host, &address) && range_holds(&rule->range, &address);
+		return address_parse(destination->host, &address) && rule_holds(rule, &address);
 	return rule->name[0] == '*' ? g_str_has_suffix(destination->host, rule->name + 1)
 				    : g_str_equal(destination->host, rule->name);
 }
@@ -126,8 +133,7 @@ static bool rule_names(const struct rule *rule, const struct destination *destin
 		return false;
 	if (rule->name[0])
 		return g_str_equal(destination->host, rule->name);
-	return range_holds(&rule->range, address) &&
-	       (rule->range.bits == 128 || range_is_closed(&rule->range));
+	return rule_holds(rule, address) && (rule->range.bits == 128 || range_is_closed(&rule->range));
 }
 
 bool policy_opens(const struct policy *policy, const struct destination *destination,

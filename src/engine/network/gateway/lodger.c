@@ -106,7 +106,10 @@ char *lodger_explain(const struct lodger *lodger, const struct destination *dest
 	g_autofree char *text = address_text(address);
 	g_autofree char *subject =
 		g_str_equal(text, host) ? g_strdup(host) : g_strdup_printf("%s (%s)", host, text);
+	/* With its port, or following the hint would open every service of that host. */
+	g_autofree char *rule =
+		g_strdup_printf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, destination->port);
 	return g_strdup_printf("The sandbox may not reach %s on port %u, as that address is private or the "
 			       "host's own; only whoever starts Sandlot can open it, with --allow %s.",
-			       subject, destination->port, host);
+			       subject, destination->port, rule);
 }
