@@ -22,7 +22,7 @@ function textOf(file) {
  */
 function settingsIn(file) {
   const text = textOf(file).replace(/\$\{([^}?]+)\??\}/g, (_, name) => process.env[name] ?? "");
-  const lines = text.matchAll(/^\s*([^\s;#=]+)[ \t]*=[ \t]*(["']?)(.*?)\2[ \t]*$/gm);
+  const lines = text.matchAll(/^\s*([^\s;#=]+)[ \t]*=[ \t]*(["']?)(.*?)\2(?:[ \t]+[;#].*|[ \t]*)$/gm);
   return Object.fromEntries([...lines].map(([, key, , value]) => [key, value]));
 }
 

@@ -12,6 +12,10 @@
 
 #define ABBREVIATED "application/vnd.npm.install-v1+json"
 
+enum {
+	LONG_DOCUMENT_BYTES = 4 << 20
+};
+
 static bool matches(const char *pattern, const char *path)
 {
 	return g_regex_match_simple(pattern, path, G_REGEX_RAW, 0);
@@ -47,6 +51,53 @@ static bool wants_abbreviated(const struct caller *caller)
 	return false;
 }
 
+/* JavaScript takes half of a surrogate pair, as in a description cut short; jansson does not. */
+static void replace_lone_surrogates(GString *json)
+{
+	static const char pattern[] = "\\\\(?:ud[89ab]..\\\\ud[c-f]..|\\\\)(*SKIP)(*FAIL)|\\\\u\\Kd[89a-f]..";
+	g_autoptr(GRegex) lone = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+	g_regex_match_full(lone, json->str, (gssize)json->len, 0, 0, &match, NULL);
+	for (int start; g_match_info_matches(match); g_match_info_next(match, NULL))
+		if (g_match_info_fetch_pos(match, 0, &start, NULL))
+			g_string_overwrite(json, (size_t)start, "fffd");
+}
+
+static char *rewrite_document(const struct indexes *all, const struct index *registry, struct page *page,
+			      struct error *error)
+{
+	/* Parsed, a document takes many times its size, so the long ones of all sandboxes take turns. */
+	static GMutex turn;
+	g_autoptr(GMutexLocker) locked =
+		page->text->len > LONG_DOCUMENT_BYTES ? g_mutex_locker_new(&turn) : NULL;
+	replace_lone_surrogates(page->text);
+	size_t size = page->text->len;
+	const char *start = text_skip_bom(page->text->str, &size);
+	g_autoptr(json_t) document = json_loadb(start, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+	json_t *versions = json_object_get(document, "versions");
+	if (!versions) {
+		error_set(
+			error, document ? ERROR_NOT_FOUND : ERROR_UNAVAILABLE,
+			"%s did not answer with a package's JSON; check the settings of the host's own npm.",
+			g_uri_get_host(page->url));
+		return NULL;
+	}
+
+	const char *name;
+	json_t *version;
+	json_object_foreach(versions, name, version) {
+		json_t *dist = json_object_get(version, "dist");
+		const char *written = json_string_value(json_object_get(dist, "tarball"));
+		g_autoptr(GUri) tarball = written ? url_resolve(page->url, written) : NULL;
+		g_autofree char *link = tarball ? link_for(all, registry, tarball) : NULL;
+		json_object_set_new(dist, "tarball", text_or_null(link));
+	}
+	char *text = json_dumps(document, JSON_COMPACT);
+	if (!text)
+		error_set(error, ERROR_TOO_LARGE, "The host ran out of memory for a package's document.");
+	return text;
+}
+
 static int serve_document(struct caller *caller, const struct indexes *all, const struct index *registry,
 			  const char *url, struct error *error)
 {
@@ -55,24 +106,10 @@ static int serve_document(struct caller *caller, const struct indexes *all, cons
 						       : "Accept: application/json";
 	if (fetch_page(caller, all, url, accept, &page, error) < 0)
 		return -1;
-	g_autoptr(json_t) document =
-		json_loadb(page.text->str, page.text->len, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-	json_t *versions = json_object_get(document, "versions");
-	if (!versions)
-		return fail(error, ERROR_NOT_FOUND, "not a package");
-
-	const char *name;
-	json_t *version;
-	json_object_foreach(versions, name, version) {
-		json_t *dist = json_object_get(version, "dist");
-		const char *written = json_string_value(json_object_get(dist, "tarball"));
-		g_autoptr(GUri) tarball = written ? url_resolve(page.url, written) : NULL;
-		g_autofree char *link = tarball ? link_for(all, registry, tarball) : NULL;
-		json_object_set_new(dist, "tarball", text_or_null(link));
-	}
-	cleanup_free char *text = json_dumps(document, JSON_COMPACT);
+	cleanup_free char *text = rewrite_document(all, registry, &page, error);
 	if (!text)
-		return fail(error, ERROR_TOO_LARGE, "The host ran out of memory for a package's document.");
+		return -1;
+	page_clear(&page);
 	caller_reply(caller, 200, "application/json", text, strlen(text));
 	return 0;
 }
