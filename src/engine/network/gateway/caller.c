@@ -143,6 +143,12 @@ void caller_reply(struct caller *caller, int status, const char *type, const cha
 		caller_write(caller, body, size);
 }
 
+void caller_break_off(struct caller *caller)
+{
+	setsockopt(caller->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+	close_fd(&caller->fd);
+}
+
 void caller_refuse(struct caller *caller, int status, const char *format, ...)
 {
 	va_list arguments;
@@ -151,10 +157,7 @@ void caller_refuse(struct caller *caller, int status, const char *format, ...)
 	va_end(arguments);
 	lodger_hint(caller->lodger, sentence);
 	if (caller->replying) {
-		/* A reset, so that a part is not taken for the whole. */
-		setsockopt(caller->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
-			   sizeof(struct linger));
-		close_fd(&caller->fd);
+		caller_break_off(caller);
 		return;
 	}
 	g_autofree char *line = g_strconcat(sentence, "\n", NULL);

@@ -32,6 +32,9 @@ bool caller_write(const struct caller *caller, const void *data, size_t size);
 
 void caller_reply(struct caller *caller, int status, const char *type, const char *body, size_t size);
 
+/* Resets the connection, so that a part of a reply is not taken for the whole. */
+void caller_break_off(struct caller *caller);
+
 /* Replies with a sentence, which is also the run's hint. If a reply has begun, breaks it off. */
 void caller_refuse(struct caller *caller, int status, const char *format, ...) printf_like(3);
 

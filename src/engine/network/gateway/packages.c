@@ -78,11 +78,12 @@ static int serve(struct caller *caller, struct error *error)
 void packages_serve(struct caller *caller)
 {
 	struct error error;
-	if (serve(caller, &error) == 0 || error.kind == ERROR_CANCELLED)
+	if (serve(caller, &error) == 0)
 		return;
-	/* Not a status of 500 or more, on which npm would go on trying for over a minute. */
-	if (error.kind == ERROR_NOT_FOUND)
+	if (error.kind == ERROR_CANCELLED)
+		caller_break_off(caller);
+	else if (error.kind == ERROR_NOT_FOUND)
 		caller_reply(caller, 404, "text/plain", "", 0);
-	else
+	else /* Not a status of 500 or more, on which npm would go on trying for over a minute. */
 		caller_refuse(caller, error.kind == ERROR_DENIED ? 403 : 424, "%s", error.message);
 }
