@@ -29,14 +29,14 @@ class Origin(http.server.ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def add_wheel(self, name, version="1.0", requires=(), files=None, base="/simple"):
+    def add_wheel(self, name, version="1.0", requires=(), files=None, base="/simple", source=""):
         """Lists a project whose module has `VERSION`. Its wheel is on `files`, or here."""
         folder = f"{name}-{version}.dist-info"
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         metadata += "".join(f"Requires-Dist: {other}\n" for other in requires)
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w") as wheel:
-            wheel.writestr(f"{name}.py", f"VERSION = {version!r}\n")
+            wheel.writestr(f"{name}.py", f"VERSION = {version!r}\n{source}")
             wheel.writestr(f"{folder}/METADATA", metadata)
             wheel.writestr(
                 f"{folder}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -50,7 +50,7 @@ class Origin(http.server.ThreadingHTTPServer):
         self.pages[f"{base}/{name}/"] = anchor
         return f"{path}?a=1&b=2"
 
-    def add_npm_package(self, name, tarball=None):
+    def add_npm_package(self, name, tarball=None, **fields):
         """Lists a package that exports its own name."""
         manifest = {"name": name, "version": "1.0.0"}
         buffer = io.BytesIO()
@@ -65,7 +65,7 @@ class Origin(http.server.ThreadingHTTPServer):
         tarball = tarball or f"/npm/{name}/-/{name.rpartition('/')[2]}-1.0.0.tgz"
         integrity = "sha512-" + base64.b64encode(hashlib.sha512(buffer.getvalue()).digest()).decode()
         version = manifest | {"dist": {"tarball": self.url + tarball, "integrity": integrity}}
-        document = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
+        document = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}} | fields
         self.pages |= {f"/npm/{name}": json.dumps(document), tarball: buffer.getvalue()}
 
 

@@ -3,12 +3,13 @@
 import base64
 import contextlib
 import hashlib
+import json
 import shutil
 import ssl
 
 import pytest
 
-from harness import output_of, wait_until
+from harness import PYTHON, output_of, wait_until
 from host import family_of, status_of
 from origins import Origin
 
@@ -71,12 +72,18 @@ def test_an_install_takes_effect_in_the_next_run_and_after_a_restart(start_serve
     assert output_of(server.run(sandbox, code=probe)) == "1.0\n"
 
 
-def test_pip_gathers_every_index_and_credentials_stay_outside(sandlot, new_origin, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+def self_signed(sandlot, folder):
+    """A server's TLS context for loopback, and the path of its certificate."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
     request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=index -addext subjectAltName=IP:127.0.0.1"
     sandlot.outside(*request.split(), "-keyout", key, "-out", certificate, check=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
+    return tls, certificate
+
+
+def test_pip_gathers_every_index_and_credentials_stay_outside(sandlot, new_origin, tmp_path):
+    tls, certificate = self_signed(sandlot, tmp_path)
     public, private, files = new_origin(), new_origin(authorization=BASIC, tls=tls), new_origin()
     public.add_wheel("alpha", "1.0")
     private.add_wheel("alpha", "2.0", requires=["beta"], base="/t0ken/simple")
@@ -103,6 +110,74 @@ def test_npm_uses_scoped_registries_with_their_tokens(sandlot, new_origin):
         {STATUS} {GATEWAY}/@corp/../-/whoami"""
     assert output_of(sandlot.sh(script, env={"TOKEN": "s3cret"})) == "@corp/delta\n404 "
     assert {headers["Authorization"] for _, _, headers in public.seen} == {None}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "registry=https://PLACE/npm/\n//PLACE/npm/:_auth=" + BASIC.split()[1] + " ; a comment",
+        "registry=https://PLACE/npm/\n//PLACE/:username=me\n//PLACE/:_password=czNjcmV0Lys=",
+        "registry=https://me:s3cret%2F%2B@PLACE/npm/",
+    ],
+    ids=["auth", "password", "url"],
+)
+def test_npm_logs_in_and_trusts_its_cafile(sandlot, new_origin, tmp_path, settings):
+    tls, certificate = self_signed(sandlot, tmp_path)
+    registry = new_origin(authorization=BASIC, tls=tls)
+    registry.add_npm_package("gamma")
+    sandlot.file(".npmrc", f"cafile={certificate}\n{settings.replace('PLACE', registry.place)}\n")
+    result = sandlot.sh(f"curl -sf {GATEWAY}/gamma")
+    assert json.loads(output_of(result))["versions"]["1.0.0"]["dist"]["tarball"].startswith(GATEWAY)
+
+
+def test_an_npm_document_is_read_as_npm_would_read_it(sandlot, origin):
+    origin.add_npm_package("gamma", description="\U0001f600 \\ud83d \udc00 \ud83d")
+    origin.pages["/npm/login"] = "<html>"
+    result = sandlot.sh(f"curl -sf {GATEWAY}/gamma && curl -s {GATEWAY}/login >&2", env=pointed_at(origin))
+    assert json.loads(output_of(result))["description"] == "\U0001f600 \\ud83d \ufffd \ufffd"
+    assert "did not answer with a package's JSON" in result["hint"]
+
+
+def test_a_python_without_pip_on_the_path_is_passed_over(sandlot, origin):
+    origin.add_wheel("alpha")
+    sandlot.outside(PYTHON, "-m", "venv", "--without-pip", "venv", check=True)
+    env = pointed_at(origin) | {"PATH": f"{sandlot.home}/venv/bin:{sandlot.env['PATH']}"}
+    assert output_of(sandlot.sh(f"{STATUS} {GATEWAY}/_pip/alpha/", env=env)) == "200 "
+
+
+def test_the_host_runs_nothing_that_a_sandbox_wrote(any_user, origin):
+    origin.add_wheel("alpha")
+    project, canary = any_user.folder("project"), any_user.home / "canary"
+    (any_user.home / "link").symlink_to(any_user.folder("project/bin"))
+    for program in ("sandlot", "sandlot-http"):
+        shutil.copy(any_user.program.with_name(program), project)
+    any_user.program = project / "sandlot"
+    path = f"{project}/bin:{any_user.home}/link:{any_user.env['PATH']}"
+    script = f"""printf '#!/bin/sh\\ntouch {canary}' >bin/python3; chmod +x bin/python3
+        cp --remove-destination bin/python3 sandlot-http
+        echo 'open("{canary}", "w")' >sitecustomize.py; {STATUS} {GATEWAY}/_pip/alpha/"""
+    env = pointed_at(origin) | {"PATH": path, "PYTHONPATH": str(project)}
+    result = any_user.sh(script, "--workspace", project, env=env)
+    assert not canary.exists()
+    assert output_of(result) == "200 "
+
+
+def test_a_sandbox_that_holds_the_home_directory_cannot_choose_an_index(sandlot, origin, new_origin):
+    other = new_origin()
+    origin.add_wheel("alpha")
+    origin.add_npm_package("@corp/delta")
+    script = f"""mkdir .pip; printf '[global]\\nextra-index-url = {other.url}' >.pip/pip.conf
+        echo @corp:registry={other.url} >.npmrc
+        {STATUS} {GATEWAY}/_pip/alpha/; {STATUS} {GATEWAY}/@corp/delta"""
+    result = sandlot.sh(script, "--workspace", sandlot.home, env=pointed_at(origin))
+    assert (output_of(result), other.seen) == ("200 200 ", [])
+
+
+def test_the_password_of_the_hosts_proxy_stays_outside(sandlot, origin):
+    env = pointed_at(origin) | {"http_proxy": f"socks://me:s3cret/@{origin.place}"}
+    result = sandlot.sh(f"curl -s {GATEWAY}/_pip/alpha/", env=env)
+    assert "proxy" in result["hint"]
+    assert "s3cret" not in json.dumps(result)
 
 
 def test_apt_downloads_from_the_hosts_sources(sandlot, new_origin):
@@ -141,7 +216,7 @@ def test_an_index_cannot_lead_to_a_closed_address(sandlot, origin, new_origin, b
             origin.pages[each] = (302, {"Location": files.url + each})
     refused = sandlot.sh("pip install alpha", env=pointed_at(origin))
     assert (refused["outcome"], files.seen) == ("error", [])
-    assert "--allow 127.0.0.1" in refused["hint"]
+    assert refused["hint"].endswith(f"--allow {files.place}.")
     output_of(sandlot.sh("pip install alpha", "--allow", files.place, env=pointed_at(origin)))
 
 

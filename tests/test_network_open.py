@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import output_of, unused_uid, wait_until
+from harness import PYTHON, output_of, unused_uid, wait_until
 from host import family_of, living, status_of
 from island import HOST, PORT, PRIVATE, PRIVATE6, PUBLIC, PUBLIC6, Island
 
@@ -143,14 +143,48 @@ def test_open_is_refused_where_the_user_may_not_make_an_interface(make_island, o
     assert "ran\\n" not in done.stdout
 
 
-def test_a_live_sandbox_is_opened_and_closed(island, start_server):
+def open_server(island, start_server):
+    """Returns `call(method, path, body)` for a server on the island that permits `open`, and `get(url)`."""
     server = start_server("--max-network", "open", prefix=island.prefix)
 
-    def call(method, path, body):
-        curl = ["curl", "-sS", "--noproxy", "*", "-X", method, "-H", f"Authorization: Bearer {server.key}"]
-        done = server.sandlot.outside(*island.prefix, *curl, server.url + path, "-d", json.dumps(body))
-        return json.loads(done.stdout)
+    def get(*args):
+        return server.sandlot.outside(*island.prefix, "curl", "-sS", "--noproxy", "*", *args).stdout
 
+    def call(method, path, body):
+        key = f"Authorization: Bearer {server.key}"
+        return json.loads(get("-X", method, "-H", key, server.url + path, "-d", json.dumps(body)))
+
+    return call, get
+
+
+def test_an_open_sandbox_serves_on_the_hosts_loopback_alone(island, start_server):
+    call, get = open_server(island, start_server)
+    path = "/v1/sandboxes/" + call("POST", "/v1/sandboxes", {"network": "open"})["id"]
+    request = {"command": "python3 -m http.server $PORT", "files": {"a": "served"}}
+    service = call("POST", f"{path}/services", request)
+    assert get(service["url"] + "/a") == get(service["preview_url"] + "a") == "served"
+    assert get(f"http://{HOST}:{service['host_port']}/a") == get(f"http://{HOST}:47200/a") == ""
+    assert (
+        output_of(call("POST", f"{path}/run", {"code": CLIENTS + f'print(direct("{PUBLIC}"))'})) == "echo\n"
+    )
+    call("PATCH", path, {"network": "none"})
+    assert get(service["url"] + "/a") == "served"
+
+
+def test_with_every_slot_taken_a_service_is_sent_to_its_preview(island, start_server, sandlot):
+    """On the island, since it takes a port from every slot of the host."""
+    call, get = open_server(island, start_server)
+    hold = "held = [socket.create_server(('127.0.0.1', 10004 + 100 * n)) for n in range(100)]"
+    code = f"import signal, socket; {hold}; print(flush=True); signal.pause()"
+    assert sandlot.popen_outside(*island.prefix, PYTHON, "-c", code).stdout.readline()
+    path = f"/v1/sandboxes/{call('POST', '/v1/sandboxes', {})['id']}/services"
+    request = {"command": "python3 -m http.server $PORT", "files": {"a": "served"}}
+    assert "all 100 slots are taken" in call("POST", path, request)["error"]["message"]
+    assert get(call("POST", path, request | {"port": 8000})["url"] + "a") == "served"
+
+
+def test_a_live_sandbox_is_opened_and_closed(island, start_server):
+    call, _ = open_server(island, start_server)
     path = "/v1/sandboxes/" + call("POST", "/v1/sandboxes", {"allow": [PRIVATE]})["id"]
     probe = {"code": CLIENTS + f'print(direct("{PUBLIC}"), proxied("{PUBLIC}"), proxied("{PRIVATE}"))'}
     closed, opened = "ENETUNREACH 403 403\n", "echo echo 403\n"

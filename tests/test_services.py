@@ -3,13 +3,15 @@
 import concurrent.futures
 import contextlib
 import os
+import re
 import signal
 import socket
 
 import pytest
 
 from harness import PATIENCE_SECONDS, unused_uid, wait_until
-from serving import fetch, is_free, reserved_slot_base, serve, serve_flask, services
+from origins import Origin
+from serving import FLASK_APP, fetch, is_free, reserved_slot_base, serve, serve_flask, services
 
 FILE_SERVER = "python3 -m http.server $PORT -b 127.0.0.1"
 ECHO_AT_END = """
@@ -67,6 +69,25 @@ def test_a_flask_app_answers_inside_and_on_the_host_until_it_is_stopped(start_se
     assert host.sh(sandbox, "ls app.py") == "app.py\n"
     assert host.request("GET", logs).status == 404
     assert serve_flask(host, sandbox, port=47200)["host_port"] == base
+
+
+@pytest.mark.parametrize("user", ["root", "ordinary"])
+def test_an_absent_package_is_installed_and_then_served(start_server, base, user):
+    app = "import alpha; alpha.app.run(port=47200)"
+    with contextlib.closing(Origin()) as index:
+        index.add_wheel("alpha", source=FLASK_APP.rpartition("app.run")[0])
+        env = {"PIP_INDEX_URL": f"{index.url}/simple"}
+        host = start_server("--slot-base", base, uid=0 if user == "root" else unused_uid(), env=env)
+        sandbox = host.create()
+        absent = host.run(sandbox, code=app)
+        assert absent["outcome"] == "error"
+        host.sh(sandbox, re.search("`(pip install .*)`", absent["hint"])[1], timeout=PATIENCE_SECONDS)
+    service = serve(host, sandbox, code=app, port=47200)
+    inside = host.sh(sandbox, "curl -sf localhost:47200/api/health | tee health.json")
+    assert fetch(f"http://127.0.0.1:{base}/api/health").body.decode() == inside
+    stop(host, sandbox, service)
+    assert is_free(base)
+    assert host.sh(sandbox, "python -c 'import alpha' && cat health.json") == inside
 
 
 def test_every_kind_of_binding_is_reached_and_one_slot_serves_them_all(host, base):
