@@ -109,7 +109,9 @@ def jupyter_cell() -> Iterator[Sample]:
 
 
 @contextmanager
-def cells(scratch: Path, work: str, pause_seconds: float, samples: int, target: float | None) -> Iterator[Row]:
+def cells(
+    scratch: Path, work: str, pause_seconds: float, samples: int, target: float | None
+) -> Iterator[Row]:
     with serving(scratch) as server, jupyter_cell() as peer:
         path = f"{server.create()}/run"
 
@@ -136,5 +138,7 @@ ROWS = {
     # Nothing is torn down after a cell, so there is nothing to wait for.
     "cell": partial(cells, work="1+1 in a context", pause_seconds=0, samples=500, target=0.2),
     # After 50 ms of quiet a context forks a new standby, and its next cell copies the pages that it touches.
-    "paused": partial(cells, work="The same, after 0.2 s of quiet", pause_seconds=0.2, samples=30, target=None),
+    "paused": partial(
+        cells, work="The same, after 0.2 s of quiet", pause_seconds=0.2, samples=30, target=None
+    ),
 }
