@@ -232,10 +232,9 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 	};
 
 	const char *backends = option_value(options, OPTION_BACKENDS);
-	if (backends && g_ascii_strcasecmp(backends, "native") != 0) {
-		error_set(error, ERROR_INVALID, "the only back end is native");
+	g_auto(GStrv) names = option_list(options, OPTION_BACKENDS);
+	if (backends && backend_kinds_parse(names, setup->config.backends, error) < 0)
 		return option_blame(options, OPTION_BACKENDS, backends, error);
-	}
 	if (read_spec(setup, options, error) < 0 || read_network(setup, options, error) < 0 ||
 	    read_mounts(setup, options, error) < 0)
 		return -1;

@@ -50,13 +50,12 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 	struct rlimit files;
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-	engine->backend = native_open(&engine->launcher, error);
-	if (!engine->backend)
+	if (lanes_open(engine, config, error) < 0)
 		return -1;
 	engine->network = network_open(&config->network, engine->mounts, error);
 	if (!engine->network)
 		return -1;
-	engine->pool = pool_new(engine->backend, &config->limits, config->pool_size);
+	lanes_start(engine, config);
 	return 0;
 }
 
@@ -78,10 +77,9 @@ void engine_close(struct engine *engine, bool wait)
 {
 	if (!engine)
 		return;
-	pool_free(engine->pool);
+	lanes_stop(engine);
 	network_close(engine->network);
-	if (engine->backend)
-		engine->backend->ops->close(engine->backend, wait);
+	lanes_close(engine, wait);
 	g_strfreev(engine->launcher.python_env);
 	g_array_unref(engine->mounts);
 	g_string_chunk_free(engine->strings);
@@ -109,6 +107,26 @@ int engine_check(struct engine *engine, struct error *error)
 		       : fail(error, ERROR_UNAVAILABLE, "the launcher has died, so no sandbox can be built");
 }
 
+struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			    bool wants_worker, struct error *error)
+{
+	struct box *box = NULL;
+	for (struct lane *lane = engine->lanes; !box && lane < engine->lanes + engine->lane_count; lane++)
+		if (lane->backend)
+			box = pool_take(lane->pool, &spec->limits, tenant, wants_worker, error);
+	return box;
+}
+
+struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, const char *kept_name,
+			      struct error *error)
+{
+	struct box *box = NULL;
+	for (struct lane *lane = engine->lanes; !box && lane < engine->lanes + engine->lane_count; lane++)
+		if (lane->backend)
+			box = lane->backend->ops->create(lane->backend, &spec->limits, kept_name, error);
+	return box;
+}
+
 static bool wants_bare_worker(const struct site *site, const struct run_request *request)
 {
 	const struct language *language = request->language ? request->language : site->spec->language;
@@ -118,8 +136,8 @@ static bool wants_bare_worker(const struct site *site, const struct run_request 
 
 static int attempt(struct engine *engine, struct site *site, struct run *run, struct error *error)
 {
-	site->box = pool_take(engine->pool, &site->spec->limits, site->tenant,
-			      wants_bare_worker(site, run->request), error);
+	site->box = engine_take_box(engine, site->spec, site->tenant, wants_bare_worker(site, run->request),
+				    error);
 	if (!site->box) {
 		run->result->backend = engine->backend->ops->name;
 		result_set_unavailable(run->result, error);

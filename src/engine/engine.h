@@ -1,12 +1,14 @@
 /* The engine: what a sandbox and a run mean, for every door. Once it is open, any thread may use it. */
 #pragma once
 
+#include "engine/lanes.h"
 #include "engine/network/network.h"
 #include "engine/run.h"
 
 /* Borrowed for the length of engine_open. */
 struct engine_config {
 	const char *state_dir;
+	const struct backend_kind *backends[MAX_LANES + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
 	struct limits limits; /* those of pooled sandboxes */
@@ -17,8 +19,9 @@ struct engine_config {
 };
 
 struct engine {
-	struct backend *backend;
-	struct pool *pool;
+	struct lane lanes[MAX_LANES];
+	unsigned lane_count;
+	struct backend *backend; /* the first local one, which looks after kept files for them all */
 	struct network *network;
 	struct interpreters interpreters;
 
@@ -38,6 +41,14 @@ bool engine_would_run(const struct engine_config *config, const struct language 
 
 /* Fails if the engine can build no more sandboxes, for good. */
 int engine_check(struct engine *engine, struct error *error);
+
+/* A new box from the first back end that can make one. @wants_worker is as for pool_take. */
+struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			    bool wants_worker, struct error *error);
+
+/* The same, round the files kept under @kept_name. */
+struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, const char *kept_name,
+			      struct error *error);
 
 /* One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform
  * does. */

@@ -13,6 +13,7 @@ engine = static_library(
   'files/watch.c',
   'fresh.c',
   'hints.c',
+  'lanes.c',
   'language.c',
   'launch.c',
   'live/backlog.c',

@@ -2,7 +2,6 @@
 #include <errno.h>
 
 #include "backend/process.h"
-#include "engine/pool.h"
 #include "engine/sandbox/internal.h"
 #include "net/log.h"
 
@@ -65,8 +64,8 @@ static int life_begin(struct sandbox *sandbox, struct box *box, struct error *er
 
 int life_begin_new(struct sandbox *sandbox, struct error *error)
 {
-	struct box *box = pool_take(sandbox->registry->engine->pool, &sandbox->record.spec->limits,
-				    sandbox->tenant, false, error);
+	struct box *box = engine_take_box(sandbox->registry->engine, sandbox->record.spec, sandbox->tenant,
+					  false, error);
 	if (!box)
 		return -1;
 	if (box_ops(box)->keep(box, sandbox->id, error) < 0) {
@@ -79,8 +78,8 @@ int life_begin_new(struct sandbox *sandbox, struct error *error)
 
 int life_begin_again(struct sandbox *sandbox, struct error *error)
 {
-	struct backend *backend = sandbox->registry->engine->backend;
-	struct box *box = backend->ops->create(backend, &sandbox->record.spec->limits, sandbox->id, error);
+	struct box *box =
+		engine_reopen_box(sandbox->registry->engine, sandbox->record.spec, sandbox->id, error);
 	return box ? life_begin(sandbox, box, error) : fail_context(error, "start sandbox %s", sandbox->id);
 }
 

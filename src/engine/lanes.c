@@ -1,0 +1,85 @@
+#include "engine/lanes.h"
+
+#include "engine/engine.h"
+#include "engine/pool.h"
+
+static struct backend *open_native(struct engine *engine, const struct engine_config *config,
+				   struct error *error)
+{
+	(void)config;
+	return native_open(&engine->launcher, error);
+}
+
+/* The first is the default. */
+static const struct backend_kind known_kinds[] = {
+	{ "native", open_native },
+};
+G_STATIC_ASSERT(G_N_ELEMENTS(known_kinds) <= MAX_LANES);
+
+static const struct backend_kind *kind_named(const char *name, struct error *error)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+	for (size_t i = 0; i < G_N_ELEMENTS(known_kinds); i++) {
+		if (g_ascii_strcasecmp(name, known_kinds[i].name) == 0)
+			return &known_kinds[i];
+		g_string_append_printf(names, "%s%s", i ? ", " : "", known_kinds[i].name);
+	}
+	error_set(error, ERROR_INVALID, "no back end is called \"%.40s\"; choose from %s", name, names->str);
+	return NULL;
+}
+
+int backend_kinds_parse(char *const *names, const struct backend_kind **kinds, struct error *error)
+{
+	if (!names[0])
+		return fail(error, ERROR_INVALID, "name at least one back end");
+	for (unsigned count = 0; names[count]; count++) {
+		const struct backend_kind *kind = kind_named(names[count], error);
+		if (!kind)
+			return -1;
+		for (unsigned i = 0; i < count; i++)
+			if (kinds[i] == kind)
+				return fail(error, ERROR_INVALID, "%s is listed twice", kind->name);
+		kinds[count] = kind;
+	}
+	return 0;
+}
+
+int lanes_open(struct engine *engine, const struct engine_config *config, struct error *error)
+{
+	static const struct backend_kind *const usual[] = { &known_kinds[0], NULL };
+	for (const struct backend_kind *const *kind = config->backends[0] ? config->backends : usual; *kind;
+	     kind++) {
+		struct lane *lane = &engine->lanes[engine->lane_count++];
+		lane->kind = *kind;
+		lane->backend = lane->kind->open(engine, config, &lane->failure);
+		if (!engine->backend && !lane->kind->is_remote)
+			engine->backend = lane->backend;
+	}
+	if (engine->backend)
+		return 0;
+	*error = engine->lanes[0].failure;
+	return -1;
+}
+
+void lanes_start(struct engine *engine, const struct engine_config *config)
+{
+	/* Only the local back end that is asked first keeps boxes ready. */
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
+		if (lane->backend)
+			lane->pool = pool_new(lane->backend, &config->limits,
+					      lane->backend == engine->backend ? config->pool_size : 0);
+}
+
+void lanes_stop(struct engine *engine)
+{
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
+		g_clear_pointer(&lane->pool, pool_free);
+}
+
+void lanes_close(struct engine *engine, bool wait)
+{
+	/* Last first: a helper process may have inherited descriptors of those opened before it. */
+	for (unsigned i = engine->lane_count; i-- > 0;)
+		if (engine->lanes[i].backend)
+			engine->lanes[i].backend->ops->close(engine->lanes[i].backend, wait);
+}
