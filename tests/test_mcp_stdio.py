@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness import json_lines, parse_lines, wait_until
+from harness import json_lines, parse_lines, unused_uid, wait_until
 from host import Sleeper, family_of, living, status_of
 from mcp_clients import LEGACY, MODERN, Wire, opening, over_stdio, request, text_of, tool_call
 
@@ -126,6 +126,42 @@ def test_it_shares_a_state_directory_with_a_server(start_server):
 def test_the_default_state_directory_is_in_the_home_folder(sandlot):
     Wire(sandlot, env={"SANDLOT_STATE_DIR": ""}).text("write_file", path="f", content="kept")
     assert (sandlot.home / ".local/state/sandlot/sandboxes/mcp/workspace/f").read_text() == "kept"
+
+
+@pytest.mark.parametrize("env", [[], ["HOME="]])
+def test_a_user_without_a_home_is_told_what_to_pass(open_sandlot, env):
+    with open_sandlot(unused_uid()) as sandlot:
+        call = json_lines([tool_call("run_shell", command="true")])
+        done = sandlot.outside("env", "-i", *env, sandlot.program, "mcp", input=call)
+        [reply] = parse_lines(done.stdout)
+        assert reply["result"]["isError"] and "--state-dir" in reply["result"]["content"][0]["text"]
+
+
+def test_a_state_directory_is_all_the_environment_it_needs(any_user):
+    call = json_lines([tool_call("sandbox_status")])
+    done = any_user.outside(
+        "env", "-i", any_user.program, "mcp", "--state-dir", any_user.state_dir, input=call
+    )
+    assert done.stderr == ""
+    assert "python (default)" in parse_lines(done.stdout)[0]["result"]["content"][0]["text"]
+
+
+def test_input_that_does_not_block_is_waited_for(sandlot):
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    child = sandlot.popen("mcp", stdin=reading)
+    for number in (1, 2, 3):
+        os.write(writing, json_lines([request("ping", number)]).encode())
+        assert parse_lines(child.stdout.readline())[0]["id"] == number
+    os.close(writing)
+    os.close(reading)
+    assert child.wait() == 0
+
+
+def test_the_instructions_name_the_users_folders(sandlot):
+    data = sandlot.file("data/in.txt", "").parent
+    told = Wire(sandlot, "--mount", f"{data}:/data").ask(opening())["result"]["instructions"]
+    assert "/data is a real folder of the user's, read-only" in told
+    assert "/workspace is a real" not in told
 
 
 def test_a_host_folder_can_be_the_workspace(sandlot):

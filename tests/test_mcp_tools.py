@@ -68,6 +68,24 @@ def test_arguments_are_passed_as_data(agent):
     assert "Cwd: /workspace/sub" in text
 
 
+def test_an_empty_optional_argument_is_an_absent_one(agent):
+    assert agent.ok("run_code", code="print(1)", language="", cwd="", stdin="").startswith("STDOUT:\n1\n")
+    assert agent.sh("pwd", shell="") == "/workspace\n"
+    assert agent.cell("2", context="")["value"] == "2"
+
+
+@pytest.mark.parametrize(
+    ("language", "code"),
+    [
+        ("python", "import sys; print('ValueError ignored', file=sys.stderr); raise ValueError('a' + 'bc')"),
+        ("javascript", "console.error('Error ignored'); throw new Error('a' + 'bc')"),
+    ],
+)
+def test_an_exception_is_told_once_whatever_else_stderr_holds(agent, language, code):
+    assert agent.cell(code, language=language)["stderr"].count("Error: abc") == 1
+    assert agent.fails("run_code", code=code, language=language).count("Error: abc") == 1
+
+
 def test_run_code_forgets_variables_and_a_cell_keeps_them(agent):
     agent.ok("run_code", code="x = 1")
     assert "NameError" in agent.fails("run_code", code="x")
@@ -89,6 +107,11 @@ def test_a_printed_artifact_is_exported(agent):
     told = json.loads(text_of(result))
     assert (told["downloaded_artifacts"], told["missing_artifacts"]) == (["/tmp/a b.csv"], ["/tmp/no"])
     assert agent.read(blocks_of(result, "resource_link")[0].uri).text == "1,2"
+
+
+def test_an_artifact_amid_long_output_is_exported(agent):
+    code = "open('f', 'w').write('1'); print('x' * 9000, 'ARTIFACT_PATH:f', 'x' * 9000, sep='\\n')"
+    assert agent.cell(code)["downloaded_artifacts"] == ["/workspace/f"]
 
 
 def test_contexts_keep_their_variables_apart(agent):
@@ -175,6 +198,7 @@ def test_a_long_file_is_read_in_pages(agent):
     ):
         read, offset = read + page[: more.start()], int(more[1])
     assert offset and read + page == content
+    assert "past the end" in agent.fails("read_file", path="long", offset=200_000)
 
 
 def test_an_edit_must_be_unambiguous(agent):
@@ -214,6 +238,32 @@ def test_a_job_runs_on_while_its_log_is_read(agent):
     assert "STDOUT:\none\nSTDERR:\ntwo\n" in agent.fails("job_logs", job_id=job, wait=30)
     rest = agent.call("job_logs", job_id=job, offset=4).structured_content
     assert (rest["output"], rest["exit_code"], rest["running"]) == ("two\n", 3, False)
+
+
+def test_a_logs_tail_begins_at_a_character(agent):
+    job = start_job(agent, "printf '日%.0s' {1..9000}")
+    assert agent.call("job_logs", job_id=job, wait=30).structured_content["output"] == "日" * 3333
+
+
+SERVER = "python3 -m http.server -b 127.0.0.1"
+
+
+def test_interrupting_a_servers_job_stops_the_server(agent):
+    job = agent.call("serve", code="", command=f"{SERVER} $PORT").structured_content["process"]
+    assert f"Job {job}: ended" in agent.ok("job_interrupt", job_id=job)
+    assert agent.call("sandbox_status").structured_content["services"] == []
+
+
+def test_a_server_can_be_stopped_by_its_host_port(agent):
+    port = agent.call("serve", command=f"{SERVER} $PORT").structured_content["host_port"]
+    assert "47200" in agent.ok("stop_serve", port=port)
+
+
+def test_fetch_url_reaches_a_server_that_a_command_started(agent):
+    agent.sh(r"echo started >app.log; printf 'a\0' >app.bin")
+    agent.sh(f"{SERVER} 8000 &>/dev/null & until curl -s localhost:8000; do sleep 0.02; done")
+    assert agent.ok("fetch_url", url="http://localhost:8000/app.log") == "started\n"
+    assert "not text" in agent.fails("fetch_url", url="http://localhost:8000/app.bin")
 
 
 @pytest.mark.parametrize("prelude", ["", "trap '' INT; "])

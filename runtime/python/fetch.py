@@ -28,10 +28,16 @@ def connect(url: SplitResult, served: dict[str, int]) -> tuple[http.client.HTTPC
     secure = url.scheme == "https"
     port = url.port or (443 if secure else 80)
     kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
-    if url.hostname in LOOPBACK and str(port) in served:
-        return kind("localhost", served[str(port)]), ""
+    if url.hostname in LOOPBACK:
+        own = kind("localhost", served.get(str(port), port))
+        try:
+            own.connect()
+            return own, ""
+        except ConnectionRefusedError:
+            if str(port) in served:
+                raise
 
-    # Any other loopback port is the host's, which only the gateway may decide to open.
+    # A loopback port on which nothing listens here is the host's, which only the gateway may open.
     gateway = urlsplit(os.environ["http_proxy"])
     connection = kind(gateway.netloc)
     if not secure:
@@ -53,11 +59,13 @@ def describe(url: str, response: http.client.HTTPResponse, limit: int) -> dict[s
     content_type = response.headers.get_content_type()
     body = response.read(limit + 1)
     text = body[:limit].decode(response.headers.get_content_charset("utf-8"), "replace")
+    # File servers give this type to any name they do not know, such as app.log.
+    is_unlabelled_text = content_type == "application/octet-stream" and "\0" not in text
     return {
         "url": url,
         "status": response.status,
         "content_type": content_type,
-        "text": text if TEXT_TYPE.fullmatch(content_type) else None,
+        "text": text if is_unlabelled_text or TEXT_TYPE.fullmatch(content_type) else None,
         "truncated": len(body) > limit,
     }
 

@@ -245,7 +245,12 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 char *server_state_dir(const struct options *options)
 {
 	const char *given = option_value(options, OPTION_STATE_DIR);
-	return given ? g_strdup(given) : g_build_filename(g_get_user_state_dir(), "sandlot", NULL);
+	if (given)
+		return g_strdup(given);
+	/* GLib would take an empty HOME for the current folder, which may be a project or the workspace. */
+	if (g_strcmp0(g_getenv("HOME"), "") == 0)
+		g_unsetenv("HOME");
+	return g_build_filename(g_get_user_state_dir(), "sandlot", NULL);
 }
 
 void setup_clear(struct setup *setup)

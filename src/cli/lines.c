@@ -1,6 +1,7 @@
 #include "cli/lines.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,8 +16,12 @@ static enum line_kind read_any_line(struct line_reader *reader, GString *line, s
 		if (reader->start == reader->end) {
 			ssize_t size =
 				TEMP_FAILURE_RETRY(read(reader->fd, reader->buffer, sizeof(reader->buffer)));
+			if (size < 0 && errno == EAGAIN) {
+				poll(&(struct pollfd){ .fd = reader->fd, .events = POLLIN }, 1, -1);
+				continue;
+			}
 			if (size < 0)
-				return fail_errno(error, "read the job file");
+				return fail_errno(error, "read the input");
 			if (size == 0 && length == 0)
 				return LINE_NONE;
 			if (size == 0)

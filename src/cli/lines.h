@@ -1,4 +1,4 @@
-/* Reading a job file a line at a time, in bounded memory. */
+/* Reading jobs or messages a line at a time, in bounded memory. */
 #pragma once
 
 #include <glib.h>

@@ -56,7 +56,6 @@ int mcp_from_options(struct mcp_server *server, const struct setup *setup, const
 {
 	server->config = &setup->config;
 	server->spec = &setup->spec;
-	server->workspace_is_host_folder = option_value(options, OPTION_WORKSPACE) != NULL;
 	g_autofree char *names = g_strjoinv(",", (char **)option_values(options, OPTION_TOOLS));
 	return mcp_choose_tools(names, &server->tools, error) < 0
 		       ? option_blame(options, OPTION_TOOLS, names, error)

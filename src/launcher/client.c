@@ -20,7 +20,7 @@ enum {
 static int open_state_dir(const char *path, struct error *error)
 {
 	if (make_parents_at(AT_FDCWD, path, 0700) < 0 || (mkdir(path, 0700) < 0 && errno != EEXIST))
-		return fail_errno(error, "make the state directory %s", path);
+		return fail_errno(error, "make the state directory %s (--state-dir chooses another)", path);
 
 	/* The default is in a folder where anyone could have made it first, or a link by its name. */
 	struct stat entry;

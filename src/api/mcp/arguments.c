@@ -94,6 +94,9 @@ static int take(const struct argument *table, const char *name, json_t *value, j
 		return fail_unknown(table, name, error);
 	if (!types[argument->type].holds(value))
 		return fail(error, ERROR_INVALID, "`%s` must be %s", name, types[argument->type].expected);
+	/* Some models fill in every argument, and write "" for those they have no use for. */
+	if (argument->use != REQUIRED && json_is_string(value) && json_string_length(value) == 0)
+		return 0;
 	return json_object_set(taken, argument->name, value);
 }
 

@@ -69,8 +69,8 @@ const struct tool catalogue[] = {
 	{ "stop_serve", tool_stop_serve, "Stop this sandbox's servers, or only the one on a port. Files stay.",
 	  ARGUMENTS({ "slot_id", ARGUMENT_COUNT }, { "port", ARGUMENT_COUNT }) },
 	{ "fetch_url", tool_fetch_url,
-	  "GET a URL and return its text, up to 50 KiB. Reaches the Host URL of this sandbox's servers, and whatever "
-	  "the sandbox may reach. {network}",
+	  "GET a URL and return its text, up to 50 KiB. Reaches this sandbox's servers, by Host URL or localhost:PORT, "
+	  "and what its network allows. {network}",
 	  ARGUMENTS({ "url", ARGUMENT_STRING, NULL, REQUIRED }), READS_ONLY | REACHES_OUT },
 
 	{ "job_logs", tool_job_logs, "Show a background job's state and latest output.",
@@ -80,7 +80,7 @@ const struct tool catalogue[] = {
 	  "Stop a background job: Ctrl-C, then a kill of it and its children if it goes on.", ARGUMENTS(JOB) },
 	{ "contexts", tool_contexts, "Manage interpreter contexts, each with its own variables.",
 	  ARGUMENTS({ "action", ARGUMENT_STRING, "list (default), create, interrupt, restart or delete" },
-		    { "context", ARGUMENT_STRING, "Id" }, { "language", ARGUMENT_STRING }, { "cwd", ARGUMENT_STRING }) },
+		    { "context", ARGUMENT_STRING, "The id that create gave" }, { "language", ARGUMENT_STRING }, { "cwd", ARGUMENT_STRING }) },
 	{ "sandbox_status", tool_status, "Show the sandbox's limits, network, servers, jobs and contexts.",
 	  ARGUMENTS(), READS_ONLY },
 	{ "reset_sandbox", tool_reset,

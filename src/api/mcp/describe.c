@@ -5,9 +5,9 @@
 #include "engine/serve/slots.h"
 
 #define INSTRUCTIONS                                                                                         \
-	"These tools share one Linux sandbox, without root, apart from the user's computer. "                \
-	"Every call starts in /workspace, and relative paths do too. {workspace} "                           \
-	"Only it, the home folder and /tmp are writable. "                                                   \
+	"These tools share one Linux sandbox, without root, isolated from the user's computer. "             \
+	"Every call starts in /workspace, and relative paths do too. "                                       \
+	"/workspace, the home folder and /tmp are writable. {folders}"                                       \
 	"Files and installed packages outlast restarts; processes and variables do not.\n"                   \
 	"Languages: {languages}. Limits: {limits}; {timeout} s a call unless `timeout` is given. "           \
 	"For longer work pass `background`.\n"                                                               \
@@ -62,19 +62,32 @@ static json_t *describe_ports(const struct mcp_server *server)
 			    SLOT_STRIDE);
 }
 
+static json_t *describe_folders(const struct engine_config *config)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	for (unsigned i = 0; i < config->mounts->len; i++) {
+		const struct host_mount *mount = &g_array_index(config->mounts, struct host_mount, i);
+		if (!mount->in_image)
+			g_string_append_printf(text, "%s is a real %s of the user's, %s. ", mount->target,
+					       g_file_test(mount->source, G_FILE_TEST_IS_DIR) ? "folder"
+											      : "file",
+					       mount->writable ? "so changes there are changes to their files"
+							       : "read-only");
+	}
+	return text_to_json(text->str, text->len);
+}
+
 json_t *mcp_facts_of(const struct mcp_server *server, const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{so so so so so so ss}",
+	return json_pack("{so so so so so so so}",
 		"languages", describe_languages(server, spec, false),
 		"cell_languages", describe_languages(server, spec, true),
 		"limits", describe_limits(&spec->limits),
 		"network", describe_network(spec),
 		"ports", describe_ports(server),
 		"timeout", json_sprintf("%d", TOOL_TIMEOUT_MS / 1000),
-		"workspace", server->workspace_is_host_folder
-			? "It is a real folder of the user's, so changes there are changes to their files."
-			: "It is the sandbox's own.");
+		"folders", describe_folders(server->config));
 	/* clang-format on */
 }
 

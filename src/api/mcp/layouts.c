@@ -95,12 +95,14 @@ static void say_displays(GString *text, const json_t *result)
 static void say_exception(GString *text, const json_t *result)
 {
 	json_t *error = json_object_get(result, "error");
-	if (!json_is_object(error) || strstr(field_text(result, "stderr"), field_text(error, "name")))
+	if (!json_is_object(error) || !json_is_string(json_object_get(result, "state")))
 		return;
 	if (has_text(error, "traceback"))
 		g_string_append(text, field_text(error, "traceback"));
 	else
 		g_string_append_printf(text, "%s: %s", field_text(error, "name"), field_text(error, "value"));
+	if (strstr(field_text(result, "stderr"), text->str))
+		g_string_truncate(text, 0);
 }
 
 static void say_state(GString *text, const json_t *result)
@@ -175,8 +177,7 @@ void report_as_transcript(struct tool_call *call)
 
 static void export_artifacts(struct tool_call *call, json_t *object)
 {
-	g_auto(GStrv) pieces = g_strsplit(field_text(call->answer.structured, "stdout"), ARTIFACT_MARK,
-					  ANSWER_MAX_LINKS + 1);
+	g_auto(GStrv) pieces = g_strsplit(call->printed, ARTIFACT_MARK, ANSWER_MAX_LINKS + 1);
 	for (size_t i = 1; i < g_strv_length(pieces); i++) {
 		pieces[i][strcspn(pieces[i], "\n")] = '\0';
 		struct error error;

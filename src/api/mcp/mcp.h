@@ -9,7 +9,6 @@ struct mcp_server {
 	const struct sandbox_spec *spec; /* of a default sandbox that has yet to be made */
 	uint32_t tools;                  /* from mcp_choose_tools */
 	uint32_t slot_base;              /* on stdio */
-	bool workspace_is_host_folder;
 
 	/* On stdio it is NULL until a tool is called; and after that, if @failure says why. */
 	struct registry *registry;

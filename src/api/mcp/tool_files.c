@@ -75,6 +75,9 @@ int tool_read_file(struct tool_call *call, struct error *error)
 			    shown ? "" : " It is not text; use code to read it.");
 		return 0;
 	}
+	if (size == 0 && (uint64_t)offset > info.size)
+		return fail(error, ERROR_INVALID,
+			    "`offset` is past the end of the file, which has %" PRIu64 " bytes", info.size);
 	bool has_more = (uint64_t)offset + size < info.size;
 	size = has_more ? text_whole_length(bytes, size) : size;
 	g_string_append_len(answer->text, bytes, (gssize)size);

@@ -4,6 +4,7 @@
 #include "api/mcp/report.h"
 #include "base/clock.h"
 #include "engine/live/background.h"
+#include "engine/serve/services.h"
 
 enum {
 	INTERRUPT_GRACE_MS = 2000,
@@ -36,13 +37,27 @@ static json_t *show_page(struct answer *answer, const struct log_page *page)
 	return text_to_json(all->str, all->len);
 }
 
+/* Where the latest page of output begins: never inside a character. */
+static uint64_t find_tail(struct background *job, uint64_t end)
+{
+	uint64_t offset = end - MIN(end, TOOL_OUTPUT_BYTES);
+	struct error error;
+	cleanup_log_page struct log_page page = { 0 };
+	if (offset == 0 || background_read(job, offset, 0, &page, &error) < 0 || page.chunks->len == 0)
+		return offset;
+	const struct log_chunk *first = page.chunks->pdata[0];
+	for (const char *byte = first->bytes->str; (*byte & 0xc0) == 0x80; byte++)
+		offset++;
+	return offset;
+}
+
 static int show_job(struct tool_call *call, struct background *job, struct error *error)
 {
 	/* Taken first: if it has ended by now, all its output is in the log. */
 	const struct run_result *result = background_result(job);
 	g_autoptr(json_t) description = background_to_json(job, false);
 	uint64_t end = (uint64_t)field_number(description, "next_offset");
-	uint64_t offset = (uint64_t)call_number(call, "offset", (double)(end - MIN(end, TOOL_OUTPUT_BYTES)));
+	uint64_t offset = (uint64_t)call_number(call, "offset", (double)find_tail(job, end));
 	cleanup_log_page struct log_page page = { 0 };
 	if (background_read(job, offset, TOOL_OUTPUT_BYTES, &page, error) < 0)
 		return -1;
@@ -81,10 +96,22 @@ int tool_job_logs(struct tool_call *call, struct error *error)
 	return show_job(call, job, error);
 }
 
+/* A service whose process is merely ended would be started again. */
+static int stop_service_of(const struct visit *visit, const struct background *job, struct error *error)
+{
+	g_autoptr(json_t) services = services_list(visit);
+	size_t index;
+	json_t *service;
+	json_array_foreach(services, index, service)
+		if (g_str_equal(field_text(service, "process"), background_id(job)))
+			return service_stop(visit, field_text(service, "id"), error);
+	return 0;
+}
+
 int tool_job_interrupt(struct tool_call *call, struct error *error)
 {
 	g_autoptr(background_t) job = background_find(&call->visit, call_string(call, "job_id"), error);
-	if (!job)
+	if (!job || stop_service_of(&call->visit, job, error) < 0)
 		return -1;
 	if (background_signal(job, SIGINT, error) < 0 ||
 	    wait_for_end(call, job, INTERRUPT_GRACE_MS, error) <= 0)

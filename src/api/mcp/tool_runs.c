@@ -36,7 +36,10 @@ static int run(struct tool_call *call, const char *context, report_layout *lay_o
 		status = call_revisit(call, error);
 	if (status == 0) {
 		report_collect(call, &result, &follower.spill);
+		g_autoptr(GString) printed = capture_render(&result.output[STREAM_STDOUT], CAPTURE_CAP_BYTES);
+		call->printed = printed->str;
 		lay_out(call);
+		call->printed = NULL;
 	}
 	spill_clear(&follower.spill);
 	return status;

@@ -83,7 +83,8 @@ static bool is_meant(const struct tool_call *call, uint32_t port, const json_t *
 {
 	json_t *slot = json_object_get(service, "slot");
 	double wanted = call_number(call, "slot_id", -1);
-	return (!port || port == field_number(service, "port")) &&
+	return (!port || port == field_number(service, "port") ||
+		port == field_number(service, "host_port")) &&
 	       (wanted < 0 || (json_is_integer(slot) && json_number_value(slot) == wanted));
 }
 

@@ -24,6 +24,7 @@ struct tool_call {
 	/* For the handler: */
 	struct visit visit;
 	struct answer answer;
+	const char *printed; /* while a run is laid out: its stdout, before that was cut for the model */
 	const char *notice; /* what the sandbox lost. It opens the text, unless the handler sets it to NULL */
 };
 

@@ -80,8 +80,9 @@ static int settle_port(struct service *service, struct box *box, struct error *e
 			    SLOT_FIRST_PORT, SLOT_FIRST_PORT + SLOT_PORTS - 1);
 	const struct service *holder = holder_of(service->table, service->port);
 	if (holder)
-		return fail(error, ERROR_CONFLICT, "port %u is already taken by service %s", service->port,
-			    holder->id);
+		return fail(error, ERROR_CONFLICT,
+			    "port %u is already taken by service %s; stop that first, or use another port",
+			    service->port, holder->id);
 	return 0;
 }
 
