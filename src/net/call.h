@@ -30,6 +30,7 @@ struct http_call {
 	int64_t started_us;
 	unsigned stall_timeout_s;
 	bool server_stopping;
+	bool counted; /* among the requests that a stopping server waits for */
 	bool started; /* the fiber has been given this call */
 	bool gone;    /* libmicrohttpd is done with the request, so yielding is no longer possible */
 	bool failed;

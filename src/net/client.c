@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "net/wire.h"
 
 #define HEADER_LIMIT_BYTES ((size_t)256 * 1024)
 
@@ -302,11 +303,21 @@ static void initialise_libcurl(void)
 	curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
-int http_fetch(const struct http_request *request, struct http_response *response, struct error *error)
+static int transfer_prepare(struct transfer *transfer)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, initialise_libcurl);
 
+	transfer->easy = curl_easy_init();
+	transfer->multi = curl_multi_init();
+	if (!transfer->easy || !transfer->multi)
+		return fail(transfer->error, ERROR_INTERNAL, "libcurl did not start");
+	set_callbacks(transfer);
+	return set_destination(transfer);
+}
+
+int http_fetch(const struct http_request *request, struct http_response *response, struct error *error)
+{
 	http_response_clear(response);
 	response->headers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	response->body = g_string_new(NULL);
@@ -315,14 +326,56 @@ int http_fetch(const struct http_request *request, struct http_response *respons
 		.request = request,
 		.response = response,
 		.error = error,
-		.easy = curl_easy_init(),
-		.multi = curl_multi_init(),
 	};
-	if (!transfer.easy || !transfer.multi)
-		return fail(error, ERROR_INTERNAL, "libcurl did not start");
-	set_callbacks(&transfer);
-	if (set_destination(&transfer) < 0 || set_method_and_body(&transfer) < 0 ||
+	if (transfer_prepare(&transfer) < 0 || set_method_and_body(&transfer) < 0 ||
 	    set_headers(&transfer) < 0)
 		return -1;
 	return perform(&transfer);
+}
+
+static ssize_t receive_bare(void *context, char *buffer, size_t capacity)
+{
+	size_t size = 0;
+	CURLcode code = curl_easy_recv(((struct transfer *)context)->easy, buffer, capacity, &size);
+	return code == CURLE_AGAIN ? 0 : (code == CURLE_OK && size > 0 ? (ssize_t)size : -1);
+}
+
+static ssize_t send_bare(void *context, const char *data, size_t size)
+{
+	CURLcode code = curl_easy_send(((struct transfer *)context)->easy, data, size, &size);
+	return code == CURLE_AGAIN ? 0 : (code == CURLE_OK ? (ssize_t)size : -1);
+}
+
+static void close_bare(void *transfer)
+{
+	transfer_clear(transfer);
+	g_free(transfer);
+}
+
+static int connect_bare(struct transfer *transfer, int *fd)
+{
+	if (transfer_prepare(transfer) < 0)
+		return -1;
+	curl_easy_setopt(transfer->easy, CURLOPT_CONNECT_ONLY, 1L);
+	curl_easy_setopt(transfer->easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+	curl_easy_setopt(transfer->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+	curl_easy_setopt(transfer->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+	if (perform(transfer) < 0)
+		return -1;
+	if (curl_easy_getinfo(transfer->easy, CURLINFO_ACTIVESOCKET, fd) != CURLE_OK || *fd < 0)
+		return fail(transfer->error, ERROR_UNAVAILABLE, "the connection was closed at once");
+	return 0;
+}
+
+int wire_connect(const struct http_request *request, struct wire *wire, struct error *error)
+{
+	struct transfer *transfer = g_new0(struct transfer, 1);
+	*transfer = (struct transfer){ .request = request, .error = error };
+	int fd = -1;
+	if (connect_bare(transfer, &fd) < 0) {
+		close_bare(transfer);
+		return -1;
+	}
+	*wire = (struct wire){ fd, transfer, receive_bare, send_bare, close_bare };
+	return 0;
 }

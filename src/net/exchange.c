@@ -144,6 +144,7 @@ static enum MHD_Result begin(struct connection *connection, const char *url, con
 	call->is_http_1_0 = g_str_equal(version, MHD_HTTP_VERSION_1_0);
 	call->bad_request_line = target_was_cut(connection->target, url, version);
 	call->server_stopping = !server_enter_request(connection->server);
+	call->counted = true;
 	call->body.size = guard_body_size(call);
 
 	/* A reply queued from this first callback closes the connection, so wait for the second if it is due.
@@ -170,6 +171,13 @@ enum MHD_Result exchange_on_request(void *unused G_GNUC_UNUSED, struct MHD_Conne
 	call->body.ended = !data;
 	*size = 0;
 	return advance(call);
+}
+
+void http_forgo_grace(struct http_call *call)
+{
+	if (call->counted)
+		server_leave_request(call->connection->server);
+	call->counted = false;
 }
 
 static const char *method_label(const char *method)
@@ -209,8 +217,8 @@ void exchange_on_completed(void *unused G_GNUC_UNUSED, struct MHD_Connection *mh
 	if (paused)
 		fiber_resume(connection->fiber);
 	report(call, answered ? call->reply.status : HTTP_STATUS_CLIENT_GONE);
+	http_forgo_grace(call);
 	call_free(call);
-	server_leave_request(connection->server);
 
 	if (linger)
 		early_reply_linger(connection);

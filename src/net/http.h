@@ -96,6 +96,9 @@ int http_hangup_fd(const struct http_call *call);
 /* Changes, for this call, how long the client may stall while sending or reading; 0 is for ever. */
 void http_set_stall_timeout(struct http_call *call, unsigned timeout_s);
 
+/* For a call that never ends by itself: a stopping server hangs up on it without waiting. */
+void http_forgo_grace(struct http_call *call);
+
 /* The body. It is read on demand, once, and only before the reply; it is fine to leave it unread. */
 
 int64_t http_body_size(const struct http_call *call); /* HTTP_SIZE_UNKNOWN when chunked */

@@ -1,5 +1,6 @@
 net_libraries = [
   cc.find_library('http_parser', has_headers: 'http_parser.h'),
+  cc.find_library('wslay', has_headers: 'wslay/wslay.h'),
   dependency('gnutls'),
   dependency('libcurl', version: '>=7.85'),
   dependency('libmicrohttpd', version: '>=0.9.75'),
@@ -31,6 +32,8 @@ net = static_library(
   'stream.c',
   'tunnel.c',
   'upgrade.c',
+  'websocket.c',
+  'websocket_handshake.c',
   include_directories: src,
   dependencies: net_libraries,
   link_with: base,

@@ -7,26 +7,33 @@
 #include <poll.h>
 
 #include "net/call.h"
+#include "net/wire.h"
 
 #define READ_BYTES ((size_t)32 * 1024)
 
 /* Like early_send_some, each of these returns the bytes moved, 0 if it would have to wait, or -1 at the end.
  */
 
-static ssize_t receive_plain(int fd, char *buffer)
+static ssize_t receive_plain(int fd, char *buffer, size_t capacity)
 {
-	ssize_t size = recv(fd, buffer, READ_BYTES, MSG_DONTWAIT);
+	ssize_t size = recv(fd, buffer, capacity, MSG_DONTWAIT);
 	return size < 0 && errno == EAGAIN ? 0 : (size ?: -1);
 }
 
-static ssize_t receive_from_client(const struct http_call *call, char *buffer)
+static ssize_t receive_from_client(void *context, char *buffer, size_t capacity)
 {
+	const struct http_call *call = context;
 	if (!http_is_tls(call))
-		return receive_plain(call->connection->fd, buffer);
+		return receive_plain(call->connection->fd, buffer, capacity);
 	const union MHD_ConnectionInfo *info =
 		MHD_get_connection_info(call->connection->mhd, MHD_CONNECTION_INFO_GNUTLS_SESSION);
-	ssize_t size = gnutls_record_recv(info->tls_session, buffer, READ_BYTES);
+	ssize_t size = gnutls_record_recv(info->tls_session, buffer, capacity);
 	return size == GNUTLS_E_AGAIN || size == GNUTLS_E_INTERRUPTED ? 0 : (size > 0 ? size : -1);
+}
+
+static ssize_t send_to_client(void *call, const char *data, size_t size)
+{
+	return early_send_some(call, data, size);
 }
 
 static ssize_t send_plain(int fd, const GString *held)
@@ -52,14 +59,16 @@ static short events_for(const GString *read_into, const GString *written_from)
 	return (short)((read_into->len ? 0 : POLLIN) | (written_from->len ? POLLOUT : 0));
 }
 
-static void carry(const struct http_call *call, int fd, GString *up, GString *down)
+static void carry(const struct wire *client, int fd, GString *up, GString *down)
 {
 	char buffer[READ_BYTES];
 	for (;;) {
-		ssize_t downward = down->len ? release(down, early_send_some(call, down->str, down->len))
-					     : hold(down, buffer, receive_plain(fd, buffer));
-		ssize_t upward = up->len ? release(up, send_plain(fd, up))
-					 : hold(up, buffer, receive_from_client(call, buffer));
+		ssize_t downward =
+			down->len ? release(down, client->send(client->context, down->str, down->len))
+				  : hold(down, buffer, receive_plain(fd, buffer, READ_BYTES));
+		ssize_t upward =
+			up->len ? release(up, send_plain(fd, up))
+				: hold(up, buffer, client->receive(client->context, buffer, READ_BYTES));
 		/* Where @fd takes no more, its last words are still to be passed on. */
 		if (upward < 0 && up->len)
 			g_string_truncate(up, 0);
@@ -68,7 +77,7 @@ static void carry(const struct http_call *call, int fd, GString *up, GString *do
 		if (downward != 0 || upward != 0)
 			continue;
 
-		struct pollfd watch[] = { { call->connection->fd, events_for(up, down) },
+		struct pollfd watch[] = { { client->fd, events_for(up, down) },
 					  { fd, events_for(down, up) } };
 		if (TEMP_FAILURE_RETRY(poll(watch, G_N_ELEMENTS(watch), -1)) < 0 ||
 		    (watch[0].revents | watch[1].revents) & (POLLHUP | POLLERR))
@@ -76,20 +85,31 @@ static void carry(const struct http_call *call, int fd, GString *up, GString *do
 	}
 }
 
+GString *wire_upgrade(struct http_call *call, struct wire *wire, struct error *error)
+{
+	if (!call->body.ended || call->stream.begun) {
+		error_set(error, ERROR_INVALID, "a request with a body cannot be upgraded");
+		return NULL;
+	}
+	call->reply.status = MHD_HTTP_SWITCHING_PROTOCOLS;
+	call->reply.upgraded = true;
+	*wire = (struct wire){ call->connection->fd, call, receive_from_client, send_to_client };
+
+	GString *reply = g_string_new("HTTP/1.1 101 Switching Protocols\r\n");
+	for (const struct http_field *field = (void *)call->reply.headers->data; field->name; field++)
+		g_string_append_printf(reply, "%s: %s\r\n", field->name, field->value);
+	return g_string_append(reply, "\r\n");
+}
+
 int http_upgrade_to_socket(struct http_call *call, int fd, const void *first, size_t size,
 			   struct error *error)
 {
-	if (!call->body.ended || call->stream.begun)
-		return fail(error, ERROR_INVALID, "a request with a body cannot be upgraded");
-	call->reply.status = MHD_HTTP_SWITCHING_PROTOCOLS;
-	call->reply.upgraded = true;
-
+	struct wire client;
+	g_autoptr(GString) down = wire_upgrade(call, &client, error);
+	if (!down)
+		return -1;
 	g_autoptr(GString) up = g_string_new(NULL);
-	g_autoptr(GString) down = g_string_new("HTTP/1.1 101 Switching Protocols\r\n");
-	for (const struct http_field *field = (void *)call->reply.headers->data; field->name; field++)
-		g_string_append_printf(down, "%s: %s\r\n", field->name, field->value);
-	g_string_append(down, "\r\n");
 	g_string_append_len(down, first, (gssize)size);
-	carry(call, fd, up, down);
+	carry(&client, fd, up, down);
 	return 0;
 }

@@ -175,6 +175,19 @@ void fixture_free(struct fixture *fixture)
 	g_free(fixture);
 }
 
+char *fixture_make_certificate(void)
+{
+	char *pem = NULL;
+	close(g_file_open_tmp(NULL, &pem, NULL));
+	g_autofree char *command = g_strdup_printf(
+		"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+		"-addext subjectAltName=IP:127.0.0.1 -keyout '%s' -out '%s'",
+		pem, pem);
+	g_autofree char *chatter = NULL;
+	assert_true(g_spawn_command_line_sync(command, NULL, &chatter, NULL, NULL));
+	return pem;
+}
+
 int fixture_set_up(void **state)
 {
 	static const char *const hosts[] = { "box.example", "*.preview.example", NULL };

@@ -42,6 +42,9 @@ struct fixture {
 struct fixture *fixture_start(struct http_server_options options);
 void fixture_free(struct fixture *fixture);
 
+/* The path of a new file with a key and a certificate for 127.0.0.1. */
+char *fixture_make_certificate(void);
+
 int fixture_set_up(void **state);
 int fixture_tear_down(void **state);
 #define served_test(test) cmocka_unit_test_setup_teardown(test, fixture_set_up, fixture_tear_down)

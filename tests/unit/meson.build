@@ -4,7 +4,7 @@ if not cmocka.found()
   subdir_done()
 endif
 
-foreach name : ['http_client', 'http_server', 'log', 'multipart']
+foreach name : ['http_client', 'http_server', 'log', 'multipart', 'websocket']
   program = executable(
     'test_' + name,
     'test_' + name + '.c',

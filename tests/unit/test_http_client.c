@@ -210,14 +210,7 @@ static void events_are_read_however_they_are_split(void **state)
 
 static void tls_is_served_and_verified(void **state G_GNUC_UNUSED)
 {
-	g_autofree char *pem = NULL;
-	close(g_file_open_tmp(NULL, &pem, NULL));
-	g_autofree char *command = g_strdup_printf(
-		"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
-		"-addext subjectAltName=IP:127.0.0.1 -keyout '%s' -out '%s'",
-		pem, pem);
-	g_autofree char *chatter = NULL;
-	assert_true(g_spawn_command_line_sync(command, NULL, &chatter, NULL, NULL));
+	g_autofree char *pem = fixture_make_certificate();
 	struct fixture *fixture = fixture_start(
 		(struct http_server_options){ .tls_certificate_file = pem, .tls_key_file = pem });
 
