@@ -242,3 +242,8 @@ def test_settings_file_takes_paths_as_people_write_them(sandlot, written):
     sandlot.file(".config/sandlot/sandlot.ini", text)
     output_of(sandlot.sh("true", env={"SANDLOT_STATE_DIR": ""}))
     assert sorted(path.name for path in sandlot.home.iterdir()) == [".config", "elsewhere"]
+
+
+def test_a_shared_folder_needs_no_environment(any_user):
+    command = [any_user.program, "run", "--workspace", any_user.folder("work"), "-c", "print(1)"]
+    assert any_user.outside("env", "-i", *command).stdout == "1\n"

@@ -50,8 +50,12 @@ static bool home_is_exposed(const GArray *mounts)
 {
 	static const char *const read_by_tools[] = { ".config/pip", ".local/lib", ".netrc", ".npmrc",
 						     ".pip" };
+	/* A static program cannot ask where the account's home is, so it assumes the worst. */
+	const char *home = getenv("HOME");
+	if (!home || home[0] != '/')
+		return true;
 	for (size_t i = 0; i < LENGTH(read_by_tools); i++) {
-		g_autofree char *path = g_build_filename(g_get_home_dir(), read_by_tools[i], NULL);
+		g_autofree char *path = g_build_filename(home, read_by_tools[i], NULL);
 		if (is_exposed(path, mounts))
 			return true;
 	}
