@@ -66,6 +66,18 @@ int box_stat(struct box *box, const char *path, struct file_info *info, struct e
 	return 0;
 }
 
+static int send_chunk(int channel_fd, struct iovec *parts, size_t count, struct error *error)
+{
+	struct msghdr message = { .msg_iov = parts, .msg_iovlen = count };
+	if (TEMP_FAILURE_RETRY(sendmsg(channel_fd, &message, MSG_NOSIGNAL)) >= 0)
+		return 0;
+	/* A worker that gives up leaves its reason. */
+	struct file_reply reply;
+	if (errno == EAGAIN || take_reply(channel_fd, &reply, error) == 0)
+		return fail_worker(error);
+	return -1;
+}
+
 int box_write_some(int channel_fd, const char *data, size_t size, struct error *error)
 {
 	for (size_t sent = 0; sent < size; sent += FILE_CHUNK_BYTES) {
@@ -73,16 +85,20 @@ int box_write_some(int channel_fd, const char *data, size_t size, struct error *
 			{ &(char){ FILE_CHUNK_DATA }, 1 },
 			{ (char *)data + sent, MIN(size - sent, FILE_CHUNK_BYTES) },
 		};
-		struct msghdr message = { .msg_iov = parts, .msg_iovlen = LENGTH(parts) };
-		if (TEMP_FAILURE_RETRY(sendmsg(channel_fd, &message, MSG_NOSIGNAL)) >= 0)
-			continue;
-		/* A worker that gives up leaves its reason. */
-		struct file_reply reply;
-		if (errno == EAGAIN || take_reply(channel_fd, &reply, error) == 0)
-			return fail_worker(error);
-		return -1;
+		if (send_chunk(channel_fd, parts, LENGTH(parts), error) < 0)
+			return -1;
 	}
 	return 0;
+}
+
+int box_write_attribute(int channel_fd, const char *name, const char *value, struct error *error)
+{
+	struct iovec parts[] = {
+		{ &(char){ FILE_CHUNK_ATTRIBUTE }, 1 },
+		{ (char *)name, strlen(name) + 1 },
+		{ (char *)value, strlen(value) },
+	};
+	return send_chunk(channel_fd, parts, LENGTH(parts), error);
 }
 
 int box_write_commit(int channel_fd, struct file_reply *reply, struct error *error)

@@ -16,6 +16,7 @@ int box_stat(struct box *box, const char *path, struct file_info *info, struct e
 
 /* Closing an upload's channel before box_write_commit leaves the file as it was. */
 int box_write_some(int channel_fd, const char *data, size_t size, struct error *error);
+int box_write_attribute(int channel_fd, const char *name, const char *value, struct error *error);
 int box_write_commit(int channel_fd, struct file_reply *reply, struct error *error);
 
 struct file_chunk {

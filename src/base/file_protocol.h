@@ -10,16 +10,19 @@
 
 #include "base/error.h"
 
+#define USER_ATTRIBUTES "user."
+
 enum file_op {
 	FILE_STAT,
 	FILE_MAKE_FOLDER,
 	FILE_MOVE,
 	FILE_REMOVE,
 	FILE_CHMOD,
-	FILE_READ,  /* streams content */
-	FILE_WRITE, /* streams content from the host, whose FILE_CHUNK_END commits it */
-	FILE_LIST,  /* streams records */
-	FILE_WATCH, /* likewise */
+	FILE_READ,            /* streams content */
+	FILE_WRITE,           /* streams content from the host, whose FILE_CHUNK_END commits it */
+	FILE_LIST,            /* streams records */
+	FILE_WATCH,           /* likewise */
+	FILE_READ_ATTRIBUTES, /* likewise: an extended attribute each, its name as the path */
 	FILE_OP_COUNT,
 };
 
@@ -52,6 +55,8 @@ struct file_info {
 	int64_t modified_ns;
 	uint32_t mode;
 	uint32_t target_mode; /* of what a link leads to; 0 if that is missing */
+	uint32_t uid;
+	uint32_t has_attributes; /* extended ones, in the user's namespace */
 };
 
 struct file_reply {
@@ -67,6 +72,7 @@ struct file_reply {
  * record. */
 enum {
 	FILE_CHUNK_DATA = 'd',
+	FILE_CHUNK_ATTRIBUTE = 'a', /* in a FILE_WRITE: an extended attribute's name, a NUL and its value */
 	FILE_CHUNK_END = 'e',
 	FILE_CHUNK_BYTES = 64 << 10
 };

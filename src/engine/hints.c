@@ -104,7 +104,8 @@ static char *doubled_workspace(const struct run *run, const char *rest)
 	(void)rest;
 	g_autofree char *text = capture_tail(
 		&run->result->output[run->request->merge_output ? STREAM_STDOUT : STREAM_STDERR]);
-	if (!g_regex_match_simple("(^|[\\s'\"‘]|\\./|/workspace/)workspace/", text, 0, 0))
+	if (!g_str_equal(sandbox_spec_workdir(run->site->spec), SANDBOX_WORKSPACE) ||
+	    !g_regex_match_simple("(^|[\\s'\"‘]|\\./|/workspace/)workspace/", text, 0, 0))
 		return NULL;
 	return g_strdup("The working directory is already " SANDBOX_WORKSPACE
 			", so leave the leading `workspace/` out "
@@ -173,8 +174,9 @@ static char *symptom_hint(const struct run *run)
 	return NULL;
 }
 
-static char *missing_output_hint(const struct run_result *result)
+static char *missing_output_hint(const struct run *run)
 {
+	const struct run_result *result = run->result;
 	const char *expected = json_string_value(json_array_get(result->missing, 0));
 	g_autofree char *name = g_path_get_basename(expected);
 	size_t index;
@@ -186,9 +188,8 @@ static char *missing_output_hint(const struct run_result *result)
 			return g_strdup_printf("The expected file `%s` is missing, but the run wrote `%s`.",
 					       expected, path);
 	}
-	return g_strdup_printf(
-		"The expected file `%s` is missing or empty; relative paths start at " SANDBOX_WORKSPACE ".",
-		expected);
+	return g_strdup_printf("The expected file `%s` is missing or empty; relative paths start at %s.",
+			       expected, sandbox_spec_workdir(run->site->spec));
 }
 
 static char *choose_hint(const struct run *run, int64_t start_us)
@@ -200,7 +201,7 @@ static char *choose_hint(const struct run *run, int64_t start_us)
 	if (refusal)
 		return refusal;
 	if (result->outcome == OUTCOME_MISSING_OUTPUT)
-		return missing_output_hint(result);
+		return missing_output_hint(run);
 	if (result->outcome != OUTCOME_ERROR && result->outcome != OUTCOME_SIGNAL)
 		return NULL;
 

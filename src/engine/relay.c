@@ -185,7 +185,8 @@ int relay_wait(struct relay *relay, const int *watched, int watched_count, int64
 		choose_waits(relay, waits);
 		for (int i = 0; i < watched_count; i++)
 			waits[AT_WATCHED + i] = (struct pollfd){ watched[i], POLLIN };
-		int64_t quiet_us = relay->io->on_quiet ? deadline_after_ms(RELAY_QUIET_MS) : NO_DEADLINE;
+		int quiet_ms = relay->io->quiet_ms ? relay->io->quiet_ms : RELAY_QUIET_MS;
+		int64_t quiet_us = relay->io->on_quiet ? deadline_after_ms(quiet_ms) : NO_DEADLINE;
 		int ready = poll(waits, AT_WATCHED + (nfds_t)watched_count,
 				 deadline_poll_ms(MIN(deadline_us, quiet_us)));
 		if (ready < 0)

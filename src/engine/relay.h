@@ -26,11 +26,12 @@ struct run_io {
 	int (*on_output)(void *user, enum stream stream, const char *bytes, size_t size);
 	/* An `error`, `chart`, `display` or `value` event that the result has taken in. */
 	void (*on_event)(void *user, json_t *event);
-	/* After each RELAY_QUIET_MS in which nothing moved. Returning -1 cancels the run. */
+	/* After each @quiet_ms in which nothing moved. Returning -1 cancels the run. */
 	int (*on_quiet)(void *user);
 	/* After the run, while the sandbox is still there. */
 	void (*on_finish)(void *user, const struct site *site);
 	void *user;
+	int quiet_ms; /* 0 for RELAY_QUIET_MS */
 
 	int input_fd;       /* read for stdin, after the request's own */
 	int steer_fd;       /* carries `struct steer` */

@@ -76,8 +76,9 @@ static bool has_inner_workspace(const struct site *site)
 
 char *site_resolve(const struct site *site, const char *path)
 {
+	const char *workdir = sandbox_spec_workdir(site->spec);
 	if (!path)
-		return g_strdup(SANDBOX_WORKSPACE);
+		return g_strdup(workdir);
 	if (path[0] == '/')
 		return g_strdup(path);
 	if (after_step(path, "~"))
@@ -85,6 +86,6 @@ char *site_resolve(const struct site *site, const char *path)
 
 	while (after_step(path, "."))
 		path += 1 + strspn(path + 1, "/");
-	const char *rest = after_step(path, "workspace");
-	return g_build_filename(SANDBOX_WORKSPACE, rest && !has_inner_workspace(site) ? rest : path, NULL);
+	const char *rest = g_str_equal(workdir, SANDBOX_WORKSPACE) ? after_step(path, "workspace") : NULL;
+	return g_build_filename(workdir, rest && !has_inner_workspace(site) ? rest : path, NULL);
 }

@@ -26,7 +26,7 @@ char **base_environment(const struct interpreters *interpreters, const struct li
 char **site_environment(const struct site *site, char **overrides);
 
 /*
- * Makes a caller's path absolute. It starts at the workspace, and loses a leading "workspace/" unless that
- * folder exists. "~" is the home directory. NULL is the workspace itself.
+ * Makes a caller's path absolute. It starts at the sandbox's `workdir`, which NULL stands for. If that is the
+ * workspace, it loses a leading "workspace/" unless such a folder exists. "~" is the home directory.
  */
 char *site_resolve(const struct site *site, const char *path);

@@ -2,12 +2,36 @@
 
 #include <string.h>
 
+#include "base/cleanup.h"
+#include "base/layout.h"
+
 #define AT(member) offsetof(struct sandbox_spec, member)
 #define TEN_YEARS_S 315360000
+
+enum {
+	MAX_ANNOTATION_BYTES = 64 << 10
+};
+
+static int read_folder(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	if (json_is_string(value) && json_string_value(value)[0] != '/')
+		return fail(error, ERROR_INVALID, "`%s` must be an absolute path", field->name);
+	return read_string(field, value, target, error);
+}
+
+static int read_annotations(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	cleanup_free char *text = json_is_object(value) ? json_dumps(value, JSON_COMPACT) : NULL;
+	if (!text || strlen(text) > MAX_ANNOTATION_BYTES || strstr(text, "\\u0000"))
+		return fail(error, ERROR_INVALID, "`%s` must be an object of at most %d KiB, without NUL",
+			    field->name, MAX_ANNOTATION_BYTES >> 10);
+	return read_json(field, value, target, error);
+}
 
 const struct sandbox_spec sandbox_spec_defaults = {
 	.language = LANGUAGE_PYTHON,
 	.network = NETWORK_PACKAGES,
+	.package_indexes = true,
 	.limits = { .memory_bytes = 1ULL << 30,
 		    .disk_bytes = 4ULL << 30,
 		    .cpu_millis = 2000,
@@ -24,6 +48,10 @@ const struct field sandbox_spec_fields[] = {
 	{ "processes", read_count, AT(limits.processes), 1, 1 << 20 },
 	{ "network", read_network_mode, AT(network) },
 	{ "allow", read_rules, AT(allow) },
+	{ "package_indexes", read_boolean, AT(package_indexes) },
+	{ "public", read_boolean, AT(public) },
+	{ "workdir", read_folder, AT(workdir) },
+	{ "annotations", read_annotations, AT(annotations) },
 	{ "idle_timeout", read_seconds, AT(idle_timeout_ms), 0, TEN_YEARS_S },
 	{ "lifetime", read_seconds, AT(lifetime_ms), 0, TEN_YEARS_S },
 	{ NULL },
@@ -35,6 +63,8 @@ struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
 	copy.env = g_strdupv(spec->env);
 	copy.allow = g_strdupv(spec->allow);
 	copy.labels = json_deep_copy(spec->labels);
+	copy.workdir = g_strdup(spec->workdir);
+	copy.annotations = json_deep_copy(spec->annotations);
 	return copy;
 }
 
@@ -43,6 +73,13 @@ void sandbox_spec_clear(struct sandbox_spec *spec)
 	g_clear_pointer(&spec->env, g_strfreev);
 	g_clear_pointer(&spec->allow, g_strfreev);
 	g_clear_pointer(&spec->labels, json_decref);
+	g_clear_pointer(&spec->workdir, g_free);
+	g_clear_pointer(&spec->annotations, json_decref);
+}
+
+const char *sandbox_spec_workdir(const struct sandbox_spec *spec)
+{
+	return spec->workdir ? spec->workdir : SANDBOX_WORKSPACE;
 }
 
 static json_t *number_of(uint64_t value, uint64_t unit)
@@ -68,7 +105,7 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 	for (char **rule = spec->allow; rule && *rule; rule++)
 		json_array_append_new(allow, json_string(*rule));
 	/* clang-format off */
-	return json_pack("{ss so so so so so si ss so so so}",
+	return json_pack("{ss so so so so so si ss so sb sb ss so so so}",
 		"language", spec->language->name,
 		"env", environment_to_json(spec->env),
 		"labels", spec->labels ? json_deep_copy(spec->labels) : json_object(),
@@ -78,6 +115,10 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 		"processes", (int)spec->limits.processes,
 		"network", network_mode_names[spec->network],
 		"allow", allow,
+		"package_indexes", spec->package_indexes,
+		"public", spec->public,
+		"workdir", sandbox_spec_workdir(spec),
+		"annotations", spec->annotations ? json_deep_copy(spec->annotations) : json_object(),
 		"idle_timeout", number_of((uint64_t)spec->idle_timeout_ms, 1000),
 		"lifetime", number_of((uint64_t)spec->lifetime_ms, 1000));
 	/* clang-format on */

@@ -13,7 +13,11 @@ struct sandbox_spec {
 	json_t *labels;                  /* or NULL */
 	struct limits limits;
 	enum network_mode network;
-	char **allow;            /* or NULL */
+	char **allow;         /* or NULL */
+	bool package_indexes; /* are among what it reaches, unless it has no network */
+	bool public;          /* its previews by host name need no token */
+	char *workdir;        /* where runs and relative paths start; NULL for the workspace */
+	json_t *annotations;  /* what a door or a caller keeps with it, which means nothing here; or NULL */
 	int64_t idle_timeout_ms; /* 0 for none */
 	int64_t lifetime_ms;     /* 0 for none */
 };
@@ -24,6 +28,8 @@ extern const struct field sandbox_spec_fields[];
 struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec);
 void sandbox_spec_clear(struct sandbox_spec *spec);
 #define cleanup_spec __attribute__((cleanup(sandbox_spec_clear)))
+
+const char *sandbox_spec_workdir(const struct sandbox_spec *spec);
 
 /* From NAME=VALUE strings, or NULL, to an object. */
 json_t *environment_to_json(char **variables);

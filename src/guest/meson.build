@@ -2,6 +2,7 @@ become = static_library('become', 'become.c', include_directories: src, link_wit
 
 guest_sources = files(
   'census.c',
+  'files/attributes.c',
   'files/glob.c',
   'files/names.c',
   'files/search.c',

@@ -13,7 +13,8 @@ enum {
 	FILES_DEFAULT_MODE = -1,
 	FILES_DEFAULT_ENTRIES = 1000,
 	FILES_MAX_ENTRIES = 100000,
-	FILES_MAX_DEPTH = 128
+	FILES_MAX_DEPTH = 128,
+	FILES_MAX_ATTRIBUTE_BYTES = 4096, /* a name and its value; ext4 holds no more for a whole file */
 };
 
 /* Starts zeroed, and owns its strings. */
@@ -49,6 +50,9 @@ int files_remove(const struct site *site, const char *path, bool recursive, stru
 int files_chmod(const struct site *site, const char *path, int mode, struct file_entry *entry,
 		struct error *error);
 
+/* An object of the file's extended attributes whose names begin with "user.", as text; or NULL. */
+json_t *files_read_attributes(const struct site *site, const char *path, struct error *error);
+
 /* Listing and searching. No link beneath the folder is followed. */
 
 struct file_query {
@@ -82,6 +86,8 @@ typedef struct upload upload_t;
 struct upload *upload_begin(const struct site *site, const char *path, int mode, int64_t size,
 			    struct error *error);
 int upload_write(struct upload *upload, const void *data, size_t size, struct error *error);
+/* The new file has no extended attributes but those given so. @name begins with "user.". */
+int upload_set_attribute(struct upload *upload, const char *name, const char *value, struct error *error);
 int upload_commit(struct upload *upload, struct file_entry *entry, struct error *error);
 void upload_free(struct upload *upload);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(upload_t, upload_free)

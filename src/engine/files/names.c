@@ -76,3 +76,23 @@ int files_chmod(const struct site *site, const char *path, int mode, struct file
 	files_ask_for_mode(&request, mode);
 	return ask_once(site, path, &request, entry, error);
 }
+
+json_t *files_read_attributes(const struct site *site, const char *path, struct error *error)
+{
+	struct file_reply reply;
+	cleanup_fd int channel_fd =
+		files_ask(site, path, &(struct file_request){ .op = FILE_READ_ATTRIBUTES }, &reply, error);
+	if (channel_fd < 0)
+		return NULL;
+	g_autoptr(json_t) attributes = json_object();
+	g_autofree struct file_chunk *chunk = g_new(struct file_chunk, 1);
+	struct received_record received;
+	ssize_t size = 0;
+	for (ssize_t total = 0; total < FILE_CHUNK_BYTES; total += size) {
+		size = box_read_record(channel_fd, chunk, &received, &reply, error);
+		if (size <= 0)
+			break;
+		json_object_set_new(attributes, received.path, text_or_null(received.detail));
+	}
+	return size < 0 ? NULL : g_steal_pointer(&attributes);
+}

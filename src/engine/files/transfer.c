@@ -100,6 +100,14 @@ int upload_write(struct upload *upload, const void *data, size_t size, struct er
 	return box_write_some(upload->channel_fd, data, size, error) < 0 ? explain(upload, error) : 0;
 }
 
+int upload_set_attribute(struct upload *upload, const char *name, const char *value, struct error *error)
+{
+	if (strlen(name) + strlen(value) > FILES_MAX_ATTRIBUTE_BYTES)
+		return fail(error, ERROR_INVALID, "the attribute %.64s is over the limit of %d bytes", name,
+			    FILES_MAX_ATTRIBUTE_BYTES);
+	return box_write_attribute(upload->channel_fd, name, value, error);
+}
+
 int upload_commit(struct upload *upload, struct file_entry *entry, struct error *error)
 {
 	struct file_reply reply;

@@ -40,6 +40,7 @@ static void clear(void *pointer)
 {
 	struct background *process = pointer;
 	json_decref(process->description);
+	json_decref(process->note);
 	close_fd(&process->input_fd);
 	close_fd(&process->steer_fd);
 	run_result_clear(&process->result);
@@ -153,6 +154,7 @@ static struct background *background_new(const struct run_request *request,
 			  "code", excerpt(request->code), "context", text_or_null(request->context), "shell",
 			  text_or_null(request->shell), "terminal", options->on_terminal, "created_at",
 			  time_to_json(g_get_real_time()));
+	process->note = json_incref(options->note);
 	process->on_terminal = options->on_terminal;
 	process->attached = options->attached;
 	process->input_fd = -1;
@@ -260,6 +262,11 @@ struct background *background_start(const struct visit *visit, struct run_reques
 const char *background_id(const struct background *process)
 {
 	return process->id;
+}
+
+const json_t *background_note(const struct background *process)
+{
+	return process->note;
 }
 
 pid_t background_pid(struct background *process)

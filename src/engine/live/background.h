@@ -26,6 +26,7 @@ struct background_options {
 	bool attached;
 	struct winsize terminal_size; /* zeroes stand for 80 by 24 */
 	const char *name;             /* the caller's label for it, or NULL */
+	json_t *note;                 /* a door's own facts, which must not change afterwards; or NULL */
 
 	/* Called on the process's thread once it has ended, if background_start succeeded. May be NULL. */
 	void (*on_end)(void *user, struct background *process);
@@ -53,6 +54,7 @@ GPtrArray *background_list(const struct visit *visit);
 void background_remove(const struct visit *visit, struct background *process);
 
 const char *background_id(const struct background *process);
+const json_t *background_note(const struct background *process);
 pid_t background_pid(struct background *process); /* as the sandbox numbers it; 0 while queued */
 
 /* NULL until the process has ended and all its output is in the log. It lives as long as the handle. */

@@ -6,6 +6,7 @@
 struct background {
 	char id[17];
 	json_t *description; /* the fields that never change */
+	json_t *note;
 	bool on_terminal;
 	bool attached;
 

@@ -2,7 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include "base/layout.h"
 #include "engine/sandbox/roster.h"
 
 enum {
@@ -193,7 +192,7 @@ struct context *context_table_find(struct context_table *table, const struct vis
 	}
 
 	if (by_language || (name.kind == KIND_SHELL && make_shell))
-		return add(table, &visit->site, &name, SANDBOX_WORKSPACE, error);
+		return add(table, &visit->site, &name, sandbox_spec_workdir(visit->site.spec), error);
 	error_set(error, ERROR_NOT_FOUND, "there is no %s \"%.128s\"", context_kind_names[name.kind],
 		  name.id);
 	return NULL;

@@ -36,6 +36,7 @@ struct outlet {
 	struct box *box; /* NULL once destroyed */
 	enum network_mode mode;
 	char **allow;
+	bool package_indexes;
 	int channel_fd;
 	bool answered;
 	struct gateway_note *refusal;
@@ -60,6 +61,7 @@ static int hand_over(struct outlet *outlet, enum tool expected, struct error *er
 	handover->expected = expected;
 	struct policy *policy = &handover->policy;
 	policy->mode = outlet->mode;
+	policy->package_indexes = outlet->package_indexes;
 	if (rules_parse(outlet->allow, &policy->allowed, error) < 0 ||
 	    rules_parse(network->config.caller_is_operator ? outlet->allow : network->config.named,
 			&policy->named, error) < 0)
@@ -311,12 +313,13 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
 		add_outlet(network, box);
 	struct outlet *outlet = box->outlet;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
-	if (mode == outlet->mode &&
+	if (mode == outlet->mode && spec->package_indexes == outlet->package_indexes &&
 	    g_strv_equal((const char *const *)allow, (const char *const *)outlet->allow))
 		return 0;
 	if (outlet->channel_fd >= 0)
 		recall(outlet);
 	outlet->mode = mode;
+	outlet->package_indexes = spec->package_indexes;
 	g_strfreev(outlet->allow);
 	outlet->allow = g_steal_pointer(&allow);
 	if (mode != NETWORK_OPEN || open_up(outlet, error) == 0)

@@ -33,6 +33,7 @@ struct rules {
 
 struct policy {
 	enum network_mode mode;
+	bool package_indexes;
 	struct rules allowed;
 	struct rules named; /* by the operator, whose word alone opens a closed address */
 };

@@ -157,8 +157,9 @@ static int check_whole(const struct sandbox_spec *spec, struct error *error)
 static int check_live_changes(const struct sandbox_spec *before, const struct sandbox_spec *after,
 			      struct error *error)
 {
-	static const char *const live[] = { "labels",       "env",     "language", "lifetime",
-					    "idle_timeout", "network", "allow",    NULL };
+	static const char *const live[] = { "labels",       "env",     "language",    "lifetime",
+					    "idle_timeout", "network", "allow",       "package_indexes",
+					    "public",       "workdir", "annotations", NULL };
 	g_autoptr(json_t) old = sandbox_spec_to_json(before);
 	g_autoptr(json_t) new = sandbox_spec_to_json(after);
 	for (const struct field *field = sandbox_spec_fields; field->name; field++) {

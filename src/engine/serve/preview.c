@@ -74,6 +74,18 @@ static bool try_tokens(struct preview *preview, const GPtrArray *tokens)
 	return false;
 }
 
+static bool try_as_public(struct preview *preview)
+{
+	cleanup_sandbox struct sandbox *sandbox = registry_find(preview->serving->config.registry, TENANT_ANY,
+								preview->id, &(struct error){ 0 });
+	if (!sandbox)
+		return false;
+	cleanup_spec struct sandbox_spec spec = sandbox_status(sandbox).spec;
+	if (spec.public)
+		preview->token = preview_token(preview->serving, preview->id, preview->port, 0);
+	return spec.public;
+}
+
 static int forward_to(struct http_call *call, struct preview *preview, struct box *box, struct error *error)
 {
 	cleanup_fd int fd = port_connect(box, preview->port, http_hangup_fd(call), error);
@@ -162,7 +174,10 @@ static int serve_by_host(struct http_call *call, struct preview *preview, struct
 	preview->target = target_without_tokens(http_target(call), in_query);
 	if (try_tokens(preview, in_query))
 		return welcome(call, preview, error);
-	if (try_token(preview, http_header(call, PREVIEW_HEADER_NAME)))
+	for (const char *const *name = preview_header_names; *name; name++)
+		if (try_token(preview, http_header(call, *name)))
+			return forward(call, preview, error);
+	if (try_as_public(preview))
 		return forward(call, preview, error);
 
 	g_autoptr(GPtrArray) in_cookies = g_ptr_array_new_with_free_func(g_free);

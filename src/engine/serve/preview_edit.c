@@ -35,7 +35,7 @@ static bool holds_secret(const struct preview *preview, const char *name, const 
 	if (is_named(name, "Referer") &&
 	    (strstr(value, PREVIEW_QUERY_NAME "=") || (preview->prefix && strstr(value, PREVIEW_PATH))))
 		return true;
-	return is_named(name, PREVIEW_HEADER_NAME) || strstr(value, preview->token);
+	return header_is_among(name, preview_header_names) || strstr(value, preview->token);
 }
 
 char *preview_edit_request(void *context, const char *name, const char *value)

@@ -13,6 +13,8 @@ enum {
 	SIGNATURE_DIGITS = 32,
 };
 
+const char *const preview_header_names[] = { PREVIEW_HEADER_NAME, "E2B-Traffic-Access-Token", NULL };
+
 static int check_domain(const char *domain, struct error *error)
 {
 	if (domain && !g_regex_match_simple("^([a-z0-9-]+\\.)*[a-z][a-z0-9-]*$", domain, G_REGEX_CASELESS, 0))
@@ -68,14 +70,26 @@ uint32_t serving_slot_base(const struct serving *serving)
 	return on ? config->slot_base : 0;
 }
 
-char *preview_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s)
+char *serving_token(const struct serving *serving, const char *purpose, const char *id)
 {
-	g_autofree char *claim = g_strdup_printf("%" PRId64 " %u %s", expires_s, port, id);
+	g_autofree char *claim = g_strconcat(purpose, " ", id, NULL);
 	g_autofree char *signature = g_compute_hmac_for_string(
 		G_CHECKSUM_SHA256, (const guchar *)serving->secret, strlen(serving->secret), claim, -1);
-	if (expires_s == 0)
-		return g_strndup(signature, SIGNATURE_DIGITS);
-	return g_strdup_printf("%" PRId64 "-%.*s", expires_s, SIGNATURE_DIGITS, signature);
+	return g_strndup(signature, SIGNATURE_DIGITS);
+}
+
+bool tokens_match(const char *given, const char *expected)
+{
+	return given && strlen(given) == strlen(expected) &&
+	       gnutls_memcmp(given, expected, strlen(expected)) == 0;
+}
+
+char *preview_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s)
+{
+	g_autofree char *purpose = g_strdup_printf("%" PRId64 " %u", expires_s, port);
+	g_autofree char *signature = serving_token(serving, purpose, id);
+	return expires_s ? g_strdup_printf("%" PRId64 "-%s", expires_s, signature)
+			 : g_steal_pointer(&signature);
 }
 
 bool preview_token_opens(const struct serving *serving, const char *token, const char *id, uint32_t port)
@@ -83,8 +97,9 @@ bool preview_token_opens(const struct serving *serving, const char *token, const
 	int64_t expires_s = strchr(token, '-') ? g_ascii_strtoll(token, NULL, 10) : 0;
 	if (expires_s != 0 && expires_s <= g_get_real_time() / G_USEC_PER_SEC)
 		return false;
-	g_autofree char *expected = preview_token(serving, id, port, expires_s);
-	return strlen(token) == strlen(expected) && gnutls_memcmp(token, expected, strlen(expected)) == 0;
+	g_autofree char *for_this = preview_token(serving, id, port, expires_s);
+	g_autofree char *for_every = preview_token(serving, id, PREVIEW_EVERY_PORT, expires_s);
+	return tokens_match(token, for_this) || tokens_match(token, for_every);
 }
 
 /* Believing the header is safe: it shapes only what is told to the client that sent it. */
@@ -97,6 +112,15 @@ static const char *scheme_of(const struct http_call *call)
 char *preview_origin(const struct http_call *call)
 {
 	return g_strconcat(scheme_of(call), "://", http_header(call, "Host") ?: "localhost", NULL);
+}
+
+char *preview_host_suffix(const struct serving *serving, const struct http_call *call)
+{
+	g_autofree char *origin = preview_origin(call);
+	const char *domain = serving->config.preview_domain ?: "localhost";
+	int port = -1;
+	g_uri_split_network(origin, G_URI_FLAGS_NONE, NULL, NULL, &port, NULL);
+	return port < 0 ? g_strdup(domain) : g_strdup_printf("%s:%d", domain, port);
 }
 
 char *preview_path_url(const struct serving *serving, const char *origin, const char *id, uint32_t port,

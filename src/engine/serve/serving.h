@@ -9,6 +9,9 @@
 #define PREVIEW_COOKIE_NAME "sandlot_preview"
 #define PREVIEW_HEADER_NAME "X-Sandlot-Preview-Token"
 
+/* That one, and those in which other products' clients send the token. Ends with NULL. */
+extern const char *const preview_header_names[];
+
 enum slot_policy {
 	SLOTS_WITH_ONE_KEY, /* a slot's ports are open to every local user */
 	SLOTS_ON,
@@ -37,6 +40,14 @@ void serving_close(struct serving *serving); /* accepts NULL */
 /* For service_options: 0 while slots are off. */
 uint32_t serving_slot_base(const struct serving *serving);
 
+/* A secret of one sandbox's, the same at every call. @purpose begins with a letter. The caller frees it. */
+char *serving_token(const struct serving *serving, const char *purpose, const char *id);
+
+/* In constant time. @given may be NULL. */
+bool tokens_match(const char *given, const char *expected);
+
+#define PREVIEW_EVERY_PORT 0
+
 /* Opens one port of one sandbox until @expires_s on the wall clock; with 0, for as long as the sandbox
  * exists. */
 char *preview_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s);
@@ -44,6 +55,9 @@ bool preview_token_opens(const struct serving *serving, const char *token, const
 
 /* The scheme and authority by which the client of @call reached this server. */
 char *preview_origin(const struct http_call *call);
+
+/* What follows "PORT-ID." in a preview's host name, with the port by which the client of @call came. */
+char *preview_host_suffix(const struct serving *serving, const struct http_call *call);
 
 /* The address that works by whatever name the server was reached. */
 char *preview_path_url(const struct serving *serving, const char *origin, const char *id, uint32_t port,

@@ -15,6 +15,7 @@ struct file_info info_of(const struct stat *status)
 		.modified_ns =
 			(int64_t)((uint64_t)status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec),
 		.mode = status->st_mode,
+		.uid = status->st_uid,
 	};
 }
 
@@ -24,6 +25,7 @@ int describe_at(int dir_fd, const char *path, struct file_info *info, char link_
 	if (fstatat(dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
 		return -1;
 	*info = info_of(&status);
+	info->has_attributes = has_attributes_at(dir_fd, path);
 	ssize_t length = S_ISLNK(status.st_mode) ? readlinkat(dir_fd, path, link_target, PATH_MAX - 1) : 0;
 	link_target[length < 0 ? 0 : length] = '\0';
 	if (length > 0 && fstatat(dir_fd, path, &status, 0) == 0)

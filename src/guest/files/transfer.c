@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/xattr.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -133,7 +134,12 @@ static int receive_content(int fd, const char *path, struct error *error)
 			return fail(error, ERROR_CANCELLED, "the upload of %s was abandoned", path);
 		if (chunk[0] == FILE_CHUNK_END)
 			return 0;
-		if (write_all(fd, chunk + 1, (size_t)size - 1) < 0)
+		const char *name_end =
+			chunk[0] == FILE_CHUNK_ATTRIBUTE ? memchr(chunk, '\0', (size_t)size) : NULL;
+		if (name_end &&
+		    fsetxattr(fd, chunk + 1, name_end + 1, (size_t)(chunk + size - name_end - 1), 0) < 0)
+			return fail_errno(error, "set the attribute %.255s of %s", chunk + 1, path);
+		if (!name_end && write_all(fd, chunk + 1, (size_t)size - 1) < 0)
 			return fail_errno(error, "write %s", path);
 	}
 }

@@ -19,6 +19,7 @@ typedef int file_operation(const struct file_request *request, struct file_reply
 
 file_operation stat_file, make_folder, move_file, remove_file, chmod_file;
 file_operation read_file, write_file;
+file_operation read_attributes;
 file_operation list_folder;
 file_operation watch_folder;
 
@@ -32,6 +33,8 @@ struct file_info info_of(const struct stat *status);
 
 /* Does not follow a link, but says where it leads. */
 int describe_at(int dir_fd, const char *path, struct file_info *info, char link_target[PATH_MAX]);
+
+bool has_attributes_at(int dir_fd, const char *path);
 
 /* Returns a descriptor of a folder that can be listed. */
 int open_folder(const char *path, struct error *error);

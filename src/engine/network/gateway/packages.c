@@ -65,6 +65,11 @@ static int serve(struct caller *caller, struct error *error)
 			error, ERROR_DENIED,
 			"The sandbox has no network, so it cannot install packages; pass --network packages "
 			"(the `network` field).");
+	if (!caller->lodger->policy.package_indexes)
+		return fail(
+			error, ERROR_DENIED,
+			"The sandbox may reach only its allowed hosts, so it cannot install packages (the "
+			"`package_indexes` field).");
 	if (!g_str_equal(caller->method, "GET") && !g_str_equal(caller->method, "HEAD"))
 		return fail(
 			error, ERROR_DENIED,

@@ -1,0 +1,44 @@
+/* Reading a file's extended attributes. Only those in the user's namespace count. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "guest/files/worker.h"
+
+static char names[64 << 10]; /* the kernel's limit */
+
+static bool is_users(const char *name)
+{
+	return strncmp(name, USER_ATTRIBUTES, strlen(USER_ATTRIBUTES)) == 0;
+}
+
+bool has_attributes_at(int dir_fd, const char *path)
+{
+	char beneath[PATH_MAX];
+	snprintf(beneath, sizeof(beneath), "/proc/self/fd/%d/%s", dir_fd, path);
+	ssize_t size = llistxattr(dir_fd == AT_FDCWD ? path : beneath, names, sizeof(names));
+	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
+		if (is_users(names + at))
+			return true;
+	return false;
+}
+
+int read_attributes(const struct file_request *request, struct file_reply *reply)
+{
+	static char value[FILE_CHUNK_BYTES / 2];
+	ssize_t size = llistxattr(request->path, names, sizeof(names));
+	if (size < 0)
+		return fail_errno(&reply->error, "read the attributes of %s", request->path);
+	begin_stream(reply);
+	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1) {
+		const char *name = names + at;
+		ssize_t length =
+			is_users(name) ? lgetxattr(request->path, name, value, sizeof(value) - 1) : -1;
+		if (length < 0)
+			continue;
+		value[length] = '\0';
+		send_record(&(struct file_record){ 0 }, name, value);
+	}
+	return 0;
+}
