@@ -124,7 +124,10 @@ static int read_spec(struct setup *setup, const struct options *options, struct 
 {
 	struct sandbox_spec *spec = &setup->spec;
 	*spec = sandbox_spec_defaults;
-	if (read_limits(setup, options, error) < 0)
+	struct field_set set = { sandbox_spec_fields, spec };
+	if (read_limits(setup, options, error) < 0 ||
+	    set_number(options, OPTION_IDLE_TIMEOUT, option_number, "idle_timeout", set, error) < 0 ||
+	    set_number(options, OPTION_LIFETIME, option_number, "lifetime", set, error) < 0)
 		return -1;
 	const char *language = option_value(options, OPTION_LANGUAGE);
 	if (language && !(spec->language = language_named(language, error)))
