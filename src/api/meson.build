@@ -9,6 +9,7 @@ openapi_inc = custom_target(
 api = static_library(
   'api',
   'api.c',
+  'download.c',
   'traffic.c',
   'mcp/answer.c',
   'mcp/arguments.c',
