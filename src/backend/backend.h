@@ -8,6 +8,7 @@
 #include <glib.h>
 #include <stdatomic.h>
 
+#include "backend/image.h"
 #include "base/budget.h"
 #include "base/error.h"
 #include "base/layout.h"
@@ -18,10 +19,18 @@ struct backend {
 	const struct backend_ops *ops;
 };
 
+/* What a box is to be. Borrowed for the length of a call. */
+struct box_order {
+	struct limits limits;
+	const char *kept_name;     /* with NULL its files are new, and go when it does */
+	const struct image *image; /* or NULL for the host's */
+};
+
 struct box {
 	struct backend *backend;
 	int control_fd;
 	atomic_uint last_tag;
+	struct image *image; /* or NULL. The engine sets it; released as the box is destroyed */
 
 	int outlet_fds[OUTLET_COUNT];
 	void *outlet; /* the engine's, for those sockets; released as the box is destroyed */
@@ -44,9 +53,7 @@ struct backend_ops {
 	void (*describe)(struct backend *backend, struct backend_facts *facts);
 	bool (*has_program)(struct backend *backend, const char *name);
 
-	/* With @kept_name NULL the box's files are new, and go when it does. */
-	struct box *(*create)(struct backend *backend, const struct limits *limits, const char *kept_name,
-			      struct error *error);
+	struct box *(*create)(struct backend *backend, const struct box_order *order, struct error *error);
 	/* Makes a new box's files outlive it, under @kept_name. Call before sharing the box between threads.
 	 */
 	int (*keep)(struct box *box, const char *kept_name, struct error *error);

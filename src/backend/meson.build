@@ -1,6 +1,7 @@
 backend = static_library(
   'backend',
   'files.c',
+  'image.c',
   'native.c',
   'process.c',
   include_directories: src,

@@ -71,12 +71,15 @@ static bool has_program(struct backend *backend, const char *name)
 	return path != NULL;
 }
 
-static struct box *create(struct backend *backend, const struct limits *limits, const char *kept_name,
-			  struct error *error)
+static struct box *create(struct backend *backend, const struct box_order *order, struct error *error)
 {
+	const char *kept_name = order->kept_name;
+	struct launcher_request request = { .limits = order->limits };
+	g_strlcpy(request.kept_name, kept_name ?: "", sizeof(request.kept_name));
+	if (order->image)
+		request.image = order->image->key;
 	struct lease lease;
-	int control_fd =
-		launcher_create(&((struct native *)backend)->launcher, limits, kept_name, &lease, error);
+	int control_fd = launcher_create(&((struct native *)backend)->launcher, request, &lease, error);
 	if (control_fd < 0)
 		return NULL;
 
@@ -134,6 +137,7 @@ static void destroy(struct box *base)
 	close_fd(&box->lease.fd);
 	close_fd(&box->worker_fd);
 	close_fd(&base->control_fd);
+	image_unref(base->image);
 	g_mutex_clear(&box->lock);
 	g_free(box->folder);
 	g_free(box);

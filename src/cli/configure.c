@@ -129,6 +129,7 @@ static int read_spec(struct setup *setup, const struct options *options, struct 
 	    set_number(options, OPTION_IDLE_TIMEOUT, option_number, "idle_timeout", set, error) < 0 ||
 	    set_number(options, OPTION_LIFETIME, option_number, "lifetime", set, error) < 0)
 		return -1;
+	spec->image = g_strdup(option_value(options, OPTION_IMAGE));
 	const char *language = option_value(options, OPTION_LANGUAGE);
 	if (language && !(spec->language = language_named(language, error)))
 		return -1;
@@ -242,6 +243,15 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 	    read_mounts(setup, options, error) < 0)
 		return -1;
 	setup->config.limits = setup->spec.limits;
+	/* Images are for keeping, so every command has a server's. Being ready for them takes a moment. */
+	if (setup->spec.image || options->scope & (FOR_SERVER | FOR_BATCH | FOR_MCP)) {
+		/* The static program cannot ask the name service for a home. */
+		bool has_home =
+			g_strcmp0(g_getenv("HOME"), "") > 0 || g_strcmp0(g_getenv("XDG_STATE_HOME"), "") > 0;
+		g_autofree char *home =
+			has_home ? server_state_dir(options) : g_strdup(setup->config.state_dir);
+		setup->config.images_home = g_string_chunk_insert(setup->strings, home);
+	}
 	return option_switch(options, OPTION_CGROUPS, &setup->config.use_cgroups, error);
 }
 

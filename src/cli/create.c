@@ -11,11 +11,12 @@ static const struct {
 	enum option_id option;
 	const char *field;
 } settings[] = {
-	{ OPTION_LANGUAGE, "language" },         { OPTION_ENV, "env" },
-	{ OPTION_MEMORY, "memory_mb" },          { OPTION_CPUS, "cpus" },
-	{ OPTION_PROCESSES, "processes" },       { OPTION_DISK, "disk_mb" },
-	{ OPTION_IDLE_TIMEOUT, "idle_timeout" }, { OPTION_LIFETIME, "lifetime" },
-	{ OPTION_NETWORK, "network" },           { OPTION_ALLOW, "allow" },
+	{ OPTION_IMAGE, "image" },       { OPTION_LANGUAGE, "language" },
+	{ OPTION_ENV, "env" },           { OPTION_MEMORY, "memory_mb" },
+	{ OPTION_CPUS, "cpus" },         { OPTION_PROCESSES, "processes" },
+	{ OPTION_DISK, "disk_mb" },      { OPTION_IDLE_TIMEOUT, "idle_timeout" },
+	{ OPTION_LIFETIME, "lifetime" }, { OPTION_NETWORK, "network" },
+	{ OPTION_ALLOW, "allow" },
 };
 
 static int add_labels(json_t *body, const struct options *options, struct error *error)

@@ -52,6 +52,7 @@ static const struct option_row {
 	[OPTION_FOLLOW] = { "follow", NULL, FOR_LOGS, false, "Go on printing until the process ends", 'f' },
 	[OPTION_PURGE] = { "purge", NULL, FOR_KEY, false, "With revoke: also delete the key's sandboxes and its record" },
 	[OPTION_TIMEOUT] = { "timeout", "SECONDS", RUNNERS, true, "Stop the run after this long; 0 for never" },
+	[OPTION_IMAGE] = { "image", "NAME", MAKERS | FOR_CREATE, true, "Use an OCI image from `sandlot image ls`, not the host's system" },
 	[OPTION_MEMORY] = { "memory", "SIZE", MAKERS | FOR_CREATE, true, "Memory limit, such as 512M (default 1G)" },
 	[OPTION_CPUS] = { "cpus", "N", MAKERS | FOR_CREATE, true, "Processor limit, such as 0.5 (default 2)" },
 	[OPTION_PROCESSES] = { "processes", "N", MAKERS | FOR_CREATE, true, "Limit on processes and threads (default 512)" },

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "engine/fresh.h"
+#include "engine/images/images.h"
 #include "engine/launch.h"
 #include "engine/pool.h"
 #include "engine/python.h"
@@ -37,8 +38,11 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 	g_array_sort(engine->mounts, by_target);
 	engine->interpreters.start_warm = config->start_warm;
 	engine->interpreters.warm_cores = limits_cores(&config->limits);
+	engine->images_home =
+		g_string_chunk_insert(engine->strings, config->images_home ?: config->state_dir);
 	engine->launcher = (struct launcher_config){
 		.state_dir = g_string_chunk_insert(engine->strings, config->state_dir),
+		.images_home = config->images_home ? engine->images_home : NULL,
 		.mounts = (const struct host_mount *)engine->mounts->data,
 		.mount_count = engine->mounts->len,
 		.python = engine->interpreters.python ? engine->interpreters.python : "/usr/bin/python3",
@@ -107,24 +111,39 @@ int engine_check(struct engine *engine, struct error *error)
 		       : fail(error, ERROR_UNAVAILABLE, "the launcher has died, so no sandbox can be built");
 }
 
-struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    bool wants_worker, struct error *error)
+static struct box *order_box(struct engine *engine, const struct box_order *order, uint64_t tenant,
+			     bool wants_worker, struct error *error)
 {
 	struct box *box = NULL;
 	for (struct lane *lane = engine->lanes; !box && lane < engine->lanes + engine->lane_count; lane++)
 		if (lane->backend)
-			box = pool_take(lane->pool, &spec->limits, tenant, wants_worker, error);
+			box = pool_take(lane->pool, order, tenant, wants_worker, error);
+	if (box)
+		box->image = image_ref(order->image);
 	return box;
+}
+
+struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			    bool wants_worker, struct error *error)
+{
+	cleanup_image struct image *image =
+		spec->image ? images_find(engine->images_home, spec->image, error) : NULL;
+	if (spec->image && !image)
+		return NULL;
+	struct box_order order = { .limits = spec->limits, .image = image };
+	return order_box(engine, &order, tenant, wants_worker, error);
 }
 
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, const char *kept_name,
 			      struct error *error)
 {
-	struct box *box = NULL;
-	for (struct lane *lane = engine->lanes; !box && lane < engine->lanes + engine->lane_count; lane++)
-		if (lane->backend)
-			box = lane->backend->ops->create(lane->backend, &spec->limits, kept_name, error);
-	return box;
+	/* The name in @spec may have moved to a newer image since. */
+	cleanup_image struct image *image = NULL;
+	g_autofree char *folder = g_build_filename(engine->launcher.state_dir, KEPT_FOLDER, kept_name, NULL);
+	if (images_find_pinned(engine->images_home, folder, &image, error) < 0)
+		return NULL;
+	struct box_order order = { .limits = spec->limits, .kept_name = kept_name, .image = image };
+	return order_box(engine, &order, 0, false, error);
 }
 
 static bool wants_bare_worker(const struct site *site, const struct run_request *request)
@@ -138,6 +157,9 @@ static int attempt(struct engine *engine, struct site *site, struct run *run, st
 {
 	site->box = engine_take_box(engine, site->spec, site->tenant, wants_bare_worker(site, run->request),
 				    error);
+	if (!site->box && site->spec->image &&
+	    (error->kind == ERROR_NOT_FOUND || error->kind == ERROR_INVALID))
+		return -1;
 	if (!site->box) {
 		run->result->backend = engine->backend->ops->name;
 		result_set_unavailable(run->result, error);

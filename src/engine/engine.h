@@ -8,6 +8,7 @@
 /* Borrowed for the length of engine_open. */
 struct engine_config {
 	const char *state_dir;
+	const char *images_home; /* the state directory that holds images; NULL if none will be asked for */
 	const struct backend_kind *backends[MAX_LANES + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
@@ -24,6 +25,7 @@ struct engine {
 	struct backend *backend; /* the first local one, which looks after kept files for them all */
 	struct network *network;
 	struct interpreters interpreters;
+	const char *images_home;
 
 	struct launcher_config launcher;
 	GArray *mounts;

@@ -14,6 +14,7 @@ engine = static_library(
   'fresh.c',
   'hints.c',
   'lanes.c',
+  'images/catalogue.c',
   'language.c',
   'launch.c',
   'live/backlog.c',

@@ -34,7 +34,8 @@ static void *fill(void *user)
 		g_mutex_unlock(&pool->lock);
 
 		struct error error;
-		struct box *box = ops->create(pool->backend, &pool->limits, NULL, &error);
+		struct box *box =
+			ops->create(pool->backend, &(struct box_order){ .limits = pool->limits }, &error);
 		if (box && wants_worker)
 			ops->prepare_worker(box, tenant);
 
@@ -88,11 +89,12 @@ static struct box *take_ready(struct pool *pool, uint64_t tenant, bool wants_wor
 	return box;
 }
 
-struct box *pool_take(struct pool *pool, const struct limits *limits, uint64_t tenant, bool wants_worker,
+struct box *pool_take(struct pool *pool, const struct box_order *order, uint64_t tenant, bool wants_worker,
 		      struct error *error)
 {
-	struct box *box = memcmp(limits, &pool->limits, sizeof(*limits)) == 0
+	struct box *box = !order->kept_name && !order->image &&
+					  memcmp(&order->limits, &pool->limits, sizeof(pool->limits)) == 0
 				  ? take_ready(pool, tenant, wants_worker)
 				  : NULL;
-	return box ? box : pool->backend->ops->create(pool->backend, limits, NULL, error);
+	return box ? box : pool->backend->ops->create(pool->backend, order, error);
 }

@@ -12,5 +12,5 @@ void pool_free(struct pool *pool);
  * Returns a box, built on the spot if none that fits is ready. @wants_worker says whether this caller would
  * use a bare warm Python; the boxes built next expect more of the same.
  */
-struct box *pool_take(struct pool *pool, const struct limits *limits, uint64_t tenant, bool wants_worker,
+struct box *pool_take(struct pool *pool, const struct box_order *order, uint64_t tenant, bool wants_worker,
 		      struct error *error);

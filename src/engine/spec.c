@@ -40,6 +40,7 @@ const struct sandbox_spec sandbox_spec_defaults = {
 
 const struct field sandbox_spec_fields[] = {
 	{ "language", read_language, AT(language) },
+	{ "image", read_string, AT(image) },
 	{ "env", read_variables, AT(env) },
 	{ "labels", read_labels, AT(labels) },
 	{ "memory_mb", read_megabytes, AT(limits.memory_bytes), 8, 1 << 24 },
@@ -60,6 +61,7 @@ const struct field sandbox_spec_fields[] = {
 struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
 {
 	struct sandbox_spec copy = *spec;
+	copy.image = g_strdup(spec->image);
 	copy.env = g_strdupv(spec->env);
 	copy.allow = g_strdupv(spec->allow);
 	copy.labels = json_deep_copy(spec->labels);
@@ -70,6 +72,7 @@ struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
 
 void sandbox_spec_clear(struct sandbox_spec *spec)
 {
+	g_clear_pointer(&spec->image, g_free);
 	g_clear_pointer(&spec->env, g_strfreev);
 	g_clear_pointer(&spec->allow, g_strfreev);
 	g_clear_pointer(&spec->labels, json_decref);
@@ -105,8 +108,9 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 	for (char **rule = spec->allow; rule && *rule; rule++)
 		json_array_append_new(allow, json_string(*rule));
 	/* clang-format off */
-	return json_pack("{ss so so so so so si ss so sb sb ss so so so}",
+	return json_pack("{ss so so so so so so si ss so sb sb ss so so so}",
 		"language", spec->language->name,
+		"image", text_or_null(spec->image),
 		"env", environment_to_json(spec->env),
 		"labels", spec->labels ? json_deep_copy(spec->labels) : json_object(),
 		"memory_mb", number_of(spec->limits.memory_bytes, 1 << 20),

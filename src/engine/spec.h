@@ -9,6 +9,7 @@
 /* Owns all that it points to. */
 struct sandbox_spec {
 	const struct language *language; /* of code that names none */
+	char *image;                     /* the name of an OCI image; or NULL for the host's */
 	char **env;                      /* NAME=VALUE; or NULL */
 	json_t *labels;                  /* or NULL */
 	struct limits limits;

@@ -117,11 +117,10 @@ static int await_greeting(int control_fd, struct frame_fds *fds, int64_t deadlin
 	return -1;
 }
 
-int launcher_create(const struct launcher_client *client, const struct limits *limits, const char *kept_name,
+int launcher_create(const struct launcher_client *client, struct launcher_request request,
 		    struct lease *lease, struct error *error)
 {
-	struct launcher_request request = { .op = LAUNCHER_CREATE, .limits = *limits };
-	snprintf(request.kept_name, sizeof(request.kept_name), "%s", kept_name ? kept_name : "");
+	request.op = LAUNCHER_CREATE;
 	cleanup_fd int lease_fd = frame_open_channel(client->socket_fd, &request, sizeof(request), NULL);
 
 	int64_t deadline_us = deadline_after_ms(PATIENCE_MS);

@@ -27,7 +27,7 @@ void launcher_stop(struct launcher_client *client, bool wait);
 
 /* Returns the control socket of a guest that is ready. The sandbox lives until the lease's descriptor is
  * closed. */
-int launcher_create(const struct launcher_client *client, const struct limits *limits, const char *kept_name,
+int launcher_create(const struct launcher_client *client, struct launcher_request request,
 		    struct lease *lease, struct error *error);
 
 /* Has the launcher remove whatever has been moved into SCRATCH_FOLDER. */

@@ -18,6 +18,7 @@ struct host_mount {
 
 struct launcher_config {
 	const char *state_dir;
+	const char *images_home; /* the state directory whose images sandboxes may use, or NULL */
 	const struct host_mount *mounts;
 	size_t mount_count;
 	const char *python;  /* its path inside */
@@ -29,3 +30,9 @@ struct launcher_config {
 /* Beneath the state directory. Whatever is in the first belongs to a live launcher, or is rubbish. */
 #define SCRATCH_FOLDER "scratch"
 #define KEPT_FOLDER "sandboxes"
+#define IMAGES_FOLDER "images"
+
+/* In an image's folder, its files; in a sandbox's, its changes to them, as an overlay's upper layer. */
+#define IMAGE_ROOT_NAME "root"
+/* In the folder of a sandbox on an image: the image's id. */
+#define IMAGE_PIN_NAME "image"

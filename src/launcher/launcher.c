@@ -79,6 +79,8 @@ static int check_creation(const struct loop *loop, const struct launcher_request
 		*error = loop->setup_error;
 		return -1;
 	}
+	if (request->image.id[0])
+		return fail(error, ERROR_INVALID, "this launcher has no images");
 	const struct limits *limits = &request->limits;
 	const char *name = request->kept_name;
 	if (!memchr(name, '\0', sizeof(request->kept_name)) ||

@@ -5,7 +5,16 @@
 #include "base/error.h"
 
 enum {
-	SANDBOX_NAME_SIZE = 48
+	SANDBOX_NAME_SIZE = 48,
+	IMAGE_ID_SIZE = 65
+};
+
+/* An OCI image in IMAGES_FOLDER. */
+struct image_key {
+	char id[IMAGE_ID_SIZE]; /* in hex; or "" for the host image */
+	bool many_ids;          /* its files have the owners that it gave them, and not all the same one */
+	uint32_t uid, gid;      /* its user, who is the launcher's identity on the host */
+	uint64_t edition;       /* differs each time that it is unpacked */
 };
 
 enum launcher_op {
@@ -28,6 +37,7 @@ struct launcher_request {
 	uint32_t flavour;
 	uint64_t tenant; /* no warm parent serves two */
 	struct limits limits;
+	struct image_key image;
 	char kept_name[SANDBOX_NAME_SIZE]; /* a folder of KEPT_FOLDER to use; or "" for a new one in scratch
 					    */
 };
