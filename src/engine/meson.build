@@ -39,6 +39,7 @@ engine = static_library(
   'site.c',
   'spec.c',
   'text.c',
+  'volume_mounts.c',
   include_directories: src,
   link_with: [backend, base],
   dependencies: library_headers,

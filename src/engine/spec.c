@@ -63,6 +63,8 @@ struct sandbox_spec sandbox_spec_copy(const struct sandbox_spec *spec)
 	struct sandbox_spec copy = *spec;
 	copy.image = g_strdup(spec->image);
 	copy.env = g_strdupv(spec->env);
+	copy.snapshot = g_strdup(spec->snapshot);
+	copy.volumes = json_deep_copy(spec->volumes);
 	copy.allow = g_strdupv(spec->allow);
 	copy.labels = json_deep_copy(spec->labels);
 	copy.workdir = g_strdup(spec->workdir);
@@ -74,6 +76,8 @@ void sandbox_spec_clear(struct sandbox_spec *spec)
 {
 	g_clear_pointer(&spec->image, g_free);
 	g_clear_pointer(&spec->env, g_strfreev);
+	g_clear_pointer(&spec->snapshot, g_free);
+	g_clear_pointer(&spec->volumes, json_decref);
 	g_clear_pointer(&spec->allow, g_strfreev);
 	g_clear_pointer(&spec->labels, json_decref);
 	g_clear_pointer(&spec->workdir, g_free);

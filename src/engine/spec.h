@@ -19,6 +19,8 @@ struct sandbox_spec {
 	bool public;          /* its previews by host name need no token */
 	char *workdir;        /* where runs and relative paths start; NULL for the workspace */
 	json_t *annotations;  /* what a door or a caller keeps with it, which means nothing here; or NULL */
+	char *snapshot;       /* the id or name of the one that its files start as; or NULL */
+	json_t *volumes;      /* as read_volume_mounts leaves it; or NULL */
 	int64_t idle_timeout_ms; /* 0 for none */
 	int64_t lifetime_ms;     /* 0 for none */
 };

@@ -8,7 +8,8 @@ enum {
 	MAX_SPEC_BYTES = 8 << 20
 };
 
-const char *const sandbox_state_names[SANDBOX_DELETED + 1] = { NULL, "running", "stopped", "deleted" };
+const char *const sandbox_state_names[SANDBOX_DELETED + 1] = { NULL, "running", "stopped", "paused",
+							       "deleted" };
 
 static const struct sandbox_spec *spec_share(const struct sandbox_spec *spec)
 {

@@ -8,6 +8,7 @@
 enum sandbox_state {
 	SANDBOX_RUNNING = 1,
 	SANDBOX_STOPPED,
+	SANDBOX_PAUSED,
 	SANDBOX_DELETED,
 };
 
@@ -52,6 +53,14 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 /* Each succeeds if the sandbox is already so. Stopping kills every process and keeps the files. */
 int sandbox_stop(struct sandbox *sandbox, struct error *error);
 int sandbox_start(struct sandbox *sandbox, struct error *error);
+
+/*
+ * Pausing freezes every process, with its memory, and the clocks of their timeouts. A paused sandbox keeps
+ * its seat, is never idle, and refuses visits with ERROR_CONFLICT; its lifetime runs on. Each succeeds if the
+ * sandbox is already so, and is ERROR_CONFLICT for a stopped one. sandbox_start resumes too.
+ */
+int sandbox_pause(struct sandbox *sandbox, struct error *error);
+int sandbox_resume(struct sandbox *sandbox, struct error *error);
 
 int sandbox_delete(struct sandbox *sandbox, struct error *error);
 
