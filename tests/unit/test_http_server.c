@@ -188,18 +188,17 @@ static void timeouts_cut_slow_clients_but_not_quiet_handlers(void **state G_GNUC
 		fixture_start((struct http_server_options){ .idle_timeout_s = 1, .stall_timeout_s = 1 });
 	scoped_fd int quiet = raw_connect(fixture), stream = raw_connect(fixture),
 		      idle = raw_connect(fixture);
-	scoped_fd int trickle = raw_connect(fixture), writer = raw_connect(fixture),
-		      reader = raw_connect(fixture);
+	scoped_fd int writer = raw_connect(fixture);
 	raw_send(quiet, "GET /wait" HEAD END);
 	raw_send(stream, "GET /events" HEAD END);
 	raw_send(writer, "PUT /upload" HEAD "Content-Length: 9\r\n\r\nabc");
 	fixture_await_note(fixture, "upload aborted");
+	scoped_fd int reader = raw_connect(fixture);
 	raw_send(reader, "GET /file?path=/dev/zero&size=-1" HEAD "\r\n");
 	fixture_await_note(fixture, "copy failed");
 	assert_string_equal(raw_read(idle, NULL), "");
 
-	close(trickle);
-	trickle = raw_connect(fixture);
+	scoped_fd int trickle = raw_connect(fixture);
 	raw_send(trickle, "GET /");
 	int sent = 0;
 	while (sent < 100 && poll(&(struct pollfd){ trickle, POLLIN }, 1, 100) == 0)
