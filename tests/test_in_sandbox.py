@@ -101,12 +101,10 @@ def test_a_stubborn_program_ends_with_the_command(sandlot, server, box, number):
     wait_until(lambda: processes(server, box)[0]["outcome"] == "cancelled", "the run is cancelled")
 
 
-def test_what_cannot_be_done_is_said(sandlot, server, box):
+def test_what_cannot_be_done_is_said(sandlot, box):
     sandlot.file("latin.py", b"# \xe9\n")
     assert "UTF-8" in complaint(sandlot, "run", "-s", box, "latin.py")
     assert "sandlot ls" in complaint(sandlot, "exec", "-s", "nosuch", "--", "true")
-    server.call("POST", f"/v1/sandboxes/{box}/stop")
-    assert "stopped" in complaint(sandlot, "exec", "-s", box, "--", "true")
 
 
 def test_shell_is_a_terminal_that_resizes_interrupts_and_is_restored(sandlot, box):

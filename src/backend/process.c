@@ -29,9 +29,9 @@ uint32_t box_new_tag(struct box *box)
 	return atomic_fetch_add(&box->last_tag, 1) + 1;
 }
 
-bool box_is_dead(const struct box *box)
+bool box_dies_within(const struct box *box, int wait_ms)
 {
-	return poll(&(struct pollfd){ .fd = box->control_fd, .events = POLLRDHUP }, 1, 0) > 0;
+	return poll(&(struct pollfd){ .fd = box->control_fd, .events = POLLRDHUP }, 1, wait_ms) > 0;
 }
 
 int box_request(struct box *box, struct guest_request request, const struct frame_fds *fds,

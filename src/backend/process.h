@@ -30,8 +30,13 @@ void process_clear(struct process *process);
 
 uint32_t box_new_tag(struct box *box);
 
-/* Whether the guest has gone. */
-bool box_is_dead(const struct box *box);
+/* Whether the guest has gone, or goes in that time. */
+bool box_dies_within(const struct box *box, int wait_ms);
+
+static inline bool box_is_dead(const struct box *box)
+{
+	return box_dies_within(box, 0);
+}
 
 /* Opens a channel to the guest, with @fds (which may be NULL) after it. */
 int box_request(struct box *box, struct guest_request request, const struct frame_fds *fds,

@@ -5,6 +5,10 @@
 #include "engine/live/contexts.h"
 #include "engine/sandbox/internal.h"
 
+enum {
+	DYING_MS = 250
+};
+
 #define WHAT_IS_LOST ": its files are kept, but its processes, shells and variables in contexts are gone."
 
 static const char *const notices[] = {
@@ -65,6 +69,9 @@ static int attempt_in(const struct visit *visit, struct run run, struct error *e
 {
 	if (perform(visit, run, error) < 0)
 		return -1;
+	/* A dying guest closes a run's channel before its own socket. The next visit must find it dead. */
+	if (run.result->outcome == OUTCOME_UNAVAILABLE)
+		box_dies_within(visit->site.box, DYING_MS);
 	explain_ending(visit, run.result);
 	tell_loss(visit, run.result);
 	return 0;
