@@ -74,12 +74,15 @@ lint-python: $(VENV)/lint.stamp
 
 lint-javascript: node_modules/.stamp
 	node_modules/.bin/eslint --max-warnings 0 .
+	node_modules/.bin/prettier --check 'dashboard/*.js'
 	node_modules/.bin/tsc
+	node_modules/.bin/tsc --project dashboard
 
 lint-shell: packages-lint
 	shellcheck $(SHELL_FILES)
 
-format: $(VENV)/lint.stamp
+format: $(VENV)/lint.stamp node_modules/.stamp
+	node_modules/.bin/prettier --write 'dashboard/*.js'
 	@clang-format -i $(C_FILES)
 	$(VENV)/bin/ruff check --select I --fix
 	$(VENV)/bin/ruff format

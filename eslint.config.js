@@ -18,6 +18,16 @@ module.exports = [
     files: ["tests/*.mjs"],
     languageOptions: { globals: { AbortController: false, console: false, process: false, URL: false } },
   },
-  // tsc checks these files' names against Node's own declarations.
-  { files: ["runtime/*/*.{js,mjs}"], rules: { "no-undef": "off" } },
+  // tsc checks these files' names against Node's or the browser's own declarations.
+  { files: ["runtime/*/*.{js,mjs}", "dashboard/*.js"], rules: { "no-undef": "off" } },
+  // What comes from a sandbox must stay text.
+  {
+    files: ["dashboard/*.js"],
+    rules: {
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML", "srcdoc"].map((property) => ({ property })),
+      ],
+    },
+  },
 ];

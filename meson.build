@@ -27,6 +27,8 @@ add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
 
 src = include_directories('src')
 runtime_dir = meson.project_source_root() / 'runtime'
+python = find_program('/usr/bin/python3', 'python3')
+embed = [python, files('scripts/embed.py')]
 glib = dependency('glib-2.0', version: '>=2.74', include_type: 'system')
 jansson = dependency('jansson')
 threads = dependency('threads')

@@ -55,6 +55,7 @@ def use_runs(api, box):
     api.call("run", box, {"command": "true", "background": True}, status=201)
     api.call("run", box, {}, status=400)
     api.call("cancelRuns", box)
+    api.call("getRun", [api.call("listRuns", sandbox=box[0], limit=1)["items"][0]["id"]])
 
 
 def use_contexts_and_shells(api, box):

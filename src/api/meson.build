@@ -6,11 +6,15 @@ openapi_inc = custom_target(
   capture: true,
 )
 
+subdir('dashboard')
+
 api = static_library(
   'api',
   'api.c',
   'download.c',
   'traffic.c',
+  'dashboard/door.c',
+  dashboard_files,
   'mcp/answer.c',
   'mcp/arguments.c',
   'mcp/catalogue.c',
@@ -34,6 +38,7 @@ api = static_library(
   'native/door.c',
   'native/files.c',
   'native/health.c',
+  'native/history.c',
   'native/keys.c',
   'native/native.c',
   'native/openapi.c',

@@ -34,6 +34,7 @@ static const struct option_row {
 	[OPTION_MAX_SANDBOXES] = { "max-sandboxes", "N", FOR_SERVER, true, "How many may run at once, one-shot runs included (default 4096)" },
 	[OPTION_MAX_CONNECTIONS] = { "max-connections", "N", FOR_SERVER, true, "How many clients may be connected (default 4096)" },
 	[OPTION_POOL] = { "pool", "N", FOR_SERVER, true, "How many unused sandboxes to keep ready (default 4)" },
+	[OPTION_HISTORY] = { "history", "N", FOR_SERVER, true, "How many runs to remember, with their code and output (default 200); 0 for none" },
 	[OPTION_TLS_CERT] = { "tls-cert", "FILE", FOR_SERVER, true, "Serve HTTPS with this PEM certificate chain" },
 	[OPTION_TLS_KEY] = { "tls-key", "FILE", FOR_SERVER, true, "Its PEM private key" },
 	[OPTION_ALLOWED_HOSTS] = { "allowed-hosts", "A,B", FOR_SERVER, true, "Names that clients may call the server by, besides localhost and addresses" },

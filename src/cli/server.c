@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "api/api.h"
+#include "api/dashboard/door.h"
 #include "api/mcp/sessions.h"
 #include "api/native/door.h"
 #include "api/traffic.h"
@@ -25,6 +26,7 @@ static const struct http_door *const door_kinds[] = {
 	&native_door,
 	&native_open_door,
 	&mcp_door,
+	&dashboard_door,
 };
 
 struct server {
@@ -111,7 +113,10 @@ static int configure(struct server *server, const struct options *options, struc
 	config->start_warm = true;
 	server->registry_config.defaults = &server->setup.spec;
 	server->registry_config.ceilings = server->setup.ceilings;
-	if (option_count(options, OPTION_POOL, 0, 1024, &config->pool_size, error) < 0 ||
+	server->registry_config.history_runs = HISTORY_DEFAULT_RUNS;
+	if (option_count(options, OPTION_HISTORY, 0, 100000, &server->registry_config.history_runs, error) <
+		    0 ||
+	    option_count(options, OPTION_POOL, 0, 1024, &config->pool_size, error) < 0 ||
 	    option_count(options, OPTION_MAX_SANDBOXES, 1, 1000000, &server->registry_config.max_sandboxes,
 			 error) < 0)
 		return -1;

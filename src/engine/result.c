@@ -26,10 +26,10 @@ void run_result_clear(struct run_result *result)
 	*result = (struct run_result)RUN_RESULT_INIT;
 }
 
-static void add_stream(json_t *object, const char *name, const struct capture *capture)
+static void add_stream(json_t *object, const char *name, const struct capture *capture, size_t cap_bytes)
 {
 	char key[32];
-	g_autoptr(GString) bytes = capture_render(capture, CAPTURE_CAP_BYTES);
+	g_autoptr(GString) bytes = capture_render(capture, cap_bytes);
 	json_object_set_new(object, name, text_to_json(bytes->str, bytes->len));
 	g_snprintf(key, sizeof(key), "%s_bytes", name);
 	json_object_set_new(object, key, json_integer((json_int_t)capture->total_bytes));
@@ -50,17 +50,17 @@ static json_t *milliseconds(uint64_t microseconds)
 	return json_real((double)microseconds / 1000);
 }
 
-json_t *run_result_to_json(const struct run_result *result)
+json_t *run_result_to_json_within(const struct run_result *result, size_t cap_bytes)
 {
 	/* clang-format off */
 	json_t *object = json_pack("{ss so so}",
 		"outcome", outcome_names[result->outcome],
 		"exit_code", result->exit_code >= 0 ? json_integer(result->exit_code) : json_null(),
 		"signal", result->signal ? json_integer(result->signal) : json_null());
-	add_stream(object, "stdout", &result->output[STREAM_STDOUT]);
-	add_stream(object, "stderr", &result->output[STREAM_STDERR]);
+	add_stream(object, "stdout", &result->output[STREAM_STDOUT], cap_bytes);
+	add_stream(object, "stderr", &result->output[STREAM_STDERR], cap_bytes);
 	json_object_update_new(object, json_pack("{sb sO? ss ss? sO? sO? so so so so sb so so so sI so so ss? so so ss? so}",
-		"truncated", MAX(result->output[0].total_bytes, result->output[1].total_bytes) > CAPTURE_CAP_BYTES,
+		"truncated", MAX(result->output[0].total_bytes, result->output[1].total_bytes) > cap_bytes,
 		"error", result->error,
 		"stage", result->did_not_compile ? "compile" : "run",
 		"limit", limit_names[result->limit],

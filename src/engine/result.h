@@ -78,7 +78,13 @@ struct run_result {
 void run_result_clear(struct run_result *result);
 #define cleanup_result __attribute__((cleanup(run_result_clear)))
 
-json_t *run_result_to_json(const struct run_result *result);
+/* With at most @cap_bytes of each stream. */
+json_t *run_result_to_json_within(const struct run_result *result, size_t cap_bytes);
+
+static inline json_t *run_result_to_json(const struct run_result *result)
+{
+	return run_result_to_json_within(result, CAPTURE_CAP_BYTES);
+}
 
 /* From that JSON, what says how the run ended: outcome, limit, status, hint and notice. Also the charts. */
 void run_result_read_verdict(struct run_result *result, const json_t *object);

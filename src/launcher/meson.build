@@ -2,7 +2,7 @@
 assets_c = custom_target(
   input: [guest, warm],
   output: 'assets.c',
-  command: [find_program('/usr/bin/python3', 'python3'), files('embed.py'), '@OUTPUT@', runtime_dir, '@INPUT@'],
+  command: [embed, '@OUTPUT@', 'asset', runtime_dir, '@INPUT@'],
   build_always_stale: true,
 )
 

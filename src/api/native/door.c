@@ -8,6 +8,8 @@
 static const struct http_route routes[] = {
 	{ "POST", "/v1/run", route_run_once },
 	{ "POST", SANDBOX "/run", route_run },
+	{ "GET", "/v1/runs", route_list_runs },
+	{ "GET", "/v1/runs/{run}", route_get_run },
 
 	{ "POST", "/v1/sandboxes", route_create_sandbox },
 	{ "GET", "/v1/sandboxes", route_list_sandboxes },

@@ -6,6 +6,9 @@
 /* runs.c */
 http_handler route_run_once, route_run;
 
+/* history.c */
+http_handler route_list_runs, route_get_run;
+
 /* sandboxes.c */
 http_handler route_create_sandbox, route_list_sandboxes, route_get_sandbox, route_update_sandbox,
 	route_delete_sandbox, route_stop_sandbox, route_start_sandbox;

@@ -15,6 +15,7 @@
 struct registry {
 	struct engine *engine;
 	struct store *store;
+	struct history *history;
 	struct sandbox_spec defaults;
 	struct limits ceilings;
 	unsigned server_number;

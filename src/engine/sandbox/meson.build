@@ -20,6 +20,7 @@ sandbox = static_library(
   '../live/output_log.c',
   'create.c',
   'default.c',
+  'history.c',
   'keys.c',
   'records.c',
   'registry.c',

@@ -20,6 +20,7 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 		.defaults = sandbox_spec_copy(config->defaults),
 		.ceilings = config->ceilings,
 		.server_number = config->server_number,
+		.history = history_new(config->history_runs, config->server_number),
 		.by_id = g_hash_table_new(g_str_hash, g_str_equal),
 		.by_age = g_tree_new_full(by_time, NULL, NULL, (GDestroyNotify)sandbox_unref),
 		.claims = g_ptr_array_new(),
@@ -87,6 +88,7 @@ void registry_close(struct registry *registry)
 	if (!wait_for_lives(registry))
 		return;
 	store_close(registry->store);
+	history_free(registry->history);
 	g_hash_table_unref(registry->by_id);
 	g_tree_unref(registry->by_age);
 	g_ptr_array_unref(registry->claims);
@@ -101,6 +103,11 @@ void registry_close(struct registry *registry)
 struct sandbox_spec registry_default_spec(const struct registry *registry)
 {
 	return sandbox_spec_copy(&registry->defaults);
+}
+
+struct history *registry_history(const struct registry *registry)
+{
+	return registry->history;
 }
 
 void registry_insert(struct registry *registry, struct sandbox *sandbox)

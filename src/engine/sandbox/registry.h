@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "engine/sandbox/history.h"
 #include "engine/sandbox/sandbox.h"
 
 enum {
@@ -20,6 +21,7 @@ struct registry_config {
 	struct limits ceilings;              /* the most that a sandbox may be given; 0 for no ceiling */
 	unsigned max_sandboxes;              /* running at once, one-shot runs included; 0 for the default */
 	unsigned server_number;              /* begins every id */
+	unsigned history_runs;               /* how many to remember */
 
 	/*
 	 * Optional, and beginning with a letter: the registry takes no lock and keeps no records, and its one
@@ -78,6 +80,8 @@ GPtrArray *registry_list(struct registry *registry, const struct sandbox_query *
 int registry_run_once(struct registry *registry, uint64_t tenant, const struct sandbox_spec *spec,
 		      const struct run_request *request, const struct run_io *io, struct run_result *result,
 		      struct error *error);
+
+struct history *registry_history(const struct registry *registry);
 
 struct registry_counts {
 	uint64_t running, stopped, one_shot, capacity;

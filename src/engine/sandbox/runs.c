@@ -91,8 +91,10 @@ static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
 	return attempt_in(&visit, run, error);
 }
 
-static void count_run(struct registry *registry, const struct run_result *result)
+static void note_run(struct registry *registry, uint64_t tenant, const char *sandbox_id,
+		     const struct run_request *request, const struct run_result *result)
 {
+	history_add(registry->history, tenant, sandbox_id, request, result);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	registry->counts.runs[result->outcome]++;
 }
@@ -107,7 +109,7 @@ int sandbox_run(struct sandbox *sandbox, const struct run_request *request, cons
 		return -1;
 	if (result_prepare_retry(result, request->idempotent) && attempt(sandbox, run, error) < 0)
 		return -1;
-	count_run(sandbox->registry, result);
+	note_run(sandbox->registry, sandbox->tenant, sandbox->id, request, result);
 	return 0;
 }
 
@@ -116,7 +118,7 @@ int visit_run(const struct visit *visit, const struct run_request *request, cons
 {
 	if (attempt_in(visit, (struct run){ .request = request, .io = io, .result = result }, error) < 0)
 		return -1;
-	count_run(visit->sandbox->registry, result);
+	note_run(visit->sandbox->registry, visit->site.tenant, visit->sandbox->id, request, result);
 	return 0;
 }
 
@@ -139,6 +141,6 @@ int registry_run_once(struct registry *registry, uint64_t tenant, const struct s
 	count_one_shot(registry, -1);
 	seat_release(registry);
 	if (status == 0)
-		count_run(registry, result);
+		note_run(registry, tenant, NULL, request, result);
 	return status;
 }

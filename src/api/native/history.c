@@ -1,0 +1,28 @@
+/* The latest runs. */
+#include "api/native/native.h"
+#include "api/native/routes.h"
+
+enum {
+	DEFAULT_PAGE = 100,
+	LARGEST_PAGE = 1000
+};
+
+int route_list_runs(struct http_call *call, struct error *error)
+{
+	uint64_t limit = DEFAULT_PAGE;
+	if (native_allow_query(call, error, "sandbox", "limit") < 0 ||
+	    native_query_number(call, "limit", 1, LARGEST_PAGE, &limit, error) < 0)
+		return -1;
+	json_t *items = history_list(registry_history(api_of(call)->registry), api_tenant(call),
+				     http_query(call, "sandbox"), (unsigned)limit);
+	return http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error);
+}
+
+int route_get_run(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	json_t *run = history_find(registry_history(api_of(call)->registry), api_tenant(call),
+				   http_param(call, "run"), error);
+	return run ? http_reply_json(call, 200, run, error) : -1;
+}
