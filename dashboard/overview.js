@@ -29,7 +29,7 @@ const gauge = (ariaLabel, value, max, text) =>
 
 /** @param {Sandbox} sandbox */
 export const cpuGauge = ({ usage, cpus }) =>
-  usage && gauge("CPU", usage.cpu_percent, 100 * cpus, `${Math.round(usage.cpu_percent)}%`);
+  usage && gauge("CPU", usage.cpu_percent, 100, `${Math.round(usage.cpu_percent)}% of ${cpus}`);
 
 /** @param {Sandbox} sandbox */
 export const memoryGauge = ({ usage, memory_mb: limit }) =>
