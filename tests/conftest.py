@@ -47,9 +47,12 @@ def open_sandlot(program):
     """For fixtures of any scope: `with open_sandlot() as sandlot`, or `open_sandlot(uid)`."""
 
     @contextlib.contextmanager
-    def opener(uid=None):
+    def opener(uid=None, backend=None):
         assert uid is None or os.getuid() == 0, "becoming another user takes root: run make test"
-        with public_folder() as folder, contextlib.closing(Sandlot(program, folder, uid)) as instance:
+        with (
+            public_folder() as folder,
+            contextlib.closing(Sandlot(program, folder, uid, backend)) as instance,
+        ):
             yield instance
 
     return opener

@@ -13,6 +13,13 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHON = "/usr/bin/python3"
 PATIENCE_SECONDS = 60
 
+# The settings that put sandboxes on each local back end. SANDLOT_TEST_BACKEND names the one for all tests.
+BACKENDS = {
+    "native": {},
+    "podman": {"SANDLOT_BACKENDS": "podman", "SANDLOT_PODMAN_RUNTIME": "runc"},
+    "gvisor": {"SANDLOT_BACKENDS": "podman", "SANDLOT_PODMAN_RUNTIME": "runsc"},
+}
+
 
 def unused_uid():
     """A uid with no account, and so no subuid range. It varies by process, as the kernel counts by uid."""
@@ -40,7 +47,7 @@ def parse_lines(text):
 class Sandlot:
     """One user's view of the program. Commands start in `home`, with a clean environment and no input."""
 
-    def __init__(self, program, folder, uid=None):
+    def __init__(self, program, folder, uid=None, backend=None):
         self.program = program
         self.uid = os.getuid() if uid is None else uid
         self._identity = {} if uid is None else {"user": uid, "group": uid, "extra_groups": []}
@@ -52,6 +59,7 @@ class Sandlot:
             "LANG": "C.UTF-8",
             "HOME": str(self.home),
             "SANDLOT_STATE_DIR": str(self.state_dir),
+            **BACKENDS[backend or os.environ.get("SANDLOT_TEST_BACKEND", "native")],
         }
 
     def _own(self, path, create):

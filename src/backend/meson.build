@@ -3,6 +3,7 @@ backend = static_library(
   'files.c',
   'image.c',
   'native.c',
+  'podman.c',
   'process.c',
   include_directories: src,
   link_with: [launcher, walls, base],

@@ -191,6 +191,12 @@ void process_order(const struct process *process, enum order_kind kind, int sign
 	frame_send(process->channel_fd, &order, sizeof(order), NULL);
 }
 
+void process_resize(const struct process *process, struct window window)
+{
+	struct order order = { .kind = ORDER_RESIZE, .window = window };
+	frame_send(process->channel_fd, &order, sizeof(order), NULL);
+}
+
 int process_read_exit(const struct process *process, struct notice *notice, struct error *error)
 {
 	if (frame_receive(process->channel_fd, notice, sizeof(*notice), NULL) < 0 ||

@@ -72,6 +72,9 @@ int process_watch(struct box *box, pid_t pid, int64_t timeout_ms, struct process
 
 void process_order(const struct process *process, enum order_kind kind, int signal);
 
+/* Call after resizing the process's terminal. */
+void process_resize(const struct process *process, struct window window);
+
 /* Call once the channel is readable. */
 int process_read_exit(const struct process *process, struct notice *notice, struct error *error);
 

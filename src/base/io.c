@@ -102,5 +102,6 @@ int keep_only_fds(const int *fds, int count)
 	for (int i = 0; i < count; i++)
 		if (dup2(spares[i], i) < 0)
 			return -1;
-	return close_range((unsigned)count, ~0U, 0);
+	/* gVisor reads the last as signed. */
+	return close_range((unsigned)count, INT_MAX, 0);
 }

@@ -16,6 +16,13 @@
 #define SANDBOX_CODE "/run/code"
 #define SANDBOX_REPORT_NAME ".report"
 
+/* Podman marks its containers with this file. */
+#define CONTAINER_MARK "/run/.containerenv"
+
+/* The guest's argument when Podman starts it. */
+#define GUEST_IN_CONTAINER "container"
+#define GUEST_IN_GVISOR "gvisor"
+
 /* The host listens at these on the sandbox's loopback: its ways out. */
 #define SANDBOX_PROXY_PORT 47100
 #define SANDBOX_PROXY_URL "http://127.0.0.1:47100"

@@ -35,12 +35,28 @@ enum guest_op {
 	GUEST_OP_COUNT,
 };
 
+/* For GUEST_SWEEP. */
+enum {
+	EVERY_TAG = 0
+};
+
+struct window {
+	uint16_t rows, columns;
+};
+
+/* For GUEST_SPAWN: the job's terminal is the host's, and of no use as it is (guest/bridge.h). */
+struct bridge_request {
+	bool wanted;
+	struct window window;
+};
+
 struct guest_request {
 	uint32_t op;
 	uint32_t tag; /* from 1. Every process of a run bears it, and cannot shed it */
 	int32_t pid;
 	int64_t timeout_ms; /* 0 for none */
 	int32_t family;
+	struct bridge_request bridge;
 };
 
 enum {
@@ -65,11 +81,13 @@ enum order_kind {
 	ORDER_SIGNAL_CHILDREN, /* every process that bears the tag, but for the main one */
 	ORDER_KILL,            /* every process that bears the tag */
 	ORDER_RELEASE,         /* stop watching, and kill nothing */
+	ORDER_RESIZE,          /* the terminal has a new window, which a bridged one cannot see */
 };
 
 struct order {
 	uint32_t kind;
 	int32_t signal;
+	struct window window;
 };
 
 /* Guest to host, on a run's channel. */

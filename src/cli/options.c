@@ -74,6 +74,7 @@ static const struct option_row {
 	[OPTION_EXPECT] = { "expect", "PATH", FOR_RUN | FOR_EXEC | FOR_BATCH, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },
 	[OPTION_JSON] = { "json", NULL, FOR_RUN | FOR_EXEC | FOR_DOCTOR | FOR_LS | FOR_CREATE | FOR_LOGS | FOR_KEY, false, "Print the result as JSON" },
 	[OPTION_BACKENDS] = { "backends", "A,B", ENGINES, true, "Where code may run, in order of preference (default native)" },
+	[OPTION_PODMAN_RUNTIME] = { "podman-runtime", "NAME", ENGINES, true, "The podman back end's OCI runtime, such as runsc for gVisor" },
 	[OPTION_CGROUPS] = { "cgroups", "on|off", ENGINES, true, "With off, limit by supervision even where cgroups could" },
 	[OPTION_STATE_DIR] = { "state-dir", "DIR", ENGINES | MANAGERS, true, "Where sandboxes' files live, and a server's key" },
 	[OPTION_URL] = { "url", "URL", ONE_RUN | MANAGERS, true, "The server (default http://127.0.0.1:7420)" },

@@ -1,6 +1,7 @@
 /* The engine: what a sandbox and a run mean, for every door. Once it is open, any thread may use it. */
 #pragma once
 
+#include "backend/podman.h"
 #include "engine/lanes.h"
 #include "engine/network/network.h"
 #include "engine/run.h"
@@ -12,7 +13,8 @@ struct engine_config {
 	const struct backend_kind *backends[MAX_LANES + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
-	struct limits limits; /* those of pooled sandboxes */
+	const char *podman_runtime; /* or NULL for Podman's choice */
+	struct limits limits;       /* those of pooled sandboxes */
 	struct network_config network;
 	unsigned pool_size;
 	bool start_warm;
@@ -28,6 +30,7 @@ struct engine {
 	const char *images_home;
 
 	struct launcher_config launcher;
+	struct podman_setup podman;
 	GArray *mounts;
 	GStringChunk *strings;
 };

@@ -96,6 +96,7 @@ static void obey(const struct steer *steer, const struct process *process, int t
 {
 	if (steer->kind == STEER_RESIZE) {
 		ioctl(terminal_fd, TIOCSWINSZ, &steer->size);
+		process_resize(process, (struct window){ steer->size.ws_row, steer->size.ws_col });
 	} else if (steer->kind == STEER_SIGNAL) {
 		process_order(process, ORDER_SIGNAL_GROUP, steer->signal);
 	} else if (steer->kind == STEER_INTERRUPT && !supervision->cancelled) {

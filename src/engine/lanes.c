@@ -10,9 +10,17 @@ static struct backend *open_native(struct engine *engine, const struct engine_co
 	return native_open(&engine->launcher, error);
 }
 
+static struct backend *open_podman(struct engine *engine, const struct engine_config *config,
+				   struct error *error)
+{
+	return podman_open(&engine->podman, &engine->launcher, config->podman_runtime, engine->strings,
+			   error);
+}
+
 /* The first is the default. */
 static const struct backend_kind known_kinds[] = {
 	{ "native", open_native },
+	{ "podman", open_podman },
 };
 G_STATIC_ASSERT(G_N_ELEMENTS(known_kinds) <= MAX_LANES);
 

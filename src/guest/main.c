@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "guest/census.h"
+#include "guest/contained.h"
 #include "guest/files.h"
 #include "guest/runs.h"
 #include "guest/tags.h"
@@ -57,7 +58,10 @@ static void sweep(struct guest *guest, const struct guest_request *request, stru
 {
 	(void)guest;
 	(void)fds;
-	tag_signal(request->tag, SIGKILL, 0);
+	if (request->tag == EVERY_TAG)
+		kill(-1, SIGKILL);
+	else
+		tag_signal(request->tag, SIGKILL, 0);
 }
 
 /* A handler steals the descriptors that it keeps. Each gets at least one. */
@@ -109,7 +113,7 @@ static int set_up(struct guest *guest, struct source *control, struct source *ch
 	return 0;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	/* User code can run this program too. Anywhere but as PID 1 it has nothing to do. */
 	if (getpid() != 1)
@@ -119,7 +123,8 @@ int main(void)
 	struct source control = { .ready = take_request, .fd = PARENT_SOCKET_FD };
 	struct source children = { .ready = take_children };
 	struct greeting greeting = { 0 };
-	greeting.pid = set_up(&guest, &control, &children, &greeting.error) == 0;
+	greeting.pid = (argc < 2 || contained_enter(argv[1], &greeting.error) == 0) &&
+		       set_up(&guest, &control, &children, &greeting.error) == 0;
 	if (frame_send(control.fd, &greeting, sizeof(greeting), NULL) < 0 || !greeting.pid)
 		return 1;
 

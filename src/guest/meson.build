@@ -1,7 +1,9 @@
 become = static_library('become', 'become.c', include_directories: src, link_with: base, pic: true)
 
 guest_sources = files(
+  'bridge.c',
   'census.c',
+  'contained.c',
   'files/attributes.c',
   'files/glob.c',
   'files/names.c',

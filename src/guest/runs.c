@@ -11,6 +11,7 @@
 #include "base/layout.h"
 #include "base/tree.h"
 #include "guest/become.h"
+#include "guest/bridge.h"
 #include "guest/tags.h"
 #include "walls/walls.h"
 
@@ -24,12 +25,18 @@ enum {
 	STRAGGLERS_MS = 200
 };
 
+/* And how long any run waits for its bridge to pass on the last output. */
+enum {
+	BRIDGE_MS = 2000
+};
+
 struct run {
 	struct source channel; /* closed once the host has let go */
 	struct run *next;
 	pid_t pid;
 	uint32_t tag;
 	int job_fd;
+	struct bridge bridge;
 	int64_t deadline_us;
 	bool timed_out;
 	bool killed;
@@ -46,6 +53,7 @@ static void run_free(struct guest *guest, struct run *run)
 	*link = run->next;
 	guest_forget(guest, &run->channel);
 	close_fd(&run->job_fd);
+	bridge_clear(&run->bridge);
 	free(run);
 }
 
@@ -80,6 +88,9 @@ static void take_order(struct guest *guest, struct source *channel)
 	case ORDER_SIGNAL_CHILDREN:
 		tag_signal(run->tag, order.signal, run->pid);
 		break;
+	case ORDER_RESIZE:
+		bridge_resize(&run->bridge, order.window, run->pid);
+		break;
 	case ORDER_RELEASE:
 		run_free(guest, run);
 		break;
@@ -94,13 +105,14 @@ static void refuse(int channel_fd, const struct error *error)
 	frame_send(channel_fd, &notice, sizeof(notice), NULL);
 }
 
-/* Takes the channel and the job from @fds. */
-static void run_add(struct guest *guest, const struct guest_request *request, pid_t pid,
+/* Takes @bridge, and the channel and the job from @fds. */
+static void run_add(struct guest *guest, const struct guest_request *request, pid_t pid, struct bridge bridge,
 		    struct frame_fds *fds)
 {
 	struct run *run = calloc(1, sizeof(*run));
 	if (!run) {
 		kill(pid, SIGKILL);
+		bridge_clear(&bridge);
 		return;
 	}
 	*run = (struct run){
@@ -109,6 +121,7 @@ static void run_add(struct guest *guest, const struct guest_request *request, pi
 		.pid = pid,
 		.tag = request->tag,
 		.job_fd = fds->count > 1 ? steal_fd(&fds->fd[1]) : -1,
+		.bridge = bridge,
 		.deadline_us =
 			deadline_after_ms(request->timeout_ms ? request->timeout_ms + START_ALLOWANCE_MS : 0),
 	};
@@ -144,15 +157,18 @@ void runs_spawn(struct guest *guest, const struct guest_request *request, struct
 {
 	if (fds->count < 2)
 		return;
-	pid_t pid = fork();
+	struct bridge bridge = BRIDGE_NONE;
+	pid_t pid = request->bridge.wanted && bridge_start(&bridge, request->bridge.window, fds) < 0 ? -1
+												     : fork();
 	if (pid == 0)
 		start_job(guest, fds);
 	if (pid > 0) {
-		run_add(guest, request, pid, fds);
+		run_add(guest, request, pid, bridge, fds);
 		return;
 	}
 	struct error error;
 	error_set_errno(&error, "start a process");
+	bridge_clear(&bridge);
 	refuse(fds->fd[0], &error);
 }
 
@@ -165,7 +181,7 @@ void runs_watch(struct guest *guest, const struct guest_request *request, struct
 		return;
 	}
 	announce(fds->fd[0], request->pid);
-	run_add(guest, request, request->pid, fds);
+	run_add(guest, request, request->pid, BRIDGE_NONE, fds);
 }
 
 /* Replaces the job's content with the run's report, and removes the run's code folder. */
@@ -229,9 +245,13 @@ void runs_reap(struct guest *guest)
 			if (run->pid == child.si_pid) {
 				run->pid = 0;
 				run->wait_status = wait_status;
-				run->deadline_us = deadline_after_ms(STRAGGLERS_MS);
+				run->deadline_us =
+					deadline_after_ms(run->bridge.pid ? BRIDGE_MS : STRAGGLERS_MS);
+				bridge_finish(&run->bridge);
 			}
-			if (!run->pid && !(run->killed && tag_is_borne(run->tag)))
+			if (run->bridge.pid == child.si_pid)
+				run->bridge.pid = 0;
+			if (!run->pid && !run->bridge.pid && !(run->killed && tag_is_borne(run->tag)))
 				run_finish(guest, run);
 		}
 	}

@@ -14,10 +14,10 @@ enum {
 static int mark(pid_t pid, rlim_t value)
 {
 	struct rlimit limit;
-	if (prlimit(pid, TAG_RESOURCE, NULL, &limit) < 0)
+	if (prlimit(pid, walls_tag_resource(), NULL, &limit) < 0)
 		return -1;
 	limit.rlim_cur = value;
-	return prlimit(pid, TAG_RESOURCE, &limit, NULL);
+	return prlimit(pid, walls_tag_resource(), &limit, NULL);
 }
 
 int tag_set(pid_t pid, uint32_t tag)
@@ -28,7 +28,7 @@ int tag_set(pid_t pid, uint32_t tag)
 uint32_t tag_of(pid_t pid)
 {
 	struct rlimit limit;
-	if (prlimit(pid, TAG_RESOURCE, NULL, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
+	if (prlimit(pid, walls_tag_resource(), NULL, &limit) < 0 || limit.rlim_cur == RLIM_INFINITY)
 		return 0;
 	return (uint32_t)limit.rlim_cur;
 }
@@ -52,7 +52,7 @@ static bool signal_once(DIR *processes, uint32_t tag, int signal, pid_t spared)
 		struct rlimit limit;
 		if (pid <= 1 || pid == spared)
 			continue;
-		if (prlimit(pid, TAG_RESOURCE, NULL, &limit) < 0) {
+		if (prlimit(pid, walls_tag_resource(), NULL, &limit) < 0) {
 			unsettled = true;
 		} else if (limit.rlim_cur == tag) {
 			kill(pid, signal);

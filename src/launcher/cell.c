@@ -33,7 +33,7 @@ static void choose_confinement(const struct launcher *launcher, struct cell *cel
 	for (size_t i = 0; i < launcher->config->mount_count; i++)
 		confinement->refuse_setid |= launcher->config->mounts[i].writable;
 
-	if (launcher->cgroups.version) {
+	if (launcher->cgroups.version && !runs_gvisor(launcher->config)) {
 		/* The cgroup's own limit must be the one that is met, since only it counts refusals. */
 		confinement->processes = 2 * limits->processes + 1;
 	} else {
@@ -44,6 +44,16 @@ static void choose_confinement(const struct launcher *launcher, struct cell *cel
 	}
 	if (!launcher->cgroups.limits_cpu)
 		choose_cpus(confinement, limits_cores(limits));
+}
+
+/* gVisor dies whole if its cgroup refuses it anything, so there the cgroup is only a backstop. */
+static struct limits cgroup_limits(const struct launcher *launcher, struct limits limits)
+{
+	if (runs_gvisor(launcher->config)) {
+		limits.memory_bytes += limits.memory_bytes / 2 + 4ULL * GVISOR_MEMORY_BYTES;
+		limits.processes = GVISOR_THREADS + GVISOR_THREADS_EACH * limits.processes;
+	}
+	return limits;
 }
 
 int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error)
@@ -57,7 +67,8 @@ int cell_begin(const struct launcher *launcher, struct cell *cell, struct error 
 				      : fail_errno(error, "start the guest");
 	if (cell->guest_pid == 0) {
 		close_fd(&control[0]);
-		enclose_guest(launcher, &cell->limits, control[1]);
+		(launcher->config->podman ? enclose_keeper : enclose_guest)(launcher, &cell->limits,
+									    control[1]);
 	}
 	return steal_fd(&control[0]);
 }
@@ -82,7 +93,8 @@ int cell_furnish(const struct launcher *launcher, struct cell *cell, int control
 	/* While the child mounts. The guest starts nothing before it has these. */
 	cleanup_frame_fds struct frame_fds entrances = { 0 };
 	choose_confinement(launcher, cell);
-	if (cgroup_create(&launcher->cgroups, cell->name, &cell->limits, error) < 0 ||
+	struct limits limits = cgroup_limits(launcher, cell->limits);
+	if (cgroup_create(&launcher->cgroups, cell->name, &limits, error) < 0 ||
 	    cgroup_open_entrances(&launcher->cgroups, cell->name, &entrances, error) < 0)
 		return -1;
 	disk_watch_start(&cell->disk, launcher->config, cell->folder_fd);

@@ -4,12 +4,19 @@
 #include "launcher/disk.h"
 #include "launcher/launcher.h"
 
+/* What gVisor needs of the host for itself, and for each process that it runs. */
+enum {
+	GVISOR_MEMORY_BYTES = 64 << 20,
+	GVISOR_THREADS = 256,
+	GVISOR_THREADS_EACH = 8
+};
+
 struct cell {
 	struct cell *next;
 	char name[SANDBOX_NAME_SIZE];
 	struct limits limits;
 	struct confinement confinement;
-	pid_t guest_pid;
+	pid_t guest_pid; /* or its keeper's, under Podman */
 	int guest_pidfd;
 	int lease_fd;
 	int folder_fd; /* holds its workspace, home and tmp, and is locked while it lives */

@@ -125,9 +125,8 @@ static void find_version_2(struct cgroups *cgroups)
 	divide(cgroups, &group_fd);
 }
 
-void cgroups_find(struct cgroups *cgroups)
+static void search(struct cgroups *cgroups)
 {
-	*cgroups = (struct cgroups){ 0 };
 	struct statfs root;
 	if (statfs(CGROUP_ROOT, &root) < 0)
 		return;
@@ -135,4 +134,15 @@ void cgroups_find(struct cgroups *cgroups)
 		find_version_2(cgroups);
 	else
 		find_version_1(cgroups);
+}
+
+void cgroups_find(struct cgroups *cgroups)
+{
+	/* A search can move us to a leaf, where a second launcher's would find nothing to divide. */
+	static struct cgroups found;
+	if (!found.version)
+		search(&found);
+	*cgroups = found;
+	for (int i = 0; i < found.parent_count; i++)
+		cgroups->parent_fds[i] = fcntl(found.parent_fds[i], F_DUPFD_CLOEXEC, 0);
 }

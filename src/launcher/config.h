@@ -16,6 +16,12 @@ struct host_mount {
 	bool in_image; /* holds an interpreter, so warm parents see it too */
 };
 
+struct podman_config {
+	const char *program;
+	const char *runtime; /* or NULL for Podman's choice */
+	bool is_gvisor;
+};
+
 struct launcher_config {
 	const char *state_dir;
 	const char *images_home; /* the state directory whose images sandboxes may use, or NULL */
@@ -25,7 +31,13 @@ struct launcher_config {
 	char **python_env;   /* the environment that warm parents start in */
 	unsigned warm_cores; /* and the number of cores that they plan for */
 	bool use_cgroups;
+	const struct podman_config *podman; /* or NULL if the launcher raises all the walls itself */
 };
+
+static inline bool runs_gvisor(const struct launcher_config *config)
+{
+	return config->podman && config->podman->is_gvisor;
+}
 
 /* Beneath the state directory. Whatever is in the first belongs to a live launcher, or is rubbish. */
 #define SCRATCH_FOLDER "scratch"

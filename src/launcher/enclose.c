@@ -19,6 +19,7 @@
 #include "base/protocol.h"
 #include "launcher/folder.h"
 #include "launcher/image.h"
+#include "launcher/keeper.h"
 #include "walls/walls.h"
 
 enum {
@@ -128,7 +129,8 @@ static int mount_own_places(const struct launcher *launcher, const struct limits
 		 limits->memory_bytes / 2);
 
 	/* /proc comes first, while /dev/shm is still the empty read-only folder that hides the guest. */
-	if (mount_proc(error) < 0 || mount_new("tmpfs", "/dev/shm", PLAIN_FILES, shm_options, error) < 0 ||
+	if ((!launcher->config->podman && mount_proc(error) < 0) ||
+	    mount_new("tmpfs", "/dev/shm", PLAIN_FILES, shm_options, error) < 0 ||
 	    mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,max=64", error) <
 		    0 ||
 	    mount_code_folder(limits_cores(limits), error) < 0)
@@ -178,13 +180,13 @@ static int send_outlets(int control_fd, struct error *error)
 	return 0;
 }
 
-static int set_budgets(int proc_fd, struct error *error)
+static int set_budgets(int proc_fd, int user_namespaces, struct error *error)
 {
-	static const struct {
+	const struct {
 		const char *path;
 		int value;
 	} budgets[] = {
-		{ "sys/user/max_user_namespaces", 0 },
+		{ "sys/user/max_user_namespaces", user_namespaces },
 		/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
 		{ "sys/user/max_inotify_instances", 24 },
 		{ "sys/user/max_inotify_watches", 32768 },
@@ -224,9 +226,21 @@ static int take_user_namespace(const struct identity *identity, int proc_fd, str
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	if (unshare(CLONE_NEWUSER | CLONE_NEWCGROUP) < 0)
 		return fail_user_namespace(error, "create the sandbox's");
-	if (identity_map_sandbox(identity, proc_fd, error) < 0)
+	if (identity_map_sandbox(identity, SANDBOX_UID, proc_fd, error) < 0)
 		return -1;
-	return set_budgets(proc_fd, error);
+	return set_budgets(proc_fd, 0, error);
+}
+
+int enclose_podman_user(const struct identity *identity, struct error *error)
+{
+	cleanup_fd int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
+		return fail_user_namespace(error, "create Podman's");
+	if (identity_map_sandbox(identity, 0, proc_fd, error) < 0)
+		return -1;
+	/* The guest takes the one that is left. */
+	return set_budgets(proc_fd, 1, error);
 }
 
 /* Returns only on failure, with the number that @socket_fd has by then. */
@@ -239,13 +253,21 @@ static int execute(char *const *argv, char *const *env, int socket_fd)
 	return PARENT_SOCKET_FD;
 }
 
+static int build_surroundings(const struct launcher *launcher, const struct limits *limits, int control_fd,
+			      struct error *error)
+{
+	if (take_network_namespaces(error) < 0 || send_outlets(control_fd, error) < 0 ||
+	    take_mount_namespace(control_fd, error) < 0)
+		return -1;
+	return mount_own_places(launcher, limits, error);
+}
+
 static int build_walls(const struct launcher *launcher, const struct limits *limits, int control_fd,
 		       struct error *error)
 {
 	cleanup_fd int host_proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (take_network_namespaces(error) < 0 || send_outlets(control_fd, error) < 0 ||
-	    take_mount_namespace(control_fd, error) < 0 || mount_own_places(launcher, limits, error) < 0 ||
-	    leave_host_root(error) < 0 || take_user_namespace(&launcher->identity, host_proc_fd, error) < 0)
+	if (build_surroundings(launcher, limits, control_fd, error) < 0 || leave_host_root(error) < 0 ||
+	    take_user_namespace(&launcher->identity, host_proc_fd, error) < 0)
 		return -1;
 	return walls_raise(error);
 }
@@ -258,6 +280,20 @@ noreturn void enclose_guest(const struct launcher *launcher, const struct limits
 		control_fd =
 			execute((char *[]){ SANDBOX_RUNTIME "/guest", NULL }, (char *[]){ NULL }, control_fd);
 		error_set_errno(&greeting.error, "start the guest");
+	}
+	frame_send(control_fd, &greeting, sizeof(greeting), NULL);
+	_exit(1);
+}
+
+noreturn void enclose_keeper(const struct launcher *launcher, const struct limits *limits, int control_fd)
+{
+	struct greeting greeting = { 0 };
+	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+	if (build_surroundings(launcher, limits, control_fd, &greeting.error) == 0) {
+		/* It executes nothing, and must not hold other sandboxes' leases and locks. */
+		close_range(0, (unsigned)control_fd - 1, 0);
+		close_range((unsigned)control_fd + 1, ~0U, 0);
+		keeper_main(launcher, control_fd, &greeting.error);
 	}
 	frame_send(control_fd, &greeting, sizeof(greeting), NULL);
 	_exit(1);

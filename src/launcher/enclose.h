@@ -11,3 +11,9 @@ noreturn void enclose_guest(const struct launcher *launcher, const struct limits
 
 /* Becomes a warm Python parent, which sees the image and nothing else of the host's. */
 noreturn void enclose_warm_parent(const struct launcher *launcher, enum warm_flavour flavour, int socket_fd);
+
+/* As enclose_guest, but leaves the walls to Podman, and becomes the container's keeper. */
+noreturn void enclose_keeper(const struct launcher *launcher, const struct limits *limits, int control_fd);
+
+/* In a keeper's child: takes a user namespace whose root is the sandbox's id, as rootless Podman would. */
+int enclose_podman_user(const struct identity *identity, struct error *error);

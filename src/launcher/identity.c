@@ -129,10 +129,10 @@ int identity_assume(const struct identity *identity, struct error *error)
 	return 0;
 }
 
-int identity_map_sandbox(const struct identity *identity, int proc_fd, struct error *error)
+int identity_map_sandbox(const struct identity *identity, unsigned inner_id, int proc_fd, struct error *error)
 {
 	cleanup_fd int process_fd = openat(proc_fd, "self", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (map_one_id(process_fd, SANDBOX_UID, SANDBOX_UID, identity) < 0)
+	if (map_one_id(process_fd, inner_id, inner_id, identity) < 0)
 		return fail_user_namespace(error, "map the sandbox's id");
 	return 0;
 }

@@ -29,8 +29,9 @@ int identity_map_launcher(const struct identity *identity, pid_t launcher, struc
 /* In the launcher: takes on the identity, and keeps the capabilities that it has in its own namespace. */
 int identity_assume(const struct identity *identity, struct error *error);
 
-/* In a sandbox's new user namespace: maps SANDBOX_UID, and nothing else. @proc_fd is a writable /proc. */
-int identity_map_sandbox(const struct identity *identity, int proc_fd, struct error *error);
+/* In a sandbox's new user namespace: maps @inner_id, and nothing else. @proc_fd is a writable /proc. */
+int identity_map_sandbox(const struct identity *identity, unsigned inner_id, int proc_fd,
+			 struct error *error);
 
 /*
  * Returns a detached copy of a host mount, restricted as @mount says. Called by root, before the launcher

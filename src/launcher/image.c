@@ -229,6 +229,8 @@ int image_finish(const struct launcher_config *config, int root_fd, struct error
 	    add_link(root_fd, SANDBOX_RUNTIME "/bin/python", config->python, error) < 0 ||
 	    add_link(root_fd, SANDBOX_RUNTIME "/bin/apt-download", "../apt-download.sh", error) < 0)
 		return -1;
+	if (config->podman && add_file(root_fd, CONTAINER_MARK, 0444, "", 0, error) < 0)
+		return -1;
 	return add_assets(root_fd, false, error);
 }
 

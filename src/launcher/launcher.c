@@ -118,8 +118,12 @@ static int start_cell(struct loop *loop, struct cell *cell, const struct launche
 	cleanup_fd int root_fd = is_first ? image_build(launcher->config, launcher->tree_fds, error) : -1;
 	if (is_first && root_fd < 0)
 		return remember_failure(loop, error);
+	/* A guest can start in an unfinished image, but Podman cannot. */
+	bool finish_early = is_first && launcher->config->podman;
+	if (finish_early && image_finish(launcher->config, root_fd, error) < 0)
+		return remember_failure(loop, error);
 	int status = cell_furnish(launcher, cell, control_fd, request->kept_name, error);
-	if (is_first && image_finish(launcher->config, root_fd, error) < 0)
+	if (is_first && !finish_early && image_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
 	if (status < 0)
 		return -1;

@@ -12,17 +12,19 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/layout.h"
+#include "launcher/keeper.h"
 
 /* Longer than the client's interval between wake-ups. */
 enum {
 	AWAKE_US = 1500000
 };
 
-/* Paths beneath the guest's root lead only through mounts that the sandbox cannot alter. */
+/* The guest, or its keeper, works in the sandbox's root. These paths lead only through mounts that the
+ * sandbox cannot alter. */
 static int open_inside(const struct cell *cell, const char *path)
 {
 	char full[96];
-	snprintf(full, sizeof(full), "/proc/%d/root%s", cell->guest_pid, path);
+	snprintf(full, sizeof(full), "/proc/%d/cwd%s", cell->guest_pid, path);
 	return open(full, O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -112,27 +114,38 @@ static void take_census(const struct cell *cell, const struct gauge *gauge, stru
 	census->bytes = private_bytes + (file_bytes > shared_bytes ? file_bytes : shared_bytes);
 }
 
-/* As the kernel would, kills the largest process until the rest fit. */
-static void enforce_memory(struct cell *cell)
+/* The processes that the host sees are gVisor's own, and it would not outlive any of them. */
+static void purge_gvisor(const struct cell *cell)
 {
+	pidfd_send_signal(cell->guest_pidfd, KEEPER_PURGE_SIGNAL, NULL, 0);
+}
+
+/* As the kernel would, kills the largest process until the rest fit. */
+static void enforce_memory(const struct launcher_config *config, struct cell *cell)
+{
+	uint64_t limit_bytes = cell->limits.memory_bytes + (runs_gvisor(config) ? GVISOR_MEMORY_BYTES : 0);
 	struct census census = { .largest_fd = -1 };
 	take_census(cell, &quick_gauge, &census);
-	if (census.threads >= cell->limits.processes) {
+	if (!runs_gvisor(config) && census.threads >= cell->limits.processes) {
 		cell->breaches.process_refusals++;
 		report(cell);
 	}
-	if (census.bytes > cell->limits.memory_bytes)
+	if (census.bytes > limit_bytes)
 		take_census(cell, &exact_gauge, &census);
-	if (census.bytes > cell->limits.memory_bytes && census.largest_fd >= 0) {
+	if (census.bytes > limit_bytes && census.largest_fd >= 0) {
 		cell->breaches.memory_kills++;
 		report(cell);
-		pidfd_send_signal(census.largest_fd, SIGKILL, NULL, 0);
+		if (runs_gvisor(config))
+			purge_gvisor(cell);
+		else
+			pidfd_send_signal(census.largest_fd, SIGKILL, NULL, 0);
 	}
 	close_fd(&census.largest_fd);
 }
 
 /* Children inherit open files, so each is counted once, as far as the table reaches. */
 struct unnamed_files {
+	dev_t device; /* the only one that counts, or 0 for all */
 	uint64_t bytes;
 	size_t count;
 	ino_t seen[256];
@@ -144,7 +157,7 @@ static void add_unnamed_files(int process_fd, struct unnamed_files *files)
 	for (struct dirent *entry = fds ? readdir(fds) : NULL; entry; entry = readdir(fds)) {
 		struct stat status;
 		if (fstatat(dirfd(fds), entry->d_name, &status, 0) < 0 || !S_ISREG(status.st_mode) ||
-		    status.st_nlink > 0)
+		    status.st_nlink > 0 || (files->device && status.st_dev != files->device))
 			continue;
 		size_t i = 0;
 		while (i < files->count && files->seen[i] != status.st_ino)
@@ -161,7 +174,11 @@ static void enforce_disk(const struct launcher_config *config, struct cell *cell
 {
 	if (!disk_walk_is_due(&cell->disk, config, cell->folder_fd, cell->limits.disk_bytes))
 		return;
+	/* gVisor holds all of the sandbox's memory in such a file. */
+	struct stat folder;
 	struct unnamed_files unnamed = { 0 };
+	if (runs_gvisor(config) && fstat(cell->folder_fd, &folder) == 0)
+		unnamed.device = folder.st_dev;
 	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
 	for_each_process(process_fd, processes)
 		add_unnamed_files(process_fd, &unnamed);
@@ -172,13 +189,22 @@ static void enforce_disk(const struct launcher_config *config, struct cell *cell
 	/* There is no telling which process wrote. */
 	cell->breaches.disk_kills++;
 	report(cell);
+	if (runs_gvisor(config)) {
+		purge_gvisor(cell);
+		return;
+	}
 	rewinddir(processes);
 	for_each_process(process_fd, processes)
 		pidfd_send_signal(process_fd, SIGKILL, NULL, 0);
 }
 
-static bool has_processes(const struct cell *cell)
+static bool has_processes(const struct launcher_config *config, const struct cell *cell)
 {
+	if (config->podman) {
+		cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
+		cleanup_fd int first_fd = open_next_process(processes);
+		return first_fd >= 0;
+	}
 	char path[64];
 	char children[8];
 	snprintf(path, sizeof(path), "/proc/%d/task/%d/children", cell->guest_pid, cell->guest_pid);
@@ -187,9 +213,9 @@ static bool has_processes(const struct cell *cell)
 
 void supervise(const struct launcher *launcher, struct cell *cell)
 {
-	if (!launcher->cgroups.version)
-		enforce_memory(cell);
+	if (!launcher->cgroups.version || runs_gvisor(launcher->config))
+		enforce_memory(launcher->config, cell);
 	enforce_disk(launcher->config, cell);
 	if (clock_now_us() > cell->woken_us + AWAKE_US)
-		cell->woken_us = has_processes(cell) ? clock_now_us() : 0;
+		cell->woken_us = has_processes(launcher->config, cell) ? clock_now_us() : 0;
 }

@@ -231,6 +231,17 @@ static void print_guard(uint32_t architecture, const char *name, bool refuse_set
 	seccomp_release(filter);
 }
 
+/* On top of a guard, since the tag is elsewhere there. */
+static void print_gvisor_guard(uint32_t architecture)
+{
+	scmp_filter_ctx filter = filter_new(architecture);
+	refuse(filter, (struct refusal){ "setrlimit", EPERM, { INT_IS(0, GVISOR_TAG_RESOURCE) } });
+	refuse(filter,
+	       (struct refusal){ "prlimit64", EPERM, { INT_IS(1, GVISOR_TAG_RESOURCE), IS_NOT(2, 0) } });
+	print_filter(filter, "guard_gvisor");
+	seccomp_release(filter);
+}
+
 int main(int argc, char **argv)
 {
 	require(argc == 3 ? 0 : -1, "reading the arguments");
@@ -241,5 +252,6 @@ int main(int argc, char **argv)
 	print_guard(architecture, "guard_pinned", false, true);
 	print_guard(architecture, "guard_setid", true, false);
 	print_guard(architecture, "guard_setid_pinned", true, true);
+	print_gvisor_guard(architecture);
 	return 0;
 }

@@ -22,10 +22,25 @@ static const struct sock_fprog guard_programs[2][2] = {
 	{ PROGRAM(guard_setid), PROGRAM(guard_setid_pinned) },
 };
 
+static const struct sock_fprog gvisor_guard_program = PROGRAM(guard_gvisor);
+
+static bool in_gvisor;
+
+void walls_adapt_to_gvisor(void)
+{
+	in_gvisor = true;
+}
+
+int walls_tag_resource(void)
+{
+	return in_gvisor ? GVISOR_TAG_RESOURCE : TAG_RESOURCE;
+}
+
 static int install_filter(const struct sock_fprog *program, struct error *error)
 {
 	/* SPEC_ALLOW gives older kernels the behaviour that has been the default since 5.16. */
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, program) < 0)
+	unsigned long flags = in_gvisor ? 0 : SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, program) < 0)
 		return fail_errno(error, "install the seccomp filter");
 	return 0;
 }
@@ -73,6 +88,7 @@ static int lower_limits(const struct confinement *confinement, struct error *err
 	const struct {
 		int resource;
 		rlim_t value;
+		bool is_hosts; /* gVisor draws on no such budget, and refuses the limit */
 	} limits[] = {
 		{ RLIMIT_DATA, confinement->data_bytes ? confinement->data_bytes : RLIM_INFINITY },
 		{ RLIMIT_FSIZE, confinement->file_bytes },
@@ -80,12 +96,13 @@ static int lower_limits(const struct confinement *confinement, struct error *err
 		{ RLIMIT_NOFILE, 8192 },
 		{ RLIMIT_CORE, 1 }, /* unlike 0, this also stops a dump to the host's crash handler */
 		/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
-		{ RLIMIT_SIGPENDING, 1024 },
-		{ RLIMIT_MSGQUEUE, 100 << 10 },
+		{ RLIMIT_SIGPENDING, 1024, true },
+		{ RLIMIT_MSGQUEUE, 100 << 10, true },
 		{ RLIMIT_MEMLOCK, 1 << 20 },
 	};
 	for (size_t i = 0; i < LENGTH(limits); i++)
-		if (lower_limit(limits[i].resource, limits[i].value) < 0)
+		if (!(in_gvisor && limits[i].is_hosts) &&
+		    lower_limit(limits[i].resource, limits[i].value) < 0)
 			return fail_errno(error, "set resource limit %d", limits[i].resource);
 	return 0;
 }
@@ -102,7 +119,8 @@ int walls_confine(const struct confinement *confinement, const struct frame_fds 
 			return fail_errno(error, "join the sandbox's cgroup");
 	if (confinement->pinned && sched_setaffinity(0, sizeof(confinement->cpus), &confinement->cpus) < 0)
 		return fail_errno(error, "choose processors");
-	if (lower_limits(confinement, error) < 0)
+	if (lower_limits(confinement, error) < 0 ||
+	    (in_gvisor && install_filter(&gvisor_guard_program, error) < 0))
 		return -1;
 	return install_filter(&guard_programs[confinement->refuse_setid][confinement->pinned], error);
 }

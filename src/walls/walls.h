@@ -17,6 +17,15 @@
  */
 #define TAG_RESOURCE RLIMIT_LOCKS
 
+/* gVisor lets nobody set that one. This is as idle. */
+#define GVISOR_TAG_RESOURCE RLIMIT_RSS
+
+/* Call before all else in a process that gVisor runs. Its children inherit the effect. */
+void walls_adapt_to_gvisor(void);
+
+/* Whichever of the two holds the tag here. */
+int walls_tag_resource(void);
+
 /* For every process, the guest included: no capabilities, no new privileges, Landlock, the allow-list. */
 int walls_raise(struct error *error);
 

@@ -1,0 +1,179 @@
+#include "launcher/podman.h"
+
+#include <fcntl.h>
+#include <mntent.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/layout.h"
+#include "launcher/enclose.h"
+#include "launcher/image.h"
+
+enum {
+	MAX_WORDS = 512
+};
+
+/* Its process is about to exec, so nothing is freed. */
+struct words {
+	char *list[MAX_WORDS + 1];
+	size_t count;
+	bool incomplete;
+};
+
+printf_like(2) static void add(struct words *words, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	if (words->count < MAX_WORDS && vasprintf(&words->list[words->count], format, arguments) >= 0)
+		words->count++;
+	else
+		words->incomplete = true;
+	va_end(arguments);
+}
+
+static void add_all(struct words *words, const char *const *list, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		add(words, "%s", list[i]);
+}
+
+static const char *const podman_options[] = {
+	"--root=" PODMAN_HOME "/storage",  "--runroot=" PODMAN_HOME "/run",
+	"--tmpdir=" PODMAN_HOME "/tmp",    "--storage-driver=vfs",
+	"--cgroup-manager=cgroupfs",       "--events-backend=none",
+	"--default-mounts-file=/dev/null",
+};
+
+/* The "host" whose network gVisor uses is the sandbox's own namespace, where only a loopback exists. */
+static const char *const gvisor_options[] = { "--runtime-flag=ignore-cgroups",
+					      "--runtime-flag=network=host" };
+
+static const char *const run_options[] = {
+	"run",
+	"--detach",
+	"--pidfile=" PODMAN_PID_FILE,
+	/* With these the guest's standard input is our own, a socket that can carry descriptors. */
+	"--interactive",
+	"--log-driver=passthrough",
+	/* Podman is already in the sandbox's network namespace, and the launcher sets the limits. */
+	"--network=host",
+	"--pids-limit=0",
+	"--hostname=" SANDBOX_HOSTNAME,
+	/* The guest needs this one to map its id, and then drops it. */
+	"--cap-drop=all",
+	"--cap-add=setfcap",
+	"--security-opt=no-new-privileges",
+	"--security-opt=label=disable",
+	"--security-opt=mask=/proc/cmdline",
+	/* The root is complete. Podman's own /sys would be the host's. */
+	"--no-hosts",
+	"--dns=none",
+	"--passwd=false",
+	"--unsetenv-all",
+	"--systemd=false",
+	"--volume=" IMAGE_ROOT "/sys:/sys:ro",
+	"--volume=" IMAGE_ROOT "/etc/hostname:/etc/hostname:ro",
+	"--volume=" IMAGE_ROOT CONTAINER_MARK ":" CONTAINER_MARK ":ro",
+};
+
+/* gVisor has devices of its own. */
+static const char *const device_options[] = { "--volume=" IMAGE_ROOT "/dev:/dev:ro",
+					      "--volume=" IMAGE_ROOT "/dev/shm:/dev/shm" };
+
+/* gVisor takes it that nothing else changes its root, and looks afresh only in volumes. */
+static void add_shared_places(struct words *words)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	words->incomplete |= !mounts;
+	static char text[4 * PATH_MAX];
+	struct mntent entry;
+	while (mounts && getmntent_r(mounts, &entry, text, sizeof(text))) {
+		if (strncmp(entry.mnt_dir, IMAGE_ROOT "/", strlen(IMAGE_ROOT "/")) != 0)
+			continue;
+		const char *target = entry.mnt_dir + strlen(IMAGE_ROOT);
+		if (hasmntopt(&entry, "nodev") && hasmntopt(&entry, MNTOPT_RW) && !strchr(target, ':'))
+			add(words, "--volume=%s:%s", entry.mnt_dir, target);
+	}
+	if (mounts)
+		endmntent(mounts);
+}
+
+static void compose_command(struct words *words, const struct podman_config *podman)
+{
+	add(words, "%s", podman->program);
+	add_all(words, podman_options, LENGTH(podman_options));
+	if (podman->runtime)
+		add(words, "--runtime=%s", podman->runtime);
+	if (podman->is_gvisor)
+		add_all(words, gvisor_options, LENGTH(gvisor_options));
+	add_all(words, run_options, LENGTH(run_options));
+	if (podman->is_gvisor)
+		add_shared_places(words);
+	else
+		add_all(words, device_options, LENGTH(device_options));
+	add(words, "--rootfs");
+	add(words, IMAGE_ROOT);
+	add(words, SANDBOX_RUNTIME "/guest");
+	add(words, podman->is_gvisor ? GUEST_IN_GVISOR : GUEST_IN_CONTAINER);
+}
+
+static void compose_environment(struct words *words, const struct identity *identity)
+{
+	const char *path = getenv("PATH");
+	add(words, "PATH=%s", path ? path : "/usr/local/bin:/usr/bin:/usr/sbin");
+	add(words, "HOME=" PODMAN_HOME);
+	add(words, "TMPDIR=" PODMAN_HOME);
+	add(words, "XDG_RUNTIME_DIR=" PODMAN_HOME);
+	/* As `podman unshare` sets them: Podman is rootless, and has its user namespace already. */
+	add(words, "_CONTAINERS_USERNS_CONFIGURED=done");
+	add(words, "_CONTAINERS_ROOTLESS_UID=%u", identity->uid);
+	add(words, "_CONTAINERS_ROOTLESS_GID=%u", identity->gid);
+}
+
+int podman_prepare(struct error *error)
+{
+	/* Every host then looks alike to Podman: cgroup v2, and none of it to be touched. */
+	if (unshare(CLONE_NEWCGROUP) < 0 || mount("none", "/sys/fs/cgroup", "cgroup2", MS_RDONLY, NULL) < 0)
+		return fail_errno(error, "hide the host's cgroups from Podman");
+	if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+		return fail_user_namespace(error, "mount /proc");
+	/* Podman's locks are in /dev/shm. */
+	if ((mkdir(PODMAN_HOME, 0700) < 0 && errno != EEXIST) ||
+	    mount("tmpfs", PODMAN_HOME, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700,size=64m") < 0 ||
+	    mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700,size=64m") < 0)
+		return fail_errno(error, "make room for Podman's records");
+	return 0;
+}
+
+static int execute(const struct launcher *launcher, struct error *error)
+{
+	static struct words command;
+	static struct words environment;
+	compose_command(&command, launcher->config->podman);
+	compose_environment(&environment, &launcher->identity);
+	if (command.incomplete || environment.incomplete)
+		return fail(error, ERROR_TOO_LARGE, "the sandbox has too many mounts for Podman's command");
+	if (enclose_podman_user(&launcher->identity, error) < 0)
+		return -1;
+	sigset_t none;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	execve(command.list[0], command.list, environment.list);
+	return fail_errno(error, "execute %s", command.list[0]);
+}
+
+noreturn void podman_run(const struct launcher *launcher, int control_fd, int log_fd)
+{
+	struct error error;
+	int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	if (chdir("/") == 0 && keep_only_fds((int[]){ control_fd, null_fd, log_fd }, 3) == 0) {
+		execute(launcher, &error);
+		dprintf(STDERR_FILENO, "%s\n", error.message);
+	}
+	_exit(1);
+}

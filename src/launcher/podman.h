@@ -1,0 +1,24 @@
+/*
+ * Starting one container. Podman runs without root, in a user namespace that holds only the sandbox's id, and
+ * keeps its records in memory of its own. So it needs no account and no subordinate ids, never waits for
+ * another Podman's locks, and leaves nothing on the host.
+ */
+#pragma once
+
+#include <stdnoreturn.h>
+
+#include "launcher/launcher.h"
+
+#define PODMAN_HOME STAGE "/podman"
+
+/* Once Podman has exited, this holds the container's first process, if it started one. */
+#define PODMAN_PID_FILE PODMAN_HOME "/pid"
+
+/* In a sandbox's mount namespace, with its root complete: gives Podman places of its own. */
+int podman_prepare(struct error *error);
+
+/*
+ * Becomes `podman run`, which exits once the container has started. The guest gets @control_fd, and whatever
+ * goes wrong is written to @log_fd.
+ */
+noreturn void podman_run(const struct launcher *launcher, int control_fd, int log_fd);
