@@ -44,6 +44,8 @@ struct backend_facts {
 	int cgroup_version; /* 0 for resource limits and supervision */
 	bool cgroup_limits_cpu;
 	int landlock_version;
+	bool in_gvisor;
+	bool always_cold;
 	bool alive;
 };
 

@@ -14,6 +14,7 @@
 struct native {
 	struct backend backend;
 	struct launcher_client launcher;
+	const struct launcher_config *config;
 	const char *host_workspace; /* or NULL */
 };
 
@@ -43,10 +44,13 @@ static void close_backend(struct backend *backend, bool wait)
 static void describe(struct backend *backend, struct backend_facts *facts)
 {
 	const struct launcher_client *launcher = &((struct native *)backend)->launcher;
+	const struct launcher_config *config = ((struct native *)backend)->config;
 	*facts = (struct backend_facts){
 		.cgroup_version = launcher->cgroups.version,
 		.cgroup_limits_cpu = launcher->cgroups.limits_cpu,
-		.landlock_version = walls_landlock_version(),
+		.landlock_version = runs_gvisor(config) ? 0 : walls_landlock_version(),
+		.in_gvisor = runs_gvisor(config),
+		.always_cold = config->podman != NULL,
 		.alive = poll(&(struct pollfd){ .fd = launcher->pidfd, .events = POLLIN }, 1, 0) == 0,
 	};
 }
@@ -221,6 +225,7 @@ struct backend *native_open(const struct launcher_config *config, struct error *
 {
 	struct native *native = g_new0(struct native, 1);
 	native->backend.ops = &native_ops;
+	native->config = config;
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (g_str_equal(config->mounts[i].target, SANDBOX_WORKSPACE))
 			native->host_workspace = config->mounts[i].source;

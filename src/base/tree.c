@@ -32,6 +32,11 @@ struct walk {
 	char path[PATH_MAX];
 };
 
+static int look_at(struct tree_entry *entry, int flags)
+{
+	return statx(entry->parent_fd, entry->name, flags, STATX_BASIC_STATS | STATX_BTIME, &entry->status);
+}
+
 static void walk_directory(struct walk *walk, int parent_fd, const char *name, size_t path_length, int depth)
 {
 	cleanup_dir DIR *dir = open_directory(parent_fd, name);
@@ -47,8 +52,9 @@ static void walk_directory(struct walk *walk, int parent_fd, const char *name, s
 			walk->outcome = TREE_TOO_DEEP;
 			continue;
 		}
-		if (statx(entry.parent_fd, entry.name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-			  STATX_BASIC_STATS | STATX_BTIME, &entry.status) < 0)
+		/* Debian 12's gVisor does not know the second flag. */
+		if (look_at(&entry, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 &&
+		    (errno != EINVAL || look_at(&entry, AT_SYMLINK_NOFOLLOW) < 0))
 			continue;
 
 		enum tree_step step = walk->visit(&entry, walk->user);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/launch.h"
+#include "engine/network/gateway/tap.h"
 
 #define CGROUP_REMEDY                                                                                                     \
 	"Start Sandlot in a delegated cgroup: `systemd-run --user --scope -p Delegate=yes sandlot …`, or as a service " \
@@ -52,6 +53,7 @@ static const struct {
 	const char *name;
 	const char *probe;
 	const char *detail;
+	const char *gvisor_probe; /* where gVisor needs another */
 } walls[] = {
 	{ "namespaces",
 	  "[ $UID = 1000 ] && [ $PPID = 1 ] && [ $(wc -l </proc/self/uid_map) = 1 ] && [ $HOSTNAME = sandlot ]",
@@ -59,22 +61,39 @@ static const struct {
 	{ "filesystem", "! [ -w /usr ] && ! [ -e /etc/shadow ] && [ -w /workspace ]",
 	  "the host's /usr, read-only, and nothing of yours" },
 	{ "capabilities", "[ $(grep -cE '^Cap(Eff|Bnd):\\s*0+$|^NoNewPrivs:\\s*1' /proc/self/status) = 3 ]",
-	  "none, and none to be gained" },
+	  "none, and none to be gained", "[ $(grep -cE '^Cap(Eff|Bnd):\\s*0+$' /proc/self/status) = 2 ]" },
 	{ "seccomp", "grep -qE '^Seccomp:\\s*2' /proc/self/status && ! ulimit -x 1",
-	  "an allow-list of system calls" },
+	  "an allow-list of system calls", "grep -qE '^Seccomp:\\s*2' /proc/self/status && ! ulimit -m 1" },
 };
+
+static void check_gvisor(const struct doctor *doctor)
+{
+	cleanup_result struct run_result result =
+		try_request(doctor, json_pack("{ss}", "command", "ls -d /usr"));
+	bool works = result.outcome == OUTCOME_OK;
+	note(doctor, "walls", "gvisor", works ? STATUS_OK : STATUS_WEAK,
+	     works ? "a kernel of the sandbox's own"
+		   : "a kernel of the sandbox's own, but too old for this `ls` and `stat`",
+	     works ? NULL : "Install a current runsc.");
+}
 
 static bool check_walls(const struct doctor *doctor)
 {
 	bool all_hold = true;
 	for (size_t i = 0; i < LENGTH(walls); i++) {
+		const char *probe = doctor->facts.in_gvisor && walls[i].gvisor_probe ? walls[i].gvisor_probe
+										     : walls[i].probe;
 		cleanup_result struct run_result result =
-			try_request(doctor, json_pack("{ss}", "command", walls[i].probe));
+			try_request(doctor, json_pack("{ss}", "command", probe));
 		bool holds = result.outcome == OUTCOME_OK;
 		all_hold &= holds;
 		note(doctor, "walls", walls[i].name, holds ? STATUS_OK : STATUS_MISSING,
 		     holds ? walls[i].detail : "its probe failed",
 		     holds ? NULL : "Do not run untrusted code here; please report this as a bug.");
+	}
+	if (doctor->facts.in_gvisor) {
+		check_gvisor(doctor);
+		return all_hold;
 	}
 	int version = doctor->facts.landlock_version;
 	g_autofree char *detail = g_strdup_printf("version %d", version);
@@ -95,6 +114,19 @@ static void check_limit(const struct doctor *doctor, const char *name, json_t *f
 		note(doctor, "limits", name, STATUS_MISSING, "a small flood went unstopped", remedy);
 }
 
+#define PROCESS_FLOOD "sh -c 'for i in 1 2 3 4 5 6 7 8; do sleep 5 & done'"
+
+static void check_gvisor_processes(const struct doctor *doctor)
+{
+	cleanup_result struct run_result result =
+		try_request(doctor, json_pack("{ss si}", "command", "! " PROCESS_FLOOD, "processes", 4));
+	bool holds = result.outcome == OUTCOME_OK;
+	note(doctor, "limits", "processes", holds ? STATUS_WEAK : STATUS_MISSING,
+	     holds ? "enforced by gVisor, which counts no refusals, so results do not name this limit"
+		   : "a small flood went unstopped",
+	     holds ? NULL : "Install a current runsc.");
+}
+
 static void check_limits(const struct doctor *doctor)
 {
 	const struct backend_facts *facts = &doctor->facts;
@@ -102,22 +134,26 @@ static void check_limits(const struct doctor *doctor)
 		g_strdup_printf("enforced by the kernel (cgroup v%d)", facts->cgroup_version);
 	check_limit(doctor, "time", json_pack("{ss sf}", "command", "sleep 5", "timeout", 0.01), LIMIT_TIME,
 		    STATUS_OK, "kept by the guest, and by the host", "Please report this as a bug.");
+	bool kernel_counts = facts->cgroup_version && !facts->in_gvisor;
+	const char *polled =
+		facts->in_gvisor
+			? "polled from outside, with 64 MiB more for gVisor; a breach kills every process"
+			: "polled from outside, so a burst can overshoot; kernel memory is not counted";
 	check_limit(doctor, "memory",
 		    json_pack("{ss si}", "command",
 			      "{ head -c 128M /dev/zero; sleep 1; } | tail -c 128M >/dev/null", "memory_mb",
 			      32),
-		    LIMIT_MEMORY, facts->cgroup_version ? STATUS_OK : STATUS_WEAK,
-		    facts->cgroup_version
-			    ? by_cgroup
-			    : "polled from outside, so a burst can overshoot; kernel memory is not counted",
-		    CGROUP_REMEDY);
-	check_limit(doctor, "processes",
-		    json_pack("{ss si}", "command",
-			      "sh -c 'for i in 1 2 3 4 5 6 7 8; do sleep 5 & done'; sleep 0.3; true",
-			      "processes", 4),
-		    LIMIT_PROCESSES, STATUS_OK,
-		    facts->cgroup_version ? by_cgroup : "enforced by the kernel (RLIMIT_NPROC)",
-		    CGROUP_REMEDY);
+		    LIMIT_MEMORY, kernel_counts ? STATUS_OK : STATUS_WEAK, kernel_counts ? by_cgroup : polled,
+		    facts->cgroup_version ? NULL : CGROUP_REMEDY);
+	if (facts->in_gvisor)
+		check_gvisor_processes(doctor);
+	else
+		check_limit(
+			doctor, "processes",
+			json_pack("{ss si}", "command", PROCESS_FLOOD "; sleep 0.3; true", "processes", 4),
+			LIMIT_PROCESSES, STATUS_OK,
+			facts->cgroup_version ? by_cgroup : "enforced by the kernel (RLIMIT_NPROC)",
+			CGROUP_REMEDY);
 	check_limit(doctor, "disk",
 		    json_pack("{ss si}", "command",
 			      "for f in a b c d; do head -c 1M /dev/zero >$f; done; sleep 5", "disk_mb", 2),
@@ -145,7 +181,7 @@ static void check_language(const struct doctor *doctor, const struct language *l
 	}
 	const json_t *attempt = json_array_get(result.attempts, json_array_size(result.attempts) - 1);
 	bool warm = g_strcmp0(json_string_value(json_object_get(attempt, "method")), "warm") == 0;
-	if (language->starts_warm && !warm)
+	if (language->starts_warm && !warm && !doctor->facts.always_cold)
 		note(doctor, "languages", language->name, STATUS_WEAK, "runs, but always starts cold",
 		     "Use Python 3.9 or later, with its ctypes module.");
 	else
@@ -166,7 +202,7 @@ static void check_network(const struct doctor *doctor)
 		  "exec 3<>/dev/tcp/127.0.0.1/" G_STRINGIFY(
 			  SANDBOX_PROXY_PORT) " && printf 'GET / HTTP/1.1\\r\\n\\r\\n' >&3 && grep -q ' 403 ' <&3",
 		  "answers, for package indexes and allowed hosts" },
-		{ "open", "open", "grep -q eth0 /proc/net/route", "carries TCP and UDP, through passt" },
+		{ "open", "open", ": 3<>/dev/udp/" TAP_GATEWAY "/9", "carries TCP and UDP, through passt" },
 	};
 	for (size_t i = 0; i < LENGTH(ways); i++) {
 		cleanup_result struct run_result result = try_request(
@@ -191,8 +227,12 @@ json_t *checks_perform(struct setup *setup, bool *can_run)
 		result_set_unavailable(&trial, &error);
 
 	*can_run = doctor.engine && trial.outcome == OUTCOME_OK;
-	note(&doctor, "back ends", "native", *can_run ? STATUS_OK : STATUS_MISSING,
-	     *can_run ? "builds sandboxes" : "cannot build a sandbox", trial.hint);
+	note(&doctor, "back ends",
+	     trial.backend               ? trial.backend
+	     : setup->config.backends[0] ? setup->config.backends[0]->name
+					 : "native",
+	     *can_run ? STATUS_OK : STATUS_MISSING, *can_run ? "builds sandboxes" : "cannot build a sandbox",
+	     trial.hint);
 	if (*can_run) {
 		doctor.engine->backend->ops->describe(doctor.engine->backend, &doctor.facts);
 		*can_run = check_walls(&doctor);

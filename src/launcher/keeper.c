@@ -201,6 +201,8 @@ int keeper_main(const struct launcher *launcher, int control_fd, struct error *e
 	sigemptyset(&signals);
 	sigaddset(&signals, KEEPER_PURGE_SIGNAL);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
+	/* Or the launcher could not follow our working directory. */
+	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	prctl(PR_SET_NAME, "sandlot-keeper", 0, 0, 0);
 	cleanup_fd int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
 	if (signal_fd < 0)
