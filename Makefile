@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 
 VENV := build/venv
 C_FILES = $(shell find src tests -name '*.[ch]')
-SHELL_FILES = .ci/run $(shell grep -rlE '^.!/bin/(ba)?sh' scripts runtime)
+SHELL_FILES = .ci/run $(shell grep -rlE '^.!/bin/(ba)?sh' packaging scripts runtime)
 VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
@@ -43,7 +43,7 @@ run: all
 # ARGS goes to pytest: make test ARGS="-k timeout"
 test: packages-build packages-test all $(VENV)/test.stamp node_modules/.stamp
 	meson test -C build --print-errorlogs
-	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) $(ARGS)
+	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 # ARGS selects rows: make bench ARGS="start batch"
 bench: packages-bench all

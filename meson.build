@@ -63,7 +63,7 @@ if get_option('b_sanitize') == 'none'
   endforeach
   sandlot_libraries = library_headers
 endif
-executable(
+sandlot = executable(
   'sandlot',
   'src/cli/main.c',
   link_with: cli,
@@ -72,7 +72,7 @@ executable(
   dependencies: [sandlot_libraries, threads],
   install: true,
 )
-executable(
+sandlot_http = executable(
   'sandlot-http',
   'src/cli/main.c',
   http_commands,
@@ -82,4 +82,5 @@ executable(
   install: true,
 )
 
+subdir('packaging')
 subdir('tests/unit')

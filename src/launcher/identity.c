@@ -71,7 +71,7 @@ int fail_user_namespace(struct error *error, const char *step)
 		remedy = "Allow them with `sudo sysctl kernel.unprivileged_userns_clone=1`.";
 	else if (setting_is("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", '1'))
 		remedy =
-			"AppArmor restricts them: give Sandlot a profile with the `userns,` rule, or run `sudo sysctl "
+			"AppArmor restricts them: load the profile that Sandlot installs as share/sandlot/apparmor, or run `sudo sysctl "
 			"kernel.apparmor_restrict_unprivileged_userns=0`.";
 	return fail(error, ERROR_UNAVAILABLE,
 		    "user namespaces are blocked here (%s: %s), so no code was run. %s", step, reason,
