@@ -11,7 +11,7 @@ VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: all run test bench install deb format clean lint lint-c lint-python lint-javascript lint-shell
+.PHONY: all run test bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
 
 all: build/build.ninja
 	@ninja -C build >&2
@@ -48,6 +48,9 @@ test: packages-build packages-test all $(VENV)/test.stamp node_modules/.stamp
 # ARGS selects rows: make bench ARGS="start batch"
 bench: packages-bench all
 	@$(PYTHON) -B -m bench $(ARGS)
+
+arm64: packages-build packages-arm64
+	scripts/cross-build build/arm64
 
 install: all
 	meson configure build --prefix "$(PREFIX)"

@@ -19,6 +19,7 @@ guest_sources = files(
 
 # Meson knows one C compiler for each machine, so musl's is called by hand. It lacks the kernel's headers.
 musl = find_program('musl-gcc')
+headers = meson.get_external_property('sys_root', '') + '/usr/include'
 musl_flags = [
   '-std=gnu17',
   '-Os',
@@ -33,8 +34,8 @@ musl_flags = [
   '-I' + meson.project_source_root() / 'src',
   '-I' + meson.project_build_root() / 'src/walls',
   '-include' + meson.current_source_dir() / 'musl.h',
-  '-idirafter/usr/include',
-  '-idirafter/usr/include/@0@-linux-gnu'.format(host_machine.cpu_family()),
+  '-idirafter' + headers,
+  '-idirafter@0@/@1@-linux-gnu'.format(headers, host_machine.cpu_family()),
 ]
 musl_object = generator(
   musl,
