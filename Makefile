@@ -6,12 +6,12 @@ JOBS ?= $(shell nproc)
 
 VENV := build/venv
 C_FILES = $(shell find src tests -name '*.[ch]')
-SHELL_FILES = .ci/run $(shell grep -rlE '^.!/bin/(ba)?sh' packaging scripts runtime)
+SHELL_FILES = .ci/run $(shell grep -rlE '^.!/bin/(ba)?sh' packaging scripts runtime tests)
 VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: all run test bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
+.PHONY: all run test test-vm bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
 
 all: build/build.ninja
 	@ninja -C build >&2
@@ -44,6 +44,10 @@ run: all
 test: packages-build packages-test all $(VENV)/test.stamp node_modules/.stamp
 	meson test -C build --print-errorlogs
 	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile $(ARGS)
+
+# The isolation and limit tests on Debian's own kernel. ARGS replaces them: make test-vm ARGS=tests/test_warm.py
+test-vm: packages-vm deb
+	$(AS_ROOT) scripts/test-vm build/vm build/sandlot_*.deb $(ARGS)
 
 # ARGS selects rows: make bench ARGS="start batch"
 bench: packages-bench all

@@ -23,6 +23,9 @@ BACKENDS = {
 
 def unused_uid():
     """A uid with no account, and so no subuid range. It varies by process, as the kernel counts by uid."""
+    # Where systemd runs, a user with a manager of their own can get a cgroup.
+    if given := os.environ.get("SANDLOT_TEST_UID"):
+        return int(given)
     taken = {account.pw_uid for account in pwd.getpwall()}
     return next(uid for uid in itertools.count(50000 + os.getpid() % 10000) if uid not in taken)
 
@@ -61,6 +64,8 @@ class Sandlot:
             "SANDLOT_STATE_DIR": str(self.state_dir),
             **BACKENDS[backend or os.environ.get("SANDLOT_TEST_BACKEND", "native")],
         }
+        if str(uid) == os.environ.get("SANDLOT_TEST_UID"):
+            self.env["XDG_RUNTIME_DIR"] = f"/run/user/{uid}"
 
     def _own(self, path, create):
         create(path)
