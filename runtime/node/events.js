@@ -7,6 +7,8 @@ const { inspect, types } = require("node:util");
 /** @typedef {{type: "error", name: string, value: string, traceback: string, stage: Stage}} ErrorEvent */
 /** @typedef {"compile" | "run"} Stage */
 
+const ENOENT = 2;
+
 // JSON.stringify escapes lone surrogates and no others. Matching "\\" too keeps the scan aligned on escapes.
 const NOT_PORTABLE = /\\\\|\\ud[89a-f][0-9a-f]{2}|[\x7f-\uffff]/g;
 
@@ -25,6 +27,18 @@ function encode(event) {
 }
 
 /**
+ * Node names a missing module only in the message.
+ * @param {{code?: unknown, errno?: unknown, message?: unknown}} error
+ */
+function causeOf({ code, errno, message }) {
+  if (code === "MODULE_NOT_FOUND" || code === "ERR_MODULE_NOT_FOUND") {
+    const name = /^Cannot find (?:module|package) '([^'./][^']*)'/.exec(String(message))?.[1];
+    return name ? { import: { installer: "npm", module: name } } : { errno: ENOENT };
+  }
+  return Number.isSafeInteger(errno) ? { errno: Math.abs(Number(errno)) } : {};
+}
+
+/**
  * Describes anything that can be thrown, even an object whose getters throw in turn.
  * @param {unknown} thrown
  * @param {Stage} stage
@@ -39,7 +53,8 @@ function errorEvent(thrown, stage) {
     const shown = isError && name === "Error" ? thrown.constructor.name || name : name;
     // inspect puts brackets round a stack that has no frames.
     const traceback = isError && text === `[${thrown.stack}]` ? String(thrown.stack) : text;
-    return { type: "error", name: String(shown), value: String(message), traceback, stage };
+    const cause = isError ? causeOf(thrown) : {};
+    return { type: "error", name: String(shown), value: String(message), traceback, stage, ...cause };
   } catch {
     const value = "the thrown value cannot be printed";
     return { type: "error", name: "Error", value, traceback: value, stage };

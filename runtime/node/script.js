@@ -13,6 +13,7 @@ const { COMMONJS_NAMES, isEsModule, isTypeScript, parsesAsCommonJs, readCode } =
 /** @typedef {import("./loader.js").Main} Main */
 
 const { Module } = loader;
+const ANNOUNCEMENT_FD = 3;
 const SENT_CODE = "/run/code/";
 
 /**
@@ -123,6 +124,9 @@ function readMain(script) {
 function run() {
   const [, report, script] = process.argv.splice(1, 3, path.resolve(process.argv[3]));
   blockOnFullPipes();
+  // From here on the code may have run, and the engine will not try it again.
+  fs.writeSync(ANNOUNCEMENT_FD, "!");
+  fs.closeSync(ANNOUNCEMENT_FD);
   let main;
   try {
     main = readMain(script);

@@ -3,6 +3,7 @@
 This folder is read-only, so a cold start compiles every module it imports: each mode loads only its own.
 """
 
+import os
 import sys
 
 # PYTHONSAFEPATH leaves this folder out. Each mode replaces entry 0, so it must be there either way.
@@ -18,6 +19,9 @@ if sys.argv[1:2] == ["warm"]:
 if sys.argv[1:2] == ["script"]:
     from _sandlot import script
 
+    # From here on the code may have run, and the engine will not try it again.
+    os.write(3, b"!")
+    os.close(3)
     script.run(sys.argv[2], sys.argv[3:])
 elif sys.argv[1:2] == ["context"]:
     from _sandlot.context import serve

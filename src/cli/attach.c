@@ -141,7 +141,7 @@ static json_t *describe(const struct run_request *request, const struct run_io *
 {
 	const struct winsize *size = &io->terminal_size;
 	/* clang-format off */
-	return json_pack("{so so ss? ss? so so so ss? sf sb sb so? so? sb sb}",
+	return json_pack("{so so ss? ss? so so so ss? sf sb sb sb so? so? sb sb}",
 		"code", source_to_json(request->code),
 		"command", source_to_json(request->command),
 		"language", request->language ? request->language->name : NULL,
@@ -152,6 +152,7 @@ static json_t *describe(const struct run_request *request, const struct run_io *
 		"cwd", request->cwd,
 		"timeout", (double)run_request_timeout_ms(request) / 1000,
 		"merge_output", request->merge_output,
+		"install_missing", request->install_missing,
 		"terminal", io->on_terminal,
 		"rows", size->ws_row ? json_integer(size->ws_row) : NULL,
 		"columns", size->ws_col ? json_integer(size->ws_col) : NULL,

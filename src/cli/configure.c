@@ -253,6 +253,8 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 			has_home ? server_state_dir(options) : g_strdup(setup->config.state_dir);
 		setup->config.images_home = g_string_chunk_insert(setup->strings, home);
 	}
+	if (option_value(options, OPTION_INSTALLABLE))
+		setup->config.installable = option_list(options, OPTION_INSTALLABLE);
 	return option_switch(options, OPTION_CGROUPS, &setup->config.use_cgroups, error);
 }
 
@@ -270,6 +272,7 @@ char *server_state_dir(const struct options *options)
 void setup_clear(struct setup *setup)
 {
 	sandbox_spec_clear(&setup->spec);
+	g_clear_pointer(&setup->config.installable, g_strfreev);
 	g_clear_pointer(&setup->config.mounts, g_array_unref);
 	g_clear_pointer(&setup->strings, g_string_chunk_free);
 }
@@ -289,6 +292,7 @@ char *setup_path_inside(const struct setup *setup, const char *host_path)
 int request_from_options(struct run_request *request, const struct options *options, struct error *error)
 {
 	request->cwd = g_strdup(option_value(options, OPTION_CWD));
+	request->install_missing = option_value(options, OPTION_INSTALL_MISSING) != NULL;
 	request->expect = g_strdupv((char **)option_values(options, OPTION_EXPECT));
 	return set_number(options, OPTION_TIMEOUT, option_number, "timeout",
 			  (struct field_set){ run_request_fields, request }, error);

@@ -138,8 +138,7 @@ int foreground_attend(struct foreground *foreground, struct run_request *request
 	console_attach(&io, options->scope == FOR_SHELL);
 	if (!option_value(options, OPTION_JSON)) {
 		attach_streams(&io, request);
-		request->skip_file_list = !request->expect[0] &&
-					  (!isatty(STDERR_FILENO) || option_value(options, OPTION_WORKSPACE));
+		request->skip_file_list = !isatty(STDERR_FILENO) || option_value(options, OPTION_WORKSPACE);
 	}
 
 	cleanup_result struct run_result result = RUN_RESULT_INIT;

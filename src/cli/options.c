@@ -72,6 +72,8 @@ static const struct option_row {
 	[OPTION_PYTHON] = { "python", "PATH", ENGINES, true, "Use a venv, conda or pyenv interpreter, read-only" },
 	[OPTION_OUTPUT] = { "output", "DIR", ONE_RUN, false, "Keep new files and charts in DIR", 'o' },
 	[OPTION_EXPECT] = { "expect", "PATH", FOR_RUN | FOR_EXEC | FOR_BATCH, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },
+	[OPTION_INSTALL_MISSING] = { "install-missing", NULL, FOR_RUN | FOR_BATCH, false, "If an import is missing, install its package and run once more" },
+	[OPTION_INSTALLABLE] = { "installable", "A,B", FOR_RUN | FOR_BATCH | FOR_SERVER | FOR_MCP, true, "The only packages that may be installed in that way, or none (default: any)" },
 	[OPTION_JSON] = { "json", NULL, FOR_RUN | FOR_EXEC | FOR_DOCTOR | FOR_LS | FOR_CREATE | FOR_LOGS | FOR_KEY, false, "Print the result as JSON" },
 	[OPTION_BACKENDS] = { "backends", "A,B", ENGINES, true, "Where code may run, in order of preference (default native)" },
 	[OPTION_PODMAN_RUNTIME] = { "podman-runtime", "NAME", ENGINES, true, "The podman back end's OCI runtime, such as runsc for gVisor" },

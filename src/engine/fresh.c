@@ -16,6 +16,8 @@ enum {
 struct plumbing {
 	int output_fds[2];
 	int input_fd;
+	int announcement_fd;
+	const struct language *awaited; /* the driver that has yet to announce the code's start, or NULL */
 	struct frame_fds theirs;
 };
 
@@ -23,6 +25,7 @@ static void plumbing_clear(struct plumbing *plumbing)
 {
 	close_pair(&plumbing->output_fds);
 	close_fd(&plumbing->input_fd);
+	close_fd(&plumbing->announcement_fd);
 	frame_fds_close(&plumbing->theirs);
 }
 
@@ -56,13 +59,39 @@ static int plumb_pipes(const struct run *run, struct plumbing *plumbing, struct 
 	return has_input ? relay_pipe(PIPE_TO_SANDBOX, &plumbing->input_fd, &theirs[2], error) : 0;
 }
 
+/* A driver writes a byte here and closes it before it runs any code, which so cannot take the byte back. */
+static int plumb_announcement(struct plumbing *plumbing, struct error *error)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return fail_errno(error, "make a pipe");
+	plumbing->announcement_fd = ends[0];
+	plumbing->theirs.fd[plumbing->theirs.count++] = ends[1];
+	return 0;
+}
+
+/* Input waits for the code, so that a driver which fails has used none up. Returns whether more may come. */
+static bool hear_announcement(struct plumbing *plumbing, struct relay *relay)
+{
+	char byte;
+	ssize_t size = plumbing->awaited ? read(plumbing->announcement_fd, &byte, 1) : 1;
+	if (size == 1) {
+		plumbing->awaited = NULL;
+		if (plumbing->input_fd >= 0)
+			relay->input_fd = steal_fd(&plumbing->input_fd);
+	}
+	return size < 0;
+}
+
 static int start(struct run *run, struct plumbing *plumbing, struct process *process, struct error *error)
 {
 	cleanup_script struct script script = { 0 };
 	struct launch *launch = &script.launch;
 	if (script_prepare(&script, run->site, run->request, run->result->cwd, error) < 0 ||
-	    (run->io->on_terminal ? plumb_terminal : plumb_pipes)(run, plumbing, error) < 0)
+	    (run->io->on_terminal ? plumb_terminal : plumb_pipes)(run, plumbing, error) < 0 ||
+	    (script.driver && plumb_announcement(plumbing, error) < 0))
 		return -1;
+	launch->job.has_driver_socket = script.driver != NULL;
 	launch->fds = plumbing->theirs;
 	launch->job.has_stdin = plumbing->input_fd >= 0;
 	launch->job.on_terminal = run->io->on_terminal;
@@ -74,6 +103,8 @@ static int start(struct run *run, struct plumbing *plumbing, struct process *pro
 	int status = launch_process(run->site, launch, process, run->result, error);
 	run->result->started = status == 0 || error->kind == ERROR_TIMEOUT;
 	run->method = process->warm ? "warm" : "cold";
+	/* A warm driver has said as much by taking the job. */
+	plumbing->awaited = process->warm ? NULL : script.driver;
 	frame_fds_close(&plumbing->theirs);
 	return status;
 }
@@ -81,6 +112,7 @@ static int start(struct run *run, struct plumbing *plumbing, struct process *pro
 struct supervision {
 	int64_t deadline_us;
 	bool cancelled;
+	bool signalled;
 	bool kill_sent; /* by us, or due from the guest's own deadline */
 };
 
@@ -99,6 +131,7 @@ static void obey(const struct steer *steer, const struct process *process, int t
 		process_resize(process, (struct window){ steer->size.ws_row, steer->size.ws_col });
 	} else if (steer->kind == STEER_SIGNAL) {
 		process_order(process, ORDER_SIGNAL_GROUP, steer->signal);
+		supervision->signalled = true;
 	} else if (steer->kind == STEER_INTERRUPT && !supervision->cancelled) {
 		process_order(process, ORDER_SIGNAL_GROUP, steer->signal);
 		*supervision =
@@ -109,19 +142,24 @@ static void obey(const struct steer *steer, const struct process *process, int t
 	}
 }
 
-static int follow(struct run *run, struct relay *relay, const struct process *process, struct error *error)
+static int follow(struct run *run, struct plumbing *plumbing, struct relay *relay,
+		  const struct process *process, struct error *error)
 {
 	/* The guest keeps the deadline. Ours is for a guest that does not. */
 	int64_t timeout_ms = run_request_timeout_ms(run->request);
 	struct supervision supervision = { deadline_after_ms(timeout_ms ? timeout_ms + KILL_GRACE_MS : 0),
 					   .kill_sent = true };
 	struct run_result *result = run->result;
+	bool listening = hear_announcement(plumbing, relay);
 	for (;;) {
 		struct steer steer;
-		int event = relay_wait(relay, &process->channel_fd, 1, supervision.deadline_us, &steer);
-		if (event >= 0)
+		int watched[] = { process->channel_fd, plumbing->announcement_fd };
+		int event = relay_wait(relay, watched, 1 + listening, supervision.deadline_us, &steer);
+		if (event == 0)
 			break;
-		if (event == RELAY_STEERED) {
+		if (event > 0) {
+			listening = hear_announcement(plumbing, relay);
+		} else if (event == RELAY_STEERED) {
 			obey(&steer, process, relay->output_fds[STREAM_STDOUT], &supervision);
 		} else if (!supervision.kill_sent) {
 			send_kill(process, &supervision);
@@ -141,6 +179,9 @@ static int follow(struct run *run, struct relay *relay, const struct process *pr
 		result_set_status(result, notice.wait_status);
 	if (notice.timed_out || supervision.cancelled)
 		result->outcome = notice.timed_out ? OUTCOME_TIMEOUT : OUTCOME_CANCELLED;
+	hear_announcement(plumbing, relay);
+	if (!supervision.signalled && (result->outcome == OUTCOME_ERROR || result->outcome == OUTCOME_SIGNAL))
+		run->failed_driver = plumbing->awaited;
 	return 0;
 }
 
@@ -170,16 +211,19 @@ static void drain_survivors(const struct run *run, const struct relay *relay)
 int execute_fresh(struct run *run, void *user, struct error *error)
 {
 	(void)user;
-	cleanup_with(plumbing_clear) struct plumbing plumbing = { .output_fds = { -1, -1 }, .input_fd = -1 };
+	cleanup_with(plumbing_clear) struct plumbing plumbing = { .output_fds = { -1, -1 },
+								  .input_fd = -1,
+								  .announcement_fd = -1 };
 	cleanup_process struct process process = PROCESS_INIT;
 	if (start(run, &plumbing, &process, error) < 0)
 		return -1;
 	if (run->io->on_start)
 		run->io->on_start(run->io->user, process.pid);
 
-	cleanup_relay struct relay relay = relay_new(run->io, run->result, plumbing.output_fds,
-						     steal_fd(&plumbing.input_fd), run->request->input);
-	int status = follow(run, &relay, &process, error);
+	cleanup_relay struct relay relay =
+		relay_new(run->io, run->result, plumbing.output_fds, -1, run->request->input);
+	relay.input_copy = run->input_copy;
+	int status = follow(run, &plumbing, &relay, &process, error);
 	relay_flush(&relay);
 	if (status < 0)
 		return -1;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/layout.h"
+#include "engine/mend/expect.h"
 #include "engine/network/network.h"
 #include "engine/packages.h"
 
@@ -59,25 +60,20 @@ static char *missing_python_module(const struct run *run, const char *rest)
 {
 	(void)run;
 	g_autofree char *module = name_at(rest + (rest[0] == '\''), "_.");
-	/* With a dot, the package is there and only the part asked for is not. */
-	const char *package = module ? package_of_python_module(module) : NULL;
-	if (!module || (!package && strchr(module, '.')))
+	g_autofree char *package = module ? package_of_python_module(module) : NULL;
+	if (!package)
 		return NULL;
 	return g_strdup_printf("The module `%s` is not installed; install it with `pip install %s`.", module,
-			       package ? package : module);
+			       package);
 }
 
 static char *missing_node_module(const struct run *run, const char *rest)
 {
 	(void)run;
-	g_autofree char *name = rest[0] == '.' || rest[0] == '/' ? NULL : name_at(rest, "@/_.-");
+	g_autofree char *specifier = name_at(rest, "@/_.-");
+	g_autofree char *name = specifier ? package_of_node_module(specifier) : NULL;
 	if (!name)
 		return NULL;
-	char *slash = strchr(name, '/');
-	if (slash && name[0] == '@')
-		slash = strchr(slash + 1, '/');
-	if (slash)
-		*slash = '\0';
 	return g_strdup_printf("The package `%s` is not installed; install it with `npm install %s`.", name,
 			       name);
 }
@@ -174,24 +170,6 @@ static char *symptom_hint(const struct run *run)
 	return NULL;
 }
 
-static char *missing_output_hint(const struct run *run)
-{
-	const struct run_result *result = run->result;
-	const char *expected = json_string_value(json_array_get(result->missing, 0));
-	g_autofree char *name = g_path_get_basename(expected);
-	size_t index;
-	json_t *file;
-	json_array_foreach(result->files, index, file) {
-		const char *path = json_string_value(json_object_get(file, "path"));
-		g_autofree char *other = g_path_get_basename(path);
-		if (g_str_equal(name, other) && json_integer_value(json_object_get(file, "size")) > 0)
-			return g_strdup_printf("The expected file `%s` is missing, but the run wrote `%s`.",
-					       expected, path);
-	}
-	return g_strdup_printf("The expected file `%s` is missing or empty; relative paths start at %s.",
-			       expected, sandbox_spec_workdir(run->site->spec));
-}
-
 static char *choose_hint(const struct run *run, int64_t start_us)
 {
 	const struct run_result *result = run->result;
@@ -201,7 +179,7 @@ static char *choose_hint(const struct run *run, int64_t start_us)
 	if (refusal)
 		return refusal;
 	if (result->outcome == OUTCOME_MISSING_OUTPUT)
-		return missing_output_hint(run);
+		return expect_hint(run);
 	if (result->outcome != OUTCOME_ERROR && result->outcome != OUTCOME_SIGNAL)
 		return NULL;
 

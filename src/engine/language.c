@@ -7,6 +7,7 @@
 
 #define NODE_SCRIPT "node", SANDBOX_RUNTIME "/node/script.js", WORD_REPORT, WORD_SCRIPT
 #define NODE_CONTEXT "node", SANDBOX_RUNTIME "/node/context.js"
+#define IN_SHELL(text) "bash", "-c", text, "bash"
 #define COMPILE(compiler) "bash", SANDBOX_RUNTIME "/compile.sh", compiler, WORD_REPORT, WORD_SCRIPT
 
 const struct language languages[] = {
@@ -16,6 +17,7 @@ const struct language languages[] = {
 		.extensions = { ".py" },
 		.command = { WORD_PYTHON, SANDBOX_RUNTIME "/python/main.py", "script", WORD_REPORT,
 			     WORD_SCRIPT },
+		.plain_command = { IN_SHELL("exec \"$@\""), WORD_PYTHON, WORD_SCRIPT },
 		.context_command = { WORD_PYTHON, SANDBOX_RUNTIME "/python/main.py", "context" },
 		.needs = { { WORD_PYTHON, "python3" } },
 		.says_42 = "print(6 * 7)",
@@ -27,6 +29,7 @@ const struct language languages[] = {
 		.aliases = { "js", "node" },
 		.extensions = { ".js", ".mjs", ".cjs" },
 		.command = { NODE_SCRIPT },
+		.plain_command = { IN_SHELL("exec node \"$@\""), WORD_SCRIPT },
 		.context_command = { NODE_CONTEXT },
 		.needs = { { "node", "nodejs" } },
 		.says_42 = "console.log(6 * 7)",
@@ -36,6 +39,11 @@ const struct language languages[] = {
 		.aliases = { "ts" },
 		.extensions = { ".ts", ".mts", ".cts" },
 		.command = { NODE_SCRIPT },
+		.plain_command = { IN_SHELL(
+					   "esbuild --bundle --packages=external --platform=node "
+					   "--log-level=error \"$2\" >\"$1.cjs\" && "
+					   "NODE_PATH=$PWD/node_modules:$NODE_PATH exec node \"$1.cjs\" \"${@:3}\""),
+				   WORD_REPORT, WORD_SCRIPT },
 		.context_command = { NODE_CONTEXT, "typescript" },
 		.needs = { { "node", "nodejs" }, { "esbuild", "esbuild" } },
 		.says_42 = "const n: number = 6 * 7; console.log(n)",

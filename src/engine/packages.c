@@ -1,10 +1,11 @@
 #include "engine/packages.h"
 
 #include <glib.h>
+#include <string.h>
 
 static const struct {
 	const char *module;
-	const char *package;
+	const char *package; /* NULL for a namespace that many packages share */
 } packages[] = {
 	{ "Bio", "biopython" },
 	{ "Crypto", "pycryptodome" },
@@ -14,6 +15,7 @@ static const struct {
 	{ "OpenSSL", "pyOpenSSL" },
 	{ "PIL", "pillow" },
 	{ "attr", "attrs" },
+	{ "azure", NULL },
 	{ "barcode", "python-barcode" },
 	{ "bs4", "beautifulsoup4" },
 	{ "cairo", "pycairo" },
@@ -26,6 +28,7 @@ static const struct {
 	{ "fitz", "pymupdf" },
 	{ "fpdf", "fpdf2" },
 	{ "git", "GitPython" },
+	{ "google", NULL },
 	{ "google.protobuf", "protobuf" },
 	{ "grpc", "grpcio" },
 	{ "imblearn", "imbalanced-learn" },
@@ -41,6 +44,7 @@ static const struct {
 	{ "psycopg2", "psycopg2-binary" },
 	{ "pylab", "matplotlib" },
 	{ "pywt", "PyWavelets" },
+	{ "ruamel", "ruamel.yaml" },
 	{ "serial", "pyserial" },
 	{ "skimage", "scikit-image" },
 	{ "sklearn", "scikit-learn" },
@@ -52,10 +56,21 @@ static const struct {
 	{ "zmq", "pyzmq" },
 };
 
-const char *package_of_python_module(const char *module)
+char *package_of_python_module(const char *module)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(packages); i++)
 		if (g_str_equal(module, packages[i].module))
-			return packages[i].package;
-	return NULL;
+			return g_strdup(packages[i].package);
+	/* With a dot, the package is there and only the part asked for is not. */
+	return strchr(module, '.') ? NULL : g_strdup(module);
+}
+
+char *package_of_node_module(const char *specifier)
+{
+	if (specifier[0] == '.' || specifier[0] == '/')
+		return NULL;
+	size_t length = strcspn(specifier, "/");
+	if (specifier[0] == '@' && specifier[length])
+		length += 1 + strcspn(specifier + length + 1, "/");
+	return g_strndup(specifier, length);
 }

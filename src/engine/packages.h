@@ -1,4 +1,5 @@
+/* From an import to the package that provides it. Each returns NULL if none would; the caller frees it. */
 #pragma once
 
-/* The package that provides a Python module, where their names differ; else NULL. */
-const char *package_of_python_module(const char *module);
+char *package_of_python_module(const char *module);
+char *package_of_node_module(const char *specifier);

@@ -99,6 +99,8 @@ static void take_input(struct relay *relay)
 {
 	char bytes[READ_BYTES];
 	ssize_t size = read(relay->io->input_fd, bytes, sizeof(bytes));
+	if (size > 0 && relay->input_copy && relay->input_copy->len <= RELAY_INPUT_COPY_BYTES)
+		g_byte_array_append(relay->input_copy, (const guint8 *)bytes, (unsigned)size);
 	if (size > 0)
 		relay->pending = g_bytes_new(bytes, (size_t)size);
 	else if (size == 0 || (errno != EINTR && errno != EAGAIN))

@@ -50,7 +50,9 @@ struct relay {
 	struct run_result *result;
 	int output_fds[2];
 	int input_fd;
-	GBytes *pending; /* input not yet written */
+	GBytes *pending;        /* input not yet written */
+	GByteArray *input_copy; /* borrowed, or NULL: takes the caller's input, until past
+				   RELAY_INPUT_COPY_BYTES */
 	bool caller_input_ended;
 	bool caller_gone;
 	bool steering_ended;
@@ -66,6 +68,7 @@ enum {
 	RELAY_DEADLINE = -1,
 	RELAY_STEERED = -2,
 	RELAY_QUIET_MS = 5000,
+	RELAY_INPUT_COPY_BYTES = 128 << 20,
 	RELAY_MAX_WATCHED = 4
 };
 

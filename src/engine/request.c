@@ -71,6 +71,7 @@ const struct field run_request_fields[] = {
 	{ "background", read_boolean, AT(background) },
 	{ "stream", read_boolean, AT(stream) },
 	{ "idempotent", read_boolean, AT(idempotent) },
+	{ "install_missing", read_boolean, AT(install_missing) },
 	{ NULL },
 };
 

@@ -41,6 +41,8 @@ struct run_request {
 	bool background;
 	bool stream;
 	bool idempotent;
+	bool install_missing;
+	bool without_driver; /* the language's plain command runs @code */
 	bool kill_leftovers; /* no process of the run outlives its main one */
 	bool skip_file_list; /* nobody will read the result's `files` */
 };

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/protocol.h"
+#include "engine/mend/cause.h"
 
 const char *const outcome_names[OUTCOME_COUNT] = {
 	"ok", "error", "timeout", "memory", "signal", "missing_output", "cancelled", "unavailable",
@@ -14,8 +15,9 @@ static const char *const state_names[] = { NULL, "kept", "restored", "lost" };
 
 void run_result_clear(struct run_result *result)
 {
-	json_t *const parts[] = { result->error,  result->value, result->value_data, result->displays,
-				  result->charts, result->files, result->missing,    result->attempts };
+	json_t *const parts[] = { result->error,    result->value,    result->value_data,
+				  result->displays, result->charts,   result->files,
+				  result->missing,  result->attempts, result->missing_import };
 	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
 		json_decref(parts[i]);
 	capture_clear(&result->output[STREAM_STDOUT]);
@@ -53,8 +55,9 @@ static json_t *milliseconds(uint64_t microseconds)
 json_t *run_result_to_json_within(const struct run_result *result, size_t cap_bytes)
 {
 	/* clang-format off */
-	json_t *object = json_pack("{ss so so}",
+	json_t *object = json_pack("{ss ss? so so}",
 		"outcome", outcome_names[result->outcome],
+		"cause", cause_name(result),
 		"exit_code", result->exit_code >= 0 ? json_integer(result->exit_code) : json_null(),
 		"signal", result->signal ? json_integer(result->signal) : json_null());
 	add_stream(object, "stdout", &result->output[STREAM_STDOUT], cap_bytes);
@@ -145,6 +148,22 @@ bool result_prepare_retry(struct run_result *result, bool idempotent)
 	return true;
 }
 
+void result_begin_again(struct run_result *result)
+{
+	struct run_result next = {
+		.exit_code = -1,
+		.state = result->state,
+		.restored_cell = result->restored_cell,
+		.started = result->started,
+		.cwd = g_steal_pointer(&result->cwd),
+		.notice = g_steal_pointer(&result->notice),
+		.backend = result->backend,
+		.attempts = g_steal_pointer(&result->attempts),
+	};
+	run_result_clear(result);
+	*result = next;
+}
+
 static void append(json_t **list, json_t *item)
 {
 	if (!*list)
@@ -190,6 +209,7 @@ bool result_add_event(struct run_result *result, json_t *event, size_t size)
 						  string_field(event, "traceback")));
 		result->did_not_compile =
 			g_strcmp0(json_string_value(json_object_get(event, "stage")), "compile") == 0;
+		cause_take_report(result, event);
 		return true;
 	}
 	if (result->event_bytes + size > REPORT_MAX_BYTES)

@@ -26,6 +26,15 @@ enum limit {
 	LIMIT_DISK,
 	LIMIT_PROCESSES
 };
+enum cause {
+	CAUSE_NONE,
+	CAUSE_CODE,
+	CAUSE_MISSING_MODULE,
+	CAUSE_PERMISSION_OR_PATH,
+	CAUSE_LIMIT,
+	CAUSE_INFRASTRUCTURE,
+	CAUSE_UNKNOWN
+};
 enum state {
 	STATE_NONE,
 	STATE_KEPT,
@@ -41,6 +50,7 @@ enum stream {
 struct run_result {
 	enum outcome outcome;
 	enum limit limit;
+	enum cause cause; /* where a counter or a driver gave one. cause_name has the verdict */
 	enum state state;
 	int exit_code; /* -1 for none */
 	int signal;    /* 0 for none */
@@ -56,6 +66,8 @@ struct run_result {
 	json_t *displays;
 	json_t *charts;
 	size_t event_bytes; /* taken so far by those five */
+
+	json_t *missing_import; /* `{installer, module}`, as the driver reported it */
 
 	char *cwd;
 	json_t *files;
@@ -98,6 +110,9 @@ void result_set_unavailable(struct run_result *result, const struct error *error
 /* If the fault was ours and the code may safely be run again, clears all but the attempts and returns true.
  */
 bool result_prepare_retry(struct run_result *result, bool idempotent);
+
+/* For another attempt in the same place: clears all but the attempts and what is known of that place. */
+void result_begin_again(struct run_result *result);
 
 void result_set_error(struct run_result *result, const char *name, const char *value);
 

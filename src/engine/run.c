@@ -1,15 +1,21 @@
 #include "engine/run.h"
 
 #include <signal.h>
-#include <sys/stat.h>
+#include <stdarg.h>
 
-#include "backend/files.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "engine/changes.h"
 #include "engine/files/files.h"
 #include "engine/hints.h"
+#include "engine/mend/expect.h"
+#include "engine/mend/install.h"
+#include "engine/mend/plain.h"
 #include "engine/network/network.h"
+
+enum {
+	LAST_WORDS_CHARACTERS = 300
+};
 
 bool run_take_event(const struct run *run, json_t *event, size_t size)
 {
@@ -18,6 +24,33 @@ bool run_take_event(const struct run *run, json_t *event, size_t size)
 	if (run->io->on_event)
 		run->io->on_event(run->io->user, event);
 	return true;
+}
+
+void run_remark(struct run *run, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	g_autofree char *sentence = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	g_autofree char *earlier = run->remark;
+	run->remark = earlier ? g_strjoin(" ", earlier, sentence, NULL) : g_steal_pointer(&sentence);
+}
+
+char *run_last_words(const struct run *run)
+{
+	bool merged = run->request->merge_output || run->io->on_terminal;
+	g_autofree char *tail = capture_tail(&run->result->output[merged ? STREAM_STDOUT : STREAM_STDERR]);
+	g_strstrip(g_strdelimit(tail, "\r\n", ' '));
+	long length = g_utf8_strlen(tail, -1);
+	return g_utf8_substring(tail, MAX(length - LAST_WORDS_CHARACTERS, 0), length);
+}
+
+struct run_io run_io_for_errand(const struct run_io *io)
+{
+	struct run_io errand = { RUN_IO_INIT, .on_quiet = io->on_quiet, .user = io->user };
+	errand.steer_fd = io->steer_fd;
+	errand.hangup_fd = io->hangup_fd;
+	return errand;
 }
 
 static int write_files(const struct run *run, struct error *error)
@@ -47,42 +80,21 @@ static void judge_limits(struct run_result *result, const struct breaches *befor
 	} else if (after->process_refusals > before->process_refusals) {
 		result->limit = LIMIT_PROCESSES;
 	}
-}
-
-static bool holds_something(const struct site *site, const char *path)
-{
-	struct error error;
-	struct file_info info;
-	if (box_stat(site->box, path, &info, &error) < 0)
-		return false;
-	if (!S_ISDIR(info.mode))
-		return info.size > 0;
-
-	cleanup_file_listing struct file_listing listing = { 0 };
-	return files_list(site, path, &(struct file_query){ .depth = 1, .limit = 1 }, &listing, &error) ==
-		       0 &&
-	       listing.entries->len > 0;
-}
-
-static void check_expected(const struct run *run)
-{
-	struct run_result *result = run->result;
-	for (char **expected = run->request->expect; expected && *expected; expected++) {
-		g_autofree char *path = site_resolve(run->site, *expected);
-		if (holds_something(run->site, path))
-			continue;
-		if (!result->missing)
-			result->missing = json_array();
-		json_array_append_new(result->missing, text_or_null(*expected));
-	}
-	if (result->missing && result->outcome == OUTCOME_OK)
-		result->outcome = OUTCOME_MISSING_OUTPUT;
+	if (result->limit)
+		result->cause = CAUSE_LIMIT;
 }
 
 static bool is_our_fault(const struct error *error)
 {
 	return error->kind == ERROR_INTERNAL || error->kind == ERROR_UNAVAILABLE ||
 	       error->kind == ERROR_TIMEOUT;
+}
+
+static int execute_and_mend(struct run *run, run_executor *execute, void *user, struct error *error)
+{
+	int status = run->request->install_missing ? execute_installing(run, execute, user, error)
+						   : execute(run, user, error);
+	return status == 0 && run->failed_driver ? execute_plainly(run, NULL, error) : status;
 }
 
 static int execute_and_judge(struct run *run, run_executor *execute, void *user, struct error *error)
@@ -102,7 +114,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 
 	network_foresee(box, run->request);
 	int64_t start_us = clock_now_us();
-	int status = execute(run, user, error);
+	int status = execute_and_mend(run, execute, user, error);
 	result->duration_us = clock_now_us() - start_us;
 	if (status < 0)
 		return -1;
@@ -110,7 +122,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	struct breaches after;
 	box_ops(box)->read_breaches(box, &after);
 	judge_limits(result, &before, &after);
-	check_expected(run);
+	expect_check(run);
 	inventory_list_changes(&inventory, workspace_fd, result);
 	hints_add(run, start_us);
 	return 0;
@@ -121,13 +133,21 @@ int run_perform(struct run *run, run_executor *execute, void *user, struct error
 	struct run_result *result = run->result;
 	result->backend = box_ops(run->site->box)->name;
 	run->method = "cold";
-	if (execute_and_judge(run, execute, user, error) < 0) {
+	run->failed_driver = NULL;
+	int status = execute_and_judge(run, execute, user, error);
+	g_autofree char *remark = g_steal_pointer(&run->remark);
+	if (status < 0) {
 		if (!is_our_fault(error))
 			return -1;
 		result_set_unavailable(result, error);
 	}
-	result_add_attempt(result, run->method, result->outcome,
-			   result->outcome == OUTCOME_UNAVAILABLE ? result->hint : NULL);
+	if (run->method)
+		result_add_attempt(result, run->method, result->outcome,
+				   result->outcome == OUTCOME_UNAVAILABLE ? result->hint : NULL);
+	if (remark) {
+		g_autofree char *advice = result->hint;
+		result->hint = g_strjoin(" ", remark, advice, NULL);
+	}
 	if (run->io->on_finish)
 		run->io->on_finish(run->io->user, run->site);
 	return 0;

@@ -48,12 +48,12 @@ static char *place_script(struct script *script, const struct run_request *reque
 	return g_strdup_printf(SANDBOX_CODE "/%u/%s", job->tag, script->name);
 }
 
-static char **command_line(const struct site *site, const struct language *language, uint32_t tag,
+static char **command_line(const struct site *site, const char *const *words, uint32_t tag,
 			   const char *script_path, char **arguments)
 {
 	g_autofree char *report = g_strdup_printf(SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, tag);
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
-	for (const char *const *word = language->command; *word; word++) {
+	for (const char *const *word = words; *word; word++) {
 		if (g_str_equal(*word, WORD_PYTHON))
 			g_strv_builder_add(line, site->interpreters->python);
 		else if (g_str_equal(*word, WORD_REPORT))
@@ -86,8 +86,11 @@ int script_prepare(struct script *script, const struct site *site, const struct 
 	if (launch_check_language(site->box->backend, site->interpreters, language, error) < 0)
 		return -1;
 	g_autofree char *path = place_script(script, request, language);
-	launch->job.argv = command_line(site, language, launch->job.tag, path, request->argv);
-	launch->may_start_warm = language->starts_warm;
+	bool plainly = request->without_driver && language->plain_command[0];
+	script->driver = language->plain_command[0] && !plainly ? language : NULL;
+	launch->job.argv = command_line(site, plainly ? language->plain_command : language->command,
+					launch->job.tag, path, request->argv);
+	launch->may_start_warm = language->starts_warm && !plainly;
 	launch->flavour = language->starts_warm ? launch_flavour(site, request->code) : WARM_BARE;
 	return 0;
 }

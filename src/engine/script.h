@@ -7,6 +7,7 @@
 /* Owns what its launch points to. */
 struct script {
 	struct launch launch;
+	const struct language *driver; /* the one that will announce the code's start, or NULL */
 	char *name;
 	GBytes *text;
 };

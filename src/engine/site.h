@@ -8,6 +8,7 @@
 struct interpreters {
 	const char *python;    /* its path in the sandbox, or NULL if there is none */
 	const char *path_head; /* a folder to put first on the PATH, or NULL */
+	char **installable;    /* the packages that `install_missing` may install; NULL for any */
 	bool start_warm;
 	unsigned warm_cores;
 };

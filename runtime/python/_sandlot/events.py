@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 DRIVER_FOLDER = __file__.rsplit("/", 2)[0] + "/"
+ENOMEM = 12
+MAX_ERRNO = 4096
 NAME_LIMIT = 256
 VALUE_LIMIT = 16 * 1024
 TRACEBACK_LIMIT = 64 * 1024
@@ -72,7 +74,18 @@ def error_event(exc: BaseException, stage: str, text: str | None = None) -> dict
         "value": _clip(value, VALUE_LIMIT),
         "traceback": _clip(text, TRACEBACK_LIMIT),
         "stage": stage,
+        **_cause(exc),
     }
+
+
+def _cause(exc: BaseException) -> dict[str, object]:
+    if isinstance(exc, ModuleNotFoundError) and isinstance(exc.name, str):
+        # Whatever an index offers under the name of a standard module is not that module.
+        is_standard = exc.name.partition(".")[0] in getattr(sys, "stdlib_module_names", ())
+        return {"import": {"installer": None if is_standard else "pip", "module": exc.name[:NAME_LIMIT]}}
+    if isinstance(exc, OSError) and isinstance(exc.errno, int) and 0 < exc.errno < MAX_ERRNO:
+        return {"errno": exc.errno}
+    return {"errno": ENOMEM} if isinstance(exc, MemoryError) else {}
 
 
 def strip_driver_frames(exc: BaseException) -> None:

@@ -19,6 +19,7 @@
 	{ "background", ARGUMENT_BOOLEAN, "Return a job id at once; no default timeout" }
 
 #define CODE { "code", ARGUMENT_TEXT, NULL, REQUIRED }, { "language", ARGUMENT_STRING }
+#define MENDING { "install_missing", ARGUMENT_BOOLEAN, "If an import is missing, install it and run once more" }
 #define COMMAND \
 	{ "command", ARGUMENT_TEXT, NULL, REQUIRED }, \
 	{ "shell", ARGUMENT_STRING, "Any name: a shell that keeps cd and exports between calls" }
@@ -31,12 +32,12 @@ const struct tool catalogue[] = {
 	  "Run a program in a fresh process in /workspace: files and installed packages stay, variables do not. "
 	  "Languages: {languages}. Default timeout {timeout} s. Charts and new image files come back as images. "
 	  "Check the Verification line. {network}",
-	  ARGUMENTS(CODE, RUN), REACHES_OUT },
+	  ARGUMENTS(CODE, RUN, MENDING), REACHES_OUT },
 	{ "execute_code_sandbox", tool_run_cell,
 	  "Run code as a notebook cell: variables and imports stay between calls, and the last expression's value is "
 	  "returned. Languages: {cell_languages}. Default timeout {timeout} s. Print ARTIFACT_PATH:/a/file to return "
 	  "that file.",
-	  ARGUMENTS(CODE, { "context", ARGUMENT_STRING, "Id, if not the default context" }, RUN), REACHES_OUT },
+	  ARGUMENTS(CODE, { "context", ARGUMENT_STRING, "Id, if not the default context" }, RUN, MENDING), REACHES_OUT },
 	{ "sandbox_exec", tool_run,
 	  "Run a bash command in the sandbox, in /workspace. Default timeout {timeout} s. {network}",
 	  ARGUMENTS(COMMAND, RUN), REACHES_OUT | SANDBOX_FAMILY_ONLY },

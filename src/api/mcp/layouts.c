@@ -111,6 +111,19 @@ static void say_state(GString *text, const json_t *result)
 		g_string_append(text, field_text(result, "state"));
 }
 
+static void say_attempts(GString *text, const json_t *result)
+{
+	json_t *attempts = json_object_get(result, "attempts");
+	for (size_t i = 0; json_array_size(attempts) > 1 && i < json_array_size(attempts); i++) {
+		json_t *attempt = json_array_get(attempts, i);
+		separate(text, "; ");
+		g_string_append_printf(text, "%s %s: %s", field_text(attempt, "backend"),
+				       field_text(attempt, "method"), field_text(attempt, "outcome"));
+		if (has_text(attempt, "detail"))
+			g_string_append_printf(text, " (%.400s)", field_text(attempt, "detail"));
+	}
+}
+
 static const struct remark {
 	const char *label;
 	const char *key; /* in the JSON layout; and in the result, unless there is a phrase */
@@ -120,6 +133,8 @@ static const struct remark {
 	{ "Value", "value" },
 	{ "Exception", "exception", say_exception },
 	{ "Outcome", "outcome" },
+	{ "Cause", "cause" },
+	{ "Attempts", "attempts", say_attempts },
 	{ "Cwd", "cwd" },
 	{ "Files", "files", say_files },
 	{ "Missing", "missing", say_missing },

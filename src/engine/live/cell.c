@@ -96,6 +96,7 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 	g_free(run->result->cwd);
 	run->result->cwd = g_strdup(cwd ? cwd : interpreter->cwd);
 
+	cell->done = false;
 	if (interpreter->driver)
 		cell_attach(cell);
 	int status =
@@ -116,6 +117,9 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 		run->result->outcome = cell->stopped_as;
 		run->result->exit_code = -1;
 		run->result->signal = 0;
+	} else if (status == 0 && !run->result->started) {
+		run->failed_driver = interpreter->language;
+		cell->loss = "could not start";
 	}
 	return status;
 }

@@ -147,10 +147,9 @@ static int check_request(const struct run_request *request, struct error *error)
 		const char *name;
 		bool given;
 	} unsuited[] = {
-		{ "context", request->context != NULL },
-		{ "shell", request->shell != NULL },
-		{ "expect", request->expect != NULL },
-		{ "stream", request->stream },
+		{ "context", request->context != NULL },         { "shell", request->shell != NULL },
+		{ "expect", request->expect != NULL },           { "stream", request->stream },
+		{ "install_missing", request->install_missing },
 	};
 	for (size_t i = 0; i < LENGTH(unsuited); i++)
 		if (unsuited[i].given)
