@@ -50,8 +50,8 @@ test-vm: packages-vm deb
 	$(AS_ROOT) scripts/test-vm build/vm build/sandlot_*.deb $(ARGS)
 
 # ARGS selects rows: make bench ARGS="start batch"
-bench: packages-bench all
-	@$(PYTHON) -B -m bench $(ARGS)
+bench: packages-bench all $(VENV)/test.stamp
+	@$(VENV)/bin/python -B -m bench $(ARGS)
 
 arm64: packages-build packages-arm64
 	scripts/cross-build build/arm64

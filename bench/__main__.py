@@ -6,10 +6,10 @@ import platform
 import tempfile
 from pathlib import Path
 
-from . import latency, mcp, memory, one_shot, packages, slots
+from . import e2b, latency, mcp, memory, one_shot, packages, slots
 from .measure import Row, medians
 
-ROWS = {**one_shot.ROWS, **packages.ROWS, **latency.ROWS, **memory.ROWS, **slots.ROWS, **mcp.ROWS}
+ROWS = {**one_shot.ROWS, **packages.ROWS, **latency.ROWS, **memory.ROWS, **slots.ROWS, **mcp.ROWS, **e2b.ROWS}
 COLUMNS = "{:<8} {:<39} {:>14} {:>14} {:<11} {:>6} {:>10}  {}"
 
 

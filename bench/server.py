@@ -21,6 +21,8 @@ class Server:
 
     def __init__(self, pid: int, connection: socket.socket, key: str) -> None:
         self.pid = pid
+        self.key = key
+        self.url = "http://{}:{}".format(*connection.getpeername())
         self._connection = connection
         self._reader = connection.makefile("rb")
         self._headers = f"Host: 127.0.0.1\r\nAuthorization: Bearer {key}\r\n"

@@ -12,6 +12,11 @@ int api_admit(struct http_call *call, struct error *error)
 	const char *header = http_header(call, "Authorization");
 	bool is_bearer = header && g_ascii_strncasecmp(header, scheme, strlen(scheme)) == 0;
 	g_autofree char *secret = is_bearer ? g_strstrip(g_strdup(header + strlen(scheme))) : NULL;
+	return api_admit_key(call, secret, error);
+}
+
+int api_admit_key(struct http_call *call, const char *secret, struct error *error)
+{
 	uint64_t tenant = secret ? keys_check(api_of(call)->keys, secret) : 0;
 	if (tenant) {
 		http_set_caller(call, g_memdup2(&tenant, sizeof(tenant)), g_free);

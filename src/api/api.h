@@ -22,5 +22,8 @@ static inline struct api *api_of(const struct http_call *call)
 /* A door's `admit`: takes `Authorization: Bearer KEY`, or fails with 401. */
 http_handler api_admit;
 
+/* The same for a key that came some other way, or is NULL. */
+int api_admit_key(struct http_call *call, const char *secret, struct error *error);
+
 /* Whose key was admitted. */
 uint64_t api_tenant(const struct http_call *call);

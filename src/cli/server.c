@@ -4,6 +4,7 @@
 
 #include "api/api.h"
 #include "api/dashboard/door.h"
+#include "api/e2b/door.h"
 #include "api/mcp/sessions.h"
 #include "api/native/door.h"
 #include "api/traffic.h"
@@ -23,10 +24,8 @@ enum {
 
 /* A door that needs a key has api_admit for its `admit`. Each gets the `struct api` for its context. */
 static const struct http_door *const door_kinds[] = {
-	&native_door,
-	&native_open_door,
-	&mcp_door,
-	&dashboard_door,
+	&native_door,      &native_open_door, &mcp_door,       &e2b_control_door,
+	&e2b_sandbox_door, &e2b_rpc_door,     &dashboard_door,
 };
 
 struct server {
@@ -180,6 +179,7 @@ static void announce(const struct server *server)
 		g_autofree char *quoted = g_shell_quote(absolute);
 		printf("  export SANDLOT_API_KEY=$(cat %s)\n", quoted);
 	}
+	puts("  export E2B_API_URL=$SANDLOT_URL E2B_SANDBOX_URL=$SANDLOT_URL E2B_API_KEY=$SANDLOT_API_KEY");
 	puts("  curl -H \"Authorization: Bearer $SANDLOT_API_KEY\" \"$SANDLOT_URL/v1/run\" "
 	     "-d '{\"code\": \"print(6 * 7)\"}'\n");
 	fflush(stdout);

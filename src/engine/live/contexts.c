@@ -53,6 +53,15 @@ json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct 
 	return items;
 }
 
+int contexts_touch(const struct visit *visit, const struct context_name *name, struct error *error)
+{
+	struct context_table *table = context_table_of(visit, error);
+	if (!table)
+		return -1;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	return context_table_find(table, visit, *name, false, error) ? 0 : -1;
+}
+
 static void interrupt(struct context *context)
 {
 	if (!context->busy)

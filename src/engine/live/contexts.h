@@ -35,6 +35,9 @@ json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct 
 
 typedef int context_action(const struct visit *visit, const struct context_name *name, struct error *error);
 
+/* Makes a default context if it is not there yet, so that it is listed. */
+context_action contexts_touch;
+
 /* Cancels the running cell, if there is one, without waiting for it to end. */
 context_action contexts_interrupt;
 

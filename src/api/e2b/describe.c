@@ -1,0 +1,70 @@
+/* A sandbox as E2B's control plane shows it. */
+#include "api/e2b/e2b.h"
+#include "engine/sandbox/tokens.h"
+#include "engine/serve/serving.h"
+
+/* The SDKs choose what to send by this. It is the first that has all which the door does. */
+#define DAEMON_VERSION "0.6.4"
+
+/* E2B's sandboxes always have an end. For one that has none, this is the start of the year 9999. */
+#define NEVER_US (INT64_C(253370764800) * G_USEC_PER_SEC)
+
+static json_t *asked_for(const struct sandbox_spec *spec, const char *key)
+{
+	return json_object_get(json_object_get(spec->annotations, E2B_ANNOTATION), key);
+}
+
+const char *e2b_template_of(const struct sandbox_spec *spec)
+{
+	return json_string_value(asked_for(spec, "templateID")) ?: spec->snapshot ?: spec->image ?: "base";
+}
+
+json_t *e2b_describe(const struct sandbox *sandbox, const struct sandbox_status *status)
+{
+	const struct sandbox_spec *spec = &status->spec;
+	/* clang-format off */
+	return json_pack("{ss so so ss ss ss so so si sI sI so sn sn}",
+		"sandboxID", sandbox_id(sandbox),
+		"templateID", text_or_null(e2b_template_of(spec)),
+		"alias", text_or_null(e2b_template_of(spec)),
+		"clientID", "sandlot",
+		"envdVersion", DAEMON_VERSION,
+		"state", status->state == SANDBOX_RUNNING ? "running" : "paused",
+		"startedAt", time_to_json(status->created_us),
+		"endAt", time_to_json(status->expires_us ?: NEVER_US),
+		"cpuCount", (int)limits_cores(&spec->limits),
+		"memoryMB", (json_int_t)(spec->limits.memory_bytes >> 20),
+		"diskSizeMB", (json_int_t)(spec->limits.disk_bytes >> 20),
+		"metadata", spec->labels ? json_deep_copy(spec->labels) : json_object(),
+		"pausedRetentionSeconds",
+		"expiresAt");
+	/* clang-format on */
+}
+
+json_t *e2b_describe_in_full(const struct http_call *call, struct sandbox *sandbox)
+{
+	struct sandbox_status status = sandbox_status(sandbox);
+	cleanup_spec struct sandbox_spec spec = status.spec;
+	g_autofree char *domain = preview_host_suffix(api_of(call)->serving, call);
+	g_autofree char *access_token = e2b_access_token(call, sandbox_id(sandbox));
+	g_autofree char *traffic_token = e2b_traffic_token(call, sandbox_id(sandbox));
+	json_t *network = json_copy(asked_for(&spec, "network")) ?: json_object();
+	json_object_set_new(network, "allowPublicTraffic", json_boolean(spec.public));
+
+	json_t *object = e2b_describe(sandbox, &status);
+	/* clang-format off */
+	json_object_update_new(object, json_pack("{ss ss ss sb so s{ss sb}}",
+		"domain", domain,
+		"envdAccessToken", access_token,
+		"trafficAccessToken", traffic_token,
+		"allowInternetAccess", spec.network == NETWORK_OPEN,
+		"network", network,
+		"lifecycle",
+			"onTimeout", "kill",
+			"autoResume", false));
+	/* clang-format on */
+	if (status.state != SANDBOX_RUNNING)
+		json_object_set_new(object, "pauseMode",
+				    json_string(status.state == SANDBOX_PAUSED ? "full" : "filesystem"));
+	return object;
+}
