@@ -6,10 +6,22 @@ import platform
 import tempfile
 from pathlib import Path
 
-from . import e2b, latency, mcp, memory, one_shot, packages, slots
+from . import e2b, latency, mcp, memory, one_shot, packages, podman, slots
 from .measure import Row, medians
 
-ROWS = {**one_shot.ROWS, **packages.ROWS, **latency.ROWS, **memory.ROWS, **slots.ROWS, **mcp.ROWS, **e2b.ROWS}
+<<<<<<< Updated upstream
+ROWS = {**one_shot.ROWS, **packages.ROWS, **latency.ROWS, **memory.ROWS, **slots.ROWS, **mcp.ROWS, **e2b.ROWS, **podman.ROWS}
+=======
+ROWS = {
+    **one_shot.ROWS,
+    **packages.ROWS,
+    **latency.ROWS,
+    **memory.ROWS,
+    **slots.ROWS,
+    **mcp.ROWS,
+    **podman.ROWS,
+}
+>>>>>>> Stashed changes
 COLUMNS = "{:<8} {:<39} {:>14} {:>14} {:<11} {:>6} {:>10}  {}"
 
 

@@ -122,7 +122,7 @@ static void check_gvisor_processes(const struct doctor *doctor)
 		try_request(doctor, json_pack("{ss si}", "command", "! " PROCESS_FLOOD, "processes", 4));
 	bool holds = result.outcome == OUTCOME_OK;
 	note(doctor, "limits", "processes", holds ? STATUS_WEAK : STATUS_MISSING,
-	     holds ? "enforced by gVisor, which counts no refusals, so results do not name this limit"
+	     holds ? "enforced by gVisor, which counts no refusals, so a result may not name this limit"
 		   : "a small flood went unstopped",
 	     holds ? NULL : "Install a current runsc.");
 }

@@ -26,19 +26,18 @@ struct keeper {
 	int container_pidfd; /* -1 if it never started, or has died already */
 };
 
-/* The end of the log, where the reason is, as one line. */
+/* The reason is first in the log; what follows is Podman clearing up. */
 static int fail_start(const struct keeper *keeper, struct error *error)
 {
-	static char log[1 << 16];
+	char log[sizeof(error->message)];
 	ssize_t size = read(keeper->log_fd, log, sizeof(log) - 1);
 	while (size > 0 && log[size - 1] == '\n')
 		size--;
 	log[size > 0 ? size : 0] = '\0';
 	for (char *end = strchr(log, '\n'); end; end = strchr(end, '\n'))
 		*end = ' ';
-	ssize_t room = sizeof(error->message) / 2;
 	return fail(error, ERROR_UNAVAILABLE, "Podman could not start a container: %s",
-		    size > 0 ? log + (size > room ? size - room : 0) : "it gave no reason");
+		    size > 0 ? log : "it gave no reason");
 }
 
 static int start_container(struct keeper *keeper, const struct launcher *launcher, struct error *error)

@@ -1,7 +1,6 @@
 #include "launcher/podman.h"
 
 #include <fcntl.h>
-#include <mntent.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,7 +14,7 @@
 #include "launcher/image.h"
 
 enum {
-	MAX_WORDS = 512
+	MAX_WORDS = 64
 };
 
 /* Its process is about to exec, so nothing is freed. */
@@ -43,16 +42,24 @@ static void add_all(struct words *words, const char *const *list, size_t count)
 }
 
 static const char *const podman_options[] = {
-	"--root=" PODMAN_HOME "/storage",  "--runroot=" PODMAN_HOME "/run",
-	"--tmpdir=" PODMAN_HOME "/tmp",    "--storage-driver=vfs",
-	"--cgroup-manager=cgroupfs",       "--events-backend=none",
-	"--default-mounts-file=/dev/null",
+	"--root=" PODMAN_HOME "/storage", "--runroot=" PODMAN_HOME "/run",
+	"--tmpdir=" PODMAN_HOME "/tmp",   "--log-level=error",
+	"--storage-driver=vfs",           "--cgroup-manager=cgroupfs",
+	"--events-backend=none",          "--default-mounts-file=/dev/null",
 };
 
-/* The "host" whose network gVisor uses is the sandbox's own namespace, where only a loopback exists. */
-static const char *const gvisor_options[] = { "--runtime-flag=ignore-cgroups",
-					      "--runtime-flag=network=host" };
+static const char *const gvisor_options[] = {
+	"--runtime-flag=ignore-cgroups",
+	/* This "host" is the sandbox's own network namespace. */
+	"--runtime-flag=network=host",
+	/* Host folders and volumes change under it, and snapshots read what it writes. */
+	"--runtime-flag=file-access=shared",
+};
 
+/*
+ * Podman follows links in a volume's source, on the host. So a source is ours, or a mount that the launcher
+ * has made without following any: never just a path in an image.
+ */
 static const char *const run_options[] = {
 	"run",
 	"--detach",
@@ -76,32 +83,11 @@ static const char *const run_options[] = {
 	"--passwd=false",
 	"--unsetenv-all",
 	"--systemd=false",
-	"--volume=" IMAGE_ROOT "/sys:/sys:ro",
-	"--volume=" IMAGE_ROOT "/etc/hostname:/etc/hostname:ro",
-	"--volume=" IMAGE_ROOT CONTAINER_MARK ":" CONTAINER_MARK ":ro",
+	"--volume=" PODMAN_HOME "/sys:/sys:ro",
+	"--volume=" PODMAN_HOME "/hostname:/etc/hostname:ro",
+	"--volume=" PODMAN_HOME "/mark:" CONTAINER_MARK ":ro",
+	"--volume=" IMAGE_ROOT "/dev/shm:/dev/shm",
 };
-
-/* gVisor has devices of its own. */
-static const char *const device_options[] = { "--volume=" IMAGE_ROOT "/dev:/dev:ro",
-					      "--volume=" IMAGE_ROOT "/dev/shm:/dev/shm" };
-
-/* gVisor takes it that nothing else changes its root, and looks afresh only in volumes. */
-static void add_shared_places(struct words *words)
-{
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	words->incomplete |= !mounts;
-	static char text[4 * PATH_MAX];
-	struct mntent entry;
-	while (mounts && getmntent_r(mounts, &entry, text, sizeof(text))) {
-		if (strncmp(entry.mnt_dir, IMAGE_ROOT "/", strlen(IMAGE_ROOT "/")) != 0)
-			continue;
-		const char *target = entry.mnt_dir + strlen(IMAGE_ROOT);
-		if (hasmntopt(&entry, "nodev") && hasmntopt(&entry, MNTOPT_RW) && !strchr(target, ':'))
-			add(words, "--volume=%s:%s", entry.mnt_dir, target);
-	}
-	if (mounts)
-		endmntent(mounts);
-}
 
 static void compose_command(struct words *words, const struct podman_config *podman)
 {
@@ -112,10 +98,9 @@ static void compose_command(struct words *words, const struct podman_config *pod
 	if (podman->is_gvisor)
 		add_all(words, gvisor_options, LENGTH(gvisor_options));
 	add_all(words, run_options, LENGTH(run_options));
-	if (podman->is_gvisor)
-		add_shared_places(words);
-	else
-		add_all(words, device_options, LENGTH(device_options));
+	/* gVisor has devices of its own, and would have a /tmp. */
+	add(words,
+	    podman->is_gvisor ? "--volume=" IMAGE_ROOT "/tmp:/tmp" : "--volume=" IMAGE_ROOT "/dev:/dev:ro");
 	add(words, "--rootfs");
 	add(words, IMAGE_ROOT);
 	add(words, SANDBOX_RUNTIME "/guest");
@@ -135,6 +120,18 @@ static void compose_environment(struct words *words, const struct identity *iden
 	add(words, "_CONTAINERS_ROOTLESS_GID=%u", identity->gid);
 }
 
+static int make_volumes(struct error *error)
+{
+	static const char processors[] = PODMAN_HOME "/sys/devices/system/cpu/online";
+	static const char hostname[] = SANDBOX_HOSTNAME "\n";
+	if (make_parents_at(AT_FDCWD, processors, 0755) < 0 ||
+	    symlink(SANDBOX_CODE "/" CPU_LIST_NAME, processors) < 0 ||
+	    create_file_at(AT_FDCWD, PODMAN_HOME "/hostname", 0644, hostname, strlen(hostname)) < 0 ||
+	    create_file_at(AT_FDCWD, PODMAN_HOME "/mark", 0644, "", 0) < 0)
+		return fail_errno(error, "make the container's volumes");
+	return 0;
+}
+
 int podman_prepare(struct error *error)
 {
 	/* Every host then looks alike to Podman: cgroup v2, and none of it to be touched. */
@@ -147,7 +144,7 @@ int podman_prepare(struct error *error)
 	    mount("tmpfs", PODMAN_HOME, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700,size=64m") < 0 ||
 	    mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700,size=64m") < 0)
 		return fail_errno(error, "make room for Podman's records");
-	return 0;
+	return make_volumes(error);
 }
 
 static int execute(const struct launcher *launcher, struct error *error)
@@ -157,7 +154,7 @@ static int execute(const struct launcher *launcher, struct error *error)
 	compose_command(&command, launcher->config->podman);
 	compose_environment(&environment, &launcher->identity);
 	if (command.incomplete || environment.incomplete)
-		return fail(error, ERROR_TOO_LARGE, "the sandbox has too many mounts for Podman's command");
+		return fail(error, ERROR_INTERNAL, "there is no room for Podman's command");
 	if (enclose_podman_user(&launcher->identity, error) < 0)
 		return -1;
 	sigset_t none;

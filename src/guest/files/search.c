@@ -31,7 +31,7 @@ static bool may_go_on(struct search *search)
 	if (now_us >= search->next_check_us) {
 		search->next_check_us = deadline_after_ms(HANGUP_CHECK_MS);
 		search->stopped |= now_us >= search->deadline_us ||
-				   poll(&(struct pollfd){ .fd = CHANNEL_FD, .events = POLLRDHUP }, 1, 0) > 0;
+				   poll(&(struct pollfd){ .fd = CHANNEL_FD, .events = POLLIN }, 1, 0) > 0;
 	}
 	return !search->stopped;
 }

@@ -172,7 +172,8 @@ static int follow(struct watcher *watcher)
 {
 	static char events[16384] __attribute__((aligned(__alignof__(struct inotify_event))));
 	for (;;) {
-		struct pollfd waits[] = { { CHANNEL_FD, POLLRDHUP }, { watcher->inotify_fd, POLLIN } };
+		/* The host sends nothing more, so input is its end. gVisor reports no POLLRDHUP. */
+		struct pollfd waits[] = { { CHANNEL_FD, POLLIN }, { watcher->inotify_fd, POLLIN } };
 		if (poll(waits, LENGTH(waits), -1) > 0 && waits[0].revents)
 			return 0;
 		ssize_t size = read(watcher->inotify_fd, events, sizeof(events));

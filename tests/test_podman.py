@@ -1,0 +1,96 @@
+"""The Podman back end: what is particular to it, and a selection of the behavioural tests run again there."""
+
+# ruff: noqa: F401
+import json
+import os
+from pathlib import Path
+
+from elsewhere import open_sandlot, shared_server
+from harness import output_of, wait_until
+from host import Sleeper, family_of, living, status_of
+from test_cleanup import test_next_start_clears_what_a_killed_launcher_left
+from test_contexts import (
+    cell,
+    test_memory_limit_is_named_and_survived,
+    test_standby_outlives_timeouts_and_names_its_cell,
+    test_timeout_kills_only_that_cells_processes,
+)
+from test_file_api import test_links_resolve_inside_the_sandbox
+from test_file_search import files, test_a_watch_reports_each_kind_of_change
+from test_files import test_mounts, test_workspace_changes_reach_the_host_and_the_result
+from test_isolation import test_dangerous_system_calls_are_filtered
+from test_limits import test_fork_bomb_is_contained, test_timeout_counts_the_processor_time_of_every_process
+from test_mcp_stdio import test_a_dead_sandbox_is_rebuilt_and_the_next_call_says_so
+from test_network import (
+    new_origin,
+    origin,
+    test_an_allowed_host_takes_any_request,
+)
+from test_network_open import island, make_island, test_a_live_sandbox_is_opened_and_closed
+from test_processes import test_a_terminal_has_a_size_and_takes_keys
+from test_results import test_uncaught_exception
+from test_sandboxes import test_stopping_ends_processes_and_keeps_files
+from test_services import base, host, test_every_kind_of_binding_is_reached_and_one_slot_serves_them_all
+from test_shells import sh, test_state_persists
+from test_terminal import test_ctrl_c_in_a_shell_stops_only_the_job
+
+BACKEND = "podman"
+
+
+def names_in(family):
+    return [status_of(pid)["Name"][0] for pid in family]
+
+
+def test_the_guest_is_first_in_a_container_and_nothing_is_the_hosts_root(any_user):
+    sleeper = Sleeper()
+    child = any_user.popen("exec", "-c", f"test -e /run/.containerenv && {sleeper.command}; true")
+    sleeper.wait_started()
+    family = family_of(child.pid)[1:]
+    assert names_in(family) == ["sandlot-launch", "sandlot-keeper", "conmon", "guest", "bash", "sleep"]
+    assert status_of(family[3])["NSpid"][-1] == "1"
+    assert [pid for pid in family if "0" in status_of(pid)["Uid"] + status_of(pid)["Gid"]] == []
+    child.kill()
+    wait_until(lambda: not living(family), "the container is gone")
+    assert os.listdir(any_user.home) == []
+
+
+def test_doctor_finds_every_wall_and_limit_in_force_without_cgroups(sandlot):
+    report = sandlot.result("doctor", "--cgroups", "off")
+    checks = {check["name"]: check["status"] for check in report["checks"]}
+    assert report["ok"] and checks["podman"] == "ok"
+    assert [name for name, status in checks.items() if status == "missing"] == []
+    assert checks["memory"] == "weak"
+
+
+def test_the_pool_holds_containers_ready(server):
+    def guests():
+        return [
+            pid for pid in family_of(server.process.pid) if Path(f"/proc/{pid}/comm").read_text() == "guest\n"
+        ]
+
+    ready = wait_until(guests, "the pool has a container")
+    assert server.guest_of(server.create()) in ready
+
+
+def test_a_sandbox_moves_between_back_ends_with_its_files(start_server):
+    server = start_server("--pool", "0")
+    sandbox = server.create()
+    assert server.run(sandbox, command="echo a >f; echo b >~/f")["backend"] == "podman"
+    server.env["SANDLOT_BACKENDS"] = "native"
+    server.restart()
+    result = server.run(sandbox, command="cat f ~/f")
+    assert (output_of(result), result["backend"]) == ("a\nb\n", "native")
+
+
+def test_a_runtime_that_is_missing_runs_no_code(sandlot):
+    done = sandlot.cli("exec", "--podman-runtime", "nonesuch", "-c", "echo ran")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert 'runtime "nonesuch" not found' in done.stderr
+
+
+def test_without_podman_the_package_is_named_or_the_next_back_end_serves(sandlot):
+    done = sandlot.cli_without("podman", "doctor", "--json")
+    assert done.returncode == 1
+    assert "apt install podman" in json.loads(done.stdout)["checks"][0]["remedy"]
+    done = sandlot.cli_without("podman", "exec", "--backends", "podman,native", "--json", "-c", "true")
+    assert json.loads(done.stdout)["backend"] == "native"
