@@ -9,9 +9,6 @@ from pathlib import Path
 from . import e2b, latency, mcp, memory, one_shot, packages, podman, slots
 from .measure import Row, medians
 
-<<<<<<< Updated upstream
-ROWS = {**one_shot.ROWS, **packages.ROWS, **latency.ROWS, **memory.ROWS, **slots.ROWS, **mcp.ROWS, **e2b.ROWS, **podman.ROWS}
-=======
 ROWS = {
     **one_shot.ROWS,
     **packages.ROWS,
@@ -19,9 +16,9 @@ ROWS = {
     **memory.ROWS,
     **slots.ROWS,
     **mcp.ROWS,
+    **e2b.ROWS,
     **podman.ROWS,
 }
->>>>>>> Stashed changes
 COLUMNS = "{:<8} {:<39} {:>14} {:>14} {:<11} {:>6} {:>10}  {}"
 
 
