@@ -1,5 +1,6 @@
 """The OpenAPI file and the story in docs/api.md, held against the live server."""
 
+import contextlib
 import json
 import re
 
@@ -7,6 +8,7 @@ import pytest
 
 from harness import ROOT
 from openapi import CheckedClient
+from scripted_model import ScriptedModel, block
 
 NATIVE = ROOT / "src/api/native"
 
@@ -56,6 +58,12 @@ def use_runs(api, box):
     api.call("run", box, {}, status=400)
     api.call("cancelRuns", box)
     api.call("getRun", [api.call("listRuns", sandbox=box[0], limit=1)["items"][0]["id"]])
+
+
+def use_the_agent(api, box, model):
+    model.will_say(*[block("true"), "[TASK_COMPLETED: done]"] * 2)
+    assert api.call("agentOnce", body={"task": "nothing", "max_steps": 2})["agent"]
+    assert api.call("agent", box, {"task": "nothing"})["agent"]
 
 
 def use_contexts_and_shells(api, box):
@@ -124,8 +132,11 @@ def use_the_sandbox(api, box):
 
 
 def test_every_operation_answers_as_the_file_says(start_server):
-    api = CheckedClient(start_server())
+    model = ScriptedModel()
+    api = CheckedClient(start_server("--model-url", model.url))
     box = [api.call("createSandbox", body={"name": "tour", "labels": {"a": "b"}})["id"]]
+    with contextlib.closing(model):
+        use_the_agent(api, box, model)
     uses = use_runs, use_contexts_and_shells, use_processes, use_files, use_services, use_the_server
     for use in (*uses, use_the_sandbox):
         use(api, box)

@@ -36,6 +36,7 @@ api = static_library(
   'mcp/catalogue.c',
   'mcp/describe.c',
   'mcp/http.c',
+  'mcp/layout_steps.c',
   'mcp/layouts.c',
   'mcp/progress.c',
   'mcp/protocol.c',

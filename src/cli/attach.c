@@ -141,9 +141,10 @@ static json_t *describe(const struct run_request *request, const struct run_io *
 {
 	const struct winsize *size = &io->terminal_size;
 	/* clang-format off */
-	return json_pack("{so so ss? ss? so so so ss? sf sb sb sb so? so? sb sb}",
+	return json_pack("{so so so ss? ss? so so so ss? sf sb sb sb si sb so? so? sb sb}",
 		"code", source_to_json(request->code),
 		"command", source_to_json(request->command),
+		"task", source_to_json(request->task),
 		"language", request->language ? request->language->name : NULL,
 		"filename", request->script_name,
 		"argv", strings_to_json(request->argv),
@@ -153,6 +154,8 @@ static json_t *describe(const struct run_request *request, const struct run_io *
 		"timeout", (double)run_request_timeout_ms(request) / 1000,
 		"merge_output", request->merge_output,
 		"install_missing", request->install_missing,
+		"agent_fallback", request->agent_fallback,
+		"max_steps", (int)run_request_max_steps(request),
 		"terminal", io->on_terminal,
 		"rows", size->ws_row ? json_integer(size->ws_row) : NULL,
 		"columns", size->ws_col ? json_integer(size->ws_col) : NULL,

@@ -30,11 +30,15 @@ struct command {
 extern const struct command run_command, exec_command, shell_command, batch_command, doctor_command;
 
 /* These are in sandlot-http alone. */
-extern const struct command server_command, mcp_command;
+extern const struct command server_command, mcp_command, agent_command;
 extern const struct command ls_command, create_command, rm_command, cp_command, logs_command, key_command;
 
 /* Also in sandlot-http alone: a command's `run`, when it is given --sandbox. */
 int run_in_sandbox(const struct options *options, request_describer *describe, struct error *error);
+
+/* The agent's loop; NULL in the static program, which hands over before it could be needed. */
+struct run;
+extern int (*const task_executor)(struct run *run, void *user, struct error *error);
 
 /* Becomes sandlot-http, with the same arguments. Returns only if it cannot. */
 int hand_over(char **argv, struct error *error);

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/layout.h"
+#include "cli/commands.h"
 
 typedef int number_parser(const struct options *options, enum option_id id, double *number,
 			  struct error *error);
@@ -215,6 +216,24 @@ static int read_mounts(struct setup *setup, const struct options *options, struc
 	return 0;
 }
 
+/* The key is no option, so that it is in no process list. */
+static int read_model(struct setup *setup, const struct options *options, struct error *error)
+{
+	const char *url = option_value(options, OPTION_MODEL_URL);
+	if (!url)
+		return 0;
+	if (g_ascii_strncasecmp(url, "http://", 7) != 0 && g_ascii_strncasecmp(url, "https://", 8) != 0) {
+		error_set(error, ERROR_INVALID, "expected an address such as http://127.0.0.1:8080/v1");
+		return option_blame(options, OPTION_MODEL_URL, url, error);
+	}
+	const char *name = option_value(options, OPTION_MODEL);
+	char *key = g_strstrip(g_string_chunk_insert(setup->strings, getenv("SANDLOT_MODEL_KEY") ?: ""));
+	if (strpbrk(key, "\r\n") || (name && !g_utf8_validate(name, -1, NULL)))
+		return fail(error, ERROR_INVALID, "SANDLOT_MODEL_KEY must be one line, and --model UTF-8");
+	setup->config.model = (struct model){ url, name, key[0] ? key : NULL, task_executor };
+	return 0;
+}
+
 static char *choose_state_dir(const struct options *options)
 {
 	if (options->scope & (FOR_SERVER | FOR_MCP))
@@ -241,7 +260,7 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 	if (backends && backend_kinds_parse(names, setup->config.backends, error) < 0)
 		return option_blame(options, OPTION_BACKENDS, backends, error);
 	if (read_spec(setup, options, error) < 0 || read_network(setup, options, error) < 0 ||
-	    read_mounts(setup, options, error) < 0)
+	    read_mounts(setup, options, error) < 0 || read_model(setup, options, error) < 0)
 		return -1;
 	setup->config.limits = setup->spec.limits;
 	/* Images are for keeping, so every command has a server's. Being ready for them takes a moment. */
@@ -293,7 +312,10 @@ int request_from_options(struct run_request *request, const struct options *opti
 {
 	request->cwd = g_strdup(option_value(options, OPTION_CWD));
 	request->install_missing = option_value(options, OPTION_INSTALL_MISSING) != NULL;
+	request->agent_fallback = option_value(options, OPTION_AGENT_FALLBACK) != NULL;
 	request->expect = g_strdupv((char **)option_values(options, OPTION_EXPECT));
-	return set_number(options, OPTION_TIMEOUT, option_number, "timeout",
-			  (struct field_set){ run_request_fields, request }, error);
+	struct field_set set = { run_request_fields, request };
+	if (set_number(options, OPTION_MAX_STEPS, option_number, "max_steps", set, error) < 0)
+		return -1;
+	return set_number(options, OPTION_TIMEOUT, option_number, "timeout", set, error);
 }

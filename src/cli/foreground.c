@@ -71,7 +71,7 @@ static char *find_unshared(const struct foreground *foreground, const struct run
 static void tell_person(const struct foreground *foreground, const struct run_result *result)
 {
 	bool at_terminal = isatty(STDERR_FILENO);
-	bool ended_by_us = result->outcome == OUTCOME_UNAVAILABLE ||
+	bool ended_by_us = foreground->request->task || result->outcome == OUTCOME_UNAVAILABLE ||
 			   result->outcome == OUTCOME_MISSING_OUTPUT ||
 			   (result->limit && result->outcome != OUTCOME_OK);
 	bool hint_is_printed = option_value(foreground->options, OPTION_JSON);

@@ -8,13 +8,22 @@
 
 /* The other options describe a new sandbox. */
 static const bool applies[OPTION_COUNT] = {
-	[OPTION_CODE] = true,      [OPTION_TEXT] = true,
-	[OPTION_LANGUAGE] = true,  [OPTION_TIMEOUT] = true,
-	[OPTION_ENV] = true,       [OPTION_CWD] = true,
-	[OPTION_OUTPUT] = true,    [OPTION_EXPECT] = true,
-	[OPTION_SANDBOX] = true,   [OPTION_JSON] = true,
-	[OPTION_URL] = true,       [OPTION_CA_CERT] = true,
-	[OPTION_STATE_DIR] = true, [OPTION_INSTALL_MISSING] = true,
+	[OPTION_CODE] = true,
+	[OPTION_TEXT] = true,
+	[OPTION_LANGUAGE] = true,
+	[OPTION_TIMEOUT] = true,
+	[OPTION_ENV] = true,
+	[OPTION_CWD] = true,
+	[OPTION_OUTPUT] = true,
+	[OPTION_EXPECT] = true,
+	[OPTION_SANDBOX] = true,
+	[OPTION_JSON] = true,
+	[OPTION_URL] = true,
+	[OPTION_CA_CERT] = true,
+	[OPTION_STATE_DIR] = true,
+	[OPTION_INSTALL_MISSING] = true,
+	[OPTION_AGENT_FALLBACK] = true,
+	[OPTION_MAX_STEPS] = true,
 };
 
 static int refuse_other_flags(const struct options *options, struct error *error)

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "cli/commands.h"
+#include "engine/agent/agent.h"
 #include "engine/network/gateway/gateway.h"
 #include "engine/network/handover.h"
 
@@ -18,6 +19,8 @@ static const struct command *const commands[] = {
 #define IN_HTTP(command) NULL
 #endif
 
+run_executor *const task_executor = IN_HTTP(execute_task);
+
 static const struct http_row {
 	const char *name;
 	const char *summary;
@@ -25,6 +28,7 @@ static const struct http_row {
 } http_rows[] = {
 	{ "server", "Serve long-lived sandboxes over HTTP", IN_HTTP(server_command) },
 	{ "mcp", "Give an MCP client a sandbox, over stdio", IN_HTTP(mcp_command) },
+	{ "agent", "Have a language model carry out a task in a sandbox", IN_HTTP(agent_command) },
 	{ "create", "Make a sandbox on a server", IN_HTTP(create_command) },
 	{ "ls", "List a server's sandboxes", IN_HTTP(ls_command) },
 	{ "cp", "Copy files and folders into a sandbox or out of it", IN_HTTP(cp_command) },
@@ -63,6 +67,10 @@ static int perform(const struct command *command, int argc, char **argv, struct 
 		options_print_help(command->scope);
 		return 0;
 	}
+	bool may_ask_model = option_value(&options, OPTION_MODEL_URL) &&
+			     (command->scope == FOR_BATCH || option_value(&options, OPTION_AGENT_FALLBACK));
+	if (may_ask_model && !task_executor)
+		return hand_over(argv, error);
 	if (!option_value(&options, OPTION_SANDBOX))
 		return command->run(&options, error);
 	int (*in_sandbox)(const struct options *, request_describer *, struct error *) =

@@ -25,6 +25,7 @@ cli = static_library(
 
 # What only sandlot-http has.
 http_commands = files(
+  'agent.c',
   'attach.c',
   'cp.c',
   'create.c',

@@ -8,10 +8,11 @@
 #include "cli/ini.h"
 
 enum {
-	ONE_RUN = FOR_RUN | FOR_EXEC | FOR_SHELL,
+	ONE_RUN = FOR_RUN | FOR_EXEC | FOR_SHELL | FOR_AGENT,
 	RUNNERS = ONE_RUN | FOR_BATCH,
 	MANAGERS = FOR_LS | FOR_CREATE | FOR_RM | FOR_CP | FOR_LOGS | FOR_KEY,
 	MAKERS = RUNNERS | FOR_SERVER | FOR_MCP,
+	MENDERS = FOR_RUN | FOR_BATCH | FOR_AGENT,
 	ENGINES = MAKERS | FOR_DOCTOR
 };
 
@@ -71,10 +72,14 @@ static const struct option_row {
 	[OPTION_MOUNT] = { "mount", "HOST:GUEST[:rw]", MAKERS, false, "Show a host path inside, read-only unless :rw. Repeatable" },
 	[OPTION_PYTHON] = { "python", "PATH", ENGINES, true, "Use a venv, conda or pyenv interpreter, read-only" },
 	[OPTION_OUTPUT] = { "output", "DIR", ONE_RUN, false, "Keep new files and charts in DIR", 'o' },
-	[OPTION_EXPECT] = { "expect", "PATH", FOR_RUN | FOR_EXEC | FOR_BATCH, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },
-	[OPTION_INSTALL_MISSING] = { "install-missing", NULL, FOR_RUN | FOR_BATCH, false, "If an import is missing, install its package and run once more" },
-	[OPTION_INSTALLABLE] = { "installable", "A,B", FOR_RUN | FOR_BATCH | FOR_SERVER | FOR_MCP, true, "The only packages that may be installed in that way, or none (default: any)" },
-	[OPTION_JSON] = { "json", NULL, FOR_RUN | FOR_EXEC | FOR_DOCTOR | FOR_LS | FOR_CREATE | FOR_LOGS | FOR_KEY, false, "Print the result as JSON" },
+	[OPTION_EXPECT] = { "expect", "PATH", MENDERS | FOR_EXEC, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },
+	[OPTION_INSTALL_MISSING] = { "install-missing", NULL, MENDERS, false, "If an import is missing, install its package and run once more" },
+	[OPTION_INSTALLABLE] = { "installable", "A,B", MENDERS | FOR_SERVER | FOR_MCP, true, "The only packages that may be installed in that way, or none (default: any)" },
+	[OPTION_AGENT_FALLBACK] = { "agent-fallback", NULL, FOR_RUN | FOR_BATCH, false, "If the run fails, have the model do its work in the same sandbox" },
+	[OPTION_MAX_STEPS] = { "max-steps", "N", MENDERS, false, "How many replies to ask the model for (default 10)" },
+	[OPTION_MODEL_URL] = { "model-url", "URL", MENDERS | FOR_SERVER | FOR_MCP, true, "The agent's OpenAI-compatible endpoint; its key is SANDLOT_MODEL_KEY" },
+	[OPTION_MODEL] = { "model", "NAME", MENDERS | FOR_SERVER | FOR_MCP, true, "The model to ask for there" },
+	[OPTION_JSON] = { "json", NULL, FOR_RUN | FOR_AGENT | FOR_EXEC | FOR_DOCTOR | FOR_LS | FOR_CREATE | FOR_LOGS | FOR_KEY, false, "Print the result as JSON" },
 	[OPTION_BACKENDS] = { "backends", "A,B", ENGINES, true, "Where code may run, in order of preference (default native)" },
 	[OPTION_PODMAN_RUNTIME] = { "podman-runtime", "NAME", ENGINES, true, "The podman back end's OCI runtime, such as runsc for gVisor" },
 	[OPTION_CGROUPS] = { "cgroups", "on|off", ENGINES, true, "With off, limit by supervision even where cgroups could" },

@@ -37,6 +37,7 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 		return -1;
 	g_array_sort(engine->mounts, by_target);
 	engine->interpreters.installable = config->installable;
+	engine->interpreters.model = config->model;
 	engine->interpreters.start_warm = config->start_warm;
 	engine->interpreters.warm_cores = limits_cores(&config->limits);
 	engine->images_home =

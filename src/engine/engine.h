@@ -15,6 +15,7 @@ struct engine_config {
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
 	const char *podman_runtime; /* or NULL for Podman's choice */
 	char **installable;         /* as in `struct interpreters`; it must outlive the engine */
+	struct model model;         /* its strings must too */
 	struct limits limits;       /* those of pooled sandboxes */
 	struct network_config network;
 	unsigned pool_size;

@@ -25,6 +25,7 @@ engine = static_library(
   'live/driver.c',
   'mend/cause.c',
   'mend/expect.c',
+  'mend/handoff.c',
   'mend/install.c',
   'mend/plain.c',
   'network/address.c',

@@ -8,6 +8,10 @@ enum {
 	CODE_TIMEOUT_MS = 60000,
 	COMMAND_TIMEOUT_MS = 10000,
 	CELL_TIMEOUT_MS = 600000,
+	TASK_TIMEOUT_MS = 300000,
+	DEFAULT_STEPS = 10,
+	MAX_STEPS = 50,
+	MAX_TASK_BYTES = 1 << 20,
 	MAX_PATHS = 10000
 };
 
@@ -56,6 +60,7 @@ static int read_filename(const struct field *field, json_t *value, void *target,
 const struct field run_request_fields[] = {
 	{ "code", read_text, AT(code) },
 	{ "command", read_text, AT(command) },
+	{ "task", read_text, AT(task) },
 	{ "language", read_language, AT(language) },
 	{ "filename", read_filename, AT(script_name) },
 	{ "argv", read_strings, AT(argv) },
@@ -72,6 +77,8 @@ const struct field run_request_fields[] = {
 	{ "stream", read_boolean, AT(stream) },
 	{ "idempotent", read_boolean, AT(idempotent) },
 	{ "install_missing", read_boolean, AT(install_missing) },
+	{ "agent_fallback", read_boolean, AT(agent_fallback) },
+	{ "max_steps", read_count, AT(max_steps), 1, MAX_STEPS },
 	{ NULL },
 };
 
@@ -79,6 +86,7 @@ void run_request_clear(struct run_request *request)
 {
 	g_bytes_unref(request->code);
 	g_bytes_unref(request->command);
+	g_bytes_unref(request->task);
 	g_free(request->script_name);
 	g_free(request->script_path);
 	g_strfreev(request->argv);
@@ -92,9 +100,25 @@ void run_request_clear(struct run_request *request)
 	*request = (struct run_request)RUN_REQUEST_INIT;
 }
 
+static int check_task(const struct run_request *request, struct error *error)
+{
+	size_t size = g_bytes_get_size(request->task);
+	if (request->code || request->command || request->program || request->context || request->shell ||
+	    request->input || request->agent_fallback || (request->argv && request->argv[0]))
+		return fail(error, ERROR_INVALID,
+			    "`task` goes without `code`, `command`, `argv`, `stdin`, `context`, `shell` and "
+			    "`agent_fallback`");
+	if (size == 0 || size > MAX_TASK_BYTES)
+		return fail(error, ERROR_INVALID, "`task` must say what to do, in at most %d MiB",
+			    MAX_TASK_BYTES >> 20);
+	return 0;
+}
+
 int run_request_check(const struct run_request *request, struct error *error)
 {
-	int kinds = !!request->code + !!request->command + request->program;
+	if (request->task && check_task(request, error) < 0)
+		return -1;
+	int kinds = !!request->code + !!request->command + !!request->task + request->program;
 	if (kinds != 1)
 		return fail(error, ERROR_INVALID, "give either `code` or `command`%s",
 			    kinds ? ", not both" : "");
@@ -121,9 +145,16 @@ int64_t run_request_timeout_ms(const struct run_request *request)
 {
 	if (request->timeout_ms != TIMEOUT_DEFAULT)
 		return request->timeout_ms;
+	if (request->task)
+		return TASK_TIMEOUT_MS;
 	if (request->background || request->program)
 		return 0;
 	if (request->context)
 		return CELL_TIMEOUT_MS;
 	return request->code ? CODE_TIMEOUT_MS : COMMAND_TIMEOUT_MS;
+}
+
+unsigned run_request_max_steps(const struct run_request *request)
+{
+	return request->max_steps ?: DEFAULT_STEPS;
 }

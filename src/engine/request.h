@@ -19,9 +19,10 @@ struct input_file {
 
 /* Owns all that it points to. Pointers are NULL where nothing was given. */
 struct run_request {
-	/* One of these three: */
+	/* One of these four: */
 	GBytes *code;
 	GBytes *command;
+	GBytes *task; /* in words, for the agent */
 	bool program; /* @argv is a whole command line */
 
 	const struct language *language;
@@ -42,6 +43,8 @@ struct run_request {
 	bool stream;
 	bool idempotent;
 	bool install_missing;
+	bool agent_fallback;
+	uint32_t max_steps;  /* 0 for the default */
 	bool without_driver; /* the language's plain command runs @code */
 	bool kill_leftovers; /* no process of the run outlives its main one */
 	bool skip_file_list; /* nobody will read the result's `files` */
@@ -64,3 +67,6 @@ int run_request_check_one_shot(const struct run_request *request, struct error *
 
 /* The timeout in force: the request's, or the default for its kind. 0 for none. */
 int64_t run_request_timeout_ms(const struct run_request *request);
+
+/* How many replies the agent may ask for. */
+unsigned run_request_max_steps(const struct run_request *request);

@@ -15,9 +15,9 @@ static const char *const state_names[] = { NULL, "kept", "restored", "lost" };
 
 void run_result_clear(struct run_result *result)
 {
-	json_t *const parts[] = { result->error,    result->value,    result->value_data,
-				  result->displays, result->charts,   result->files,
-				  result->missing,  result->attempts, result->missing_import };
+	json_t *const parts[] = { result->error,          result->value, result->value_data, result->displays,
+				  result->charts,         result->files, result->missing,    result->attempts,
+				  result->missing_import, result->agent };
 	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
 		json_decref(parts[i]);
 	capture_clear(&result->output[STREAM_STDOUT]);
@@ -85,6 +85,7 @@ json_t *run_result_to_json_within(const struct run_result *result, size_t cap_by
 		"restored_cell", result->state == STATE_RESTORED ? json_integer(result->restored_cell) : json_null(),
 		"backend", result->backend,
 		"attempts", list_or_empty(result->attempts)));
+	json_object_set(object, "agent", result->agent ?: json_null());
 	/* clang-format on */
 	return object;
 }
@@ -150,17 +151,25 @@ bool result_prepare_retry(struct run_result *result, bool idempotent)
 
 void result_begin_again(struct run_result *result)
 {
-	struct run_result next = {
-		.exit_code = -1,
-		.state = result->state,
-		.restored_cell = result->restored_cell,
-		.started = result->started,
-		.cwd = g_steal_pointer(&result->cwd),
-		.notice = g_steal_pointer(&result->notice),
-		.backend = result->backend,
-		.attempts = g_steal_pointer(&result->attempts),
-	};
-	run_result_clear(result);
+	cleanup_result struct run_result blank = RUN_RESULT_INIT;
+	result_take_over(result, &blank);
+}
+
+void result_take_over(struct run_result *result, struct run_result *other)
+{
+	struct run_result next = *other;
+	*other = *result;
+	g_free(next.cwd);
+	g_free(next.notice);
+	json_decref(next.attempts);
+	next.cwd = g_steal_pointer(&other->cwd);
+	next.notice = g_steal_pointer(&other->notice);
+	next.attempts = g_steal_pointer(&other->attempts);
+	next.backend = other->backend;
+	next.state = other->state;
+	next.cell = other->cell;
+	next.restored_cell = other->restored_cell;
+	next.started |= other->started;
 	*result = next;
 }
 

@@ -81,6 +81,7 @@ struct run_result {
 	char *notice; /* what the sandbox lost since the caller's last run */
 	const char *backend;
 	json_t *attempts;
+	json_t *agent; /* `{summary, steps}`, if one worked */
 };
 
 #define RUN_RESULT_INIT                                                                                      \
@@ -113,6 +114,9 @@ bool result_prepare_retry(struct run_result *result, bool idempotent);
 
 /* For another attempt in the same place: clears all but the attempts and what is known of that place. */
 void result_begin_again(struct run_result *result);
+
+/* The same, but @result then tells of what @other did. @other is still to be cleared. */
+void result_take_over(struct run_result *result, struct run_result *other);
 
 void result_set_error(struct run_result *result, const char *name, const char *value);
 

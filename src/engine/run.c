@@ -9,6 +9,7 @@
 #include "engine/files/files.h"
 #include "engine/hints.h"
 #include "engine/mend/expect.h"
+#include "engine/mend/handoff.h"
 #include "engine/mend/install.h"
 #include "engine/mend/plain.h"
 #include "engine/network/network.h"
@@ -47,7 +48,8 @@ char *run_last_words(const struct run *run)
 
 struct run_io run_io_for_errand(const struct run_io *io)
 {
-	struct run_io errand = { RUN_IO_INIT, .on_quiet = io->on_quiet, .user = io->user };
+	struct run_io errand = { RUN_IO_INIT, .on_quiet = io->on_quiet, .user = io->user,
+				 .quiet_ms = io->quiet_ms };
 	errand.steer_fd = io->steer_fd;
 	errand.hangup_fd = io->hangup_fd;
 	return errand;
@@ -92,6 +94,8 @@ static bool is_our_fault(const struct error *error)
 
 static int execute_and_mend(struct run *run, run_executor *execute, void *user, struct error *error)
 {
+	if (run->request->task)
+		return handoff_task(run, NULL, error);
 	int status = run->request->install_missing ? execute_installing(run, execute, user, error)
 						   : execute(run, user, error);
 	return status == 0 && run->failed_driver ? execute_plainly(run, NULL, error) : status;
@@ -121,10 +125,15 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 
 	struct breaches after;
 	box_ops(box)->read_breaches(box, &after);
-	judge_limits(result, &before, &after);
-	expect_check(run);
-	inventory_list_changes(&inventory, workspace_fd, result);
+	/* A task's result is that of its last step, which has been judged. */
+	if (!run->request->task) {
+		judge_limits(result, &before, &after);
+		expect_check(run);
+	}
 	hints_add(run, start_us);
+	if (run->request->agent_fallback)
+		handoff_failure(run);
+	inventory_list_changes(&inventory, workspace_fd, result);
 	return 0;
 }
 

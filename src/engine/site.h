@@ -4,11 +4,22 @@
 #include "backend/backend.h"
 #include "engine/spec.h"
 
+struct run;
+
+/* The operator's language model. Its strings stay on the host. */
+struct model {
+	const char *url;  /* NULL if there is none */
+	const char *name; /* these two may be NULL */
+	const char *key;
+	int (*execute_task)(struct run *run, void *user, struct error *error); /* of agent/agent.h */
+};
+
 /* What holds for every sandbox of an engine. */
 struct interpreters {
 	const char *python;    /* its path in the sandbox, or NULL if there is none */
 	const char *path_head; /* a folder to put first on the PATH, or NULL */
 	char **installable;    /* the packages that `install_missing` may install; NULL for any */
+	struct model model;
 	bool start_warm;
 	unsigned warm_cores;
 };

@@ -11,15 +11,17 @@
 	{ "env", ARGUMENT_VARIABLES }, \
 	{ "cwd", ARGUMENT_STRING }
 
+#define EXPECT { "expect", ARGUMENT_STRINGS, "Files that must then exist and not be empty" }
 #define RUN \
 	{ "timeout", ARGUMENT_SECONDS, "Seconds; 0 for none" }, \
 	PLACE, \
 	{ "stdin", ARGUMENT_TEXT }, \
-	{ "expect", ARGUMENT_STRINGS, "Files that must then exist and not be empty" }, \
+	EXPECT, \
 	{ "background", ARGUMENT_BOOLEAN, "Return a job id at once; no default timeout" }
 
 #define CODE { "code", ARGUMENT_TEXT, NULL, REQUIRED }, { "language", ARGUMENT_STRING }
-#define MENDING { "install_missing", ARGUMENT_BOOLEAN, "If an import is missing, install it and run once more" }
+#define INSTALL { "install_missing", ARGUMENT_BOOLEAN, "If an import is missing, install it and run once more" }
+#define FALLBACK { "agent_fallback", ARGUMENT_BOOLEAN, "If it fails, have the operator's model do its work" }
 #define COMMAND \
 	{ "command", ARGUMENT_TEXT, NULL, REQUIRED }, \
 	{ "shell", ARGUMENT_STRING, "Any name: a shell that keeps cd and exports between calls" }
@@ -32,18 +34,24 @@ const struct tool catalogue[] = {
 	  "Run a program in a fresh process in /workspace: files and installed packages stay, variables do not. "
 	  "Languages: {languages}. Default timeout {timeout} s. Charts and new image files come back as images. "
 	  "Check the Verification line. {network}",
-	  ARGUMENTS(CODE, RUN, MENDING), REACHES_OUT },
+	  ARGUMENTS(CODE, RUN, INSTALL, FALLBACK), REACHES_OUT },
 	{ "execute_code_sandbox", tool_run_cell,
 	  "Run code as a notebook cell: variables and imports stay between calls, and the last expression's value is "
 	  "returned. Languages: {cell_languages}. Default timeout {timeout} s. Print ARTIFACT_PATH:/a/file to return "
 	  "that file.",
-	  ARGUMENTS(CODE, { "context", ARGUMENT_STRING, "Id, if not the default context" }, RUN, MENDING), REACHES_OUT },
+	  ARGUMENTS(CODE, { "context", ARGUMENT_STRING, "Id, if not the default context" }, RUN, INSTALL, FALLBACK), REACHES_OUT },
 	{ "sandbox_exec", tool_run,
 	  "Run a bash command in the sandbox, in /workspace. Default timeout {timeout} s. {network}",
-	  ARGUMENTS(COMMAND, RUN), REACHES_OUT | SANDBOX_FAMILY_ONLY },
+	  ARGUMENTS(COMMAND, RUN, FALLBACK), REACHES_OUT | SANDBOX_FAMILY_ONLY },
 	{ "run_shell", tool_run_shell,
 	  "Run a bash script, heredocs and all, in the sandbox, in /workspace. Default timeout {timeout} s. {network}",
-	  ARGUMENTS(COMMAND, RUN), REACHES_OUT | SHELL_FAMILY_ONLY },
+	  ARGUMENTS(COMMAND, RUN, FALLBACK), REACHES_OUT | SHELL_FAMILY_ONLY },
+	{ "shell_agent", tool_agent,
+	  "Give a task, in words, to a helper model that writes and runs Python and bash in the sandbox until it is "
+	  "done. {model}",
+	  ARGUMENTS({ "task", ARGUMENT_TEXT, NULL, REQUIRED }, { "timeout", ARGUMENT_SECONDS, "Seconds in all; default 300" },
+		    EXPECT, { "cwd", ARGUMENT_STRING }, { "max_steps", ARGUMENT_COUNT, "Default 10" },
+		    { "background", ARGUMENT_BOOLEAN, "Return a job id at once" }), REACHES_OUT },
 
 	{ "write_file", tool_write_file,
 	  "Create or replace a file in the sandbox, making its folders. Relative paths start at /workspace.",

@@ -80,7 +80,9 @@ static json_t *describe_folders(const struct engine_config *config)
 json_t *mcp_facts_of(const struct mcp_server *server, const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{so so so so so so so}",
+	return json_pack("{ss so so so so so so so}",
+		"model", server->config->model.url ? "It succeeds only if its last step ran cleanly."
+						   : "Unavailable: no model is configured.",
 		"languages", describe_languages(server, spec, false),
 		"cell_languages", describe_languages(server, spec, true),
 		"limits", describe_limits(&spec->limits),

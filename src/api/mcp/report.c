@@ -88,6 +88,12 @@ void report_collect(struct tool_call *call, const struct run_result *result, con
 	shorten_field(error, "name", MESSAGE_BYTES);
 	shorten_field(error, "value", MESSAGE_BYTES);
 	shorten_field(error, "traceback", TOOL_OUTPUT_BYTES);
+	size_t index;
+	json_t *step;
+	json_array_foreach(json_object_get(json_object_get(object, "agent"), "steps"), index, step) {
+		shorten_field(step, "reply", MESSAGE_BYTES);
+		shorten_field(step, "code", MESSAGE_BYTES);
+	}
 	if (call->notice && !result->notice)
 		json_object_set_new(object, "notice", json_string(call->notice));
 	call->notice = NULL;

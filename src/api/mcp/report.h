@@ -18,5 +18,8 @@ report_layout report_as_transcript;
 
 report_layout report_as_json;
 
+/* A line for each of the agent's steps, then the last one's blocks. */
+report_layout report_as_steps;
+
 /* From the exit code to the verification line. */
 report_layout report_summary;

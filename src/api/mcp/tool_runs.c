@@ -23,7 +23,7 @@ static int run(struct tool_call *call, const char *context, report_layout *lay_o
 		request.context = g_strdup(context);
 	if (request.background)
 		return call_start_job(call, &request, error);
-	if (request.timeout_ms == TIMEOUT_DEFAULT)
+	if (request.timeout_ms == TIMEOUT_DEFAULT && !request.task)
 		request.timeout_ms = TOOL_TIMEOUT_MS;
 
 	struct follower follower = { call, { .visit = &call->visit, .threshold_bytes = TOOL_OUTPUT_BYTES } };
@@ -58,4 +58,9 @@ int tool_run_shell(struct tool_call *call, struct error *error)
 int tool_run_cell(struct tool_call *call, struct error *error)
 {
 	return run(call, DEFAULT_CONTEXT, report_as_json, error);
+}
+
+int tool_agent(struct tool_call *call, struct error *error)
+{
+	return run(call, NULL, report_as_steps, error);
 }

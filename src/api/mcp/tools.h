@@ -100,7 +100,7 @@ static inline long long field_number(const json_t *object, const char *name)
 }
 
 /* tool_runs.c */
-tool_handler tool_run, tool_run_shell, tool_run_cell;
+tool_handler tool_run, tool_run_shell, tool_run_cell, tool_agent;
 
 /* tool_jobs.c */
 tool_handler tool_job_logs, tool_job_interrupt;

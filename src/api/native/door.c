@@ -8,6 +8,8 @@
 static const struct http_route routes[] = {
 	{ "POST", "/v1/run", route_run_once },
 	{ "POST", SANDBOX "/run", route_run },
+	{ "POST", "/v1/agent", route_agent_once },
+	{ "POST", SANDBOX "/agent", route_agent },
 	{ "GET", "/v1/runs", route_list_runs },
 	{ "GET", "/v1/runs/{run}", route_get_run },
 

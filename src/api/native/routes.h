@@ -4,7 +4,7 @@
 #include "net/http.h"
 
 /* runs.c */
-http_handler route_run_once, route_run;
+http_handler route_run_once, route_run, route_agent_once, route_agent;
 
 /* history.c */
 http_handler route_list_runs, route_get_run;

@@ -40,14 +40,20 @@ static int read_request(struct http_call *call, const struct field_set *sets, si
 	return body ? fields_read(body, sets, set_count, error) : -1;
 }
 
-int route_run_once(struct http_call *call, struct error *error)
+static int require_task(const struct run_request *request, struct error *error)
+{
+	return request->task ? 0 : fail(error, ERROR_INVALID, "`task` is required");
+}
+
+static int run_once(struct http_call *call, bool is_for_agent, struct error *error)
 {
 	struct registry *registry = api_of(call)->registry;
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
 	/* `language` and `env` go to the first set. In a sandbox of one run, the run's are the sandbox's. */
 	struct field_set sets[] = { { run_request_fields, &request }, { sandbox_spec_fields, &spec } };
-	if (read_request(call, sets, LENGTH(sets), error) < 0)
+	if (read_request(call, sets, LENGTH(sets), error) < 0 ||
+	    (is_for_agent && require_task(&request, error) < 0))
 		return -1;
 
 	struct attended run;
@@ -57,12 +63,13 @@ int route_run_once(struct http_call *call, struct error *error)
 	return conclude(&run, call, status, error);
 }
 
-int route_run(struct http_call *call, struct error *error)
+static int run_in_sandbox(struct http_call *call, bool is_for_agent, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	struct field_set sets[] = { { run_request_fields, &request } };
-	if (!sandbox || read_request(call, sets, LENGTH(sets), error) < 0)
+	if (!sandbox || read_request(call, sets, LENGTH(sets), error) < 0 ||
+	    (is_for_agent && require_task(&request, error) < 0))
 		return -1;
 	if (request.background)
 		return native_start_process(call, &request, NULL, error);
@@ -70,4 +77,24 @@ int route_run(struct http_call *call, struct error *error)
 	struct attended run;
 	attend(&run, call, &request);
 	return conclude(&run, call, sandbox_run(sandbox, &request, &run.io, &run.result, error), error);
+}
+
+int route_run_once(struct http_call *call, struct error *error)
+{
+	return run_once(call, false, error);
+}
+
+int route_run(struct http_call *call, struct error *error)
+{
+	return run_in_sandbox(call, false, error);
+}
+
+int route_agent_once(struct http_call *call, struct error *error)
+{
+	return run_once(call, true, error);
+}
+
+int route_agent(struct http_call *call, struct error *error)
+{
+	return run_in_sandbox(call, true, error);
 }

@@ -150,7 +150,8 @@ static struct background *background_new(const struct run_request *request,
 	struct background *process = g_atomic_rc_box_new0(struct background);
 	process->description =
 		json_pack("{so so so so so sb so}", "name", text_or_null(options->name), "command",
-			  request->program ? excerpt_of_argv(request->argv) : excerpt(request->command),
+			  request->program ? excerpt_of_argv(request->argv)
+					   : excerpt(request->command ?: request->task),
 			  "code", excerpt(request->code), "context", text_or_null(request->context), "shell",
 			  text_or_null(request->shell), "terminal", options->on_terminal, "created_at",
 			  time_to_json(g_get_real_time()));

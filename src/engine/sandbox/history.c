@@ -70,7 +70,7 @@ static void keep_code(struct entry *entry, const struct run_request *request)
 {
 	g_autofree char *command_line = request->program ? g_strjoinv(" ", request->argv) : NULL;
 	size_t size = command_line ? strlen(command_line) : 0;
-	const char *text = command_line ?: g_bytes_get_data(request->code ?: request->command, &size);
+	const char *text = command_line ?: g_bytes_get_data(request->code ?: request->command ?: request->task, &size);
 	entry->clipped = size > TEXT_BYTES;
 	entry->code =
 		g_string_new_len(text, (gssize)(entry->clipped ? text_whole_length(text, TEXT_BYTES) : size));
@@ -98,6 +98,7 @@ void history_add(struct history *history, uint64_t tenant, const char *sandbox_i
 		.tenant = tenant,
 		.sandbox_id = g_strdup(sandbox_id),
 		.kind = request->context ? "cell"
+			: request->task  ? "task"
 			: request->code  ? "code"
 					 : "command",
 		.ended_us = g_get_real_time(),

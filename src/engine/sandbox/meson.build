@@ -3,6 +3,10 @@ sandbox_libraries = [engine_dep, net_dep, dependency('sqlite3', version: '>=3.35
 
 sandbox = static_library(
   'sandbox',
+  '../agent/agent.c',
+  '../agent/chat.c',
+  '../agent/prompt.c',
+  '../agent/reply.c',
   '../serve/fetch.c',
   '../serve/port.c',
   '../serve/preview.c',

@@ -149,7 +149,8 @@ static int check_request(const struct run_request *request, struct error *error)
 	} unsuited[] = {
 		{ "context", request->context != NULL },         { "shell", request->shell != NULL },
 		{ "expect", request->expect != NULL },           { "stream", request->stream },
-		{ "install_missing", request->install_missing },
+		{ "install_missing", request->install_missing }, { "task", request->task != NULL },
+		{ "agent_fallback", request->agent_fallback },
 	};
 	for (size_t i = 0; i < LENGTH(unsuited); i++)
 		if (unsuited[i].given)

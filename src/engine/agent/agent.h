@@ -1,0 +1,8 @@
+/* The agent: a bounded loop in which a model writes a step and the sandbox runs it. docs/agent.md has the
+ * rules. */
+#pragma once
+
+#include "engine/run.h"
+
+/* Carries out a request's `task`, and judges the result. It takes no @user. Only sandlot-http has it. */
+run_executor execute_task;

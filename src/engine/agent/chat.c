@@ -1,0 +1,169 @@
+#include "engine/agent/chat.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "net/client.h"
+
+#define COMPLETIONS "/chat/completions"
+
+enum {
+	MAX_TRIES = 5,
+	FIRST_PAUSE_MS = 250,
+	MAX_PAUSE_S = 60,
+	REPLY_LIMIT_BYTES = 1 << 20
+};
+
+void chat_add(struct chat *chat, const char *role, json_t *content)
+{
+	json_array_append_new(chat->messages, json_pack("{ss so}", "role", role, "content", content));
+}
+
+void chat_narrate(const struct chat *chat, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	g_autofree char *text = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	const struct run_io *io = chat->run->io;
+	if (io->on_output)
+		io->on_output(io->user, STREAM_STDERR, text, strlen(text));
+}
+
+/* Until @fd, which may be -1, is readable, or until @until_us. It keeps the caller's connection alive. */
+static int await(const struct chat *chat, int fd, int64_t until_us, struct error *error)
+{
+	struct relay relay = relay_new(chat->run->io, chat->run->result, (int[]){ -1, -1 }, -1, NULL);
+	struct steer steer;
+	int event;
+	do
+		event = relay_wait(&relay, &fd, 1, MIN(until_us, chat->deadline_us), &steer);
+	while (event == RELAY_STEERED && steer.kind == STEER_RESIZE);
+	if (event == RELAY_STEERED)
+		return fail(error, ERROR_CANCELLED, "the caller has gone");
+	return clock_now_us() < chat->deadline_us ? 0 : fail(error, ERROR_TIMEOUT, "the time is up");
+}
+
+/* One request, on a thread of its own. Whichever thread has finished writes to the request's `cancel_fd`. */
+struct exchange {
+	struct http_request request;
+	struct http_response *response;
+	int status;
+	struct error error;
+};
+
+static void *fetch(void *user)
+{
+	struct exchange *exchange = user;
+	exchange->status = http_fetch(&exchange->request, exchange->response, &exchange->error);
+	eventfd_write(exchange->request.cancel_fd, 1);
+	return NULL;
+}
+
+/* A base address may have a query, as Azure's has. */
+static char *completions_url(const char *base)
+{
+	const char *query = base + strcspn(base, "?");
+	g_autoptr(GString) url = g_string_new_len(base, query - base);
+	while (g_str_has_suffix(url->str, "/"))
+		g_string_truncate(url, url->len - 1);
+	return g_strconcat(url->str, g_str_has_suffix(url->str, COMPLETIONS) ? "" : COMPLETIONS, query, NULL);
+}
+
+/* Returns 1 with a response, or 0 with the transport's error. */
+static int post(const struct chat *chat, struct http_response *response, struct error *error)
+{
+	const struct model *model = &chat->run->site->interpreters->model;
+	g_autofree char *url = completions_url(model->url);
+	g_autofree char *authorization =
+		model->key ? g_strconcat("Authorization: Bearer ", model->key, NULL) : NULL;
+	g_autoptr(json_t) body = json_pack("{ss* sO}", "model", model->name, "messages", chat->messages);
+	g_autoptr(GString) text = json_to_line(body);
+	cleanup_fd int ended_fd = eventfd(0, EFD_CLOEXEC);
+	if (ended_fd < 0)
+		return fail_errno(error, "wait for the model");
+
+	const char *headers[] = { "Content-Type: application/json", authorization, NULL };
+	struct exchange exchange = {
+		{ "POST", url, headers, .body = text->str, .body_size = (int64_t)text->len,
+		  .reply_limit_bytes = REPLY_LIMIT_BYTES, .deadline_us = deadline_after_ms(chat->patience_ms),
+		  .cancel_fd = ended_fd, .proxy_from_environment = true },
+		response,
+	};
+	GThread *thread = g_thread_try_new("model", fetch, &exchange, NULL);
+	if (!thread)
+		return fail(error, ERROR_UNAVAILABLE, "the host has no thread to spare");
+	int status = await(chat, ended_fd, NO_DEADLINE, error);
+	eventfd_write(ended_fd, 1);
+	g_thread_join(thread);
+	if (status < 0 || exchange.status == 0)
+		return status < 0 ? -1 : 1;
+	*error = exchange.error;
+	return 0;
+}
+
+/* An endpoint may quote the key that it refuses. */
+static void describe_refusal(const struct chat *chat, const struct http_response *response,
+			     struct error *error)
+{
+	const char *key = chat->run->site->interpreters->model.key;
+	g_autoptr(json_t) body = json_loadb(response->body->str, response->body->len, 0, NULL);
+	const char *message = json_string_value(json_object_get(json_object_get(body, "error"), "message"));
+	g_autoptr(GString) said = g_string_new(message ?: response->body->str);
+	if (key)
+		g_string_replace(said, key, "[the key]", 0);
+	bool is_about_key = response->status == 401 || response->status == 403;
+	error_set(error, ERROR_UNAVAILABLE, "it answered %d%s: %.300s", response->status,
+		  is_about_key ? " (check SANDLOT_MODEL_KEY)" : "", g_strdelimit(said->str, "\r\n", ' '));
+}
+
+static const char *take_message(struct chat *chat, const struct http_response *response, struct error *error)
+{
+	g_autoptr(json_t) body = json_loadb(response->body->str, response->body->len, JSON_ALLOW_NUL, NULL);
+	json_t *message = json_object_get(json_array_get(json_object_get(body, "choices"), 0), "message");
+	if (!json_is_object(message)) {
+		error_set(error, ERROR_UNAVAILABLE,
+			  "the model's endpoint answered with no chat completion; check --model-url");
+		return NULL;
+	}
+	json_t *content = json_string(json_string_value(json_object_get(message, "content")) ?: "");
+	chat_add(chat, "assistant", content);
+	return json_string_value(content);
+}
+
+static int64_t pause_before(int next_try, const struct http_response *response)
+{
+	const char *asked = response->headers ? g_hash_table_lookup(response->headers, "retry-after") : NULL;
+	guint64 asked_s = asked ? g_ascii_strtoull(asked, NULL, 10) : 0;
+	return MAX(FIRST_PAUSE_MS << (next_try - 2), (int64_t)MIN(asked_s, MAX_PAUSE_S) * 1000);
+}
+
+static bool is_transient(int status)
+{
+	return status == 408 || status == 429 || (status >= 500 && status != 501);
+}
+
+const char *chat_ask(struct chat *chat, struct error *error)
+{
+	for (int tries = 1;; tries++) {
+		cleanup_response struct http_response response = { 0 };
+		int answered = post(chat, &response, error);
+		if (answered < 0)
+			return NULL;
+		if (answered && response.status == 200)
+			return take_message(chat, &response, error);
+		if (answered)
+			describe_refusal(chat, &response, error);
+		if (tries == MAX_TRIES || (answered && !is_transient(response.status))) {
+			error->kind = ERROR_UNAVAILABLE;
+			error_add_context(error, "the model could not be asked");
+			return NULL;
+		}
+		chat_narrate(chat, "[agent] asking the model again: %s\n", error->message);
+		if (await(chat, -1, deadline_after_ms(pause_before(tries + 1, &response)), error) < 0)
+			return NULL;
+	}
+}

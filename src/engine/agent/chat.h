@@ -1,0 +1,24 @@
+/* Asking the operator's model, at an endpoint for OpenAI's chat completions. The request is the host's own.
+ */
+#pragma once
+
+#include "engine/run.h"
+
+struct chat {
+	const struct run *run; /* whose caller may cancel the wait, and is told of retries */
+	json_t *messages;
+	int64_t deadline_us;
+	int64_t patience_ms; /* for one try */
+};
+
+/* Takes over @content. */
+void chat_add(struct chat *chat, const char *role, json_t *content);
+
+/*
+ * Adds the model's next message to the chat, and returns its text. NULL comes with ERROR_TIMEOUT at the
+ * deadline, ERROR_CANCELLED, or ERROR_UNAVAILABLE once retries are of no more use.
+ */
+const char *chat_ask(struct chat *chat, struct error *error);
+
+/* Progress for the caller. It is passed on as stderr, but is no part of the result. */
+void chat_narrate(const struct chat *chat, const char *format, ...) printf_like(2);
