@@ -93,7 +93,7 @@ __sandlot_begin() {
 	__sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes
 	builtin export -n __sandlot_text __sandlot_undo
 	builtin trap '{ \__sandlot_interrupted; } 2>/dev/null' RTMAX
-	if [[ $2 ]]; then __sandlot_undo+="builtin command -p rm -f ${2@Q};"; fi
+	if [[ -f $2 ]]; then __sandlot_undo+="builtin command -p rm -f ${2@Q};"; fi
 	if [[ $1 ]]; then
 		__sandlot_undo+="builtin cd -- ${PWD@Q};"
 		__sandlot_lend "OLDPWD=${OLDPWD-}"

@@ -4,6 +4,7 @@ import base64
 import json
 import signal
 import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -70,8 +71,15 @@ def test_create_list_restart_and_delete(box, cell):
     assert other.value("import os; os.getcwd(), 'k' in dir()") == "('/workspace/sub', False)"
     other.ok("os.chdir('/tmp')")
     assert box.call("GET", "/contexts")["items"] == [
-        {"id": other.id, "language": "python", "cwd": "/tmp", "cells": 2, "busy": False},
-        {"id": "default", "language": "python", "cwd": "/workspace", "cells": 1, "busy": False},
+        {"id": other.id, "language": "python", "cwd": "/tmp", "cells": 2, "busy": False, "created_at": ANY},
+        {
+            "id": "default",
+            "language": "python",
+            "cwd": "/workspace",
+            "cells": 1,
+            "busy": False,
+            "created_at": ANY,
+        },
     ]
     box.call("POST", other.path + "/restart")
     result = other.ok("'os' in dir()")

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from unittest.mock import ANY
 
 import pytest
 
@@ -208,7 +209,7 @@ def test_bash_code_in_a_context(box):
 
 def test_list_restart_and_delete(box):
     job = box.run(shell="a b/c", command="cd /tmp; K=1; sleep 30 & echo $!")["stdout"]
-    listed = {"id": "a b/c", "language": "bash", "cwd": "/tmp", "cells": 1, "busy": False}
+    listed = {"id": "a b/c", "language": "bash", "cwd": "/tmp", "cells": 1, "busy": False, "created_at": ANY}
     assert box.call("GET", "/shells")["items"] == [listed]
     assert box.request("POST", "/shells/a%20b%2Fc/restart").status == 204
     assert kept(box.run(shell="a b/c", command="echo $K $PWD")) == (0, "/workspace\n")

@@ -2,4 +2,6 @@
 // still handles what the script throws and an await that never ends.
 import { pathToFileURL } from "node:url";
 
-await import(pathToFileURL(process.argv[1]).href);
+const main = process.env.SANDLOT_MAIN ?? "";
+delete process.env.SANDLOT_MAIN;
+await import(pathToFileURL(main).href);

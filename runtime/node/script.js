@@ -90,7 +90,9 @@ function prepareEsModule(main) {
   if (isMarkable) fs.writeFileSync(path.join(path.dirname(main.file), "package.json"), '{"type":"module"}');
   const isRecognised = isMarkable || main.file.endsWith(".mjs");
   if (!isRecognised || importsMoreThanBuiltins(main.code)) loader.hookImports(main);
-  return isRecognised ? main.file : path.join(__dirname, "entry.mjs");
+  if (isRecognised) return main.file;
+  process.env.SANDLOT_MAIN = main.file;
+  return path.join(__dirname, "entry.mjs");
 }
 
 /**
@@ -123,6 +125,8 @@ function readMain(script) {
 
 function run() {
   const [, report, script] = process.argv.splice(1, 3, path.resolve(process.argv[3]));
+  if (process.env.SANDLOT_ARGV === "eval") process.argv.splice(1, 1);
+  delete process.env.SANDLOT_ARGV;
   blockOnFullPipes();
   // From here on the code may have run, and the engine will not try it again.
   fs.writeSync(ANNOUNCEMENT_FD, "!");

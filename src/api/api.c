@@ -6,6 +6,11 @@ enum {
 	STATUS_UNAUTHORIZED = 401
 };
 
+void api_admit_as(struct http_call *call, uint64_t tenant)
+{
+	http_set_caller(call, g_memdup2(&tenant, sizeof(tenant)), g_free);
+}
+
 int api_admit(struct http_call *call, struct error *error)
 {
 	static const char scheme[] = "Bearer ";
@@ -19,7 +24,7 @@ int api_admit_key(struct http_call *call, const char *secret, struct error *erro
 {
 	uint64_t tenant = secret ? keys_check(api_of(call)->keys, secret) : 0;
 	if (tenant) {
-		http_set_caller(call, g_memdup2(&tenant, sizeof(tenant)), g_free);
+		api_admit_as(call, tenant);
 		return 0;
 	}
 	http_reply_header(call, "WWW-Authenticate", "Bearer", error);

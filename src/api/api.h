@@ -12,6 +12,7 @@ struct api {
 	const struct mcp_server *mcp;
 	struct serving *serving;
 	struct traffic *traffic;
+	unsigned daytona_exec_timeout_s; /* 0 for none */
 };
 
 static inline struct api *api_of(const struct http_call *call)
@@ -24,6 +25,9 @@ http_handler api_admit;
 
 /* The same for a key that came some other way, or is NULL. */
 int api_admit_key(struct http_call *call, const char *secret, struct error *error);
+
+/* For an `admit` that something other than a key has satisfied. */
+void api_admit_as(struct http_call *call, uint64_t tenant);
 
 /* Whose key was admitted. */
 uint64_t api_tenant(const struct http_call *call);

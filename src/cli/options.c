@@ -44,6 +44,7 @@ static const struct option_row {
 	[OPTION_SLOTS] = { "slots", "on|off", FOR_SERVER, true, "Show services on the host's loopback (default: on while there is one key)" },
 	[OPTION_SLOT_BASE] = { "slot-base", "PORT", FOR_SERVER | FOR_MCP, true, "The host port of slot 0's port 47200 (default 10000)" },
 	[OPTION_PREVIEW_DOMAIN] = { "preview-domain", "NAME", FOR_SERVER, true, "Serve previews as PORT-ID.NAME" },
+	[OPTION_DAYTONA_EXEC_TIMEOUT] = { "daytona-exec-timeout", "SECONDS", FOR_SERVER, true, "Time limit of a Daytona exec that sets none (default 0, for none)" },
 	[OPTION_SHUTDOWN_GRACE] = { "shutdown-grace", "SECONDS", FOR_SERVER, true, "How long requests may go on after SIGTERM (default 10)" },
 	[OPTION_LOG_LEVEL] = { "log-level", "LEVEL", FOR_SERVER, true, "debug, info, warning, error or off (default info)" },
 	[OPTION_SANDBOX] = { "sandbox", "ID", ONE_RUN, false, "Use this sandbox on a server, by id or name, instead of a new one", 's' },

@@ -4,6 +4,7 @@
 
 #include "api/api.h"
 #include "api/dashboard/door.h"
+#include "api/daytona/door.h"
 #include "api/e2b/door.h"
 #include "api/mcp/sessions.h"
 #include "api/native/door.h"
@@ -24,8 +25,10 @@ enum {
 
 /* A door that needs a key has api_admit for its `admit`. Each gets the `struct api` for its context. */
 static const struct http_door *const door_kinds[] = {
-	&native_door,      &native_open_door, &mcp_door,       &e2b_control_door,
-	&e2b_sandbox_door, &e2b_rpc_door,     &dashboard_door,
+	&native_door,  &native_open_door, &mcp_door,         &daytona_events_door, /* ahead of the door that
+										      answers for all else
+										      under its prefix */
+	&daytona_door, &e2b_control_door, &e2b_sandbox_door, &e2b_rpc_door,        &dashboard_door,
 };
 
 struct server {
@@ -119,6 +122,9 @@ static int configure(struct server *server, const struct options *options, struc
 	    option_count(options, OPTION_MAX_SANDBOXES, 1, 1000000, &server->registry_config.max_sandboxes,
 			 error) < 0)
 		return -1;
+	if (option_count(options, OPTION_DAYTONA_EXEC_TIMEOUT, 0, 86400, &server->api.daytona_exec_timeout_s,
+			 error) < 0)
+		return -1;
 	if (read_serving_options(&server->serving_config, options, error) < 0)
 		return -1;
 	if (mcp_from_options(&server->mcp, &server->setup, options, error) < 0)
@@ -180,6 +186,7 @@ static void announce(const struct server *server)
 		printf("  export SANDLOT_API_KEY=$(cat %s)\n", quoted);
 	}
 	puts("  export E2B_API_URL=$SANDLOT_URL E2B_SANDBOX_URL=$SANDLOT_URL E2B_API_KEY=$SANDLOT_API_KEY");
+	puts("  export DAYTONA_API_URL=$SANDLOT_URL/api DAYTONA_API_KEY=$SANDLOT_API_KEY  # pip install 'daytona<2'");
 	puts("  curl -H \"Authorization: Bearer $SANDLOT_API_KEY\" \"$SANDLOT_URL/v1/run\" "
 	     "-d '{\"code\": \"print(6 * 7)\"}'\n");
 	fflush(stdout);

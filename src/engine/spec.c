@@ -19,13 +19,22 @@ static int read_folder(const struct field *field, json_t *value, void *target, s
 	return read_string(field, value, target, error);
 }
 
+/* They merge with those already there, and a null removes one, so that each door can mind only its own. */
 static int read_annotations(const struct field *field, json_t *value, void *target, struct error *error)
 {
-	cleanup_free char *text = json_is_object(value) ? json_dumps(value, JSON_COMPACT) : NULL;
+	g_autoptr(json_t) merged = json_copy(*(json_t **)target) ?: json_object();
+	const char *name;
+	json_t *note;
+	json_object_foreach(value, name, note)
+		if (json_is_null(note))
+			json_object_del(merged, name);
+		else
+			json_object_set(merged, name, note);
+	cleanup_free char *text = json_is_object(value) ? json_dumps(merged, JSON_COMPACT) : NULL;
 	if (!text || strlen(text) > MAX_ANNOTATION_BYTES || strstr(text, "\\u0000"))
 		return fail(error, ERROR_INVALID, "`%s` must be an object of at most %d KiB, without NUL",
 			    field->name, MAX_ANNOTATION_BYTES >> 10);
-	return read_json(field, value, target, error);
+	return read_json(field, merged, target, error);
 }
 
 const struct sandbox_spec sandbox_spec_defaults = {
@@ -55,6 +64,8 @@ const struct field sandbox_spec_fields[] = {
 	{ "annotations", read_annotations, AT(annotations) },
 	{ "idle_timeout", read_seconds, AT(idle_timeout_ms), 0, TEN_YEARS_S },
 	{ "lifetime", read_seconds, AT(lifetime_ms), 0, TEN_YEARS_S },
+	{ "stopped_lifetime", read_seconds, AT(stopped_lifetime_ms), 0, TEN_YEARS_S },
+	{ "ephemeral", read_boolean, AT(ephemeral) },
 	{ NULL },
 };
 
@@ -112,7 +123,7 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 	for (char **rule = spec->allow; rule && *rule; rule++)
 		json_array_append_new(allow, json_string(*rule));
 	/* clang-format off */
-	return json_pack("{ss so so so so so so si ss so sb sb ss so so so}",
+	return json_pack("{ss so so so so so so si ss so sb sb ss so so so so sb}",
 		"language", spec->language->name,
 		"image", text_or_null(spec->image),
 		"env", environment_to_json(spec->env),
@@ -128,6 +139,8 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 		"workdir", sandbox_spec_workdir(spec),
 		"annotations", spec->annotations ? json_deep_copy(spec->annotations) : json_object(),
 		"idle_timeout", number_of((uint64_t)spec->idle_timeout_ms, 1000),
-		"lifetime", number_of((uint64_t)spec->lifetime_ms, 1000));
+		"lifetime", number_of((uint64_t)spec->lifetime_ms, 1000),
+		"stopped_lifetime", number_of((uint64_t)spec->stopped_lifetime_ms, 1000),
+		"ephemeral", spec->ephemeral);
 	/* clang-format on */
 }

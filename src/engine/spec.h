@@ -21,8 +21,11 @@ struct sandbox_spec {
 	json_t *annotations;  /* what a door or a caller keeps with it, which means nothing here; or NULL */
 	char *snapshot;       /* the id or name of the one that its files start as; or NULL */
 	json_t *volumes;      /* as read_volume_mounts leaves it; or NULL */
-	int64_t idle_timeout_ms; /* 0 for none */
-	int64_t lifetime_ms;     /* 0 for none */
+	int64_t idle_timeout_ms;     /* 0 for none */
+	int64_t lifetime_ms;         /* 0 for none */
+	int64_t stopped_lifetime_ms; /* how long it may lie stopped and unchanged before it is deleted; 0 for
+					ever */
+	bool ephemeral;              /* stopping deletes it */
 };
 
 extern const struct sandbox_spec sandbox_spec_defaults;

@@ -158,6 +158,7 @@ static struct background *background_new(const struct run_request *request,
 	process->note = json_incref(options->note);
 	process->on_terminal = options->on_terminal;
 	process->attached = options->attached;
+	process->echo_input = options->echo_input;
 	process->input_fd = -1;
 	process->steer_fd = -1;
 	g_mutex_init(&process->input_lock);
@@ -189,6 +190,7 @@ static int runner_start(struct runner *runner, const struct background_options *
 		.terminal_size = { .ws_row = size.ws_row ? size.ws_row : 24,
 				   .ws_col = size.ws_col ? size.ws_col : 80 },
 	};
+	process->terminal_size = runner->io.terminal_size;
 	bool has_input = options->keep_stdin || options->on_terminal;
 	if (open_pipe(&runner->io.steer_fd, &process->steer_fd, error) < 0 ||
 	    (has_input && open_pipe(&runner->io.input_fd, &process->input_fd, error) < 0) ||
@@ -221,9 +223,11 @@ static int await_start(struct background *process, bool may_queue, struct error 
 static int check(const struct run_request *request, const struct background_options *options,
 		 struct error *error)
 {
-	if ((options->on_terminal || options->keep_stdin) && (request->context || request->shell))
-		return fail(error, ERROR_INVALID, "`%s` does not go with `context` or `shell`",
-			    options->on_terminal ? "terminal" : "keep_stdin");
+	if (options->on_terminal && (request->context || request->shell))
+		return fail(error, ERROR_INVALID, "`terminal` does not go with `context` or `shell`");
+	if (options->keep_stdin && (request->context || (request->shell && request->input)))
+		return fail(error, ERROR_INVALID,
+			    "`keep_stdin` does not go with `context`, nor with both `shell` and `stdin`");
 	if (options->name && strlen(options->name) > MAX_NAME_BYTES)
 		return fail(error, ERROR_INVALID, "`name` may be at most %d bytes long", MAX_NAME_BYTES);
 	return run_request_check(request, error);

@@ -21,6 +21,7 @@ typedef struct background background_t; /* for g_autoptr */
 
 struct background_options {
 	bool keep_stdin; /* open for background_write; a terminal always is */
+	bool echo_input; /* what background_write is given also goes into the log, as stdout */
 	bool on_terminal;
 	/* It keeps pace with one reader, who calls background_acknowledge, and cancels it on leaving. */
 	bool attached;
@@ -81,6 +82,11 @@ void background_acknowledge(struct background *process, uint64_t offset);
  */
 int background_wait(struct background *process, uint64_t offset, int hangup_fd, int64_t deadline_us,
 		    struct error *error);
+
+/* Waits likewise, with no deadline, but returns 0 as soon as @wake_fd is readable. */
+int background_wait_or_wake(struct background *process, uint64_t offset, int wake_fd, struct error *error);
+
+struct winsize background_terminal_size(struct background *process);
 
 /* These fail with ERROR_CONFLICT once the process has ended. */
 

@@ -37,14 +37,15 @@ void background_wake_waiters(const struct background *process)
 	}
 }
 
-int background_wait(struct background *process, uint64_t offset, int hangup_fd, int64_t deadline_us,
-		    struct error *error)
+/* Also stops waiting on an event at @other, which it leaves there. */
+static int await_progress(struct background *process, uint64_t offset, struct pollfd *other,
+			  int64_t deadline_us, struct error *error)
 {
 	cleanup_fd int event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (event_fd < 0)
 		return fail_errno(error, "wait for process %s", process->id);
 	struct waiter waiter = { event_fd, .wants_output = offset != BACKGROUND_END };
-	struct pollfd waits[] = { { hangup_fd, POLLRDHUP }, { event_fd, POLLIN } };
+	struct pollfd waits[] = { *other, { event_fd, POLLIN } };
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	process->waiters = g_slist_prepend(process->waiters, &waiter);
@@ -57,7 +58,27 @@ int background_wait(struct background *process, uint64_t offset, int hangup_fd, 
 		g_mutex_lock(&process->lock);
 	}
 	process->waiters = g_slist_remove(process->waiters, &waiter);
-	return waits[0].revents ? fail(error, ERROR_CANCELLED, "the client has gone") : ready;
+	other->revents = waits[0].revents;
+	return ready;
+}
+
+int background_wait(struct background *process, uint64_t offset, int hangup_fd, int64_t deadline_us,
+		    struct error *error)
+{
+	struct pollfd hangup = { hangup_fd, POLLRDHUP };
+	int ready = await_progress(process, offset, &hangup, deadline_us, error);
+	return hangup.revents ? fail(error, ERROR_CANCELLED, "the client has gone") : ready;
+}
+
+int background_wait_or_wake(struct background *process, uint64_t offset, int wake_fd, struct error *error)
+{
+	return await_progress(process, offset, &(struct pollfd){ wake_fd, POLLIN }, NO_DEADLINE, error);
+}
+
+struct winsize background_terminal_size(struct background *process)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	return process->terminal_size;
 }
 
 static int fail_ended(const struct background *process, struct error *error)
@@ -77,19 +98,30 @@ static int require_input(struct background *process, struct error *error)
 	return 0;
 }
 
+static void echo(struct background *process, const char *data, size_t size)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	if (process->ended)
+		return;
+	output_log_add(&process->log, STREAM_STDOUT, data, size);
+	background_wake_waiters(process);
+}
+
 int background_write(struct background *process, const void *data, size_t size, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->input_lock);
 	if (require_input(process, error) < 0)
 		return -1;
+	if (process->echo_input)
+		echo(process, data, size);
 	struct pollfd room = { process->input_fd, POLLOUT };
 	for (size_t sent = 0; sent < size;) {
 		ssize_t written = write(process->input_fd, (const char *)data + sent, size - sent);
 		if (written >= 0)
 			sent += (size_t)written;
-		else if (errno == EPIPE)
+		else if (errno == EPIPE || background_result(process))
 			return fail_ended(process, error);
-		else if (poll(&room, 1, process->attached ? -1 : BACKGROUND_INPUT_PATIENCE_MS) == 0)
+		else if (poll(&room, 1, BACKGROUND_INPUT_PATIENCE_MS) == 0 && !process->attached)
 			return fail(error, ERROR_CONFLICT,
 				    "process %s is not reading its input: %zu of %zu bytes were taken",
 				    process->id, sent, size);
@@ -111,6 +143,8 @@ static int steer(struct background *process, struct steer order, struct error *e
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	if (process->ended)
 		return fail_ended(process, error);
+	if (order.kind == STEER_RESIZE)
+		process->terminal_size = order.size;
 	if (write(process->steer_fd, &order, sizeof(order)) < 0)
 		return fail(error, ERROR_BUSY, "process %s has too many signals waiting", process->id);
 	return 0;

@@ -9,6 +9,7 @@ struct background {
 	json_t *note;
 	bool on_terminal;
 	bool attached;
+	bool echo_input;
 
 	/* Held for the whole of a write, so that two callers' input is never mixed. */
 	GMutex input_lock;
@@ -18,6 +19,7 @@ struct background {
 	GCond progressed;
 	int steer_fd;
 	pid_t pid;
+	struct winsize terminal_size;
 	bool started, announced, ended;
 	bool refused; /* no code ran, and @refusal says why */
 	struct error refusal;

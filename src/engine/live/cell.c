@@ -79,6 +79,29 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct error *e
 	return 0;
 }
 
+/*
+ * A live shell cannot be handed a descriptor, but it can open one that another process holds. So the caller's
+ * pipe goes to a process that only waits, until *@holder is cleared. Returns the path to open; or NULL.
+ */
+static char *lend_input(const struct run *run, struct process *holder, struct error *error)
+{
+	int pipe_fd = run->io->input_fd;
+	if (fchmod(pipe_fd, 0444) < 0) {
+		error_set_errno(error, "set up the command's input");
+		return NULL;
+	}
+	struct job job = { .tag = box_new_tag(run->site->box),
+			   .argv = (char *[]){ "sleep", "2147483647", NULL },
+			   .env = (char *[]){ "PATH=/usr/bin:/bin", NULL },
+			   .cwd = "/",
+			   .script_name = "",
+			   .has_stdin = true };
+	if (process_spawn(run->site->box, &job, &(struct frame_fds){ 3, { pipe_fd, pipe_fd, pipe_fd } }, 0,
+			  holder, error) < 0)
+		return NULL;
+	return g_strdup_printf("/proc/%d/fd/0", holder->pid);
+}
+
 static int execute_cell(struct run *run, void *user, struct error *error)
 {
 	struct cell *cell = user;
@@ -93,6 +116,12 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 	if (stdin_path &&
 	    files_write(run->site, stdin_path, FILES_DEFAULT_MODE, request->input, NULL, error) < 0)
 		return fail_context(error, "`stdin`");
+	cleanup_process struct process holder = PROCESS_INIT;
+	if (!stdin_path && request->shell && run->io->input_fd >= 0) {
+		stdin_path = lend_input(run, &holder, error);
+		if (!stdin_path)
+			return -1;
+	}
 	g_free(run->result->cwd);
 	run->result->cwd = g_strdup(cwd ? cwd : interpreter->cwd);
 

@@ -35,6 +35,7 @@ static struct context *context_new(const struct context_name *name, const char *
 	}
 	struct context *context = g_atomic_rc_box_new0(struct context);
 	context->kind = name->kind;
+	context->created_us = g_get_real_time();
 	context->id = g_strdup(name->id);
 	context->first_cwd = g_strdup(cwd);
 	context->shown_cwd = g_strdup(cwd);
@@ -115,10 +116,11 @@ static int store(const struct context_table *table, const struct visit *visit, s
 	for (unsigned i = 0; i < table->contexts->len; i++) {
 		const struct context *context = table->contexts->pdata[i];
 		json_array_append_new(roster,
-				      json_pack("{sb so ss so sb}", "shell", context->kind == KIND_SHELL,
+				      json_pack("{sb so ss so sb sI}", "shell", context->kind == KIND_SHELL,
 						"id", text_or_null(context->id), "language",
 						context->interpreter.language->name, "cwd",
-						text_or_null(context->first_cwd), "used", context->used));
+						text_or_null(context->first_cwd), "used", context->used,
+						"created_us", (json_int_t)context->created_us));
 	}
 	return roster_store(visit, roster, error);
 }
@@ -146,6 +148,8 @@ static int recall_one(struct context_table *table, json_t *entry, struct error *
 	if (!context)
 		return name.language ? -1 : 0;
 	context->used = used;
+	context->inherited = true;
+	context->created_us = json_integer_value(json_object_get(entry, "created_us")) ?: context->created_us;
 	context->interpreter.untold_loss = used ? "ended when the sandbox was stopped or rebuilt" : NULL;
 	g_ptr_array_add(table->contexts, context);
 	return 0;

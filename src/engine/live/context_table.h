@@ -15,7 +15,9 @@ struct context {
 	char *id;
 	char *first_cwd;
 	struct interpreter interpreter;
-	bool used; /* it has had a cell, in this life or an earlier one, so it has state to lose */
+	int64_t created_us;
+	bool inherited; /* from an earlier life */
+	bool used;      /* it has had a cell, in this life or an earlier one, so it has state to lose */
 
 	bool busy;
 	bool interrupted; /* since this turn began */

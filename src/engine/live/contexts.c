@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "engine/live/context_table.h"
+#include "engine/sandbox/tokens.h"
 
 enum {
 	MAX_WAITING = 64,
@@ -14,9 +15,10 @@ enum {
 
 static json_t *describe(const struct context *context)
 {
-	return json_pack("{so ss so sI sb}", "id", text_or_null(context->id), "language",
+	return json_pack("{so ss so sI sb so}", "id", text_or_null(context->id), "language",
 			 context->interpreter.language->name, "cwd", text_or_null(context->shown_cwd),
-			 "cells", (json_int_t)context->shown_cells, "busy", context->busy);
+			 "cells", (json_int_t)context->shown_cells, "busy", context->busy, "created_at",
+			 time_to_json(context->created_us));
 }
 
 json_t *contexts_create(const struct visit *visit, const struct language *language, const char *cwd,
@@ -33,6 +35,33 @@ json_t *contexts_create(const struct visit *visit, const struct language *langua
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	const struct context *context = context_table_create(table, visit, &name, folder, error);
 	return context ? describe(context) : NULL;
+}
+
+static int check_name(const struct context_name *name, struct error *error)
+{
+	if (!name->id[0] || strlen(name->id) > MAX_NAME_BYTES)
+		return fail(error, ERROR_INVALID, "`%s` must be 1 to %d bytes long",
+			    context_kind_names[name->kind], MAX_NAME_BYTES);
+	return 0;
+}
+
+int contexts_open_shell(const struct visit *visit, const char *id, struct error *error)
+{
+	struct context_name name = { KIND_SHELL, id, LANGUAGE_BASH };
+	struct context_table *table = check_name(&name, error) < 0 ? NULL : context_table_of(visit, error);
+	if (!table)
+		return -1;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	struct context *namesake = context_table_find(table, visit, name, false, error);
+	if (!namesake)
+		return context_table_create(table, visit, &name, sandbox_spec_workdir(visit->site.spec),
+					    error)
+			       ? 0
+			       : -1;
+	if (!namesake->inherited)
+		return fail(error, ERROR_CONFLICT, "there is already a shell named \"%s\"", id);
+	namesake->inherited = false;
+	return 0;
 }
 
 json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct error *error)
@@ -197,11 +226,7 @@ int contexts_run(const struct visit *visit, struct run *run, struct error *error
 	const struct run_request *request = run->request;
 	struct context_name name = { request->shell ? KIND_SHELL : KIND_CONTEXT,
 				     request->shell ? request->shell : request->context, request->language };
-	if (!name.id[0] || strlen(name.id) > MAX_NAME_BYTES)
-		return fail(error, ERROR_INVALID, "`%s` must be 1 to %d bytes long",
-			    context_kind_names[name.kind], MAX_NAME_BYTES);
-
-	struct context_table *table = context_table_of(visit, error);
+	struct context_table *table = check_name(&name, error) < 0 ? NULL : context_table_of(visit, error);
 	if (!table)
 		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);

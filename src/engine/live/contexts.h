@@ -24,11 +24,15 @@ struct context_name {
 int contexts_run(const struct visit *visit, struct run *run, struct error *error);
 
 /*
- * Returns `{id, language, cwd, cells, busy}`, or NULL. @language and @cwd may be NULL. The interpreter starts
- * with the first cell.
+ * Returns `{id, language, cwd, cells, busy, created_at}`, or NULL. @language and @cwd may be NULL. The
+ * interpreter starts with the first cell.
  */
 json_t *contexts_create(const struct visit *visit, const struct language *language, const char *cwd,
 			struct error *error);
+
+/* Makes a shell ahead of its first command. A name that is taken is a conflict, unless an earlier life took
+ * it. */
+int contexts_open_shell(const struct visit *visit, const char *id, struct error *error);
 
 /* An array of such objects, oldest first; or NULL. */
 json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct error *error);

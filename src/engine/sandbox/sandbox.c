@@ -160,7 +160,8 @@ static int check_live_changes(const struct sandbox_spec *before, const struct sa
 {
 	static const char *const live[] = { "labels",       "env",     "language",    "lifetime",
 					    "idle_timeout", "network", "allow",       "package_indexes",
-					    "public",       "workdir", "annotations", NULL };
+					    "public",       "workdir", "annotations", "stopped_lifetime",
+					    "ephemeral",    NULL };
 	g_autoptr(json_t) old = sandbox_spec_to_json(before);
 	g_autoptr(json_t) new = sandbox_spec_to_json(after);
 	for (const struct field *field = sandbox_spec_fields; field->name; field++) {
@@ -205,6 +206,10 @@ int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct er
 {
 	if (sandbox->record.state != SANDBOX_RUNNING)
 		return sandbox->record.state == SANDBOX_STOPPED ? 0 : fail_no_sandbox(sandbox->id, error);
+	if (sandbox->record.spec->ephemeral)
+		return sandbox_delete_in_turn(sandbox, ended, error);
+	if (sandbox->record.spec->stopped_lifetime_ms)
+		touch(sandbox);
 	if (commit_state(sandbox, SANDBOX_STOPPED, error) < 0)
 		return -1;
 	*ended = life_end(sandbox, LOSS_STOP);

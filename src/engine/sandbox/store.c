@@ -23,6 +23,8 @@ static const char *const format_steps[] = {
 	"CREATE TABLE rosters (sandbox TEXT PRIMARY KEY, contexts TEXT NOT NULL) WITHOUT ROWID;"
 	"CREATE TRIGGER drop_roster AFTER DELETE ON sandboxes"
 	" BEGIN DELETE FROM rosters WHERE sandbox = old.id; END;",
+
+	"CREATE TABLE revocations (token TEXT PRIMARY KEY, expires_s INTEGER NOT NULL) WITHOUT ROWID;",
 };
 
 struct store {

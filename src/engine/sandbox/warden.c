@@ -37,6 +37,13 @@ static bool has_unstored_activity(const struct sandbox *sandbox)
 	return has_idle_rule(sandbox) && sandbox->active_us - sandbox->stored_active_us >= STORE_ACTIVITY_US;
 }
 
+static bool has_lain_too_long(const struct sandbox *sandbox)
+{
+	int64_t limit_ms = sandbox->record.spec->stopped_lifetime_ms;
+	return sandbox->record.state == SANDBOX_STOPPED && limit_ms &&
+	       g_get_real_time() - sandbox->active_us >= limit_ms * 1000;
+}
+
 static bool ask(struct sandbox *sandbox, bool (*question)(const struct sandbox *))
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
@@ -60,7 +67,7 @@ static int attend(struct sandbox *sandbox, struct life **ended, struct error *er
 {
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return 0;
-	if (record_has_expired(&sandbox->record)) {
+	if (ask(sandbox, has_lain_too_long) || record_has_expired(&sandbox->record)) {
 		log_info("sandbox_expired", log_text("sandbox", sandbox->id));
 		return sandbox_delete_in_turn(sandbox, ended, error);
 	}
@@ -112,7 +119,7 @@ static GPtrArray *next_round(struct registry *registry)
 			sandbox->active_us = g_get_real_time();
 		if (sandbox->retry_us < round_us &&
 		    (record_has_expired(&sandbox->record) || needs_sample(sandbox) || looks_idle(sandbox) ||
-		     has_unstored_activity(sandbox)))
+		     has_unstored_activity(sandbox) || has_lain_too_long(sandbox)))
 			g_ptr_array_add(due, sandbox_ref(sandbox));
 	}
 	return due;

@@ -74,6 +74,14 @@ static bool try_tokens(struct preview *preview, const GPtrArray *tokens)
 	return false;
 }
 
+static bool try_headers(const struct http_call *call, struct preview *preview)
+{
+	for (const char *const *name = preview_header_names; *name; name++)
+		if (try_token(preview, http_header(call, *name)))
+			return true;
+	return false;
+}
+
 static bool try_as_public(struct preview *preview)
 {
 	cleanup_sandbox struct sandbox *sandbox = registry_find(preview->serving->config.registry, TENANT_ANY,
@@ -138,7 +146,8 @@ static int redirect(struct http_call *call, const char *base, const char *rest, 
 static char *target_without_tokens(const char *target, GPtrArray *tokens)
 {
 	const char *mark = strchr(target, '?');
-	g_autofree char *query = mark ? list_without(mark + 1, "&", PREVIEW_QUERY_NAME, tokens) : NULL;
+	g_autofree char *rest = mark ? list_without(mark + 1, "&", PREVIEW_QUERY_NAME, tokens) : NULL;
+	g_autofree char *query = rest ? list_without(rest, "&", PREVIEW_DAYTONA_QUERY_NAME, tokens) : NULL;
 	if (tokens->len == 0)
 		return g_strdup(target);
 	return g_strdup_printf("%.*s%s%s", (int)(mark - target), target, query && *query ? "?" : "", query);
@@ -174,10 +183,7 @@ static int serve_by_host(struct http_call *call, struct preview *preview, struct
 	preview->target = target_without_tokens(http_target(call), in_query);
 	if (try_tokens(preview, in_query))
 		return welcome(call, preview, error);
-	for (const char *const *name = preview_header_names; *name; name++)
-		if (try_token(preview, http_header(call, *name)))
-			return forward(call, preview, error);
-	if (try_as_public(preview))
+	if (try_headers(call, preview) || try_as_public(preview))
 		return forward(call, preview, error);
 
 	g_autoptr(GPtrArray) in_cookies = g_ptr_array_new_with_free_func(g_free);
@@ -212,11 +218,17 @@ static int serve_by_path(struct http_call *call, struct preview *preview, struct
 	take_name(preview, name);
 	const char *rest = slash + 1 + strcspn(slash + 1, "/?");
 	g_autofree char *token = g_strndup(slash + 1, rest - slash - 1);
-	if (!try_token(preview, token))
+	g_autoptr(GPtrArray) in_query = g_ptr_array_new_with_free_func(g_free);
+	bool apart = g_str_equal(token, PREVIEW_NO_TOKEN);
+	g_autofree char *inner = apart ? target_without_tokens(rest, in_query) : g_strdup(rest);
+	bool in_address = try_token(preview, token) || try_tokens(preview, in_query);
+	if (!in_address && !(apart && (try_headers(call, preview) || try_as_public(preview))))
 		return fail_token(call, error);
 
-	preview->prefix = g_strndup(target, rest - target);
-	preview->target = g_strconcat(*rest == '/' ? "" : "/", rest, NULL);
+	/* A token from the query moves into the path, where the page's own links carry it along. */
+	preview->prefix = g_strdup_printf("%.*s/%s", (int)(slash - target), target,
+					  in_address ? preview->token : token);
+	preview->target = g_strconcat(*rest == '/' ? "" : "/", inner, NULL);
 	if (http_header(call, "Service-Worker"))
 		return fail(error, ERROR_DENIED, "a preview by path cannot have a service worker");
 	if (*rest != '/' && g_strcmp0(http_method(call), "GET") == 0 && !http_header(call, "Upgrade"))

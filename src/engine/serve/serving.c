@@ -1,9 +1,13 @@
-/* A token is a keyed hash of what it opens, after its expiry and a hyphen if it has one. None is stored. */
+/*
+ * A token is a keyed hash of what it opens, after its expiry and a hyphen if it has one. None is stored,
+ * unless it is revoked; one that can be has a random part too, so that no two are alike.
+ */
 #include "engine/serve/serving.h"
 
 #include <gnutls/gnutls.h>
 #include <inttypes.h>
 
+#include "engine/sandbox/revocations.h"
 #include "engine/sandbox/tokens.h"
 
 #define SECRET_FILE "preview-secret"
@@ -11,9 +15,11 @@
 enum {
 	SECRET_DIGITS = 64,
 	SIGNATURE_DIGITS = 32,
+	NONCE_DIGITS = 12,
 };
 
-const char *const preview_header_names[] = { PREVIEW_HEADER_NAME, "E2B-Traffic-Access-Token", NULL };
+const char *const preview_header_names[] = { PREVIEW_HEADER_NAME, "E2B-Traffic-Access-Token",
+					     "X-Daytona-Preview-Token", NULL };
 
 static int check_domain(const char *domain, struct error *error)
 {
@@ -92,11 +98,47 @@ char *preview_token(const struct serving *serving, const char *id, uint32_t port
 			 : g_steal_pointer(&signature);
 }
 
+static char *revocable_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s,
+			     const char *nonce)
+{
+	g_autofree char *purpose =
+		g_strdup_printf("revocable %" PRId64 " %u %.*s", expires_s, port, NONCE_DIGITS, nonce);
+	g_autofree char *signature = serving_token(serving, purpose, id);
+	return g_strdup_printf("%" PRId64 "-%.*s-%s", expires_s, NONCE_DIGITS, nonce, signature);
+}
+
+char *preview_revocable_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s)
+{
+	g_autofree char *nonce = token_new("", NONCE_DIGITS);
+	return revocable_token(serving, id, port, expires_s, nonce);
+}
+
+static bool is_revocable_token(const struct serving *serving, const char *token, const char *id,
+			       uint32_t port)
+{
+	const char *hyphen = strchr(token, '-');
+	g_autofree char *expected =
+		hyphen ? revocable_token(serving, id, port, g_ascii_strtoll(token, NULL, 10), hyphen + 1)
+		       : NULL;
+	return expected && tokens_match(token, expected);
+}
+
+int preview_token_revoke(const struct serving *serving, const char *token, const char *id, uint32_t port,
+			 struct error *error)
+{
+	if (!is_revocable_token(serving, token, id, port))
+		return fail(error, ERROR_NOT_FOUND, "that is no revocable token of port %u in sandbox %s",
+			    port, id);
+	return revocations_add(serving->config.registry, token, g_ascii_strtoll(token, NULL, 10), error);
+}
+
 bool preview_token_opens(const struct serving *serving, const char *token, const char *id, uint32_t port)
 {
 	int64_t expires_s = strchr(token, '-') ? g_ascii_strtoll(token, NULL, 10) : 0;
 	if (expires_s != 0 && expires_s <= g_get_real_time() / G_USEC_PER_SEC)
 		return false;
+	if (is_revocable_token(serving, token, id, port))
+		return !revocations_hold(serving->config.registry, token);
 	g_autofree char *for_this = preview_token(serving, id, port, expires_s);
 	g_autofree char *for_every = preview_token(serving, id, PREVIEW_EVERY_PORT, expires_s);
 	return tokens_match(token, for_this) || tokens_match(token, for_every);
@@ -128,6 +170,18 @@ char *preview_path_url(const struct serving *serving, const char *origin, const 
 {
 	g_autofree char *token = preview_token(serving, id, port, expires_s);
 	return g_strdup_printf("%s" PREVIEW_PATH "%u-%s/%s/", origin, port, id, token);
+}
+
+char *preview_base_url(const struct serving *serving, const struct http_call *call, const char *id,
+		       uint32_t port, const char *token)
+{
+	g_autofree char *origin = preview_origin(call);
+	if (!serving->config.preview_domain)
+		return g_strdup_printf("%s" PREVIEW_PATH "%u-%s/%s", origin, port, id,
+				       token ?: PREVIEW_NO_TOKEN);
+	g_autofree char *suffix = preview_host_suffix(serving, call);
+	return g_strdup_printf("%s://%u-%s.%s%s%s", scheme_of(call), port, id, suffix,
+			       token ? "/?" PREVIEW_QUERY_NAME "=" : "", token ?: "");
 }
 
 json_t *preview_to_json(const struct serving *serving, const struct http_call *call, const char *id,

@@ -5,6 +5,8 @@
 #include "net/http.h"
 
 #define PREVIEW_PATH "/preview/"
+#define PREVIEW_NO_TOKEN "-" /* in a path, where the token comes some other way or none is needed */
+#define PREVIEW_DAYTONA_QUERY_NAME "DAYTONA_SANDBOX_AUTH_KEY"
 #define PREVIEW_QUERY_NAME "sandlot_token"
 #define PREVIEW_COOKIE_NAME "sandlot_preview"
 #define PREVIEW_HEADER_NAME "X-Sandlot-Preview-Token"
@@ -53,6 +55,12 @@ bool tokens_match(const char *given, const char *expected);
 char *preview_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s);
 bool preview_token_opens(const struct serving *serving, const char *token, const char *id, uint32_t port);
 
+/* One that can be withdrawn before @expires_s, which must not be 0. Revoking any other is ERROR_NOT_FOUND. */
+char *preview_revocable_token(const struct serving *serving, const char *id, uint32_t port,
+			      int64_t expires_s);
+int preview_token_revoke(const struct serving *serving, const char *token, const char *id, uint32_t port,
+			 struct error *error);
+
 /* The scheme and authority by which the client of @call reached this server. */
 char *preview_origin(const struct http_call *call);
 
@@ -62,6 +70,10 @@ char *preview_host_suffix(const struct serving *serving, const struct http_call 
 /* The address that works by whatever name the server was reached. */
 char *preview_path_url(const struct serving *serving, const char *origin, const char *id, uint32_t port,
 		       int64_t expires_s);
+
+/* By host name if there is a preview domain, else by path. @token may be NULL, for the visitor to send. */
+char *preview_base_url(const struct serving *serving, const struct http_call *call, const char *id,
+		       uint32_t port, const char *token);
 
 /* {port, url, host_url, path_url, token, expires_at}, with addresses that suit the client of @call. */
 json_t *preview_to_json(const struct serving *serving, const struct http_call *call, const char *id,

@@ -1,0 +1,81 @@
+#include "api/daytona/daytona.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "engine/sandbox/tokens.h"
+
+struct sandbox *daytona_sandbox(struct http_call *call, struct error *error)
+{
+	struct registry *registry = api_of(call)->registry;
+	const char *id = http_param(call, "id");
+	return registry_find(registry, api_tenant(call), id, error)
+		       ?: registry_find_named(registry, api_tenant(call), id, &(struct error){ 0 });
+}
+
+int daytona_visit(struct http_call *call, struct visit *visit, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
+	return sandbox ? visit_begin(visit, sandbox, error) : -1;
+}
+
+int daytona_read_body(struct http_call *call, const struct field *fields, void *base, struct error *error)
+{
+	g_autoptr(json_t) body = http_body_json(call, REQUEST_MAX_BYTES, error);
+	return body ? fields_read(body, &(struct field_set){ fields, base }, 1, error) : -1;
+}
+
+int daytona_pass_over(const struct field *field G_GNUC_UNUSED, json_t *value G_GNUC_UNUSED,
+		      void *target G_GNUC_UNUSED, struct error *error G_GNUC_UNUSED)
+{
+	return 0;
+}
+
+const char *daytona_required(const struct http_call *call, const char *name, struct error *error)
+{
+	const char *value = http_query(call, name);
+	return daytona_require(value && *value ? value : NULL, name, error) < 0 ? NULL : value;
+}
+
+int daytona_require(const void *value, const char *name, struct error *error)
+{
+	return value ? 0 : fail(error, ERROR_INVALID, "`%s` is required", name);
+}
+
+int daytona_number(const char *text, const char *name, int64_t least, int64_t most, int64_t *number,
+		   struct error *error)
+{
+	if (text && !g_ascii_string_to_signed(text, 10, least, most, number, NULL))
+		return fail(error, ERROR_INVALID, "`%s` must be a whole number from %" PRId64 " to %" PRId64,
+			    name, least, most);
+	return 0;
+}
+
+json_t *daytona_error_body(const struct http_call *call, int status, const char *code, const char *message)
+{
+	const char *target = http_target(call);
+	return json_pack("{si so so so so ss* ss*}", "statusCode", status, "message", text_or_null(message),
+			 "timestamp", time_to_json(g_get_real_time()), "path",
+			 text_to_json(target, strcspn(target, "?")), "method",
+			 text_or_null(http_method(call)), "code", code, "source",
+			 code ? "DAYTONA_DAEMON" : NULL);
+}
+
+int daytona_refuse(struct http_call *call, int status, const char *code, struct error *error)
+{
+	return http_reply_json(call, status, daytona_error_body(call, status, code, error->message), error);
+}
+
+int daytona_unsupported(const char *feature, struct error *error)
+{
+	return fail(error, ERROR_INVALID, "%s is not supported by Sandlot", feature);
+}
+
+int daytona_exit_code(const struct run_result *result)
+{
+	if (result->exit_code >= 0)
+		return result->exit_code;
+	if (result->signal)
+		return 128 + result->signal;
+	return result->started ? 128 + SIGKILL : -1;
+}

@@ -1,0 +1,78 @@
+/* What the files of the Daytona door share. Each handler has a row in door.c, and a line in routes.h. */
+#pragma once
+
+#include "api/api.h"
+#include "api/daytona/routes.h"
+
+#define DAYTONA_PREFIX "/api"
+#define DAYTONA_TOOLBOX DAYTONA_PREFIX "/toolbox"
+#define DAYTONA_LANGUAGE_LABEL "code-toolbox-language"
+#define DAYTONA_ORGANIZATION "sandlot"
+
+/* A sandbox's annotations that are this door's. */
+#define NOTE_ARCHIVED "daytona.archived"
+#define NOTE_ARCHIVE_MINUTES "daytona.auto_archive_interval"
+#define NOTE_KEY_SALT "daytona.signing_salt"
+#define NOTE_SNAPSHOT "daytona.snapshot"
+#define NOTE_TARGET "daytona.target"
+
+enum {
+	DAYTONA_SMALL_BODY_BYTES = 4 << 20,
+	DAYTONA_MAX_TIMEOUT_S = 31536000,
+};
+
+/* daytona.c */
+
+/* The caller's sandbox that the path's {id} names, by id or name, for `cleanup_sandbox`; or NULL. */
+struct sandbox *daytona_sandbox(struct http_call *call, struct error *error);
+int daytona_visit(struct http_call *call, struct visit *visit, struct error *error);
+
+/* Reads the JSON body into @base. */
+int daytona_read_body(struct http_call *call, const struct field *fields, void *base, struct error *error);
+
+/* For a field that tells us nothing. */
+field_reader daytona_pass_over;
+
+/* A query parameter that must be there; or NULL. */
+const char *daytona_required(const struct http_call *call, const char *name, struct error *error);
+
+/* Fails, naming the field, unless @value was given. */
+int daytona_require(const void *value, const char *name, struct error *error);
+
+/* Leaves *@number alone if @text is NULL. */
+int daytona_number(const char *text, const char *name, int64_t least, int64_t most, int64_t *number,
+		   struct error *error);
+
+/* The SDKs choose an exception by the status, and a narrower one by @code, which may be NULL. */
+json_t *daytona_error_body(const struct http_call *call, int status, const char *code, const char *message);
+int daytona_refuse(struct http_call *call, int status, const char *code, struct error *error);
+
+/* Sets @error to say that Sandlot has no @feature. Returns -1. */
+int daytona_unsupported(const char *feature, struct error *error);
+
+/* As a shell would give it; -1 if the code never ran. */
+int daytona_exit_code(const struct run_result *result);
+
+/* view.c: a sandbox as Daytona shows it. */
+json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox);
+char *daytona_toolbox_url(const struct http_call *call);
+
+/*
+ * settings.c: adds to @changes the engine's fields for those of Daytona's in @given, on top of @current. One
+ * that is unknown, or that cannot be honoured, is an error.
+ */
+int daytona_translate(const struct http_call *call, json_t *given, const struct sandbox_spec *current,
+		      json_t *changes, struct error *error);
+
+/* Sets one of a sandbox's annotations, taking over @value. */
+int daytona_note(struct sandbox *sandbox, const char *name, json_t *value, struct error *error);
+
+/* charts.c: from the engine's array of charts, which may be NULL. */
+json_t *daytona_charts(const json_t *charts);
+
+/* files.c: the code that narrows a file's error, or NULL. */
+const char *daytona_file_error_code(const struct error *error);
+
+/* signing.c: admits a request that has no key, by what its address carries. Fails with 401. */
+bool daytona_is_signed(const struct http_call *call);
+http_handler daytona_admit_signed;

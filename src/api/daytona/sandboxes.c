@@ -1,0 +1,191 @@
+/* A sandbox's life and settings. Each reply waits for the change to be whole, so that no SDK has to poll. */
+#include "api/daytona/daytona.h"
+#include "base/cleanup.h"
+#include "base/layout.h"
+
+enum {
+	DEFAULT_IDLE_TIMEOUT_MS = 15 * 60 * 1000
+};
+
+static int reply_view(struct http_call *call, struct sandbox *sandbox, struct error *error)
+{
+	return http_reply_json(call, 200, daytona_view(call, sandbox), error);
+}
+
+int daytona_create(struct http_call *call, struct error *error)
+{
+	g_autoptr(json_t) given = http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error);
+	if (!given)
+		return -1;
+	g_autofree char *name = NULL;
+	json_t *named = json_object_get(given, "name");
+	if (named && !json_is_null(named) &&
+	    read_string(&(struct field){ "name" }, named, (void *)&name, error) < 0)
+		return -1;
+	json_object_del(given, "name");
+
+	struct registry *registry = api_of(call)->registry;
+	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
+	spec.idle_timeout_ms = DEFAULT_IDLE_TIMEOUT_MS;
+	/* Programs written for Daytona take the home folder to be the working one. */
+	g_autoptr(json_t) fields = json_pack("{ss}", "workdir", SANDBOX_HOME);
+	if (daytona_translate(call, given, &spec, fields, error) < 0 ||
+	    fields_read(fields, &(struct field_set){ sandbox_spec_fields, &spec }, 1, error) < 0)
+		return -1;
+
+	struct sandbox_order order = { .tenant = api_tenant(call), .spec = &spec, .name = name };
+	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
+	return sandbox ? reply_view(call, sandbox, error) : -1;
+}
+
+typedef int sandbox_action(struct sandbox *sandbox, struct error *error);
+
+static int act(struct http_call *call, sandbox_action *action, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
+	return !sandbox || (action && action(sandbox, error) < 0) ? -1 : reply_view(call, sandbox, error);
+}
+
+static int start(struct sandbox *sandbox, struct error *error)
+{
+	return sandbox_start(sandbox, error) < 0 ? -1
+						 : daytona_note(sandbox, NOTE_ARCHIVED, json_null(), error);
+}
+
+/* A stopped sandbox already costs nothing but its files, so this only changes what its state is called. */
+static int archive(struct sandbox *sandbox, struct error *error)
+{
+	struct sandbox_status status = sandbox_status(sandbox);
+	sandbox_spec_clear(&status.spec);
+	if (status.state != SANDBOX_STOPPED)
+		return fail(error, ERROR_INVALID, "stop the sandbox before you archive it");
+	return daytona_note(sandbox, NOTE_ARCHIVED, json_true(), error);
+}
+
+int daytona_get(struct http_call *call, struct error *error)
+{
+	return act(call, NULL, error);
+}
+
+int daytona_delete(struct http_call *call, struct error *error)
+{
+	return act(call, sandbox_delete, error);
+}
+
+int daytona_start(struct http_call *call, struct error *error)
+{
+	return act(call, start, error);
+}
+
+int daytona_stop(struct http_call *call, struct error *error)
+{
+	return act(call, sandbox_stop, error);
+}
+
+int daytona_archive(struct http_call *call, struct error *error)
+{
+	return act(call, archive, error);
+}
+
+int daytona_touch(struct http_call *call, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
+	g_autoptr(json_t) nothing = json_object();
+	return !sandbox || sandbox_update(sandbox, nothing, error) < 0 ? -1
+								       : http_reply(call, 201, NULL, NULL, 0);
+}
+
+int daytona_get_toolbox_url(struct http_call *call, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
+	g_autofree char *url = daytona_toolbox_url(call);
+	return sandbox ? http_reply_json(call, 200, json_pack("{ss}", "url", url), error) : -1;
+}
+
+/* Takes over @given, which is NULL after a failure. Returns the view afterwards, or NULL. */
+static json_t *change(struct http_call *call, json_t *given, struct error *error)
+{
+	g_autoptr(json_t) owned = given;
+	cleanup_sandbox struct sandbox *sandbox = owned ? daytona_sandbox(call, error) : NULL;
+	if (!sandbox)
+		return NULL;
+	cleanup_spec struct sandbox_spec current = sandbox_status(sandbox).spec;
+	g_autoptr(json_t) changes = json_object();
+	if (daytona_translate(call, owned, &current, changes, error) < 0 ||
+	    sandbox_update(sandbox, changes, error) < 0)
+		return NULL;
+	return daytona_view(call, sandbox);
+}
+
+int daytona_change(struct http_call *call, struct error *error)
+{
+	json_t *view = change(call, http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error), error);
+	return view ? http_reply_json(call, 200, view, error) : -1;
+}
+
+int daytona_set_labels(struct http_call *call, struct error *error)
+{
+	g_autoptr(json_t) view = change(call, http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error), error);
+	return view ? http_reply_json(call, 200, json_pack("{sO}", "labels", json_object_get(view, "labels")),
+				      error)
+		    : -1;
+}
+
+/* The route names its last segment after the field that it sets. */
+int daytona_change_by_path(struct http_call *call, struct error *error)
+{
+	static const char *const names[] = { "public",
+					     "ttlMinutes",
+					     "autoStopInterval",
+					     "autoPauseInterval",
+					     "autoArchiveInterval",
+					     "autoDeleteInterval" };
+	g_autoptr(json_t) given = json_object();
+	for (size_t i = 0; i < LENGTH(names); i++) {
+		const char *text = http_param(call, names[i]);
+		if (text && json_object_set_new(given, names[i], json_loads(text, JSON_DECODE_ANY, NULL)) < 0)
+			return fail(error, ERROR_INVALID, "\"%.64s\" is no value for `%s`", text, names[i]);
+	}
+	json_t *view = change(call, g_steal_pointer(&given), error);
+	return view ? http_reply_json(call, 200, view, error) : -1;
+}
+
+int daytona_set_env(struct http_call *call, struct error *error)
+{
+	g_autoptr(json_t) set = NULL;
+	g_auto(GStrv) unset = NULL;
+	const struct field_set sets[] = {
+		{ (const struct field[]){ { "set", read_json }, { NULL } }, (void *)&set },
+		{ (const struct field[]){ { "unset", read_strings }, { NULL } }, (void *)&unset },
+	};
+	g_autoptr(json_t) body = http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error);
+	if (!body || fields_read(body, sets, LENGTH(sets), error) < 0)
+		return -1;
+	g_autoptr(json_t) changes = json_pack("{so}", "env", set ? json_incref(set) : json_object());
+	for (char **name = unset; name && *name; name++)
+		json_object_set_new(json_object_get(changes, "env"), *name, json_null());
+
+	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
+	if (!sandbox || sandbox_update(sandbox, changes, error) < 0)
+		return -1;
+	return http_reply_json(call, 200, json_pack("{ss}", "message", "the environment is updated"), error);
+}
+
+static int reply_folder(struct http_call *call, const char *path, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	if (daytona_visit(call, &visit, error) < 0)
+		return -1;
+	g_autofree char *folder = site_resolve(&visit.site, path);
+	return http_reply_json(call, 200, json_pack("{so}", "dir", text_or_null(folder)), error);
+}
+
+int daytona_work_dir(struct http_call *call, struct error *error)
+{
+	return reply_folder(call, NULL, error);
+}
+
+int daytona_home_dir(struct http_call *call, struct error *error)
+{
+	return reply_folder(call, "~", error);
+}

@@ -1,0 +1,258 @@
+/* A session is a persistent shell, and its commands are the background processes that ran in that shell. */
+#include "api/daytona/daytona.h"
+#include "base/clock.h"
+#include "engine/live/background.h"
+#include "engine/live/contexts.h"
+#include "net/websocket.h"
+
+#define RESERVED_SESSION "entrypoint"
+
+enum {
+	PAGE_BYTES = 256 << 10,
+	MARKER_BYTES = 3
+};
+
+static const char *text_in(const json_t *object, const char *name)
+{
+	return json_string_value(json_object_get(object, name));
+}
+
+static bool is_of_session(const struct background *process, const char *session)
+{
+	return g_strcmp0(text_in(background_note(process), "daytona_session"), session) == 0;
+}
+
+static json_t *command_view(struct background *process)
+{
+	const struct run_result *result = background_result(process);
+	return json_pack("{ss sO so*}", "id", background_id(process), "command",
+			 json_object_get(background_note(process), "command"), "exitCode",
+			 result ? json_integer(daytona_exit_code(result)) : NULL);
+}
+
+static json_t *session_view(const struct visit *visit, const char *session)
+{
+	g_autoptr(GPtrArray) processes = background_list(visit);
+	json_t *commands = json_array();
+	for (unsigned i = 0; i < processes->len; i++)
+		if (is_of_session(processes->pdata[i], session))
+			json_array_append_new(commands, command_view(processes->pdata[i]));
+	return json_pack("{ss so}", "sessionId", session, "commands", commands);
+}
+
+/* Returns the path's {session}, or NULL if there is no such. */
+static const char *visit_session(struct http_call *call, struct visit *visit, struct error *error)
+{
+	const char *session = http_param(call, "session");
+	g_autoptr(json_t) shells =
+		daytona_visit(call, visit, error) < 0 ? NULL : contexts_list(visit, KIND_SHELL, error);
+	for (size_t i = 0; i < json_array_size(shells); i++)
+		if (g_strcmp0(text_in(json_array_get(shells, i), "id"), session) == 0)
+			return session;
+	if (shells)
+		error_set(error, ERROR_NOT_FOUND, "session not found: \"%.128s\"", session);
+	return NULL;
+}
+
+int daytona_create_session(struct http_call *call, struct error *error)
+{
+	static const struct field fields[] = { { "sessionId", read_string }, { NULL } };
+	g_autofree char *session = NULL;
+	if (daytona_read_body(call, fields, (void *)&session, error) < 0 ||
+	    daytona_require(session, "sessionId", error) < 0)
+		return -1;
+	if (g_str_equal(session, RESERVED_SESSION))
+		return fail(error, ERROR_INVALID, "the session id \"" RESERVED_SESSION "\" is reserved");
+	cleanup_visit struct visit visit = { 0 };
+	if (daytona_visit(call, &visit, error) < 0 || contexts_open_shell(&visit, session, error) < 0)
+		return -1;
+	return http_reply(call, 201, NULL, NULL, 0);
+}
+
+int daytona_list_sessions(struct http_call *call, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	g_autoptr(json_t) shells =
+		daytona_visit(call, &visit, error) < 0 ? NULL : contexts_list(&visit, KIND_SHELL, error);
+	if (!shells)
+		return -1;
+	json_t *sessions = json_array();
+	for (size_t i = 0; i < json_array_size(shells); i++)
+		json_array_append_new(sessions,
+				      session_view(&visit, text_in(json_array_get(shells, i), "id")));
+	return http_reply_json(call, 200, sessions, error);
+}
+
+int daytona_get_session(struct http_call *call, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	const char *session = visit_session(call, &visit, error);
+	return session ? http_reply_json(call, 200, session_view(&visit, session), error) : -1;
+}
+
+int daytona_delete_session(struct http_call *call, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	const char *session = visit_session(call, &visit, error);
+	if (!session || contexts_delete(&visit, &(struct context_name){ KIND_SHELL, session }, error) < 0)
+		return -1;
+	g_autoptr(GPtrArray) processes = background_list(&visit);
+	for (unsigned i = 0; i < processes->len; i++)
+		if (is_of_session(processes->pdata[i], session))
+			background_remove(&visit, processes->pdata[i]);
+	return 0;
+}
+
+static json_t *logs_of(struct background *process)
+{
+	cleanup_log_page struct log_page page = { 0 };
+	background_read(process, 0, SIZE_MAX, &page, &(struct error){ 0 });
+	g_autoptr(GString) both = g_string_new(NULL), out = g_string_new(NULL), err = g_string_new(NULL);
+	if (page.dropped_bytes)
+		g_string_printf(out, "[… %" G_GUINT64_FORMAT " bytes left out …]\n", page.dropped_bytes);
+	g_string_append(both, out->str);
+	for (unsigned i = 0; page.chunks && i < page.chunks->len; i++) {
+		const struct log_chunk *chunk = page.chunks->pdata[i];
+		g_string_append_len(both, chunk->bytes->str, (gssize)chunk->bytes->len);
+		g_string_append_len(chunk->stream == STREAM_STDOUT ? out : err, chunk->bytes->str,
+				    (gssize)chunk->bytes->len);
+	}
+	return json_pack("{so so so}", "output", text_to_json(both->str, both->len), "stdout",
+			 text_to_json(out->str, out->len), "stderr", text_to_json(err->str, err->len));
+}
+
+struct command_order {
+	json_t *command;
+	bool detached, quiet_input;
+};
+
+static struct background *start_command(struct http_call *call, const struct command_order *order,
+					struct error *error)
+{
+	cleanup_request struct run_request request = { .skip_file_list = true };
+	cleanup_visit struct visit visit = { 0 };
+	if (read_text(&(struct field){ "command" }, order->command, (void *)&request.command, error) < 0)
+		return NULL;
+	const char *session = visit_session(call, &visit, error);
+	if (!session)
+		return NULL;
+	request.shell = g_strdup(session);
+	g_autoptr(json_t) note = json_pack("{ss sO}", "daytona_session", session, "command", order->command);
+	struct background_options options = { .keep_stdin = order->detached,
+					      .echo_input = !order->quiet_input,
+					      .note = note };
+	return background_start(&visit, &request, &options, error);
+}
+
+int daytona_session_execute(struct http_call *call, struct error *error)
+{
+	static const struct field fields[] = {
+		{ "command", read_json, offsetof(struct command_order, command) },
+		{ "runAsync", read_boolean, offsetof(struct command_order, detached) },
+		{ "async", read_boolean, offsetof(struct command_order, detached) },
+		{ "suppressInputEcho", read_boolean, offsetof(struct command_order, quiet_input) },
+		{ NULL },
+	};
+	struct command_order order = { 0 };
+	g_autoptr(background_t) process = daytona_read_body(call, fields, &order, error) < 0
+						  ? NULL
+						  : start_command(call, &order, error);
+	json_decref(order.command);
+	if (!process)
+		return -1;
+	if (order.detached)
+		return http_reply_json(call, 202, json_pack("{ss}", "cmdId", background_id(process)), error);
+
+	/* A client that stops waiting leaves the command running, and can still ask for its logs. */
+	if (background_wait(process, BACKGROUND_END, http_hangup_fd(call), NO_DEADLINE, error) < 0)
+		return -1;
+	json_t *reply = logs_of(process);
+	json_object_set_new(reply, "cmdId", json_string(background_id(process)));
+	json_object_set_new(reply, "exitCode", json_integer(daytona_exit_code(background_result(process))));
+	return http_reply_json(call, 200, reply, error);
+}
+
+static struct background *find_command(struct http_call *call, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	const char *session = visit_session(call, &visit, error), *id = http_param(call, "command");
+	g_autoptr(background_t) process = session ? background_find(&visit, id, error) : NULL;
+	if (process && is_of_session(process, session))
+		return g_steal_pointer(&process);
+	if (session)
+		error_set(error, ERROR_NOT_FOUND,
+			  "command not found: \"%.64s\"; a sandbox remembers its last %d", id,
+			  BACKGROUND_MAX_PROCESSES);
+	return NULL;
+}
+
+int daytona_get_command(struct http_call *call, struct error *error)
+{
+	g_autoptr(background_t) process = find_command(call, error);
+	return process ? http_reply_json(call, 200, command_view(process), error) : -1;
+}
+
+/* Three bytes of 1 lead stdout, and three of 2 stderr. */
+static int send_marked(struct websocket *socket, const struct log_page *page, struct error *error)
+{
+	for (unsigned i = 0; page->chunks && i < page->chunks->len; i++) {
+		const struct log_chunk *chunk = page->chunks->pdata[i];
+		g_autoptr(GString) frame =
+			g_string_new_len(chunk->stream == STREAM_STDOUT ? "\1\1\1" : "\2\2\2", MARKER_BYTES);
+		g_string_append_len(frame, chunk->bytes->str, (gssize)chunk->bytes->len);
+		if (websocket_send_binary(socket, frame->str, frame->len, error) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int follow(struct websocket *socket, struct background *process, struct error *error)
+{
+	for (uint64_t offset = 0;;) {
+		cleanup_log_page struct log_page page = { 0 };
+		struct websocket_message unwanted;
+		if (websocket_receive(socket, &unwanted, -1, 0, error) < 0 ||
+		    background_wait_or_wake(process, offset, websocket_fd(socket), error) < 0 ||
+		    background_read(process, offset, PAGE_BYTES, &page, error) < 0 ||
+		    send_marked(socket, &page, error) < 0)
+			return -1;
+		if (page.last)
+			return 0;
+		offset = page.next_offset;
+	}
+}
+
+int daytona_command_logs(struct http_call *call, struct error *error)
+{
+	g_autoptr(background_t) process = find_command(call, error);
+	if (!process)
+		return -1;
+	if (!websocket_is_requested(call))
+		return http_reply_json(call, 200, logs_of(process), error);
+
+	cleanup_websocket struct websocket *socket = websocket_accept(call, NULL, PAGE_BYTES, error);
+	if (!socket || follow(socket, process, error) < 0)
+		return -1;
+	websocket_close(socket, WEBSOCKET_NORMAL, NULL);
+	return 0;
+}
+
+int daytona_command_input(struct http_call *call, struct error *error)
+{
+	static const struct field fields[] = { { "data", read_text }, { NULL } };
+	g_autoptr(GBytes) data = NULL;
+	if (daytona_read_body(call, fields, (void *)&data, error) < 0 ||
+	    daytona_require(data, "data", error) < 0)
+		return -1;
+	g_autoptr(background_t) process = find_command(call, error);
+	if (!process)
+		return -1;
+	g_autoptr(GString) line =
+		g_string_new_len(g_bytes_get_data(data, NULL), (gssize)g_bytes_get_size(data));
+	if (line->len == 0 || line->str[line->len - 1] != '\n')
+		g_string_append_c(line, '\n');
+	if (background_write(process, line->str, line->len, error) == 0)
+		return 0;
+	return background_result(process) ? daytona_refuse(call, 410, "COMMAND_ALREADY_COMPLETED", error)
+					  : -1;
+}

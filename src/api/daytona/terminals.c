@@ -1,0 +1,243 @@
+/* A PTY session is an interactive shell on a terminal, in the background, which WebSockets join and leave. */
+#include "api/daytona/daytona.h"
+#include "base/cleanup.h"
+#include "engine/live/background.h"
+#include "net/websocket.h"
+
+#define EXIT_PROTOCOL "X-Daytona-Pty-Exit-Control"
+#define ENVS_PROTOCOL "X-Daytona-Pty-Envs~"
+#define NOTE_ID "daytona_terminal"
+
+enum {
+	PAGE_BYTES = 64 << 10,
+	INPUT_BYTES = 16 << 20,
+	MAX_SIDE = 1000,
+};
+
+struct terminal_order {
+	struct run_request request;
+	char *id;
+	uint32_t columns, rows;
+};
+
+static const struct field order_fields[] = {
+	{ "id", read_string, offsetof(struct terminal_order, id) },
+	{ "cwd", read_string, offsetof(struct terminal_order, request.cwd) },
+	{ "envs", read_variables, offsetof(struct terminal_order, request.env) },
+	{ "cols", read_count, offsetof(struct terminal_order, columns), 1, MAX_SIDE },
+	{ "rows", read_count, offsetof(struct terminal_order, rows), 1, MAX_SIDE },
+	{ "lazyStart", daytona_pass_over },
+	{ NULL },
+};
+
+static void order_clear(struct terminal_order *order)
+{
+	run_request_clear(&order->request);
+	g_free(order->id);
+}
+
+static const char *id_of(struct background *process)
+{
+	return background_result(process)
+		       ? NULL
+		       : json_string_value(json_object_get(background_note(process), NOTE_ID));
+}
+
+static struct background *find_in(const struct visit *visit, const char *id, struct error *error)
+{
+	g_autoptr(GPtrArray) processes = background_list(visit);
+	for (unsigned i = 0; i < processes->len; i++)
+		if (g_strcmp0(id_of(processes->pdata[i]), id) == 0)
+			return background_ref(processes->pdata[i]);
+	error_set(error, ERROR_NOT_FOUND, "PTY session not found: \"%.128s\"", id);
+	return NULL;
+}
+
+static struct background *find(struct http_call *call, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	return daytona_visit(call, &visit, error) < 0 ? NULL
+						      : find_in(&visit, http_param(call, "terminal"), error);
+}
+
+static struct background *start(struct http_call *call, struct terminal_order *order, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	if (daytona_require(order->id, "id", error) < 0 || daytona_visit(call, &visit, error) < 0)
+		return NULL;
+	g_autoptr(background_t) namesake = find_in(&visit, order->id, error);
+	if (namesake) {
+		error_set(error, ERROR_CONFLICT, "PTY session \"%.128s\" already exists", order->id);
+		return NULL;
+	}
+
+	struct run_request *request = &order->request;
+	request->program = request->skip_file_list = true;
+	request->argv = g_strdupv((char *[]){ "bash", "-i", NULL });
+	g_autofree char *cwd = site_resolve(&visit.site, request->cwd);
+	g_autoptr(json_t) note = json_pack("{ss so so}", NOTE_ID, order->id, "cwd", text_or_null(cwd), "envs",
+					   environment_to_json(request->env));
+	struct background_options options = { .on_terminal = true,
+					      .terminal_size = { order->rows, order->columns },
+					      .name = order->id,
+					      .note = note };
+	return background_start(&visit, request, &options, error);
+}
+
+static json_t *view_of(struct background *process)
+{
+	const json_t *note = background_note(process);
+	g_autoptr(json_t) facts = background_to_json(process, false);
+	struct winsize size = background_terminal_size(process);
+	return json_pack("{sO sO sO sO si si sb sb}", "id", json_object_get(note, NOTE_ID), "cwd",
+			 json_object_get(note, "cwd"), "envs", json_object_get(note, "envs"), "createdAt",
+			 json_object_get(facts, "created_at"), "cols", size.ws_col, "rows", size.ws_row,
+			 "active", !background_result(process), "lazyStart", false);
+}
+
+static int carry(struct websocket *socket, struct background *process, uint64_t offset, struct error *error)
+{
+	for (;;) {
+		struct websocket_message typed;
+		int got = websocket_receive(socket, &typed, -1, 0, error);
+		if (got < 0 || (got > 0 && background_write(process, typed.data, typed.size, error) < 0 &&
+				!background_result(process)))
+			return -1;
+		cleanup_log_page struct log_page page = { 0 };
+		if ((got == 0 && background_wait_or_wake(process, offset, websocket_fd(socket), error) < 0) ||
+		    background_read(process, offset, PAGE_BYTES, &page, error) < 0)
+			return -1;
+		for (unsigned i = 0; page.chunks && i < page.chunks->len; i++) {
+			const GString *bytes = ((const struct log_chunk *)page.chunks->pdata[i])->bytes;
+			if (websocket_send_binary(socket, bytes->str, bytes->len, error) < 0)
+				return -1;
+		}
+		if (page.last)
+			return 0;
+		offset = page.next_offset;
+	}
+}
+
+/* @process is NULL after a failure, which the SDKs can show only if it comes over the socket. */
+static int attend(struct http_call *call, struct background *process, uint64_t offset, struct error *error)
+{
+	json_t *greeting =
+		json_pack("{ss ss so*}", "type", "control", "status", process ? "connected" : "error",
+			  "error", process ? NULL : text_or_null(error->message));
+	cleanup_websocket struct websocket *socket =
+		websocket_accept(call, EXIT_PROTOCOL, INPUT_BYTES, error);
+	if (!socket) {
+		json_decref(greeting);
+		return -1;
+	}
+	http_forgo_grace(call);
+	if (websocket_send_json(socket, greeting, error) < 0 || !process ||
+	    carry(socket, process, offset, error) < 0) {
+		websocket_close(socket, WEBSOCKET_INTERNAL_ERROR, error->message);
+		return 0;
+	}
+
+	int code = daytona_exit_code(background_result(process));
+	g_autofree char *reason = g_strdup_printf("{\"exitCode\":%d}", code);
+	websocket_send_json(socket,
+			    json_pack("{ss ss si}", "type", "control", "status", "exited", "exitCode", code),
+			    error);
+	websocket_close(socket, code == 0 ? WEBSOCKET_NORMAL : WEBSOCKET_INTERNAL_ERROR, reason);
+	return 0;
+}
+
+/* As JSON in unpadded base64url, since a subprotocol's name is the one thing that a browser can send. */
+static json_t *offered_envs(const struct http_call *call)
+{
+	g_auto(GStrv) protocols = websocket_offered_protocols(call);
+	for (char **protocol = protocols; *protocol; protocol++) {
+		if (!g_str_has_prefix(*protocol, ENVS_PROTOCOL))
+			continue;
+		g_autofree char *encoded = g_strconcat(*protocol + strlen(ENVS_PROTOCOL), "===", NULL);
+		encoded[(strlen(encoded) / 4) * 4] = '\0';
+		size_t size = 0;
+		g_autofree guchar *text =
+			g_base64_decode(g_strdelimit(g_strdelimit(encoded, "-", '+'), "_", '/'), &size);
+		return json_loadb((const char *)text, size, 0, NULL) ?: json_false();
+	}
+	return NULL;
+}
+
+int daytona_open_terminal(struct http_call *call, struct error *error)
+{
+	if (!websocket_is_requested(call))
+		return fail(error, ERROR_INVALID, "this route takes a WebSocket");
+	int64_t columns = 80, rows = 24;
+	if (daytona_number(http_query(call, "cols"), "cols", 1, MAX_SIDE, &columns, error) < 0 ||
+	    daytona_number(http_query(call, "rows"), "rows", 1, MAX_SIDE, &rows, error) < 0)
+		return attend(call, NULL, 0, error);
+	g_autoptr(json_t) given =
+		json_pack("{so so so*}", "id", text_or_null(http_query(call, "id")), "cwd",
+			  text_or_null(http_query(call, "cwd")), "envs", offered_envs(call));
+	cleanup_with(order_clear) struct terminal_order order = { .columns = columns, .rows = rows };
+	g_autoptr(background_t) process =
+		fields_read(given, &(struct field_set){ order_fields, &order }, 1, error) < 0
+			? NULL
+			: start(call, &order, error);
+	return attend(call, process, 0, error);
+}
+
+int daytona_join_terminal(struct http_call *call, struct error *error)
+{
+	g_autoptr(background_t) process = find(call, error);
+	g_autoptr(json_t) facts = process ? background_to_json(process, false) : NULL;
+	return attend(call, process, (uint64_t)json_integer_value(json_object_get(facts, "next_offset")),
+		      error);
+}
+
+int daytona_create_terminal(struct http_call *call, struct error *error)
+{
+	cleanup_with(order_clear) struct terminal_order order = { 0 };
+	g_autoptr(background_t) process =
+		daytona_read_body(call, order_fields, &order, error) < 0 ? NULL : start(call, &order, error);
+	return process ? http_reply_json(call, 201, json_pack("{ss}", "sessionId", order.id), error) : -1;
+}
+
+int daytona_list_terminals(struct http_call *call, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	if (daytona_visit(call, &visit, error) < 0)
+		return -1;
+	g_autoptr(GPtrArray) processes = background_list(&visit);
+	json_t *sessions = json_array();
+	for (unsigned i = 0; i < processes->len; i++)
+		if (id_of(processes->pdata[i]))
+			json_array_append_new(sessions, view_of(processes->pdata[i]));
+	return http_reply_json(call, 200, json_pack("{so}", "sessions", sessions), error);
+}
+
+int daytona_get_terminal(struct http_call *call, struct error *error)
+{
+	g_autoptr(background_t) process = find(call, error);
+	return process ? http_reply_json(call, 200, view_of(process), error) : -1;
+}
+
+int daytona_resize_terminal(struct http_call *call, struct error *error)
+{
+	cleanup_with(order_clear) struct terminal_order order = { 0 };
+	if (daytona_read_body(call, order_fields, &order, error) < 0)
+		return -1;
+	if (!order.rows || !order.columns)
+		return fail(error, ERROR_INVALID, "`cols` and `rows` are required");
+	g_autoptr(background_t) process = find(call, error);
+	if (!process || background_resize(process, (struct winsize){ order.rows, order.columns }, error) < 0)
+		return -1;
+	return http_reply_json(call, 200, view_of(process), error);
+}
+
+int daytona_kill_terminal(struct http_call *call, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	g_autoptr(background_t) process = daytona_visit(call, &visit, error) < 0
+						  ? NULL
+						  : find_in(&visit, http_param(call, "terminal"), error);
+	if (!process)
+		return -1;
+	background_remove(&visit, process);
+	return http_reply_json(call, 200, json_pack("{ss}", "message", "the PTY session is deleted"), error);
+}
