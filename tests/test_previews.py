@@ -287,7 +287,7 @@ def test_a_websocket_echoes(server, kind):
     preview = preview_of(server, sandbox)
     url = address(preview, kind, "/chat?room=1")
     assert converse(server, url) == 1000
-    with pytest.raises(websockets.InvalidStatusCode, match="401"):
+    with pytest.raises(websockets.InvalidHandshake, match="401"):
         converse(server, url.replace(preview["token"], "wrong"))
 
 
