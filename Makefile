@@ -37,11 +37,18 @@ node_modules/.stamp: package.json | packages-node
 	npm install --no-audit --no-fund --ignore-scripts
 	@touch $@
 
+build/kubernetes/.stamp:
+	@command -v micromamba >/dev/null || { echo "The chart's tests need Kubernetes, etcd and Helm from conda-forge." \
+		"Install micromamba, put it on the path, and run this again." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(abspath $(@D))" --override-channels --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4 etcd
+	@touch $@
+
 run: all
 	@build/sandlot $(or $(ARGS),run examples/hello.py)
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
-test: packages-build packages-test all $(VENV)/test.stamp node_modules/.stamp
+test: packages-build packages-test all $(VENV)/test.stamp node_modules/.stamp build/kubernetes/.stamp
 	meson test -C build --print-errorlogs
 	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile $(ARGS)
 

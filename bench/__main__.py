@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from . import e2b, latency, mcp, memory, one_shot, packages, podman, slots
+from . import cluster, e2b, latency, mcp, memory, one_shot, packages, podman, slots
 from .measure import Row, medians
 
 ROWS = {
@@ -18,6 +18,7 @@ ROWS = {
     **mcp.ROWS,
     **e2b.ROWS,
     **podman.ROWS,
+    **cluster.ROWS,
 }
 COLUMNS = "{:<8} {:<39} {:>14} {:>14} {:<11} {:>6} {:>10}  {}"
 

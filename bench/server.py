@@ -62,11 +62,11 @@ class Server:
 
 
 @contextmanager
-def serving(scratch: Path, *flags: str) -> Iterator[Server]:
-    key = f"e2b_{secrets.token_hex(20)}"
+def serving(scratch: Path, *flags: str, **variables: str) -> Iterator[Server]:
+    key = variables.get("SANDLOT_API_KEY") or f"e2b_{secrets.token_hex(20)}"
     place = ("--listen", "127.0.0.1:0", "--state-dir", str(scratch / "state"))
     command = [SANDLOT, "server", *place, "--log-level", "error", *flags]
-    environment = {**os.environ, "SANDLOT_API_KEY": key}
+    environment = {**os.environ, **variables, "SANDLOT_API_KEY": key}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             port = re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline() if process.stdout else "")

@@ -91,7 +91,7 @@ function sandboxesPart(signal) {
     nextCursor = page.next;
     previous.hidden = !cursor;
     next.hidden = !nextCursor;
-    missing.hidden = !page.missing?.length;
+    missing.hidden = !page.missing_servers;
   }
 
   const create = attempt(

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "live", "managing", "mcp_clients", "openapi", "server")
+pytest.register_assert_rewrite(
+    "cluster", "control_plane", "harness", "live", "managing", "mcp_clients", "openapi", "server"
+)
 
 from harness import ROOT, Sandlot, unused_uid  # noqa: E402
 from live import Box  # noqa: E402

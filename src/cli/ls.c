@@ -29,6 +29,7 @@ static int ls(const struct options *options, struct error *error)
 		return -1;
 
 	g_autoptr(json_t) items = json_array();
+	bool is_partial = false;
 	g_autofree char *first = first_page_path(options);
 	g_autofree char *resuming = g_strconcat(first, "&cursor=", NULL);
 	for (g_autofree char *path = g_strdup(first); path;) {
@@ -36,10 +37,13 @@ static int ls(const struct options *options, struct error *error)
 		if (!page)
 			return -1;
 		json_array_extend(items, json_object_get(page, "items"));
+		is_partial |= json_object_get(page, "missing_servers") != NULL;
 		const char *next = member_text(page, "next");
 		g_free(path);
 		path = next[0] ? remote_path(resuming, next, "") : NULL;
 	}
+	if (is_partial)
+		say("a server of the cluster is not answering, so its sandboxes are left out");
 	return print_items(options, items, columns, error);
 }
 

@@ -142,7 +142,10 @@ static json_t *find_named(const struct remote *remote, const char *name, struct 
 	g_autofree char *path = remote_path("/v1/sandboxes?name=", name, "");
 	g_autoptr(json_t) page = remote_call(remote, "GET", path, NULL, error);
 	json_t *found = json_array_get(json_object_get(page, "items"), 0);
-	if (page && !found)
+	if (!found && json_object_get(page, "missing_servers"))
+		error_set(error, ERROR_UNAVAILABLE,
+			  "a server that may have \"%s\" is not answering; try again soon", name);
+	else if (page && !found)
 		error_set(error, ERROR_NOT_FOUND, "no sandbox has the id or name \"%s\"; see `sandlot ls`",
 			  name);
 	return json_incref(found);

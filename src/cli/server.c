@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "api/api.h"
+#include "api/cluster/cluster.h"
+#include "api/cluster/steer.h"
 #include "api/dashboard/door.h"
 #include "api/daytona/door.h"
 #include "api/e2b/door.h"
@@ -46,13 +48,16 @@ struct server {
 	struct http_door preview_door;
 	const struct http_door *door_list[LENGTH(door_kinds) + 2];
 	struct http_server *http;
+	struct cluster *cluster;
 };
 
 static void server_clear(struct server *server)
 {
-	mcp_sessions_stop_at(server->mcp.sessions,
-			     clock_now_us() + (int64_t)server->grace_s * G_USEC_PER_SEC);
-	http_server_stop(server->http, (int64_t)server->grace_s * 1000);
+	int64_t deadline_us = clock_now_us() + (int64_t)server->grace_s * G_USEC_PER_SEC;
+	mcp_sessions_stop_at(server->mcp.sessions, deadline_us);
+	cluster_leave(server->cluster);
+	http_server_stop(server->http, deadline_poll_ms(deadline_us));
+	cluster_close(server->cluster, deadline_poll_ms(deadline_us));
 	mcp_sessions_free(server->mcp.sessions);
 	serving_close(server->api.serving);
 	keys_close(server->api.keys);
@@ -99,6 +104,29 @@ static int read_serving_options(struct serving_config *config, const struct opti
 			    error);
 }
 
+static const char *first_key(void)
+{
+	const char *key = getenv("SANDLOT_API_KEY");
+	return key && key[0] ? key : NULL;
+}
+
+static int open_cluster(struct server *server, const struct options *options, struct error *error)
+{
+	unsigned *number = &server->registry_config.server_number;
+	if (option_count(options, OPTION_SERVER_NUMBER, 0, CLUSTER_MAX_SERVERS - 1, number, error) < 0)
+		return -1;
+	const struct cluster_config config = { option_value(options, OPTION_CLUSTER),
+					       option_value(options, OPTION_CLUSTER_LISTEN),
+					       getenv("SANDLOT_CLUSTER_SECRET"), *number };
+	if (!config.file)
+		return config.listen ? fail(error, ERROR_INVALID, "--cluster-listen needs --cluster") : 0;
+	if (!first_key())
+		return fail(error, ERROR_INVALID,
+			    "a cluster needs SANDLOT_API_KEY, the same on every server");
+	server->cluster = cluster_open(&server->api, &config, error);
+	return server->cluster ? 0 : -1;
+}
+
 static int configure(struct server *server, const struct options *options, struct error *error)
 {
 	const char *level = option_value(options, OPTION_LOG_LEVEL);
@@ -129,7 +157,7 @@ static int configure(struct server *server, const struct options *options, struc
 		return -1;
 	if (mcp_from_options(&server->mcp, &server->setup, options, error) < 0)
 		return -1;
-	return read_http_options(server, options, error);
+	return read_http_options(server, options, error) < 0 ? -1 : open_cluster(server, options, error);
 }
 
 /* The engine comes first: its launcher is a fork of this process, and must get no thread and no secret. */
@@ -142,8 +170,7 @@ static int open_engine(struct server *server, struct error *error)
 	api->registry = registry_open(api->engine, &server->registry_config, error);
 	if (!api->registry)
 		return -1;
-	const char *first_key = getenv("SANDLOT_API_KEY");
-	api->keys = keys_open(api->registry, first_key && first_key[0] ? first_key : NULL, error);
+	api->keys = keys_open(api->registry, first_key(), error);
 	if (!api->keys)
 		return -1;
 	server->serving_config.registry = api->registry;
@@ -161,13 +188,16 @@ static int open_doors(struct server *server, struct error *error)
 		server->door_list[i] = &server->doors[i];
 	}
 	server->preview_door = preview_door(server->api.serving);
+	server->preview_door.steering = preview_steering;
 	server->door_list[LENGTH(door_kinds)] = &server->preview_door;
 	server->mcp.registry = server->api.registry;
 	server->mcp.serving = server->api.serving;
-	server->mcp.sessions = mcp_sessions_new();
+	server->mcp.sessions = mcp_sessions_new(server->cluster != NULL);
 	server->api.mcp = &server->mcp;
 	server->api.traffic = traffic_new();
 	server->http_options.context = server->api.traffic;
+	if (server->cluster && cluster_start(server->cluster, &server->http_options, error) < 0)
+		return -1;
 	server->http = http_server_start(&server->http_options, error);
 	return server->http ? 0 : -1;
 }

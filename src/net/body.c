@@ -13,6 +13,12 @@ int64_t http_body_size(const struct http_call *call)
 
 ssize_t http_body_next(struct http_call *call, const void **data, struct error *error)
 {
+	if (call->body.rewound) {
+		size_t size = 0;
+		call->body.rewound = false;
+		*data = g_bytes_get_data(call->body.peeked, &size);
+		return (ssize_t)size;
+	}
 	if (!call->body.ended && !call->gone)
 		fiber_yield(call->connection->fiber);
 	if (call->body.ended)
@@ -60,6 +66,14 @@ GBytes *http_body_bytes(struct http_call *call, int64_t limit_bytes, struct erro
 	if (http_body_to_sink(call, limit_bytes, append, text, error) < 0)
 		return NULL;
 	return g_string_free_to_bytes(g_steal_pointer(&text));
+}
+
+GBytes *http_body_peek(struct http_call *call, int64_t limit_bytes, struct error *error)
+{
+	if (!call->body.peeked)
+		call->body.peeked = http_body_bytes(call, limit_bytes, error);
+	call->body.rewound = call->body.peeked != NULL;
+	return call->body.peeked;
 }
 
 json_t *http_body_json(struct http_call *call, int64_t limit_bytes, struct error *error)

@@ -21,6 +21,7 @@ struct connection {
 	int fd;
 	bool over_limit;
 	char *target;                /* of the request being read, before libmicrohttpd decodes it */
+	char *nonce;                 /* made when first asked for */
 	struct fiber *fiber;         /* made by the first request */
 	_Atomic int64_t deadline_us; /* when the server hangs up, however steadily bytes trickle in */
 };
@@ -34,6 +35,7 @@ struct http_call {
 	bool started; /* the fiber has been given this call */
 	bool gone;    /* libmicrohttpd is done with the request, so yielding is no longer possible */
 	bool failed;
+	bool admitted;
 
 	char *method;
 	bool is_http_1_0;
@@ -49,6 +51,8 @@ struct http_call {
 		const void *piece;
 		size_t piece_size;
 		bool ended, refused;
+		GBytes *peeked;
+		bool rewound; /* @peeked is the next piece */
 	} body;
 
 	struct {

@@ -54,7 +54,24 @@ struct http_door {
 	 */
 	bool (*claims)(void *context, const char *host, const char *target);
 	struct http_route claimed; /* the pattern only labels the record */
+
+	/*
+	 * Optional, and used only by a server that has an interceptor: who decides which server answers. The
+	 * first row that matches a routed request counts; its method may be "*", and its pattern's names join
+	 * the route's. A claimed request takes the row that has the pattern of @claimed.
+	 */
+	const struct http_route *steering;
 };
+
+/* For steering: each runs the door's admit(), if it has not yet passed; the second then runs the handler. */
+int http_admit(struct http_call *call, struct error *error);
+int http_serve(struct http_call *call, struct error *error);
+
+/* The context of the server's interceptor, or NULL. */
+void *http_interception(const struct http_call *call);
+
+/* An unpredictable word, the same for every request of this connection. */
+const char *http_connection_nonce(const struct http_call *call);
 
 /* The request */
 
@@ -118,10 +135,16 @@ int http_body_to_sink(struct http_call *call, int64_t limit_bytes, http_sink *si
 /* The caller owns the result, which a NUL follows; NULL on failure. */
 GBytes *http_body_bytes(struct http_call *call, int64_t limit_bytes, struct error *error);
 
+/* The same, but the call keeps it, and the body can be read anew after each peek. */
+GBytes *http_body_peek(struct http_call *call, int64_t limit_bytes, struct error *error);
+
 /* As json_text_parse(), but an empty body reads as {}. The caller owns the result; NULL on failure. */
 json_t *http_body_json(struct http_call *call, int64_t limit_bytes, struct error *error);
 
 /* The reply */
+
+/* Whether some of the reply has been sent, so that no other can be given. */
+bool http_reply_has_begun(const struct http_call *call);
 
 /* Adds a header to the coming reply, be it an error. Refuses control characters and empty values. */
 int http_reply_header(struct http_call *call, const char *name, const char *value, struct error *error);

@@ -3,8 +3,11 @@
 #include <glib.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
+#include <stdbool.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 
 static int listen_at(const struct addrinfo *address)
 {
@@ -40,19 +43,56 @@ static char *bare_host(const char *address, const char *colon)
 	return length > 0 && strcspn(address, ":[]") == length ? g_strndup(address, length) : NULL;
 }
 
-int listener_open(struct listener *listener, const char *address, struct error *error)
+char *address_host(const char *address)
 {
 	const char *colon = strrchr(address, ':');
-	cleanup_free char *host = colon ? bare_host(address, colon) : NULL;
-	if (!host || !g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL))
-		return fail(error, ERROR_INVALID, "cannot listen on '%s': expected HOST:PORT or [IPV6]:PORT",
-			    address);
+	bool has_port = colon && g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL);
+	return has_port ? bare_host(address, colon) : NULL;
+}
 
+static int resolve(const char *address, struct addrinfo **found, struct error *error)
+{
+	g_autofree char *host = address_host(address);
+	if (!host)
+		return fail(error, ERROR_INVALID, "expected HOST:PORT or [IPV6]:PORT");
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+	int code = getaddrinfo(host, strrchr(address, ':') + 1, &hints, found);
+	return code == 0 ? 0 : fail(error, ERROR_INVALID, "%s", gai_strerror(code));
+}
+
+static int connect_at(const struct addrinfo *address, int64_t deadline_us)
+{
+	const int on = 1;
+	cleanup_fd int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd < 0 || setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+	    (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS))
+		return -1;
+	int cause = ETIMEDOUT;
+	if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){ fd, POLLOUT }, 1, deadline_poll_ms(deadline_us))) > 0)
+		getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof(cause) });
+	errno = cause;
+	return cause ? -1 : steal_fd(&fd);
+}
+
+int address_connect(const char *address, int64_t deadline_us, struct error *error)
+{
 	struct addrinfo *found = NULL;
-	int code = getaddrinfo(host, colon + 1, &hints, &found);
-	if (code != 0)
-		return fail(error, ERROR_INVALID, "cannot listen on '%s': %s", address, gai_strerror(code));
+	if (resolve(address, &found, error) < 0)
+		return fail_context(error, "look up %s", address);
+	int fd = -1;
+	for (const struct addrinfo *next = found; fd < 0 && next; next = next->ai_next)
+		fd = connect_at(next, deadline_us);
+	if (fd < 0)
+		error_set_errno(error, "connect to %s", address);
+	freeaddrinfo(found);
+	return fd;
+}
+
+int listener_open(struct listener *listener, const char *address, struct error *error)
+{
+	struct addrinfo *found = NULL;
+	if (resolve(address, &found, error) < 0)
+		return fail_context(error, "cannot listen on '%s'", address);
 
 	cleanup_fd int fd = listen_at(found);
 	/* A name may resolve first to a family that this host lacks; a port in use is no reason to move on.
@@ -67,7 +107,8 @@ int listener_open(struct listener *listener, const char *address, struct error *
 	if (listener->port < 0)
 		return -1;
 
-	g_snprintf(listener->host, sizeof(listener->host), "%.*s", (int)(colon - address), address);
+	g_snprintf(listener->host, sizeof(listener->host), "%.*s", (int)(strrchr(address, ':') - address),
+		   address);
 	listener->fd = steal_fd(&fd);
 	return 0;
 }

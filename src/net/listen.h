@@ -1,6 +1,8 @@
 /* Listening TCP sockets. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 struct listener {
@@ -11,3 +13,9 @@ struct listener {
 
 /* Listens on HOST:PORT or [IPV6]:PORT. Returns 0, or -1 with @error set. */
 int listener_open(struct listener *listener, const char *address, struct error *error);
+
+/* The host of such an address, without brackets, which the caller frees; NULL if the address is malformed. */
+char *address_host(const char *address);
+
+/* Returns a non-blocking socket. The deadline, of base/clock.h, does not cover looking the name up. */
+int address_connect(const char *address, int64_t deadline_us, struct error *error);

@@ -29,6 +29,7 @@ net = static_library(
   'proxy_reply.c',
   'reply.c',
   'request.c',
+  'round_trip.c',
   'route.c',
   'server.c',
   'stream.c',

@@ -37,6 +37,7 @@ bool proxy_is_connection_header(const char *name)
 		"Trailer",
 		"Transfer-Encoding",
 		"Upgrade",
+		HTTP_PEER_HEADER,
 		NULL,
 	};
 	return header_is_among(name, names);
@@ -54,6 +55,11 @@ int proxy_wait(const struct http_call *call, int fd, short events, int timeout_m
 	if (TEMP_FAILURE_RETRY(poll(watch, G_N_ELEMENTS(watch), timeout_ms)) < 0)
 		return fail_errno(error, "wait for the server");
 	return watch[1].revents ? fail_client_gone(error) : watch[0].revents;
+}
+
+char *proxy_edit(const struct http_proxy *proxy, header_editor *editor, const struct http_field *field)
+{
+	return editor ? editor(proxy->context, field->name, field->value) : g_strdup(field->value);
 }
 
 static enum sent send_all(const struct http_call *call, int fd, const char *data, size_t size,
@@ -84,7 +90,7 @@ static GString *format_head(const struct http_call *call, const struct http_prox
 	for (const struct http_field *field = http_header_fields(call); field->name; field++) {
 		if (proxy_is_connection_header(field->name))
 			continue;
-		g_autofree char *value = proxy->edit_request(proxy->context, field->name, field->value);
+		g_autofree char *value = proxy_edit(proxy, proxy->edit_request, field);
 		if (value)
 			g_string_append_printf(head, "%s: %s\r\n", field->name, value);
 	}
@@ -92,8 +98,9 @@ static GString *format_head(const struct http_call *call, const struct http_prox
 		g_string_append(head, "Transfer-Encoding: chunked\r\n");
 	else if (http_header(call, "Content-Length"))
 		g_string_append_printf(head, "Content-Length: %" PRId64 "\r\n", http_body_size(call));
+	const char *afterwards = proxy->is_reusable ? "keep-alive" : "close";
 	g_string_append_printf(head, "%sConnection: %s\r\n\r\n", proxy->added,
-			       proxy_is_websocket(call) ? "Upgrade\r\nUpgrade: websocket" : "close");
+			       proxy_is_websocket(call) ? "Upgrade\r\nUpgrade: websocket" : afterwards);
 	return head;
 }
 
@@ -130,5 +137,8 @@ int http_proxy(struct http_call *call, const struct http_proxy *proxy, struct er
 		return -1;
 	if (sent == SENT_UNWANTED)
 		shutdown(proxy->fd, SHUT_WR);
-	return proxy_pass_reply(call, proxy, error);
+	int status = proxy_pass_reply(call, proxy, error);
+	if (sent == SENT_UNWANTED && proxy->is_reusable)
+		*proxy->is_reusable = false;
+	return status;
 }

@@ -7,15 +7,18 @@
 
 #include "net/http.h"
 
+/* Proves one of a cluster's servers to another. It belongs to their connection, so it is never passed on. */
+#define HTTP_PEER_HEADER "Sandlot-Peer"
+
 /* Returns the value to pass on, which the proxy frees; or NULL to drop the header. */
 typedef char *header_editor(void *context, const char *name, const char *value);
 
 struct http_proxy {
-	int fd;             /* connected and non-blocking. It serves one request, and the caller closes it */
+	int fd;             /* connected and non-blocking. The caller closes it */
 	const char *target; /* the path and query to ask for */
 	const char *added;  /* whole header lines to add to the request */
 
-	/* Neither is shown the headers that belong to one connection. */
+	/* Optional. Neither is shown the headers that belong to one connection. */
 	header_editor *edit_request, *edit_reply;
 
 	/* Optional. If the first accepts the type of a whole, uncompressed body, the second gets each piece.
@@ -23,6 +26,13 @@ struct http_proxy {
 	bool (*edits_type)(const char *type);
 	void (*edit_body)(void *context, const char *data, size_t size, GString *edited);
 	void *context;
+
+	/* Optional. A reply with a status that it accepts is not passed on: the proxy fails with ERROR_BUSY.
+	 */
+	bool (*drops_status)(int status);
+
+	/* Optional. Asks to keep the connection, and is set to true if that can take another request. */
+	bool *is_reusable;
 };
 
 /*
@@ -30,6 +40,9 @@ struct http_proxy {
  * closes. The reply's body flows only once the request's has been sent.
  */
 int http_proxy(struct http_call *call, const struct http_proxy *proxy, struct error *error);
+
+/* Whether the header belongs to one connection. */
+bool proxy_is_connection_header(const char *name);
 
 /* Whether @name is among @names, which end with NULL, in any letter case. */
 bool header_is_among(const char *name, const char *const *names);

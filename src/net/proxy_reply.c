@@ -22,7 +22,7 @@ struct passage {
 	struct error *error;
 	GArray *headers;
 	GString *name, *value, *edited;
-	bool in_value, editing, upgrading, complete, failed;
+	bool in_value, editing, dropping, upgrading, complete, failed;
 };
 
 static void passage_clear(struct passage *passage)
@@ -67,8 +67,7 @@ static void pass_headers(const struct passage *passage)
 	for (const struct http_field *field = (void *)passage->headers->data; field->name; field++) {
 		if (proxy_is_connection_header(field->name))
 			continue;
-		g_autofree char *value =
-			passage->proxy->edit_reply(passage->proxy->context, field->name, field->value);
+		g_autofree char *value = proxy_edit(passage->proxy, passage->proxy->edit_reply, field);
 		if (value)
 			http_reply_header(passage->call, field->name, value, &ignored);
 	}
@@ -85,6 +84,9 @@ static bool should_edit(const struct passage *passage, int status)
 static int begin_reply(struct passage *passage, const http_parser *parser)
 {
 	int status = parser->status_code;
+	passage->dropping = passage->proxy->drops_status && passage->proxy->drops_status(status);
+	if (passage->dropping)
+		return PARSE_BODY;
 	pass_headers(passage);
 	if (status == MHD_HTTP_NO_CONTENT || status == MHD_HTTP_NOT_MODIFIED) {
 		http_reply(passage->call, status, NULL, NULL, 0);
@@ -115,6 +117,8 @@ static int on_headers(http_parser *parser)
 static int on_body(http_parser *parser, const char *data, size_t size)
 {
 	struct passage *passage = parser->data;
+	if (passage->dropping)
+		return 0;
 	if (passage->editing) {
 		passage->proxy->edit_body(passage->proxy->context, data, size,
 					  g_string_truncate(passage->edited, 0));
@@ -129,6 +133,8 @@ static int on_end(http_parser *parser)
 {
 	struct passage *passage = parser->data;
 	passage->complete = parser->status_code >= MHD_HTTP_OK;
+	if (passage->complete && passage->proxy->is_reusable)
+		*passage->proxy->is_reusable = http_should_keep_alive(parser);
 	return passage->complete; /* which stops the parser short of anything that follows */
 }
 
@@ -171,6 +177,8 @@ int proxy_pass_reply(struct http_call *call, const struct http_proxy *proxy, str
 		if (size < 0)
 			return fail_gateway(call, g_strerror(errno), error);
 		size_t parsed = http_parser_execute(&parser, &callbacks, buffer, size);
+		if (passage.dropping && passage.complete)
+			return fail(error, ERROR_BUSY, "the server answered %u", parser.status_code);
 		if (passage.failed || passage.complete)
 			return passage.failed ? -1 : 0;
 		if (parser.http_errno != HPE_OK)

@@ -45,6 +45,11 @@ int http_fail_with(struct http_call *call, int status)
 	return -1;
 }
 
+bool http_reply_has_begun(const struct http_call *call)
+{
+	return call->stream.begun || call->gone || call->reply.upgraded;
+}
+
 int http_reply_header(struct http_call *call, const char *name, const char *value, struct error *error)
 {
 	bool valid = is_token(name) && *value;

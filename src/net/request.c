@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "net/call.h"
 
 static void clear_field(void *element)
@@ -65,6 +67,7 @@ void call_free(struct http_call *call)
 	g_array_unref(call->query);
 	g_array_unref(call->params);
 	g_array_unref(call->reply.headers);
+	g_bytes_unref(call->body.peeked);
 	g_bytes_unref(call->reply.bytes);
 	g_free(call->reply.type);
 	g_free(call->method);
@@ -96,6 +99,21 @@ int call_parse_query(struct http_call *call, struct error *error)
 void *http_context(const struct http_call *call)
 {
 	return call->door ? call->door->context : NULL;
+}
+
+void *http_interception(const struct http_call *call)
+{
+	return call->connection->options->interception;
+}
+
+const char *http_connection_nonce(const struct http_call *call)
+{
+	if (call->connection->nonce)
+		return call->connection->nonce;
+	unsigned char bytes[18];
+	if (getentropy(bytes, sizeof(bytes)) < 0)
+		g_error("the kernel gave no random bytes");
+	return call->connection->nonce = g_base64_encode(bytes, sizeof(bytes));
 }
 
 const char *http_method(const struct http_call *call)

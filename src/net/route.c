@@ -120,19 +120,47 @@ static bool select_claimant(struct http_call *call)
 	return false;
 }
 
+int http_admit(struct http_call *call, struct error *error)
+{
+	bool is_due = !call->admitted && call->door->admit && call->route != &call->door->claimed;
+	if (is_due && call->door->admit(call, error) < 0)
+		return -1;
+	call->admitted = true;
+	return 0;
+}
+
+int http_serve(struct http_call *call, struct error *error)
+{
+	return http_admit(call, error) < 0 ? -1 : call->route->handler(call, error);
+}
+
+static http_handler *find_steering(struct http_call *call)
+{
+	bool is_claimed = call->route == &call->door->claimed;
+	g_auto(GStrv) segments = is_claimed ? NULL : split_path(http_target(call));
+	for (const struct http_route *row = call->door->steering; row && row->method; row++) {
+		if (is_claimed && g_str_equal(row->pattern, call->route->pattern))
+			return row->handler;
+		bool fits = row->method[0] == '*' || g_str_equal(row->method, call->route->method);
+		if (!is_claimed && fits && row->pattern[0] == '/' && match(row->pattern, segments, NULL)) {
+			match(row->pattern, segments, call->params);
+			return row->handler;
+		}
+	}
+	return NULL;
+}
+
 static int dispatch(struct http_call *call, struct error *error)
 {
 	call->door = door_by_prefix(call);
 	if (guard_request(call, error) < 0)
 		return -1;
-	if (select_claimant(call))
-		return call->route->handler(call, error);
-	if (guard_host_and_origin(call, error) < 0 || find_route(call, error) < 0 ||
-	    call_parse_query(call, error) < 0)
+	if (!select_claimant(call) && (guard_host_and_origin(call, error) < 0 ||
+				       find_route(call, error) < 0 || call_parse_query(call, error) < 0))
 		return -1;
-	if (call->door->admit && call->door->admit(call, error) < 0)
-		return -1;
-	return call->route->handler(call, error);
+	const struct http_server_options *options = call->connection->options;
+	return options->intercept ? options->intercept(call, find_steering(call), error)
+				  : http_serve(call, error);
 }
 
 void route_serve(void *argument)
@@ -140,7 +168,7 @@ void route_serve(void *argument)
 	struct http_call *call = argument;
 	struct error error = { .kind = ERROR_INTERNAL, .message = "the request failed" };
 	call->failed = dispatch(call, &error) < 0;
-	if (call->stream.begun || call->gone || call->reply.upgraded)
+	if (http_reply_has_begun(call))
 		return;
 
 	if (call->failed)

@@ -86,6 +86,7 @@ static void connection_free(struct connection *connection)
 
 	fiber_free(connection->fiber);
 	g_free(connection->target);
+	g_free(connection->nonce);
 	g_free(connection);
 }
 

@@ -43,6 +43,13 @@ struct http_server_options {
 	/* Called on the connection's thread, except for requests too malformed to parse. */
 	void (*on_request)(void *context, const struct http_record *record);
 	void *context;
+
+	/*
+	 * Optional: answers each request that has a route, in place of http_serve(). @steer is what the
+	 * door's steering has for it, or NULL.
+	 */
+	int (*intercept)(struct http_call *call, http_handler *steer, struct error *error);
+	void *interception; /* for http_interception() */
 };
 
 struct http_server;

@@ -3,6 +3,7 @@
 
 #include "api/mcp/protocol.h"
 #include "api/mcp/sessions.h"
+#include "api/mcp/steering.h"
 #include "engine/serve/serving.h"
 #include "net/json_text.h"
 
@@ -234,5 +235,5 @@ static const struct http_route routes[] = {
 	{ 0 },
 };
 
-const struct http_door mcp_door = { routes, .admit = api_admit, .reply_error = reply_error,
-				    .prefix = "/mcp" };
+const struct http_door mcp_door = { routes, .admit = api_admit, .reply_error = reply_error, .prefix = "/mcp",
+				    .steering = mcp_steering };

@@ -92,6 +92,12 @@ static json_t *describe_content(const char *uri, const char *path, GBytes *conte
 			 is_text ? json_stringn(bytes, size) : json_string(blob));
 }
 
+char *resource_sandbox(const char *uri)
+{
+	const char *name = g_str_has_prefix(uri, SCHEME) ? uri + strlen(SCHEME) : NULL;
+	return name ? g_strndup(name, strcspn(name, "/")) : NULL;
+}
+
 json_t *resource_read(const struct mcp_server *server, uint64_t tenant, const char *uri, struct error *error)
 {
 	const char *slash = g_str_has_prefix(uri, SCHEME) ? strchr(uri + strlen(SCHEME), '/') : NULL;
@@ -101,7 +107,7 @@ json_t *resource_read(const struct mcp_server *server, uint64_t tenant, const ch
 			  "no such resource; a file is " SCHEME DEFAULT_SANDBOX_NAME "/workspace/PATH");
 		return NULL;
 	}
-	g_autofree char *name = g_strndup(uri + strlen(SCHEME), (size_t)(slash - uri) - strlen(SCHEME));
+	g_autofree char *name = resource_sandbox(uri);
 	cleanup_visit struct visit visit = { 0 };
 	if (mcp_visit(server, tenant, name, &visit, error) < 0)
 		return NULL;

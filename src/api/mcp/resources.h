@@ -16,3 +16,6 @@ const char *mime_type_of(const char *path);
 
 /* By the first bytes, for the formats that models can see; else NULL. */
 const char *image_type_of(const void *bytes, size_t size);
+
+/* The id or name of the sandbox in @uri, which the caller frees; or NULL. */
+char *resource_sandbox(const char *uri);

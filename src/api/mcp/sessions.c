@@ -7,7 +7,7 @@ enum {
 };
 
 struct entry {
-	struct mcp_session *session;
+	struct mcp_session *session; /* NULL once it has ended */
 	uint64_t tenant;
 	int64_t used_us;
 };
@@ -16,19 +16,22 @@ struct mcp_sessions {
 	GMutex lock;
 	GHashTable *by_id;
 	_Atomic int64_t stop_us;
+	bool are_shared;
 };
 
 static void entry_free(void *pointer)
 {
 	struct entry *entry = pointer;
-	mcp_session_unref(entry->session);
+	if (entry->session)
+		mcp_session_unref(entry->session);
 	g_free(entry);
 }
 
-struct mcp_sessions *mcp_sessions_new(void)
+struct mcp_sessions *mcp_sessions_new(bool are_shared)
 {
 	struct mcp_sessions *sessions = g_new0(struct mcp_sessions, 1);
 	sessions->stop_us = NO_DEADLINE;
+	sessions->are_shared = are_shared;
 	g_mutex_init(&sessions->lock);
 	sessions->by_id = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
 	return sessions;
@@ -63,14 +66,19 @@ static void make_room(GHashTable *by_id, uint64_t tenant)
 		g_hash_table_remove(by_id, oldest);
 }
 
+static void add(struct mcp_sessions *sessions, uint64_t tenant, const char *id)
+{
+	struct entry entry = { mcp_session_new(), tenant, clock_now_us() };
+	make_room(sessions->by_id, tenant);
+	g_hash_table_insert(sessions->by_id, g_strdup(id), g_memdup2(&entry, sizeof(entry)));
+}
+
 char *mcp_sessions_open(struct mcp_sessions *sessions, uint64_t tenant)
 {
 	/* It need be no secret: it is good only with its tenant's key. */
 	char *id = g_uuid_string_random();
-	struct entry entry = { mcp_session_new(), tenant, clock_now_us() };
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
-	make_room(sessions->by_id, tenant);
-	g_hash_table_insert(sessions->by_id, g_strdup(id), g_memdup2(&entry, sizeof(entry)));
+	add(sessions, tenant, id);
 	return id;
 }
 
@@ -78,12 +86,17 @@ struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t te
 				      bool end)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
+	if (sessions->are_shared && g_uuid_string_is_valid(id) && !g_hash_table_contains(sessions->by_id, id))
+		add(sessions, tenant, id);
 	struct entry *entry = g_hash_table_lookup(sessions->by_id, id);
-	if (!entry || entry->tenant != tenant)
+	if (!entry || !entry->session || entry->tenant != tenant)
 		return NULL;
 	entry->used_us = clock_now_us();
-	struct mcp_session *session = mcp_session_ref(entry->session);
-	if (end)
+	if (!end)
+		return mcp_session_ref(entry->session);
+	struct mcp_session *session = g_steal_pointer(&entry->session);
+	/* A shared one keeps its entry, or it would be taken up again. */
+	if (!sessions->are_shared)
 		g_hash_table_remove(sessions->by_id, id);
 	return session;
 }

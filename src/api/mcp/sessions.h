@@ -5,7 +5,8 @@
 
 struct mcp_sessions;
 
-struct mcp_sessions *mcp_sessions_new(void);
+/* If they @are_shared, a session that is not known counts as one that another server opened. */
+struct mcp_sessions *mcp_sessions_new(bool are_shared);
 void mcp_sessions_free(struct mcp_sessions *sessions); /* accepts NULL */
 
 /* Returns the id, which the caller frees. A tenant with too many loses the one it used least recently. */

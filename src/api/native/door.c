@@ -64,6 +64,7 @@ static const struct http_route routes[] = {
 	{ "GET", "/v1/keys", route_list_keys },
 	{ "DELETE", "/v1/keys/{id}", route_revoke_key },
 
+	{ "GET", "/v1/servers", route_list_servers },
 	{ "GET", "/metrics", route_metrics },
 	{ "GET", "/v1/openapi.json", route_openapi },
 	{ 0 },
@@ -74,5 +75,5 @@ static const struct http_route open_routes[] = {
 	{ 0 },
 };
 
-const struct http_door native_door = { .routes = routes, .admit = api_admit };
+const struct http_door native_door = { .routes = routes, .admit = api_admit, .steering = native_steering };
 const struct http_door native_open_door = { .routes = open_routes };

@@ -1,4 +1,5 @@
 /* The latest runs. */
+#include "api/cluster/cluster.h"
 #include "api/native/native.h"
 #include "api/native/routes.h"
 
@@ -13,9 +14,10 @@ int route_list_runs(struct http_call *call, struct error *error)
 	if (native_allow_query(call, error, "sandbox", "limit") < 0 ||
 	    native_query_number(call, "limit", 1, LARGEST_PAGE, &limit, error) < 0)
 		return -1;
-	json_t *items = history_list(registry_history(api_of(call)->registry), api_tenant(call),
-				     http_query(call, "sandbox"), (unsigned)limit);
-	return http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error);
+	g_autoptr(json_t) filter = json_pack("{so si}", "sandbox", text_or_null(http_query(call, "sandbox")),
+					     "limit", (int)limit);
+	json_t *items = cluster_collect(call, COLLECTION_RUNS, filter, error);
+	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
 }
 
 int route_get_run(struct http_call *call, struct error *error)

@@ -36,5 +36,9 @@ http_handler route_create_key, route_list_keys, route_revoke_key;
 /* health.c */
 http_handler route_health, route_metrics;
 
+/* steering.c */
+http_handler route_list_servers;
+extern const struct http_route native_steering[];
+
 /* openapi.c */
 http_handler route_openapi;

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "api/cluster/cluster.h"
 #include "api/native/native.h"
 #include "api/native/routes.h"
 #include "base/cleanup.h"
@@ -74,12 +75,16 @@ int route_list_sandboxes(struct http_call *call, struct error *error)
 	query.after = (int64_t)cursor;
 
 	int64_t next;
-	g_autoptr(GPtrArray) page = registry_list(api_of(call)->registry, &query, &next);
+	g_autoptr(json_t) missing = json_array();
+	g_autoptr(GPtrArray) page = cluster_list(call, &query, &next, missing);
 	json_t *items = json_array();
 	for (unsigned i = 0; i < page->len; i++)
 		json_array_append_new(items, sandbox_to_json(page->pdata[i]));
 	json_t *next_cursor = next ? json_sprintf("%" PRId64, next) : json_null();
-	return http_reply_json(call, 200, json_pack("{so so}", "items", items, "next", next_cursor), error);
+	json_t *list = json_pack("{so so}", "items", items, "next", next_cursor);
+	if (json_array_size(missing))
+		json_object_set(list, "missing_servers", missing);
+	return http_reply_json(call, 200, list, error);
 }
 
 static struct sandbox *find(struct http_call *call, struct error *error)

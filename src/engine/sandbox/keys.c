@@ -151,9 +151,11 @@ json_t *keys_create(struct keys *keys, const char *name, struct error *error)
 	g_autofree char *secret = token_new(KEY_PREFIX, KEY_DIGITS);
 	g_autofree char *hash = hash_of(secret);
 	g_autofree char *id = token_new("key", ID_DIGITS);
+	/* Its tenant's number is the time, so that the servers of a cluster need not agree on the next. */
 	g_autoptr(json_t) rows = store_query(
 		keys->registry->store,
-		"INSERT INTO keys (id, name, prefix, sha256, created_us) VALUES (?, ?, ?, ?, ?) RETURNING *",
+		"INSERT INTO keys (id, name, prefix, sha256, created_us, tenant)"
+		" SELECT ?1, ?2, ?3, ?4, ?5, max(?5, coalesce(max(tenant), 0) + 1) FROM keys RETURNING *",
 		json_pack("[s s? s# s I]", id, name, secret, SHOWN_BYTES, hash,
 			  (json_int_t)g_get_real_time()),
 		error);
@@ -169,7 +171,8 @@ json_t *keys_create(struct keys *keys, const char *name, struct error *error)
 
 json_t *keys_list(struct keys *keys, struct error *error)
 {
-	json_t *rows = store_query(keys->registry->store, "SELECT * FROM keys ORDER BY tenant", NULL, error);
+	json_t *rows = store_query(keys->registry->store,
+				   "SELECT * FROM keys WHERE NOT purged ORDER BY tenant", NULL, error);
 	for (size_t i = 0; i < json_array_size(rows); i++)
 		json_array_set_new(rows, i, describe(json_array_get(rows, i)));
 	return rows;
@@ -190,7 +193,8 @@ int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *err
 {
 	struct store *store = keys->registry->store;
 	g_autoptr(json_t) rows = store_query(
-		store, "UPDATE keys SET revoked_us = coalesce(revoked_us, ?) WHERE id = ? RETURNING *",
+		store,
+		"UPDATE keys SET revoked_us = coalesce(revoked_us, ?) WHERE id = ? AND NOT purged RETURNING *",
 		json_pack("[I o]", (json_int_t)g_get_real_time(), text_or_null(id)), error);
 	const json_t *row = json_array_get(rows, 0);
 	if (!row)
@@ -201,7 +205,69 @@ int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *err
 	g_mutex_unlock(&keys->lock);
 	log_info("key_revoked", log_text("id", id));
 	if (evict(keys->registry, (uint64_t)row_number(row, "tenant"), purge, error) < 0 ||
-	    (purge && store_change(store, "DELETE FROM keys WHERE id = ?", json_pack("[s]", id), error) < 0))
+	    (purge &&
+	     store_change(store,
+			  "UPDATE keys SET purged = 1, name = NULL, prefix = '', sha256 = '' WHERE id = ?",
+			  json_pack("[s]", id), error) < 0))
 		return -1;
 	return store_sync(store, error);
+}
+
+json_t *keys_export(struct keys *keys, struct error *error)
+{
+	return store_query(keys->registry->store, "SELECT * FROM keys", NULL, error);
+}
+
+int64_t keys_fingerprint(struct keys *keys)
+{
+	g_autoptr(json_t) rows = store_query(
+		keys->registry->store,
+		"SELECT sum((1 + tenant % 2147483647) * (1 + (revoked_us IS NOT NULL) + purged)) AS sum FROM keys",
+		NULL, &(struct error){ 0 });
+	return row_number(json_array_get(rows, 0), "sum");
+}
+
+/* The lock spans the store, so that a revocation cannot fall between the row and its admission. */
+static int add_foreign(struct keys *keys, const json_t *row, struct error *error)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&keys->lock);
+	uint64_t tenant = (uint64_t)row_number(row, "tenant");
+	g_autoptr(json_t) added = store_query(
+		keys->registry->store,
+		"INSERT OR IGNORE INTO keys (tenant, id, name, prefix, sha256, created_us, revoked_us)"
+		" VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING sha256",
+		json_pack("[I s? s? s? s? I O?]", (json_int_t)tenant, row_text(row, "id"),
+			  row_text(row, "name"), row_text(row, "prefix"), row_text(row, "sha256"),
+			  (json_int_t)row_number(row, "created_us"), json_object_get(row, "revoked_us")),
+		error);
+	if (json_array_size(added) && !row_number(row, "revoked_us"))
+		g_hash_table_insert(keys->tenants, g_strdup(row_text(row, "sha256")),
+				    g_memdup2(&tenant, sizeof(tenant)));
+	return added ? 0 : -1;
+}
+
+static int catch_up(struct keys *keys, const json_t *row, struct error *error)
+{
+	g_autoptr(json_t) behind =
+		store_query(keys->registry->store,
+			    "SELECT 1 FROM keys WHERE tenant = ? AND (revoked_us IS NULL OR purged < ?)",
+			    json_pack("[I I]", (json_int_t)row_number(row, "tenant"),
+				      (json_int_t)row_number(row, "purged")),
+			    error);
+	if (!json_array_size(behind))
+		return behind ? 0 : -1;
+	/* Not found means that another thread has just purged it. */
+	int status = keys_revoke(keys, row_text(row, "id"), row_number(row, "purged"), error);
+	return status < 0 && error->kind != ERROR_NOT_FOUND ? -1 : 0;
+}
+
+int keys_merge(struct keys *keys, const json_t *rows, struct error *error)
+{
+	for (size_t i = 0; i < json_array_size(rows); i++) {
+		const json_t *row = json_array_get(rows, i);
+		if (add_foreign(keys, row, error) < 0 ||
+		    (row_number(row, "revoked_us") && catch_up(keys, row, error) < 0))
+			return -1;
+	}
+	return 0;
 }

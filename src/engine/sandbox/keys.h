@@ -33,3 +33,11 @@ json_t *keys_list(struct keys *keys, struct error *error);
 /* The key stops working at once, and its sandboxes are stopped. With @purge they are deleted, and so is it.
  */
 int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *error);
+
+/*
+ * For copying keys between servers. A key only moves on, from working to revoked to purged, so merging in any
+ * order ends the same; and servers that have the same keys have the same fingerprint.
+ */
+json_t *keys_export(struct keys *keys, struct error *error);
+int keys_merge(struct keys *keys, const json_t *rows, struct error *error);
+int64_t keys_fingerprint(struct keys *keys);

@@ -29,6 +29,7 @@ sandbox = static_library(
   'default.c',
   'history.c',
   'keys.c',
+  'likeness.c',
   'records.c',
   'registry.c',
   'revocations.c',

@@ -110,6 +110,11 @@ struct history *registry_history(const struct registry *registry)
 	return registry->history;
 }
 
+unsigned registry_server_number(const struct registry *registry)
+{
+	return registry->server_number;
+}
+
 void registry_insert(struct registry *registry, struct sandbox *sandbox)
 {
 	g_hash_table_insert(registry->by_id, sandbox->id, sandbox);
@@ -152,7 +157,8 @@ struct sandbox *registry_find_named(struct registry *registry, uint64_t tenant, 
 static bool matches(const struct sandbox *sandbox, const struct sandbox_query *query)
 {
 	if (!is_visible(sandbox, query->tenant) || (query->state && query->state != sandbox->record.state) ||
-	    (query->name && g_strcmp0(query->name, sandbox->name) != 0))
+	    (query->name && g_strcmp0(query->name, sandbox->name) != 0) ||
+	    (query->idempotency_key && g_strcmp0(query->idempotency_key, sandbox->idempotency_key) != 0))
 		return false;
 	const char *label;
 	json_t *value;

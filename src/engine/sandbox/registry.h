@@ -71,6 +71,7 @@ struct sandbox_query {
 	enum sandbox_state state;
 	int64_t after; /* the cursor of the page before */
 	unsigned limit;
+	const char *idempotency_key;
 };
 
 /* Oldest first. The array holds the references. *@next, if not NULL, gets a cursor, or 0 on the last page. */
@@ -82,6 +83,11 @@ int registry_run_once(struct registry *registry, uint64_t tenant, const struct s
 		      struct error *error);
 
 struct history *registry_history(const struct registry *registry);
+
+/* Whether a sandbox could start now without waiting. */
+bool registry_has_room(struct registry *registry);
+
+unsigned registry_server_number(const struct registry *registry);
 
 struct registry_counts {
 	uint64_t running, stopped, one_shot, capacity;

@@ -35,6 +35,12 @@ int ceilings_check(const struct registry *registry, const struct limits *asked, 
 	return 0;
 }
 
+bool registry_has_room(struct registry *registry)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+	return registry->seats_taken < registry->counts.capacity;
+}
+
 int seat_take(struct registry *registry, struct error *error)
 {
 	int64_t deadline_us = g_get_monotonic_time() + QUEUE_PATIENCE_US;

@@ -25,6 +25,9 @@ static const char *const format_steps[] = {
 	" BEGIN DELETE FROM rosters WHERE sandbox = old.id; END;",
 
 	"CREATE TABLE revocations (token TEXT PRIMARY KEY, expires_s INTEGER NOT NULL) WITHOUT ROWID;",
+
+	/* A purged key keeps a row, so that no other server can bring it back. */
+	"ALTER TABLE keys ADD COLUMN purged INTEGER NOT NULL DEFAULT 0;",
 };
 
 struct store {

@@ -249,6 +249,17 @@ static int serve(struct http_call *call, struct error *error)
 	return serve_by_host(call, &preview, error);
 }
 
+char *preview_sandbox_id(const struct http_call *call)
+{
+	g_autofree char *host = http_host(call);
+	const char *name =
+		is_preview_host(http_context(call), host) ? host : http_target(call) + strlen(PREVIEW_PATH);
+	struct preview preview = { 0 };
+	if (name_length(name))
+		take_name(&preview, name);
+	return preview.id;
+}
+
 struct http_door preview_door(struct serving *serving)
 {
 	static const struct http_route none[] = { { 0 } };

@@ -9,3 +9,6 @@
 
 /* The door that claims every request for a preview. */
 struct http_door preview_door(struct serving *serving);
+
+/* The id in the address of a request that the door has claimed, which the caller frees; or NULL. */
+char *preview_sandbox_id(const struct http_call *call);

@@ -1,0 +1,123 @@
+/* Passing a request to the server that it belongs to. */
+#include "api/cluster/internal.h"
+#include "engine/serve/preview.h"
+#include "net/json_text.h"
+#include "net/proxy.h"
+
+enum {
+	STATUS_BUSY = 429,
+	STATUS_UNAVAILABLE = 503,
+	BROADCAST_BODY_BYTES = 1 << 20,
+};
+
+int fail_for_now(struct http_call *call, struct error *error)
+{
+	http_reply_header(call, "Retry-After", "1", &(struct error){ 0 });
+	error->kind = ERROR_UNAVAILABLE;
+	return http_fail_with(call, STATUS_UNAVAILABLE);
+}
+
+/* With either, nothing was made and no code ran. */
+static bool is_refusal(int status)
+{
+	return status == STATUS_BUSY || status == STATUS_UNAVAILABLE;
+}
+
+int forward_try(struct http_call *call, unsigned number, enum hop hop, struct error *error)
+{
+	cleanup_link struct link *link = link_take(cluster_of(call), number, error);
+	if (!link)
+		return NOT_TAKEN;
+	g_autofree char *ticket = link_header(link, hop);
+	g_autofree char *added =
+		g_strconcat(ticket, http_is_tls(call) ? "X-Forwarded-Proto: https\r\n" : "", NULL);
+	const struct http_proxy proxy = {
+		.fd = link->fd,
+		.target = http_target(call),
+		.added = added,
+		.drops_status = hop == HOP_OFFER ? is_refusal : NULL,
+		.is_reusable = &link->is_reusable,
+	};
+	if (http_header(call, "Upgrade"))
+		http_forgo_grace(call);
+	if (http_proxy(call, &proxy, error) == 0)
+		return 0;
+	if (error->kind == ERROR_BUSY)
+		return NOT_TAKEN;
+	if (error->kind != ERROR_UNAVAILABLE)
+		return -1;
+	error_set(error, ERROR_UNAVAILABLE,
+		  "server %u was lost before it answered, so it may or may not have done what was asked",
+		  number);
+	return fail_for_now(call, error);
+}
+
+int forward(struct http_call *call, unsigned number, struct error *error)
+{
+	if (number == cluster_of(call)->config.number)
+		return http_serve(call, error);
+	int status = forward_try(call, number, HOP_FINAL, error);
+	if (status != NOT_TAKEN)
+		return status;
+	/* The cause, with its addresses, is for the log: this caller may have no key. */
+	error_set(
+		error, ERROR_UNAVAILABLE,
+		"server %u, which has what this request names, is not answering. Nothing was done; try again soon",
+		number);
+	return fail_for_now(call, error);
+}
+
+int owner_of(struct cluster *cluster, const char *id)
+{
+	size_t digits = strspn(id, G_CSET_DIGITS);
+	guint64 number = g_ascii_strtoull(id, NULL, 10);
+	bool is_known = digits > 0 && g_ascii_islower(id[digits]) && number < CLUSTER_MAX_SERVERS &&
+			members_include(cluster, number);
+	return is_known ? (int)number : NO_SERVER;
+}
+
+int steer_to_owner(struct http_call *call, const char *id, struct error *error)
+{
+	int owner = owner_of(cluster_of(call), id ?: "");
+	return owner == NO_SERVER ? http_serve(call, error) : forward(call, owner, error);
+}
+
+static int steer_preview(struct http_call *call, struct error *error)
+{
+	g_autofree char *id = preview_sandbox_id(call);
+	return steer_to_owner(call, id, error);
+}
+
+const struct http_route preview_steering[] = { { "*", "preview", steer_preview }, { 0 } };
+
+static json_t *repeat(struct cluster *cluster, unsigned number, const void *user)
+{
+	struct round_trip trip = *(const struct round_trip *)user;
+	g_autoptr(GString) reply = ask_over_http(cluster, number, &trip, &(struct error){ 0 });
+	return reply ? json_true() : NULL;
+}
+
+int steer_to_all(struct http_call *call, struct error *error)
+{
+	GBytes *body = http_admit(call, error) < 0 ? NULL : http_body_peek(call, BROADCAST_BODY_BYTES, error);
+	if (!body)
+		return -1;
+	g_autoptr(GString) headers = g_string_new(NULL);
+	for (const struct http_field *field = http_header_fields(call); field->name; field++)
+		if (!proxy_is_connection_header(field->name))
+			g_string_append_printf(headers, "%s: %s\r\n", field->name, field->value);
+	const struct round_trip trip = { http_method(call), http_target(call), headers->str,
+					 g_bytes_get_data(body, NULL), g_bytes_get_size(body) };
+	json_decref(ask_each(cluster_of(call), repeat, &trip, false));
+	return http_serve(call, error);
+}
+
+json_t *steer_peek(struct http_call *call, int64_t limit_bytes, struct error *error)
+{
+	GBytes *body = http_admit(call, error) < 0 ? NULL : http_body_peek(call, limit_bytes, error);
+	if (!body)
+		return NULL;
+	size_t size = 0;
+	const char *text = g_bytes_get_data(body, &size);
+	return json_text_parse(text ?: "", size, error) ?: json_null();
+}

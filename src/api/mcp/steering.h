@@ -1,0 +1,5 @@
+#pragma once
+
+#include "net/http.h"
+
+extern const struct http_route mcp_steering[];

@@ -1,0 +1,75 @@
+"""Real servers on loopback, joined as a cluster."""
+
+import contextlib
+import signal
+import socket
+
+from harness import wait_until
+from server import Server
+
+KEY = "e2b_" + "1" * 40
+SECRETS = {"SANDLOT_API_KEY": KEY, "SANDLOT_CLUSTER_SECRET": "s" * 32}
+
+
+def owner_of(sandbox):
+    return int(sandbox.partition("x")[0])
+
+
+class Cluster(contextlib.ExitStack):
+    """`cluster[n]` is server n."""
+
+    def __init__(self, open_sandlot, *flags):
+        super().__init__()
+        self._open_sandlot, self._flags = open_sandlot, flags
+        self.servers, self.peer_ports = [], []
+        self.file = self.enter_context(open_sandlot()).home / "servers"
+
+    def __getitem__(self, number):
+        return self.servers[number]
+
+    def reserve_port(self):
+        """Bound without listening, a port is kept from other tests and open to a server."""
+        holder = self.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        self.peer_ports.append(holder.getsockname()[1])
+
+    def listing(self, draining=()):
+        return "".join(
+            f"{number} 127.0.0.1:{port}{' draining' * (number in draining)}\n"
+            for number, port in enumerate(self.peer_ports)
+        )
+
+    def write(self, text):
+        self.file.with_suffix(".new").write_text(text)
+        self.file.with_suffix(".new").replace(self.file)
+
+    def join(self, number, file=None, env=SECRETS):
+        """A server that the caller closes."""
+        flags = ("--cluster", file or self.file, "--server-number", number, "--pool", 0, *self._flags)
+        return Server(self.enter_context(self._open_sandlot()), *flags, env=env)
+
+    def start(self, size):
+        for _ in range(size):
+            self.reserve_port()
+        self.write(self.listing())
+        for number in range(size):
+            self.servers.append(self.enter_context(contextlib.closing(self.join(number))))
+        return self
+
+    def states(self, seen_by=0):
+        return [server["state"] for server in self[seen_by].call("GET", "/v1/servers")["items"]]
+
+    def settle(self, *states):
+        states = list(states) or ["ready"] * len(self.servers)
+        for number in range(len(self.servers)):
+            wait_until(lambda number=number: self.states(number) == states, f"the servers are {states}")
+
+    @contextlib.contextmanager
+    def without(self, number, how=signal.SIGKILL):
+        self[number].stop(how)
+        try:
+            yield
+        finally:
+            self[number].start()
+            self.settle()
