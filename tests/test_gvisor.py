@@ -29,9 +29,10 @@ def test_a_timeout_kills_its_own_processes_and_no_others(box):
     assert output_of(box.run(command=COUNT_SLEEPERS)) == "1\n"
 
 
-def test_a_context_keeps_its_state_and_reports_errors(box):
+def test_a_context_is_restored_and_errors_are_reported(box):
     cell = Context(box)
     cell.ok("x = 6")
+    assert cell("import os; os._exit(3)")["state"] == "restored"
     assert cell.value("x * 7") == "42"
     assert box.run(code="1 / 0")["error"]["name"] == "ZeroDivisionError"
 

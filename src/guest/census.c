@@ -31,9 +31,13 @@ static bool describe(DIR *processes, const char *pid, struct census_entry *entry
 	const char *blocked = strstr(status, "\nSigBlk:");
 	entry->pid = (int32_t)keyed_number(status, "Pid:");
 	entry->cpu_us = cpu_us_of(entry->pid);
-	entry->session = (int32_t)keyed_number(status, "NSsid:");
+	entry->session = getsid(entry->pid);
+	/* gVisor shows no signal masks. There a standby is known as an orphan that leads a group, but no
+	 * session. */
 	entry->blocks_all_signals =
-		blocked && (strtoull(strchr(blocked, ':') + 1, NULL, 16) & BLOCKABLE) == BLOCKABLE;
+		blocked ? (strtoull(strchr(blocked, ':') + 1, NULL, 16) & BLOCKABLE) == BLOCKABLE
+			: keyed_number(status, "PPid:") == 1 && getpgid(entry->pid) == entry->pid &&
+				  entry->session != entry->pid;
 	/* A process whose first thread has ended shows as a zombie while the others run on. */
 	return !strstr(status, "\nState:\tZ") || keyed_number(status, "Threads:") > 1;
 }

@@ -55,7 +55,7 @@ class Channel:
         return bool(self._input) or _poll(select.POLLIN, seconds, also)
 
     def wait_for_end(self, also: int) -> bool:
-        """Waits, without reading, for this socket or `also` to end. Returns whether this one has."""
+        """Waits, without reading, for this socket to end or `also` to be readable. True if it ended."""
         return _poll(select.POLLRDHUP, None, also)
 
     def receive(self) -> dict[str, Any] | None:
@@ -93,5 +93,5 @@ def _poll(condition: int, seconds: float | None, also: int | None) -> bool:
     poll = select.poll()
     poll.register(DESCRIPTOR, condition)
     if also is not None:
-        poll.register(also, condition)
+        poll.register(also, select.POLLIN)
     return DESCRIPTOR in dict(poll.poll(None if seconds is None else seconds * 1000))

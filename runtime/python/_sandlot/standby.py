@@ -106,8 +106,9 @@ class Standby:
                 return
             os.setpgid(0, 0)
             lifeline.send(READY, MSG_NOSIGNAL)
-            if self._channel.wait_for_end(also=lifeline.fileno()) or lifeline.recv(2) != ARM:
-                return
+            for expected in (ARM, b""):
+                if self._channel.wait_for_end(also=lifeline.fileno()) or lifeline.recv(1) != expected:
+                    return
             standby_files.reopen(parked)
             self._channel.reset_lock()
             while signal.sigtimedwait(ALL_SIGNALS, 0):
