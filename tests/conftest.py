@@ -110,6 +110,14 @@ def any_user_server(request, start_server):
     return start_server(uid=0 if request.param == "root" else unused_uid())
 
 
+@pytest.fixture(scope="module", params=["root", "ordinary"])
+def any_user_module_server(request, open_sandlot):
+    """The same, shared by a module's tests. Only root's has cgroups."""
+    uid = 0 if request.param == "root" else unused_uid()
+    with open_sandlot(uid) as instance, contextlib.closing(Server(instance)) as running:
+        yield running
+
+
 def fail_if_skipped(report):
     if report.skipped:
         report.outcome = "failed"

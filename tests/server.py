@@ -102,6 +102,10 @@ class Client:
     def get(self, sandbox):
         return self.call("GET", f"/v1/sandboxes/{sandbox}")
 
+    def act(self, sandbox, action, /, **fields):
+        """The JSON of a POST to one of a sandbox's routes, such as "pause" or "fork"."""
+        return self.call("POST", f"/v1/sandboxes/{sandbox}/{action}", fields)
+
     def run(self, sandbox=None, /, **fields):
         """The result of a run in `sandbox`, or in one of its own."""
         return self.call("POST", run_path(sandbox), fields)

@@ -115,6 +115,21 @@ def use_services(api, box):
         api.call(name, [*box, started["id"]])
 
 
+def use_snapshots_and_volumes(api, box):
+    snapshot = api.call("createSnapshot", box, {"name": "first", "replace": True, "idle_timeout": 600})["id"]
+    assert api.call("listSnapshots", sandbox=box[0])["items"]
+    api.call("createVolume", body={"name": "data"})
+    assert api.call("listVolumes")["items"]
+    mounts = [{"volume": "data", "path": "/data", "subpath": "a", "read_only": True}]
+    api.call("deleteSandbox", [api.call("forkSandbox", box, {"name": "twin", "volumes": mounts})["id"]])
+    api.call("rollBackSandbox", box, {"snapshot": snapshot})
+    for name in ("pauseSandbox", "getUsage", "resumeSandbox"):
+        api.call(name, box)
+    for action in ("get", "delete"):
+        api.call(f"{action}Snapshot", [snapshot])
+        api.call(f"{action}Volume", ["data"])
+
+
 def use_the_server(api, _box):
     key = api.call("createKey", body={"name": "spare"})
     assert api.call("listKeys")["items"]
@@ -138,7 +153,7 @@ def test_every_operation_answers_as_the_file_says(start_server):
     with contextlib.closing(model):
         use_the_agent(api, box, model)
     uses = use_runs, use_contexts_and_shells, use_processes, use_files, use_services, use_the_server
-    for use in (*uses, use_the_sandbox):
+    for use in (*uses, use_snapshots_and_volumes, use_the_sandbox):
         use(api, box)
     assert api.succeeded == set(api.operations)
 

@@ -92,7 +92,9 @@ api = static_library(
   'native/runs.c',
   'native/sandboxes.c',
   'native/services.c',
+  'native/snapshots.c',
   'native/steering.c',
+  'native/volumes.c',
   dependencies: sandbox_dep,
 )
 

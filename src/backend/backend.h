@@ -24,13 +24,16 @@ struct box_order {
 	struct limits limits;
 	const char *kept_name;     /* with NULL its files are new, and go when it does */
 	const struct image *image; /* or NULL for the host's */
+	const char *draft_name;    /* a scratch folder that its new files are to be; or NULL for empty ones */
+	const struct volume_mounts *volumes; /* or NULL for none */
 };
 
 struct box {
 	struct backend *backend;
 	int control_fd;
 	atomic_uint last_tag;
-	struct image *image; /* or NULL. The engine sets it; released as the box is destroyed */
+	_Atomic int64_t clock_lag_us; /* behind the host's clock; while it is frozen, minus its time */
+	struct image *image;          /* or NULL. The engine sets it; released as the box is destroyed */
 
 	int outlet_fds[OUTLET_COUNT];
 	void *outlet; /* the engine's, for those sockets; released as the box is destroyed */
@@ -79,6 +82,19 @@ struct backend_ops {
 	int (*open_workspace)(struct box *box);
 	/* What the box's own files count for against its disk limit, looking at no more than @max_entries. */
 	uint64_t (*measure_disk)(struct box *box, uint64_t max_entries);
+
+	/* The rest may be NULL in a back end whose files are not in the state directory. */
+
+	/* Copies a sandbox's folder into an empty one, and sets *@bytes to what the disk limit would count.
+	 */
+	int (*copy_files)(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes,
+			  uint64_t *bytes, struct error *error);
+	/* Removes, soon, whatever is in SCRATCH_FOLDER and not locked. */
+	void (*sweep)(struct backend *backend);
+	/* Returns a cgroup of version 2 that the guest can move the box's processes to; or -1. */
+	int (*open_freezer)(struct box *box);
+	/* Leaves @use, which is the guest's rough count, as it is if it knows no better. */
+	void (*measure_memory)(struct box *box, struct memory_use *use);
 };
 
 static inline const struct backend_ops *box_ops(const struct box *box)

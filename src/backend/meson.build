@@ -1,6 +1,7 @@
 backend = static_library(
   'backend',
   'files.c',
+  'freeze.c',
   'image.c',
   'native.c',
   'podman.c',

@@ -80,6 +80,9 @@ static struct box *create(struct backend *backend, const struct box_order *order
 	const char *kept_name = order->kept_name;
 	struct launcher_request request = { .limits = order->limits };
 	g_strlcpy(request.kept_name, kept_name ?: "", sizeof(request.kept_name));
+	g_strlcpy(request.draft_name, order->draft_name ?: "", sizeof(request.draft_name));
+	if (order->volumes)
+		request.volumes = *order->volumes;
 	if (order->image)
 		request.image = order->image->key;
 	struct lease lease;
@@ -203,6 +206,34 @@ static uint64_t measure_disk(struct box *base, uint64_t max_entries)
 			    max_entries);
 }
 
+static int copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes, uint64_t *bytes,
+		      struct error *error)
+{
+	return launcher_copy(&((struct native *)backend)->launcher, from_fd, to_fd, max_bytes, bytes, error);
+}
+
+static void sweep(struct backend *backend)
+{
+	launcher_sweep(&((struct native *)backend)->launcher);
+}
+
+/* Under gVisor the cgroup holds the guest too, and no process of the sandbox's own. */
+static int open_freezer(struct box *base)
+{
+	const struct native *native = native_of(base);
+	if (runs_gvisor(native->config))
+		return -1;
+	return cgroup_open_freezer(&native->launcher.cgroups, ((struct native_box *)base)->lease.name);
+}
+
+static void measure_memory(struct box *base, struct memory_use *use)
+{
+	const struct cgroups *cgroups = &native_of(base)->launcher.cgroups;
+	const struct lease *lease = &((struct native_box *)base)->lease;
+	if (!cgroups->version || cgroup_measure_memory(cgroups, lease->name, use) < 0)
+		lease_measure_memory(lease, use);
+}
+
 static const struct backend_ops native_ops = {
 	.name = "native",
 	.close = close_backend,
@@ -219,6 +250,10 @@ static const struct backend_ops native_ops = {
 	.read_breaches = read_breaches,
 	.open_workspace = open_workspace,
 	.measure_disk = measure_disk,
+	.copy_files = copy_files,
+	.sweep = sweep,
+	.open_freezer = open_freezer,
+	.measure_memory = measure_memory,
 };
 
 struct backend *native_open(const struct launcher_config *config, struct error *error)

@@ -57,10 +57,20 @@ int box_take_census(struct box *box, struct census *census, struct error *error)
 		box_request(box, (struct guest_request){ .op = GUEST_CENSUS }, NULL, error);
 	if (channel_fd < 0)
 		return -1;
-	if (frame_receive_by(channel_fd, census, sizeof(*census), NULL, deadline_after_ms(1000)) < 0)
+	if (box_receive(box, channel_fd, census, sizeof(*census), NULL, 1000) < 0)
 		return fail_guest(error);
 	census->count = MIN(census->count, CENSUS_MAX_PROCESSES);
 	return 0;
+}
+
+int box_take_reading(struct box *box, struct reading *reading, struct error *error)
+{
+	cleanup_fd int channel_fd =
+		box_request(box, (struct guest_request){ .op = GUEST_READING }, NULL, error);
+	if (channel_fd < 0)
+		return -1;
+	return box_receive(box, channel_fd, reading, sizeof(*reading), NULL, 1000) < 0 ? fail_guest(error)
+										       : 0;
 }
 
 static bool is_terminal_master(int fd)
@@ -84,8 +94,7 @@ static int open_in_box(struct box *box, struct guest_request request, bool (*is_
 		return -1;
 	int32_t number;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
-	if (frame_receive_by(channel_fd, &number, sizeof(number), &fds,
-			     deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
+	if (box_receive(box, channel_fd, &number, sizeof(number), &fds, GUEST_PATIENCE_MS) < 0)
 		return fail_guest(error);
 	if (number != 0 || fds.count != 1 || !is_right(fds.fd[0]))
 		return fail(error, ERROR_BUSY, "open %s in the sandbox: %s", what,
@@ -114,8 +123,7 @@ static int begin(struct box *box, struct guest_request request, const struct fra
 		return -1;
 
 	struct notice notice;
-	if (frame_receive_by(process->channel_fd, &notice, sizeof(notice), NULL,
-			     deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
+	if (box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL, GUEST_PATIENCE_MS) < 0)
 		return errno == ETIMEDOUT ? fail(error, ERROR_TIMEOUT, "the sandbox does not answer")
 					  : fail_guest(error);
 	if (notice.kind == NOTICE_REFUSED) {
@@ -155,8 +163,7 @@ int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, co
 	if (process->job_fd < 0)
 		return -1;
 	struct greeting greeting;
-	if (frame_receive_by(worker_fd, &greeting, sizeof(greeting), NULL,
-			     deadline_after_ms(WORKER_PATIENCE_MS)) < 0)
+	if (box_receive(box, worker_fd, &greeting, sizeof(greeting), NULL, WORKER_PATIENCE_MS) < 0)
 		return fail(error, ERROR_UNAVAILABLE, "no warm Python came: %s", g_strerror(errno));
 	error_distrust(&greeting.error);
 	if (!greeting.pid)
@@ -171,7 +178,7 @@ int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, co
 	struct frame_fds all = after_job(process, fds);
 	char method = 0;
 	if (frame_send(worker_fd, "", 1, &all) < 0 ||
-	    frame_receive_by(worker_fd, &method, 1, NULL, deadline_after_ms(GUEST_PATIENCE_MS)) < 0)
+	    box_receive(box, worker_fd, &method, 1, NULL, GUEST_PATIENCE_MS) < 0)
 		return fail(error, errno == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_UNAVAILABLE,
 			    "the warm Python did not take the job");
 	process->warm = method == WORKER_WARM;

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "backend/backend.h"
+#include "backend/freeze.h"
 #include "base/frame.h"
 #include "base/job.h"
 #include "base/protocol.h"
@@ -47,6 +47,8 @@ void box_drain(struct box *box, int pipe_fd);
 
 /* Waits for the guest only briefly. */
 int box_take_census(struct box *box, struct census *census, struct error *error);
+
+int box_take_reading(struct box *box, struct reading *reading, struct error *error);
 
 /* Returns the master of a new terminal in the box. */
 int box_open_terminal(struct box *box, struct error *error);

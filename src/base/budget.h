@@ -25,6 +25,11 @@ struct breaches {
 	uint64_t process_refusals;
 };
 
+struct memory_use {
+	uint64_t used_bytes;
+	uint64_t cache_bytes; /* of files, besides */
+};
+
 /* The part of the limits that each process of user code puts on itself. */
 struct confinement {
 	uint64_t data_bytes; /* 0 where a cgroup limits memory */

@@ -32,6 +32,10 @@ enum guest_op {
 	GUEST_SOCKET,   /* channel, which gets an int32_t errno with a new TCP socket of @family */
 	GUEST_SWEEP,    /* channel, which is closed once all that still bears @tag has been sent SIGKILL */
 	GUEST_CENSUS,   /* channel, which gets a `struct census` */
+	GUEST_READING,  /* channel, which gets a `struct reading` */
+	/* channel, then perhaps a frozen cgroup's cgroup.procs. The channel gets a byte once no process can
+	 * run, and none does until it is closed */
+	GUEST_HOLD,
 	GUEST_OP_COUNT,
 };
 
@@ -72,6 +76,13 @@ struct census {
 		uint32_t blocks_all_signals;
 		uint32_t cpu_us; /* of all its threads so far; it wraps */
 	} processes[CENSUS_MAX_PROCESSES];
+};
+
+/* Totals over every process but the guest. */
+struct reading {
+	uint64_t cpu_us;       /* those that have ended included */
+	uint64_t memory_bytes; /* a page counts once for each process that has it */
+	uint32_t processes;
 };
 
 /* Host to guest, on a run's channel. Closing the channel without ORDER_RELEASE is ORDER_KILL. */

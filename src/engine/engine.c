@@ -7,6 +7,7 @@
 #include "engine/images/images.h"
 #include "engine/launch.h"
 #include "engine/pool.h"
+#include "engine/provision.h"
 #include "engine/python.h"
 
 static int choose_python(struct engine *engine, const char *given, struct error *error)
@@ -113,39 +114,69 @@ int engine_check(struct engine *engine, struct error *error)
 		       : fail(error, ERROR_UNAVAILABLE, "the launcher has died, so no sandbox can be built");
 }
 
-static struct box *order_box(struct engine *engine, const struct box_order *order, uint64_t tenant,
-			     bool wants_worker, struct error *error)
+/* @files says what the box is built on. */
+static struct box *order_box(struct engine *engine, const struct sandbox_spec *spec,
+			     const struct box_order *files, uint64_t tenant, bool wants_worker,
+			     struct error *error)
 {
+	struct volume_mounts volumes;
+	if (provision_volumes(engine, tenant, spec, &volumes, error) < 0)
+		return NULL;
+	struct box_order order = *files;
+	order.limits = spec->limits;
+	order.volumes = volumes.count ? &volumes : NULL;
+
 	struct box *box = NULL;
+	error_set(error, ERROR_INVALID, "snapshots and volumes need a back end on this machine");
+	bool must_be_here = order.draft_name || order.volumes;
 	for (struct lane *lane = engine->lanes; !box && lane < engine->lanes + engine->lane_count; lane++)
-		if (lane->backend)
-			box = pool_take(lane->pool, order, tenant, wants_worker, error);
+		if (lane->backend && !(must_be_here && lane->kind->is_remote))
+			box = pool_take(lane->pool, &order, tenant, wants_worker, error);
 	if (box)
-		box->image = image_ref(order->image);
+		box->image = image_ref(order.image);
 	return box;
 }
 
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			    bool wants_worker, struct error *error)
 {
+	if (spec->snapshot) {
+		cleanup_draft struct draft draft = { 0 };
+		return provision_files(engine, tenant, spec, spec->snapshot, &draft, error) < 0
+			       ? NULL
+			       : engine_box_draft(engine, spec, tenant, &draft, error);
+	}
 	cleanup_image struct image *image =
 		spec->image ? images_find(engine->images_home, spec->image, error) : NULL;
 	if (spec->image && !image)
 		return NULL;
-	struct box_order order = { .limits = spec->limits, .image = image };
-	return order_box(engine, &order, tenant, wants_worker, error);
+	return order_box(engine, spec, &(struct box_order){ .image = image }, tenant, wants_worker, error);
 }
 
-struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, const char *kept_name,
-			      struct error *error)
+static struct box *order_round(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			       const char *folder, struct box_order *order, struct error *error)
 {
 	/* The name in @spec may have moved to a newer image since. */
 	cleanup_image struct image *image = NULL;
-	g_autofree char *folder = g_build_filename(engine->launcher.state_dir, KEPT_FOLDER, kept_name, NULL);
 	if (images_find_pinned(engine->images_home, folder, &image, error) < 0)
 		return NULL;
-	struct box_order order = { .limits = spec->limits, .kept_name = kept_name, .image = image };
-	return order_box(engine, &order, 0, false, error);
+	order->image = image;
+	return order_box(engine, spec, order, tenant, false, error);
+}
+
+struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			      const char *kept_name, struct error *error)
+{
+	g_autofree char *folder = g_build_filename(engine->launcher.state_dir, KEPT_FOLDER, kept_name, NULL);
+	return order_round(engine, spec, tenant, folder, &(struct box_order){ .kept_name = kept_name },
+			   error);
+}
+
+struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			     const struct draft *draft, struct error *error)
+{
+	return order_round(engine, spec, tenant, draft->path,
+			   &(struct box_order){ .draft_name = draft->name }, error);
 }
 
 static bool wants_bare_worker(const struct site *site, const struct run_request *request)
@@ -159,7 +190,7 @@ static int attempt(struct engine *engine, struct site *site, struct run *run, st
 {
 	site->box = engine_take_box(engine, site->spec, site->tenant, wants_bare_worker(site, run->request),
 				    error);
-	if (!site->box && site->spec->image &&
+	if (!site->box && (site->spec->image || site->spec->snapshot || site->spec->volumes) &&
 	    (error->kind == ERROR_NOT_FOUND || error->kind == ERROR_INVALID))
 		return -1;
 	if (!site->box) {
@@ -179,10 +210,12 @@ int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec
 	       const struct run_request *request, const struct run_io *io, struct run_result *result,
 	       struct error *error)
 {
-	struct site site = { .spec = spec, .interpreters = &engine->interpreters, .tenant = tenant };
+	cleanup_spec struct sandbox_spec settled = sandbox_spec_copy(spec);
+	struct site site = { .spec = &settled, .interpreters = &engine->interpreters, .tenant = tenant };
 	struct run run = { .site = &site, .request = request, .io = io, .result = result };
 	if (run_request_check_one_shot(request, error) < 0 ||
-	    network_check(engine->network, spec, error) < 0 || attempt(engine, &site, &run, error) < 0)
+	    network_check(engine->network, spec, error) < 0 ||
+	    provision_settle(engine, tenant, &settled, error) < 0 || attempt(engine, &site, &run, error) < 0)
 		return -1;
 	return result_prepare_retry(result, request->idempotent) ? attempt(engine, &site, &run, error) : 0;
 }

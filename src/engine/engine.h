@@ -9,7 +9,8 @@
 /* Borrowed for the length of engine_open. */
 struct engine_config {
 	const char *state_dir;
-	const char *images_home; /* the state directory that holds images; NULL if none will be asked for */
+	const char *images_home; /* the state directory of images, snapshots and volumes; NULL if none will be
+				    asked for */
 	const struct backend_kind *backends[MAX_LANES + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
@@ -54,8 +55,13 @@ struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *sp
 			    bool wants_worker, struct error *error);
 
 /* The same, round the files kept under @kept_name. */
-struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, const char *kept_name,
-			      struct error *error);
+struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			      const char *kept_name, struct error *error);
+
+/* A new box, which takes over the files in @draft. */
+struct draft;
+struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			     const struct draft *draft, struct error *error);
 
 /* One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform
  * does. */

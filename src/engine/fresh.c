@@ -110,7 +110,8 @@ static int start(struct run *run, struct plumbing *plumbing, struct process *pro
 }
 
 struct supervision {
-	int64_t deadline_us;
+	const struct box *box;
+	int64_t deadline_us; /* by its clock */
 	bool cancelled;
 	bool signalled;
 	bool kill_sent; /* by us, or due from the guest's own deadline */
@@ -120,7 +121,7 @@ static void send_kill(const struct process *process, struct supervision *supervi
 {
 	process_order(process, ORDER_KILL, 0);
 	supervision->kill_sent = true;
-	supervision->deadline_us = deadline_after_ms(KILL_GRACE_MS);
+	supervision->deadline_us = box_deadline_after_ms(supervision->box, KILL_GRACE_MS);
 }
 
 static void obey(const struct steer *steer, const struct process *process, int terminal_fd,
@@ -134,8 +135,9 @@ static void obey(const struct steer *steer, const struct process *process, int t
 		supervision->signalled = true;
 	} else if (steer->kind == STEER_INTERRUPT && !supervision->cancelled) {
 		process_order(process, ORDER_SIGNAL_GROUP, steer->signal);
-		*supervision =
-			(struct supervision){ deadline_after_ms(INTERRUPT_GRACE_MS), .cancelled = true };
+		supervision->deadline_us = box_deadline_after_ms(supervision->box, INTERRUPT_GRACE_MS);
+		supervision->cancelled = true;
+		supervision->kill_sent = false;
 	} else {
 		supervision->cancelled = true;
 		send_kill(process, supervision);
@@ -147,20 +149,26 @@ static int follow(struct run *run, struct plumbing *plumbing, struct relay *rela
 {
 	/* The guest keeps the deadline. Ours is for a guest that does not. */
 	int64_t timeout_ms = run_request_timeout_ms(run->request);
-	struct supervision supervision = { deadline_after_ms(timeout_ms ? timeout_ms + KILL_GRACE_MS : 0),
-					   .kill_sent = true };
+	const struct box *box = run->site->box;
+	struct supervision supervision = {
+		box, box_deadline_after_ms(box, timeout_ms ? timeout_ms + KILL_GRACE_MS : 0),
+		.kill_sent = true
+	};
 	struct run_result *result = run->result;
 	bool listening = hear_announcement(plumbing, relay);
 	for (;;) {
 		struct steer steer;
 		int watched[] = { process->channel_fd, plumbing->announcement_fd };
-		int event = relay_wait(relay, watched, 1 + listening, supervision.deadline_us, &steer);
+		int event = relay_wait(relay, watched, 1 + listening,
+				       box_next_look_us(box, supervision.deadline_us), &steer);
 		if (event == 0)
 			break;
 		if (event > 0) {
 			listening = hear_announcement(plumbing, relay);
 		} else if (event == RELAY_STEERED) {
 			obey(&steer, process, relay->output_fds[STREAM_STDOUT], &supervision);
+		} else if (box_now_us(box) < supervision.deadline_us) {
+			continue;
 		} else if (!supervision.kill_sent) {
 			send_kill(process, &supervision);
 		} else {

@@ -28,8 +28,8 @@ int launch_process(const struct site *site, const struct launch *launch, struct 
 		struct notice notice;
 		if (process->pid) {
 			process_order(process, ORDER_KILL, 0);
-			frame_receive_by(process->channel_fd, &notice, sizeof(notice), NULL,
-					 deadline_after_ms(GUEST_PATIENCE_MS));
+			box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL,
+				    GUEST_PATIENCE_MS);
 		}
 		process_clear(process);
 	}

@@ -92,7 +92,7 @@ static struct box *take_ready(struct pool *pool, uint64_t tenant, bool wants_wor
 struct box *pool_take(struct pool *pool, const struct box_order *order, uint64_t tenant, bool wants_worker,
 		      struct error *error)
 {
-	struct box *box = !order->kept_name && !order->image &&
+	struct box *box = !order->kept_name && !order->image && !order->draft_name && !order->volumes &&
 					  memcmp(&order->limits, &pool->limits, sizeof(pool->limits)) == 0
 				  ? take_ready(pool, tenant, wants_worker)
 				  : NULL;

@@ -5,6 +5,8 @@
 #include "base/cleanup.h"
 #include "base/layout.h"
 
+#include "engine/volume_mounts.h"
+
 #define AT(member) offsetof(struct sandbox_spec, member)
 #define TEN_YEARS_S 315360000
 
@@ -62,6 +64,8 @@ const struct field sandbox_spec_fields[] = {
 	{ "public", read_boolean, AT(public) },
 	{ "workdir", read_folder, AT(workdir) },
 	{ "annotations", read_annotations, AT(annotations) },
+	{ "snapshot", read_string, AT(snapshot) },
+	{ "volumes", read_volume_mounts, AT(volumes) },
 	{ "idle_timeout", read_seconds, AT(idle_timeout_ms), 0, TEN_YEARS_S },
 	{ "lifetime", read_seconds, AT(lifetime_ms), 0, TEN_YEARS_S },
 	{ "stopped_lifetime", read_seconds, AT(stopped_lifetime_ms), 0, TEN_YEARS_S },
@@ -123,7 +127,7 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 	for (char **rule = spec->allow; rule && *rule; rule++)
 		json_array_append_new(allow, json_string(*rule));
 	/* clang-format off */
-	return json_pack("{ss so so so so so so si ss so sb sb ss so so so so sb}",
+	return json_pack("{ss so so so so so so si ss so sb sb ss so so so so so so sb}",
 		"language", spec->language->name,
 		"image", text_or_null(spec->image),
 		"env", environment_to_json(spec->env),
@@ -138,6 +142,8 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 		"public", spec->public,
 		"workdir", sandbox_spec_workdir(spec),
 		"annotations", spec->annotations ? json_deep_copy(spec->annotations) : json_object(),
+		"snapshot", text_or_null(spec->snapshot),
+		"volumes", spec->volumes ? json_deep_copy(spec->volumes) : json_array(),
 		"idle_timeout", number_of((uint64_t)spec->idle_timeout_ms, 1000),
 		"lifetime", number_of((uint64_t)spec->lifetime_ms, 1000),
 		"stopped_lifetime", number_of((uint64_t)spec->stopped_lifetime_ms, 1000),

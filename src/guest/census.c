@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "base/io.h"
@@ -11,13 +12,13 @@
 #define BLOCKABLE (0x7fffffffULL & ~(1ULL << (SIGKILL - 1) | 1ULL << (SIGSTOP - 1)))
 
 /* /proc counts in ticks, which miss a thread that works in short bursts. */
-static uint32_t cpu_us_of(pid_t pid)
+static uint64_t cpu_us_of(pid_t pid)
 {
 	clockid_t clock;
 	struct timespec used;
 	if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) < 0)
 		return 0;
-	return (uint32_t)(used.tv_sec * 1000000 + used.tv_nsec / 1000);
+	return (uint64_t)(used.tv_sec * 1000000 + used.tv_nsec / 1000);
 }
 
 /* False for a process that has ended. */
@@ -30,7 +31,7 @@ static bool describe(DIR *processes, const char *pid, struct census_entry *entry
 		return false;
 	const char *blocked = strstr(status, "\nSigBlk:");
 	entry->pid = (int32_t)keyed_number(status, "Pid:");
-	entry->cpu_us = cpu_us_of(entry->pid);
+	entry->cpu_us = (uint32_t)cpu_us_of(entry->pid);
 	entry->session = getsid(entry->pid);
 	/* gVisor shows no signal masks. There a standby is known as an orphan that leads a group, but no
 	 * session. */
@@ -53,4 +54,51 @@ void census_send(struct guest *guest, const struct guest_request *request, struc
 		if (strtol(entry->d_name, NULL, 10) > 1)
 			census.count += describe(processes, entry->d_name, &census.processes[census.count]);
 	frame_send(fds->fd[0], &census, sizeof(census), NULL);
+}
+
+/* Of the children that it has waited for: the 14th and 15th fields after its name. */
+static uint64_t reaped_cpu_us(const char *stat)
+{
+	const char *field = strrchr(stat, ')');
+	for (int i = 0; field && i < 14; i++)
+		field = strchr(field + 1, ' ');
+	if (!field)
+		return 0;
+	char *next;
+	uint64_t ticks = strtoull(field, &next, 10);
+	return (ticks + strtoull(next, NULL, 10)) * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
+}
+
+static void add_process(DIR *processes, pid_t pid, struct reading *reading)
+{
+	char path[32];
+	char text[4096];
+	snprintf(path, sizeof(path), "%d/stat", pid);
+	if (read_text_at(dirfd(processes), path, text, sizeof(text)) < 0)
+		return;
+	reading->processes++;
+	reading->cpu_us += cpu_us_of(pid) + reaped_cpu_us(text);
+	snprintf(path, sizeof(path), "%d/status", pid);
+	if (read_text_at(dirfd(processes), path, text, sizeof(text)) > 0)
+		reading->memory_bytes += (keyed_number(text, "RssAnon:") + keyed_number(text, "RssShmem:"))
+					 << 10;
+}
+
+void census_send_reading(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+{
+	(void)guest;
+	(void)request;
+	struct rusage ended = { 0 };
+	getrusage(RUSAGE_CHILDREN, &ended);
+	struct reading reading = { .cpu_us = (uint64_t)((ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) *
+								1000000 +
+							ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) };
+	cleanup_dir DIR *processes = opendir("/proc");
+	for (struct dirent *entry = processes ? readdir(processes) : NULL; entry;
+	     entry = readdir(processes)) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		if (pid > 1)
+			add_process(processes, pid, &reading);
+	}
+	frame_send(fds->fd[0], &reading, sizeof(reading), NULL);
 }

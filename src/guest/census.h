@@ -4,3 +4,4 @@
 
 /* Answers GUEST_CENSUS. */
 void census_send(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);
+void census_send_reading(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);

@@ -10,6 +10,7 @@
 #include "guest/census.h"
 #include "guest/contained.h"
 #include "guest/files.h"
+#include "guest/hold.h"
 #include "guest/runs.h"
 #include "guest/tags.h"
 
@@ -67,10 +68,16 @@ static void sweep(struct guest *guest, const struct guest_request *request, stru
 /* A handler steals the descriptors that it keeps. Each gets at least one. */
 static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest_request *,
 					      struct frame_fds *) = {
-	[GUEST_SPAWN] = runs_spawn, [GUEST_WATCH] = runs_watch,
-	[GUEST_DRAIN] = drain,      [GUEST_TERMINAL] = open_terminal,
-	[GUEST_FILE] = files_serve, [GUEST_SOCKET] = open_socket,
-	[GUEST_SWEEP] = sweep,      [GUEST_CENSUS] = census_send,
+	[GUEST_SPAWN] = runs_spawn,
+	[GUEST_WATCH] = runs_watch,
+	[GUEST_DRAIN] = drain,
+	[GUEST_TERMINAL] = open_terminal,
+	[GUEST_FILE] = files_serve,
+	[GUEST_SOCKET] = open_socket,
+	[GUEST_SWEEP] = sweep,
+	[GUEST_CENSUS] = census_send,
+	[GUEST_READING] = census_send_reading,
+	[GUEST_HOLD] = hold_everything,
 };
 
 static void take_request(struct guest *guest, struct source *source)

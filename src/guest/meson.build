@@ -11,6 +11,7 @@ guest_sources = files(
   'files/serve.c',
   'files/transfer.c',
   'files/watch.c',
+  'hold.c',
   'main.c',
   'runs.c',
   'source.c',

@@ -277,3 +277,10 @@ int64_t runs_enforce_deadlines(struct guest *guest)
 	}
 	return next_us;
 }
+
+void runs_postpone(struct guest *guest, int64_t delay_us)
+{
+	for (struct run *run = guest->runs; run; run = run->next)
+		if (run->deadline_us != NO_DEADLINE)
+			run->deadline_us += delay_us;
+}

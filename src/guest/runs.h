@@ -12,3 +12,6 @@ void runs_reap(struct guest *guest);
 
 /* Kills the runs that are overdue, and returns the next deadline. */
 int64_t runs_enforce_deadlines(struct guest *guest);
+
+/* Moves every deadline on. */
+void runs_postpone(struct guest *guest, int64_t delay_us);

@@ -67,9 +67,9 @@ int cell_begin(const struct launcher *launcher, struct cell *cell, struct error 
 				      : fail_errno(error, "start the guest");
 	if (cell->guest_pid == 0) {
 		close_fd(&control[0]);
-		(launcher->config->podman ? enclose_keeper : enclose_guest)(launcher, &cell->limits,
-									    control[1]);
+		(launcher->config->podman ? enclose_keeper : enclose_guest)(launcher, cell, control[1]);
 	}
+	volumes_close_trees(&cell->volumes);
 	return steal_fd(&control[0]);
 }
 
@@ -82,10 +82,12 @@ static int tell_child(int control_fd, const void *frame, size_t size, const stru
 	return 0;
 }
 
-int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd, const char *kept_name,
-		 struct error *error)
+int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd,
+		 const struct launcher_request *request, struct error *error)
 {
-	cell->folder_fd = folder_open(launcher->state_fd, kept_name, cell->name, error);
+	cell->folder_fd = request->draft_name[0]
+				  ? folder_adopt(launcher->state_fd, request->draft_name, cell->name, error)
+				  : folder_open(launcher->state_fd, request->kept_name, cell->name, error);
 	if (cell->folder_fd < 0 ||
 	    tell_child(control_fd, "", 1, &(struct frame_fds){ 1, { cell->folder_fd } }, error) < 0)
 		return -1;
@@ -98,6 +100,8 @@ int cell_furnish(const struct launcher *launcher, struct cell *cell, int control
 	    cgroup_open_entrances(&launcher->cgroups, cell->name, &entrances, error) < 0)
 		return -1;
 	disk_watch_start(&cell->disk, launcher->config, cell->folder_fd);
+	cell->disk.volume_fds = cell->volumes.written_fds;
+	cell->disk.volume_count = cell->volumes.count;
 	return tell_child(control_fd, &cell->confinement, sizeof(cell->confinement), &entrances, error);
 }
 
@@ -114,6 +118,7 @@ void cell_clear(const struct launcher *launcher, struct cell *cell)
 		cgroup_remove(&launcher->cgroups, cell->name);
 		folder_discard(launcher->state_fd, cell->name, cell->folder_fd);
 	}
+	volumes_close(&cell->volumes);
 	close_fd(&cell->folder_fd);
 	close_fd(&cell->guest_pidfd);
 	close_fd(&cell->lease_fd);

@@ -3,6 +3,7 @@
 
 #include "launcher/disk.h"
 #include "launcher/launcher.h"
+#include "launcher/volumes.h"
 
 /* What gVisor needs of the host for itself, and for each process that it runs. */
 enum {
@@ -20,6 +21,7 @@ struct cell {
 	int guest_pidfd;
 	int lease_fd;
 	int folder_fd; /* holds its workspace, home and tmp, and is locked while it lives */
+	struct cell_volumes volumes;
 
 	int64_t woken_us; /* 0 while it has no process but the guest, and needs no supervision */
 	struct disk_watch disk;
@@ -32,8 +34,8 @@ struct cell {
  * cleared.
  */
 int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error);
-int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd, const char *kept_name,
-		 struct error *error);
+int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd,
+		 const struct launcher_request *request, struct error *error);
 
 /* Kills everything in the sandbox. The guest's pidfd becomes readable once all of it is gone. */
 void cell_end(struct cell *cell);

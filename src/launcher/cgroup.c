@@ -101,7 +101,7 @@ void cgroup_add_breaches(const struct cgroups *cgroups, const char *name, struct
 void cgroup_remove(const struct cgroups *cgroups, const char *name)
 {
 	/* A group stays busy for a moment after its last process has been reaped. */
-	for (int i = 0; i < cgroups->parent_count; i++)
+	for (int i = 0; i < cgroups->hierarchy_count; i++)
 		for (int tries = 0; tries < 20; tries++) {
 			if (unlinkat(cgroups->parent_fds[i], path_of(name, "").text, AT_REMOVEDIR) == 0 ||
 			    errno != EBUSY)
@@ -119,7 +119,7 @@ static bool has_died(pid_t pid)
 
 void cgroups_sweep(const struct cgroups *cgroups)
 {
-	for (int i = 0; i < cgroups->parent_count; i++) {
+	for (int i = 0; i < cgroups->hierarchy_count; i++) {
 		cleanup_dir DIR *dir =
 			fdopendir(openat(cgroups->parent_fds[i], ".", O_DIRECTORY | O_CLOEXEC));
 		for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {

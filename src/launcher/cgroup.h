@@ -11,14 +11,17 @@ enum controller {
 	CONTROLLER_MEMORY,
 	CONTROLLER_PIDS,
 	CONTROLLER_CPU,
-	CONTROLLER_COUNT
+	CONTROLLER_COUNT,
+	MAX_HIERARCHIES
 };
 
 struct cgroups {
 	int version; /* 1 or 2; or 0 when none can be used */
 	bool limits_cpu;
 	int parent_count; /* version 1 has a hierarchy for each controller, version 2 one for all */
-	int parent_fds[CONTROLLER_COUNT];
+	/* One more where version 2 is mounted beside version 1. A group is made there only to be frozen. */
+	int hierarchy_count;
+	int parent_fds[MAX_HIERARCHIES];
 };
 
 /* Finds where groups can be made, asking systemd for a scope if need be. Call before any thread starts. */
@@ -33,6 +36,10 @@ int cgroup_open_entrances(const struct cgroups *cgroups, const char *name, struc
 
 /* Adds what the kernel has counted. Any thread may call this. */
 void cgroup_add_breaches(const struct cgroups *cgroups, const char *name, struct breaches *breaches);
+
+/* Returns the group of version 2 in which the sandbox can be frozen, or -1. Any thread may call these two. */
+int cgroup_open_freezer(const struct cgroups *cgroups, const char *name);
+int cgroup_measure_memory(const struct cgroups *cgroups, const char *name, struct memory_use *use);
 
 void cgroup_remove(const struct cgroups *cgroups, const char *name);
 

@@ -13,6 +13,9 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
+/* Where version 2 is mounted beside version 1. */
+#define UNIFIED "unified"
+
 /* Version 2 keeps processes in leaves, so Sandlot's own go here. */
 #define OWN_LEAF CGROUP_PREFIX "host"
 
@@ -42,14 +45,16 @@ static struct membership read_membership(void)
 /* Opens our own group in the hierarchy of @controller (NULL for version 2), if we may write to it. */
 static int open_own_group(struct membership membership, const char *controller)
 {
+	bool unified = !controller || strcmp(controller, UNIFIED) == 0;
 	char *rest = membership.lines;
 	for (char *line = strsep(&rest, "\n"); line; line = strsep(&rest, "\n")) {
 		strsep(&line, ":");
 		const char *controllers = strsep(&line, ":");
-		if (!line || (controller ? !has_word(controllers, controller) : controllers[0] != '\0'))
+		if (!line || (unified ? controllers[0] != '\0' : !has_word(controllers, controller)))
 			continue;
 		char path[PATH_MAX];
-		snprintf(path, sizeof(path), CGROUP_ROOT "/%s%s", controllers, line);
+		snprintf(path, sizeof(path), CGROUP_ROOT "/%s%s",
+			 unified && controller ? controller : controllers, line);
 		return access(path, W_OK) < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	}
 	return -1;
@@ -72,6 +77,9 @@ static void find_version_1(struct cgroups *cgroups)
 		.parent_count = cpu_fd >= 0 ? 3 : 2,
 		.parent_fds = { steal_fd(&memory_fd), steal_fd(&pids_fd), cpu_fd },
 	};
+	int unified_fd = open_own_group(membership, UNIFIED);
+	cgroups->parent_fds[cgroups->parent_count] = unified_fd;
+	cgroups->hierarchy_count = cgroups->parent_count + (unified_fd >= 0);
 }
 
 static bool offers_limits(int group_fd, const char *file, bool *with_cpu)
@@ -105,6 +113,7 @@ static void divide(struct cgroups *cgroups, int *group_fd)
 		*cgroups = (struct cgroups){ .version = 2,
 					     .limits_cpu = with_cpu,
 					     .parent_count = 1,
+					     .hierarchy_count = 1,
 					     .parent_fds = { steal_fd(group_fd) } };
 }
 
@@ -143,6 +152,6 @@ void cgroups_find(struct cgroups *cgroups)
 	if (!found.version)
 		search(&found);
 	*cgroups = found;
-	for (int i = 0; i < found.parent_count; i++)
+	for (int i = 0; i < found.hierarchy_count; i++)
 		cgroups->parent_fds[i] = fcntl(found.parent_fds[i], F_DUPFD_CLOEXEC, 0);
 }

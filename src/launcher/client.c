@@ -100,7 +100,7 @@ void launcher_stop(struct launcher_client *client, bool wait)
 		poll(&(struct pollfd){ .fd = client->pidfd, .events = POLLIN }, 1, PATIENCE_MS);
 	close_fd(&client->pidfd);
 	close_fd(&client->state_fd);
-	for (int i = 0; i < client->cgroups.parent_count; i++)
+	for (int i = 0; i < client->cgroups.hierarchy_count; i++)
 		close_fd(&client->cgroups.parent_fds[i]);
 }
 
@@ -148,6 +148,30 @@ void launcher_sweep(const struct launcher_client *client)
 {
 	struct launcher_request request = { .op = LAUNCHER_SWEEP };
 	frame_send(client->socket_fd, &request, sizeof(request), NULL);
+}
+
+int launcher_copy(const struct launcher_client *client, int from_fd, int to_fd, uint64_t max_bytes,
+		  uint64_t *bytes, struct error *error)
+{
+	struct launcher_request request = { .op = LAUNCHER_COPY, .limits.disk_bytes = max_bytes };
+	cleanup_fd int channel_fd = frame_open_channel(client->socket_fd, &request, sizeof(request),
+						       &(struct frame_fds){ 2, { from_fd, to_fd } });
+	struct copy_reply reply;
+	if (channel_fd < 0 || frame_receive(channel_fd, &reply, sizeof(reply), NULL) < 0)
+		return fail(error, ERROR_UNAVAILABLE, "the launcher did not finish copying the files: %s",
+			    strerror(errno));
+	*bytes = reply.bytes;
+	if (reply.failed)
+		*error = reply.error;
+	return reply.failed ? -1 : 0;
+}
+
+void lease_measure_memory(const struct lease *lease, struct memory_use *use)
+{
+	struct launcher_request request = { .op = LAUNCHER_MEMORY };
+	cleanup_fd int channel_fd = frame_open_channel(lease->fd, &request, sizeof(request), NULL);
+	if (channel_fd >= 0)
+		frame_receive_by(channel_fd, use, sizeof(*use), NULL, deadline_after_ms(PATIENCE_MS));
 }
 
 void lease_wake(const struct lease *lease)

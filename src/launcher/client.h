@@ -33,6 +33,13 @@ int launcher_create(const struct launcher_client *client, struct launcher_reques
 /* Has the launcher remove whatever has been moved into SCRATCH_FOLDER. */
 void launcher_sweep(const struct launcher_client *client);
 
+/* LAUNCHER_COPY. It waits for as long as that takes. */
+int launcher_copy(const struct launcher_client *client, int from_fd, int to_fd, uint64_t max_bytes,
+		  uint64_t *bytes, struct error *error);
+
+/* As supervision counts it. On failure, @use is left as it was. */
+void lease_measure_memory(const struct lease *lease, struct memory_use *use);
+
 /* Call before starting a process. One call covers the next LEASE_WAKE_INTERVAL_US. */
 enum {
 	LEASE_WAKE_INTERVAL_US = 500000

@@ -42,6 +42,11 @@ static inline bool runs_gvisor(const struct launcher_config *config)
 /* Beneath the state directory. Whatever is in the first belongs to a live launcher, or is rubbish. */
 #define SCRATCH_FOLDER "scratch"
 #define KEPT_FOLDER "sandboxes"
+
+/* These have a folder for each, named by its id, with its files in SHELVED_FILES. */
+#define SNAPSHOTS_FOLDER "snapshots"
+#define VOLUMES_FOLDER "volumes"
+#define SHELVED_FILES "files"
 #define IMAGES_FOLDER "images"
 
 /* In an image's folder, its files; in a sandbox's, its changes to them, as an overlay's upper layer. */

@@ -8,9 +8,7 @@
 #include "base/tree.h"
 #include "launcher/image.h"
 
-/* What even an empty file counts as, so that inodes cannot be used up for free. */
 enum {
-	ENTRY_BYTES = 4096,
 	WALK_INTERVAL_US = 2000000,
 	WALK_COST_RATIO = 50
 };
@@ -18,7 +16,7 @@ enum {
 static uint64_t room_in(const struct statfs *status)
 {
 	return (uint64_t)status->f_bfree * (uint64_t)status->f_bsize +
-	       (uint64_t)status->f_ffree * ENTRY_BYTES;
+	       (uint64_t)status->f_ffree * DISK_ENTRY_BYTES;
 }
 
 static bool name_writable_mount(const struct launcher_config *config, size_t index, char path[64])
@@ -73,7 +71,7 @@ static enum tree_step add_entry(const struct tree_entry *entry, void *user)
 	if (!S_ISDIR(status->stx_mode) && status->stx_nlink > 1)
 		bytes /= status->stx_nlink;
 	if (made_s >= tally->made_since_s)
-		tally->bytes += bytes > ENTRY_BYTES ? bytes : ENTRY_BYTES;
+		tally->bytes += bytes > DISK_ENTRY_BYTES ? bytes : DISK_ENTRY_BYTES;
 	return ++tally->entries == tally->max_entries ? TREE_STOP : TREE_CONTINUE;
 }
 
@@ -95,6 +93,9 @@ bool disk_walk(struct disk_watch *watch, const struct launcher_config *config, i
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (name_writable_mount(config, i, path))
 			hidden |= tree_walk(AT_FDCWD, path, add_entry, &tally) == TREE_TOO_DEEP;
+	for (unsigned i = 0; i < watch->volume_count; i++)
+		if (watch->volume_fds[i] >= 0)
+			hidden |= tree_walk(watch->volume_fds[i], ".", add_entry, &tally) == TREE_TOO_DEEP;
 
 	/* What lies too deep to walk is taken to hold all that the filesystem has lost. */
 	if (hidden && tally.bytes < watch->used_bytes + watch->lost_bytes)

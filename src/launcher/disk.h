@@ -9,7 +9,14 @@
 
 #include "launcher/config.h"
 
+/* What even an empty file counts as, so that inodes cannot be used up for free. */
+enum {
+	DISK_ENTRY_BYTES = 4096
+};
+
 struct disk_watch {
+	const int *volume_fds; /* borrowed: folders that count as host folders do, or -1s */
+	unsigned volume_count;
 	int64_t started_s;    /* files in host folders count if they were made after this */
 	uint64_t free_bytes;  /* when last looked */
 	uint64_t lost_bytes;  /* the sum of every fall in that, since the last walk */

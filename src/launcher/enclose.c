@@ -253,30 +253,31 @@ static int execute(char *const *argv, char *const *env, int socket_fd)
 	return PARENT_SOCKET_FD;
 }
 
-static int build_surroundings(const struct launcher *launcher, const struct limits *limits, int control_fd,
+static int build_surroundings(const struct launcher *launcher, const struct cell *cell, int control_fd,
 			      struct error *error)
 {
 	if (take_network_namespaces(error) < 0 || send_outlets(control_fd, error) < 0 ||
-	    take_mount_namespace(control_fd, error) < 0)
+	    take_mount_namespace(control_fd, error) < 0 || volumes_make_room(&cell->volumes, error) < 0 ||
+	    mount_own_places(launcher, &cell->limits, error) < 0)
 		return -1;
-	return mount_own_places(launcher, limits, error);
+	return volumes_attach(&cell->volumes, error);
 }
 
-static int build_walls(const struct launcher *launcher, const struct limits *limits, int control_fd,
+static int build_walls(const struct launcher *launcher, const struct cell *cell, int control_fd,
 		       struct error *error)
 {
 	cleanup_fd int host_proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (build_surroundings(launcher, limits, control_fd, error) < 0 || leave_host_root(error) < 0 ||
+	if (build_surroundings(launcher, cell, control_fd, error) < 0 || leave_host_root(error) < 0 ||
 	    take_user_namespace(&launcher->identity, host_proc_fd, error) < 0)
 		return -1;
 	return walls_raise(error);
 }
 
-noreturn void enclose_guest(const struct launcher *launcher, const struct limits *limits, int control_fd)
+noreturn void enclose_guest(const struct launcher *launcher, const struct cell *cell, int control_fd)
 {
 	struct greeting greeting = { 0 };
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-	if (build_walls(launcher, limits, control_fd, &greeting.error) == 0) {
+	if (build_walls(launcher, cell, control_fd, &greeting.error) == 0) {
 		control_fd =
 			execute((char *[]){ SANDBOX_RUNTIME "/guest", NULL }, (char *[]){ NULL }, control_fd);
 		error_set_errno(&greeting.error, "start the guest");
@@ -285,11 +286,11 @@ noreturn void enclose_guest(const struct launcher *launcher, const struct limits
 	_exit(1);
 }
 
-noreturn void enclose_keeper(const struct launcher *launcher, const struct limits *limits, int control_fd)
+noreturn void enclose_keeper(const struct launcher *launcher, const struct cell *cell, int control_fd)
 {
 	struct greeting greeting = { 0 };
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-	if (build_surroundings(launcher, limits, control_fd, &greeting.error) == 0) {
+	if (build_surroundings(launcher, cell, control_fd, &greeting.error) == 0) {
 		/* It executes nothing, and must not hold other sandboxes' leases and locks. */
 		close_range(0, (unsigned)control_fd - 1, 0);
 		close_range((unsigned)control_fd + 1, ~0U, 0);

@@ -22,6 +22,9 @@ extern const struct folder_part folder_parts[FOLDER_PART_COUNT];
 /* Names a new sandbox, and returns its locked folder: the kept one, or a new one if @kept_name is "". */
 int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE], struct error *error);
 
+/* The same for a scratch folder that the client has filled, and holds a shared lock on. */
+int folder_adopt(int state_fd, const char *draft_name, char name[SANDBOX_NAME_SIZE], struct error *error);
+
 /* Removes the scratch folder @name, if it is still there. A child does it if that may take long. */
 void folder_discard(int state_fd, const char *name, int folder_fd);
 

@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
+#include "launcher/copy.h"
 #include "launcher/folder.h"
 #include "launcher/image.h"
 #include "launcher/parents.h"
@@ -72,6 +73,12 @@ static void remove_cell(struct loop *loop, struct cell *cell)
 	free(cell);
 }
 
+static bool is_plain(const char name[SANDBOX_NAME_SIZE])
+{
+	return memchr(name, '\0', SANDBOX_NAME_SIZE) &&
+	       !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789")];
+}
+
 static int check_creation(const struct loop *loop, const struct launcher_request *request,
 			  struct error *error)
 {
@@ -82,9 +89,7 @@ static int check_creation(const struct loop *loop, const struct launcher_request
 	if (request->image.id[0])
 		return fail(error, ERROR_INVALID, "this launcher has no images");
 	const struct limits *limits = &request->limits;
-	const char *name = request->kept_name;
-	if (!memchr(name, '\0', sizeof(request->kept_name)) ||
-	    name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789")])
+	if (!is_plain(request->kept_name) || !is_plain(request->draft_name))
 		return fail(error, ERROR_INVALID, "a sandbox's name may hold only a-z and 0-9");
 	if (limits->memory_bytes < 2 || !limits->disk_bytes || limits->cpu_millis < 10 || !limits->processes)
 		return fail(error, ERROR_INVALID, "a sandbox needs all of its limits");
@@ -107,8 +112,10 @@ static int start_cell(struct loop *loop, struct cell *cell, const struct launche
 		      struct error *error)
 {
 	struct launcher *launcher = loop->launcher;
-	cleanup_fd int control_fd =
-		check_creation(loop, request, error) < 0 ? -1 : cell_begin(launcher, cell, error);
+	if (check_creation(loop, request, error) < 0 ||
+	    volumes_open(launcher, &request->volumes, &cell->volumes, error) < 0)
+		return -1;
+	cleanup_fd int control_fd = cell_begin(launcher, cell, error);
 	if (control_fd < 0)
 		return -1;
 
@@ -118,11 +125,11 @@ static int start_cell(struct loop *loop, struct cell *cell, const struct launche
 	cleanup_fd int root_fd = is_first ? image_build(launcher->config, launcher->tree_fds, error) : -1;
 	if (is_first && root_fd < 0)
 		return remember_failure(loop, error);
-	/* A guest can start in an unfinished image, but Podman cannot. */
-	bool finish_early = is_first && launcher->config->podman;
+	/* A guest can start in an unfinished image, but Podman cannot, nor can room be made for a volume. */
+	bool finish_early = is_first && (launcher->config->podman || request->volumes.count);
 	if (finish_early && image_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
-	int status = cell_furnish(launcher, cell, control_fd, request->kept_name, error);
+	int status = cell_furnish(launcher, cell, control_fd, request, error);
 	if (is_first && !finish_early && image_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
 	if (status < 0)
@@ -178,6 +185,8 @@ static void take_request(struct loop *loop)
 			finish(loop);
 	} else if (request.op == LAUNCHER_CREATE && fds.count == 1) {
 		create(loop, &request, &fds.fd[0]);
+	} else if (request.op == LAUNCHER_COPY && fds.count == 3) {
+		copy_in_child(&request, &fds);
 	} else if (request.op == LAUNCHER_SWEEP) {
 		sweep(loop);
 	}
@@ -194,6 +203,9 @@ static void take_lease_request(struct loop *loop, struct cell *cell)
 		}
 	} else if (request.op == LAUNCHER_WORKER && fds.count == 1 && request.flavour < WARM_FLAVOUR_COUNT) {
 		parents_fork(&loop->parents, loop->launcher, cell, &request, fds.fd[0]);
+	} else if (request.op == LAUNCHER_MEMORY && fds.count == 1) {
+		struct memory_use use = { .used_bytes = supervise_measure_memory(cell) };
+		frame_send(fds.fd[0], &use, sizeof(use), NULL);
 	} else if (request.op == LAUNCHER_WAKE) {
 		cell->woken_us = clock_now_us();
 		if (loop->next_tick_us == NO_DEADLINE)

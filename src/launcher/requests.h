@@ -3,6 +3,7 @@
 
 #include "base/budget.h"
 #include "base/error.h"
+#include "launcher/volume_mount.h"
 
 enum {
 	SANDBOX_NAME_SIZE = 48,
@@ -21,7 +22,9 @@ enum launcher_op {
 	/* On the launcher's socket: */
 	LAUNCHER_CREATE, /* with a channel, the lease. The sandbox lives until the lease is closed */
 	LAUNCHER_SWEEP,  /* remove the scratch folders that nobody holds */
+	LAUNCHER_COPY,   /* with a channel, a sandbox's folder and an empty one; at most the disk limit */
 	/* On a lease: */
+	LAUNCHER_MEMORY, /* with a channel, which gets a `struct memory_use` */
 	LAUNCHER_WAKE,   /* processes are about to start, so supervise */
 	LAUNCHER_WORKER, /* with a socket: fork a warm Python into the sandbox, to greet on it */
 };
@@ -38,13 +41,21 @@ struct launcher_request {
 	uint64_t tenant; /* no warm parent serves two */
 	struct limits limits;
 	struct image_key image;
-	char kept_name[SANDBOX_NAME_SIZE]; /* a folder of KEPT_FOLDER to use; or "" for a new one in scratch
-					    */
+	struct volume_mounts volumes;
+	char draft_name[SANDBOX_NAME_SIZE]; /* a folder of SCRATCH_FOLDER to take over as its own; or "" */
+	char kept_name[SANDBOX_NAME_SIZE];  /* a folder of KEPT_FOLDER to use; or "" for a new one in scratch
+					     */
 };
 
 /* The first frame on a lease, with the guest's control socket. Any later one is a `struct breaches`. */
 struct launcher_reply {
 	uint32_t failed;
 	char name[SANDBOX_NAME_SIZE]; /* of its cgroups, and of its scratch folder */
+	struct error error;
+};
+
+struct copy_reply {
+	uint32_t failed;
+	uint64_t bytes; /* as the disk limit counts them */
 	struct error error;
 };

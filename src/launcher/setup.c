@@ -8,9 +8,9 @@
 /* Above all the client's output, which its caller may be waiting to see closed. */
 static void close_inherited_fds(const struct launcher *launcher)
 {
-	int kept[2 + CONTROLLER_COUNT + MAX_HOST_MOUNTS] = { launcher->socket_fd, launcher->state_fd };
+	int kept[2 + MAX_HIERARCHIES + MAX_HOST_MOUNTS] = { launcher->socket_fd, launcher->state_fd };
 	size_t count = 2;
-	for (int i = 0; i < launcher->cgroups.parent_count; i++)
+	for (int i = 0; i < launcher->cgroups.hierarchy_count; i++)
 		kept[count++] = launcher->cgroups.parent_fds[i];
 	for (size_t i = 0; i < launcher->config->mount_count; i++)
 		kept[count++] = launcher->tree_fds[i];

@@ -114,6 +114,14 @@ static void take_census(const struct cell *cell, const struct gauge *gauge, stru
 	census->bytes = private_bytes + (file_bytes > shared_bytes ? file_bytes : shared_bytes);
 }
 
+uint64_t supervise_measure_memory(const struct cell *cell)
+{
+	struct census census = { .largest_fd = -1 };
+	take_census(cell, &exact_gauge, &census);
+	close_fd(&census.largest_fd);
+	return census.bytes;
+}
+
 /* The processes that the host sees are gVisor's own, and it would not outlive any of them. */
 static void purge_gvisor(const struct cell *cell)
 {

@@ -11,9 +11,6 @@ enum {
 	VOLUME_PATH_SIZE = 256,
 };
 
-/* Beneath the state directory. Each volume has a folder there, named by its id. */
-#define VOLUMES_FOLDER "volumes"
-
 struct volume_mount {
 	char id[VOLUME_ID_SIZE];
 	char path[VOLUME_PATH_SIZE];    /* in the sandbox; absolute */

@@ -20,6 +20,21 @@ static const struct http_route routes[] = {
 	{ "DELETE", SANDBOX, route_delete_sandbox },
 	{ "POST", SANDBOX "/stop", route_stop_sandbox },
 	{ "POST", SANDBOX "/start", route_start_sandbox },
+	{ "POST", SANDBOX "/pause", route_pause_sandbox },
+	{ "POST", SANDBOX "/resume", route_resume_sandbox },
+	{ "GET", SANDBOX "/usage", route_sandbox_usage },
+
+	{ "POST", SANDBOX "/snapshot", route_create_snapshot },
+	{ "POST", SANDBOX "/fork", route_fork_sandbox },
+	{ "POST", SANDBOX "/rollback", route_roll_back_sandbox },
+	{ "GET", "/v1/snapshots", route_list_snapshots },
+	{ "GET", "/v1/snapshots/{snapshot}", route_get_snapshot },
+	{ "DELETE", "/v1/snapshots/{snapshot}", route_delete_snapshot },
+
+	{ "POST", "/v1/volumes", route_create_volume },
+	{ "GET", "/v1/volumes", route_list_volumes },
+	{ "GET", "/v1/volumes/{volume}", route_get_volume },
+	{ "DELETE", "/v1/volumes/{volume}", route_delete_volume },
 
 	{ "POST", SANDBOX "/contexts", route_create_context },
 	{ "GET", SANDBOX "/contexts", route_list_contexts },

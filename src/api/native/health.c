@@ -34,9 +34,10 @@ int route_metrics(struct http_call *call, struct error *error)
 	print_head(text, "sandlot_sandboxes", "Sandboxes that exist now.");
 	g_string_append_printf(text,
 			       "sandlot_sandboxes{state=\"running\"} %" PRIu64 "\n"
+			       "sandlot_sandboxes{state=\"paused\"} %" PRIu64 "\n"
 			       "sandlot_sandboxes{state=\"stopped\"} %" PRIu64 "\n"
 			       "sandlot_sandboxes{state=\"one_shot\"} %" PRIu64 "\n",
-			       counts.running, counts.stopped, counts.one_shot);
+			       counts.running, counts.paused, counts.stopped, counts.one_shot);
 	print_single(text, "sandlot_sandbox_limit", "How many may run at once.", counts.capacity);
 	print_single(text, "sandlot_sandboxes_created_total", "Long-lived sandboxes made.", counts.created);
 	print_single(text, "sandlot_sandboxes_rebuilt_total", "Rebuilds after a crash or a restart.",

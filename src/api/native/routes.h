@@ -11,7 +11,15 @@ http_handler route_list_runs, route_get_run;
 
 /* sandboxes.c */
 http_handler route_create_sandbox, route_list_sandboxes, route_get_sandbox, route_update_sandbox,
-	route_delete_sandbox, route_stop_sandbox, route_start_sandbox;
+	route_delete_sandbox, route_stop_sandbox, route_start_sandbox, route_pause_sandbox,
+	route_resume_sandbox, route_sandbox_usage;
+
+/* snapshots.c */
+http_handler route_create_snapshot, route_list_snapshots, route_get_snapshot, route_delete_snapshot,
+	route_fork_sandbox, route_roll_back_sandbox;
+
+/* volumes.c */
+http_handler route_create_volume, route_list_volumes, route_get_volume, route_delete_volume;
 
 /* contexts.c */
 http_handler route_create_context, route_list_contexts, route_list_shells, route_interrupt_context,

@@ -5,6 +5,7 @@
 #include "api/native/native.h"
 #include "api/native/routes.h"
 #include "base/cleanup.h"
+#include "engine/sandbox/usage.h"
 
 enum {
 	DEFAULT_PAGE_SIZE = 100,
@@ -56,7 +57,8 @@ static int read_state_filter(const struct http_call *call, enum sandbox_state *s
 		if (g_ascii_strcasecmp(text, sandbox_state_names[each]) == 0)
 			*state = each;
 	if (text && !*state)
-		return fail(error, ERROR_INVALID, "the query parameter `state` must be running or stopped");
+		return fail(error, ERROR_INVALID,
+			    "the query parameter `state` must be running, paused or stopped");
 	return 0;
 }
 
@@ -130,4 +132,31 @@ int route_stop_sandbox(struct http_call *call, struct error *error)
 int route_start_sandbox(struct http_call *call, struct error *error)
 {
 	return change_state(call, sandbox_start, error);
+}
+
+int route_pause_sandbox(struct http_call *call, struct error *error)
+{
+	return change_state(call, sandbox_pause, error);
+}
+
+int route_resume_sandbox(struct http_call *call, struct error *error)
+{
+	return change_state(call, sandbox_resume, error);
+}
+
+int route_sandbox_usage(struct http_call *call, struct error *error)
+{
+	struct sandbox_usage usage;
+	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	if (!sandbox || sandbox_measure(sandbox, &usage, error) < 0)
+		return -1;
+	/* clang-format off */
+	return http_reply_json(call, 200, json_pack("{sI sf sI sI sI sI}",
+		"cpu_ms", (json_int_t)(usage.cpu_us / 1000),
+		"cpu_percent", usage.cpu_percent,
+		"memory_bytes", (json_int_t)usage.memory_bytes,
+		"cache_bytes", (json_int_t)usage.cache_bytes,
+		"disk_bytes", (json_int_t)usage.disk_bytes,
+		"processes", (json_int_t)usage.processes), error);
+	/* clang-format on */
 }

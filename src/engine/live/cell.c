@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "backend/files.h"
-#include "base/clock.h"
 #include "base/layout.h"
 #include "engine/files/files.h"
 #include "engine/live/cell_state.h"
@@ -65,7 +64,7 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct error *e
 		return -1;
 	if (run->io->on_start)
 		run->io->on_start(run->io->user, order->pid);
-	cell->deadline_us = deadline_after_ms(run_request_timeout_ms(run->request));
+	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, run_request_timeout_ms(run->request));
 
 	/* Once the kill is on its way, a late `done` does not save the interpreter. */
 	status = cell_follow(cell, &cell->watch, &cell->done, error);

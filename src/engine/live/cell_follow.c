@@ -2,7 +2,6 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
 #include "engine/live/cell_state.h"
 #include "engine/live/dialect.h"
 
@@ -61,7 +60,7 @@ static void kill_cell(struct cell *cell, const struct process *process)
 		process_order(process, ORDER_SIGNAL_GROUP, SIGKILL);
 	process_order(process, ORDER_KILL, 0);
 	cell->killed = true;
-	cell->deadline_us = deadline_after_ms(KILL_GRACE_MS);
+	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, KILL_GRACE_MS);
 }
 
 /* The next step in stopping the cell. */
@@ -78,7 +77,7 @@ static void nudge(struct cell *cell, const struct process *process)
 		process_order(process, ORDER_SIGNAL, dialect->interrupt_signal);
 		process_order(process, ORDER_SIGNAL_CHILDREN, SIGKILL);
 	}
-	cell->deadline_us = deadline_after_ms(NUDGE_MS);
+	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, NUDGE_MS);
 }
 
 static void cancel(struct cell *cell)
@@ -86,7 +85,7 @@ static void cancel(struct cell *cell)
 	if (cell->stopped_as)
 		return;
 	cell->stopped_as = OUTCOME_CANCELLED;
-	cell->deadline_us = clock_now_us();
+	cell->deadline_us = box_now_us(cell->run->site->box);
 }
 
 int cell_follow(struct cell *cell, const struct process *process, const bool *goal, struct error *error)
@@ -102,7 +101,8 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 		int watched[] = { process->channel_fd, interpreter->interrupt_fd,
 				  driver->socket_ended ? -1 : driver->socket_fd };
 		struct steer steer;
-		int event = relay_wait(&cell->relay, watched, LENGTH(watched), cell->deadline_us, &steer);
+		int event = relay_wait(&cell->relay, watched, LENGTH(watched),
+				       box_next_look_us(cell->run->site->box, cell->deadline_us), &steer);
 		if (event == AT_EXIT) {
 			for (int reads = 0; reads < LAST_READS && cell_take_events(cell); reads++)
 				continue;
@@ -116,7 +116,7 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 			cancel(cell);
 
 		/* By the clock, since a stream of events would hide the relay's deadline. */
-		if (*goal || clock_now_us() < cell->deadline_us)
+		if (*goal || box_now_us(cell->run->site->box) < cell->deadline_us)
 			continue;
 		if (cell->killed) {
 			box_ops(cell->run->site->box)->end(cell->run->site->box);

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <sys/socket.h>
 
-#include "base/clock.h"
 #include "base/layout.h"
 #include "engine/live/cell_state.h"
 
@@ -44,8 +43,8 @@ static bool adopt_standby(struct cell *cell)
 	struct driver *driver = cell->interpreter->driver;
 	if (!cell->interpreter->language->has_standby || cell->interpreter->ending)
 		return false;
-	int64_t deadline_us = deadline_after_ms(TAKEOVER_PATIENCE_MS);
-	while (!driver->socket_ended && clock_now_us() < deadline_us) {
+	int64_t deadline_us = box_deadline_after_ms(cell->run->site->box, TAKEOVER_PATIENCE_MS);
+	while (!driver->socket_ended && box_now_us(cell->run->site->box) < deadline_us) {
 		/* There may have been several deaths since the last cell. */
 		struct steer steer;
 		if (cell_take_events(cell))
@@ -64,7 +63,9 @@ static bool adopt_standby(struct cell *cell)
 			return true;
 		}
 		if (!driver->socket_ended &&
-		    relay_wait(&cell->relay, &driver->socket_fd, 1, deadline_us, &steer) == RELAY_STEERED &&
+		    relay_wait(&cell->relay, &driver->socket_fd, 1,
+			       box_next_look_us(cell->run->site->box, deadline_us),
+			       &steer) == RELAY_STEERED &&
 		    !cell->stopped_as && !cell->run->result->started)
 			cell->stopped_as = OUTCOME_CANCELLED;
 	}
@@ -112,7 +113,7 @@ static int start_interpreter(struct cell *cell, struct error *error)
 		return -1;
 	cell_attach(cell);
 	cell->ready = false;
-	cell->deadline_us = deadline_after_ms(START_PATIENCE_MS);
+	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, START_PATIENCE_MS);
 	int status = cell_follow(cell, &interpreter->driver->interpreter, &cell->ready, error);
 	if (status > 0 && !cell->killed)
 		return 1;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "engine/provision.h"
 #include "engine/sandbox/internal.h"
 #include "engine/sandbox/tokens.h"
 #include "net/log.h"
@@ -90,14 +91,18 @@ static int find_namesake(struct registry *registry, const struct sandbox_order *
 	return 0;
 }
 
-static struct sandbox *describe(struct registry *registry, const struct sandbox_order *order)
+char *registry_new_id(const struct registry *registry, char letter)
 {
-	struct sandbox *sandbox = sandbox_new(registry, order->spec);
-	/* The letter marks where the server's number ends. */
-	g_autofree char *token = token_new("x", ID_RANDOM_DIGITS);
-	g_snprintf(sandbox->id, sizeof(sandbox->id), "%u%s", registry->server_number, token);
-	if (registry->shared_id[0])
-		g_strlcpy(sandbox->id, registry->shared_id, sizeof(sandbox->id));
+	g_autofree char *prefix = g_strdup_printf("%u%c", registry->server_number, letter);
+	return token_new(prefix, ID_RANDOM_DIGITS);
+}
+
+static struct sandbox *describe(struct registry *registry, const struct sandbox_order *order,
+				const struct sandbox_spec *settled)
+{
+	struct sandbox *sandbox = sandbox_new(registry, settled);
+	g_autofree char *id = registry_new_id(registry, 'x');
+	g_strlcpy(sandbox->id, registry->shared_id[0] ? registry->shared_id : id, sizeof(sandbox->id));
 	sandbox->tenant = order->tenant;
 	sandbox->name = g_strdup(order->name);
 	sandbox->idempotency_key = g_strdup(order->idempotency_key);
@@ -113,17 +118,33 @@ static struct sandbox *describe(struct registry *registry, const struct sandbox_
 	return sandbox;
 }
 
+static int build(struct sandbox *sandbox, struct sandbox *source, struct error *error)
+{
+	cleanup_draft struct draft files = { 0 };
+	if (source && sandbox_capture(source, &files, ".", error) < 0)
+		return -1;
+	/* Files that a crash left without a record would never be cleared. */
+	if ((source || sandbox->record.spec->snapshot) && record_write(sandbox, &sandbox->record, error) < 0)
+		return -1;
+	if (life_begin_new(sandbox, source ? &files : NULL, error) < 0)
+		return -1;
+	return record_write(sandbox, &sandbox->record, error);
+}
+
 static struct sandbox *create(struct registry *registry, const struct sandbox_order *order,
 			      struct error *error)
 {
-	if (seat_take(registry, error) < 0)
+	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(order->spec);
+	if (provision_settle(registry->engine, order->tenant, &spec, error) < 0 ||
+	    seat_take(registry, error) < 0)
 		return NULL;
-	cleanup_sandbox struct sandbox *sandbox = describe(registry, order);
-	if (life_begin_new(sandbox, error) < 0 || record_write(sandbox, &sandbox->record, error) < 0) {
+	cleanup_sandbox struct sandbox *sandbox = describe(registry, order, &spec);
+	if (build(sandbox, order->source, error) < 0) {
 		struct backend *backend = registry->engine->backend;
 		life_unref(life_end(sandbox, LOSS_NONE));
 		if (!registry->shared_id[0])
 			backend->ops->forget(backend, sandbox->id, &(struct error){ 0 });
+		record_erase(registry, sandbox->id, &(struct error){ 0 });
 		seat_release(registry);
 		return NULL;
 	}

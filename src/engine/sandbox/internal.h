@@ -5,10 +5,11 @@
  * it, writing its record. The registry's @lock is held only for moments, and never while taking a turn. A
  * sandbox's record and life change under both, so either is enough to read them.
  *
- * A running sandbox holds one of the registry's seats even while it has no box, as after a restart.
+ * A running or paused sandbox holds one of the registry's seats even while it has no box, as after a restart.
  */
 #pragma once
 
+#include "backend/process.h"
 #include "engine/sandbox/registry.h"
 #include "engine/sandbox/store.h"
 
@@ -48,12 +49,22 @@ enum loss {
 	LOSS_CRASH,
 	LOSS_RESTART,
 	LOSS_STOP,
+	LOSS_ROLLBACK,
 };
 
 /* What is going on in a box. */
 struct survey {
 	bool has_work;   /* a process that does more than wait for calls */
 	uint32_t cpu_us; /* used so far by all its processes; it wraps */
+};
+
+/* The latest reading of a life's box, and the share of its processors that it used up to a mark. */
+struct meter {
+	struct reading reading;
+	int64_t marked_us;
+	uint64_t marked_cpu_us;
+	double percent;
+	bool has_percent;
 };
 
 struct sandbox {
@@ -70,6 +81,10 @@ struct sandbox {
 	struct record record;
 	struct life *life; /* or NULL */
 	bool has_lived;
+
+	/* Under the turn, and for as long as the life lasts: */
+	struct frost frost;
+	struct meter meter;
 
 	/* The warden's own: */
 	int64_t retry_us;   /* it failed, and leaves this one alone until then */
@@ -93,10 +108,27 @@ void seat_release(struct registry *registry);
 struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec *spec);
 void spec_release(const struct sandbox_spec *shared);
 int fail_no_sandbox(const char *id, struct error *error);
+char *sandbox_folder(const struct sandbox *sandbox); /* the path of its files */
+void sandbox_touch(struct sandbox *sandbox);         /* it has been used */
+int spec_read_changes(const struct sandbox *sandbox, struct sandbox_spec *spec, json_t *changes,
+		      struct error *error);
 
 /* These are called during the sandbox's turn. Those that end a life hand it over, to unref after the turn. */
+int sandbox_commit_state(struct sandbox *sandbox, enum sandbox_state state, struct error *error);
 int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error);
 int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error);
+
+/* pause.c and usage.c, for the sandbox's turn. Freezing succeeds if there is no live box. */
+int sandbox_pause_in_turn(struct sandbox *sandbox, struct error *error);
+int sandbox_resume_in_turn(struct sandbox *sandbox, struct error *error);
+int life_freeze(struct sandbox *sandbox, struct error *error);
+void usage_refresh(struct sandbox *sandbox);
+
+/* snapshots.c: opens @draft, and puts in its folder @inner the sandbox's files as they are at one instant. */
+int sandbox_capture(struct sandbox *sandbox, struct draft *draft, const char *inner, struct error *error);
+
+/* create.c: an id that begins with the server's number, which @letter ends. */
+char *registry_new_id(const struct registry *registry, char letter);
 
 /* records.c */
 int record_write(struct sandbox *sandbox, const struct record *record, struct error *error);
@@ -108,10 +140,12 @@ void registry_insert(struct registry *registry, struct sandbox *sandbox);
 void registry_remove(struct registry *registry, struct sandbox *sandbox);
 
 /* visit.c. Beginning and ending a life are for the sandbox's turn. */
-int life_begin_new(struct sandbox *sandbox, struct error *error);
+int life_begin_new(struct sandbox *sandbox, const struct draft *files /* or NULL */, struct error *error);
 int life_begin_again(struct sandbox *sandbox, struct error *error);
 int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error);
 struct life *life_end(struct sandbox *sandbox, enum loss loss);
+struct visit life_visit(struct sandbox *sandbox); /* to the life that it has, as it is */
+struct box *life_box(const struct life *life);
 struct survey life_survey(struct life *life);
 void life_unref(struct life *life); /* accepts NULL */
 

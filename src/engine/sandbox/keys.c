@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "engine/sandbox/internal.h"
+#include "engine/sandbox/snapshots.h"
 #include "engine/sandbox/tokens.h"
+#include "engine/sandbox/volumes.h"
 #include "net/log.h"
 
 /* The form that E2B's SDKs insist on. */
@@ -189,6 +191,21 @@ static int evict(struct registry *registry, uint64_t tenant, bool purge, struct 
 	return 0;
 }
 
+static int purge_shelves(struct registry *registry, uint64_t tenant, struct error *error)
+{
+	g_autoptr(json_t) snapshots = snapshots_list(registry, tenant, error);
+	g_autoptr(json_t) volumes = snapshots ? volumes_list(registry, tenant, error) : NULL;
+	size_t index;
+	json_t *item;
+	json_array_foreach(snapshots, index, item)
+		if (snapshot_delete(registry, tenant, row_text(item, "id"), error) < 0)
+			return -1;
+	json_array_foreach(volumes, index, item)
+		if (volume_delete(registry, tenant, row_text(item, "id"), error) < 0)
+			return -1;
+	return volumes ? 0 : -1;
+}
+
 int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *error)
 {
 	struct store *store = keys->registry->store;
@@ -205,6 +222,7 @@ int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *err
 	g_mutex_unlock(&keys->lock);
 	log_info("key_revoked", log_text("id", id));
 	if (evict(keys->registry, (uint64_t)row_number(row, "tenant"), purge, error) < 0 ||
+	    (purge && purge_shelves(keys->registry, (uint64_t)row_number(row, "tenant"), error) < 0) ||
 	    (purge &&
 	     store_change(store,
 			  "UPDATE keys SET purged = 1, name = NULL, prefix = '', sha256 = '' WHERE id = ?",

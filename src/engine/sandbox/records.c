@@ -55,10 +55,13 @@ static int load(struct registry *registry, const json_t *row, struct error *erro
 	sandbox->record.expires_us = row_number(row, "expires_us");
 	sandbox->has_lived = true;
 
-	bool running = g_strcmp0(row_text(row, "state"), sandbox_state_names[SANDBOX_RUNNING]) == 0;
-	sandbox->record.state = running ? SANDBOX_RUNNING : SANDBOX_STOPPED;
-	sandbox->loss = running ? LOSS_RESTART : LOSS_STOP;
-	registry->seats_taken += running;
+	sandbox->record.state = SANDBOX_STOPPED;
+	for (enum sandbox_state state = SANDBOX_RUNNING; state < SANDBOX_DELETED; state++)
+		if (g_strcmp0(row_text(row, "state"), sandbox_state_names[state]) == 0)
+			sandbox->record.state = state;
+	bool seated = sandbox->record.state != SANDBOX_STOPPED;
+	sandbox->loss = seated ? LOSS_RESTART : LOSS_STOP;
+	registry->seats_taken += seated;
 	registry->last_created_us = MAX(registry->last_created_us, sandbox->created_us);
 	registry_insert(registry, sandbox);
 	return 0;

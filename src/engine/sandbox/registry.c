@@ -192,9 +192,11 @@ struct registry_counts registry_count(struct registry *registry)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	struct registry_counts counts = registry->counts;
-	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node))
-		counts.running +=
-			((struct sandbox *)g_tree_node_value(node))->record.state == SANDBOX_RUNNING;
-	counts.stopped = g_hash_table_size(registry->by_id) - counts.running;
+	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node)) {
+		enum sandbox_state state = ((struct sandbox *)g_tree_node_value(node))->record.state;
+		counts.running += state == SANDBOX_RUNNING;
+		counts.paused += state == SANDBOX_PAUSED;
+		counts.stopped += state == SANDBOX_STOPPED;
+	}
 	return counts;
 }

@@ -51,6 +51,7 @@ struct sandbox_order {
 	/* While the sandbox exists, the same order again returns it, and another with this key is a conflict.
 	 */
 	const char *idempotency_key;
+	struct sandbox *source; /* whose files it starts with a copy of; or NULL */
 };
 
 /* ERROR_BUSY if no room came within a short wait. @created, if not NULL, tells whether the sandbox is new. */
@@ -90,7 +91,7 @@ bool registry_has_room(struct registry *registry);
 unsigned registry_server_number(const struct registry *registry);
 
 struct registry_counts {
-	uint64_t running, stopped, one_shot, capacity;
+	uint64_t running, paused, stopped, one_shot, capacity;
 	uint64_t created, rebuilt, refused; /* since the registry opened */
 	uint64_t runs[OUTCOME_COUNT];
 };

@@ -15,6 +15,8 @@ static const char *const notices[] = {
 	[LOSS_CRASH] = "The sandbox crashed and was rebuilt" WHAT_IS_LOST,
 	[LOSS_RESTART] = "Sandlot restarted and the sandbox was rebuilt" WHAT_IS_LOST,
 	[LOSS_STOP] = "The sandbox was stopped and started again" WHAT_IS_LOST,
+	[LOSS_ROLLBACK] =
+		"The sandbox was rolled back: its files are the snapshot's, and its processes, shells and variables in contexts are gone.",
 };
 
 static int perform(const struct visit *visit, struct run run, struct error *error)
@@ -36,12 +38,14 @@ static void explain_ending(const struct visit *visit, struct run_result *result)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
 	bool cut_short = result->outcome == OUTCOME_UNAVAILABLE || result->outcome == OUTCOME_SIGNAL;
 	if (!cut_short || sandbox->life == visit->life ||
-	    (sandbox->record.state == SANDBOX_RUNNING && sandbox->loss != LOSS_STOP))
+	    (sandbox->record.state == SANDBOX_RUNNING && sandbox->loss != LOSS_STOP &&
+	     sandbox->loss != LOSS_ROLLBACK))
 		return;
 	result->outcome = OUTCOME_CANCELLED;
 	g_free(result->hint);
+	const char *ending = sandbox->loss == LOSS_ROLLBACK ? "rolled back" : "stopped";
 	result->hint = g_strdup_printf("The sandbox was %s during the run.",
-				       sandbox->record.state == SANDBOX_DELETED ? "deleted" : "stopped");
+				       sandbox->record.state == SANDBOX_DELETED ? "deleted" : ending);
 }
 
 const char *visit_take_notice(const struct visit *visit)

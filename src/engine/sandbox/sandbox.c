@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "engine/provision.h"
 #include "engine/sandbox/internal.h"
 #include "engine/sandbox/tokens.h"
 #include "net/log.h"
@@ -69,6 +70,12 @@ uint64_t sandbox_tenant(const struct sandbox *sandbox)
 	return sandbox->tenant;
 }
 
+char *sandbox_folder(const struct sandbox *sandbox)
+{
+	return g_build_filename(sandbox->registry->engine->launcher.state_dir, KEPT_FOLDER, sandbox->id,
+				NULL);
+}
+
 int fail_no_sandbox(const char *id, struct error *error)
 {
 	return fail(error, ERROR_NOT_FOUND,
@@ -114,14 +121,14 @@ static int commit(struct sandbox *sandbox, struct record record, struct error *e
 	return 0;
 }
 
-static int commit_state(struct sandbox *sandbox, enum sandbox_state state, struct error *error)
+int sandbox_commit_state(struct sandbox *sandbox, enum sandbox_state state, struct error *error)
 {
 	struct record record = sandbox->record;
 	record.state = state;
 	return commit(sandbox, record, error);
 }
 
-static void touch(struct sandbox *sandbox)
+void sandbox_touch(struct sandbox *sandbox)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
 	sandbox->active_us = g_get_real_time();
@@ -155,6 +162,23 @@ static int check_whole(const struct sandbox_spec *spec, struct error *error)
 	return fields_read(fields, &(struct field_set){ sandbox_spec_fields, &again }, 1, error);
 }
 
+int spec_read_changes(const struct sandbox *sandbox, struct sandbox_spec *spec, json_t *changes,
+		      struct error *error)
+{
+	g_autofree char *snapshot = g_strdup(spec->snapshot);
+	g_autofree char *image = g_strdup(spec->image);
+	if (read_changes(spec, changes, error) < 0 || check_whole(spec, error) < 0)
+		return -1;
+	if (g_strcmp0(snapshot, spec->snapshot) != 0)
+		return fail(error, ERROR_INVALID,
+			    "`snapshot` is for a new sandbox; roll this one back instead");
+	if (g_strcmp0(image, spec->image) != 0)
+		return fail(error, ERROR_INVALID, "`image` cannot change, since the files were made on it");
+	if (!json_object_get(changes, "volumes"))
+		return 0;
+	return provision_settle_volumes(sandbox->registry->engine, sandbox->tenant, spec, error);
+}
+
 static int check_live_changes(const struct sandbox_spec *before, const struct sandbox_spec *after,
 			      struct error *error)
 {
@@ -182,9 +206,9 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 	if (record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(before);
-	if (read_changes(&spec, changes, error) < 0 || check_whole(&spec, error) < 0 ||
+	if (spec_read_changes(sandbox, &spec, changes, error) < 0 ||
 	    ceilings_check(sandbox->registry, &spec.limits, &before->limits, error) < 0 ||
-	    (record.state == SANDBOX_RUNNING && check_live_changes(before, &spec, error) < 0))
+	    (record.state != SANDBOX_STOPPED && check_live_changes(before, &spec, error) < 0))
 		return -1;
 
 	if ((json_object_get(changes, "network") || json_object_get(changes, "allow")) &&
@@ -194,7 +218,7 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 	if (json_is_number(json_object_get(changes, "lifetime")))
 		record.expires_us = spec.lifetime_ms ? g_get_real_time() + spec.lifetime_ms * 1000 : 0;
 	record.spec = spec_share(&spec);
-	touch(sandbox);
+	sandbox_touch(sandbox);
 	int status = life_set_network(sandbox, &spec, error) < 0 ? -1 : commit(sandbox, record, error);
 	if (status < 0)
 		life_set_network(sandbox, before, &(struct error){ 0 });
@@ -204,13 +228,15 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 
 int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error)
 {
-	if (sandbox->record.state != SANDBOX_RUNNING)
-		return sandbox->record.state == SANDBOX_STOPPED ? 0 : fail_no_sandbox(sandbox->id, error);
+	if (sandbox->record.state == SANDBOX_DELETED)
+		return fail_no_sandbox(sandbox->id, error);
+	if (sandbox->record.state == SANDBOX_STOPPED)
+		return 0;
 	if (sandbox->record.spec->ephemeral)
 		return sandbox_delete_in_turn(sandbox, ended, error);
 	if (sandbox->record.spec->stopped_lifetime_ms)
-		touch(sandbox);
-	if (commit_state(sandbox, SANDBOX_STOPPED, error) < 0)
+		sandbox_touch(sandbox);
+	if (sandbox_commit_state(sandbox, SANDBOX_STOPPED, error) < 0)
 		return -1;
 	*ended = life_end(sandbox, LOSS_STOP);
 	seat_release(sandbox->registry);
@@ -229,14 +255,13 @@ int sandbox_start(struct sandbox *sandbox, struct error *error)
 {
 	cleanup_life struct life *ended = NULL;
 	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
-	if (sandbox->record.state == SANDBOX_DELETED)
-		return fail_no_sandbox(sandbox->id, error);
-	touch(sandbox);
-	if (sandbox->record.state == SANDBOX_RUNNING)
-		return 0;
+	if (sandbox->record.state != SANDBOX_STOPPED)
+		return sandbox_resume_in_turn(sandbox, error);
+	sandbox_touch(sandbox);
 	if (seat_take(sandbox->registry, error) < 0)
 		return -1;
-	if (life_begin_again(sandbox, error) < 0 || commit_state(sandbox, SANDBOX_RUNNING, error) < 0) {
+	if (life_begin_again(sandbox, error) < 0 ||
+	    sandbox_commit_state(sandbox, SANDBOX_RUNNING, error) < 0) {
 		ended = life_end(sandbox, LOSS_STOP);
 		seat_release(sandbox->registry);
 		return -1;
@@ -269,7 +294,7 @@ int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct 
 	g_mutex_lock(&registry->lock);
 	registry_remove(registry, sandbox);
 	g_mutex_unlock(&registry->lock);
-	if (before == SANDBOX_RUNNING)
+	if (before != SANDBOX_STOPPED)
 		seat_release(registry);
 
 	/* A row without its folder is no sandbox, and the next start clears it. */

@@ -13,8 +13,10 @@ struct snapshot_order {
 	int64_t idle_timeout_ms; /* it is deleted once it has not been used for this long; 0 for never */
 };
 
-/* For a snapshot whose maker gave it no name and no idle timeout. */
-#define SNAPSHOT_DEFAULT_IDLE_TIMEOUT_MS (7 * 24 * 3600 * INT64_C(1000))
+/* As an idle timeout: none for a snapshot with a name, and a week for one without. */
+enum {
+	SNAPSHOT_USUAL_TIMEOUT = -1
+};
 
 /*
  * Of a sandbox in any state; a running one is frozen meanwhile. Returns {id, name, sandbox, image,
@@ -39,7 +41,7 @@ int snapshot_delete(struct registry *registry, uint64_t tenant, const char *snap
 struct sandbox *sandbox_fork(struct sandbox *source, const char *name, json_t *changes, struct error *error);
 
 /*
- * Gives the sandbox the snapshot's files in place of its own, all at once, and ends its processes. A paused
- * sandbox becomes a running one, and a stopped one stays stopped.
+ * Gives the sandbox the snapshot's files in place of its own, all at once, ends its processes, and starts its
+ * services again. A paused sandbox becomes a running one, and a stopped one stays stopped.
  */
 int sandbox_roll_back(struct sandbox *sandbox, const char *snapshot, struct error *error);

@@ -1,5 +1,6 @@
 /* Lives and visits. The sandbox holds one reference to its present life, and each visit another. */
 #include <errno.h>
+#include <sys/stat.h>
 
 #include "backend/process.h"
 #include "engine/sandbox/internal.h"
@@ -14,6 +15,7 @@ struct life {
 	struct registry *registry;
 	struct box *box;
 	bool follows_loss;
+	ino_t folder; /* as folder_inode gave it */
 
 	GMutex lock;
 	GArray *residents; /* in the order they were made */
@@ -41,6 +43,14 @@ void life_unref(struct life *life)
 		g_atomic_rc_box_release_full(life, life_clear);
 }
 
+/* It changes when another process that shares the sandbox's files rolls them back. */
+static ino_t folder_inode(const struct sandbox *sandbox)
+{
+	g_autofree char *path = sandbox->registry->shared_id[0] ? sandbox_folder(sandbox) : NULL;
+	struct stat status;
+	return path && stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
 static int life_begin(struct sandbox *sandbox, struct box *box, struct error *error)
 {
 	if (network_attach(sandbox->registry->engine->network, box, sandbox->record.spec, error) < 0) {
@@ -52,6 +62,7 @@ static int life_begin(struct sandbox *sandbox, struct box *box, struct error *er
 	life->registry = sandbox->registry;
 	life->box = box;
 	life->follows_loss = sandbox->has_lived;
+	life->folder = folder_inode(sandbox);
 	life->residents = g_array_new(FALSE, FALSE, sizeof(struct resident));
 	g_mutex_init(&life->lock);
 
@@ -62,10 +73,12 @@ static int life_begin(struct sandbox *sandbox, struct box *box, struct error *er
 	return 0;
 }
 
-int life_begin_new(struct sandbox *sandbox, struct error *error)
+int life_begin_new(struct sandbox *sandbox, const struct draft *files, struct error *error)
 {
-	struct box *box = engine_take_box(sandbox->registry->engine, sandbox->record.spec, sandbox->tenant,
-					  false, error);
+	struct engine *engine = sandbox->registry->engine;
+	const struct sandbox_spec *spec = sandbox->record.spec;
+	struct box *box = files ? engine_box_draft(engine, spec, sandbox->tenant, files, error)
+				: engine_take_box(engine, spec, sandbox->tenant, false, error);
 	if (!box)
 		return -1;
 	if (box_ops(box)->keep(box, sandbox->id, error) < 0) {
@@ -78,8 +91,8 @@ int life_begin_new(struct sandbox *sandbox, struct error *error)
 
 int life_begin_again(struct sandbox *sandbox, struct error *error)
 {
-	struct box *box =
-		engine_reopen_box(sandbox->registry->engine, sandbox->record.spec, sandbox->id, error);
+	struct box *box = engine_reopen_box(sandbox->registry->engine, sandbox->record.spec, sandbox->tenant,
+					    sandbox->id, error);
 	return box ? life_begin(sandbox, box, error) : fail_context(error, "start sandbox %s", sandbox->id);
 }
 
@@ -99,7 +112,14 @@ struct life *life_end(struct sandbox *sandbox, enum loss loss)
 	sandbox->loss = loss;
 	g_mutex_unlock(&sandbox->registry->lock);
 	box_ops(life->box)->end(life->box);
+	box_thaw(&sandbox->frost);
+	sandbox->meter = (struct meter){ 0 };
 	return life;
+}
+
+struct box *life_box(const struct life *life)
+{
+	return life->box;
 }
 
 static bool is_listed(const GArray *pids, pid_t pid)
@@ -148,9 +168,10 @@ struct survey life_survey(struct life *life)
 static int revive(struct sandbox *sandbox, struct life **ended, struct error *error)
 {
 	struct registry *registry = sandbox->registry;
-	if (sandbox->life && !box_is_dead(sandbox->life->box))
+	bool rolled_back = sandbox->life && sandbox->life->folder != folder_inode(sandbox);
+	if (sandbox->life && !rolled_back && !box_is_dead(sandbox->life->box))
 		return 0;
-	*ended = life_end(sandbox, LOSS_CRASH);
+	*ended = life_end(sandbox, rolled_back ? LOSS_ROLLBACK : LOSS_CRASH);
 
 	g_mutex_lock(&registry->lock);
 	bool closing = registry->closing;
@@ -174,6 +195,18 @@ struct visit visit_copy(const struct visit *visit)
 	return *visit;
 }
 
+struct visit life_visit(struct sandbox *sandbox)
+{
+	return visit_copy(&(struct visit){
+		.site = { .box = sandbox->life->box,
+			  .spec = sandbox->record.spec,
+			  .interpreters = &sandbox->registry->engine->interpreters,
+			  .tenant = sandbox->tenant },
+		.sandbox = sandbox,
+		.life = sandbox->life,
+	});
+}
+
 int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *error)
 {
 	cleanup_life struct life *ended = NULL;
@@ -185,17 +218,13 @@ int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *erro
 			error, ERROR_CONFLICT,
 			"sandbox %s is stopped, on request or by its idle timeout; start it to use it again",
 			sandbox->id);
+	if (sandbox->record.state == SANDBOX_PAUSED)
+		return fail(error, ERROR_CONFLICT, "sandbox %s is paused; resume it to use it again",
+			    sandbox->id);
 	if (revive(sandbox, &ended, error) < 0)
 		return -1;
 
-	*visit = visit_copy(&(struct visit){
-		.site = { .box = sandbox->life->box,
-			  .spec = sandbox->record.spec,
-			  .interpreters = &sandbox->registry->engine->interpreters,
-			  .tenant = sandbox->tenant },
-		.sandbox = sandbox,
-		.life = sandbox->life,
-	});
+	*visit = life_visit(sandbox);
 	return 0;
 }
 

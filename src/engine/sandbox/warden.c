@@ -1,11 +1,13 @@
 /* One thread keeps every sandbox's deadlines. They are on the wall clock, which can jump, so it polls. */
 #include "engine/sandbox/internal.h"
+#include "engine/shelf.h"
 #include "net/log.h"
 
 enum {
 	ROUND_US = 200000,
 	STORE_ACTIVITY_US = G_USEC_PER_SEC, /* how stale the stored time of last use may be */
 	RETRY_US = 10 * G_USEC_PER_SEC,
+	RECLAIM_US = 60 * G_USEC_PER_SEC,
 	BUSY_SHARE = 100, /* interpreters that use one part in this many of a core have a thread at work */
 };
 
@@ -127,8 +129,17 @@ static GPtrArray *next_round(struct registry *registry)
 
 void *warden_watch(void *user)
 {
-	for (GPtrArray *due; (due = next_round(user)); g_ptr_array_unref(due))
+	struct registry *registry = user;
+	int64_t reclaim_us = 0;
+	for (GPtrArray *due; (due = next_round(registry)); g_ptr_array_unref(due)) {
 		for (unsigned i = 0; i < due->len; i++)
 			take_turn(due->pdata[i]);
+		if (g_get_monotonic_time() < reclaim_us)
+			continue;
+		/* Listing removes the snapshots that have gone unused for too long. */
+		json_decref(shelf_list(registry->engine, &snapshot_shelf, SHELF_ANY_TENANT,
+				       &(struct error){ 0 }));
+		reclaim_us = g_get_monotonic_time() + RECLAIM_US;
+	}
 	return NULL;
 }

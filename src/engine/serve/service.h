@@ -24,11 +24,13 @@ struct service {
 	char id[16];
 	uint32_t port;
 	int64_t start_timeout_ms;
+	uint32_t slot_base;
 	struct run_request request;
 	int stop_fd; /* an eventfd, to cut a pause short */
 
 	enum service_state state;
 	bool published, stopping;
+	bool cut_off; /* it ended only because its box did */
 	unsigned restarts;
 	struct background *process; /* the latest. Only the thread that tends the service replaces it */
 	GString *log;
@@ -42,6 +44,9 @@ void service_retire(struct service *service);
 
 /* Brings the log up to date. Call with the lock held. */
 void service_collect_log(struct service *service);
+
+/* For its next process. Only the first request has the files, so a restart undoes no later edit. */
+struct run_request service_next_request(struct service *service);
 
 /* Starts the process and waits for its port. On failure the process has ended. @cancel_fd may be -1. */
 int service_launch(struct service *service, const struct visit *visit, int cancel_fd, struct error *error);

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "engine/serve/port.h"
 #include "engine/serve/service.h"
+#include "net/log.h"
 
 enum {
 	MAX_SERVICES = 32,
@@ -159,14 +160,15 @@ static int check_request(const struct run_request *request, struct error *error)
 	return run_request_check(request, error);
 }
 
-json_t *service_start(const struct visit *visit, struct run_request *request,
-		      const struct service_options *options, struct error *error)
+static json_t *start(const struct visit *visit, const char *id, struct run_request *request,
+		     const struct service_options *options, struct error *error)
 {
 	g_autoptr(service_t) service = g_atomic_rc_box_new(struct service);
 	*service = (struct service){
 		.table = table_of(visit),
 		.port = options->port,
 		.start_timeout_ms = options->start_timeout_ms ?: DEFAULT_START_TIMEOUT_MS,
+		.slot_base = options->slot_base,
 		.request = *request,
 		.log = g_string_new(NULL),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
@@ -176,7 +178,7 @@ json_t *service_start(const struct visit *visit, struct run_request *request,
 		error_set_errno(error, "start the service");
 		return NULL;
 	}
-	g_snprintf(service->id, sizeof(service->id), "svc%08x", g_random_int());
+	g_strlcpy(service->id, id, sizeof(service->id));
 	if (check_request(&service->request, error) < 0 ||
 	    enrol(service, visit->site.box, options->slot_base, error) < 0)
 		return NULL;
@@ -189,6 +191,41 @@ json_t *service_start(const struct visit *visit, struct run_request *request,
 	}
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
 	return describe(service);
+}
+
+json_t *service_start(const struct visit *visit, struct run_request *request,
+		      const struct service_options *options, struct error *error)
+{
+	g_autofree char *id = g_strdup_printf("svc%08x", g_random_int());
+	return start(visit, id, request, options, error);
+}
+
+static bool has_all_retired(const struct service_table *table)
+{
+	for (unsigned i = 0; i < table->services->len; i++)
+		if (((const struct service *)table->services->pdata[i])->state != SERVICE_FAILED)
+			return false;
+	return true;
+}
+
+void services_carry_over(const struct visit *ended, const struct visit *visit)
+{
+	struct service_table *table = table_of(ended);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	while (!has_all_retired(table))
+		g_cond_wait(&table->retired, &table->lock);
+	for (unsigned i = 0; i < table->services->len; i++) {
+		struct service *service = table->services->pdata[i];
+		if (!service->cut_off || service->stopping)
+			continue;
+		struct error error;
+		struct run_request request = service_next_request(service);
+		struct service_options options = { service->port, service->start_timeout_ms,
+						   service->slot_base };
+		g_autoptr(json_t) started = start(visit, service->id, &request, &options, &error);
+		if (!started)
+			log_info("service_not_restarted", log_text("service", service->id));
+	}
 }
 
 json_t *services_list(const struct visit *visit)

@@ -31,6 +31,9 @@ extern const struct field service_option_fields[];
 json_t *service_start(const struct visit *visit, struct run_request *request,
 		      const struct service_options *options, struct error *error);
 
+/* Starts again, under the same ids, the services that ended with the life of @ended. */
+void services_carry_over(const struct visit *ended, const struct visit *visit);
+
 /* An array of descriptions, oldest first. */
 json_t *services_list(const struct visit *visit);
 

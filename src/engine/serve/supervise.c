@@ -41,8 +41,7 @@ static GBytes *share(GBytes *bytes)
 	return bytes ? g_bytes_ref(bytes) : NULL;
 }
 
-/* The request's files are written for the first process only, so a restart undoes no later edit. */
-static struct run_request next_request(struct service *service)
+struct run_request service_next_request(struct service *service)
 {
 	struct run_request *model = &service->request;
 	g_autofree char *port = g_strdup_printf("%u", service->port);
@@ -68,7 +67,7 @@ static struct run_request next_request(struct service *service)
 
 static int replace_process(struct service *service, const struct visit *visit, struct error *error)
 {
-	cleanup_request struct run_request request = next_request(service);
+	cleanup_request struct run_request request = service_next_request(service);
 	struct background *process =
 		background_start(visit, &request, &(struct background_options){ .name = service->id }, error);
 	if (!process)
@@ -112,7 +111,7 @@ static int fail_ended(const struct service *service, struct error *error)
 
 static int wait_for_port(struct service *service, struct box *box, int cancel_fd, struct error *error)
 {
-	int64_t deadline_us = deadline_after_ms(service->start_timeout_ms);
+	int64_t deadline_us = box_deadline_after_ms(box, service->start_timeout_ms);
 	for (int pause_ms = FIRST_PROBE_MS;; pause_ms = MIN(2 * pause_ms, LONGEST_PROBE_MS)) {
 		int ended = background_wait(service->process, BACKGROUND_END, cancel_fd,
 					    deadline_after_ms(pause_ms), error);
@@ -120,7 +119,7 @@ static int wait_for_port(struct service *service, struct box *box, int cancel_fd
 			return ended < 0 ? -1 : fail_ended(service, error);
 		if (port_answers(box, service->port))
 			return 0;
-		if (clock_now_us() >= deadline_us)
+		if (box_now_us(box) >= deadline_us)
 			return fail(
 				error, ERROR_INVALID,
 				"the service did not listen on port %u (its $PORT) within %g s, and was stopped",
@@ -191,6 +190,7 @@ static void *supervise(void *argument)
 			break;
 		service_launch(service, &supervisor->visit, -1, &ignored);
 	}
+	service->cut_off = box_is_dead(supervisor->visit.site.box);
 	service_retire(service);
 	service_unref(service);
 	visit_end(&supervisor->visit);

@@ -1,0 +1,39 @@
+#include "engine/sandbox/volumes.h"
+
+#include "api/native/native.h"
+#include "api/native/routes.h"
+
+int route_create_volume(struct http_call *call, struct error *error)
+{
+	static const struct field fields[] = { { "name", read_string }, { NULL } };
+	g_autofree char *name = NULL;
+	if (native_allow_query(call, error) < 0 ||
+	    native_read_body(call, &(struct field_set){ fields, (void *)&name }, 1, error) < 0)
+		return -1;
+	json_t *volume = volume_create(api_of(call)->registry, api_tenant(call), name, error);
+	return volume ? http_reply_json(call, 201, volume, error) : -1;
+}
+
+int route_list_volumes(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	json_t *items = volumes_list(api_of(call)->registry, api_tenant(call), error);
+	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
+}
+
+int route_get_volume(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	json_t *volume =
+		volume_describe(api_of(call)->registry, api_tenant(call), http_param(call, "volume"), error);
+	return volume ? http_reply_json(call, 200, volume, error) : -1;
+}
+
+int route_delete_volume(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	return volume_delete(api_of(call)->registry, api_tenant(call), http_param(call, "volume"), error);
+}

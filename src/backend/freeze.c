@@ -1,0 +1,91 @@
+#include "backend/freeze.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+
+#include "backend/process.h"
+#include "base/clock.h"
+#include "base/io.h"
+
+enum {
+	LOOK_WHILE_FROZEN_US = 250000
+};
+
+int64_t box_now_us(const struct box *box)
+{
+	int64_t lag_us = box->clock_lag_us;
+	return lag_us < 0 ? -lag_us : clock_now_us() - lag_us;
+}
+
+int64_t box_deadline_after_ms(const struct box *box, int64_t timeout_ms)
+{
+	return timeout_ms > 0 ? box_now_us(box) + timeout_ms * 1000 : NO_DEADLINE;
+}
+
+int64_t box_next_look_us(const struct box *box, int64_t deadline_us)
+{
+	int64_t lag_us = box->clock_lag_us;
+	if (deadline_us == NO_DEADLINE)
+		return NO_DEADLINE;
+	return lag_us < 0 ? clock_now_us() + MAX(deadline_us + lag_us, LOOK_WHILE_FROZEN_US)
+			  : deadline_us + lag_us;
+}
+
+int box_receive(const struct box *box, int fd, void *frame, size_t size, struct frame_fds *fds,
+		int64_t patience_ms)
+{
+	int64_t deadline_us = box_deadline_after_ms(box, patience_ms);
+	while (frame_receive_by(fd, frame, size, fds, box_next_look_us(box, deadline_us)) < 0)
+		if (errno != ETIMEDOUT || box_now_us(box) >= deadline_us)
+			return -1;
+	return 0;
+}
+
+static bool has_frozen(int group_fd, int64_t deadline_us)
+{
+	cleanup_fd int events_fd = openat(group_fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
+	for (;;) {
+		char text[128] = "";
+		if (pread(events_fd, text, sizeof(text) - 1, 0) < 0)
+			return false;
+		if (strstr(text, "frozen 1"))
+			return true;
+		if (poll(&(struct pollfd){ events_fd, POLLPRI }, 1, deadline_poll_ms(deadline_us)) == 0)
+			return false;
+	}
+}
+
+int box_freeze(struct box *box, struct frost *frost, struct error *error)
+{
+	const struct backend_ops *ops = box_ops(box);
+	*frost = (struct frost){ box, -1, ops->open_freezer ? ops->open_freezer(box) : -1 };
+	box->clock_lag_us = -box_now_us(box);
+	cleanup_fd int entrance_fd = openat(frost->group_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+	if (entrance_fd < 0 || write_text_at(frost->group_fd, "cgroup.freeze", "1") < 0)
+		close_fd(&frost->group_fd);
+
+	int64_t deadline_us = deadline_after_ms(GUEST_PATIENCE_MS);
+	frost->channel_fd = box_request(box, (struct guest_request){ .op = GUEST_HOLD },
+					&(struct frame_fds){ frost->group_fd >= 0, { entrance_fd } }, error);
+	if (frost->channel_fd >= 0 &&
+	    frame_receive_by(frost->channel_fd, &(char){ 0 }, 1, NULL, deadline_us) == 0 &&
+	    (frost->group_fd < 0 || has_frozen(frost->group_fd, deadline_us)))
+		return 0;
+	box_thaw(frost);
+	return box_is_dead(box) ? fail(error, ERROR_UNAVAILABLE, "the sandbox has died")
+				: fail(error, ERROR_BUSY, "the sandbox's processes did not stop in time");
+}
+
+void box_thaw(struct frost *frost)
+{
+	if (!frost->box)
+		return;
+	if (frost->group_fd >= 0)
+		write_text_at(frost->group_fd, "cgroup.freeze", "0");
+	close_fd(&frost->group_fd);
+	close_fd(&frost->channel_fd);
+	int64_t stopped_us = box_now_us(frost->box);
+	frost->box->clock_lag_us = clock_now_us() - stopped_us;
+	*frost = (struct frost){ 0 };
+}

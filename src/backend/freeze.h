@@ -1,0 +1,30 @@
+/*
+ * Freezing a box, and its clock, which stands still meanwhile. Whoever waits for something in a box sets the
+ * deadline by that clock, so that a pause uses up no timeout.
+ */
+#pragma once
+
+#include "backend/backend.h"
+#include "base/frame.h"
+
+/* Zeroed while the box is not frozen. One thread at a time may freeze or thaw a box. */
+struct frost {
+	struct box *box;
+	int channel_fd;
+	int group_fd; /* the cgroup that is frozen; or -1 */
+};
+
+/* Returns once no process in the box can run. Requests to its guest wait until it is thawed. */
+int box_freeze(struct box *box, struct frost *frost, struct error *error);
+
+/* Accepts a zeroed frost, and a box that has ended. */
+void box_thaw(struct frost *frost);
+
+/* Any thread may call the rest. They are those of base/clock.h and base/frame.h, by the box's clock. */
+int64_t box_now_us(const struct box *box);
+int64_t box_deadline_after_ms(const struct box *box, int64_t timeout_ms);
+int box_receive(const struct box *box, int fd, void *frame, size_t size, struct frame_fds *fds,
+		int64_t patience_ms);
+
+/* When, by the host's clock, to look again whether a deadline by the box's has come. */
+int64_t box_next_look_us(const struct box *box, int64_t deadline_us);

@@ -1,0 +1,83 @@
+#include "engine/provision.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+
+static int fail_image(const struct shelved *snapshot, struct error *error)
+{
+	return fail(error, ERROR_CONFLICT, "snapshot %s was taken on %.200s, and fits no other image",
+		    shelved_text(snapshot, "id"), shelved_text(snapshot, "image") ?: "the host's image");
+}
+
+int provision_settle_volumes(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec,
+			     struct error *error)
+{
+	struct volume_mounts mounts;
+	if (provision_volumes(engine, tenant, spec, &mounts, error) < 0)
+		return -1;
+	for (unsigned i = 0; i < mounts.count; i++)
+		json_object_set_new(json_array_get(spec->volumes, i), "volume",
+				    json_string(mounts.items[i].id));
+	return 0;
+}
+
+int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec, struct error *error)
+{
+	cleanup_shelved struct shelved snapshot = { 0 };
+	if (spec->snapshot) {
+		if (shelf_take(engine, &snapshot_shelf, tenant, spec->snapshot, &snapshot, error) < 0)
+			return -1;
+		g_free(spec->snapshot);
+		g_free(spec->image);
+		spec->snapshot = g_strdup(shelved_text(&snapshot, "id"));
+		spec->image = g_strdup(shelved_text(&snapshot, "image"));
+	}
+	return provision_settle_volumes(engine, tenant, spec, error);
+}
+
+int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+		    const char *snapshot, struct draft *draft, struct error *error)
+{
+	cleanup_shelved struct shelved held = { 0 };
+	if (shelf_take(engine, &snapshot_shelf, tenant, snapshot, &held, error) < 0)
+		return -1;
+	if (g_strcmp0(spec->image, shelved_text(&held, "image")) != 0)
+		return fail_image(&held, error);
+	uint64_t bytes = (uint64_t)json_integer_value(json_object_get(held.record, "size_bytes"));
+	if (bytes > spec->limits.disk_bytes)
+		return fail(error, ERROR_INVALID,
+			    "the snapshot's files need a `disk_mb` of at least %" PRIu64, (bytes >> 20) + 1);
+
+	shelved_mark_used(&held);
+	cleanup_fd int files_fd = openat(held.fd, SHELVED_FILES, O_DIRECTORY | O_CLOEXEC);
+	if (files_fd < 0)
+		return fail_errno(error, "open the files of snapshot %s", shelved_text(&held, "id"));
+	if (draft_open(draft, engine, error) < 0)
+		return -1;
+	return draft_fill(draft, ".", files_fd, spec->limits.disk_bytes, error);
+}
+
+static const char *text_in(const json_t *mount, const char *member)
+{
+	return json_string_value(json_object_get(mount, member)) ?: "";
+}
+
+int provision_volumes(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+		      struct volume_mounts *mounts, struct error *error)
+{
+	*mounts = (struct volume_mounts){ .count = MIN(json_array_size(spec->volumes), MAX_VOLUME_MOUNTS) };
+	for (unsigned i = 0; i < mounts->count; i++) {
+		const json_t *asked = json_array_get(spec->volumes, i);
+		cleanup_shelved struct shelved volume = { 0 };
+		if (shelf_take(engine, &volume_shelf, tenant, text_in(asked, "volume"), &volume, error) < 0)
+			return -1;
+		struct volume_mount *mount = &mounts->items[i];
+		g_strlcpy(mount->id, shelved_text(&volume, "id"), sizeof(mount->id));
+		g_strlcpy(mount->path, text_in(asked, "path"), sizeof(mount->path));
+		g_strlcpy(mount->subpath, text_in(asked, "subpath"), sizeof(mount->subpath));
+		mount->read_only = json_is_true(json_object_get(asked, "read_only"));
+	}
+	return 0;
+}

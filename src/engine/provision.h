@@ -1,0 +1,18 @@
+/* From a spec's `snapshot` and `volumes`, to what a box is ordered with. */
+#pragma once
+
+#include "engine/shelf.h"
+
+/* Replaces the names of the snapshot and the volumes by their ids, and takes on the snapshot's image. */
+int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec, struct error *error);
+
+/* The same for the volumes alone. */
+int provision_settle_volumes(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec,
+			     struct error *error);
+
+/* Opens @draft with a copy of the files of @snapshot, if they suit a sandbox of this @spec. */
+int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+		    const char *snapshot, struct draft *draft, struct error *error);
+
+int provision_volumes(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+		      struct volume_mounts *mounts, struct error *error);

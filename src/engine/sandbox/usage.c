@@ -1,0 +1,72 @@
+#include "engine/sandbox/usage.h"
+
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "engine/sandbox/internal.h"
+#include "launcher/disk.h"
+
+/* A percentage is taken over a span between these. */
+enum {
+	SHORTEST_SPAN_US = 100000,
+	LONGEST_SPAN_US = 30 * G_USEC_PER_SEC,
+};
+
+void usage_refresh(struct sandbox *sandbox)
+{
+	struct meter *meter = &sandbox->meter;
+	struct reading reading;
+	if (!sandbox->life || box_take_reading(life_box(sandbox->life), &reading, &(struct error){ 0 }) < 0)
+		return;
+	/* The time of a process that nobody waited for is lost when it ends. */
+	reading.cpu_us = MAX(reading.cpu_us, meter->reading.cpu_us);
+	meter->reading = reading;
+	int64_t span_us = clock_now_us() - meter->marked_us;
+	if (span_us < SHORTEST_SPAN_US)
+		return;
+	double allowed_us = (double)span_us * sandbox->record.spec->limits.cpu_millis / 1000;
+	meter->has_percent = meter->marked_us && span_us <= LONGEST_SPAN_US;
+	meter->percent = MIN(100, 100 * (double)(reading.cpu_us - meter->marked_cpu_us) / allowed_us);
+	meter->marked_us += span_us;
+	meter->marked_cpu_us = reading.cpu_us;
+}
+
+/* Returns 0 if it takes another reading to know the percentage. */
+static int read_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
+{
+	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	*usage = (struct sandbox_usage){ 0 };
+	if (sandbox->record.state == SANDBOX_DELETED)
+		return fail_no_sandbox(sandbox->id, error);
+	struct box *box = sandbox->life ? life_box(sandbox->life) : NULL;
+	if (!box || box_is_dead(box))
+		return 1;
+
+	bool running = sandbox->record.state == SANDBOX_RUNNING;
+	if (running)
+		usage_refresh(sandbox);
+	const struct meter *meter = &sandbox->meter;
+	struct memory_use memory = { .used_bytes = meter->reading.memory_bytes };
+	if (box_ops(box)->measure_memory)
+		box_ops(box)->measure_memory(box, &memory);
+	*usage = (struct sandbox_usage){ .cpu_us = meter->reading.cpu_us,
+					 .cpu_percent = running && meter->has_percent ? meter->percent : 0,
+					 .memory_bytes = memory.used_bytes,
+					 .cache_bytes = memory.cache_bytes,
+					 .processes = meter->reading.processes };
+	return !running || meter->has_percent;
+}
+
+int sandbox_measure(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
+{
+	int status = read_box(sandbox, usage, error);
+	if (status == 0) {
+		g_usleep(SHORTEST_SPAN_US);
+		status = read_box(sandbox, usage, error);
+	}
+	if (status < 0)
+		return -1;
+	g_autofree char *folder = sandbox_folder(sandbox);
+	usage->disk_bytes = disk_measure(AT_FDCWD, folder, 0);
+	return 0;
+}

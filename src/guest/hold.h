@@ -1,0 +1,6 @@
+#pragma once
+
+#include "guest/guest.h"
+
+/* GUEST_HOLD. It alone blocks: nothing is started, reaped or timed out until the host lets go. */
+void hold_everything(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);

@@ -1,0 +1,28 @@
+/*
+ * Mounting volumes. The launcher clones a mount of each, and the cell's child, which inherits those, attaches
+ * them. A volume's content is hostile, so no link is followed on the way to a subpath or to a mount point.
+ */
+#pragma once
+
+#include "launcher/launcher.h"
+
+struct cell_volumes {
+	unsigned count;
+	const struct volume_mount *mounts;  /* the request's, so only until the child has been forked */
+	int tree_fds[MAX_VOLUME_MOUNTS];    /* likewise */
+	int lock_fds[MAX_VOLUME_MOUNTS];    /* these keep the volumes from being deleted */
+	int written_fds[MAX_VOLUME_MOUNTS]; /* the folders that it may write to; -1 for the others */
+};
+
+/* After a failure, @volumes is still to be closed. */
+int volumes_open(const struct launcher *launcher, const struct volume_mounts *asked,
+		 struct cell_volumes *volumes, struct error *error);
+void volumes_close_trees(struct cell_volumes *volumes);
+void volumes_close(struct cell_volumes *volumes);
+
+/* In the child, before its own places are mounted: makes the mount points that fall in the read-only image.
+ */
+int volumes_make_room(const struct cell_volumes *volumes, struct error *error);
+
+/* In the child, after them. */
+int volumes_attach(const struct cell_volumes *volumes, struct error *error);
