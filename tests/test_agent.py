@@ -72,9 +72,10 @@ def test_a_model_sees_its_failure_and_mends_it(delegate, model):
     [
         ([DONE, DONE], {}, "error", "twice running"),
         ([block("exit 3") + DONE] * 2, {}, "error", "twice running"),
-        ([block("cat absent; true") + DONE, DONE], {"max_steps": 2}, "error", "after 2 steps"),
-        ([block("true")] * 3, {"max_steps": 3}, "error", "after 3 steps"),
-        ([block("echo '[TASK_COMPLETED: no]'")], {"max_steps": 1}, "error", "after 1 step"),
+        ([block("cat absent; true") + DONE, DONE], {"max_steps": 2}, "error", "limit of 2"),
+        ([block("true") + "Write [TASK_COMPLETED: what was done]."], {"max_steps": 1}, "error", "limit of 1"),
+        ([block("true")] * 3, {"max_steps": 3}, "error", "limit of 3"),
+        ([block("echo '[TASK_COMPLETED: no]'")], {"max_steps": 1}, "error", "limit of 1"),
         ([block("echo x >/tmp/f") + DONE], {"max_steps": 1, "expect": ["f"]}, "missing_output", "`/tmp/f`"),
         ([block("true"), block("touch f") + "[TASK_FAILED: no data]"], {}, "error", "gave up: no data"),
     ],

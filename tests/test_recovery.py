@@ -112,6 +112,7 @@ def test_code_that_started_runs_again_only_if_idempotent(server, idempotent, out
     kill_guest(guest)
     _, result = list(events)[-1]
     assert (result["outcome"], len(result["attempts"])) == (outcome, starts)
+    assert result["cause"] == (None if idempotent else "infrastructure")
     after = server.run(sandbox, command="cat starts")
     assert after["stdout"] == "x\n" * starts
     assert "crashed" in (result if idempotent else after)["notice"]

@@ -139,7 +139,7 @@ static void set_unfinished(const struct agent *agent, enum ending ending)
 	else if (ending == STUCK)
 		run_remark(run, "The model failed in the same way twice running.");
 	else
-		run_remark(run, "The task was not complete after %u steps (`max_steps`).",
+		run_remark(run, "The task was not complete within its limit of %u for `max_steps`.",
 			   run_request_max_steps(run->request));
 
 	struct run_result *result = run->result;

@@ -1,5 +1,6 @@
 #include "engine/agent/prompt.h"
 
+#include "engine/agent/reply.h"
 #include "engine/mend/handoff.h"
 
 #define HOW_TO_REPLY "Reply with one fenced code block tagged python or bash."
@@ -18,8 +19,8 @@ json_t *prompt_rules(const struct run *run)
 		" It is run, and you are shown its output. Each step is a new process in %s: files stay, "
 		"variables do not. %s\n"
 		"A step is clean if it exits with 0 and writes nothing to stderr. Once a clean step has finished "
-		"the task, write [TASK_COMPLETED: what was done] outside any code block. If the task cannot be "
-		"done, write [TASK_FAILED: why]. You have at most %u replies.",
+		"the task, write " COMPLETED_FORM " outside any code block. If the task cannot be "
+		"done, write " FAILED_FORM ". You have at most %u replies.",
 		run->result->cwd, reach[run->site->spec->network], run_request_max_steps(run->request));
 	return text_or_null(rules);
 }
@@ -40,7 +41,8 @@ json_t *prompt_task(const struct run *run)
 
 json_t *prompt_no_step(void)
 {
-	return json_string("Nothing was run, and the task is not complete. " HOW_TO_REPLY);
+	return json_string(
+		"The reply had no whole code block, so nothing ran, and the task is not complete. " HOW_TO_REPLY);
 }
 
 json_t *prompt_outcome(const struct run_result *step, bool is_clean)
@@ -48,10 +50,9 @@ json_t *prompt_outcome(const struct run_result *step, bool is_clean)
 	g_autoptr(GString) text =
 		g_string_new(is_clean ? "The step was clean.\n" : "The step was not clean.\n");
 	handoff_describe(text, step);
-	g_string_append(text,
-			is_clean && !step->missing
-				? "If the task is now done, write [TASK_COMPLETED: what was done]. If not, "
-				  "give the next step."
-				: "The task is not complete. " HOW_TO_REPLY);
+	g_string_append(text, is_clean && !step->missing ? "If the task is now done, write " COMPLETED_FORM
+							   ". If not, "
+							   "give the next step."
+							 : "The task is not complete. " HOW_TO_REPLY);
 	return text_to_json(text->str, text->len);
 }

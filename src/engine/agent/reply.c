@@ -77,6 +77,9 @@ struct reply reply_parse(const char *text)
 		else
 			g_string_append_printf(prose, "%s\n", *line++);
 	}
+	/* Small models repeat their instructions, and mean nothing by it. */
+	g_string_replace(prose, COMPLETED_FORM, "", 0);
+	g_string_replace(prose, FAILED_FORM, "", 0);
 	take_verdict(&reply, prose->str);
 	if (reply.verdict == VERDICT_FAILED && reply.code) {
 		g_string_free(g_steal_pointer(&reply.code), TRUE);

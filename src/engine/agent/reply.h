@@ -5,6 +5,10 @@
 
 #include "engine/language.h"
 
+/* How the model is told to give a verdict. */
+#define COMPLETED_FORM "[TASK_COMPLETED: what was done]"
+#define FAILED_FORM "[TASK_FAILED: why]"
+
 enum verdict {
 	VERDICT_NONE,
 	VERDICT_COMPLETED,
