@@ -4,6 +4,8 @@ A worker's cost is mostly the pages it copies by touching the parent's objects, 
 before the fork is.
 """
 
+from __future__ import annotations
+
 import atexit
 import contextlib
 import ctypes
@@ -11,7 +13,9 @@ import gc
 import importlib
 import os
 import sys
+from importlib.machinery import FileFinder, SourceFileLoader
 from importlib.util import find_spec
+from types import CodeType
 
 from _sandlot import figures, script, teardown
 from _sandlot.worker import Worker
@@ -50,6 +54,7 @@ PRELOADS = {"bare": BARE, "data": DATA}
 
 # Freeing the parent's objects in a worker would write to a page for each thing that they hold.
 _kept: list[object] = []
+_compiled: dict[str, CodeType | None] = {}
 
 
 class ImportLog:
@@ -62,11 +67,19 @@ class ImportLog:
         self.names.add(name)
 
 
+class CompiledAhead(SourceFileLoader):
+    """Loads the driver's modules that the parent must not import, and a first cell should not compile."""
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        return _compiled.get(fullname) or super().get_code(fullname)
+
+
 def become_worker(kind: str) -> None:
     """Returns only in a worker that has accepted a run, with sys.argv as a cold start would have it."""
     # Registered first, so that it runs last.
     atexit.register(teardown.exit_early)
     worker = Worker(kind, _preload(PRELOADS[kind]))
+    _compile_ahead()
     library = ctypes.PyDLL(LIBRARY)
     serve, accept, decline = (
         library.sandlot_warm_serve,
@@ -107,6 +120,15 @@ def _preload(modules: tuple[str, ...]) -> frozenset[str]:
         figures.preload()
     sys.meta_path.remove(log)
     return frozenset(name.partition(".")[0] for name in log.names.union(sys.modules))
+
+
+def _compile_ahead() -> None:
+    folder = os.path.dirname(__file__)
+    for file in os.listdir(folder):
+        name = f"{__package__}.{file.removesuffix('.py')}"
+        if file.endswith(".py") and name not in sys.modules:
+            _compiled[name] = SourceFileLoader(name, os.path.join(folder, file)).get_code(name)
+    sys.path_importer_cache[folder] = FileFinder(folder, (CompiledAhead, [".py"]))
 
 
 def _forget_this_process() -> None:
