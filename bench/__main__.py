@@ -4,12 +4,14 @@ import argparse
 import os
 import platform
 import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from . import cluster, e2b, latency, mcp, memory, one_shot, packages, podman, slots
 from .measure import Row, medians
 
-ROWS = {
+ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
     **one_shot.ROWS,
     **packages.ROWS,
     **latency.ROWS,

@@ -45,6 +45,7 @@ api = static_library(
   'e2b/results.c',
   'e2b/rpc.c',
   'e2b/settings.c',
+  'e2b/snapshots.c',
   'e2b/transfer.c',
   'e2b/watchers.c',
   'cluster/ask.c',

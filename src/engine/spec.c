@@ -39,6 +39,18 @@ static int read_annotations(const struct field *field, json_t *value, void *targ
 	return read_json(field, merged, target, error);
 }
 
+static const char *const expiry_names[EXPIRY_COUNT] = { "delete", "stop", "pause" };
+
+static int read_expiry(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	for (enum expiry each = EXPIRY_DELETE; json_is_string(value) && each < EXPIRY_COUNT; each++)
+		if (g_ascii_strcasecmp(json_string_value(value), expiry_names[each]) == 0) {
+			*(enum expiry *)target = each;
+			return 0;
+		}
+	return fail(error, ERROR_INVALID, "`%s` must be delete, stop or pause", field->name);
+}
+
 const struct sandbox_spec sandbox_spec_defaults = {
 	.language = LANGUAGE_PYTHON,
 	.network = NETWORK_PACKAGES,
@@ -68,6 +80,8 @@ const struct field sandbox_spec_fields[] = {
 	{ "volumes", read_volume_mounts, AT(volumes) },
 	{ "idle_timeout", read_seconds, AT(idle_timeout_ms), 0, TEN_YEARS_S },
 	{ "lifetime", read_seconds, AT(lifetime_ms), 0, TEN_YEARS_S },
+	{ "on_expiry", read_expiry, AT(on_expiry) },
+	{ "auto_resume", read_boolean, AT(auto_resume) },
 	{ "stopped_lifetime", read_seconds, AT(stopped_lifetime_ms), 0, TEN_YEARS_S },
 	{ "ephemeral", read_boolean, AT(ephemeral) },
 	{ NULL },
@@ -127,8 +141,10 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 	for (char **rule = spec->allow; rule && *rule; rule++)
 		json_array_append_new(allow, json_string(*rule));
 	/* clang-format off */
-	return json_pack("{ss so so so so so so si ss so sb sb ss so so so so so so sb}",
+	return json_pack("{ss ss sb so so so so so so si ss so sb sb ss so so so so so so sb}",
 		"language", spec->language->name,
+		"on_expiry", expiry_names[spec->on_expiry],
+		"auto_resume", spec->auto_resume,
 		"image", text_or_null(spec->image),
 		"env", environment_to_json(spec->env),
 		"labels", spec->labels ? json_deep_copy(spec->labels) : json_object(),

@@ -6,6 +6,14 @@
 #include "engine/language.h"
 #include "engine/network/policy.h"
 
+/* What becomes of a long-lived sandbox when its lifetime ends. */
+enum expiry {
+	EXPIRY_DELETE,
+	EXPIRY_STOP,
+	EXPIRY_PAUSE,
+	EXPIRY_COUNT
+};
+
 /* Owns all that it points to. */
 struct sandbox_spec {
 	const struct language *language; /* of code that names none */
@@ -21,8 +29,10 @@ struct sandbox_spec {
 	json_t *annotations;  /* what a door or a caller keeps with it, which means nothing here; or NULL */
 	char *snapshot;       /* the id or name of the one that its files start as; or NULL */
 	json_t *volumes;      /* as read_volume_mounts leaves it; or NULL */
-	int64_t idle_timeout_ms;     /* 0 for none */
-	int64_t lifetime_ms;         /* 0 for none */
+	int64_t idle_timeout_ms; /* 0 for none */
+	int64_t lifetime_ms;     /* 0 for none */
+	enum expiry on_expiry;
+	bool auto_resume;            /* using it while it is paused resumes it */
 	int64_t stopped_lifetime_ms; /* how long it may lie stopped and unchanged before it is deleted; 0 for
 					ever */
 	bool ephemeral;              /* stopping deletes it */

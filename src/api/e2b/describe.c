@@ -60,8 +60,8 @@ json_t *e2b_describe_in_full(const struct http_call *call, struct sandbox *sandb
 		"allowInternetAccess", spec.network == NETWORK_OPEN,
 		"network", network,
 		"lifecycle",
-			"onTimeout", "kill",
-			"autoResume", false));
+			"onTimeout", spec.on_expiry == EXPIRY_DELETE ? "kill" : "pause",
+			"autoResume", spec.auto_resume));
 	/* clang-format on */
 	if (status.state != SANDBOX_RUNNING)
 		json_object_set_new(object, "pauseMode",

@@ -26,7 +26,14 @@ static const struct http_route control_routes[] = {
 	{ "POST", SANDBOX "/timeout", e2b_set_timeout },
 	{ "POST", SANDBOX "/connect", e2b_connect },
 	{ "POST", "/v2" SANDBOX "/connect", e2b_connect },
+	{ "POST", SANDBOX "/pause", e2b_pause },
 	{ "PUT", SANDBOX "/network", e2b_set_network },
+
+	{ "POST", SANDBOX "/snapshots", e2b_create_snapshot },
+	{ "GET", "/snapshots", e2b_list_snapshots },
+	{ "DELETE", "/templates/{snapshot}", e2b_delete_snapshot },
+	{ "POST", SANDBOX "/fork", e2b_fork },
+	{ "GET", SANDBOX "/metrics", e2b_metrics },
 
 	{ "PUT", SANDBOX "/paused-retention", refuse },
 	{ "POST", "/v3/templates", refuse },

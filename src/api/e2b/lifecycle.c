@@ -18,6 +18,8 @@ int e2b_create(struct http_call *call, struct error *error)
 		return fail_context(error, "the template is neither a snapshot nor an image");
 	if (!sandbox)
 		return -1;
+	if (created && spec.snapshot)
+		sandbox_tell_files_only(sandbox);
 	return http_reply_json(call, 201, e2b_describe_in_full(call, sandbox), error);
 }
 
@@ -97,6 +99,22 @@ int e2b_connect(struct http_call *call, struct error *error)
 	    ((resumes || lengthens) && set_lifetime(sandbox, asked.timeout_ms, error) < 0))
 		return -1;
 	return http_reply_json(call, resumes ? 201 : 200, e2b_describe_in_full(call, sandbox), error);
+}
+
+int e2b_pause(struct http_call *call, struct error *error)
+{
+	static const struct field fields[] = { { "memory", read_boolean }, { NULL } };
+	bool keep_memory = true;
+	cleanup_sandbox struct sandbox *sandbox = e2b_named_sandbox(call, error);
+	if (!sandbox || e2b_read_body(call, fields, &keep_memory, error) < 0)
+		return -1;
+	struct sandbox_status status = brief_status(sandbox);
+	if (status.state != SANDBOX_RUNNING)
+		return fail(error, ERROR_CONFLICT, "sandbox %s is already paused", sandbox_id(sandbox));
+	if ((keep_memory ? sandbox_pause : sandbox_stop)(sandbox, error) < 0)
+		return -1;
+	/* E2B keeps a paused sandbox until it is killed. */
+	return status.spec.on_expiry == EXPIRY_DELETE ? set_lifetime(sandbox, 0, error) : 0;
 }
 
 int e2b_set_network(struct http_call *call, struct error *error)

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/layout.h"
 #include "engine/sandbox/snapshots.h"
+#include "engine/volume_mounts.h"
 
 #define SPEC(member) offsetof(struct sandbox_spec, member)
 
@@ -129,7 +130,7 @@ json_t *e2b_read_network_update(json_t *body, struct registry *registry, struct 
 		return NULL;
 
 	cleanup_spec struct sandbox_spec now = sandbox_status(sandbox).spec;
-	json_t *annotations = json_copy(now.annotations) ?: json_object();
+	json_t *annotations = json_object();
 	json_object_set_new(annotations, E2B_ANNOTATION,
 			    json_pack("{so so}", "templateID", text_or_null(e2b_template_of(&now)), "network",
 				      echo_of(body)));
@@ -147,8 +148,36 @@ static int apply_template(const char *template, struct registry *registry, uint6
 	static const char *const defaults[] = { "base", "code-interpreter", "code-interpreter-v1", NULL };
 	if (g_strv_contains(defaults, template))
 		return 0;
-	(void)registry, (void)tenant, (void)spec;
-	return fail(error, ERROR_NOT_FOUND, "there is no template %.128s", template);
+	g_autoptr(json_t) snapshot = snapshot_describe(registry, tenant, template, error);
+	if (!snapshot && error->kind != ERROR_NOT_FOUND)
+		return -1;
+	g_clear_pointer(&spec->image, g_free);
+	if (!snapshot) {
+		spec->image = g_strdup(template);
+		return 0;
+	}
+	g_autoptr(json_t) fields =
+		json_pack("{sO sO sO sO}", "snapshot", json_object_get(snapshot, "id"), "memory_mb",
+			  json_object_get(snapshot, "memory_mb"), "disk_mb",
+			  json_object_get(snapshot, "disk_mb"), "cpus", json_object_get(snapshot, "cpus"));
+	return fields_read(fields, &(struct field_set){ sandbox_spec_fields, spec }, 1, error);
+}
+
+static int read_auto_resume(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	static const struct field fields[] = { { "enabled", read_boolean }, { NULL } };
+	return e2b_read(value, fields, target, error) < 0 ? fail_context(error, "`%s`", field->name) : 0;
+}
+
+static int read_mounts(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	g_autoptr(json_t) mounts = json_deep_copy(value);
+	for (size_t i = 0; i < json_array_size(mounts); i++) {
+		json_t *mount = json_array_get(mounts, i);
+		json_object_set(mount, "volume", json_object_get(mount, "name"));
+		json_object_del(mount, "name");
+	}
+	return read_volume_mounts(field, mounts, target, error);
 }
 
 static const struct field spec_fields[] = {
@@ -157,12 +186,12 @@ static const struct field spec_fields[] = {
 	{ "envVars", read_variables, SPEC(env) },
 	{ "cpuCount", read_thousandths, SPEC(limits.cpu_millis), 1, 1024 },
 	{ "memoryMB", read_megabytes, SPEC(limits.memory_bytes), 8, 1 << 24 },
-	{ "autoResume", refuse },
+	{ "autoResume", read_auto_resume, SPEC(auto_resume) },
 	{ "templateID", ignore }, /* these two are read apart */
 	{ "network", ignore },
 	{ "secure", ignore }, /* every sandbox is */
 	{ "pausedRetentionSeconds", refuse },
-	{ "volumeMounts", refuse },
+	{ "volumeMounts", read_mounts, SPEC(volumes) },
 	{ "mcp", refuse },
 	{ "iam", refuse },
 	{ NULL },
@@ -186,7 +215,7 @@ static int read_settings(json_t *body, struct sandbox_spec *spec, struct error *
 	    fields_read(network, network_sets, LENGTH(network_sets), error) < 0)
 		return fail_context(error, "`network`");
 	if (pauses)
-		return fail(error, ERROR_INVALID, "Sandlot does not support `autoPause`");
+		spec->on_expiry = keeps_memory ? EXPIRY_PAUSE : EXPIRY_STOP;
 	return apply_egress(&egress, spec, error);
 }
 

@@ -50,6 +50,7 @@ enum loss {
 	LOSS_RESTART,
 	LOSS_STOP,
 	LOSS_ROLLBACK,
+	LOSS_COPY,
 };
 
 /* What is going on in a box. */

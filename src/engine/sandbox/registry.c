@@ -130,7 +130,9 @@ void registry_remove(struct registry *registry, struct sandbox *sandbox)
 /* One whose lifetime is over is gone from that moment, before the warden gets to it. */
 static bool is_visible(const struct sandbox *sandbox, uint64_t tenant)
 {
-	return (tenant == TENANT_ANY || sandbox->tenant == tenant) && !record_has_expired(&sandbox->record);
+	bool doomed =
+		record_has_expired(&sandbox->record) && sandbox->record.spec->on_expiry == EXPIRY_DELETE;
+	return (tenant == TENANT_ANY || sandbox->tenant == tenant) && !doomed;
 }
 
 struct sandbox *registry_find(struct registry *registry, uint64_t tenant, const char *id, struct error *error)

@@ -15,6 +15,8 @@ static const char *const notices[] = {
 	[LOSS_CRASH] = "The sandbox crashed and was rebuilt" WHAT_IS_LOST,
 	[LOSS_RESTART] = "Sandlot restarted and the sandbox was rebuilt" WHAT_IS_LOST,
 	[LOSS_STOP] = "The sandbox was stopped and started again" WHAT_IS_LOST,
+	[LOSS_COPY] =
+		"This sandbox is a copy of only the files of another: it has none of its processes, nor its variables in contexts.",
 	[LOSS_ROLLBACK] =
 		"The sandbox was rolled back: its files are the snapshot's, and its processes, shells and variables in contexts are gone.",
 };
@@ -58,6 +60,12 @@ const char *visit_take_notice(const struct visit *visit)
 	const char *notice = notices[sandbox->loss];
 	sandbox->loss = LOSS_NONE;
 	return notice;
+}
+
+void sandbox_tell_files_only(struct sandbox *copy)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&copy->registry->lock);
+	copy->loss = LOSS_COPY;
 }
 
 static void tell_loss(const struct visit *visit, struct run_result *result)

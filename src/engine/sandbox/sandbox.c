@@ -6,7 +6,8 @@
 #include "net/log.h"
 
 enum {
-	MAX_SPEC_BYTES = 8 << 20
+	MAX_SPEC_BYTES = 8 << 20,
+	LEAST_RENEWAL_MS = 60000, /* so that whoever woke a sandbox can use it */
 };
 
 const char *const sandbox_state_names[SANDBOX_DELETED + 1] = { NULL, "running", "stopped", "paused",
@@ -125,6 +126,12 @@ int sandbox_commit_state(struct sandbox *sandbox, enum sandbox_state state, stru
 {
 	struct record record = sandbox->record;
 	record.state = state;
+	/* A lifetime that does not delete is of one spell of running. */
+	if (record.spec->on_expiry != EXPIRY_DELETE)
+		record.expires_us =
+			state == SANDBOX_RUNNING && record.spec->lifetime_ms
+				? g_get_real_time() + MAX(record.spec->lifetime_ms, LEAST_RENEWAL_MS) * 1000
+				: 0;
 	return commit(sandbox, record, error);
 }
 
@@ -182,10 +189,12 @@ int spec_read_changes(const struct sandbox *sandbox, struct sandbox_spec *spec, 
 static int check_live_changes(const struct sandbox_spec *before, const struct sandbox_spec *after,
 			      struct error *error)
 {
-	static const char *const live[] = { "labels",       "env",     "language",    "lifetime",
-					    "idle_timeout", "network", "allow",       "package_indexes",
-					    "public",       "workdir", "annotations", "stopped_lifetime",
-					    "ephemeral",    NULL };
+	static const char *const live[] = {
+		"labels",      "env",       "language",        "lifetime",         "idle_timeout",
+		"network",     "allow",     "package_indexes", "public",           "workdir",
+		"annotations", "on_expiry", "auto_resume",     "stopped_lifetime", "ephemeral",
+		NULL
+	};
 	g_autoptr(json_t) old = sandbox_spec_to_json(before);
 	g_autoptr(json_t) new = sandbox_spec_to_json(after);
 	for (const struct field *field = sandbox_spec_fields; field->name; field++) {

@@ -64,6 +64,9 @@ int sandbox_resume(struct sandbox *sandbox, struct error *error);
 
 int sandbox_delete(struct sandbox *sandbox, struct error *error);
 
+/* For a new copy whose maker expects memory to be copied too: its first run's `notice` says that none was. */
+void sandbox_tell_files_only(struct sandbox *copy);
+
 /*
  * One run in the foreground, as engine_run. If the box dies, code that cannot have started, or is
  * `idempotent`, is tried once more in a rebuilt one. The result's `notice` says what an earlier life took.

@@ -218,6 +218,9 @@ int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *erro
 			error, ERROR_CONFLICT,
 			"sandbox %s is stopped, on request or by its idle timeout; start it to use it again",
 			sandbox->id);
+	if (sandbox->record.state == SANDBOX_PAUSED && sandbox->record.spec->auto_resume &&
+	    sandbox_resume_in_turn(sandbox, error) < 0)
+		return -1;
 	if (sandbox->record.state == SANDBOX_PAUSED)
 		return fail(error, ERROR_CONFLICT, "sandbox %s is paused; resume it to use it again",
 			    sandbox->id);

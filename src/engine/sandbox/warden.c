@@ -65,14 +65,24 @@ static bool has_work(const struct sandbox *sandbox)
 	return survey.has_work || (int64_t)used_us * BUSY_SHARE > g_get_real_time() - sandbox->sampled_us;
 }
 
+static int expire(struct sandbox *sandbox, struct life **ended, struct error *error)
+{
+	enum expiry action = sandbox->record.spec->on_expiry;
+	log_info("sandbox_expired", log_text("sandbox", sandbox->id));
+	if (action == EXPIRY_DELETE || ask(sandbox, has_lain_too_long))
+		return sandbox_delete_in_turn(sandbox, ended, error);
+	if (sandbox->record.state != SANDBOX_RUNNING)
+		return sandbox_commit_state(sandbox, sandbox->record.state, error);
+	return action == EXPIRY_PAUSE ? sandbox_pause_in_turn(sandbox, error)
+				      : sandbox_stop_in_turn(sandbox, ended, error);
+}
+
 static int attend(struct sandbox *sandbox, struct life **ended, struct error *error)
 {
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return 0;
-	if (ask(sandbox, has_lain_too_long) || record_has_expired(&sandbox->record)) {
-		log_info("sandbox_expired", log_text("sandbox", sandbox->id));
-		return sandbox_delete_in_turn(sandbox, ended, error);
-	}
+	if (ask(sandbox, has_lain_too_long) || record_has_expired(&sandbox->record))
+		return expire(sandbox, ended, error);
 	if (ask(sandbox, needs_sample)) {
 		take_sample(sandbox);
 		return 0;
