@@ -172,6 +172,7 @@ def test_a_failed_run_goes_to_the_agent_only_if_asked(host, model, fields):
     [
         ({"code": "1"}, "task"),
         ({"task": ""}, "task"),
+        ({"task": "t", "idempotent": True}, "idempotent"),
         ({"task": "t", "code": "1"}, "code"),
         ({"task": "t", "max_steps": 51}, "max_steps"),
     ],

@@ -103,11 +103,13 @@ void run_request_clear(struct run_request *request)
 static int check_task(const struct run_request *request, struct error *error)
 {
 	size_t size = g_bytes_get_size(request->task);
+	/* A second attempt would bring a second deadline. */
 	if (request->code || request->command || request->program || request->context || request->shell ||
-	    request->input || request->agent_fallback || (request->argv && request->argv[0]))
+	    request->input || request->idempotent || request->agent_fallback ||
+	    (request->argv && request->argv[0]))
 		return fail(error, ERROR_INVALID,
-			    "`task` goes without `code`, `command`, `argv`, `stdin`, `context`, `shell` and "
-			    "`agent_fallback`");
+			    "`task` goes without `code`, `command`, `argv`, `stdin`, `context`, `shell`, "
+			    "`idempotent` and `agent_fallback`");
 	if (size == 0 || size > MAX_TASK_BYTES)
 		return fail(error, ERROR_INVALID, "`task` must say what to do, in at most %d MiB",
 			    MAX_TASK_BYTES >> 20);
