@@ -2,8 +2,8 @@
 
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -131,7 +131,7 @@ def cells(
         )
 
 
-ROWS = {
+ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
     "run": run,
     "burst": run_back_to_back,
     "pandas": pandas,
