@@ -1,6 +1,7 @@
-"""Snapshots, forks and rollbacks, through the native API."""
+"""Snapshots, forks and rollbacks through the native API, the command line and MCP."""
 
 import concurrent.futures
+import contextlib
 import glob
 import os
 import signal
@@ -8,6 +9,9 @@ import signal
 import pytest
 
 from harness import output_of, wait_until
+from managing import complaint, connect, succeed
+from mcp_clients import Wire
+from server import Server
 
 AWKWARD_FILES = r"""
 import os, socket
@@ -183,6 +187,7 @@ def test_what_cannot_be_done_changes_nothing(server):
     assert refused.status == 400 and "`disk_mb` of at least 4" in refused.message
     assert server.request("POST", f"/v1/sandboxes/{box}/rollback", {"snapshot": "none"}).status == 404
     assert server.request("POST", f"/v1/sandboxes/{box}/rollback", {}).status == 400
+    assert server.request("POST", f"/v1/sandboxes/{box}/fork", {"disk_mb": 2}).status == 400
     assert server.request("POST", f"/v1/sandboxes/{box}/snapshot", {"name": ""}).status == 400
     assert server.request("PATCH", f"/v1/sandboxes/{box}", {"snapshot": snapshot}).status == 400
     assert server.ids() == [box]
@@ -239,3 +244,80 @@ def test_copies_share_their_blocks_where_the_filesystem_can_and_a_full_disk_lose
     assert refused.status == 507, refused.body
     assert server.sh(box, "rm filler; ls | wc -l") == "2001\n"
     assert len(server.call("GET", "/v1/snapshots")["items"]) == 1
+
+
+def test_the_command_line_does_all_of_it(sandlot):
+    with contextlib.closing(Server(sandlot)) as server:
+        user = connect(sandlot, server)
+        succeed(user, "volume", "create", "data")
+        succeed(user, "create", "--name", "work", "--volume", "data:/data:subpath=in")
+        succeed(user, "exec", "-s", "work", "-c", "echo good >f; echo shared >/data/g")
+        snapshot = succeed(user, "snapshot", "create", "work", "--name", "base").strip()
+        assert succeed(user, "snapshot", "ls").splitlines()[1].split()[:2] == [snapshot, "base"]
+        succeed(user, "exec", "-s", "work", "-c", "echo bad >f")
+        fork = succeed(user, "fork", "work").strip()
+        succeed(user, "rollback", "work", "base")
+        copy = succeed(user, "create", "--snapshot", "base").strip()
+        for action, state in ("pause", "paused"), ("resume", "running"), ("pause", "paused"):
+            succeed(user, action, fork)
+            assert server.get(fork)["state"] == state
+        contents = [succeed(user, "exec", "-s", box, "cat", "f") for box in ("work", copy, fork)]
+        assert contents == ["good\n", "good\n", "bad\n"]
+
+        one_shot = user.sh("cat f /v/in/g; touch /v/new", "--snapshot", "base", "--volume", "data:/v:ro")
+        assert one_shot["stdout"] == "good\nshared\n" and "Read-only" in one_shot["stderr"]
+        lines = [{"command": "cat f", "snapshot": "base"}, {"command": "ls"}]
+        assert [output_of(result) for result in user.batch(lines)] == ["good\n", ""]
+
+        assert "NAME:PATH" in complaint(user, "create", "--volume", "data")
+        assert "no snapshot" in complaint(user, "exec", "--snapshot", "other", "true")
+        assert "mounts this volume" in complaint(user, "volume", "rm", "data")
+        succeed(user, "rm", "work", fork)
+        for kind, name in ("volume", "data"), ("snapshot", "base"):
+            succeed(user, kind, "rm", name)
+            assert succeed(user, kind, "ls", "--json") == "[]\n"
+
+
+def test_a_run_finds_its_servers_snapshots_and_volumes_from_a_state_directory_of_its_own(sandlot, tmp_path):
+    del sandlot.env["SANDLOT_STATE_DIR"]
+    sandlot.env["XDG_STATE_HOME"] = str(tmp_path)
+    with contextlib.closing(Server(sandlot)) as server:
+        server.call("POST", "/v1/volumes", {"name": "data"})
+        mounts = [{"volume": "data", "path": "/data"}]
+        box = server.create(volumes=mounts)
+        server.sh(box, "echo one >f; echo two >/data/f")
+        server.act(box, "snapshot", name="base")
+    line = {"command": "cat f /data/f", "snapshot": "base", "volumes": mounts}
+    assert [output_of(result) for result in sandlot.batch([line] * 2)] == ["one\ntwo\n"] * 2
+
+
+def test_a_model_rolls_back_to_its_checkpoints_with_no_server(any_user):
+    first = Wire(any_user)
+    assert "no checkpoint" in first.text("rollback")
+    first.text("write_file", path="f", content="one")
+    assert "checkpoint 1: files only" in first.text("checkpoint")
+    first.text("write_file", path="f", content="two")
+    first.text("checkpoint", name="second try")
+    first.text("run_shell", command="rm f")
+    first.text("rollback")
+    assert first.text("read_file", path="f") == "two"
+
+    # Another client on the same files rolls them back beneath the first.
+    second = Wire(any_user)
+    assert "there are: second try, 1" in second.text("rollback", name="third")
+    second.text("rollback", name="1")
+    assert second.text("read_file", path="f") == "one"
+    told = first.text("read_file", path="f")
+    assert "rolled back" in told and told.endswith("one")
+
+
+def test_a_checkpoint_says_what_it_leaves_out_and_only_the_last_ten_stay(sandlot):
+    project = sandlot.file("project/f", "the user's").parent
+    Wire(sandlot).text("checkpoint", name="elsewhere")
+    wire = Wire(sandlot, "--workspace", project)
+    answers = [wire.text("checkpoint") for _ in range(11)]
+    assert "/workspace is a real folder of the user's, and was NOT saved" in answers[0]
+    assert ["Checkpoint 1 was dropped" in answer for answer in answers] == [False] * 10 + [True]
+    assert "no such checkpoint" in wire.text("rollback", name="elsewhere")
+    assert "NOT rolled back" in wire.text("rollback")
+    assert (project / "f").read_text() == "the user's"

@@ -73,6 +73,7 @@ api = static_library(
   'mcp/sessions.c',
   'mcp/stdio.c',
   'mcp/steering.c',
+  'mcp/tool_checkpoints.c',
   'mcp/tool_files.c',
   'mcp/tool_jobs.c',
   'mcp/tool_runs.c',

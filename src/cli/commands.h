@@ -32,6 +32,8 @@ extern const struct command run_command, exec_command, shell_command, batch_comm
 /* These are in sandlot-http alone. */
 extern const struct command server_command, mcp_command, agent_command;
 extern const struct command ls_command, create_command, rm_command, cp_command, logs_command, key_command;
+extern const struct command snapshot_command, fork_command, rollback_command, pause_command, resume_command,
+	volume_command;
 
 /* Also in sandlot-http alone: a command's `run`, when it is given --sandbox. */
 int run_in_sandbox(const struct options *options, request_describer *describe, struct error *error);

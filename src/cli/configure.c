@@ -121,15 +121,49 @@ static int read_limits(struct setup *setup, const struct options *options, struc
 	return 0;
 }
 
+/* NULL unless @text is NAME:PATH, perhaps with a colon and settings after it. */
+static json_t *parse_volume(const char *text)
+{
+	g_auto(GStrv) parts = g_strsplit(text, ":", 3);
+	if (g_strv_length(parts) < 2)
+		return NULL;
+	g_autoptr(json_t) mount = json_pack("{ss ss}", "volume", parts[0], "path", parts[1]);
+	g_auto(GStrv) settings = g_strsplit(parts[2] ?: "", ",", 0);
+	for (char **setting = settings; *setting; setting++) {
+		if (g_str_has_prefix(*setting, "subpath="))
+			json_object_set_new(mount, "subpath", text_or_null(strchr(*setting, '=') + 1));
+		else if (g_ascii_strcasecmp(*setting, "ro") == 0)
+			json_object_set_new(mount, "read_only", json_true());
+		else if (g_ascii_strcasecmp(*setting, "rw") != 0)
+			return NULL;
+	}
+	return g_steal_pointer(&mount);
+}
+
+static int read_volumes(struct field_set spec, const struct options *options, struct error *error)
+{
+	g_autoptr(json_t) mounts = json_array();
+	for (const char *const *given = option_values(options, OPTION_VOLUME); *given; given++) {
+		g_autoptr(json_t) fields = json_pack("{sO}", "volumes", mounts);
+		error_set(error, ERROR_INVALID,
+			  "expected NAME:PATH, and perhaps :ro, :subpath=DIR or :ro,subpath=DIR");
+		if (json_array_append_new(mounts, parse_volume(*given)) < 0 ||
+		    fields_read(fields, &spec, 1, error) < 0)
+			return option_blame(options, OPTION_VOLUME, *given, error);
+	}
+	return 0;
+}
+
 static int read_spec(struct setup *setup, const struct options *options, struct error *error)
 {
 	struct sandbox_spec *spec = &setup->spec;
 	*spec = sandbox_spec_defaults;
 	struct field_set set = { sandbox_spec_fields, spec };
-	if (read_limits(setup, options, error) < 0 ||
+	if (read_limits(setup, options, error) < 0 || read_volumes(set, options, error) < 0 ||
 	    set_number(options, OPTION_IDLE_TIMEOUT, option_number, "idle_timeout", set, error) < 0 ||
 	    set_number(options, OPTION_LIFETIME, option_number, "lifetime", set, error) < 0)
 		return -1;
+	spec->snapshot = g_strdup(option_value(options, OPTION_SNAPSHOT));
 	spec->image = g_strdup(option_value(options, OPTION_IMAGE));
 	const char *language = option_value(options, OPTION_LANGUAGE);
 	if (language && !(spec->language = language_named(language, error)))
@@ -264,7 +298,8 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 		return -1;
 	setup->config.limits = setup->spec.limits;
 	/* Images are for keeping, so every command has a server's. Being ready for them takes a moment. */
-	if (setup->spec.image || options->scope & (FOR_SERVER | FOR_BATCH | FOR_MCP)) {
+	if (setup->spec.image || setup->spec.snapshot || setup->spec.volumes ||
+	    options->scope & (FOR_SERVER | FOR_BATCH | FOR_MCP)) {
 		/* The static program cannot ask the name service for a home. */
 		bool has_home =
 			g_strcmp0(g_getenv("HOME"), "") > 0 || g_strcmp0(g_getenv("XDG_STATE_HOME"), "") > 0;

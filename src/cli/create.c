@@ -16,7 +16,8 @@ static const struct {
 	{ OPTION_CPUS, "cpus" },         { OPTION_PROCESSES, "processes" },
 	{ OPTION_DISK, "disk_mb" },      { OPTION_IDLE_TIMEOUT, "idle_timeout" },
 	{ OPTION_LIFETIME, "lifetime" }, { OPTION_NETWORK, "network" },
-	{ OPTION_ALLOW, "allow" },
+	{ OPTION_ALLOW, "allow" },       { OPTION_SNAPSHOT, "snapshot" },
+	{ OPTION_VOLUME, "volumes" },
 };
 
 static int add_labels(json_t *body, const struct options *options, struct error *error)

@@ -1,9 +1,7 @@
-#include "base/cleanup.h"
+#include "cli/actions.h"
 #include "cli/commands.h"
-#include "cli/remote.h"
-#include "cli/table.h"
 
-static int create_key(const struct remote *remote, const struct options *options, struct error *error)
+static int create_key(struct remote *remote, const struct options *options, struct error *error)
 {
 	json_t *body = json_pack("{so}", "name", text_or_null(option_value(options, OPTION_NAME)));
 	g_autoptr(json_t) key = remote_call(remote, "POST", "/v1/keys", body, error);
@@ -12,7 +10,7 @@ static int create_key(const struct remote *remote, const struct options *options
 	return key ? print_member(options, key, "key", error) : -1;
 }
 
-static int list_keys(const struct remote *remote, const struct options *options, struct error *error)
+static int list_keys(struct remote *remote, const struct options *options, struct error *error)
 {
 	static const struct column columns[] = {
 		{ "ID", "id" },
@@ -22,35 +20,25 @@ static int list_keys(const struct remote *remote, const struct options *options,
 		{ "REVOKED", "revoked_at" },
 		{ NULL },
 	};
-	g_autoptr(json_t) page = remote_call(remote, "GET", "/v1/keys", NULL, error);
-	return page ? print_items(options, json_object_get(page, "items"), columns, error) : -1;
+	return remote_print_list(remote, options, "/v1/keys", columns, error);
 }
 
-static int revoke_key(const struct remote *remote, const struct options *options, struct error *error)
+static int revoke_key(struct remote *remote, const struct options *options, struct error *error)
 {
 	g_autofree char *path = remote_path("/v1/keys/", options->operands[1],
 					    option_value(options, OPTION_PURGE) ? "?purge=true" : "");
 	return remote_done(remote_call(remote, "DELETE", path, NULL, error));
 }
 
-static const struct action {
-	const char *name;
-	unsigned operands; /* with its own name */
-	int (*perform)(const struct remote *remote, const struct options *options, struct error *error);
-} actions[] = { { "create", 1, create_key }, { "ls", 1, list_keys }, { "revoke", 2, revoke_key } };
-
 static int key(const struct options *options, struct error *error)
 {
-	cleanup_remote struct remote remote = { 0 };
-	for (const struct action *action = actions; action < actions + LENGTH(actions); action++) {
-		if (g_strcmp0(options->operands[0], action->name) != 0)
-			continue;
-		if (options_expect_operands(options, action->operands, action->operands, error) < 0 ||
-		    remote_open(&remote, options, error) < 0)
-			return -1;
-		return action->perform(&remote, options, error);
-	}
-	return fail(error, ERROR_INVALID, "key needs create, ls or revoke; see `sandlot key --help`");
+	static const struct remote_action actions[] = {
+		{ "create", 0, 0, create_key },
+		{ "ls", 0, 0, list_keys },
+		{ "revoke", 1, 1, revoke_key },
+		{ NULL },
+	};
+	return remote_act(actions, options, error);
 }
 
 const struct command key_command = {

@@ -34,6 +34,12 @@ static const struct http_row {
 	{ "cp", "Copy files and folders into a sandbox or out of it", IN_HTTP(cp_command) },
 	{ "logs", "Print the output of a sandbox's background process", IN_HTTP(logs_command) },
 	{ "rm", "Delete sandboxes", IN_HTTP(rm_command) },
+	{ "snapshot", "Save, list and delete copies of sandboxes' files", IN_HTTP(snapshot_command) },
+	{ "fork", "Make a sandbox with a copy of another's files", IN_HTTP(fork_command) },
+	{ "rollback", "Put a sandbox's files back as a snapshot has them", IN_HTTP(rollback_command) },
+	{ "pause", "Freeze a sandbox's processes", IN_HTTP(pause_command) },
+	{ "resume", "Let a paused sandbox continue", IN_HTTP(resume_command) },
+	{ "volume", "Create, list and delete folders that sandboxes share", IN_HTTP(volume_command) },
 	{ "key", "Create, list and revoke a server's API keys", IN_HTTP(key_command) },
 };
 

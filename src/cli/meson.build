@@ -26,6 +26,7 @@ cli = static_library(
 # What only sandlot-http has.
 http_commands = files(
   'agent.c',
+  'actions.c',
   'attach.c',
   'cp.c',
   'create.c',
@@ -36,7 +37,9 @@ http_commands = files(
   'mcp.c',
   'remote.c',
   'rm.c',
+  'snapshot.c',
   'table.c',
   'transfer.c',
+  'volume.c',
   'server.c',
 )

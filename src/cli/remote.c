@@ -164,7 +164,7 @@ static int choose(struct remote *remote, const char *sandbox, bool start, struct
 	if (!found)
 		return -1;
 	remote->prefix = remote_path("/v1/sandboxes/", member_text(found, "id"), "");
-	if (!start || !g_str_equal(member_text(found, "state"), "stopped"))
+	if (!start || g_str_equal(member_text(found, "state"), "running"))
 		return 0;
 	return remote_done(remote_call(remote, "POST", "/start", json_object(), error));
 }

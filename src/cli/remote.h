@@ -25,7 +25,7 @@ void remote_clear(struct remote *remote);
 /* Makes paths relative to the sandbox with this id, or else with this name. */
 int remote_choose(struct remote *remote, const char *sandbox, struct error *error);
 
-/* The same, and starts it if it is stopped. */
+/* The same, and starts it if it is stopped or paused. */
 int remote_choose_to_use(struct remote *remote, const char *sandbox, struct error *error);
 
 /* @head, then @value escaped as a path segment or a query's value, then @tail. The caller frees it. */

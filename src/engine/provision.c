@@ -37,6 +37,14 @@ int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec
 	return provision_settle_volumes(engine, tenant, spec, error);
 }
 
+int provision_check_room(const struct sandbox_spec *spec, uint64_t bytes, struct error *error)
+{
+	if (bytes > spec->limits.disk_bytes)
+		return fail(error, ERROR_INVALID, "the files need a `disk_mb` of at least %" PRIu64,
+			    (bytes >> 20) + 1);
+	return 0;
+}
+
 int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 		    const char *snapshot, struct draft *draft, struct error *error)
 {
@@ -45,10 +53,10 @@ int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox
 		return -1;
 	if (g_strcmp0(spec->image, shelved_text(&held, "image")) != 0)
 		return fail_image(&held, error);
-	uint64_t bytes = (uint64_t)json_integer_value(json_object_get(held.record, "size_bytes"));
-	if (bytes > spec->limits.disk_bytes)
-		return fail(error, ERROR_INVALID,
-			    "the snapshot's files need a `disk_mb` of at least %" PRIu64, (bytes >> 20) + 1);
+	if (provision_check_room(spec,
+				 (uint64_t)json_integer_value(json_object_get(held.record, "size_bytes")),
+				 error) < 0)
+		return -1;
 
 	shelved_mark_used(&held);
 	cleanup_fd int files_fd = openat(held.fd, SHELVED_FILES, O_DIRECTORY | O_CLOEXEC);

@@ -10,6 +10,8 @@ int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec
 int provision_settle_volumes(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec,
 			     struct error *error);
 
+int provision_check_room(const struct sandbox_spec *spec, uint64_t bytes, struct error *error);
+
 /* Opens @draft with a copy of the files of @snapshot, if they suit a sandbox of this @spec. */
 int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 		    const char *snapshot, struct draft *draft, struct error *error);

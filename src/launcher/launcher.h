@@ -19,6 +19,7 @@ struct launcher {
 	struct cgroups cgroups;
 	int socket_fd;
 	int state_fd;
+	int images_home_fd;            /* the launcher opens it; -1 if it has no images */
 	int tree_fds[MAX_HOST_MOUNTS]; /* -1 where the launcher is to clone the mount itself */
 };
 

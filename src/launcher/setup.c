@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -51,8 +52,13 @@ static void reset_process_state(void)
 static int enter_mount_namespace(struct launcher *launcher, struct error *error)
 {
 	/* The working directory is carried into the new namespace, though its path may be closed to us. */
+	const char *images_home = launcher->config->images_home;
 	if (fchdir(launcher->state_fd) < 0 || unshare(CLONE_NEWNS) < 0)
 		return fail_user_namespace(error, "create a mount namespace");
+	if (images_home)
+		launcher->images_home_fd =
+			open(strcmp(images_home, launcher->config->state_dir) ? images_home : ".",
+			     O_PATH | O_DIRECTORY | O_CLOEXEC);
 	close_fd(&launcher->state_fd);
 	launcher->state_fd = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	return launcher->state_fd < 0 ? fail_errno(error, "open the state directory") : 0;
@@ -61,6 +67,7 @@ static int enter_mount_namespace(struct launcher *launcher, struct error *error)
 int launcher_set_up(struct launcher *launcher, struct error *error)
 {
 	close_inherited_fds(launcher);
+	launcher->images_home_fd = -1;
 	reset_process_state();
 	if (frame_receive(launcher->socket_fd, &(char){ 0 }, 1, NULL) < 0)
 		_exit(1);

@@ -66,14 +66,12 @@ static bool is_well_formed(const struct volume_mount *mount)
 
 static int open_locked(const struct launcher *launcher, const char *id)
 {
-	const char *home = launcher->config->images_home;
-	char path[PATH_MAX];
-	snprintf(path, sizeof(path), "%s/" VOLUMES_FOLDER "/%s",
-		 home && strcmp(home, launcher->config->state_dir) != 0 ? home : ".", id);
-	cleanup_fd int fd = openat(launcher->state_fd, path, FOLDER_FLAGS);
+	char path[sizeof(VOLUMES_FOLDER) + VOLUME_ID_SIZE];
+	snprintf(path, sizeof(path), VOLUMES_FOLDER "/%s", id);
+	cleanup_fd int fd = openat(launcher->images_home_fd, path, FOLDER_FLAGS);
 	/* It may have been deleted just before the lock was had. */
 	if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) < 0 ||
-	    faccessat(launcher->state_fd, path, F_OK, AT_EACCESS) < 0)
+	    faccessat(launcher->images_home_fd, path, F_OK, AT_EACCESS) < 0)
 		return -1;
 	return mkdirat(fd, SHELVED_FILES, 0755) < 0 && errno != EEXIST ? -1 : steal_fd(&fd);
 }

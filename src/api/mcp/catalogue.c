@@ -92,6 +92,13 @@ const struct tool catalogue[] = {
 		    { "context", ARGUMENT_STRING, "The id that create gave" }, { "language", ARGUMENT_STRING }, { "cwd", ARGUMENT_STRING }) },
 	{ "sandbox_status", tool_status, "Show the sandbox's limits, network, servers, jobs and contexts.",
 	  ARGUMENTS(), READS_ONLY },
+	{ "checkpoint", tool_checkpoint,
+	  "Save the sandbox's files and installed packages, to go back to. It holds files, not memory: no variables or "
+	  "processes. A real folder of the user's is left out.",
+	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: a number" }) },
+	{ "rollback", tool_rollback,
+	  "Put the sandbox's files back as they were at a checkpoint. Later changes, variables and jobs are lost.",
+	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: the latest", OPTIONAL, "checkpoint" }) },
 	{ "reset_sandbox", tool_reset,
 	  "End every process, server, job and context. Files and installed packages stay.", ARGUMENTS() },
 };

@@ -114,3 +114,6 @@ tool_handler tool_serve, tool_stop_serve, tool_fetch_url;
 
 /* tool_sandbox.c */
 tool_handler tool_status, tool_contexts, tool_reset;
+
+/* tool_checkpoints.c */
+tool_handler tool_checkpoint, tool_rollback;

@@ -121,7 +121,8 @@ static struct sandbox *describe(struct registry *registry, const struct sandbox_
 static int build(struct sandbox *sandbox, struct sandbox *source, struct error *error)
 {
 	cleanup_draft struct draft files = { 0 };
-	if (source && sandbox_capture(source, &files, ".", error) < 0)
+	if (source && (sandbox_capture(source, &files, ".", error) < 0 ||
+		       provision_check_room(sandbox->record.spec, files.bytes, error) < 0))
 		return -1;
 	/* Files that a crash left without a record would never be cleared. */
 	if ((source || sandbox->record.spec->snapshot) && record_write(sandbox, &sandbox->record, error) < 0)

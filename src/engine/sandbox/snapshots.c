@@ -10,10 +10,6 @@
 #include "engine/serve/services.h"
 #include "net/log.h"
 
-enum {
-	WEEK_MS = 7 * 24 * 3600 * 1000
-};
-
 /* Takes over @record, and returns it as callers see it. */
 static json_t *present(json_t *record)
 {
@@ -62,7 +58,7 @@ static json_t *record_of(struct sandbox *sandbox, const struct snapshot_order *o
 	g_autoptr(json_t) source = sandbox_to_json(sandbox);
 	int64_t timeout_ms = order->idle_timeout_ms;
 	if (timeout_ms == SNAPSHOT_USUAL_TIMEOUT)
-		timeout_ms = order->name ? 0 : WEEK_MS;
+		timeout_ms = order->name ? 0 : SNAPSHOT_WEEK_MS;
 	/* clang-format off */
 	return json_pack("{ss ss? sI ss sO sI sO sO sO so}",
 		"id", id,

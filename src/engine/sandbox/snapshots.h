@@ -13,9 +13,10 @@ struct snapshot_order {
 	int64_t idle_timeout_ms; /* it is deleted once it has not been used for this long; 0 for never */
 };
 
-/* As an idle timeout: none for a snapshot with a name, and a week for one without. */
+/* Idle timeouts. */
 enum {
-	SNAPSHOT_USUAL_TIMEOUT = -1
+	SNAPSHOT_WEEK_MS = 7 * 24 * 3600 * 1000,
+	SNAPSHOT_USUAL_TIMEOUT = -1, /* none for a snapshot with a name, and a week for one without */
 };
 
 /*

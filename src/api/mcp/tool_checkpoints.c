@@ -1,0 +1,129 @@
+/*
+ * A checkpoint is a snapshot named "SANDBOX/LABEL". So no label of a model's replaces a snapshot that someone
+ * else made, and projects that share a state directory keep theirs apart.
+ */
+#include <string.h>
+
+#include "api/mcp/tools.h"
+#include "engine/sandbox/snapshots.h"
+
+enum {
+	MAX_CHECKPOINTS = 10,
+	MAX_LABEL_BYTES = 200,
+};
+
+static const char *label_of(const json_t *checkpoint)
+{
+	return field_text(checkpoint, "name") + strlen(field_text(checkpoint, "sandbox")) + 1;
+}
+
+/* Oldest first. */
+static json_t *list_checkpoints(const struct tool_call *call, struct error *error)
+{
+	const char *id = sandbox_id(call->visit.sandbox);
+	g_autofree char *prefix = g_strconcat(id, "/", NULL);
+	json_t *snapshots = snapshots_list(call->server->registry, call->tenant, error);
+	for (size_t i = json_array_size(snapshots); i-- > 0;) {
+		const json_t *snapshot = json_array_get(snapshots, i);
+		if (!g_str_equal(field_text(snapshot, "sandbox"), id) ||
+		    !g_str_has_prefix(field_text(snapshot, "name"), prefix))
+			json_array_remove(snapshots, i);
+	}
+	return snapshots;
+}
+
+static char *next_number(const json_t *checkpoints)
+{
+	guint64 highest = 0;
+	for (size_t i = 0; i < json_array_size(checkpoints); i++) {
+		guint64 number = 0;
+		g_ascii_string_to_unsigned(label_of(json_array_get(checkpoints, i)), 10, 0, G_MAXINT64,
+					   &number, NULL);
+		highest = MAX(highest, number);
+	}
+	return g_strdup_printf("%" G_GUINT64_FORMAT, highest + 1);
+}
+
+/* A model that took its whole workspace to be safe might destroy the user's files. */
+static void name_exceptions(struct tool_call *call, const char *fate)
+{
+	const GArray *mounts = call->server->config->mounts;
+	for (unsigned i = 0; i < mounts->len; i++)
+		if (g_array_index(mounts, struct host_mount, i).writable)
+			answer_line(&call->answer, "%s is a real folder of the user's, and was NOT %s.",
+				    g_array_index(mounts, struct host_mount, i).target, fate);
+	const json_t *volumes = call->visit.site.spec->volumes;
+	for (size_t i = 0; i < json_array_size(volumes); i++)
+		answer_line(&call->answer, "%s is a volume, and was NOT %s.",
+			    field_text(json_array_get(volumes, i), "path"), fate);
+}
+
+static int drop_oldest(struct tool_call *call, struct error *error)
+{
+	g_autoptr(json_t) checkpoints = list_checkpoints(call, error);
+	for (size_t i = 0; i + MAX_CHECKPOINTS < json_array_size(checkpoints); i++) {
+		const json_t *oldest = json_array_get(checkpoints, i);
+		if (snapshot_delete(call->server->registry, call->tenant, field_text(oldest, "id"), error) ==
+		    0)
+			answer_line(&call->answer, "Checkpoint %s was dropped: only the last %d are kept.",
+				    label_of(oldest), MAX_CHECKPOINTS);
+	}
+	return checkpoints ? 0 : -1;
+}
+
+int tool_checkpoint(struct tool_call *call, struct error *error)
+{
+	g_autoptr(json_t) earlier = list_checkpoints(call, error);
+	if (!earlier)
+		return -1;
+	g_autofree char *label = g_strdup(call_string(call, "name")) ?: next_number(earlier);
+	if (strlen(label) > MAX_LABEL_BYTES)
+		return fail(error, ERROR_INVALID, "`name` must be at most %d bytes long", MAX_LABEL_BYTES);
+	g_autofree char *name = g_strconcat(sandbox_id(call->visit.sandbox), "/", label, NULL);
+	struct snapshot_order order = { name, .replace = true, .idle_timeout_ms = SNAPSHOT_WEEK_MS };
+	g_autoptr(json_t) snapshot = snapshot_create(call->visit.sandbox, &order, error);
+	if (!snapshot)
+		return -1;
+	answer_line(&call->answer, "Saved checkpoint %s: files only, not variables or processes.", label);
+	name_exceptions(call, "saved");
+	call->answer.structured = json_pack("{ss ss}", "name", label, "snapshot", field_text(snapshot, "id"));
+	return drop_oldest(call, error);
+}
+
+/* With @label NULL, the latest. */
+static const json_t *choose(const json_t *checkpoints, const char *label, struct error *error)
+{
+	g_autoptr(GString) known = g_string_new(NULL);
+	for (size_t i = json_array_size(checkpoints); i-- > 0;) {
+		const json_t *checkpoint = json_array_get(checkpoints, i);
+		if (!label || g_str_equal(label, label_of(checkpoint)) ||
+		    g_str_equal(label, field_text(checkpoint, "id")))
+			return checkpoint;
+		g_string_append_printf(known, "%s%s", known->len ? ", " : "", label_of(checkpoint));
+	}
+	if (known->len)
+		error_set(error, ERROR_NOT_FOUND, "no such checkpoint; newest first, there are: %s",
+			  known->str);
+	else
+		error_set(error, ERROR_NOT_FOUND, "this sandbox has no checkpoint");
+	return NULL;
+}
+
+int tool_rollback(struct tool_call *call, struct error *error)
+{
+	g_autoptr(json_t) checkpoints = list_checkpoints(call, error);
+	const json_t *chosen = checkpoints ? choose(checkpoints, call_string(call, "name"), error) : NULL;
+	if (!chosen || sandbox_roll_back(call->visit.sandbox, field_text(chosen, "id"), error) < 0 ||
+	    call_revisit(call, error) < 0)
+		return -1;
+	/* This loss was asked for, so the next call need not be told of it. */
+	visit_take_notice(&call->visit);
+	answer_line(
+		&call->answer,
+		"Files are as at checkpoint %s. Variables, shells and jobs are gone; servers were started again.",
+		label_of(chosen));
+	name_exceptions(call, "rolled back");
+	call->answer.structured =
+		json_pack("{ss ss}", "name", label_of(chosen), "snapshot", field_text(chosen, "id"));
+	return 0;
+}
