@@ -66,6 +66,7 @@ endif
 sandlot = executable(
   'sandlot',
   'src/cli/main.c',
+  remote_absent,
   link_with: cli,
   link_args: static_link,
   include_directories: src,
@@ -77,7 +78,7 @@ sandlot_http = executable(
   'src/cli/main.c',
   http_commands,
   c_args: '-DSANDLOT_HTTP',
-  link_with: [cli, gateway],
+  link_with: [cli, gateway, remote],
   dependencies: api_dep,
   install: true,
 )

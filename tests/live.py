@@ -9,10 +9,10 @@ class Box:
         self.id = client.create(**fields)
         self.path = f"/v1/sandboxes/{self.id}"
 
-    def request(self, method, path, body=None, **query):
+    def request(self, method, path, /, body=None, **query):
         return self.client.request(method, self.path + path, body, **query)
 
-    def call(self, method, path, body=None, **query):
+    def call(self, method, path, /, body=None, **query):
         return self.client.call(method, self.path + path, body, **query)
 
     def run(self, **fields):

@@ -134,7 +134,7 @@ def use_the_server(api, _box):
     key = api.call("createKey", body={"name": "spare"})
     assert api.call("listKeys")["items"]
     api.call("revokeKey", [key["id"]], purge="true")
-    for name in ("getHealth", "listServers", "getMetrics", "getOpenApi"):
+    for name in ("getHealth", "listServers", "listBackends", "getMetrics", "getOpenApi"):
         api.call(name)
 
 

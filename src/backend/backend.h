@@ -26,6 +26,10 @@ struct box_order {
 	const struct image *image; /* or NULL for the host's */
 	const char *draft_name;    /* a scratch folder that its new files are to be; or NULL for empty ones */
 	const struct volume_mounts *volumes; /* or NULL for none */
+
+	/* For a remote, which must know from the start: */
+	const char *workdir; /* or NULL for the workspace */
+	bool open_network;
 };
 
 struct box {
@@ -34,6 +38,9 @@ struct box {
 	atomic_uint last_tag;
 	_Atomic int64_t clock_lag_us; /* behind the host's clock; while it is frozen, minus its time */
 	struct image *image;          /* or NULL. The engine sets it; released as the box is destroyed */
+
+	int64_t patience_ms; /* for a process to start, where that is more than GUEST_PATIENCE_MS */
+	bool stays_open;     /* it reaches the network by a way of its own, which no policy can close */
 
 	int outlet_fds[OUTLET_COUNT];
 	void *outlet; /* the engine's, for those sockets; released as the box is destroyed */
@@ -54,6 +61,12 @@ struct backend_facts {
 
 struct backend_ops {
 	const char *name;
+	bool is_remote;
+	const char *caveat; /* a sentence on the limits that it cannot enforce; or NULL */
+	/* Optional: makes each create fail at once, those under way included. */
+	void (*withdraw)(struct backend *backend);
+	/* Optional: fails if it could never make such a box. */
+	int (*check_order)(struct backend *backend, const struct box_order *order, struct error *error);
 	void (*close)(struct backend *backend, bool wait);
 	void (*describe)(struct backend *backend, struct backend_facts *facts);
 	bool (*has_program)(struct backend *backend, const char *name);
@@ -77,6 +90,11 @@ struct backend_ops {
 
 	/* Called before each process starts. */
 	void (*wake)(struct box *box);
+	/*
+	 * Optional: after each run, brings up to date the files that the host has. If that fails, the box is
+	 * dead. *@note may get a sentence for the caller, who frees it.
+	 */
+	int (*settle)(struct box *box, char **note, struct error *error);
 	void (*read_breaches)(struct box *box, struct breaches *breaches);
 	/* Returns a descriptor of the workspace as the host sees it, or -1. Its content is hostile. */
 	int (*open_workspace)(struct box *box);

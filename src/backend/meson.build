@@ -10,3 +10,5 @@ backend = static_library(
   link_with: [launcher, walls, base],
   dependencies: library_headers,
 )
+
+subdir('remote')

@@ -123,7 +123,8 @@ static int begin(struct box *box, struct guest_request request, const struct fra
 		return -1;
 
 	struct notice notice;
-	if (box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL, GUEST_PATIENCE_MS) < 0)
+	if (box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL,
+			MAX(GUEST_PATIENCE_MS, box->patience_ms)) < 0)
 		return errno == ETIMEDOUT ? fail(error, ERROR_TIMEOUT, "the sandbox does not answer")
 					  : fail_guest(error);
 	if (notice.kind == NOTICE_REFUSED) {

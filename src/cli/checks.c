@@ -213,6 +213,35 @@ static void check_network(const struct doctor *doctor)
 	}
 }
 
+static bool check_backend(const struct doctor *doctor, const struct lane *lane)
+{
+	doctor->engine->only_lane = lane;
+	cleanup_result struct run_result trial = try_request(doctor, json_pack("{ss}", "command", "true"));
+	if (trial.outcome != OUTCOME_OK) {
+		bool key_refused = lane->backend && breaker_status(lane->breaker).key_refused;
+		note(doctor, "back ends", lane->kind->name, STATUS_MISSING,
+		     key_refused ? "answers, but refuses the key" : "cannot build a sandbox", trial.hint);
+		return false;
+	}
+	const char *caveat = lane->backend->ops->caveat;
+	note(doctor, "back ends", lane->kind->name, caveat ? STATUS_WEAK : STATUS_OK, "builds sandboxes",
+	     caveat);
+	return true;
+}
+
+/* Returns the one to examine further: the first local one that works, else the first remote one. */
+static const struct lane *check_backends(const struct doctor *doctor)
+{
+	const struct lane *chosen = NULL;
+	for (unsigned i = 0; i < doctor->engine->lane_count; i++) {
+		const struct lane *lane = &doctor->engine->lanes[i];
+		if (check_backend(doctor, lane) &&
+		    (!chosen || chosen->kind->is_remote > lane->kind->is_remote))
+			chosen = lane;
+	}
+	return chosen;
+}
+
 json_t *checks_perform(struct setup *setup, bool *can_run)
 {
 	struct error error;
@@ -220,27 +249,24 @@ json_t *checks_perform(struct setup *setup, bool *can_run)
 	struct doctor doctor = { .engine = engine_open(&setup->config, &error),
 				 .spec = &setup->spec,
 				 .checks = json_array() };
-	cleanup_result struct run_result trial = RUN_RESULT_INIT;
-	if (doctor.engine)
-		trial = try_request(&doctor, json_pack("{ss}", "command", "true"));
-	else
-		result_set_unavailable(&trial, &error);
-
-	*can_run = doctor.engine && trial.outcome == OUTCOME_OK;
-	note(&doctor, "back ends",
-	     trial.backend               ? trial.backend
-	     : setup->config.backends[0] ? setup->config.backends[0]->name
-					 : "native",
-	     *can_run ? STATUS_OK : STATUS_MISSING, *can_run ? "builds sandboxes" : "cannot build a sandbox",
-	     trial.hint);
-	if (*can_run) {
-		doctor.engine->backend->ops->describe(doctor.engine->backend, &doctor.facts);
+	if (!doctor.engine)
+		note(&doctor, "back ends",
+		     setup->config.backends[0] ? setup->config.backends[0]->name : "native", STATUS_MISSING,
+		     "cannot build a sandbox", error.message);
+	const struct lane *lane = doctor.engine ? check_backends(&doctor) : NULL;
+	*can_run = lane != NULL;
+	if (lane) {
+		doctor.engine->only_lane = lane;
+		lane->backend->ops->describe(lane->backend, &doctor.facts);
+	}
+	/* A remote's walls are its service's. */
+	if (lane && !lane->kind->is_remote) {
 		*can_run = check_walls(&doctor);
 		check_limits(&doctor);
 		check_network(&doctor);
-		for (unsigned i = 0; i < language_count; i++)
-			check_language(&doctor, &languages[i]);
 	}
+	for (unsigned i = 0; lane && i < language_count; i++)
+		check_language(&doctor, &languages[i]);
 	engine_close(doctor.engine, true);
 	return doctor.checks;
 }

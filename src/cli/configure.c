@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/layout.h"
+#include "cli/backends.h"
 #include "cli/commands.h"
 
 typedef int number_parser(const struct options *options, enum option_id id, double *number,
@@ -289,10 +290,8 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 		.use_cgroups = true,
 	};
 
-	const char *backends = option_value(options, OPTION_BACKENDS);
-	g_auto(GStrv) names = option_list(options, OPTION_BACKENDS);
-	if (backends && backend_kinds_parse(names, setup->config.backends, error) < 0)
-		return option_blame(options, OPTION_BACKENDS, backends, error);
+	if (backends_from_options(&setup->config, setup->strings, options, error) < 0)
+		return -1;
 	if (read_spec(setup, options, error) < 0 || read_network(setup, options, error) < 0 ||
 	    read_mounts(setup, options, error) < 0 || read_model(setup, options, error) < 0)
 		return -1;

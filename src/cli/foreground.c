@@ -75,7 +75,9 @@ static void tell_person(const struct foreground *foreground, const struct run_re
 			   result->outcome == OUTCOME_MISSING_OUTPUT ||
 			   (result->limit && result->outcome != OUTCOME_OK);
 	bool hint_is_printed = option_value(foreground->options, OPTION_JSON);
-	if (result->notice && !hint_is_printed && at_terminal)
+	/* A new sandbox's notice is of a refused key or a weaker limit, which must not pass unseen. */
+	if (result->notice && !hint_is_printed &&
+	    (at_terminal || !option_value(foreground->options, OPTION_SANDBOX)))
 		say("%s", result->notice);
 	/* What went wrong in an interactive shell may be long past by the time that it exits. */
 	bool wants_advice = at_terminal && foreground->options->scope != FOR_SHELL;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "cli/backends.h"
 #include "cli/commands.h"
 #include "engine/agent/agent.h"
 #include "engine/network/gateway/gateway.h"
@@ -77,6 +78,10 @@ static int perform(const struct command *command, int argc, char **argv, struct 
 			     (command->scope == FOR_BATCH || option_value(&options, OPTION_AGENT_FALLBACK));
 	if (may_ask_model && !task_executor)
 		return hand_over(argv, error);
+#ifndef SANDLOT_HTTP
+	if (backends_need_http(&options))
+		return hand_over(argv, error);
+#endif
 	if (!option_value(&options, OPTION_SANDBOX))
 		return command->run(&options, error);
 	int (*in_sandbox)(const struct options *, request_describer *, struct error *) =

@@ -1,5 +1,6 @@
 cli = static_library(
   'cli',
+  'backends.c',
   'batch.c',
   'beneath.c',
   'checks.c',

@@ -160,10 +160,17 @@ static int configure(struct server *server, const struct options *options, struc
 	return read_http_options(server, options, error) < 0 ? -1 : open_cluster(server, options, error);
 }
 
+static void log_breaker(const char *backend, const char *cause)
+{
+	log_at(cause ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, cause ? "breaker_opened" : "breaker_closed",
+	       log_text("backend", backend), log_text("cause", cause));
+}
+
 /* The engine comes first: its launcher is a fork of this process, and must get no thread and no secret. */
 static int open_engine(struct server *server, struct error *error)
 {
 	struct api *api = &server->api;
+	server->setup.config.on_breaker = log_breaker;
 	api->engine = engine_open(&server->setup.config, error);
 	if (!api->engine)
 		return -1;

@@ -3,10 +3,11 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "engine/failover/arrival.h"
+#include "engine/failover/failover.h"
 #include "engine/fresh.h"
 #include "engine/images/images.h"
 #include "engine/launch.h"
-#include "engine/pool.h"
 #include "engine/provision.h"
 #include "engine/python.h"
 
@@ -117,7 +118,7 @@ int engine_check(struct engine *engine, struct error *error)
 /* @files says what the box is built on. */
 static struct box *order_box(struct engine *engine, const struct sandbox_spec *spec,
 			     const struct box_order *files, uint64_t tenant, bool wants_worker,
-			     struct error *error)
+			     struct trail *trail, struct error *error)
 {
 	struct volume_mounts volumes;
 	if (provision_volumes(engine, tenant, spec, &volumes, error) < 0)
@@ -125,58 +126,57 @@ static struct box *order_box(struct engine *engine, const struct sandbox_spec *s
 	struct box_order order = *files;
 	order.limits = spec->limits;
 	order.volumes = volumes.count ? &volumes : NULL;
+	order.workdir = sandbox_spec_workdir(spec);
+	order.open_network = network_would_open(engine->network, spec);
 
-	struct box *box = NULL;
-	error_set(error, ERROR_INVALID, "snapshots and volumes need a back end on this machine");
-	bool must_be_here = order.draft_name || order.volumes;
-	for (struct lane *lane = engine->lanes; !box && lane < engine->lanes + engine->lane_count; lane++)
-		if (lane->backend && !(must_be_here && lane->kind->is_remote))
-			box = pool_take(lane->pool, &order, tenant, wants_worker, error);
+	struct box *box = failover_take(engine, &order, tenant, wants_worker, trail, error);
 	if (box)
 		box->image = image_ref(order.image);
 	return box;
 }
 
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    bool wants_worker, struct error *error)
+			    bool wants_worker, struct trail *trail, struct error *error)
 {
 	if (spec->snapshot) {
 		cleanup_draft struct draft draft = { 0 };
 		return provision_files(engine, tenant, spec, spec->snapshot, &draft, error) < 0
 			       ? NULL
-			       : engine_box_draft(engine, spec, tenant, &draft, error);
+			       : engine_box_draft(engine, spec, tenant, &draft, trail, error);
 	}
 	cleanup_image struct image *image =
 		spec->image ? images_find(engine->images_home, spec->image, error) : NULL;
 	if (spec->image && !image)
 		return NULL;
-	return order_box(engine, spec, &(struct box_order){ .image = image }, tenant, wants_worker, error);
+	return order_box(engine, spec, &(struct box_order){ .image = image }, tenant, wants_worker, trail,
+			 error);
 }
 
 static struct box *order_round(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			       const char *folder, struct box_order *order, struct error *error)
+			       const char *folder, struct box_order *order, struct trail *trail,
+			       struct error *error)
 {
 	/* The name in @spec may have moved to a newer image since. */
 	cleanup_image struct image *image = NULL;
 	if (images_find_pinned(engine->images_home, folder, &image, error) < 0)
 		return NULL;
 	order->image = image;
-	return order_box(engine, spec, order, tenant, false, error);
+	return order_box(engine, spec, order, tenant, false, trail, error);
 }
 
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			      const char *kept_name, struct error *error)
+			      const char *kept_name, struct trail *trail, struct error *error)
 {
 	g_autofree char *folder = g_build_filename(engine->launcher.state_dir, KEPT_FOLDER, kept_name, NULL);
-	return order_round(engine, spec, tenant, folder, &(struct box_order){ .kept_name = kept_name },
+	return order_round(engine, spec, tenant, folder, &(struct box_order){ .kept_name = kept_name }, trail,
 			   error);
 }
 
 struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			     const struct draft *draft, struct error *error)
+			     const struct draft *draft, struct trail *trail, struct error *error)
 {
 	return order_round(engine, spec, tenant, draft->path,
-			   &(struct box_order){ .draft_name = draft->name }, error);
+			   &(struct box_order){ .draft_name = draft->name }, trail, error);
 }
 
 static bool wants_bare_worker(const struct site *site, const struct run_request *request)
@@ -186,20 +186,22 @@ static bool wants_bare_worker(const struct site *site, const struct run_request 
 	       launch_flavour(site, request->code) == WARM_BARE;
 }
 
-static int attempt(struct engine *engine, struct site *site, struct run *run, struct error *error)
+static int attempt(struct engine *engine, struct site *site, struct run *run, struct trail *trail,
+		   struct error *error)
 {
 	site->box = engine_take_box(engine, site->spec, site->tenant, wants_bare_worker(site, run->request),
-				    error);
+				    trail, error);
 	if (!site->box && (site->spec->image || site->spec->snapshot || site->spec->volumes) &&
 	    (error->kind == ERROR_NOT_FOUND || error->kind == ERROR_INVALID))
 		return -1;
 	if (!site->box) {
-		run->result->backend = engine->backend->ops->name;
-		result_set_unavailable(run->result, error);
-		result_add_attempt(run->result, "create", OUTCOME_UNAVAILABLE, error->message);
+		failover_give_up(engine, trail, error, run->result);
 		return 0;
 	}
 	int status = network_attach(engine->network, site->box, site->spec, error);
+	if (status == 0 && site->spec->snapshot)
+		arrival_catch_up(site, trail);
+	trail_tell(trail, run->result);
 	if (status == 0)
 		status = run_perform(run, execute_fresh, NULL, error);
 	box_ops(site->box)->destroy(site->box);
@@ -215,7 +217,13 @@ int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec
 	struct run run = { .site = &site, .request = request, .io = io, .result = result };
 	if (run_request_check_one_shot(request, error) < 0 ||
 	    network_check(engine->network, spec, error) < 0 ||
-	    provision_settle(engine, tenant, &settled, error) < 0 || attempt(engine, &site, &run, error) < 0)
+	    provision_settle(engine, tenant, &settled, error) < 0)
 		return -1;
-	return result_prepare_retry(result, request->idempotent) ? attempt(engine, &site, &run, error) : 0;
+	cleanup_trail struct trail trail = { 0 };
+	struct tries tries = { 0 };
+	do {
+		if (attempt(engine, &site, &run, &trail, error) < 0)
+			return -1;
+	} while (failover_try_again(engine, &tries, request->idempotent, &trail, result));
+	return 0;
 }

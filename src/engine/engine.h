@@ -2,6 +2,8 @@
 #pragma once
 
 #include "backend/podman.h"
+#include "backend/remote/remote.h"
+#include "engine/failover/trail.h"
 #include "engine/lanes.h"
 #include "engine/network/network.h"
 #include "engine/run.h"
@@ -19,6 +21,8 @@ struct engine_config {
 	struct model model;         /* its strings must too */
 	struct limits limits;       /* those of pooled sandboxes */
 	struct network_config network;
+	struct remote_config remote;  /* its strings must outlive the engine */
+	breaker_listener *on_breaker; /* or NULL */
 	unsigned pool_size;
 	bool start_warm;
 	bool use_cgroups;
@@ -27,7 +31,10 @@ struct engine_config {
 struct engine {
 	struct lane lanes[MAX_LANES];
 	unsigned lane_count;
-	struct backend *backend; /* the first local one, which looks after kept files for them all */
+	struct backend *backend;      /* the first local one, which looks after kept files for them all */
+	struct backend *copy_keeper;  /* builds the local boxes of remote ones */
+	struct backend *unlisted;     /* the same, if it was opened only for that */
+	const struct lane *only_lane; /* for trying each in turn, on one thread; else NULL */
 	struct network *network;
 	struct interpreters interpreters;
 	const char *images_home;
@@ -50,18 +57,18 @@ bool engine_would_run(const struct engine_config *config, const struct language 
 /* Fails if the engine can build no more sandboxes, for good. */
 int engine_check(struct engine *engine, struct error *error);
 
-/* A new box from the first back end that can make one. @wants_worker is as for pool_take. */
+/* A new box from the first back end that can make one. The last three are as for failover_take. */
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    bool wants_worker, struct error *error);
+			    bool wants_worker, struct trail *trail, struct error *error);
 
 /* The same, round the files kept under @kept_name. */
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			      const char *kept_name, struct error *error);
+			      const char *kept_name, struct trail *trail, struct error *error);
 
 /* A new box, which takes over the files in @draft. */
 struct draft;
 struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			     const struct draft *draft, struct error *error);
+			     const struct draft *draft, struct trail *trail, struct error *error);
 
 /* One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform
  * does. */

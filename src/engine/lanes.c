@@ -17,10 +17,26 @@ static struct backend *open_podman(struct engine *engine, const struct engine_co
 			   error);
 }
 
+static struct backend *open_e2b(struct engine *engine, const struct engine_config *config,
+				struct error *error)
+{
+	return remote_backend_open(REMOTE_E2B, &config->remote, engine->copy_keeper, &engine->launcher,
+				   error);
+}
+
+static struct backend *open_daytona(struct engine *engine, const struct engine_config *config,
+				    struct error *error)
+{
+	return remote_backend_open(REMOTE_DAYTONA, &config->remote, engine->copy_keeper, &engine->launcher,
+				   error);
+}
+
 /* The first is the default. */
 static const struct backend_kind known_kinds[] = {
 	{ "native", open_native },
 	{ "podman", open_podman },
+	{ "e2b", open_e2b, .is_remote = true },
+	{ "daytona", open_daytona, .is_remote = true },
 };
 G_STATIC_ASSERT(G_N_ELEMENTS(known_kinds) <= MAX_LANES);
 
@@ -52,18 +68,45 @@ int backend_kinds_parse(char *const *names, const struct backend_kind **kinds, s
 	return 0;
 }
 
+static void open_all(struct engine *engine, const struct engine_config *config, bool remote)
+{
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
+		if (lane->kind->is_remote == remote)
+			lane->backend = lane->kind->open(engine, config, &lane->failure);
+}
+
+static struct backend *first_open(const struct engine *engine)
+{
+	for (unsigned i = 0; i < engine->lane_count; i++)
+		if (engine->lanes[i].backend)
+			return engine->lanes[i].backend;
+	return NULL;
+}
+
 int lanes_open(struct engine *engine, const struct engine_config *config, struct error *error)
 {
 	static const struct backend_kind *const usual[] = { &known_kinds[0], NULL };
+	bool has_remote = false;
 	for (const struct backend_kind *const *kind = config->backends[0] ? config->backends : usual; *kind;
 	     kind++) {
-		struct lane *lane = &engine->lanes[engine->lane_count++];
-		lane->kind = *kind;
-		lane->backend = lane->kind->open(engine, config, &lane->failure);
-		if (!engine->backend && !lane->kind->is_remote)
-			engine->backend = lane->backend;
+		engine->lanes[engine->lane_count++].kind = *kind;
+		has_remote |= (*kind)->is_remote;
 	}
-	if (engine->backend)
+	open_all(engine, config, false);
+	engine->backend = first_open(engine);
+
+	/* A remote's local box runs nobody's code, so it is the cheapest kind, listed or not. */
+	for (unsigned i = 0; i < engine->lane_count; i++)
+		if (engine->lanes[i].kind == usual[0])
+			engine->copy_keeper = engine->lanes[i].backend;
+	if (has_remote && !engine->copy_keeper) {
+		engine->unlisted = engine->copy_keeper = native_open(&engine->launcher, error);
+		if (!engine->unlisted)
+			return fail_context(error, "a remote's files are copied into a native sandbox");
+		engine->backend = engine->backend ?: engine->unlisted;
+	}
+	open_all(engine, config, true);
+	if (first_open(engine))
 		return 0;
 	*error = engine->lanes[0].failure;
 	return -1;
@@ -71,22 +114,31 @@ int lanes_open(struct engine *engine, const struct engine_config *config, struct
 
 void lanes_start(struct engine *engine, const struct engine_config *config)
 {
-	/* Only the local back end that is asked first keeps boxes ready. */
-	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
-		if (lane->backend)
-			lane->pool = pool_new(lane->backend, &config->limits,
-					      lane->backend == engine->backend ? config->pool_size : 0);
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
+		if (!lane->backend)
+			continue;
+		/* Only the local back end that is asked first keeps boxes ready. */
+		lane->pool = pool_new(lane->backend, &config->limits,
+				      lane->backend == engine->backend ? config->pool_size : 0);
+		lane->breaker = breaker_new(lane->backend, &config->limits, config->on_breaker);
+	}
 }
 
 void lanes_stop(struct engine *engine)
 {
-	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
+		if (lane->backend && lane->backend->ops->withdraw)
+			lane->backend->ops->withdraw(lane->backend);
+		g_clear_pointer(&lane->breaker, breaker_free);
 		g_clear_pointer(&lane->pool, pool_free);
+	}
 }
 
 void lanes_close(struct engine *engine, bool wait)
 {
-	/* Last first: a helper process may have inherited descriptors of those opened before it. */
+	/* Last first: a launcher may have inherited descriptors of those opened before it. */
+	if (engine->unlisted)
+		engine->unlisted->ops->close(engine->unlisted, wait);
 	for (unsigned i = engine->lane_count; i-- > 0;)
 		if (engine->lanes[i].backend)
 			engine->lanes[i].backend->ops->close(engine->lanes[i].backend, wait);

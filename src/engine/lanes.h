@@ -1,7 +1,8 @@
-/* The back ends that the operator listed, in order of preference. A lane is one of them, with its pool. */
+/* The back ends that the operator listed, in order of preference. A lane is one of them, with its pool and
+ * breaker. */
 #pragma once
 
-#include "backend/backend.h"
+#include "engine/failover/breaker.h"
 
 struct engine;
 struct engine_config;
@@ -12,8 +13,8 @@ enum {
 
 struct backend_kind {
 	const char *name;
-	/* Called in the order listed, before any thread starts, and starts none. @engine has its launcher's
-	 * configuration and its interpreters; @config is borrowed. */
+	/* Called for the local ones first, before any thread starts, and starts none. @engine has its
+	 * launcher's configuration and its interpreters; @config is borrowed. */
 	struct backend *(*open)(struct engine *engine, const struct engine_config *config,
 				struct error *error);
 	bool is_remote; /* its boxes are on another machine */
@@ -24,6 +25,7 @@ struct lane {
 	struct backend *backend; /* or NULL if it could not be opened, */
 	struct error failure;    /* for this reason */
 	struct pool *pool;
+	struct breaker *breaker;
 };
 
 /* Fills @kinds, which is zeroed and has room for MAX_LANES and a NULL, from names in any letter case. */

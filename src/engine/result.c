@@ -173,6 +173,14 @@ void result_take_over(struct run_result *result, struct run_result *other)
 	*result = next;
 }
 
+void notice_add(char **notice, const char *sentence)
+{
+	if (!sentence || (*notice && strstr(*notice, sentence)))
+		return;
+	g_autofree char *earlier = *notice;
+	*notice = earlier ? g_strjoin(" ", earlier, sentence, NULL) : g_strdup(sentence);
+}
+
 static void append(json_t **list, json_t *item)
 {
 	if (!*list)

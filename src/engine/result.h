@@ -52,9 +52,10 @@ struct run_result {
 	enum limit limit;
 	enum cause cause; /* where a counter or a driver gave one. cause_name has the verdict */
 	enum state state;
-	int exit_code; /* -1 for none */
-	int signal;    /* 0 for none */
-	bool started;  /* the code may have begun */
+	int exit_code;   /* -1 for none */
+	int signal;      /* 0 for none */
+	bool started;    /* the code may have begun */
+	bool had_no_box; /* no back end could make one */
 	bool did_not_compile;
 	int64_t cell;          /* its number in a context or shell; 0 for none */
 	int64_t restored_cell; /* for STATE_RESTORED */
@@ -117,6 +118,9 @@ void result_begin_again(struct run_result *result);
 
 /* The same, but @result then tells of what @other did. @other is still to be cleared. */
 void result_take_over(struct run_result *result, struct run_result *other);
+
+/* Adds @sentence, which may be NULL, to a `notice` that does not have it yet. */
+void notice_add(char **notice, const char *sentence);
 
 void result_set_error(struct run_result *result, const char *name, const char *value);
 

@@ -101,6 +101,25 @@ static int execute_and_mend(struct run *run, run_executor *execute, void *user, 
 	return status == 0 && run->failed_driver ? execute_plainly(run, NULL, error) : status;
 }
 
+/* A run is not over until its files are safe here. If they cannot be, that also says best why it failed. */
+static int settle(const struct run *run, int status, struct error *error)
+{
+	struct box *box = run->site->box;
+	if (!box_ops(box)->settle || (status < 0 && !is_our_fault(error)))
+		return status;
+	g_autofree char *note = NULL;
+	if (box_ops(box)->settle(box, &note, error) == 0) {
+		notice_add(&run->result->notice, note);
+		return status;
+	}
+	if (run->result->outcome == OUTCOME_CANCELLED)
+		return status;
+	run->result->state = run->result->state ? STATE_LOST : STATE_NONE;
+	if (run->result->started)
+		error_add_context(error, "the code may have run, and what it wrote may be gone");
+	return -1;
+}
+
 static int execute_and_judge(struct run *run, run_executor *execute, void *user, struct error *error)
 {
 	struct box *box = run->site->box;
@@ -120,7 +139,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	int64_t start_us = clock_now_us();
 	int status = execute_and_mend(run, execute, user, error);
 	result->duration_us = clock_now_us() - start_us;
-	if (status < 0)
+	if (settle(run, status, error) < 0)
 		return -1;
 
 	struct breaches after;
@@ -152,7 +171,8 @@ int run_perform(struct run *run, run_executor *execute, void *user, struct error
 	}
 	if (run->method)
 		result_add_attempt(result, run->method, result->outcome,
-				   result->outcome == OUTCOME_UNAVAILABLE ? result->hint : NULL);
+				   result->outcome == OUTCOME_UNAVAILABLE ? result->hint
+									  : box_ops(run->site->box)->caveat);
 	if (remark) {
 		g_autofree char *advice = result->hint;
 		result->hint = g_strjoin(" ", remark, advice, NULL);

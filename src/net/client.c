@@ -10,11 +10,16 @@
 
 #define HEADER_LIMIT_BYTES ((size_t)256 * 1024)
 
+struct http_keeper {
+	CURLM *multi;
+};
+
 struct transfer {
 	const struct http_request *request;
 	struct http_response *response;
 	CURL *easy;
 	CURLM *multi;
+	bool is_kept; /* @multi is a keeper's */
 	struct curl_slist *headers;
 	int64_t body_sent;
 	size_t header_bytes;
@@ -29,8 +34,20 @@ static void transfer_clear(struct transfer *transfer)
 	if (transfer->multi && transfer->easy)
 		curl_multi_remove_handle(transfer->multi, transfer->easy);
 	curl_easy_cleanup(transfer->easy);
-	curl_multi_cleanup(transfer->multi);
+	if (!transfer->is_kept)
+		curl_multi_cleanup(transfer->multi);
 	curl_slist_free_all(transfer->headers);
+}
+
+struct http_keeper *http_keeper_new(void)
+{
+	return g_new0(struct http_keeper, 1);
+}
+
+void http_keeper_free(struct http_keeper *keeper)
+{
+	curl_multi_cleanup(keeper->multi);
+	g_free(keeper);
 }
 
 void http_response_clear(struct http_response *response)
@@ -309,7 +326,11 @@ static int transfer_prepare(struct transfer *transfer)
 	pthread_once(&once, initialise_libcurl);
 
 	transfer->easy = curl_easy_init();
-	transfer->multi = curl_multi_init();
+	struct http_keeper *keeper = transfer->request->keeper;
+	transfer->is_kept = keeper != NULL;
+	transfer->multi = keeper && keeper->multi ? keeper->multi : curl_multi_init();
+	if (keeper)
+		keeper->multi = transfer->multi;
 	if (!transfer->easy || !transfer->multi)
 		return fail(transfer->error, ERROR_INTERNAL, "libcurl did not start");
 	set_callbacks(transfer);

@@ -1,4 +1,4 @@
-/* The HTTP client. A call blocks, makes its own connection and shares nothing, so any thread may call. */
+/* The HTTP client. A call blocks, and without a keeper it shares nothing, so any thread may call. */
 #pragma once
 
 #include <sys/socket.h>
@@ -6,6 +6,11 @@
 #include "net/http.h"
 
 #define HTTP_DEFAULT_REPLY_LIMIT_BYTES ((size_t)16 * 1024 * 1024)
+
+/* For requests that follow one another, on one thread at a time. */
+struct http_keeper;
+struct http_keeper *http_keeper_new(void);
+void http_keeper_free(struct http_keeper *keeper);
 
 /* Zero means none, or the default; descriptor 0 therefore cannot be used. */
 struct http_request {
@@ -33,6 +38,8 @@ struct http_request {
 
 	/* For requests without a body. Other hosts get every header but Authorization and Cookie. */
 	unsigned max_redirects;
+
+	struct http_keeper *keeper; /* holds the connection open for the next request */
 
 	bool decompress;             /* offers compression, and undoes it */
 	bool proxy_from_environment; /* approve() then sees the proxy's address, not the origin's */

@@ -1,6 +1,7 @@
 #include "api/mcp/describe.h"
 #include "api/mcp/tools.h"
 #include "base/layout.h"
+#include "engine/failover/failover.h"
 #include "engine/live/background.h"
 #include "engine/live/contexts.h"
 #include "engine/serve/services.h"
@@ -49,6 +50,25 @@ static json_t *show_contexts(struct tool_call *call, struct error *error)
 	return contexts;
 }
 
+static json_t *show_backends(struct tool_call *call)
+{
+	json_t *backends = failover_describe(visit_engine(&call->visit));
+	const struct backend_ops *ours = box_ops(call->visit.site.box);
+	size_t index;
+	json_t *backend;
+	json_array_foreach(backends, index, backend) {
+		const char *detail = json_string_value(json_object_get(backend, "detail"));
+		bool is_ours = g_str_equal(field_text(backend, "name"), ours->name);
+		if (json_array_size(backends) > 1 || ours->caveat)
+			answer_line(&call->answer, "Back end %s: %s, breaker %s%s%s%s. %s",
+				    field_text(backend, "name"), field_text(backend, "state"),
+				    field_text(backend, "breaker"), is_ours ? ", runs this sandbox" : "",
+				    detail ? "; " : "", detail ?: "",
+				    is_ours && ours->caveat ? ours->caveat : "");
+	}
+	return backends;
+}
+
 int tool_status(struct tool_call *call, struct error *error)
 {
 	(void)error;
@@ -63,6 +83,8 @@ int tool_status(struct tool_call *call, struct error *error)
 	json_t *status = sandbox_to_json(call->visit.sandbox);
 	/* The operator's variables may be secrets, meant for the code and not for the conversation. */
 	json_object_del(status, "env");
+	json_object_set_new(status, "backend", json_string(box_ops(call->visit.site.box)->name));
+	json_object_set_new(status, "backends", show_backends(call));
 	json_object_set_new(status, "services", show_services(call));
 	json_object_set_new(status, "jobs", show_jobs(call));
 	call->answer.structured = status;

@@ -80,6 +80,7 @@ static const struct http_route routes[] = {
 	{ "DELETE", "/v1/keys/{id}", route_revoke_key },
 
 	{ "GET", "/v1/servers", route_list_servers },
+	{ "GET", "/v1/backends", route_list_backends },
 	{ "GET", "/metrics", route_metrics },
 	{ "GET", "/v1/openapi.json", route_openapi },
 	{ 0 },

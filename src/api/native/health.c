@@ -4,12 +4,21 @@
 #include "api/native/native.h"
 #include "api/native/routes.h"
 #include "api/traffic.h"
+#include "engine/failover/failover.h"
 
 int route_health(struct http_call *call, struct error *error)
 {
 	if (native_allow_query(call, error) < 0 || engine_check(api_of(call)->engine, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, json_pack("{ss ss}", "status", "ok", "version", SANDLOT_VERSION),
+			       error);
+}
+
+int route_list_backends(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	return http_reply_json(call, 200, json_pack("{so}", "items", failover_describe(api_of(call)->engine)),
 			       error);
 }
 
@@ -23,6 +32,34 @@ static void print_single(GString *text, const char *name, const char *help, uint
 {
 	print_head(text, name, help);
 	g_string_append_printf(text, "%s %" PRIu64 "\n", name, value);
+}
+
+static void print_backends(GString *text, struct engine *engine)
+{
+	static const struct {
+		const char *name, *help, *field;
+		const char *word; /* which the field has when a gauge is 1 */
+	} metrics[] = {
+		{ "sandlot_backend_up", "Whether its latest try to make a sandbox worked.", "state", "up" },
+		{ "sandlot_backend_breaker_open", "Whether calls pass it over.", "breaker", "open" },
+		{ "sandlot_backend_key_refused", "Whether it refused its key.", "state", "key_refused" },
+		{ "sandlot_backend_created_total", "Sandboxes that it made.", "created" },
+		{ "sandlot_backend_failures_total", "Tries that met an outage.", "failures" },
+		{ "sandlot_backend_breaker_openings_total", "Times that its breaker opened.", "openings" },
+	};
+	g_autoptr(json_t) backends = failover_describe(engine);
+	for (size_t i = 0; i < G_N_ELEMENTS(metrics); i++) {
+		print_head(text, metrics[i].name, metrics[i].help);
+		for (size_t index = 0; index < json_array_size(backends); index++) {
+			const json_t *backend = json_array_get(backends, index);
+			const json_t *value = json_object_get(backend, metrics[i].field);
+			g_string_append_printf(
+				text, "%s{backend=\"%s\"} %lld\n", metrics[i].name,
+				json_string_value(json_object_get(backend, "name")),
+				metrics[i].word ? g_str_equal(json_string_value(value), metrics[i].word)
+						: json_integer_value(value));
+		}
+	}
 }
 
 int route_metrics(struct http_call *call, struct error *error)
@@ -48,6 +85,7 @@ int route_metrics(struct http_call *call, struct error *error)
 	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
 		g_string_append_printf(text, "sandlot_runs_total{outcome=\"%s\"} %" PRIu64 "\n",
 				       outcome_names[outcome], counts.runs[outcome]);
+	print_backends(text, api_of(call)->engine);
 	traffic_print(api_of(call)->traffic, text);
 	return http_reply(call, 200, "text/plain; version=0.0.4; charset=utf-8", text->str, text->len);
 }

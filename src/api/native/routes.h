@@ -42,7 +42,7 @@ http_handler route_upload_file, route_download_file, route_remove_file, route_ch
 http_handler route_create_key, route_list_keys, route_revoke_key;
 
 /* health.c */
-http_handler route_health, route_metrics;
+http_handler route_health, route_list_backends, route_metrics;
 
 /* steering.c */
 http_handler route_list_servers;

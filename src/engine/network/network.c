@@ -299,10 +299,21 @@ static int open_up(struct outlet *outlet, struct error *error)
 	return note.kind == NOTE_READY ? 0 : -1;
 }
 
+bool network_would_open(const struct network *network, const struct sandbox_spec *spec)
+{
+	return MIN(spec->network, network->config.most) == NETWORK_OPEN;
+}
+
 int network_attach(struct network *network, struct box *box, const struct sandbox_spec *spec,
 		   struct error *error)
 {
 	enum network_mode mode = MIN(spec->network, network->config.most);
+	if (box->stays_open && mode != NETWORK_OPEN)
+		return fail(error, ERROR_CONFLICT,
+			    "on %s, an `open` network can be narrowed only while the sandbox is stopped",
+			    box_ops(box)->name);
+	if (box->stays_open)
+		return 0;
 	g_autoptr(GStrvBuilder) permitted = g_strv_builder_new();
 	for (char **rule = spec->allow; rule && *rule; rule++)
 		if (permits_rule(&network->config, *rule))

@@ -24,6 +24,9 @@ void network_close(struct network *network);
 /* Fails with ERROR_DENIED if @spec asks for more than the operator permits. */
 int network_check(const struct network *network, const struct sandbox_spec *spec, struct error *error);
 
+/* Whether network_attach would give a box the whole network. */
+bool network_would_open(const struct network *network, const struct sandbox_spec *spec);
+
 /*
  * Gives @box the policy of @spec, less whatever network_check would refuse. The first call must come before
  * the box is shared. A later one that changes the policy cuts the connections under way. After a failure the

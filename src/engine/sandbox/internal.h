@@ -47,6 +47,7 @@ struct record {
 enum loss {
 	LOSS_NONE,
 	LOSS_CRASH,
+	LOSS_REMOTE,
 	LOSS_RESTART,
 	LOSS_STOP,
 	LOSS_ROLLBACK,
@@ -82,6 +83,7 @@ struct sandbox {
 	struct record record;
 	struct life *life; /* or NULL */
 	bool has_lived;
+	struct trail trail; /* to its present life */
 
 	/* Under the turn, and for as long as the life lasts: */
 	struct frost frost;

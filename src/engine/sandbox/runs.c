@@ -1,5 +1,8 @@
 /* Runs under the registry: in a long-lived sandbox, with its recovery, or in one of their own. */
+#include <string.h>
+
 #include "backend/process.h"
+#include "engine/failover/failover.h"
 #include "engine/fresh.h"
 #include "engine/live/attended.h"
 #include "engine/live/contexts.h"
@@ -13,6 +16,8 @@ enum {
 
 static const char *const notices[] = {
 	[LOSS_CRASH] = "The sandbox crashed and was rebuilt" WHAT_IS_LOST,
+	[LOSS_REMOTE] =
+		"The remote sandbox was lost and was rebuilt from the local copy: its processes, shells and variables in contexts are gone.",
 	[LOSS_RESTART] = "Sandlot restarted and the sandbox was rebuilt" WHAT_IS_LOST,
 	[LOSS_STOP] = "The sandbox was stopped and started again" WHAT_IS_LOST,
 	[LOSS_COPY] =
@@ -71,14 +76,16 @@ void sandbox_tell_files_only(struct sandbox *copy)
 static void tell_loss(const struct visit *visit, struct run_result *result)
 {
 	const char *notice = visit_take_notice(visit);
-	if (!notice)
+	if (!notice || (result->notice && strstr(result->notice, notice)))
 		return;
-	g_free(result->notice);
+	g_autofree char *rest = result->notice;
 	result->notice = g_strdup(notice);
+	notice_add(&result->notice, rest);
 }
 
 static int attempt_in(const struct visit *visit, struct run run, struct error *error)
 {
+	trail_tell(&visit->sandbox->trail, run.result);
 	if (perform(visit, run, error) < 0)
 		return -1;
 	/* A dying guest closes a run's channel before its own socket. The next visit must find it dead. */
@@ -95,9 +102,7 @@ static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
 	if (visit_begin(&visit, sandbox, error) < 0) {
 		if (error->kind != ERROR_UNAVAILABLE && error->kind != ERROR_INTERNAL)
 			return -1;
-		run.result->backend = sandbox->registry->engine->backend->ops->name;
-		result_set_unavailable(run.result, error);
-		result_add_attempt(run.result, "create", OUTCOME_UNAVAILABLE, error->message);
+		failover_give_up(sandbox->registry->engine, &sandbox->trail, error, run.result);
 		return 0;
 	}
 	return attempt_in(&visit, run, error);
@@ -117,10 +122,14 @@ int sandbox_run(struct sandbox *sandbox, const struct run_request *request, cons
 	struct run run = { .request = request, .io = io, .result = result };
 	if (request->background)
 		return fail(error, ERROR_INVALID, "a `background` run has no result to wait for");
-	if (run_request_check(request, error) < 0 || attempt(sandbox, run, error) < 0)
+	if (run_request_check(request, error) < 0)
 		return -1;
-	if (result_prepare_retry(result, request->idempotent) && attempt(sandbox, run, error) < 0)
-		return -1;
+	struct tries tries = { 0 };
+	do {
+		if (attempt(sandbox, run, error) < 0)
+			return -1;
+	} while (failover_try_again(sandbox->registry->engine, &tries, request->idempotent, &sandbox->trail,
+				    result));
 	note_run(sandbox->registry, sandbox->tenant, sandbox->id, request, result);
 	return 0;
 }

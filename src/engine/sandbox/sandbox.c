@@ -38,6 +38,7 @@ static void sandbox_clear(void *pointer)
 {
 	struct sandbox *sandbox = pointer;
 	spec_release(sandbox->record.spec);
+	trail_clear(&sandbox->trail);
 	g_mutex_clear(&sandbox->turn);
 	g_mutex_clear(&sandbox->roster_lock);
 	g_free(sandbox->name);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "backend/process.h"
+#include "engine/failover/arrival.h"
 #include "engine/sandbox/internal.h"
 #include "net/log.h"
 
@@ -73,12 +74,24 @@ static int life_begin(struct sandbox *sandbox, struct box *box, struct error *er
 	return 0;
 }
 
+/* For a box whose files may have been another back end's. */
+static int life_take_up(struct sandbox *sandbox, struct box *box, struct error *error)
+{
+	if (life_begin(sandbox, box, error) < 0)
+		return -1;
+	struct site site = { box, sandbox->record.spec, &sandbox->registry->engine->interpreters,
+			     sandbox->tenant };
+	arrival_catch_up(&site, &sandbox->trail);
+	return 0;
+}
+
 int life_begin_new(struct sandbox *sandbox, const struct draft *files, struct error *error)
 {
 	struct engine *engine = sandbox->registry->engine;
 	const struct sandbox_spec *spec = sandbox->record.spec;
-	struct box *box = files ? engine_box_draft(engine, spec, sandbox->tenant, files, error)
-				: engine_take_box(engine, spec, sandbox->tenant, false, error);
+	struct box *box =
+		files ? engine_box_draft(engine, spec, sandbox->tenant, files, &sandbox->trail, error)
+		      : engine_take_box(engine, spec, sandbox->tenant, false, &sandbox->trail, error);
 	if (!box)
 		return -1;
 	if (box_ops(box)->keep(box, sandbox->id, error) < 0) {
@@ -86,14 +99,14 @@ int life_begin_new(struct sandbox *sandbox, const struct draft *files, struct er
 		bool files_exist = sandbox->registry->shared_id[0] && error->number == EEXIST;
 		return files_exist ? life_begin_again(sandbox, error) : -1;
 	}
-	return life_begin(sandbox, box, error);
+	return (files || spec->snapshot ? life_take_up : life_begin)(sandbox, box, error);
 }
 
 int life_begin_again(struct sandbox *sandbox, struct error *error)
 {
 	struct box *box = engine_reopen_box(sandbox->registry->engine, sandbox->record.spec, sandbox->tenant,
-					    sandbox->id, error);
-	return box ? life_begin(sandbox, box, error) : fail_context(error, "start sandbox %s", sandbox->id);
+					    sandbox->id, &sandbox->trail, error);
+	return box ? life_take_up(sandbox, box, error) : fail_context(error, "start sandbox %s", sandbox->id);
 }
 
 int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error)
@@ -107,6 +120,11 @@ struct life *life_end(struct sandbox *sandbox, enum loss loss)
 	struct life *life = sandbox->life;
 	if (!life)
 		return NULL;
+	/* What a remote's background processes wrote since the last call is to be kept too. */
+	g_autofree char *note = NULL;
+	if ((loss == LOSS_STOP || loss == LOSS_RESTART) && box_ops(life->box)->settle &&
+	    sandbox->record.state != SANDBOX_DELETED && !sandbox->frost.box)
+		box_ops(life->box)->settle(life->box, &note, &(struct error){ 0 });
 	g_mutex_lock(&sandbox->registry->lock);
 	sandbox->life = NULL;
 	sandbox->loss = loss;
@@ -171,7 +189,8 @@ static int revive(struct sandbox *sandbox, struct life **ended, struct error *er
 	bool rolled_back = sandbox->life && sandbox->life->folder != folder_inode(sandbox);
 	if (sandbox->life && !rolled_back && !box_is_dead(sandbox->life->box))
 		return 0;
-	*ended = life_end(sandbox, rolled_back ? LOSS_ROLLBACK : LOSS_CRASH);
+	enum loss loss = sandbox->life && box_ops(sandbox->life->box)->is_remote ? LOSS_REMOTE : LOSS_CRASH;
+	*ended = life_end(sandbox, rolled_back ? LOSS_ROLLBACK : loss);
 
 	g_mutex_lock(&registry->lock);
 	bool closing = registry->closing;
@@ -257,6 +276,11 @@ void *visit_resident(const struct visit *visit, const struct resident_kind *kind
 	struct resident resident = { kind, kind->create() };
 	g_array_append_val(residents, resident);
 	return resident.value;
+}
+
+struct engine *visit_engine(const struct visit *visit)
+{
+	return visit->sandbox->registry->engine;
 }
 
 bool visit_follows_loss(const struct visit *visit)

@@ -44,6 +44,8 @@ struct resident_kind {
 /* The life's one resident of this kind, made on first use. */
 void *visit_resident(const struct visit *visit, const struct resident_kind *kind);
 
+struct engine *visit_engine(const struct visit *visit);
+
 /* Whether an earlier life of this sandbox has ended, taking its processes and variables with it. */
 bool visit_follows_loss(const struct visit *visit);
 

@@ -1,0 +1,107 @@
+"""The far end of a remote sandbox: the one process that Sandlot starts through the service's own API."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import os
+import signal
+import sys
+import time
+from typing import IO
+
+import installs
+from ducts import Ducts
+from far_jobs import Jobs
+from far_processes import has_children
+from far_runs import Runs
+from link import Answer, Link, Message, detach
+from mirror import MAX_LISTED, Changes, Mirror, Scope, followed_scopes, is_within, size_of
+from tunnel import Tunnel, listening_ports
+
+PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 15, 36
+PORT_POLL_SECONDS = 0.2
+
+
+class Files:
+    def __init__(self, settings: Message) -> None:
+        self._settings = settings
+        self._mirror = Mirror(yields=True)
+        self._preinstalled = installs.find(sys.path)
+
+    def exchange(self, question: Message, batch: IO[bytes]) -> Answer:
+        scopes = question["scopes"]
+        self._mirror.unwritten.clear()
+        self._mirror.apply(batch, scopes)
+        answer: Message = {
+            "unwritten": sorted(self._mirror.unwritten)[:MAX_LISTED],
+            "is_active": has_children(),
+        }
+        if not question["pulls"]:
+            return answer, ()
+        changes, shut = self._mirror.compare(scopes)
+        left_out = [*shut, *self._ration(changes, question["needed"])]
+        followed = followed_scopes(self._settings["workdir"])
+        missed = {path for path in left_out for scope in followed if is_within(path, scope)}
+        answer["left_out"] = sorted(missed)[:MAX_LISTED]
+        answer["packages"] = sorted(installs.find(sys.path) - self._preinstalled)[:MAX_LISTED]
+        return answer, self._mirror.pack(changes)
+
+    def _ration(self, changes: Changes, needed: Scope | None) -> list[str]:
+        """Leaves out the largest files until the rest fit. An older copy of one would mislead, so it goes."""
+        agreed = self._mirror.agreed
+        used = sum(size_of(stamp) for path, stamp in agreed.items() if path not in changes)
+        left_out = []
+        for path, stamp in sorted(changes.items(), key=lambda change: (size_of(change[1]), change[0])):
+            if needed and is_within(path, needed):
+                if used + size_of(stamp) > self._settings["disk_bytes"] // 2:
+                    raise OSError(errno.EFBIG, f"{path} is over half the disk limit, too large to fetch")
+            elif stamp and used + size_of(stamp) > self._settings["follow_bytes"]:
+                left_out.append(path)
+                changes[path] = None
+                if path not in agreed:
+                    del changes[path]
+                continue
+            used += size_of(stamp)
+        return left_out
+
+
+def keep_in_touch(link: Link, patience: float, own_ports: set[int]) -> None:
+    """Shows the near end that we live, and which ports have servers."""
+    ports: set[int] = set()
+    beat = time.monotonic()
+    while True:
+        time.sleep(min(PORT_POLL_SECONDS, patience / 4))
+        if ports != (ports := listening_ports() - own_ports if has_children() else set()):
+            link.send("ports", ports=sorted(ports)[:MAX_LISTED])
+        elif time.monotonic() - beat >= patience / 4:
+            link.send("beat")
+            beat = time.monotonic()
+
+
+def open_way_out(tunnel: Tunnel, port: int) -> int:
+    try:
+        return tunnel.listen(port, port)
+    except OSError:  # the service is itself a Sandlot
+        return tunnel.listen(0, port)
+
+
+def main(settings: Message, runtime: str) -> None:
+    libc = ctypes.CDLL(None)
+    libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    libc.prctl(PR_SET_NAME, b"sandlot-link", 0, 0, 0)  # out of the way of `pkill python`
+    signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGCHLD})
+
+    link = Link(0, 1, "f")
+    ducts = Ducts(link)
+    tunnel = Tunnel(ducts)
+    proxy_port = None if settings["open_network"] else open_way_out(tunnel, settings["proxy_port"])
+    runs = Runs(ducts, Jobs(settings, runtime, proxy_port))
+    link.services["exchange"] = Files(settings).exchange
+    own_ports = listening_ports()
+    os.write(1, b"\n")  # after whatever a login shell has printed
+    link.send("hello")
+    detach(runs.reap)
+    detach(keep_in_touch, link, settings["patience"], own_ports)
+    link.serve(None)
+    os._exit(0)

@@ -1,0 +1,119 @@
+"""The processes at the far end. As under the guest, those of a run bear its tag in an inherited limit."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import signal
+import time
+from collections.abc import Iterable
+from typing import IO
+
+import frames
+from link import Answer, Message
+
+# It binds only real-time processes. The guest's own choice is forbidden where the service is a Sandlot.
+TAG_RESOURCE = resource.RLIMIT_RTTIME
+TAG_BASE = 1 << 40
+MAX_PASSES = 100
+SESSION, OWN_TIMES, ALL_TIMES, RESIDENT, BLOCKED = 6, slice(14, 16), slice(14, 18), 24, 32
+ALL_STANDARD_SIGNALS = 0x7FFBFEFF  # but for the two that cannot be blocked
+
+
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def set_tag(pid: int, tag: int) -> None:
+    resource.prlimit(pid, TAG_RESOURCE, (TAG_BASE + tag, resource.RLIM_INFINITY))
+
+
+def tagged_processes() -> dict[int, int]:
+    tags = {}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError):
+            if (limit := resource.prlimit(pid, TAG_RESOURCE)[0]) > TAG_BASE:
+                tags[pid] = limit - TAG_BASE
+    return tags
+
+
+def signal_each(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
+
+
+def signal_bearers(tag: int, number: int, spared: int = 0) -> None:
+    # A process with SIGKILL pending cannot fork, so a pass that finds nobody new is the last.
+    done = {spared}
+    for _ in range(MAX_PASSES if number == signal.SIGKILL else 1):
+        bearers = {
+            pid for pid, borne in tagged_processes().items() if tag in (borne, frames.EVERY_TAG)
+        } - done
+        if not bearers:
+            return
+        signal_each(bearers, number)
+        done |= bearers
+
+
+def living() -> dict[int, list[int]]:
+    """For each process of a run, the fields of its /proc/PID/stat, at the numbers that proc(5) gives them."""
+    found = {}
+    for pid in tagged_processes():
+        with contextlib.suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as status:
+            state, *numbers = status.read().rpartition(b")")[2].split()
+            if state != b"Z":
+                found[pid] = [0, pid, 0, 0, *map(int, numbers)]
+    return found
+
+
+def microseconds(ticks: list[int]) -> int:
+    return sum(ticks) * 1_000_000 // os.sysconf("SC_CLK_TCK")
+
+
+def take_census(question: Message, blob: IO[bytes]) -> Answer:
+    processes = []
+    for pid, fields in living().items():
+        blocks_all = fields[BLOCKED] & ALL_STANDARD_SIGNALS == ALL_STANDARD_SIGNALS
+        processes.append([pid, fields[SESSION], blocks_all, microseconds(fields[OWN_TIMES]) % (1 << 32)])
+    return {"processes": processes[: frames.CENSUS_MAX_PROCESSES]}, ()
+
+
+def take_reading(question: Message, blob: IO[bytes]) -> Answer:
+    alive = living().values()
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu_us = int((ended.ru_utime + ended.ru_stime) * 1e6) + sum(microseconds(one[ALL_TIMES]) for one in alive)
+    memory_bytes = sum(one[RESIDENT] for one in alive) * resource.getpagesize()
+    return {"cpu_us": cpu_us, "memory_bytes": memory_bytes, "processes": len(alive)}, ()
+
+
+class Clock:
+    """The time by which runs are limited. It stands still while they are held."""
+
+    def __init__(self) -> None:
+        self._lag = 0.0
+        self._held_at: float | None = None
+        self._held: list[int] = []
+
+    def now(self) -> float:
+        return (self._held_at or time.monotonic()) - self._lag
+
+    def hold(self, question: Message, blob: IO[bytes]) -> Answer:
+        """Parents first, and back in reverse: a shell that saw its job stop would take the terminal."""
+        self._held_at = time.monotonic()
+        for _ in range(MAX_PASSES):
+            if not (running := sorted(tagged_processes().keys() - self._held)):
+                break
+            signal_each(running, signal.SIGSTOP)
+            self._held += running
+        return {}, ()
+
+    def release(self, question: Message, blob: IO[bytes]) -> Answer:
+        signal_each(reversed(self._held), signal.SIGCONT)
+        self._lag, self._held_at, self._held = time.monotonic() - self.now(), None, []
+        return {}, ()

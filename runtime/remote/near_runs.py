@@ -1,0 +1,113 @@
+"""Runs, at the near end: each is a channel to the engine and a duct to the far end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import stat
+import tty
+from collections.abc import Iterable
+from typing import IO
+
+import frames
+from ducts import SOCKET, STDERR, STDIN, STDOUT, Duct, Ducts
+from link import Answer, Broken, Message, write_all
+from near_files import Files
+
+REPORT_MAX_BYTES = 32 << 20
+
+
+class Runs:
+    def __init__(self, ducts: Ducts, files: Files) -> None:
+        self._ducts = ducts
+        self._link = ducts.link
+        self._files = files
+        self._channels: dict[int, socket.socket] = {}  # by tag, of runs that have not ended
+        self._jobs: dict[int, IO[bytes]] = {}
+        self._link.services["exit"] = self._take_exit
+
+    def spawn(self, channel: socket.socket, tag: int, timeout_ms: int, job_fd: int, fds: list[int]) -> None:
+        with contextlib.ExitStack() as run, contextlib.ExitStack() as streams:
+            for fd in fds:
+                streams.callback(os.close, fd)
+            job_file = self._jobs[tag] = run.enter_context(open(job_fd, "r+b", buffering=0))
+            run.callback(self._jobs.pop, tag, None)
+            job_file.seek(0)
+            job = job_file.read()
+            *_, has_stdin, has_socket, on_terminal = frames.JOB_HEADER.unpack_from(job)
+
+            merged = os.path.sameopenfile(fds[0], fds[1])
+            sinks = {STDOUT: fds[0]} if merged else {STDOUT: fds[0], STDERR: fds[1]}
+            sources = {STDIN: fds[2]} if has_stdin else {}
+            if has_socket:
+                sinks[SOCKET] = fds[-1]
+                if stat.S_ISSOCK(os.fstat(fds[-1]).st_mode):  # a script's driver has only a pipe
+                    sources[SOCKET] = fds[-1]
+            window = None
+            if on_terminal:
+                # The far end's terminal does the echoing and the editing.
+                tty.setraw(fds[0])
+                window = os.get_terminal_size(fds[0])[::-1]
+
+            order = {"tag": tag, "merged": merged, "takes_cells": SOCKET in sources, "window": window}
+            if not self._begin(channel, "prepare", order, [job]):
+                return
+            duct = Duct(self._ducts, str(tag), sources, sinks)
+            streams.close()
+            del job
+            # Only now may the code start. So had the link broken earlier, none of it would have run.
+            self._link.send("go", tag=tag, timeout_ms=timeout_ms)
+            duct.start()
+            self._pass_orders(channel, tag)
+
+    def watch(self, channel: socket.socket, tag: int, timeout_ms: int, pid: int) -> None:
+        if self._begin(channel, "watch", {"tag": tag, "pid": pid}):
+            self._link.send("go", tag=tag, timeout_ms=timeout_ms)
+            self._pass_orders(channel, tag)
+
+    def abandon(self) -> None:
+        for channel in list(self._channels.values()):
+            with contextlib.suppress(OSError):
+                channel.shutdown(socket.SHUT_RDWR)
+
+    def _begin(
+        self, channel: socket.socket, step: str, arguments: Message, job: Iterable[bytes] = ()
+    ) -> bool:
+        tag = arguments["tag"]
+        try:
+            self._files.push()
+            pid = self._link.call(step, arguments, job)[0]["pid"]
+        except OSError as error:
+            frames.send(channel, frames.notice(frames.REFUSED, refusal=frames.error_of(error)))
+            return False
+        self._files.expect_changes()
+        self._channels[tag] = channel
+        if self._link.broken:
+            del self._channels[tag]
+            raise Broken
+        frames.send(channel, frames.notice(frames.STARTED, pid))
+        return True
+
+    def _pass_orders(self, channel: socket.socket, tag: int) -> None:
+        try:
+            while True:
+                frame = frames.receive(channel)
+                order, signal, *window = frames.ORDER.unpack_from(frame) if frame else (frames.KILL, 0)
+                if tag in self._channels:
+                    self._link.send("order", tag=tag, order=order, signal=signal, window=window)
+                if not frame or order == frames.RELEASE:
+                    return
+        finally:
+            self._channels.pop(tag, None)
+
+    def _take_exit(self, ending: Message, report: IO[bytes]) -> Answer:
+        if duct := self._ducts.open.get(ending["duct"]):
+            duct.await_written()
+        if channel := self._channels.pop(ending["tag"], None):
+            with contextlib.suppress(KeyError, ValueError):  # the engine has let go
+                job_file = self._jobs[ending["tag"]]
+                job_file.truncate(job_file.seek(0))
+                write_all(job_file.fileno(), report.read(REPORT_MAX_BYTES))
+            frames.send(channel, frames.notice(frames.EXITED, **ending["notice"]))
+        return {}, ()

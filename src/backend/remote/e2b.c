@@ -1,0 +1,201 @@
+/* E2B: its control plane, and the envd in each sandbox. */
+#include <string.h>
+
+#include "backend/remote/service.h"
+#include "net/envelope.h"
+
+#define ENVD_PORT "49983"
+#define USUAL_TEMPLATE "code-interpreter-v1"
+
+enum {
+	MAX_EVENT_BYTES = 8 << 20
+};
+
+/* @call's URL is a path. */
+static int call_api(const struct rental *rental, struct service_call call, const char *extra_header,
+		    json_t **reply, struct error *error)
+{
+	g_autofree char *url = g_strconcat(rental->account->url, call.url, NULL);
+	g_autofree char *key = g_strconcat("X-API-KEY: ", rental->account->key, NULL);
+	const char *headers[] = { key, extra_header, NULL };
+	call.url = url;
+	call.headers = headers;
+	return service_call(rental, call, reply, error);
+}
+
+/* Where the API is https://api.DOMAIN, each sandbox has a host of its own. Otherwise they share the API's. */
+static char *envd_url(const struct rental *rental, const json_t *sandbox)
+{
+	static const char hosted[] = "https://api.";
+	const char *url = rental->account->url;
+	if (!g_str_has_prefix(url, hosted) || strchr(url + strlen(hosted), '/'))
+		return g_strdup(url);
+	return g_strconcat("https://" ENVD_PORT "-", rental->id, ".",
+			   reply_word(sandbox, "domain") ?: url + strlen(hosted), NULL);
+}
+
+static char **envd_headers(const struct rental *rental, const json_t *sandbox)
+{
+	const char *const named[][2] = {
+		{ "E2b-Sandbox-Id", rental->id },
+		{ "E2b-Sandbox-Port", ENVD_PORT },
+		{ "X-Access-Token", reply_word(sandbox, "envdAccessToken") },
+		{ "E2B-Traffic-Access-Token", reply_word(sandbox, "trafficAccessToken") },
+		{ "Authorization", "Basic dXNlcjo=" }, /* "user:", which older envds need to be told */
+		{ "Connect-Protocol-Version", "1" },
+	};
+	char **headers = g_new0(char *, G_N_ELEMENTS(named) + 1);
+	for (size_t i = 0, count = 0; i < G_N_ELEMENTS(named); i++)
+		if (named[i][1])
+			headers[count++] = g_strconcat(named[i][0], ": ", named[i][1], NULL);
+	return headers;
+}
+
+static int create(struct rental *rental, bool open_network, struct error *error)
+{
+	g_autofree char *unique = g_uuid_string_random();
+	g_autofree char *once = g_strconcat("Idempotency-Key: ", unique, NULL);
+	/* clang-format off */
+	struct service_call call = {
+		.action = "create a sandbox",
+		.url = "/v2/sandboxes",
+		.json = json_pack("{ss si sb s{sb} s{ss}}",
+			"templateID", rental->account->image ?: USUAL_TEMPLATE,
+			"timeout", RENTAL_TERM_S,
+			"allow_internet_access", open_network,
+			"network", "allowPublicTraffic", false,
+			"metadata", "created_by", "sandlot"),
+		.is_repeatable = true,
+	};
+	/* clang-format on */
+	json_auto_t *sandbox = NULL;
+	if (call_api(rental, call, once, &sandbox, error) < 0)
+		return -1;
+	rental->id = g_strdup(reply_word(sandbox, "sandboxID"));
+	if (!rental->id)
+		return fail(error, ERROR_UNAVAILABLE,
+			    "create a sandbox: the reply has no usable `sandboxID`");
+	rental->url = envd_url(rental, sandbox);
+	rental->headers = envd_headers(rental, sandbox);
+	return 0;
+}
+
+static int upload(struct rental *rental, const char *path, const GString *content, struct error *error)
+{
+	g_autofree char *escaped = g_uri_escape_string(path, NULL, FALSE);
+	g_autofree char *url = g_strconcat(rental->url, "/files?username=user&path=", escaped, NULL);
+	return service_upload(rental, url, NULL, "file", path, content, error);
+}
+
+struct following {
+	struct rental *rental;
+	GString *received;
+	http_sink *sink;
+	void *context;
+};
+
+static int take_event(struct following *following, const json_t *event, struct error *error)
+{
+	struct rental *rental = following->rental;
+	const json_t *pid = json_object_get(json_object_get(event, "start"), "pid");
+	if (pid && !rental->process)
+		rental->process = g_strdup_printf("%" JSON_INTEGER_FORMAT, json_integer_value(pid));
+	if (json_object_get(event, "end"))
+		return fail_process_ended(rental, error);
+
+	const json_t *data = json_object_get(event, "data");
+	const char *output = json_string_value(json_object_get(data, "stdout"));
+	const char *encoded = output ?: json_string_value(json_object_get(data, "stderr"));
+	if (!encoded || !rental->process)
+		return 0;
+	size_t size = 0;
+	g_autofree char *bytes = (char *)g_base64_decode(encoded, &size);
+	if (output)
+		return following->sink(following->context, bytes, size, error);
+	rental_note_stderr(rental, bytes, size);
+	return 0;
+}
+
+static int take_frames(void *context, const void *data, size_t size, struct error *error)
+{
+	struct following *following = context;
+	g_string_append_len(following->received, data, (gssize)size);
+	for (;;) {
+		json_auto_t *message = NULL;
+		bool last = false;
+		int taken = envelope_take(following->received, MAX_EVENT_BYTES, &message, &last, error);
+		if (taken < 0)
+			error->kind = ERROR_UNAVAILABLE;
+		if (taken <= 0)
+			return taken;
+		if (last)
+			return fail(error, ERROR_UNAVAILABLE, "the stream ended with the code %.40s",
+				    reply_word(json_object_get(message, "error"), "code") ?: "ok");
+		if (take_event(following, json_object_get(message, "event"), error) < 0)
+			return -1;
+	}
+}
+
+static int follow(struct rental *rental, const char *command, http_sink *sink, void *context,
+		  struct error *error)
+{
+	json_auto_t *start = json_pack("{s{ss s[sss]} sb}", "process", "cmd", "/bin/bash", "args", "-l", "-c",
+				       command, "stdin", true);
+	g_autoptr(GString) body = g_string_new(NULL);
+	envelope_append(body, start, false);
+	g_autoptr(GString) received = g_string_new(NULL);
+	g_autofree char *url = g_strconcat(rental->url, "/process.Process/Start", NULL);
+	struct service_call call = { .action = "follow the sandbox",
+				     .url = url,
+				     .headers = (const char *const *)rental->headers,
+				     .body = body,
+				     .content_type = ENVELOPE_CONTENT_TYPE,
+				     .sink = take_frames,
+				     .context = &(struct following){ rental, received, sink, context } };
+	if (service_call(rental, call, NULL, error) < 0)
+		return -1;
+	return fail(error, ERROR_UNAVAILABLE, "follow the sandbox: the stream was cut short");
+}
+
+static int send_input(struct rental *rental, const char *lines, size_t size, struct error *error)
+{
+	g_autofree char *encoded = g_base64_encode((const guchar *)lines, size);
+	g_autofree char *url = g_strconcat(rental->url, "/process.Process/SendInput", NULL);
+	json_int_t pid = g_ascii_strtoll(rental->process ?: "", NULL, 10);
+	struct service_call call = {
+		.action = "send to the sandbox",
+		.url = url,
+		.headers = (const char *const *)rental->headers,
+		.json = json_pack("{s{sI} s{ss}}", "process", "pid", pid, "input", "stdin", encoded),
+		.keeper = rental->keeper,
+		.is_repeatable = true,
+	};
+	return service_call(rental, call, NULL, error);
+}
+
+static int renew(struct rental *rental, struct error *error)
+{
+	g_autofree char *path = g_strconcat("/sandboxes/", rental->id, "/timeout", NULL);
+	struct service_call call = { .action = "renew the sandbox",
+				     .url = path,
+				     .json = json_pack("{si}", "timeout", RENTAL_TERM_S) };
+	return call_api(rental, call, NULL, NULL, error);
+}
+
+static int destroy(struct rental *rental, struct error *error)
+{
+	g_autofree char *path = g_strconcat("/sandboxes/", rental->id, NULL);
+	struct service_call call = { .action = "delete the sandbox", .method = "DELETE", .url = path };
+	return call_api(rental, call, NULL, NULL, error);
+}
+
+const struct service e2b_service = {
+	.name = "e2b",
+	.variable = "SANDLOT_E2B",
+	.create = create,
+	.upload = upload,
+	.follow = follow,
+	.send = send_input,
+	.renew = renew,
+	.destroy = destroy,
+};

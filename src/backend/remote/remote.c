@@ -1,0 +1,234 @@
+/* The table of a remote back end. Whatever concerns files at rest is the local box's. */
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "backend/remote/pair.h"
+
+enum {
+	/* Clear of those that a service which is itself a Sandlot gives its own runs, in the same folder. */
+	FIRST_TAG = 1000000,
+	/* A start may wait for the whole workspace to be sent. A silent service is noticed much sooner. */
+	TRANSFER_PATIENCE_MS = 15 * 60 * 1000,
+};
+
+struct remote {
+	struct backend backend;
+	struct backend_ops ops;
+	struct provider provider;
+	struct backend *local;
+	const struct launcher_config *launcher;
+	uint64_t follow_bytes;
+};
+
+static struct box *local_of(const struct box *box)
+{
+	return ((const struct pair *)box)->local;
+}
+
+static void withdraw(struct backend *backend)
+{
+	eventfd_write(((struct remote *)backend)->provider.closing_fd, 1);
+}
+
+/* It waits in any case, since nothing else would delete the service's sandboxes soon. */
+static void close_backend(struct backend *backend, bool wait G_GNUC_UNUSED)
+{
+	struct remote *remote = (struct remote *)backend;
+	withdraw(backend);
+	if (!provider_await_links(&remote->provider))
+		return;
+	close_fd(&remote->provider.closing_fd);
+	g_cond_clear(&remote->provider.all_gone);
+	g_mutex_clear(&remote->provider.lock);
+	g_free(remote);
+}
+
+static void describe(struct backend *backend G_GNUC_UNUSED, struct backend_facts *facts)
+{
+	*facts = (struct backend_facts){ .always_cold = true, .alive = true };
+}
+
+/* Only a run can tell, and it then ends with "command not found". */
+static bool has_program(struct backend *backend G_GNUC_UNUSED, const char *name G_GNUC_UNUSED)
+{
+	return true;
+}
+
+static int check_order(struct backend *backend, const struct box_order *order, struct error *error)
+{
+	const struct remote *remote = (struct remote *)backend;
+	if (order->image)
+		return fail(error, ERROR_INVALID, "it cannot use a local image");
+	if (order->draft_name || order->volumes)
+		return fail(error, ERROR_INVALID, "snapshots and volumes need a back end on this machine");
+	for (size_t i = 0; i < remote->launcher->mount_count; i++) {
+		const struct host_mount *mount = &remote->launcher->mounts[i];
+		if (!g_str_equal(mount->target, SANDBOX_WORKSPACE) || !mount->writable)
+			return fail(error, ERROR_INVALID, "it cannot mount %s", mount->source);
+	}
+	return 0;
+}
+
+/* Numbers and strings only, since the far end reads them as Python. */
+static json_t *settings_for(const struct remote *remote, const struct box_order *order)
+{
+	/* The copy, and a batch of changes on its way in, both count against the local box's limit. */
+	uint64_t follow_bytes = MIN(remote->follow_bytes, order->limits.disk_bytes / 2);
+	/* clang-format off */
+	return json_pack("{ss ss sf sI sI sI si si si}",
+		"backend", remote->ops.name,
+		"workdir", order->workdir ?: SANDBOX_WORKSPACE,
+		"patience", (double)remote->provider.patience_ms / 1000,
+		"follow_bytes", (json_int_t)follow_bytes,
+		"memory_bytes", (json_int_t)order->limits.memory_bytes,
+		"disk_bytes", (json_int_t)order->limits.disk_bytes,
+		"host_folder", remote->launcher->mount_count > 0,
+		"open_network", order->open_network,
+		"proxy_port", SANDBOX_PROXY_PORT);
+	/* clang-format on */
+}
+
+static void destroy(struct box *box)
+{
+	struct pair *pair = (struct pair *)box;
+	if (box->outlet)
+		box->release_outlet(box->outlet);
+	link_free(pair->link);
+	process_clear(&pair->near);
+	close_fd(&box->control_fd);
+	if (pair->local)
+		box_ops(pair->local)->destroy(pair->local);
+	g_free(pair);
+}
+
+static void end(struct box *box)
+{
+	link_break(((struct pair *)box)->link);
+	box_ops(local_of(box))->end(local_of(box));
+}
+
+static struct box *create(struct backend *backend, const struct box_order *order, struct error *error)
+{
+	struct remote *remote = (struct remote *)backend;
+	struct link *link = link_new(&remote->provider, order->open_network, error);
+	if (!link && error->kind == ERROR_DENIED)
+		error_add_context(error, "it refused the key in %s_KEY", remote->provider.service->variable);
+	if (!link)
+		return NULL;
+
+	struct pair *pair = g_new(struct pair, 1);
+	*pair = (struct pair){
+		.box = { backend, .control_fd = -1, .last_tag = FIRST_TAG,
+			 .patience_ms = TRANSFER_PATIENCE_MS, .stays_open = order->open_network },
+		.local = remote->local->ops->create(remote->local, order, error),
+		.near = PROCESS_INIT,
+		.link = link,
+	};
+	json_auto_t *settings = settings_for(remote, order);
+	if (pair->local &&
+	    pair_join(pair, remote->launcher->python, settings, remote->provider.patience_ms, error) == 0) {
+		memcpy(pair->box.outlet_fds, pair->local->outlet_fds, sizeof(pair->box.outlet_fds));
+		return &pair->box;
+	}
+	if (pair->local)
+		end(&pair->box);
+	else
+		error->kind = ERROR_INVALID; /* no fault of the service's */
+	destroy(&pair->box);
+	return NULL;
+}
+
+static int keep(struct box *box, const char *kept_name, struct error *error)
+{
+	return box_ops(local_of(box))->keep(local_of(box), kept_name, error);
+}
+
+static int copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t limit_bytes, uint64_t *bytes,
+		      struct error *error)
+{
+	struct backend *local = ((struct remote *)backend)->local;
+	return local->ops->copy_files(local, from_fd, to_fd, limit_bytes, bytes, error);
+}
+
+static void prepare_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED)
+{
+}
+
+static int take_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED,
+		       enum warm_flavour flavour G_GNUC_UNUSED)
+{
+	return -1;
+}
+
+static void wake(struct box *box)
+{
+	box_ops(local_of(box))->wake(local_of(box));
+}
+
+static void read_breaches(struct box *box, struct breaches *breaches)
+{
+	box_ops(local_of(box))->read_breaches(local_of(box), breaches);
+}
+
+static int open_workspace(struct box *box)
+{
+	return box_ops(local_of(box))->open_workspace(local_of(box));
+}
+
+static uint64_t measure_disk(struct box *box, uint64_t max_entries)
+{
+	return box_ops(local_of(box))->measure_disk(local_of(box), max_entries);
+}
+
+static const struct backend_ops remote_ops = {
+	.caveat = "The limit on memory holds for each process and that on disk for each file; "
+		  "totals, processors and the number of processes are limited by the service alone.",
+	.is_remote = true,
+	.withdraw = withdraw,
+	.check_order = check_order,
+	.close = close_backend,
+	.describe = describe,
+	.has_program = has_program,
+	.create = create,
+	.keep = keep,
+	.copy_files = copy_files,
+	.end = end,
+	.destroy = destroy,
+	.prepare_worker = prepare_worker,
+	.take_worker = take_worker,
+	.wake = wake,
+	.settle = pair_settle,
+	.read_breaches = read_breaches,
+	.open_workspace = open_workspace,
+	.measure_disk = measure_disk,
+};
+
+struct backend *remote_backend_open(enum remote_service service, const struct remote_config *config,
+				    struct backend *local, const struct launcher_config *launcher,
+				    struct error *error)
+{
+	static const struct service *const services[] = { &e2b_service, &daytona_service };
+	if (!local->ops->has_program(local, "python3")) {
+		error_set(error, ERROR_INVALID,
+			  "it needs python3 on this host. Run `sudo apt install python3`");
+		return NULL;
+	}
+	int closing_fd = eventfd(0, EFD_CLOEXEC);
+	if (closing_fd < 0) {
+		error_set_errno(error, "make an event");
+		return NULL;
+	}
+	struct remote *remote = g_new(struct remote, 1);
+	*remote = (struct remote){
+		.backend = { &remote->ops },
+		.ops = remote_ops,
+		.provider = { services[service], config->accounts[service], config->patience_ms, closing_fd },
+		.local = local,
+		.launcher = launcher,
+		.follow_bytes = config->follow_bytes,
+	};
+	remote->ops.name = services[service]->name;
+	g_mutex_init(&remote->provider.lock);
+	g_cond_init(&remote->provider.all_gone);
+	return &remote->backend;
+}

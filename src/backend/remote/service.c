@@ -1,0 +1,183 @@
+/* Calling a service, and judging what comes back. */
+#include "backend/remote/service.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+enum {
+	MAX_TRIES = 3,
+	FIRST_REST_MS = 50,
+	MAX_RETRY_AFTER_MS = 2000, /* longer than this, and another back end is quicker */
+	REPLY_LIMIT_BYTES = 1 << 20,
+	MAX_WORD_BYTES = 1024,
+	QUOTED_BYTES = 200,
+	COMPLAINT_BYTES = 4096,
+};
+
+/* A service's words, fit for a log, a terminal or a caller who must not learn the key. */
+static char *quote(const struct rental *rental, const char *text)
+{
+	g_autoptr(GString) clean = g_string_new(text);
+	g_string_replace(clean, rental->account->key, "(the key)", 0);
+	g_string_truncate(clean, QUOTED_BYTES);
+	for (char *byte = clean->str; *byte; byte++)
+		if (!g_ascii_isprint(*byte))
+			*byte = ' ';
+	return g_strdup(g_strstrip(clean->str));
+}
+
+static enum error_kind kind_of_status(int status)
+{
+	switch (status) {
+	case 401:
+	case 403:
+		return ERROR_DENIED;
+	case 404:
+		return ERROR_NOT_FOUND;
+	case 409:
+	case 429:
+		return ERROR_BUSY;
+	case 408:
+	case 422:
+		return ERROR_UNAVAILABLE;
+	default:
+		return status >= 500 ? ERROR_UNAVAILABLE : ERROR_INVALID;
+	}
+}
+
+static int fail_refused(const struct rental *rental, const struct http_response *response,
+			struct error *error)
+{
+	json_auto_t *body = json_loadb(response->body->str, response->body->len, 0, NULL);
+	g_autofree char *said = quote(rental, json_string_value(json_object_get(body, "message")));
+	return fail(error, kind_of_status(response->status), "HTTP %d%s%s", response->status,
+		    said[0] ? ", " : "", said);
+}
+
+/* How long to rest before another try, or -1 if there should be none. */
+static int64_t rest_for(const struct http_response *response, const struct error *error, int tries)
+{
+	if (tries == MAX_TRIES || (error->kind != ERROR_UNAVAILABLE && error->kind != ERROR_BUSY) ||
+	    response->status == 422 ||
+	    g_strcmp0(g_hash_table_lookup(response->headers, "should-retry"), "false") == 0)
+		return -1;
+	guint64 seconds = 0;
+	const char *asked = g_hash_table_lookup(response->headers, "retry-after");
+	if (asked && !g_ascii_string_to_unsigned(asked, 10, 0, MAX_RETRY_AFTER_MS / 1000, &seconds, NULL))
+		return -1;
+	/* A 429 that names no time is the cap on sandboxes, which will not lift soon. */
+	if (response->status == 429 && !asked)
+		return -1;
+	return MAX((int64_t)seconds * 1000, (int64_t)FIRST_REST_MS * tries);
+}
+
+int rental_rest(const struct rental *rental, int64_t milliseconds, struct error *error)
+{
+	if (poll(&(struct pollfd){ rental->cancel_fd, POLLIN }, 1, (int)milliseconds) > 0)
+		return fail(error, ERROR_CANCELLED, "the sandbox was ended");
+	return 0;
+}
+
+static int try_once(const struct rental *rental, struct http_request request, struct http_response *response,
+		    struct error *error)
+{
+	if (!request.sink)
+		request.deadline_us = deadline_after_ms(rental->patience_ms);
+	if (http_fetch(&request, response, error) == 0)
+		return response->status / 100 == 2 ? 0 : fail_refused(rental, response, error);
+	if (error->kind == ERROR_TIMEOUT)
+		return fail(error, ERROR_TIMEOUT, "no answer within %g s",
+			    (double)rental->patience_ms / 1000);
+	if (error->kind == ERROR_TOO_LARGE)
+		error->kind = ERROR_UNAVAILABLE;
+	return -1;
+}
+
+int service_call(const struct rental *rental, struct service_call call, json_t **reply, struct error *error)
+{
+	cleanup_free char *text = call.json ? json_dumps(call.json, JSON_COMPACT) : NULL;
+	json_decref(call.json);
+	g_autofree char *type = g_strconcat("Content-Type: ", call.content_type ?: "application/json", NULL);
+	g_autoptr(GStrvBuilder) lines = g_strv_builder_new();
+	g_strv_builder_addv(lines, (const char **)call.headers);
+	if (text || call.body)
+		g_strv_builder_add(lines, type);
+	g_auto(GStrv) headers = g_strv_builder_end(lines);
+
+	struct http_request request = {
+		.method = call.method ?: "POST",
+		.url = call.url,
+		.headers = (const char *const *)headers,
+		.body = call.body ? call.body->str : text,
+		.body_size = (int64_t)(call.body ? call.body->len : strlen(text ?: "")),
+		.sink = call.sink,
+		.context = call.context,
+		.reply_limit_bytes = REPLY_LIMIT_BYTES,
+		.cancel_fd = rental->cancel_fd,
+		.keeper = call.keeper,
+		.proxy_from_environment = true,
+	};
+	cleanup_response struct http_response response = { 0 };
+	for (int tries = 1; try_once(rental, request, &response, error) < 0; tries++) {
+		int64_t rest_ms = call.is_repeatable ? rest_for(&response, error, tries) : -1;
+		if (rest_ms < 0 || rental_rest(rental, rest_ms, error) < 0)
+			return fail_context(error, "%s", call.action);
+	}
+	if (!reply)
+		return 0;
+	json_auto_t *parsed = json_loadb(response.body->str, response.body->len, 0, NULL);
+	if (!json_is_object(parsed))
+		return fail(error, ERROR_UNAVAILABLE, "%s: the reply is not a JSON object", call.action);
+	*reply = g_steal_pointer(&parsed);
+	return 0;
+}
+
+int service_upload(const struct rental *rental, const char *url, const char *path_field,
+		   const char *file_field, const char *path, const GString *content, struct error *error)
+{
+	g_autofree char *boundary = g_uuid_string_random();
+	g_autofree char *type = g_strconcat("multipart/form-data; boundary=", boundary, NULL);
+	g_autoptr(GString) form = g_string_new(NULL);
+	if (path_field)
+		g_string_append_printf(form,
+				       "--%s\r\nContent-Disposition: form-data; name=\"%s\"\r\n\r\n%s\r\n",
+				       boundary, path_field, path);
+	g_string_append_printf(form,
+			       "--%s\r\nContent-Disposition: form-data; name=\"%s\"; filename=\"%s\"\r\n"
+			       "Content-Type: application/octet-stream\r\n\r\n",
+			       boundary, file_field, path);
+	g_string_append_len(form, content->str, (gssize)content->len);
+	g_string_append_printf(form, "\r\n--%s--\r\n", boundary);
+	struct service_call call = { .action = "upload the drivers",
+				     .url = url,
+				     .headers = (const char *const *)rental->headers,
+				     .body = form,
+				     .content_type = type,
+				     .is_repeatable = true };
+	return service_call(rental, call, NULL, error);
+}
+
+const char *reply_word(const json_t *reply, const char *name)
+{
+	const char *word = json_string_value(json_object_get(reply, name));
+	bool is_plain = word && word[0] && strlen(word) <= MAX_WORD_BYTES && !strstr(word, "..") &&
+			!word[strspn(word, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "._~+=-")];
+	return is_plain ? word : NULL;
+}
+
+void rental_note_stderr(struct rental *rental, const char *bytes, size_t size)
+{
+	g_autoptr(GString) all = g_string_append_len(g_string_new(rental->complaint), bytes, (gssize)size);
+	g_free(rental->complaint);
+	rental->complaint = g_strdup(all->str + all->len - MIN(all->len, COMPLAINT_BYTES));
+}
+
+int fail_process_ended(const struct rental *rental, struct error *error)
+{
+	const char *last = rental->complaint ? strrchr(g_strchomp(rental->complaint), '\n') : NULL;
+	g_autofree char *said = quote(rental, last ?: rental->complaint);
+	return fail(error, ERROR_UNAVAILABLE, "Sandlot's process there ended%s%s", said[0] ? ": " : "", said);
+}

@@ -1,0 +1,76 @@
+/*
+ * What is particular to a service: a handful of calls. Each fails with ERROR_DENIED for a refused key,
+ * ERROR_INVALID or ERROR_NOT_FOUND for a refused request, and ERROR_BUSY, ERROR_TIMEOUT or ERROR_UNAVAILABLE
+ * for an outage. Only the status and the transport decide which.
+ */
+#pragma once
+
+#include "backend/remote/remote.h"
+#include "net/client.h"
+
+/* A sandbox whose owner stops renewing it is deleted by the service after this long. */
+enum {
+	RENTAL_TERM_S = 300
+};
+
+/* One sandbox of a service. It owns its strings. */
+struct rental {
+	const struct remote_account *account;
+	int64_t patience_ms;
+	int cancel_fd; /* ends any call */
+
+	char *id;                   /* set as soon as there is something to delete */
+	char *url;                  /* of what runs inside it, */
+	char **headers;             /* and the headers that this needs */
+	char *process;              /* set before the process's first output is passed on */
+	char *complaint;            /* the end of what it wrote to stderr */
+	struct http_keeper *keeper; /* for send() */
+};
+
+struct service {
+	const char *name;
+	const char *variable; /* SANDLOT_E2B, to which _URL and _KEY are added */
+	int (*create)(struct rental *rental, bool open_network, struct error *error);
+	int (*upload)(struct rental *rental, const char *path, const GString *content, struct error *error);
+	/* Starts @command and passes its stdout to @sink. It returns only to say what ended that. */
+	int (*follow)(struct rental *rental, const char *command, http_sink *sink, void *context,
+		      struct error *error);
+	/* Writes to its stdin, from another thread. A repeat does no harm, so it may try again. */
+	int (*send)(struct rental *rental, const char *lines, size_t size, struct error *error);
+	int (*renew)(struct rental *rental, struct error *error);
+	int (*destroy)(struct rental *rental, struct error *error);
+};
+
+extern const struct service e2b_service, daytona_service;
+
+struct service_call {
+	const char *action; /* for errors, such as "create a sandbox" */
+	const char *method; /* POST by default */
+	const char *url;
+	const char *const *headers;
+	json_t *json; /* the body, which is taken over; or */
+	const GString *body;
+	const char *content_type;
+	http_sink *sink; /* takes a reply that lasts for as long as it likes */
+	void *context;
+	struct http_keeper *keeper;
+	bool is_repeatable; /* a brief refusal is then tried again */
+};
+
+/* Succeeds on any 2xx. With @reply, the body must be a JSON object, which the caller owns. */
+int service_call(const struct rental *rental, struct service_call call, json_t **reply, struct error *error);
+
+/* A multipart form with one file, whose path is also in @path_field unless that is NULL. */
+int service_upload(const struct rental *rental, const char *url, const char *path_field,
+		   const char *file_field, const char *path, const GString *content, struct error *error);
+
+/* A member of a reply that is safe in a URL or a header, or NULL. */
+const char *reply_word(const json_t *reply, const char *name);
+
+void rental_note_stderr(struct rental *rental, const char *bytes, size_t size);
+
+/* For when the process that was followed has ended. */
+int fail_process_ended(const struct rental *rental, struct error *error);
+
+/* Returns -1 if the rental's calls are cancelled meanwhile. */
+int rental_rest(const struct rental *rental, int64_t milliseconds, struct error *error);
