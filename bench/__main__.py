@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from . import cluster, e2b, latency, mcp, memory, one_shot, packages, podman, slots, snapshots
+from . import cluster, daytona, e2b, latency, mcp, memory, one_shot, packages, podman, slots, snapshots
 from .measure import Row, medians
 
 ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
@@ -19,6 +19,7 @@ ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
     **slots.ROWS,
     **snapshots.ROWS,
     **mcp.ROWS,
+    **daytona.ROWS,
     **e2b.ROWS,
     **podman.ROWS,
     **cluster.ROWS,

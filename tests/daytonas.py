@@ -1,26 +1,37 @@
 """Daytona's own SDK, pointed at a server of ours. Left to itself it would call the hosted service."""
 
+import contextlib
 import importlib.metadata
 import os
 
-import daytona
+import pytest
 
 assert importlib.metadata.version("daytona").startswith("0."), "from 2.0 on, the SDK ignores DAYTONA_API_URL"
 
 
-def environment(server):
+def is_in_the_way(name):
+    return name.startswith(("DAYTONA_", "LANGSMITH_", "LANGCHAIN_")) or name.lower().endswith("_proxy")
+
+
+def settings(server):
     assert server.url.startswith("http://127.0.0.1:")
     return {
         "DAYTONA_API_URL": f"{server.url}/api",
         "DAYTONA_API_KEY": server.key,
         "DAYTONA_OTEL_ENABLED": "false",
-        "LANGSMITH_TRACING": "false",
-        "no_proxy": "127.0.0.1",
-        "NO_PROXY": "127.0.0.1",
     }
 
 
-def connect(server, key=None, kind=daytona.Daytona):
-    settings = environment(server)
-    os.environ.update({name: settings[name] for name in settings if "proxy" not in name.lower()})
-    return kind(daytona.DaytonaConfig(api_url=settings["DAYTONA_API_URL"], api_key=key or server.key))
+def environment(server):
+    return {name: value for name, value in os.environ.items() if not is_in_the_way(name)} | settings(server)
+
+
+@contextlib.contextmanager
+def aimed_at(server):
+    """Within this, `Daytona()` is a client of `server`."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in set(os.environ) - set(environment(server)):
+            patch.delenv(name)
+        for name, value in settings(server).items():
+            patch.setenv(name, value)
+        yield

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import io
+import subprocess
 
 import daytona
 import pytest
@@ -12,20 +13,20 @@ from daytona import CodeRunParams, FileDownloadRequest, FileUpload, PtySize, Ses
 from daytona.common import errors
 from daytona_toolbox_api_client import ApiException
 
-from daytonas import connect
-from harness import wait_until
+from daytonas import aimed_at, environment
+from harness import ROOT, wait_until
 from server import Server
 
 
 @pytest.fixture(scope="module")
 def own_server(open_sandlot):
-    with open_sandlot() as instance, contextlib.closing(Server(instance)) as running:
+    with open_sandlot() as instance, contextlib.closing(Server(instance)) as running, aimed_at(running):
         yield running
 
 
 @pytest.fixture(scope="module")
 def sandbox(own_server):
-    return connect(own_server).create(daytona.CreateSandboxFromSnapshotParams(env_vars={"V": "a b'c"}))
+    return daytona.Daytona().create(daytona.CreateSandboxFromSnapshotParams(env_vars={"V": "a b'c"}))
 
 
 @pytest.fixture
@@ -375,7 +376,7 @@ def test_what_is_absent_says_so(sandbox):
 
 def test_the_async_sdk(own_server):
     async def story():
-        async with connect(own_server, kind=daytona.AsyncDaytona) as client:
+        async with daytona.AsyncDaytona() as client:
             box = await client.create()
             reply = await box.process.code_run("import sys; print(sys.argv[1])", CodeRunParams(argv=["x"]))
             assert (reply.result, (await box.process.exec("exit 2")).exit_code) == ("x\n", 2)
@@ -400,3 +401,25 @@ def test_the_async_sdk(own_server):
             await box.delete(wait=True)
 
     asyncio.run(story())
+
+
+def test_langchain_uses_it_as_its_sandbox(sandbox):
+    # It takes seconds to import.
+    from langchain_daytona import DaytonaSandbox
+
+    backend = DaytonaSandbox(sandbox=sandbox)
+    reply = backend.execute("echo o; echo e >&2; exit 3")
+    assert (reply.exit_code, reply.output) == (3, "o\n\n<stderr>e</stderr>")
+    assert backend.write("/tmp/notes/a.txt", "one\ntwo\n").error is None
+    assert backend.edit("/tmp/notes/a.txt", "two", "three").occurrences == 1
+    assert [match["line"] for match in backend.grep("three", "/tmp/notes").matches] == [2]
+    found, absent = backend.download_files(["/tmp/notes/a.txt", "/tmp/absent"])
+    assert (found.content, absent.error) == (b"one\nthree\n", "file_not_found")
+
+
+def test_the_javascript_sdk(own_server):
+    """It leaves a sandbox alive, so it ends by itself only if its event socket was let in."""
+    [node] = ROOT.glob("node_modules/node-linux-*/bin/node")
+    command = [node, ROOT / "tests/daytona_client.mjs"]
+    run = subprocess.run(command, env=environment(own_server), capture_output=True, text=True, timeout=120)
+    assert (run.returncode, run.stdout) == (0, "done\n"), run.stderr

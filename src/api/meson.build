@@ -28,6 +28,7 @@ api = static_library(
   'daytona/sessions.c',
   'daytona/settings.c',
   'daytona/signing.c',
+  'daytona/snapshots.c',
   'daytona/terminals.c',
   'daytona/transfer.c',
   'daytona/view.c',

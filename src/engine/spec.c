@@ -51,6 +51,15 @@ static int read_expiry(const struct field *field, json_t *value, void *target, s
 	return fail(error, ERROR_INVALID, "`%s` must be delete, stop or pause", field->name);
 }
 
+static int read_on_idle(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	const char *action = json_string_value(value) ?: "";
+	if (g_ascii_strcasecmp(action, "stop") != 0 && g_ascii_strcasecmp(action, "pause") != 0)
+		return fail(error, ERROR_INVALID, "`%s` must be stop or pause", field->name);
+	*(bool *)target = g_ascii_strcasecmp(action, "pause") == 0;
+	return 0;
+}
+
 const struct sandbox_spec sandbox_spec_defaults = {
 	.language = LANGUAGE_PYTHON,
 	.network = NETWORK_PACKAGES,
@@ -83,6 +92,7 @@ const struct field sandbox_spec_fields[] = {
 	{ "on_expiry", read_expiry, AT(on_expiry) },
 	{ "auto_resume", read_boolean, AT(auto_resume) },
 	{ "stopped_lifetime", read_seconds, AT(stopped_lifetime_ms), 0, TEN_YEARS_S },
+	{ "on_idle", read_on_idle, AT(pauses_when_idle) },
 	{ "ephemeral", read_boolean, AT(ephemeral) },
 	{ NULL },
 };
@@ -141,7 +151,7 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 	for (char **rule = spec->allow; rule && *rule; rule++)
 		json_array_append_new(allow, json_string(*rule));
 	/* clang-format off */
-	return json_pack("{ss ss sb so so so so so so si ss so sb sb ss so so so so so so sb}",
+	return json_pack("{ss ss sb so so so so so so si ss so sb sb ss so so so so so so ss sb}",
 		"language", spec->language->name,
 		"on_expiry", expiry_names[spec->on_expiry],
 		"auto_resume", spec->auto_resume,
@@ -163,6 +173,7 @@ json_t *sandbox_spec_to_json(const struct sandbox_spec *spec)
 		"idle_timeout", number_of((uint64_t)spec->idle_timeout_ms, 1000),
 		"lifetime", number_of((uint64_t)spec->lifetime_ms, 1000),
 		"stopped_lifetime", number_of((uint64_t)spec->stopped_lifetime_ms, 1000),
+		"on_idle", spec->pauses_when_idle ? "pause" : "stop",
 		"ephemeral", spec->ephemeral);
 	/* clang-format on */
 }

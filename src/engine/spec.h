@@ -24,7 +24,7 @@ struct sandbox_spec {
 	enum network_mode network;
 	char **allow;         /* or NULL */
 	bool package_indexes; /* are among what it reaches, unless it has no network */
-	bool public;          /* its previews by host name need no token */
+	bool public;          /* its previews need no token */
 	char *workdir;        /* where runs and relative paths start; NULL for the workspace */
 	json_t *annotations;  /* what a door or a caller keeps with it, which means nothing here; or NULL */
 	char *snapshot;       /* the id or name of the one that its files start as; or NULL */
@@ -35,6 +35,7 @@ struct sandbox_spec {
 	bool auto_resume;            /* using it while it is paused resumes it */
 	int64_t stopped_lifetime_ms; /* how long it may lie stopped and unchanged before it is deleted; 0 for
 					ever */
+	bool pauses_when_idle;       /* instead of stopping */
 	bool ephemeral;              /* stopping deletes it */
 };
 

@@ -31,7 +31,7 @@ static const struct {
 	{ "/dev/stdout", "/proc/self/fd/1" },
 	{ "/dev/stderr", "/proc/self/fd/2" },
 	{ "/dev/ptmx", "pts/ptmx" },
-	{ "/home/daytona", SANDBOX_USER }, /* which programs written for Daytona name */
+	{ SANDBOX_DAYTONA_HOME, SANDBOX_USER },
 	{ "/etc/mtab", "/proc/self/mounts" },
 	{ "/sys/devices/system/cpu/online", SANDBOX_CODE "/" CPU_LIST_NAME },
 };

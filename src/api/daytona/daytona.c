@@ -25,6 +25,17 @@ int daytona_read_body(struct http_call *call, const struct field *fields, void *
 	return body ? fields_read(body, &(struct field_set){ fields, base }, 1, error) : -1;
 }
 
+json_t *daytona_read_named(struct http_call *call, char **name, struct error *error)
+{
+	g_autoptr(json_t) body = http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error);
+	json_t *value = json_object_get(body, "name");
+	if (value && !json_is_null(value) &&
+	    read_string(&(struct field){ "name" }, value, (void *)name, error) < 0)
+		return NULL;
+	json_object_del(body, "name");
+	return g_steal_pointer(&body);
+}
+
 int daytona_pass_over(const struct field *field G_GNUC_UNUSED, json_t *value G_GNUC_UNUSED,
 		      void *target G_GNUC_UNUSED, struct error *error G_GNUC_UNUSED)
 {

@@ -7,6 +7,7 @@
 #define DAYTONA_PREFIX "/api"
 #define DAYTONA_TOOLBOX DAYTONA_PREFIX "/toolbox"
 #define DAYTONA_LANGUAGE_LABEL "code-toolbox-language"
+#define DAYTONA_DEFAULT_SNAPSHOT "default" /* also as an image: the one that the server uses unless told */
 #define DAYTONA_ORGANIZATION "sandlot"
 
 /* A sandbox's annotations that are this door's. */
@@ -30,6 +31,10 @@ int daytona_visit(struct http_call *call, struct visit *visit, struct error *err
 /* Reads the JSON body into @base. */
 int daytona_read_body(struct http_call *call, const struct field *fields, void *base, struct error *error);
 
+/* Returns the JSON body less its `name`, which is optional and goes to *@name for the caller to free; or
+ * NULL. */
+json_t *daytona_read_named(struct http_call *call, char **name, struct error *error);
+
 /* For a field that tells us nothing. */
 field_reader daytona_pass_over;
 
@@ -52,6 +57,12 @@ int daytona_unsupported(const char *feature, struct error *error);
 
 /* As a shell would give it; -1 if the code never ran. */
 int daytona_exit_code(const struct run_result *result);
+
+/* sandboxes.c: a new sandbox, from Daytona's fields for one. @name may be NULL. */
+struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *given, struct error *error);
+
+/* snapshots.c: as snapshot_describe, but it also knows the default one, which has `general` set. */
+json_t *daytona_find_snapshot(const struct http_call *call, const char *name, struct error *error);
 
 /* view.c: a sandbox as Daytona shows it. */
 json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox);

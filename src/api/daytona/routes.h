@@ -24,9 +24,9 @@ http_handler daytona_list;
 http_handler daytona_execute, daytona_code_run;
 
 /* sandboxes.c */
-http_handler daytona_create, daytona_get, daytona_delete, daytona_start, daytona_stop, daytona_archive,
-	daytona_touch, daytona_get_toolbox_url, daytona_change, daytona_set_labels, daytona_change_by_path,
-	daytona_set_env, daytona_work_dir, daytona_home_dir;
+http_handler daytona_create, daytona_get, daytona_delete, daytona_start, daytona_stop, daytona_pause,
+	daytona_archive, daytona_touch, daytona_get_toolbox_url, daytona_change, daytona_set_labels,
+	daytona_change_by_path, daytona_set_env, daytona_work_dir, daytona_home_dir, daytona_metrics;
 
 /* sessions.c */
 http_handler daytona_create_session, daytona_list_sessions, daytona_get_session, daytona_delete_session,
@@ -35,6 +35,11 @@ http_handler daytona_create_session, daytona_list_sessions, daytona_get_session,
 /* signing.c */
 http_handler daytona_preview, daytona_signed_preview, daytona_expire_preview, daytona_get_signing_key,
 	daytona_rotate_signing_key;
+
+/* snapshots.c */
+http_handler daytona_list_snapshots, daytona_get_snapshot, daytona_delete_snapshot, daytona_snapshot_image,
+	daytona_snapshot_sandbox, daytona_fork, daytona_create_volume, daytona_get_volume,
+	daytona_list_volumes, daytona_delete_volume;
 
 /* terminals.c */
 http_handler daytona_open_terminal, daytona_join_terminal, daytona_create_terminal, daytona_list_terminals,

@@ -2,6 +2,8 @@
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "base/layout.h"
+#include "engine/sandbox/tokens.h"
+#include "engine/sandbox/usage.h"
 
 enum {
 	DEFAULT_IDLE_TIMEOUT_MS = 15 * 60 * 1000
@@ -12,18 +14,8 @@ static int reply_view(struct http_call *call, struct sandbox *sandbox, struct er
 	return http_reply_json(call, 200, daytona_view(call, sandbox), error);
 }
 
-int daytona_create(struct http_call *call, struct error *error)
+struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *given, struct error *error)
 {
-	g_autoptr(json_t) given = http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error);
-	if (!given)
-		return -1;
-	g_autofree char *name = NULL;
-	json_t *named = json_object_get(given, "name");
-	if (named && !json_is_null(named) &&
-	    read_string(&(struct field){ "name" }, named, (void *)&name, error) < 0)
-		return -1;
-	json_object_del(given, "name");
-
 	struct registry *registry = api_of(call)->registry;
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
 	spec.idle_timeout_ms = DEFAULT_IDLE_TIMEOUT_MS;
@@ -31,10 +23,17 @@ int daytona_create(struct http_call *call, struct error *error)
 	g_autoptr(json_t) fields = json_pack("{ss}", "workdir", SANDBOX_HOME);
 	if (daytona_translate(call, given, &spec, fields, error) < 0 ||
 	    fields_read(fields, &(struct field_set){ sandbox_spec_fields, &spec }, 1, error) < 0)
-		return -1;
+		return NULL;
 
 	struct sandbox_order order = { .tenant = api_tenant(call), .spec = &spec, .name = name };
-	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
+	return registry_create(registry, &order, NULL, error);
+}
+
+int daytona_create(struct http_call *call, struct error *error)
+{
+	g_autofree char *name = NULL;
+	g_autoptr(json_t) given = daytona_read_named(call, &name, error);
+	cleanup_sandbox struct sandbox *sandbox = given ? daytona_make(call, name, given, error) : NULL;
 	return sandbox ? reply_view(call, sandbox, error) : -1;
 }
 
@@ -80,6 +79,11 @@ int daytona_start(struct http_call *call, struct error *error)
 int daytona_stop(struct http_call *call, struct error *error)
 {
 	return act(call, sandbox_stop, error);
+}
+
+int daytona_pause(struct http_call *call, struct error *error)
+{
+	return act(call, sandbox_pause, error);
 }
 
 int daytona_archive(struct http_call *call, struct error *error)
@@ -188,4 +192,27 @@ int daytona_work_dir(struct http_call *call, struct error *error)
 int daytona_home_dir(struct http_call *call, struct error *error)
 {
 	return reply_folder(call, "~", error);
+}
+
+int daytona_metrics(struct http_call *call, struct error *error)
+{
+	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
+	struct sandbox_usage used;
+	if (!sandbox || sandbox_measure(sandbox, &used, error) < 0)
+		return -1;
+	cleanup_spec struct sandbox_spec spec = sandbox_status(sandbox).spec;
+	int64_t now_us = g_get_real_time();
+	/* clang-format off */
+	return http_reply_json(call, 200, json_pack("{si sf sI sI sI sI sI sI so sI}",
+		"cpuCount", (int)limits_cores(&spec.limits),
+		"cpuUsedPct", used.cpu_percent,
+		"memTotal", (json_int_t)spec.limits.memory_bytes,
+		"memUsed", (json_int_t)used.memory_bytes,
+		"memCache", (json_int_t)used.cache_bytes,
+		"diskTotal", (json_int_t)spec.limits.disk_bytes,
+		"diskUsed", (json_int_t)used.disk_bytes,
+		"diskFree", (json_int_t)(spec.limits.disk_bytes - MIN(used.disk_bytes, spec.limits.disk_bytes)),
+		"timestamp", time_to_json(now_us),
+		"timestampUnix", (json_int_t)(now_us / G_USEC_PER_SEC)), error);
+	/* clang-format on */
 }

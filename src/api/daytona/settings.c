@@ -1,12 +1,14 @@
 /* From the fields of Daytona's sandboxes to the engine's, which then checks them. */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
+#include "base/layout.h"
 
 enum {
 	MAX_MINUTES = 5000000
 };
 
 struct translation {
+	const struct http_call *call;
 	json_t *given, *changes;
 	const struct sandbox_spec *current, *defaults;
 };
@@ -91,6 +93,95 @@ static int auto_delete(const struct setting *setting, json_t *value, const struc
 	return put(work, "stopped_lifetime", json_integer(MAX(minutes, 0) * 60));
 }
 
+/* Stopping and pausing share one timer, so turning one off leaves the other as it is. */
+static int when_idle(const struct setting *setting, json_t *value, const struct translation *work,
+		     struct error *error)
+{
+	int64_t minutes;
+	if (whole_number(setting, value, 0, &minutes, error) < 0)
+		return -1;
+	bool pauses = g_str_equal(setting->ours, "pause"),
+	     other_is_set = json_object_get(work->changes, "on_idle");
+	if (minutes == 0)
+		return other_is_set || pauses != work->current->pauses_when_idle
+			       ? 0
+			       : put(work, "idle_timeout", json_integer(0));
+	if (other_is_set)
+		return fail(error, ERROR_INVALID, "give `autoStopInterval` or `autoPauseInterval`, not both");
+	put(work, "on_idle", json_string(setting->ours));
+	return put(work, "idle_timeout", json_integer(minutes * 60));
+}
+
+/* A sandbox gets its snapshot's limits, unless it asks for others. */
+static int snapshot(const struct setting *setting, json_t *value, const struct translation *work,
+		    struct error *error)
+{
+	if (!json_is_string(value))
+		return fail(error, ERROR_INVALID, "`%s` must be a string", setting->name);
+	g_autoptr(json_t) found = daytona_find_snapshot(work->call, json_string_value(value), error);
+	if (!found || json_object_get(found, "general"))
+		return found ? 0 : -1;
+	for (const char *const *name = (const char *const[]){ "cpus", "memory_mb", "disk_mb", NULL }; *name;
+	     name++)
+		if (!json_object_get(work->changes, *name))
+			put(work, *name, json_incref(json_object_get(found, *name)));
+	put(work, "snapshot", json_incref(json_object_get(found, "id")));
+	return noted(setting, value, work, error);
+}
+
+static int image(const struct setting *setting, json_t *value, const struct translation *work,
+		 struct error *error)
+{
+	return g_strcmp0(json_string_value(value), DAYTONA_DEFAULT_SNAPSHOT) == 0
+		       ? 0
+		       : as_is(setting, value, work, error);
+}
+
+/* An image's name comes as a Dockerfile of one line. */
+static int dockerfile(const struct setting *setting, json_t *value, const struct translation *work,
+		      struct error *error)
+{
+	static const char pattern[] = "\\A\\x{feff}?(?:\\s|#.*+)*+FROM[ \\t]+(\\S++)(?:\\s|#.*+)*+\\z";
+	const char *text = json_string_value(json_object_get(value, "dockerfileContent"));
+	g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+	if (!text || !g_regex_match(regex, text, 0, &match))
+		return fail(
+			error, ERROR_INVALID,
+			"building an image is not supported through Daytona's API: build it with `sandlot image build`, and give its name");
+	g_autofree char *name = g_match_info_fetch(match, 1);
+	g_autoptr(json_t) named = json_string(name);
+	return image(setting, named, work, error);
+}
+
+/* A mount point cannot lie beyond a link. */
+static json_t *mount_point(json_t *path)
+{
+	const char *text = json_string_value(path) ?: "";
+	if (!g_str_has_prefix(text, SANDBOX_DAYTONA_HOME "/"))
+		return json_incref(path);
+	return json_sprintf(SANDBOX_HOME "%s", text + strlen(SANDBOX_DAYTONA_HOME));
+}
+
+static int volumes(const struct setting *setting, json_t *value, const struct translation *work,
+		   struct error *error)
+{
+	g_autoptr(json_t) mounts = json_array();
+	size_t index;
+	json_t *given;
+	json_array_foreach(value, index, given) {
+		json_t *volume, *path, *subpath = NULL;
+		if (json_unpack(given, "{so so s?o !}", "volumeId", &volume, "mountPath", &path, "subpath",
+				&subpath) == 0)
+			json_array_append_new(mounts, json_pack("{sO so sO*}", "volume", volume, "path",
+								mount_point(path), "subpath", subpath));
+	}
+	if (!json_is_array(value) || json_array_size(mounts) != json_array_size(value))
+		return fail(error, ERROR_INVALID,
+			    "`volumes` must be an array of {volumeId, mountPath, subpath}");
+	return as_is(setting, mounts, work, error);
+}
+
 static int add_rules(json_t *rules, const json_t *given, const char *name, struct error *error)
 {
 	const json_t *list = json_object_get(given, name);
@@ -118,7 +209,7 @@ static int network(const struct setting *setting G_GNUC_UNUSED, json_t *value G_
 
 	if (json_is_true(blocked) || json_array_size(rules) > 0) {
 		put(work, "network",
-		    json_string(network_mode_names[json_is_true(blocked) ? NETWORK_NONE : NETWORK_ALLOW]));
+		    json_string(network_mode_names[json_is_true(blocked) ? NETWORK_NONE : NETWORK_PACKAGES]));
 		put(work, "package_indexes", json_false());
 		return put(work, "allow", json_is_true(blocked) ? json_array() : json_incref(rules));
 	}
@@ -137,30 +228,24 @@ static const struct setting settings[] = {
 	{ "memory", scaled, "memory_mb", 1024 },
 	{ "disk", scaled, "disk_mb", 1024 },
 	{ "ttlMinutes", scaled, "lifetime", 60 },
-	{ "autoStopInterval", scaled, "idle_timeout", 60 },
-	{ "autoPauseInterval", refused },
+	{ "autoStopInterval", when_idle, "stop" },
+	{ "autoPauseInterval", when_idle, "pause" },
 	{ "autoDeleteInterval", auto_delete },
 	{ "autoArchiveInterval", noted, NOTE_ARCHIVE_MINUTES },
 	{ "target", noted, NOTE_TARGET },
 	{ "networkBlockAll", network },
 	{ "networkAllowList", network },
 	{ "domainAllowList", network },
-	{ "snapshot", refused },
-	{ "buildInfo", refused },
-	{ "volumes", refused },
+	{ "regionId", noted, NOTE_TARGET },
+	{ "snapshot", snapshot, NOTE_SNAPSHOT },
+	{ "imageName", image, "image" },
+	{ "buildInfo", dockerfile, "image" },
+	{ "volumes", volumes, "volumes" },
 
 	/* A sandbox has one user, is never queued for long, and is never evicted. */
 	{ "user", as_is },
 	{ "queueTimeout", as_is },
 	{ "spot", as_is },
-
-	{ "gpu", refused },
-	{ "gpuType", refused },
-	{ "kvm", refused },
-	{ "secrets", refused },
-	{ "linkedSandbox", refused },
-	{ "outboundProxyUrl", refused },
-	{ "otelEndpointOverride", refused },
 };
 
 static const struct setting *setting_named(const char *name)
@@ -177,11 +262,12 @@ int daytona_translate(const struct http_call *call, json_t *given, const struct 
 	if (!json_is_object(given))
 		return fail(error, ERROR_INVALID, "the request must be a JSON object");
 	cleanup_spec struct sandbox_spec defaults = registry_default_spec(api_of(call)->registry);
-	const struct translation work = { given, changes, current, &defaults };
+	const struct translation work = { call, given, changes, current, &defaults };
 	const char *name;
 	json_t *value;
 	json_object_foreach(given, name, value) {
-		/* A field that we do not know may be a restriction. */
+		/* Such as a GPU, a proxy or a secret. Even one that we have never heard of may be a
+		 * restriction. */
 		const struct setting unknown = { name, refused }, *setting = setting_named(name) ?: &unknown;
 		if (!json_is_null(value) && setting->translate(setting, value, &work, error) < 0)
 			return -1;

@@ -52,6 +52,19 @@ static json_t *allow_list(const struct sandbox_spec *spec, bool of_names)
 	return list->len ? json_string(list->str) : NULL;
 }
 
+static json_t *mounts_of(const struct sandbox_spec *spec)
+{
+	json_t *mounts = json_array();
+	size_t index;
+	json_t *mount;
+	json_array_foreach(spec->volumes, index, mount)
+		json_array_append_new(mounts,
+				      json_pack("{sO sO sO*}", "volumeId", json_object_get(mount, "volume"),
+						"mountPath", json_object_get(mount, "path"), "subpath",
+						json_object_get(mount, "subpath")));
+	return mounts;
+}
+
 static json_t *note_or(const struct sandbox_spec *spec, const char *name, json_t *otherwise)
 {
 	json_t *note = json_object_get(spec->annotations, name);
@@ -84,13 +97,14 @@ json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox)
 		{ "state", json_string(state_name(&status)) },
 		{ "user", json_string(SANDBOX_USER) },
 		{ "target", note_or(&spec, NOTE_TARGET, json_string("local")) },
-		{ "snapshot", note_or(&spec, NOTE_SNAPSHOT, json_string("default")) },
+		{ "snapshot", note_or(&spec, NOTE_SNAPSHOT, json_string(DAYTONA_DEFAULT_SNAPSHOT)) },
 		{ "toolboxProxyUrl", text_or_null(toolbox) },
 		{ "env", environment_to_json(spec.env) },
 		{ "labels", labels_of(&spec) },
 		{ "cpu", rounded_up(spec.limits.cpu_millis, 1000) },
 		{ "memory", rounded_up(spec.limits.memory_bytes, 1 << 30) },
 		{ "disk", rounded_up(spec.limits.disk_bytes, 1 << 30) },
+		{ "volumes", mounts_of(&spec) },
 		{ "gpu", json_integer(0) },
 		{ "kvm", json_false() },
 		{ "recoverable", json_false() },
@@ -98,7 +112,10 @@ json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox)
 		{ "networkBlockAll", json_boolean(spec.network == NETWORK_NONE) },
 		{ "networkAllowList", allow_list(&spec, false) },
 		{ "domainAllowList", allow_list(&spec, true) },
-		{ "autoStopInterval", rounded_up(spec.idle_timeout_ms, MINUTE_MS) },
+		{ "autoStopInterval",
+		  rounded_up(spec.pauses_when_idle ? 0 : spec.idle_timeout_ms, MINUTE_MS) },
+		{ "autoPauseInterval",
+		  rounded_up(spec.pauses_when_idle ? spec.idle_timeout_ms : 0, MINUTE_MS) },
 		{ "autoArchiveInterval",
 		  note_or(&spec, NOTE_ARCHIVE_MINUTES, json_integer(DEFAULT_ARCHIVE_MINUTES)) },
 		{ "autoDeleteInterval", delete_interval(&spec) },

@@ -194,7 +194,7 @@ static int check_live_changes(const struct sandbox_spec *before, const struct sa
 		"labels",      "env",       "language",        "lifetime",         "idle_timeout",
 		"network",     "allow",     "package_indexes", "public",           "workdir",
 		"annotations", "on_expiry", "auto_resume",     "stopped_lifetime", "ephemeral",
-		NULL
+		"on_idle",     NULL
 	};
 	g_autoptr(json_t) old = sandbox_spec_to_json(before);
 	g_autoptr(json_t) new = sandbox_spec_to_json(after);

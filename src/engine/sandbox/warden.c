@@ -95,6 +95,8 @@ static int attend(struct sandbox *sandbox, struct life **ended, struct error *er
 		return 0;
 	}
 	log_info("sandbox_idle", log_text("sandbox", sandbox->id));
+	if (sandbox->record.spec->pauses_when_idle)
+		return sandbox_pause_in_turn(sandbox, error);
 	return sandbox_stop_in_turn(sandbox, ended, error);
 }
 
