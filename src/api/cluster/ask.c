@@ -6,12 +6,13 @@
 #include "base/clock.h"
 
 /* Sets the trip's limits itself. */
-GString *ask_over_http(struct cluster *cluster, unsigned number, struct round_trip *trip, struct error *error)
+GString *ask_over_http(struct cluster *cluster, unsigned number, enum hop hop, struct round_trip *trip,
+		       struct error *error)
 {
 	cleanup_link struct link *link = link_take(cluster, number, error);
 	if (!link)
 		return NULL;
-	g_autofree char *ticket = link_header(link, HOP_FINAL);
+	g_autofree char *ticket = link_header(link, hop);
 	g_autofree char *headers = g_strconcat(trip->headers, ticket, NULL);
 	struct round_trip signed_trip = *trip;
 	signed_trip.headers = headers;
@@ -29,7 +30,7 @@ json_t *ask(struct cluster *cluster, unsigned number, const char *path, const js
 	g_autoptr(GString) text = json_to_line(body);
 	g_autofree char *target = g_strconcat(CLUSTER_PATH, path, NULL);
 	struct round_trip trip = { "POST", target, PEER_HOST_HEADER, text->str, text->len };
-	g_autoptr(GString) reply = ask_over_http(cluster, number, &trip, error);
+	g_autoptr(GString) reply = ask_over_http(cluster, number, HOP_FINAL, &trip, error);
 	if (!reply)
 		return NULL;
 	json_t *answer = trip.status == 200 ? json_loadb(reply->str, reply->len, JSON_ALLOW_NUL, NULL) : NULL;

@@ -57,6 +57,8 @@ static int intercept_peer(struct http_call *call, http_handler *steer, struct er
 		return steer(call, error);
 	if (link_check_ticket(call, error) < 0)
 		return -1;
+	if (hop_of(call) == HOP_PROBE)
+		return http_admit(call, error);
 	if (hop_of(call) == HOP_OFFER && !cluster_has_room(cluster_of(call)))
 		return fail(error, ERROR_BUSY, "this server has no room");
 	return (hop_of(call) == HOP_HOME && steer ? steer : http_serve)(call, error);

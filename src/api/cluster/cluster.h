@@ -43,6 +43,9 @@ GPtrArray *cluster_list(struct http_call *call, const struct sandbox_query *quer
 
 enum collection {
 	COLLECTION_RUNS, /* its filter has `limit`, and may have `sandbox` */
+	COLLECTION_SNAPSHOTS,
+	COLLECTION_VOLUMES,
+	COLLECTION_IMAGES,
 	COLLECTION_COUNT,
 };
 

@@ -1,22 +1,47 @@
 /* Lists that have no pages: each server gives its own, and they are merged by time. */
 #include "api/cluster/internal.h"
+#include "engine/images/images.h"
+#include "engine/sandbox/snapshots.h"
+#include "engine/sandbox/volumes.h"
 
-static json_t *own_runs(struct registry *registry, uint64_t tenant, const json_t *filter, struct error *error)
+typedef json_t *lister(const struct api *api, uint64_t tenant, const json_t *filter, struct error *error);
+
+static json_t *own_runs(const struct api *api, uint64_t tenant, const json_t *filter,
+			struct error *error G_GNUC_UNUSED)
 {
-	(void)error;
-	return history_list(registry_history(registry), tenant,
+	return history_list(registry_history(api->registry), tenant,
 			    json_string_value(json_object_get(filter, "sandbox")),
 			    json_integer_value(json_object_get(filter, "limit")));
 }
 
+static json_t *own_snapshots(const struct api *api, uint64_t tenant, const json_t *filter G_GNUC_UNUSED,
+			     struct error *error)
+{
+	return snapshots_list(api->registry, tenant, error);
+}
+
+static json_t *own_volumes(const struct api *api, uint64_t tenant, const json_t *filter G_GNUC_UNUSED,
+			   struct error *error)
+{
+	return volumes_list(api->registry, tenant, error);
+}
+
+static json_t *own_images(const struct api *api, uint64_t tenant G_GNUC_UNUSED,
+			  const json_t *filter G_GNUC_UNUSED, struct error *error)
+{
+	return images_list(api->engine->images_home, error);
+}
+
 static const struct kind {
 	const char *name;
-	json_t *(*list)(struct registry *registry, uint64_t tenant, const json_t *filter,
-			struct error *error);
+	lister *list;
 	const char *time; /* the member to sort by */
 	bool is_newest_first;
 } kinds[COLLECTION_COUNT] = {
 	[COLLECTION_RUNS] = { "runs", own_runs, "ended_at", true },
+	[COLLECTION_SNAPSHOTS] = { "snapshots", own_snapshots, "created_at" },
+	[COLLECTION_VOLUMES] = { "volumes", own_volumes, "created_at" },
+	[COLLECTION_IMAGES] = { "images", own_images, "created_at" },
 };
 
 int collect_answer(struct http_call *call, struct error *error)
@@ -27,7 +52,7 @@ int collect_answer(struct http_call *call, struct error *error)
 	for (const struct kind *kind = kinds; kind < kinds + COLLECTION_COUNT; kind++) {
 		if (!g_str_equal(kind->name, http_param(call, "kind")))
 			continue;
-		json_t *items = kind->list(cluster_of(call)->api->registry,
+		json_t *items = kind->list(cluster_of(call)->api,
 					   json_integer_value(json_object_get(question, "tenant")),
 					   json_object_get(question, "filter"), error);
 		return items ? http_reply_json(call, 200, items, error) : -1;
@@ -52,8 +77,12 @@ static json_t *merge(const struct kind *kind, const json_t *lists, size_t limit)
 			g_ptr_array_add(all, json_array_get(json_array_get(lists, i), j));
 	g_ptr_array_sort_with_data(all, by_time, (void *)kind);
 	json_t *items = json_array();
-	for (size_t i = 0; i < MIN(all->len, limit); i++)
-		json_array_append(items, all->pdata[i]);
+	g_autoptr(GHashTable) ids = g_hash_table_new(g_str_hash, g_str_equal);
+	/* Several servers may have one image. */
+	for (size_t i = 0; i < all->len && json_array_size(items) < limit; i++)
+		if (g_hash_table_add(ids,
+				     (char *)json_string_value(json_object_get(all->pdata[i], "id")) ?: ""))
+			json_array_append(items, all->pdata[i]);
 	return items;
 }
 
@@ -62,7 +91,7 @@ json_t *cluster_collect(struct http_call *call, enum collection collection, cons
 {
 	const struct kind *kind = &kinds[collection];
 	struct cluster *cluster = cluster_of(call);
-	json_t *own = kind->list(api_of(call)->registry, api_tenant(call), filter, error);
+	json_t *own = kind->list(api_of(call), api_tenant(call), filter, error);
 	if (!own || !cluster)
 		return own;
 

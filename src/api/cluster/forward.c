@@ -5,6 +5,7 @@
 #include "net/proxy.h"
 
 enum {
+	STATUS_UNAUTHORIZED = 401,
 	STATUS_BUSY = 429,
 	STATUS_UNAVAILABLE = 503,
 	BROADCAST_BODY_BYTES = 1 << 20,
@@ -82,6 +83,11 @@ int steer_to_owner(struct http_call *call, const char *id, struct error *error)
 	return owner == NO_SERVER ? http_serve(call, error) : forward(call, owner, error);
 }
 
+int steer_by_id(struct http_call *call, struct error *error)
+{
+	return steer_to_owner(call, http_param(call, "id"), error);
+}
+
 static int steer_preview(struct http_call *call, struct error *error)
 {
 	g_autofree char *id = preview_sandbox_id(call);
@@ -90,11 +96,31 @@ static int steer_preview(struct http_call *call, struct error *error)
 
 const struct http_route preview_steering[] = { { "*", "preview", steer_preview }, { 0 } };
 
-static json_t *repeat(struct cluster *cluster, unsigned number, const void *user)
+struct echo {
+	struct round_trip trip;
+	enum hop hop;
+};
+
+static json_t *send_echo(struct cluster *cluster, unsigned number, const void *user)
 {
-	struct round_trip trip = *(const struct round_trip *)user;
-	g_autoptr(GString) reply = ask_over_http(cluster, number, &trip, &(struct error){ 0 });
-	return reply ? json_true() : NULL;
+	struct echo echo = *(const struct echo *)user;
+	g_autoptr(GString) reply = ask_over_http(cluster, number, echo.hop, &echo.trip, &(struct error){ 0 });
+	return reply && echo.trip.status != STATUS_UNAVAILABLE ? json_integer(echo.trip.status) : NULL;
+}
+
+/* Repeats the request to the others, with @body or none. Returns their statuses, as ask_each does. */
+static json_t *echo_to_all(struct http_call *call, enum hop hop, GBytes *body)
+{
+	g_autoptr(GString) headers = g_string_new(NULL);
+	for (const struct http_field *field = http_header_fields(call); field->name; field++)
+		if (!proxy_is_connection_header(field->name))
+			g_string_append_printf(headers, "%s: %s\r\n", field->name, field->value);
+	/* The reply to a HEAD declares a body that never comes. */
+	const char *method = g_str_equal(http_method(call), "HEAD") ? "GET" : http_method(call);
+	struct echo echo = { { method, http_target(call), headers->str }, hop };
+	if (body)
+		echo.trip.body = g_bytes_get_data(body, &echo.trip.body_size);
+	return ask_each(cluster_of(call), send_echo, &echo, false);
 }
 
 int steer_to_all(struct http_call *call, struct error *error)
@@ -102,14 +128,29 @@ int steer_to_all(struct http_call *call, struct error *error)
 	GBytes *body = http_admit(call, error) < 0 ? NULL : http_body_peek(call, BROADCAST_BODY_BYTES, error);
 	if (!body)
 		return -1;
-	g_autoptr(GString) headers = g_string_new(NULL);
-	for (const struct http_field *field = http_header_fields(call); field->name; field++)
-		if (!proxy_is_connection_header(field->name))
-			g_string_append_printf(headers, "%s: %s\r\n", field->name, field->value);
-	const struct round_trip trip = { http_method(call), http_target(call), headers->str,
-					 g_bytes_get_data(body, NULL), g_bytes_get_size(body) };
-	json_decref(ask_each(cluster_of(call), repeat, &trip, false));
+	json_decref(echo_to_all(call, HOP_FINAL, body));
 	return http_serve(call, error);
+}
+
+int steer_to_admitter(struct http_call *call, struct error *error)
+{
+	if (http_admit(call, error) == 0)
+		return http_serve(call, error);
+	if (error->kind != ERROR_DENIED)
+		return -1;
+	g_autoptr(json_t) statuses = echo_to_all(call, HOP_PROBE, NULL);
+	bool is_sure = true;
+	for (unsigned i = 0; i < json_array_size(statuses); i++) {
+		json_t *status = json_array_get(statuses, i);
+		if (json_is_integer(status) && json_integer_value(status) != STATUS_UNAUTHORIZED)
+			return forward(call, i, error);
+		is_sure = is_sure && !json_is_null(status);
+	}
+	if (is_sure)
+		return -1;
+	error_set(error, ERROR_UNAVAILABLE,
+		  "a server that may know this address is not answering; try again soon");
+	return fail_for_now(call, error);
 }
 
 json_t *steer_peek(struct http_call *call, int64_t limit_bytes, struct error *error)

@@ -1,8 +1,11 @@
 /* Finding the server that has something which is known only by name, by asking them all. */
 #include "api/cluster/internal.h"
+#include "engine/images/images.h"
+#include "engine/sandbox/snapshots.h"
+#include "engine/sandbox/volumes.h"
 
 enum {
-	LEAST_ID_DIGITS = 16
+	ID_RANDOM_DIGITS = 18
 };
 
 static bool has_sandbox(const struct api *api, uint64_t tenant, const char *name)
@@ -21,13 +24,52 @@ static bool has_idempotency_key(const struct api *api, uint64_t tenant, const ch
 	return found->len > 0;
 }
 
+static bool has_snapshot(const struct api *api, uint64_t tenant, const char *name)
+{
+	g_autoptr(json_t) snapshot = snapshot_describe(api->registry, tenant, name, &(struct error){ 0 });
+	return snapshot != NULL;
+}
+
+static bool has_volume(const struct api *api, uint64_t tenant, const char *name)
+{
+	g_autoptr(json_t) volume = volume_describe(api->registry, tenant, name, &(struct error){ 0 });
+	return volume != NULL;
+}
+
+static bool has_any_volume(const struct api *api, uint64_t tenant, const char *name G_GNUC_UNUSED)
+{
+	g_autoptr(json_t) volumes = volumes_list(api->registry, tenant, &(struct error){ 0 });
+	return json_array_size(volumes) > 0;
+}
+
+static bool has_image(const struct api *api, uint64_t tenant G_GNUC_UNUSED, const char *name)
+{
+	g_autoptr(json_t) image = images_describe(api->engine->images_home, name, &(struct error){ 0 });
+	return image != NULL;
+}
+
+static bool has_snapshot_or_image(const struct api *api, uint64_t tenant, const char *name)
+{
+	return has_snapshot(api, tenant, name) || has_image(api, tenant, name);
+}
+
 static const struct {
 	const char *noun; /* also its name between servers */
 	bool (*is_here)(const struct api *api, uint64_t tenant, const char *name);
 } kinds[HOLDING_KIND_COUNT] = {
 	[HOLDING_SANDBOX] = { "sandbox", has_sandbox },
 	[HOLDING_IDEMPOTENCY_KEY] = { "idempotency key", has_idempotency_key },
+	[HOLDING_SNAPSHOT] = { "snapshot", has_snapshot },
+	[HOLDING_VOLUME] = { "volume", has_volume },
+	[HOLDING_ANY_VOLUME] = { "volumes", has_any_volume },
+	[HOLDING_IMAGE] = { "image", has_image },
+	[HOLDING_SNAPSHOT_OR_IMAGE] = { "snapshot or image", has_snapshot_or_image },
 };
+
+const char *holding_noun(struct holding holding)
+{
+	return kinds[holding.kind].noun;
+}
 
 bool holdings_are_here(struct cluster *cluster, uint64_t tenant, const struct holding *holdings, size_t count)
 {
@@ -53,26 +95,33 @@ int holdings_answer(struct http_call *call, struct error *error)
 	return http_reply_json(call, 200, json_pack("{sb}", "found", found), error);
 }
 
-/* Finds any one of @holdings, which are of different kinds. */
-struct whereabouts holdings_locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
-				   size_t count)
+/* The other servers that have any one of @holdings, which are of different kinds. */
+static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
+				  size_t count, int *missing)
 {
-	struct whereabouts found = { NO_SERVER, NO_SERVER };
-	if (holdings_are_here(cluster, tenant, holdings, count))
-		return (struct whereabouts){ (int)cluster->config.number, NO_SERVER };
-
 	g_autoptr(json_t) question = json_pack("{sI}", "tenant", (json_int_t)tenant);
 	for (size_t i = 0; i < count; i++)
 		json_object_set_new(question, kinds[holdings[i].kind].noun, json_string(holdings[i].name));
 	g_autoptr(json_t) answers = ask_all(cluster, "holdings", question);
-	for (int i = (int)json_array_size(answers) - 1; i >= 0; i--) {
+	struct servers holders = { 0 };
+	for (unsigned i = 0; i < json_array_size(answers); i++) {
 		json_t *answer = json_array_get(answers, i);
 		if (json_is_true(json_object_get(answer, "found")))
-			found.holder = i;
+			holders.numbers[holders.count++] = i;
 		else if (json_is_null(answer))
-			found.missing = i;
+			*missing = (int)i;
 	}
-	return found;
+	return holders;
+}
+
+struct whereabouts holdings_locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
+				   size_t count)
+{
+	if (holdings_are_here(cluster, tenant, holdings, count))
+		return (struct whereabouts){ (int)cluster->config.number, NO_SERVER };
+	int missing = NO_SERVER;
+	struct servers holders = ask_who_has(cluster, tenant, holdings, count, &missing);
+	return (struct whereabouts){ holders.count ? (int)holders.numbers[0] : NO_SERVER, missing };
 }
 
 int fail_unlocated(struct http_call *call, struct holding holding, int missing, struct error *error)
@@ -89,12 +138,23 @@ static bool is_id(const char *text)
 {
 	text += strspn(text, G_CSET_DIGITS);
 	size_t digits = g_ascii_islower(text[0]) ? strspn(text + 1, G_CSET_DIGITS "abcdef") : 0;
-	return digits >= LEAST_ID_DIGITS && !text[1 + digits];
+	return digits == ID_RANDOM_DIGITS && !text[1 + digits];
 }
 
-int holding_owner(struct cluster *cluster, struct holding holding)
+static int holding_owner(struct cluster *cluster, struct holding holding)
 {
 	return holding.name && is_id(holding.name) ? owner_of(cluster, holding.name) : NO_SERVER;
+}
+
+struct servers holding_holders(struct cluster *cluster, uint64_t tenant, struct holding holding, int *missing)
+{
+	int owner = holding_owner(cluster, holding);
+	if (owner != NO_SERVER)
+		return (struct servers){ 1, { owner } };
+	struct servers holders = ask_who_has(cluster, tenant, &holding, 1, missing);
+	if (holdings_are_here(cluster, tenant, &holding, 1))
+		holders.numbers[holders.count++] = cluster->config.number;
+	return holders;
 }
 
 int steer_to_holder(struct http_call *call, struct holding holding, struct error *error)
@@ -112,4 +172,15 @@ int steer_to_holder(struct http_call *call, struct holding holding, struct error
 		return forward(call, found.holder, error);
 	return found.missing == NO_SERVER ? http_serve(call, error)
 					  : fail_unlocated(call, holding, found.missing, error);
+}
+
+int steer_by_snapshot(struct http_call *call, struct error *error)
+{
+	return steer_to_holder(call, (struct holding){ HOLDING_SNAPSHOT, http_param(call, "snapshot") },
+			       error);
+}
+
+int steer_by_volume(struct http_call *call, struct error *error)
+{
+	return steer_to_holder(call, (struct holding){ HOLDING_VOLUME, http_param(call, "volume") }, error);
 }

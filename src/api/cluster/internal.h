@@ -20,6 +20,7 @@ enum hop {
 	HOP_CLIENT = 'c',
 	HOP_FINAL = 'f', /* answer it here */
 	HOP_OFFER = 'o', /* answer it here if there is room, else 429 */
+	HOP_PROBE = 'p', /* only admit it */
 	HOP_HOME = 'h',  /* this server is the home of the name that it claims: steer it on */
 };
 
@@ -96,7 +97,7 @@ void links_cut(struct member *member);                    /* with the lock held 
 http_handler link_answer_handshake, link_check_ticket;
 
 /* ask.c. A question is a path under CLUSTER_PATH with a JSON body. */
-GString *ask_over_http(struct cluster *cluster, unsigned number, struct round_trip *trip,
+GString *ask_over_http(struct cluster *cluster, unsigned number, enum hop hop, struct round_trip *trip,
 		       struct error *error);
 json_t *ask(struct cluster *cluster, unsigned number, const char *path, const json_t *body,
 	    struct error *error);
@@ -138,9 +139,14 @@ bool holdings_are_here(struct cluster *cluster, uint64_t tenant, const struct ho
 		       size_t count);
 struct whereabouts holdings_locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
 				   size_t count);
-int holding_owner(struct cluster *cluster, struct holding holding); /* NO_SERVER unless it is an id */
+struct servers holding_holders(struct cluster *cluster, uint64_t tenant, struct holding holding,
+			       int *missing);
+const char *holding_noun(struct holding holding);
 int fail_unlocated(struct http_call *call, struct holding holding, int missing, struct error *error);
 http_handler holdings_answer;
+
+/* room.c */
+int room_find(struct http_call *call, const struct placement *placement, struct error *error);
 
 /* list.c, collect.c */
 http_handler list_answer, collect_answer;

@@ -10,79 +10,27 @@
 #include "base/cleanup.h"
 
 enum {
-	TURN_POLL_MS = 20
+	TURN_POLL_MS = 20,
+	NAMING_BODY_BYTES = 4 << 20,
 };
-
-static int offer_round(struct http_call *call, struct error *error)
-{
-	struct cluster *cluster = cluster_of(call);
-	struct servers others = members_others(cluster);
-	unsigned first = (unsigned)g_atomic_int_add(&cluster->next_offer, 1);
-	for (unsigned i = 0; i < others.count; i++) {
-		unsigned number = others.numbers[(first + i) % others.count];
-		if (member_is_silent(cluster, number))
-			continue;
-		/* The body is at hand, so no limit applies. */
-		http_body_peek(call, 0, error);
-		int status = forward_try(call, number, HOP_OFFER, error);
-		if (status != NOT_TAKEN)
-			return status;
-	}
-	return NOT_TAKEN;
-}
-
-static int place_anywhere(struct http_call *call, struct error *error)
-{
-	struct cluster *cluster = cluster_of(call);
-	bool had_room = cluster_has_room(cluster);
-	if (had_room) {
-		int status = http_serve(call, error);
-		if (status == 0 || error->kind != ERROR_BUSY || http_reply_has_begun(call))
-			return status;
-	}
-	int status = offer_round(call, error);
-	if (status != NOT_TAKEN)
-		return status;
-	if (had_room || cluster_is_draining(cluster))
-		return fail(error, ERROR_BUSY,
-			    "no server has room for a sandbox; stop or delete one, or try again soon");
-	/* Here it waits a little for room, as it would on a server that is alone. */
-	http_body_peek(call, 0, error);
-	return http_serve(call, error);
-}
-
-/* Sets *@holder to the server that has all that the request needs, if any is to be found. */
-static int locate_needs(struct http_call *call, const struct placement *placement, int *holder,
-			struct error *error)
-{
-	struct cluster *cluster = cluster_of(call);
-	const char *first = NULL;
-	for (const struct holding *need = placement->needs; need < placement->needs + placement->need_count;
-	     need++) {
-		struct whereabouts found = { holding_owner(cluster, *need), NO_SERVER };
-		if (found.holder == NO_SERVER && need->name)
-			found = holdings_locate(cluster, api_tenant(call), need, 1);
-		if (found.holder == NO_SERVER && found.missing != NO_SERVER)
-			return fail_unlocated(call, *need, found.missing, error);
-		if (found.holder == NO_SERVER)
-			continue;
-		if (first && found.holder != *holder)
-			return fail(
-				error, ERROR_CONFLICT,
-				"\"%.128s\" is on server %d and \"%.128s\" on server %d, so no sandbox can have both",
-				first, *holder, need->name, found.holder);
-		first = need->name;
-		*holder = found.holder;
-	}
-	return 0;
-}
 
 static int place(struct http_call *call, const struct placement *placement, struct error *error)
 {
-	int holder = NO_SERVER;
-	if (locate_needs(call, placement, &holder, error) < 0)
-		return -1;
-	return holder == NO_SERVER ? place_anywhere(call, error) : forward(call, holder, error);
+	return placement->source.name ? steer_to_holder(call, placement->source, error)
+				      : room_find(call, placement, error);
+}
+
+/* The server that has the name says what becomes of the request, unless that is another's to answer. */
+static int defer_to(struct http_call *call, const struct placement *placement, unsigned holder,
+		    struct error *error)
+{
+	struct servers owner = { 0 };
+	if (placement->source.name)
+		owner = holding_holders(cluster_of(call), api_tenant(call), placement->source, &(int){ 0 });
+	if (owner.count == 0 || owner.numbers[0] == holder)
+		return forward(call, holder, error);
+	return fail(error, ERROR_CONFLICT, "a %s on server %u is already named \"%.128s\"; delete it first",
+		    holding_noun(placement->claims[0]), holder, placement->claims[0].name);
 }
 
 struct turn {
@@ -121,7 +69,7 @@ static int place_at_home(struct http_call *call, const struct placement *placeme
 							   LENGTH(placement->claims));
 		if (found.holder != NO_SERVER) {
 			turn_end(&turn);
-			return forward(call, found.holder, error);
+			return defer_to(call, placement, found.holder, error);
 		}
 		if (placement->is_implied && found.missing != NO_SERVER)
 			return fail_unlocated(call, claim, found.missing, error);
@@ -141,7 +89,7 @@ static int send_home(struct http_call *call, const struct placement *placement, 
 	int holder = holdings_locate(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims))
 			     .holder;
 	return holder == NO_SERVER ? fail_unlocated(call, claim, (int)home, error)
-				   : forward(call, holder, error);
+				   : defer_to(call, placement, holder, error);
 }
 
 int steer_to_room(struct http_call *call, const struct placement *placement, struct error *error)
@@ -151,9 +99,37 @@ int steer_to_room(struct http_call *call, const struct placement *placement, str
 	if (!claim.name)
 		return place(call, placement, error);
 	if (holdings_are_here(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims)))
-		return http_serve(call, error);
+		return defer_to(call, placement, cluster->config.number, error);
 	unsigned home = members_home(cluster, api_tenant(call), claim.name);
 	if (home == cluster->config.number || hop_of(call) == HOP_HOME)
 		return place_at_home(call, placement, claim, error);
 	return send_home(call, placement, claim, home, error);
+}
+
+static int steer_copy(struct http_call *call, enum holding_kind made, struct error *error)
+{
+	g_autoptr(json_t) body = steer_peek(call, NAMING_BODY_BYTES, error);
+	const struct placement placement = { { holding_in(body, "name", made) },
+					     .source = { HOLDING_SANDBOX, http_param(call, "id") } };
+	return body ? steer_to_room(call, &placement, error) : -1;
+}
+
+int steer_fork(struct http_call *call, struct error *error)
+{
+	return steer_copy(call, HOLDING_SANDBOX, error);
+}
+
+int steer_snapshot(struct http_call *call, struct error *error)
+{
+	return steer_copy(call, HOLDING_SNAPSHOT, error);
+}
+
+/* A tenant's volumes are kept together, so that a sandbox can mount several. */
+int steer_new_volume(struct http_call *call, struct error *error)
+{
+	g_autoptr(json_t) body = steer_peek(call, NAMING_BODY_BYTES, error);
+	const struct placement placement = { { holding_in(body, "name", HOLDING_VOLUME) },
+					     .needs = { { HOLDING_ANY_VOLUME, "" } },
+					     .takes_no_room = true };
+	return body ? steer_to_room(call, &placement, error) : -1;
 }

@@ -75,6 +75,9 @@ char *daytona_toolbox_url(const struct http_call *call);
 int daytona_translate(const struct http_call *call, json_t *given, const struct sandbox_spec *current,
 		      json_t *changes, struct error *error);
 
+/* The image that such fields name, which the caller frees; NULL for the host's. */
+char *daytona_image_asked_for(const json_t *given);
+
 /* Sets one of a sandbox's annotations, taking over @value. */
 int daytona_note(struct sandbox *sandbox, const char *name, json_t *value, struct error *error);
 

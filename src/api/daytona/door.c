@@ -149,9 +149,11 @@ static void reply_error(struct http_call *call, int status, const struct error *
 	daytona_refuse(call, status, of_a_file ? daytona_file_error_code(error) : NULL, &shown);
 }
 
-const struct http_door daytona_door = {
-	.routes = routes, .admit = admit, .reply_error = reply_error, .prefix = API
-};
+const struct http_door daytona_door = { .routes = routes,
+					.admit = admit,
+					.reply_error = reply_error,
+					.prefix = API,
+					.steering = daytona_steering };
 
 static const struct http_route event_routes[] = { { "GET", API "/socket.io", daytona_events }, { 0 } };
 const struct http_door daytona_events_door = { .routes = event_routes, .reply_error = reply_error };

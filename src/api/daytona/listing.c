@@ -2,6 +2,7 @@
  * Listing sandboxes, by filtering and sorting them as they are shown. A cursor holds the last item's place in
  * the order, so deleting sandboxes while paging skips none.
  */
+#include "api/cluster/cluster.h"
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "engine/sandbox/tokens.h"
@@ -189,8 +190,8 @@ int daytona_list(struct http_call *call, struct error *error)
 	    read_order(call, &order, error) < 0)
 		return -1;
 
-	g_autoptr(GPtrArray) all = registry_list(api_of(call)->registry,
-						 &(struct sandbox_query){ .tenant = api_tenant(call) }, NULL);
+	g_autoptr(GPtrArray) all =
+		cluster_list(call, &(struct sandbox_query){ .tenant = api_tenant(call) }, NULL, NULL);
 	g_autoptr(GPtrArray) views = g_ptr_array_new_with_free_func((GDestroyNotify)json_decref);
 	for (unsigned i = 0; i < all->len; i++)
 		g_ptr_array_add(views, daytona_view(call, all->pdata[i]));

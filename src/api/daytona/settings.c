@@ -138,18 +138,30 @@ static int image(const struct setting *setting, json_t *value, const struct tran
 }
 
 /* An image's name comes as a Dockerfile of one line. */
+static char *image_built_by(const json_t *build)
+{
+	static const char pattern[] = "\\A\\x{feff}?(?:\\s|#.*+)*+FROM[ \\t]+(\\S++)(?:\\s|#.*+)*+\\z";
+	const char *text = json_string_value(json_object_get(build, "dockerfileContent"));
+	g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+	return text && g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
+char *daytona_image_asked_for(const json_t *given)
+{
+	const char *name = json_string_value(json_object_get(given, "imageName"));
+	g_autofree char *wanted = name ? g_strdup(name) : image_built_by(json_object_get(given, "buildInfo"));
+	return g_strcmp0(wanted, DAYTONA_DEFAULT_SNAPSHOT) == 0 ? NULL : g_steal_pointer(&wanted);
+}
+
 static int dockerfile(const struct setting *setting, json_t *value, const struct translation *work,
 		      struct error *error)
 {
-	static const char pattern[] = "\\A\\x{feff}?(?:\\s|#.*+)*+FROM[ \\t]+(\\S++)(?:\\s|#.*+)*+\\z";
-	const char *text = json_string_value(json_object_get(value, "dockerfileContent"));
-	g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_CASELESS, 0, NULL);
-	g_autoptr(GMatchInfo) match = NULL;
-	if (!text || !g_regex_match(regex, text, 0, &match))
+	g_autofree char *name = image_built_by(value);
+	if (!name)
 		return fail(
 			error, ERROR_INVALID,
 			"building an image is not supported through Daytona's API: build it with `sandlot image build`, and give its name");
-	g_autofree char *name = g_match_info_fetch(match, 1);
 	g_autoptr(json_t) named = json_string(name);
 	return image(setting, named, work, error);
 }

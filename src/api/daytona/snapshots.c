@@ -1,6 +1,7 @@
 /* Snapshots, which to Daytona are also what images are used by, and volumes. */
 #include "engine/sandbox/snapshots.h"
 
+#include "api/cluster/cluster.h"
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "engine/sandbox/tokens.h"
@@ -79,7 +80,7 @@ int daytona_list_snapshots(struct http_call *call, struct error *error)
 	if (daytona_number(http_query(call, "page"), "page", 1, INT32_MAX, &page, error) < 0 ||
 	    daytona_number(http_query(call, "limit"), "limit", 1, INT32_MAX, &limit, error) < 0)
 		return -1;
-	g_autoptr(json_t) all = snapshots_list(api_of(call)->registry, api_tenant(call), error);
+	g_autoptr(json_t) all = cluster_collect(call, COLLECTION_SNAPSHOTS, NULL, error);
 	if (!all)
 		return -1;
 	json_array_insert_new(all, 0, default_snapshot(api_of(call)->registry));
@@ -177,7 +178,7 @@ int daytona_get_volume(struct http_call *call, struct error *error)
 
 int daytona_list_volumes(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) all = volumes_list(api_of(call)->registry, api_tenant(call), error);
+	g_autoptr(json_t) all = cluster_collect(call, COLLECTION_VOLUMES, NULL, error);
 	if (!all)
 		return -1;
 	json_t *views = json_array();

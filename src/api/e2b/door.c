@@ -83,10 +83,13 @@ static const struct http_route rpc_routes[] = {
 const struct http_door e2b_control_door = { .routes = control_routes,
 					    .admit = e2b_admit_key,
 					    .reply_error = e2b_reply_error,
-					    .prefix = "/sandboxes" };
+					    .prefix = "/sandboxes",
+					    .steering = e2b_control_steering };
 const struct http_door e2b_sandbox_door = { .routes = sandbox_routes,
 					    .admit = e2b_admit_token,
-					    .reply_error = e2b_reply_sandbox_error };
+					    .reply_error = e2b_reply_sandbox_error,
+					    .steering = e2b_sandbox_steering };
 const struct http_door e2b_rpc_door = { .routes = rpc_routes,
 					.admit = e2b_admit_token,
-					.reply_error = rpc_reply_error };
+					.reply_error = rpc_reply_error,
+					.steering = e2b_sandbox_steering };

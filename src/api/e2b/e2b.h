@@ -59,6 +59,7 @@ field_reader e2b_read_timeout;
 
 int e2b_read_new_sandbox(json_t *body, struct registry *registry, uint64_t tenant, struct sandbox_spec *spec,
 			 struct error *error);
+bool e2b_is_default_template(const char *template);
 
 /* The changes, for sandbox_update, that give @sandbox the network that @body describes; or NULL. */
 json_t *e2b_read_network_update(json_t *body, struct registry *registry, struct sandbox *sandbox,

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "api/cluster/cluster.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
 
@@ -103,7 +104,7 @@ int e2b_list(struct http_call *call, struct error *error)
 		return -1;
 
 	struct sandbox_query query = { api_tenant(call), .labels = labels };
-	g_autoptr(GPtrArray) all = registry_list(api_of(call)->registry, &query, NULL);
+	g_autoptr(GPtrArray) all = cluster_list(call, &query, NULL, NULL);
 	g_autoptr(json_t) items = json_array();
 	int64_t last_us = 0;
 	for (unsigned i = 0; i < all->len; i++) {

@@ -36,3 +36,6 @@ http_handler e2b_create_context, e2b_list_contexts, e2b_restart_context, e2b_del
 
 /* execute.c */
 http_handler e2b_execute;
+
+/* steering.c */
+extern const struct http_route e2b_control_steering[], e2b_sandbox_steering[];

@@ -142,11 +142,16 @@ json_t *e2b_read_network_update(json_t *body, struct registry *registry, struct 
 
 /* A new sandbox */
 
+bool e2b_is_default_template(const char *template)
+{
+	static const char *const defaults[] = { "base", "code-interpreter", "code-interpreter-v1", NULL };
+	return g_strv_contains(defaults, template);
+}
+
 static int apply_template(const char *template, struct registry *registry, uint64_t tenant,
 			  struct sandbox_spec *spec, struct error *error)
 {
-	static const char *const defaults[] = { "base", "code-interpreter", "code-interpreter-v1", NULL };
-	if (g_strv_contains(defaults, template))
+	if (e2b_is_default_template(template))
 		return 0;
 	g_autoptr(json_t) snapshot = snapshot_describe(registry, tenant, template, error);
 	if (!snapshot && error->kind != ERROR_NOT_FOUND)

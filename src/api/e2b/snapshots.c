@@ -1,6 +1,7 @@
 /* Snapshots, forks and metrics. E2B's copies hold memory and ours only files, which each copy's first run
  * says. */
 #include "engine/sandbox/snapshots.h"
+#include "api/cluster/cluster.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
 #include "engine/sandbox/tokens.h"
@@ -55,7 +56,7 @@ int e2b_list_snapshots(struct http_call *call, struct error *error)
 	if (e2b_query_number(call, "limit", 1, INT32_MAX, &limit, error) < 0 ||
 	    e2b_query_number(call, "nextToken", 0, INT64_MAX, &before_ms, error) < 0)
 		return -1;
-	g_autoptr(json_t) all = snapshots_list(api_of(call)->registry, api_tenant(call), error);
+	g_autoptr(json_t) all = cluster_collect(call, COLLECTION_SNAPSHOTS, NULL, error);
 	g_autoptr(json_t) items = json_array();
 	const char *name = http_query(call, "name");
 	for (size_t i = json_array_size(all); i-- > 0;) {

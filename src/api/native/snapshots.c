@@ -1,6 +1,7 @@
 /* Snapshots, forks and rollbacks. */
 #include "engine/sandbox/snapshots.h"
 
+#include "api/cluster/cluster.h"
 #include "api/native/native.h"
 #include "api/native/routes.h"
 
@@ -29,7 +30,7 @@ int route_list_snapshots(struct http_call *call, struct error *error)
 {
 	if (native_allow_query(call, error, "sandbox") < 0)
 		return -1;
-	json_t *items = snapshots_list(api_of(call)->registry, api_tenant(call), error);
+	json_t *items = cluster_collect(call, COLLECTION_SNAPSHOTS, NULL, error);
 	const char *source = http_query(call, "sandbox");
 	for (size_t i = json_array_size(items); source && i-- > 0;)
 		if (g_strcmp0(json_string_value(json_object_get(json_array_get(items, i), "sandbox")),

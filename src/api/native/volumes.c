@@ -1,5 +1,6 @@
 #include "engine/sandbox/volumes.h"
 
+#include "api/cluster/cluster.h"
 #include "api/native/native.h"
 #include "api/native/routes.h"
 
@@ -18,7 +19,7 @@ int route_list_volumes(struct http_call *call, struct error *error)
 {
 	if (native_allow_query(call, error) < 0)
 		return -1;
-	json_t *items = volumes_list(api_of(call)->registry, api_tenant(call), error);
+	json_t *items = cluster_collect(call, COLLECTION_VOLUMES, NULL, error);
 	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
 }
 
