@@ -49,7 +49,7 @@ class CheckedClient:
         known = {each["name"]: each for each in parameters if each["in"] == "query"}
         assert {name for name, each in known.items() if each.get("required")} <= set(query) <= set(known)
 
-    def call(self, name, ids=(), body=None, headers=None, status=None, **query):
+    def call(self, name, /, ids=(), body=None, headers=None, status=None, **query):
         """`ids` fill the path in order. Returns the JSON, if any. An event stream is not read."""
         method, template, operation = self.operations[name]
         self.check_query(operation, query)

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+import images
 from harness import ROOT
 from openapi import CheckedClient
 from scripted_model import ScriptedModel, block
@@ -138,6 +139,19 @@ def use_the_server(api, _box):
         api.call(name)
 
 
+def use_images(api, _box):
+    archive = images.oci_archive(images.layer(images.entry("note")))
+    with contextlib.closing(images.Registry(api.server.sandlot.folder("registry"))) as registry:
+        api.call("pullImage", body={"reference": registry.push("one", archive), "insecure": True})
+    api.call("importImage", body=archive, name="two")
+    api.call(
+        "buildImage", body={"name": "three", "containerfile": "FROM scratch\nCOPY a /", "files": {"a": "b"}}
+    )
+    assert len(api.call("listImages")["items"]) == 2
+    api.call("getImage", ["two"])
+    api.call("removeImage", ["two"])
+
+
 def use_the_sandbox(api, box):
     assert api.call("listSandboxes", label="a=b", limit=1)["items"]
     api.call("updateSandbox", box, {"env": {"GONE": None}, "lifetime": 600})
@@ -146,14 +160,16 @@ def use_the_sandbox(api, box):
     api.call("getSandbox", box, status=404)
 
 
-def test_every_operation_answers_as_the_file_says(start_server):
+def test_every_operation_answers_as_the_file_says(start_server, sandlot):
     model = ScriptedModel()
-    api = CheckedClient(start_server("--model-url", model.url))
+    api = CheckedClient(
+        start_server("--model-url", model.url, "--image-rights", "build", env=images.podman_settings(sandlot))
+    )
     box = [api.call("createSandbox", body={"name": "tour", "labels": {"a": "b"}})["id"]]
     with contextlib.closing(model):
         use_the_agent(api, box, model)
     uses = use_runs, use_contexts_and_shells, use_processes, use_files, use_services, use_the_server
-    for use in (*uses, use_snapshots_and_volumes, use_the_sandbox):
+    for use in (*uses, use_snapshots_and_volumes, use_images, use_the_sandbox):
         use(api, box)
     assert api.succeeded == set(api.operations)
 

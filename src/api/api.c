@@ -38,3 +38,17 @@ uint64_t api_tenant(const struct http_call *call)
 {
 	return *(const uint64_t *)http_caller(call);
 }
+
+int api_check_image_rights(const struct http_call *call, enum image_rights needed, struct error *error)
+{
+	if (api_of(call)->images.rights < needed)
+		return fail(
+			error, ERROR_DENIED,
+			"this server was not started with `--image-rights %s`. Its operator can instead run "
+			"`sandlot image` on its state directory",
+			image_rights_names[needed]);
+	if (api_tenant(call) != TENANT_FIRST)
+		return fail(error, ERROR_DENIED,
+			    "every key shares the images, so only the server's first key can change them");
+	return 0;
+}

@@ -1,6 +1,7 @@
 /* What every HTTP door shares: the engine behind it, and the check of a caller's key. */
 #pragma once
 
+#include "engine/images/images.h"
 #include "engine/sandbox/keys.h"
 #include "net/http.h"
 
@@ -13,6 +14,7 @@ struct api {
 	struct serving *serving;
 	struct traffic *traffic;
 	unsigned daytona_exec_timeout_s; /* 0 for none */
+	struct image_policy images;
 };
 
 static inline struct api *api_of(const struct http_call *call)
@@ -28,6 +30,9 @@ int api_admit_key(struct http_call *call, const char *secret, struct error *erro
 
 /* For an `admit` that something other than a key has satisfied. */
 void api_admit_as(struct http_call *call, uint64_t tenant);
+
+/* Fails unless the operator has granted @needed, and the caller has the first key. */
+int api_check_image_rights(const struct http_call *call, enum image_rights needed, struct error *error);
 
 /* Whose key was admitted. */
 uint64_t api_tenant(const struct http_call *call);

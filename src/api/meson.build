@@ -89,6 +89,7 @@ api = static_library(
   'native/files.c',
   'native/health.c',
   'native/history.c',
+  'native/images.c',
   'native/keys.c',
   'native/native.c',
   'native/openapi.c',

@@ -1,5 +1,7 @@
 #include "backend/image.h"
 
+#include <string.h>
+
 #include "base/cleanup.h"
 
 struct image *image_new(void)
@@ -39,5 +41,20 @@ struct image *image_copy_unheld(const struct image *image)
 	copy->home = g_strdup(image->home);
 	copy->python = g_strdup(image->python);
 	copy->starts_warm = image->starts_warm;
+	copy->fills_workspace = image->fills_workspace;
 	return copy;
+}
+
+char **image_environment(const struct image *image, char **base)
+{
+	/* The system is writable, so npm needs no place of its own. */
+	char **env =
+		g_environ_unsetenv(g_environ_unsetenv(g_strdupv(base), "NPM_CONFIG_PREFIX"), "NODE_PATH");
+	for (char **variable = image->env; *variable; variable++) {
+		g_autofree char *name = g_strndup(*variable, strcspn(*variable, "="));
+		/* No proxy but the sandbox's own can be reached. */
+		bool is_proxy = g_str_has_suffix(name, "_proxy") || g_str_has_suffix(name, "_PROXY");
+		env = g_environ_setenv(env, name, *variable + strlen(name) + 1, !is_proxy);
+	}
+	return env;
 }

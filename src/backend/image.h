@@ -7,12 +7,13 @@
 
 struct image {
 	struct image_key key;
-	char *root;       /* its files, on the host. Their content is hostile */
-	char **env;       /* NAME=VALUE, with PATH, HOME and USER always among them */
-	char *home;       /* as in @env */
-	char *python;     /* its path inside, or NULL if it has none */
-	bool starts_warm; /* its C library can load the warm library */
-	int lock_fd;      /* keeps it from being removed; or -1 */
+	char *root;           /* its files, on the host. Their content is hostile */
+	char **env;           /* NAME=VALUE, with PATH, HOME and USER always among them */
+	char *home;           /* as in @env */
+	char *python;         /* its path inside, or NULL if it has none */
+	bool starts_warm;     /* its C library can load the warm library */
+	bool fills_workspace; /* it has files there */
+	int lock_fd;          /* keeps it from being removed; or -1 */
 };
 
 struct image *image_new(void);
@@ -29,3 +30,6 @@ static inline void image_unref_indirect(struct image **image)
 
 /* A copy that does not keep the image from being removed. */
 struct image *image_copy_unheld(const struct image *image);
+
+/* The host image's environment, @base, as it is in this one. The caller frees it. */
+char **image_environment(const struct image *image, char **base);

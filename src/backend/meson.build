@@ -6,6 +6,7 @@ backend = static_library(
   'native.c',
   'podman.c',
   'process.c',
+  'standby.c',
   include_directories: src,
   link_with: [launcher, walls, base],
   dependencies: library_headers,

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "backend/backend.h"
+#include "backend/standby.h"
 #include "base/clock.h"
 #include "base/layout.h"
 #include "launcher/client.h"
@@ -16,6 +17,7 @@ struct native {
 	struct launcher_client launcher;
 	const struct launcher_config *config;
 	const char *host_workspace; /* or NULL */
+	char **python_env;
 };
 
 struct native_box {
@@ -153,9 +155,11 @@ static void destroy(struct box *base)
 static void prepare_worker(struct box *base, uint64_t tenant)
 {
 	struct native_box *box = (struct native_box *)base;
+	int worker_fd = base->image ? standby_start(base, native_of(base)->python_env)
+				    : lease_request_worker(&box->lease, tenant, WARM_BARE);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
 	close_fd(&box->worker_fd);
-	box->worker_fd = lease_request_worker(&box->lease, tenant, WARM_BARE);
+	box->worker_fd = worker_fd;
 	box->worker_tenant = tenant;
 }
 
@@ -163,7 +167,7 @@ static int take_worker(struct box *base, uint64_t tenant, enum warm_flavour flav
 {
 	struct native_box *box = (struct native_box *)base;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
-	if (box->worker_fd >= 0 && box->worker_tenant == tenant && flavour == WARM_BARE)
+	if (base->image || (box->worker_fd >= 0 && box->worker_tenant == tenant && flavour == WARM_BARE))
 		return steal_fd(&box->worker_fd);
 	close_fd(&box->worker_fd);
 	return lease_request_worker(&box->lease, tenant, flavour);
@@ -260,6 +264,7 @@ struct backend *native_open(const struct launcher_config *config, struct error *
 {
 	struct native *native = g_new0(struct native, 1);
 	native->backend.ops = &native_ops;
+	native->python_env = config->python_env;
 	native->config = config;
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (g_str_equal(config->mounts[i].target, SANDBOX_WORKSPACE))

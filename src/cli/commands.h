@@ -30,7 +30,7 @@ struct command {
 extern const struct command run_command, exec_command, shell_command, batch_command, doctor_command;
 
 /* These are in sandlot-http alone. */
-extern const struct command server_command, mcp_command, agent_command;
+extern const struct command server_command, mcp_command, agent_command, image_command;
 extern const struct command ls_command, create_command, rm_command, cp_command, logs_command, key_command;
 extern const struct command snapshot_command, fork_command, rollback_command, pause_command, resume_command,
 	volume_command;

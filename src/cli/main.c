@@ -6,6 +6,7 @@
 #include "cli/backends.h"
 #include "cli/commands.h"
 #include "engine/agent/agent.h"
+#include "engine/images/worker.h"
 #include "engine/network/gateway/gateway.h"
 #include "engine/network/handover.h"
 
@@ -35,6 +36,7 @@ static const struct http_row {
 	{ "cp", "Copy files and folders into a sandbox or out of it", IN_HTTP(cp_command) },
 	{ "logs", "Print the output of a sandbox's background process", IN_HTTP(logs_command) },
 	{ "rm", "Delete sandboxes", IN_HTTP(rm_command) },
+	{ "image", "Pull, import, build, list and remove OCI images", IN_HTTP(image_command) },
 	{ "snapshot", "Save, list and delete copies of sandboxes' files", IN_HTTP(snapshot_command) },
 	{ "fork", "Make a sandbox with a copy of another's files", IN_HTTP(fork_command) },
 	{ "rollback", "Put a sandbox's files back as a snapshot has them", IN_HTTP(rollback_command) },
@@ -120,6 +122,8 @@ int main(int argc, char **argv)
 #ifdef SANDLOT_HTTP
 	if (argc == 2 && g_str_equal(argv[1], GATEWAY_ARGUMENT))
 		gateway_main();
+	if (argc > 2 && g_str_equal(argv[1], IMAGE_WORKER_ARGUMENT))
+		return image_worker_main(argv + 2);
 #endif
 	struct error error;
 	int status = dispatch(argc, argv, &error);

@@ -26,12 +26,13 @@ static void host_clear(struct host *host)
 	setup_clear(&host->setup);
 }
 
-/* Each project has a home folder of its own, so what code plants there in one does not run in another. */
-static char *choose_sandbox_id(const char *workspace)
+/* Each project and image has files of its own, so what code plants there in one does not run in another. */
+static char *choose_sandbox_id(const char *workspace, const char *image)
 {
 	cleanup_free char *folder = workspace ? realpath(workspace, NULL) : NULL;
+	g_autofree char *project = g_strconcat(image ?: "", folder, NULL);
 	g_autofree char *digest =
-		folder ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, folder, -1) : NULL;
+		project[0] ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, project, -1) : NULL;
 	return g_strdup_printf("mcp%.*s", FOLDER_DIGEST_DIGITS, digest ? digest : "");
 }
 
@@ -43,7 +44,7 @@ static int configure(struct host *host, const struct options *options, struct er
 	if (log_set_level("warning", error) < 0 || setup_from_options(&host->setup, options, error) < 0)
 		return -1;
 	host->setup.config.start_warm = true;
-	host->sandbox_id = choose_sandbox_id(option_value(options, OPTION_WORKSPACE));
+	host->sandbox_id = choose_sandbox_id(option_value(options, OPTION_WORKSPACE), host->setup.spec.image);
 	host->server.slot_base = SLOT_DEFAULT_BASE;
 	if (option_count(options, OPTION_SLOT_BASE, SLOT_LEAST_BASE, SLOT_MOST_BASE, &host->server.slot_base,
 			 error) < 0)

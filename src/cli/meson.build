@@ -31,6 +31,8 @@ http_commands = files(
   'attach.c',
   'cp.c',
   'create.c',
+  'image.c',
+  'image_remote.c',
   'in_sandbox.c',
   'key.c',
   'logs.c',

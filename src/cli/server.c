@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "cli/commands.h"
 #include "cli/configure.h"
+#include "cli/image.h"
 #include "cli/mcp.h"
 #include "engine/serve/preview.h"
 #include "engine/serve/slots.h"
@@ -152,6 +153,8 @@ static int configure(struct server *server, const struct options *options, struc
 		return -1;
 	if (option_count(options, OPTION_DAYTONA_EXEC_TIMEOUT, 0, 86400, &server->api.daytona_exec_timeout_s,
 			 error) < 0)
+		return -1;
+	if (image_policy_from_options(&server->api.images, options, error) < 0)
 		return -1;
 	if (read_serving_options(&server->serving_config, options, error) < 0)
 		return -1;

@@ -4,12 +4,14 @@
 static int describe_shell(struct run_request *request, const struct options *options,
 			  const struct setup *setup, struct error *error)
 {
-	(void)setup;
 	if (options->operands[0])
 		return fail(error, ERROR_INVALID,
 			    "shell takes no arguments; for one command use `sandlot exec`");
 	request->program = true;
-	request->argv = g_strdupv((char *[]){ "bash", NULL });
+	/* An image may have no bash, and so may a server's sandbox. */
+	char *either[] = { "sh", "-c", "command -v bash >/dev/null && exec bash; exec sh", NULL };
+	bool is_host = !setup->spec.image && !option_value(options, OPTION_SANDBOX);
+	request->argv = g_strdupv(is_host ? (char *[]){ "bash", NULL } : either);
 	return 0;
 }
 

@@ -91,7 +91,7 @@ int print_member(const struct options *options, const json_t *object, const char
 {
 	if (option_value(options, OPTION_JSON))
 		return print_json(object, error);
-	g_autofree char *text = cell_text(json_object_get(object, member));
+	g_autofree char *text = printable(json_string_value(json_object_get(object, member)) ?: "-");
 	g_autofree char *line = g_strconcat(text, "\n", NULL);
 	return print_bytes(line, strlen(line), error);
 }

@@ -7,6 +7,8 @@
 #include "engine/failover/failover.h"
 #include "engine/fresh.h"
 #include "engine/images/images.h"
+#include "engine/images/programs.h"
+#include "engine/images/workspace.h"
 #include "engine/launch.h"
 #include "engine/provision.h"
 #include "engine/python.h"
@@ -94,13 +96,16 @@ void engine_close(struct engine *engine, bool wait)
 	g_free(engine);
 }
 
-bool engine_would_run(const struct engine_config *config, const struct language *language)
+bool engine_would_run(const struct engine_config *config, const char *image_name,
+		      const struct language *language)
 {
+	cleanup_image struct image *image =
+		image_name ? images_find(config->images_home, image_name, &(struct error){ 0 }) : NULL;
 	for (size_t i = 0; i < G_N_ELEMENTS(language->needs) && language->needs[i].program; i++) {
 		bool is_python = g_str_equal(language->needs[i].program, WORD_PYTHON);
-		g_autofree char *found =
-			native_find_program(is_python ? "python3" : language->needs[i].program);
-		if (!found && !(is_python && config->python))
+		const char *name = is_python ? "python3" : language->needs[i].program;
+		g_autofree char *found = image ? image_find_program(image, name) : native_find_program(name);
+		if (!found && !(is_python && config->python && !image))
 			return false;
 	}
 	return true;
@@ -148,8 +153,13 @@ struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *sp
 		spec->image ? images_find(engine->images_home, spec->image, error) : NULL;
 	if (spec->image && !image)
 		return NULL;
-	return order_box(engine, spec, &(struct box_order){ .image = image }, tenant, wants_worker, trail,
-			 error);
+	struct box *box = order_box(engine, spec, &(struct box_order){ .image = image }, tenant, wants_worker,
+				    trail, error);
+	if (box && image_fill_workspace(engine, box, &spec->limits, error) < 0) {
+		box_ops(box)->destroy(box);
+		return NULL;
+	}
+	return box;
 }
 
 static struct box *order_round(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
@@ -183,7 +193,7 @@ static bool wants_bare_worker(const struct site *site, const struct run_request 
 {
 	const struct language *language = request->language ? request->language : site->spec->language;
 	return site->interpreters->start_warm && request->code && language->starts_warm &&
-	       launch_flavour(site, request->code) == WARM_BARE;
+	       (site->spec->image || launch_flavour(site, request->code) == WARM_BARE);
 }
 
 static int attempt(struct engine *engine, struct site *site, struct run *run, struct trail *trail,

@@ -51,8 +51,10 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
 /* Ends every sandbox. With @wait, returns once nothing of them is left. Accepts NULL. */
 void engine_close(struct engine *engine, bool wait);
 
-/* Whether an engine opened with @config would have the programs that @language needs. */
-bool engine_would_run(const struct engine_config *config, const struct language *language);
+/* Whether an engine opened with @config would have the programs that @language needs. @image_name may be
+ * NULL. */
+bool engine_would_run(const struct engine_config *config, const char *image_name,
+		      const struct language *language);
 
 /* Fails if the engine can build no more sandboxes, for good. */
 int engine_check(struct engine *engine, struct error *error);

@@ -85,6 +85,13 @@ const struct language shell_text = {
 	.needs = { { "bash", "bash" } },
 };
 
+const struct language plain_shell_text = {
+	.name = "a shell command",
+	.extensions = { ".sh" },
+	.command = { "sh", WORD_SCRIPT },
+	.needs = { { "sh", "dash" } },
+};
+
 static bool is_among(const char *word, const char *const *words)
 {
 	for (; *words; words++)

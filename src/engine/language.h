@@ -35,6 +35,7 @@ extern const unsigned language_count;
 
 /* How a `command` is run. It is no language that a caller can name. */
 extern const struct language shell_text;
+extern const struct language plain_shell_text; /* in an image without bash */
 
 /* Letter case is ignored. The error lists the languages. */
 const struct language *language_named(const char *name, struct error *error);

@@ -53,17 +53,22 @@ enum warm_flavour launch_flavour(const struct site *site, GBytes *code)
 	return WARM_BARE;
 }
 
-int launch_check_language(struct backend *backend, const struct interpreters *interpreters,
-			  const struct language *language, struct error *error)
+int launch_check_language(const struct site *site, const struct language *language, struct error *error)
 {
 	for (size_t i = 0; i < LENGTH(language->needs) && language->needs[i].program; i++) {
 		const char *program = language->needs[i].program;
-		bool is_python = g_str_equal(program, WORD_PYTHON);
-		if (is_python ? !interpreters->python : !backend->ops->has_program(backend, program))
-			return fail(error, ERROR_INVALID,
-				    "%s is not installed: it needs %s. Run `sudo apt install %s` on the host",
-				    language->name, is_python ? "python3" : program,
-				    language->needs[i].package);
+		if (site_has_program(site, program))
+			continue;
+		if (g_str_equal(program, WORD_PYTHON))
+			program = "python3";
+		if (site->box->image)
+			return fail(
+				error, ERROR_INVALID,
+				"image %s has no %s on its PATH, which %s needs. Install it there, or run one of the image's own programs",
+				site->spec->image ?: site->box->image->key.id, program, language->name);
+		return fail(error, ERROR_INVALID,
+			    "%s is not installed: it needs %s. Run `sudo apt install %s` on the host",
+			    language->name, program, language->needs[i].package);
 	}
 	return 0;
 }

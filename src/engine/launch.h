@@ -22,5 +22,4 @@ int launch_process(const struct site *site, const struct launch *launch, struct 
 enum warm_flavour launch_flavour(const struct site *site, GBytes *code);
 
 /* Fails, naming the package, if a program that @language needs is absent. */
-int launch_check_language(struct backend *backend, const struct interpreters *interpreters,
-			  const struct language *language, struct error *error);
+int launch_check_language(const struct site *site, const struct language *language, struct error *error);

@@ -20,6 +20,8 @@ engine = static_library(
   'hints.c',
   'lanes.c',
   'images/catalogue.c',
+  'images/programs.c',
+  'images/workspace.c',
   'language.c',
   'launch.c',
   'live/backlog.c',

@@ -4,6 +4,21 @@
 
 #include "backend/process.h"
 
+enum {
+	SHELF_COUNT = 4,
+	IMAGE_SHELF_LIFE_US = 300000000
+};
+
+/* The boxes of one image. The first shelf is the host image's; the rest are those last asked for. */
+struct shelf {
+	struct image *image;
+	GQueue ready;
+	uint64_t tenant;
+	bool wants_workers;
+	bool failing; /* the filler leaves it alone until the next caller comes */
+	int64_t used_us;
+};
+
 struct pool {
 	struct backend *backend;
 	struct limits limits;
@@ -12,39 +27,69 @@ struct pool {
 
 	GMutex lock;
 	GCond changed;
-	GQueue ready;
-	uint64_t tenant;
-	bool wants_workers;
-	bool failing; /* the filler rests until the next caller comes */
+	struct shelf shelves[SHELF_COUNT];
 	bool closing;
 };
+
+static void shelf_clear(const struct pool *pool, struct shelf *shelf)
+{
+	g_queue_clear_full(&shelf->ready, (GDestroyNotify)pool->backend->ops->destroy);
+	image_unref(shelf->image);
+	*shelf = (struct shelf){ 0 };
+}
+
+/* The emptiest one with room, or NULL. */
+static struct shelf *choose_shelf_to_fill(struct pool *pool)
+{
+	struct shelf *chosen = NULL;
+	for (struct shelf *shelf = pool->shelves; shelf < pool->shelves + SHELF_COUNT; shelf++) {
+		if (shelf->image && g_get_monotonic_time() - shelf->used_us > IMAGE_SHELF_LIFE_US)
+			shelf_clear(pool, shelf);
+		if ((shelf->image || shelf == pool->shelves) && !shelf->failing &&
+		    shelf->ready.length < (chosen ? chosen->ready.length : pool->size))
+			chosen = shelf;
+	}
+	return chosen;
+}
+
+/* Called with the lock, which it lets go of meanwhile. */
+static void add_box(struct pool *pool, struct shelf *shelf)
+{
+	const struct backend_ops *ops = pool->backend->ops;
+	cleanup_image struct image *image = image_ref(shelf->image);
+	uint64_t tenant = shelf->tenant;
+	bool wants_worker = shelf->wants_workers;
+	g_mutex_unlock(&pool->lock);
+
+	struct error error;
+	struct box_order order = { .limits = pool->limits, .image = image };
+	struct box *box = ops->create(pool->backend, &order, &error);
+	if (box)
+		box->image = image_ref(image);
+	if (box && wants_worker)
+		ops->prepare_worker(box, tenant);
+
+	g_mutex_lock(&pool->lock);
+	if (!box)
+		shelf->failing = shelf->image == image;
+	else if (shelf->image == image)
+		g_queue_push_tail(&shelf->ready, box);
+	else
+		ops->destroy(box);
+}
 
 static void *fill(void *user)
 {
 	struct pool *pool = user;
-	const struct backend_ops *ops = pool->backend->ops;
-	g_mutex_lock(&pool->lock);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pool->lock);
 	while (!pool->closing) {
-		if (pool->failing || pool->ready.length >= pool->size) {
-			g_cond_wait(&pool->changed, &pool->lock);
-			continue;
-		}
-		uint64_t tenant = pool->tenant;
-		bool wants_worker = pool->wants_workers;
-		g_mutex_unlock(&pool->lock);
-
-		struct error error;
-		struct box *box =
-			ops->create(pool->backend, &(struct box_order){ .limits = pool->limits }, &error);
-		if (box && wants_worker)
-			ops->prepare_worker(box, tenant);
-
-		g_mutex_lock(&pool->lock);
-		pool->failing = !box;
-		if (box)
-			g_queue_push_tail(&pool->ready, box);
+		struct shelf *shelf = choose_shelf_to_fill(pool);
+		if (shelf)
+			add_box(pool, shelf);
+		else
+			g_cond_wait_until(&pool->changed, &pool->lock,
+					  g_get_monotonic_time() + IMAGE_SHELF_LIFE_US / 4);
 	}
-	g_mutex_unlock(&pool->lock);
 	return NULL;
 }
 
@@ -69,32 +114,54 @@ void pool_free(struct pool *pool)
 	g_mutex_unlock(&pool->lock);
 	if (pool->filler)
 		g_thread_join(pool->filler);
-	g_queue_clear_full(&pool->ready, (GDestroyNotify)pool->backend->ops->destroy);
+	for (int i = 0; i < SHELF_COUNT; i++)
+		shelf_clear(pool, &pool->shelves[i]);
 	g_cond_clear(&pool->changed);
 	g_mutex_clear(&pool->lock);
 	g_free(pool);
 }
 
-static struct box *take_ready(struct pool *pool, uint64_t tenant, bool wants_worker)
+/* A ready box does not keep its image from being removed. One that is added again is another edition. */
+static struct shelf *find_shelf(struct pool *pool, const struct image *image)
+{
+	if (!image)
+		return pool->shelves;
+	struct shelf *oldest = pool->shelves + 1;
+	for (struct shelf *shelf = oldest; shelf < pool->shelves + SHELF_COUNT; shelf++) {
+		if (shelf->image && shelf->image->key.edition == image->key.edition)
+			return shelf;
+		if (shelf->used_us < oldest->used_us)
+			oldest = shelf;
+	}
+	shelf_clear(pool, oldest);
+	oldest->image = image_copy_unheld(image);
+	return oldest;
+}
+
+static struct box *take_ready(struct pool *pool, const struct image *image, uint64_t tenant,
+			      bool wants_worker)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&pool->lock);
-	pool->tenant = tenant;
-	pool->wants_workers = wants_worker;
-	pool->failing = false;
+	struct shelf *shelf = find_shelf(pool, image);
+	shelf->tenant = tenant;
+	shelf->wants_workers = wants_worker;
+	shelf->failing = false;
+	shelf->used_us = g_get_monotonic_time();
 	g_cond_signal(&pool->changed);
 
 	struct box *box;
-	while ((box = g_queue_pop_head(&pool->ready)) && box_is_dead(box))
+	while ((box = g_queue_pop_head(&shelf->ready)) && box_is_dead(box))
 		box_ops(box)->destroy(box);
+	if (box)
+		g_clear_pointer(&box->image, image_unref);
 	return box;
 }
 
 struct box *pool_take(struct pool *pool, const struct box_order *order, uint64_t tenant, bool wants_worker,
 		      struct error *error)
 {
-	struct box *box = !order->kept_name && !order->image && !order->draft_name && !order->volumes &&
-					  memcmp(&order->limits, &pool->limits, sizeof(pool->limits)) == 0
-				  ? take_ready(pool, tenant, wants_worker)
-				  : NULL;
+	bool fits = !order->kept_name && !order->draft_name && !order->volumes &&
+		    memcmp(&order->limits, &pool->limits, sizeof(pool->limits)) == 0;
+	struct box *box = fits ? take_ready(pool, order->image, tenant, wants_worker) : NULL;
 	return box ? box : pool->backend->ops->create(pool->backend, order, error);
 }

@@ -55,7 +55,7 @@ static char **command_line(const struct site *site, const char *const *words, ui
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
 	for (const char *const *word = words; *word; word++) {
 		if (g_str_equal(*word, WORD_PYTHON))
-			g_strv_builder_add(line, site->interpreters->python);
+			g_strv_builder_add(line, site_python(site));
 		else if (g_str_equal(*word, WORD_REPORT))
 			g_strv_builder_add(line, report);
 		else
@@ -82,8 +82,9 @@ int script_prepare(struct script *script, const struct site *site, const struct 
 
 	const struct language *language = request->language ? request->language : site->spec->language;
 	if (request->command)
-		language = &shell_text;
-	if (launch_check_language(site->box->backend, site->interpreters, language, error) < 0)
+		language =
+			site->box->image && !site_has_program(site, "bash") ? &plain_shell_text : &shell_text;
+	if (launch_check_language(site, language, error) < 0)
 		return -1;
 	g_autofree char *path = place_script(script, request, language);
 	bool plainly = request->without_driver && language->plain_command[0];

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/layout.h"
+#include "engine/images/programs.h"
 
 #define USER_PREFIX SANDBOX_HOME "/.local"
 #define OWN_HOSTS "localhost,.localhost,127.0.0.1,::1,0.0.0.0," SANDBOX_HOSTNAME
@@ -52,9 +53,26 @@ static char ** override(char **environment, char **variables)
 	return environment;
 }
 
+const char *site_python(const struct site *site)
+{
+	const struct image *image = site->box->image;
+	return image ? image->python ?: "python3" : site->interpreters->python;
+}
+
+bool site_has_program(const struct site *site, const char *name)
+{
+	bool is_python = g_str_equal(name, WORD_PYTHON);
+	if (site->box->image)
+		return image_box_has_program(site->box, is_python ? "python3" : name);
+	return is_python ? site->interpreters->python != NULL
+			 : box_ops(site->box)->has_program(site->box->backend, name);
+}
+
 char **site_environment(const struct site *site, char **overrides)
 {
-	char **environment = base_environment(site->interpreters, &site->spec->limits);
+	g_auto(GStrv) base = base_environment(site->interpreters, &site->spec->limits);
+	char **environment =
+		site->box->image ? image_environment(site->box->image, base) : g_steal_pointer(&base);
 	return override(override(environment, site->spec->env), overrides);
 }
 
@@ -82,7 +100,8 @@ char *site_resolve(const struct site *site, const char *path)
 	if (path[0] == '/')
 		return g_strdup(path);
 	if (after_step(path, "~"))
-		return g_build_filename(SANDBOX_HOME, path + 1, NULL);
+		return g_build_filename(site->box->image ? site->box->image->home : SANDBOX_HOME, path + 1,
+					NULL);
 
 	while (after_step(path, "."))
 		path += 1 + strspn(path + 1, "/");

@@ -34,6 +34,11 @@ struct site {
 /* The environment of a sandbox with these limits, before its own variables and a run's. */
 char **base_environment(const struct interpreters *interpreters, const struct limits *limits);
 
+/* The command that starts Python, or NULL if the host image has none. */
+const char *site_python(const struct site *site);
+
+bool site_has_program(const struct site *site, const char *name);
+
 /* The whole environment of a process. @overrides may be NULL. */
 char **site_environment(const struct site *site, char **overrides);
 

@@ -33,7 +33,7 @@ int become_job(const struct job *job, const int *fds, int fd_count, int kept_fd,
 		error->kind = ERROR_INVALID;
 		return -1;
 	}
-	if (setsid() < 0 || (job->on_terminal && ioctl(fds[0], TIOCSCTTY, 0) < 0))
+	if ((setsid() < 0 && getsid(0) != getpid()) || (job->on_terminal && ioctl(fds[0], TIOCSCTTY, 0) < 0))
 		return fail_errno(error, "start a session");
 
 	int wanted[5] = { job->has_stdin ? fds[2] : open("/dev/null", O_RDONLY | O_CLOEXEC), fds[0], fds[1] };

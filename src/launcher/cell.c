@@ -5,6 +5,7 @@
 
 #include "launcher/enclose.h"
 #include "launcher/folder.h"
+#include "launcher/overlay.h"
 
 /* Address space that a process reserves for each thread's stack, though it uses little of it. */
 enum {
@@ -82,14 +83,28 @@ static int tell_child(int control_fd, const void *frame, size_t size, const stru
 	return 0;
 }
 
+static int send_files(const struct launcher *launcher, struct cell *cell, int control_fd, struct error *error)
+{
+	cleanup_fd int root_fd = -1;
+	if (cell->image.id[0]) {
+		cell->work_fd = folder_open_empty(launcher->state_fd, cell->work_name, error);
+		if (cell->work_fd < 0)
+			return -1;
+		root_fd = overlay_open(launcher, &cell->image, cell->folder_fd, cell->work_fd, error);
+		if (root_fd < 0)
+			return -1;
+	}
+	return tell_child(control_fd, "", 1,
+			  &(struct frame_fds){ root_fd < 0 ? 1 : 2, { cell->folder_fd, root_fd } }, error);
+}
+
 int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd,
 		 const struct launcher_request *request, struct error *error)
 {
 	cell->folder_fd = request->draft_name[0]
 				  ? folder_adopt(launcher->state_fd, request->draft_name, cell->name, error)
 				  : folder_open(launcher->state_fd, request->kept_name, cell->name, error);
-	if (cell->folder_fd < 0 ||
-	    tell_child(control_fd, "", 1, &(struct frame_fds){ 1, { cell->folder_fd } }, error) < 0)
+	if (cell->folder_fd < 0 || send_files(launcher, cell, control_fd, error) < 0)
 		return -1;
 
 	/* While the child mounts. The guest starts nothing before it has these. */
@@ -119,6 +134,9 @@ void cell_clear(const struct launcher *launcher, struct cell *cell)
 		folder_discard(launcher->state_fd, cell->name, cell->folder_fd);
 	}
 	volumes_close(&cell->volumes);
+	if (cell->work_fd >= 0)
+		folder_discard(launcher->state_fd, cell->work_name, cell->work_fd);
+	close_fd(&cell->work_fd);
 	close_fd(&cell->folder_fd);
 	close_fd(&cell->guest_pidfd);
 	close_fd(&cell->lease_fd);

@@ -16,12 +16,15 @@ struct cell {
 	struct cell *next;
 	char name[SANDBOX_NAME_SIZE];
 	struct limits limits;
+	struct image_key image;
 	struct confinement confinement;
 	pid_t guest_pid; /* or its keeper's, under Podman */
 	int guest_pidfd;
 	int lease_fd;
 	int folder_fd; /* holds its workspace, home and tmp, and is locked while it lives */
 	struct cell_volumes volumes;
+	int work_fd; /* on an image, the overlay's scratch folder */
+	char work_name[SANDBOX_NAME_SIZE];
 
 	int64_t woken_us; /* 0 while it has no process but the guest, and needs no supervision */
 	struct disk_watch disk;

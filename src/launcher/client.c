@@ -17,7 +17,7 @@ enum {
 	PATIENCE_MS = 30000
 };
 
-static int open_state_dir(const char *path, struct error *error)
+int state_dir_open(const char *path, struct error *error)
 {
 	if (make_parents_at(AT_FDCWD, path, 0700) < 0 || (mkdir(path, 0700) < 0 && errno != EEXIST))
 		return fail_errno(error, "make the state directory %s (--state-dir chooses another)", path);
@@ -76,14 +76,14 @@ int launcher_start(struct launcher_client *client, const struct launcher_config 
 	if (config->mount_count > MAX_HOST_MOUNTS)
 		return fail(error, ERROR_TOO_LARGE, "at most %d host folders can be mounted",
 			    MAX_HOST_MOUNTS);
-	client->state_fd = open_state_dir(config->state_dir, error);
+	client->state_fd = state_dir_open(config->state_dir, error);
 	if (client->state_fd < 0)
 		return -1;
 	if (config->use_cgroups)
 		cgroups_find(&client->cgroups);
 
 	struct launcher launcher = { .config = config,
-				     .identity = identity_choose(),
+				     .identity = identity_choose(config->images_home != NULL),
 				     .cgroups = client->cgroups,
 				     .state_fd = client->state_fd };
 	memset(launcher.tree_fds, -1, sizeof(launcher.tree_fds));

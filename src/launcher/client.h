@@ -19,6 +19,9 @@ struct lease {
 	int outlet_fds[OUTLET_COUNT]; /* the caller's to close */
 };
 
+/* Makes it, with SCRATCH_FOLDER, if need be. Refuses one that is another user's. */
+int state_dir_open(const char *path, struct error *error);
+
 /* Forks the launcher, so call it before any thread starts. */
 int launcher_start(struct launcher_client *client, const struct launcher_config *config, struct error *error);
 

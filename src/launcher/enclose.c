@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <net/if.h>
@@ -20,6 +21,7 @@
 #include "launcher/folder.h"
 #include "launcher/image.h"
 #include "launcher/keeper.h"
+#include "launcher/overlay.h"
 #include "walls/walls.h"
 
 enum {
@@ -121,8 +123,34 @@ static int mount_proc(struct error *error)
 	return 0;
 }
 
+/*
+ * Covers the host image with an OCI image, and carries over what is the sandbox's own. Its home directory is
+ * the image's. The image and the sandbox may have planted links anywhere.
+ */
+static int lay_overlay(int overlay_fd, struct error *error)
+{
+	static const char *const places[] = { "/dev",       "/proc", SANDBOX_RUNTIME,
+					      SANDBOX_CODE, "/tmp",  SANDBOX_WORKSPACE };
+	cleanup_fd int covered_fd = open(IMAGE_ROOT, O_PATH | O_CLOEXEC);
+	if (mount(ALL_WRITABLE_LIST, IMAGE_ROOT SANDBOX_WRITABLE_LIST, NULL, MS_BIND, NULL) < 0 ||
+	    mount(NULL, IMAGE_ROOT SANDBOX_WRITABLE_LIST, NULL,
+		  MS_BIND | MS_REMOUNT | MS_RDONLY | PLAIN_FILES, NULL) < 0 ||
+	    move_mount(overlay_fd, "", AT_FDCWD, IMAGE_ROOT, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return fail_errno(error, "mount the image");
+	for (size_t i = 0; i < LENGTH(places); i++) {
+		cleanup_fd int tree_fd = open_tree(covered_fd, places[i] + 1,
+						   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+		cleanup_fd int point_fd = tree_fd < 0 ? -1 : open_mount_point(places[i], true);
+		if (point_fd < 0 || move_mount(tree_fd, "", point_fd, "",
+					       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+			return fail_errno(error, "mount %s in the image", places[i]);
+	}
+	return 0;
+}
+
 /* The working directory is the sandbox's folder. */
-static int mount_own_places(const struct launcher *launcher, const struct limits *limits, struct error *error)
+static int mount_own_places(const struct launcher *launcher, const struct limits *limits, int overlay_fd,
+			    struct error *error)
 {
 	char shm_options[64];
 	snprintf(shm_options, sizeof(shm_options), "mode=1777,nr_inodes=16k,size=%" PRIu64,
@@ -138,7 +166,7 @@ static int mount_own_places(const struct launcher *launcher, const struct limits
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
 		if (attach(folder_parts[i].name, folder_parts[i].target, error) < 0)
 			return -1;
-	if (attach("tmp", "/var/tmp", error) < 0)
+	if ((overlay_fd < 0 ? attach("tmp", "/var/tmp", error) : lay_overlay(overlay_fd, error)) < 0)
 		return -1;
 	return attach_host_mounts(launcher->config, false, error);
 }
@@ -210,23 +238,50 @@ static int take_network_namespaces(struct error *error)
 }
 
 /* A new mount namespace cannot mount from the old one's descriptors, but it keeps the working directory. */
-static int take_mount_namespace(int control_fd, struct error *error)
+static int take_mount_namespace(int control_fd, int *overlay_fd, struct error *error)
 {
 	cleanup_frame_fds struct frame_fds folder = { 0 };
 	if (frame_receive(control_fd, &(char){ 0 }, 1, &folder) < 0 || fchdir(folder.fd[0]) < 0 ||
 	    unshare(CLONE_NEWNS) < 0)
 		return fail_errno(error, "create the sandbox's mount namespace");
+	*overlay_fd = folder.count > 1 ? steal_fd(&folder.fd[1]) : -1;
 	return 0;
 }
 
+/*
+ * The kernel keeps its budgets for each user of a namespace, and root can be any of them. But it also charges
+ * them all to the namespace's owner, in the one above: so the sandbox has that one to itself too.
+ */
+static int take_many_ids(const struct identity *identity, const struct cell *cell, int proc_fd,
+			 struct error *error)
+{
+	const struct image_key *image = &cell->image;
+	struct id_map uids = id_range_format(image->uid, identity->uid, identity->range.first_uid);
+	struct id_map gids = id_range_format(image->gid, identity->gid, identity->range.first_gid);
+	if (id_range_enter(&uids, &gids, proc_fd) < 0 || setgroups(0, NULL) < 0)
+		return fail_user_namespace(error, "map the image's ids");
+	if (set_budgets(proc_fd, 1, error) < 0 || walls_share_budgets(&cell->limits, error) < 0)
+		return -1;
+	uids = id_range_format(image->uid, image->uid, 0);
+	gids = id_range_format(image->gid, image->gid, 0);
+	if (id_range_enter(&uids, &gids, proc_fd) < 0 || unshare(CLONE_NEWCGROUP) < 0)
+		return fail_user_namespace(error, "create the sandbox's");
+	return set_budgets(proc_fd, 0, error);
+}
+
 /* Last, so that the other namespaces belong to the launcher's, and no capability inside could alter them. */
-static int take_user_namespace(const struct identity *identity, int proc_fd, struct error *error)
+static int take_user_namespace(const struct identity *identity, const struct cell *cell, int proc_fd,
+			       struct error *error)
 {
 	/* Leaving root's id made our files in /proc root's. */
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+	const struct image_key *image = &cell->image;
+	if (image->many_ids)
+		return take_many_ids(identity, cell, proc_fd, error);
 	if (unshare(CLONE_NEWUSER | CLONE_NEWCGROUP) < 0)
 		return fail_user_namespace(error, "create the sandbox's");
-	if (identity_map_sandbox(identity, SANDBOX_UID, proc_fd, error) < 0)
+	if (identity_map_sandbox(identity, image->id[0] ? image->uid : SANDBOX_UID,
+				 image->id[0] ? image->gid : SANDBOX_UID, proc_fd, error) < 0)
 		return -1;
 	return set_budgets(proc_fd, 0, error);
 }
@@ -237,7 +292,7 @@ int enclose_podman_user(const struct identity *identity, struct error *error)
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
 		return fail_user_namespace(error, "create Podman's");
-	if (identity_map_sandbox(identity, 0, proc_fd, error) < 0)
+	if (identity_map_sandbox(identity, 0, 0, proc_fd, error) < 0)
 		return -1;
 	/* The guest takes the one that is left. */
 	return set_budgets(proc_fd, 1, error);
@@ -256,9 +311,11 @@ static int execute(char *const *argv, char *const *env, int socket_fd)
 static int build_surroundings(const struct launcher *launcher, const struct cell *cell, int control_fd,
 			      struct error *error)
 {
+	cleanup_fd int overlay_fd = -1;
 	if (take_network_namespaces(error) < 0 || send_outlets(control_fd, error) < 0 ||
-	    take_mount_namespace(control_fd, error) < 0 || volumes_make_room(&cell->volumes, error) < 0 ||
-	    mount_own_places(launcher, &cell->limits, error) < 0)
+	    take_mount_namespace(control_fd, &overlay_fd, error) < 0 ||
+	    (overlay_fd < 0 && volumes_make_room(&cell->volumes, error) < 0) ||
+	    mount_own_places(launcher, &cell->limits, overlay_fd, error) < 0)
 		return -1;
 	return volumes_attach(&cell->volumes, error);
 }
@@ -268,7 +325,7 @@ static int build_walls(const struct launcher *launcher, const struct cell *cell,
 {
 	cleanup_fd int host_proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (build_surroundings(launcher, cell, control_fd, error) < 0 || leave_host_root(error) < 0 ||
-	    take_user_namespace(&launcher->identity, host_proc_fd, error) < 0)
+	    take_user_namespace(&launcher->identity, cell, host_proc_fd, error) < 0)
 		return -1;
 	return walls_raise(error);
 }

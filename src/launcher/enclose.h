@@ -5,7 +5,7 @@
 
 /*
  * Becomes a sandbox's guest, or greets the host on @control_fd with the reason that it could not. On the way
- * it waits there for one byte with the sandbox's folder, which also says that the image is built.
+ * it waits there for one byte with the sandbox's folder and overlay, which also says that the image is built.
  */
 noreturn void enclose_guest(const struct launcher *launcher, const struct cell *cell, int control_fd);
 

@@ -35,21 +35,24 @@ static int open_locked(int state_fd, struct path path)
 	return fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ? -1 : steal_fd(&fd);
 }
 
-static int make_scratch(int state_fd, const char *name)
-{
-	struct path path = path_of(SCRATCH_FOLDER, name);
-	cleanup_fd int fd = mkdirat(state_fd, path.text, 0700) < 0 ? -1 : open_locked(state_fd, path);
-	if (fd < 0)
-		return -1;
-	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
-		if (mkdirat(fd, folder_parts[i].name, 0755) < 0)
-			return -1;
-	return steal_fd(&fd);
-}
-
 static void choose_name(char name[SANDBOX_NAME_SIZE])
 {
 	snprintf(name, SANDBOX_NAME_SIZE, "%d-%" PRIx64, getpid(), (uint64_t)clock_now_us());
+}
+
+int folder_open_empty(int state_fd, char name[SANDBOX_NAME_SIZE], struct error *error)
+{
+	/* Another launcher's sweep can take a folder in the moment before it is locked. */
+	for (int tries = 0; tries < 8; tries++) {
+		choose_name(name);
+		struct path path = path_of(SCRATCH_FOLDER, name);
+		cleanup_fd int fd = mkdirat(state_fd, path.text, 0700) < 0 ? -1 : open_locked(state_fd, path);
+		if (fd >= 0 && faccessat(state_fd, path.text, F_OK, AT_EACCESS) == 0)
+			return steal_fd(&fd);
+		if (errno != ENOENT && errno != EWOULDBLOCK && errno != EEXIST)
+			break;
+	}
+	return fail_errno(error, "make the sandbox's folder in the state directory");
 }
 
 int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE], struct error *error)
@@ -62,16 +65,11 @@ int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE
 		return fd < 0 ? fail_errno(error, "open the files of sandbox %s", kept_name) : fd;
 	}
 
-	/* Another launcher's sweep can take a folder in the moment before it is locked. */
-	for (int tries = 0; tries < 8; tries++) {
-		choose_name(name);
-		int fd = make_scratch(state_fd, name);
-		if (fd >= 0)
-			return fd;
-		if (errno != ENOENT && errno != EWOULDBLOCK)
-			break;
-	}
-	return fail_errno(error, "make the sandbox's folder in the state directory");
+	cleanup_fd int fd = folder_open_empty(state_fd, name, error);
+	for (size_t i = 0; fd >= 0 && i < FOLDER_PART_COUNT; i++)
+		if (mkdirat(fd, folder_parts[i].name, 0755) < 0)
+			return fail_errno(error, "make the sandbox's folder in the state directory");
+	return steal_fd(&fd);
 }
 
 int folder_adopt(int state_fd, const char *draft_name, char name[SANDBOX_NAME_SIZE], struct error *error)

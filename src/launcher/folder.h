@@ -25,6 +25,9 @@ int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE
 /* The same for a scratch folder that the client has filled, and holds a shared lock on. */
 int folder_adopt(int state_fd, const char *draft_name, char name[SANDBOX_NAME_SIZE], struct error *error);
 
+/* Names and returns a new, locked scratch folder with nothing in it. Any process may call. */
+int folder_open_empty(int state_fd, char name[SANDBOX_NAME_SIZE], struct error *error);
+
 /* Removes the scratch folder @name, if it is still there. A child does it if that may take long. */
 void folder_discard(int state_fd, const char *name, int folder_fd);
 

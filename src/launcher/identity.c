@@ -23,10 +23,10 @@ enum {
 	NOBODY_ID = 65534
 };
 
-static bool id_is_mapped(unsigned long id)
+static bool id_is_mapped(const char *map_path, unsigned long id)
 {
 	char map[1024];
-	if (read_text_at(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map)) < 0)
+	if (read_text_at(AT_FDCWD, map_path, map, sizeof(map)) < 0)
 		return false;
 	for (char *next = map; next[strspn(next, " \n")];) {
 		unsigned long first = strtoul(next, &next, 10);
@@ -38,13 +38,18 @@ static bool id_is_mapped(unsigned long id)
 	return false;
 }
 
-struct identity identity_choose(void)
+struct identity identity_choose(bool for_images)
 {
 	if (geteuid() != 0)
-		return (struct identity){ .uid = geteuid(), .gid = getegid() };
+		return (struct identity){ .uid = geteuid(),
+					  .gid = getegid(),
+					  .range = for_images ? id_range_of_user() : (struct id_range){ 0 } };
 	/* A container's root has only 65,536 ids. */
-	unsigned id = id_is_mapped(UNASSIGNED_ID) ? UNASSIGNED_ID : NOBODY_ID;
-	return (struct identity){ .uid = id, .gid = id, .started_by_root = true };
+	if (!id_is_mapped("/proc/self/uid_map", UNASSIGNED_ID + ID_RANGE_SIZE))
+		return (struct identity){ NOBODY_ID, NOBODY_ID, true };
+	return (struct identity){
+		UNASSIGNED_ID, UNASSIGNED_ID, true, { UNASSIGNED_ID + 1, UNASSIGNED_ID + 1 }
+	};
 }
 
 pid_t fork_into(unsigned long flags, int *pidfd)
@@ -93,24 +98,52 @@ static int map_one_id(int process_fd, uid_t inner_uid, gid_t inner_gid, const st
 	return write_text_at(process_fd, "gid_map", "%u %u 1", inner_gid, identity->gid);
 }
 
+static bool is_unwritten(int process_fd, const char *map_name)
+{
+	char text[128];
+	return read_text_at(process_fd, map_name, text, sizeof(text)) == 0;
+}
+
+/* What the helpers refuse is mapped without them. */
+static int map_user(const struct identity *identity, pid_t launcher, int process_fd)
+{
+	if (!identity->range.first_uid)
+		return map_one_id(process_fd, identity->uid, identity->gid, identity);
+	id_range_map(&identity->range, launcher);
+	if (is_unwritten(process_fd, "uid_map") &&
+	    write_text_at(process_fd, "uid_map", "%u %u 1", identity->uid, identity->uid) < 0)
+		return -1;
+	if (is_unwritten(process_fd, "gid_map") &&
+	    (write_text_at(process_fd, "setgroups", "deny") < 0 ||
+	     write_text_at(process_fd, "gid_map", "%u %u 1", identity->gid, identity->gid) < 0))
+		return -1;
+	return 0;
+}
+
 int identity_map_launcher(const struct identity *identity, pid_t launcher, struct error *error)
 {
 	cleanup_fd int process_fd = open_process(launcher);
 	if (!identity->started_by_root) {
-		if (map_one_id(process_fd, identity->uid, identity->gid, identity) < 0)
+		if (map_user(identity, launcher, process_fd) < 0)
 			return fail_user_namespace(error, "map the user's id");
 		return 0;
 	}
 	/* Root's id is mapped so that the launcher's capabilities reach root's cgroups and state directory.
 	 */
-	if (write_text_at(process_fd, "uid_map", "0 0 1\n%u %u 1", identity->uid, identity->uid) < 0 ||
-	    write_text_at(process_fd, "gid_map", "0 0 1\n%u %u 1", identity->gid, identity->gid) < 0)
+	unsigned count = identity->range.first_uid ? 1 + ID_RANGE_SIZE : 1;
+	if (write_text_at(process_fd, "uid_map", "0 0 1\n%u %u %u", identity->uid, identity->uid, count) <
+		    0 ||
+	    write_text_at(process_fd, "gid_map", "0 0 1\n%u %u %u", identity->gid, identity->gid, count) < 0)
 		return fail_user_namespace(error, "map an id other than root's");
 	return 0;
 }
 
-int identity_assume(const struct identity *identity, struct error *error)
+int identity_assume(struct identity *identity, struct error *error)
 {
+	if (!identity->started_by_root && identity->range.first_uid &&
+	    !(id_is_mapped("/proc/self/uid_map", identity->range.first_uid) &&
+	      id_is_mapped("/proc/self/gid_map", identity->range.first_gid)))
+		identity->range = (struct id_range){ 0 };
 	if (identity->started_by_root && (prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0 || setgroups(0, NULL) < 0 ||
 					  setresgid(identity->gid, identity->gid, identity->gid) < 0 ||
 					  setresuid(identity->uid, identity->uid, identity->uid) < 0))
@@ -129,10 +162,11 @@ int identity_assume(const struct identity *identity, struct error *error)
 	return 0;
 }
 
-int identity_map_sandbox(const struct identity *identity, unsigned inner_id, int proc_fd, struct error *error)
+int identity_map_sandbox(const struct identity *identity, uid_t uid, gid_t gid, int proc_fd,
+			 struct error *error)
 {
 	cleanup_fd int process_fd = openat(proc_fd, "self", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (map_one_id(process_fd, inner_id, inner_id, identity) < 0)
+	if (map_one_id(process_fd, uid, gid, identity) < 0)
 		return fail_user_namespace(error, "map the sandbox's id");
 	return 0;
 }

@@ -8,14 +8,17 @@
 
 #include "base/error.h"
 #include "launcher/config.h"
+#include "launcher/id_range.h"
 
 struct identity {
 	uid_t uid;
 	gid_t gid;
 	bool started_by_root;
+	struct id_range range;
 };
 
-struct identity identity_choose(void);
+/* An ordinary user's range takes two programs to map, so it is looked for only @for_images. */
+struct identity identity_choose(bool for_images);
 
 /* A fork that may make namespaces. With CLONE_PIDFD, *@pidfd refers to the child. */
 pid_t fork_into(unsigned long flags, int *pidfd);
@@ -26,11 +29,14 @@ int fail_user_namespace(struct error *error, const char *step);
 /* Writes the id maps of the launcher's new user namespace, from outside it. */
 int identity_map_launcher(const struct identity *identity, pid_t launcher, struct error *error);
 
-/* In the launcher: takes on the identity, and keeps the capabilities that it has in its own namespace. */
-int identity_assume(const struct identity *identity, struct error *error);
+/*
+ * In the launcher: takes on the identity, less a range that could not be mapped, and keeps the capabilities
+ * that it has in its own namespace.
+ */
+int identity_assume(struct identity *identity, struct error *error);
 
-/* In a sandbox's new user namespace: maps @inner_id, and nothing else. @proc_fd is a writable /proc. */
-int identity_map_sandbox(const struct identity *identity, unsigned inner_id, int proc_fd,
+/* In a sandbox's new user namespace: maps these, and nothing else. @proc_fd is a writable /proc. */
+int identity_map_sandbox(const struct identity *identity, uid_t uid, gid_t gid, int proc_fd,
 			 struct error *error);
 
 /*

@@ -33,31 +33,33 @@ static const struct {
 	{ "/dev/ptmx", "pts/ptmx" },
 	{ SANDBOX_DAYTONA_HOME, SANDBOX_USER },
 	{ "/etc/mtab", "/proc/self/mounts" },
-	{ "/sys/devices/system/cpu/online", SANDBOX_CODE "/" CPU_LIST_NAME },
+	{ CPU_LIST_LINK, SANDBOX_CODE "/" CPU_LIST_NAME },
 };
 
-static const struct {
-	const char *path;
-	const char *text;
-} generated_files[] = {
+const struct generated_file generated_files[] = {
 	{ "/etc/passwd",
 	  "root:x:0:0::/:/bin/false\n" SANDBOX_USER ":x:1000:1000::" SANDBOX_HOME ":/bin/bash\n"
 	  "nobody:x:65534:65534::/:/bin/false\n" },
 	{ "/etc/group", "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n" },
-	{ "/etc/hostname", SANDBOX_HOSTNAME "\n" },
-	{ "/etc/hosts", "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n" },
+	{ "/etc/hostname", SANDBOX_HOSTNAME "\n", true },
+	{ "/etc/hosts", "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost\n", true },
 	{ "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
-	{ "/etc/resolv.conf", "nameserver " SANDBOX_RESOLVER "\n" },
+	{ "/etc/resolv.conf", "nameserver " SANDBOX_RESOLVER "\n", true },
 	{ "/etc/bash.bashrc", "PS1='" SANDBOX_HOSTNAME ":\\w\\$ '\n" },
 	{ "/etc/gitconfig",
 	  "[user]\nname = " SANDBOX_USER "\nemail = " SANDBOX_USER "@" SANDBOX_HOSTNAME ".invalid\n" },
 	/* The system's packages are read-only, so pip falls back to the home directory and can break nothing.
 	 */
-	{ "/etc/pip.conf", "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n"
-			   "index-url = " SANDBOX_PROXY_URL "/_pip/\n" },
+	{ "/etc/pip.conf",
+	  "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n"
+	  "index-url = " SANDBOX_PROXY_URL "/_pip/\n",
+	  true },
 	/* An audit is a POST, and a lock file that named the gateway would work nowhere else. */
-	{ "/etc/npmrc", "registry=" SANDBOX_PROXY_URL "/\naudit=false\nfund=false\nupdate-notifier=false\n"
-			"omit-lockfile-registry-resolved=true\n" },
+	{ "/etc/npmrc",
+	  "registry=" SANDBOX_PROXY_URL "/\naudit=false\nfund=false\nupdate-notifier=false\n"
+	  "omit-lockfile-registry-resolved=true\n",
+	  true },
+	{ NULL },
 };
 
 /* Each is shown as the host has it, if the host has it. */
@@ -219,7 +221,7 @@ int image_finish(const struct launcher_config *config, int root_fd, struct error
 	for (size_t i = 0; i < LENGTH(links); i++)
 		if (add_link(root_fd, links[i].path, links[i].target, error) < 0)
 			return -1;
-	for (size_t i = 0; i < LENGTH(generated_files); i++)
+	for (size_t i = 0; generated_files[i].path; i++)
 		if (add_file(root_fd, generated_files[i].path, 0644, generated_files[i].text,
 			     strlen(generated_files[i].text), error) < 0)
 			return -1;

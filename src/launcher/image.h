@@ -17,6 +17,16 @@
  */
 #define CPU_LIST_NAME ".cpus"
 
+#define CPU_LIST_LINK "/sys/devices/system/cpu/online"
+
+struct generated_file {
+	const char *path; /* NULL ends the table */
+	const char *text;
+	bool in_any_image; /* it describes the sandbox's network, so an OCI image gets it too */
+};
+
+extern const struct generated_file generated_files[];
+
 /*
  * Makes the mounts, and all else that a guest needs to start. @tree_fds holds a detached mount for each of
  * the config's, and is consumed. Returns a writable descriptor of the root, for image_finish.

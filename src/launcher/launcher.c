@@ -8,6 +8,7 @@
 #include "launcher/copy.h"
 #include "launcher/folder.h"
 #include "launcher/image.h"
+#include "launcher/overlay.h"
 #include "launcher/parents.h"
 #include "launcher/setup.h"
 #include "launcher/supervise.h"
@@ -86,8 +87,8 @@ static int check_creation(const struct loop *loop, const struct launcher_request
 		*error = loop->setup_error;
 		return -1;
 	}
-	if (request->image.id[0])
-		return fail(error, ERROR_INVALID, "this launcher has no images");
+	if (overlay_check_key(loop->launcher, &request->image, error) < 0)
+		return -1;
 	const struct limits *limits = &request->limits;
 	if (!is_plain(request->kept_name) || !is_plain(request->draft_name))
 		return fail(error, ERROR_INVALID, "a sandbox's name may hold only a-z and 0-9");
@@ -149,9 +150,11 @@ static void create(struct loop *loop, const struct launcher_request *request, in
 	*cell = (struct cell){
 		.next = loop->cells,
 		.limits = request->limits,
+		.image = request->image,
 		.guest_pidfd = -1,
 		.lease_fd = steal_fd(lease_fd),
 		.folder_fd = -1,
+		.work_fd = -1,
 	};
 	loop->cells = cell;
 
@@ -201,7 +204,8 @@ static void take_lease_request(struct loop *loop, struct cell *cell)
 			stop_listening(loop, cell->lease_fd);
 			cell_end(cell);
 		}
-	} else if (request.op == LAUNCHER_WORKER && fds.count == 1 && request.flavour < WARM_FLAVOUR_COUNT) {
+	} else if (request.op == LAUNCHER_WORKER && fds.count == 1 && request.flavour < WARM_FLAVOUR_COUNT &&
+		   !cell->image.id[0]) {
 		parents_fork(&loop->parents, loop->launcher, cell, &request, fds.fd[0]);
 	} else if (request.op == LAUNCHER_MEMORY && fds.count == 1) {
 		struct memory_use use = { .used_bytes = supervise_measure_memory(cell) };

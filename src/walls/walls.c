@@ -45,20 +45,39 @@ static int install_filter(const struct sock_fprog *program, struct error *error)
 	return 0;
 }
 
+/* What a package manager needs. They reach only the files and processes whose ids the sandbox has mapped. */
+#define ROOT_CAPABILITIES                                                                                    \
+	(CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER) |                  \
+	 CAP_TO_MASK(CAP_FSETID) | CAP_TO_MASK(CAP_KILL) | CAP_TO_MASK(CAP_SETGID) |                         \
+	 CAP_TO_MASK(CAP_SETUID))
+
+/* Where root may become other users, the guest needs this to read their tags. It has it by inheritance alone.
+ */
+#define GUEST_CAPABILITIES CAP_TO_MASK(CAP_SYS_RESOURCE)
+
+/* The ambient set cannot exceed these, so it empties with them. */
+static int keep_capabilities(uint32_t kept, uint32_t inheritable, struct error *error)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { { kept, kept, inheritable } };
+	if (syscall(SYS_capset, &header, sets) < 0)
+		return fail_errno(error, "drop capabilities");
+	return 0;
+}
+
 static int drop_capabilities(struct error *error)
 {
+	uint32_t bounds = getuid() == 0 ? ROOT_CAPABILITIES : 0;
+	uint32_t inherited = bounds ? GUEST_CAPABILITIES : 0;
+	if (bounds && keep_capabilities(bounds | inherited | CAP_TO_MASK(CAP_SETPCAP), inherited, error) < 0)
+		return -1;
+
 	unsigned long capability = 0;
-	while (prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+	while (bounds & (1ULL << capability) || prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
 		capability++;
 	if (errno != EINVAL)
 		return fail_errno(error, "empty the capability bounding set");
-
-	/* The ambient set cannot exceed these, so it empties with them. */
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-	if (syscall(SYS_capset, &header, none) < 0)
-		return fail_errno(error, "drop capabilities");
-	return 0;
+	return keep_capabilities(bounds | inherited, inherited, error);
 }
 
 int walls_raise(struct error *error)
@@ -83,28 +102,41 @@ static int lower_limit(int resource, rlim_t value)
 	return setrlimit(resource, &limit);
 }
 
+/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
+static int lower_counted_limits(struct error *error)
+{
+	/* gVisor draws on neither of the first two, and refuses the limits. */
+	if ((!in_gvisor &&
+	     (lower_limit(RLIMIT_SIGPENDING, 1024) < 0 || lower_limit(RLIMIT_MSGQUEUE, 100 << 10) < 0)) ||
+	    lower_limit(RLIMIT_MEMLOCK, 1 << 20) < 0)
+		return fail_errno(error, "set resource limits");
+	return 0;
+}
+
 static int lower_limits(const struct confinement *confinement, struct error *error)
 {
 	const struct {
 		int resource;
 		rlim_t value;
-		bool is_hosts; /* gVisor draws on no such budget, and refuses the limit */
 	} limits[] = {
 		{ RLIMIT_DATA, confinement->data_bytes ? confinement->data_bytes : RLIM_INFINITY },
 		{ RLIMIT_FSIZE, confinement->file_bytes },
 		{ RLIMIT_NPROC, confinement->processes },
 		{ RLIMIT_NOFILE, 8192 },
 		{ RLIMIT_CORE, 1 }, /* unlike 0, this also stops a dump to the host's crash handler */
-		/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
-		{ RLIMIT_SIGPENDING, 1024, true },
-		{ RLIMIT_MSGQUEUE, 100 << 10, true },
-		{ RLIMIT_MEMLOCK, 1 << 20 },
 	};
 	for (size_t i = 0; i < LENGTH(limits); i++)
-		if (!(in_gvisor && limits[i].is_hosts) &&
-		    lower_limit(limits[i].resource, limits[i].value) < 0)
+		if (lower_limit(limits[i].resource, limits[i].value) < 0)
 			return fail_errno(error, "set resource limit %d", limits[i].resource);
-	return 0;
+	return lower_counted_limits(error);
+}
+
+int walls_share_budgets(const struct limits *limits, struct error *error)
+{
+	/* Above any confinement's, so that the guest can fork in a sandbox that is full. */
+	if (lower_limit(RLIMIT_NPROC, 2ULL * limits->processes + 64) < 0)
+		return fail_errno(error, "limit the sandbox's processes");
+	return lower_counted_limits(error);
 }
 
 int walls_confine(const struct confinement *confinement, const struct frame_fds *cgroups, struct error *error)
@@ -120,6 +152,7 @@ int walls_confine(const struct confinement *confinement, const struct frame_fds 
 	if (confinement->pinned && sched_setaffinity(0, sizeof(confinement->cpus), &confinement->cpus) < 0)
 		return fail_errno(error, "choose processors");
 	if (lower_limits(confinement, error) < 0 ||
+	    (getuid() == 0 && keep_capabilities(ROOT_CAPABILITIES, 0, error) < 0) ||
 	    (in_gvisor && install_filter(&gvisor_guard_program, error) < 0))
 		return -1;
 	return install_filter(&guard_programs[confinement->refuse_setid][confinement->pinned], error);

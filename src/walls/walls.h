@@ -26,8 +26,14 @@ void walls_adapt_to_gvisor(void);
 /* Whichever of the two holds the tag here. */
 int walls_tag_resource(void);
 
-/* For every process, the guest included: no capabilities, no new privileges, Landlock, the allow-list. */
+/*
+ * For every process, the guest included: no new privileges, Landlock, the allow-list, and no capabilities
+ * but, for an image's root, those over the sandbox's own files and users.
+ */
 int walls_raise(struct error *error);
+
+/* Before a user namespace with many ids is made: the limits that will hold for all of its users together. */
+int walls_share_budgets(const struct limits *limits, struct error *error);
 
 /* For user code: the sandbox's cgroups, resource limits, and the filter that guards the guest and the tag. */
 int walls_confine(const struct confinement *confinement, const struct frame_fds *cgroups,

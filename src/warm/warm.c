@@ -58,6 +58,13 @@ static int enter_sandbox(const struct confinement *confinement, const struct fra
 	return 0;
 }
 
+void sandlot_warm_stand_by(void)
+{
+	struct greeting greeting = { .pid = getpid() };
+	if (frame_send(worker_fd, &greeting, sizeof(greeting), NULL) < 0)
+		_exit(0);
+}
+
 static void greet(const struct confinement *confinement, const struct frame_fds *fds)
 {
 	struct greeting greeting = { 0 };
@@ -65,9 +72,7 @@ static void greet(const struct confinement *confinement, const struct frame_fds 
 		frame_send(fds->fd[0], &greeting, sizeof(greeting), NULL);
 		_exit(1);
 	}
-	greeting.pid = getpid();
-	if (frame_send(worker_fd, &greeting, sizeof(greeting), NULL) < 0)
-		_exit(0);
+	sandlot_warm_stand_by();
 }
 
 int sandlot_warm_serve(void)

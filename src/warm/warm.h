@@ -12,6 +12,8 @@
 #define WARM_EXPORT __attribute__((visibility("default")))
 
 WARM_EXPORT int sandlot_warm_serve(void);
+/* Instead of that, in a Python that was started inside its sandbox: it is the worker itself. */
+WARM_EXPORT void sandlot_warm_stand_by(void);
 WARM_EXPORT const char *sandlot_warm_receive(size_t *size);
 WARM_EXPORT void sandlot_warm_accept(void);
 WARM_EXPORT void sandlot_warm_decline(void);

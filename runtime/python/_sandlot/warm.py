@@ -50,7 +50,8 @@ BARE = (
     *("random", "re", "string", "textwrap", "traceback", "typing"),
 )
 DATA = (*BARE, "_sandlot.context", "numpy", "numpy.random", "pandas", "matplotlib.pyplot")
-PRELOADS = {"bare": BARE, "data": DATA}
+# A standby is its own worker, so whatever it loads is paid for by every run.
+PRELOADS = {"bare": BARE, "data": DATA, "standby": ()}
 
 # Freeing the parent's objects in a worker would write to a page for each thing that they hold.
 _kept: list[object] = []
@@ -91,19 +92,23 @@ def become_worker(kind: str) -> None:
     size = ctypes.c_size_t()
     size_pointer = ctypes.byref(size)
     after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
-    _stop_library_threads()
-    teardown.mark_preloaded()
-    gc.collect()
-    gc.freeze()
-    _rehearse(worker)
-    _forget_this_process()
-    _kept.extend(locals().values())
-    gc.freeze()
+    if kind == "standby":
+        teardown.mark_preloaded()
+        library.sandlot_warm_stand_by()
+    else:
+        _stop_library_threads()
+        teardown.mark_preloaded()
+        gc.collect()
+        gc.freeze()
+        _rehearse(worker)
+        _forget_this_process()
+        _kept.extend(locals().values())
+        gc.freeze()
 
-    ctypes.pythonapi.PyOS_BeforeFork()
-    serve()
-    after_fork()
-    worker.reseed()
+        ctypes.pythonapi.PyOS_BeforeFork()
+        serve()
+        after_fork()
+        worker.reseed()
     if not worker.adopt(receive(size_pointer)[: size.value]):
         decline()
     accept()

@@ -90,7 +90,7 @@ const struct tool catalogue[] = {
 	{ "contexts", tool_contexts, "Manage interpreter contexts, each with its own variables.",
 	  ARGUMENTS({ "action", ARGUMENT_STRING, "list (default), create, interrupt, restart or delete" },
 		    { "context", ARGUMENT_STRING, "The id that create gave" }, { "language", ARGUMENT_STRING }, { "cwd", ARGUMENT_STRING }) },
-	{ "sandbox_status", tool_status, "Show the sandbox's limits, network, servers, jobs and contexts.",
+	{ "sandbox_status", tool_status, "Show the sandbox's limits, network, images, servers, jobs and contexts.",
 	  ARGUMENTS(), READS_ONLY },
 	{ "checkpoint", tool_checkpoint,
 	  "Save the sandbox's files and installed packages, to go back to. It holds files, not memory: no variables or "

@@ -1,11 +1,12 @@
 #include "api/mcp/describe.h"
 
 #include "api/mcp/tools.h"
+#include "engine/images/images.h"
 #include "engine/sandbox/default.h"
 #include "engine/serve/slots.h"
 
 #define INSTRUCTIONS                                                                                         \
-	"These tools share one Linux sandbox, without root, isolated from the user's computer. "             \
+	"These tools share one Linux sandbox, {system}, isolated from the user's computer. "                 \
 	"Every call starts in /workspace, and relative paths do too. "                                       \
 	"/workspace, the home folder and /tmp are writable. {folders}"                                       \
 	"Files and installed packages outlast restarts; processes and variables do not.\n"                   \
@@ -23,10 +24,21 @@ static json_t *describe_languages(const struct mcp_server *server, const struct 
 	g_autoptr(GString) text = g_string_new(NULL);
 	for (const struct language *language = languages; language < languages + language_count; language++)
 		if ((!only_cells || g_strv_contains(cell_languages, language->name)) &&
-		    engine_would_run(server->config, language))
+		    engine_would_run(server->config, spec->image, language))
 			g_string_append_printf(text, "%s%s%s", text->len ? ", " : "", language->name,
 					       language == spec->language ? " (default)" : "");
 	return json_string(text->str);
+}
+
+static json_t *describe_system(const struct mcp_server *server, const struct sandbox_spec *spec)
+{
+	if (!spec->image)
+		return json_string("without root");
+	cleanup_image struct image *image =
+		images_find(server->config->images_home, spec->image, &(struct error){ 0 });
+	return json_sprintf("on the image %s, %s", spec->image,
+			    image && image->key.uid == 0 ? "as root, so system packages can be installed"
+							 : "without root");
 }
 
 static json_t *describe_limits(const struct limits *limits)
@@ -80,9 +92,10 @@ static json_t *describe_folders(const struct engine_config *config)
 json_t *mcp_facts_of(const struct mcp_server *server, const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{ss so so so so so so so}",
+	return json_pack("{ss so so so so so so so so}",
 		"model", server->config->model.url ? "It succeeds only if its last step ran cleanly."
 						   : "Unavailable: no model is configured.",
+		"system", describe_system(server, spec),
 		"languages", describe_languages(server, spec, false),
 		"cell_languages", describe_languages(server, spec, true),
 		"limits", describe_limits(&spec->limits),

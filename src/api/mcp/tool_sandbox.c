@@ -2,6 +2,7 @@
 #include "api/mcp/tools.h"
 #include "base/layout.h"
 #include "engine/failover/failover.h"
+#include "engine/images/images.h"
 #include "engine/live/background.h"
 #include "engine/live/contexts.h"
 #include "engine/serve/services.h"
@@ -69,6 +70,21 @@ static json_t *show_backends(struct tool_call *call)
 	return backends;
 }
 
+/* Says nothing where there are none, as on most hosts. */
+static json_t *show_images(struct tool_call *call)
+{
+	json_t *names = json_array();
+	g_autoptr(json_t) images = images_list(call->server->config->images_home, &(struct error){ 0 });
+	for (size_t i = 0; i < json_array_size(images); i++)
+		json_array_extend(names, json_object_get(json_array_get(images, i), "names"));
+	if (json_array_size(names))
+		answer_line(&call->answer, "Image: %s. The operator can choose among:",
+			    call->visit.site.spec->image ?: "the host's system");
+	for (size_t i = 0; i < json_array_size(names); i++)
+		g_string_append_printf(call->answer.text, " %s", json_string_value(json_array_get(names, i)));
+	return names;
+}
+
 int tool_status(struct tool_call *call, struct error *error)
 {
 	(void)error;
@@ -85,6 +101,7 @@ int tool_status(struct tool_call *call, struct error *error)
 	json_object_del(status, "env");
 	json_object_set_new(status, "backend", json_string(box_ops(call->visit.site.box)->name));
 	json_object_set_new(status, "backends", show_backends(call));
+	json_object_set_new(status, "images", show_images(call));
 	json_object_set_new(status, "services", show_services(call));
 	json_object_set_new(status, "jobs", show_jobs(call));
 	call->answer.structured = status;

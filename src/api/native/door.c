@@ -75,6 +75,13 @@ static const struct http_route routes[] = {
 	{ "GET", SANDBOX "/dir", route_list_folder },
 	{ "POST", SANDBOX "/dir", route_make_folder },
 
+	{ "GET", "/v1/images", route_list_images },
+	{ "POST", "/v1/images/pull", route_pull_image },
+	{ "POST", "/v1/images/import", route_import_image },
+	{ "POST", "/v1/images/build", route_build_image },
+	{ "GET", "/v1/images/{name}", route_get_image },
+	{ "DELETE", "/v1/images/{name}", route_remove_image },
+
 	{ "POST", "/v1/keys", route_create_key },
 	{ "GET", "/v1/keys", route_list_keys },
 	{ "DELETE", "/v1/keys/{id}", route_revoke_key },

@@ -122,6 +122,7 @@ static struct image *open_image(const char *home, const char *id, struct error *
 	image->root = g_build_filename(folder, IMAGE_ROOT_NAME, NULL);
 	image->python = g_strdup(json_string_value(python));
 	image->starts_warm = starts_warm;
+	image->fills_workspace = json_is_true(json_object_get(description, "fills_workspace"));
 	const char *name;
 	json_t *value;
 	json_object_foreach(env, name, value)

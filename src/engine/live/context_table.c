@@ -95,7 +95,7 @@ static int check_language(const struct site *site, const struct language *langua
 	if (!language->context_command[0])
 		return fail(error, ERROR_INVALID, "%s has no contexts: run it without `context`",
 			    language->name);
-	return launch_check_language(site->box->backend, site->interpreters, language, error);
+	return launch_check_language(site, language, error);
 }
 
 static struct context *add(struct context_table *table, const struct site *site,

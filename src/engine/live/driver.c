@@ -38,7 +38,7 @@ static int launch_driver(struct driver *driver, const struct run *run, const str
 	char *argv[LENGTH(language->context_command)] = { 0 };
 	for (size_t i = 0; language->context_command[i]; i++) {
 		const char *word = language->context_command[i];
-		argv[i] = (char *)(g_str_equal(word, WORD_PYTHON) ? site->interpreters->python : word);
+		argv[i] = (char *)(g_str_equal(word, WORD_PYTHON) ? site_python(site) : word);
 	}
 	driver->env = site_environment(site, NULL);
 	struct launch launch = {

@@ -1,5 +1,5 @@
 # The part of the engine that only sandlot-http has, because it needs the store or HTTP.
-sandbox_libraries = [engine_dep, net_dep, dependency('sqlite3', version: '>=3.35')]
+sandbox_libraries = [engine_dep, net_dep, dependency('libarchive'), dependency('gnutls'), dependency('sqlite3', version: '>=3.35')]
 
 sandbox = static_library(
   'sandbox',
@@ -7,6 +7,15 @@ sandbox = static_library(
   '../agent/chat.c',
   '../agent/prompt.c',
   '../agent/reply.c',
+  '../images/archives.c',
+  '../images/changes.c',
+  '../images/furnish.c',
+  '../images/inbox.c',
+  '../images/layer.c',
+  '../images/root.c',
+  '../images/sources.c',
+  '../images/worker.c',
+  '../images/workshop.c',
   '../serve/fetch.c',
   '../serve/port.c',
   '../serve/preview.c',

@@ -43,7 +43,7 @@ static char *see_through_preview(const struct visit *visit, const char *url)
 static int run_fetcher(const struct visit *visit, const struct fetch *fetch, struct run_result *result,
 		       struct error *error)
 {
-	const char *python = visit->site.interpreters->python;
+	const char *python = site_python(&visit->site);
 	if (!python)
 		return fail(error, ERROR_INVALID,
 			    "fetching needs python3. Run `sudo apt install python3` on the host");

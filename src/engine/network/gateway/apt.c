@@ -32,3 +32,24 @@ int apt_serve(struct caller *caller, const struct indexes *all, const char *path
 	g_autofree char *url = g_strconcat(all->items[number].url, rest + 1, NULL);
 	return fetch_file(caller, all, url, error);
 }
+
+char *apt_find_path(const char *url)
+{
+	static const char own_archives[] =
+		"^http://((deb|security)\\.debian\\.org|(archive|security|ports)\\.ubuntu\\.com)(/[a-z-]+/)";
+	if (!g_regex_match_simple("(/" LISTS "|\\.deb)\\z", url, G_REGEX_RAW, 0))
+		return NULL;
+	g_autoptr(GRegex) pattern = g_regex_new(own_archives, G_REGEX_RAW, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+	g_autofree char *archive =
+		g_regex_match(pattern, url, 0, &match) ? g_match_info_fetch(match, 4) : NULL;
+	g_autoptr(indexes) all = indexes_of(TOOL_APT, &(struct error){ 0 });
+	for (size_t i = 0; all && i < all->count; i++) {
+		const char *source = all->items[i].url;
+		if (g_str_has_prefix(url, source))
+			return g_strdup_printf("/_apt/%zu/%s", i, url + strlen(source));
+		if (archive && g_str_has_suffix(source, archive))
+			return g_strdup_printf("/_apt/%zu/%s", i, strstr(url, archive) + strlen(archive));
+	}
+	return NULL;
+}

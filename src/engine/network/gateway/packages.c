@@ -58,7 +58,7 @@ static int serve_shelf(struct caller *caller, const char *path, struct error *er
 	return status;
 }
 
-static int serve(struct caller *caller, struct error *error)
+static int serve(struct caller *caller, const char *target, struct error *error)
 {
 	if (caller->lodger->policy.mode == NETWORK_NONE)
 		return fail(
@@ -75,15 +75,20 @@ static int serve(struct caller *caller, struct error *error)
 			error, ERROR_DENIED,
 			"The sandbox's package indexes are read-only; to publish, name the registry's own URL "
 			"and pass --allow with its host (the `allow` field).");
-	g_autofree char *path = g_strndup(caller->target, strcspn(caller->target, "?#"));
+	g_autofree char *path = g_strndup(target, strcspn(target, "?#"));
 	return g_str_has_prefix(path, LINK_FOLDER) ? serve_link(caller, path + strlen(LINK_FOLDER), error)
 						   : serve_shelf(caller, path, error);
 }
 
 void packages_serve(struct caller *caller)
 {
+	packages_serve_path(caller, caller->target);
+}
+
+void packages_serve_path(struct caller *caller, const char *path)
+{
 	struct error error;
-	if (serve(caller, &error) == 0)
+	if (serve(caller, path, &error) == 0)
 		return;
 	if (error.kind == ERROR_CANCELLED)
 		caller_break_off(caller);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "engine/network/gateway/packages.h"
 #include "net/tunnel.h"
 
 enum {
@@ -109,6 +110,13 @@ void proxy_serve(struct caller *caller)
 	if (!(tunnels || is_url) || !destination_parse(authority, is_url ? 80 : 0, &destination)) {
 		caller_refuse(caller, 400,
 			      "The sandbox's proxy takes http:// URLs, and CONNECT to HOST:PORT.");
+		return;
+	}
+	const struct policy *policy = &caller->lodger->policy;
+	bool is_closed = is_url && policy->mode != NETWORK_NONE && !policy_lists(policy, &destination);
+	g_autofree char *package_path = is_closed ? apt_find_path(caller->target) : NULL;
+	if (package_path) {
+		packages_serve_path(caller, package_path);
 		return;
 	}
 	cleanup_fd int origin_fd = reach(caller, &destination);

@@ -180,7 +180,7 @@ static int start_passt(struct uplink *uplink, struct error *error)
 	if (!path)
 		return fail(error, ERROR_UNAVAILABLE,
 			    "it needs passt. Run `sudo apt install passt` on the host");
-	struct identity identity = identity_choose();
+	struct identity identity = identity_choose(false);
 	cleanup_pair int pair[2] = { -1, -1 };
 	uplink->passt = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
 	if (uplink->passt < 0)
