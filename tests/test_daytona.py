@@ -1,4 +1,4 @@
-"""Daytona's Python SDK, unmodified: what runs inside one sandbox."""
+"""Daytona's Python SDK, unmodified: what runs inside one sandbox, on a server without root."""
 
 import asyncio
 import base64
@@ -14,13 +14,17 @@ from daytona.common import errors
 from daytona_toolbox_api_client import ApiException
 
 from daytonas import aimed_at, environment
-from harness import ROOT, wait_until
+from harness import ROOT, unused_uid, wait_until
 from server import Server
 
 
 @pytest.fixture(scope="module")
 def own_server(open_sandlot):
-    with open_sandlot() as instance, contextlib.closing(Server(instance)) as running, aimed_at(running):
+    with (
+        open_sandlot(unused_uid()) as instance,
+        contextlib.closing(Server(instance)) as running,
+        aimed_at(running),
+    ):
         yield running
 
 
