@@ -40,16 +40,31 @@ async function interpreter({ codeInterpreter: cells }) {
 async function sessions({ process: remote }) {
   await remote.createSession("s");
   const command = "read A; echo $A >&2";
-  const { cmdId } = await remote.executeSessionCommand("s", { command, runAsync: true, suppressInputEcho: true });
+  const { cmdId } = await remote.executeSessionCommand("s", {
+    command,
+    runAsync: true,
+    suppressInputEcho: true,
+  });
   const heard = ["", ""];
-  const followed = remote.getSessionCommandLogs("s", cmdId, (text) => (heard[0] += text), (text) => (heard[1] += text));
+  const followed = remote.getSessionCommandLogs(
+    "s",
+    cmdId,
+    (text) => (heard[0] += text),
+    (text) => (heard[1] += text),
+  );
   await remote.sendSessionCommandInput("s", cmdId, "typed");
   await followed;
   assert.deepEqual(heard, ["", "typed\n"]);
   assert.equal((await remote.executeSessionCommand("s", { command: "echo $A" })).stdout, "typed\n");
 
   let screen = "";
-  const terminal = await remote.createPty({ id: "t", cols: 90, rows: 9, envs: { W: "w" }, onData: (data) => (screen += Buffer.from(data)) });
+  const terminal = await remote.createPty({
+    id: "t",
+    cols: 90,
+    rows: 9,
+    envs: { W: "w" },
+    onData: (data) => (screen += Buffer.from(data)),
+  });
   await terminal.sendInput("echo $(stty size) $W; exit 4\n");
   assert.equal((await terminal.wait()).exitCode, 4);
   assert.match(screen, /9 90 w/);
@@ -60,7 +75,10 @@ async function files({ fs, git }) {
   const name = "repo/売上 #2 100%+é.csv";
   const content = Buffer.from([0, 255, 13, 10]);
   await git.init("repo");
-  await fs.uploadFiles([{ source: content, destination: name }, { source: Buffer.alloc(0), destination: "empty" }]);
+  await fs.uploadFiles([
+    { source: content, destination: name },
+    { source: Buffer.alloc(0), destination: "empty" },
+  ]);
   assert.deepEqual(await fs.downloadFile(name), content);
   assert.equal((await fs.downloadFile("empty")).length, 0);
   await assert.rejects(fs.downloadFile("absent"), sdk.DaytonaNotFoundError);
@@ -72,7 +90,10 @@ async function lifecycle(sandbox) {
   await sandbox.stop();
   await sandbox.start();
   const copy = await sandbox.fork();
-  assert.equal((await copy.process.codeRun("console.log(require('fs').existsSync('empty'))")).result, "true\n");
+  assert.equal(
+    (await copy.process.codeRun("console.log(require('fs').existsSync('empty'))")).result,
+    "true\n",
+  );
   await copy.delete();
   const listed = [];
   for await (const each of daytona.list({ labels: { made: "in node" } })) listed.push(each.id);
@@ -81,7 +102,9 @@ async function lifecycle(sandbox) {
 
 async function charts() {
   const sandbox = await daytona.create();
-  const { artifacts } = await sandbox.process.codeRun("import matplotlib.pyplot as p; p.bar(['u'], [2]); p.show()");
+  const { artifacts } = await sandbox.process.codeRun(
+    "import matplotlib.pyplot as p; p.bar(['u'], [2]); p.show()",
+  );
   assert.deepEqual([artifacts.charts[0].type, artifacts.charts[0].elements[0].value], ["bar", "2"]);
   await sandbox.delete();
 }

@@ -9,6 +9,7 @@ import subprocess
 import daytona
 import pytest
 import requests
+import websocket
 from daytona import CodeRunParams, FileDownloadRequest, FileUpload, PtySize, SessionExecuteRequest
 from daytona.common import errors
 from daytona_toolbox_api_client import ApiException
@@ -427,3 +428,47 @@ def test_the_javascript_sdk(own_server):
     command = [node, ROOT / "tests/daytona_client.mjs"]
     run = subprocess.run(command, env=environment(own_server), capture_output=True, text=True, timeout=120)
     assert (run.returncode, run.stdout) == (0, "done\n"), run.stderr
+
+
+def test_a_browser_opens_sockets_with_a_token(own_server, sandbox):
+    def dial(port):
+        query = f"DAYTONA_SANDBOX_AUTH_KEY={sandbox.get_preview_link(port).token}"
+        toolbox = f"ws://127.0.0.1:{own_server.port}/api/toolbox/{sandbox.id}"
+        return websocket.create_connection(f"{toolbox}/process/interpreter/execute?{query}")
+
+    with pytest.raises(websocket.WebSocketBadStatusException, match="401"):
+        dial(80)
+    for sent, answer in {
+        '{"code": "print(1, end=str())"}': b'"text":"1"',
+        "{": b"JSON",
+        "{}": b"`code`",
+    }.items():
+        with contextlib.closing(dial(1)) as socket:
+            socket.send(sent)
+            assert answer in socket.recv_data()[1]
+
+
+def test_malformed_requests_are_refused_by_name(own_server, sandbox):
+    toolbox, record = f"/api/toolbox/{sandbox.id}", f"/api/sandbox/{sandbox.id}"
+    for method, path, body, named in [
+        ("POST", "/api/sandbox", [], "object"),
+        ("POST", "/api/sandbox", {"cpu": "2"}, "cpu"),
+        ("POST", "/api/sandbox", {"volumes": [{}]}, "volumes"),
+        ("POST", "/api/sandbox", {"autoStopInterval": 1, "autoPauseInterval": 1}, "not both"),
+        ("GET", "/api/sandbox?labels=[", None, "labels"),
+        ("GET", "/api/sandbox?cursor=%FF", None, "cursor"),
+        ("GET", "/api/sandbox?name=%FF", None, "name"),
+        ("POST", f"{record}/autostop/-1", None, "autoStopInterval"),
+        ("POST", f"{record}/autoarchive/true", None, "autoArchiveInterval"),
+        ("GET", f"{record}/ports/65536/preview-url", None, "port"),
+        ("POST", f"{toolbox}/process/execute", {"command": ""}, "command"),
+        ("POST", f"{toolbox}/process/code-run", {"code": "1", "language": "cobol"}, "language"),
+        ("GET", f"{toolbox}/process/interpreter/execute", None, "WebSocket"),
+        ("POST", f"{toolbox}/files/bulk-upload", b"x", "multipart"),
+        ("POST", f"{toolbox}/files/folder?path=a&mode=9", None, "mode"),
+        ("POST", f"{toolbox}/git/commit", {"path": "."}, "message"),
+        ("GET", f"{toolbox}/git/config?key=a.b&scope=%FF", None, "scope"),
+        ("POST", f"{toolbox}/git/reset", {"mode": "%"}, "mode"),
+    ]:
+        reply = own_server.request(method, path, body)
+        assert reply.status == 400 and named in reply.json["message"], (path, reply.body)

@@ -178,7 +178,7 @@ def test_a_shell_command_has_an_input_of_its_own(box):
     process = Process(box, shell="s", command="read -r A; wc -c", keep_stdin=True)
     assert process.post("input", b"kept\n" + bytes(300_000), close=True).status == 204
     assert process.result()["stdout"] == "300000\n"
-    assert box.sh("cat; echo $A", shell="s") == "kept\n"
+    assert box.client.sh(box.sandbox, "cat; echo $A", shell="s") == "kept\n"
     wait_until(lambda: not box.sh("pgrep sleep || true"), "nothing holds the pipe")
 
 

@@ -65,6 +65,14 @@ static int noted(const struct setting *setting, json_t *value, const struct tran
 	return 0;
 }
 
+static int noted_minutes(const struct setting *setting, json_t *value, const struct translation *work,
+			 struct error *error)
+{
+	return whole_number(setting, value, 0, &(int64_t){ 0 }, error) < 0
+		       ? -1
+		       : noted(setting, value, work, error);
+}
+
 static int refused(const struct setting *setting, json_t *value, const struct translation *work G_GNUC_UNUSED,
 		   struct error *error)
 {
@@ -243,7 +251,7 @@ static const struct setting settings[] = {
 	{ "autoStopInterval", when_idle, "stop" },
 	{ "autoPauseInterval", when_idle, "pause" },
 	{ "autoDeleteInterval", auto_delete },
-	{ "autoArchiveInterval", noted, NOTE_ARCHIVE_MINUTES },
+	{ "autoArchiveInterval", noted_minutes, NOTE_ARCHIVE_MINUTES },
 	{ "target", noted, NOTE_TARGET },
 	{ "networkBlockAll", network },
 	{ "networkAllowList", network },
