@@ -8,7 +8,20 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from . import cluster, daytona, e2b, latency, mcp, memory, one_shot, packages, podman, slots, snapshots
+from . import (
+    cluster,
+    daytona,
+    e2b,
+    latency,
+    mcp,
+    memory,
+    one_shot,
+    packages,
+    podman,
+    recovery,
+    slots,
+    snapshots,
+)
 from .measure import Row, medians
 
 ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
@@ -22,6 +35,7 @@ ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
     **daytona.ROWS,
     **e2b.ROWS,
     **podman.ROWS,
+    **recovery.ROWS,
     **cluster.ROWS,
 }
 COLUMNS = "{:<8} {:<39} {:>14} {:>14} {:<11} {:>6} {:>10}  {}"

@@ -21,6 +21,7 @@ class Server:
 
     def __init__(self, pid: int, connection: socket.socket, key: str) -> None:
         self.pid = pid
+        self.port: int = connection.getpeername()[1]
         self.key = key
         self.url = "http://{}:{}".format(*connection.getpeername())
         self._connection = connection

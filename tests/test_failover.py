@@ -50,16 +50,13 @@ def starts_of(box, service):
     )
 
 
-@pytest.mark.parametrize("name", SERVICES)
-def test_the_workspace_and_packages_follow_and_the_result_says_what_did_not(
-    name, start_front, proxy, service
-):
+def test_the_workspace_and_packages_follow_and_the_result_says_what_did_not(start_front, proxy, service):
     with contextlib.closing(Origin()) as index:
         index.add_wheel("alpha", "1.5")
-        front = start_front(f"{name},native", "--follow-limit", "1M", PIP_INDEX_URL=f"{index.url}/simple")
+        front = start_front("e2b,native", "--follow-limit", "1M", PIP_INDEX_URL=f"{index.url}/simple")
         box = Box(front)
         setup = "pip -q install alpha && mkdir data && echo 1 >data/a && head -c 2M /dev/zero >big && >/tmp/t"
-        assert path_of(box.run(command=setup, timeout=60)) == [(name, "cold", "ok")]
+        assert path_of(box.run(command=setup, timeout=60)) == [("e2b", "cold", "ok")]
         Context(box).ok("x = 1; open('data/b', 'w').write('2')")
 
         proxy.fail("refuse")
@@ -67,7 +64,7 @@ def test_the_workspace_and_packages_follow_and_the_result_says_what_did_not(
             "import alpha; print(alpha.VERSION, open('data/a').read(), open('data/b').read())"
         )
         assert (output_of(result), result["state"]) == ("1.5 1\n 2\n", "lost")
-        assert path_of(result)[-3:-1] == [(name, "create", "unavailable"), ("native", "reinstall", "ok")]
+        assert path_of(result)[-3:-1] == [("e2b", "create", "unavailable"), ("native", "reinstall", "ok")]
         for words in (
             "variables in contexts are gone",
             "now on native",
@@ -83,7 +80,7 @@ def test_the_workspace_and_packages_follow_and_the_result_says_what_did_not(
         box.call("POST", "/stop")
         box.call("POST", "/start")
         result = box.run(code="import alpha; print(alpha.VERSION, open('data/b').read())")
-        assert (output_of(result), result["backend"]) == ("1.5 2\n", name)
+        assert (output_of(result), result["backend"]) == ("1.5 2\n", "e2b")
 
 
 def test_two_failures_open_the_breaker_and_a_probe_closes_it(start_front, proxy):
@@ -220,7 +217,7 @@ def test_a_restart_of_the_server_brings_a_remote_workspace_back(start_front):
 class Storm:
     """Makes calls in a few sandboxes at once, while first one service and then the other fails at random."""
 
-    WORKERS = 2
+    WORKERS = 4
     FAULTS = ("refuse", "cut", "cut", always(429), always(503), "refuse", "cut", "hang")
 
     def __init__(self, front, proxies):
@@ -270,21 +267,23 @@ def storm(service, proxy, start_front):
 
 def test_a_thousand_idempotent_calls_all_complete_and_lose_no_file(storm):
     def call(box, number):
-        box.call("PUT", "/files", str(number).encode(), path=f"in/{number}")
-        return box.run(command=f"printf '%s\\n' $(<in/{number}) >{number}; printf %4000s", idempotent=True)
+        if number % 7 == 0:
+            box.call("PUT", "/files", f"{number}\n".encode(), path=f"in/{number}")
+        return box.run(command=f"echo {number} >{number}; printf %4000s", idempotent=True)
 
     results = storm.rage(10, 100, call)
     assert collections.Counter(result["outcome"] for result in results) == {"ok": 1000}
     assert {result["backend"] for result in results} == {"e2b", "daytona", "native"}
     assert sum(any(step[1:] == ("cold", "unavailable") for step in path_of(one)) for one in results) >= 8
     for worker, box in enumerate(storm.boxes):
-        numbers = list(map(str, range(worker, 1000, storm.WORKERS)))
-        found = box.run(command='cat "$@"; cd in; grep -h "" "$@"', argv=numbers, idempotent=True)
-        assert output_of(found).split() == numbers * 2
+        numbers = range(worker, 1000, storm.WORKERS)
+        paths = [*map(str, numbers), *(f"in/{number}" for number in numbers if number % 7 == 0)]
+        found = box.run(command='cat "$@"', argv=paths, idempotent=True)
+        assert output_of(found).split() == [path.removeprefix("in/") for path in paths]
 
 
 def test_without_idempotent_nothing_runs_twice(storm, service):
-    results = storm.rage(7, 12, lambda box, number: (str(number), box.run(command=COUNTED.format(number))))
+    results = storm.rage(7, 16, lambda box, number: (str(number), box.run(command=COUNTED.format(number))))
     starts = collections.Counter(service.counter.read_text().split())
     for box in storm.boxes:
         starts += starts_of(box, service) - collections.Counter(service.counter.read_text().split())

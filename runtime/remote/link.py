@@ -1,4 +1,4 @@
-"""The conversation between the two ends of a remote sandbox. docs/drivers.md describes both.
+"""The conversation between the two ends of a remote sandbox. docs/recovery.md describes both.
 
 A message is one line of ASCII, because a service may carry nothing else. It is numbered and checksummed, so
 a line that comes twice or damaged is dropped, and one that never comes breaks the link.

@@ -143,13 +143,6 @@ static int keep(struct box *box, const char *kept_name, struct error *error)
 	return box_ops(local_of(box))->keep(local_of(box), kept_name, error);
 }
 
-static int copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t limit_bytes, uint64_t *bytes,
-		      struct error *error)
-{
-	struct backend *local = ((struct remote *)backend)->local;
-	return local->ops->copy_files(local, from_fd, to_fd, limit_bytes, bytes, error);
-}
-
 static void prepare_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED)
 {
 }
@@ -191,7 +184,6 @@ static const struct backend_ops remote_ops = {
 	.has_program = has_program,
 	.create = create,
 	.keep = keep,
-	.copy_files = copy_files,
 	.end = end,
 	.destroy = destroy,
 	.prepare_worker = prepare_worker,

@@ -21,21 +21,17 @@ static json_t *present(json_t *record)
 	return record;
 }
 
-static int check_is_here(const struct sandbox *sandbox, struct error *error)
+static int check_exists(const struct sandbox *sandbox, struct error *error)
 {
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
-	const struct backend_ops *ops = sandbox->life ? box_ops(life_box(sandbox->life)) : NULL;
-	if (ops && !ops->copy_files)
-		return fail(error, ERROR_CONFLICT, "sandbox %s is on the %s back end, which has no snapshots",
-			    sandbox->id, ops->name);
 	return 0;
 }
 
 int sandbox_capture(struct sandbox *sandbox, struct draft *draft, const char *inner, struct error *error)
 {
 	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
-	if (check_is_here(sandbox, error) < 0 || draft_open(draft, sandbox->registry->engine, error) < 0)
+	if (check_exists(sandbox, error) < 0 || draft_open(draft, sandbox->registry->engine, error) < 0)
 		return -1;
 	g_autofree char *folder = sandbox_folder(sandbox);
 	cleanup_fd int folder_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
@@ -133,7 +129,7 @@ static int swap_files(struct sandbox *sandbox, const struct draft *draft, struct
 {
 	cleanup_life struct life *ended = NULL;
 	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
-	if (check_is_here(sandbox, error) < 0)
+	if (check_exists(sandbox, error) < 0)
 		return -1;
 	if (sandbox->life)
 		*before = life_visit(sandbox);
