@@ -27,7 +27,7 @@ class Files:
     def __init__(self, settings: Message) -> None:
         self._settings = settings
         self._mirror = Mirror(yields=True)
-        self._preinstalled = installs.find(sys.path)
+        self._preinstalled = installs.distributions(sys.path)
 
     def exchange(self, question: Message, batch: IO[bytes]) -> Answer:
         scopes = question["scopes"]
@@ -44,7 +44,8 @@ class Files:
         followed = followed_scopes(self._settings["workdir"])
         missed = {path for path in left_out for scope in followed if is_within(path, scope)}
         answer["left_out"] = sorted(missed)[:MAX_LISTED]
-        answer["packages"] = sorted(installs.find(sys.path) - self._preinstalled)[:MAX_LISTED]
+        added = installs.distributions(sys.path) - self._preinstalled
+        answer["packages"] = sorted(installs.find(added))[:MAX_LISTED]
         return answer, self._mirror.pack(changes)
 
     def _ration(self, changes: Changes, needed: Scope | None) -> list[str]:

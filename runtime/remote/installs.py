@@ -29,11 +29,11 @@ def _names_in(folder: str) -> list[str]:
         return []
 
 
-def _python_packages(folder: str) -> Iterator[str]:
-    for entry in _names_in(folder):
-        if entry.endswith(".dist-info") and "REQUESTED" in _names_in(f"{folder}/{entry}"):
-            name, _, version = entry.removesuffix(".dist-info").rpartition("-")
-            yield f"pip {name}=={version}"
+def distributions(folders: Iterable[str]) -> set[str]:
+    """The paths of what pip keeps about each package in these folders."""
+    return {
+        f"{folder}/{name}" for folder in folders for name in _names_in(folder) if name.endswith(".dist-info")
+    }
 
 
 def _node_packages(folder: str) -> Iterator[str]:
@@ -47,11 +47,15 @@ def _node_packages(folder: str) -> Iterator[str]:
             yield "npm {name}@{version}".format_map(json.load(text))
 
 
-def find(python_folders: Iterable[str] = ()) -> set[str]:
-    """Those in the home directory, and in `python_folders`. What came only as a dependency is left out."""
-    own = [f"{PREFIX}/lib/{name}/site-packages" for name in _names_in(f"{PREFIX}/lib")]
-    found = {package for folder in (*own, *python_folders) for package in _python_packages(folder)}
-    return found.union(_node_packages(f"{PREFIX}/lib/node_modules"))
+def find(other_distributions: Iterable[str] = ()) -> set[str]:
+    """Those in the home directory, and these others. What came only as a dependency is left out."""
+    own = distributions(f"{PREFIX}/lib/{name}/site-packages" for name in _names_in(f"{PREFIX}/lib"))
+    found = set(_node_packages(f"{PREFIX}/lib/node_modules"))
+    for path in own.union(other_distributions):
+        if os.path.exists(f"{path}/REQUESTED"):
+            name, _, version = os.path.basename(path).removesuffix(".dist-info").rpartition("-")
+            found.add(f"pip {name}=={version}")
+    return found
 
 
 def _install(tool: str, packages: list[str]) -> bool:

@@ -25,6 +25,9 @@ PIECE_BYTES = 96 << 10
 WINDOW_BYTES = 4 * PIECE_BYTES  # a service may drop output for a reader that is far behind
 MAX_LINE_BYTES = 1 << 20
 
+# Stacks count against a memory limit that is kept without cgroups.
+threading.stack_size(512 << 10)
+
 
 class Broken(Exception):
     """The other end can no longer be reached."""

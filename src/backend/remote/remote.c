@@ -7,6 +7,8 @@
 enum {
 	/* Clear of those that a service which is itself a Sandlot gives its own runs, in the same folder. */
 	FIRST_TAG = 1000000,
+	NEAR_MEMORY_BYTES = 256 << 20,
+	NEAR_THREADS = 512,
 	/* A start may wait for the whole workspace to be sent. A silent service is noticed much sooner. */
 	TRANSFER_PATIENCE_MS = 15 * 60 * 1000,
 };
@@ -116,11 +118,16 @@ static struct box *create(struct backend *backend, const struct box_order *order
 	if (!link)
 		return NULL;
 
+	/* The caller's limits are meant for the code, and may be too tight for the near end. */
+	struct box_order local_order = *order;
+	local_order.limits.memory_bytes = MAX(order->limits.memory_bytes, NEAR_MEMORY_BYTES);
+	local_order.limits.processes = MAX(order->limits.processes, NEAR_THREADS);
+
 	struct pair *pair = g_new(struct pair, 1);
 	*pair = (struct pair){
 		.box = { backend, .control_fd = -1, .last_tag = FIRST_TAG,
 			 .patience_ms = TRANSFER_PATIENCE_MS, .stays_open = order->open_network },
-		.local = remote->local->ops->create(remote->local, order, error),
+		.local = remote->local->ops->create(remote->local, &local_order, error),
 		.near = PROCESS_INIT,
 		.link = link,
 	};
