@@ -53,10 +53,13 @@ def starts_of(box, service):
 def test_the_workspace_and_packages_follow_and_the_result_says_what_did_not(start_front, proxy, service):
     with contextlib.closing(Origin()) as index:
         index.add_wheel("alpha", "1.5")
-        front = start_front("e2b,native", "--follow-limit", "1M", PIP_INDEX_URL=f"{index.url}/simple")
+        index.add_npm_package("gamma")
+        indexes = {"PIP_INDEX_URL": f"{index.url}/simple", "NPM_CONFIG_REGISTRY": f"{index.url}/npm/"}
+        front = start_front("e2b,native", "--follow-limit", "1M", **indexes)
         box = Box(front)
-        setup = "pip -q install alpha && mkdir data && echo 1 >data/a && head -c 2M /dev/zero >big && >/tmp/t"
-        assert path_of(box.run(command=setup, timeout=60)) == [("e2b", "cold", "ok")]
+        output_of(box.run(command="pip -q install alpha && npm install -g gamma", timeout=60))
+        setup = "mkdir data && echo 1 >data/a && head -c 2M /dev/zero >big && >/tmp/t"
+        assert path_of(box.run(command=setup)) == [("e2b", "cold", "ok")]
         Context(box).ok("x = 1; open('data/b', 'w').write('2')")
 
         proxy.fail("refuse")
@@ -72,8 +75,8 @@ def test_the_workspace_and_packages_follow_and_the_result_says_what_did_not(star
             "alpha==1.5",
         ):
             assert words in result["notice"]
-        later = box.run(command="ls /tmp/t big")
-        assert (later["stdout"], later["notice"], later["backend"]) == ("", None, "native")
+        later = box.run(command="ls /tmp/t big ~/.local/lib/node_modules/*/*.js | cut -d/ -f7-")
+        assert (later["stdout"], later["notice"], later["backend"]) == ("gamma/index.js\n", None, "native")
 
         proxy.heal()
         wait_until(lambda: service.ids() == [], "the sandbox that was left behind is deleted")
