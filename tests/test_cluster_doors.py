@@ -8,7 +8,7 @@ from e2b import SandboxQuery
 from e2b_code_interpreter import Sandbox
 
 from cluster import Cluster, owner_of
-from daytonas import connect
+from daytonas import aimed_at
 from e2b_clients import pointed_at
 from serving import fetch
 
@@ -23,6 +23,11 @@ def shared_cluster(open_sandlot):
 def cluster(shared_cluster):
     yield shared_cluster
     shared_cluster[0].delete_all()
+
+
+def connect(server):
+    with aimed_at(server):
+        return daytona.Daytona()
 
 
 def test_daytonas_sdk_reaches_a_sandbox_on_another_server(cluster):
