@@ -37,7 +37,7 @@ def test_commands_run_as_user_at_home(sandbox):
     said = sandbox.commands.run('echo "$(id -un) $PWD $V $W $E2B_SANDBOX_ID"', envs={"W": "w"}, user="user")
     assert said.stdout == f"user /home/user a b'c w {sandbox.sandbox_id}\n"
     assert sandbox.commands.run("pwd", cwd="/tmp").stdout == "/tmp\n"
-    with pytest.raises(e2b.InvalidArgumentException, match="no root"):
+    with pytest.raises(e2b.InvalidArgumentException, match="made as `user`"):
         sandbox.commands.run("true", user="root")
     with pytest.raises(e2b.InvalidArgumentException, match="absent"):
         sandbox.commands.run("true", cwd="absent")

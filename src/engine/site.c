@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "backend/image.h"
 #include "base/cleanup.h"
 #include "base/layout.h"
 #include "engine/images/programs.h"
@@ -66,6 +67,11 @@ bool site_has_program(const struct site *site, const char *name)
 		return image_box_has_program(site->box, is_python ? "python3" : name);
 	return is_python ? site->interpreters->python != NULL
 			 : box_ops(site->box)->has_program(site->box->backend, name);
+}
+
+const char *site_user(const struct site *site)
+{
+	return site->box->image ? g_environ_getenv(site->box->image->env, "USER") : SANDBOX_USER;
 }
 
 char **site_environment(const struct site *site, char **overrides)

@@ -54,9 +54,9 @@ static ssize_t inflate_some(struct gunzip *body, struct error *error)
 	return PIECE_BYTES - stream->avail_out;
 }
 
-ssize_t gunzip_next(void *context, const void **data, struct error *error)
+ssize_t gunzip_next(void *reader, const void **data, struct error *error)
 {
-	struct gunzip *body = context;
+	struct gunzip *body = reader;
 	if (!body->compressed)
 		return http_body_next(body->call, data, error);
 	*data = body->piece;

@@ -10,5 +10,5 @@ struct gunzip *gunzip_new(struct http_call *call, struct error *error);
 void gunzip_free(struct gunzip *body); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(gunzip_t, gunzip_free)
 
-/* As http_body_next(). @body is a `struct gunzip`, and untyped so that this is a multipart_source. */
-ssize_t gunzip_next(void *body, const void **data, struct error *error);
+/* As http_body_next(). @reader is a `struct gunzip`, and untyped so that this is a multipart_source. */
+ssize_t gunzip_next(void *reader, const void **data, struct error *error);

@@ -3,7 +3,6 @@
 
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
-#include "base/layout.h"
 #include "engine/serve/serving.h"
 
 enum {
@@ -108,7 +107,7 @@ static int admit_header(struct http_call *call, struct error *error)
 }
 
 /* A call that asks for another user is refused rather than run as ours. */
-static int check_user(struct http_call *call, struct error *error)
+static int check_user(struct http_call *call, const struct site *site, struct error *error)
 {
 	static const char scheme[] = "Basic ";
 	const char *header = http_header(call, "Authorization");
@@ -121,20 +120,17 @@ static int check_user(struct http_call *call, struct error *error)
 		user[size] = '\0';
 		user[strcspn(user, ":")] = '\0';
 	}
-	if (!user || !*user || g_str_equal(user, SANDBOX_USER))
+	if (!user || !*user || g_str_equal(user, site_user(site)))
 		return 0;
 	return fail(error, ERROR_INVALID,
-		    "nothing can be done as `%.64s`: a Sandlot sandbox has one user, `" SANDBOX_USER
-		    "`, and no root",
-		    user);
+		    "nothing can be done as `%.64s`: in this sandbox every call is made as `%s`", user,
+		    site_user(site));
 }
 
 int e2b_admit_token(struct http_call *call, struct error *error)
 {
 	bool is_signed = is_for(call, "/files") && http_query(call, "signature");
-	if ((is_signed ? admit_signature : admit_header)(call, error) < 0)
-		return -1;
-	return check_user(call, error);
+	return (is_signed ? admit_signature : admit_header)(call, error);
 }
 
 struct sandbox *e2b_sandbox(const struct http_call *call)
@@ -144,7 +140,7 @@ struct sandbox *e2b_sandbox(const struct http_call *call)
 
 int e2b_visit(struct http_call *call, struct visit *visit, struct error *error)
 {
-	return visit_begin(visit, e2b_sandbox(call), error);
+	return visit_begin(visit, e2b_sandbox(call), error) < 0 ? -1 : check_user(call, &visit->site, error);
 }
 
 bool e2b_sandbox_has_gone(const struct http_call *call)

@@ -47,6 +47,8 @@ struct sandbox *e2b_named_sandbox(struct http_call *call, struct error *error);
 
 /* Elsewhere: the one that was admitted, which lives as long as the call. */
 struct sandbox *e2b_sandbox(const struct http_call *call);
+
+/* Begins a visit to it, for `cleanup_visit`, unless the call asks to be made as some other user. */
 int e2b_visit(struct http_call *call, struct visit *visit, struct error *error);
 
 /* Killed, expired or paused. A stream must then break off, which has the SDK ask for the sandbox's health. */

@@ -6,6 +6,7 @@
 
 #include "api/e2b/routes.h"
 #include "api/e2b/rpc.h"
+#include "backend/image.h"
 #include "base/layout.h"
 #include "engine/sandbox/tokens.h"
 
@@ -18,6 +19,15 @@ static json_t *permissions_to_json(uint32_t mode)
 		if (!(mode & S_IRUSR >> (i - 1)))
 			text[i] = '-';
 	return json_string(text);
+}
+
+/* On the host's system, what is not the user's is root's. */
+static char *owner_of(const struct site *site, uint32_t uid)
+{
+	const struct image *image = site->box->image;
+	if (uid == (image ? image->key.uid : SANDBOX_UID))
+		return g_strdup(site_user(site));
+	return image && uid ? g_strdup_printf("%u", uid) : g_strdup("root");
 }
 
 static json_t *metadata_of(const struct site *site, const char *path)
@@ -40,7 +50,7 @@ json_t *e2b_entry_to_json(const struct site *site, const struct file_entry *entr
 	/* A link has the type of what it leads to, if that exists. */
 	uint32_t shown_mode = entry->link_target && info->target_mode ? info->target_mode : info->mode;
 	const char *type = S_ISLNK(shown_mode) ? "FILE_TYPE_SYMLINK" : "FILE_TYPE_FILE";
-	const char *owner = info->uid == SANDBOX_UID ? SANDBOX_USER : "root";
+	g_autofree char *owner = owner_of(site, info->uid);
 	/* clang-format off */
 	json_t *object = json_pack("{so so ss so si so ss ss so}",
 		"name", text_or_null(name),
