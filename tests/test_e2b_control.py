@@ -39,6 +39,20 @@ def test_the_server_prints_the_lines_to_paste(server):
     assert said.stdout.split() == [server.url, server.url, server.key]
 
 
+def test_a_sandbox_and_its_tokens_outlast_a_restart(any_user_server):
+    with pointed_at(any_user_server):
+        before = Sandbox.create(lifecycle={"on_timeout": "pause"})
+        before.files.write("f", "kept", metadata={"k": "v"})
+    any_user_server.restart()
+    with pointed_at(any_user_server):
+        after = Sandbox.connect(before.sandbox_id)
+        assert after.traffic_access_token == before.traffic_access_token
+        said = after.commands.run("cat f")
+        assert (said.stdout, "Sandlot restarted" in said.stderr) == ("kept", True)
+        assert after.files.get_info("f").metadata == {"k": "v"}
+        assert after.get_info().lifecycle["on_timeout"] == "pause"
+
+
 def test_sandboxes_are_listed_by_filter_and_page(server):
     odd = {"a b": "c&d=%41+é"}
     first, second, third = (Sandbox.create(metadata=labels).sandbox_id for labels in (odd, {}, odd))
