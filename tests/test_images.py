@@ -6,9 +6,12 @@ import json
 import subprocess
 
 import pytest
+from e2b import SandboxException
+from e2b_code_interpreter import Sandbox
 
 import host
 import images
+from e2b_clients import pointed_at
 from harness import output_of, unused_uid, wait_until
 from images import entry, folder, import_image, layer, oci_archive
 from managing import complaint, succeed
@@ -304,3 +307,18 @@ def test_mcp_works_on_an_image_and_keeps_what_it_installs(roots_server):
     wait_until(lambda: "--purge" in complaint(user, "image", "rm", "brief"), "its sandbox has ended")
     succeed(user, "image", "rm", "--purge", "brief")
     assert list(user.state_dir.glob("sandboxes/mcp*")) == [kept]
+
+
+def test_an_image_is_a_template_for_e2b_and_gives_it_root(roots_server):
+    with pointed_at(roots_server):
+        with Sandbox.create("debian") as sandbox:
+            sandbox.files.write("/etc/note", "by root", user="root")
+            said = sandbox.commands.run("echo $(id -u) $PWD $(cat /etc/note)", user="root")
+            assert said.stdout == "0 /home/user by root\n"
+            assert sandbox.files.get_info("/etc/note").owner == "root"
+            with pytest.raises(SandboxException, match="made as `root`"):
+                sandbox.commands.run("true", user="user")
+            snapshot = sandbox.create_snapshot().snapshot_id
+        with Sandbox.create(snapshot) as copy:
+            assert copy.run_code("open('/etc/note').read()").text == "by root"
+        assert Sandbox.delete_snapshot(snapshot)
