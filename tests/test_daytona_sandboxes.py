@@ -15,6 +15,7 @@ from daytona import (
 )
 from daytona.common import errors
 
+import images
 from daytonas import aimed_at
 from harness import wait_until
 from server import Server
@@ -182,7 +183,7 @@ def test_what_cannot_be_honoured_is_refused(own_server, client):
     for fields in ({"outbound_proxy_url": "http://127.0.0.1:1"}, {"secrets": {"A": "b"}}, {"kvm": True}):
         with pytest.raises(errors.DaytonaBadRequestError, match="not supported"):
             create(client, **fields)
-    with pytest.raises(errors.DaytonaBadRequestError, match="sandlot image build"):
+    with pytest.raises(errors.DaytonaForbiddenError, match="image-rights"):
         client.create(CreateSandboxFromImageParams(image=daytona.Image.base("default").run_commands("true")))
     with pytest.raises(errors.DaytonaError, match="sandlot image pull"):
         client.create(CreateSandboxFromImageParams(image="absent:1"))
@@ -258,3 +259,25 @@ def test_a_volume_is_shared(client):
     part.delete()
     client.volume.delete(volume)
     assert client.volume.list() == []
+
+
+def test_images_are_used_pulled_and_built(start_server, sandlot, tmp_path):
+    server = start_server("--image-rights", "build", env=images.podman_settings(sandlot))
+    images.import_image(server.sandlot, "app", images.oci_archive(images.probe_layer(tmp_path)))
+    with aimed_at(server):
+        client = daytona.Daytona()
+        client.snapshot.create(daytona.CreateSnapshotParams(name="of-app", image="app"))
+        sandbox = create(client, snapshot="of-app")
+        sandbox.fs.upload_file(b"x", "/home/daytona/file")
+        assert (sandbox.fs.download_file("file"), sandbox.fs.get_file_info("/bin/probe").is_dir) == (
+            b"x",
+            False,
+        )
+
+        # The server itself stands for a registry that cannot be trusted.
+        with pytest.raises(errors.DaytonaError, match="HTTP response to HTTPS client"):
+            client.create(CreateSandboxFromImageParams(image=f"127.0.0.1:{server.port}/app"))
+        built = client.create(
+            CreateSandboxFromImageParams(image=daytona.Image.base("scratch").env({"MADE": "yes"}))
+        )
+        assert server.call("GET", f"/v1/images/{server.get(built.id)['image']}")["env"]["MADE"] == "yes"

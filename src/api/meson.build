@@ -21,6 +21,7 @@ api = static_library(
   'daytona/events.c',
   'daytona/files.c',
   'daytona/git.c',
+  'daytona/images.c',
   'daytona/interpreter.c',
   'daytona/listing.c',
   'daytona/runs.c',

@@ -64,6 +64,13 @@ struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *g
 /* snapshots.c: as snapshot_describe, but it also knows the default one, which has `general` set. */
 json_t *daytona_find_snapshot(const struct http_call *call, const char *name, struct error *error);
 
+/* images.c. The second returns the image's name, which the caller frees; or NULL. */
+int daytona_fetch_image(const struct http_call *call, const char *name, struct error *error);
+char *daytona_build_image(const struct http_call *call, const char *dockerfile, struct error *error);
+
+/* The image that a new sandbox's fields name, which the caller frees; NULL for the host's. */
+char *daytona_image_asked_for(const json_t *given);
+
 /* view.c: a sandbox as Daytona shows it. */
 json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox);
 char *daytona_toolbox_url(const struct http_call *call);
@@ -74,9 +81,6 @@ char *daytona_toolbox_url(const struct http_call *call);
  */
 int daytona_translate(const struct http_call *call, json_t *given, const struct sandbox_spec *current,
 		      json_t *changes, struct error *error);
-
-/* The image that such fields name, which the caller frees; NULL for the host's. */
-char *daytona_image_asked_for(const json_t *given);
 
 /* Sets one of a sandbox's annotations, taking over @value. */
 int daytona_note(struct sandbox *sandbox, const char *name, json_t *value, struct error *error);

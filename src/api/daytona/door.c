@@ -18,7 +18,7 @@ static const struct {
 	{ "/ssh-access", "SSH access" },
 	{ "/secret", "keeping secrets" },
 	{ "/warm-pools", "managing warm pools" },
-	{ "/object-storage/", "building an image" },
+	{ "/object-storage/", "adding local files to an image" },
 	{ "/session/entrypoint", "running an image's entrypoint" },
 	{ "/nodes", "a sandbox of several nodes" },
 	{ API "/config", "the history of metrics" },

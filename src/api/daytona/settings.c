@@ -140,38 +140,22 @@ static int snapshot(const struct setting *setting, json_t *value, const struct t
 static int image(const struct setting *setting, json_t *value, const struct translation *work,
 		 struct error *error)
 {
-	return g_strcmp0(json_string_value(value), DAYTONA_DEFAULT_SNAPSHOT) == 0
-		       ? 0
-		       : as_is(setting, value, work, error);
-}
-
-/* An image's name comes as a Dockerfile of one line. */
-static char *image_built_by(const json_t *build)
-{
-	static const char pattern[] = "\\A\\x{feff}?(?:\\s|#.*+)*+FROM[ \\t]+(\\S++)(?:\\s|#.*+)*+\\z";
-	const char *text = json_string_value(json_object_get(build, "dockerfileContent"));
-	g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_CASELESS, 0, NULL);
-	g_autoptr(GMatchInfo) match = NULL;
-	return text && g_regex_match(regex, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
-}
-
-char *daytona_image_asked_for(const json_t *given)
-{
-	const char *name = json_string_value(json_object_get(given, "imageName"));
-	g_autofree char *wanted = name ? g_strdup(name) : image_built_by(json_object_get(given, "buildInfo"));
-	return g_strcmp0(wanted, DAYTONA_DEFAULT_SNAPSHOT) == 0 ? NULL : g_steal_pointer(&wanted);
+	const char *name = json_string_value(value);
+	if (g_strcmp0(name, DAYTONA_DEFAULT_SNAPSHOT) == 0)
+		return 0;
+	return name && daytona_fetch_image(work->call, name, error) < 0 ? -1
+									: as_is(setting, value, work, error);
 }
 
 static int dockerfile(const struct setting *setting, json_t *value, const struct translation *work,
 		      struct error *error)
 {
-	g_autofree char *name = image_built_by(value);
-	if (!name)
-		return fail(
-			error, ERROR_INVALID,
-			"building an image is not supported through Daytona's API: build it with `sandlot image build`, and give its name");
+	const char *text = json_string_value(json_object_get(value, "dockerfileContent"));
+	if (daytona_require(text, "buildInfo.dockerfileContent", error) < 0)
+		return -1;
+	g_autofree char *name = daytona_build_image(work->call, text, error);
 	g_autoptr(json_t) named = json_string(name);
-	return image(setting, named, work, error);
+	return name ? image(setting, named, work, error) : -1;
 }
 
 /* A mount point cannot lie beyond a link. */

@@ -153,6 +153,12 @@ static int add_files(struct root *root, const struct user *user, struct error *e
 	if (user->uid == 0)
 		offer_folder(root, "/root", 0700, 0, 0);
 
+	/* An image may have a folder of this name, and then keeps it. */
+	cleanup_place struct place alias = PLACE_INIT;
+	if (root_find(root, SANDBOX_DAYTONA_HOME, true, &alias) < 0 ||
+	    (symlinkat(SANDBOX_USER, alias.folder_fd, alias.name) < 0 && errno != EEXIST))
+		return fail_errno(error, "make " SANDBOX_DAYTONA_HOME " in the image");
+
 	cleanup_place struct place link = PLACE_INIT;
 	if (root_find(root, CPU_LIST_LINK, true, &link) < 0 || tree_remove(link.folder_fd, link.name) < 0 ||
 	    symlinkat(SANDBOX_CODE "/" CPU_LIST_NAME, link.folder_fd, link.name) < 0)

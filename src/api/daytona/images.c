@@ -1,0 +1,72 @@
+/* Daytona pulls or builds an image as a sandbox asks for it. Here, only a caller with the right to may. */
+#include "api/daytona/daytona.h"
+#include "engine/images/inbox.h"
+
+enum {
+	DIGEST_DIGITS = 24
+};
+
+static const char *home_of(const struct http_call *call)
+{
+	return api_of(call)->engine->images_home;
+}
+
+static struct image_order order_of(const struct http_call *call, enum image_source source)
+{
+	return (struct image_order){ source, .max_bytes = api_of(call)->images.max_bytes,
+				     .cancel_fd = http_hangup_fd(call) };
+}
+
+static bool is_here(const struct http_call *call, const char *name)
+{
+	g_autoptr(json_t) image = images_describe(home_of(call), name, &(struct error){ 0 });
+	return image;
+}
+
+/* Without the right, a missing image is left for the engine to report. */
+int daytona_fetch_image(const struct http_call *call, const char *name, struct error *error)
+{
+	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || is_here(call, name))
+		return 0;
+	struct image_order order = order_of(call, IMAGE_FROM_REGISTRY);
+	order.from = name;
+	g_autoptr(json_t) image = images_add(home_of(call), &order, error);
+	return image ? 0 : -1;
+}
+
+/* An image's name comes as a Dockerfile of one line. */
+static char *only_base(const char *dockerfile)
+{
+	static const char pattern[] = "\\A\\x{feff}?(?:\\s|#.*+)*+FROM[ \\t]+(\\S++)(?:\\s|#.*+)*+\\z";
+	g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+	return g_regex_match(regex, dockerfile, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}
+
+char *daytona_image_asked_for(const json_t *given)
+{
+	const char *name = json_string_value(json_object_get(given, "imageName"));
+	const char *dockerfile =
+		json_string_value(json_object_get(json_object_get(given, "buildInfo"), "dockerfileContent"));
+	g_autofree char *wanted = name ? g_strdup(name) : only_base(dockerfile ?: "");
+	return g_strcmp0(wanted, DAYTONA_DEFAULT_SNAPSHOT) == 0 ? NULL : g_steal_pointer(&wanted);
+}
+
+char *daytona_build_image(const struct http_call *call, const char *dockerfile, struct error *error)
+{
+	char *base = only_base(dockerfile);
+	if (base)
+		return base;
+	if (api_check_image_rights(call, IMAGE_RIGHTS_BUILD, error) < 0)
+		return NULL;
+	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, dockerfile, -1);
+	g_autofree char *name = g_strdup_printf("daytona-build:%.*s", DIGEST_DIGITS, digest);
+	if (is_here(call, name))
+		return g_steal_pointer(&name);
+
+	g_autoptr(GBytes) text = g_bytes_new(dockerfile, strlen(dockerfile));
+	struct image_order order = order_of(call, IMAGE_FROM_BUILD);
+	order.name = name;
+	g_autoptr(json_t) image = inbox_build(home_of(call), &(struct build_files){ text }, order, error);
+	return image ? g_steal_pointer(&name) : NULL;
+}
