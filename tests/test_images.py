@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import subprocess
+import time
 
 import pytest
 from e2b import SandboxException
@@ -125,6 +126,22 @@ def test_a_snapshot_holds_what_root_changed_and_pins_the_image(debian, probe):
     )
     fork = debian.call("POST", f"/v1/sandboxes/{sandbox}/fork")["id"]
     assert debian.sh(fork, "stat -c %u:%a /own; ls /etc/apt; which yes || echo gone") == "7:700\ngone\n"
+
+
+def test_a_pause_holds_other_users_processes_and_a_rollback_restores_the_system(debian):
+    sandbox = debian.create(image="debian")
+    debian.sh(sandbox, "install -dm777 out; rm /usr/bin/yes")
+    snapshot = debian.act(sandbox, "snapshot")["id"]
+    ticks = debian.state_dir / "sandboxes" / sandbox / "workspace/out/ticks"
+    ticker = "su -s /bin/sh nobody -c 'while sleep 0.01; do echo >>out/ticks; done'"
+    debian.run(sandbox, command=f"rm /usr/bin/tac; {ticker}", background=True)
+    wait_until(ticks.exists, "it ticks")
+    debian.act(sandbox, "pause")
+    count = ticks.stat().st_size
+    time.sleep(0.2)
+    assert ticks.stat().st_size == count
+    debian.act(sandbox, "rollback", snapshot=snapshot)
+    assert debian.sh(sandbox, "ls out; command -v yes tac") == "/usr/bin/tac\n"
 
 
 def test_root_inside_is_nobody_outside_and_keeps_the_walls(debian):
