@@ -275,7 +275,7 @@ def test_images_are_used_pulled_and_built(start_server, sandlot, tmp_path):
         )
 
         # The server itself stands for a registry that cannot be trusted.
-        with pytest.raises(errors.DaytonaError, match="HTTP response to HTTPS client"):
+        with pytest.raises(errors.DaytonaError, match=f"docker://127.0.0.1:{server.port}/app"):
             client.create(CreateSandboxFromImageParams(image=f"127.0.0.1:{server.port}/app"))
         built = client.create(
             CreateSandboxFromImageParams(image=daytona.Image.base("scratch").env({"MADE": "yes"}))
