@@ -49,7 +49,8 @@ run: all
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
 test: packages-build packages-test all $(VENV)/test.stamp node_modules/.stamp build/kubernetes/.stamp
-	meson test -C build --print-errorlogs
+	@mkdir -p build/test-images
+	$(AS_ROOT) scripts/test-image build/test-images/debian.tar & meson test -C build --print-errorlogs
 	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 # The isolation and limit tests on Debian's own kernel. ARGS replaces them: make test-vm ARGS=tests/test_warm.py

@@ -12,20 +12,23 @@ from .server import serving
 NOBODY = 65534
 
 # Rootless Podman with its namespaces made in advance, which is its quickest, and with its records in memory.
-SET_UP = """
+ROOTLESS = """
 set -e
 mount -t tmpfs tmpfs /tmp; mount -t tmpfs tmpfs /dev/shm; cd /tmp
-mkdir -p root/usr; for name in bin lib lib64; do ln -s usr/$name root/$name; done
 export HOME=/tmp XDG_RUNTIME_DIR=/tmp _CONTAINERS_USERNS_CONFIGURED=done _CONTAINERS_ROOTLESS_UID=1000
+"""
+SET_UP = """
+mkdir -p root/usr; for name in bin lib lib64; do ln -s usr/$name root/$name; done
 podman="podman --runtime runc --storage-driver vfs --cgroup-manager cgroupfs --events-backend none"
 $podman run --detach --name live --network none --pids-limit 0 --volume /usr:/usr:ro \\
     --rootfs /tmp/root sleep infinity >/dev/null
 """
+EXEC = "$podman exec live bash -c 'echo 1' >said; cat said"
 
 
 @contextmanager
-def live_container() -> Iterator[Callable[[], str]]:
-    """Gives a function that has `podman exec` run a command. The container ends with its shell."""
+def rootless_shell(set_up: str) -> Iterator[Callable[[str], str]]:
+    """Gives a function that runs shell text and returns its line of output. Containers end with the shell."""
     command = ["unshare", "--map-root-user", "--mount-proc", "--pid", "--fork", "--kill-child", "sh"]
     if os.getuid() == 0:
         command[:0] = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
@@ -34,10 +37,10 @@ def live_container() -> Iterator[Callable[[], str]]:
         script, output = shell.stdin, shell.stdout
         if not script or not output:
             raise SystemExit("bench: the shell has no pipes")
-        script.write(SET_UP)
+        script.write(ROOTLESS + set_up)
 
-        def execute() -> str:
-            print("$podman exec live bash -c 'echo 1' >said; cat said", file=script, flush=True)
+        def execute(text: str) -> str:
+            print(text, file=script, flush=True)
             return output.readline()
 
         yield execute
@@ -46,7 +49,7 @@ def live_container() -> Iterator[Callable[[], str]]:
 @contextmanager
 def command_in_container(scratch: Path) -> Iterator[Row]:
     flags = ("--backends", "podman", "--podman-runtime", "runc", "--pool", "0")
-    with serving(scratch, *flags) as server, live_container() as execute:
+    with serving(scratch, *flags) as server, rootless_shell(SET_UP) as execute:
         path = f"{server.create()}/run"
 
         def ours() -> None:
@@ -57,7 +60,7 @@ def command_in_container(scratch: Path) -> Iterator[Row]:
             work="A command in a live Podman sandbox",
             peer_name="podman exec",
             ours=lambda: milliseconds(ours),
-            peer=lambda: milliseconds(lambda: require("podman exec", execute(), "1\n")),
+            peer=lambda: milliseconds(lambda: require("podman exec", execute(EXEC), "1\n")),
             samples=40,
             target=1 / 30,
         )

@@ -98,9 +98,7 @@ def oci_archive(*layers, compress=False, configuration=None, **config):
 def debian_root():
     """The path of a tar of Debian with Python, made on first use. It is a layer, or an archive."""
     path = ROOT / "build/test-images/debian.tar"
-    subprocess.run(
-        [ROOT / "scripts/test-image", path], check=True, env=os.environ | {"PATH": "/usr/sbin:/usr/bin"}
-    )
+    subprocess.run([ROOT / "scripts/test-image", path], check=True)
     return path
 
 
