@@ -22,8 +22,7 @@
 #define CONTAINER_MARK "/run/.containerenv"
 
 /* The guest's argument when Podman starts it. */
-#define GUEST_IN_CONTAINER "container"
-#define GUEST_IN_GVISOR "gvisor"
+#define GUEST_IN_CONTAINER "contained"
 
 /* The host listens at these on the sandbox's loopback: its ways out. */
 #define SANDBOX_PROXY_PORT 47100

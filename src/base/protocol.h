@@ -23,6 +23,14 @@ struct greeting {
 	struct error error;
 };
 
+/* Ahead of that, to a guest that Podman started. */
+struct containment {
+	bool in_gvisor;
+	bool many_ids; /* the container's ids from 1 on are a range, for an image's other users */
+	uint32_t uid, gid;
+	struct limits limits;
+};
+
 enum guest_op {
 	GUEST_SPAWN, /* channel, job, stdout, stderr, then stdin and a driver's socket if the job has them */
 	GUEST_WATCH, /* channel, and a job if it has one: from now on @pid and its new children bear @tag */

@@ -1,11 +1,11 @@
 #include "guest/contained.h"
 
 #include <fcntl.h>
-#include <string.h>
+#include <grp.h>
 #include <sys/mount.h>
 
+#include "base/id_map.h"
 #include "base/io.h"
-#include "base/layout.h"
 #include "base/protocol.h"
 #include "walls/walls.h"
 
@@ -21,13 +21,25 @@ static int take_socket(struct error *error)
 	return 0;
 }
 
-/* The container has one id, which a runtime insists on calling root. */
-static int become_user(struct error *error)
+/* The sandbox's user is the container's root, since a runtime insists on having one. */
+static int become_user(const struct containment *containment, struct error *error)
 {
 	if (unshare(CLONE_NEWUSER) < 0 ||
-	    write_text_at(AT_FDCWD, "/proc/self/uid_map", "%d 0 1", SANDBOX_UID) < 0 ||
-	    write_text_at(AT_FDCWD, "/proc/self/gid_map", "%d 0 1", SANDBOX_UID) < 0)
+	    write_text_at(AT_FDCWD, "/proc/self/uid_map", "%u 0 1", containment->uid) < 0 ||
+	    write_text_at(AT_FDCWD, "/proc/self/gid_map", "%u 0 1", containment->gid) < 0)
 		return fail_errno(error, "become the sandbox's user in the container");
+	return 0;
+}
+
+static int take_many_ids(const struct containment *containment, struct error *error)
+{
+	struct id_map uids = id_range_format(containment->uid, 0, 1);
+	struct id_map gids = id_range_format(containment->gid, 0, 1);
+	cleanup_fd int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (walls_share_budgets(&containment->limits, error) < 0)
+		return -1;
+	if (setgroups(0, NULL) < 0 || id_range_enter(&uids, &gids, proc_fd) < 0)
+		return fail_errno(error, "map the image's ids in the container");
 	return 0;
 }
 
@@ -39,13 +51,19 @@ static int hide_self(struct error *error)
 	return 0;
 }
 
-int contained_enter(const char *kind, struct error *error)
+int contained_enter(struct error *error)
 {
-	bool is_gvisor = strcmp(kind, GUEST_IN_GVISOR) == 0;
-	if (is_gvisor)
+	struct containment containment;
+	if (take_socket(error) < 0)
+		return -1;
+	if (frame_receive(PARENT_SOCKET_FD, &containment, sizeof(containment), NULL) < 0)
+		return fail_errno(error, "learn what container this is");
+	if (containment.in_gvisor)
 		walls_adapt_to_gvisor();
+	if ((containment.many_ids ? take_many_ids : become_user)(&containment, error) < 0)
+		return -1;
 	/* gVisor lets only its first user namespace mount. */
-	if (take_socket(error) < 0 || become_user(error) < 0 || (!is_gvisor && hide_self(error) < 0))
+	if (!containment.in_gvisor && hide_self(error) < 0)
 		return -1;
 	return walls_raise(error);
 }

@@ -3,5 +3,5 @@
 
 #include "base/error.h"
 
-/* @kind is GUEST_IN_CONTAINER or GUEST_IN_GVISOR. Moves the control socket to PARENT_SOCKET_FD. */
-int contained_enter(const char *kind, struct error *error);
+/* Also moves the control socket to PARENT_SOCKET_FD. */
+int contained_enter(struct error *error);

@@ -122,6 +122,7 @@ static int set_up(struct guest *guest, struct source *control, struct source *ch
 
 int main(int argc, char **argv)
 {
+	(void)argv;
 	/* User code can run this program too. Anywhere but as PID 1 it has nothing to do. */
 	if (getpid() != 1)
 		return 1;
@@ -130,7 +131,7 @@ int main(int argc, char **argv)
 	struct source control = { .ready = take_request, .fd = PARENT_SOCKET_FD };
 	struct source children = { .ready = take_children };
 	struct greeting greeting = { 0 };
-	greeting.pid = (argc < 2 || contained_enter(argv[1], &greeting.error) == 0) &&
+	greeting.pid = (argc < 2 || contained_enter(&greeting.error) == 0) &&
 		       set_up(&guest, &control, &children, &greeting.error) == 0;
 	if (frame_send(control.fd, &greeting, sizeof(greeting), NULL) < 0 || !greeting.pid)
 		return 1;

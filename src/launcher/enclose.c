@@ -286,14 +286,27 @@ static int take_user_namespace(const struct identity *identity, const struct cel
 	return set_budgets(proc_fd, 0, error);
 }
 
-int enclose_podman_user(const struct identity *identity, struct error *error)
+static int take_podman_ids(const struct identity *identity, bool many_ids, int proc_fd, struct error *error)
+{
+	if (!many_ids)
+		return unshare(CLONE_NEWUSER) < 0 ? fail_user_namespace(error, "create Podman's")
+						  : identity_map_sandbox(identity, 0, 0, proc_fd, error);
+	struct id_map uids, gids;
+	snprintf(uids.text, sizeof(uids.text), "0 %u 1\n1 %u %u", identity->uid, identity->range.first_uid,
+		 ID_RANGE_SIZE);
+	snprintf(gids.text, sizeof(gids.text), "0 %u 1\n1 %u %u", identity->gid, identity->range.first_gid,
+		 ID_RANGE_SIZE);
+	return id_range_enter(&uids, &gids, proc_fd) < 0 ? fail_user_namespace(error, "map Podman's ids") : 0;
+}
+
+int enclose_podman_user(const struct identity *identity, bool many_ids, struct error *error)
 {
 	cleanup_fd int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
-	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0)
-		return fail_user_namespace(error, "create Podman's");
-	if (identity_map_sandbox(identity, 0, 0, proc_fd, error) < 0)
+	if (take_podman_ids(identity, many_ids, proc_fd, error) < 0)
 		return -1;
+	if (unshare(CLONE_NEWNS) < 0)
+		return fail_errno(error, "create Podman's mount namespace");
 	/* The guest takes the one that is left. */
 	return set_budgets(proc_fd, 1, error);
 }
@@ -351,7 +364,7 @@ noreturn void enclose_keeper(const struct launcher *launcher, const struct cell 
 		/* It executes nothing, and must not hold other sandboxes' leases and locks. */
 		close_range(0, (unsigned)control_fd - 1, 0);
 		close_range((unsigned)control_fd + 1, ~0U, 0);
-		keeper_main(launcher, control_fd, &greeting.error);
+		keeper_main(launcher, cell, control_fd, &greeting.error);
 	}
 	frame_send(control_fd, &greeting, sizeof(greeting), NULL);
 	_exit(1);

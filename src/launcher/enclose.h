@@ -16,4 +16,4 @@ noreturn void enclose_warm_parent(const struct launcher *launcher, enum warm_fla
 noreturn void enclose_keeper(const struct launcher *launcher, const struct cell *cell, int control_fd);
 
 /* In a keeper's child: takes a user namespace whose root is the sandbox's id, as rootless Podman would. */
-int enclose_podman_user(const struct identity *identity, struct error *error);
+int enclose_podman_user(const struct identity *identity, bool many_ids, struct error *error);

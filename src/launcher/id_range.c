@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <pwd.h>
-#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -10,7 +9,6 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/io.h"
 
 enum {
 	NAME_SIZE = 256
@@ -80,57 +78,4 @@ void id_range_map(const struct id_range *range, pid_t pid)
 	for (size_t i = 0; i < LENGTH(mappers); i++)
 		if (mappers[i] > 0)
 			TEMP_FAILURE_RETRY(waitpid(mappers[i], NULL, 0));
-}
-
-struct id_map id_range_format(unsigned user, unsigned outer_user, unsigned outer_first)
-{
-	struct id_map map;
-	int length = snprintf(map.text, sizeof(map.text), "%u %u 1\n", user, outer_user);
-	if (user > 0)
-		length += snprintf(map.text + length, sizeof(map.text) - (size_t)length, "0 %u %u\n",
-				   outer_first, user < ID_RANGE_SIZE ? user : ID_RANGE_SIZE);
-	if (user < ID_RANGE_SIZE - 1)
-		snprintf(map.text + length, sizeof(map.text) - (size_t)length, "%u %u %u\n", user + 1,
-			 outer_first + user + 1, ID_RANGE_SIZE - user - 1);
-	return map;
-}
-
-struct errand {
-	const struct id_map *uids, *gids;
-	int process_fd;
-	int go_fd;
-	int number; /* an errno, or 0 once both are written */
-};
-
-static int write_maps(void *user)
-{
-	struct errand *errand = user;
-	if (read(errand->go_fd, &(char){ 0 }, 1) != 1)
-		return 1;
-	bool failed = write_text_at(errand->process_fd, "uid_map", "%s", errand->uids->text) < 0 ||
-		      write_text_at(errand->process_fd, "gid_map", "%s", errand->gids->text) < 0;
-	errand->number = failed ? errno : 0;
-	return 0;
-}
-
-/* More than one id can be mapped only from outside. The helper that stays there shares our memory, for speed.
- */
-int id_range_enter(const struct id_map *uids, const struct id_map *gids, int proc_fd)
-{
-	static _Alignas(16) char stack[64 << 10];
-	cleanup_fd int process_fd = openat(proc_fd, "self", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	cleanup_pair int go[2] = { -1, -1 };
-	if (process_fd < 0 || pipe2(go, O_CLOEXEC) < 0)
-		return -1;
-	struct errand errand = { uids, gids, process_fd, go[0], ECHILD };
-	pid_t helper = clone(write_maps, stack + sizeof(stack), CLONE_VM | CLONE_FILES, &errand);
-	if (helper < 0)
-		return -1;
-	if (unshare(CLONE_NEWUSER) < 0 || write(go[1], "", 1) < 0) {
-		errand.number = errno;
-		close_fd(&go[1]);
-	}
-	TEMP_FAILURE_RETRY(waitpid(helper, NULL, __WALL));
-	errno = errand.number;
-	return errand.number ? -1 : 0;
 }

@@ -8,10 +8,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-
-enum {
-	ID_RANGE_SIZE = 65536
-};
+#include "base/id_map.h"
 
 /* Zeroed if there is none. */
 struct id_range {
@@ -27,13 +24,3 @@ struct id_range id_range_of_user(void);
  * @pid. They may fail, or only one of them.
  */
 void id_range_map(const struct id_range *range, pid_t pid);
-
-struct id_map {
-	char text[128];
-};
-
-/* Maps @user to @outer_user, and every other id of a range to its place after @outer_first. */
-struct id_map id_range_format(unsigned user, unsigned outer_user, unsigned outer_first);
-
-/* Takes a new user namespace with these maps. @proc_fd is a writable /proc. */
-int id_range_enter(const struct id_map *uids, const struct id_map *gids, int proc_fd);

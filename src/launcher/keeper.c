@@ -13,11 +13,13 @@
 #include <termios.h>
 
 #include "base/io.h"
+#include "base/layout.h"
 #include "base/protocol.h"
 #include "launcher/image.h"
 #include "launcher/podman.h"
 
 struct keeper {
+	const struct cell *cell;
 	bool is_gvisor;
 	int host_fd;
 	int guest_fd;
@@ -51,7 +53,7 @@ static int start_container(struct keeper *keeper, const struct launcher *launche
 	if (pid < 0)
 		return fail_errno(error, "start Podman");
 	if (pid == 0)
-		podman_run(launcher, control[1], log[1]);
+		podman_run(launcher, keeper->cell->image.many_ids, control[1], log[1]);
 	keeper->guest_fd = steal_fd(&control[0]);
 	keeper->log_fd = steal_fd(&log[0]);
 	poll(&(struct pollfd){ podman_pidfd, POLLIN }, 1, -1);
@@ -100,6 +102,19 @@ static int move_gvisor(const struct frame_fds *cgroups, struct error *error)
 	return highest < 0 ? fail_errno(error, "move gVisor into the sandbox's cgroup") : 0;
 }
 
+static void send_containment(const struct keeper *keeper)
+{
+	const struct image_key *image = &keeper->cell->image;
+	struct containment containment;
+	memset(&containment, 0, sizeof(containment)); /* the padding enters the sandbox too */
+	containment.in_gvisor = keeper->is_gvisor;
+	containment.many_ids = image->many_ids;
+	containment.uid = image->id[0] ? image->uid : SANDBOX_UID;
+	containment.gid = image->id[0] ? image->gid : SANDBOX_UID;
+	containment.limits = keeper->cell->limits;
+	frame_send(keeper->guest_fd, &containment, sizeof(containment), NULL);
+}
+
 static int await_guest(const struct keeper *keeper, struct error *error)
 {
 	/* Podman's monitor holds the guest's end too, so that alone would not tell of a death. */
@@ -137,6 +152,7 @@ static int set_up(struct keeper *keeper, const struct launcher *launcher, struct
 
 	if (podman_prepare(error) < 0 || start_container(keeper, launcher, error) < 0)
 		return -1;
+	send_containment(keeper);
 	frame_send(keeper->guest_fd, &confinement, sizeof(confinement), keeper->is_gvisor ? NULL : &cgroups);
 	if (await_guest(keeper, error) < 0 || (keeper->is_gvisor && move_gvisor(&cgroups, error) < 0))
 		return -1;
@@ -193,9 +209,11 @@ static void purge(const struct keeper *keeper, int signal_fd)
 		close(frame_open_channel(keeper->guest_fd, &request, sizeof(request), NULL));
 }
 
-int keeper_main(const struct launcher *launcher, int control_fd, struct error *error)
+int keeper_main(const struct launcher *launcher, const struct cell *cell, int control_fd, struct error *error)
 {
-	struct keeper keeper = { .is_gvisor = launcher->config->podman->is_gvisor, .host_fd = control_fd };
+	struct keeper keeper = { .cell = cell,
+				 .is_gvisor = launcher->config->podman->is_gvisor,
+				 .host_fd = control_fd };
 	sigset_t signals;
 	sigemptyset(&signals);
 	sigaddset(&signals, KEEPER_PURGE_SIGNAL);

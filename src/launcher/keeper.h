@@ -10,10 +10,11 @@
 
 #include <signal.h>
 
-#include "launcher/launcher.h"
+#include "launcher/cell.h"
 
 /* Has a keeper kill every process in its container, but for the guest. */
 #define KEEPER_PURGE_SIGNAL SIGUSR1
 
 /* Call with the sandbox's root complete. Returns only on failure, and before any greeting has been sent. */
-int keeper_main(const struct launcher *launcher, int control_fd, struct error *error);
+int keeper_main(const struct launcher *launcher, const struct cell *cell, int control_fd,
+		struct error *error);

@@ -71,9 +71,7 @@ static const char *const run_options[] = {
 	"--network=host",
 	"--pids-limit=0",
 	"--hostname=" SANDBOX_HOSTNAME,
-	/* The guest needs this one to map its id, and then drops it. */
 	"--cap-drop=all",
-	"--cap-add=setfcap",
 	"--security-opt=no-new-privileges",
 	"--security-opt=label=disable",
 	"--security-opt=mask=/proc/cmdline",
@@ -89,7 +87,7 @@ static const char *const run_options[] = {
 	"--volume=" IMAGE_ROOT "/dev/shm:/dev/shm",
 };
 
-static void compose_command(struct words *words, const struct podman_config *podman)
+static void compose_command(struct words *words, const struct podman_config *podman, bool many_ids)
 {
 	add(words, "%s", podman->program);
 	add_all(words, podman_options, LENGTH(podman_options));
@@ -98,13 +96,15 @@ static void compose_command(struct words *words, const struct podman_config *pod
 	if (podman->is_gvisor)
 		add_all(words, gvisor_options, LENGTH(gvisor_options));
 	add_all(words, run_options, LENGTH(run_options));
+	/* The guest needs these to map its ids, and then drops them. */
+	add(words, "--cap-add=setfcap%s", many_ids ? ",setuid,setgid" : "");
 	/* gVisor has devices of its own, and would have a /tmp. */
 	add(words,
 	    podman->is_gvisor ? "--volume=" IMAGE_ROOT "/tmp:/tmp" : "--volume=" IMAGE_ROOT "/dev:/dev:ro");
 	add(words, "--rootfs");
 	add(words, IMAGE_ROOT);
 	add(words, SANDBOX_RUNTIME "/guest");
-	add(words, podman->is_gvisor ? GUEST_IN_GVISOR : GUEST_IN_CONTAINER);
+	add(words, GUEST_IN_CONTAINER);
 }
 
 static void compose_environment(struct words *words, const struct identity *identity)
@@ -147,15 +147,15 @@ int podman_prepare(struct error *error)
 	return make_volumes(error);
 }
 
-static int execute(const struct launcher *launcher, struct error *error)
+static int execute(const struct launcher *launcher, bool many_ids, struct error *error)
 {
 	static struct words command;
 	static struct words environment;
-	compose_command(&command, launcher->config->podman);
+	compose_command(&command, launcher->config->podman, many_ids);
 	compose_environment(&environment, &launcher->identity);
 	if (command.incomplete || environment.incomplete)
 		return fail(error, ERROR_INTERNAL, "there is no room for Podman's command");
-	if (enclose_podman_user(&launcher->identity, error) < 0)
+	if (enclose_podman_user(&launcher->identity, many_ids, error) < 0)
 		return -1;
 	sigset_t none;
 	sigemptyset(&none);
@@ -164,12 +164,12 @@ static int execute(const struct launcher *launcher, struct error *error)
 	return fail_errno(error, "execute %s", command.list[0]);
 }
 
-noreturn void podman_run(const struct launcher *launcher, int control_fd, int log_fd)
+noreturn void podman_run(const struct launcher *launcher, bool many_ids, int control_fd, int log_fd)
 {
 	struct error error;
 	int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
 	if (chdir("/") == 0 && keep_only_fds((int[]){ control_fd, null_fd, log_fd }, 3) == 0) {
-		execute(launcher, &error);
+		execute(launcher, many_ids, &error);
 		dprintf(STDERR_FILENO, "%s\n", error.message);
 	}
 	_exit(1);

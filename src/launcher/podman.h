@@ -1,6 +1,6 @@
 /*
- * Starting one container. Podman runs without root, in a user namespace that holds only the sandbox's id, and
- * keeps its records in memory of its own. So it needs no account and no subordinate ids, never waits for
+ * Starting one container. Podman runs without root, in a user namespace that holds only the sandbox's ids,
+ * and keeps its records in memory of its own. So it needs no account and no subordinate ids, never waits for
  * another Podman's locks, and leaves nothing on the host.
  */
 #pragma once
@@ -21,4 +21,4 @@ int podman_prepare(struct error *error);
  * Becomes `podman run`, which exits once the container has started. The guest gets @control_fd, and whatever
  * goes wrong is written to @log_fd.
  */
-noreturn void podman_run(const struct launcher *launcher, int control_fd, int log_fd);
+noreturn void podman_run(const struct launcher *launcher, bool many_ids, int control_fd, int log_fd);

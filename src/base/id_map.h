@@ -1,0 +1,16 @@
+/* User namespaces with a whole range of ids, for an image's users. */
+#pragma once
+
+enum {
+	ID_RANGE_SIZE = 65536
+};
+
+struct id_map {
+	char text[128];
+};
+
+/* Maps @user to @outer_user, and every other id of a range to its place after @outer_first. */
+struct id_map id_range_format(unsigned user, unsigned outer_user, unsigned outer_first);
+
+/* Takes a new user namespace with these maps. @proc_fd is a writable /proc. */
+int id_range_enter(const struct id_map *uids, const struct id_map *gids, int proc_fd);
