@@ -18,6 +18,13 @@ from test_contexts import (
 from test_file_api import test_links_resolve_inside_the_sandbox
 from test_file_search import files, test_a_watch_reports_each_kind_of_change
 from test_files import test_mounts, test_workspace_changes_reach_the_host_and_the_result
+from test_images import (
+    archive,
+    probe,
+    roots_server,
+    test_a_batch_mixes_images_with_the_hosts_system,
+    test_limits_hold_whoever_root_becomes,
+)
 from test_isolation import test_dangerous_system_calls_are_filtered
 from test_limits import test_fork_bomb_is_contained, test_timeout_counts_the_processor_time_of_every_process
 from test_mcp_stdio import test_a_dead_sandbox_is_rebuilt_and_the_next_call_says_so
@@ -32,6 +39,7 @@ from test_results import test_uncaught_exception
 from test_sandboxes import test_stopping_ends_processes_and_keeps_files
 from test_services import base, host, test_every_kind_of_binding_is_reached_and_one_slot_serves_them_all
 from test_shells import sh, test_state_persists
+from test_snapshots import test_a_rollback_restores_files_and_ends_processes
 from test_terminal import test_ctrl_c_in_a_shell_stops_only_the_job
 
 BACKEND = "podman"
@@ -70,6 +78,15 @@ def test_the_pool_holds_containers_ready(server):
 
     ready = wait_until(guests, "the pool has a container")
     assert server.guest_of(server.create()) in ready
+
+
+def test_a_pooled_container_has_python_started(server):
+    def run():
+        result = server.run(code="print(open('/run/.containerenv').read() or 42)")
+        assert output_of(result) == "42\n"
+        return result["attempts"][-1]["method"] == "warm"
+
+    wait_until(run, "a run is warm", seconds=60)
 
 
 def test_a_sandbox_moves_between_back_ends_with_its_files(start_server):

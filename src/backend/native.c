@@ -17,7 +17,6 @@ struct native {
 	struct launcher_client launcher;
 	const struct launcher_config *config;
 	const char *host_workspace; /* or NULL */
-	char **python_env;
 };
 
 struct native_box {
@@ -152,11 +151,16 @@ static void destroy(struct box *base)
 	g_free(box);
 }
 
+static bool starts_own_worker(const struct box *box)
+{
+	return box->image || native_of(box)->config->podman;
+}
+
 static void prepare_worker(struct box *base, uint64_t tenant)
 {
 	struct native_box *box = (struct native_box *)base;
-	int worker_fd = base->image ? standby_start(base, native_of(base)->python_env)
-				    : lease_request_worker(&box->lease, tenant, WARM_BARE);
+	int worker_fd = starts_own_worker(base) ? standby_start(base, native_of(base)->config)
+						: lease_request_worker(&box->lease, tenant, WARM_BARE);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
 	close_fd(&box->worker_fd);
 	box->worker_fd = worker_fd;
@@ -167,7 +171,8 @@ static int take_worker(struct box *base, uint64_t tenant, enum warm_flavour flav
 {
 	struct native_box *box = (struct native_box *)base;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
-	if (base->image || (box->worker_fd >= 0 && box->worker_tenant == tenant && flavour == WARM_BARE))
+	if (starts_own_worker(base) ||
+	    (box->worker_fd >= 0 && box->worker_tenant == tenant && flavour == WARM_BARE))
 		return steal_fd(&box->worker_fd);
 	close_fd(&box->worker_fd);
 	return lease_request_worker(&box->lease, tenant, flavour);
@@ -264,7 +269,6 @@ struct backend *native_open(const struct launcher_config *config, struct error *
 {
 	struct native *native = g_new0(struct native, 1);
 	native->backend.ops = &native_ops;
-	native->python_env = config->python_env;
 	native->config = config;
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (g_str_equal(config->mounts[i].target, SANDBOX_WORKSPACE))

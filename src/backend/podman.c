@@ -1,26 +1,10 @@
 /*
  * The Podman back end: a launcher that has Podman put each guest in a container (launcher/keeper.h). Files,
- * images, limits and the way out are the launcher's as ever, so the table is the native one, less warm
- * starts.
+ * images, limits and the way out are the launcher's as ever, so the table is the native one.
  */
 #include "backend/podman.h"
 
 static struct backend_ops podman_ops;
-
-/* A fork from outside would bypass the runtime that the operator chose. */
-static void prepare_no_worker(struct box *box, uint64_t tenant)
-{
-	(void)box;
-	(void)tenant;
-}
-
-static int take_no_worker(struct box *box, uint64_t tenant, enum warm_flavour flavour)
-{
-	(void)box;
-	(void)tenant;
-	(void)flavour;
-	return -1;
-}
 
 /* Podman runs in another directory. */
 static const char *keep_absolute(char *path, GStringChunk *strings)
@@ -60,8 +44,6 @@ struct backend *podman_open(struct podman_setup *setup, const struct launcher_co
 		return NULL;
 	podman_ops = *backend->ops;
 	podman_ops.name = "podman";
-	podman_ops.prepare_worker = prepare_no_worker;
-	podman_ops.take_worker = take_no_worker;
 	backend->ops = &podman_ops;
 	return backend;
 }

@@ -4,18 +4,20 @@
 
 #include "backend/process.h"
 
-int standby_start(struct box *box, char **base_env)
+int standby_start(struct box *box, const struct launcher_config *config)
 {
 	cleanup_pair int sockets[2] = { -1, -1 };
 	cleanup_pair int unread[2] = { -1, -1 };
-	if (!box->image->starts_warm || frame_pair(sockets) < 0 || pipe2(unread, O_CLOEXEC) < 0)
+	const struct image *image = box->image;
+	if ((image && !image->starts_warm) || frame_pair(sockets) < 0 || pipe2(unread, O_CLOEXEC) < 0)
 		return -1;
 
-	g_auto(GStrv) env = image_environment(box->image, base_env);
+	g_auto(GStrv) env =
+		image ? image_environment(image, config->python_env) : g_strdupv(config->python_env);
 	struct job job = {
 		.tag = box_new_tag(box),
-		.argv = (char *[]){ box->image->python, SANDBOX_RUNTIME "/python/main.py", "warm", "standby",
-				    NULL },
+		.argv = (char *[]){ image ? image->python : (char *)config->python,
+				    SANDBOX_RUNTIME "/python/main.py", "warm", "standby", NULL },
 		.env = env,
 		.cwd = "/",
 		.script_name = "",
