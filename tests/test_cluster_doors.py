@@ -10,6 +10,7 @@ from e2b_code_interpreter import Sandbox
 from cluster import Cluster, owner_of
 from daytonas import aimed_at
 from e2b_clients import pointed_at
+from images import import_image, oci_archive, probe_layer
 from serving import fetch
 
 
@@ -135,3 +136,12 @@ def test_a_keys_volumes_stay_together_and_draw_their_sandboxes(cluster):
     both = cluster[0].request("POST", "/v1/sandboxes", {"snapshot": snapshot, "volumes": mounts})
     assert both.status == 409 and "different servers" in both.message
     cluster[0].call("DELETE", f"/v1/snapshots/{snapshot}")
+
+
+def test_a_sandbox_on_an_image_is_made_where_the_image_is(cluster, tmp_path):
+    archive = oci_archive(probe_layer(tmp_path))
+    [image] = {import_image(cluster[number].sandlot, "small", archive) for number in (1, 2)}
+    assert [each["id"] for each in cluster[0].call("GET", "/v1/images")["items"]] == [image]
+    assert cluster[0].call("GET", "/v1/images/small")["id"] == image
+    assert sorted(owner_of(cluster[0].create(image="small")) for _ in range(4)) == [1, 1, 2, 2]
+    assert cluster[0].request("POST", "/v1/sandboxes", {"image": "small"}).status == 429

@@ -90,7 +90,7 @@ struct link {
 };
 
 struct link *link_take(struct cluster *cluster, unsigned number, struct error *error);
-void link_release(struct link **link);
+void link_release(struct link **held);
 #define cleanup_link __attribute__((cleanup(link_release)))
 char *link_header(const struct link *link, enum hop hop); /* a whole line */
 void links_cut(struct member *member);                    /* with the lock held */

@@ -1,3 +1,4 @@
+#include "api/cluster/cluster.h"
 #include "api/native/native.h"
 #include "api/native/routes.h"
 #include "base/cleanup.h"
@@ -11,7 +12,9 @@ static const char *home_of(const struct http_call *call)
 
 int route_list_images(struct http_call *call, struct error *error)
 {
-	json_t *items = native_allow_query(call, error) < 0 ? NULL : images_list(home_of(call), error);
+	json_t *items = native_allow_query(call, error) < 0
+				? NULL
+				: cluster_collect(call, COLLECTION_IMAGES, NULL, error);
 	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
 }
 
