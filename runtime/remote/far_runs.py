@@ -156,9 +156,12 @@ class Runs:
 
     def _obey(self, message: Message, payload: bytes) -> None:
         run = self._runs.get(message["tag"])
-        if not run or run.over.is_set():
-            return
         order, number = message["order"], message["signal"]
+        if not run or run.over.is_set():
+            # The end of a shell's input may overtake the order that is to kill its jobs.
+            if order == frames.SIGNAL_GROUP:
+                signal_each([-message["pid"]], number)
+            return
         with contextlib.suppress(OSError):
             if order == frames.SIGNAL:
                 os.kill(run.pid, number)

@@ -41,7 +41,7 @@ def scope_of(raw_path: bytes, depth: int, backend: str) -> Scope:
     path = os.path.normpath("/" + os.fsdecode(raw_path.partition(b"\0")[0]).lstrip("/"))
     if not any(is_within(path, (place, ANY_DEPTH)) for place in (WORKSPACE, *OTHER_PLACES)):
         raise OSError(
-            errno.EINVAL,
+            0,
             f"on {backend}, file operations reach only {WORKSPACE}, /tmp and the home directory; "
             f"use a command for {path[:200]}",
         )

@@ -51,7 +51,7 @@ class Runs:
                 window = os.get_terminal_size(fds[0])[::-1]
 
             order = {"tag": tag, "merged": merged, "takes_cells": SOCKET in sources, "window": window}
-            if not self._begin(channel, "prepare", order, [job]):
+            if not (pid := self._begin(channel, "prepare", order, [job])):
                 return
             duct = Duct(self._ducts, str(tag), sources, sinks)
             streams.close()
@@ -59,43 +59,42 @@ class Runs:
             # Only now may the code start. So had the link broken earlier, none of it would have run.
             self._link.send("go", tag=tag, timeout_ms=timeout_ms)
             duct.start()
-            self._pass_orders(channel, tag)
+            self._pass_orders(channel, tag, pid)
 
     def watch(self, channel: socket.socket, tag: int, timeout_ms: int, pid: int) -> None:
         if self._begin(channel, "watch", {"tag": tag, "pid": pid}):
             self._link.send("go", tag=tag, timeout_ms=timeout_ms)
-            self._pass_orders(channel, tag)
+            self._pass_orders(channel, tag, pid)
 
     def abandon(self) -> None:
         for channel in list(self._channels.values()):
             with contextlib.suppress(OSError):
                 channel.shutdown(socket.SHUT_RDWR)
 
-    def _begin(
-        self, channel: socket.socket, step: str, arguments: Message, job: Iterable[bytes] = ()
-    ) -> bool:
+    def _begin(self, channel: socket.socket, step: str, arguments: Message, job: Iterable[bytes] = ()) -> int:
+        """Returns the process's id, or 0 if it was refused."""
         tag = arguments["tag"]
         try:
             self._files.push()
             pid = self._link.call(step, arguments, job)[0]["pid"]
         except OSError as error:
             frames.send(channel, frames.notice(frames.REFUSED, refusal=frames.error_of(error)))
-            return False
+            return 0
         self._files.expect_changes()
         self._channels[tag] = channel
         if self._link.broken:
             del self._channels[tag]
             raise Broken
         frames.send(channel, frames.notice(frames.STARTED, pid))
-        return True
+        return int(pid)
 
-    def _pass_orders(self, channel: socket.socket, tag: int) -> None:
+    def _pass_orders(self, channel: socket.socket, tag: int, pid: int) -> None:
         try:
             while True:
                 frame = frames.receive(channel)
                 order, signal, *window = frames.ORDER.unpack_from(frame) if frame else (frames.KILL, 0)
-                if tag in self._channels:
-                    self._link.send("order", tag=tag, order=order, signal=signal, window=window)
+                if frame or tag in self._channels:
+                    self._link.send("order", tag=tag, pid=pid, order=order, signal=signal, window=window)
                 if not frame or order == frames.RELEASE:
                     return
         finally:
