@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "backend/process.h"
+#include "base/io.h"
 
 /* Renaming a large new file over an old one waits for the disk. */
 enum {
@@ -16,12 +17,16 @@ static int fail_worker(struct error *error)
 		    errno == EAGAIN ? "stopped answering" : "died or was killed");
 }
 
+static void distrust_info(struct file_info *info)
+{
+	info->size = MIN(info->size, INT64_MAX);
+}
+
 static int take_reply(int channel_fd, struct file_reply *reply, struct error *error)
 {
-	/* A worker that leaves frames of ours unread is reported as a reset, once, ahead of its reply. */
-	if (frame_receive(channel_fd, reply, sizeof(*reply), NULL) < 0 &&
-	    (errno != ECONNRESET || frame_receive(channel_fd, reply, sizeof(*reply), NULL) < 0))
+	if (frame_receive(channel_fd, reply, sizeof(*reply), NULL) < 0)
 		return fail_worker(error);
+	distrust_info(&reply->info);
 	reply->link_target[sizeof(reply->link_target) - 1] = '\0';
 	if (!reply->failed)
 		return 0;
@@ -124,10 +129,21 @@ ssize_t box_read_record(int channel_fd, struct file_chunk *chunk, struct receive
 		return size;
 	if ((size_t)size > sizeof(received->record) && chunk->data[size - 1] == '\0') {
 		memcpy(&received->record, chunk->data, sizeof(received->record));
+		distrust_info(&received->record.info);
 		received->path = chunk->data + sizeof(received->record);
 		received->detail = received->path + strlen(received->path) + 1;
 		if (received->detail < chunk->data + size && received->record.change < FILE_CHANGE_COUNT)
 			return size;
 	}
 	return fail(error, ERROR_UNAVAILABLE, "the sandbox sent a malformed file record");
+}
+
+ssize_t box_read_entry(int channel_fd, struct file_chunk *chunk, struct received_record *received,
+		       struct file_reply *reply, struct error *error)
+{
+	ssize_t size = box_read_record(channel_fd, chunk, received, reply, error);
+	/* A client that copies a folder would follow it on its own disk. */
+	if (size > 0 && path_climbs(received->path))
+		return fail(error, ERROR_UNAVAILABLE, "the sandbox named a file outside the folder");
+	return size;
 }

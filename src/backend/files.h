@@ -38,3 +38,7 @@ struct received_record {
 /* The same for the next record. */
 ssize_t box_read_record(int channel_fd, struct file_chunk *chunk, struct received_record *received,
 			struct file_reply *reply, struct error *error);
+
+/* The same, for a record whose path must lie beneath the request's folder. */
+ssize_t box_read_entry(int channel_fd, struct file_chunk *chunk, struct received_record *received,
+		       struct file_reply *reply, struct error *error);

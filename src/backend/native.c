@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "backend/backend.h"
@@ -133,6 +134,8 @@ static int forget(struct backend *backend, const char *kept_name, struct error *
 static void end(struct box *base)
 {
 	lease_end(&((struct native_box *)base)->lease);
+	/* Its other end outlives a guest that sent it to us. */
+	shutdown(base->control_fd, SHUT_RDWR);
 }
 
 static void destroy(struct box *base)

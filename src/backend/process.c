@@ -12,6 +12,11 @@ enum {
 	WORKER_PATIENCE_MS = 20000
 };
 
+/* For a question that one thread puts to many sandboxes in turn. */
+enum {
+	BRIEF_PATIENCE_MS = 1000
+};
+
 static int fail_guest(struct error *error)
 {
 	return fail(error, ERROR_UNAVAILABLE, "the sandbox %s",
@@ -31,46 +36,56 @@ uint32_t box_new_tag(struct box *box)
 
 bool box_dies_within(const struct box *box, int wait_ms)
 {
-	return poll(&(struct pollfd){ .fd = box->control_fd, .events = POLLRDHUP }, 1, wait_ms) > 0;
+	return poll(&(struct pollfd){ .fd = box->control_fd, .events = POLLIN }, 1, wait_ms) > 0;
+}
+
+static int request_within(struct box *box, struct guest_request request, const struct frame_fds *fds,
+			  int64_t patience_ms, struct error *error)
+{
+	box_ops(box)->wake(box);
+	int channel_fd = frame_open_channel_by(box->control_fd, &request, sizeof(request), fds,
+					       deadline_after_ms(patience_ms));
+	if (channel_fd < 0)
+		return errno == EPIPE || errno == ECONNRESET || errno == ETIMEDOUT
+			       ? fail_guest(error)
+			       : fail_errno(error, "reach the sandbox");
+	return channel_fd;
 }
 
 int box_request(struct box *box, struct guest_request request, const struct frame_fds *fds,
 		struct error *error)
 {
-	box_ops(box)->wake(box);
-	int channel_fd = frame_open_channel(box->control_fd, &request, sizeof(request), fds);
+	return request_within(box, request, fds, MAX(GUEST_PATIENCE_MS, box->patience_ms), error);
+}
+
+static int ask_briefly(struct box *box, enum guest_op op, void *answer, size_t size, struct error *error)
+{
+	cleanup_fd int channel_fd =
+		request_within(box, (struct guest_request){ .op = op }, NULL, BRIEF_PATIENCE_MS, error);
 	if (channel_fd < 0)
-		return errno == EPIPE || errno == ECONNRESET ? fail_guest(error)
-							     : fail_errno(error, "reach the sandbox");
-	return channel_fd;
+		return -1;
+	return box_receive(box, channel_fd, answer, size, NULL, BRIEF_PATIENCE_MS) < 0 ? fail_guest(error)
+										       : 0;
 }
 
 void box_drain(struct box *box, int pipe_fd)
 {
 	struct guest_request request = { .op = GUEST_DRAIN };
-	frame_send(box->control_fd, &request, sizeof(request), &(struct frame_fds){ 1, { pipe_fd } });
+	frame_send_by(box->control_fd, &request, sizeof(request), &(struct frame_fds){ 1, { pipe_fd } },
+		      deadline_after_ms(BRIEF_PATIENCE_MS));
 }
 
 int box_take_census(struct box *box, struct census *census, struct error *error)
 {
-	cleanup_fd int channel_fd =
-		box_request(box, (struct guest_request){ .op = GUEST_CENSUS }, NULL, error);
-	if (channel_fd < 0)
+	if (ask_briefly(box, GUEST_CENSUS, census, sizeof(*census), error) < 0)
 		return -1;
-	if (box_receive(box, channel_fd, census, sizeof(*census), NULL, 1000) < 0)
-		return fail_guest(error);
 	census->count = MIN(census->count, CENSUS_MAX_PROCESSES);
 	return 0;
 }
 
 int box_take_reading(struct box *box, struct reading *reading, struct error *error)
 {
-	cleanup_fd int channel_fd =
-		box_request(box, (struct guest_request){ .op = GUEST_READING }, NULL, error);
-	if (channel_fd < 0)
-		return -1;
-	return box_receive(box, channel_fd, reading, sizeof(*reading), NULL, 1000) < 0 ? fail_guest(error)
-										       : 0;
+	return ask_briefly(box, GUEST_READING, reading, sizeof(*reading), error);
 }
 
 static bool is_terminal_master(int fd)
@@ -96,9 +111,12 @@ static int open_in_box(struct box *box, struct guest_request request, bool (*is_
 	cleanup_frame_fds struct frame_fds fds = { 0 };
 	if (box_receive(box, channel_fd, &number, sizeof(number), &fds, GUEST_PATIENCE_MS) < 0)
 		return fail_guest(error);
+	/* GLib keeps the text of each number that it is asked for, for ever. */
 	if (number != 0 || fds.count != 1 || !is_right(fds.fd[0]))
 		return fail(error, ERROR_BUSY, "open %s in the sandbox: %s", what,
-			    g_strerror(number ? number : EMFILE));
+			    g_strerror(number > 0 && number <= ERRNO_MAX ? number : EMFILE));
+	if (ioctl(fds.fd[0], FIONBIO, &(int){ 1 }) < 0)
+		return fail_errno(error, "set up %s", what);
 	return steal_fd(&fds.fd[0]);
 }
 
@@ -133,7 +151,7 @@ static int begin(struct box *box, struct guest_request request, const struct fra
 		return -1;
 	}
 	process->pid = notice.pid;
-	return notice.kind == NOTICE_STARTED
+	return notice.kind == NOTICE_STARTED && notice.pid > 0
 		       ? 0
 		       : fail(error, ERROR_UNAVAILABLE, "the process died before it started");
 }
@@ -193,23 +211,27 @@ int process_watch(struct box *box, pid_t pid, int64_t timeout_ms, struct process
 		     process, error);
 }
 
+/* To wait for a guest that has left hundreds unread would put off the run's deadline. */
+static void send_order(const struct process *process, struct order order)
+{
+	frame_send_by(process->channel_fd, &order, sizeof(order), NULL, 0);
+}
+
 void process_order(const struct process *process, enum order_kind kind, int signal)
 {
-	struct order order = { kind, signal };
-	frame_send(process->channel_fd, &order, sizeof(order), NULL);
+	send_order(process, (struct order){ kind, signal });
 }
 
 void process_resize(const struct process *process, struct window window)
 {
-	struct order order = { .kind = ORDER_RESIZE, .window = window };
-	frame_send(process->channel_fd, &order, sizeof(order), NULL);
+	send_order(process, (struct order){ .kind = ORDER_RESIZE, .window = window });
 }
 
 int process_read_exit(const struct process *process, struct notice *notice, struct error *error)
 {
-	if (frame_receive(process->channel_fd, notice, sizeof(*notice), NULL) < 0 ||
+	if (frame_receive_by(process->channel_fd, notice, sizeof(*notice), NULL, 0) < 0 ||
 	    notice->kind != NOTICE_EXITED)
-		return fail_guest(error);
+		return fail(error, ERROR_UNAVAILABLE, "the sandbox has died");
 	return 0;
 }
 

@@ -30,7 +30,7 @@ void process_clear(struct process *process);
 
 uint32_t box_new_tag(struct box *box);
 
-/* Whether the guest has gone, or goes in that time. */
+/* Whether the guest has gone, or goes in that time. One that speaks out of turn counts as gone. */
 bool box_dies_within(const struct box *box, int wait_ms);
 
 static inline bool box_is_dead(const struct box *box)
@@ -50,7 +50,7 @@ int box_take_census(struct box *box, struct census *census, struct error *error)
 
 int box_take_reading(struct box *box, struct reading *reading, struct error *error);
 
-/* Returns the master of a new terminal in the box. */
+/* Returns the non-blocking master of a new terminal in the box. */
 int box_open_terminal(struct box *box, struct error *error);
 
 /* Returns a non-blocking TCP socket, AF_INET or AF_INET6, that belongs to the box's network. */
@@ -77,7 +77,10 @@ void process_order(const struct process *process, enum order_kind kind, int sign
 /* Call after resizing the process's terminal. */
 void process_resize(const struct process *process, struct window window);
 
-/* Call once the channel is readable. */
+/*
+ * Call once the channel or the box's control socket is readable. A wait with no deadline must watch both,
+ * since a hostile guest can leave a channel open behind it.
+ */
 int process_read_exit(const struct process *process, struct notice *notice, struct error *error);
 
 /* After the exit: kills whatever the run left behind. */

@@ -77,4 +77,6 @@ void error_distrust(struct error *error)
 	error->message[sizeof(error->message) - 1] = '\0';
 	if ((unsigned)error->kind >= ERROR_KIND_COUNT)
 		error->kind = ERROR_INTERNAL;
+	if ((unsigned)error->number > ERRNO_MAX)
+		error->number = EIO;
 }

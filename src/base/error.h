@@ -19,6 +19,10 @@ enum error_kind {
 	ERROR_KIND_COUNT,
 };
 
+enum {
+	ERRNO_MAX = 255
+};
+
 struct error {
 	enum error_kind kind;
 	int number; /* the errno behind it, or 0 */

@@ -23,7 +23,17 @@ int frame_pair(int pair[2])
 	return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair);
 }
 
-int frame_send(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds)
+static int await(int socket_fd, short events, int64_t deadline_us)
+{
+	struct pollfd wait = { .fd = socket_fd, .events = events };
+	long ready = TEMP_FAILURE_RETRY(poll(&wait, 1, deadline_poll_ms(deadline_us)));
+	if (ready == 0)
+		errno = ETIMEDOUT;
+	return ready > 0 ? 0 : -1;
+}
+
+int frame_send_by(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds,
+		  int64_t deadline_us)
 {
 	union rights rights = { 0 };
 	struct iovec part = { .iov_base = (void *)frame, .iov_len = size };
@@ -37,7 +47,17 @@ int frame_send(int socket_fd, const void *frame, size_t size, const struct frame
 		rights.header.cmsg_type = SCM_RIGHTS;
 		memcpy(CMSG_DATA(&rights.header), fds->fd, fds_size);
 	}
-	return TEMP_FAILURE_RETRY(sendmsg(socket_fd, &message, MSG_NOSIGNAL)) < 0 ? -1 : 0;
+	int flags = MSG_NOSIGNAL | (deadline_us == NO_DEADLINE ? 0 : MSG_DONTWAIT);
+	while (TEMP_FAILURE_RETRY(sendmsg(socket_fd, &message, flags)) < 0)
+		if (errno != EAGAIN || deadline_us == NO_DEADLINE ||
+		    await(socket_fd, POLLOUT, deadline_us) < 0)
+			return -1;
+	return 0;
+}
+
+int frame_send(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds)
+{
+	return frame_send_by(socket_fd, frame, size, fds, NO_DEADLINE);
 }
 
 ssize_t frame_receive_some(int socket_fd, void *frame, size_t capacity, struct frame_fds *fds)
@@ -88,14 +108,11 @@ int frame_receive(int socket_fd, void *frame, size_t size, struct frame_fds *fds
 
 int frame_receive_by(int socket_fd, void *frame, size_t size, struct frame_fds *fds, int64_t deadline_us)
 {
-	struct pollfd wait = { .fd = socket_fd, .events = POLLIN };
-	long ready = TEMP_FAILURE_RETRY(poll(&wait, 1, deadline_poll_ms(deadline_us)));
-	if (ready == 0)
-		errno = ETIMEDOUT;
-	return ready > 0 ? frame_receive(socket_fd, frame, size, fds) : -1;
+	return await(socket_fd, POLLIN, deadline_us) < 0 ? -1 : frame_receive(socket_fd, frame, size, fds);
 }
 
-int frame_open_channel(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds)
+int frame_open_channel_by(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds,
+			  int64_t deadline_us)
 {
 	cleanup_pair int channel[2] = { -1, -1 };
 	if (frame_pair(channel) < 0)
@@ -103,5 +120,10 @@ int frame_open_channel(int socket_fd, const void *frame, size_t size, const stru
 	struct frame_fds all = { 1, { channel[1] } };
 	for (int i = 0; fds && i < fds->count; i++)
 		all.fd[all.count++] = fds->fd[i];
-	return frame_send(socket_fd, frame, size, &all) < 0 ? -1 : steal_fd(&channel[0]);
+	return frame_send_by(socket_fd, frame, size, &all, deadline_us) < 0 ? -1 : steal_fd(&channel[0]);
+}
+
+int frame_open_channel(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds)
+{
+	return frame_open_channel_by(socket_fd, frame, size, fds, NO_DEADLINE);
 }

@@ -27,6 +27,10 @@ int frame_pair(int pair[2]);
 /* @fds may be NULL. Returns 0, or -1 with errno set. Never raises SIGPIPE. */
 int frame_send(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds);
 
+/* The same, for a peer that may not be reading: fails with ETIMEDOUT if there is no room by @deadline_us. */
+int frame_send_by(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds,
+		  int64_t deadline_us);
+
 /*
  * Receives a frame of at most @capacity bytes and returns its size; 0 once the peer has closed; or -1 with
  * errno set (EBADMSG if it did not fit). With @fds NULL, any descriptors sent are discarded.
@@ -43,3 +47,5 @@ int frame_receive_by(int socket_fd, void *frame, size_t size, struct frame_fds *
 /* Sends a request with a new channel ahead of @fds, which may be NULL. Returns our end, or -1 with errno set.
  */
 int frame_open_channel(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds);
+int frame_open_channel_by(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds,
+			  int64_t deadline_us);

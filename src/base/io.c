@@ -82,6 +82,14 @@ int make_parents_at(int dir_fd, const char *path, mode_t mode)
 	return 0;
 }
 
+bool path_climbs(const char *path)
+{
+	for (const char *dots = strstr(path, ".."); dots; dots = strstr(dots + 1, ".."))
+		if ((dots == path || dots[-1] == '/') && (!dots[2] || dots[2] == '/'))
+			return true;
+	return false;
+}
+
 unsigned long long keyed_number(const char *text, const char *key)
 {
 	for (const char *found = strstr(text, key); found; found = strstr(found + 1, key))

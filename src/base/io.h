@@ -1,6 +1,7 @@
 /* Whole reads and writes. Each returns -1 with errno set on failure. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -19,6 +20,9 @@ int create_file_at(int dir_fd, const char *path, mode_t mode, const void *data, 
 
 /* Makes the directories that lead to @path, but not @path itself. */
 int make_parents_at(int dir_fd, const char *path, mode_t mode);
+
+/* Whether any step of @path is "..". */
+bool path_climbs(const char *path);
 
 /* The number after @key at the start of a line of @text, or 0 if there is none. */
 unsigned long long keyed_number(const char *text, const char *key);

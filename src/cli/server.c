@@ -57,7 +57,10 @@ static void server_clear(struct server *server)
 	int64_t deadline_us = clock_now_us() + (int64_t)server->grace_s * G_USEC_PER_SEC;
 	mcp_sessions_stop_at(server->mcp.sessions, deadline_us);
 	cluster_leave(server->cluster);
-	http_server_stop(server->http, deadline_poll_ms(deadline_us));
+	/* A handler may be waiting for a sandbox that will never answer. */
+	if (server->http && !http_server_drain(server->http, deadline_poll_ms(deadline_us)))
+		registry_end_boxes(server->api.registry);
+	http_server_stop(server->http, 0);
 	cluster_close(server->cluster, deadline_poll_ms(deadline_us));
 	mcp_sessions_free(server->mcp.sessions);
 	serving_close(server->api.serving);

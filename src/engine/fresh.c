@@ -39,8 +39,7 @@ static int plumb_terminal(const struct run *run, struct plumbing *plumbing, stru
 	struct frame_fds *theirs = &plumbing->theirs;
 	for (; theirs->count < 3; theirs->count++)
 		theirs->fd[theirs->count] = ioctl(master_fd, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
-	if (theirs->fd[2] < 0 || fcntl(master_fd, F_SETFL, O_NONBLOCK) < 0 ||
-	    ioctl(master_fd, TIOCSWINSZ, &run->io->terminal_size) < 0)
+	if (theirs->fd[2] < 0 || ioctl(master_fd, TIOCSWINSZ, &run->io->terminal_size) < 0)
 		return fail_errno(error, "set up the terminal");
 	return 0;
 }
@@ -147,6 +146,11 @@ static void obey(const struct steer *steer, const struct process *process, int t
 static int follow(struct run *run, struct plumbing *plumbing, struct relay *relay,
 		  const struct process *process, struct error *error)
 {
+	enum {
+		AT_EXIT,
+		AT_DEATH,
+		AT_ANNOUNCEMENT
+	};
 	/* The guest keeps the deadline. Ours is for a guest that does not. */
 	int64_t timeout_ms = run_request_timeout_ms(run->request);
 	const struct box *box = run->site->box;
@@ -158,12 +162,12 @@ static int follow(struct run *run, struct plumbing *plumbing, struct relay *rela
 	bool listening = hear_announcement(plumbing, relay);
 	for (;;) {
 		struct steer steer;
-		int watched[] = { process->channel_fd, plumbing->announcement_fd };
-		int event = relay_wait(relay, watched, 1 + listening,
+		int watched[] = { process->channel_fd, box->control_fd, plumbing->announcement_fd };
+		int event = relay_wait(relay, watched, AT_ANNOUNCEMENT + listening,
 				       box_next_look_us(box, supervision.deadline_us), &steer);
-		if (event == 0)
+		if (event == AT_EXIT || event == AT_DEATH)
 			break;
-		if (event > 0) {
+		if (event == AT_ANNOUNCEMENT) {
 			listening = hear_announcement(plumbing, relay);
 		} else if (event == RELAY_STEERED) {
 			obey(&steer, process, relay->output_fds[STREAM_STDOUT], &supervision);

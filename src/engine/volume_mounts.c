@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "base/io.h"
 #include "launcher/volume_mount.h"
 
 struct wish {
@@ -28,8 +29,7 @@ static bool is_within(const char *path, const char *folder)
 /* Returns it as an absolute path, without "." or empty steps. */
 static char *make_plain(const char *member, const char *path, struct error *error)
 {
-	g_autofree char *fenced = g_strconcat("/", path, "/", NULL);
-	if (strstr(fenced, "/../") || strlen(path) >= VOLUME_PATH_SIZE) {
+	if (path_climbs(path) || strlen(path) >= VOLUME_PATH_SIZE) {
 		error_set(error, ERROR_INVALID, "`%s` must be under %d bytes long, and free of \"..\"",
 			  member, VOLUME_PATH_SIZE);
 		return NULL;

@@ -74,12 +74,6 @@ static void remove_cell(struct loop *loop, struct cell *cell)
 	free(cell);
 }
 
-static bool is_plain(const char name[SANDBOX_NAME_SIZE])
-{
-	return memchr(name, '\0', SANDBOX_NAME_SIZE) &&
-	       !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789")];
-}
-
 static int check_creation(const struct loop *loop, const struct launcher_request *request,
 			  struct error *error)
 {
@@ -87,14 +81,9 @@ static int check_creation(const struct loop *loop, const struct launcher_request
 		*error = loop->setup_error;
 		return -1;
 	}
-	if (overlay_check_key(loop->launcher, &request->image, error) < 0)
-		return -1;
-	const struct limits *limits = &request->limits;
-	if (!is_plain(request->kept_name) || !is_plain(request->draft_name))
-		return fail(error, ERROR_INVALID, "a sandbox's name may hold only a-z and 0-9");
-	if (limits->memory_bytes < 2 || !limits->disk_bytes || limits->cpu_millis < 10 || !limits->processes)
-		return fail(error, ERROR_INVALID, "a sandbox needs all of its limits");
-	return 0;
+	return launcher_check_creation(request, error) < 0
+		       ? -1
+		       : overlay_check_key(loop->launcher, &request->image, error);
 }
 
 /* A step of the launcher's own set-up is tried once. Its failure is the answer to every later request. */

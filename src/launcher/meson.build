@@ -27,6 +27,7 @@ launcher = static_library(
   'overlay.c',
   'parents.c',
   'podman.c',
+  'requests.c',
   'setup.c',
   'supervise.c',
   'volumes.c',

@@ -13,8 +13,7 @@ int overlay_check_key(const struct launcher *launcher, const struct image_key *k
 {
 	if (!key->id[0])
 		return 0;
-	if (launcher->images_home_fd < 0 || key->id[IMAGE_ID_SIZE - 1] ||
-	    strspn(key->id, "0123456789abcdef") != IMAGE_ID_SIZE - 1)
+	if (launcher->images_home_fd < 0)
 		return fail(error, ERROR_INVALID, "the launcher has no such image");
 	if (key->many_ids && !launcher->identity.range.first_uid)
 		return fail(

@@ -47,6 +47,10 @@ struct launcher_request {
 					     */
 };
 
+/* Checks the form of a LAUNCHER_CREATE, whose fields can then be used as they are. It looks at nothing else.
+ */
+int launcher_check_creation(const struct launcher_request *request, struct error *error);
+
 /* The first frame on a lease, with the guest's control socket. Any later one is a `struct breaches`. */
 struct launcher_reply {
 	uint32_t failed;

@@ -56,14 +56,6 @@ static int mount_over(int tree_fd, int point_fd)
 	return move_mount(tree_fd, "", point_fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-#define is_terminated(array) (memchr((array), '\0', sizeof(array)) != NULL)
-
-static bool is_well_formed(const struct volume_mount *mount)
-{
-	return is_terminated(mount->id) && is_terminated(mount->path) && is_terminated(mount->subpath) &&
-	       mount->id[0] && !mount->id[strspn(mount->id, "abcdefghijklmnopqrstuvwxyz0123456789")];
-}
-
 static int open_locked(const struct launcher *launcher, const char *id)
 {
 	char path[sizeof(VOLUMES_FOLDER) + VOLUME_ID_SIZE];
@@ -82,8 +74,6 @@ int volumes_open(const struct launcher *launcher, const struct volume_mounts *as
 	*volumes = (struct cell_volumes){ .mounts = asked->items };
 	while (volumes->count < asked->count) {
 		unsigned i = volumes->count;
-		if (i == MAX_VOLUME_MOUNTS || !is_well_formed(&asked->items[i]))
-			return fail(error, ERROR_INVALID, "the list of volumes is malformed");
 		const struct volume_mount *mount = &asked->items[volumes->count++];
 		volumes->tree_fds[i] = volumes->written_fds[i] = -1;
 		volumes->lock_fds[i] = open_locked(launcher, mount->id);

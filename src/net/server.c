@@ -237,26 +237,37 @@ const char *http_server_url(const struct http_server *server)
 	return server->url;
 }
 
-static void wait_for_requests(struct http_server *server, int64_t deadline_us)
+static void hang_up(void *connection, void *value G_GNUC_UNUSED, void *unused G_GNUC_UNUSED)
 {
+	shutdown(((struct connection *)connection)->fd, SHUT_RDWR);
+}
+
+bool http_server_drain(struct http_server *server, int64_t grace_ms)
+{
+	int64_t deadline_us = clock_now_us() + grace_ms * 1000;
+	if (server->daemon) {
+		MHD_quiesce_daemon(server->daemon);
+		/* The socket may not be closed while the daemon runs, but it must stop queueing clients. */
+		shutdown(server->listener.fd, SHUT_RDWR);
+	}
 	pthread_mutex_lock(&server->lock);
 	server->stopping = true;
 	pthread_cond_broadcast(&server->changed);
 	while (server->requests > 0 && wait_for_change(server, deadline_us))
 		continue;
+	bool finished = server->requests == 0;
+	if (!finished)
+		g_hash_table_foreach(server->connections, hang_up, NULL);
 	pthread_mutex_unlock(&server->lock);
+	return finished;
 }
 
 void http_server_stop(struct http_server *server, int64_t grace_ms)
 {
 	if (!server)
 		return;
-	if (server->daemon) {
-		MHD_quiesce_daemon(server->daemon);
-		/* The socket may not be closed while the daemon runs, but it must stop queueing clients. */
-		shutdown(server->listener.fd, SHUT_RDWR);
-	}
-	wait_for_requests(server, clock_now_us() + grace_ms * 1000);
+	if (!server->stopping)
+		http_server_drain(server, grace_ms);
 	if (server->has_sweeper)
 		pthread_join(server->sweeper, NULL);
 	if (server->daemon)

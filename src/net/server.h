@@ -64,7 +64,10 @@ int http_server_port(const struct http_server *server);
 const char *http_server_url(const struct http_server *server); /* such as "http://[::1]:7420" */
 
 /*
- * Stops listening, gives requests under way @grace_ms to finish, hangs up on the rest, waits for their
- * handlers to return, and frees @server. Accepts NULL. Not to be called from a handler.
+ * Stops listening, gives requests under way @grace_ms to finish, and hangs up on the rest. Returns whether
+ * all finished. Not to be called from a handler.
  */
+bool http_server_drain(struct http_server *server, int64_t grace_ms);
+
+/* Drains @server if that has not been done, waits for its handlers to return, and frees it. Accepts NULL. */
 void http_server_stop(struct http_server *server, int64_t grace_ms);

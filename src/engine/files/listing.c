@@ -33,7 +33,7 @@ static int collect(int channel_fd, const struct file_request *request, struct fi
 	for (size_t total_bytes = 0; !listing->truncated;) {
 		struct received_record received;
 		struct file_reply reply;
-		ssize_t size = box_read_record(channel_fd, chunk, &received, &reply, error);
+		ssize_t size = box_read_entry(channel_fd, chunk, &received, &reply, error);
 		if (size <= 0) {
 			listing->truncated = size == 0 && reply.truncated;
 			return (int)size;

@@ -30,7 +30,7 @@ int watch_next(struct watch *watch, int hangup_fd, int64_t deadline_us, struct f
 
 	struct received_record received;
 	struct file_reply reply;
-	ssize_t size = box_read_record(watch->channel_fd, &watch->chunk, &received, &reply, error);
+	ssize_t size = box_read_entry(watch->channel_fd, &watch->chunk, &received, &reply, error);
 	if (size <= 0)
 		return size < 0 ? -1 : fail(error, ERROR_UNAVAILABLE, "the sandbox ended the watch");
 	*event = (struct file_event){

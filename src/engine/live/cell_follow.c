@@ -92,18 +92,19 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 {
 	enum {
 		AT_EXIT,
+		AT_DEATH,
 		AT_INTERRUPT,
 		AT_SOCKET
 	};
 	struct interpreter *interpreter = cell->interpreter;
 	while (!*goal) {
 		const struct driver *driver = interpreter->driver;
-		int watched[] = { process->channel_fd, interpreter->interrupt_fd,
-				  driver->socket_ended ? -1 : driver->socket_fd };
+		int watched[] = { process->channel_fd, cell->run->site->box->control_fd,
+				  interpreter->interrupt_fd, driver->socket_ended ? -1 : driver->socket_fd };
 		struct steer steer;
 		int event = relay_wait(&cell->relay, watched, LENGTH(watched),
 				       box_next_look_us(cell->run->site->box, cell->deadline_us), &steer);
-		if (event == AT_EXIT) {
+		if (event == AT_EXIT || event == AT_DEATH) {
 			for (int reads = 0; reads < LAST_READS && cell_take_events(cell); reads++)
 				continue;
 			return *goal;

@@ -10,6 +10,10 @@ enum {
 	READ_BYTES = 64 << 10
 };
 
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83 /* Linux 6.16 */
+#endif
+
 static int plumb(struct driver *driver, struct frame_fds *theirs, struct error *error)
 {
 	*theirs = (struct frame_fds){ 3, { -1, -1, -1 } };
@@ -22,6 +26,8 @@ static int plumb(struct driver *driver, struct frame_fds *theirs, struct error *
 		return fail_errno(error, "make a socket for the interpreter");
 	driver->socket_fd = pair[0];
 	theirs->fd[2] = pair[1];
+	/* To drop a descriptor unread is to close it, which code can make take as long as it likes. */
+	setsockopt(driver->socket_fd, SOL_SOCKET, SO_PASSRIGHTS, &(int){ 0 }, sizeof(int));
 	if (ioctl(driver->socket_fd, FIONBIO, &(int){ 1 }) < 0)
 		return fail_errno(error, "set up the interpreter's socket");
 	return 0;

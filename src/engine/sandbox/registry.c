@@ -55,11 +55,21 @@ static void put_away(void *value, void *unused)
 }
 
 /* Ending a box is mostly waiting for the kernel, which many can do at once. */
-static void put_all_away(struct registry *registry)
+void registry_end_boxes(struct registry *registry)
 {
-	GThreadPool *closers = g_thread_pool_new(put_away, NULL, CLOSERS, FALSE, NULL);
+	g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)sandbox_unref);
+	g_mutex_lock(&registry->lock);
+	registry->closing = true;
+	g_cond_signal(&registry->closed);
 	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node))
-		g_thread_pool_push(closers, g_tree_node_value(node), NULL);
+		g_ptr_array_add(all, sandbox_ref(g_tree_node_value(node)));
+	g_mutex_unlock(&registry->lock);
+	if (registry->warden)
+		g_thread_join(g_steal_pointer(&registry->warden));
+
+	GThreadPool *closers = g_thread_pool_new(put_away, NULL, CLOSERS, FALSE, NULL);
+	for (unsigned i = 0; i < all->len; i++)
+		g_thread_pool_push(closers, all->pdata[i], NULL);
 	g_thread_pool_free(closers, FALSE, TRUE);
 }
 
@@ -76,13 +86,7 @@ void registry_close(struct registry *registry)
 {
 	if (!registry)
 		return;
-	g_mutex_lock(&registry->lock);
-	registry->closing = true;
-	g_cond_signal(&registry->closed);
-	g_mutex_unlock(&registry->lock);
-	if (registry->warden)
-		g_thread_join(registry->warden);
-	put_all_away(registry);
+	registry_end_boxes(registry);
 
 	/* A visitor that never leaves keeps all this, for what is left of the process. */
 	if (!wait_for_lives(registry))

@@ -37,7 +37,10 @@ struct registry;
 struct registry *registry_open(struct engine *engine, const struct registry_config *config,
 			       struct error *error);
 
-/* Ends every box, keeping records and files, and waits for visits. Call before engine_close. Accepts NULL. */
+/* Ends every box, keeping records and files, and rebuilds none from now on. Visits under way fail. */
+void registry_end_boxes(struct registry *registry);
+
+/* The same; then waits for visits, and frees @registry. Call before engine_close. Accepts NULL. */
 void registry_close(struct registry *registry);
 
 /* What a caller's fields are read on top of. The caller clears it. */

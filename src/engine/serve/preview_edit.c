@@ -69,7 +69,8 @@ static char *prefix_location(const struct preview *preview, const char *location
 static char *confine_cookie(const char *cookie)
 {
 	static const char domain[] = "(?i);\\s*domain\\s*=[^;]*";
-	if (g_str_has_prefix(cookie, PREVIEW_COOKIE_NAME "="))
+	/* A browser trims the name, and sends back a cookie that has none as its value alone. */
+	if (g_regex_match_simple("^[\\s=]*" PREVIEW_COOKIE_NAME "\\s*=", cookie, G_REGEX_RAW, 0))
 		return NULL;
 	g_autoptr(GRegex) regex = g_regex_new(domain, G_REGEX_RAW, 0, NULL);
 	return g_regex_replace_literal(regex, cookie, -1, 0, "", 0, NULL);
