@@ -11,7 +11,7 @@ VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: all run test test-vm bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
+.PHONY: all run test fuzz test-vm bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
 
 all: build/build.ninja
 	@ninja -C build >&2
@@ -48,10 +48,16 @@ run: all
 	@build/sandlot $(or $(ARGS),run examples/hello.py)
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
-test: packages-build packages-test all $(VENV)/test.stamp node_modules/.stamp build/kubernetes/.stamp
+test: packages-build packages-test packages-fuzz all $(VENV)/test.stamp node_modules/.stamp build/kubernetes/.stamp
+	ninja -C build hostile
 	@mkdir -p build/test-images
 	$(AS_ROOT) scripts/test-image build/test-images/debian.tar & meson test -C build --print-errorlogs
 	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile $(ARGS)
+
+# Ten minutes for each target. ARGS picks targets and a time: make fuzz ARGS="guest paths --seconds 60"
+fuzz: packages-build packages-fuzz build/build.ninja
+	ninja -C build fuzzers
+	$(PYTHON) tests/fuzz/run.py build/tests/fuzz $(ARGS)
 
 # The isolation and limit tests on Debian's own kernel. ARGS replaces them: make test-vm ARGS=tests/test_warm.py
 test-vm: packages-vm deb

@@ -73,15 +73,18 @@ sandlot = executable(
   dependencies: [sandlot_libraries, threads],
   install: true,
 )
+http_libraries = [cli, gateway, remote]
 sandlot_http = executable(
   'sandlot-http',
   'src/cli/main.c',
   http_commands,
   c_args: '-DSANDLOT_HTTP',
-  link_with: [cli, gateway, remote],
+  link_with: http_libraries,
   dependencies: api_dep,
   install: true,
 )
 
 subdir('packaging')
 subdir('tests/unit')
+subdir('tests/fuzz')
+subdir('tests/hostile')

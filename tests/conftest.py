@@ -14,7 +14,7 @@ pytest.register_assert_rewrite(
     "cluster", "control_plane", "harness", "live", "managing", "mcp_clients", "openapi", "server"
 )
 
-from harness import ROOT, Sandlot, unused_uid  # noqa: E402
+from harness import BUILD, Sandlot, unused_uid  # noqa: E402
 from live import Box  # noqa: E402
 from server import Server  # noqa: E402
 
@@ -35,10 +35,9 @@ def public_folder():
 @pytest.fixture(scope="session")
 def program():
     """A copy of the built programs that any user can execute, which the checkout may not allow."""
-    build = Path(os.environ.get("SANDLOT_TEST_BUILD", ROOT / "build"))
-    assert (build / "sandlot").is_file(), f"{build}/sandlot is not built: run make"
+    assert (BUILD / "sandlot").is_file(), f"{BUILD}/sandlot is not built: run make"
     with public_folder() as folder:
-        for path in [build / "sandlot", *build.glob("sandlot-*")]:
+        for path in [BUILD / "sandlot", *BUILD.glob("sandlot-*")]:
             if path.is_file() and os.access(path, os.X_OK):
                 Path(shutil.copy(path, folder)).chmod(0o755)
         yield folder / "sandlot"

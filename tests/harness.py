@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("SANDLOT_TEST_BUILD", ROOT / "build"))
 PYTHON = "/usr/bin/python3"
 PATIENCE_SECONDS = 60
 

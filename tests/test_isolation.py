@@ -189,7 +189,8 @@ def test_new_namespace_is_refused(assert_walled):
 def test_dangerous_system_calls_are_filtered(any_user):
     """Arguments are invalid, so a call that reaches the kernel does nothing, and says EINVAL or the like."""
     names = (
-        "mount fsopen open_tree setns bpf io_uring_setup keyctl add_key perf_event_open userfaultfd clone3"
+        "mount fsopen open_tree setns bpf io_uring_setup keyctl add_key perf_event_open userfaultfd clone3 "
+        "open_by_handle_at"
     )
     calls = "".join(f'TRY("{name}", SYS_{name});' for name in names.split())
     code = f"""

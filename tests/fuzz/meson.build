@@ -1,0 +1,103 @@
+# For each target: the inputs of its short run, the sources under test, and what else it links with.
+fuzz_targets = {
+  'bodies': [20000, ['net/envelope', 'net/json_text', 'net/multipart']],
+  'events': [
+    5000,
+    ['api/daytona/charts', 'base/io', 'engine/capture', 'engine/live/driver', 'engine/mend/cause', 'engine/result'],
+  ],
+  'gateway': [
+    20000,
+    [
+      'base/io',
+      'engine/network/address',
+      'engine/network/gateway/caller',
+      'engine/network/gateway/packets',
+      'engine/network/gateway/resolver',
+      'engine/network/policy',
+    ],
+  ],
+  'guest': [
+    10000,
+    [
+      'backend/files',
+      'backend/freeze',
+      'backend/process',
+      'base/frame',
+      'base/io',
+      'base/job',
+      'engine/files/entry',
+      'engine/files/listing',
+      'engine/files/names',
+      'engine/files/transfer',
+      'engine/files/watch',
+      'engine/sandbox/tokens',
+      'engine/site',
+      'engine/spec',
+    ],
+    '-Wl,--wrap=frame_open_channel_by',
+  ],
+  'launcher': [10000, ['base/io', 'launcher/requests']],
+  'paths': [10000, ['base/tree', 'cli/beneath', 'engine/site', 'engine/spec', 'guest/files/glob']],
+  'preview': [
+    5000,
+    ['base/frame', 'engine/serve/preview_edit', 'net/body', 'net/proxy', 'net/proxy_reply', 'net/reply', 'net/request'],
+    '-lhttp_parser',
+  ],
+  'websocket': [20000, ['net/websocket'], '-lwslay'],
+}
+
+fuzz_sources = ['fuzz.c']
+foreach name, target : fuzz_targets
+  fuzz_sources += name + '.c'
+endforeach
+# Never built: it puts the targets in compile_commands.json, for clang-tidy and editors.
+static_library('fuzz_index', fuzz_sources, dependencies: net_dep, build_by_default: false)
+
+# Meson knows one C compiler, so clang is called by hand. It is looked for only when a target is built.
+clang = [
+  find_program('env'),
+  'clang',
+  '-O1',
+  '-gline-tables-only',
+  '-fsanitize=fuzzer,address,undefined',
+  '-fno-sanitize-recover=all',
+]
+clang_compile = [
+  clang,
+  '-D_GNU_SOURCE',
+  '-I' + meson.project_source_root() / 'src',
+  run_command('pkg-config', '--cflags', 'glib-2.0', check: false).stdout().split(),
+  # What a target does not call is dropped, and so needs nothing more to be compiled.
+  ['-ffunction-sections', '-fdata-sections', '-fsanitize-address-globals-dead-stripping'],
+  ['-MMD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+]
+clang_link = [clang, '-Wl,--gc-sections,-z,start-stop-gc', '-o', '@OUTPUT@', '@INPUT@', '-lglib-2.0', '-ljansson']
+
+fuzz_objects = {}
+fuzzers = []
+foreach name, target : fuzz_targets
+  objects = []
+  foreach stem : ['../tests/fuzz/' + name, '../tests/fuzz/fuzz', 'base/error', 'engine/text'] + target[1]
+    if stem not in fuzz_objects
+      object = custom_target(
+        input: '../../src' / stem + '.c',
+        output: stem.underscorify() + '.o',
+        depfile: stem.underscorify() + '.d',
+        command: clang_compile,
+      )
+      fuzz_objects += {stem: object}
+    endif
+    objects += fuzz_objects[stem]
+  endforeach
+  fuzzer = custom_target('fuzz_' + name, input: objects, output: name, command: [clang_link, target.get(2, [])])
+  fuzzers += fuzzer
+  test(
+    name,
+    python,
+    args: [files('run.py'), meson.current_build_dir(), name, '--runs', target[0].to_string()],
+    depends: fuzzer,
+    suite: 'fuzz',
+    timeout: 300,
+  )
+endforeach
+alias_target('fuzzers', fuzzers)
