@@ -34,7 +34,8 @@ static void edit(struct launcher_request *request, struct input *input)
 	char *field = (char *)request + fields[chosen].offset;
 	memset(field, take_byte(input), fields[chosen].size);
 	g_autofree char *text = take_line(input);
-	memcpy(field, text, MIN(strlen(text), fields[chosen].size));
+	for (size_t i = 0; i < fields[chosen].size && text[i]; i++)
+		field[i] = text[i];
 }
 
 /* Joined to a folder, as the launcher will join it, it stays in that folder. Returns how deep it goes. */
