@@ -88,8 +88,9 @@ def test_system_folders_are_read_only(inside):
 
 def test_host_private_folders_are_absent(inside):
     folders = ["/root", "/var/log", "/var/lib", "/usr/src", "/usr/local/etc", "/usr/etc", "/etc/ssl/private"]
-    code = f"import glob; print([p for f in {folders} for p in glob.glob(f + '/*')], glob.glob('/home/*'))"
-    assert inside(code) == "[] ['/home/user']\n"
+    homes = "set(map(os.path.realpath, glob.glob('/home/*')))"
+    code = f"import glob, os; print([p for f in {folders} for p in glob.glob(f + '/*')], {homes})"
+    assert inside(code) == "[] {'/home/user'}\n"
 
 
 def test_only_harmless_devices_exist(inside):
