@@ -176,6 +176,8 @@ int run_in_foreground(const struct options *options, request_describer *describe
 	struct foreground foreground = { .options = options, .user = &local };
 	if (foreground_prepare(&foreground, &setup, &request, describe, error) < 0)
 		return -1;
+	setup.config.commands_only = request.command || request.program;
+	setup.config.images_only = setup.spec.image != NULL;
 	local.engine = engine_open(&setup.config, error);
 	return local.engine ? foreground_attend(&foreground, &request, carry_here, error) : -1;
 }

@@ -26,6 +26,9 @@ struct engine_config {
 	unsigned pool_size;
 	bool start_warm;
 	bool use_cgroups;
+	/* Promises that let a single run start sooner: */
+	bool commands_only; /* no `code` will be run */
+	bool images_only;   /* every sandbox will name an image */
 };
 
 struct engine {

@@ -92,6 +92,9 @@ int lanes_open(struct engine *engine, const struct engine_config *config, struct
 		engine->lanes[engine->lane_count++].kind = *kind;
 		has_remote |= (*kind)->is_remote;
 	}
+	bool only_native = engine->lane_count == 1 && engine->lanes[0].kind == usual[0];
+	engine->launcher.omits_drivers = only_native && config->commands_only;
+	engine->launcher.omits_system = only_native && config->images_only;
 	open_all(engine, config, false);
 	engine->backend = first_open(engine);
 

@@ -27,6 +27,7 @@ char **base_environment(const struct interpreters *interpreters, const struct li
 		"HOME=" SANDBOX_HOME,
 		"USER=" SANDBOX_USER,
 		"LOGNAME=" SANDBOX_USER,
+		"SHELL=/bin/bash", /* which also spares each bash a look at the user database */
 		"LANG=C.UTF-8",
 		"PYTHONUNBUFFERED=1", /* or what was printed before a kill would be lost */
 		"NPM_CONFIG_PREFIX=" USER_PREFIX,

@@ -31,6 +31,9 @@ struct launcher_config {
 	char **python_env;   /* the environment that warm parents start in */
 	unsigned warm_cores; /* and the number of cores that they plan for */
 	bool use_cgroups;
+	/* What a launcher for one run need not put in the host image, as that run could not use it. */
+	bool omits_drivers;
+	bool omits_system;                  /* an OCI image will cover all but /dev */
 	const struct podman_config *podman; /* or NULL if the launcher raises all the walls itself */
 };
 

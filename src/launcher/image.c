@@ -26,14 +26,10 @@ static const struct {
 	const char *path;
 	const char *target;
 } links[] = {
-	{ "/dev/fd", "/proc/self/fd" },
-	{ "/dev/stdin", "/proc/self/fd/0" },
-	{ "/dev/stdout", "/proc/self/fd/1" },
-	{ "/dev/stderr", "/proc/self/fd/2" },
-	{ "/dev/ptmx", "pts/ptmx" },
-	{ SANDBOX_DAYTONA_HOME, SANDBOX_USER },
-	{ "/etc/mtab", "/proc/self/mounts" },
-	{ CPU_LIST_LINK, SANDBOX_CODE "/" CPU_LIST_NAME },
+	{ "/dev/fd", "/proc/self/fd" },       { "/dev/stdin", "/proc/self/fd/0" },
+	{ "/dev/stdout", "/proc/self/fd/1" }, { "/dev/stderr", "/proc/self/fd/2" },
+	{ "/dev/ptmx", "pts/ptmx" },          { SANDBOX_DAYTONA_HOME, SANDBOX_USER },
+	{ "/etc/mtab", "/proc/self/mounts" }, { CPU_LIST_LINK, SANDBOX_CODE "/" CPU_LIST_NAME },
 };
 
 const struct generated_file generated_files[] = {
@@ -62,7 +58,9 @@ const struct generated_file generated_files[] = {
 	{ NULL },
 };
 
-/* Each is shown as the host has it, if the host has it. */
+/* Each of these two lists is shown as the host has it, if the host has it. */
+static const char *const devices[] = { "/dev/null",   "/dev/zero",    "/dev/full",
+				       "/dev/random", "/dev/urandom", "/dev/tty" };
 static const char *const carried_over[] = {
 	"/usr",
 	"/bin",
@@ -71,12 +69,6 @@ static const char *const carried_over[] = {
 	"/lib32",
 	"/lib64",
 	"/libx32",
-	"/dev/null",
-	"/dev/zero",
-	"/dev/full",
-	"/dev/random",
-	"/dev/urandom",
-	"/dev/tty",
 	"/etc/alternatives",
 	"/etc/ld.so.cache",
 	"/etc/localtime",
@@ -201,11 +193,18 @@ static int add_folders(int root_fd, struct error *error)
 	return 0;
 }
 
-static int add_assets(int root_fd, bool guest, struct error *error)
+/* Each language's driver has a folder. */
+static bool is_wanted(const struct launcher_config *config, const struct asset *asset)
+{
+	if (config->omits_drivers)
+		return !strchr(asset->path, '/') && strcmp(asset->path, "warm.so") != 0;
+	return strncmp(asset->path, HOST_ASSETS, strlen(HOST_ASSETS)) != 0;
+}
+
+static int add_assets(const struct launcher_config *config, int root_fd, bool guest, struct error *error)
 {
 	for (const struct asset *asset = assets; asset < assets + asset_count; asset++) {
-		if ((strcmp(asset->path, "guest") == 0) != guest ||
-		    strncmp(asset->path, HOST_ASSETS, strlen(HOST_ASSETS)) == 0)
+		if ((strcmp(asset->path, "guest") == 0) != guest || !is_wanted(config, asset))
 			continue;
 		char path[256];
 		snprintf(path, sizeof(path), SANDBOX_RUNTIME "/%s", asset->path);
@@ -234,7 +233,7 @@ int image_finish(const struct launcher_config *config, int root_fd, struct error
 		return -1;
 	if (config->podman && add_file(root_fd, CONTAINER_MARK, 0444, "", 0, error) < 0)
 		return -1;
-	return add_assets(root_fd, false, error);
+	return add_assets(config, root_fd, false, error);
 }
 
 static int add_writable_list(const struct launcher_config *config, int root_fd, struct error *error)
@@ -285,7 +284,7 @@ int image_build(const struct launcher_config *config, int *tree_fds, struct erro
 		return fail_errno(error, "mount the image's root");
 	/* Opened before the root becomes a mount of its own, and so still writable afterwards. */
 	cleanup_fd int root_fd = open(IMAGE_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (add_folders(root_fd, error) < 0 || add_assets(root_fd, true, error) < 0 ||
+	if (add_folders(root_fd, error) < 0 || add_assets(config, root_fd, true, error) < 0 ||
 	    add_writable_list(config, root_fd, error) < 0)
 		return -1;
 	if (mount(IMAGE_ROOT, IMAGE_ROOT, NULL, MS_BIND, NULL) < 0)
@@ -295,7 +294,11 @@ int image_build(const struct launcher_config *config, int *tree_fds, struct erro
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (stage_host_mount(&config->mounts[i], i, &tree_fds[i], error) < 0)
 			return -1;
-	if (add_host_system(root_fd, error) < 0 || make_read_only(IMAGE_ROOT, error) < 0)
+	for (size_t i = 0; i < LENGTH(devices); i++)
+		if (carry_over(root_fd, devices[i], error) < 0)
+			return -1;
+	if ((!config->omits_system && add_host_system(root_fd, error) < 0) ||
+	    make_read_only(IMAGE_ROOT, error) < 0)
 		return -1;
 	return steal_fd(&root_fd);
 }

@@ -1,6 +1,7 @@
 #include "launcher/launcher.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -98,6 +99,19 @@ static int remember_failure(struct loop *loop, struct error *error)
 	return -1;
 }
 
+/* The kernel often queues a new child behind its parent, even while another processor is idle. */
+static void move_to_another_cpu(pid_t child)
+{
+	cpu_set_t allowed;
+	int own_cpu = sched_getcpu();
+	if (own_cpu < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
+		return;
+	cpu_set_t others = allowed;
+	CPU_CLR(own_cpu, &others);
+	if (sched_setaffinity(child, sizeof(others), &others) == 0)
+		sched_setaffinity(child, sizeof(allowed), &allowed);
+}
+
 static int start_cell(struct loop *loop, struct cell *cell, const struct launcher_request *request,
 		      struct error *error)
 {
@@ -112,6 +126,8 @@ static int start_cell(struct loop *loop, struct cell *cell, const struct launche
 	/* The first child's own steps hide the time that the image takes. */
 	bool is_first = !loop->has_image;
 	loop->has_image = true;
+	if (is_first)
+		move_to_another_cpu(cell->guest_pid);
 	cleanup_fd int root_fd = is_first ? image_build(launcher->config, launcher->tree_fds, error) : -1;
 	if (is_first && root_fd < 0)
 		return remember_failure(loop, error);
