@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import hashlib
 import http.client
-import json
 import os
 import signal
 import socket
@@ -216,22 +215,40 @@ def test_the_port_for_servers_takes_nobody_else(cluster):
     assert status_of(cluster[0].port, "POST", "/cluster/keys", {}) == 404
 
 
-def test_nothing_is_sent_to_a_stranger_at_a_servers_address(cluster):
+def test_a_client_cannot_ask_a_servers_questions_while_their_settings_differ(cluster, sandlot):
+    """Only the newcomer takes the host for a preview's, which it passes on without asking for a key."""
+    cluster.reserve_port()
+    listing = sandlot.file("servers", cluster.listing())
+    cluster.peer_ports.pop()
+    with contextlib.closing(
+        cluster.join(3, listing, SECRETS | {"SANDLOT_PREVIEW_DOMAIN": "p.test"})
+    ) as newcomer:
+        reply = newcomer.client(None).request("POST", "/cluster/keys", b"[]", {"Host": "80-0x0.p.test"})
+        assert reply.status == 403 and "only a server" in reply.message
+
+
+def test_nothing_is_sent_to_a_stranger_at_a_servers_address(cluster, sandlot):
+    """Not even to one that has the real server answer the handshake, from where that has moved."""
     sandbox = cluster[2].create()
+    cluster.reserve_port()
+    new_port = cluster.peer_ports.pop()
     heard = []
 
     def pose(listener):
-        body = json.dumps({"proof": "0" * 64, "nonce": "n"})
         with contextlib.suppress(OSError):
             while True:
                 with listener.accept()[0] as caller:
                     while request := caller.recv(65536):
                         heard.append(request)
-                        caller.sendall(
-                            f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-                        )
+                        body = fetch(f"http://127.0.0.1:{new_port}{request.split()[1].decode()}").body
+                        caller.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
 
-    with cluster.without(2), socket.create_server(("127.0.0.1", cluster.peer_ports[2])) as listener:
+    with (
+        cluster.without(2),
+        contextlib.closing(cluster.join(2, sandlot.file("servers", f"2 127.0.0.1:{new_port}"))),
+        socket.create_server(("127.0.0.1", cluster.peer_ports[2])) as listener,
+    ):
+        assert "proof" in fetch(f"http://127.0.0.1:{new_port}/cluster/handshake").json
         threading.Thread(target=pose, args=[listener], daemon=True).start()
         assert cluster[0].request("GET", f"/v1/sandboxes/{sandbox}").status == 503
         listener.shutdown(socket.SHUT_RDWR)

@@ -128,6 +128,8 @@ static int open_cluster(struct server *server, const struct options *options, st
 		return fail(error, ERROR_INVALID,
 			    "a cluster needs SANDLOT_API_KEY, the same on every server");
 	server->cluster = cluster_open(&server->api, &config, error);
+	/* No helper, such as a gateway or an image's builder, needs it. */
+	g_unsetenv("SANDLOT_CLUSTER_SECRET");
 	return server->cluster ? 0 : -1;
 }
 

@@ -30,7 +30,7 @@ json_t *ask(struct cluster *cluster, unsigned number, const char *path, const js
 	g_autoptr(GString) text = json_to_line(body);
 	g_autofree char *target = g_strconcat(CLUSTER_PATH, path, NULL);
 	struct round_trip trip = { "POST", target, PEER_HOST_HEADER, text->str, text->len };
-	g_autoptr(GString) reply = ask_over_http(cluster, number, HOP_FINAL, &trip, error);
+	g_autoptr(GString) reply = ask_over_http(cluster, number, HOP_ASK, &trip, error);
 	if (!reply)
 		return NULL;
 	json_t *answer = trip.status == 200 ? json_loadb(reply->str, reply->len, JSON_ALLOW_NUL, NULL) : NULL;

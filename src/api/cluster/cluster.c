@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "api/cluster/internal.h"
+#include "net/listen.h"
 #include "net/proxy.h"
 
 enum {
@@ -35,6 +36,12 @@ enum hop hop_of(const struct http_call *call)
 	return side->faces_peers ? (enum hop)http_header(call, HTTP_PEER_HEADER)[0] : HOP_CLIENT;
 }
 
+const char *cluster_own_address(const struct cluster *cluster)
+{
+	g_autofree char *host = address_host(cluster->listen);
+	return g_strcmp0(host, "0.0.0.0") == 0 || g_strcmp0(host, "::") == 0 ? NULL : cluster->listen;
+}
+
 bool cluster_is_draining(struct cluster *cluster)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
@@ -44,6 +51,13 @@ bool cluster_is_draining(struct cluster *cluster)
 bool cluster_has_room(struct cluster *cluster)
 {
 	return !cluster_is_draining(cluster) && registry_has_room(cluster->api->registry);
+}
+
+/* A client's request comes with a good ticket too, and may be routed differently here than where it entered.
+ */
+static int admit_question(struct http_call *call, struct error *error)
+{
+	return hop_of(call) == HOP_ASK ? 0 : fail(error, ERROR_DENIED, "only a server may ask this");
 }
 
 static int intercept_client(struct http_call *call, http_handler *steer, struct error *error)
@@ -76,9 +90,11 @@ struct cluster *cluster_open(struct api *api, const struct cluster_config *confi
 	struct cluster *cluster = g_new0(struct cluster, 1);
 	cluster->api = api;
 	cluster->config = *config;
+	cluster->config.secret = cluster->secret = g_strdup(config->secret);
 	cluster->clients = (struct side){ cluster, false };
 	cluster->peers = (struct side){ cluster, true };
-	cluster->peer_door = (struct http_door){ peer_routes, .steering = peer_steering };
+	cluster->peer_door =
+		(struct http_door){ peer_routes, .admit = admit_question, .steering = peer_steering };
 	cluster->doors = g_ptr_array_new_null_terminated(0, NULL, TRUE);
 	cluster->claimed = g_hash_table_new(g_str_hash, g_str_equal);
 	g_mutex_init(&cluster->lock);
@@ -159,5 +175,6 @@ void cluster_close(struct cluster *cluster, int64_t grace_ms)
 	g_mutex_clear(&cluster->lock);
 	g_free(cluster->file_text);
 	g_free(cluster->listen);
+	g_free(cluster->secret);
 	g_free(cluster);
 }

@@ -13,7 +13,7 @@ enum {
 	CLUSTER_MAX_SERVERS = 256
 };
 
-/* All that is pointed to must outlive the cluster. */
+/* All that is pointed to, but @secret, must outlive the cluster. */
 struct cluster_config {
 	const char *file;
 	const char *listen; /* NULL for this server's address in the file */

@@ -4,19 +4,11 @@
  */
 #include "api/cluster/internal.h"
 #include "base/clock.h"
-#include "net/listen.h"
 #include "net/log.h"
 
 enum {
 	GREETING_INTERVAL_US = G_USEC_PER_SEC
 };
-
-/* NULL if this server listens on every address, and so cannot say by which it is reached. */
-static const char *own_address(const struct cluster *cluster)
-{
-	g_autofree char *host = address_host(cluster->listen);
-	return g_strcmp0(host, "0.0.0.0") == 0 || g_strcmp0(host, "::") == 0 ? NULL : cluster->listen;
-}
 
 static json_t *describe(struct registry *registry, bool is_draining)
 {
@@ -35,8 +27,9 @@ static json_t *describe(struct registry *registry, bool is_draining)
 static json_t *greeting_new(struct cluster *cluster)
 {
 	return json_pack("{si ss? sI so}", "number", (int)cluster->config.number, "address",
-			 own_address(cluster), "keys", (json_int_t)keys_fingerprint(cluster->api->keys),
-			 "status", describe(cluster->api->registry, cluster_is_draining(cluster)));
+			 cluster_own_address(cluster), "keys",
+			 (json_int_t)keys_fingerprint(cluster->api->keys), "status",
+			 describe(cluster->api->registry, cluster_is_draining(cluster)));
 }
 
 static int hear(struct cluster *cluster, json_t *greeting, struct error *error)

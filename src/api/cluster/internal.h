@@ -21,6 +21,7 @@ enum hop {
 	HOP_FINAL = 'f', /* answer it here */
 	HOP_OFFER = 'o', /* answer it here if there is room, else 429 */
 	HOP_PROBE = 'p', /* only admit it */
+	HOP_ASK = 'a',   /* a server's own question, and not a client's request */
 	HOP_HOME = 'h',  /* this server is the home of the name that it claims: steer it on */
 };
 
@@ -41,7 +42,7 @@ struct side {
 struct cluster {
 	struct api *api;
 	struct cluster_config config;
-	char *listen;
+	char *listen, *secret;
 	struct side clients, peers;
 	struct http_door peer_door;
 	GPtrArray *doors;
@@ -66,6 +67,7 @@ struct servers {
 /* cluster.c */
 struct cluster *cluster_of(const struct http_call *call);
 enum hop hop_of(const struct http_call *call);
+const char *cluster_own_address(const struct cluster *cluster); /* NULL if it listens on every address */
 bool cluster_is_draining(struct cluster *cluster);
 bool cluster_has_room(struct cluster *cluster);
 

@@ -1,9 +1,11 @@
 /*
  * Connections between servers, kept for reuse. Before anything else is sent on one, each end signs a word of
  * the other's choosing with the cluster's secret: the called server in its reply to the handshake, and the
- * caller in a ticket on each later request. So no key goes to a stranger who has inherited an address, and a
- * ticket is worth nothing on another connection.
+ * caller in a ticket on each later request, which is worth nothing on another connection. The called server
+ * also signs the address that it was reached at. So no key or ticket goes to a stranger who has inherited an
+ * address, even one who passes the handshake on to where the server is now.
  */
+#include <netdb.h>
 #include <poll.h>
 #include <string.h>
 
@@ -14,6 +16,9 @@
 #include "engine/serve/serving.h"
 #include "net/listen.h"
 #include "net/proxy.h"
+
+/* Signed in place of its address by a server that listens on all, and may be behind a mapped port. */
+#define ANY_ADDRESS "any"
 
 enum {
 	NONCE_DIGITS = 32,
@@ -30,11 +35,42 @@ static char *sign(const struct cluster *cluster, const char *role, unsigned call
 					 -1);
 }
 
+static char *prove(const struct cluster *cluster, unsigned called, const char *address, const char *nonce)
+{
+	g_autofree char *role = g_strconcat("called-at-", address, NULL);
+	return sign(cluster, role, called, nonce);
+}
+
+/* The address of the called server's end of @fd, the same from both ends; NULL on failure. */
+static char *called_address(int fd, bool is_called)
+{
+	struct sockaddr_storage storage;
+	struct sockaddr *address = (struct sockaddr *)&storage;
+	socklen_t size = sizeof(storage);
+	char host[NI_MAXHOST], port[NI_MAXSERV];
+	if ((is_called ? getsockname(fd, address, &size) : getpeername(fd, address, &size)) < 0 ||
+	    getnameinfo(address, size, host, sizeof(host), port, sizeof(port),
+			NI_NUMERICHOST | NI_NUMERICSERV) != 0)
+		return NULL;
+	/* After a % comes this machine's own name for the interface. */
+	return g_strdup_printf("%.*s:%s", (int)strcspn(host, "%"), host, port);
+}
+
+static bool is_proof(const struct link *link, const char *proof, const char *address, const char *nonce)
+{
+	g_autofree char *expected = address ? prove(link->cluster, link->number, address, nonce) : NULL;
+	return expected && tokens_match(proof, expected);
+}
+
 int link_answer_handshake(struct http_call *call, struct error *error)
 {
 	const struct cluster *cluster = cluster_of(call);
+	g_autofree char *address = cluster_own_address(cluster) ? called_address(http_hangup_fd(call), true)
+								: g_strdup(ANY_ADDRESS);
+	if (!address)
+		return fail_errno(error, "read this connection's address");
 	g_autofree char *proof =
-		sign(cluster, "called", cluster->config.number, http_query(call, "nonce") ?: "");
+		prove(cluster, cluster->config.number, address, http_query(call, "nonce") ?: "");
 	return http_reply_json(
 		call, 200, json_pack("{ss ss}", "proof", proof, "nonce", http_connection_nonce(call)), error);
 }
@@ -70,10 +106,12 @@ static int shake_hands(struct link *link, const char *address, int64_t deadline_
 	if (json_unpack(reply, "{ss ss}", "proof", &proof, "nonce", &theirs) < 0)
 		return fail(error, ERROR_UNAVAILABLE, "%s answered the handshake with status %d", address,
 			    trip.status);
-	g_autofree char *expected = sign(link->cluster, "called", link->number, nonce);
-	if (!tokens_match(proof, expected))
-		return fail(error, ERROR_UNAVAILABLE,
-			    "%s has another number, or another SANDLOT_CLUSTER_SECRET", address);
+	g_autofree char *reached = called_address(link->fd, false);
+	if (!is_proof(link, proof, reached, nonce) && !is_proof(link, proof, ANY_ADDRESS, nonce))
+		return fail(
+			error, ERROR_UNAVAILABLE,
+			"%s has another number or SANDLOT_CLUSTER_SECRET, or is not the address that the server listens on",
+			address);
 	link->ticket = sign(link->cluster, "caller", link->number, theirs);
 	return 0;
 }
