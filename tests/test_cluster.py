@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import http.client
+import itertools
 import os
 import signal
 import socket
@@ -131,10 +132,12 @@ def test_the_history_of_runs_covers_every_server(cluster):
     ]
 
 
-def create_everywhere(cluster, body, headers=None):
+def create_everywhere(servers, body, headers=None):
     with ThreadPoolExecutor(6) as pool:
         return list(
-            pool.map(lambda n: cluster[n % 3].request("POST", "/v1/sandboxes", body, headers), range(6))
+            pool.map(
+                lambda n: servers[n % len(servers)].request("POST", "/v1/sandboxes", body, headers), range(6)
+            )
         )
 
 
@@ -143,9 +146,10 @@ def test_names_and_idempotency_keys_hold_across_servers_even_when_full(cluster):
         cluster[number].create()
     for name in ("a", "b"):
         assert (
-            sorted(reply.status for reply in create_everywhere(cluster, {"name": name})) == [201] + [409] * 5
+            sorted(reply.status for reply in create_everywhere(cluster.servers, {"name": name}))
+            == [201] + [409] * 5
         )
-    repeats = create_everywhere(cluster, {}, {"Idempotency-Key": "k"})
+    repeats = create_everywhere(cluster.servers, {}, {"Idempotency-Key": "k"})
     assert len({reply.json["id"] for reply in repeats}) == 1
     assert cluster[0].request("POST", "/v1/sandboxes", {"name": "c"}, {"Idempotency-Key": "k"}).status == 409
 
@@ -305,9 +309,41 @@ def check_what_is_said_of_a_missing_server(cluster, boxes, sandlot):
     assert cluster.states() == ["ready", "ready", "missing"]
     listed = sandlot.cli("ls", "--url", cluster[0].url, env={"SANDLOT_API_KEY": KEY})
     assert boxes[1] in listed.stdout and "not answering" in listed.stderr
-    # The default sandbox may be on the missing server, so no second one is made.
-    reply = cluster[0].call("POST", "/mcp", tool_call("sandbox_exec", 5, command="true"))
+    reply = cluster[0].call("POST", "/mcp", tool_call("sandbox_exec", 5, command="true", sandbox=boxes[2]))
     assert reply["id"] == 5 and "server 2" in reply["error"]["message"]
+
+
+def test_a_lost_server_holds_up_only_the_names_that_it_has(cluster):
+    # The others learn of the name from a greeting, and of the key, made just before the loss, from its claim.
+    source = cluster[2].create()
+    cluster[2].call("POST", f"/v1/sandboxes/{source}/fork", {"name": "theirs"})
+    cluster.settle()
+    for number in itertools.count():
+        key = {"Idempotency-Key": f"last-{number}"}
+        made = cluster[0].request("POST", "/v1/sandboxes", {}, key).json["id"]
+        if owner_of(made) == 2:
+            break
+        cluster[0].call("DELETE", f"/v1/sandboxes/{made}")
+
+    with cluster.without(2):
+        for server in cluster.servers[:2]:
+            assert server.request("POST", "/v1/sandboxes", {"name": "theirs"}).status == 503
+            assert server.request("POST", "/v1/sandboxes", {}, key).status == 503
+        assert cluster[0].request("GET", "/api/sandbox/theirs").status == 503
+        assert cluster[0].request("GET", "/api/sandbox/nobodys").status == 404
+        # The lost server is the home of some of these.
+        for number in range(6):
+            name = f"new-{number}"
+            replies = create_everywhere(cluster.servers[:2], {"name": name})
+            assert sorted(reply.status for reply in replies) == [201] + [409] * 5
+            cluster[0].call("DELETE", f"/api/sandbox/{name}")
+        newcomer = cluster[0].client(cluster[0].call("POST", "/v1/keys")["key"])
+        assert (
+            b"hello"
+            in newcomer.request("POST", "/mcp", tool_call("sandbox_exec", 1, command="echo hello")).body
+        )
+        newcomer.delete_all()
+    assert cluster[1].request("POST", "/v1/sandboxes", {}, key).json["id"] == made
 
 
 def test_a_draining_server_keeps_its_sandboxes_and_takes_no_more(cluster):

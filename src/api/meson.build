@@ -62,6 +62,7 @@ api = static_library(
   'cluster/list.c',
   'cluster/members.c',
   'cluster/place.c',
+  'cluster/roll.c',
   'cluster/room.c',
   'mcp/answer.c',
   'mcp/arguments.c',

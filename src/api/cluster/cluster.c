@@ -12,6 +12,7 @@ static const struct http_route peer_routes[] = {
 	{ "GET", CLUSTER_PATH "handshake", link_answer_handshake },
 	{ "POST", CLUSTER_PATH "greet", greet_answer },
 	{ "POST", CLUSTER_PATH "keys", greet_answer_keys },
+	{ "POST", CLUSTER_PATH "roll", roll_answer },
 	{ "POST", CLUSTER_PATH "holdings", holdings_answer },
 	{ "POST", CLUSTER_PATH "sandboxes", list_answer },
 	{ "POST", CLUSTER_PATH "lists/{kind}", collect_answer },
@@ -166,6 +167,7 @@ void cluster_close(struct cluster *cluster, int64_t grace_ms)
 
 	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++) {
 		links_cut(&cluster->members[i]);
+		roll_clear(&cluster->members[i].roll);
 		g_free(cluster->members[i].listed);
 		g_free(cluster->members[i].announced);
 	}

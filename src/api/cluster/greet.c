@@ -1,9 +1,10 @@
 /*
- * Every second each server greets the others. That tells who answers and at which address; and two whose keys
- * differ then send each other all that they have.
+ * Every second each server greets the others. That tells who answers and at which address; two whose keys
+ * differ then send each other all that they have; and one whose sandboxes' names have changed sends its roll.
  */
 #include "api/cluster/internal.h"
 #include "base/clock.h"
+#include "engine/sandbox/names.h"
 #include "net/log.h"
 
 enum {
@@ -26,9 +27,10 @@ static json_t *describe(struct registry *registry, bool is_draining)
 
 static json_t *greeting_new(struct cluster *cluster)
 {
-	return json_pack("{si ss? sI so}", "number", (int)cluster->config.number, "address",
+	return json_pack("{si ss? sI sI so}", "number", (int)cluster->config.number, "address",
 			 cluster_own_address(cluster), "keys",
-			 (json_int_t)keys_fingerprint(cluster->api->keys), "status",
+			 (json_int_t)keys_fingerprint(cluster->api->keys), "names",
+			 (json_int_t)names_fingerprint(cluster->api->registry), "status",
 			 describe(cluster->api->registry, cluster_is_draining(cluster)));
 }
 
@@ -80,6 +82,7 @@ static json_t *greet(struct cluster *cluster, unsigned number, const void *greet
 			    log_text("error", error.message));
 		return NULL;
 	}
+	roll_refresh(cluster, number, json_integer_value(json_object_get(reply, "names")));
 	return json_incref(json_object_get(reply, "status"));
 }
 

@@ -91,15 +91,24 @@ int holdings_answer(struct http_call *call, struct error *error)
 		holdings[kind] =
 			(struct holding){ kind,
 					  json_string_value(json_object_get(question, kinds[kind].noun)) };
+	json_int_t claimant = NO_SERVER;
+	json_unpack(question, "{sI}", "claimant", &claimant);
+	if (claimant >= 0 && claimant < CLUSTER_MAX_SERVERS)
+		for (enum holding_kind kind = 0; kind < HOLDING_KIND_COUNT; kind++)
+			roll_note_claim(cluster_of(call), claimant, tenant, holdings[kind]);
 	bool found = holdings_are_here(cluster_of(call), tenant, holdings, HOLDING_KIND_COUNT);
 	return http_reply_json(call, 200, json_pack("{sb}", "found", found), error);
 }
 
-/* The other servers that have any one of @holdings, which are of different kinds. */
+/*
+ * The other servers that have any one of @holdings, which are of different kinds. Of those that do not
+ * answer,
+ * @missing gets the likeliest to.
+ */
 static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
-				  size_t count, int *missing)
+				  size_t count, int claimant, int *missing)
 {
-	g_autoptr(json_t) question = json_pack("{sI}", "tenant", (json_int_t)tenant);
+	g_autoptr(json_t) question = json_pack("{sI si}", "tenant", (json_int_t)tenant, "claimant", claimant);
 	for (size_t i = 0; i < count; i++)
 		json_object_set_new(question, kinds[holdings[i].kind].noun, json_string(holdings[i].name));
 	g_autoptr(json_t) answers = ask_all(cluster, "holdings", question);
@@ -108,20 +117,35 @@ static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, cons
 		json_t *answer = json_array_get(answers, i);
 		if (json_is_true(json_object_get(answer, "found")))
 			holders.numbers[holders.count++] = i;
-		else if (json_is_null(answer))
+		if (!json_is_null(answer))
+			continue;
+		enum recollection recalled = roll_recall(cluster, i, tenant, holdings, count);
+		if (recalled == RECALLED_PRESENT || (recalled == RECALLED_NOTHING && *missing == NO_SERVER))
 			*missing = (int)i;
 	}
 	return holders;
 }
 
-struct whereabouts holdings_locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
-				   size_t count)
+static struct whereabouts locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
+				 size_t count, int claimant)
 {
 	if (holdings_are_here(cluster, tenant, holdings, count))
 		return (struct whereabouts){ (int)cluster->config.number, NO_SERVER };
 	int missing = NO_SERVER;
-	struct servers holders = ask_who_has(cluster, tenant, holdings, count, &missing);
+	struct servers holders = ask_who_has(cluster, tenant, holdings, count, claimant, &missing);
 	return (struct whereabouts){ holders.count ? (int)holders.numbers[0] : NO_SERVER, missing };
+}
+
+struct whereabouts holdings_locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
+				   size_t count)
+{
+	return locate(cluster, tenant, holdings, count, NO_SERVER);
+}
+
+struct whereabouts holdings_claim(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
+				  size_t count)
+{
+	return locate(cluster, tenant, holdings, count, (int)cluster->config.number);
 }
 
 int fail_unlocated(struct http_call *call, struct holding holding, int missing, struct error *error)
@@ -151,7 +175,7 @@ struct servers holding_holders(struct cluster *cluster, uint64_t tenant, struct 
 	int owner = holding_owner(cluster, holding);
 	if (owner != NO_SERVER)
 		return (struct servers){ 1, { owner } };
-	struct servers holders = ask_who_has(cluster, tenant, &holding, 1, missing);
+	struct servers holders = ask_who_has(cluster, tenant, &holding, 1, NO_SERVER, missing);
 	if (holdings_are_here(cluster, tenant, &holding, 1))
 		holders.numbers[holders.count++] = cluster->config.number;
 	return holders;

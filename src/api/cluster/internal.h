@@ -25,7 +25,14 @@ enum hop {
 	HOP_HOME = 'h',  /* this server is the home of the name that it claims: steer it on */
 };
 
+struct roll {
+	json_t *digests; /* an object; NULL until it has been fetched */
+	int64_t fingerprint;
+	json_t *claims; /* by digest, when each was announced; or NULL */
+};
+
 struct member {
+	struct roll roll;
 	char *listed;    /* its address in the file, or NULL */
 	char *announced; /* the one that it listens on, as it last told us; or NULL */
 	int64_t heard_us;
@@ -76,7 +83,7 @@ int members_read(struct cluster *cluster, struct error *error); /* on failure no
 bool members_include(struct cluster *cluster, unsigned number);
 bool member_is_silent(struct cluster *cluster, unsigned number);
 struct servers members_others(struct cluster *cluster);
-unsigned members_home(struct cluster *cluster, uint64_t tenant, const char *name);
+unsigned members_home(struct cluster *cluster, uint64_t tenant, const char *name, const bool *is_passed_over);
 char *member_address(struct cluster *cluster, unsigned number);
 void member_heard(struct cluster *cluster, unsigned number, const char *announced);
 void member_failed(struct cluster *cluster, unsigned number, int64_t since_us, const struct error *cause);
@@ -135,17 +142,33 @@ int owner_of(struct cluster *cluster, const char *id);         /* or NO_SERVER *
 /* holdings.c */
 struct whereabouts {
 	int holder;  /* or NO_SERVER */
-	int missing; /* a server that could not say; or NO_SERVER */
+	int missing; /* a server that could not say, and may have it; or NO_SERVER */
 };
 bool holdings_are_here(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
 		       size_t count);
 struct whereabouts holdings_locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
 				   size_t count);
+/* The same, and tells the others that this server is about to make them. */
+struct whereabouts holdings_claim(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
+				  size_t count);
 struct servers holding_holders(struct cluster *cluster, uint64_t tenant, struct holding holding,
 			       int *missing);
 const char *holding_noun(struct holding holding);
 int fail_unlocated(struct http_call *call, struct holding holding, int missing, struct error *error);
 http_handler holdings_answer;
+
+/* roll.c. Recalling is of any one of @holdings. */
+enum recollection {
+	RECALLED_NOTHING,
+	RECALLED_ABSENT,
+	RECALLED_PRESENT,
+};
+void roll_refresh(struct cluster *cluster, unsigned number, int64_t fingerprint);
+void roll_note_claim(struct cluster *cluster, unsigned number, uint64_t tenant, struct holding holding);
+enum recollection roll_recall(struct cluster *cluster, unsigned number, uint64_t tenant,
+			      const struct holding *holdings, size_t count);
+void roll_clear(struct roll *roll);
+http_handler roll_answer;
 
 /* room.c */
 int room_find(struct http_call *call, const struct placement *placement, struct error *error);

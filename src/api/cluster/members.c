@@ -114,13 +114,13 @@ struct servers members_others(struct cluster *cluster)
 }
 
 /* Rendezvous hashing: adding or removing a server changes the home of only the names that it takes or had. */
-unsigned members_home(struct cluster *cluster, uint64_t tenant, const char *name)
+unsigned members_home(struct cluster *cluster, uint64_t tenant, const char *name, const bool *is_passed_over)
 {
 	unsigned home = cluster->config.number;
 	g_autofree char *highest = NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
 	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++) {
-		if (!cluster->members[i].listed)
+		if (!cluster->members[i].listed || is_passed_over[i])
 			continue;
 		g_autofree char *pair = g_strdup_printf("%u %" PRIu64 " %.256s", i, tenant, name);
 		g_autofree char *score = g_compute_checksum_for_string(G_CHECKSUM_SHA256, pair, -1);

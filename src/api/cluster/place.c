@@ -1,7 +1,7 @@
 /*
  * Where a new thing is made. A name is kept unique by its home, a server that is chosen by hash: requests
  * that claim it take turns there, and each asks all servers for it first. The thing itself may be made
- * anywhere.
+ * anywhere. While a home does not answer, the next by hash stands in for it.
  */
 #include <inttypes.h>
 #include <poll.h>
@@ -55,6 +55,12 @@ static void turn_end(struct turn *turn)
 	turn->is_held = false;
 }
 
+static enum recollection recall(struct http_call *call, const struct placement *placement, unsigned number)
+{
+	return roll_recall(cluster_of(call), number, api_tenant(call), placement->claims,
+			   LENGTH(placement->claims));
+}
+
 /* A turn lasts as long as its request, which may go on to run code. So those who wait look for the name
  * again. */
 static int place_at_home(struct http_call *call, const struct placement *placement, struct holding claim,
@@ -65,13 +71,14 @@ static int place_at_home(struct http_call *call, const struct placement *placeme
 	cleanup_with(turn_end) struct turn turn = { cluster_of(call), name };
 	do {
 		turn_try(&turn);
-		struct whereabouts found = holdings_locate(turn.cluster, api_tenant(call), placement->claims,
-							   LENGTH(placement->claims));
+		struct whereabouts found = holdings_claim(turn.cluster, api_tenant(call), placement->claims,
+							  LENGTH(placement->claims));
 		if (found.holder != NO_SERVER) {
 			turn_end(&turn);
 			return defer_to(call, placement, found.holder, error);
 		}
-		if (placement->is_implied && found.missing != NO_SERVER)
+		if (found.missing != NO_SERVER &&
+		    (placement->is_implied || recall(call, placement, found.missing) == RECALLED_PRESENT))
 			return fail_unlocated(call, claim, found.missing, error);
 		if (turn.is_held)
 			return place(call, placement, error);
@@ -79,6 +86,7 @@ static int place_at_home(struct http_call *call, const struct placement *placeme
 	return fail(error, ERROR_CANCELLED, "the client has gone");
 }
 
+/* NOT_TAKEN if the home does not answer, and another may stand in. */
 static int send_home(struct http_call *call, const struct placement *placement, struct holding claim,
 		     unsigned home, struct error *error)
 {
@@ -86,6 +94,9 @@ static int send_home(struct http_call *call, const struct placement *placement, 
 	int status = member_is_silent(cluster, home) ? NOT_TAKEN : forward_try(call, home, HOP_HOME, error);
 	if (status != NOT_TAKEN)
 		return status;
+	/* What is not a copy is most often made at its home, so that must be known not to have it. */
+	if (placement->source.name || recall(call, placement, home) == RECALLED_ABSENT)
+		return NOT_TAKEN;
 	int holder = holdings_locate(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims))
 			     .holder;
 	return holder == NO_SERVER ? fail_unlocated(call, claim, (int)home, error)
@@ -100,10 +111,16 @@ int steer_to_room(struct http_call *call, const struct placement *placement, str
 		return place(call, placement, error);
 	if (holdings_are_here(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims)))
 		return defer_to(call, placement, cluster->config.number, error);
-	unsigned home = members_home(cluster, api_tenant(call), claim.name);
-	if (home == cluster->config.number || hop_of(call) == HOP_HOME)
-		return place_at_home(call, placement, claim, error);
-	return send_home(call, placement, claim, home, error);
+	bool is_lost[CLUSTER_MAX_SERVERS] = { 0 };
+	for (;;) {
+		unsigned home = members_home(cluster, api_tenant(call), claim.name, is_lost);
+		if (home == cluster->config.number || hop_of(call) == HOP_HOME)
+			return place_at_home(call, placement, claim, error);
+		int status = send_home(call, placement, claim, home, error);
+		if (status != NOT_TAKEN)
+			return status;
+		is_lost[home] = true;
+	}
 }
 
 static int steer_copy(struct http_call *call, enum holding_kind made, struct error *error)

@@ -39,6 +39,7 @@ sandbox = static_library(
   'history.c',
   'keys.c',
   'likeness.c',
+  'names.c',
   'pause.c',
   'records.c',
   'registry.c',
