@@ -38,8 +38,8 @@ node_modules/.stamp: package.json | packages-node
 	@touch $@
 
 build/kubernetes/.stamp:
-	@command -v micromamba >/dev/null || { echo "The chart's tests need Kubernetes, etcd and Helm from conda-forge." \
-		"Install micromamba, put it on the path, and run this again." >&2; exit 1; }
+	@command -v micromamba >/dev/null || { echo "make test needs micromamba, to fetch Kubernetes, etcd and Helm" \
+		"(700 MB, into $(@D)) for the chart's tests. Put micromamba on the path, and run this again." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(abspath $(@D))" --override-channels --channel conda-forge \
 		kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4 etcd
 	@touch $@
@@ -48,7 +48,7 @@ run: all
 	@build/sandlot $(or $(ARGS),run examples/hello.py)
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
-test: packages-build packages-test packages-fuzz all $(VENV)/test.stamp node_modules/.stamp build/kubernetes/.stamp
+test: packages-build packages-test packages-fuzz build/kubernetes/.stamp all $(VENV)/test.stamp node_modules/.stamp
 	ninja -C build hostile
 	@mkdir -p build/test-images
 	$(AS_ROOT) scripts/test-image build/test-images/debian.tar & meson test -C build --print-errorlogs
