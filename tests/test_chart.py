@@ -41,6 +41,10 @@ def test_the_chart_passes_lint_and_has_the_programs_version(kubernetes, sandlot)
         f"appVersion: {sandlot.cli('--version').stdout.split()[-1]}\n" in (CHART / "Chart.yaml").read_text()
     )
     assert "set image.repository" in kubernetes.attempt("helm", "template", CHART).stderr
+    moved = kubernetes.attempt(
+        "helm", "template", "--set=image.repository=a,settings.listen=0.0.0.0:80", CHART
+    )
+    assert "must keep port 7420" in moved.stderr
 
 
 def test_servers_are_unprivileged_and_scale_without_a_restart_or_a_new_key(kubernetes):
@@ -70,7 +74,13 @@ def test_servers_are_unprivileged_and_scale_without_a_restart_or_a_new_key(kuber
 
 def test_a_server_starts_with_what_its_pod_gives_it(kubernetes, sandlot):
     kubernetes.deploy(
-        "one", "replicas=1", "privileged=true", "settings.max-sandboxes=7", "allowedHosts={a.test}"
+        "one",
+        "replicas=1",
+        "privileged=true",
+        "settings.max-sandboxes=7",
+        "allowedHosts={a.test}",
+        "settings.allowed-hosts={c.test}",
+        "settings.history=null",
     )
     [pod] = kubernetes.wait_for_pods("one", 1)
     variables = variables_of(pod, kubernetes.get("secrets", "one")[0]["data"])
@@ -84,13 +94,22 @@ def test_a_server_starts_with_what_its_pod_gives_it(kubernetes, sandlot):
     with contextlib.closing(Server(sandlot, env=variables)) as server:
         assert server.call("GET", "/v1/servers")["items"][0]["capacity"] == 7
         probe = pod["spec"]["containers"][0]["readinessProbe"]["httpGet"]["path"]
-        for host, status in {"one-sandlot.default:7420": 200, "a.test": 200, "b.test": 403}.items():
+        for host, status in {
+            "one-sandlot.default:7420": 200,
+            "a.test": 200,
+            "c.test": 200,
+            "b.test": 403,
+        }.items():
             assert server.client(None).request("GET", probe, None, {"Host": host}).status == status
 
 
 def test_the_shards_of_a_job_run_each_request_once(kubernetes, sandlot):
-    kubernetes.deploy("sums", "batch.claim=data", "batch.shards=3", "batch.input=my jobs.jsonl")
-    sandlot.file("my jobs.jsonl", json_lines({"id": n, "command": f"echo {n}"} for n in range(7)))
+    kubernetes.deploy(
+        "sums", "batch.claim=data", "batch.shards=3", "batch.input=my jobs.jsonl", "settings.disk=8M"
+    )
+    sandlot.file(
+        "my jobs.jsonl", json_lines({"id": n, "command": f"echo {n} $(ulimit -f)"} for n in range(7))
+    )
     for pod in kubernetes.wait_for_pods("sums", 3):
         [container] = pod["spec"]["containers"]
         local = {"PATH": f"{sandlot.program.parent}:/usr/bin", "SANDLOT_STATE_DIR": str(sandlot.state_dir)}
@@ -99,5 +118,5 @@ def test_the_shards_of_a_job_run_each_request_once(kubernetes, sandlot):
     results = [
         each for path in (sandlot.home / "results").iterdir() for each in parse_lines(path.read_text())
     ]
-    assert sorted((each["id"], output_of(each)) for each in results) == [(n, f"{n}\n") for n in range(7)]
+    assert sorted((each["id"], output_of(each)) for each in results) == [(n, f"{n} 8192\n") for n in range(7)]
     assert kubernetes.get("statefulsets,services,secrets", "sums") == []

@@ -17,7 +17,7 @@ privileged: false
 # A Secret with `api-key` and `cluster-secret`. Without one, the chart makes them, and keeps them on upgrades.
 existingSecret: ""
 
-# Any setting of `sandlot server`, by the name of its flag.
+# Any setting of `sandlot server`, by the name of its flag. A batch takes those that it has too.
 settings:
   listen: 0.0.0.0:7420
   max-sandboxes: 256

@@ -61,3 +61,22 @@ securityContext:
   procMount: Unmasked
   {{- end }}
 {{- end }}
+
+{{/* Items for a container's env. A batch passes over the settings that only a server has. */}}
+{{- define "sandlot.settings" -}}
+{{- range $flag, $value := omit .Values.settings "allowed-hosts" }}
+{{- if not (kindIs "invalid" $value) }}
+- name: SANDLOT_{{ $flag | upper | replace "-" "_" }}
+  {{- if kindIs "slice" $value }}
+  value: {{ join "," $value | quote }}
+  {{- else if kindIs "bool" $value }}
+  value: {{ ternary "on" "off" $value | quote }}
+  {{- else }}
+  value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
+  {{- end }}
+{{- end }}
+{{- end }}
+{{- range .Values.env }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}

@@ -37,9 +37,7 @@ spec:
             - {name: OUTPUT, value: {{ quote $batch.output }}}
             - {name: SHARDS, value: {{ quote $batch.shards }}}
             - {name: SANDLOT_STATE_DIR, value: /tmp/state}
-            {{- range .Values.env }}
-            - {{ toJson . }}
-            {{- end }}
+            {{- include "sandlot.settings" . | trim | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: tmp, mountPath: /tmp}

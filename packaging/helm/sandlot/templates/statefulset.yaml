@@ -2,7 +2,8 @@
 {{- $name := include "sandlot.name" . }}
 {{- $service := printf "%s.%s" $name .Release.Namespace }}
 {{- $hosts := list $name $service (print $service ".svc") (print $service ".svc." .Values.clusterDomain) }}
-{{- $hosts = concat $hosts .Values.allowedHosts (splitList "," (get .Values.settings "allowed-hosts")) | compact }}
+{{- $hosts = concat $hosts .Values.allowedHosts (get .Values.settings "allowed-hosts" | toStrings) | compact }}
+{{- if not (get .Values.settings "listen" | toString | hasSuffix ":7420") }}{{ fail "settings.listen must keep port 7420; service.port is the one that clients use" }}{{ end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -43,19 +44,7 @@ spec:
             - {name: SANDLOT_CLUSTER_LISTEN, value: "[$(POD_IP)]:7421"}
             - {name: SANDLOT_STATE_DIR, value: /var/lib/sandlot/state}
             - {name: SANDLOT_ALLOWED_HOSTS, value: {{ join "," $hosts | quote }}}
-            {{- range $flag, $value := omit .Values.settings "allowed-hosts" }}
-            - name: SANDLOT_{{ $flag | upper | replace "-" "_" }}
-              {{- if kindIs "slice" $value }}
-              value: {{ join "," $value | quote }}
-              {{- else if kindIs "bool" $value }}
-              value: {{ ternary "on" "off" $value | quote }}
-              {{- else }}
-              value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
-              {{- end }}
-            {{- end }}
-            {{- range .Values.env }}
-            - {{ toJson . }}
-            {{- end }}
+            {{- include "sandlot.settings" . | trim | nindent 12 }}
           ports:
             - {name: http, containerPort: 7420}
             - {name: peers, containerPort: 7421}
