@@ -347,7 +347,7 @@ void options_print_help(enum option_scope scope)
 		if (!(row->scopes & scope))
 			continue;
 		g_autofree char *form = g_strconcat("--", row->name, " ", row->argument, NULL);
-		printf("  %c%c%c %-25s%c %s\n", row->letter ? '-' : ' ', row->letter ? row->letter : ' ',
+		printf("  %c%c%c %-24s %c %s\n", row->letter ? '-' : ' ', row->letter ? row->letter : ' ',
 		       row->letter ? ',' : ' ', form, row->is_setting ? '*' : ' ', row->help);
 		has_settings |= row->is_setting;
 	}
