@@ -19,7 +19,9 @@ export async function withUsage(sandbox, signal) {
   if (sandbox.state === "stopped") return sandbox;
   return {
     ...sandbox,
-    usage: await call(`${sandboxPath(sandbox.id)}/usage`, { signal }).catch(() => undefined),
+    usage: await call(`${sandboxPath(sandbox.id)}/usage`, { query: { disk: "false" }, signal }).catch(
+      () => undefined,
+    ),
   };
 }
 

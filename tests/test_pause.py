@@ -130,6 +130,8 @@ def test_usage_follows_what_the_sandbox_does(server):
     assert resting["cpu_ms"] >= 100
     assert 60 << 20 < resting["memory_bytes"] < 110 << 20
     assert 5 << 20 < resting["disk_bytes"] < 6 << 20
+    brief = server.call("GET", f"/v1/sandboxes/{box}/usage", disk="false")
+    assert brief["disk_bytes"] is None and brief["memory_bytes"] > 60 << 20
 
     server.run(box, command="while :; do :; done", background=True)
     wait_until(lambda: 10 < usage_of(server, box)["cpu_percent"] <= 100, "it is seen to be busy")

@@ -147,16 +147,20 @@ int route_resume_sandbox(struct http_call *call, struct error *error)
 int route_sandbox_usage(struct http_call *call, struct error *error)
 {
 	struct sandbox_usage usage;
-	cleanup_sandbox struct sandbox *sandbox = find(call, error);
-	if (!sandbox || sandbox_measure(sandbox, &usage, error) < 0)
+	bool with_disk = true;
+	if (native_allow_query(call, error, "disk") < 0 ||
+	    native_query_boolean(call, "disk", &with_disk, error) < 0)
+		return -1;
+	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
+	if (!sandbox || (with_disk ? sandbox_measure : sandbox_measure_box)(sandbox, &usage, error) < 0)
 		return -1;
 	/* clang-format off */
-	return http_reply_json(call, 200, json_pack("{sI sf sI sI sI sI}",
+	return http_reply_json(call, 200, json_pack("{sI sf sI sI so sI}",
 		"cpu_ms", (json_int_t)(usage.cpu_us / 1000),
 		"cpu_percent", usage.cpu_percent,
 		"memory_bytes", (json_int_t)usage.memory_bytes,
 		"cache_bytes", (json_int_t)usage.cache_bytes,
-		"disk_bytes", (json_int_t)usage.disk_bytes,
+		"disk_bytes", with_disk ? json_integer((json_int_t)usage.disk_bytes) : json_null(),
 		"processes", (json_int_t)usage.processes), error);
 	/* clang-format on */
 }

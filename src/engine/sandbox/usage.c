@@ -57,14 +57,19 @@ static int read_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct
 	return !running || meter->has_percent;
 }
 
-int sandbox_measure(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
+int sandbox_measure_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
 {
 	int status = read_box(sandbox, usage, error);
 	if (status == 0) {
 		g_usleep(SHORTEST_SPAN_US);
 		status = read_box(sandbox, usage, error);
 	}
-	if (status < 0)
+	return status < 0 ? -1 : 0;
+}
+
+int sandbox_measure(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
+{
+	if (sandbox_measure_box(sandbox, usage, error) < 0)
 		return -1;
 	g_autofree char *folder = sandbox_folder(sandbox);
 	usage->disk_bytes = disk_measure(AT_FDCWD, folder, 0);

@@ -15,3 +15,6 @@ struct sandbox_usage {
 
 /* Takes a tenth of a second if nobody has asked lately, to have two readings of the CPU time. */
 int sandbox_measure(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error);
+
+/* The same without @disk_bytes, which takes a walk over all its files. */
+int sandbox_measure_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error);
