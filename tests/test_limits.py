@@ -61,6 +61,18 @@ def test_process_limit(any_user, start):
     assert "--processes" in result["hint"]
 
 
+def test_a_refused_fork_is_named_however_briefly_the_sandbox_was_full(server):
+    for code, limit in [
+        ("import os; os.fork()", "processes"),
+        ("import subprocess; subprocess.run('true')", "processes"),
+        ("import os; os.read(os.pipe2(os.O_NONBLOCK)[0], 1)", None),
+    ]:
+        # No counter sees a refusal by this limit.
+        lower = "import resource; resource.setrlimit(resource.RLIMIT_NPROC, (1, 1))\n"
+        result = server.run(code=lower + code)
+        assert (result["error"]["name"], result["limit"]) == ("BlockingIOError", limit)
+
+
 def test_fork_bomb_is_contained(any_user):
     code = """if True:
         import contextlib, glob, os, time

@@ -145,9 +145,23 @@ static const struct symptom {
 	{ "Cannot find module '", doubled_workspace },
 };
 
+/* Python's words for a refused fork are those for any EAGAIN, so the line that raised it must tell. */
+static bool is_refused_fork(const json_t *error)
+{
+	const char *traceback = json_string_value(json_object_get(error, "traceback")) ?: "";
+	const char *last_frame = g_strrstr(traceback, "  File \"");
+	const char *source = last_frame ? strchr(last_frame, '\n') : NULL;
+	return source && strstr(source, "\nBlockingIOError: [Errno 11]") &&
+	       g_regex_match_simple("(fork|forkpty|fork_exec|posix_spawnp?)\\(", source, G_REGEX_RAW, 0);
+}
+
 static char *symptom_hint(const struct run *run)
 {
 	struct run_result *result = run->result;
+	if (is_refused_fork(result->error)) {
+		result->limit = LIMIT_PROCESSES;
+		return limit_hint(run, result->limit);
+	}
 	bool merged = run->request->merge_output || run->io->on_terminal;
 	g_autofree char *printed = capture_tail(&result->output[merged ? STREAM_STDOUT : STREAM_STDERR]);
 	const char *name = json_string_value(json_object_get(result->error, "name"));
