@@ -144,6 +144,13 @@ def test_a_pause_holds_other_users_processes_and_a_rollback_restores_the_system(
     assert debian.sh(sandbox, "ls out; command -v yes tac") == "/usr/bin/tac\n"
 
 
+def test_a_snapshot_fits_its_image_by_any_name_and_no_other(roots_server):
+    snapshot = roots_server.act(roots_server.create(image="debian"), "snapshot")["id"]
+    for image, status in [("debian:latest", 200), (None, 409)]:
+        path = f"/v1/sandboxes/{roots_server.create(image=image)}/rollback"
+        assert roots_server.request("POST", path, {"snapshot": snapshot}).status == status
+
+
 def test_root_inside_is_nobody_outside_and_keeps_the_walls(debian):
     sandbox = debian.create(image="debian")
     canary = debian.sandlot.file("canary", "mine")

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "engine/images/images.h"
 
 static int fail_image(const struct shelved *snapshot, struct error *error)
 {
@@ -45,13 +46,26 @@ int provision_check_room(const struct sandbox_spec *spec, uint64_t bytes, struct
 	return 0;
 }
 
+/* An image may go by several names. */
+static bool is_on_image(const struct engine *engine, const struct shelved *snapshot, const char *name)
+{
+	if (g_strcmp0(name, shelved_text(snapshot, "image")) == 0)
+		return true;
+	g_autofree char *files = g_build_filename(snapshot->path, SHELVED_FILES, NULL);
+	cleanup_image struct image *named =
+		name ? images_find(engine->images_home, name, &(struct error){ 0 }) : NULL;
+	cleanup_image struct image *pinned = NULL;
+	images_find_pinned(engine->images_home, files, &pinned, &(struct error){ 0 });
+	return named && pinned && g_str_equal(named->key.id, pinned->key.id);
+}
+
 int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 		    const char *snapshot, struct draft *draft, struct error *error)
 {
 	cleanup_shelved struct shelved held = { 0 };
 	if (shelf_take(engine, &snapshot_shelf, tenant, snapshot, &held, error) < 0)
 		return -1;
-	if (g_strcmp0(spec->image, shelved_text(&held, "image")) != 0)
+	if (!is_on_image(engine, &held, spec->image))
 		return fail_image(&held, error);
 	if (provision_check_room(spec,
 				 (uint64_t)json_integer_value(json_object_get(held.record, "size_bytes")),
