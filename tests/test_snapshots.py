@@ -194,6 +194,26 @@ def test_what_cannot_be_done_changes_nothing(server):
     assert server.sh(box, "pgrep -c sleep") == "1\n"
 
 
+def test_a_keys_snapshots_fit_its_quota(start_server):
+    server = start_server("--snapshot-quota", "5M", "--pool", "0")
+    other = server.new_tenant()
+    box, theirs = server.create(), other.create()
+    for client, sandbox in (server, box), (other, theirs):
+        client.sh(sandbox, "head -c 2M /dev/zero >f")
+    path = f"/v1/sandboxes/{box}/snapshot"
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        replies = list(pool.map(lambda name: server.request("POST", path, {"name": name}), "abcd"))
+    assert sorted(reply.status for reply in replies) == [201, 201, 507, 507]
+    assert "--snapshot-quota" in server.request("POST", path).message
+    other.act(theirs, "snapshot")
+
+    first, second = server.call("GET", "/v1/snapshots")["items"]
+    server.act(box, "snapshot", name=first["name"], replace=True)
+    server.call("DELETE", f"/v1/snapshots/{second['id']}")
+    server.act(box, "snapshot")
+    wait_until(lambda: not leftovers(server), "the refused copies are swept")
+
+
 def test_unused_snapshots_and_a_purged_keys_are_reclaimed(server):
     key = server.call("POST", "/v1/keys")
     client = server.client(key["key"])

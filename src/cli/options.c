@@ -66,6 +66,7 @@ static const struct option_row {
 	[OPTION_IMAGE] = { "image", "NAME", MAKERS | FOR_CREATE, true, "Use an OCI image from `sandlot image ls`, not the host's system" },
 	[OPTION_IMAGE_RIGHTS] = { "image-rights", "RIGHTS", FOR_SERVER, true, "What the first key may do to images: none (default), pull (also import and remove) or build" },
 	[OPTION_MAX_IMAGE_SIZE] = { "max-image-size", "SIZE", FOR_SERVER | FOR_IMAGE, true, "The most that an image may unpack to (default 32G)" },
+	[OPTION_SNAPSHOT_QUOTA] = { "snapshot-quota", "SIZE", FOR_SERVER, true, "The most that one key's snapshots may hold together (default 256G); 0 for no limit" },
 	[OPTION_CONTAINERFILE] = { "file", "FILE", FOR_IMAGE, false, "With build: the Containerfile (default: the folder's Containerfile or Dockerfile)", 'f' },
 	[OPTION_INSECURE] = { "insecure", NULL, FOR_IMAGE, false, "Allow a registry that has no TLS, or no valid certificate" },
 	[OPTION_OFFLINE] = { "offline", NULL, FOR_IMAGE, false, "With build: give its steps no network" },

@@ -17,6 +17,7 @@
 #include "cli/configure.h"
 #include "cli/image.h"
 #include "cli/mcp.h"
+#include "engine/sandbox/snapshots.h"
 #include "engine/serve/preview.h"
 #include "engine/serve/slots.h"
 #include "net/log.h"
@@ -24,6 +25,7 @@
 enum {
 	DEFAULT_POOL_SIZE = 4,
 	DEFAULT_GRACE_S = 10,
+	DEFAULT_SNAPSHOT_QUOTA_MB = 256 << 10,
 };
 
 /* A door that needs a key has api_admit for its `admit`. Each gets the `struct api` for its context. */
@@ -40,6 +42,7 @@ struct server {
 	struct serving_config serving_config;
 	struct http_server_options http_options;
 	unsigned grace_s;
+	double snapshot_quota_mb;
 	char **allowed_hosts;
 	char **allowed_origins;
 
@@ -159,7 +162,9 @@ static int configure(struct server *server, const struct options *options, struc
 	if (option_count(options, OPTION_DAYTONA_EXEC_TIMEOUT, 0, 86400, &server->api.daytona_exec_timeout_s,
 			 error) < 0)
 		return -1;
-	if (image_policy_from_options(&server->api.images, options, error) < 0)
+	server->snapshot_quota_mb = DEFAULT_SNAPSHOT_QUOTA_MB;
+	if (image_policy_from_options(&server->api.images, options, error) < 0 ||
+	    option_megabytes(options, OPTION_SNAPSHOT_QUOTA, &server->snapshot_quota_mb, error) < 0)
 		return -1;
 	if (read_serving_options(&server->serving_config, options, error) < 0)
 		return -1;
@@ -185,6 +190,7 @@ static int open_engine(struct server *server, struct error *error)
 	api->registry = registry_open(api->engine, &server->registry_config, error);
 	if (!api->registry)
 		return -1;
+	snapshots_set_quota(api->registry, (uint64_t)(MIN(server->snapshot_quota_mb, 1 << 30) * (1 << 20)));
 	api->keys = keys_open(api->registry, first_key(), error);
 	if (!api->keys)
 		return -1;

@@ -184,21 +184,39 @@ static int write_record(const struct draft *draft, json_t *record)
 	return draft->bytes ? syncfs(fd) : fsync(fd);
 }
 
+static int check_quota(struct engine *engine, const struct shelf *shelf, const json_t *record,
+		       const json_t *replaced, uint64_t quota_bytes, struct error *error)
+{
+	g_autoptr(json_t) others = shelf_list(engine, shelf, (uint64_t)number_in(record, "tenant"), error);
+	if (!others)
+		return -1;
+	int64_t bytes = number_in(record, "size_bytes") - number_in(replaced, "size_bytes");
+	for (size_t i = 0; i < json_array_size(others); i++)
+		bytes += number_in(json_array_get(others, i), "size_bytes");
+	if (bytes > (int64_t)quota_bytes)
+		return fail(error, ERROR_NO_SPACE,
+			    "this key's %ss would hold more than %" G_GUINT64_FORMAT
+			    " MiB (--%s-quota); delete some first",
+			    shelf->noun, quota_bytes >> 20, shelf->noun);
+	return 0;
+}
+
 int shelf_add(struct draft *draft, const struct shelf *shelf, json_t *record, bool replace,
-	      struct error *error)
+	      uint64_t quota_bytes, struct error *error)
 {
 	struct engine *engine = draft->engine;
 	g_autofree char *folder = path_of(engine, shelf, NULL);
 	if (write_record(draft, record) < 0 || (mkdir(folder, 0700) < 0 && errno != EEXIST))
 		return fail_errno(error, "store the %s", shelf->noun);
 
-	/* Those who add take turns, so that no two have one name. */
+	/* Those who add take turns, so that no two have one name, or the same room. */
 	cleanup_fd int shelf_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
 	if (shelf_fd < 0 || flock(shelf_fd, LOCK_EX) < 0)
 		return fail_errno(error, "lock %s", folder);
 	g_autoptr(json_t) rival = NULL;
 	if (find_rival(engine, shelf, (uint64_t)number_in(record, "tenant"), text_in(record, "name"), replace,
-		       &rival, error) < 0)
+		       &rival, error) < 0 ||
+	    (quota_bytes && check_quota(engine, shelf, record, rival, quota_bytes, error) < 0))
 		return -1;
 	if (renameat(AT_FDCWD, draft->path, shelf_fd, text_in(record, "id")) < 0 || fsync(shelf_fd) < 0)
 		return fail_errno(error, "store the %s", shelf->noun);

@@ -41,10 +41,12 @@ json_t *shelf_list(struct engine *engine, const struct shelf *shelf, uint64_t te
 int shelf_check_name(struct engine *engine, const struct shelf *shelf, uint64_t tenant, const char *name,
 		     bool replace, struct error *error);
 
-/* Puts the draft on the shelf, durably, and adds the times to @record, which has `id`, `name` and `tenant`.
+/*
+ * Puts the draft on the shelf, durably, and adds the times to @record, which has `id`, `name` and `tenant`.
+ * ERROR_NO_SPACE if the tenant's `size_bytes` would then add up to more than @quota_bytes, unless that is 0.
  */
 int shelf_add(struct draft *draft, const struct shelf *shelf, json_t *record, bool replace,
-	      struct error *error);
+	      uint64_t quota_bytes, struct error *error);
 
 static inline const char *shelved_text(const struct shelved *held, const char *member)
 {

@@ -19,6 +19,7 @@ struct registry {
 	struct history *history;
 	struct sandbox_spec defaults;
 	struct limits ceilings;
+	uint64_t snapshot_quota_bytes;
 	unsigned server_number;
 	char shared_id[SANDBOX_NAME_SIZE]; /* or "" */
 	GThread *warden;

@@ -71,6 +71,11 @@ static json_t *record_of(struct sandbox *sandbox, const struct snapshot_order *o
 	/* clang-format on */
 }
 
+void snapshots_set_quota(struct registry *registry, uint64_t bytes)
+{
+	registry->snapshot_quota_bytes = bytes;
+}
+
 json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_order *order, struct error *error)
 {
 	cleanup_draft struct draft draft = { 0 };
@@ -79,7 +84,8 @@ json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_order *or
 	    sandbox_capture(sandbox, &draft, SHELVED_FILES, error) < 0)
 		return NULL;
 	g_autoptr(json_t) record = record_of(sandbox, order, draft.bytes);
-	if (shelf_add(&draft, &snapshot_shelf, record, order->replace, error) < 0)
+	if (shelf_add(&draft, &snapshot_shelf, record, order->replace,
+		      sandbox->registry->snapshot_quota_bytes, error) < 0)
 		return NULL;
 	log_info("snapshot_created", log_text("snapshot", row_text(record, "id")),
 		 log_text("sandbox", sandbox->id), log_number("bytes", (int64_t)draft.bytes));

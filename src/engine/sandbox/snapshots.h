@@ -19,6 +19,9 @@ enum {
 	SNAPSHOT_USUAL_TIMEOUT = -1, /* none for a snapshot with a name, and a week for one without */
 };
 
+/* The most that each tenant's may hold together, or 0 for no limit. Call it before any is made. */
+void snapshots_set_quota(struct registry *registry, uint64_t bytes);
+
 /*
  * Of a sandbox in any state; a running one is frozen meanwhile. Returns {id, name, sandbox, image,
  * size_bytes, memory_mb, disk_mb, cpus, idle_timeout, created_at, used_at}, where the limits are those that

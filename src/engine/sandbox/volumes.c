@@ -28,7 +28,7 @@ json_t *volume_create(struct registry *registry, uint64_t tenant, const char *na
 	g_autofree char *id = registry_new_id(registry, 'v');
 	g_autoptr(json_t) record =
 		json_pack("{ss ss sI}", "id", id, "name", name, "tenant", (json_int_t)tenant);
-	if (shelf_add(&draft, &volume_shelf, record, false, error) < 0)
+	if (shelf_add(&draft, &volume_shelf, record, false, 0, error) < 0)
 		return NULL;
 	log_info("volume_created", log_text("volume", id), log_number("tenant", (int64_t)tenant));
 	return describe(record);
