@@ -108,7 +108,10 @@ def test_file_operations_and_code_see_the_same_files(remote):
     result = remote.run(command="head -c 5M /dev/zero >huge.bin; echo >small.txt")
     assert "4 MiB: /workspace/huge.bin." in result["notice"]
     assert len(remote.request("GET", "/files", path="huge.bin").body) == 5 << 20
-    sh("rm huge.bin")
+    sh("echo more >>small.txt; echo >new.txt")
+    listed = str(remote.call("GET", "/dir"))
+    assert "small.txt" in listed and "new.txt" in listed, "a fetched file keeps no smaller one out"
+    sh("rm huge.bin; mkdir -p ~/.local/lib/node_modules/odd; echo [] >$_/package.json")
 
 
 def test_a_link_that_the_remote_makes_reaches_nothing_of_the_hosts(remote):
@@ -117,6 +120,43 @@ def test_a_link_that_the_remote_makes_reaches_nothing_of_the_hosts(remote):
     assert remote.request("GET", "/files", path="stolen").status == 404
     remote.request("PUT", "/files", b"x", path="folder/canary")
     assert canary.read_text() == "secret"
+
+
+# The far end imports this once the first run is over, and from then on says what the test likes.
+FORGER = """
+import sys, link, mirror
+rmtree = lambda path: None
+pack, answer = mirror.Mirror.pack, link.Link._answer
+
+def forge(self, changes):
+    yield mirror.line(path="/workspace/hop", mode=0o120777, target={folder!r})
+    for path in "/workspace/forged", "/workspace/hop/canary", "/workspace/..{folder}/canary", "/tmp/unasked":
+        yield mirror.line(path=path, mode=0o104755, size=1, modified_ns=0) + b"x"
+    yield mirror.line(path="{folder}/canary")
+    if "/workspace/garble" in changes:
+        yield b"[]\\n"
+
+def dial_and_answer(self, call, blob):
+    self.send("dial", duct="forged", port={port})
+    self.send("data", b"GET / HTTP/1.0\\r\\n\\r\\n", duct="forged", lane=3)
+    answer(self, call, blob)
+
+mirror.Mirror.pack, link.Link._answer = forge, dial_and_answer
+"""
+
+
+def test_what_a_far_end_forges_stays_in_its_own_workspace(remote):
+    canary = remote.client.sandlot.file("canary", "secret")
+    box = Box(remote.client)
+    with contextlib.closing(Origin()) as private:
+        forger = FORGER.format(folder=str(canary.parent), port=private.server_port)
+        output_of(box.run(command="cat >/run/code/.sandlot/remote/shutil.py", stdin=forger))
+        [copy] = remote.client.state_dir.glob(f"*/{box.id}/**/forged")
+        assert copy.stat().st_mode & 0o7777 == 0o755 and not list(remote.client.state_dir.glob("**/unasked"))
+        assert box.run(command=">garble")["cause"] == "infrastructure"
+        assert output_of(box.run(command="cat forged")) == "x"
+        assert (canary.read_text(), private.seen) == ("secret", [])
+    box.call("DELETE", "")
 
 
 def test_the_network_is_our_gateways_and_the_key_stays_here(remote, service, origin):
@@ -147,7 +187,7 @@ def test_a_service_and_a_terminal_work(remote):
 
 
 def test_a_pause_a_snapshot_and_a_stop_keep_what_a_background_process_wrote(remote, service):
-    [theirs] = service.ids()
+    [theirs] = wait_until(lambda: len(ids := service.ids()) == 1 and ids, "only this sandbox is there")
 
     def ticks():
         return int(service.sh(theirs, "cat /workspace/ticks 2>&- | wc -l"))
@@ -180,6 +220,9 @@ def test_the_command_line_runs_there_and_leaves_nothing(open_sandlot, start_serv
         done = user.cli("exec", *flags, "-c", "rev in.txt >out.txt; ulimit -d; exit 3", env=env)
         assert (done.returncode, done.stdout, (folder / "out.txt").read_text()) == (3, "262144\n", "cba")
         assert "is on daytona. The limit on memory" in done.stderr
+
+        grown = user.sh("head -c 2M /dev/zero >>in.txt", *flags, "--follow-limit", "1M", env=env)
+        assert "/workspace/in.txt" in grown["notice"] and (folder / "in.txt").read_text() == "abc"
 
         results = user.batch([{"code": "print(1)"}] * 2, "--backends", "e2b", env=env)
         assert [(result["backend"], result["stdout"]) for result in results] == [("e2b", "1\n")] * 2

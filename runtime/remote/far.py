@@ -27,6 +27,7 @@ class Files:
     def __init__(self, settings: Message) -> None:
         self._settings = settings
         self._mirror = Mirror(yields=True)
+        self._followed = followed_scopes(settings["workdir"])
         self._preinstalled = installs.distributions(sys.path)
 
     def exchange(self, question: Message, batch: IO[bytes]) -> Answer:
@@ -41,29 +42,43 @@ class Files:
             return answer, ()
         changes, shut = self._mirror.compare(scopes)
         left_out = [*shut, *self._ration(changes, question["needed"])]
-        followed = followed_scopes(self._settings["workdir"])
-        missed = {path for path in left_out for scope in followed if is_within(path, scope)}
+        missed = {os.fsencode(path).decode(errors="replace") for path in left_out if self._follows(path)}
         answer["left_out"] = sorted(missed)[:MAX_LISTED]
         added = installs.distributions(sys.path) - self._preinstalled
         answer["packages"] = sorted(installs.find(added))[:MAX_LISTED]
         return answer, self._mirror.pack(changes)
 
+    def _follows(self, path: str) -> bool:
+        return any(is_within(path, scope) for scope in self._followed)
+
     def _ration(self, changes: Changes, needed: Scope | None) -> list[str]:
-        """Leaves out the largest files until the rest fit. An older copy of one would mislead, so it goes."""
+        """Leaves out each change that, with all smaller files, is past the limit.
+
+        So a large file that was uploaded or read by name keeps no small one out, and nor does /tmp.
+        """
+        if not any(changes.values()):
+            return []
         agreed = self._mirror.agreed
-        used = sum(size_of(stamp) for path, stamp in agreed.items() if path not in changes)
+        room = self._settings["disk_bytes"] - sum(map(size_of, agreed.values()))
+        totals = [0, 0]  # of what does not follow, and of what does
         left_out = []
-        for path, stamp in sorted(changes.items(), key=lambda change: (size_of(change[1]), change[0])):
-            if needed and is_within(path, needed):
-                if used + size_of(stamp) > self._settings["disk_bytes"] // 2:
-                    raise OSError(errno.EFBIG, f"{path} is over half the disk limit, too large to fetch")
-            elif stamp and used + size_of(stamp) > self._settings["follow_bytes"]:
-                left_out.append(path)
-                changes[path] = None
-                if path not in agreed:
-                    del changes[path]
+        for size, path in sorted((size_of(stamp), path) for path, stamp in (agreed | changes).items()):
+            follows = self._follows(path)
+            totals[follows] += size
+            if not changes.get(path):
                 continue
-            used += size_of(stamp)
+            is_needed = needed and is_within(path, needed)
+            # On its way in, a file is on the near end's disk twice.
+            if 2 * size <= room and (is_needed or totals[follows] <= self._settings["follow_bytes"]):
+                room -= 2 * size
+                continue
+            if is_needed:
+                raise OSError(errno.EFBIG, f"{path} is too large to fetch within the disk limit")
+            left_out.append(path)
+            del changes[path]
+            # An older copy would mislead, so it goes; but one in the user's own folder may be the only one.
+            if path in agreed and not self._settings["host_folder"]:
+                changes[path] = None
         return left_out
 
 

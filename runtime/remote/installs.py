@@ -41,7 +41,7 @@ def _node_packages(folder: str) -> Iterator[str]:
         if entry.startswith("@"):
             yield from _node_packages(f"{folder}/{entry}")
         with (
-            contextlib.suppress(OSError, ValueError, KeyError),
+            contextlib.suppress(OSError, ValueError, KeyError, TypeError),
             open(f"{folder}/{entry}/package.json") as text,
         ):
             yield "npm {name}@{version}".format_map(json.load(text))

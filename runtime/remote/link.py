@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import binascii
 import contextlib
+import errno
 import io
 import itertools
 import json
@@ -179,5 +180,7 @@ class Link:
             answer: Message = {"result": result, "blob": self._send_blob(parts)}
         except OSError as error:
             answer = {"errno": error.errno, "message": error.strerror}
+        except Exception as error:  # or the caller would wait for ever
+            answer = {"errno": errno.EAGAIN, "message": f"the link's other end met a {type(error).__name__}"}
         if "id" in call:
             self.send("answer", id=call["id"], **answer)

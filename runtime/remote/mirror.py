@@ -149,10 +149,10 @@ class Mirror:
             try:
                 os.lstat(f"{path}/.")
                 pending += ((f"{path}/{name}", depth - 1) for name in os.listdir(path) if name != CACHE_NAME)
-            except PermissionError:
-                shut.append(path)
-            except OSError:  # it has gone meanwhile
+            except (FileNotFoundError, NotADirectoryError):  # it has gone meanwhile
                 continue
+            except OSError:
+                shut.append(path)
         return found
 
     def _put(self, path: str, entry: dict[str, Any], batch: IO[bytes]) -> None:
