@@ -12,6 +12,7 @@ from live import Box, Context
 from mcp_clients import Wire, tool_call
 from origins import Origin
 from outage import SERVICES, FaultyProxy, always, answer, health, path_of, remote_settings
+from scripted_model import ScriptedModel, block
 from server import Server
 
 # Each start leaves a line in the service's /counter, or else in the workspace. The rest is for a cut.
@@ -115,6 +116,61 @@ def test_a_rate_limit_is_waited_out_only_if_it_is_brief(start_front, proxy):
         proxy.requests.clear()
         assert front.run(command="true")["backend"] == "native"
         assert proxy.requests.count(("POST", "/v2/sandboxes")) == 1
+
+
+def test_a_rate_limit_does_not_cost_a_sandbox_its_variables(start_front, proxy):
+    python = Context(Box(start_front("e2b,native")))
+    python.ok("x = 1")
+    refusals = [answer(429, Retry_After=3), answer(429)]
+    proxy.fail(lambda method, path: refusals.pop() if refusals else None)
+    assert (python.value("x"), refusals) == ("1", [])
+
+
+def test_daytona_is_asked_until_its_sandbox_has_started(start_front, proxy, service):
+    front = start_front("daytona,native")
+    made = service.call("POST", "/api/sandbox", {"networkBlockAll": True})
+    for states, backend in ((["error", "creating"], "native"), (["starting", "creating"], "daytona")):
+
+        def reply(method, path, states=states):
+            if method == "DELETE":
+                return answer(404)
+            return answer(200, made | {"state": states.pop()}) if states else None
+
+        proxy.fail(reply)
+        assert (front.run(command="true")["backend"], states) == (backend, [])
+
+
+def test_mending_and_the_agent_work_on_a_remote_and_outlast_it(start_front, proxy):
+    with contextlib.closing(Origin()) as index, contextlib.closing(ScriptedModel()) as model:
+        index.add_wheel("alpha", "1.5")
+        front = start_front(
+            "daytona,native", PIP_INDEX_URL=f"{index.url}/simple", SANDLOT_MODEL_URL=model.url
+        )
+        box = Box(front)
+        code = "import alpha; open('/tmp/out', 'w').write(alpha.VERSION)"
+        result = Context(box)(code, install_missing=True, expect=["out"])
+        assert [step[1:] for step in path_of(result)] == [
+            ("cold", "error"),
+            ("install", "ok"),
+            ("cold", "missing_output"),
+        ]
+        assert "there is one at `/tmp/out`" in result["hint"]
+
+        sabotage = {"/tmp/sitecustomize.py": "import os, sys\nif '.sandlot/' in str(sys.argv): os._exit(70)"}
+        result = box.run(code="print(input())", stdin="in", files=sabotage, env={"PYTHONPATH": "/tmp"})
+        assert path_of(result) == [("daytona", "cold", "unavailable"), ("daytona", "shell", "ok")]
+        assert (output_of(result), result["files"]) == ("in\n", [])
+
+        model.will_say(block("cp /tmp/out ."), "[TASK_COMPLETED: copied]")
+        result = box.call("POST", "/agent", {"task": "fetch it", "expect": ["out"]})
+        assert path_of(result) == [("daytona", "agent", "ok")]
+
+        # Only the first step finds out that the service is failing.
+        proxy.fail(always(503))
+        step = block("import alpha; print(alpha.VERSION, open('out').read())", "python")
+        model.will_say(step, step, "[TASK_COMPLETED: read]")
+        result = box.call("POST", "/agent", {"task": "read it"})
+        assert (output_of(result), result["backend"]) == ("1.5 1.5\n", "native")
 
 
 @pytest.mark.parametrize("name", SERVICES)

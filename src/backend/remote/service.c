@@ -58,7 +58,8 @@ static int fail_refused(const struct rental *rental, const struct http_response 
 }
 
 /* How long to rest before another try, or -1 if there should be none. */
-static int64_t rest_for(const struct http_response *response, const struct error *error, int tries)
+static int64_t rest_for(const struct rental *rental, const struct http_response *response,
+			const struct error *error, int tries)
 {
 	if (tries == MAX_TRIES || (error->kind != ERROR_UNAVAILABLE && error->kind != ERROR_BUSY) ||
 	    response->status == 422 ||
@@ -66,10 +67,12 @@ static int64_t rest_for(const struct http_response *response, const struct error
 		return -1;
 	guint64 seconds = 0;
 	const char *asked = g_hash_table_lookup(response->headers, "retry-after");
-	if (asked && !g_ascii_string_to_unsigned(asked, 10, 0, MAX_RETRY_AFTER_MS / 1000, &seconds, NULL))
+	/* A sandbox that is in use has variables and processes to lose, so it is worth a longer wait. */
+	guint64 most_ms = rental->process ? MAX(rental->patience_ms, MAX_RETRY_AFTER_MS) : MAX_RETRY_AFTER_MS;
+	if (asked && !g_ascii_string_to_unsigned(asked, 10, 0, most_ms / 1000, &seconds, NULL))
 		return -1;
-	/* A 429 that names no time is the cap on sandboxes, which will not lift soon. */
-	if (response->status == 429 && !asked)
+	/* To a create, a 429 that names no time is the cap on sandboxes, which will not lift soon. */
+	if (response->status == 429 && !asked && !rental->id)
 		return -1;
 	return MAX((int64_t)seconds * 1000, (int64_t)FIRST_REST_MS * tries);
 }
@@ -122,7 +125,7 @@ int service_call(const struct rental *rental, struct service_call call, json_t *
 	};
 	cleanup_response struct http_response response = { 0 };
 	for (int tries = 1; try_once(rental, request, &response, error) < 0; tries++) {
-		int64_t rest_ms = call.is_repeatable ? rest_for(&response, error, tries) : -1;
+		int64_t rest_ms = call.is_repeatable ? rest_for(rental, &response, error, tries) : -1;
 		if (rest_ms < 0 || rental_rest(rental, rest_ms, error) < 0)
 			return fail_context(error, "%s", call.action);
 	}

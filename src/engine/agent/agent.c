@@ -25,6 +25,7 @@ struct agent {
 	struct chat chat;
 	struct run_result last; /* of the latest step that ran */
 	bool has_run;
+	bool has_started; /* some step's code may have */
 	json_t *steps;
 	json_t *last_complaint; /* about the latest reply, with its code; NULL if there was none */
 	char *summary;
@@ -58,7 +59,9 @@ static int run_step(struct agent *agent, const struct reply *reply, struct error
 	run_result_clear(&agent->last);
 	agent->has_run = true;
 	struct run step = { .site = run->site, .request = &request, .io = &io, .result = &agent->last };
-	return run_perform(&step, execute_fresh, NULL, error);
+	int status = run_perform(&step, execute_fresh, NULL, error);
+	agent->has_started |= agent->last.started;
+	return status;
 }
 
 static void transcribe(struct agent *agent, const char *text, const struct reply *reply)
@@ -187,7 +190,8 @@ int execute_task(struct run *run, void *user, struct error *error)
 
 	struct run_result *result = run->result;
 	result_take_over(result, &agent.last);
-	result->started = true;
+	/* A task whose sandbox was lost before its first step has done nothing, and may begin again. */
+	result->started = agent.has_started || ending != INTERRUPTED;
 	result->agent = json_pack("{so so}", "summary", text_or_null(agent.summary), "steps", agent.steps);
 	if (ending == COMPLETED)
 		chat_narrate(&agent.chat, "[agent] completed: %s\n", agent.summary);
