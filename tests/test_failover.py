@@ -203,7 +203,7 @@ def test_doctor_and_sandbox_status_show_each_back_end(sandlot, proxy, service):
     wire.ask(tool_call("run_shell", command="echo kept >note"))
     proxy.fail("refuse")
     told = wire.ask(tool_call("run_shell", command="cat note"))["result"]["content"][0]["text"]
-    assert "kept" in told and "now on native" in told
+    assert "kept" in told and "now on native" in told and "variables in contexts are gone" in told
 
 
 def test_with_no_back_end_left_nothing_runs_and_the_result_says_why(start_front, proxy, service):

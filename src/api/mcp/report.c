@@ -94,9 +94,9 @@ void report_collect(struct tool_call *call, const struct run_result *result, con
 		shorten_field(step, "reply", MESSAGE_BYTES);
 		shorten_field(step, "code", MESSAGE_BYTES);
 	}
-	if (call->notice && !result->notice)
-		json_object_set_new(object, "notice", json_string(call->notice));
-	call->notice = NULL;
+	g_autofree char *notice = g_strdup(g_steal_pointer(&call->notice));
+	notice_add(&notice, result->notice);
+	json_object_set_new(object, "notice", text_or_null(notice));
 
 	call->answer.structured = object;
 	call->answer.failed = result->outcome != OUTCOME_OK;
