@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "backend/process.h"
+#include "base/layout.h"
 
 enum {
 	CONNECT_PATIENCE_MS = 20000,
@@ -73,6 +74,10 @@ static int connect_within(struct box *box, uint32_t port, int cancel_fd, int pat
 
 int port_connect(struct box *box, uint32_t port, int cancel_fd, struct error *error)
 {
+	/* A visitor, who may need no token, would get the operator's indexes and the allowed hosts. */
+	if (port == SANDBOX_PROXY_PORT)
+		return fail(error, ERROR_DENIED,
+			    "port %u is the sandbox's way out, and is closed to visitors", port);
 	return connect_within(box, port, cancel_fd, CONNECT_PATIENCE_MS, error);
 }
 
