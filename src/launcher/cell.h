@@ -18,7 +18,8 @@ struct cell {
 	struct limits limits;
 	struct image_key image;
 	struct confinement confinement;
-	pid_t guest_pid; /* or its keeper's, under Podman */
+	bool inherits_files; /* from an earlier life, or from a snapshot */
+	pid_t guest_pid;     /* or its keeper's, under Podman */
 	int guest_pidfd;
 	int lease_fd;
 	int folder_fd; /* holds its workspace, home and tmp, and is locked while it lives */

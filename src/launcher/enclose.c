@@ -123,6 +123,20 @@ static int mount_proc(struct error *error)
 	return 0;
 }
 
+/* By this a program knows that the pids and locks in its files are those of processes that have gone. */
+static int renew_boot_id(struct error *error)
+{
+	static const char own[] = IMAGE_ROOT SANDBOX_CODE "/.boot_id";
+	static const char shown[] = IMAGE_ROOT "/proc/sys/kernel/random/boot_id";
+	char id[64];
+	ssize_t length = read_text_at(AT_FDCWD, IMAGE_ROOT "/proc/sys/kernel/random/uuid", id, sizeof(id));
+	if (length < 0 || create_file_at(AT_FDCWD, own, 0444, id, (size_t)length) < 0 ||
+	    mount(own, shown, NULL, MS_BIND, NULL) < 0 ||
+	    mount(NULL, shown, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY | PLAIN_FILES, NULL) < 0)
+		return fail_errno(error, "give the sandbox a boot id");
+	return 0;
+}
+
 /*
  * Covers the host image with an OCI image, and carries over what is the sandbox's own. Its home directory is
  * the image's. The image and the sandbox may have planted links anywhere.
@@ -149,19 +163,21 @@ static int lay_overlay(int overlay_fd, struct error *error)
 }
 
 /* The working directory is the sandbox's folder. */
-static int mount_own_places(const struct launcher *launcher, const struct limits *limits, int overlay_fd,
+static int mount_own_places(const struct launcher *launcher, const struct cell *cell, int overlay_fd,
 			    struct error *error)
 {
 	char shm_options[64];
 	snprintf(shm_options, sizeof(shm_options), "mode=1777,nr_inodes=16k,size=%" PRIu64,
-		 limits->memory_bytes / 2);
+		 cell->limits.memory_bytes / 2);
 
 	/* /proc comes first, while /dev/shm is still the empty read-only folder that hides the guest. */
 	if ((!launcher->config->podman && mount_proc(error) < 0) ||
 	    mount_new("tmpfs", "/dev/shm", PLAIN_FILES, shm_options, error) < 0 ||
 	    mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,max=64", error) <
 		    0 ||
-	    mount_code_folder(limits_cores(limits), error) < 0)
+	    mount_code_folder(limits_cores(&cell->limits), error) < 0)
+		return -1;
+	if (cell->inherits_files && !launcher->config->podman && renew_boot_id(error) < 0)
 		return -1;
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
 		if (attach(folder_parts[i].name, folder_parts[i].target, error) < 0)
@@ -328,7 +344,7 @@ static int build_surroundings(const struct launcher *launcher, const struct cell
 	if (take_network_namespaces(error) < 0 || send_outlets(control_fd, error) < 0 ||
 	    take_mount_namespace(control_fd, &overlay_fd, error) < 0 ||
 	    (overlay_fd < 0 && volumes_make_room(&cell->volumes, error) < 0) ||
-	    mount_own_places(launcher, &cell->limits, overlay_fd, error) < 0)
+	    mount_own_places(launcher, cell, overlay_fd, error) < 0)
 		return -1;
 	return volumes_attach(&cell->volumes, error);
 }

@@ -119,6 +119,7 @@ static int start_cell(struct loop *loop, struct cell *cell, const struct launche
 	if (check_creation(loop, request, error) < 0 ||
 	    volumes_open(launcher, &request->volumes, &cell->volumes, error) < 0)
 		return -1;
+	cell->inherits_files = request->kept_name[0] || request->draft_name[0];
 	cleanup_fd int control_fd = cell_begin(launcher, cell, error);
 	if (control_fd < 0)
 		return -1;
