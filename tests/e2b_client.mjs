@@ -19,7 +19,10 @@ async function commands(box) {
   assert.ok((await box.commands.list()).some(({ pid }) => pid === first.pid));
   await first.disconnect();
   const second = await box.commands.connect(first.pid);
-  await box.commands.sendStdin(first.pid, "typed");
+  await box.commands.sendStdin(first.pid, "ty");
+  const input = box.commands.streamInput(first.pid);
+  for (const letter of "ped") await input.send(letter);
+  await input.close();
   await box.commands.closeStdin(first.pid);
   assert.equal((await second.wait()).stdout, "typed");
 

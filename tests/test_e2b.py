@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import gzip
 import io
 import json
@@ -75,7 +76,8 @@ def test_a_background_command_takes_input_and_can_be_rejoined(sandbox):
     assert (listed.cmd, listed.args[-1], listed.envs) == ("/bin/bash", "cat; exit 6", {"A": "1"})
     first.disconnect()
     second = sandbox.commands.connect(first.pid)
-    second.send_stdin("typed")
+    second.send_stdin("ty")
+    sandbox.commands.stream_input(first.pid, ["p", b"ed"])
     second.close_stdin()
     with pytest.raises(CommandExitException) as caught:
         second.wait()
@@ -91,6 +93,8 @@ def test_a_killed_command_is_gone(sandbox):
     assert caught.value.error.startswith("signal: killed")
     with pytest.raises(e2b.NotFoundException):
         sandbox.commands.connect(999999)
+    with pytest.raises(e2b.NotFoundException):
+        sandbox.commands.stream_input(running.pid, ["late"])
 
 
 def test_a_terminal_is_resized(sandbox):
@@ -166,7 +170,7 @@ def test_a_sandbox_opens_only_to_its_own_token(sandbox, anonymous):
     traffic = sandbox.traffic_access_token
     with Sandbox.create() as other:
         wrong = [{}, {"X-Access-Token": other._envd_access_token}, {"X-Access-Token": traffic}]
-    for path in "/execute", "/files?path=x", "/filesystem.Filesystem/Stat":
+    for path in "/execute", "/files?path=x", "/filesystem.Filesystem/Stat", "/process.Process/List":
         assert {status(path, headers) for headers in [*wrong, {"E2B-Traffic-Access-Token": traffic}]} == {401}
     assert {status("/contexts", headers) for headers in wrong} == {401}
 
@@ -178,6 +182,18 @@ def test_a_malformed_stream_gets_its_error_in_the_last_message(sandbox, anonymou
         reply = anonymous.request("POST", "/process.Process/Start", body, headers)
         assert (reply.status, reply.body[0]) == (200, 2)
         assert json.loads(reply.body[5:])["error"]["code"] == "invalid_argument"
+
+
+def test_a_stream_says_that_its_sandbox_was_killed(sandbox, anonymous):
+    doomed = Sandbox.create()
+    headers = {"E2b-Sandbox-Id": doomed.sandbox_id, "X-Access-Token": doomed._envd_access_token}
+    start = b'{"process": {"cmd": "sleep", "args": ["600"]}}'
+    framed = len(start).to_bytes(5, "big") + start
+    with contextlib.closing(anonymous.send("POST", "/process.Process/Start", framed, headers)) as connection:
+        response = connection.getresponse()
+        doomed.kill()
+        last = response.read().rpartition(b"\2\0\0\0")[2][1:]
+    assert json.loads(last)["error"]["code"] == "unavailable"
 
 
 def test_cells_keep_state_and_send_whole_lines(sandbox):

@@ -1,6 +1,10 @@
 """E2B's control plane through its Python SDK, and the npm SDKs from end to end."""
 
+import ssl
 import subprocess
+import sys
+import urllib.parse
+import uuid
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -12,6 +16,18 @@ from e2b_code_interpreter import Sandbox
 from e2b_clients import environment_for, fetch_host, pointed_at
 from harness import wait_until
 from mcp_clients import NODE
+
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+
+SERVE_AND_PAUSE = """
+from e2b_code_interpreter import Sandbox
+sandbox = Sandbox.create(lifecycle={"on_timeout": "pause", "auto_resume": True})
+sandbox.run_code("open('page', 'w').write('served')")
+sandbox.commands.run("python3 -m http.server 8000", background=True)
+sandbox.commands.run("until curl -s 127.0.0.1:8000; do sleep 0.1; done")
+sandbox.pause()
+print(sandbox.get_host(8000))
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -43,6 +59,7 @@ def test_a_sandbox_and_its_tokens_outlast_a_restart(any_user_server):
     with pointed_at(any_user_server):
         before = Sandbox.create(lifecycle={"on_timeout": "pause"})
         before.files.write("f", "kept", metadata={"k": "v"})
+        boot = before.files.read(BOOT_ID)
     any_user_server.restart()
     with pointed_at(any_user_server):
         after = Sandbox.connect(before.sandbox_id)
@@ -51,6 +68,7 @@ def test_a_sandbox_and_its_tokens_outlast_a_restart(any_user_server):
         assert (said.stdout, "Sandlot restarted" in said.stderr) == ("kept", True)
         assert after.files.get_info("f").metadata == {"k": "v"}
         assert after.get_info().lifecycle["on_timeout"] == "pause"
+        assert uuid.UUID(after.files.read(BOOT_ID).strip()) != uuid.UUID(boot.strip())
 
 
 def test_sandboxes_are_listed_by_filter_and_page(server):
@@ -95,10 +113,16 @@ def test_a_pause_keeps_memory_unless_asked_not_to(server):
     assert sandbox.connect().run_code("x").text == "5"
     assert 200 < seconds_left(sandbox) <= 300
 
+    boots = [sandbox.files.read(BOOT_ID)]
     sandbox.pause(mode="filesystem")
     after = sandbox.connect().run_code("'x' in globals(), open('f').read()")
     assert after.text == "(False, 'kept')"
     assert "variables in contexts are gone" in after.logs.stderr[0]
+    for mode in "full", "filesystem":
+        boots.append(sandbox.files.read(BOOT_ID))
+        sandbox.pause(mode=mode)
+        boots.append(sandbox.connect().files.read(BOOT_ID))
+    assert [boots.index(boot) for boot in boots] == [0, 1, 1, 1, 4]
 
 
 @pytest.mark.parametrize("auto_resume", [False, True])
@@ -115,7 +139,7 @@ def test_a_timeout_can_pause(auto_resume):
     assert 0 < seconds_left(sandbox) <= 300
 
 
-def test_copies_hold_files_and_say_that_they_hold_no_memory():
+def test_copies_hold_files_and_say_that_they_hold_no_memory(server):
     sandbox = Sandbox.create(envs={"V": "v"})
     sandbox.files.write("f", "copied", metadata={"k": "v"})
     with pytest.raises(e2b.SandboxException, match="not memory"):
@@ -123,8 +147,11 @@ def test_copies_hold_files_and_say_that_they_hold_no_memory():
     older, snapshot = sandbox.create_snapshot(), sandbox.create_snapshot(name="team/base:1")
     pages = sandbox.list_snapshots(limit=1)
     assert [pages.next_items(), pages.next_items(), pages.has_next] == [[snapshot], [older], False]
+    assert server.call("GET", f"/v1/snapshots/{older.snapshot_id}")["idle_timeout"] == 0
 
-    forks = sandbox.fork(count=2)
+    sandbox.commands.run("echo >ticks; while sleep 0.002; do echo >>ticks; done &>/dev/null &")
+    forks = sandbox.fork(count=3)
+    assert len({fork.files.read("ticks") for fork in forks}) == 1
     for copy in Sandbox.create("team/base:1"), *forks:
         first, second = copy.commands.run("cat f"), copy.commands.run("echo $E2B_SANDBOX_ID")
         assert (first.stdout, second.stdout, second.stderr) == ("copied", f"{copy.sandbox_id}\n", "")
@@ -142,6 +169,7 @@ def test_a_volume_is_mounted_by_name(server):
         sandbox.files.write("/data/f", "shared")
     with Sandbox.create(volume_mounts={"/mnt/d": "e2b-data"}) as sandbox:
         assert sandbox.files.read("/mnt/d/f") == "shared"
+        assert sandbox.get_info().volume_mounts == [{"name": "e2b-data", "path": "/mnt/d"}]
     server.call("DELETE", "/v1/volumes/e2b-data")
 
 
@@ -162,6 +190,59 @@ def test_get_host_leads_to_the_port(server, public):
     host, token = sandbox.get_host(8000), {"e2b-traffic-access-token": sandbox.traffic_access_token}
     wait_until(lambda: fetch_host(server, host, "/page", token).body == b"served", "the page is served")
     assert fetch_host(server, host, "/page").status == (200 if public else 401)
+    gateway = fetch_host(server, sandbox.get_host(47100), "/", token)
+    assert (gateway.status, b"closed to visitors" in gateway.body) == (403, True)
+
+
+def test_over_tls_curl_wakes_a_sandbox_at_its_host(start_server, sandlot):
+    key, certificate = sandlot.home / "key.pem", sandlot.home / "certificate.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext basicConstraints=CA:FALSE -addext"
+    names = "subjectAltName=IP:127.0.0.1,DNS:*.box.localhost"
+    sandlot.outside("openssl", *request.split(), names, "-keyout", key, "-out", certificate, check=True)
+    flags = "--tls-cert", certificate, "--tls-key", key, "--preview-domain", "box.localhost"
+    server = start_server(*flags, tls=ssl.create_default_context(cafile=certificate))
+    environment = environment_for(server) | {"SSL_CERT_FILE": str(certificate)}
+
+    def output(*command):
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    # The SDK reads the certificates that it trusts once, so it needs a process of its own.
+    host = output(sys.executable, "-c", SERVE_AND_PAUSE).strip()
+    [sandbox] = server.ids()
+    assert server.get(sandbox)["state"] == "paused"
+    assert output("curl", "-fsS", "--cacert", certificate, f"https://{host}/page") == "served"
+    assert server.get(sandbox)["state"] == "running"
+
+
+def test_no_route_opens_to_a_stranger_or_after_its_key_is_revoked(server):
+    made = server.call("POST", "/v1/keys")
+    sandbox = Sandbox.create(api_key=made["key"], lifecycle={"on_timeout": "pause", "auto_resume": True})
+    sandbox.files.write("f", "private")
+    snapshot = sandbox.create_snapshot().snapshot_id
+    anonymous, own = server.client(None), f"/sandboxes/{sandbox.sandbox_id}"
+    calls = [("POST", f"{own}/{verb}") for verb in ("timeout", "connect", "pause", "snapshots", "fork")]
+    calls += [("POST", f"/v2{own}/connect"), ("PUT", f"{own}/network"), ("GET", f"{own}/metrics")]
+    for call in *calls, ("GET", own), ("DELETE", own), ("DELETE", f"/templates/{snapshot}"):
+        assert (anonymous.request(*call, {}).status, server.request(*call, {}).status) == (401, 404), call
+    for path in "/sandboxes", "/v2/sandboxes", "/snapshots":
+        assert anonymous.request("GET", path).status == 401
+        assert sandbox.sandbox_id not in (listing := server.request("GET", path).body.decode())
+        assert snapshot not in listing
+    assert anonymous.request("POST", "/v2/sandboxes", {}).status == 401
+    with pytest.raises(e2b.SandboxException, match="neither a snapshot nor an image"):
+        Sandbox.create(snapshot)
+
+    signed = "/files?" + urllib.parse.urlsplit(sandbox.download_url("f")).query
+    sandbox.pause()
+    assert anonymous.request("GET", signed).body == b"private"
+    sandbox.pause()
+    server.call("DELETE", f"/v1/keys/{made['id']}")
+    assert anonymous.request("GET", signed).status == 502
+    with pytest.raises(e2b.TimeoutException):
+        sandbox.commands.run("true")
+    server.call("DELETE", f"/v1/keys/{made['id']}", purge="true")
 
 
 def test_network_rules_become_the_sandboxs_policy(start_server):

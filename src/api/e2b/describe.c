@@ -1,6 +1,7 @@
 /* A sandbox as E2B's control plane shows it. */
 #include "api/e2b/e2b.h"
 #include "engine/sandbox/tokens.h"
+#include "engine/sandbox/volumes.h"
 #include "engine/serve/serving.h"
 
 /* The SDKs choose what to send by this. It is the first that has all which the door does. */
@@ -41,6 +42,21 @@ json_t *e2b_describe(const struct sandbox *sandbox, const struct sandbox_status 
 	/* clang-format on */
 }
 
+/* A spec has its volumes by id, and E2B by name. */
+static json_t *mounts_of(struct registry *registry, uint64_t tenant, const struct sandbox_spec *spec)
+{
+	json_t *mounts = json_array();
+	for (size_t i = 0; i < json_array_size(spec->volumes); i++) {
+		const json_t *mount = json_array_get(spec->volumes, i);
+		const char *id = json_string_value(json_object_get(mount, "volume"));
+		g_autoptr(json_t) volume = volume_describe(registry, tenant, id, &(struct error){ 0 });
+		const char *name = json_string_value(json_object_get(volume, "name"));
+		json_array_append_new(mounts, json_pack("{ss sO}", "name", name ?: id, "path",
+							json_object_get(mount, "path")));
+	}
+	return mounts;
+}
+
 json_t *e2b_describe_in_full(const struct http_call *call, struct sandbox *sandbox)
 {
 	struct sandbox_status status = sandbox_status(sandbox);
@@ -53,12 +69,13 @@ json_t *e2b_describe_in_full(const struct http_call *call, struct sandbox *sandb
 
 	json_t *object = e2b_describe(sandbox, &status);
 	/* clang-format off */
-	json_object_update_new(object, json_pack("{ss ss ss sb so s{ss sb}}",
+	json_object_update_new(object, json_pack("{ss ss ss sb so so s{ss sb}}",
 		"domain", domain,
 		"envdAccessToken", access_token,
 		"trafficAccessToken", traffic_token,
 		"allowInternetAccess", spec.network == NETWORK_OPEN,
 		"network", network,
+		"volumeMounts", mounts_of(api_of(call)->registry, api_tenant(call), &spec),
 		"lifecycle",
 			"onTimeout", spec.on_expiry == EXPIRY_DELETE ? "kill" : "pause",
 			"autoResume", spec.auto_resume));

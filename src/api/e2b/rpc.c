@@ -110,9 +110,15 @@ int rpc_end(struct http_call *call, int status, struct error *error)
 {
 	if (status >= 0)
 		return send_frame(call, json_object(), true, error);
-	if (error->kind == ERROR_CANCELLED || e2b_sandbox_has_gone(call))
+	/* Were the connection just dropped, older SDKs would blame the network. */
+	bool gone = e2b_sandbox_has_gone(call);
+	if (error->kind == ERROR_CANCELLED && !gone)
 		return -1;
-	return send_frame(call, json_pack("{so}", "error", failure_to_json(0, error)), true, error);
+	json_t *failure =
+		gone ? json_pack("{ss ss}", "code", "unavailable", "message",
+				 "the sandbox was killed or reached its end of life, or it is paused")
+		     : failure_to_json(0, error);
+	return send_frame(call, json_pack("{so}", "error", failure), true, error);
 }
 
 static int64_t header_number(const struct http_call *call, const char *name, int64_t most, int64_t otherwise)

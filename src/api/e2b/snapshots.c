@@ -97,9 +97,13 @@ int e2b_fork(struct http_call *call, struct error *error)
 	g_autoptr(json_t) changes = json_pack("{sf}", "lifetime", (double)asked.timeout_ms / 1000);
 	json_t *forks = json_array();
 	for (uint32_t i = 0; i < asked.count; i++) {
-		cleanup_sandbox struct sandbox *fork = sandbox_fork(source, NULL, changes, error);
-		if (fork)
+		struct sandbox *fork = sandbox_fork(source, NULL, changes, error);
+		if (fork) {
 			sandbox_tell_files_only(fork);
+			/* All must hold the same files. The source runs on; this one is at rest. */
+			sandbox_unref(source);
+			source = fork;
+		}
 		json_array_append_new(
 			forks, fork ? json_pack("{so}", "sandbox", e2b_describe_in_full(call, fork))
 				    : json_pack("{so}", "error",
