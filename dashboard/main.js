@@ -62,8 +62,9 @@ function navigate() {
   main.replaceChildren(root);
   main.focus();
   menu.hidden = !hasKey();
-  for (const item of menu.querySelectorAll("a"))
+  for (const item of menu.querySelectorAll("a")) {
     item.ariaCurrent = item.hash === (location.hash || "#/") ? "page" : null;
+  }
 
   attempt(async () => {
     const [name, ...steps] = location.hash.slice(2).split("/").map(decodeURIComponent);
