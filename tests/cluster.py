@@ -12,7 +12,7 @@ SECRETS = {"SANDLOT_API_KEY": KEY, "SANDLOT_CLUSTER_SECRET": "s" * 32}
 
 
 def owner_of(sandbox):
-    return int(sandbox.partition("x")[0])
+    return int(sandbox.partition("k")[0])
 
 
 class Cluster(contextlib.ExitStack):

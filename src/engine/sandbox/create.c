@@ -101,7 +101,8 @@ static struct sandbox *describe(struct registry *registry, const struct sandbox_
 				const struct sandbox_spec *settled)
 {
 	struct sandbox *sandbox = sandbox_new(registry, settled);
-	g_autofree char *id = registry_new_id(registry, 'x');
+	/* Not x, or YAML and JavaScript would read the id as a number. */
+	g_autofree char *id = registry_new_id(registry, 'k');
 	g_strlcpy(sandbox->id, registry->shared_id[0] ? registry->shared_id : id, sizeof(sandbox->id));
 	sandbox->tenant = order->tenant;
 	sandbox->name = g_strdup(order->name);

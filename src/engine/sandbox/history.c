@@ -54,7 +54,7 @@ struct history *history_new(unsigned max_runs, unsigned server_number)
 {
 	struct history *history = g_new0(struct history, 1);
 	history->max_runs = max_runs;
-	g_snprintf(history->id_prefix, sizeof(history->id_prefix), "%ux", server_number);
+	g_snprintf(history->id_prefix, sizeof(history->id_prefix), "%ur", server_number);
 	g_mutex_init(&history->lock);
 	return history;
 }
