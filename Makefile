@@ -11,7 +11,7 @@ VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: all run test fuzz test-vm bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
+.PHONY: all run test fuzz soak test-vm bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
 
 all: build/build.ninja
 	@ninja -C build >&2
@@ -58,6 +58,9 @@ test: packages-build packages-test packages-fuzz build/kubernetes/.stamp all $(V
 fuzz: packages-build packages-fuzz build/build.ninja
 	ninja -C build fuzzers
 	$(PYTHON) tests/fuzz/run.py build/tests/fuzz $(ARGS)
+
+soak: packages-test all $(VENV)/test.stamp
+	$(VENV)/bin/python -B -m pytest --quiet --capture no tests/soak $(ARGS)
 
 # The isolation and limit tests on Debian's own kernel. ARGS replaces them: make test-vm ARGS=tests/test_warm.py
 test-vm: packages-vm deb
