@@ -6,6 +6,7 @@ import http.server
 import io
 import json
 import os
+import re
 import stat
 import tarfile
 import threading
@@ -341,12 +342,23 @@ def test_podman_builds_and_its_store_is_a_source(builder):
 
 
 def test_a_server_builds_from_the_files_that_it_is_sent(start_server, sandlot, tmp_path):
-    server = start_server("--image-rights", "build", env=images.podman_settings(sandlot))
+    server = start_server("--image-rights", "build", prefix=("sh", "-c", 'umask 077; exec "$@"', "sh"))
     images.probe_layer(tmp_path)
     os.chmod(sandlot.file("app/bin/probe", (tmp_path / "probe").read_bytes()), 0o755)
-    sandlot.file("app/Containerfile", "FROM scratch\nCOPY bin /bin\n")
-    succeed(connect(sandlot, server), "image", "build", "--name", "app", "app")
+    steps = 'FROM scratch\nCOPY bin /bin\nRUN ["/bin/probe", "/proc/self/uid_map"]\n'
+    sandlot.file("app/Containerfile", steps)
+    build = "image", "build", "--offline", "--name", "app", "app"
+    succeed(connect(sandlot, server), *build)
     assert succeed(sandlot, "exec", "--sandbox", server.create(image="app"), "--", "probe").startswith("0:0")
+
+    # The server is root's, but neither the steps nor the builder are.
+    sandlot.file("app/Containerfile", steps + 'RUN ["/absent"]\n')
+    assert re.search(r" 0 +1879048705 +65536 .*/absent", complaint(sandlot, *build))
+    private = sandlot.file("private.tar", oci_archive(layer(entry("note"))))
+    private.chmod(0o600)
+    sandlot.file("app/Containerfile", f"FROM oci-archive:{private}\n")
+    assert "permission denied" in complaint(sandlot, *build)
+    assert not list(server.state_dir.glob("scratch/*/store"))
     for path in ("../up", "/absolute", "a/../../up"):
         reply = server.request(
             "POST", "/v1/images/build", {"name": "x", "containerfile": "FROM scratch", "files": {path: ""}}

@@ -146,6 +146,22 @@ static int extract_layout(const struct workshop *workshop, const struct image_or
 	return status;
 }
 
+/* As far as can be told: skopeo would take half a minute over too many, and they are counted again after it.
+ */
+static size_t count_oci_layers(const struct workshop *workshop, const json_t *index)
+{
+	const json_t *first = json_array_get(json_object_get(index, "manifests"), 0);
+	const char *digest = json_string_value(json_object_get(first, "digest")) ?: "";
+	if (!g_regex_match_simple("^" ID_PREFIX "[0-9a-f]{64}\\z", digest, 0, 0))
+		return 0;
+	g_autofree char *path = g_strconcat(ARCHIVE_LINK "/blobs/sha256/", digest + strlen(ID_PREFIX), NULL);
+	g_autofree char *text = g_malloc(MAX_INDEX_BYTES);
+	g_autoptr(json_t) manifest = read_text_at(workshop->fd, path, text, MAX_INDEX_BYTES) < 0
+					     ? NULL
+					     : json_loads(text, 0, NULL);
+	return json_array_size(json_object_get(manifest, "layers"));
+}
+
 int archive_prepare(const struct workshop *workshop, const struct image_order *order,
 		    struct archive_source *source, struct error *error)
 {
@@ -164,6 +180,9 @@ int archive_prepare(const struct workshop *workshop, const struct image_order *o
 		return fail(error, ERROR_INVALID,
 			    "the archive does not name its image; give it a name with --name");
 
+	const json_t *layers = json_object_get(json_array_get(contents.docker_manifest, 0), "Layers");
+	if (layers_check_count(json_array_size(layers), error) < 0)
+		return -1;
 	if (contents.docker_manifest)
 		source->reference = "docker-archive:" ARCHIVE_LINK;
 	else if (contents.oci_index || is_layout)
@@ -171,7 +190,9 @@ int archive_prepare(const struct workshop *workshop, const struct image_order *o
 	if (contents.docker_manifest && contents.is_compressed)
 		return decompress(workshop, order, error);
 	if (contents.oci_index && !contents.docker_manifest)
-		return extract_layout(workshop, order, error);
+		return extract_layout(workshop, order, error) < 0
+			       ? -1
+			       : layers_check_count(count_oci_layers(workshop, contents.oci_index), error);
 	return symlinkat(path, workshop->fd, ARCHIVE_LINK) < 0
 		       ? fail_errno(error, "write to the state directory")
 		       : 0;

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/tree.h"
 #include "engine/fields.h"
 
 #define CONTEXT_FOLDER "context"
@@ -26,6 +27,13 @@ static int write_file(const struct workshop *workshop, const char *path, mode_t 
 	    create_file_at(workshop->fd, path, mode, data, size) < 0)
 		return fail_errno(error, "write %.200s", path);
 	return 0;
+}
+
+/* The image keeps these modes, and the builder may be another user. */
+static enum tree_step undo_umask(const struct tree_entry *entry, void *user G_GNUC_UNUSED)
+{
+	fchmodat(entry->parent_fd, entry->name, entry->status.stx_mode & S_IXUSR ? 0755 : 0644, 0);
+	return TREE_CONTINUE;
 }
 
 /* The folder holds no link, so a path without dots stays inside it. */
@@ -59,6 +67,7 @@ json_t *inbox_build(const char *home, const struct build_files *files, struct im
 	cleanup_workshop struct workshop workshop = WORKSHOP_INIT;
 	if (workshop_open(&workshop, home, error) < 0 || write_context(&workshop, files, error) < 0)
 		return NULL;
+	tree_walk(workshop.fd, ".", undo_umask, NULL);
 	g_autofree char *context = g_build_filename(workshop.path, CONTEXT_FOLDER, NULL);
 	g_autofree char *containerfile = g_build_filename(workshop.path, CONTAINERFILE, NULL);
 	order.source = IMAGE_FROM_BUILD;

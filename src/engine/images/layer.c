@@ -11,6 +11,10 @@
 #define WHITEOUT ".wh."
 #define OPAQUE_WHITEOUT ".wh..wh..opq"
 
+enum {
+	MAX_LAYERS = 512
+};
+
 struct layer {
 	struct root *root;
 	struct archive *stream; /* decompresses */
@@ -29,6 +33,13 @@ struct archive *archive_reader_new(void)
 	archive_read_support_filter_xz(reader);
 	archive_read_support_filter_bzip2(reader);
 	return reader;
+}
+
+int layers_check_count(size_t count, struct error *error)
+{
+	return count > MAX_LAYERS
+		       ? fail(error, ERROR_TOO_LARGE, "the image has more than %d layers", MAX_LAYERS)
+		       : 0;
 }
 
 static la_ssize_t read_block(struct archive *tar, void *user, const void **block)

@@ -13,3 +13,6 @@ struct archive *archive_reader_new(void);
 
 /* Returns the SHA-256, in hex, of the tar at @fd once it is decompressed. */
 char *layer_apply(struct root *root, int fd, struct error *error);
+
+/* Fails if one image may not have that many. */
+int layers_check_count(size_t count, struct error *error);

@@ -7,8 +7,8 @@
 #include "base/io.h"
 #include "engine/images/archives.h"
 #include "engine/images/catalogue.h"
+#include "engine/images/rootless.h"
 #include "engine/images/worker.h"
-#include "launcher/identity.h"
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -99,19 +99,33 @@ char *images_find_containerfile(const struct image_order *order, struct error *e
 	return NULL;
 }
 
-/* Started by root, Podman would run the steps as the host's root. */
-static int add_id_maps(GStrvBuilder *line, struct error *error)
+static char **build_command(const struct image_order *order, const char *const *start, const char *file,
+			    const char *context)
 {
-	struct identity identity = identity_choose(false);
-	if (!identity.started_by_root)
-		return 0;
-	if (!identity.range.first_uid)
-		return fail(
-			error, ERROR_UNAVAILABLE,
-			"there are no spare ids here for a build's steps to run as; build elsewhere, and import the result");
-	g_autofree char *map = g_strdup_printf("0:%u:%d", identity.range.first_uid, ID_RANGE_SIZE);
-	g_strv_builder_add_many(line, "--userns-uid-map", map, "--userns-gid-map", map, NULL);
-	return 0;
+	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
+	g_strv_builder_addv(line, (const char **)start);
+	if (order->offline)
+		g_strv_builder_add(line, "--network=none");
+	if (order->insecure)
+		g_strv_builder_add(line, "--tls-verify=false");
+	g_strv_builder_add_many(line, "--force-rm", "--file", file, context, NULL);
+	return g_strv_builder_end(line);
+}
+
+/* Its store goes with the workshop, so nothing is cached, and the image is written straight out. */
+static int build_rootless(const struct workshop *workshop, const struct image_order *order, const char *file,
+			  const char *context, struct error *error)
+{
+	static const char store[] = ROOTLESS_STORE "/storage";
+	static const char target[] = "dir:" ROOTLESS_SOURCE;
+	g_auto(GStrv) words = build_command(order,
+					    WORDS("podman", "--root", store, "--storage-driver=vfs",
+						  "--cgroup-manager=cgroupfs", "--events-backend=none",
+						  "build", "--layers=false", "--tag", target),
+					    ROOTLESS_CONTAINERFILE, ROOTLESS_CONTEXT);
+	struct tool tool = { (const char *const *)words,
+			     .through = WORDS(IMAGE_WORKER_ARGUMENT, ROOTLESS_TASK, context, file) };
+	return workshop_run(workshop, order, tool, error) < 0 ? -1 : unpack(workshop, order, NULL, error);
 }
 
 static int build(const struct workshop *workshop, const struct image_order *order, char **name,
@@ -120,20 +134,15 @@ static int build(const struct workshop *workshop, const struct image_order *orde
 	(void)name;
 	g_autofree char *context = g_canonicalize_filename(order->from, NULL);
 	g_autofree char *file = images_find_containerfile(order, error);
-	g_autofree char *id_path = g_build_filename(workshop->path, "built", NULL);
-	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
-	g_strv_builder_add_many(line, "podman", "build", "--force-rm", "--iidfile", id_path, "--file", file,
-				NULL);
-	if (!file || (order->is_callers && add_id_maps(line, error) < 0))
+	if (!file)
 		return -1;
-	if (order->offline)
-		g_strv_builder_add(line, "--network=none");
-	if (order->insecure)
-		g_strv_builder_add(line, "--tls-verify=false");
-	g_strv_builder_add(line, context);
-	g_auto(GStrv) words = g_strv_builder_end(line);
+	if (order->is_callers && geteuid() == 0)
+		return build_rootless(workshop, order, file, context, error);
 
 	char id[128];
+	g_autofree char *id_path = g_build_filename(workshop->path, "built", NULL);
+	g_auto(GStrv) words =
+		build_command(order, WORDS("podman", "build", "--iidfile", id_path), file, context);
 	if (workshop_run(workshop, order, (struct tool){ (const char *const *)words }, error) < 0)
 		return -1;
 	if (read_text_at(AT_FDCWD, id_path, id, sizeof(id)) < 0)

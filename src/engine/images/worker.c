@@ -13,6 +13,7 @@
 #include "engine/images/catalogue.h"
 #include "engine/images/furnish.h"
 #include "engine/images/layer.h"
+#include "engine/images/rootless.h"
 #include "launcher/folder.h"
 #include "launcher/identity.h"
 
@@ -23,8 +24,7 @@
 #endif
 
 enum {
-	MAX_DOCUMENT_BYTES = 4 << 20,
-	MAX_LAYERS = 512
+	MAX_DOCUMENT_BYTES = 4 << 20
 };
 
 static const char *text_of(const json_t *object, const char *member)
@@ -122,8 +122,8 @@ static int unpack_layers(struct root *root, struct error *error)
 			    architecture);
 	const json_t *layers = json_object_get(manifest, "layers");
 	const json_t *digests = json_object_get(json_object_get(configuration, "rootfs"), "diff_ids");
-	if (json_array_size(layers) > MAX_LAYERS)
-		return fail(error, ERROR_TOO_LARGE, "the image has more than %d layers", MAX_LAYERS);
+	if (layers_check_count(json_array_size(layers), error) < 0)
+		return -1;
 	if (json_array_size(layers) != json_array_size(digests))
 		return fail(error, ERROR_INVALID,
 			    "the image's manifest and configuration disagree about its layers");
@@ -169,6 +169,10 @@ static int report(const struct error *error)
 int image_worker_main(char **arguments)
 {
 	struct error error;
+	if (g_str_equal(arguments[0], ROOTLESS_TASK) && g_strv_length(arguments) > 3) {
+		int status = rootless_run(arguments[1], arguments[2], arguments + 3, &error);
+		return status < 0 ? report(&error) : status;
+	}
 	struct identity identity = identity_choose(true);
 	cleanup_pair int go[2] = { -1, -1 };
 	pid_t pid = pipe2(go, O_CLOEXEC) < 0 ? -1 : fork_into(CLONE_NEWUSER, NULL);

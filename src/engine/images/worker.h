@@ -4,6 +4,7 @@
  *
  *   layers MAX_BYTES   in a workshop: unpack SOURCE_FOLDER, which is in skopeo's "dir" format
  *   tar MAX_BYTES      in a workshop: unpack the root on standard input
+ *   rootless CONTEXT CONTAINERFILE PODMAN...   in a workshop: as in rootless.h
  *   sweep              in a state directory: remove the scratch folders that nobody holds
  *
  * The first two leave the image's id in ID_FILE and, unless the state directory has it, the image in

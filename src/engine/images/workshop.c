@@ -55,6 +55,10 @@ static pid_t start(const struct job_site *site, const struct tool *tool, int log
 		return fail(error, ERROR_UNAVAILABLE, "this needs %s. Run `sudo apt install %s`",
 			    tool->argv[0], tool->argv[0]);
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	if (tool->through) {
+		g_strv_builder_add(words, "/proc/self/exe");
+		g_strv_builder_addv(words, (const char **)tool->through);
+	}
 	g_strv_builder_add(words, program);
 	g_strv_builder_addv(words, (const char **)tool->argv + !is_worker(tool));
 	g_auto(GStrv) argv = g_strv_builder_end(words);
@@ -114,7 +118,8 @@ static int follow(const struct job_site *site, const struct tool *tool, int pidf
 	}
 }
 
-static int fail_tool(const struct tool *tool, int status, GString *log, struct error *error)
+static int fail_tool(const struct image_order *order, const struct tool *tool, int status, GString *log,
+		     struct error *error)
 {
 	g_autofree char *text = g_strstrip(g_utf8_make_valid(log->str, (gssize)log->len));
 	const char *last_line = strrchr(text, '\n');
@@ -124,6 +129,10 @@ static int fail_tool(const struct tool *tool, int status, GString *log, struct e
 	if (is_worker(tool))
 		return fail(error, ERROR_INTERNAL, "unpacking ended with status %#x. %s", (unsigned)status,
 			    text);
+	/* This is all that a caller sees of what the failed step printed. */
+	if (order->is_callers)
+		return fail(error, ERROR_INVALID, "%s failed, ending with: %s", tool->argv[0],
+			    g_strdelimit(text, "\r\n", ' '));
 	/* skopeo's last line is a record. Podman's reason runs on from its last "Error". */
 	const char *record = strstr(last_line ?: text, " level=fatal msg=");
 	const char *reason = record ? strchr(record, '"') : g_strrstr(text, "Error: ");
@@ -151,7 +160,7 @@ static int run_at(const struct job_site *site, const struct tool *tool, struct e
 	}
 	int status = 0;
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-	return followed < 0 ? -1 : status == 0 ? 0 : fail_tool(tool, status, log, error);
+	return followed < 0 ? -1 : status == 0 ? 0 : fail_tool(site->order, tool, status, log, error);
 }
 
 int workshop_run(const struct workshop *workshop, const struct image_order *order, struct tool tool,

@@ -13,6 +13,7 @@ sandbox = static_library(
   '../images/inbox.c',
   '../images/layer.c',
   '../images/root.c',
+  '../images/rootless.c',
   '../images/sources.c',
   '../images/worker.c',
   '../images/workshop.c',
