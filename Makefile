@@ -27,6 +27,7 @@ $(VENV)/pyvenv.cfg:
 
 $(VENV)/test.stamp: tests/requirements.txt | packages-test $(VENV)/pyvenv.cfg
 	$(VENV)/bin/pip install --quiet --requirement $<
+	$(VENV)/bin/pip install --quiet --no-deps --no-compile --upgrade --target $(VENV)/daytona2 daytona==2.17.0
 	@touch $@
 
 $(VENV)/lint.stamp: scripts/lint-requirements.txt | packages-lint $(VENV)/pyvenv.cfg

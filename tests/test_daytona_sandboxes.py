@@ -2,7 +2,9 @@
 
 import contextlib
 import http.server
+import sys
 import threading
+import urllib.parse
 
 import daytona
 import pytest
@@ -41,8 +43,42 @@ def create(client, **fields):
     return client.create(CreateSandboxFromSnapshotParams(**fields))
 
 
-def test_the_server_prints_what_to_paste(own_server):
-    assert "export DAYTONA_API_URL=$SANDLOT_URL/api DAYTONA_API_KEY=$SANDLOT_API_KEY" in own_server.banner
+SECOND_VERSION = """
+import asyncio, daytona
+from daytona.v0 import CodeRunParams
+
+with daytona.Daytona() as client:
+    box = client.v0.create()
+    print(box.process.code_run("import sys; print(sys.argv[1], end='')", CodeRunParams(argv=["a"])).result)
+    print(box.code_interpreter.run_code("print(end='b')").stdout, box.process.exec("exit 3").exit_code)
+    try:
+        client.v2.create()
+    except daytona.DaytonaError as error:
+        print(error)
+
+async def story():
+    async with daytona.AsyncDaytona() as client:
+        await (await client.v0.get(box.id)).delete()
+        print([each async for each in client.v0.list()])
+
+asyncio.run(story())
+"""
+
+
+def test_what_the_server_prints_aims_version_2_at_it(start_server):
+    """The server and its client have only loopback, so nothing can leave if the SDK ignores a variable."""
+    server = start_server(prefix=("unshare", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "sh"))
+    assert "export DAYTONA_API_URL=$SANDLOT_URL/api DAYTONA_API_KEY=$SANDLOT_API_KEY" in server.banner
+    pasted = [line for line in server.banner.splitlines() if line.startswith("  export ")]
+    run = server.sandlot.outside(
+        *("nsenter", "--net", "--target", server.process.pid),
+        *("sh", "-ec", "\n".join([*pasted, 'exec "$@"']), "sh", sys.executable, "-c", SECOND_VERSION),
+        env={"PYTHONPATH": f"{sys.prefix}/daytona2"},
+    )
+    assert run.returncode == 0, run.stderr
+    code, cell, refusal, left = run.stdout.splitlines()
+    assert (code, cell, left) == ("a", "b 3", "[]")
+    assert "v2 API" in refusal and "not supported" in refusal
 
 
 def test_a_sandbox_is_its_keys_alone(own_server, client):
@@ -180,7 +216,13 @@ def test_lists_are_filtered_sorted_and_paged(own_server, client):
 
 
 def test_what_cannot_be_honoured_is_refused(own_server, client):
-    for fields in ({"outbound_proxy_url": "http://127.0.0.1:1"}, {"secrets": {"A": "b"}}, {"kvm": True}):
+    for fields in (
+        {"outbound_proxy_url": "http://127.0.0.1:1"},
+        {"secrets": {"A": "b"}},
+        {"kvm": True},
+        {"os_user": "nobody"},
+        {"os_user": "root"},
+    ):
         with pytest.raises(errors.DaytonaBadRequestError, match="not supported"):
             create(client, **fields)
     with pytest.raises(errors.DaytonaForbiddenError, match="image-rights"):
@@ -189,6 +231,7 @@ def test_what_cannot_be_honoured_is_refused(own_server, client):
         client.create(CreateSandboxFromImageParams(image="absent:1"))
     assert own_server.request("POST", "/api/sandbox", {"futureRestriction": True}).status == 400
     assert own_server.ids() == []
+    assert create(client, os_user="daytona").user == "user"
     saved = {"dockerfileContent": "\ufeff# note\r\n\r\nfrom default \r\n"}
     assert own_server.call("POST", "/api/sandbox", {"buildInfo": saved, "memory": 2})["memory"] == 2
 
@@ -196,22 +239,46 @@ def test_what_cannot_be_honoured_is_refused(own_server, client):
 def test_network_rules(start_server):
     origin = http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler)
     threading.Thread(target=origin.serve_forever, daemon=True).start()
-    address = f"127.0.0.1:{origin.server_port}"
+    address, name = f"127.0.0.1:{origin.server_port}", f"localhost:{origin.server_port}"
 
     def status(url):
         return sandbox.process.exec(f"curl -s --noproxy '' -o /dev/null -w '%{{http_code}}' {url}").result
 
-    with contextlib.closing(origin.socket), aimed_at(start_server("--allow", address)):
+    with contextlib.closing(origin.socket), aimed_at(start_server("--allow", f"{address},{name}")):
         client = daytona.Daytona()
         sandbox = create(client, network_block_all=True)
+        sandbox.update_network_settings(domain_allow_list="")
         assert sandbox.network_block_all and status(address) == "403"
+        sandbox.update_network_settings(domain_allow_list=name)
+        sandbox.update_network_settings(network_allow_list="")
+        assert (sandbox.domain_allow_list, status(name), status(address)) == (name, "501", "403")
         sandbox.update_network_settings(network_allow_list=address)
         assert (sandbox.network_block_all, sandbox.network_allow_list) == (False, address)
-        assert status(address) == "501"
+        assert (status(address), status(name)) == ("501", "403")
         assert "only its allowed hosts" in sandbox.process.exec("curl -s -d x 127.0.0.1:47100/_pip/").result
         with pytest.raises(errors.DaytonaForbiddenError, match="max-network"):
             create(client, domain_allow_list="a.invalid")
         origin.shutdown()
+
+
+def test_previews_by_host(start_server):
+    server = start_server("--preview-domain", "preview.example")
+
+    def visit(url, **headers):
+        parts = urllib.parse.urlsplit(url)
+        assert parts.netloc == f"47201-{sandbox.id}.preview.example:{server.port}"
+        target = f"/a?{parts.query}"
+        return server.client(None).request("GET", target, headers={"Host": parts.netloc} | headers)
+
+    with aimed_at(server):
+        sandbox = daytona.Daytona().create()
+        sandbox.process.exec("echo hi >a; nohup python3 -m http.server 47201 -b 127.0.0.1 >log 2>&1 &")
+        link, signed = sandbox.get_preview_link(47201), sandbox.create_signed_preview_url(47201, 600)
+        token = {"x-daytona-preview-token": link.token}
+        wait_until(lambda: visit(link.url, **token).body == b"hi\n", "it serves")
+        assert (visit(link.url).status, visit(signed.url).body) == (401, b"hi\n")
+        sandbox.expire_signed_preview_url(47201, signed.token)
+        assert visit(signed.url).status == 401
 
 
 def test_snapshots_and_forks(client):
@@ -267,8 +334,14 @@ def test_images_are_used_pulled_and_built(start_server, sandlot, tmp_path):
     with aimed_at(server):
         client = daytona.Daytona()
         client.snapshot.create(daytona.CreateSnapshotParams(name="of-app", image="app"))
-        sandbox = create(client, snapshot="of-app")
+        with pytest.raises(errors.DaytonaBadRequestError, match='everything as "root"'):
+            create(client, snapshot="of-app", os_user="daytona")
+        sandbox = create(client, snapshot="of-app", os_user="root")
+        assert sandbox.user == "root"
         sandbox.fs.upload_file(b"x", "/home/daytona/file")
+        sandbox.fs.set_file_permissions("file", owner="root")
+        with pytest.raises(errors.DaytonaForbiddenError, match="not supported"):
+            sandbox.fs.set_file_permissions("file", owner="1000")
         assert (sandbox.fs.download_file("file"), sandbox.fs.get_file_info("/bin/probe").is_dir) == (
             b"x",
             False,

@@ -237,7 +237,9 @@ static void announce(const struct server *server)
 		printf("  export SANDLOT_API_KEY=$(cat %s)\n", quoted);
 	}
 	puts("  export E2B_API_URL=$SANDLOT_URL E2B_SANDBOX_URL=$SANDLOT_URL E2B_API_KEY=$SANDLOT_API_KEY");
-	puts("  export DAYTONA_API_URL=$SANDLOT_URL/api DAYTONA_API_KEY=$SANDLOT_API_KEY  # pip install 'daytona<2'");
+	puts("  export DAYTONA_API_URL=$SANDLOT_URL/api DAYTONA_API_KEY=$SANDLOT_API_KEY");
+	/* Daytona's 2.x SDK reads the key but not that address. Without these it would send the key away. */
+	puts("  export DAYTONA_V0_API_URL=$SANDLOT_URL/api DAYTONA_V2_API_URL=$SANDLOT_URL/api/v2");
 	puts("  curl -H \"Authorization: Bearer $SANDLOT_API_KEY\" \"$SANDLOT_URL/v1/run\" "
 	     "-d '{\"code\": \"print(6 * 7)\"}'\n");
 	fflush(stdout);

@@ -58,6 +58,10 @@ int daytona_unsupported(const char *feature, struct error *error);
 /* As a shell would give it; -1 if the code never ran. */
 int daytona_exit_code(const struct run_result *result);
 
+/* The one user that a sandbox runs as. Daytona's usual name for it stands for any but root. */
+uint32_t daytona_uid(const struct site *site);
+bool daytona_is_user(const struct site *site, const char *name);
+
 /* sandboxes.c: a new sandbox, from Daytona's fields for one. @name may be NULL. */
 struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *given, struct error *error);
 
@@ -68,12 +72,18 @@ json_t *daytona_find_snapshot(const struct http_call *call, const char *name, st
 int daytona_fetch_image(const struct http_call *call, const char *name, struct error *error);
 char *daytona_build_image(const struct http_call *call, const char *dockerfile, struct error *error);
 
+/* The user of @image, which is NULL for the host's. */
+json_t *daytona_image_user(const struct http_call *call, const char *image);
+
 /* The image that a new sandbox's fields name, which the caller frees; NULL for the host's. */
 char *daytona_image_asked_for(const json_t *given);
 
 /* view.c: a sandbox as Daytona shows it. */
 json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox);
 char *daytona_toolbox_url(const struct http_call *call);
+
+/* The rules that are host names, or else those that are addresses, with commas between; NULL for none. */
+json_t *daytona_allow_list(const struct sandbox_spec *spec, bool of_names);
 
 /*
  * settings.c: adds to @changes the engine's fields for those of Daytona's in @given, on top of @current. One

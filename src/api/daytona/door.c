@@ -22,6 +22,7 @@ static const struct {
 	{ "/session/entrypoint", "running an image's entrypoint" },
 	{ "/nodes", "a sandbox of several nodes" },
 	{ API "/config", "the history of metrics" },
+	{ API "/v2/", "Daytona's v2 API (use the client's `v0` instead)" },
 };
 
 static int refuse_absent(struct http_call *call, struct error *error)

@@ -5,11 +5,8 @@
 
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
-#include "base/layout.h"
 #include "engine/files/edit.h"
 #include "engine/sandbox/tokens.h"
-
-#define OWNER G_STRINGIFY(SANDBOX_UID)
 
 const char *daytona_file_error_code(const struct error *error)
 {
@@ -155,27 +152,29 @@ int daytona_move_file(struct http_call *call, struct error *error)
 	return http_reply(call, 200, NULL, NULL, 0);
 }
 
-static int check_owner(const char *name, struct error *error)
+/* No owner is ever changed, so only the one that the file has already can be asked for. */
+static int check_owner(const struct site *site, const char *path, const char *name, struct error *error)
 {
-	static const char *const names[] = { "", OWNER, SANDBOX_USER, "daytona", NULL };
-	if (!name || g_strv_contains(names, name))
+	cleanup_file_entry struct file_entry entry = { 0 };
+	if (!name || !*name)
 		return 0;
-	return fail(error, ERROR_DENIED,
-		    "a sandbox has one user and group, " SANDBOX_USER
-		    ", so no file can be given to \"%.64s\"",
+	if (files_stat(site, path, &entry, error) < 0)
+		return -1;
+	if (entry.info.uid == daytona_uid(site) && daytona_is_user(site, name))
+		return 0;
+	return fail(error, ERROR_DENIED, "changing a file's owner or group to \"%.64s\" is not supported",
 		    name);
 }
 
 int daytona_set_permissions(struct http_call *call, struct error *error)
 {
 	int mode;
-	if (read_mode(call, &mode, error) < 0 || check_owner(http_query(call, "owner"), error) < 0 ||
-	    check_owner(http_query(call, "group"), error) < 0)
-		return -1;
 	cleanup_visit struct visit visit = { 0 };
-	const char *path = visit_path(call, &visit, error);
-	if (!path || (mode == FILES_DEFAULT_MODE ? files_stat(&visit.site, path, NULL, error)
-						 : files_chmod(&visit.site, path, mode, NULL, error)) < 0)
+	const char *path = read_mode(call, &mode, error) < 0 ? NULL : visit_path(call, &visit, error);
+	if (!path || check_owner(&visit.site, path, http_query(call, "owner"), error) < 0 ||
+	    check_owner(&visit.site, path, http_query(call, "group"), error) < 0 ||
+	    (mode == FILES_DEFAULT_MODE ? files_stat(&visit.site, path, NULL, error)
+					: files_chmod(&visit.site, path, mode, NULL, error)) < 0)
 		return -1;
 	return http_reply(call, 200, NULL, NULL, 0);
 }

@@ -1,5 +1,6 @@
 /* Daytona pulls or builds an image as a sandbox asks for it. Here, only a caller with the right to may. */
 #include "api/daytona/daytona.h"
+#include "base/layout.h"
 #include "engine/images/inbox.h"
 
 enum {
@@ -21,6 +22,12 @@ static bool is_here(const struct http_call *call, const char *name)
 {
 	g_autoptr(json_t) image = images_describe(home_of(call), name, &(struct error){ 0 });
 	return image;
+}
+
+json_t *daytona_image_user(const struct http_call *call, const char *image)
+{
+	g_autoptr(json_t) found = image ? images_describe(home_of(call), image, &(struct error){ 0 }) : NULL;
+	return json_string(json_string_value(json_object_get(found, "user")) ?: SANDBOX_USER);
 }
 
 /* Without the right, a missing image is left for the engine to report. */

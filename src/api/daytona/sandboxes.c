@@ -14,6 +14,20 @@ static int reply_view(struct http_call *call, struct sandbox *sandbox, struct er
 	return http_reply_json(call, 200, daytona_view(call, sandbox), error);
 }
 
+/* Who a sandbox runs as is known only once its snapshot and image have been found. */
+static int check_user(struct sandbox *sandbox, const char *name, struct error *error)
+{
+	cleanup_visit struct visit visit = { 0 };
+	if (visit_begin(&visit, sandbox, error) < 0)
+		return -1;
+	if (daytona_is_user(&visit.site, name))
+		return 0;
+	return fail(error, ERROR_INVALID,
+		    "the user \"%.64s\" is not supported: this sandbox would run everything as \"%s\". "
+		    "For another, use an image with that USER",
+		    name, site_user(&visit.site));
+}
+
 struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *given, struct error *error)
 {
 	struct registry *registry = api_of(call)->registry;
@@ -26,7 +40,13 @@ struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *g
 		return NULL;
 
 	struct sandbox_order order = { .tenant = api_tenant(call), .spec = &spec, .name = name };
-	return registry_create(registry, &order, NULL, error);
+	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
+	const char *user = json_string_value(json_object_get(given, "user"));
+	if (sandbox && user && *user && check_user(sandbox, user, error) < 0) {
+		sandbox_delete(sandbox, &(struct error){ 0 });
+		return NULL;
+	}
+	return g_steal_pointer(&sandbox);
 }
 
 int daytona_create(struct http_call *call, struct error *error)

@@ -82,6 +82,14 @@ static int refused(const struct setting *setting, json_t *value, const struct tr
 	return asks ? daytona_unsupported(feature, error) : 0;
 }
 
+/* It sets nothing: daytona_make holds a new sandbox to it. */
+static int user(const struct setting *setting, json_t *value, const struct translation *work G_GNUC_UNUSED,
+		struct error *error)
+{
+	g_autofree char *name = NULL;
+	return read_string(&(struct field){ setting->name }, value, (void *)&name, error);
+}
+
 static int labels(const struct setting *setting, json_t *value, const struct translation *work,
 		  struct error *error)
 {
@@ -186,9 +194,8 @@ static int volumes(const struct setting *setting, json_t *value, const struct tr
 	return as_is(setting, mounts, work, error);
 }
 
-static int add_rules(json_t *rules, const json_t *given, const char *name, struct error *error)
+static int add_rules(json_t *rules, const json_t *list, const char *name, struct error *error)
 {
-	const json_t *list = json_object_get(given, name);
 	if (list && !json_is_null(list) && !json_is_string(list))
 		return fail(error, ERROR_INVALID, "`%s` must be a string, with commas between its items",
 			    name);
@@ -199,18 +206,31 @@ static int add_rules(json_t *rules, const json_t *given, const char *name, struc
 	return 0;
 }
 
-/* The three fields go together: whichever are given replace all the rules that there were. */
+/*
+ * The three fields go together: whichever are given replace all the rules that there were. But emptying one
+ * list lifts neither a block nor the other list.
+ */
 static int network(const struct setting *setting G_GNUC_UNUSED, json_t *value G_GNUC_UNUSED,
 		   const struct translation *work, struct error *error)
 {
-	const json_t *blocked = json_object_get(work->given, "networkBlockAll");
+	const json_t *blocked = json_object_get(work->given, "networkBlockAll"),
+		     *addresses = json_object_get(work->given, "networkAllowList"),
+		     *names = json_object_get(work->given, "domainAllowList");
 	g_autoptr(json_t) rules = json_array();
 	if (blocked && !json_is_null(blocked) && !json_is_boolean(blocked))
 		return fail(error, ERROR_INVALID, "`networkBlockAll` must be true or false");
-	if (add_rules(rules, work->given, "networkAllowList", error) < 0 ||
-	    add_rules(rules, work->given, "domainAllowList", error) < 0)
+	if (add_rules(rules, addresses, "networkAllowList", error) < 0 ||
+	    add_rules(rules, names, "domainAllowList", error) < 0)
 		return -1;
 
+	bool only_empties = !json_is_boolean(blocked) && json_array_size(rules) == 0;
+	if (only_empties && work->current->network == NETWORK_NONE)
+		return 0;
+	if (only_empties && !work->current->package_indexes &&
+	    json_is_string(addresses) != json_is_string(names)) {
+		g_autoptr(json_t) other = daytona_allow_list(work->current, json_is_string(addresses));
+		add_rules(rules, other, "allow", error);
+	}
 	if (json_is_true(blocked) || json_array_size(rules) > 0) {
 		put(work, "network",
 		    json_string(network_mode_names[json_is_true(blocked) ? NETWORK_NONE : NETWORK_PACKAGES]));
@@ -245,9 +265,9 @@ static const struct setting settings[] = {
 	{ "imageName", image, "image" },
 	{ "buildInfo", dockerfile, "image" },
 	{ "volumes", volumes, "volumes" },
+	{ "user", user },
 
-	/* A sandbox has one user, is never queued for long, and is never evicted. */
-	{ "user", as_is },
+	/* A sandbox is never queued for long, and is never evicted. */
 	{ "queueTimeout", as_is },
 	{ "spot", as_is },
 };

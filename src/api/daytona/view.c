@@ -1,5 +1,4 @@
 #include "api/daytona/daytona.h"
-#include "base/layout.h"
 #include "engine/sandbox/tokens.h"
 #include "engine/serve/serving.h"
 
@@ -41,7 +40,7 @@ static json_t *labels_of(const struct sandbox_spec *spec)
 	return labels;
 }
 
-static json_t *allow_list(const struct sandbox_spec *spec, bool of_names)
+json_t *daytona_allow_list(const struct sandbox_spec *spec, bool of_names)
 {
 	g_autoptr(GString) list = g_string_new(NULL);
 	for (char **text = spec->allow; text && *text; text++) {
@@ -95,7 +94,7 @@ json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox)
 		{ "name", json_string(sandbox_name(sandbox) ?: sandbox_id(sandbox)) },
 		{ "organizationId", json_string(DAYTONA_ORGANIZATION) },
 		{ "state", json_string(state_name(&status)) },
-		{ "user", json_string(SANDBOX_USER) },
+		{ "user", daytona_image_user(call, spec.image) },
 		{ "target", note_or(&spec, NOTE_TARGET, json_string("local")) },
 		{ "snapshot", note_or(&spec, NOTE_SNAPSHOT, json_string(DAYTONA_DEFAULT_SNAPSHOT)) },
 		{ "toolboxProxyUrl", text_or_null(toolbox) },
@@ -110,8 +109,8 @@ json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox)
 		{ "recoverable", json_false() },
 		{ "public", json_boolean(spec.public) },
 		{ "networkBlockAll", json_boolean(spec.network == NETWORK_NONE) },
-		{ "networkAllowList", allow_list(&spec, false) },
-		{ "domainAllowList", allow_list(&spec, true) },
+		{ "networkAllowList", daytona_allow_list(&spec, false) },
+		{ "domainAllowList", daytona_allow_list(&spec, true) },
 		{ "autoStopInterval",
 		  rounded_up(spec.pauses_when_idle ? 0 : spec.idle_timeout_ms, MINUTE_MS) },
 		{ "autoPauseInterval",
