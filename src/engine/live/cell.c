@@ -1,6 +1,7 @@
 /* Each cell is a watch on the interpreter, which gives it a new tag, so stopping a cell reaches only what was
  * born in it. */
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -90,14 +91,19 @@ static char *lend_input(const struct run *run, struct process *holder, struct er
 		return NULL;
 	}
 	struct job job = { .tag = box_new_tag(run->site->box),
-			   .argv = (char *[]){ "sleep", "2147483647", NULL },
+			   .argv = (char *[]){ "sh", "-c", "echo; exec sleep 2147483647", NULL },
 			   .env = (char *[]){ "PATH=/usr/bin:/bin", NULL },
 			   .cwd = "/",
 			   .script_name = "",
 			   .has_stdin = true };
-	if (process_spawn(run->site->box, &job, &(struct frame_fds){ 3, { pipe_fd, pipe_fd, pipe_fd } }, 0,
+	cleanup_pair int said[2] = { -1, -1 };
+	if (relay_pipe(PIPE_FROM_SANDBOX, &said[0], &said[1], error) < 0 ||
+	    process_spawn(run->site->box, &job, &(struct frame_fds){ 3, { said[1], said[1], pipe_fd } }, 0,
 			  holder, error) < 0)
 		return NULL;
+	/* Until it has executed its program, its descriptors are closed to others, as the guest's are. */
+	close_fd(&said[1]);
+	poll(&(struct pollfd){ .fd = said[0], .events = POLLIN }, 1, GUEST_PATIENCE_MS);
 	return g_strdup_printf("/proc/%d/fd/0", holder->pid);
 }
 
