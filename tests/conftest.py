@@ -74,7 +74,8 @@ def any_user(request, open_sandlot):
 
 @pytest.fixture(scope="session")
 def shared_server(open_sandlot):
-    with open_sandlot() as instance, contextlib.closing(Server(instance)) as running:
+    # Slots would go off as soon as some test made a second key.
+    with open_sandlot() as instance, contextlib.closing(Server(instance, "--slots", "on")) as running:
         yield running
 
 

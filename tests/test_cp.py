@@ -85,7 +85,7 @@ class Liar(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         route = urllib.parse.urlsplit(self.path).path.rpartition("/")[2]
         replies = {"stat": {"type": "directory", "path": "/workspace"}, "dir": {"items": [self.server.entry]}}
-        body = json.dumps(replies.get(route, {"id": "box"})).encode()
+        body = json.dumps(replies.get(route, {"id": "box", "state": "running"})).encode()
         self.send_response(200)
         self.send_header("Content-Length", len(body) + (self.server.shortfall if route == "files" else 0))
         self.end_headers()

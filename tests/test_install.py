@@ -72,8 +72,9 @@ def test_the_man_page_has_every_command_and_option(share, sandlot):
 
 
 ZSH = r"""zmodload zsh/zpty; zpty z zsh -fi
-zpty -w z "fpath+=(${(q)1}); autoload compinit; compinit -uD; sandlot() { echo \"<\$*>\"; exit }"
-zpty -w z "$2"$'\t'; zpty -r z said '*<[a-z]*>*'; said=${said%>*}; echo ${said##*[< ]}"""
+zpty -w z "fpath+=(${(q)1}); autoload compinit; compinit -uD"
+zpty -w z 'sandlot() { echo "$((6 * 7))=${@[-1]}=end"; }'
+zpty -w z "$2"$'\t'; zpty -r z said '*42=*=end*'; said=${said##*42=}; echo ${said%%=end*}"""
 BASH = """. "$0"; read -ra COMP_WORDS <<<"$1"; COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
 _sandlot; echo "${COMPREPLY[@]}" """
 FISH = "source $argv[1]; complete -C $argv[2] | cut -f1"

@@ -156,13 +156,9 @@ def test_exit_ends_only_the_cell(cell, code):
 
 
 def test_late_errors_are_printed(cell):
-    assert (
-        "early"
-        in cell(
-            "void Promise.reject(new Error('early')); void setTimeout(() => { throw new Error('late') }, 30)"
-        )["stderr"]
-    )
-    result = cell("await new Promise(r => setTimeout(r, 100))")
+    assert "early" in cell("void Promise.reject(new Error('early'))")["stderr"]
+    cell("let go; void new Promise(r => go = r).then(() => setTimeout(() => { throw new Error('late') }))")
+    result = cell("go(); await new Promise(r => setTimeout(r, 100))")
     assert result["error"] is None
     assert "late" in result["stderr"]
 
