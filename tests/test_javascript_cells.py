@@ -109,6 +109,7 @@ def test_errors(cell):
         "for (;;) 'ab'.repeat(1e4).replace(/(a|c)+b/g, x => x)",
         "for (;;) console.log(k)",
         "for (;;) display(k)",
+        "for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1)",
         "await new Promise(r => setTimeout(r, 1)); for (;;);",
         "await new Promise(() => setTimeout(() => { for (;;); }))",
         "await new Promise(() => setImmediate(() => { for (;;); }))",

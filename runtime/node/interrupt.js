@@ -66,7 +66,9 @@ function answerWorker(handler) {
     if (shouldTerminate) forgetCallbacks();
   } finally {
     advance(shouldTerminate ? TERMINATE : CARRY_ON);
-    Atomics.wait(step, 0, TERMINATE, 1000);
+    // Not Atomics.wait: the interrupted code may be in one, and V8 corrupts its heap when they nest.
+    const end = process.uptime() + 1;
+    while (Atomics.load(step, 0) === TERMINATE && process.uptime() < end);
   }
 }
 
