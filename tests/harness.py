@@ -65,6 +65,7 @@ class Sandlot:
             "SANDLOT_STATE_DIR": str(self.state_dir),
             **BACKENDS[backend or os.environ.get("SANDLOT_TEST_BACKEND", "native")],
         }
+        self.env |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
         if str(uid) == os.environ.get("SANDLOT_TEST_UID"):
             self.env["XDG_RUNTIME_DIR"] = f"/run/user/{uid}"
 

@@ -1,5 +1,3 @@
-become = static_library('become', 'become.c', include_directories: src, link_with: base, pic: true)
-
 guest_sources = files(
   'bridge.c',
   'census.c',
