@@ -72,12 +72,14 @@ struct backend_ops {
 	bool (*has_program)(struct backend *backend, const char *name);
 
 	struct box *(*create)(struct backend *backend, const struct box_order *order, struct error *error);
-	/* Makes a new box's files outlive it, under @kept_name. Call before sharing the box between threads.
+	/*
+	 * Makes a new box's files outlive it, under @kept_name. Call before sharing the box between threads.
 	 */
 	int (*keep)(struct box *box, const char *kept_name, struct error *error);
 	/* Deletes kept files that no box is using. */
 	int (*forget)(struct backend *backend, const char *kept_name, struct error *error);
-	/* Kills everything in the box, and waits. Calls in progress fail; the box is still to be destroyed.
+	/*
+	 * Kills everything in the box, and waits. Calls in progress fail; the box is still to be destroyed.
 	 */
 	void (*end)(struct box *box);
 	/* Ends and frees the box, without waiting. */
@@ -103,7 +105,8 @@ struct backend_ops {
 
 	/* The rest may be NULL in a back end whose files are not in the state directory. */
 
-	/* Copies a sandbox's folder into an empty one, and sets *@bytes to what the disk limit would count.
+	/*
+	 * Copies a sandbox's folder into an empty one, and sets *@bytes to what the disk limit would count.
 	 */
 	int (*copy_files)(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes,
 			  uint64_t *bytes, struct error *error);

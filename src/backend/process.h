@@ -1,4 +1,5 @@
-/* Processes in a box, through its guest. A guest that is gone, silent or incoherent gives ERROR_UNAVAILABLE.
+/*
+ * Processes in a box, through its guest. A guest that is gone, silent or incoherent gives ERROR_UNAVAILABLE.
  */
 #pragma once
 
@@ -56,8 +57,10 @@ int box_open_terminal(struct box *box, struct error *error);
 /* Returns a non-blocking TCP socket, AF_INET or AF_INET6, that belongs to the box's network. */
 int box_open_socket(struct box *box, int family, struct error *error);
 
-/* @fds are as for GUEST_SPAWN, from stdout on. If this fails with anything but ERROR_TIMEOUT, no code has
- * run. */
+/*
+ * @fds are as for GUEST_SPAWN, from stdout on. If this fails with anything but ERROR_TIMEOUT, no code has
+ * run.
+ */
 int process_spawn(struct box *box, const struct job *job, const struct frame_fds *fds, int64_t timeout_ms,
 		  struct process *process, struct error *error);
 

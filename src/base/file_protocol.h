@@ -68,8 +68,10 @@ struct file_reply {
 	char link_target[PATH_MAX];
 };
 
-/* A chunk is one of these bytes and then, for FILE_CHUNK_DATA, up to FILE_CHUNK_BYTES of content or one
- * record. */
+/*
+ * A chunk is one of these bytes and then, for FILE_CHUNK_DATA, up to FILE_CHUNK_BYTES of content or one
+ * record.
+ */
 enum {
 	FILE_CHUNK_DATA = 'd',
 	FILE_CHUNK_ATTRIBUTE = 'a', /* in a FILE_WRITE: an extended attribute's name, a NUL and its value */

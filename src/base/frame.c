@@ -71,7 +71,8 @@ ssize_t frame_receive_some(int socket_fd, void *frame, size_t capacity, struct f
 		message.msg_controllen = sizeof(rights);
 	}
 
-	/* ECONNRESET only says that the peer closed with frames unread. What it sent before is still queued.
+	/*
+	 * ECONNRESET only says that the peer closed with frames unread. What it sent before is still queued.
 	 */
 	ssize_t size;
 	do

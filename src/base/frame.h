@@ -37,14 +37,16 @@ int frame_send_by(int socket_fd, const void *frame, size_t size, const struct fr
  */
 ssize_t frame_receive_some(int socket_fd, void *frame, size_t capacity, struct frame_fds *fds);
 
-/* Receives a frame of exactly @size bytes. Returns 0, or -1 with errno set (EPIPE once the peer has closed).
+/*
+ * Receives a frame of exactly @size bytes. Returns 0, or -1 with errno set (EPIPE once the peer has closed).
  */
 int frame_receive(int socket_fd, void *frame, size_t size, struct frame_fds *fds);
 
 /* As frame_receive, but fails with ETIMEDOUT at @deadline_us. */
 int frame_receive_by(int socket_fd, void *frame, size_t size, struct frame_fds *fds, int64_t deadline_us);
 
-/* Sends a request with a new channel ahead of @fds, which may be NULL. Returns our end, or -1 with errno set.
+/*
+ * Sends a request with a new channel ahead of @fds, which may be NULL. Returns our end, or -1 with errno set.
  */
 int frame_open_channel(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds);
 int frame_open_channel_by(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds,

@@ -40,7 +40,8 @@ static int write_maps(void *user)
 	return 0;
 }
 
-/* More than one id can be mapped only from outside. The helper that stays there shares our memory, for speed.
+/*
+ * More than one id can be mapped only from outside. The helper that stays there shares our memory, for speed.
  */
 int id_range_enter(const struct id_map *uids, const struct id_map *gids, int proc_fd)
 {

@@ -8,8 +8,10 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 
-/* After it come the directory, the script's name, the arguments and the environment as strings, then the
- * script. */
+/*
+ * After it come the directory, the script's name, the arguments and the environment as strings, then the
+ * script.
+ */
 struct job_header {
 	uint32_t tag;
 	uint32_t argument_count;

@@ -1,5 +1,7 @@
-/* A job is a process to start. It travels in a memory file, so neither its script nor its arguments have a
- * size limit. */
+/*
+ * A job is a process to start. It travels in a memory file, so neither its script nor its arguments have a
+ * size limit.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -7,8 +7,7 @@
 
 #define SANDBOX_WORKSPACE "/workspace"
 #define SANDBOX_HOME "/home/" SANDBOX_USER
-#define SANDBOX_DAYTONA_HOME "/home/daytona" /* a link to it, since programs written for Daytona name this   \
-					      */
+#define SANDBOX_DAYTONA_HOME "/home/daytona" /* a link to it, for programs written for Daytona */
 
 /* Read-only: the guest, the drivers, and the list of writable places. */
 #define SANDBOX_RUNTIME "/run/sandlot"

@@ -16,8 +16,10 @@ enum {
 	PARENT_SOCKET_FD = 3
 };
 
-/* Once, before any request: a `struct confinement` with the cgroup files to join. The guest answers with
- * this. */
+/*
+ * Once, before any request: a `struct confinement` with the cgroup files to join. The guest answers with
+ * this.
+ */
 struct greeting {
 	int32_t pid; /* 0 if the process could not be set up, and then @error says why */
 	struct error error;
@@ -41,8 +43,10 @@ enum guest_op {
 	GUEST_SWEEP,    /* channel, which is closed once all that still bears @tag has been sent SIGKILL */
 	GUEST_CENSUS,   /* channel, which gets a `struct census` */
 	GUEST_READING,  /* channel, which gets a `struct reading` */
-	/* channel, then perhaps a frozen cgroup's cgroup.procs. The channel gets a byte once no process can
-	 * run, and none does until it is closed */
+	/*
+	 * channel, then perhaps a frozen cgroup's cgroup.procs. The channel gets a byte once no process can
+	 * run, and none does until it is closed
+	 */
 	GUEST_HOLD,
 	GUEST_OP_COUNT,
 };

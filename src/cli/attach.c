@@ -60,8 +60,10 @@ static void *feed(void *user)
 		if (size < 0 ||
 		    post(run, size ? "/input" : "/input?close=true", piece, (size_t)size, error) == 0)
 			continue;
-		/* A program may end before its input does. One that lives on would wait for the rest for
-		 * ever. */
+		/*
+		 * A program may end before its input does. One that lives on would wait for the rest for
+		 * ever.
+		 */
 		run->input_failed = error->kind != ERROR_CONFLICT && error->kind != ERROR_NOT_FOUND &&
 				    error->kind != ERROR_CANCELLED;
 		if (run->input_failed)

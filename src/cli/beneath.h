@@ -1,5 +1,7 @@
-/* Making files in a host folder where a sandbox may have chosen the names and planted links. None is
- * followed. */
+/*
+ * Making files in a host folder where a sandbox may have chosen the names and planted links. None is
+ * followed.
+ */
 #pragma once
 
 #include <sys/types.h>

@@ -3,6 +3,7 @@
 
 #include "cli/configure.h"
 
-/* Returns an array of {group, name, status, detail, remedy}. *@can_run says whether code can run here at all.
+/*
+ * Returns an array of {group, name, status, detail, remedy}. *@can_run says whether code can run here at all.
  */
 json_t *checks_perform(struct setup *setup, bool *can_run);

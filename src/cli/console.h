@@ -1,4 +1,5 @@
-/* Our own stdin, terminal and signals, passed on to a run. The program never gets the descriptors themselves.
+/*
+ * Our own stdin, terminal and signals, passed on to a run. The program never gets the descriptors themselves.
  */
 #pragma once
 

@@ -1,5 +1,7 @@
-/* The settings file: the one that SANDLOT_CONFIG names, else sandlot/sandlot.ini in the user's configuration
- * folder. */
+/*
+ * The settings file: the one that SANDLOT_CONFIG names, else sandlot/sandlot.ini in the user's configuration
+ * folder.
+ */
 #pragma once
 
 #include "base/error.h"

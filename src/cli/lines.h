@@ -23,6 +23,8 @@ enum line_kind {
 	LINE_TOO_LONG
 };
 
-/* Puts the next line that is not blank into @line, without a byte order mark. One past @max_bytes is passed
- * over. */
+/*
+ * Puts the next line that is not blank into @line, without a byte order mark. One past @max_bytes is passed
+ * over.
+ */
 enum line_kind line_read(struct line_reader *reader, GString *line, size_t max_bytes, struct error *error);

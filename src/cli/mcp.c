@@ -63,7 +63,8 @@ int mcp_from_options(struct mcp_server *server, const struct setup *setup, const
 		       : 0;
 }
 
-/* A client may start this program only to ask what it offers. A failure is told to the model, by every tool.
+/*
+ * A client may start this program only to ask what it offers. A failure is told to the model, by every tool.
  */
 static void open_engine(void *user)
 {

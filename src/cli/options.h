@@ -1,5 +1,7 @@
-/* Every option of every subcommand, as one table. A setting's value is its flag, else its variable, else the
- * INI file's. */
+/*
+ * Every option of every subcommand, as one table. A setting's value is its flag, else its variable, else the
+ * INI file's.
+ */
 #pragma once
 
 #include <glib.h>

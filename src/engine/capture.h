@@ -18,7 +18,8 @@ struct capture {
 void capture_add(struct capture *capture, const char *bytes, size_t size);
 void capture_clear(struct capture *capture);
 
-/* At most @cap_bytes of it, cut between characters, with a line in the middle that counts what is left out.
+/*
+ * At most @cap_bytes of it, cut between characters, with a line in the middle that counts what is left out.
  */
 GString *capture_render(const struct capture *capture, size_t cap_bytes);
 

@@ -16,8 +16,10 @@ struct stamp {
 	int64_t modified_ns;
 };
 
-/* Each of these counts as one entry, whose path ends in a slash. Their thousands of files would crowd out the
- * rest. */
+/*
+ * Each of these counts as one entry, whose path ends in a slash. Their thousands of files would crowd out the
+ * rest.
+ */
 static const char *const opaque_folders[] = { ".git", ".venv", "node_modules", NULL };
 
 struct scan {

@@ -11,8 +11,8 @@
 /* Borrowed for the length of engine_open. */
 struct engine_config {
 	const char *state_dir;
-	const char *images_home; /* the state directory of images, snapshots and volumes; NULL if none will be
-				    asked for */
+	/* The state directory of images, snapshots and volumes; NULL if none will be asked for. */
+	const char *images_home;
 	const struct backend_kind *backends[MAX_LANES + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
@@ -54,8 +54,10 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
 /* Ends every sandbox. With @wait, returns once nothing of them is left. Accepts NULL. */
 void engine_close(struct engine *engine, bool wait);
 
-/* Whether an engine opened with @config would have the programs that @language needs. @image_name may be
- * NULL. */
+/*
+ * Whether an engine opened with @config would have the programs that @language needs. @image_name may be
+ * NULL.
+ */
 bool engine_would_run(const struct engine_config *config, const char *image_name,
 		      const struct language *language);
 
@@ -75,8 +77,10 @@ struct draft;
 struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			     const struct draft *draft, struct trail *trail, struct error *error);
 
-/* One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform
- * does. */
+/*
+ * One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform
+ * does.
+ */
 int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 	       const struct run_request *request, const struct run_io *io, struct run_result *result,
 	       struct error *error);

@@ -1,5 +1,7 @@
-/* The back ends that the operator listed, in order of preference. A lane is one of them, with its pool and
- * breaker. */
+/*
+ * The back ends that the operator listed, in order of preference. A lane is one of them, with its pool and
+ * breaker.
+ */
 #pragma once
 
 #include "engine/failover/breaker.h"
@@ -13,8 +15,10 @@ enum {
 
 struct backend_kind {
 	const char *name;
-	/* Called for the local ones first, before any thread starts, and starts none. @engine has its
-	 * launcher's configuration and its interpreters; @config is borrowed. */
+	/*
+	 * Called for the local ones first, before any thread starts, and starts none. @engine has its
+	 * launcher's configuration and its interpreters; @config is borrowed.
+	 */
 	struct backend *(*open)(struct engine *engine, const struct engine_config *config,
 				struct error *error);
 	bool is_remote; /* its boxes are on another machine */

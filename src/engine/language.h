@@ -12,10 +12,10 @@
 struct language {
 	const char *name;
 	const char *aliases[4];
-	const char *extensions[5];      /* code sent as text is saved with the first */
-	const char *command[10];        /* the run's own arguments follow */
-	const char *plain_command[8];   /* the same without the driver, if @command has one that can fail to
-					   start */
+	const char *extensions[5]; /* code sent as text is saved with the first */
+	const char *command[10];   /* the run's own arguments follow */
+	/* The same without the driver, if @command has one that can fail to start. */
+	const char *plain_command[8];
 	const char *context_command[4]; /* empty if it has no contexts */
 	struct {
 		const char *program;

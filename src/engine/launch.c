@@ -4,8 +4,10 @@
 
 #include "base/clock.h"
 
-/* Supervision counts a worker's share of its parent's heap, whether or not the code uses what is loaded
- * there. */
+/*
+ * Supervision counts a worker's share of its parent's heap, whether or not the code uses what is loaded
+ * there.
+ */
 enum {
 	DATA_MIN_MEMORY_BYTES = 256 << 20
 };

@@ -13,8 +13,10 @@ struct launch {
 	enum warm_flavour flavour;
 };
 
-/* A failed warm start is added to @result's attempts. If this fails with anything but ERROR_TIMEOUT, no code
- * ran. */
+/*
+ * A failed warm start is added to @result's attempts. If this fails with anything but ERROR_TIMEOUT, no code
+ * ran.
+ */
 int launch_process(const struct site *site, const struct launch *launch, struct process *process,
 		   struct run_result *result, struct error *error);
 

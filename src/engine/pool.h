@@ -1,5 +1,7 @@
-/* Ready, never-used boxes with the engine's default limits, on the host image and the OCI images last used. A
- * thread replaces each one that is taken. */
+/*
+ * Ready, never-used boxes with the engine's default limits, on the host image and the OCI images last used. A
+ * thread replaces each one that is taken.
+ */
 #pragma once
 
 #include "backend/backend.h"

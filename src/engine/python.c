@@ -10,8 +10,10 @@ enum {
 	MAX_LINKS = 16
 };
 
-/* Only a folder that is plainly a Python's own is shown, never one that merely has a link in its bin, as ~
- * may. */
+/*
+ * Only a folder that is plainly a Python's own is shown, never one that merely has a link in its bin, as ~
+ * may.
+ */
 static bool is_python_prefix(const char *folder)
 {
 	g_autofree char *marker = g_build_filename(folder, "pyvenv.cfg", NULL);

@@ -1,4 +1,5 @@
-/* Moving a run's input and output while waiting for it: one poll on the guest, the caller and the deadline.
+/*
+ * Moving a run's input and output while waiting for it: one poll on the guest, the caller and the deadline.
  */
 #pragma once
 
@@ -43,16 +44,18 @@ struct run_io {
 
 #define RUN_IO_INIT .input_fd = -1, .steer_fd = -1, .hangup_fd = -1, .stdout_pipe_fd = -1
 
-/* It borrows the output descriptors, and sets one to -1 at its end. It owns @input_fd, and closes it to end
- * stdin. */
+/*
+ * It borrows the output descriptors, and sets one to -1 at its end. It owns @input_fd, and closes it to end
+ * stdin.
+ */
 struct relay {
 	const struct run_io *io;
 	struct run_result *result;
 	int output_fds[2];
 	int input_fd;
-	GBytes *pending;        /* input not yet written */
-	GByteArray *input_copy; /* borrowed, or NULL: takes the caller's input, until past
-				   RELAY_INPUT_COPY_BYTES */
+	GBytes *pending; /* input not yet written */
+	/* Borrowed, or NULL: takes the caller's input, until past RELAY_INPUT_COPY_BYTES. */
+	GByteArray *input_copy;
 	bool caller_input_ended;
 	bool caller_gone;
 	bool steering_ended;

@@ -109,7 +109,8 @@ void result_set_status(struct run_result *result, int wait_status);
 /* The fault was ours. */
 void result_set_unavailable(struct run_result *result, const struct error *error);
 
-/* If the fault was ours and the code may safely be run again, clears all but the attempts and returns true.
+/*
+ * If the fault was ours and the code may safely be run again, clears all but the attempts and returns true.
  */
 bool result_prepare_retry(struct run_result *result, bool idempotent);
 
@@ -131,6 +132,8 @@ void result_add_attempt(struct run_result *result, const char *method, enum outc
 /* Parses one line from a driver. Returns NULL unless it is an object with a `type`. */
 json_t *event_parse(const char *line, size_t size);
 
-/* Takes in an `error`, `chart`, `display` or `value` event of @size bytes. False for any other, or past the
- * cap. */
+/*
+ * Takes in an `error`, `chart`, `display` or `value` event of @size bytes. False for any other, or past the
+ * cap.
+ */
 bool result_add_event(struct run_result *result, json_t *event, size_t size);

@@ -29,8 +29,10 @@ typedef int run_executor(struct run *run, void *user, struct error *error);
  */
 int run_perform(struct run *run, run_executor *execute, void *user, struct error *error);
 
-/* Takes a driver's event into the result, and passes it to the caller. False if it is of no type that results
- * hold. */
+/*
+ * Takes a driver's event into the result, and passes it to the caller. False if it is of no type that results
+ * hold.
+ */
 bool run_take_event(const struct run *run, json_t *event, size_t size);
 
 /* Adds a sentence to the hint that the run will have. */

@@ -32,11 +32,11 @@ struct sandbox_spec {
 	int64_t idle_timeout_ms; /* 0 for none */
 	int64_t lifetime_ms;     /* 0 for none */
 	enum expiry on_expiry;
-	bool auto_resume;            /* using it while it is paused resumes it */
-	int64_t stopped_lifetime_ms; /* how long it may lie stopped and unchanged before it is deleted; 0 for
-					ever */
-	bool pauses_when_idle;       /* instead of stopping */
-	bool ephemeral;              /* stopping deletes it */
+	bool auto_resume; /* using it while it is paused resumes it */
+	/* How long it may lie stopped and unchanged before it is deleted; 0 for ever. */
+	int64_t stopped_lifetime_ms;
+	bool pauses_when_idle; /* instead of stopping */
+	bool ephemeral;        /* stopping deletes it */
 };
 
 extern const struct sandbox_spec sandbox_spec_defaults;

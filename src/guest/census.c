@@ -33,8 +33,10 @@ static bool describe(DIR *processes, const char *pid, struct census_entry *entry
 	entry->pid = (int32_t)keyed_number(status, "Pid:");
 	entry->cpu_us = (uint32_t)cpu_us_of(entry->pid);
 	entry->session = getsid(entry->pid);
-	/* gVisor shows no signal masks. There a standby is known as an orphan that leads a group, but no
-	 * session. */
+	/*
+	 * gVisor shows no signal masks. There a standby is known as an orphan that leads a group, but no
+	 * session.
+	 */
 	entry->blocks_all_signals =
 		blocked ? (strtoull(strchr(blocked, ':') + 1, NULL, 16) & BLOCKABLE) == BLOCKABLE
 			: keyed_number(status, "PPid:") == 1 && getpgid(entry->pid) == entry->pid &&

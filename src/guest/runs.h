@@ -1,4 +1,5 @@
-/* A run is a main process, the tag that it and its descendants bear, a deadline, and a channel to the host.
+/*
+ * A run is a main process, the tag that it and its descendants bear, a deadline, and a channel to the host.
  */
 #pragma once
 

@@ -10,7 +10,8 @@ int guest_listen(struct guest *guest, struct source *source)
 
 void guest_forget(struct guest *guest, struct source *source)
 {
-	/* A child that has not yet called exec may share the descriptor, so closing it would not be enough.
+	/*
+	 * A child that has not yet called exec may share the descriptor, so closing it would not be enough.
 	 */
 	if (source->fd >= 0)
 		epoll_ctl(guest->epoll_fd, EPOLL_CTL_DEL, source->fd, NULL);

@@ -68,8 +68,10 @@ bool systemd_allows_dividing(void)
 	if (geteuid() != 0 && !strstr(path, USER_MANAGER))
 		return true;
 
-	/* Older versions do not mark a delegated group, so the manager is asked. It escapes some names with
-	 * "_". */
+	/*
+	 * Older versions do not mark a delegated group, so the manager is asked. It escapes some names with
+	 * "_".
+	 */
 	unit += unit[1] == '_' ? 2 : 1;
 	return answers(
 		(char *[]){ "systemctl", own_manager(), "show", "--property=Delegate", "--", unit, NULL },

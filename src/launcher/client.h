@@ -28,8 +28,10 @@ int launcher_start(struct launcher_client *client, const struct launcher_config 
 /* Ends every sandbox. With @wait, returns only when the launcher has cleared up. */
 void launcher_stop(struct launcher_client *client, bool wait);
 
-/* Returns the control socket of a guest that is ready. The sandbox lives until the lease's descriptor is
- * closed. */
+/*
+ * Returns the control socket of a guest that is ready. The sandbox lives until the lease's descriptor is
+ * closed.
+ */
 int launcher_create(const struct launcher_client *client, struct launcher_request request,
 		    struct lease *lease, struct error *error);
 

@@ -29,7 +29,8 @@ void disk_watch_start(struct disk_watch *watch, const struct launcher_config *co
 bool disk_walk_is_due(struct disk_watch *watch, const struct launcher_config *config, int folder_fd,
 		      uint64_t limit_bytes);
 
-/* Returns whether use is past the limit and still growing. @unnamed_bytes is held by open files with no name.
+/*
+ * Returns whether use is past the limit and still growing. @unnamed_bytes is held by open files with no name.
  */
 bool disk_walk(struct disk_watch *watch, const struct launcher_config *config, int folder_fd,
 	       uint64_t unnamed_bytes, uint64_t limit_bytes);

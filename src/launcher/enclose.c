@@ -111,8 +111,10 @@ static int mount_proc(struct error *error)
 {
 	if (mount("proc", IMAGE_ROOT "/proc", "proc", PLAIN_FILES | MS_NOEXEC | MS_RDONLY, NULL) < 0)
 		return fail_user_namespace(error, "mount /proc");
-	/* Not hidepid: that would also hide warm and cold processes from each other, as Landlock sets them
-	 * apart. */
+	/*
+	 * Not hidepid: that would also hide warm and cold processes from each other, as Landlock sets them
+	 * apart.
+	 */
 	if (mount(IMAGE_ROOT "/dev/shm", IMAGE_ROOT "/proc/1", NULL, MS_BIND, NULL) < 0)
 		return fail_errno(error, "hide the guest");
 	/* The keys of whoever started Sandlot, and the host's boot arguments. */

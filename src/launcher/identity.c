@@ -128,7 +128,8 @@ int identity_map_launcher(const struct identity *identity, pid_t launcher, struc
 			return fail_user_namespace(error, "map the user's id");
 		return 0;
 	}
-	/* Root's id is mapped so that the launcher's capabilities reach root's cgroups and state directory.
+	/*
+	 * Root's id is mapped so that the launcher's capabilities reach root's cgroups and state directory.
 	 */
 	unsigned count = identity->range.first_uid ? 1 + ID_RANGE_SIZE : 1;
 	if (write_text_at(process_fd, "uid_map", "0 0 1\n%u %u %u", identity->uid, identity->uid, count) <
@@ -149,7 +150,8 @@ int identity_assume(struct identity *identity, struct error *error)
 					  setresuid(identity->uid, identity->uid, identity->uid) < 0))
 		return fail_user_namespace(error, "leave root's id");
 
-	/* Leaving root emptied the effective set. A warm parent needs the inheritable bit to enter sandboxes.
+	/*
+	 * Leaving root emptied the effective set. A warm parent needs the inheritable bit to enter sandboxes.
 	 */
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };

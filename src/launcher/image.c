@@ -44,7 +44,8 @@ const struct generated_file generated_files[] = {
 	{ "/etc/bash.bashrc", "PS1='" SANDBOX_HOSTNAME ":\\w\\$ '\n" },
 	{ "/etc/gitconfig",
 	  "[user]\nname = " SANDBOX_USER "\nemail = " SANDBOX_USER "@" SANDBOX_HOSTNAME ".invalid\n" },
-	/* The system's packages are read-only, so pip falls back to the home directory and can break nothing.
+	/*
+	 * The system's packages are read-only, so pip falls back to the home directory and can break nothing.
 	 */
 	{ "/etc/pip.conf",
 	  "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n"

@@ -43,11 +43,12 @@ struct launcher_request {
 	struct image_key image;
 	struct volume_mounts volumes;
 	char draft_name[SANDBOX_NAME_SIZE]; /* a folder of SCRATCH_FOLDER to take over as its own; or "" */
-	char kept_name[SANDBOX_NAME_SIZE];  /* a folder of KEPT_FOLDER to use; or "" for a new one in scratch
-					     */
+	/* A folder of KEPT_FOLDER to use; or "" for a new one in scratch. */
+	char kept_name[SANDBOX_NAME_SIZE];
 };
 
-/* Checks the form of a LAUNCHER_CREATE, whose fields can then be used as they are. It looks at nothing else.
+/*
+ * Checks the form of a LAUNCHER_CREATE, whose fields can then be used as they are. It looks at nothing else.
  */
 int launcher_check_creation(const struct launcher_request *request, struct error *error);
 

@@ -19,8 +19,10 @@ enum {
 	AWAKE_US = 1500000
 };
 
-/* The guest, or its keeper, works in the sandbox's root. These paths lead only through mounts that the
- * sandbox cannot alter. */
+/*
+ * The guest, or its keeper, works in the sandbox's root. These paths lead only through mounts that the
+ * sandbox cannot alter.
+ */
 static int open_inside(const struct cell *cell, const char *path)
 {
 	char full[96];

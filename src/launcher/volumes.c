@@ -18,8 +18,10 @@ enum {
 	PLAIN_FILES = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
 };
 
-/* Opens the folder @path beneath *@fd in its place, making what is missing. On failure, *@fd is the last that
- * was reached, and *@path the rest. */
+/*
+ * Opens the folder @path beneath *@fd in its place, making what is missing. On failure, *@fd is the last that
+ * was reached, and *@path the rest.
+ */
 static int descend(int *fd, const char **path)
 {
 	for (*path += strspn(*path, "/"); **path; *path += strspn(*path, "/")) {

@@ -20,7 +20,8 @@ int volumes_open(const struct launcher *launcher, const struct volume_mounts *as
 void volumes_close_trees(struct cell_volumes *volumes);
 void volumes_close(struct cell_volumes *volumes);
 
-/* In the child, before its own places are mounted: makes the mount points that fall in the read-only image.
+/*
+ * In the child, before its own places are mounted: makes the mount points that fall in the read-only image.
  */
 int volumes_make_room(const struct cell_volumes *volumes, struct error *error);
 

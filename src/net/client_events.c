@@ -1,4 +1,5 @@
-/* Reads the event-stream format of the HTML standard. It never reconnects, so "id" and "retry" are ignored.
+/*
+ * Reads the event-stream format of the HTML standard. It never reconnects, so "id" and "retry" are ignored.
  */
 #include "net/client.h"
 

@@ -147,7 +147,8 @@ static enum MHD_Result begin(struct connection *connection, const char *url, con
 	call->counted = true;
 	call->body.size = guard_body_size(call);
 
-	/* A reply queued from this first callback closes the connection, so wait for the second if it is due.
+	/*
+	 * A reply queued from this first callback closes the connection, so wait for the second if it is due.
 	 */
 	return call->body.size == 0 ? MHD_YES : advance(call);
 }

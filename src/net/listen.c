@@ -95,7 +95,8 @@ int listener_open(struct listener *listener, const char *address, struct error *
 		return fail_context(error, "cannot listen on '%s'", address);
 
 	cleanup_fd int fd = listen_at(found);
-	/* A name may resolve first to a family that this host lacks; a port in use is no reason to move on.
+	/*
+	 * A name may resolve first to a family that this host lacks; a port in use is no reason to move on.
 	 */
 	for (const struct addrinfo *next = found->ai_next; fd < 0 && errno != EADDRINUSE && next;
 	     next = next->ai_next)

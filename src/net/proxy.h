@@ -21,13 +21,15 @@ struct http_proxy {
 	/* Optional. Neither is shown the headers that belong to one connection. */
 	header_editor *edit_request, *edit_reply;
 
-	/* Optional. If the first accepts the type of a whole, uncompressed body, the second gets each piece.
+	/*
+	 * Optional. If the first accepts the type of a whole, uncompressed body, the second gets each piece.
 	 */
 	bool (*edits_type)(const char *type);
 	void (*edit_body)(void *context, const char *data, size_t size, GString *edited);
 	void *context;
 
-	/* Optional. A reply with a status that it accepts is not passed on: the proxy fails with ERROR_BUSY.
+	/*
+	 * Optional. A reply with a status that it accepts is not passed on: the proxy fails with ERROR_BUSY.
 	 */
 	bool (*drops_status)(int status);
 

@@ -163,8 +163,10 @@ static int start_daemon(struct http_server *server, struct error *error)
 	if (server->daemon)
 		return 0;
 
-	/* Whether a failed start closes the socket depends on the step that failed: better leak than close
-	 * twice. */
+	/*
+	 * Whether a failed start closes the socket depends on the step that failed: better leak than close
+	 * twice.
+	 */
 	server->listener.fd = -1;
 	if (server->key)
 		return fail(error, ERROR_INVALID,

@@ -11,7 +11,8 @@
 
 #define READ_BYTES ((size_t)32 * 1024)
 
-/* Like early_send_some, each of these returns the bytes moved, 0 if it would have to wait, or -1 at the end.
+/*
+ * Like early_send_some, each of these returns the bytes moved, 0 if it would have to wait, or -1 at the end.
  */
 
 static ssize_t receive_plain(int fd, char *buffer, size_t capacity)

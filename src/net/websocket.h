@@ -52,7 +52,8 @@ struct websocket *websocket_connect(const struct http_request *request, int *sta
 int websocket_receive(struct websocket *socket, struct websocket_message *message, int wake_fd,
 		      int64_t deadline_us, struct error *error);
 
-/* For a poll of the owner's own: once websocket_receive() has returned 0, POLLIN says when to call it again.
+/*
+ * For a poll of the owner's own: once websocket_receive() has returned 0, POLLIN says when to call it again.
  */
 int websocket_fd(const struct websocket *socket);
 

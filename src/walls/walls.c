@@ -51,7 +51,8 @@ static int install_filter(const struct sock_fprog *program, struct error *error)
 	 CAP_TO_MASK(CAP_FSETID) | CAP_TO_MASK(CAP_KILL) | CAP_TO_MASK(CAP_SETGID) |                         \
 	 CAP_TO_MASK(CAP_SETUID))
 
-/* Where root may become other users, the guest needs this to read their tags. It has it by inheritance alone.
+/*
+ * Where root may become other users, the guest needs this to read their tags. It has it by inheritance alone.
  */
 #define GUEST_CAPABILITIES CAP_TO_MASK(CAP_SYS_RESOURCE)
 

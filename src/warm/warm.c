@@ -52,7 +52,8 @@ static int enter_sandbox(const struct confinement *confinement, const struct fra
 		return fail_errno(error, "close the parent's descriptors");
 	steal_fd(&null_fd);
 
-	/* Only now may its neighbours look into it. Like any process, it needs this for /dev/stdout to open.
+	/*
+	 * Only now may its neighbours look into it. Like any process, it needs this for /dev/stdout to open.
 	 */
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	return 0;

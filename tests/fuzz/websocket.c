@@ -1,4 +1,5 @@
-/* The WebSocket wrapper. The input is 'c' for a client's end or 's' for a server's, then what the peer sends.
+/*
+ * The WebSocket wrapper. The input is 'c' for a client's end or 's' for a server's, then what the peer sends.
  */
 #include "net/websocket.h"
 

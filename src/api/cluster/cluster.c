@@ -54,7 +54,8 @@ bool cluster_has_room(struct cluster *cluster)
 	return !cluster_is_draining(cluster) && registry_has_room(cluster->api->registry);
 }
 
-/* A client's request comes with a good ticket too, and may be routed differently here than where it entered.
+/*
+ * A client's request comes with a good ticket too, and may be routed differently here than where it entered.
  */
 static int admit_question(struct http_call *call, struct error *error)
 {
@@ -130,7 +131,8 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 		.interception = &cluster->peers,
 	};
 
-	/* First to learn of keys revoked while this server was away, and again to say that it can be reached.
+	/*
+	 * First to learn of keys revoked while this server was away, and again to say that it can be reached.
 	 */
 	json_decref(greet_all(cluster, true));
 	cluster->http = http_server_start(&for_peers, error);

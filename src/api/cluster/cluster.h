@@ -27,7 +27,8 @@ struct cluster *cluster_open(struct api *api, const struct cluster_config *confi
 /* Fetches the others' keys, serves them the doors of @options, and then gives @options an interceptor. */
 int cluster_start(struct cluster *cluster, struct http_server_options *options, struct error *error);
 
-/* These accept NULL. After the first, new sandboxes go elsewhere. The server of @options stops between them.
+/*
+ * These accept NULL. After the first, new sandboxes go elsewhere. The server of @options stops between them.
  */
 void cluster_leave(struct cluster *cluster);
 void cluster_close(struct cluster *cluster, int64_t grace_ms);
@@ -49,8 +50,10 @@ enum collection {
 	COLLECTION_COUNT,
 };
 
-/* An array of the caller's, from every server that answers; the same header names the others. @filter may be
- * NULL. */
+/*
+ * An array of the caller's, from every server that answers; the same header names the others. @filter may be
+ * NULL.
+ */
 json_t *cluster_collect(struct http_call *call, enum collection collection, const json_t *filter,
 			struct error *error);
 

@@ -1,4 +1,5 @@
-/* Lists of sandboxes. The cursor is a time, which every server can page by, so their pages need only merging.
+/*
+ * Lists of sandboxes. The cursor is a time, which every server can page by, so their pages need only merging.
  */
 #include "api/cluster/internal.h"
 #include "engine/sandbox/likeness.h"

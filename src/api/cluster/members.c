@@ -133,7 +133,8 @@ unsigned members_home(struct cluster *cluster, uint64_t tenant, const char *name
 	return home;
 }
 
-/* A name may take half a minute to follow a pod that has moved, so what the server itself says comes first.
+/*
+ * A name may take half a minute to follow a pod that has moved, so what the server itself says comes first.
  */
 char *member_address(struct cluster *cluster, unsigned number)
 {
@@ -167,7 +168,8 @@ void member_failed(struct cluster *cluster, unsigned number, int64_t since_us, c
 		log_warning("server_missing", log_number("server", number),
 			    log_text("error", cause->message));
 	member->is_silent = true;
-	/* A server that refuses connections closes its own: it may be finishing its requests before it stops.
+	/*
+	 * A server that refuses connections closes its own: it may be finishing its requests before it stops.
 	 */
 	if (cause->number != ECONNREFUSED && clock_now_us() - member->heard_us > LOST_AFTER_US)
 		links_cut(member);

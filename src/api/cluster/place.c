@@ -61,8 +61,10 @@ static enum recollection recall(struct http_call *call, const struct placement *
 			   LENGTH(placement->claims));
 }
 
-/* A turn lasts as long as its request, which may go on to run code. So those who wait look for the name
- * again. */
+/*
+ * A turn lasts as long as its request, which may go on to run code. So those who wait look for the name
+ * again.
+ */
 static int place_at_home(struct http_call *call, const struct placement *placement, struct holding claim,
 			 struct error *error)
 {

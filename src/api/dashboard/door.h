@@ -1,5 +1,7 @@
-/* The dashboard's own files. They hold no data, so they need no key: the page asks for one, and calls the
- * API. */
+/*
+ * The dashboard's own files. They hold no data, so they need no key: the page asks for one, and calls the
+ * API.
+ */
 #pragma once
 
 #include "net/http.h"

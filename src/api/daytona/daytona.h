@@ -31,8 +31,10 @@ int daytona_visit(struct http_call *call, struct visit *visit, struct error *err
 /* Reads the JSON body into @base. */
 int daytona_read_body(struct http_call *call, const struct field *fields, void *base, struct error *error);
 
-/* Returns the JSON body less its `name`, which is optional and goes to *@name for the caller to free; or
- * NULL. */
+/*
+ * Returns the JSON body less its `name`, which is optional and goes to *@name for the caller to free; or
+ * NULL.
+ */
 json_t *daytona_read_named(struct http_call *call, char **name, struct error *error);
 
 /* For a field that tells us nothing. */

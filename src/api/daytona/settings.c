@@ -290,8 +290,10 @@ int daytona_translate(const struct http_call *call, json_t *given, const struct 
 	const char *name;
 	json_t *value;
 	json_object_foreach(given, name, value) {
-		/* Such as a GPU, a proxy or a secret. Even one that we have never heard of may be a
-		 * restriction. */
+		/*
+		 * Such as a GPU, a proxy or a secret. Even one that we have never heard of may be a
+		 * restriction.
+		 */
 		const struct setting unknown = { name, refused }, *setting = setting_named(name) ?: &unknown;
 		if (!json_is_null(value) && setting->translate(setting, value, &work, error) < 0)
 			return -1;

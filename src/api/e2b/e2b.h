@@ -87,7 +87,8 @@ int e2b_reply_page(struct http_call *call, json_t *items, int64_t next, struct e
 
 json_t *e2b_entry_to_json(const struct site *site, const struct file_entry *entry);
 
-/* An upload's metadata is kept in extended attributes that begin so, as programs in E2B's sandboxes expect.
+/*
+ * An upload's metadata is kept in extended attributes that begin so, as programs in E2B's sandboxes expect.
  */
 #define E2B_ATTRIBUTES USER_ATTRIBUTES "e2b."
 

@@ -1,5 +1,7 @@
-/* Snapshots, forks and metrics. E2B's copies hold memory and ours only files, which each copy's first run
- * says. */
+/*
+ * Snapshots, forks and metrics. E2B's copies hold memory and ours only files, which each copy's first run
+ * says.
+ */
 #include "engine/sandbox/snapshots.h"
 #include "api/cluster/cluster.h"
 #include "api/e2b/e2b.h"

@@ -26,11 +26,13 @@ void answer_clear(struct answer *answer);
 /* Adds a line of text, beginning a new one first if need be. */
 void answer_line(struct answer *answer, const char *format, ...) printf_like(2);
 
-/* False if there is no room for it, or it is not base64. An image that is there already is not added again.
+/*
+ * False if there is no room for it, or it is not base64. An image that is there already is not added again.
  */
 bool answer_image(struct answer *answer, const char *mime_type, const char *base64);
 
-/* As an image if it is one and there is room; else as a link. @path is absolute. Returns whether as an image.
+/*
+ * As an image if it is one and there is room; else as a link. @path is absolute. Returns whether as an image.
  */
 bool answer_file(struct answer *answer, const struct visit *visit, const char *path, uint64_t size);
 

@@ -31,6 +31,8 @@ struct argument {
 
 json_t *arguments_schema(const struct argument *table, bool on_http);
 
-/* Returns a copy of @given, which may be NULL, with each argument under its own name. Nulls are left out, and
- * so are empty strings that are not required. */
+/*
+ * Returns a copy of @given, which may be NULL, with each argument under its own name. Nulls are left out, and
+ * so are empty strings that are not required.
+ */
 json_t *arguments_check(const struct argument *table, json_t *given, struct error *error);

@@ -1,5 +1,7 @@
-/* Every word here is read by a model, in every conversation. No description names another tool that may be
- * hidden. */
+/*
+ * Every word here is read by a model, in every conversation. No description names another tool that may be
+ * hidden.
+ */
 #include "api/mcp/tools.h"
 
 /* clang-format off */

@@ -39,7 +39,8 @@ static int send_event(struct exchange *exchange, const json_t *message, struct e
 		       : http_events_send(exchange->call, "message", line->str, error);
 }
 
-/* A failed write is ignored: whether a client's leaving cancels its call is for the cancel descriptor to say.
+/*
+ * A failed write is ignored: whether a client's leaving cancels its call is for the cancel descriptor to say.
  */
 static void heartbeat(void *user, const json_t *notification)
 {

@@ -1,4 +1,5 @@
-/* What the files of the native API's routes share. Each handler has a row in door.c, and a line in routes.h.
+/*
+ * What the files of the native API's routes share. Each handler has a row in door.c, and a line in routes.h.
  */
 #pragma once
 

@@ -136,7 +136,8 @@ static int start(struct rental *rental, const char *command, struct error *error
 	return 0;
 }
 
-/* Three equal bytes switch streams. Our process prints neither byte, so each may be taken for a whole marker.
+/*
+ * Three equal bytes switch streams. Our process prints neither byte, so each may be taken for a whole marker.
  */
 static int take_log(struct rental *rental, const struct websocket_message *log, char *stream, http_sink *sink,
 		    void *context, struct error *error)

@@ -1,5 +1,7 @@
-/* The agent: a bounded loop in which a model writes a step and the sandbox runs it. docs/agent.md has the
- * rules. */
+/*
+ * The agent: a bounded loop in which a model writes a step and the sandbox runs it. docs/agent.md has the
+ * rules.
+ */
 #pragma once
 
 #include "engine/run.h"

@@ -1,4 +1,5 @@
-/* Asking the operator's model, at an endpoint for OpenAI's chat completions. The request is the host's own.
+/*
+ * Asking the operator's model, at an endpoint for OpenAI's chat completions. The request is the host's own.
  */
 #pragma once
 

@@ -1,5 +1,7 @@
-/* The record is written by runtime/remote/near_files.py. Code can write it too, so it is trusted with nothing
- * that code could not do itself. */
+/*
+ * The record is written by runtime/remote/near_files.py. Code can write it too, so it is trusted with nothing
+ * that code could not do itself.
+ */
 #include "engine/failover/arrival.h"
 
 #include "engine/files/files.h"

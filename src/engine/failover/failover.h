@@ -1,5 +1,7 @@
-/* Choosing among the back ends, trying again when one fails, and saying how each is. docs/recovery.md has the
- * rules. */
+/*
+ * Choosing among the back ends, trying again when one fails, and saying how each is. docs/recovery.md has the
+ * rules.
+ */
 #pragma once
 
 #include "engine/engine.h"

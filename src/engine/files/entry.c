@@ -51,7 +51,8 @@ json_t *file_entry_to_json(const struct file_entry *entry)
 	json_object_set_new(object, "type", text_or_null(type_name(info->mode)));
 	json_object_set_new(object, "size", json_integer((json_int_t)info->size));
 	json_object_set_new(object, "mode", json_sprintf("%04o", info->mode & ALLPERMS));
-	/* The odd microsecond, which is not shown, keeps the first instant of 1970 from reading as no time.
+	/*
+	 * The odd microsecond, which is not shown, keeps the first instant of 1970 from reading as no time.
 	 */
 	json_object_set_new(object, "modified_at", time_to_json(info->modified_ns / 1000 | 1));
 	if (entry->link_target) {

@@ -1,4 +1,5 @@
-/* The operations that read a repository. What git prints is the sandbox's to choose, so any shape may come.
+/*
+ * The operations that read a repository. What git prints is the sandbox's to choose, so any shape may come.
  */
 #include "base/cleanup.h"
 #include "engine/git/command.h"

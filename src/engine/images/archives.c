@@ -146,7 +146,8 @@ static int extract_layout(const struct workshop *workshop, const struct image_or
 	return status;
 }
 
-/* As far as can be told: skopeo would take half a minute over too many, and they are counted again after it.
+/*
+ * As far as can be told: skopeo would take half a minute over too many, and they are counted again after it.
  */
 static size_t count_oci_layers(const struct workshop *workshop, const json_t *index)
 {

@@ -21,7 +21,8 @@ json_t *images_list(const char *home, struct error *error);
 
 /* The rest is only in sandlot-http. */
 
-/* What a server's callers may do. A pull reaches the network, and a build runs code. Each includes the last.
+/*
+ * What a server's callers may do. A pull reaches the network, and a build runs code. Each includes the last.
  */
 enum image_rights {
 	IMAGE_RIGHTS_NONE,
@@ -43,9 +44,9 @@ struct image_policy {
 enum image_source {
 	IMAGE_FROM_REGISTRY, /* @from is a reference such as docker.io/library/debian:12 */
 	IMAGE_FROM_PODMAN,   /* @from is a name in Podman's store */
-	IMAGE_FROM_ARCHIVE,  /* @from is a file of `docker save`, an OCI archive or layout, or a tar of a root
-			      */
-	IMAGE_FROM_BUILD,    /* @from is a folder, the context of @containerfile */
+	/* @from is a file of `docker save`, an OCI archive or layout, or a tar of a root. */
+	IMAGE_FROM_ARCHIVE,
+	IMAGE_FROM_BUILD, /* @from is a folder, the context of @containerfile */
 };
 
 struct image_order {
@@ -67,8 +68,10 @@ json_t *images_add(const char *home, const struct image_order *order, struct err
 /* Removes a name, and the image with its last one. ERROR_CONFLICT if a sandbox or snapshot uses it. */
 int images_remove(const char *home, const char *name, struct error *error);
 
-/* The same, but deletes the files that `sandlot mcp` keeps on it. They have no record by which to delete
- * them. */
+/*
+ * The same, but deletes the files that `sandlot mcp` keeps on it. They have no record by which to delete
+ * them.
+ */
 int images_purge(const char *home, const char *name, struct error *error);
 
 /* The path of a build's Containerfile, or NULL. The caller frees it. */

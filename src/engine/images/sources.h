@@ -3,7 +3,9 @@
 
 #include "engine/images/workshop.h"
 
-/* Leaves in the workshop what the worker does (worker.h). *@name gets the source's name for it, if it has
- * one. */
+/*
+ * Leaves in the workshop what the worker does (worker.h). *@name gets the source's name for it, if it has
+ * one.
+ */
 int source_fetch(const struct workshop *workshop, const struct image_order *order, char **name,
 		 struct error *error);

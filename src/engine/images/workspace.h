@@ -2,7 +2,8 @@
 
 #include "engine/engine.h"
 
-/* A new box's workspace covers its image's, so it starts as a copy of that. A host folder is left as it is.
+/*
+ * A new box's workspace covers its image's, so it starts as a copy of that. A host folder is left as it is.
  */
 int image_fill_workspace(const struct engine *engine, struct box *box, const struct limits *limits,
 			 struct error *error);

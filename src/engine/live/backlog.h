@@ -9,7 +9,8 @@ struct backlog;
 struct backlog *backlog_new(const int output_fds[2], struct error *error);
 void backlog_free(struct backlog *backlog);
 
-/* Leaves the descriptors to the calling thread until backlog_resume, and gives @relay the last of what came.
+/*
+ * Leaves the descriptors to the calling thread until backlog_resume, and gives @relay the last of what came.
  */
 void backlog_suspend(struct backlog *backlog, const struct relay *relay);
 void backlog_resume(struct backlog *backlog);

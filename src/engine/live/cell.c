@@ -1,5 +1,7 @@
-/* Each cell is a watch on the interpreter, which gives it a new tag, so stopping a cell reaches only what was
- * born in it. */
+/*
+ * Each cell is a watch on the interpreter, which gives it a new tag, so stopping a cell reaches only what was
+ * born in it.
+ */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>

@@ -40,7 +40,8 @@ void cell_attach(struct cell *cell);
 void cell_detach(struct cell *cell);
 void cell_discard_driver(struct cell *cell);
 
-/* Returns 1 once @watch is on a live interpreter; or 0 if one died as it started, which is the cell's result.
+/*
+ * Returns 1 once @watch is on a live interpreter; or 0 if one died as it started, which is the cell's result.
  */
 int cell_watch_interpreter(struct cell *cell, struct error *error);
 

@@ -45,7 +45,8 @@ struct context *context_table_find(struct context_table *table, const struct vis
 struct context *context_table_create(struct context_table *table, const struct visit *visit,
 				     const struct context_name *name, const char *cwd, struct error *error);
 
-/* Takes it out, leaving the caller the table's reference. With @replace, one that is as new takes its place.
+/*
+ * Takes it out, leaving the caller the table's reference. With @replace, one that is as new takes its place.
  */
 int context_table_take(struct context_table *table, const struct visit *visit, struct context *context,
 		       bool replace, struct error *error);

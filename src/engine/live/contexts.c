@@ -139,7 +139,8 @@ int contexts_delete(const struct visit *visit, const struct context_name *name, 
 	return end_context(visit, name, context_is_default(name->kind, name->id), error);
 }
 
-/* With the lock held, which it lets go while it waits. Returns 1 with the turn, or 0 if the caller gave up.
+/*
+ * With the lock held, which it lets go while it waits. Returns 1 with the turn, or 0 if the caller gave up.
  */
 static int take_turn(struct context_table *table, struct context *context, const struct run *run,
 		     struct error *error)

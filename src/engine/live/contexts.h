@@ -30,8 +30,10 @@ int contexts_run(const struct visit *visit, struct run *run, struct error *error
 json_t *contexts_create(const struct visit *visit, const struct language *language, const char *cwd,
 			struct error *error);
 
-/* Makes a shell ahead of its first command. A name that is taken is a conflict, unless an earlier life took
- * it. */
+/*
+ * Makes a shell ahead of its first command. A name that is taken is a conflict, unless an earlier life took
+ * it.
+ */
 int contexts_open_shell(const struct visit *visit, const char *id, struct error *error);
 
 /* An array of such objects, oldest first; or NULL. */

@@ -23,7 +23,8 @@ struct driver {
 	size_t searched; /* how much of it is known to hold no further newline */
 };
 
-/* Starts it in @cwd, warm if that suits the run's code. It has yet to say `ready`. Returns NULL on failure.
+/*
+ * Starts it in @cwd, warm if that suits the run's code. It has yet to say `ready`. Returns NULL on failure.
  */
 struct driver *driver_start(const struct run *run, const struct language *language, const char *cwd,
 			    struct error *error);
@@ -31,8 +32,10 @@ struct driver *driver_start(const struct run *run, const struct language *langua
 /* Kills the interpreter and its process group, if it is alive. Accepts NULL. */
 void driver_free(struct driver *driver);
 
-/* How the sandbox's variables have changed since it was last told: values, or null to remove. NULL if not at
- * all. */
+/*
+ * How the sandbox's variables have changed since it was last told: values, or null to remove. NULL if not at
+ * all.
+ */
 json_t *driver_take_env_changes(struct driver *driver, const struct site *site);
 
 bool driver_has_died(const struct driver *driver);

@@ -4,8 +4,10 @@
 
 enum {
 	CHUNK_BYTES = 64 << 10,
-	/* What a chunk counts for beyond its bytes, so that streams which take turns cannot outgrow the
-	 * bound. */
+	/*
+	 * What a chunk counts for beyond its bytes, so that streams which take turns cannot outgrow the
+	 * bound.
+	 */
 	CHUNK_COST_BYTES = 256,
 };
 

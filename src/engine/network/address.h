@@ -1,4 +1,5 @@
-/* IP addresses, and which of them are closed to sandboxes. IPv4 is held in its mapped form, ::ffff:a.b.c.d.
+/*
+ * IP addresses, and which of them are closed to sandboxes. IPv4 is held in its mapped form, ::ffff:a.b.c.d.
  */
 #pragma once
 

@@ -25,7 +25,8 @@ struct keys {
 	GHashTable *tenants; /* by the hash of a key that works */
 };
 
-/* Made keys are long and random, so a fast hash will do; and timing a lookup by hash tells nothing of a key.
+/*
+ * Made keys are long and random, so a fast hash will do; and timing a lookup by hash tells nothing of a key.
  */
 static char *hash_of(const char *secret)
 {

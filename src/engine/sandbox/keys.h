@@ -30,8 +30,10 @@ json_t *keys_create(struct keys *keys, const char *name, struct error *error);
 /* An array of the same, without `key`, oldest first. The first key is not in it. */
 json_t *keys_list(struct keys *keys, struct error *error);
 
-/* The key stops working at once, and its sandboxes are stopped. With @purge they are deleted, with its
- * snapshots and volumes, and so is it. */
+/*
+ * The key stops working at once, and its sandboxes are stopped. With @purge they are deleted, with its
+ * snapshots and volumes, and so is it.
+ */
 int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *error);
 
 /*

@@ -87,8 +87,10 @@ static enum tree_step stop_at_content(const struct tree_entry *entry, void *unus
 	return entry->depth > 1 ? TREE_STOP : TREE_CONTINUE;
 }
 
-/* A folder without a row is from a create that was cut short, and empty; unless it is the store that was
- * lost. */
+/*
+ * A folder without a row is from a create that was cut short, and empty; unless it is the store that was
+ * lost.
+ */
 static bool holds_files(const struct registry *registry, const char *id)
 {
 	g_autofree char *path = g_build_filename(registry->engine->launcher.state_dir, KEPT_FOLDER, id, NULL);

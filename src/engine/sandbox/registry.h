@@ -51,7 +51,8 @@ struct sandbox_order {
 	const struct sandbox_spec *spec;
 	const char *name; /* unique among the tenant's sandboxes; or NULL */
 	bool reuse_named; /* if the name is taken, return that sandbox, started, instead of ERROR_CONFLICT */
-	/* While the sandbox exists, the same order again returns it, and another with this key is a conflict.
+	/*
+	 * While the sandbox exists, the same order again returns it, and another with this key is a conflict.
 	 */
 	const char *idempotency_key;
 	struct sandbox *source; /* whose files it starts with a copy of; or NULL */

@@ -159,7 +159,8 @@ static int read_changes(struct sandbox_spec *spec, json_t *changes, struct error
 	return fields_read(rest, &(struct field_set){ sandbox_spec_fields, spec }, 1, error);
 }
 
-/* Variables merge, so changes that are each within bounds could add up to a record that cannot be read back.
+/*
+ * Variables merge, so changes that are each within bounds could add up to a record that cannot be read back.
  */
 static int check_whole(const struct sandbox_spec *spec, struct error *error)
 {

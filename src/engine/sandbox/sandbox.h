@@ -1,4 +1,5 @@
-/* One long-lived sandbox. Any thread may call. Once it is deleted, whatever can fail gives ERROR_NOT_FOUND.
+/*
+ * One long-lived sandbox. Any thread may call. Once it is deleted, whatever can fail gives ERROR_NOT_FOUND.
  */
 #pragma once
 

@@ -6,8 +6,10 @@
 
 struct store;
 
-/* Holds the state directory's lock until it is closed; ERROR_CONFLICT if another process does. With NULL for
- * @state_dir, the store is only in memory. */
+/*
+ * Holds the state directory's lock until it is closed; ERROR_CONFLICT if another process does. With NULL for
+ * @state_dir, the store is only in memory.
+ */
 struct store *store_open(const char *state_dir, struct error *error);
 void store_close(struct store *store); /* accepts NULL */
 

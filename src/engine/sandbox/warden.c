@@ -115,7 +115,8 @@ static void take_turn(struct sandbox *sandbox)
 	g_mutex_unlock(&sandbox->turn);
 }
 
-/* Waits for the next round, and returns those that need attention then; or NULL if the registry is closing.
+/*
+ * Waits for the next round, and returns those that need attention then; or NULL if the registry is closing.
  */
 static GPtrArray *next_round(struct registry *registry)
 {

@@ -25,8 +25,10 @@ static union address loopback(int family, uint32_t port)
 	return (union address){ .v6 = { AF_INET6, htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT } };
 }
 
-/* The slot ports lie among those that the kernel hands out, and a socket given the port it calls answers
- * itself. */
+/*
+ * The slot ports lie among those that the kernel hands out, and a socket given the port it calls answers
+ * itself.
+ */
 static bool is_talking_to_itself(int fd, uint32_t port)
 {
 	union address own = { .v6 = { 0 } };
@@ -36,8 +38,10 @@ static bool is_talking_to_itself(int fd, uint32_t port)
 /* Returns 0, or an errno. */
 static int dial(int fd, int family, uint32_t port, int cancel_fd, int patience_ms)
 {
-	/* Without SO_REUSEADDR, the port that this socket is given would be closed to servers for a minute
-	 * after. */
+	/*
+	 * Without SO_REUSEADDR, the port that this socket is given would be closed to servers for a minute
+	 * after.
+	 */
 	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	union address address = loopback(family, port);

@@ -153,7 +153,8 @@ static char *target_without_tokens(const char *target, GPtrArray *tokens)
 	return g_strdup_printf("%.*s%s%s", (int)(mark - target), target, query && *query ? "?" : "", query);
 }
 
-/* A token in the address becomes a cookie, for the page's own requests, and leaves a browser's address bar.
+/*
+ * A token in the address becomes a cookie, for the page's own requests, and leaves a browser's address bar.
  */
 static int welcome(struct http_call *call, struct preview *preview, struct error *error)
 {
@@ -168,7 +169,8 @@ static int welcome(struct http_call *call, struct preview *preview, struct error
 	return forward(call, preview, error);
 }
 
-/* A browser also attaches the cookie to what other pages send, such as other previews under the same domain.
+/*
+ * A browser also attaches the cookie to what other pages send, such as other previews under the same domain.
  */
 static bool is_from_elsewhere(const struct http_call *call)
 {

@@ -125,8 +125,10 @@ static bool opens_link(const char *recent)
 	return false;
 }
 
-/* The prefix goes in after the link's slash, once the next byte shows that no host follows, so nothing is
- * held back. */
+/*
+ * The prefix goes in after the link's slash, once the next byte shows that no host follows, so nothing is
+ * held back.
+ */
 void preview_edit_body(void *context, const char *data, size_t size, GString *edited)
 {
 	struct preview *preview = context;

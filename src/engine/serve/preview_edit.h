@@ -1,4 +1,5 @@
-/* What a preview changes on the way in and on the way out. The context of each editor is a `struct preview`.
+/*
+ * What a preview changes on the way in and on the way out. The context of each editor is a `struct preview`.
  */
 #pragma once
 

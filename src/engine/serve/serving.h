@@ -50,8 +50,10 @@ bool tokens_match(const char *given, const char *expected);
 
 #define PREVIEW_EVERY_PORT 0
 
-/* Opens one port of one sandbox until @expires_s on the wall clock; with 0, for as long as the sandbox
- * exists. */
+/*
+ * Opens one port of one sandbox until @expires_s on the wall clock; with 0, for as long as the sandbox
+ * exists.
+ */
 char *preview_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s);
 bool preview_token_opens(const struct serving *serving, const char *token, const char *id, uint32_t port);
 

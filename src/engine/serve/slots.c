@@ -49,7 +49,8 @@ static void accept_one(struct slot *slot, unsigned index)
 	struct caller caller = { accept4(slot->listeners[index], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK),
 				 SLOT_FIRST_PORT + index };
 	if (caller.fd < 0) {
-		/* Out of descriptors or memory. The client stays queued, so trying again at once would spin.
+		/*
+		 * Out of descriptors or memory. The client stays queued, so trying again at once would spin.
 		 */
 		if (errno != EAGAIN && errno != ECONNABORTED)
 			poll(&(struct pollfd){ slot->closing[0], POLLIN }, 1, ACCEPT_RETRY_MS);

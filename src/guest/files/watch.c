@@ -1,4 +1,5 @@
-/* Watching a folder. inotify sees one folder at a time, so each one beneath the top gets a mark of its own.
+/*
+ * Watching a folder. inotify sees one folder at a time, so each one beneath the top gets a mark of its own.
  */
 #include <fcntl.h>
 #include <poll.h>

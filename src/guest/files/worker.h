@@ -39,6 +39,8 @@ bool has_attributes_at(int dir_fd, const char *path);
 /* Returns a descriptor of a folder that can be listed. */
 int open_folder(const char *path, struct error *error);
 
-/* A glob with no slash is held against the last step of @path. In one with a slash, ** is any number of
- * steps. */
+/*
+ * A glob with no slash is held against the last step of @path. In one with a slash, ** is any number of
+ * steps.
+ */
 bool glob_matches(const char *glob, const char *path, bool ignore_case);

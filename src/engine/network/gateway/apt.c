@@ -1,5 +1,7 @@
-/* The host's apt sources, by number. Their files are signed, and link by relative paths, so none is
- * rewritten. */
+/*
+ * The host's apt sources, by number. Their files are signed, and link by relative paths, so none is
+ * rewritten.
+ */
 #include <string.h>
 
 #include "base/layout.h"

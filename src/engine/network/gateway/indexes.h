@@ -1,4 +1,5 @@
-/* Where the host's own pip, npm and apt fetch from. Each is asked on first use, by a script in runtime/host.
+/*
+ * Where the host's own pip, npm and apt fetch from. Each is asked on first use, by a script in runtime/host.
  */
 #pragma once
 
