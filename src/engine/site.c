@@ -75,6 +75,11 @@ const char *site_user(const struct site *site)
 	return site->box->image ? g_environ_getenv(site->box->image->env, "USER") : SANDBOX_USER;
 }
 
+uint32_t site_uid(const struct site *site)
+{
+	return site->box->image ? site->box->image->key.uid : SANDBOX_UID;
+}
+
 char **site_environment(const struct site *site, char **overrides)
 {
 	g_auto(GStrv) base = base_environment(site->interpreters, &site->spec->limits);

@@ -39,8 +39,9 @@ const char *site_python(const struct site *site);
 
 bool site_has_program(const struct site *site, const char *name);
 
-/* The name of the user that everything in the box runs as. */
+/* The user that everything in the box runs as. */
 const char *site_user(const struct site *site);
+uint32_t site_uid(const struct site *site);
 
 /* The whole environment of a process. @overrides may be NULL. */
 char **site_environment(const struct site *site, char **overrides);

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "backend/image.h"
-#include "base/layout.h"
 #include "engine/sandbox/tokens.h"
 
 struct sandbox *daytona_sandbox(struct http_call *call, struct error *error)
@@ -84,16 +82,11 @@ int daytona_unsupported(const char *feature, struct error *error)
 	return fail(error, ERROR_INVALID, "%s is not supported by Sandlot", feature);
 }
 
-uint32_t daytona_uid(const struct site *site)
-{
-	return site->box->image ? site->box->image->key.uid : SANDBOX_UID;
-}
-
 bool daytona_is_user(const struct site *site, const char *name)
 {
-	g_autofree char *number = g_strdup_printf("%u", daytona_uid(site));
+	g_autofree char *number = g_strdup_printf("%u", site_uid(site));
 	return g_strcmp0(name, site_user(site)) == 0 || g_str_equal(name, number) ||
-	       (g_str_equal(name, "daytona") && daytona_uid(site) != 0);
+	       (g_str_equal(name, "daytona") && site_uid(site) != 0);
 }
 
 int daytona_exit_code(const struct run_result *result)

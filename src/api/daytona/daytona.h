@@ -61,7 +61,6 @@ int daytona_unsupported(const char *feature, struct error *error);
 int daytona_exit_code(const struct run_result *result);
 
 /* The one user that a sandbox runs as. Daytona's usual name for it stands for any but root. */
-uint32_t daytona_uid(const struct site *site);
 bool daytona_is_user(const struct site *site, const char *name);
 
 /* sandboxes.c: a new sandbox, from Daytona's fields for one. @name may be NULL. */

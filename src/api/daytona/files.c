@@ -160,7 +160,7 @@ static int check_owner(const struct site *site, const char *path, const char *na
 		return 0;
 	if (files_stat(site, path, &entry, error) < 0)
 		return -1;
-	if (entry.info.uid == daytona_uid(site) && daytona_is_user(site, name))
+	if (entry.info.uid == site_uid(site) && daytona_is_user(site, name))
 		return 0;
 	return fail(error, ERROR_DENIED, "changing a file's owner or group to \"%.64s\" is not supported",
 		    name);

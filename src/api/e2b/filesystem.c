@@ -6,8 +6,6 @@
 
 #include "api/e2b/routes.h"
 #include "api/e2b/rpc.h"
-#include "backend/image.h"
-#include "base/layout.h"
 #include "engine/sandbox/tokens.h"
 
 static json_t *permissions_to_json(uint32_t mode)
@@ -24,10 +22,9 @@ static json_t *permissions_to_json(uint32_t mode)
 /* On the host's system, what is not the user's is root's. */
 static char *owner_of(const struct site *site, uint32_t uid)
 {
-	const struct image *image = site->box->image;
-	if (uid == (image ? image->key.uid : SANDBOX_UID))
+	if (uid == site_uid(site))
 		return g_strdup(site_user(site));
-	return image && uid ? g_strdup_printf("%u", uid) : g_strdup("root");
+	return site->spec->image && uid ? g_strdup_printf("%u", uid) : g_strdup("root");
 }
 
 static json_t *metadata_of(const struct site *site, const char *path)
