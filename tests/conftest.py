@@ -18,8 +18,10 @@ from harness import BUILD, Sandlot, unused_uid  # noqa: E402
 from live import Box  # noqa: E402
 from server import Server  # noqa: E402
 
-# A shell starts background jobs with SIGINT ignored, and the programs under test would inherit that.
+# The programs under test would inherit what a shell's background job or nohup ignores.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @contextlib.contextmanager
