@@ -62,6 +62,7 @@ static int fork_launcher(struct launcher_client *client, struct launcher *launch
 							  : fail_user_namespace(error, "create one");
 	if (pid == 0)
 		launcher_main(launcher);
+	move_to_another_cpu(pid);
 	if (identity_map_launcher(&launcher->identity, pid, error) < 0)
 		return -1;
 	if (frame_send(pair[0], "", 1, NULL) < 0)

@@ -1,7 +1,6 @@
 #include "launcher/launcher.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/epoll.h>
 
@@ -97,19 +96,6 @@ static int remember_failure(struct loop *loop, struct error *error)
 	loop->ready = false;
 	loop->setup_error = *error;
 	return -1;
-}
-
-/* The kernel often queues a new child behind its parent, even while another processor is idle. */
-static void move_to_another_cpu(pid_t child)
-{
-	cpu_set_t allowed;
-	int own_cpu = sched_getcpu();
-	if (own_cpu < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
-		return;
-	cpu_set_t others = allowed;
-	CPU_CLR(own_cpu, &others);
-	if (sched_setaffinity(child, sizeof(others), &others) == 0)
-		sched_setaffinity(child, sizeof(allowed), &allowed);
 }
 
 static int start_cell(struct loop *loop, struct cell *cell, const struct launcher_request *request,
