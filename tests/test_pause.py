@@ -134,6 +134,7 @@ def test_usage_follows_what_the_sandbox_does(server):
     assert brief["disk_bytes"] is None and brief["memory_bytes"] > 60 << 20
 
     server.run(box, command="while :; do :; done", background=True)
+    wait_until(lambda: usage_of(server, box)["cpu_ms"] > resting["cpu_ms"] + 50, "the loop has run")
     wait_until(lambda: 10 < usage_of(server, box)["cpu_percent"] <= 100, "it is seen to be busy")
     server.act(box, "pause")
     paused = usage_of(server, box)
