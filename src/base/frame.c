@@ -60,6 +60,13 @@ int frame_send(int socket_fd, const void *frame, size_t size, const struct frame
 	return frame_send_by(socket_fd, frame, size, fds, NO_DEADLINE);
 }
 
+void frame_send_opened(int socket_fd, int opened_fd)
+{
+	cleanup_fd int fd = opened_fd;
+	int32_t number = fd < 0 ? errno : 0;
+	frame_send(socket_fd, &number, sizeof(number), &(struct frame_fds){ fd >= 0, { fd } });
+}
+
 ssize_t frame_receive_some(int socket_fd, void *frame, size_t capacity, struct frame_fds *fds)
 {
 	union rights rights;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 #include <sys/types.h>
 
 #include "base/cleanup.h"
@@ -22,6 +23,9 @@ struct frame_fds {
 void frame_fds_close(struct frame_fds *fds);
 #define cleanup_frame_fds cleanup_with(frame_fds_close)
 
+/* For a string in a frame that has come. */
+#define is_terminated(array) (memchr((array), '\0', sizeof(array)) != NULL)
+
 int frame_pair(int pair[2]);
 
 /* @fds may be NULL. Returns 0, or -1 with errno set. Never raises SIGPIPE. */
@@ -30,6 +34,10 @@ int frame_send(int socket_fd, const void *frame, size_t size, const struct frame
 /* The same, for a peer that may not be reading: fails with ETIMEDOUT if there is no room by @deadline_us. */
 int frame_send_by(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds,
 		  int64_t deadline_us);
+
+/* Answers with @opened_fd, and closes it; or, if that is -1, with errno. The frame is an int32_t errno, or 0.
+ */
+void frame_send_opened(int socket_fd, int opened_fd);
 
 /*
  * Receives a frame of at most @capacity bytes and returns its size; 0 once the peer has closed; or -1 with

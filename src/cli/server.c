@@ -30,10 +30,16 @@ enum {
 
 /* A door that needs a key has api_admit for its `admit`. Each gets the `struct api` for its context. */
 static const struct http_door *const door_kinds[] = {
-	&native_door,  &native_open_door, &mcp_door,         &daytona_events_door, /* ahead of the door that
-										      answers for all else
-										      under its prefix */
-	&daytona_door, &e2b_control_door, &e2b_sandbox_door, &e2b_rpc_door,        &dashboard_door,
+	&native_door,
+	&native_open_door,
+	&mcp_door,
+	/* Ahead of daytona_door, which answers for all else under its prefix. */
+	&daytona_events_door,
+	&daytona_door,
+	&e2b_control_door,
+	&e2b_sandbox_door,
+	&e2b_rpc_door,
+	&dashboard_door,
 };
 
 struct server {

@@ -8,7 +8,6 @@
 #include "engine/volume_mounts.h"
 
 #define AT(member) offsetof(struct sandbox_spec, member)
-#define TEN_YEARS_S 315360000
 
 enum {
 	MAX_ANNOTATION_BYTES = 64 << 10
@@ -87,11 +86,11 @@ const struct field sandbox_spec_fields[] = {
 	{ "annotations", read_annotations, AT(annotations) },
 	{ "snapshot", read_string, AT(snapshot) },
 	{ "volumes", read_volume_mounts, AT(volumes) },
-	{ "idle_timeout", read_seconds, AT(idle_timeout_ms), 0, TEN_YEARS_S },
-	{ "lifetime", read_seconds, AT(lifetime_ms), 0, TEN_YEARS_S },
+	{ "idle_timeout", read_seconds, AT(idle_timeout_ms), 0, SPEC_LONGEST_TERM_S },
+	{ "lifetime", read_seconds, AT(lifetime_ms), 0, SPEC_LONGEST_TERM_S },
 	{ "on_expiry", read_expiry, AT(on_expiry) },
 	{ "auto_resume", read_boolean, AT(auto_resume) },
-	{ "stopped_lifetime", read_seconds, AT(stopped_lifetime_ms), 0, TEN_YEARS_S },
+	{ "stopped_lifetime", read_seconds, AT(stopped_lifetime_ms), 0, SPEC_LONGEST_TERM_S },
 	{ "on_idle", read_on_idle, AT(pauses_when_idle) },
 	{ "ephemeral", read_boolean, AT(ephemeral) },
 	{ NULL },

@@ -6,6 +6,11 @@
 #include "engine/language.h"
 #include "engine/network/policy.h"
 
+/* Of a lifetime or an idle timeout: ten years. */
+enum {
+	SPEC_LONGEST_TERM_S = 10 * 365 * 24 * 3600
+};
+
 /* What becomes of a long-lived sandbox when its lifetime ends. */
 enum expiry {
 	EXPIRY_DELETE,

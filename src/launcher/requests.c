@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "base/frame.h"
 #include "base/io.h"
 
-#define is_terminated(array) (memchr((array), '\0', sizeof(array)) != NULL)
 #define is_name(array)                                                                                       \
 	(is_terminated(array) && !(array)[strspn((array), "abcdefghijklmnopqrstuvwxyz0123456789")])
 

@@ -102,8 +102,7 @@ int holdings_answer(struct http_call *call, struct error *error)
 
 /*
  * The other servers that have any one of @holdings, which are of different kinds. Of those that do not
- * answer,
- * @missing gets the likeliest to.
+ * answer, @missing gets the likeliest to.
  */
 static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
 				  size_t count, int claimant, int *missing)

@@ -66,9 +66,10 @@ static bool is_current(struct cluster *cluster, struct roll *roll, int64_t finge
 	const char *digest;
 	json_t *noted_us;
 	void *next;
-	json_object_foreach_safe(roll->claims, next, digest,
-				 noted_us) if (clock_now_us() - json_integer_value(noted_us) > CLAIM_LIFE_US)
-		json_object_del(roll->claims, digest);
+	json_object_foreach_safe(roll->claims, next, digest, noted_us) {
+		if (clock_now_us() - json_integer_value(noted_us) > CLAIM_LIFE_US)
+			json_object_del(roll->claims, digest);
+	}
 	return roll->digests && roll->fingerprint == fingerprint;
 }
 

@@ -25,8 +25,7 @@ static int list(struct http_call *call, enum context_kind kind, struct error *er
 	cleanup_visit struct visit visit = { 0 };
 	if (native_allow_query(call, error) < 0 || native_visit(call, &visit, error) < 0)
 		return -1;
-	json_t *items = contexts_list(&visit, kind, error);
-	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
+	return native_reply_items(call, contexts_list(&visit, kind, error), error);
 }
 
 int route_list_contexts(struct http_call *call, struct error *error)

@@ -12,10 +12,9 @@ static const char *home_of(const struct http_call *call)
 
 int route_list_images(struct http_call *call, struct error *error)
 {
-	json_t *items = native_allow_query(call, error) < 0
-				? NULL
-				: cluster_collect(call, COLLECTION_IMAGES, NULL, error);
-	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	return native_reply_items(call, cluster_collect(call, COLLECTION_IMAGES, NULL, error), error);
 }
 
 int route_get_image(struct http_call *call, struct error *error)

@@ -11,11 +11,10 @@ static struct keys *keys_of(const struct http_call *call, struct error *error)
 
 int route_create_key(struct http_call *call, struct error *error)
 {
-	static const struct field fields[] = { { "name", read_string }, { NULL } };
 	g_autofree char *name = NULL;
 	struct keys *keys = keys_of(call, error);
 	if (!keys || native_allow_query(call, error) < 0 ||
-	    native_read_body(call, &(struct field_set){ fields, (void *)&name }, 1, error) < 0)
+	    native_read_body(call, &(struct field_set){ native_name_fields, (void *)&name }, 1, error) < 0)
 		return -1;
 	json_t *key = keys_create(keys, name, error);
 	return key ? http_reply_json(call, 201, key, error) : -1;
@@ -26,8 +25,7 @@ int route_list_keys(struct http_call *call, struct error *error)
 	struct keys *keys = keys_of(call, error);
 	if (!keys || native_allow_query(call, error) < 0)
 		return -1;
-	json_t *items = keys_list(keys, error);
-	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
+	return native_reply_items(call, keys_list(keys, error), error);
 }
 
 int route_revoke_key(struct http_call *call, struct error *error)

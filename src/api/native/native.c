@@ -4,6 +4,8 @@
 
 #include "base/cleanup.h"
 
+const struct field native_name_fields[] = { { "name", read_string }, { NULL } };
+
 struct sandbox *native_sandbox(struct http_call *call, struct error *error)
 {
 	return registry_find(api_of(call)->registry, api_tenant(call), http_param(call, "id"), error);
@@ -52,6 +54,11 @@ int native_read_body(struct http_call *call, const struct field_set *sets, size_
 {
 	g_autoptr(json_t) body = http_body_json(call, NATIVE_SMALL_BODY_BYTES, error);
 	return body ? fields_read(body, sets, set_count, error) : -1;
+}
+
+int native_reply_items(struct http_call *call, json_t *items, struct error *error)
+{
+	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
 }
 
 int native_send_event(struct http_call *call, const char *name, json_t *data, struct error *error)

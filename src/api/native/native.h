@@ -5,10 +5,14 @@
 
 #include "api/api.h"
 
-/* The limit on a JSON body that carries no code or files. */
 enum {
-	NATIVE_SMALL_BODY_BYTES = 4 << 20
+	NATIVE_SMALL_BODY_BYTES = 4 << 20, /* of a JSON body that carries no code or files */
+	NATIVE_DEFAULT_PAGE_SIZE = 100,
+	NATIVE_MAX_PAGE_SIZE = 1000,
 };
+
+/* Reads `name` into a char *. */
+extern const struct field native_name_fields[];
 
 /* The caller's sandbox that the path's {id} names, for `cleanup_sandbox`; or NULL. */
 struct sandbox *native_sandbox(struct http_call *call, struct error *error);
@@ -29,6 +33,9 @@ int native_query_boolean(const struct http_call *call, const char *name, bool *v
 /* Reads a small JSON body by tables of fields. An empty body is {}. */
 int native_read_body(struct http_call *call, const struct field_set *sets, size_t set_count,
 		     struct error *error);
+
+/* Replies with a list that has no further page. Takes over @items; NULL passes on the error already set. */
+int native_reply_items(struct http_call *call, json_t *items, struct error *error);
 
 /* Sends @data, which it takes over, as one server-sent event. */
 int native_send_event(struct http_call *call, const char *name, json_t *data, struct error *error);

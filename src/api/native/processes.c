@@ -114,7 +114,6 @@ int route_start_process(struct http_call *call, struct error *error)
 		{ "terminal", read_boolean, offsetof(struct background_options, on_terminal) },
 		{ NULL },
 	};
-	static const struct field name_fields[] = { { "name", read_string }, { NULL } };
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	struct background_options options = { 0 };
 	struct size size = { 0 };
@@ -123,7 +122,7 @@ int route_start_process(struct http_call *call, struct error *error)
 		{ run_request_fields, &request },
 		{ option_fields, &options },
 		{ size_fields, &size },
-		{ name_fields, &name },
+		{ native_name_fields, &name },
 	};
 	g_autoptr(json_t) body =
 		native_allow_query(call, error) < 0 ? NULL : http_body_json(call, REQUEST_MAX_BYTES, error);
@@ -149,7 +148,7 @@ int route_list_processes(struct http_call *call, struct error *error)
 	json_t *items = json_array();
 	for (unsigned i = 0; i < processes->len; i++)
 		json_array_append_new(items, background_to_json(processes->pdata[i], false));
-	return http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error);
+	return native_reply_items(call, items, error);
 }
 
 /* The visit ends here, so that a slow reader does not hold up the sandbox's end. */

@@ -7,18 +7,12 @@
 #include "base/cleanup.h"
 #include "engine/sandbox/usage.h"
 
-enum {
-	DEFAULT_PAGE_SIZE = 100,
-	MAX_PAGE_SIZE = 1000
-};
-
 int route_create_sandbox(struct http_call *call, struct error *error)
 {
-	static const struct field name_fields[] = { { "name", read_string }, { NULL } };
 	struct registry *registry = api_of(call)->registry;
 	g_autofree char *name = NULL;
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
-	struct field_set sets[] = { { name_fields, (void *)&name }, { sandbox_spec_fields, &spec } };
+	struct field_set sets[] = { { native_name_fields, (void *)&name }, { sandbox_spec_fields, &spec } };
 	if (native_allow_query(call, error) < 0 || native_read_body(call, sets, LENGTH(sets), error) < 0)
 		return -1;
 
@@ -65,11 +59,11 @@ static int read_state_filter(const struct http_call *call, enum sandbox_state *s
 int route_list_sandboxes(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) labels = json_object();
-	uint64_t limit = DEFAULT_PAGE_SIZE;
+	uint64_t limit = NATIVE_DEFAULT_PAGE_SIZE;
 	uint64_t cursor = 0;
 	struct sandbox_query query = { api_tenant(call), http_query(call, "name"), labels };
 	if (native_allow_query(call, error, "label", "name", "state", "limit", "cursor") < 0 ||
-	    native_query_number(call, "limit", 1, MAX_PAGE_SIZE, &limit, error) < 0 ||
+	    native_query_number(call, "limit", 1, NATIVE_MAX_PAGE_SIZE, &limit, error) < 0 ||
 	    native_query_number(call, "cursor", 0, INT64_MAX, &cursor, error) < 0 ||
 	    read_label_filters(call, labels, error) < 0 || read_state_filter(call, &query.state, error) < 0)
 		return -1;

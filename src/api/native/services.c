@@ -51,7 +51,7 @@ int route_list_services(struct http_call *call, struct error *error)
 	json_t *services = services_list(&visit);
 	for (size_t i = 0; i < json_array_size(services); i++)
 		with_preview(call, &visit, json_array_get(services, i));
-	return http_reply_json(call, 200, json_pack("{s:o,s:n}", "items", services, "next"), error);
+	return native_reply_items(call, services, error);
 }
 
 int route_get_service(struct http_call *call, struct error *error)

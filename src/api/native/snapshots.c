@@ -5,15 +5,13 @@
 #include "api/native/native.h"
 #include "api/native/routes.h"
 
-#define TEN_YEARS_S 315360000
-
 int route_create_snapshot(struct http_call *call, struct error *error)
 {
 	static const struct field fields[] = {
 		{ "name", read_string, offsetof(struct snapshot_order, name) },
 		{ "replace", read_boolean, offsetof(struct snapshot_order, replace) },
 		{ "idle_timeout", read_seconds, offsetof(struct snapshot_order, idle_timeout_ms), 0,
-		  TEN_YEARS_S },
+		  SPEC_LONGEST_TERM_S },
 		{ NULL },
 	};
 	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
@@ -36,7 +34,7 @@ int route_list_snapshots(struct http_call *call, struct error *error)
 		if (g_strcmp0(json_string_value(json_object_get(json_array_get(items, i), "sandbox")),
 			      source) != 0)
 			json_array_remove(items, i);
-	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
+	return native_reply_items(call, items, error);
 }
 
 int route_get_snapshot(struct http_call *call, struct error *error)
@@ -57,14 +55,14 @@ int route_delete_snapshot(struct http_call *call, struct error *error)
 
 int route_fork_sandbox(struct http_call *call, struct error *error)
 {
-	static const struct field name_fields[] = { { "name", read_string }, { NULL } };
 	cleanup_sandbox struct sandbox *source = native_sandbox(call, error);
 	if (!source || native_allow_query(call, error) < 0)
 		return -1;
 	g_autoptr(json_t) changes = http_body_json(call, NATIVE_SMALL_BODY_BYTES, error);
 	g_autoptr(json_t) naming = json_pack("{sO?}", "name", json_object_get(changes, "name"));
 	g_autofree char *name = NULL;
-	if (!changes || fields_read(naming, &(struct field_set){ name_fields, (void *)&name }, 1, error) < 0)
+	if (!changes ||
+	    fields_read(naming, &(struct field_set){ native_name_fields, (void *)&name }, 1, error) < 0)
 		return -1;
 	json_object_del(changes, "name");
 	cleanup_sandbox struct sandbox *fork = sandbox_fork(source, name, changes, error);

@@ -58,6 +58,5 @@ int route_list_servers(struct http_call *call, struct error *error)
 {
 	if (native_allow_query(call, error) < 0)
 		return -1;
-	return http_reply_json(call, 200, json_pack("{so sn}", "items", cluster_describe(call), "next"),
-			       error);
+	return native_reply_items(call, cluster_describe(call), error);
 }

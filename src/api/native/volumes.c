@@ -6,10 +6,9 @@
 
 int route_create_volume(struct http_call *call, struct error *error)
 {
-	static const struct field fields[] = { { "name", read_string }, { NULL } };
 	g_autofree char *name = NULL;
 	if (native_allow_query(call, error) < 0 ||
-	    native_read_body(call, &(struct field_set){ fields, (void *)&name }, 1, error) < 0)
+	    native_read_body(call, &(struct field_set){ native_name_fields, (void *)&name }, 1, error) < 0)
 		return -1;
 	json_t *volume = volume_create(api_of(call)->registry, api_tenant(call), name, error);
 	return volume ? http_reply_json(call, 201, volume, error) : -1;
@@ -19,8 +18,7 @@ int route_list_volumes(struct http_call *call, struct error *error)
 {
 	if (native_allow_query(call, error) < 0)
 		return -1;
-	json_t *items = cluster_collect(call, COLLECTION_VOLUMES, NULL, error);
-	return items ? http_reply_json(call, 200, json_pack("{so sn}", "items", items, "next"), error) : -1;
+	return native_reply_items(call, cluster_collect(call, COLLECTION_VOLUMES, NULL, error), error);
 }
 
 int route_get_volume(struct http_call *call, struct error *error)

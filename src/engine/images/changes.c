@@ -120,8 +120,7 @@ static bool drop_names(json_t *names, const char *name, const char *id)
 	const char *key;
 	json_t *value;
 	void *next;
-	json_object_foreach_safe(names, next, key, value)
-	{
+	json_object_foreach_safe(names, next, key, value) {
 		if (g_strcmp0(json_string_value(value), id) != 0)
 			continue;
 		if (!name || g_str_equal(key, name))

@@ -149,8 +149,7 @@ static int read_changes(struct sandbox_spec *spec, json_t *changes, struct error
 	const char *name;
 	json_t *value;
 	void *next;
-	json_object_foreach_safe(env, next, name, value)
-	{
+	json_object_foreach_safe(env, next, name, value) {
 		if (!json_is_null(value) || strchr(name, '='))
 			continue;
 		spec->env = g_environ_unsetenv(spec->env, name);

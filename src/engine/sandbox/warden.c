@@ -90,8 +90,7 @@ static int attend(struct sandbox *sandbox, struct life **ended, struct error *er
 	if (!ask(sandbox, looks_idle))
 		return record_write(sandbox, &sandbox->record, error);
 	if (sandbox->life && has_work(sandbox)) {
-		g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-		sandbox->active_us = g_get_real_time();
+		sandbox_touch(sandbox);
 		return 0;
 	}
 	log_info("sandbox_idle", log_text("sandbox", sandbox->id));

@@ -37,8 +37,6 @@ void send_record(const struct file_record *record, const char *path, const char 
 		_exit(0);
 }
 
-#define is_terminated(array) (memchr((array), '\0', sizeof(array)) != NULL)
-
 static bool is_well_formed(const struct file_request *request)
 {
 	return request->op < FILE_OP_COUNT && request->path[0] == '/' && is_terminated(request->path) &&

@@ -33,7 +33,7 @@ GUri *url_resolve(GUri *base, const char *reference)
 	return is_http && g_uri_get_host(url) ? g_steal_pointer(&url) : NULL;
 }
 
-unsigned url_port(GUri *url)
+static unsigned url_port(GUri *url)
 {
 	int port = g_uri_get_port(url);
 	if (port > 0)

@@ -39,7 +39,6 @@ const struct index *indexes_find(const struct indexes *all, GUri *url);
 
 /* Resolves @reference against @base, which may be NULL. NULL unless the result is an HTTP or HTTPS URL. */
 GUri *url_resolve(GUri *base, const char *reference);
-unsigned url_port(GUri *url);
 
 /* Without credentials or fragment. */
 char *url_text(GUri *url);

@@ -73,13 +73,11 @@ int tap_create(int socket_fd, struct error *error)
 	if (child < 0)
 		return fail_errno(error, "make the sandbox's interface");
 	if (child == 0) {
-		int tap_fd = create_inside(socket_fd);
-		frame_send(pair[1], &(int){ errno }, sizeof(int),
-			   &(struct frame_fds){ tap_fd >= 0, { tap_fd } });
+		frame_send_opened(pair[1], create_inside(socket_fd));
 		_exit(0);
 	}
 	close_fd(&pair[1]);
-	int number = EPIPE;
+	int32_t number = EPIPE;
 	struct frame_fds fds = { 0 };
 	frame_receive(pair[0], &number, sizeof(number), &fds);
 	waitpid(child, NULL, 0);
