@@ -12,6 +12,7 @@ import pytest
 
 from harness import wait_until
 from host import Sleeper, family_of, living, status_of
+from outage import FaultyProxy, health, remote_settings
 from server import Server
 
 
@@ -153,6 +154,20 @@ def test_tls(sandlot):
         connection.close()
         sleeper.wait_gone()
 
+        sandlot.file("trusted/cert.pem", (sandlot.home / "cert.pem").read_bytes())
+        sandlot.outside("openssl", "rehash", "trusted", check=True)
+        ask = "ls", "--json", "--url", server.url, "--ca-cert"
+        assert sandlot.cli(*ask, "trusted").stdout == "[]\n"
+        assert "certificate" in sandlot.cli(*ask, sandlot.folder("empty")).stderr
+
+
+def test_a_remote_that_does_not_speak_http_is_down(server, start_server):
+    with contextlib.closing(FaultyProxy(server.port)) as proxy:
+        proxy.fail(lambda method, path: b"SSH-2.0-other\r\n")
+        front = start_server("--backends", "e2b,native", env=remote_settings(proxy.url, server.key))
+        assert [front.run(command="true")["backend"] for _ in range(2)] == ["native"] * 2
+        assert health(front, "e2b")["state"] == "down"
+
 
 def test_at_the_limit_work_queues_briefly_and_then_gets_429(start_server):
     server = start_server("--max-sandboxes", "1")
@@ -169,6 +184,7 @@ def test_at_the_limit_work_queues_briefly_and_then_gets_429(start_server):
         assert list(pool.map(lambda _: server.sh(None, "sleep 0.1; echo ok"), range(3))) == ["ok\n"] * 3
 
 
+@pytest.mark.footprint
 def test_idle_sandboxes_cost_the_server_no_threads(start_server):
     server = start_server()
     server.sh(server.create(), "true")

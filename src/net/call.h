@@ -24,6 +24,10 @@ struct connection {
 	char *nonce;                 /* made when first asked for */
 	struct fiber *fiber;         /* made by the first request */
 	_Atomic int64_t deadline_us; /* when the server hangs up, however steadily bytes trickle in */
+
+	/* While a request waits for its client: how long no byte may move. Else 0. */
+	_Atomic unsigned stall_timeout_s;
+	_Atomic int64_t waiting_since_us;
 };
 
 struct http_call {
@@ -39,7 +43,7 @@ struct http_call {
 
 	char *method;
 	bool is_http_1_0;
-	bool bad_request_line;
+	bool bad_request_line, has_folded_header;
 	GArray *headers, *query, *params; /* of struct http_field */
 	const struct http_door *door;
 	const struct http_route *route;

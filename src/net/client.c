@@ -141,7 +141,7 @@ static size_t on_header(char *line, size_t unit, size_t count, void *argument)
 		return 0;
 	}
 
-	/* Redirects and interim replies have headers of their own. */
+	/* A proxy's reply to CONNECT, and an interim reply, have headers of their own. */
 	if (size > strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0)
 		g_hash_table_remove_all(transfer->response->headers);
 	else
@@ -231,6 +231,14 @@ static int set_method_and_body(struct transfer *transfer)
 	return 0;
 }
 
+/* libcurl has a file and a folder of certificates, each with the system's as its default. */
+static bool trust_only(CURL *easy, const char *path)
+{
+	bool is_folder = g_file_test(path, G_FILE_TEST_IS_DIR);
+	return curl_easy_setopt(easy, CURLOPT_CAINFO, is_folder ? NULL : path) == CURLE_OK &&
+	       curl_easy_setopt(easy, CURLOPT_CAPATH, is_folder ? path : NULL) == CURLE_OK;
+}
+
 static int set_destination(struct transfer *transfer)
 {
 	const struct http_request *request = transfer->request;
@@ -241,12 +249,9 @@ static int set_destination(struct transfer *transfer)
 	CURL *easy = transfer->easy;
 	if (curl_easy_setopt(easy, CURLOPT_URL, request->url) ||
 	    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https") ||
-	    curl_easy_setopt(easy, CURLOPT_FOLLOWLOCATION, (long)(request->max_redirects > 0)) ||
-	    curl_easy_setopt(easy, CURLOPT_MAXREDIRS, (long)request->max_redirects) ||
 	    curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, request->decompress ? "" : NULL) ||
 	    curl_easy_setopt(easy, CURLOPT_PROXY, request->proxy_from_environment ? NULL : "") ||
-	    (request->ca_file && (curl_easy_setopt(easy, CURLOPT_CAINFO, request->ca_file) ||
-				  curl_easy_setopt(easy, CURLOPT_CAPATH, NULL))))
+	    (request->ca_file && !trust_only(easy, request->ca_file)))
 		return fail(transfer->error, ERROR_INTERNAL, "libcurl refused an option");
 	return 0;
 }
@@ -279,7 +284,8 @@ static int conclude(struct transfer *transfer, CURLcode code)
 	if (code == CURLE_OK)
 		return 0;
 
-	bool our_fault = code == CURLE_URL_MALFORMAT || code == CURLE_UNSUPPORTED_PROTOCOL;
+	/* The scheme has been checked, so CURLE_UNSUPPORTED_PROTOCOL means a reply that is not HTTP. */
+	bool our_fault = code == CURLE_URL_MALFORMAT;
 	/* libcurl quotes the whole URL of a proxy that it cannot use, password and all. */
 	const char *detail = strchr(transfer->detail, '@')
 				     ? "the proxy's URL is malformed, or of an unknown kind"

@@ -36,14 +36,11 @@ struct http_request {
 	int64_t deadline_us; /* of base/clock.h, for the whole exchange */
 	int cancel_fd;       /* ends the request when readable or hung up; http_hangup_fd() will do */
 
-	/* For requests without a body. Other hosts get every header but Authorization and Cookie. */
-	unsigned max_redirects;
-
 	struct http_keeper *keeper; /* holds the connection open for the next request */
 
 	bool decompress;             /* offers compression, and undoes it */
 	bool proxy_from_environment; /* approve() then sees the proxy's address, not the origin's */
-	const char *ca_file;         /* certificates to trust instead of the system's */
+	const char *ca_file;         /* certificates to trust instead of the system's; or a hashed folder */
 };
 
 struct http_response {
@@ -56,9 +53,9 @@ void http_response_clear(struct http_response *response);
 #define cleanup_response __attribute__((__cleanup__(http_response_clear)))
 
 /*
- * Returns 0 when a whole reply has arrived, whatever its status; else -1, with ERROR_UNAVAILABLE if the peer
- * was at fault. error->number is then ENOTCONN if none of the request was sent. @response must start zeroed,
- * and be cleared whatever the result.
+ * Returns 0 when a whole reply has arrived, whatever its status: no redirect is followed. Else -1, with
+ * ERROR_UNAVAILABLE if the peer was at fault. error->number is then ENOTCONN if none of the request was sent.
+ * @response must start zeroed, and be cleared whatever the result.
  */
 int http_fetch(const struct http_request *request, struct http_response *response, struct error *error);
 

@@ -11,23 +11,19 @@ static struct connection *connection_of(struct MHD_Connection *mhd)
 	return MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-static void set_timeout(struct connection *connection, unsigned timeout_s)
-{
-	MHD_set_connection_option(connection->mhd, MHD_CONNECTION_OPTION_TIMEOUT, timeout_s);
-}
-
-/* Setting a timeout where there was none restarts its clock, so the handler's time is never the client's. */
+/* The handler's time is never the client's. */
 static void run_handler(struct http_call *call)
 {
 	struct connection *connection = call->connection;
-	set_timeout(connection, 0);
+	connection->stall_timeout_s = 0;
 	if (call->started) {
 		fiber_resume(connection->fiber);
 	} else {
 		call->started = true;
 		fiber_start(connection->fiber, route_serve, call);
 	}
-	set_timeout(connection, call->stall_timeout_s);
+	connection->waiting_since_us = clock_now_us();
+	connection->stall_timeout_s = call->stall_timeout_s;
 }
 
 /* libmicrohttpd holds the headers back to share a packet with the body, which may be minutes away. */
@@ -65,14 +61,23 @@ static void release_bytes(void *bytes)
 	g_bytes_unref(bytes);
 }
 
-static struct MHD_Response *response_new(struct http_call *call)
+static struct MHD_Response *stream_response_new(struct http_call *call)
 {
-	if (call->stream.begun) {
-		uint64_t size = call->stream.size == HTTP_SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN
-								       : (uint64_t)call->stream.size;
-		return MHD_create_response_from_callback(size, STREAM_BLOCK_BYTES, on_stream_read, call,
-							 NULL);
-	}
+	uint64_t size =
+		call->stream.size == HTTP_SIZE_UNKNOWN ? MHD_SIZE_UNKNOWN : (uint64_t)call->stream.size;
+	struct MHD_Response *response =
+		MHD_create_response_from_callback(size, STREAM_BLOCK_BYTES, on_stream_read, call, NULL);
+	/*
+	 * Version 0.9.75 sends the final chunk even in reply to HEAD, and the client would take it for the
+	 * start of its next reply. This closes the connection in place of chunking.
+	 */
+	if (response && size == MHD_SIZE_UNKNOWN && g_str_equal(call->method, "HEAD"))
+		MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
+	return response;
+}
+
+static struct MHD_Response *whole_response_new(struct http_call *call)
+{
 	size_t size = 0;
 	void *data = (void *)g_bytes_get_data(call->reply.bytes, &size);
 	struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback_cls(
@@ -84,7 +89,8 @@ static struct MHD_Response *response_new(struct http_call *call)
 
 static enum MHD_Result queue_reply(struct http_call *call)
 {
-	struct MHD_Response *response = response_new(call);
+	struct MHD_Response *response =
+		call->stream.begun ? stream_response_new(call) : whole_response_new(call);
 	if (!response)
 		return MHD_NO;
 
@@ -124,10 +130,10 @@ void *exchange_on_target(void *unused G_GNUC_UNUSED, const char *target, struct 
 	return NULL;
 }
 
-/* Old versions cut the target at a raw NUL. They parse in place, so the version then lies too far on. */
+/* Before 1.0 it cuts the target at a raw NUL. It parses in place, so the version then lies too far on. */
 static bool target_was_cut(const char *target, const char *url, const char *version)
 {
-	return MHD_VERSION < 0x00097700 && version != url + strlen(target) + 1;
+	return MHD_VERSION < 0x01000000 && version != url + strlen(target) + 1;
 }
 
 static enum MHD_Result begin(struct connection *connection, const char *url, const char *method,
@@ -223,6 +229,6 @@ void exchange_on_completed(void *unused G_GNUC_UNUSED, struct MHD_Connection *mh
 
 	if (linger)
 		early_reply_linger(connection);
-	set_timeout(connection, 0);
+	connection->stall_timeout_s = 0;
 	connection_expect_progress(connection);
 }

@@ -25,6 +25,8 @@ static bool has_control(const char *text)
  */
 static const char *framing_fault(const struct http_call *call)
 {
+	if (call->has_folded_header)
+		return "a header must be on one line";
 	for (const struct http_field *field = http_header_fields(call); field->name; field++)
 		if (!is_token(field->name) || has_control(field->value))
 			return "a header is malformed";

@@ -155,13 +155,6 @@ int http_reply(struct http_call *call, int status, const char *type, const void 
 /* Takes over @body. A NULL one, as from a failed json_pack(), is an internal error. */
 int http_reply_json(struct http_call *call, int status, json_t *body, struct error *error);
 
-/*
- * Streams @size bytes from where @fd stands, or all up to its end for HTTP_SIZE_UNKNOWN, and fails if it
- * ends early. A file, pipe or socket will do. The caller keeps @fd.
- */
-int http_reply_fd(struct http_call *call, int status, const char *type, int fd, int64_t size,
-		  struct error *error);
-
 /* Sends the headers now. @size is normally HTTP_SIZE_UNKNOWN. After a HEAD request the client is gone. */
 int http_stream_begin(struct http_call *call, int status, const char *type, int64_t size,
 		      struct error *error);

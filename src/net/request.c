@@ -38,10 +38,13 @@ bool is_token(const char *text)
 	return *text != '\0';
 }
 
-static enum MHD_Result add_header(void *headers, enum MHD_ValueKind kind G_GNUC_UNUSED, const char *name,
+static enum MHD_Result add_header(void *argument, enum MHD_ValueKind kind G_GNUC_UNUSED, const char *name,
 				  const char *value)
 {
-	fields_add(headers, g_strdup(name), g_strchomp(g_strdup(value ?: "")));
+	struct http_call *call = argument;
+	/* Before 1.0, a continuation line is joined to the header's name, which moves past its value. */
+	call->has_folded_header |= value && value < name;
+	fields_add(call->headers, g_strdup(name), g_strchomp(g_strdup(value ?: "")));
 	return MHD_YES;
 }
 
@@ -56,7 +59,7 @@ struct http_call *call_new(struct connection *connection, const char *method)
 	call->query = fields_new();
 	call->params = fields_new();
 	call->reply.headers = fields_new();
-	MHD_get_connection_values(connection->mhd, MHD_HEADER_KIND, add_header, call->headers);
+	MHD_get_connection_values(connection->mhd, MHD_HEADER_KIND, add_header, call);
 	return call;
 }
 

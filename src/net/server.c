@@ -1,6 +1,8 @@
 #include "net/server.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 
 #include "net/call.h"
@@ -99,14 +101,28 @@ static void on_connection(void *server, struct MHD_Connection *mhd, void **slot,
 		connection_free(*slot);
 }
 
+/* A whole reply is sent with no callback, so only the kernel knows when a byte last moved. */
+static bool has_stalled(const struct connection *connection, int64_t now_us)
+{
+	int64_t timeout_ms = (int64_t)connection->stall_timeout_s * 1000;
+	if (timeout_ms == 0 || now_us - connection->waiting_since_us < timeout_ms * 1000)
+		return false;
+	struct tcp_info info;
+	return getsockopt(connection->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) < 0 ||
+	       MIN(info.tcpi_last_data_sent, info.tcpi_last_data_recv) >= timeout_ms;
+}
+
 static void hang_up_if_late(void *key, void *value G_GNUC_UNUSED, void *now_us)
 {
 	struct connection *connection = key;
-	if (connection->deadline_us < *(int64_t *)now_us)
+	if (connection->deadline_us < *(int64_t *)now_us || has_stalled(connection, *(int64_t *)now_us))
 		shutdown(connection->fd, SHUT_RDWR);
 }
 
-/* libmicrohttpd's own timeout restarts with every byte, so a trickle would hold a connection for ever. */
+/*
+ * libmicrohttpd's own timeout will not do. It restarts with every byte, so a trickle would hold a connection
+ * for ever; and since 1.0 a connection that has its own thread cannot change it.
+ */
 static void *sweep(void *argument)
 {
 	struct http_server *server = argument;
@@ -227,11 +243,6 @@ struct http_server *http_server_start(const struct http_server_options *options,
 	server->url = g_strdup_printf("%s://%s:%d", server->key ? "https" : "http", server->listener.host,
 				      server->listener.port);
 	return server;
-}
-
-int http_server_port(const struct http_server *server)
-{
-	return server->listener.port;
 }
 
 const char *http_server_url(const struct http_server *server)

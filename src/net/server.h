@@ -60,7 +60,6 @@ struct http_server;
  */
 struct http_server *http_server_start(const struct http_server_options *options, struct error *error);
 
-int http_server_port(const struct http_server *server);
 const char *http_server_url(const struct http_server *server); /* such as "http://[::1]:7420" */
 
 /*

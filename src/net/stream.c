@@ -1,11 +1,7 @@
 /* Replies that are sent while the handler runs. Each yield lets exchange.c send what is pending. */
-#include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 
 #include "net/call.h"
-
-#define COPY_BYTES ((int64_t)64 * 1024)
 
 int http_stream_begin(struct http_call *call, int status, const char *type, int64_t size, struct error *error)
 {
@@ -47,46 +43,6 @@ int http_stream_write(struct http_call *call, const void *data, size_t size, str
 	/* The last byte of a stream of known size completes the request. */
 	bool finished = call->stream.written == call->stream.size && call->stream.pending_size == 0;
 	return call->gone && !finished ? fail_client_gone(error) : 0;
-}
-
-static ssize_t read_for_client(struct http_call *call, int fd, char *buffer, size_t capacity,
-			       struct error *error)
-{
-	struct pollfd watch[] = { { .fd = fd, .events = POLLIN },
-				  { .fd = http_hangup_fd(call), .events = POLLRDHUP } };
-	for (;;) {
-		if (TEMP_FAILURE_RETRY(poll(watch, G_N_ELEMENTS(watch), -1)) < 0)
-			return fail_errno(error, "wait for the reply's content");
-		if (watch[1].revents)
-			return fail_client_gone(error);
-		ssize_t size = read(fd, buffer, capacity);
-		if (size >= 0)
-			return size;
-		if (errno != EAGAIN && errno != EINTR)
-			return fail_errno(error, "read the reply's content");
-	}
-}
-
-int http_reply_fd(struct http_call *call, int status, const char *type, int fd, int64_t size,
-		  struct error *error)
-{
-	if (http_stream_begin(call, status, type, size, error) < 0)
-		return -1;
-
-	g_autofree char *buffer = g_malloc(COPY_BYTES);
-	int64_t left = size == HTTP_SIZE_UNKNOWN ? INT64_MAX : size;
-	while (left > 0) {
-		ssize_t count = read_for_client(call, fd, buffer, MIN(left, COPY_BYTES), error);
-		if (count == 0 && size == HTTP_SIZE_UNKNOWN)
-			return 0;
-		if (count == 0)
-			return fail(error, ERROR_CONFLICT,
-				    "the reply's content ended %" PRId64 " bytes early", left);
-		if (count < 0 || http_stream_write(call, buffer, count, error) < 0)
-			return -1;
-		left -= count;
-	}
-	return 0;
 }
 
 int http_events_begin(struct http_call *call, struct error *error)

@@ -20,7 +20,6 @@ struct websocket {
 	bool broken;
 	GQueue arrived; /* of struct arrival */
 	struct arrival *handed_out;
-	char *close_reason;
 };
 
 struct arrival {
@@ -64,9 +63,6 @@ static void on_message(wslay_event_context_ptr frames G_GNUC_UNUSED,
 		       const struct wslay_event_on_msg_recv_arg *message, void *context)
 {
 	struct websocket *socket = context;
-	if (message->opcode == WSLAY_CONNECTION_CLOSE && message->msg_length > 2 && !socket->close_reason)
-		socket->close_reason =
-			g_utf8_make_valid((const char *)message->msg + 2, (gssize)message->msg_length - 2);
 	if (wslay_is_ctrl_frame(message->opcode))
 		return;
 
@@ -208,11 +204,6 @@ int websocket_close_code(const struct websocket *socket)
 	return wslay_event_get_status_code_received(socket->frames);
 }
 
-const char *websocket_close_reason(const struct websocket *socket)
-{
-	return socket->close_reason ?: "";
-}
-
 void websocket_free(struct websocket *socket)
 {
 	if (!socket)
@@ -224,6 +215,5 @@ void websocket_free(struct websocket *socket)
 		socket->wire.close(socket->wire.context);
 	g_queue_clear_full(&socket->arrived, g_free);
 	g_free(socket->handed_out);
-	g_free(socket->close_reason);
 	g_free(socket);
 }

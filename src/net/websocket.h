@@ -65,9 +65,8 @@ int websocket_send_json(struct websocket *socket, json_t *value, struct error *e
 /* Says goodbye, and waits a moment for the answer. @reason may be NULL, and is cut to fit the frame. */
 void websocket_close(struct websocket *socket, int code, const char *reason);
 
-/* What the peer closed with: WEBSOCKET_NO_CLOSE_FRAME and "" if it has not. */
+/* What the peer closed with: WEBSOCKET_NO_CLOSE_FRAME if it has not. */
 int websocket_close_code(const struct websocket *socket);
-const char *websocket_close_reason(const struct websocket *socket);
 
 /* Closes with WEBSOCKET_GOING_AWAY, without waiting, if nobody has closed yet. */
 void websocket_free(struct websocket *socket);

@@ -73,7 +73,6 @@ static GString *transcribe_messages(struct cutter cutter, const void *context)
 			       message.size);
 	}
 	g_assert_cmpint(error.kind, ==, ERROR_CANCELLED);
-	g_assert_true(g_utf8_validate(websocket_close_reason(socket), -1, NULL));
 	g_assert_true(!reader->close_code || websocket_close_code(socket) == reader->close_code);
 	return transcript;
 }

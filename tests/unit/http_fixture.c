@@ -59,11 +59,27 @@ static int upload(struct http_call *call, struct error *error)
 	return -1;
 }
 
+static int stream_from(struct http_call *call, int fd, int64_t size, struct error *error)
+{
+	if (http_stream_begin(call, 200, NULL, size, error) < 0)
+		return -1;
+	char buffer[32 * 1024];
+	for (int64_t left = size == HTTP_SIZE_UNKNOWN ? INT64_MAX : size; left > 0;) {
+		ssize_t got = read(fd, buffer, MIN((size_t)left, sizeof(buffer)));
+		if (got <= 0)
+			return fail(error, ERROR_CONFLICT, "the file ended early");
+		if (http_stream_write(call, buffer, (size_t)got, error) < 0)
+			return -1;
+		left -= got;
+	}
+	return 0;
+}
+
 static int copy_file(struct http_call *call, struct error *error)
 {
 	scoped_fd int fd = open(http_query(call, "path"), O_RDONLY | O_CLOEXEC);
 	int64_t size = g_ascii_strtoll(http_query(call, "size"), NULL, 10);
-	int result = http_reply_fd(call, 200, NULL, fd, size, error);
+	int result = stream_from(call, fd, size, error);
 	note(call, result == 0 ? "copied" : "copy failed");
 	return result;
 }
@@ -163,7 +179,7 @@ struct fixture *fixture_start(struct http_server_options options)
 	struct error error = { 0 };
 	fixture->server = http_server_start(&options, &error);
 	assert_string_equal(error.message, "");
-	fixture->port = http_server_port(fixture->server);
+	fixture->port = (int)strtol(strrchr(http_server_url(fixture->server), ':') + 1, NULL, 10);
 	return fixture;
 }
 

@@ -150,10 +150,8 @@ static void it_goes_only_where_it_is_told(void **state)
 	g_autofree char *path = g_strconcat("/redirect?to=", elsewhere, NULL);
 	struct http_request request = { .url = fixture_url(fixture, path) };
 	expect_reply(request, 302, "");
-	request.max_redirects = 1;
-	expect_reply(request, 200, "elsewhere");
 	request.approve = approve_one_port;
-	request.context = &fixture->port;
+	request.context = &other->port;
 	expect_failure(request, ERROR_DENIED, "not that port");
 	fixture_free(other);
 	assert_int_equal(
@@ -162,9 +160,6 @@ static void it_goes_only_where_it_is_told(void **state)
 		ENOTCONN);
 
 	expect_failure((struct http_request){ .url = "file:///dev/null" }, ERROR_INVALID, "http://");
-	request = (struct http_request){ .url = fixture_url(fixture, "/redirect?to=file:///dev/null"),
-					 .max_redirects = 1 };
-	expect_failure(request, ERROR_INVALID, "file");
 	const char *headers[] = { "A: b\r\nC: d", NULL };
 	expect_failure((struct http_request){ .url = fixture_url(fixture, "/"), .headers = headers },
 		       ERROR_INVALID, "one line");

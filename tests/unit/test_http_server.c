@@ -1,5 +1,6 @@
 #include "http_fixture.h"
 
+#include <microhttpd.h>
 #include <poll.h>
 #include <pthread.h>
 
@@ -21,8 +22,8 @@ static const struct {
 	{ "GET /items%2F7" HEAD END, "404", "not_found" },
 	{ "GET /items/" HEAD END, "404", "no route for GET /items/" },
 	{ "DELETE /items/7" HEAD END, "405", "Allow: GET, POST" },
-	{ "GET /items/a%00b" HEAD END, "400", "malformed escape" },
-	{ "GET /items/a%2" HEAD END, "400", "malformed escape" },
+	{ "GET /items/a%00b" HEAD END, "400", "" },
+	{ "GET /items/a%2" HEAD END, "400", "" },
 	{ "GET /?q=%zz" HEAD END, "400", "parameter 'q'" },
 	{ "GET /?q=%00" HEAD END, "400", "parameter 'q'" },
 	{ "OPTIONS *" HEAD END, "400", "must be a path" },
@@ -35,10 +36,13 @@ static const struct {
 	  "\r\n\r\nno key" },
 	{ "POST /api/echo" HEAD "Authorization: k\r\nContent-Length: 2\r\n" END "hi", "200", "\r\n\r\nhi" },
 	{ "POST /json" HEAD "Content-Length: 9999999999\r\n\r\n", "413", "limit of 1000 bytes" },
-	{ "POST /echo" HEAD "Content-Length: 0\r\nContent-Length: 2\r\n\r\nhi", "400", "only one" },
-	{ "POST /echo" HEAD "Content-Length: 5\r\n" CHUNKED "0\r\n\r\n", "400", "only one" },
-	{ "POST /echo" HEAD "Transfer-Encoding: gzip\r\n\r\n", "400", "chunked" },
+	{ "POST /echo" HEAD "Content-Length: 0\r\nContent-Length: 2\r\n\r\nhi", "400", "Content-Length" },
+	{ "POST /echo" HEAD "Content-Length: 5\r\n" CHUNKED "0\r\n\r\n", "400", "Content-Length" },
+	/* Since 1.0 libmicrohttpd refuses this itself, with a status of its own choice. */
+	{ "POST /echo" HEAD "Transfer-Encoding: gzip\r\n\r\n", MHD_VERSION < 0x01000000 ? "400" : "",
+	  "Transfer-Encoding" },
 	{ "POST /echo" HEAD "Content-Length : 2\r\n\r\nhi", "400", "" },
+	{ "POST /echo" HEAD "Content-Length: 0\r\n 2\r\n" END "hi", "400", "" },
 	{ "POST /echo" HEAD "Content-Length: -2\r\n\r\nhi", "400", "" },
 	{ "PUT /upload" HEAD CHUNKED "1\r\na\r\nzz\r\n", "400", "" },
 	{ "GET / HTTP/1.1\r\n" END, "400", "Host" },
@@ -77,7 +81,17 @@ static void raw_nul_in_the_target_is_refused(void **state)
 	static const char request[] = "GET /items/a\0b" HEAD END;
 	scoped_fd int fd = raw_connect(*state);
 	assert_int_equal(write(fd, request, sizeof(request) - 1), sizeof(request) - 1);
-	assert_contains(raw_read(fd, NULL), "HTTP/1.1 400");
+	/* libmicrohttpd 1.0 hangs up without a word. */
+	const char *reply = raw_read(fd, NULL);
+	assert_true(!reply[0] || g_str_has_prefix(reply, "HTTP/1.1 400"));
+}
+
+static void nothing_follows_the_headers_of_a_reply_to_head(void **state)
+{
+	scoped_fd int fd = raw_connect(*state);
+	raw_send(fd, "HEAD /drip?text=abc" HEAD END);
+	assert_contains(raw_read(fd, "\r\n\r\n"), "HTTP/1.1 200");
+	assert_string_equal(raw_read(fd, NULL), "");
 }
 
 static void json_bodies_are_checked(void **state)
@@ -212,6 +226,30 @@ static void timeouts_cut_slow_clients_but_not_quiet_handlers(void **state G_GNUC
 	fixture_free(fixture);
 }
 
+static void a_whole_reply_may_be_read_slowly_but_not_left_unread(void **state G_GNUC_UNUSED)
+{
+	enum {
+		REPLY_BYTES = 48 << 20,
+		PIECE_BYTES = 1 << 20
+	};
+	struct fixture *fixture = fixture_start((struct http_server_options){ .stall_timeout_s = 2 });
+	g_autofree char *filler = g_strnfill(REPLY_BYTES, ' ');
+	g_autofree char *head = g_strdup_printf("POST /echo" HEAD "Content-Length: %d\r\n" END, REPLY_BYTES);
+	scoped_fd int deaf = raw_connect(fixture), slow = raw_connect(fixture);
+	raw_send(deaf, head);
+	raw_send(deaf, filler);
+	raw_send(slow, head);
+	raw_send(slow, filler);
+	raw_read(slow, "\r\n\r\n");
+	for (int left = REPLY_BYTES; left > 0; left -= PIECE_BYTES) {
+		assert_int_equal(recv(slow, filler, PIECE_BYTES, MSG_WAITALL), PIECE_BYTES);
+		g_usleep(70000);
+	}
+	fixture_await_note(fixture, "POST /echo 200\nPOST /echo 200\n");
+	assert_in_range(recv(deaf, filler, REPLY_BYTES, MSG_WAITALL), 1, REPLY_BYTES - 1);
+	fixture_free(fixture);
+}
+
 static void connections_past_the_limit_get_429(void **state G_GNUC_UNUSED)
 {
 	struct fixture *fixture = fixture_start((struct http_server_options){ .max_connections = 1 });
@@ -302,6 +340,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		served_test(requests_get_the_right_answers),
 		served_test(raw_nul_in_the_target_is_refused),
+		served_test(nothing_follows_the_headers_of_a_reply_to_head),
 		served_test(json_bodies_are_checked),
 		served_test(an_oversized_body_is_refused_before_it_ends),
 		served_test(a_client_that_writes_before_reading_still_gets_its_refusal),
@@ -310,6 +349,7 @@ int main(void)
 		served_test(streams_arrive_as_they_are_written),
 		served_test(a_handler_notices_a_hang_up),
 		cmocka_unit_test(timeouts_cut_slow_clients_but_not_quiet_handlers),
+		cmocka_unit_test(a_whole_reply_may_be_read_slowly_but_not_left_unread),
 		cmocka_unit_test(connections_past_the_limit_get_429),
 		served_test(stopping_lets_requests_finish),
 		served_test(stopping_hangs_up_on_the_rest),

@@ -67,7 +67,6 @@ static void converse(const char *pem)
 	assert_int_equal(websocket_send_text(socket, "bye", 3, &error), 0);
 	assert_int_equal(websocket_receive(socket, &message, -1, NO_DEADLINE, &error), -1);
 	assert_int_equal(websocket_close_code(socket), 4008);
-	assert_string_equal(websocket_close_reason(socket), "as asked");
 
 	cleanup_websocket struct websocket *idle = dial(server, "/echo", pem, 101);
 	http_server_stop(server, G_MAXINT);
