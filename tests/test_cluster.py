@@ -192,14 +192,15 @@ def test_mcp_finds_the_one_default_sandbox_and_others_by_name(cluster):
     assert len(cluster[0].ids()) == 2
 
 
-def test_an_mcp_session_is_cancelled_and_ended_through_any_server(cluster):
+@pytest.mark.parametrize("in_batch", [False, True])
+def test_an_mcp_session_is_cancelled_and_ended_through_any_server(cluster, in_batch):
     session = {"Mcp-Session-Id": cluster[0].request("POST", "/mcp", opening()).headers["Mcp-Session-Id"]}
     sleeper = Sleeper()
     message = tool_call("sandbox_exec", 7, command=sleeper.command, sandbox=cluster[2].create())
     with contextlib.closing(cluster[1].send("POST", "/mcp", message, session)):
         sleeper.wait_started()
         cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}
-        assert cluster[0].request("POST", "/mcp", cancel, session).status == 202
+        assert cluster[0].request("POST", "/mcp", [cancel] if in_batch else cancel, session).status == 202
         sleeper.wait_gone()
     assert cluster[1].request("DELETE", "/mcp", None, session).status == 200
     assert cluster[0].request("POST", "/mcp", message, session).status == 404

@@ -1,6 +1,8 @@
 """/mcp on the server: keys, sessions, and the official conformance scenarios."""
 
 import http.server
+import json
+import select
 import subprocess
 import threading
 
@@ -132,6 +134,25 @@ def test_a_legacy_call_is_cancelled_only_by_its_own_session(server):
     sleeper.wait_gone()
 
 
+def test_a_call_too_many_fails_alone(server):
+    session, sleeper = open_session(server), Sleeper()
+    started = server.call("POST", "/mcp", tool_call("run_shell", command=sleeper.command, background=True))
+    job = started["result"]["structuredContent"]["job_id"]
+    waits = [
+        server.send("POST", "/mcp", tool_call("job_logs", number, job_id=job, wait=PATIENCE_SECONDS), session)
+        for number in range(129)
+    ]
+    [answered] = select.select([wait.sock for wait in waits], [], [], 10)[0]
+    number = [wait.sock for wait in waits].index(answered)
+    response = waits[number].getresponse()
+    reply = json.load(response)
+    assert (response.status, reply["id"]) == (200, number)
+    assert "128 calls" in reply["error"]["message"]
+    assert server.request("DELETE", "/mcp", headers=session).status == 200
+    for wait in waits:
+        wait.close()
+
+
 def test_a_malformed_request_gets_a_protocol_error(server):
     for body, headers, status, code in [
         (b"{not json", {}, 400, -32700),
@@ -142,8 +163,16 @@ def test_a_malformed_request_gets_a_protocol_error(server):
     ]:
         reply = server.request("POST", "/mcp", body, headers)
         assert (reply.status, reply.json["error"]["code"]) == (status, code)
+    assert server.request("POST", "/mcp", tool_call("run_code", 7, code="\ud83d")).json["id"] == 7
     assert server.request("GET", "/mcp").status == 405
     assert server.call("POST", "/mcp", request("ping"))["result"] == {}
+
+
+def test_a_session_is_not_ended_in_an_unknown_revision(server):
+    session = open_session(server)
+    refused = server.request("DELETE", "/mcp", headers=session | {"MCP-Protocol-Version": "1999-01-01"})
+    assert (refused.status, refused.json["error"]["code"]) == (400, -32022)
+    assert server.call("POST", "/mcp", request("ping"), session)["result"] == {}
 
 
 def test_the_server_takes_the_tools_setting(start_server):

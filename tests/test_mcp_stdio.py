@@ -49,6 +49,7 @@ def test_a_malformed_message_gets_an_error_and_the_next_is_served(sandlot):
         (request("tools/call") | {"params": []}, -32602),
         (request("tools/call", name="run_code", arguments="1"), -32602),
         (tool_call("no_such_tool"), -32602),
+        (request("tools/list", cursor="page-2"), -32602),
         (request("tools/list", _meta={version: MODERN}), -32602),
         (request("tools/list", _meta={version: "2099-01-01"}), -32022),
         (request("resources/read", uri="sandlot://default/workspace/absent"), -32002),
@@ -62,12 +63,31 @@ def test_a_malformed_message_gets_an_error_and_the_next_is_served(sandlot):
     }
 
 
+def test_the_error_for_an_unreadable_request_bears_its_id(sandlot):
+    wire = Wire(sandlot)
+    # The TypeScript client puts the id last, and writes half of an emoji as an escape.
+    for arguments in [
+        rb'{"id": 1, "code": "\"id\": 2, \\", "more": "\ud83d"}',
+        b'{"timeout": 100000000000000000000}',
+        b'{"code": "a", "code": "b"}',
+        b"[" * 100 + b"]" * 100,
+    ]:
+        call = b'{"method": "tools/call", "params": {"arguments": %s}, "x": "id", "id" : "mine"}' % arguments
+        reply = wire.ask(call)
+        assert (reply["id"], reply["error"]["code"]) == ("mine", -32700)
+    assert wire.ask(b'{"id": 7, "params": "%s"}' % (b"x" * (128 << 20)))["id"] == 7
+    for nameless in [b'[{"id": 1}', b'{"id": [1', b'{"id":', b'{"id', b'{"a": "\\']:
+        assert wire.ask(nameless)["id"] is None
+
+
 def test_an_older_revision_has_batches_and_no_links(sandlot):
     wire = Wire(sandlot)
     wire.ask(opening("2025-03-26"))
     ran, pinged = wire.ask([tool_call("run_shell", 7, command="echo >f"), request("ping", 8)])
     assert (ran["id"], pinged["id"]) == (7, 8)
     assert [block["type"] for block in ran["result"]["content"]] == ["text"]
+    refused, pinged = wire.ask([opening(), request("ping", 8)])
+    assert (refused["id"], refused["error"]["code"], pinged["result"]) == (1, -32600, {})
 
 
 def test_a_cancelled_call_gets_no_reply(sandlot):

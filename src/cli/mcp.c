@@ -93,7 +93,7 @@ static int serve_stdio(const struct options *options, struct error *error)
 	enum line_kind kind;
 	while ((kind = line_read(reader, line, REQUEST_MAX_BYTES, error)) > LINE_NONE)
 		if (kind == LINE_TOO_LONG)
-			mcp_stdio_refuse_long_line(stdio);
+			mcp_stdio_refuse_long_line(stdio, line->str, line->len);
 		else
 			mcp_stdio_take(stdio, line->str, line->len);
 	mcp_stdio_finish(stdio);

@@ -13,3 +13,9 @@
  * the caller owns, or NULL with an ERROR_INVALID that names the position.
  */
 json_t *json_text_parse(const char *text, size_t size, struct error *error);
+
+/*
+ * From the text of an object that may be faulty or cut short: its first member called @name, if that is a
+ * sound value and neither an object nor an array. The caller owns it; else NULL.
+ */
+json_t *json_text_salvage(const char *text, size_t size, const char *name);

@@ -1,8 +1,10 @@
-/* Request bodies. The input is 'e' and Connect envelopes, or 'm', a Content-Type's line and a form. */
+/* Request bodies. The input is 'e' and Connect envelopes; 'j' and JSON; or 'm', a Content-Type's line and a
+ * form. */
 #include <string.h>
 
 #include "fuzz.h"
 #include "net/envelope.h"
+#include "net/json_text.h"
 #include "net/multipart.h"
 
 enum {
@@ -98,9 +100,28 @@ static void assert_form_round_trip(const char *name, struct input content)
 	g_assert_true(g_string_equal(read, expected));
 }
 
+/* What is salvaged from sound text is what parsing finds. An escape can spell the name in a way that it
+ * misses. */
+static void check_json(struct input input)
+{
+	struct error error;
+	g_autoptr(json_t) whole = json_text_parse(input.data, input.size, &error);
+	g_autoptr(json_t) salvaged = json_text_salvage(input.data, input.size, "id");
+	const json_t *id = json_object_get(whole, "id");
+	if (salvaged)
+		g_assert_true(!whole || json_equal(salvaged, id));
+	else if (id && !memchr(input.data, '\\', input.size))
+		g_assert_true(json_is_object(id) || json_is_array(id));
+}
+
 void fuzz_one(struct input input)
 {
-	if (take_byte(&input) == 'e') {
+	uint8_t kind = take_byte(&input);
+	if (kind == 'j') {
+		check_json(input);
+		return;
+	}
+	if (kind == 'e') {
 		g_string_free(transcribe_however_cut(transcribe_envelopes, input, NULL), TRUE);
 		return;
 	}

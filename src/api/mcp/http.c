@@ -57,12 +57,6 @@ static void heartbeat(void *user, const json_t *notification)
 		http_events_keep_alive(exchange->call, &error);
 }
 
-static char *header_text(const struct http_call *call, const char *name)
-{
-	const char *value = http_header(call, name);
-	return value ? g_strstrip(g_strdup(value)) : NULL;
-}
-
 static char *decode_name(const char *header)
 {
 	g_auto(GStrv) parts =
@@ -91,7 +85,7 @@ static json_t *check_mirrors(const struct http_call *call, const json_t *request
 		{ "Mcp-Name", json_string_value(name) },
 	};
 	for (size_t i = 0; i < G_N_ELEMENTS(mirrors); i++) {
-		g_autofree char *sent = header_text(call, mirrors[i].header);
+		const char *sent = http_header(call, mirrors[i].header);
 		bool is_encoded = sent && g_str_equal(mirrors[i].header, "Mcp-Name") && sent[0] == '=';
 		g_autofree char *value = is_encoded ? decode_name(sent) : g_strdup(sent);
 		if (mirrors[i].expected && g_strcmp0(value, mirrors[i].expected) != 0)
@@ -158,10 +152,14 @@ static int converse(struct http_call *call, struct mcp_peer peer, json_t *messag
 	return http_reply_json(call, status_of(message, reply), json_incref(reply), error);
 }
 
+static const char *version_of(const struct http_call *call)
+{
+	return http_header(call, VERSION_HEADER) ?: VERSION_WITHOUT_HEADER;
+}
+
 static int admit_message(struct http_call *call, json_t *message, struct error *error)
 {
-	g_autofree char *header = header_text(call, VERSION_HEADER);
-	const char *version = header ? header : VERSION_WITHOUT_HEADER;
+	const char *version = version_of(call);
 	json_t *refusal = refusal_of(call, message, version);
 	if (refusal)
 		return http_reply_json(call, 400, refusal, error);
@@ -175,7 +173,7 @@ static int admit_message(struct http_call *call, json_t *message, struct error *
 	g_autoptr(mcp_pending_t) pending = NULL;
 	if (in_session && mcp_needs_sandbox(message) &&
 	    !(pending = mcp_pending_new(session, json_object_get(message, "id"), error)))
-		return -1;
+		return mcp_reply_passing_failure(call, message, error);
 	g_autofree char *origin = preview_origin(call);
 	struct mcp_peer peer = {
 		.origin = origin,
@@ -194,10 +192,10 @@ static int route_post(struct http_call *call, struct error *error)
 	if (!body)
 		return -1;
 	size_t size = 0;
-	const char *text = g_bytes_get_data(body, &size);
-	g_autoptr(json_t) message = json_text_parse(text ? text : "", size, error);
+	const char *text = g_bytes_get_data(body, &size) ?: "";
+	g_autoptr(json_t) message = json_text_parse(text, size, error);
 	if (!message)
-		return http_reply_json(call, 400, rpc_error(NULL, RPC_PARSE_ERROR, "%s", error->message),
+		return http_reply_json(call, 400, rpc_unreadable(text, size, RPC_PARSE_ERROR, error->message),
 				       error);
 	return admit_message(call, message, error);
 }
@@ -212,9 +210,11 @@ static int route_refuse(struct http_call *call, struct error *error)
 
 static int route_delete(struct http_call *call, struct error *error)
 {
-	if (!http_header(call, SESSION_HEADER) ||
-	    g_strcmp0(http_header(call, VERSION_HEADER), MCP_MODERN_VERSION) == 0)
+	const char *version = version_of(call);
+	if (!http_header(call, SESSION_HEADER) || g_str_equal(version, MCP_MODERN_VERSION))
 		return route_refuse(call, error);
+	if (!mcp_known_version(version))
+		return http_reply_json(call, 400, mcp_unsupported_version(NULL, version), error);
 	g_autoptr(mcp_session_t) session = find_session(call, true, error);
 	if (!session)
 		return -1;

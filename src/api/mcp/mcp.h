@@ -33,7 +33,7 @@ struct mcp_stdio *mcp_stdio_new(const struct mcp_server *server, int output_fd, 
 
 /* These are for one thread, and wait for no tool. */
 void mcp_stdio_take(struct mcp_stdio *stdio, const char *line, size_t size);
-void mcp_stdio_refuse_long_line(struct mcp_stdio *stdio);
+void mcp_stdio_refuse_long_line(struct mcp_stdio *stdio, const char *start, size_t size);
 
 /* Gives calls under way a moment to end, cancels the rest, and frees @stdio. */
 void mcp_stdio_finish(struct mcp_stdio *stdio);

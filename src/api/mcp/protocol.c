@@ -6,6 +6,7 @@
 #include "api/mcp/progress.h"
 #include "api/mcp/resources.h"
 #include "base/cleanup.h"
+#include "net/json_text.h"
 
 #define META_PREFIX "io.modelcontextprotocol/"
 
@@ -36,6 +37,12 @@ json_t *rpc_error(const json_t *request, enum rpc_code code, const char *format,
 	json_t *id = json_object_get(request, "id");
 	return json_pack("{ss sO? s{si so}}", "jsonrpc", "2.0", "id", is_id(id) ? id : NULL, "error", "code",
 			 code, "message", text_or_null(text));
+}
+
+json_t *rpc_unreadable(const char *text, size_t size, enum rpc_code code, const char *why)
+{
+	g_autoptr(json_t) request = json_pack("{so*}", "id", json_text_salvage(text, size, "id"));
+	return rpc_error(request, code, "%s", why);
 }
 
 int rpc_error_code(const json_t *reply)
@@ -186,7 +193,7 @@ static json_t *read_resource(const struct mcp_peer *peer, json_t *request)
 	enum rpc_code code = RPC_INVALID_PARAMS;
 	if (error.kind == ERROR_NOT_FOUND && !is_modern(peer))
 		code = RPC_RESOURCE_NOT_FOUND;
-	else if (error.kind == ERROR_INTERNAL || error.kind == ERROR_UNAVAILABLE)
+	else if (http_status_of(error.kind) >= 500 || error.kind == ERROR_BUSY)
 		code = RPC_INTERNAL_ERROR;
 	return with_data(rpc_error(request, code, "%s", error.message), json_pack("{ss}", "uri", uri));
 }
@@ -196,6 +203,7 @@ enum {
 	MODERN = 1 << 1,
 	CACHE_HINTS = 1 << 2,
 	NEEDS_SANDBOX = 1 << 3,
+	LISTS = 1 << 4,
 };
 
 static const struct method {
@@ -206,10 +214,10 @@ static const struct method {
 	{ "initialize", initialize, LEGACY },
 	{ "ping", ping, LEGACY },
 	{ "server/discover", discover, MODERN | CACHE_HINTS },
-	{ "tools/list", list_tools, LEGACY | MODERN | CACHE_HINTS },
+	{ "tools/list", list_tools, LEGACY | MODERN | CACHE_HINTS | LISTS },
 	{ "tools/call", call_tool, LEGACY | MODERN | NEEDS_SANDBOX },
-	{ "resources/list", list_resources, LEGACY | MODERN | CACHE_HINTS },
-	{ "resources/templates/list", list_templates, LEGACY | MODERN | CACHE_HINTS },
+	{ "resources/list", list_resources, LEGACY | MODERN | CACHE_HINTS | LISTS },
+	{ "resources/templates/list", list_templates, LEGACY | MODERN | CACHE_HINTS | LISTS },
 	{ "resources/read", read_resource, LEGACY | MODERN | CACHE_HINTS | NEEDS_SANDBOX },
 };
 
@@ -282,6 +290,9 @@ static json_t *reply_to_request(struct mcp_peer peer, json_t *request)
 		return rpc_error(request, RPC_METHOD_NOT_FOUND,
 				 "there is no method \"%.128s\" in revision %s",
 				 json_string_value(json_object_get(request, "method")), peer.version);
+	if (method->traits & LISTS && json_string_length(param(request, "cursor")) > 0)
+		return rpc_error(request, RPC_INVALID_PARAMS,
+				 "that `cursor` is unknown; every list is one page");
 
 	json_t *reply = method->reply(&peer, request);
 	if (is_modern(&peer) && !rpc_error_code(reply))
@@ -301,6 +312,14 @@ static json_t *reply_to_one(const struct mcp_peer *peer, json_t *message)
 	return NULL;
 }
 
+/* A transport acts on `initialize` only when it comes alone, so in a batch it would settle nothing. */
+static json_t *reply_in_batch(const struct mcp_peer *peer, json_t *message)
+{
+	if (mcp_is_method(message, "initialize") && json_object_get(message, "id"))
+		return rpc_error(message, RPC_INVALID_REQUEST, "`initialize` cannot be part of a batch");
+	return reply_to_one(peer, message);
+}
+
 json_t *mcp_reply_to(const struct mcp_peer *peer, json_t *message)
 {
 	if (!json_is_array(message))
@@ -312,6 +331,6 @@ json_t *mcp_reply_to(const struct mcp_peer *peer, json_t *message)
 
 	g_autoptr(json_t) replies = json_array();
 	for (size_t i = 0; i < json_array_size(message); i++)
-		json_array_append_new(replies, reply_to_one(peer, json_array_get(message, i)));
+		json_array_append_new(replies, reply_in_batch(peer, json_array_get(message, i)));
 	return json_array_size(replies) > 0 ? g_steal_pointer(&replies) : NULL;
 }

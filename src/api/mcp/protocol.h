@@ -66,5 +66,11 @@ json_t *mcp_missing_meta(const json_t *request);
 /* An error reply. @request may be NULL. */
 json_t *rpc_error(const json_t *request, enum rpc_code code, const char *format, ...) printf_like(3);
 
+/*
+ * The error for a message that was not parsed. It bears the id if that can be made out, since a client
+ * matches replies by it and would otherwise wait on.
+ */
+json_t *rpc_unreadable(const char *text, size_t size, enum rpc_code code, const char *why);
+
 /* 0 if @reply is no error. */
 int rpc_error_code(const json_t *reply);

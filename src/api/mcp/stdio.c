@@ -101,14 +101,14 @@ void mcp_stdio_take(struct mcp_stdio *stdio, const char *line, size_t size)
 	struct error error;
 	g_autoptr(json_t) message = json_text_parse(line, size, &error);
 	g_autoptr(json_t) reply = message ? take_message(stdio, message)
-					  : rpc_error(NULL, RPC_PARSE_ERROR, "%s", error.message);
+					  : rpc_unreadable(line, size, RPC_PARSE_ERROR, error.message);
 	send_message(stdio, reply);
 }
 
-void mcp_stdio_refuse_long_line(struct mcp_stdio *stdio)
+void mcp_stdio_refuse_long_line(struct mcp_stdio *stdio, const char *start, size_t size)
 {
-	g_autoptr(json_t) reply = rpc_error(NULL, RPC_INVALID_REQUEST, "a message may be at most %d MiB",
-					    REQUEST_MAX_BYTES >> 20);
+	g_autofree char *why = g_strdup_printf("a message may be at most %d MiB", REQUEST_MAX_BYTES >> 20);
+	g_autoptr(json_t) reply = rpc_unreadable(start, size, RPC_INVALID_REQUEST, why);
 	send_message(stdio, reply);
 }
 

@@ -18,6 +18,14 @@ static json_t *first_call(json_t *message)
 	return json_is_object(message) && mcp_needs_sandbox(message) ? message : NULL;
 }
 
+static bool cancels(const json_t *message)
+{
+	for (size_t i = 0; i < json_array_size(message); i++)
+		if (mcp_is_method(json_array_get(message, i), "notifications/cancelled"))
+			return true;
+	return mcp_is_method(message, "notifications/cancelled");
+}
+
 static char *sandbox_named_by(const json_t *request)
 {
 	json_t *params = json_object_get(request, "params");
@@ -36,24 +44,26 @@ static int to_sandbox(struct http_call *call, const json_t *request, struct erro
 	return steer_to_room(call, &placement, error);
 }
 
+int mcp_reply_passing_failure(struct http_call *call, const json_t *message, struct error *error)
+{
+	bool is_passing = error->kind == ERROR_UNAVAILABLE || error->kind == ERROR_BUSY;
+	if (!is_passing || json_is_array(message) || http_reply_has_begun(call))
+		return -1;
+	return http_reply_json(call, 200, rpc_error(message, RPC_INTERNAL_ERROR, "%s", error->message),
+			       error);
+}
+
 static int steer_message(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) message = steer_peek(call, REQUEST_MAX_BYTES, error);
 	if (!message)
 		return -1;
-	if (mcp_is_method(message, "notifications/cancelled"))
-		return steer_to_all(call, error);
+	/* A batch with a call in it goes to one server even if it also cancels, or each would run the call.
+	 */
 	json_t *request = first_call(message);
 	if (!request)
-		return http_serve(call, error);
-	if (to_sandbox(call, request, error) == 0)
-		return 0;
-	/* Clients take an HTTP error for the end of the conversation, and this one passes. */
-	bool is_passing = error->kind == ERROR_UNAVAILABLE || error->kind == ERROR_BUSY;
-	if (!is_passing || request != message || http_reply_has_begun(call))
-		return -1;
-	return http_reply_json(call, 200, rpc_error(request, RPC_INTERNAL_ERROR, "%s", error->message),
-			       error);
+		return (cancels(message) ? steer_to_all : http_serve)(call, error);
+	return to_sandbox(call, request, error) == 0 ? 0 : mcp_reply_passing_failure(call, message, error);
 }
 
 const struct http_route mcp_steering[] = {

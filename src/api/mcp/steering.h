@@ -3,3 +3,9 @@
 #include "net/http.h"
 
 extern const struct http_route mcp_steering[];
+
+/*
+ * Clients take an HTTP error for the end of the conversation. So if @error will pass, this makes it the reply
+ * to the one request in @message; else it returns -1.
+ */
+int mcp_reply_passing_failure(struct http_call *call, const json_t *message, struct error *error);
