@@ -331,6 +331,7 @@ def test_allow_changes_live_and_a_caller_cannot_open_the_host(start_server, orig
     assert server.sh(sandbox, f"until [ -e cut ]; do sleep 0.05; done; {probe}") == "403 403 "
 
 
+@pytest.mark.footprint
 def test_the_gateway_starts_on_first_use_and_keeps_no_thread_for_a_quiet_sandbox(start_server):
     server = start_server()
     sandbox = server.create()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import subprocess
 
 import pytest
 
@@ -80,6 +81,12 @@ print(direct("127.0.0.1"))
     result = run_on(island, any_user, code, "--network", "open")
     assert output_of(result) == "EHOSTUNREACH EHOSTUNREACH EHOSTUNREACH\n" * 2 + "ECONNREFUSED\n"
     assert f"--allow {PRIVATE}" in result["hint"]
+
+
+def test_a_range_on_the_hosts_loopback_is_all_the_hosts_own(island, sandlot):
+    subprocess.run([*island.prefix, "ip", "address", "add", "203.0.113.1/24", "dev", "lo"], check=True)
+    code = 'print(direct("203.0.113.9"), proxied("203.0.113.9"))'
+    assert output_of(run_on(island, sandlot, code, "--network", "open")) == "EHOSTUNREACH 403\n"
 
 
 def test_open_does_not_take_its_gateway_for_the_host(island, sandlot):

@@ -166,7 +166,7 @@ static void check_rule(struct input input)
 			      !strchr(destination.host, ':'));
 
 	/* No rule of a caller's opens a closed address. */
-	g_autoptr(GArray) own = g_array_new(FALSE, FALSE, sizeof(struct in6_addr));
+	g_autoptr(GArray) own = g_array_new(FALSE, FALSE, sizeof(struct subnet));
 	struct in6_addr address = in6addr_loopback;
 	address_parse(destination.host, &address);
 	const uint8_t *ipv4 = address.s6_addr + 12;

@@ -137,7 +137,7 @@ static void only_whole_tcp_and_udp_packets_are_flows(void **state)
 
 int main(void)
 {
-	struct in6_addr address = parsed(OWN_ADDRESS);
+	struct subnet address = { parsed(OWN_ADDRESS), 128 };
 	own = g_array_new(FALSE, FALSE, sizeof(address));
 	g_array_append_val(own, address);
 	const struct CMUnitTest tests[] = {

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <string.h>
 
 enum {
@@ -113,18 +114,28 @@ bool range_is_closed(const struct subnet *range)
 	return lies_within(&ipv4, closed_ipv4, G_N_ELEMENTS(closed_ipv4));
 }
 
+/* On a loopback interface, Linux takes the whole of an IPv4 address's range for the host's own. */
+static unsigned own_bits(const struct ifaddrs *interface)
+{
+	if (!(interface->ifa_flags & IFF_LOOPBACK) || interface->ifa_addr->sa_family != AF_INET ||
+	    !interface->ifa_netmask)
+		return 128;
+	const struct sockaddr_in *mask = (const struct sockaddr_in *)interface->ifa_netmask;
+	return MAPPED_BITS + (unsigned)__builtin_popcount(mask->sin_addr.s_addr);
+}
+
 GArray *own_addresses(void)
 {
 	struct ifaddrs *interfaces = NULL;
 	if (getifaddrs(&interfaces) < 0)
 		return NULL;
-	GArray *own = g_array_new(FALSE, FALSE, sizeof(struct in6_addr));
+	GArray *own = g_array_new(FALSE, FALSE, sizeof(struct subnet));
 	for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
 		int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
 		if (family != AF_INET && family != AF_INET6)
 			continue;
-		struct in6_addr address = address_of_socket(each->ifa_addr);
-		g_array_append_val(own, address);
+		struct subnet range = { address_of_socket(each->ifa_addr), own_bits(each) };
+		g_array_append_val(own, range);
 	}
 	freeifaddrs(interfaces);
 	return own;
@@ -135,7 +146,7 @@ bool address_is_closed(const struct in6_addr *address, const GArray *own)
 	struct in6_addr plain =
 		range_holds(&nat64, address) ? address_from_ipv4(address->s6_addr + IPV4_OFFSET) : *address;
 	for (unsigned i = 0; own && i < own->len; i++)
-		if (IN6_ARE_ADDR_EQUAL(&plain, &g_array_index(own, struct in6_addr, i)))
+		if (range_holds(&g_array_index(own, struct subnet, i), &plain))
 			return true;
 	return !own || range_is_closed(&(struct subnet){ plain, 128 });
 }

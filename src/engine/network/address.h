@@ -30,7 +30,7 @@ bool range_holds(const struct subnet *range, const struct in6_addr *address);
 /* Whether all of @range is loopback, private, link-local or otherwise not the internet. */
 bool range_is_closed(const struct subnet *range);
 
-/* The addresses of this host's interfaces, as struct in6_addr; NULL if they cannot be listed. */
+/* The addresses of this host's interfaces, as struct subnet; NULL if they cannot be listed. */
 GArray *own_addresses(void);
 
 /* With @own NULL, every address is closed. */

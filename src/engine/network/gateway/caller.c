@@ -30,9 +30,10 @@ void caller_free(struct caller *caller)
 	/* Closing on an unread body would reset the connection, and the reply could be lost. */
 	if (caller->lines && caller->replying && shutdown(caller->fd, SHUT_WR) == 0) {
 		int64_t deadline_us = deadline_after_ms(LINGER_MS);
+		char unread[16384];
 		while (clock_now_us() < deadline_us &&
 		       lodger_wait(caller->lodger, caller->fd, POLLIN, deadline_us) &&
-		       recv(caller->fd, NULL, INT_MAX, MSG_TRUNC) > 0)
+		       recv(caller->fd, unread, sizeof(unread), MSG_TRUNC) > 0)
 			continue;
 	}
 	close_fd(&caller->fd);
