@@ -1,5 +1,7 @@
 """Listing, searching and watching a sandbox's folders through the server."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import wait_until
@@ -120,6 +122,33 @@ def test_a_recursive_watch_follows_new_and_moved_folders(any_user_server):
     changes_until(events, ("moved_to", "renamed"))
     files.sh(": > renamed/inner/file")
     assert changes_until(events, ("created", "renamed/inner/file")) == [("created", "renamed/inner/file")]
+
+
+def overflow_then(files, command):
+    """Runs `command` while the watch is stopped, and the kernel's queue for it is full."""
+    count = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) // 2 + 1
+    signal = "for ((p = 2; p < $$; p++)); do kill -{} $p 2> /dev/null; done"
+    flood = f"for ((n = 0; n < {count}; n++)); do echo >&3; echo >&4; done 3> watched/a 4> watched/b"
+    files.sh(f"{signal.format('STOP')}; {flood}; {command}; {signal.format('CONT')}; true")
+
+
+def test_a_watch_finds_its_folders_again_after_an_overflow(files):
+    files.sh("mkdir -p watched/old watched/leaving")
+    events = start_watch(files, path="watched", recursive=True)
+    overflow_then(files, "mv watched/old watched/new; mv watched/leaving left")
+    assert "overflow" in (data["type"] for _, data in events)
+    files.sh(": > left/file; : > watched/new/file; : > watched/end")
+    assert changes_until(events, ("created", "watched/end")) == [
+        ("created", "watched/new/file"),
+        ("created", "watched/end"),
+    ]
+
+
+def test_a_watch_ends_with_a_folder_that_went_during_an_overflow(files):
+    files.sh("mkdir watched")
+    events = start_watch(files, path="watched")
+    overflow_then(files, "rm -r watched; mkdir watched")
+    assert list(events)[-1][1]["error"]["code"] == "not_found"
 
 
 def test_a_watch_ends_with_its_folder(files):

@@ -33,7 +33,7 @@ struct watcher {
 	const char *top;
 	bool recursive;
 	int inotify_fd;
-	struct mark *marks; /* by id, as the kernel hands them out; the top's is first */
+	struct mark *marks; /* by id; the top's is first */
 	size_t mark_count;
 	uint32_t upload_cookie;
 	struct error *error;
@@ -72,11 +72,13 @@ static int add_mark(struct watcher *watcher, const char *path)
 		return *path ? 0 : fail_errno(watcher->error, "watch %s", watcher->top);
 	if (find_mark(watcher, id))
 		return 0;
-	struct mark *mark = &watcher->marks[watcher->mark_count];
-	mark->id = id;
-	if (asprintf(&mark->prefix, "%s%s", path, *path ? "/" : "") < 0)
+	struct mark mark = { .id = id };
+	if (asprintf(&mark.prefix, "%s%s", path, *path ? "/" : "") < 0)
 		return fail_errno(watcher->error, "watch %s", full);
-	watcher->mark_count++;
+	size_t place = watcher->mark_count++;
+	for (; place > 0 && watcher->marks[place - 1].id > id; place--)
+		watcher->marks[place] = watcher->marks[place - 1];
+	watcher->marks[place] = mark;
 	return 0;
 }
 
@@ -157,15 +159,32 @@ static int take_named_event(struct watcher *watcher, const char *prefix, const s
 	return arrived ? mark_beneath(watcher, path, event->mask & IN_CREATE) : 0;
 }
 
+static int fail_top_gone(const struct watcher *watcher)
+{
+	return fail(watcher->error, ERROR_NOT_FOUND, "%s was removed or moved", watcher->top);
+}
+
+/* Among the events that were lost, any folder may have been moved or removed, the top included. */
+static int start_afresh(struct watcher *watcher)
+{
+	/* The kernel keeps its marks: removing each would queue an event, and might overflow again. */
+	while (watcher->mark_count > 1)
+		free(watcher->marks[--watcher->mark_count].prefix);
+	int top_id = inotify_add_watch(watcher->inotify_fd, watcher->top, WATCH_MASK);
+	int status =
+		top_id == watcher->marks[0].id ? mark_beneath(watcher, "", false) : fail_top_gone(watcher);
+	/* Last, so that a client which lists the folder on hearing this misses nothing. */
+	announce(FILE_CHANGES_LOST, "", true);
+	return status;
+}
+
 static int take_event(struct watcher *watcher, const struct inotify_event *event)
 {
-	if (event->mask & IN_Q_OVERFLOW) {
-		announce(FILE_CHANGES_LOST, "", true);
-		return mark_beneath(watcher, "", false);
-	}
+	if (event->mask & IN_Q_OVERFLOW)
+		return start_afresh(watcher);
 	const struct mark *mark = find_mark(watcher, event->wd);
 	if (mark == watcher->marks && event->mask & (IN_DELETE_SELF | IN_MOVE_SELF))
-		return fail(watcher->error, ERROR_NOT_FOUND, "%s was removed or moved", watcher->top);
+		return fail_top_gone(watcher);
 	return mark && event->len ? take_named_event(watcher, mark->prefix, event) : 0;
 }
 
