@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import json_lines, output_of, wait_until
-from host import Sleeper, family_of, living, sandlot_cgroups_of
+from host import Sleeper, family_of, living, sandlot_cgroups_of, status_of
+from server import Server
 
 
 def scratch_of(sandlot):
@@ -50,7 +51,8 @@ def test_killed_sandlot_leaves_nothing(any_user, subcommand, signal_number):
     running.wait_cleared()
 
 
-def test_next_start_clears_what_a_killed_launcher_left(any_user):
+@pytest.mark.parametrize("next_is_server", [False, True])
+def test_next_start_clears_what_a_killed_launcher_left(any_user, next_is_server):
     running = Running(any_user, "run")
     # Stopped first, so that none of them sees another die and tidies up.
     for signal_number in (signal.SIGSTOP, signal.SIGKILL):
@@ -59,8 +61,12 @@ def test_next_start_clears_what_a_killed_launcher_left(any_user):
                 os.kill(pid, signal_number)
     running.wait_processes_gone()
     assert scratch_of(any_user)
-    output_of(any_user.sh("true"))
-    running.wait_cleared()
+    if next_is_server:
+        with contextlib.closing(Server(any_user, "--pool", "0")):
+            running.wait_cleared()
+    else:
+        output_of(any_user.sh("true"))
+        running.wait_cleared()
 
 
 def test_next_start_leaves_a_living_sandbox_alone(any_user):
@@ -95,3 +101,13 @@ def test_host_folders_outlive_the_sandbox(any_user):
     output_of(any_user.sh("true", "--workspace", "work", "--mount", "data:/home/user/data:rw"))
     wait_until(lambda: not scratch_of(any_user), "the files are gone")
     assert [path.read_text() for path in kept] == ["a", "b"]
+
+
+def test_an_ignored_sigchld_is_not_inherited(sandlot):
+    """Ignored, it has the kernel discard the status of every program that Sandlot waits for."""
+    sleeper = Sleeper()
+    child = sandlot.popen(
+        "exec", "-c", sleeper.command, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    )
+    sleeper.wait_started()
+    assert not int(status_of(child.pid)["SigIgn"][0], 16) & 1 << (signal.SIGCHLD - 1)

@@ -76,6 +76,17 @@ def test_a_file_call_holds_none_of_the_guests_descriptors(server):
     assert [target.partition(":")[0] for target in targets] == ["socket"]
 
 
+def test_a_sandbox_made_in_a_crowd_holds_nothing_of_the_others(start_server):
+    """With many alive, a new one shares the launcher's descriptors for a moment, unless it has a volume."""
+    server = start_server()
+    boxes = [Box(server) for _ in range(120)]
+    volume = server.call("POST", "/v1/volumes", {"name": "data"})["id"]
+    boxes.append(Box(server, volumes=[{"volume": volume, "path": "/data"}]))
+    for box in boxes:
+        assert output_of(box.run(command="exec ls /proc/self/fd")).split() == ["0", "1", "2", "3"]
+    assert output_of(boxes[-1].run(command="touch /data/made; ls /data")) == "made\n"
+
+
 def test_a_program_cannot_be_rewritten_through_proc(any_user):
     """As runc's own could, by holding /proc/PID/exe until the process had ended."""
     program = any_user.file("tools/sleep", Path(shutil.which("sleep")).read_bytes())
@@ -262,5 +273,5 @@ def test_a_warm_process_stands_exactly_as_a_cold_one(server, preloaded):
 
 def test_every_test_that_the_security_page_names_exists():
     named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/security.md").read_text()))
-    sources = "".join(path.read_text() for path in (ROOT / "tests").glob("test_*.py"))
+    sources = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     assert named and named - set(re.findall(r"^def (test_\w+)", sources, re.MULTILINE)) == set()

@@ -6,6 +6,7 @@ from harness import output_of, unused_uid
 from live import Context
 from test_file_api import files, test_moving
 from test_file_search import test_a_watch_ends_with_its_client
+from test_limits import test_what_the_killed_wrote_last_is_not_held_against_the_next_run
 from test_network import new_origin, origin, test_an_allowed_host_takes_any_request
 from test_services import base, host, test_code_is_served_and_a_port_outside_the_slot_has_only_a_preview
 from test_shells import sh, test_state_persists
@@ -45,6 +46,10 @@ def test_a_breach_is_named_and_the_sandbox_survives_it(server):
     fill = "for f in a b c d; do head -c 2M /dev/zero >$f; done; sleep 30"
     assert server.run(sandbox, command=fill, timeout=40)["limit"] == "disk"
     assert server.sh(sandbox, "cat /dev/shm/life") == "same\n"
+
+
+def test_turning_core_dumps_off_succeeds(box):
+    assert output_of(box.run(command="ulimit -c 0 && echo done")) == "done\n"
 
 
 def test_doctor_says_which_limits_are_weaker(sandlot):

@@ -7,9 +7,11 @@ import io
 import json
 import os
 import re
+import signal
 import stat
 import tarfile
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -46,8 +48,9 @@ def read_note(sandlot, name):
     return succeed(sandlot, "exec", "--image", name, "--", "probe", "/note").splitlines()[-1]
 
 
-def refusal(sandlot, archive, *flags):
-    message = complaint(sandlot, "image", "import", "--name", "bad", sandlot.file("bad.tar", archive), *flags)
+def refusal(sandlot, archive, *flags, **options):
+    path = sandlot.file("bad.tar", archive)
+    message = complaint(sandlot, "image", "import", "--name", "bad", path, *flags, **options)
     assert not listed(sandlot)
     assert not [*sandlot.state_dir.glob("scratch/*"), *sandlot.state_dir.glob("images/*")]
     return message
@@ -208,6 +211,13 @@ def test_a_damaged_or_oversized_image_is_refused_and_leaves_nothing(sandlot):
         assert "no image name" in complaint(sandlot, "image", "pull", "--", name)
 
 
+def test_a_damaged_image_is_refused_when_sandlot_is_started_with_sigchld_ignored(sandlot):
+    liar = {"rootfs": {"type": "layers", "diff_ids": [images.digest_of(b"another image's")]}}
+    archive = oci_archive(layer(entry("note")), configuration=liar)
+    message = refusal(sandlot, archive, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
+    assert "not the one" in message
+
+
 class StallingRegistry(http.server.ThreadingHTTPServer):
     """It has one image, and sends only half of each layer until `release` is set."""
 
@@ -354,13 +364,33 @@ def test_a_server_builds_from_the_files_that_it_is_sent(start_server, sandlot, t
     # The server is root's, but neither the steps nor the builder are.
     sandlot.file("app/Containerfile", steps + 'RUN ["/absent"]\n')
     assert re.search(r" 0 +1879048705 +65536 .*/absent", complaint(sandlot, *build))
-    private = sandlot.file("private.tar", oci_archive(layer(entry("note"))))
-    private.chmod(0o600)
-    sandlot.file("app/Containerfile", f"FROM oci-archive:{private}\n")
-    assert "permission denied" in complaint(sandlot, *build)
     assert not list(server.state_dir.glob("scratch/*/store"))
     for path in ("../up", "/absolute", "a/../../up"):
         reply = server.request(
             "POST", "/v1/images/build", {"name": "x", "containerfile": "FROM scratch", "files": {path: ""}}
         )
         assert (reply.status, "within the context" in reply.message) == (400, True)
+
+
+def test_a_callers_build_neither_writes_to_the_host_nor_gets_its_default_mounts(start_server, sandlot, probe):
+    """The server has folders of the test's own for /etc/containers and, since /var/tmp is hidden, /mnt."""
+    sandlot.file("host/canary/secret", "the host's canary")
+    sandlot.file("host/base.tar", oci_archive(probe))
+    sandlot.file("host/private.tar", oci_archive(probe)).chmod(0o600)
+    sandlot.file("etc/containers.conf", '[containers]\nvolumes = ["/mnt/canary:/volume"]')
+    sandlot.file("etc/mounts.conf", "/mnt/canary:/subscription\n")
+    sandlot.file("etc/policy.json", '{"default": [{"type": "insecureAcceptAnything"}]}')
+    use = 'mount --bind "$0/etc" /etc/containers && mount --bind "$0/host" /mnt && exec "$@"'
+    prefix = "unshare", "--mount", "sh", "-c", use, sandlot.home
+    connect(sandlot, start_server("--image-rights", "build", prefix=prefix))
+
+    def failure_of(steps):
+        sandlot.file("app/Containerfile", steps)
+        return complaint(sandlot, "image", "build", "--offline", "--name", "app", "app")
+
+    before = set(Path("/var/tmp").glob("oci*"))
+    assert "permission denied" in failure_of("FROM oci-archive:/mnt/private.tar\n")
+    look = 'RUN ["/bin/probe", "/volume/secret", "/subscription/secret", "/proc/self/uid_map"]\n'
+    message = failure_of(f'FROM oci-archive:/mnt/base.tar\n{look}RUN ["/absent"]\n')
+    assert "1879048705" in message and "canary" not in message
+    assert set(Path("/var/tmp").glob("oci*")) <= before

@@ -288,7 +288,8 @@ def test_the_images_user_and_environment_are_honoured(debian, probe):
 
 def test_the_workspace_begins_as_the_images_unless_it_is_the_hosts(debian, probe):
     user = debian.sandlot
-    import_image(user, "project", oci_archive(probe, layer(entry("workspace/src/a", "shipped")), User="5"))
+    shipped = layer(entry("workspace/src/a", "shipped"), entry("workspace/.links"))
+    import_image(user, "project", oci_archive(probe, shipped, User="5"))
     sandbox = debian.create(image="project")
     assert debian.request("GET", f"/v1/sandboxes/{sandbox}/files", path="src/a").body == b"shipped"
     debian.call("PUT", f"/v1/sandboxes/{sandbox}/files", b"new", path="b")

@@ -191,7 +191,7 @@ def test_dangerous_system_calls_are_filtered(any_user):
     """Arguments are invalid, so a call that reaches the kernel does nothing, and says EINVAL or the like."""
     names = (
         "mount fsopen open_tree setns bpf io_uring_setup keyctl add_key perf_event_open userfaultfd clone3 "
-        "open_by_handle_at"
+        "open_by_handle_at request_key"
     )
     calls = "".join(f'TRY("{name}", SYS_{name});' for name in names.split())
     code = f"""
@@ -207,6 +207,33 @@ def test_dangerous_system_calls_are_filtered(any_user):
     assert output_of(any_user.run(code, language="c")) == ""
     assert any_user.outside("gcc", "-o", "probe", any_user.file("probe.c", code)).returncode == 0
     assert {"mount", "setns", "clone3"} <= set(any_user.outside("./probe").stdout.split())
+
+
+def test_the_core_limit_stays_at_one_byte(any_user):
+    """At 0 the kernel would run a crash handler that the host's core_pattern names."""
+    code = """
+        #include <stdio.h>
+        #include <sys/resource.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        static void show(long status) {
+            struct rlimit now;
+            getrlimit(RLIMIT_CORE, &now);
+            printf("%ld:%lu ", status, now.rlim_cur);
+        }
+        int main(void) {
+            struct rlimit none = { 0, 0 }, old;
+            show(setrlimit(RLIMIT_CORE, &none));
+            show(syscall(SYS_setrlimit, RLIMIT_CORE, &none));
+            show(syscall(SYS_setrlimit, RLIMIT_CORE | 1L << 32, &none));
+            show(syscall(SYS_prlimit64, (long)getpid(), RLIMIT_CORE | 1L << 32, &none, NULL));
+            show(syscall(SYS_prlimit64, 0L, RLIMIT_CORE, &none, &old));
+            show(syscall(SYS_prlimit64, 0L, RLIMIT_LOCKS, &none, NULL));
+            show(syscall(SYS_prlimit64, 0L, RLIMIT_MEMLOCK, &none, &old));
+        }
+    """
+    assert output_of(any_user.run(code, language="c")) == "0:1 0:1 0:1 0:1 -1:1 -1:1 0:1 "
+    assert output_of(any_user.sh("ulimit -c 0 && prlimit --core --raw --noheadings -o SOFT,HARD")) == "1 1\n"
 
 
 def test_keystrokes_cannot_be_pushed_into_the_terminal(any_user):

@@ -115,6 +115,18 @@ def test_temporary_folders_are_limited(any_user, folder):
     assert result["limit"] in ("disk", "memory"), result
 
 
+def test_what_the_killed_wrote_last_is_not_held_against_the_next_run(server):
+    """The writers are still at work when they are killed. They stop by themselves at 128 MiB."""
+    fill = "for n in $(seq 16); do dd if=/dev/zero of=$n bs=512 count=16k & done; sleep 30"
+    sandbox = server.create(disk_mb=8)
+    for _ in range(6):
+        assert server.run(sandbox, command=fill, timeout=40)["limit"] == "disk"
+        assert server.sh(sandbox, "sleep 0.2; echo spared") == "spared\n"
+        more = "for n in $(seq 100); do head -c 64K /dev/zero >>more; sleep 0.1; done"
+        assert server.run(sandbox, command=more)["limit"] == "disk"
+        server.sh(sandbox, "rm -- *")
+
+
 def test_disk_under_the_limit_is_usable(any_user):
     assert any_user.sh("head -c 8M /dev/zero >fits; sleep 0.3", "--disk", "16M")["outcome"] == "ok"
 

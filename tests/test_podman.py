@@ -1,12 +1,14 @@
 """The Podman back end: what is particular to it, and a selection of the behavioural tests run again there."""
 
-# ruff: noqa: F401
+# ruff: noqa: F401, F811
 import json
 import os
 from pathlib import Path
 
+import pytest
+
 from elsewhere import open_sandlot, shared_server
-from harness import output_of, wait_until
+from harness import output_of, unused_uid, wait_until
 from host import Sleeper, family_of, living, status_of
 from test_cleanup import test_next_start_clears_what_a_killed_launcher_left
 from test_contexts import (
@@ -25,7 +27,7 @@ from test_images import (
     test_a_batch_mixes_images_with_the_hosts_system,
     test_limits_hold_whoever_root_becomes,
 )
-from test_isolation import test_dangerous_system_calls_are_filtered
+from test_isolation import test_dangerous_system_calls_are_filtered, test_the_core_limit_stays_at_one_byte
 from test_limits import test_fork_bomb_is_contained, test_timeout_counts_the_processor_time_of_every_process
 from test_mcp_stdio import test_a_dead_sandbox_is_rebuilt_and_the_next_call_says_so
 from test_network import (
@@ -97,6 +99,42 @@ def test_a_sandbox_moves_between_back_ends_with_its_files(start_server):
     server.restart()
     result = server.run(sandbox, command="cat f ~/f")
     assert (output_of(result), result["backend"]) == ("a\nb\n", "native")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        '[containers]\nvolumes = ["/etc/containers/canary:/workspace/canary"]',
+        '[containers]\ndefault_ulimits = ["nofile=200:200"]\numask = "0777"\ntz = "Asia/Tokyo"',
+        '[containers]\ndevices = ["/dev/absent"]\ninit = true',
+        '[containers]\nuserns = "auto"\npidns = "host"\nutsns = "host"',
+        "[engine]\nremote = true",
+    ],
+    ids=["volumes", "process", "init", "namespaces", "remote"],
+)
+def test_the_hosts_defaults_for_containers_stay_out(sandlot, settings):
+    sandlot.file("etc/canary/secret", "")
+    folder = sandlot.file("etc/containers.conf", settings).parent
+    look = "exec", "-c", "ls -A; ulimit -n; umask; date +%Z; hostname; echo $PPID"
+    use = 'mount --bind "$0" /etc/containers && exec "$@"'
+    done = sandlot.outside("unshare", "--mount", "sh", "-c", use, folder, sandlot.program, *look)
+    assert (done.returncode, done.stdout) == (0, sandlot.cli(*look).stdout), done.stderr
+
+
+def test_a_container_takes_none_of_its_users_keys_and_sees_none(open_sandlot):
+    uid = unused_uid()
+
+    def keys_held():
+        rows = [line.split() for line in Path("/proc/key-users").read_text().splitlines()]
+        return sum(int(row[3].partition("/")[0]) for row in rows if row[0] == f"{uid}:")
+
+    with open_sandlot(uid) as user:
+        sleeper = Sleeper()
+        user.popen("exec", "-c", sleeper.command)
+        sleeper.wait_started()
+        # The kernel frees the keys of ended processes a little later.
+        wait_until(lambda: keys_held() == 0, "the user holds no key")
+        assert user.sh("cat /proc/keys")["stdout"] == ""
 
 
 def test_a_runtime_that_is_missing_runs_no_code(sandlot):

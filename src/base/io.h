@@ -8,6 +8,12 @@
 /* Writes everything, waiting if @fd is non-blocking and full. */
 int write_all(int fd, const void *data, size_t size);
 
+/* Room for /proc/PID/status, which lists up to 65,536 groups ahead of all that it says of memory and signals.
+ */
+enum {
+	PROCESS_STATUS_SIZE = 768 << 10
+};
+
 /* Reads a short kernel file into @text, NUL-terminated. Returns its length. */
 ssize_t read_text_at(int dir_fd, const char *path, char *text, size_t capacity);
 

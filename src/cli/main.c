@@ -119,6 +119,8 @@ int main(int argc, char **argv)
 {
 	occupy_standard_fds();
 	signal(SIGPIPE, SIG_IGN);
+	/* Were it inherited as ignored, the kernel would discard each child's status and free its pid. */
+	signal(SIGCHLD, SIG_DFL);
 #ifdef SANDLOT_HTTP
 	if (argc == 2 && g_str_equal(argv[1], GATEWAY_ARGUMENT))
 		gateway_main();

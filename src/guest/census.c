@@ -6,10 +6,13 @@
 #include <sys/resource.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 
 /* The ordinary signals that can be blocked, as /proc shows them. */
 #define BLOCKABLE (0x7fffffffULL & ~(1ULL << (SIGKILL - 1) | 1ULL << (SIGSTOP - 1)))
+
+static char status[PROCESS_STATUS_SIZE];
 
 /* /proc counts in ticks, which miss a thread that works in short bursts. */
 static uint64_t cpu_us_of(pid_t pid)
@@ -25,7 +28,6 @@ static uint64_t cpu_us_of(pid_t pid)
 static bool describe(DIR *processes, const char *pid, struct census_entry *entry)
 {
 	char path[NAME_MAX + 16];
-	char status[4096];
 	snprintf(path, sizeof(path), "%s/status", pid);
 	if (read_text_at(dirfd(processes), path, status, sizeof(status)) < 0)
 		return false;
@@ -81,9 +83,9 @@ static void add_process(DIR *processes, pid_t pid, struct reading *reading)
 	reading->processes++;
 	reading->cpu_us += cpu_us_of(pid) + reaped_cpu_us(text);
 	snprintf(path, sizeof(path), "%d/status", pid);
-	if (read_text_at(dirfd(processes), path, text, sizeof(text)) > 0)
-		reading->memory_bytes += (keyed_number(text, "RssAnon:") + keyed_number(text, "RssShmem:"))
-					 << 10;
+	if (read_text_at(dirfd(processes), path, status, sizeof(status)) > 0)
+		reading->memory_bytes +=
+			(keyed_number(status, "RssAnon:") + keyed_number(status, "RssShmem:")) << 10;
 }
 
 void census_send_reading(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
@@ -103,4 +105,27 @@ void census_send_reading(struct guest *guest, const struct guest_request *reques
 			add_process(processes, pid, &reading);
 	}
 	frame_send(fds->fd[0], &reading, sizeof(reading), NULL);
+}
+
+static bool any_other_runs(void)
+{
+	cleanup_dir DIR *processes = opendir("/proc");
+	for (struct dirent *entry = processes ? readdir(processes) : NULL; entry;
+	     entry = readdir(processes)) {
+		char path[NAME_MAX + 16];
+		snprintf(path, sizeof(path), "%s/status", entry->d_name);
+		if (strtol(entry->d_name, NULL, 10) > 1 &&
+		    read_text_at(dirfd(processes), path, status, sizeof(status)) > 0 &&
+		    !strstr(status, "\nState:\tZ"))
+			return true;
+	}
+	return false;
+}
+
+void census_kill_all(void)
+{
+	kill(-1, SIGKILL);
+	int64_t deadline_us = deadline_after_ms(1000);
+	while (any_other_runs() && clock_now_us() < deadline_us)
+		nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
 }

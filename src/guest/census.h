@@ -5,3 +5,6 @@
 /* Answers GUEST_CENSUS. */
 void census_send(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);
 void census_send_reading(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);
+
+/* Kills every other process, and waits up to a second for the last to stop running. */
+void census_kill_all(void);

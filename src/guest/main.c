@@ -42,17 +42,15 @@ static void open_terminal(struct guest *guest, const struct guest_request *reque
 	(void)guest;
 	(void)request;
 	cleanup_fd int master_fd = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
-	int32_t number = master_fd < 0 || ioctl(master_fd, TIOCSPTLCK, &(int){ 0 }) < 0 ? errno : 0;
-	frame_send(fds->fd[0], &number, sizeof(number), &(struct frame_fds){ number ? 0 : 1, { master_fd } });
+	bool is_open = master_fd >= 0 && ioctl(master_fd, TIOCSPTLCK, &(int){ 0 }) == 0;
+	frame_send_opened(fds->fd[0], is_open ? steal_fd(&master_fd) : -1);
 }
 
 /* A socket stays in the network namespace where it was made, whoever holds it. */
 static void open_socket(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
 {
 	(void)guest;
-	cleanup_fd int fd = socket(request->family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	int32_t number = fd < 0 ? errno : 0;
-	frame_send(fds->fd[0], &number, sizeof(number), &(struct frame_fds){ number ? 0 : 1, { fd } });
+	frame_send_opened(fds->fd[0], socket(request->family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 static void sweep(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
@@ -60,7 +58,7 @@ static void sweep(struct guest *guest, const struct guest_request *request, stru
 	(void)guest;
 	(void)fds;
 	if (request->tag == EVERY_TAG)
-		kill(-1, SIGKILL);
+		census_kill_all();
 	else
 		tag_signal(request->tag, SIGKILL, 0);
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/wait.h>
@@ -184,20 +185,23 @@ void runs_watch(struct guest *guest, const struct guest_request *request, struct
 	run_add(guest, request, request->pid, BRIDGE_NONE, fds);
 }
 
-/* Replaces the job's content with the run's report, and removes the run's code folder. */
+/* Replaces the job's content with the run's report. */
 static void hand_over_report(const struct run *run)
 {
 	char path[64];
-	int folder_length = snprintf(path, sizeof(path), SANDBOX_CODE "/%u", run->tag);
-	snprintf(path + folder_length, sizeof(path) - (size_t)folder_length, "/" SANDBOX_REPORT_NAME);
+	snprintf(path, sizeof(path), SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, run->tag);
 
 	struct stat status;
 	cleanup_fd int report_fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (ftruncate(run->job_fd, 0) == 0 && report_fd >= 0 && fstat(report_fd, &status) == 0 &&
 	    S_ISREG(status.st_mode) && lseek(run->job_fd, 0, SEEK_SET) == 0)
 		sendfile(run->job_fd, report_fd, NULL, REPORT_MAX_BYTES);
+}
 
-	path[folder_length] = '\0';
+static void remove_code_folder(const struct run *run)
+{
+	char path[64];
+	snprintf(path, sizeof(path), SANDBOX_CODE "/%u", run->tag);
 	tree_remove(AT_FDCWD, path);
 }
 
@@ -213,6 +217,9 @@ static void run_finish(struct guest *guest, struct run *run)
 		.peak_memory_bytes = run->peak_memory_bytes,
 	};
 	frame_send(run->channel.fd, &notice, sizeof(notice), NULL);
+	/* No caller need wait for this, yet it comes before any later request. */
+	if (run->job_fd >= 0)
+		remove_code_folder(run);
 	run_free(guest, run);
 }
 
@@ -225,6 +232,18 @@ static void run_account(struct run *run, const struct rusage *usage)
 		run->peak_memory_bytes = peak_bytes;
 }
 
+/*
+ * PTRACE_TRACEME makes the guest a child's tracer, and wait then reports its stops, asked or not. It gets the
+ * signal that it stopped at, unless that is only the trap which exec raises for a tracer.
+ */
+static void let_go(pid_t pid)
+{
+	siginfo_t cause = { 0 };
+	ptrace(PTRACE_GETSIGINFO, pid, NULL, &cause);
+	bool is_for_tracer = cause.si_signo == SIGTRAP && cause.si_code == SI_USER && cause.si_pid == pid;
+	ptrace(PTRACE_DETACH, pid, NULL, (long)(is_for_tracer ? 0 : cause.si_signo));
+}
+
 void runs_reap(struct guest *guest)
 {
 	/* A stream of dying orphans must not keep the guest from its deadlines: yield, and come back. */
@@ -233,6 +252,10 @@ void runs_reap(struct guest *guest)
 		siginfo_t child = { 0 };
 		if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || child.si_pid == 0)
 			return;
+		if (child.si_code == CLD_TRAPPED) {
+			let_go(child.si_pid);
+			continue;
+		}
 		uint32_t tag = tag_of(child.si_pid);
 		int wait_status = 0;
 		struct rusage usage = { 0 };

@@ -1,7 +1,10 @@
 #include "launcher/cell.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
+#include <sys/socket.h>
 
 #include "launcher/enclose.h"
 #include "launcher/folder.h"
@@ -10,6 +13,12 @@
 /* Address space that a process reserves for each thread's stack, though it uses little of it. */
 enum {
 	THREAD_STACK_BYTES = 8 << 20
+};
+
+/* From here on, copying the launcher's descriptors costs a child more than waiting for it costs the launcher.
+ */
+enum {
+	CROWDED_FD = 256
 };
 
 /* Successive sandboxes take successive processors. */
@@ -57,12 +66,38 @@ static struct limits cgroup_limits(const struct launcher *launcher, struct limit
 	return limits;
 }
 
+/*
+ * A fork copies every cell's descriptors, only for the child to close them. This child starts on the
+ * launcher's own table, and leaves it with only the lowest, among which its end of @control has been put.
+ */
+static pid_t fork_lightly(const struct launcher *launcher, int control[2], int *pidfd)
+{
+	if (dup3(control[1], launcher->low_fd, O_CLOEXEC) < 0)
+		return -1;
+	pid_t pid = fork_into(CLONE_NEWPID | CLONE_PIDFD | CLONE_FILES, pidfd);
+	if (pid == 0) {
+		control[1] = launcher->low_fd;
+		if (close_range((unsigned)control[1] + 1, ~0U, CLOSE_RANGE_UNSHARE) < 0 ||
+		    frame_send(control[1], "", 1, NULL) < 0)
+			_exit(1);
+		return 0;
+	}
+	struct pollfd left_or_died[] = { { control[0], POLLIN }, { *pidfd, POLLIN } };
+	if (pid > 0 && TEMP_FAILURE_RETRY(poll(left_or_died, LENGTH(left_or_died), -1)) > 0)
+		recv(control[0], &(char){ 0 }, 1, MSG_DONTWAIT);
+	dup3(launcher->state_fd, launcher->low_fd, O_CLOEXEC);
+	return pid;
+}
+
 int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error)
 {
 	cleanup_pair int control[2] = { -1, -1 };
 	if (frame_pair(control) < 0)
 		return fail_errno(error, "make the guest's socket");
-	cell->guest_pid = fork_into(CLONE_NEWPID | CLONE_PIDFD, &cell->guest_pidfd);
+	/* A child also needs its volumes' descriptors, which may be high. */
+	cell->guest_pid = control[0] >= CROWDED_FD && cell->volumes.count == 0
+				  ? fork_lightly(launcher, control, &cell->guest_pidfd)
+				  : fork_into(CLONE_NEWPID | CLONE_PIDFD, &cell->guest_pidfd);
 	if (cell->guest_pid < 0)
 		return errno == EPERM ? fail_user_namespace(error, "create a PID namespace")
 				      : fail_errno(error, "start the guest");

@@ -29,6 +29,7 @@ struct cell {
 
 	int64_t woken_us; /* 0 while it has no process but the guest, and needs no supervision */
 	struct disk_watch disk;
+	int64_t purge_deadline_us; /* 0 unless a kill for disk use has yet to be seen to end */
 	struct breaches breaches;
 };
 

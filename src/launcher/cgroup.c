@@ -44,10 +44,12 @@ int cgroup_create(const struct cgroups *cgroups, const char *name, const struct 
 		enum controller controller;
 		const char *file;
 		uint64_t value;
-		int tolerated; /* no swap accounting; or a parent whose quota is lower still */
+		int tolerated; /* a kernel without it; or a parent whose quota is lower still */
 	} settings[] = {
 		{ 1, CONTROLLER_MEMORY, "memory.limit_in_bytes", limits->memory_bytes },
 		{ 1, CONTROLLER_MEMORY, "memory.memsw.limit_in_bytes", limits->memory_bytes, ENOENT },
+		/* A group inherits a killer that is turned off, and would then hang at its limit. */
+		{ 1, CONTROLLER_MEMORY, "memory.oom_control", 0, EOPNOTSUPP },
 		{ 1, CONTROLLER_PIDS, "pids.max", limits->processes },
 		{ 1, CONTROLLER_CPU, "cpu.cfs_quota_us", quota_us, EINVAL },
 		{ 2, CONTROLLER_MEMORY, "memory.max", limits->memory_bytes },
@@ -119,6 +121,7 @@ static bool has_died(pid_t pid)
 
 void cgroups_sweep(const struct cgroups *cgroups)
 {
+	pid_t living = 0; /* one launcher may own thousands */
 	for (int i = 0; i < cgroups->hierarchy_count; i++) {
 		cleanup_dir DIR *dir =
 			fdopendir(openat(cgroups->parent_fds[i], ".", O_DIRECTORY | O_CLOEXEC));
@@ -126,8 +129,12 @@ void cgroups_sweep(const struct cgroups *cgroups)
 			if (strncmp(entry->d_name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) != 0)
 				continue;
 			pid_t owner = (pid_t)strtol(entry->d_name + strlen(CGROUP_PREFIX), NULL, 10);
-			if (owner > 0 && has_died(owner))
+			if (owner <= 0 || owner == living)
+				continue;
+			if (has_died(owner))
 				unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR);
+			else
+				living = owner;
 		}
 	}
 }

@@ -17,8 +17,8 @@
 #include "launcher/copy_entry.h"
 #include "launcher/disk.h"
 
-/* At the top, which no sandbox can write to. */
-#define LINKS_FOLDER ".links"
+/* At the top, which no sandbox can write to, but which may be an image's workspace. */
+#define LINKS_FOLDER ".sandlot-links"
 
 struct level {
 	struct level *parent;

@@ -15,7 +15,7 @@ enum {
 
 static uint64_t room_in(const struct statfs *status)
 {
-	return (uint64_t)status->f_bfree * (uint64_t)status->f_bsize +
+	return (uint64_t)status->f_bfree * (uint64_t)status->f_frsize +
 	       (uint64_t)status->f_ffree * DISK_ENTRY_BYTES;
 }
 

@@ -1,4 +1,4 @@
-/* The steps that a new child of the launcher takes to wall itself in. Neither returns. */
+/* The steps that a new child of the launcher takes to wall itself in. */
 #pragma once
 
 #include "launcher/cell.h"

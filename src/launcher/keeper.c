@@ -18,6 +18,10 @@
 #include "launcher/image.h"
 #include "launcher/podman.h"
 
+enum {
+	PURGE_WAIT_MS = 2000
+};
+
 struct keeper {
 	const struct cell *cell;
 	bool is_gvisor;
@@ -170,13 +174,6 @@ static int open_raw_terminal(void)
 	return tcsetattr(master_fd, TCSANOW, &mode) < 0 ? -1 : steal_fd(&master_fd);
 }
 
-static void answer_with(int channel_fd, int opened_fd)
-{
-	cleanup_fd int fd = opened_fd;
-	int32_t number = fd < 0 ? errno : 0;
-	frame_send(channel_fd, &number, sizeof(number), &(struct frame_fds){ fd >= 0, { fd } });
-}
-
 static void take_request(const struct keeper *keeper)
 {
 	struct guest_request request;
@@ -187,9 +184,10 @@ static void take_request(const struct keeper *keeper)
 		return;
 	}
 	if (request.op == GUEST_SOCKET) {
-		answer_with(fds.fd[0], socket(request.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+		frame_send_opened(fds.fd[0],
+				  socket(request.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 	} else if (request.op == GUEST_TERMINAL && keeper->is_gvisor) {
-		answer_with(fds.fd[0], open_raw_terminal());
+		frame_send_opened(fds.fd[0], open_raw_terminal());
 	} else {
 		struct winsize size;
 		if (request.op == GUEST_SPAWN && keeper->is_gvisor &&
@@ -199,14 +197,23 @@ static void take_request(const struct keeper *keeper)
 	}
 }
 
+/*
+ * No request is passed on meanwhile, and the signal is taken last. So however often it is sent during a
+ * purge, it does not kill the run that comes next.
+ */
 static void purge(const struct keeper *keeper, int signal_fd)
 {
-	struct signalfd_siginfo signal;
 	struct guest_request request = { .op = GUEST_SWEEP, .tag = EVERY_TAG };
 	/* A guest that is not reading must not keep us from noticing that the host has gone. */
-	if (read(signal_fd, &signal, sizeof(signal)) > 0 &&
-	    poll(&(struct pollfd){ keeper->guest_fd, POLLOUT }, 1, 0) > 0)
-		close(frame_open_channel(keeper->guest_fd, &request, sizeof(request), NULL));
+	if (poll(&(struct pollfd){ keeper->guest_fd, POLLOUT }, 1, 0) > 0) {
+		cleanup_fd int channel_fd =
+			frame_open_channel(keeper->guest_fd, &request, sizeof(request), NULL);
+		struct pollfd watched[] = { { channel_fd, POLLIN }, { keeper->host_fd, POLLRDHUP } };
+		poll(watched, LENGTH(watched), channel_fd < 0 ? 0 : PURGE_WAIT_MS);
+	}
+	struct signalfd_siginfo signal;
+	if (read(signal_fd, &signal, sizeof(signal)) < 0)
+		_exit(1);
 }
 
 int keeper_main(const struct launcher *launcher, const struct cell *cell, int control_fd, struct error *error)

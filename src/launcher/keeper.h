@@ -12,7 +12,7 @@
 
 #include "launcher/cell.h"
 
-/* Has a keeper kill every process in its container, but for the guest. */
+/* Has a keeper kill every process in its container, but for the guest. It is pending until they are dead. */
 #define KEEPER_PURGE_SIGNAL SIGUSR1
 
 /* Call with the sandbox's root complete. Returns only on failure, and before any greeting has been sent. */

@@ -49,9 +49,10 @@ static void stop_listening(const struct loop *loop, int fd)
 	epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
 }
 
-static void sweep(struct loop *loop)
+/* Clears what an earlier crash left. It visits every sandbox's cgroups, so it is done only once. */
+static void sweep_once(struct loop *loop)
 {
-	if (!loop->ready)
+	if (!loop->ready || loop->swept)
 		return;
 	folders_sweep(loop->launcher->state_fd);
 	cgroups_sweep(&loop->launcher->cgroups);
@@ -166,8 +167,7 @@ static noreturn void finish(struct loop *loop)
 		cell_end(cell);
 	while (loop->cells)
 		remove_cell(loop, loop->cells);
-	if (!loop->swept)
-		sweep(loop);
+	sweep_once(loop);
 	_exit(0);
 }
 
@@ -182,8 +182,8 @@ static void take_request(struct loop *loop)
 		create(loop, &request, &fds.fd[0]);
 	} else if (request.op == LAUNCHER_COPY && fds.count == 3) {
 		copy_in_child(&request, &fds);
-	} else if (request.op == LAUNCHER_SWEEP) {
-		sweep(loop);
+	} else if (request.op == LAUNCHER_SWEEP && loop->ready) {
+		folders_sweep(loop->launcher->state_fd);
 	}
 }
 
@@ -211,9 +211,8 @@ static void take_lease_request(struct loop *loop, struct cell *cell)
 
 static void tick(struct loop *loop)
 {
-	/* What an earlier crash left is cleared here, where no caller is waiting. */
-	if (!loop->swept)
-		sweep(loop);
+	/* Here no caller is waiting. */
+	sweep_once(loop);
 
 	int64_t start_us = clock_now_us();
 	bool any_awake = false;
@@ -242,8 +241,9 @@ static void dispatch(struct loop *loop, struct epoll_event event)
 
 noreturn void launcher_main(struct launcher *launcher)
 {
-	struct loop loop = { .launcher = launcher, .next_tick_us = NO_DEADLINE };
+	struct loop loop = { .launcher = launcher };
 	loop.ready = launcher_set_up(launcher, &loop.setup_error) == 0;
+	loop.next_tick_us = clock_now_us() + TICK_US; /* even if nothing runs, for its sweep */
 	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (listen_for(&loop, launcher->socket_fd, 0) < 0)
 		_exit(1);

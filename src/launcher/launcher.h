@@ -19,7 +19,8 @@ struct launcher {
 	struct cgroups cgroups;
 	int socket_fd;
 	int state_fd;
-	int images_home_fd;            /* the launcher opens it; -1 if it has no images */
+	int low_fd;         /* the launcher holds this number for its children, as a copy of @state_fd */
+	int images_home_fd; /* the launcher opens it; -1 if it has no images */
 	int tree_fds[MAX_HOST_MOUNTS]; /* -1 where the launcher is to clone the mount itself */
 };
 

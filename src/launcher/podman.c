@@ -82,10 +82,35 @@ static const char *const run_options[] = {
 	"--unsetenv-all",
 	"--systemd=false",
 	"--volume=" PODMAN_HOME "/sys:/sys:ro",
+	/* An empty folder. Since 4.4 Podman mounts cgroups there, unless something else is mounted. */
+	"--volume=" PODMAN_HOME "/sys/fs/cgroup:/sys/fs/cgroup:ro",
 	"--volume=" PODMAN_HOME "/hostname:/etc/hostname:ro",
 	"--volume=" PODMAN_HOME "/mark:" CONTAINER_MARK ":ro",
 	"--volume=" IMAGE_ROOT "/dev/shm:/dev/shm",
 };
+
+/*
+ * The system's containers.conf names the runtime and the security profiles, and so is read. But its defaults
+ * for every container would add host folders and devices, or move the guest from PID 1, and no flag empties a
+ * list. Podman reads this, as its user's own, after that one, and ignores keys that it does not know.
+ */
+static const char own_settings[] = "[engine]\n"
+				   "remote = false\n"
+				   "[containers]\n"
+				   "volumes = []\n"
+				   "mounts = []\n"
+				   "devices = []\n"
+				   "default_ulimits = []\n"
+				   "init = false\n"
+				   "privileged = false\n"
+				   "read_only = false\n"
+				   "userns = \"host\"\n"
+				   "pidns = \"private\"\n"
+				   "ipcns = \"private\"\n"
+				   "utsns = \"private\"\n"
+				   "cgroupns = \"private\"\n"
+				   "tz = \"\"\n"
+				   "umask = \"0022\"\n";
 
 static void compose_command(struct words *words, const struct podman_config *podman, bool many_ids)
 {
@@ -126,6 +151,7 @@ static int make_volumes(struct error *error)
 	static const char hostname[] = SANDBOX_HOSTNAME "\n";
 	if (make_parents_at(AT_FDCWD, processors, 0755) < 0 ||
 	    symlink(SANDBOX_CODE "/" CPU_LIST_NAME, processors) < 0 ||
+	    mkdir(PODMAN_HOME "/sys/fs", 0755) < 0 || mkdir(PODMAN_HOME "/sys/fs/cgroup", 0755) < 0 ||
 	    create_file_at(AT_FDCWD, PODMAN_HOME "/hostname", 0644, hostname, strlen(hostname)) < 0 ||
 	    create_file_at(AT_FDCWD, PODMAN_HOME "/mark", 0644, "", 0) < 0)
 		return fail_errno(error, "make the container's volumes");
@@ -147,6 +173,17 @@ int podman_prepare(struct error *error)
 	return make_volumes(error);
 }
 
+int podman_write_settings(bool decline_keyring, struct error *error)
+{
+	static const char path[] = PODMAN_HOME "/.config/containers/containers.conf";
+	char text[sizeof(own_settings) + 32];
+	snprintf(text, sizeof(text), "%s%s", own_settings, decline_keyring ? "keyring = false\n" : "");
+	if (make_parents_at(AT_FDCWD, path, 0755) < 0 ||
+	    create_file_at(AT_FDCWD, path, 0644, text, strlen(text)) < 0)
+		return fail_errno(error, "write Podman's settings");
+	return 0;
+}
+
 static int execute(const struct launcher *launcher, bool many_ids, struct error *error)
 {
 	static struct words command;
@@ -155,7 +192,13 @@ static int execute(const struct launcher *launcher, bool many_ids, struct error 
 	compose_environment(&environment, &launcher->identity);
 	if (command.incomplete || environment.incomplete)
 		return fail(error, ERROR_INTERNAL, "there is no room for Podman's command");
-	if (enclose_podman_user(&launcher->identity, many_ids, error) < 0)
+	/*
+	 * The kernel allows a user 200 keys, and the guest's filter refuses every call on one. gVisor makes
+	 * no keyring, and does not know the flag that declines it.
+	 */
+	bool decline_keyring = !launcher->config->podman->is_gvisor;
+	if (enclose_podman_user(&launcher->identity, many_ids, error) < 0 ||
+	    podman_write_settings(decline_keyring, error) < 0)
 		return -1;
 	sigset_t none;
 	sigemptyset(&none);

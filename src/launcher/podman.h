@@ -18,6 +18,12 @@
 int podman_prepare(struct error *error);
 
 /*
+ * After that, as Podman's user: keeps the host's defaults for containers out. With @decline_keyring, a
+ * container shares our session keyring, so something else must keep it from the keys.
+ */
+int podman_write_settings(bool decline_keyring, struct error *error);
+
+/*
  * Becomes `podman run`, which exits once the container has started. The guest gets @control_fd, and whatever
  * goes wrong is written to @log_fd.
  */

@@ -32,7 +32,8 @@ enum launcher_op {
 enum warm_flavour {
 	WARM_BARE,
 	WARM_DATA,
-	WARM_FLAVOUR_COUNT
+	WARM_FLAVOUR_COUNT,
+	WARM_NONE = WARM_FLAVOUR_COUNT
 };
 
 struct launcher_request {

@@ -61,7 +61,8 @@ static int enter_mount_namespace(struct launcher *launcher, struct error *error)
 			     O_PATH | O_DIRECTORY | O_CLOEXEC);
 	close_fd(&launcher->state_fd);
 	launcher->state_fd = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return launcher->state_fd < 0 ? fail_errno(error, "open the state directory") : 0;
+	launcher->low_fd = launcher->state_fd < 0 ? -1 : fcntl(launcher->state_fd, F_DUPFD_CLOEXEC, 3);
+	return launcher->low_fd < 0 ? fail_errno(error, "open the state directory") : 0;
 }
 
 int launcher_set_up(struct launcher *launcher, struct error *error)

@@ -40,10 +40,15 @@ enum {
 		(index), SCMP_CMP_NE, (value), 0                                                             \
 	}
 
+#define IS_NULL(index)                                                                                       \
+	{                                                                                                    \
+		(index), SCMP_CMP_EQ, 0, 0                                                                   \
+	}
+
 struct refusal {
 	const char *call;
-	int errno_value;
-	struct scmp_arg_cmp when[2];
+	int errno_value; /* with 0 the call is not made, but seems to succeed */
+	struct scmp_arg_cmp when[3];
 };
 
 static const struct refusal refusals[] = {
@@ -71,6 +76,13 @@ static const struct refusal refusals[] = {
 	/* Shedding the run's tag */
 	{ "setrlimit", EPERM, { INT_IS(0, TAG_RESOURCE) } },
 	{ "prlimit64", EPERM, { INT_IS(1, TAG_RESOURCE), IS_NOT(2, 0) } },
+	/*
+	 * Lowering the core limit from 1 to 0, at which a crash runs the host's handler. Programs that hold
+	 * secrets do so, and stop if it fails. A call that also asks for the old limit would read garbage.
+	 */
+	{ "setrlimit", 0, { INT_IS(0, RLIMIT_CORE) } },
+	{ "prlimit64", 0, { INT_IS(1, RLIMIT_CORE), IS_NOT(2, 0), IS_NULL(3) } },
+	{ "prlimit64", EPERM, { INT_IS(1, RLIMIT_CORE), IS_NOT(2, 0), IS_NOT(3, 0) } },
 	/* Netlink, but for listing interfaces */
 	{ "socket", EPROTONOSUPPORT, { { 0, SCMP_CMP_EQ, AF_NETLINK, 0 }, IS_NOT(2, NETLINK_ROUTE) } },
 };

@@ -140,6 +140,9 @@ static int lower_limits(const struct confinement *confinement, struct error *err
 	for (size_t i = 0; i < LENGTH(limits); i++)
 		if (lower_limit(limits[i].resource, limits[i].value) < 0)
 			return fail_errno(error, "set resource limit %d", limits[i].resource);
+	/* Whoever started Sandlot may be allowed a real-time or a raised priority. gVisor has neither. */
+	if (!in_gvisor && (lower_limit(RLIMIT_RTPRIO, 0) < 0 || lower_limit(RLIMIT_NICE, 0) < 0))
+		return fail_errno(error, "limit priorities");
 	return lower_counted_limits(error);
 }
 

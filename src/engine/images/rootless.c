@@ -47,6 +47,11 @@ static int set_stage(const char *context, const char *containerfile, const struc
 	    attach(context_fd, ROOTLESS_CONTEXT) < 0 || attach(file_fd, ROOTLESS_CONTAINERFILE) < 0 ||
 	    attach(store_fd, ROOTLESS_STORE) < 0 || attach(source_fd, ROOTLESS_SOURCE) < 0 || chdir("/") < 0)
 		return fail_errno(error, "mount the build's files");
+	/* Podman unpacks an archive there whatever TMPDIR says, and only the workshop is measured. */
+	cleanup_free char *unpacked = realpath("/var/tmp", NULL);
+	if (unpacked && !g_str_equal(unpacked, STAGE) &&
+	    mount(ROOTLESS_STORE, unpacked, NULL, MS_BIND, NULL) < 0)
+		return fail_errno(error, "cover /var/tmp for the build");
 	return 0;
 }
 
@@ -74,7 +79,7 @@ static int execute(char **command, const struct id_range *range, struct error *e
 		return fail_errno(error, "leave root's id");
 	/* Podman is first in its PID namespace, so the steps end with it. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-	if (podman_prepare(error) < 0)
+	if (podman_prepare(error) < 0 || podman_write_settings(false, error) < 0)
 		return -1;
 	g_auto(GStrv) env = environment_for(range);
 	execve(command[0], command, env);

@@ -121,7 +121,8 @@ static int build_rootless(const struct workshop *workshop, const struct image_or
 	g_auto(GStrv) words = build_command(order,
 					    WORDS("podman", "--root", store, "--storage-driver=vfs",
 						  "--cgroup-manager=cgroupfs", "--events-backend=none",
-						  "build", "--layers=false", "--tag", target),
+						  "--default-mounts-file=/dev/null", "build",
+						  "--layers=false", "--tag", target),
 					    ROOTLESS_CONTAINERFILE, ROOTLESS_CONTEXT);
 	struct tool tool = { (const char *const *)words,
 			     .through = WORDS(IMAGE_WORKER_ARGUMENT, ROOTLESS_TASK, context, file) };

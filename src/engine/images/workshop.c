@@ -158,7 +158,7 @@ static int run_at(const struct job_site *site, const struct tool *tool, struct e
 		poll(&(struct pollfd){ pidfd, POLLIN }, 1, END_GRACE_MS);
 		kill(pid, SIGKILL);
 	}
-	int status = 0;
+	int status = -1;
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
 	return followed < 0 ? -1 : status == 0 ? 0 : fail_tool(site->order, tool, status, log, error);
 }

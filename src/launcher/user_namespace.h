@@ -1,0 +1,12 @@
+/* A sandbox's own user namespace, with its ids and its budgets. @proc_fd is a writable /proc. */
+#pragma once
+
+#include "launcher/cell.h"
+
+/* With a cgroup namespace. */
+int user_namespace_take(const struct identity *identity, const struct cell *cell, int proc_fd,
+			struct error *error);
+
+/* One whose root is the sandbox's id, and in which one more can be made. */
+int user_namespace_take_podmans(const struct identity *identity, bool many_ids, int proc_fd,
+				struct error *error);
