@@ -1,13 +1,20 @@
 """A warm run, a cold run and plain `python3 script.py` must not be told apart."""
 
+import contextlib
+import platform
 import re
 import shlex
+import time
+from pathlib import Path
 
 import pytest
 
-from harness import output_of
+from harness import output_of, wait_until
+from host import family_of, status_of
+from server import Server
 from warm_programs import PROGRAMS
 
+RECVMSG = {"x86_64": "47", "aarch64": "212"}[platform.machine()]
 USER_SITE = "import site\nprint(site.getusersitepackages(), end='')"
 
 
@@ -60,6 +67,60 @@ def test_warm_cold_and_plain_python_agree(results, name):
     assert observed(warm) == observed(plain)
     assert warm["outcome"] == cold["outcome"]
     assert (warm["error"] or {}).get("value") == (cold["error"] or {}).get("value")
+
+
+@pytest.fixture(scope="module")
+def quiet_server(open_sandlot):
+    with open_sandlot() as sandlot, contextlib.closing(Server(sandlot, "--pool", "1")) as server:
+        yield server
+
+
+def rehearsed_workers(server):
+    """The pids of the pool's workers that are past the `poll` before a rehearsal, and wait for a job."""
+
+    def is_one(pid):
+        with contextlib.suppress(OSError):
+            in_sandbox = status_of(pid)["NSpid"][len(status_of("self")["NSpid"]) :] not in ([], ["1"])
+            return in_sandbox and Path(f"/proc/{pid}/syscall").read_text().split()[0] == RECVMSG
+
+    return list(filter(is_one, family_of(server.process.pid)))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_worker_that_had_time_to_rehearse_agrees_too(quiet_server, results, name):
+    request = as_request(PROGRAMS[name])
+    # The pool makes the next worker for what was last asked.
+    output_of(quiet_server.run(code="".join(f"# {line}\n" for line in request["code"].splitlines())))
+    wait_until(lambda: rehearsed_workers(quiet_server), "a worker has rehearsed")
+    rehearsed = quiet_server.run(**request)
+    assert method(rehearsed) == "warm"
+    assert observed(rehearsed) == observed(results[name][2])
+
+
+def test_a_waiting_worker_is_closed_to_its_neighbours(quiet_server):
+    """Its box may go to another key. The kernel gives away the files of a process that none may look into."""
+    output_of(quiet_server.run(code="pass"))
+    [pid] = wait_until(lambda: rehearsed_workers(quiet_server), "a worker waits")
+    assert Path(f"/proc/{pid}/mem").stat().st_uid != int(status_of(pid)["Uid"][0])
+
+
+def test_a_run_takes_the_waiting_worker_of_its_kind(start_server):
+    server = start_server("--pool", "2")
+    born = "print(open('/proc/self/stat').read().split()[21])"
+    output_of(server.run(code=born))
+    wait_until(lambda: rehearsed_workers(server), "a plain worker waits")
+    output_of(server.run(code=born + " # pandas"))
+    wait_until(lambda: len(rehearsed_workers(server)) == 2, "one for data waits behind it")
+    births = [Path(f"/proc/{pid}/stat").read_text().split()[21] for pid in rehearsed_workers(server)]
+    assert output_of(server.run(code=born + " # pandas")).strip() == max(births, key=int)
+
+
+def test_the_pool_gives_each_run_the_preloads_that_it_names(server):
+    loaded = "import sys; print(*[name for name in ('pan' 'das', 'typing') if name in sys.modules])"
+    for heavy in (True, True, False, True, False, False, False, True):
+        result = server.run(code=loaded + (" # pandas" if heavy else ""))
+        assert output_of(result) == ("pandas typing\n" if heavy else "typing\n")
+        time.sleep(0.05)
 
 
 @pytest.mark.parametrize(

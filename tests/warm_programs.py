@@ -83,6 +83,8 @@ print(sys.stdout is sys.__stdout__)
     "detached_stdout": "import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.detach())\nprint('kept')",
     "stdout_to_file": "import sys\nsys.stdout = open('out.txt', 'w')\nprint('kept')",
     "closed_stdout": "import sys\nsys.stdout.close()",
+    "deleted_stdout": "import sys\nprint('kept')\ndel sys.stdout",
+    "deleted_stderr": "import sys\nprint('kept')\ndel sys.stderr",
     "failed_flush": "import sys\nsys.stdout = open('/dev/full', 'w')\nprint('lost')",
     "c_stdio": """
 import ctypes
@@ -138,6 +140,14 @@ print(sys.getrecursionlimit(), depth(0))
 
 FINALISATION = {
     "atexit": "import atexit\natexit.register(print, 1)\natexit.register(print, 2)\nraise SystemExit(4)",
+    "atexit_cleared": "import atexit\natexit._clear()\natexit.register(print, 1)",
+    "flush_order": """
+import os, sys
+os.dup2(1, 2)
+for name in ("stdout", "stderr"):
+    getattr(sys, name).reconfigure(write_through=False, line_buffering=False)
+    getattr(sys, name).write(name)
+""",
     "del_order": NOISY + "a = Noisy('a')\nb = Noisy('b')\n_c = Noisy('c')",
     "del_cycle": NOISY + "a = Noisy('a')\na.me = a\ndel a",
     "del_after_exception": NOISY + "def f():\n    local = Noisy('local')\n    1 / 0\nf()",

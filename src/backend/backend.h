@@ -74,6 +74,7 @@ struct backend_ops {
 	struct box *(*create)(struct backend *backend, const struct box_order *order, struct error *error);
 	/*
 	 * Makes a new box's files outlive it, under @kept_name. Call before sharing the box between threads.
+	 * If the name is taken, the error's number is EEXIST.
 	 */
 	int (*keep)(struct box *box, const char *kept_name, struct error *error);
 	/* Deletes kept files that no box is using. */
@@ -86,7 +87,7 @@ struct backend_ops {
 	void (*destroy)(struct box *box);
 
 	/* Has a warm Python forked into the box, ahead of need. */
-	void (*prepare_worker)(struct box *box, uint64_t tenant);
+	void (*prepare_worker)(struct box *box, uint64_t tenant, enum warm_flavour flavour);
 	/* Returns the socket of a warm Python, which the caller owns; or -1 if there can be none. */
 	int (*take_worker)(struct box *box, uint64_t tenant, enum warm_flavour flavour);
 

@@ -30,6 +30,7 @@ struct native_box {
 	struct breaches supervised;
 	int worker_fd;
 	uint64_t worker_tenant;
+	enum warm_flavour worker_flavour;
 };
 
 static struct native *native_of(const struct box *box)
@@ -104,13 +105,22 @@ static struct box *create(struct backend *backend, const struct box_order *order
 	return &box->box;
 }
 
+/* NFS would refuse RENAME_NOREPLACE. A kept folder is never empty, so none is replaced without it. */
+static int rename_unless_taken(int dir_fd, const char *from, const char *to)
+{
+	int status = renameat(dir_fd, from, dir_fd, to);
+	if (status < 0 && errno == ENOTEMPTY)
+		errno = EEXIST;
+	return status;
+}
+
 static int keep(struct box *base, const char *kept_name, struct error *error)
 {
 	struct native_box *box = (struct native_box *)base;
 	int state_fd = native_of(base)->launcher.state_fd;
 	g_autofree char *folder = g_build_filename(KEPT_FOLDER, kept_name, NULL);
 	if ((mkdirat(state_fd, KEPT_FOLDER, 0700) < 0 && errno != EEXIST) ||
-	    renameat2(state_fd, box->folder, state_fd, folder, RENAME_NOREPLACE) < 0)
+	    rename_unless_taken(state_fd, box->folder, folder) < 0)
 		return fail_errno(error, "keep the files of sandbox %s", kept_name);
 	g_free(box->folder);
 	box->folder = g_steal_pointer(&folder);
@@ -159,15 +169,16 @@ static bool starts_own_worker(const struct box *box)
 	return box->image || native_of(box)->config->podman;
 }
 
-static void prepare_worker(struct box *base, uint64_t tenant)
+static void prepare_worker(struct box *base, uint64_t tenant, enum warm_flavour flavour)
 {
 	struct native_box *box = (struct native_box *)base;
 	int worker_fd = starts_own_worker(base) ? standby_start(base, native_of(base)->config)
-						: lease_request_worker(&box->lease, tenant, WARM_BARE);
+						: lease_request_worker(&box->lease, tenant, flavour);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
 	close_fd(&box->worker_fd);
 	box->worker_fd = worker_fd;
 	box->worker_tenant = tenant;
+	box->worker_flavour = flavour;
 }
 
 static int take_worker(struct box *base, uint64_t tenant, enum warm_flavour flavour)
@@ -175,7 +186,7 @@ static int take_worker(struct box *base, uint64_t tenant, enum warm_flavour flav
 	struct native_box *box = (struct native_box *)base;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
 	if (starts_own_worker(base) ||
-	    (box->worker_fd >= 0 && box->worker_tenant == tenant && flavour == WARM_BARE))
+	    (box->worker_fd >= 0 && box->worker_tenant == tenant && box->worker_flavour == flavour))
 		return steal_fd(&box->worker_fd);
 	close_fd(&box->worker_fd);
 	return lease_request_worker(&box->lease, tenant, flavour);

@@ -185,7 +185,7 @@ static int perform(struct batch *batch, struct error *error)
 	/* Before any thread starts, so that only the listener hears them. */
 	sigset_t signals = stopping_signals();
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
-	batch->setup.config.pool_size = MIN(jobs, MAX_POOL_SIZE);
+	batch->setup.config.pool_size = MIN(2 * jobs, MAX_POOL_SIZE);
 	batch->setup.config.start_warm = !option_value(options, OPTION_COLD);
 	batch->engine = engine_open(&batch->setup.config, error);
 	if (!batch->engine)

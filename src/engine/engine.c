@@ -122,7 +122,7 @@ int engine_check(struct engine *engine, struct error *error)
 
 /* @files says what the box is built on. */
 static struct box *order_box(struct engine *engine, const struct sandbox_spec *spec,
-			     const struct box_order *files, uint64_t tenant, bool wants_worker,
+			     const struct box_order *files, uint64_t tenant, enum warm_flavour worker,
 			     struct trail *trail, struct error *error)
 {
 	struct volume_mounts volumes;
@@ -134,14 +134,14 @@ static struct box *order_box(struct engine *engine, const struct sandbox_spec *s
 	order.workdir = sandbox_spec_workdir(spec);
 	order.open_network = network_would_open(engine->network, spec);
 
-	struct box *box = failover_take(engine, &order, tenant, wants_worker, trail, error);
+	struct box *box = failover_take(engine, &order, tenant, worker, trail, error);
 	if (box)
 		box->image = image_ref(order.image);
 	return box;
 }
 
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    bool wants_worker, struct trail *trail, struct error *error)
+			    enum warm_flavour worker, struct trail *trail, struct error *error)
 {
 	if (spec->snapshot) {
 		cleanup_draft struct draft draft = { 0 };
@@ -153,8 +153,8 @@ struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *sp
 		spec->image ? images_find(engine->images_home, spec->image, error) : NULL;
 	if (spec->image && !image)
 		return NULL;
-	struct box *box = order_box(engine, spec, &(struct box_order){ .image = image }, tenant, wants_worker,
-				    trail, error);
+	struct box *box =
+		order_box(engine, spec, &(struct box_order){ .image = image }, tenant, worker, trail, error);
 	if (box && image_fill_workspace(engine, box, &spec->limits, error) < 0) {
 		box_ops(box)->destroy(box);
 		return NULL;
@@ -171,7 +171,7 @@ static struct box *order_round(struct engine *engine, const struct sandbox_spec 
 	if (images_find_pinned(engine->images_home, folder, &image, error) < 0)
 		return NULL;
 	order->image = image;
-	return order_box(engine, spec, order, tenant, false, trail, error);
+	return order_box(engine, spec, order, tenant, WARM_NONE, trail, error);
 }
 
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
@@ -189,18 +189,19 @@ struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *s
 			   &(struct box_order){ .draft_name = draft->name }, trail, error);
 }
 
-static bool wants_bare_worker(const struct site *site, const struct run_request *request)
+static enum warm_flavour worker_for(const struct site *site, const struct run_request *request)
 {
 	const struct language *language = request->language ? request->language : site->spec->language;
-	return site->interpreters->start_warm && request->code && language->starts_warm &&
-	       (site->spec->image || launch_flavour(site, request->code) == WARM_BARE);
+	if (!site->interpreters->start_warm || !request->code || !language->starts_warm)
+		return WARM_NONE;
+	return site->spec->image ? WARM_BARE : launch_flavour(site, request->code);
 }
 
 static int attempt(struct engine *engine, struct site *site, struct run *run, struct trail *trail,
 		   struct error *error)
 {
-	site->box = engine_take_box(engine, site->spec, site->tenant, wants_bare_worker(site, run->request),
-				    trail, error);
+	site->box = engine_take_box(engine, site->spec, site->tenant, worker_for(site, run->request), trail,
+				    error);
 	if (!site->box && (site->spec->image || site->spec->snapshot || site->spec->volumes) &&
 	    (error->kind == ERROR_NOT_FOUND || error->kind == ERROR_INVALID))
 		return -1;

@@ -66,7 +66,7 @@ int engine_check(struct engine *engine, struct error *error);
 
 /* A new box from the first back end that can make one. The last three are as for failover_take. */
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    bool wants_worker, struct trail *trail, struct error *error);
+			    enum warm_flavour worker, struct trail *trail, struct error *error);
 
 /* The same, round the files kept under @kept_name. */
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,

@@ -12,8 +12,8 @@ struct pool *pool_new(struct backend *backend, const struct limits *limits, unsi
 void pool_free(struct pool *pool);
 
 /*
- * Returns a box, built on the spot if none that fits is ready. @wants_worker says whether this caller would
- * use a bare warm Python; the boxes built next expect more of the same.
+ * Returns a box, built on the spot if none that fits is ready. @worker is the warm Python that this caller
+ * would use, or WARM_NONE; the boxes built next expect more of the same.
  */
-struct box *pool_take(struct pool *pool, const struct box_order *order, uint64_t tenant, bool wants_worker,
-		      struct error *error);
+struct box *pool_take(struct pool *pool, const struct box_order *order, uint64_t tenant,
+		      enum warm_flavour worker, struct error *error);

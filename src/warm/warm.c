@@ -1,6 +1,8 @@
 #include "warm/warm.h"
 
 #include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -51,11 +53,6 @@ static int enter_sandbox(const struct confinement *confinement, const struct fra
 	if (keep_only_fds((int[]){ null_fd, null_fd, null_fd, fds->fd[0] }, PARENT_SOCKET_FD + 1) < 0)
 		return fail_errno(error, "close the parent's descriptors");
 	steal_fd(&null_fd);
-
-	/*
-	 * Only now may its neighbours look into it. Like any process, it needs this for /dev/stdout to open.
-	 */
-	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	return 0;
 }
 
@@ -76,8 +73,16 @@ static void greet(const struct confinement *confinement, const struct frame_fds 
 	sandlot_warm_stand_by();
 }
 
+/* As it is when its box was taken for something else while this parent loaded. */
+static bool is_withdrawn(int request_fd)
+{
+	return poll(&(struct pollfd){ .fd = request_fd }, 1, 0) > 0;
+}
+
 int sandlot_warm_serve(void)
 {
+	/* Each worker pays to map, and to unmap, every page that is held here. */
+	malloc_trim(0);
 	sigset_t all;
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
@@ -89,12 +94,18 @@ int sandlot_warm_serve(void)
 		struct frame_fds fds;
 		if (frame_receive(PARENT_SOCKET_FD, &confinement, sizeof(confinement), &fds) < 0)
 			_exit(0);
-		if (fds.count >= 2 && setns(fds.fd[1], CLONE_NEWPID) == 0 && fork_orphan()) {
+		if (fds.count >= 2 && !is_withdrawn(fds.fd[0]) && setns(fds.fd[1], CLONE_NEWPID) == 0 &&
+		    fork_orphan()) {
 			greet(&confinement, &fds);
 			return 0;
 		}
 		frame_fds_close(&fds);
 	}
+}
+
+int sandlot_warm_is_kept_waiting(int milliseconds)
+{
+	return poll(&(struct pollfd){ .fd = worker_fd, .events = POLLIN }, 1, milliseconds) == 0;
 }
 
 const char *sandlot_warm_receive(size_t *size)
@@ -105,6 +116,11 @@ const char *sandlot_warm_receive(size_t *size)
 	if (frame_receive(worker_fd, &(char){ 0 }, 1, &fds) < 0 || fds.count < 1 ||
 	    job_decode(fds.fd[0], &job, &error) < 0)
 		_exit(0);
+	/*
+	 * Only now may its neighbours look into it: until it had a job, its box could go to another key. Like
+	 * any process, it needs this for /dev/stdout to open.
+	 */
+	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	worker_fd = become_job(&job, fds.fd + 1, fds.count - 1, worker_fd, &error);
 	if (worker_fd < 0)
 		_exit(1);

@@ -14,6 +14,8 @@
 WARM_EXPORT int sandlot_warm_serve(void);
 /* Instead of that, in a Python that was started inside its sandbox: it is the worker itself. */
 WARM_EXPORT void sandlot_warm_stand_by(void);
+/* Whether that long passes with no job for the worker. */
+WARM_EXPORT int sandlot_warm_is_kept_waiting(int milliseconds);
 WARM_EXPORT const char *sandlot_warm_receive(size_t *size);
 WARM_EXPORT void sandlot_warm_accept(void);
 WARM_EXPORT void sandlot_warm_decline(void);

@@ -6,12 +6,18 @@ import sys
 
 from _sandlot import figures
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # What counts towards the recursion limit beneath the script: main.py, run, _execute and, until 3.12, exec.
 DRIVER_DEPTH = 3 if sys.version_info >= (3, 12) else 4
 INTERRUPTED = -2
 
 # Known once the script has ended: its exit status, or INTERRUPTED.
 status: "int | None" = None
+# In a warm worker, what may end the process at that point.
+shortcut: "Callable[[], None] | None" = None
 
 
 def run(report: str, argv: list[str]) -> None:
@@ -43,6 +49,8 @@ def run(report: str, argv: list[str]) -> None:
         # Python dies by SIGINT, once finalised, only if this exception reaches it. It has been shown already.
         sys.excepthook = lambda *_: None
         raise KeyboardInterrupt
+    if shortcut:
+        shortcut()
     raise SystemExit(status)
 
 

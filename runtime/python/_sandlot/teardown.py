@@ -4,7 +4,10 @@ Python has already joined the threads and run the other exit handlers. The rest 
 write to every page shared with the parent, which costs many times more than a small script does.
 """
 
+from __future__ import annotations
+
 import _thread
+import atexit
 import ctypes
 import gc
 import io
@@ -32,6 +35,12 @@ def mark_preloaded() -> None:
     _preloaded.update(sys.modules)
 
 
+def go_to_exit_handlers() -> None:
+    """Spares Python's own way there, whose pages no rehearsal can copy, if that would only flush."""
+    if atexit._ncallbacks() == 1 and "threading" not in sys.modules and _flush("stderr", "stdout"):
+        atexit._run_exitfuncs()
+
+
 def exit_early() -> None:
     """The last exit handler. Where it returns, Python finalises in full."""
     # Only Python itself can stop daemon threads, which would otherwise run on among finalised objects.
@@ -50,13 +59,20 @@ def exit_early() -> None:
 
 
 def flush_streams() -> bool:
+    if not _flush("stdout", "stderr"):
+        return False
+    _c_flush(None)
+    return True
+
+
+def _flush(*names: str) -> bool:
     try:
-        for stream in (sys.stdout, sys.stderr):
+        for name in names:
+            stream = getattr(sys, name)
             if stream is not None and not getattr(stream, "closed", False):
                 stream.flush()
     except Exception:
         return False
-    _c_flush(None)
     return True
 
 

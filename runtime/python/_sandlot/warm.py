@@ -23,6 +23,8 @@ from _sandlot.worker import Worker
 LIBRARY = "/run/sandlot/warm.so"
 # Enough for the interpreter to specialise the bytecode that a worker runs.
 REHEARSALS = 20
+# A worker that has waited this long is taken to have time to spare, as none in a busy pool has.
+SPARE_TIME_MS = 30
 
 # Nothing that imports threading, as contexts do: its fork and exit handlers add a seventh to a small run.
 BARE = (
@@ -87,6 +89,7 @@ def become_worker(kind: str) -> None:
         library.sandlot_warm_accept,
         library.sandlot_warm_decline,
     )
+    is_kept_waiting = library.sandlot_warm_is_kept_waiting
     receive = library.sandlot_warm_receive
     receive.restype = ctypes.POINTER(ctypes.c_char)
     size = ctypes.c_size_t()
@@ -100,7 +103,7 @@ def become_worker(kind: str) -> None:
         teardown.mark_preloaded()
         gc.collect()
         gc.freeze()
-        _rehearse(worker)
+        _rehearse(worker, REHEARSALS)
         _forget_this_process()
         _kept.extend(locals().values())
         gc.freeze()
@@ -109,8 +112,12 @@ def become_worker(kind: str) -> None:
         serve()
         after_fork()
         worker.reseed()
+        if is_kept_waiting(SPARE_TIME_MS):
+            _rehearse(worker, 1)
+            gc.freeze()
     if not worker.adopt(receive(size_pointer)[: size.value]):
         decline()
+    script.shortcut = teardown.go_to_exit_handlers
     accept()
 
 
@@ -148,12 +155,16 @@ def _forget_this_process() -> None:
         font_manager._get_font.cache_clear()
 
 
-def _rehearse(worker: Worker) -> None:
-    """Goes through a run, so that lazy binding, method caches and bytecode are settled before the fork."""
+def _rehearse(worker: Worker, times: int) -> None:
+    """Goes through a run.
+
+    In the parent, that settles lazy binding, method caches and bytecode. In a worker, it copies the pages
+    that the real run will write to.
+    """
     main, path = sys.modules["__main__"], sys.path.copy()
     program = os.path.join(os.path.dirname(__file__), "rehearsal.py")
     request = os.fsencode(f"5\0python3\0main.py\0script\0{os.devnull}\0{program}\0") + worker.environment
-    for _ in range(REHEARSALS):
+    for _ in range(times):
         worker.adopt(request)
         with contextlib.suppress(SystemExit):
             script.run(os.devnull, [program])

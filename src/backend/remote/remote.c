@@ -150,7 +150,8 @@ static int keep(struct box *box, const char *kept_name, struct error *error)
 	return box_ops(local_of(box))->keep(local_of(box), kept_name, error);
 }
 
-static void prepare_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED)
+static void prepare_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED,
+			   enum warm_flavour flavour G_GNUC_UNUSED)
 {
 }
 

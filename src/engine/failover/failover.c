@@ -31,8 +31,8 @@ static void tell_of_limits(const struct lane *lane, const struct box_order *orde
 		trail_add_notice(trail, "The sandbox is on %s. %s", lane->kind->name, caveat);
 }
 
-static struct box *ask(struct lane *lane, const struct box_order *order, uint64_t tenant, bool wants_worker,
-		       struct trail *trail, struct error *error)
+static struct box *ask(struct lane *lane, const struct box_order *order, uint64_t tenant,
+		       enum warm_flavour worker, struct trail *trail, struct error *error)
 {
 	const struct backend_ops *ops = lane->backend->ops;
 	const char *name = lane->kind->name;
@@ -40,7 +40,7 @@ static struct box *ask(struct lane *lane, const struct box_order *order, uint64_
 		trail_add_attempt(trail, name, "skip", OUTCOME_ERROR, error->message);
 		return NULL;
 	}
-	struct box *box = pool_take(lane->pool, order, tenant, wants_worker, error);
+	struct box *box = pool_take(lane->pool, order, tenant, worker, error);
 	/* What is wrong with one caller's image or files must not move everyone's work. */
 	if (box || (ops->is_remote ? error->kind != ERROR_TOO_LARGE : !order->image && !order->kept_name))
 		breaker_note(lane->breaker, box ? NULL : error);
@@ -60,7 +60,7 @@ static struct box *ask(struct lane *lane, const struct box_order *order, uint64_
 }
 
 struct box *failover_take(struct engine *engine, const struct box_order *order, uint64_t tenant,
-			  bool wants_worker, struct trail *trail, struct error *error)
+			  enum warm_flavour worker, struct trail *trail, struct error *error)
 {
 	trail_clear(trail);
 	unsigned shunned = atomic_exchange(&trail->shunned, 0);
@@ -69,7 +69,7 @@ struct box *failover_take(struct engine *engine, const struct box_order *order, 
 		if (engine->only_lane && lane != engine->only_lane)
 			continue;
 		const char *reason = reason_to_pass(engine, lane, shunned);
-		struct box *box = reason ? NULL : ask(lane, order, tenant, wants_worker, trail, error);
+		struct box *box = reason ? NULL : ask(lane, order, tenant, worker, trail, error);
 		if (box)
 			return box;
 		if (reason) {

@@ -8,10 +8,10 @@
 
 /*
  * A box from the first back end that can make one. Those passed over, and why, replace what was in @trail.
- * @wants_worker is as for pool_take.
+ * @worker is as for pool_take.
  */
 struct box *failover_take(struct engine *engine, const struct box_order *order, uint64_t tenant,
-			  bool wants_worker, struct trail *trail, struct error *error);
+			  enum warm_flavour worker, struct trail *trail, struct error *error);
 
 /* Makes @result say that no box could be had, for the reasons in @trail and @error. */
 void failover_give_up(const struct engine *engine, struct trail *trail, const struct error *error,

@@ -44,7 +44,9 @@ static void measure(struct upload *upload)
 	struct box *box = upload->site->box;
 	uint64_t stored_bytes = box->stored_bytes;
 	if (stored_bytes && upload->claimed_bytes <= SMALL_UPLOAD_BYTES) {
-		uint64_t seen_bytes = box_ops(box)->measure_disk(box, SMALL_UPLOAD_ENTRIES);
+		/* Where nothing has run yet, only uploads have written. */
+		uint64_t seen_bytes =
+			box->last_tag ? box_ops(box)->measure_disk(box, SMALL_UPLOAD_ENTRIES) : 0;
 		upload->used_bytes = MAX(stored_bytes, seen_bytes);
 		if (fits(upload))
 			return;

@@ -91,7 +91,7 @@ int life_begin_new(struct sandbox *sandbox, const struct draft *files, struct er
 	const struct sandbox_spec *spec = sandbox->record.spec;
 	struct box *box =
 		files ? engine_box_draft(engine, spec, sandbox->tenant, files, &sandbox->trail, error)
-		      : engine_take_box(engine, spec, sandbox->tenant, false, &sandbox->trail, error);
+		      : engine_take_box(engine, spec, sandbox->tenant, WARM_NONE, &sandbox->trail, error);
 	if (!box)
 		return -1;
 	if (box_ops(box)->keep(box, sandbox->id, error) < 0) {
