@@ -270,3 +270,24 @@ def test_large_chart_is_bounded(charts):
 def test_number_of_charts_is_bounded(charts, results):
     assert len(charts("many")) == 50
     assert "first 50 charts" in results["many"]["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown", "kept"),
+    [((), "show()", 31), ((), "figure()", 31), (("--disk", "8M"), "show()", 7)],
+    ids=["before-the-error", "after-the-error", "small-disk"],
+)
+def test_charts_that_do_not_fit_are_left_out_with_a_notice_and_the_error_stays(sandlot, flags, shown, kept):
+    """Eight charts fill 8 MiB but for a few bytes. Real pictures of that size are slow to draw."""
+    code = f"""
+import matplotlib.pyplot as plt, _sandlot.charts
+_sandlot.charts.describe = lambda figure: {{"png": "A" * (2**20 - 50)}}
+for _ in range(34):
+    plt.gcf().text(0, 0, "x")
+    plt.{shown}
+raise ModuleNotFoundError("x" * 1000, name="tkinter")
+"""
+    result = sandlot.run(code, *flags)
+    assert result["error"]["name"] == "ModuleNotFoundError"
+    assert len(result["charts"]) == kept
+    assert "Charts past 32 MiB in all" in result["notice"]

@@ -350,3 +350,11 @@ def test_background_cell(box, cell):
     process = box.call("POST", "/run", {"context": "default", "code": "k = 6", "background": True})
     wait_until(lambda: box.call("GET", "/contexts")["items"][0]["cells"], f"{process} has run")
     assert cell.value("k") == "6"
+
+
+def test_rich_output_past_the_limit_is_left_out_with_a_notice(box):
+    cell = box.new_context("python")
+    assert cell.ok("class Large:\n def _repr_png_(self): return bytes(5 << 20)")["notice"] is None
+    result = cell.ok("for _ in range(6): display(Large())")
+    assert len(result["displays"]) == 4
+    assert result["notice"] == "Charts, displays and values past 32 MiB in all were left out."

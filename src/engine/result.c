@@ -229,8 +229,20 @@ bool result_add_event(struct run_result *result, json_t *event, size_t size)
 		cause_take_report(result, event);
 		return true;
 	}
-	if (result->event_bytes + size > REPORT_MAX_BYTES)
+	if (g_strcmp0(type, "left_out") == 0) {
+		g_autofree char *sentence = g_strdup_printf(
+			"Charts past %d MiB in all, or past the sandbox's room for them, were left out.",
+			REPORT_MAX_BYTES >> 20);
+		notice_add(&result->notice, sentence);
 		return false;
+	}
+	if (result->event_bytes + size > REPORT_MAX_BYTES) {
+		g_autofree char *sentence =
+			g_strdup_printf("Charts, displays and values past %d MiB in all were left out.",
+					REPORT_MAX_BYTES >> 20);
+		notice_add(&result->notice, sentence);
+		return false;
+	}
 	if (g_strcmp0(type, "value") == 0) {
 		replace(&result->value, string_field(event, "text"));
 		replace(&result->value_data, json_is_object(data) ? json_incref(data) : NULL);

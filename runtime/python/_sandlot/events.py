@@ -17,6 +17,11 @@ MAX_ERRNO = 4096
 NAME_LIMIT = 256
 VALUE_LIMIT = 16 * 1024
 TRACEBACK_LIMIT = 64 * 1024
+REPORT_MAX_BYTES = 32 << 20  # the host reads no further
+LEFT_OUT = b'{"type":"left_out"}\n'
+
+# Where each of the charts that end the report begins.
+_last_charts: list[int] = []
 
 
 def encode(event: Mapping[str, object]) -> bytes:
@@ -25,12 +30,36 @@ def encode(event: Mapping[str, object]) -> bytes:
 
 
 def append(path: str, event: Mapping[str, object]) -> None:
-    """Adds an event to a script's report. A full disk loses the event, not the script's outcome."""
+    """Adds an event to a script's report. Where room runs out charts give way, and the report says so."""
+    line = encode(event)
+    if event["type"] == "chart":
+        start = _write(path, line)
+        if start is not None:
+            _last_charts.append(start)
+            return
+        line = LEFT_OUT
+    if _write(path, line) is not None:
+        if line != LEFT_OUT:
+            _last_charts.clear()
+        return
+    while _last_charts:
+        if _write(path, LEFT_OUT + line, _last_charts.pop()) is not None:
+            _last_charts.clear()
+
+
+def _write(path: str, lines: bytes, start: int | None = None) -> int | None:
+    """Ends the report with all of `lines` or none, from `start` if given. Returns where they begin."""
     try:
-        with open(path, "ab") as report:
-            report.write(encode(event))
+        with open(path, "ab", buffering=0) as report:
+            start = report.tell() if start is None else report.truncate(start)
+            # The last bytes are kept for saying that a later chart did not fit.
+            room = REPORT_MAX_BYTES - start - (0 if lines == LEFT_OUT else len(LEFT_OUT))
+            if len(lines) <= room and report.write(lines) == len(lines):
+                return start
+            report.truncate(start)
     except OSError:
         pass
+    return None
 
 
 # The json module can make neither replacement, takes longer to import than a small script takes to run, and
