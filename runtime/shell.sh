@@ -39,8 +39,13 @@ __sandlot_leave() {
 	if __sandlot_in_command && [[ ! $(builtin trap -p EXIT) ]]; then __sandlot_abandon "$1"; fi
 }
 
+# Fails if the shell is to end. Left to itself, bash would take the command's streams away before that trap ran.
 __sandlot_failed() {
-	if [[ $- == *e* ]]; then __sandlot_leave "$1"; fi
+	if [[ $- == *e* ]] && __sandlot_in_command; then
+		__sandlot_leave "$1"
+		__sandlot_verdict=$1
+		((0))
+	fi
 }
 
 exit() {
@@ -134,5 +139,5 @@ __sandlot_end() {
 }
 
 readonly -f __sandlot_{abandon,in_command,interrupted,leave,failed,mend,lend,change,begin,report,end}
-trap '{ \__sandlot_failed "$?"; } 2>/dev/null' ERR
+trap '{ \__sandlot_failed "$?"; } 2>/dev/null || \builtin exit "$__sandlot_verdict"' ERR
 printf '{"type":"ready","pid":%d}\n' $$ >&0

@@ -134,7 +134,8 @@ def test_timeout_keeps_variables(cell, code):
 
 def test_interrupts_in_quick_succession_keep_variables(box, cell):
     pid = cell.value("const k = 8; process.pid")
-    box.run(command=f"for i in {{1..3000}}; do kill -INT {pid}; done; sleep 0.1")
+    uneven_pause = "for ((j = i % 40; j--; )); do :; done"
+    box.run(command=f"for i in {{1..10000}}; do kill -INT {pid}; {uneven_pause}; done; sleep 0.1")
     assert cell("for (;;);", timeout=0.001)["state"] == "kept"
     assert cell.value("k") == "8"
 

@@ -116,6 +116,7 @@ def test_trace_shows_only_the_command(sh):
     [
         ("exec sh -c 'sleep 0.1; exit 4'", ("error", 4, None, "")),
         ("trap 'echo bye' EXIT; exit 5", ("error", 5, None, "bye\n")),
+        ("trap 'echo bye $?' EXIT; set -e; f() { (exit 6); }; f; echo on", ("error", 6, None, "bye 6\n")),
         ("exec 58>&- 59>/dev/null", ("ok", 0, None, "")),
         ("ulimit -n 20", ("ok", 0, None, "")),
         ("builtin exit 0", ("ok", 0, None, "")),

@@ -7,10 +7,12 @@
 
 const { Session } = require("node:inspector");
 const process = require("node:process");
+const { setTimeout } = require("node:timers/promises");
 const { Script } = require("node:vm");
 const { Worker, isMainThread, parentPort, workerData } = require("node:worker_threads");
 
 const HANDLER = "sandlot.interrupt";
+const REPLY_MS = 1000;
 const UNWINDING = new Error("unwinding");
 // The steps of one interrupt, in memory that both threads share.
 const [ASKED, CARRY_ON, TERMINATE, POSTED] = [0, 1, 2, 3];
@@ -107,25 +109,29 @@ function runUntilSigint(action) {
   }
 }
 
-function callMainThread() {
+async function callMainThread() {
   const session = new Session();
+  /** @type {(method: string, parameters?: object) => Promise<unknown>} */
+  const post = (method, parameters) => new Promise((resolve) => session.post(method, parameters, resolve));
   session.connectToMainThread();
   advance(ASKED);
-  session.post("Runtime.evaluate", { expression: `this[Symbol.for("${HANDLER}")]()` });
+  const replies = [post("Runtime.evaluate", { expression: `this[Symbol.for("${HANDLER}")]()` })];
   Atomics.wait(step, 0, ASKED);
-  if (Atomics.load(step, 0) === TERMINATE) session.post("Runtime.terminateExecution");
+  if (Atomics.load(step, 0) === TERMINATE) replies.push(post("Runtime.terminateExecution"));
   advance(POSTED);
+  // A late reply would run on top of the next sleep, and V8 aborts if a SIGINT breaks it off there.
+  await Promise.race([Promise.all(replies), setTimeout(REPLY_MS)]);
   // Node waits at exit for a session that is still connected.
   session.disconnect();
 }
 
-function relaySignals() {
+async function relaySignals() {
   parentPort?.postMessage("listening");
   for (;;) {
     runUntilSigint(() => {
       Atomics.wait(isUnwindWanted, 0, 0);
     });
-    callMainThread();
+    await callMainThread();
   }
 }
 
