@@ -4,6 +4,8 @@ import asyncio
 import base64
 import contextlib
 import io
+import os
+import signal
 import subprocess
 
 import daytona
@@ -16,6 +18,7 @@ from daytona_toolbox_api_client import ApiException
 
 from daytonas import aimed_at, environment
 from harness import ROOT, unused_uid, wait_until
+from host import living
 from server import Server
 
 
@@ -105,6 +108,29 @@ print('drawn')
     assert (box.elements[0].median, box.elements[0].outliers) == (3, [100])
     assert isinstance(composite, daytona.CompositeChart)
     assert [(each.type, each.title) for each in composite.elements] == [("line", "left"), ("bar", None)]
+
+
+def crash(server, sandbox):
+    guest = server.guest_of(sandbox.id)
+    os.kill(guest, signal.SIGKILL)
+    wait_until(lambda: not living([guest]), "the sandbox has died")
+
+
+def test_a_session_tells_of_a_rebuilt_sandbox(own_server):
+    sandbox = daytona.Daytona().create()
+    sandbox.process.create_session("one")
+    crash(own_server, sandbox)
+    reply = sandbox.process.execute_session_command("one", daytona.SessionExecuteRequest(command="echo 42"))
+    assert reply.stdout == "42\n"
+    assert "rebuilt" in reply.additional_properties["notice"]
+
+
+def test_the_interpreter_tells_of_a_rebuilt_sandbox(own_server):
+    sandbox = daytona.Daytona().create()
+    crash(own_server, sandbox)
+    result = sandbox.code_interpreter.run_code("print(6 * 7)")
+    assert result.stdout == "42\n"
+    assert result.stderr.startswith("sandlot: ") and "rebuilt" in result.stderr
 
 
 def test_the_interpreter_streams_and_keeps_its_variables(sandbox):

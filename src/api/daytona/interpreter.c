@@ -72,8 +72,17 @@ static json_t *error_frame(const struct run_result *result)
 	return frame;
 }
 
+/* The protocol has no place but stderr for what Sandlot itself must tell. @remark may be NULL. */
+static void send_remark(struct websocket *socket, const char *remark)
+{
+	g_autofree char *line = remark ? g_strconcat("sandlot: ", remark, "\n", NULL) : NULL;
+	if (line)
+		send_text(socket, "stderr", line, strlen(line));
+}
+
 static void conclude(struct websocket *socket, const struct run_result *result)
 {
+	send_remark(socket, result->notice);
 	if (result->outcome == OUTCOME_TIMEOUT || result->outcome == OUTCOME_UNAVAILABLE) {
 		websocket_close(socket,
 				result->outcome == OUTCOME_TIMEOUT ? CLOSE_TIMED_OUT
@@ -84,10 +93,8 @@ static void conclude(struct websocket *socket, const struct run_result *result)
 	/* To Daytona, SystemExit is a success. */
 	bool exited = result->outcome == OUTCOME_ERROR && !result->error && result->state == STATE_KEPT;
 	bool failed = result->outcome != OUTCOME_OK && !exited;
-	if (result->state != STATE_KEPT && result->hint && (!failed || result->error)) {
-		g_autofree char *warning = g_strconcat("sandlot: ", result->hint, "\n", NULL);
-		send_text(socket, "stderr", warning, strlen(warning));
-	}
+	if (result->state != STATE_KEPT && (!failed || result->error))
+		send_remark(socket, result->hint);
 	if (failed)
 		websocket_send_json(socket, error_frame(result), &(struct error){ 0 });
 	send_text(socket, "control", "completed", strlen("completed"));

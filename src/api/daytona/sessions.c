@@ -168,6 +168,7 @@ int daytona_session_execute(struct http_call *call, struct error *error)
 		return -1;
 	json_t *reply = logs_of(process);
 	json_object_set_new(reply, "hint", text_or_null(background_result(process)->hint));
+	json_object_set_new(reply, "notice", text_or_null(background_result(process)->notice));
 	json_object_set_new(reply, "cmdId", json_string(background_id(process)));
 	json_object_set_new(reply, "exitCode", json_integer(daytona_exit_code(background_result(process))));
 	return http_reply_json(call, 200, reply, error);
