@@ -74,6 +74,13 @@ def test_daytonas_snapshots_and_volumes_are_found_from_any_server(cluster):
     assert near.volume.list() == []
 
 
+def test_e2bs_sdk_mounts_a_volume_of_another_server(cluster):
+    holder = int(cluster[1].call("POST", "/v1/volumes", {"name": "data"})["id"][0])
+    with pointed_at(cluster[(holder + 1) % 3]), Sandbox.create(volume_mounts={"/data": "data"}) as sandbox:
+        assert owner_of(sandbox.sandbox_id) == holder
+    cluster[0].call("DELETE", "/v1/volumes/data")
+
+
 def test_e2bs_sdk_reaches_a_sandbox_on_another_server(cluster):
     for _ in range(2):
         cluster[0].create()

@@ -12,6 +12,8 @@ static int place_sandbox(struct http_call *call, struct error *error)
 	const struct placement placement = {
 		.claims = { { HOLDING_IDEMPOTENCY_KEY, http_header(call, "Idempotency-Key") } },
 		.needs = { template },
+		.mounts = json_object_get(body, "volumeMounts"),
+		.mount_member = "name",
 	};
 	return body ? steer_to_room(call, &placement, error) : -1;
 }
