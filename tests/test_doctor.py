@@ -53,6 +53,12 @@ def test_missing_language_is_reported_with_its_package(sandlot):
     assert any("install g++" in check["remedy"] for check in with_status(report, "missing"))
 
 
+def test_missing_installer_is_reported_with_its_package(sandlot):
+    report = json.loads(sandlot.cli_without("npm", "doctor", "--json").stdout)
+    remedies = {check["name"]: check["remedy"] for check in with_status(report, "missing")}
+    assert (report["ok"], remedies["npm"], remedies.get("pip")) == (True, "sudo apt install npm", None)
+
+
 def test_blocked_user_namespaces_are_reported(ordinary):
     done = ordinary.outside(*WITHOUT_USER_NAMESPACES, ordinary.program, "doctor", "--json")
     report = json.loads(done.stdout)

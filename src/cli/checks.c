@@ -189,7 +189,12 @@ static void check_language(const struct doctor *doctor, const struct language *l
 		     NULL);
 }
 
-/* Nothing here leaves the host: the gateway only has to answer, and the interface only to appear. */
+#define PROXY_PORT_TEXT G_STRINGIFY(SANDBOX_PROXY_PORT)
+
+/*
+ * Nothing here leaves the host: the gateway only has to answer, and the interface only to appear. An old
+ * gVisor fails a read that should have waited, so that is tried again.
+ */
 static void check_network(const struct doctor *doctor)
 {
 	static const struct {
@@ -197,11 +202,17 @@ static void check_network(const struct doctor *doctor)
 		const char *mode;
 		const char *probe;
 		const char *detail;
+		const char *remedy; /* NULL where the run's hint tells */
 	} ways[] = {
 		{ "gateway", "none",
-		  "exec 3<>/dev/tcp/127.0.0.1/" G_STRINGIFY(
-			  SANDBOX_PROXY_PORT) " && printf 'GET / HTTP/1.1\\r\\n\\r\\n' >&3 && grep -q ' 403 ' <&3",
+		  "exec 3<>/dev/tcp/127.0.0.1/" PROXY_PORT_TEXT
+		  " && printf 'GET / HTTP/1.1\\r\\n\\r\\n' >&3 && "
+		  "until grep -q ' 403 ' <&3; do [ $? = 2 ] && ((tries++ < 500)) && sleep 0.01 || exit; done",
 		  "answers, for package indexes and allowed hosts" },
+		{ "pip", "none", "python3 -c 'import pip'", "is there, to install Python's packages",
+		  "sudo apt install python3-pip" },
+		{ "npm", "none", "[ -x \"$(type -P npm)\" ]", "is there, to install Node's packages",
+		  "sudo apt install npm" },
 		{ "open", "open", ": 3<>/dev/udp/" TAP_GATEWAY "/9", "carries TCP and UDP, through passt" },
 	};
 	for (size_t i = 0; i < LENGTH(ways); i++) {
@@ -209,7 +220,7 @@ static void check_network(const struct doctor *doctor)
 			doctor, json_pack("{ss ss}", "command", ways[i].probe, "network", ways[i].mode));
 		bool works = result.outcome == OUTCOME_OK;
 		note(doctor, "network", ways[i].name, works ? STATUS_OK : STATUS_MISSING,
-		     works ? ways[i].detail : "cannot be used", works ? NULL : result.hint);
+		     works ? ways[i].detail : "cannot be used", works ? NULL : ways[i].remedy ?: result.hint);
 	}
 }
 

@@ -63,6 +63,10 @@ static char *missing_python_module(const struct run *run, const char *rest)
 	g_autofree char *package = module ? package_of_python_module(module) : NULL;
 	if (!package)
 		return NULL;
+	if (g_str_equal(package, "pip"))
+		return g_strdup(
+			"This Python has no pip. Run `sudo apt install python3-pip` on the host, or add pip "
+			"to the image or the --python in use.");
 	return g_strdup_printf("The module `%s` is not installed; install it with `pip install %s`.", module,
 			       package);
 }
@@ -76,6 +80,14 @@ static char *missing_node_module(const struct run *run, const char *rest)
 		return NULL;
 	return g_strdup_printf("The package `%s` is not installed; install it with `npm install %s`.", name,
 			       name);
+}
+
+static char *missing_npm(const struct run *run, const char *rest)
+{
+	(void)run;
+	(void)rest;
+	return g_strdup(
+		"There is no npm. Run `sudo apt install npm` on the host, or add it to the image in use.");
 }
 
 static char *write_outside(const struct run *run, const char *rest)
@@ -127,6 +139,7 @@ static const struct symptom {
 	{ "No module named ", missing_python_module },
 	{ "Cannot find module '", missing_node_module },
 	{ "Cannot find package '", missing_node_module },
+	{ " npm: command not found", missing_npm },
 	{ "Read-only file system", write_outside },
 	{ "EROFS", write_outside },
 	{ "No space left on device", filesystem_full, LIMIT_DISK },
