@@ -20,6 +20,8 @@ from . import (
     packages,
     podman,
     recovery,
+    runtimes,
+    scale,
     slots,
     snapshots,
 )
@@ -39,25 +41,28 @@ ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
     **podman.ROWS,
     **recovery.ROWS,
     **cluster.ROWS,
+    **runtimes.ROWS,
+    **scale.ROWS,
 }
-COLUMNS = "{:<8} {:<39} {:>14} {:>14} {:<11} {:>6} {:>10}  {}"
+COLUMNS = "{:<12} {:<42} {:>14} {:>14} {:<11} {:>6} {:>10} {:<5} {:>9} {}"
 
 
-def judge(row: Row, figure: float) -> tuple[str, str]:
-    """The target, and whether `figure` meets it."""
-    if row.target is None:
+def judge(row: Row, target: float | None, figure: float) -> tuple[str, str]:
+    """The target in words, and whether `figure` meets it."""
+    if target is None:
         return "", ""
-    met = figure >= row.target if row.higher_is_better else figure <= row.target
-    target = f"{'>=' if row.higher_is_better else '<='} {row.target:g}"
-    return f"{target} {row.unit}" if row.is_absolute else target, "met" if met else "UNMET"
+    met = figure >= target if row.higher_is_better else figure <= target
+    bound = f"{'>=' if row.higher_is_better else '<='} {target:g}"
+    return f"{bound} {row.unit}" if row.is_absolute else bound, "met" if met else "UNMET"
 
 
 def report(name: str, row: Row) -> str:
     ours, peer = medians(row)
     figures = (f"{ours:.2f} {row.unit}", f"{peer:.2f} {row.unit}" if peer else "")
-    verdict = judge(row, ours / peer if peer and not row.is_absolute else ours)
+    judged = ours / peer if peer and not row.is_absolute else ours
+    verdicts = (*judge(row, row.target, judged), *judge(row, row.stretch, judged))
     ratio = f"{ours / peer:.3f}" if peer else ""
-    return COLUMNS.format(name, row.work, *figures, row.peer_name, ratio, *verdict)
+    return COLUMNS.format(name, row.work, *figures, row.peer_name, ratio, *verdicts).rstrip()
 
 
 def main() -> None:
@@ -68,7 +73,9 @@ def main() -> None:
         parser.error(f"no row named {unknown[0]}: choose from {', '.join(ROWS)}")
 
     print(f"Medians on Linux {platform.release()}, {os.cpu_count()} cores, as uid {os.getuid()}")
-    print(COLUMNS.format("Row", "Work", "Sandlot", "Peer", "", "Ratio", "Target", ""), flush=True)
+    print(
+        COLUMNS.format("Row", "Work", "Sandlot", "Peer", "", "Ratio", "Target", "", "Stretch", ""), flush=True
+    )
     for name in names:
         with tempfile.TemporaryDirectory() as scratch, ROWS[name](Path(scratch)) as row:
             print(report(name, row), flush=True)

@@ -43,6 +43,7 @@ def run(scratch: Path) -> Iterator[Row]:
             peer=whole_process([*BUBBLEWRAP, PYTHON, "-c", PLAIN], b"1\n"),
             samples=100,
             target=0.2,
+            stretch=0.1,
         )
 
 
@@ -75,6 +76,7 @@ def pandas(scratch: Path) -> Iterator[Row]:
             peer=whole_process([*peer, PYTHON, "-c", SCIENTIFIC], b"1\n"),
             samples=20,
             target=1 / 40,
+            stretch=1 / 80,
         )
 
 
@@ -110,7 +112,12 @@ def jupyter_cell() -> Iterator[Sample]:
 
 @contextmanager
 def cells(
-    scratch: Path, work: str, pause_seconds: float, samples: int, target: float | None
+    scratch: Path,
+    work: str,
+    pause_seconds: float,
+    samples: int,
+    target: float | None = None,
+    stretch: float | None = None,
 ) -> Iterator[Row]:
     with serving(scratch) as server, jupyter_cell() as peer:
         path = f"{server.create()}/run"
@@ -127,6 +134,7 @@ def cells(
             peer=peer,
             samples=samples,
             target=target,
+            stretch=stretch,
             pause_seconds=pause_seconds,
         )
 
@@ -136,9 +144,7 @@ ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
     "burst": run_back_to_back,
     "pandas": pandas,
     # Nothing is torn down after a cell, so there is nothing to wait for.
-    "cell": partial(cells, work="1+1 in a context", pause_seconds=0, samples=500, target=0.2),
+    "cell": partial(cells, work="1+1 in a context", pause_seconds=0, samples=500, target=0.2, stretch=0.1),
     # After 50 ms of quiet a context forks a new standby, and its next cell copies the pages that it touches.
-    "paused": partial(
-        cells, work="The same, after 0.2 s of quiet", pause_seconds=0.2, samples=30, target=None
-    ),
+    "paused": partial(cells, work="The same, after 0.2 s of quiet", pause_seconds=0.2, samples=30),
 }

@@ -28,6 +28,7 @@ class Row:
     pause_seconds: float = SETTLE_SECONDS
     is_absolute: bool = False  # The target is for our own figure.
     warm_ups: int = 1
+    stretch: float | None = None  # A harder target.
 
 
 def medians(row: Row) -> tuple[float, float | None]:

@@ -24,6 +24,7 @@ def start(_scratch: Path) -> Iterator[Row]:
         peer=whole_process([*BUBBLEWRAP, "true"], b""),
         samples=100,
         target=1.0,
+        stretch=0.7,
     )
 
 
@@ -50,6 +51,7 @@ def batch(scratch: Path) -> Iterator[Row]:
         peer=lambda: BATCH_SIZE * 1000 / milliseconds(peer),
         samples=3,
         target=3.0,
+        stretch=4.0,
         unit="runs/s",
         higher_is_better=True,
     )

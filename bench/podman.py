@@ -17,12 +17,12 @@ set -e
 mount -t tmpfs tmpfs /tmp; mount -t tmpfs tmpfs /dev/shm; cd /tmp
 export HOME=/tmp XDG_RUNTIME_DIR=/tmp _CONTAINERS_USERNS_CONFIGURED=done _CONTAINERS_ROOTLESS_UID=1000
 """
-SET_UP = """
+ROOT_ON_USR = """
 mkdir -p root/usr; for name in bin lib lib64; do ln -s usr/$name root/$name; done
 podman="podman --runtime runc --storage-driver vfs --cgroup-manager cgroupfs --events-backend none"
-$podman run --detach --name live --network none --pids-limit 0 --volume /usr:/usr:ro \\
-    --rootfs /tmp/root sleep infinity >/dev/null
+on_usr="--network none --pids-limit 0 --volume /usr:/usr:ro --rootfs /tmp/root"
 """
+SET_UP = ROOT_ON_USR + "$podman run --detach --name live $on_usr sleep infinity >/dev/null\n"
 EXEC = "$podman exec live bash -c 'echo 1' >said; cat said"
 
 
