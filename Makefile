@@ -10,8 +10,10 @@ SHELL_FILES = .ci/run $(shell grep -rlE '^.!/bin/(ba)?sh' packaging scripts runt
 VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
+TEST_NEEDS := packages-build packages-test packages-fuzz build/kubernetes/.stamp all $(VENV)/test.stamp node_modules/.stamp
+PYTEST = $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile
 
-.PHONY: all run test fuzz soak test-vm bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
+.PHONY: all run test test-asan test-tsan fuzz soak test-vm bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
 
 all: build/build.ninja
 	@ninja -C build >&2
@@ -49,11 +51,20 @@ run: all
 	@build/sandlot $(or $(ARGS),run examples/hello.py)
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
-test: packages-build packages-test packages-fuzz build/kubernetes/.stamp all $(VENV)/test.stamp node_modules/.stamp
+test: $(TEST_NEEDS)
+# The build folder may be older than cmocka's installation.
+	@meson setup --reconfigure build >/dev/null
 	ninja -C build hostile
 	@mkdir -p build/test-images
 	$(AS_ROOT) scripts/test-image build/test-images/debian.tar & meson test -C build --print-errorlogs
-	$(AS_ROOT) $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(AS_ROOT) $(PYTEST) $(ARGS)
+
+test-asan: SANITIZERS = address,undefined
+test-tsan: SANITIZERS = thread
+test-asan test-tsan: test-%: $(TEST_NEEDS)
+	test -f build/$*/build.ninja || meson setup build/$* -Db_sanitize=$(SANITIZERS) -Db_lundef=false
+	ninja -C build/$* sandlot sandlot-http hostile
+	$(AS_ROOT) scripts/test-sanitized build/$* $(PYTEST) -m "not footprint" $(ARGS)
 
 # Ten minutes for each target. ARGS picks targets and a time: make fuzz ARGS="guest paths --seconds 60"
 fuzz: packages-build packages-fuzz build/build.ninja
@@ -77,6 +88,8 @@ arm64: packages-build packages-arm64
 install: all
 	meson configure build --prefix "$(PREFIX)"
 	DESTDIR="$(abspath $(DESTDIR))" meson install -C build
+# Under sudo, Meson and Ninja have just replaced files that the next plain `make` must write.
+	@[ -z "$$SUDO_UID" ] || chown --recursive --no-dereference --reference=. build
 
 deb: packages-deb all
 	rm -rf build/deb build/*.deb

@@ -50,6 +50,7 @@ subdir('src/engine/network/gateway')
 subdir('src/engine/sandbox')
 subdir('src/api')
 subdir('src/cli')
+subdir('tests/tsan')
 
 # Static, which takes a millisecond off every one-shot run: less to load, and less to copy at each fork.
 # Sanitizers need a dynamic program.
@@ -70,7 +71,7 @@ sandlot = executable(
   link_with: cli,
   link_args: static_link,
   include_directories: src,
-  dependencies: [sandlot_libraries, threads],
+  dependencies: [sandlot_libraries, threads, tsan_dep],
   install: true,
 )
 http_libraries = [cli, gateway, remote]
@@ -80,7 +81,7 @@ sandlot_http = executable(
   http_commands,
   c_args: '-DSANDLOT_HTTP',
   link_with: http_libraries,
-  dependencies: api_dep,
+  dependencies: [api_dep, tsan_dep],
   install: true,
 )
 

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SANDLOT_TEST_BUILD", ROOT / "build"))
 PYTHON = "/usr/bin/python3"
 PATIENCE_SECONDS = 60
+SANITIZER_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "G_SLICE")
 
 # The settings that put sandboxes on each local back end. SANDLOT_TEST_BACKEND names the one for all tests.
 BACKENDS = {
@@ -65,7 +66,7 @@ class Sandlot:
             "SANDLOT_STATE_DIR": str(self.state_dir),
             **BACKENDS[backend or os.environ.get("SANDLOT_TEST_BACKEND", "native")],
         }
-        self.env |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+        self.env |= {name: value for name, value in os.environ.items() if name in SANITIZER_VARIABLES}
         if str(uid) == os.environ.get("SANDLOT_TEST_UID"):
             self.env["XDG_RUNTIME_DIR"] = f"/run/user/{uid}"
 

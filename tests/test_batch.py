@@ -171,6 +171,7 @@ def test_results_come_before_the_input_ends(sandlot):
         assert output_of(json.loads(pool.submit(child.stdout.readline).result(timeout=20))) == "ran\n"
 
 
+@pytest.mark.footprint
 def test_memory_does_not_grow_with_the_file(sandlot):
     """The first job is slow, which tempts a reader to queue all that follows it."""
     line = json_lines([{"command": "true", "stdin": "x" * 500_000}])

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, output_of
+from harness import ROOT, output_of, parse_lines
 from host import Sleeper
 
 RUN_OPTIONS = [
@@ -87,6 +87,13 @@ def test_example_runs(any_user):
     assert "/workspace" in done.stdout
 
 
+def test_the_chart_and_batch_examples_run(sandlot):
+    assert sandlot.cli("run", "--output", "out", ROOT / "examples/plot.py").returncode == 0
+    assert (sandlot.home / "out/chart-1.png").read_bytes().startswith(b"\x89PNG")
+    results = parse_lines(sandlot.cli("batch", ROOT / "examples/jobs.jsonl").stdout)
+    assert [(result["outcome"], result["stdout"]) for result in results] == [("ok", "hello\n"), ("ok", "")]
+
+
 def test_code_comes_from_a_file_an_argument_or_stdin(sandlot):
     code = "print(6 * 7)"
     assert sandlot.cli("run", sandlot.file("my script.py", code)).stdout == "42\n"
@@ -160,7 +167,8 @@ def test_missing_cwd_is_named(sandlot):
 
 
 def test_ctrl_c_reaches_the_program(sandlot):
-    code = "import time\ntry:\n print('ready'); time.sleep(30)\nfinally:\n print('tidied')"
+    # Python sleeps through a signal that comes just as a sleep begins, so the sleeps are short.
+    code = "import time\ntry:\n print('ready')\n while True: time.sleep(0.05)\nfinally:\n print('tidied')"
     child = sandlot.popen("run", "-c", code)
     assert child.stdout.readline() == "ready\n"
     child.send_signal(signal.SIGINT)

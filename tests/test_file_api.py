@@ -4,13 +4,12 @@ import base64
 import hashlib
 import itertools
 import os
-import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from harness import wait_until
+from host import peak_resident_bytes
 from workspace import Workspace
 
 MEGABYTE = 1 << 20
@@ -269,19 +268,16 @@ def test_an_upload_to_a_full_filesystem_harms_nothing(server):
     assert files.sh("ls -A /dev/shm; cat /dev/shm/file") == "file\nold"
 
 
-def peak_megabytes(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
-
-
+@pytest.mark.footprint
 def test_a_large_file_is_streamed_in_constant_memory(start_server):
     server = start_server()
     files = Workspace(server, memory_mb=64)
     block, count = os.urandom(MEGABYTE), 128
-    before = peak_megabytes(server.process.pid)
+    before = peak_resident_bytes(server.process.pid)
     assert files.put("large", itertools.repeat(block, count))["size"] == count * MEGABYTE
     response = server.send("GET", files.url("files"), path="large").getresponse()
     assert sum(piece == block for piece in iter(lambda: response.read(MEGABYTE), b"")) == count
-    assert peak_megabytes(server.process.pid) - before < 20
+    assert peak_resident_bytes(server.process.pid) - before < 20 * MEGABYTE
 
 
 def test_another_key_sees_nothing(files):

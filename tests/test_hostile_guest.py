@@ -7,6 +7,7 @@ import contextlib
 import http.client
 import json
 import os
+import select
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, wait_until
+from harness import BUILD, PATIENCE_SECONDS, wait_until
 from host import family_of, peak_resident_bytes
 from live import Box
 from server import Server
@@ -132,6 +133,7 @@ def test_deadlines_hold_and_a_false_pid_reaches_no_process_of_the_hosts(betray, 
     assert (result["stdout"], "rebuilt" in result["notice"]) == ("honest\n", True)
 
 
+@pytest.mark.footprint
 def test_endless_files_and_listings_are_cut_off(betray, bystander):
     before = peak_resident_bytes(bystander.client.process.pid)
     box = betray("flood 2")
@@ -143,12 +145,13 @@ def test_endless_files_and_listings_are_cut_off(betray, bystander):
 
 def test_silence_is_given_up_on_and_stopping_ends_every_wait(betray, bystander):
     deaf, mute = betray("deaf"), betray("ignore")
-    threads = holdings(bystander.client)[0]
     waiting = [begin(box, "GET", "/files/stat", path="a") for box in [mute] + [deaf] * MANY]
-    wait_until(lambda: holdings(bystander.client)[0] >= threads + MANY, "all are waiting")
     run = begin(mute, "POST", "/run", {"command": "true"})
-    unsent = begin(deaf, "GET", "/files/stat", path="a")
     assert bystander.client.run(command="echo other")["stdout"] == "other\n"
+    # Those that found the deaf guest's socket full are given up on.
+    answered = select.select([each.sock for each in waiting], [], [], PATIENCE_SECONDS)[0]
+    unsent = next(each for each in waiting if each.sock in answered)
+    waiting.remove(unsent)
     assert finish(run)[1]["hint"] == finish(unsent)[1]["error"]["message"] == "the sandbox does not answer"
 
     for box in (deaf, mute):

@@ -32,6 +32,10 @@ def built(open_sandlot):
         folder = instance.home
         succeed("git", "-c", "safe.directory=*", "clone", f"file://{ROOT}", folder / "clone")
         environment = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
+        # Only the tests install clang, so a build must do without it.
+        (folder / "absent").mkdir()
+        (folder / "absent/clang").symlink_to(shutil.which("false"))
+        environment["PATH"] = f"{folder}/absent:{environment['PATH']}"
         succeed("make", "deb", cwd=folder / "clone", env=environment)
         succeed("make", "install", f"PREFIX={folder}/my tools", cwd=folder / "clone", env=environment)
         [package] = (folder / "clone/build").glob("*.deb")

@@ -120,6 +120,8 @@ def test_time_and_memory_are_measured(any_user):
         ("python", "import zz_absent.part", ["pip install zz_absent"]),
         ("python", "raise ModuleNotFoundError(\"No module named 'cv2'\", name='cv2')", ["opencv-python"]),
         ("javascript", "require('zz-absent')", ["npm install zz-absent"]),
+        ("bash", "python3 -I -S -m pip install x", ["apt install python3-pip"]),
+        ("bash", "PATH=/absent npm install x", ["apt install npm"]),
         ("python", "open('/usr/report.txt', 'w')", ["/workspace"]),
         ("bash", "echo x >/report.txt", ["/workspace"]),
         ("python", "open('workspace/report.txt', 'w')", ["/workspace"]),

@@ -95,9 +95,19 @@ foreach name, target : fuzz_targets
     name,
     python,
     args: [files('run.py'), meson.current_build_dir(), name, '--runs', target[0].to_string()],
-    depends: fuzzer,
     suite: 'fuzz',
     timeout: 300,
   )
 endforeach
 alias_target('fuzzers', fuzzers)
+
+# Meson puts whatever a test `depends` on into every build, which would then need clang. So a test builds them, first.
+test(
+  'fuzzers',
+  find_program('env'),
+  args: ['ninja', '-C', meson.project_build_root(), 'fuzzers'],
+  priority: 1,
+  is_parallel: false,
+  suite: 'fuzz',
+  timeout: 1800,
+)

@@ -21,7 +21,7 @@ alias_target(
     hostile_assets,
     objects: sandlot_http.extract_all_objects(recursive: false),
     link_with: http_libraries,
-    dependencies: api_dep,
+    dependencies: [api_dep, tsan_dep],
     build_by_default: false,
   ),
 )
