@@ -14,8 +14,13 @@ def block(code, language="bash"):
     return f"```{language}\n{code}\n```\n"
 
 
+def truncated(text):
+    """A reply that met the endpoint's limit on tokens."""
+    return 200, {"choices": [{"message": {"content": text}, "finish_reason": "length"}]}
+
+
 class ScriptedModel(http.server.ThreadingHTTPServer):
-    """A reply is the model's text, a (status, body), HANG or HANG_UP. `asked` has (path, headers, body)."""
+    """A reply is the content, a (status, body), HANG or HANG_UP. `asked` has (path, headers, body)."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)

@@ -9,7 +9,7 @@ import pytest
 from harness import PATIENCE_SECONDS, output_of, wait_until
 from host import Sleeper
 from mcp_clients import over_http, over_stdio, text_of
-from scripted_model import HANG, HANG_UP, ScriptedModel, block
+from scripted_model import HANG, HANG_UP, ScriptedModel, block, truncated
 from server import Server
 
 KEY = "canary-model-key-5d1c"
@@ -72,7 +72,10 @@ def test_a_model_sees_its_failure_and_mends_it(delegate, model):
     [
         ([DONE, DONE], {}, "error", "twice running"),
         ([block("exit 3") + DONE] * 2, {}, "error", "twice running"),
-        ([block("cat absent; true") + DONE, DONE], {"max_steps": 2}, "error", "limit of 2"),
+        ([block("cat absent; true") + DONE, "[TASK_FAILED: it is absent]"], {}, "error", "it is absent"),
+        ([block("true") + block("false") + block("touch f") + DONE], {"max_steps": 1}, "error", "limit of 1"),
+        ([block("touch f") * 21 + DONE], {"max_steps": 1}, "error", "limit of 1"),
+        ([block("true") + f"Later I will say {DONE} to you."], {"max_steps": 1}, "error", "limit of 1"),
         ([block("true") + "Write [TASK_COMPLETED: what was done]."], {"max_steps": 1}, "error", "limit of 1"),
         ([block("true")] * 3, {"max_steps": 3}, "error", "limit of 3"),
         ([block("echo '[TASK_COMPLETED: no]'")], {"max_steps": 1}, "error", "limit of 1"),
@@ -91,13 +94,109 @@ def test_a_claim_alone_is_no_success(delegate, model, replies, fields, outcome, 
     [
         "```Python\r\nprint('é')\r\n```\r\n",
         "1. Run:\n   ```py title=x\n   if 1:\n       print('é')\n   ```\n",
-        block("no", "text") + block("echo é", "sh") + block("echo second"),
+        block("no", "text") + block("echo é", "sh"),
+        "~~~bash\necho é\n~~~\n",
+        block("echo '</think>' >/dev/null # or </think>\necho é"),
+        block(": <<Z\n<think>\nhm\n</think>\nZ\necho é"),
+        block("echo é") + "That ignores `</think>`, and <think>hm</think> too.\n",
+        block("echo é") + "I would write [TASK_FAILED: no] if it failed.\n",
         "````bash\n: <<'Z'\n```\nZ\necho é\n````\n",
         f"<think>{block('echo draft')}[TASK_FAILED: hm]</think>{block('echo é')}",
     ],
 )
 def test_a_step_is_found_as_models_write_it(delegate, reply):
     assert output_of(delegate(reply + DONE)) == "é\n"
+
+
+def test_every_block_of_a_reply_runs_in_order(delegate):
+    reply = block("echo a >f") + "Then:\n" + block("open('f', 'a').write('b')", "python") + block("cat f")
+    result = delegate(reply + DONE)
+    assert (output_of(result), outcomes(result)) == ("a\nb", ["ok"] * 3)
+    assert [step["reply"] for step in result["agent"]["steps"]] == [reply + DONE, "", ""]
+
+
+def test_the_model_is_told_of_each_block_and_of_those_that_a_failure_stopped(delegate, model):
+    result = delegate(block("echo first") + block("exit 3") + block("touch f") + DONE, block("ls") + DONE)
+    assert (output_of(result), outcomes(result)) == ("", ["ok", "error", "ok"])
+    assert all(words in model.told(1) for words in ("first", "Exit code: 3", "after it did not run"))
+
+
+@pytest.mark.parametrize(
+    "unrun",
+    [
+        block("fs.writeFileSync('f', 'x')", "javascript"),
+        block("touch f", ""),
+        "Run ```bash touch f``` now.\n",
+        "```bash\ntouch f",
+    ],
+)
+def test_a_verdict_beside_a_block_that_did_not_run_is_not_accepted(delegate, model, unrun):
+    result = delegate(f"{DONE}\n{block('true')}{unrun}", block("touch f; ls") + DONE)
+    assert output_of(result) == "f\n" and "did not run" in model.told(1)
+
+
+DRAFT = block("rm keep")
+
+
+@pytest.mark.parametrize(
+    "reasoning",
+    [
+        f"Perhaps\n{DRAFT}No. [TASK_FAILED: hm]\n</think>\n\n",
+        f"{DRAFT}No.</think>",
+        f"{DRAFT.rstrip()}</think>\n",
+        "```bash\nrm keep\n</think>\n",
+        "```bash\nrm keep\nNo, wait.</think>So:\n",
+        f"{DRAFT}</think>{DRAFT}</think>",
+        f"Let me see.\n<Thinking>\n{DRAFT}</Thinking>\n",
+        f"[THINK]{DRAFT}[/THINK]",
+        f"{DRAFT}\0</think>",
+    ],
+)
+def test_a_draft_in_the_reasoning_does_not_run(delegate, reasoning):
+    result = delegate(reasoning + block("cat keep") + DONE, files={"keep": "kept"})
+    assert (output_of(result), outcomes(result)) == ("kept", ["ok"])
+
+
+@pytest.mark.parametrize("reply", [truncated(f"Perhaps\n{DRAFT}No, that wou"), f"Well.\n<think>\n{DRAFT}"])
+def test_nothing_runs_of_reasoning_that_never_ended(delegate, reply):
+    assert output_of(delegate(reply, block("cat keep") + DONE, files={"keep": "kept"})) == "kept"
+
+
+def test_the_text_parts_of_a_message_are_read(delegate):
+    parts = [
+        {"type": "thinking", "thinking": [{"type": "text", "text": DRAFT}]},
+        {"type": "reasoning", "text": DRAFT},
+        *({"type": "text", "text": text} for text in ("So:", "```bash\ncat ", "keep\n```", DONE)),
+    ]
+    assert output_of(delegate(parts, files={"keep": "kept"})) == "kept"
+
+
+@pytest.mark.parametrize("content", [None, "", " \n", []])
+def test_no_empty_message_is_sent_back(delegate, model, content):
+    assert output_of(delegate(content, block("echo 1") + DONE)) == "1\n"
+    messages = model.asked[1][2]["messages"]
+    assert [one["role"] for one in messages if one["content"].strip()] == [
+        "system",
+        "user",
+        "assistant",
+        "user",
+    ]
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [block("import warnings; warnings.warn('old'); open('f', 'w')", "python") + DONE],
+        [block("echo 'WARNING: old' >&2; touch f") + DONE],
+        [block("echo Cloning >&2; touch f"), DONE],
+        [block("echo Cloning >&2; touch f") + DONE, DONE],
+        [block("echo Cloning >&2; touch f") + DONE] * 2,
+    ],
+)
+def test_stderr_is_no_failure_but_the_model_sees_any_that_is_not_a_warning(delegate, model, replies):
+    result = delegate(*replies)
+    assert (result["outcome"], result["files"][0]["path"], len(model.asked)) == ("ok", "f", len(replies))
+    assert len(replies) == 1 or "Cloning" in model.told(1)
 
 
 def test_a_block_that_was_cut_off_does_not_run(delegate):
@@ -209,7 +308,7 @@ def test_the_command_keeps_what_the_model_made(any_user, model, settings):
 
 
 def test_the_other_commands_reach_the_model(sandlot, host, model, settings):
-    model.will_say(*[block("echo 7") + DONE] * 3)
+    model.will_say(*[f"{block('exit 1')}</think>{block('echo 7 >f')}{block('cat f')}{DONE}"] * 3)
     assert output_of(sandlot.run("1 / 0", "--agent-fallback", env=settings)) == "7\n"
     assert output_of(sandlot.batch([{"task": "t"}], env=settings)[0]) == "7\n"
     remote = {"SANDLOT_URL": host.url, "SANDLOT_API_KEY": host.key}

@@ -27,26 +27,43 @@ struct agent {
 	bool has_run;
 	bool has_started; /* some step's code may have */
 	json_t *steps;
-	json_t *last_complaint; /* about the latest reply, with its code; NULL if there was none */
+	json_t *last_complaint; /* the code of the latest reply, and our answer; NULL if it found no fault */
 	char *summary;
 };
 
-/* A shell's exit status is only its last command's, so stderr counts too. */
-static bool last_step_was_clean(const struct agent *agent)
+/* What came of one reply. */
+struct turn {
+	unsigned steps_run;
+	bool has_doubtful_stderr;
+	GString *answer; /* for the model */
+};
+
+static bool last_step_succeeded(const struct agent *agent)
 {
 	const struct run_result *last = &agent->last;
-	return agent->has_run && last->exit_code == 0 && last->output[STREAM_STDERR].total_bytes == 0 &&
+	return agent->has_run && last->exit_code == 0 &&
 	       (last->outcome == OUTCOME_OK || last->outcome == OUTCOME_MISSING_OUTPUT);
 }
 
-static int run_step(struct agent *agent, const struct reply *reply, struct error *error)
+/*
+ * A shell's exit status is only its last command's, so stderr may tell of a failure that the status hides.
+ * Lines that call themselves warnings do not, nor do the indented lines that go with them.
+ */
+static bool is_doubtful(const struct capture *stderr_capture)
+{
+	g_autoptr(GString) text = capture_render(stderr_capture, TRANSCRIPT_STREAM_BYTES);
+	return !g_regex_match_simple(
+		"\\A(?:\\n|.*(?:warning:|deprecation:|\\[notice\\]|\\bwarn |npm notice).*+(?:\\n[ \\t].*+)*+)*+\\z",
+		text->str, G_REGEX_RAW | G_REGEX_CASELESS, 0);
+}
+
+static int run_step(struct agent *agent, const struct step *planned, struct error *error)
 {
 	const struct run *run = agent->run;
-	g_autoptr(GBytes) code = g_bytes_new(reply->code->str, reply->code->len);
 	int64_t left_ms = (agent->chat.deadline_us - clock_now_us()) / 1000 + 1;
 	struct run_request request = {
-		.code = code,
-		.language = reply->language,
+		.code = planned->code,
+		.language = planned->language,
 		.env = run->request->env,
 		.cwd = run->request->cwd,
 		.expect = run->request->expect,
@@ -64,61 +81,113 @@ static int run_step(struct agent *agent, const struct reply *reply, struct error
 	return status;
 }
 
-static void transcribe(struct agent *agent, const char *text, const struct reply *reply)
+static json_t *code_to_json(const struct step *step)
 {
-	json_t *step = json_pack("{ss ss? so?}", "reply", text, "language",
-				 reply->language ? reply->language->name : NULL, "code",
-				 reply->code ? text_to_json(reply->code->str, reply->code->len) : NULL);
+	size_t size;
+	const char *code = g_bytes_get_data(step->code, &size);
+	return text_to_json(code ?: "", size);
+}
+
+/* @ran is the latest step, or NULL for a reply that had none. */
+static void transcribe(struct agent *agent, const char *text, const struct step *ran)
+{
+	json_t *step = json_pack("{ss ss? so?}", "reply", text, "language", ran ? ran->language->name : NULL,
+				 "code", ran ? code_to_json(ran) : NULL);
 	g_autoptr(json_t) result =
-		reply->code ? run_result_to_json_within(&agent->last, TRANSCRIPT_STREAM_BYTES) : NULL;
+		ran ? run_result_to_json_within(&agent->last, TRANSCRIPT_STREAM_BYTES) : NULL;
 	static const char *const kept[] = { "outcome", "exit_code", "stdout", "stderr", "attempts" };
 	for (size_t i = 0; i < G_N_ELEMENTS(kept); i++)
 		json_object_set(step, kept[i], json_object_get(result, kept[i]) ?: json_null());
 	json_array_append_new(agent->steps, step);
 }
 
-/* Tells the model how its reply fared. Returns STUCK if the same reply has failed in the same way before. */
-static enum ending answer(struct agent *agent, const struct reply *reply)
+static int check_time(const struct agent *agent, struct error *error)
 {
-	bool is_clean = last_step_was_clean(agent);
-	json_t *message = reply->code ? prompt_outcome(&agent->last, is_clean) : prompt_no_step();
+	return clock_now_us() < agent->chat.deadline_us ? 0 : fail(error, ERROR_TIMEOUT, "the time is up");
+}
+
+/* In order, until one fails. */
+static int run_steps(struct agent *agent, const char *text, const struct reply *reply, struct turn *turn,
+		     struct error *error)
+{
+	if (reply->step_count == 0)
+		transcribe(agent, text, NULL);
+	for (unsigned i = 0; i < reply->step_count && (i == 0 || last_step_succeeded(agent)); i++) {
+		if (i > 0 && check_time(agent, error) < 0)
+			return -1;
+		const struct step *step = &reply->steps[i];
+		g_autoptr(json_t) code = code_to_json(step);
+		chat_narrate(&agent->chat, "%s[agent] step %zu: running that in %s\n",
+			     json_string_value(code), json_array_size(agent->steps) + 1,
+			     step->language->name);
+		if (run_step(agent, step, error) < 0)
+			return -1;
+		transcribe(agent, i == 0 ? text : "", step);
+		prompt_add_step(turn->answer, reply, i, &agent->last);
+		turn->has_doubtful_stderr |= is_doubtful(&agent->last.output[STREAM_STDERR]);
+		turn->steps_run++;
+	}
+	return 0;
+}
+
+static enum demand demand_after(const struct agent *agent, const struct reply *reply, const struct turn *turn)
+{
+	if (!last_step_succeeded(agent) || agent->last.missing)
+		return DEMAND_MORE_WORK;
+	bool needs_confirming =
+		reply->verdict == VERDICT_COMPLETED && !reply->flaw && turn->has_doubtful_stderr;
+	return needs_confirming ? DEMAND_CONFIRMATION : DEMAND_NEXT_STEP_OR_VERDICT;
+}
+
+/* Tells the model how its reply fared. Returns whether the reply before had the same code and the same fault.
+ */
+static bool answer(struct agent *agent, const struct reply *reply, const struct turn *turn,
+		   enum demand demand)
+{
+	prompt_add_demand(turn->answer, reply, turn->steps_run, demand);
+	json_t *message = text_to_json(turn->answer->str, turn->answer->len);
+	bool is_progress = turn->steps_run > 0 && last_step_succeeded(agent) && !reply->flaw &&
+			   demand != DEMAND_CONFIRMATION;
 	g_autoptr(json_t) before = agent->last_complaint;
-	agent->last_complaint =
-		reply->code && is_clean
-			? NULL
-			: json_pack("[O o]", message, text_or_null(reply->code ? reply->code->str : NULL));
+	agent->last_complaint = is_progress ? NULL : json_pack("[O]", message);
+	for (unsigned i = 0; !is_progress && i < reply->step_count; i++)
+		json_array_append_new(agent->last_complaint, code_to_json(&reply->steps[i]));
 	chat_add(&agent->chat, "user", message);
-	return json_equal(before, agent->last_complaint) ? STUCK : GOES_ON;
+	return json_equal(before, agent->last_complaint);
+}
+
+static enum ending accept_verdict(struct agent *agent, struct reply *reply)
+{
+	agent->summary = g_steal_pointer(&reply->summary);
+	return reply->verdict == VERDICT_COMPLETED ? COMPLETED : GAVE_UP;
 }
 
 /* Returns an ending, or -1. */
-static int take_turn(struct agent *agent, unsigned number, struct error *error)
+static int take_turn(struct agent *agent, struct error *error)
 {
-	chat_narrate(&agent->chat, "[agent] step %u: asking the model\n", number);
+	chat_narrate(&agent->chat, "[agent] step %zu: asking the model\n", json_array_size(agent->steps) + 1);
 	const char *text = chat_ask(&agent->chat, error);
 	if (!text)
 		return -1;
-	cleanup_reply struct reply reply = reply_parse(text);
-	if (reply.code) {
-		chat_narrate(&agent->chat, "%s[agent] step %u: running that in %s\n", reply.code->str, number,
-			     reply.language->name);
-		if (run_step(agent, &reply, error) < 0)
-			return -1;
-	}
-	transcribe(agent, text, &reply);
-
-	enum outcome outcome = agent->last.outcome;
-	if (outcome == OUTCOME_CANCELLED || outcome == OUTCOME_UNAVAILABLE)
+	cleanup_reply struct reply reply = reply_parse(text, agent->chat.was_truncated);
+	g_autoptr(GString) told = g_string_new(NULL);
+	struct turn turn = { .answer = told };
+	if (run_steps(agent, text, &reply, &turn, error) < 0)
+		return -1;
+	if (agent->last.outcome == OUTCOME_CANCELLED || agent->last.outcome == OUTCOME_UNAVAILABLE)
 		return INTERRUPTED;
+
+	enum demand demand = demand_after(agent, &reply, &turn);
 	bool is_done =
-		reply.verdict == VERDICT_COMPLETED && last_step_was_clean(agent) && !agent->last.missing;
-	if (is_done || reply.verdict == VERDICT_FAILED) {
-		agent->summary = g_steal_pointer(&reply.summary);
-		return is_done ? COMPLETED : GAVE_UP;
-	}
-	if (clock_now_us() >= agent->chat.deadline_us)
-		return fail(error, ERROR_TIMEOUT, "the time is up");
-	return (int)answer(agent, &reply);
+		reply.verdict == VERDICT_COMPLETED && !reply.flaw && demand == DEMAND_NEXT_STEP_OR_VERDICT;
+	if (is_done || reply.verdict == VERDICT_FAILED)
+		return (int)accept_verdict(agent, &reply);
+	if (check_time(agent, error) < 0)
+		return -1;
+	if (!answer(agent, &reply, &turn, demand))
+		return GOES_ON;
+	/* A model that repeats itself has by now seen the stderr that it was asked about. */
+	return demand == DEMAND_CONFIRMATION ? (int)accept_verdict(agent, &reply) : STUCK;
 }
 
 static int converse(struct agent *agent, struct error *error)
@@ -126,7 +195,7 @@ static int converse(struct agent *agent, struct error *error)
 	chat_add(&agent->chat, "system", prompt_rules(agent->run));
 	chat_add(&agent->chat, "user", prompt_task(agent->run));
 	for (unsigned number = 1; number <= run_request_max_steps(agent->run->request); number++) {
-		int ending = take_turn(agent, number, error);
+		int ending = take_turn(agent, error);
 		if (ending != GOES_ON)
 			return ending;
 	}

@@ -120,16 +120,50 @@ static void describe_refusal(const struct chat *chat, const struct http_response
 		  is_about_key ? " (check SANDLOT_MODEL_KEY)" : "", g_strdelimit(said->str, "\r\n", ' '));
 }
 
+static void append_text(GString *text, const json_t *string)
+{
+	if (!json_is_string(string))
+		return;
+	/* This replaces any NUL, which would hide the rest of the message. */
+	g_autofree char *part =
+		g_utf8_make_valid(json_string_value(string), (gssize)json_string_length(string));
+	/* Parts may be cut in mid-sentence, but a fence needs a line of its own. */
+	bool meets_fence = g_str_has_prefix(part, "```") || g_str_has_suffix(text->str, "\n```");
+	if (meets_fence && text->len > 0 && text->str[text->len - 1] != '\n')
+		g_string_append_c(text, '\n');
+	g_string_append(text, part);
+}
+
+/* `content` is a string, null, or a list of parts, of which some may be reasoning. */
+static json_t *text_of_message(const json_t *message)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	const json_t *content = json_object_get(message, "content");
+	append_text(text, content);
+	for (size_t i = 0; i < json_array_size(content); i++) {
+		const json_t *part = json_array_get(content, i);
+		const char *type = json_string_value(json_object_get(part, "type")) ?: "text";
+		if (g_str_equal(type, "text") || g_str_equal(type, "output_text"))
+			append_text(text, json_object_get(part, "text") ?: part);
+	}
+	/* Many endpoints refuse a chat that holds an empty message, or two of the user's in a row. */
+	return json_string(text->str[strspn(text->str, " \t\r\n")] ? text->str : "(no reply)");
+}
+
 static const char *take_message(struct chat *chat, const struct http_response *response, struct error *error)
 {
 	g_autoptr(json_t) body = json_loadb(response->body->str, response->body->len, JSON_ALLOW_NUL, NULL);
-	json_t *message = json_object_get(json_array_get(json_object_get(body, "choices"), 0), "message");
+	const json_t *choice = json_array_get(json_object_get(body, "choices"), 0);
+	const json_t *message = json_object_get(choice, "message");
 	if (!json_is_object(message)) {
 		error_set(error, ERROR_UNAVAILABLE,
 			  "the model's endpoint answered with no chat completion; check --model-url");
 		return NULL;
 	}
-	json_t *content = json_string(json_string_value(json_object_get(message, "content")) ?: "");
+	const char *reason = json_string_value(json_object_get(choice, "finish_reason")) ?: "";
+	chat->was_truncated =
+		g_strv_contains((const char *[]){ "length", "model_length", "content_filter", NULL }, reason);
+	json_t *content = text_of_message(message);
 	chat_add(chat, "assistant", content);
 	return json_string_value(content);
 }

@@ -10,6 +10,7 @@ struct chat {
 	json_t *messages;
 	int64_t deadline_us;
 	int64_t patience_ms; /* for one try */
+	bool was_truncated;  /* the endpoint stopped the model before it had finished its latest message */
 };
 
 /* Takes over @content. */

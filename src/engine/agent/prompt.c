@@ -1,6 +1,5 @@
 #include "engine/agent/prompt.h"
 
-#include "engine/agent/reply.h"
 #include "engine/mend/handoff.h"
 
 #define HOW_TO_REPLY "Reply with one fenced code block tagged python or bash."
@@ -16,10 +15,10 @@ json_t *prompt_rules(const struct run *run)
 	};
 	g_autofree char *rules = g_strdup_printf(
 		"You carry out a task on a Linux machine, without root, one step at a time. " HOW_TO_REPLY
-		" It is run, and you are shown its output. Each step is a new process in %s: files stay, "
-		"variables do not. %s\n"
-		"A step is clean if it exits with 0 and writes nothing to stderr. Once a clean step has finished "
-		"the task, write " COMPLETED_FORM " outside any code block. If the task cannot be "
+		" Every such block is run, as a step, and you are shown its output. Each step is a new process "
+		"in %s: files stay, variables and `cd` do not. %s\n"
+		"Once a step has exited with 0 and finished "
+		"the task, write " COMPLETED_FORM " on a line of its own. If the task cannot be "
 		"done, write " FAILED_FORM ". You have at most %u replies.",
 		run->result->cwd, reach[run->site->spec->network], run_request_max_steps(run->request));
 	return text_or_null(rules);
@@ -39,20 +38,43 @@ json_t *prompt_task(const struct run *run)
 	return text_to_json(text->str, text->len);
 }
 
-json_t *prompt_no_step(void)
+void prompt_add_step(GString *answer, const struct reply *reply, unsigned index,
+		     const struct run_result *result)
 {
-	return json_string(
-		"The reply had no whole code block, so nothing ran, and the task is not complete. " HOW_TO_REPLY);
+	if (reply->step_count > 1)
+		g_string_append_printf(answer, "Block %u of %u:\n", index + 1, reply->step_count);
+	handoff_describe(answer, result);
 }
 
-json_t *prompt_outcome(const struct run_result *step, bool is_clean)
+static void add_what_did_not_run(GString *answer, const struct reply *reply, unsigned steps_run)
 {
-	g_autoptr(GString) text =
-		g_string_new(is_clean ? "The step was clean.\n" : "The step was not clean.\n");
-	handoff_describe(text, step);
-	g_string_append(text, is_clean && !step->missing ? "If the task is now done, write " COMPLETED_FORM
-							   ". If not, "
-							   "give the next step."
-							 : "The task is not complete. " HOW_TO_REPLY);
-	return text_to_json(text->str, text->len);
+	if (steps_run < reply->step_count)
+		g_string_append_printf(answer, "Block %u failed, so the blocks after it did not run. ",
+				       steps_run);
+	if (reply->flaw == FLAW_TRUNCATED)
+		g_string_append(answer, "The reply was cut off, so nothing ran. Write a shorter one. ");
+	else if (reply->flaw == FLAW_TOO_MANY_STEPS)
+		g_string_append_printf(answer, "The reply had over %d code blocks, so nothing ran. ",
+				       REPLY_MAX_STEPS);
+	else if (reply->flaw == FLAW_UNRUNNABLE_BLOCK)
+		g_string_append(
+			answer,
+			"A block did not run, as it was not tagged python or bash, or its fences were not "
+			"on lines of their own. A verdict does not count in a reply with such a block. ");
+	else if (reply->step_count == 0)
+		g_string_append(answer, "The reply had no code block, so nothing ran. ");
+}
+
+void prompt_add_demand(GString *answer, const struct reply *reply, unsigned steps_run, enum demand demand)
+{
+	static const char *const demands[] = {
+		[DEMAND_MORE_WORK] = "The task is not complete. " HOW_TO_REPLY,
+		[DEMAND_NEXT_STEP_OR_VERDICT] = "If the task is now done, write " COMPLETED_FORM
+						" and no code block. If not, give the next step.",
+		[DEMAND_CONFIRMATION] = "You had not seen STDERR when you gave your verdict. If the task is "
+					"done all the same, write " COMPLETED_FORM
+					" and no code block. If not, give the next step.",
+	};
+	add_what_did_not_run(answer, reply, steps_run);
+	g_string_append(answer, demands[demand]);
 }

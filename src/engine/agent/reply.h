@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 #include "engine/language.h"
 
@@ -9,19 +10,38 @@
 #define COMPLETED_FORM "[TASK_COMPLETED: what was done]"
 #define FAILED_FORM "[TASK_FAILED: why]"
 
+enum {
+	REPLY_MAX_STEPS = 20
+};
+
 enum verdict {
 	VERDICT_NONE,
 	VERDICT_COMPLETED,
 	VERDICT_FAILED
 };
 
+/* Why some of a reply cannot run, in rising order of gravity. Its claim of completion then does not count. */
+enum flaw {
+	FLAW_NONE,
+	FLAW_UNRUNNABLE_BLOCK, /* in another language, or not closed; the reply's other blocks run */
+	FLAW_TOO_MANY_STEPS,   /* none runs */
+	FLAW_TRUNCATED         /* none runs */
+};
+
+struct step {
+	const struct language *language;
+	GBytes *code;
+};
+
 struct reply {
-	const struct language *language; /* of the step to run; NULL, like @code, if there is none */
-	GString *code;
+	struct step steps[REPLY_MAX_STEPS]; /* to run, in order */
+	unsigned step_count;
+	enum flaw flaw;
 	enum verdict verdict; /* from the text outside blocks */
 	char *summary;        /* that came with the verdict */
 };
 
-struct reply reply_parse(const char *text);
+/* @text is UTF-8. @is_truncated says that the endpoint stopped the model before it had finished. */
+struct reply reply_parse(const char *text, bool is_truncated);
 void reply_clear(struct reply *reply);
 #define cleanup_reply __attribute__((cleanup(reply_clear)))
