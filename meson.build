@@ -57,12 +57,15 @@ subdir('tests/tsan')
 static_link = []
 sandlot_libraries = [glib, jansson]
 if get_option('b_sanitize') == 'none'
-  static_link = ['-static-pie', '-lglib-2.0', '-lpcre2-8', '-ljansson', '-lm']
+  static_link = ['-static-pie']
   # GLib refers to the name service, which a static program cannot use and this one never needs.
   foreach call : ['getpwnam_r', 'getpwuid', 'getpwuid_r']
     static_link += '-Wl,--wrap=@0@,--defsym=__wrap_@0@=abort'.format(call)
   endforeach
-  sandlot_libraries = library_headers
+  sandlot_libraries = [
+    dependency('glib-2.0', static: true, include_type: 'system'),
+    dependency('jansson', static: true),
+  ]
 endif
 sandlot = executable(
   'sandlot',

@@ -68,11 +68,11 @@ static void append_escaped(GString *line, const char *text, size_t size)
 	static const char digits[] = "0123456789abcdef";
 	for (size_t i = 0; i < size; i++) {
 		unsigned char byte = (unsigned char)text[i];
+		const char escape[] = { '\\', 'x', digits[byte >> 4], digits[byte & 15] };
 		if (g_ascii_isprint(byte) && !strchr("\\'!", byte))
 			g_string_append_c(line, (char)byte);
 		else
-			g_string_append_len(line, (char[]){ '\\', 'x', digits[byte >> 4], digits[byte & 15] },
-					    4);
+			g_string_append_len(line, escape, sizeof(escape));
 	}
 }
 
