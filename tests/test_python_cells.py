@@ -264,6 +264,42 @@ def test_standby_keeps_random_state_files_and_await(cell):
     assert cell.value("await asyncio.sleep(0.01, 1)", timeout=5) == "1"
 
 
+@pytest.mark.parametrize("mode", ["w", "a", "a+"])
+def test_a_restore_neither_overwrites_nor_repeats_what_was_written(cell, mode):
+    cell.ok(f"f = open('log', {mode!r}); f.write('flushed '); f.flush(); f.write('buffered ')")
+    for word in ("one", "two"):
+        result = cell(f"f.write('{word} '); f.flush()\n" + CRASH)
+        assert "/workspace/log keeps what was written since" in result["hint"]
+    assert cell.value("f.write('end'); f.close(); open('log').read()") == "'flushed buffered one two end'"
+
+
+def test_a_file_that_was_changed_in_place_raises_after_a_restore(cell):
+    cell.ok("f = open('table', 'w+b', 0); f.write(b'....'); f.seek(0); g = open('same', 'w'); g.write('x')")
+    hint = cell("f.write(b'lost cell')\n" + CRASH)["hint"]
+    assert ("/workspace/table has changed since" in hint, "same" in hint) == (True, False)
+    assert cell("f.write(b'next')")["error"]["name"] == "OSError"
+    assert cell.value("g.close(); open('table').read(), open('same').read()") == "('lost cell', 'x')"
+
+
+def test_what_a_restore_lost_is_named_and_raises(cell):
+    assert "Not restored" not in cell(CRASH)["hint"]
+    cell.ok("""
+import fcntl, os, signal, socket, subprocess, threading, time
+ended, running = subprocess.Popen('exit 7', shell=True), subprocess.Popen(['sleep', '30'])
+reader, writer = os.pipe(); near, far = socket.socketpair()
+lock = open('lock', 'w'); fcntl.flock(lock, fcntl.LOCK_EX)
+threading.Thread(target=time.sleep, args=[30], name='helper', daemon=True).start(); signal.alarm(100)
+""")
+    hint = cell(CRASH)["hint"]
+    for named in ("(helper)", "child processes", "alarms", "pipes", "the lock on /workspace/lock"):
+        assert named in hint
+    for use in ("ended.wait()", "running.communicate()", "while ended.poll() is None: pass"):
+        assert cell(use)["error"]["name"] == "ChildProcessError"
+    for use in ("os.read(reader, 1)", "os.write(writer, b'x')", "near.send(b'x')"):
+        assert cell(use)["error"]["name"] == "OSError"
+    assert cell("running.kill()\nwhile running.poll() is None: pass")["error"]["name"] == "ChildProcessError"
+
+
 def test_standby_holds_no_pipe_port_or_lock(cell):
     cell.ok("""
 import fcntl, socket, subprocess

@@ -86,7 +86,9 @@ class _Context:
         self._unsaved_seconds = None
         if took_over:
             self._channel.discard_input()
-            self._channel.send({"type": "restored", "pid": os.getpid(), "cell": self._cell}, fresh_line=True)
+            losses, self._standby.losses = self._standby.losses, []
+            restored = {"type": "restored", "pid": os.getpid(), "cell": self._cell, "losses": losses}
+            self._channel.send(restored, fresh_line=True)
         return took_over
 
     def _serve_cell(self, request: dict[str, Any]) -> None:

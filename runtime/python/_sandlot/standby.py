@@ -18,8 +18,10 @@ import warnings
 from _socket import MSG_DONTWAIT, MSG_NOSIGNAL, MSG_PEEK, socket, socketpair
 from threading import get_ident
 
-from . import cell_settings, standby_files
+from . import cell_settings
 from .channel import DESCRIPTOR, Channel
+from .standby_files import ParkedDescriptors
+from .standby_tasks import Tasks
 
 READY = b"r"
 ARM = b"a"
@@ -30,6 +32,8 @@ ALL_SIGNALS = signal.valid_signals()
 class Standby:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        # What the latest takeovers could not keep, as phrases for the user.
+        self.losses: list[str] = []
         self._lifeline: socket | None = None
         self._forking_thread: int | None = None
         os.register_at_fork(after_in_child=self._after_fork)
@@ -69,6 +73,7 @@ class Standby:
     def _replace(self) -> bool:
         random = sys.modules.get("random")
         random_state = random.getstate() if random and hasattr(random, "_inst") else None
+        interpreter, tasks = os.getpid(), Tasks()
         ours, theirs = socketpair()
         ours.setblocking(True)
         theirs.setblocking(True)
@@ -76,7 +81,7 @@ class Standby:
             child = _fork()
             if child == 0:
                 ours.close()
-                self._stand_by(theirs)
+                self._stand_by(theirs, interpreter, tasks)
                 # The random module reseeds itself in every forked child.
                 if random and random_state:
                     random.setstate(random_state)
@@ -95,13 +100,13 @@ class Standby:
             if ours is not self._lifeline:
                 ours.close()
 
-    def _stand_by(self, lifeline: socket) -> None:
+    def _stand_by(self, lifeline: socket, interpreter: int, tasks: Tasks) -> None:
         """Returns only to take over. Any other way out skips the exit handlers and unwritten buffers."""
         taking_over = False
         try:
             self._drop_lifeline()
             spares = (spare for spare, _ in cell_settings.spares.values())
-            parked = standby_files.park(keep={0, 1, 2, DESCRIPTOR, lifeline.fileno(), *spares})
+            parked = ParkedDescriptors({0, 1, 2, DESCRIPTOR, lifeline.fileno(), *spares}, interpreter)
             if _fork() != 0:
                 return
             os.setpgid(0, 0)
@@ -109,7 +114,7 @@ class Standby:
             for expected in (ARM, b""):
                 if self._channel.wait_for_end(also=lifeline.fileno()) or lifeline.recv(1) != expected:
                     return
-            standby_files.reopen(parked)
+            self.losses = [*self.losses, *tasks.abandon(), *parked.reopen()]
             self._channel.reset_lock()
             while signal.sigtimedwait(ALL_SIGNALS, 0):
                 pass

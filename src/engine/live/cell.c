@@ -169,8 +169,10 @@ int cell_perform(struct interpreter *interpreter, struct run *run, struct error 
 	cell.io.input_fd = -1;
 	cell.io.on_terminal = false;
 	result->state = cell.loss ? STATE_LOST : STATE_KEPT;
-	if (dialect_of(interpreter->language)->check(run->request, error) < 0 ||
-	    run_perform(run, execute_cell, &cell, error) < 0) {
+	bool failed = dialect_of(interpreter->language)->check(run->request, error) < 0 ||
+		      run_perform(run, execute_cell, &cell, error) < 0;
+	g_autofree char *losses = cell.standby_losses;
+	if (failed) {
 		interpreter->untold_loss = result->state == STATE_LOST ? cell.loss : NULL;
 		return -1;
 	}
@@ -180,6 +182,10 @@ int cell_perform(struct interpreter *interpreter, struct run *run, struct error 
 		g_autofree char *cause = result->hint;
 		g_autofree char *effect = cell_describe_state(&cell);
 		result->hint = cause ? g_strjoin(" ", cause, effect, NULL) : g_steal_pointer(&effect);
+	}
+	if (result->state == STATE_RESTORED && losses) {
+		g_autofree char *rest = result->hint;
+		result->hint = g_strdup_printf("%s Not restored: %s.", rest, losses);
 	}
 	return 0;
 }

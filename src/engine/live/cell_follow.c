@@ -1,5 +1,6 @@
 /* Following a cell's events to its end. A stop is an interrupt, then after a grace a kill. */
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 
 #include "engine/live/cell_state.h"
@@ -7,7 +8,9 @@
 
 enum {
 	KILL_GRACE_MS = 5000,
-	LAST_READS = 64
+	LAST_READS = 64,
+	MAX_LOSS_CHARACTERS = 300,
+	MAX_LOSSES_BYTES = 2000,
 };
 
 static int64_t count_in(const json_t *event, const char *name)
@@ -31,6 +34,26 @@ static void take_done(struct cell *cell, const json_t *event)
 	}
 }
 
+static void take_losses(struct cell *cell, const json_t *losses)
+{
+	g_autoptr(GString) text = g_string_new(cell->standby_losses);
+	for (size_t i = 0; i < json_array_size(losses) && text->len < MAX_LOSSES_BYTES; i++) {
+		const char *given = json_string_value(json_array_get(losses, i)) ?: "";
+		g_autofree char *loss =
+			g_utf8_substring(given, 0, MIN(g_utf8_strlen(given, -1), MAX_LOSS_CHARACTERS));
+		for (char *byte = loss; *byte; byte++)
+			if (g_ascii_iscntrl(*byte))
+				*byte = '?';
+		if (strstr(text->str, loss))
+			continue;
+		g_string_append_printf(text, "%s%s", text->len ? "; " : "", loss);
+		if (text->len >= MAX_LOSSES_BYTES && i + 1 < json_array_size(losses))
+			g_string_append(text, "; and more");
+	}
+	g_free(cell->standby_losses);
+	cell->standby_losses = text->len ? g_strdup(text->str) : NULL;
+}
+
 bool cell_take_events(struct cell *cell)
 {
 	struct driver *driver = cell->interpreter->driver;
@@ -45,6 +68,7 @@ bool cell_take_events(struct cell *cell)
 		} else if (g_str_equal(type, "restored")) {
 			cell->standby_pid = (pid_t)MIN(count_in(event, "pid"), INT32_MAX);
 			result->restored_cell = count_in(event, "cell");
+			take_losses(cell, json_object_get(event, "losses"));
 		} else if (!g_str_equal(type, "done")) {
 			run_take_event(cell->run, event, size);
 		} else if (result->started && count_in(event, "cell") == result->cell) {

@@ -18,7 +18,8 @@ struct cell {
 
 	bool ready;
 	bool done;
-	pid_t standby_pid; /* once it has taken over */
+	pid_t standby_pid;    /* once it has taken over */
+	char *standby_losses; /* what it could not keep, as phrases that semicolons divide; or NULL */
 
 	int64_t deadline_us;
 	enum outcome stopped_as; /* OUTCOME_OK while nobody has stopped it */
