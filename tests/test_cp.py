@@ -8,6 +8,7 @@ import urllib.parse
 
 import pytest
 
+from harness import unused_uid
 from managing import complaint, connect, succeed
 
 
@@ -62,7 +63,44 @@ def test_a_missing_source_is_named_and_nothing_is_lost(sandlot, box):
     assert kept.read_text() == "mine"
 
 
-def test_links_are_left_out_both_ways(sandlot, server, box):
+def links_in(folder):
+    return {
+        str(path.relative_to(folder)): os.readlink(path) for path in folder.rglob("*") if path.is_symlink()
+    }
+
+
+def test_links_within_a_folder_are_copied_both_ways(sandlot, server, box):
+    real = sandlot.file("up/real.txt", "real")
+    links = {"link": "real.txt", "a/b/up": "../../real.txt", "a/here": ".", "odd": os.fsdecode(b"no &\xff")}
+    sandlot.folder("up/a/b")
+    for name, target in {**links, "a/whole": real, "a/out": "../..", "a/sly": "here/../.."}.items():
+        (real.parent / name).symlink_to(target)
+    for _ in range(2):
+        assert sandlot.cli("cp", "up", "work:").stderr.count("left out") == 2
+    assert server.sh(box, "cd up; cat link a/b/up a/whole; ln -s $PWD/a/b/up a/b/whole") == "real" * 3
+    server.sh(
+        box, "cd up; ln -s ../up/link out; ln -s a/here/../.. sly; ln -s $PWD/.. parent; ln -s ${PWD}2 next"
+    )
+    for _ in range(2):
+        done = sandlot.cli("cp", "work:up/.", "down")
+        assert (done.returncode, done.stderr.count("left out")) == (0, 4)
+    assert links_in(sandlot.home / "down") == {**links, "a/whole": "../real.txt", "a/b/whole": "../../a/b/up"}
+
+
+def test_a_read_only_file_is_replaced_only_by_a_read_only_copy(open_sandlot, server):
+    with open_sandlot(unused_uid()) as sandlot:
+        connect(sandlot, server)
+        server.sh(server.create(name="work"), "echo theirs | tee open >shut; chmod 444 shut")
+        sandlot.file("open", "ours")
+        sandlot.file("shut", "ours").chmod(0o444)
+        for args in (["open", "work:shut"], ["work:open", "shut"]):
+            assert "Permission denied" in complaint(sandlot, "cp", *args)
+        succeed(sandlot, "cp", "shut", "work:shut")
+        succeed(sandlot, "cp", "work:shut", "shut")
+        assert (sandlot.home / "shut").read_text() == "ours"
+
+
+def test_links_that_lead_out_are_left_out_both_ways(sandlot, server, box):
     (sandlot.folder("up") / "link").symlink_to(sandlot.file("canary", "secret"))
     assert "left out /workspace/up/link" in sandlot.cli("cp", "up", "work:").stderr
     assert server.sh(box, "ls up; ln -s / up/root; mkfifo up/pipe") == ""

@@ -93,6 +93,31 @@ def test_a_mode_is_set_kept_and_changed(files):
     assert files.request("GET", "files", path="tool").status == 403
 
 
+def test_an_upload_goes_as_the_users_own_write_would(files):
+    files.sh("echo old >f; chmod 444 f; mkdir d; seq 99999 >d/f; chmod 555 d; echo old >one; ln one two")
+    for query in ({}, {"mode": "644"}):
+        assert files.request("PUT", "files", b"new", path="f", **query).status == 403
+    assert files.request("POST", "run", {"command": "true", "files": {"f": "new"}}).status == 403
+    assert files.request("PUT", "files", b"new", path="d/other").status == 403
+    assert files.get("f") == b"old\n"
+    assert files.put("f", b"new", mode="444")["size"] == 3
+
+    for content in (os.urandom(200_001), os.urandom(MEGABYTE), b""):
+        assert files.put("d/f", content)["size"] == len(content)
+        assert files.get("d/f") == content
+    assert files.put("one", b"both", mode="600")["mode"] == "0600"
+    assert files.sh("cat two; ls -A d /tmp") == "both/tmp:\n\nd:\nf\n"
+
+
+def test_making_a_link(files):
+    entry = files.call("POST", "files/link", path="a/link", target="../real")
+    assert (entry["type"], entry["target"], entry["target_type"]) == ("symlink", "../real", None)
+    assert files.request("POST", "files/link", path="a/link", target="other").status == 409
+    assert files.request("POST", "files/link", path="a", target="other", overwrite=True).status == 400
+    files.call("POST", "files/link", path="a/link", target="other", overwrite=True)
+    assert files.sh("readlink a/link") == "other\n"
+
+
 @pytest.mark.parametrize(
     ("asked", "status", "content", "described"),
     [

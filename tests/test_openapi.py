@@ -99,6 +99,7 @@ def use_files(api, box):
     api.call("downloadFile", box, path="d/a")
     api.call("downloadFile", box, headers={"Range": "bytes=1-2"}, path="d/a", status=206)
     api.call("changeMode", box, path="d/a", mode="644")
+    api.call("makeLink", box, path="made", target=b"\xff")
     api.call("moveFile", box, path="d/a", to=b"d/\xff")
     api.call("run", box, {"command": "ln -s nowhere d/link"})
     assert api.call("statFile", box, path="d/link")["target"]

@@ -23,6 +23,7 @@ enum file_op {
 	FILE_LIST,            /* streams records */
 	FILE_WATCH,           /* likewise */
 	FILE_READ_ATTRIBUTES, /* likewise: an extended attribute each, its name as the path */
+	FILE_MAKE_LINK,       /* a symbolic one, whose text is @destination */
 	FILE_OP_COUNT,
 };
 

@@ -23,10 +23,53 @@ bool transfer_is_folder(const json_t *entry)
 	       g_str_equal(member_text(entry, "target_type"), "directory");
 }
 
-static int leave_out(const char *path)
+static int leave_out(const char *path, const char *reason)
 {
-	say("left out %s: it is neither a plain file nor a folder", path);
+	say("left out %s: %s", path, reason);
 	return 0;
+}
+
+#define NOT_A_FILE "it is not a file, a folder or a link"
+#define LEADS_OUT "it is a link that may lead out of the folder"
+
+/* Where an entry lies in the folder that is being copied. */
+struct position {
+	const char *top; /* that folder's absolute path, at the source */
+	unsigned depth;  /* 0 for the folder itself, 1 for what is in it */
+};
+
+static struct position one_deeper(struct position position)
+{
+	return (struct position){ position.top, position.depth + 1 };
+}
+
+/*
+ * The text for the copy of a link, or NULL if the link may lead out of the folder. An absolute one is made
+ * relative. ".." is allowed only at the start, since after a step that is a link it could lead anywhere.
+ */
+static char *confine_link(const char *target, struct position position)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	unsigned room = position.depth - 1;
+	if (target[0] == '/') {
+		size_t length = g_str_equal(position.top, "/") ? 0 : strlen(position.top);
+		if (strncmp(target, position.top, length) != 0 || (target[length] && target[length] != '/'))
+			return NULL;
+		target += length + strspn(target + length, "/");
+		for (; room > 0; room--)
+			g_string_append(text, "../");
+		g_string_append(text, target[0] ? target : ".");
+	} else {
+		g_string_append(text, target);
+	}
+	g_auto(GStrv) steps = g_strsplit(target, "/", -1);
+	for (char **step = steps; *step; step++) {
+		if (!g_str_equal(*step, ".."))
+			room = (*step)[0] && !g_str_equal(*step, ".") ? 0 : room;
+		else if (room-- == 0)
+			return NULL;
+	}
+	return g_string_free(g_steal_pointer(&text), FALSE);
 }
 
 static int send_file(const struct remote *remote, int fd, const struct stat *status, const char *path,
@@ -42,20 +85,39 @@ static int send_file(const struct remote *remote, int fd, const struct stat *sta
 	return remote_done(remote_send(remote, request, NULL, error));
 }
 
+static int send_link(const struct remote *remote, int folder_fd, const char *name, const char *path,
+		     struct position position, struct error *error)
+{
+	char target[PATH_MAX] = "";
+	if (readlinkat(folder_fd, name, target, sizeof(target) - 1) < 0)
+		return fail_errno(error, "read the source of %s", path);
+	g_autofree char *text = confine_link(target, position);
+	if (!text)
+		return leave_out(path, LEADS_OUT);
+	g_autofree char *rest = remote_path("&target=", text, "&overwrite=true");
+	g_autofree char *query = remote_path("/files/link?path=", path, rest);
+	return remote_done(remote_call(remote, "POST", query, NULL, error));
+}
+
+static int send_open(const struct remote *remote, int fd, const char *path, struct position position,
+		     struct error *error);
+
 static int send_entry(const struct remote *remote, int folder_fd, const char *name, const char *folder,
-		      struct error *error)
+		      struct position position, struct error *error)
 {
 	struct stat status;
 	g_autofree char *path = g_build_filename(folder, name, NULL);
 	if (fstatat(folder_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(status.st_mode) &&
 	    !S_ISDIR(status.st_mode))
-		return leave_out(path);
+		return S_ISLNK(status.st_mode) ? send_link(remote, folder_fd, name, path, position, error)
+					       : leave_out(path, NOT_A_FILE);
 	cleanup_fd int fd = open_beneath(folder_fd, name, O_RDONLY | O_NONBLOCK, 0);
 	return fd < 0 ? fail_errno(error, "read the source of %s", path)
-		      : transfer_up(remote, fd, path, error);
+		      : send_open(remote, fd, path, position, error);
 }
 
-static int send_folder(const struct remote *remote, int fd, const char *path, struct error *error)
+static int send_folder(const struct remote *remote, int fd, const char *path, struct position position,
+		       struct error *error)
 {
 	cleanup_dir DIR *folder = fdopendir(dup(fd));
 	if (!folder)
@@ -65,18 +127,26 @@ static int send_folder(const struct remote *remote, int fd, const char *path, st
 		return -1;
 	for (const struct dirent *entry; (errno = 0, entry = readdir(folder));)
 		if (!g_str_equal(entry->d_name, ".") && !g_str_equal(entry->d_name, "..") &&
-		    send_entry(remote, fd, entry->d_name, path, error) < 0)
+		    send_entry(remote, fd, entry->d_name, path, one_deeper(position), error) < 0)
 			return -1;
 	return errno ? fail_errno(error, "list the source of %s", path) : 0;
 }
 
-int transfer_up(const struct remote *remote, int fd, const char *path, struct error *error)
+static int send_open(const struct remote *remote, int fd, const char *path, struct position position,
+		     struct error *error)
 {
 	struct stat status;
 	if (fstat(fd, &status) < 0)
 		return fail_errno(error, "read the source of %s", path);
-	return S_ISDIR(status.st_mode) ? send_folder(remote, fd, path, error)
+	return S_ISDIR(status.st_mode) ? send_folder(remote, fd, path, position, error)
 				       : send_file(remote, fd, &status, path, error);
+}
+
+int transfer_up(const struct remote *remote, int fd, const char *path, struct error *error)
+{
+	g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", fd);
+	g_autofree char *top = g_file_read_link(self, NULL);
+	return send_open(remote, fd, path, (struct position){ top ?: self }, error);
 }
 
 static int write_piece(void *context, const void *data, size_t size, struct error *error)
@@ -98,7 +168,7 @@ int transfer_down_to_fd(const struct remote *remote, const char *path, int fd, s
 struct place {
 	int folder_fd;
 	const char *name;
-	unsigned depth;
+	struct position position;
 };
 
 static int fetch(const struct remote *remote, const json_t *entry, struct place place, struct error *error);
@@ -107,9 +177,14 @@ static int fetch_file(const struct remote *remote, const char *path, mode_t mode
 		      struct error *error)
 {
 	struct stat earlier;
-	/* The copy of a file that was private stays so. */
-	if (fstatat(place.folder_fd, place.name, &earlier, AT_SYMLINK_NOFOLLOW) == 0)
+	if (fstatat(place.folder_fd, place.name, &earlier, AT_SYMLINK_NOFOLLOW) == 0) {
+		/* As for an upload, only a read-only copy replaces a read-only file. */
+		if (S_ISREG(earlier.st_mode) && mode & S_IWUSR &&
+		    faccessat(place.folder_fd, place.name, W_OK, AT_EACCESS) < 0 && errno == EACCES)
+			return fail_errno(error, "write %s", place.name);
+		/* The copy of a file that was private stays so. */
 		mode &= earlier.st_mode | S_IRWXU;
+	}
 	g_autofree char *partial = g_strdup_printf(".sandlot-%08x.part", g_random_int());
 	cleanup_fd int fd = open_beneath(place.folder_fd, partial, O_WRONLY | O_CREAT | O_EXCL, mode);
 	if (fd < 0)
@@ -120,6 +195,21 @@ static int fetch_file(const struct remote *remote, const char *path, mode_t mode
 	if (status < 0)
 		unlinkat(place.folder_fd, partial, 0);
 	return status;
+}
+
+static int fetch_link(const json_t *entry, const char *path, struct place place, struct error *error)
+{
+	g_autoptr(GString) target = member_bytes(entry, "target", "target_base64");
+	g_autofree char *text = confine_link(target->str, place.position);
+	if (!text)
+		return leave_out(path, LEADS_OUT);
+	g_autofree char *partial = g_strdup_printf(".sandlot-%08x.part", g_random_int());
+	if (symlinkat(text, place.folder_fd, partial) == 0 &&
+	    renameat(place.folder_fd, partial, place.folder_fd, place.name) == 0)
+		return 0;
+	error_set_errno(error, "make the link %s", place.name);
+	unlinkat(place.folder_fd, partial, 0);
+	return -1;
 }
 
 /* @parent's name is not used. Only the last component of the entry's path counts, and only a plain one. */
@@ -133,15 +223,18 @@ static int fetch_listed(const struct remote *remote, const json_t *entry, struct
 	if (!name[0] || g_str_equal(name, ".") || g_str_equal(name, ".."))
 		return fail(error, ERROR_INVALID, "the server listed \"%s\", which is no name for a file",
 			    path->str);
+	struct place place = { parent.folder_fd, name, one_deeper(parent.position) };
+	if (g_str_equal(type, "symlink"))
+		return fetch_link(entry, path->str, place, error);
 	if (!g_str_equal(type, "file") && !g_str_equal(type, "directory"))
-		return leave_out(path->str);
-	return fetch(remote, entry, (struct place){ parent.folder_fd, name, parent.depth + 1 }, error);
+		return leave_out(path->str, NOT_A_FILE);
+	return fetch(remote, entry, place, error);
 }
 
 static int fetch_folder(const struct remote *remote, const char *path, struct place place,
 			struct error *error)
 {
-	if (place.depth > FILES_MAX_DEPTH)
+	if (place.position.depth > FILES_MAX_DEPTH)
 		return fail(error, ERROR_TOO_LARGE, "folders nest more than %d deep", FILES_MAX_DEPTH);
 	g_autofree char *limit = g_strdup_printf("&limit=%d", FILES_MAX_ENTRIES);
 	g_autofree char *query = remote_path("/dir?path=", path, limit);
@@ -159,7 +252,7 @@ static int fetch_folder(const struct remote *remote, const char *path, struct pl
 		return fail_errno(error, "make the folder %s, where no file or link may stand", place.name);
 	const json_t *items = json_object_get(listing, "items");
 	for (size_t i = 0; i < json_array_size(items); i++)
-		if (fetch_listed(remote, json_array_get(items, i), (struct place){ fd, NULL, place.depth },
+		if (fetch_listed(remote, json_array_get(items, i), (struct place){ fd, NULL, place.position },
 				 error) < 0)
 			return -1;
 	return 0;
@@ -183,5 +276,7 @@ int transfer_down(const struct remote *remote, const json_t *entry, int folder_f
 	cleanup_fd int parent_fd = open_parent_beneath(folder_fd, target);
 	if (parent_fd < 0 || g_str_equal(name, ".."))
 		return fail(error, ERROR_INVALID, "%s cannot be made inside the destination", target);
-	return fetch(remote, entry, (struct place){ parent_fd, name }, error);
+	g_autoptr(GString) source = member_bytes(entry, "path", "path_base64");
+	g_autofree char *top = g_canonicalize_filename(source->str, "/");
+	return fetch(remote, entry, (struct place){ parent_fd, name, { top } }, error);
 }

@@ -1,4 +1,4 @@
-/* Streaming files and folders to and from the chosen sandbox. Within a folder, links are left out. */
+/* Streaming files and folders to and from the chosen sandbox. A link is copied if it stays in its folder. */
 #pragma once
 
 #include "cli/remote.h"

@@ -70,6 +70,7 @@ static const struct http_route routes[] = {
 	{ "PATCH", SANDBOX "/files", route_chmod_file },
 	{ "GET", SANDBOX "/files/stat", route_stat_file },
 	{ "POST", SANDBOX "/files/move", route_move_file },
+	{ "POST", SANDBOX "/files/link", route_make_link },
 	{ "GET", SANDBOX "/files/search", route_search_files },
 	{ "GET", SANDBOX "/files/watch", route_watch_files },
 	{ "GET", SANDBOX "/dir", route_list_folder },

@@ -112,6 +112,22 @@ int route_move_file(struct http_call *call, struct error *error)
 	return http_reply_json(call, 200, file_entry_to_json(&entry), error);
 }
 
+int route_make_link(struct http_call *call, struct error *error)
+{
+	bool overwrite = false;
+	if (native_allow_query(call, error, "path", "target", "overwrite") < 0 ||
+	    !required(call, "target", error) ||
+	    native_query_boolean(call, "overwrite", &overwrite, error) < 0)
+		return -1;
+	cleanup_visit struct visit visit = { 0 };
+	const char *path = visit_path(call, &visit, error);
+	cleanup_file_entry struct file_entry entry = { 0 };
+	if (!path ||
+	    files_make_link(&visit.site, path, http_query(call, "target"), overwrite, &entry, error) < 0)
+		return -1;
+	return http_reply_json(call, 201, file_entry_to_json(&entry), error);
+}
+
 int route_make_folder(struct http_call *call, struct error *error)
 {
 	int mode;

@@ -36,7 +36,8 @@ http_handler route_cancel_runs, route_start_process, route_list_processes, route
 
 /* files.c */
 http_handler route_upload_file, route_download_file, route_remove_file, route_chmod_file, route_stat_file,
-	route_move_file, route_search_files, route_watch_files, route_list_folder, route_make_folder;
+	route_move_file, route_make_link, route_search_files, route_watch_files, route_list_folder,
+	route_make_folder;
 
 /* images.c */
 http_handler route_list_images, route_get_image, route_pull_image, route_import_image, route_build_image,

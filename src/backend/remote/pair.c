@@ -10,7 +10,7 @@
 
 /* runtime/remote/frames.py lays these out for the near end, and must change with them. */
 G_STATIC_ASSERT(offsetof(struct guest_request, timeout_ms) == 16 && sizeof(struct notice) == 808);
-G_STATIC_ASSERT(GUEST_OP_COUNT == 10 && FILE_OP_COUNT == 10 && sizeof(struct reading) == 24);
+G_STATIC_ASSERT(GUEST_OP_COUNT == 10 && FILE_OP_COUNT == 11 && sizeof(struct reading) == 24);
 G_STATIC_ASSERT(sizeof(struct census) == 8196 && sizeof(struct file_reply) == 4920);
 G_STATIC_ASSERT(offsetof(struct file_request, path) == 40 && offsetof(struct file_reply, error) == 48);
 

@@ -23,13 +23,18 @@ void file_entry_clear(struct file_entry *entry)
 	*entry = (struct file_entry){ 0 };
 }
 
+static void set_bytes(json_t *object, const char *member, const char *base64_member, const char *bytes)
+{
+	json_object_set_new(object, member, text_or_null(bytes));
+	if (!g_utf8_validate(bytes, -1, NULL)) {
+		g_autofree char *encoded = g_base64_encode((const guchar *)bytes, strlen(bytes));
+		json_object_set_new(object, base64_member, json_string(encoded));
+	}
+}
+
 void json_set_path(json_t *object, const char *path)
 {
-	json_object_set_new(object, "path", text_or_null(path));
-	if (!g_utf8_validate(path, -1, NULL)) {
-		g_autofree char *encoded = g_base64_encode((const guchar *)path, strlen(path));
-		json_object_set_new(object, "path_base64", json_string(encoded));
-	}
+	set_bytes(object, "path", "path_base64", path);
 }
 
 static const char *type_name(uint32_t mode)
@@ -56,7 +61,7 @@ json_t *file_entry_to_json(const struct file_entry *entry)
 	 */
 	json_object_set_new(object, "modified_at", time_to_json(info->modified_ns / 1000 | 1));
 	if (entry->link_target) {
-		json_object_set_new(object, "target", text_or_null(entry->link_target));
+		set_bytes(object, "target", "target_base64", entry->link_target);
 		json_object_set_new(object, "target_type", text_or_null(type_name(info->target_mode)));
 	}
 	if (entry->text) {

@@ -40,6 +40,10 @@ int files_stat(const struct site *site, const char *path, struct file_entry *ent
 int files_make_folder(const struct site *site, const char *path, int mode, struct file_entry *entry,
 		      struct error *error);
 
+/* A symbolic link with the text @target. With @overwrite it replaces a file or a link, but never a folder. */
+int files_make_link(const struct site *site, const char *path, const char *target, bool overwrite,
+		    struct file_entry *entry, struct error *error);
+
 /* @to is the whole new name; its parents are made. Without @overwrite, a name that is taken is a conflict. */
 int files_move(const struct site *site, const char *from, const char *to, bool overwrite,
 	       struct file_entry *entry, struct error *error);

@@ -54,6 +54,15 @@ int files_make_folder(const struct site *site, const char *path, int mode, struc
 	return ask_once(site, path, &request, entry, error);
 }
 
+int files_make_link(const struct site *site, const char *path, const char *target, bool overwrite,
+		    struct file_entry *entry, struct error *error)
+{
+	struct file_request request = { .op = FILE_MAKE_LINK, .flags = overwrite ? FILE_OVERWRITE : 0 };
+	if (file_request_set(request.destination, sizeof(request.destination), target, error) < 0)
+		return -1;
+	return ask_once(site, path, &request, entry, error);
+}
+
 int files_move(const struct site *site, const char *from, const char *to, bool overwrite,
 	       struct file_entry *entry, struct error *error)
 {

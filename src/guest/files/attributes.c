@@ -1,4 +1,4 @@
-/* Reading a file's extended attributes. Only those in the user's namespace count. */
+/* A file's extended attributes. Only those in the user's namespace count. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +7,7 @@
 #include "guest/files/worker.h"
 
 static char names[64 << 10]; /* the kernel's limit */
+static char value[FILE_CHUNK_BYTES / 2];
 
 static bool is_users(const char *name)
 {
@@ -24,9 +25,24 @@ bool has_attributes_at(int dir_fd, const char *path)
 	return false;
 }
 
+int copy_attributes(int from_fd, int to_fd)
+{
+	ssize_t size = flistxattr(to_fd, names, sizeof(names));
+	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
+		if (is_users(names + at) && fremovexattr(to_fd, names + at) < 0)
+			return -1;
+	size = flistxattr(from_fd, names, sizeof(names));
+	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1) {
+		ssize_t length =
+			is_users(names + at) ? fgetxattr(from_fd, names + at, value, sizeof(value)) : -1;
+		if (length >= 0 && fsetxattr(to_fd, names + at, value, (size_t)length, 0) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 int read_attributes(const struct file_request *request, struct file_reply *reply)
 {
-	static char value[FILE_CHUNK_BYTES / 2];
 	ssize_t size = llistxattr(request->path, names, sizeof(names));
 	if (size < 0)
 		return fail_errno(&reply->error, "read the attributes of %s", request->path);

@@ -75,6 +75,17 @@ int make_folder(const struct file_request *request, struct file_reply *reply)
 								: describe(path, reply);
 }
 
+int make_link(const struct file_request *request, struct file_reply *reply)
+{
+	const char *path = request->path;
+	if (make_parents_at(AT_FDCWD, path, 0755) == 0 &&
+	    (symlink(request->destination, path) == 0 ||
+	     (errno == EEXIST && request->flags & FILE_OVERWRITE && unlink(path) == 0 &&
+	      symlink(request->destination, path) == 0)))
+		return describe(path, reply);
+	return fail_errno(&reply->error, "make the link %s", path);
+}
+
 /* The workspace, the home directory and /tmp are separate mounts, between which a move is a copy. */
 static int move_between_mounts(const char *from, const char *to, struct error *error)
 {

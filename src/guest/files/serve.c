@@ -9,11 +9,12 @@
 #include "walls/walls.h"
 
 static file_operation *const operations[FILE_OP_COUNT] = {
-	[FILE_STAT] = stat_file,     [FILE_MAKE_FOLDER] = make_folder,
-	[FILE_MOVE] = move_file,     [FILE_REMOVE] = remove_file,
-	[FILE_CHMOD] = chmod_file,   [FILE_READ] = read_file,
-	[FILE_WRITE] = write_file,   [FILE_LIST] = list_folder,
-	[FILE_WATCH] = watch_folder, [FILE_READ_ATTRIBUTES] = read_attributes,
+	[FILE_STAT] = stat_file,      [FILE_MAKE_FOLDER] = make_folder,
+	[FILE_MOVE] = move_file,      [FILE_REMOVE] = remove_file,
+	[FILE_CHMOD] = chmod_file,    [FILE_READ] = read_file,
+	[FILE_WRITE] = write_file,    [FILE_LIST] = list_folder,
+	[FILE_WATCH] = watch_folder,  [FILE_READ_ATTRIBUTES] = read_attributes,
+	[FILE_MAKE_LINK] = make_link,
 };
 
 static bool streaming;

@@ -62,6 +62,7 @@ struct draft {
 	char path[PATH_MAX];
 	char temporary[PATH_MAX + 64];
 	bool named;
+	int in_place_fd; /* the existing file, if the draft is to be copied into it and not renamed; or -1 */
 };
 
 static void draft_clear(struct draft *draft)
@@ -69,6 +70,7 @@ static void draft_clear(struct draft *draft)
 	if (draft->named)
 		unlink(draft->temporary);
 	close_fd(&draft->fd);
+	close_fd(&draft->in_place_fd);
 }
 
 /* Unlike realpath, this gets to the end of a link whose target is still to be made. */
@@ -90,21 +92,71 @@ static int follow_links(char path[PATH_MAX])
 	return -1;
 }
 
-static int draft_open(struct draft *draft, mode_t mode)
+/* @folder ends in a slash. */
+static int draft_open_in(struct draft *draft, const char *folder, mode_t mode)
+{
+	snprintf(draft->temporary, sizeof(draft->temporary), "%s" UPLOAD_PREFIX "%d-%lld", folder, getpid(),
+		 (long long)clock_now_us());
+	umask(0);
+	draft->fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+	/* NFS, for one, has no files without names. */
+	if (draft->fd < 0 && errno == EOPNOTSUPP) {
+		draft->fd = open(draft->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+		draft->named = draft->fd >= 0;
+	}
+	return draft->fd < 0 ? -1 : 0;
+}
+
+/* Whether the open draft can take the place of @old, with no change but to the content. */
+static bool can_replace(const struct draft *draft, const struct stat *old)
+{
+	struct stat new;
+	struct statx place;
+	bool is_mount = statx(AT_FDCWD, draft->path, 0, 0, &place) == 0 &&
+			place.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+	return old->st_nlink == 1 && !is_mount && fstat(draft->fd, &new) == 0 &&
+	       new.st_uid == old->st_uid &&new.st_gid == old->st_gid;
+}
+
+/* @old is the file that is there, or NULL. */
+static int draft_open(struct draft *draft, const struct stat *old, mode_t mode)
 {
 	char folder[PATH_MAX];
 	snprintf(folder, sizeof(folder), "%.*s/", (int)(strrchr(draft->path, '/') - draft->path),
 		 draft->path);
-	snprintf(draft->temporary, sizeof(draft->temporary), "%s" UPLOAD_PREFIX "%d-%lld", folder, getpid(),
-		 (long long)clock_now_us());
-	umask(0);
-	draft->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
-	/* NFS, for one, has no files without names. */
-	if (draft->fd < 0 && errno == EOPNOTSUPP) {
-		draft->fd = open(draft->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
-		draft->named = draft->fd >= 0;
+	if (draft_open_in(draft, folder, mode) == 0) {
+		if (!old || can_replace(draft, old))
+			return 0;
+	} else if (!old || (errno != EACCES && errno != EROFS) || draft_open_in(draft, "/tmp/", mode) < 0) {
+		return -1;
 	}
-	return draft->fd < 0 ? -1 : 0;
+	/* Only the owner can change a mode, and that must not come to light after the content has changed. */
+	if (mode != (old->st_mode & 0777) && geteuid() != 0 && geteuid() != old->st_uid) {
+		errno = EPERM;
+		return -1;
+	}
+	draft->in_place_fd = open(draft->path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return draft->in_place_fd < 0 ? -1 : 0;
+}
+
+/* From the end, and cutting the draft short as it goes, so that the copy takes no more room on the disk. */
+static int draft_copy_in_place(const struct draft *draft)
+{
+	struct stat new, old;
+	if (fstat(draft->fd, &new) < 0 || fstat(draft->in_place_fd, &old) < 0)
+		return -1;
+	for (off_t end = new.st_size, start; end > 0; end = start) {
+		start = (end - 1) / FILE_CHUNK_BYTES * FILE_CHUNK_BYTES;
+		size_t size = (size_t)(end - start);
+		if (pread(draft->fd, chunk, size, start) != (ssize_t)size ||
+		    ftruncate(draft->fd, start) < 0 || lseek(draft->in_place_fd, start, SEEK_SET) < 0 ||
+		    write_all(draft->in_place_fd, chunk, size) < 0)
+			return -1;
+	}
+	if (ftruncate(draft->in_place_fd, new.st_size) < 0 ||
+	    copy_attributes(draft->fd, draft->in_place_fd) < 0)
+		return -1;
+	return (new.st_mode ^ old.st_mode) & 0777 ? fchmod(draft->in_place_fd, new.st_mode & 0777) : 0;
 }
 
 static int draft_commit(struct draft *draft)
@@ -144,24 +196,40 @@ static int receive_content(int fd, const char *path, struct error *error)
 	}
 }
 
-/* Readers see the old content or the new, never a part. A link is written through, and a mode is kept. */
+/*
+ * A file that the user cannot write to is refused, as the user's own write would be. The exception is a
+ * read-only copy in place of the user's own read-only file, as when a Git repository is uploaded again.
+ */
+static bool may_write(const char *path, const struct stat *old, const struct file_request *request)
+{
+	bool stays_read_only = request->flags & FILE_SET_MODE && !(request->mode & 0222);
+	return access(path, W_OK) == 0 || (errno == EACCES && stays_read_only && old->st_uid == geteuid());
+}
+
+/* A link is written through, and a file keeps its mode, its owner and its other names. */
 int write_file(const struct file_request *request, struct file_reply *reply)
 {
-	cleanup_with(draft_clear) struct draft draft = { .fd = -1 };
+	cleanup_with(draft_clear) struct draft draft = { .fd = -1, .in_place_fd = -1 };
 	const char *path = memcpy(draft.path, request->path, sizeof(draft.path));
 	struct stat status = { .st_mode = S_IFREG | 0644 };
-	if (follow_links(draft.path) < 0 ||
-	    (stat(path, &status) < 0 && (errno != ENOENT || make_parents_at(AT_FDCWD, path, 0755) < 0)))
+	if (follow_links(draft.path) < 0)
+		return fail_errno(&reply->error, "write %s", path);
+	bool exists = stat(path, &status) == 0;
+	if (!exists && (errno != ENOENT || make_parents_at(AT_FDCWD, path, 0755) < 0))
 		return fail_errno(&reply->error, "write %s", path);
 	if (require_regular(path, &status, &reply->error) < 0)
 		return -1;
-	if (draft_open(&draft, request->flags & FILE_SET_MODE ? request->mode : status.st_mode & 0777) < 0)
+	mode_t mode = request->flags & FILE_SET_MODE ? request->mode : status.st_mode & 0777;
+	if ((exists && !may_write(path, &status, request)) ||
+	    draft_open(&draft, exists ? &status : NULL, mode) < 0)
 		return fail_errno(&reply->error, "write %s", path);
 
 	frame_send(CHANNEL_FD, reply, sizeof(*reply), NULL);
 	if (receive_content(draft.fd, path, &reply->error) < 0)
 		return -1;
-	if (draft_commit(&draft) < 0 || fstat(draft.fd, &status) < 0)
+	bool in_place = draft.in_place_fd >= 0;
+	if ((in_place ? draft_copy_in_place(&draft) : draft_commit(&draft)) < 0 ||
+	    fstat(in_place ? draft.in_place_fd : draft.fd, &status) < 0)
 		return fail_errno(&reply->error, "write %s", path);
 	reply->info = info_of(&status);
 	return 0;

@@ -17,7 +17,7 @@ enum {
 /* What each leaves in @reply is sent as the last reply. */
 typedef int file_operation(const struct file_request *request, struct file_reply *reply);
 
-file_operation stat_file, make_folder, move_file, remove_file, chmod_file;
+file_operation stat_file, make_folder, make_link, move_file, remove_file, chmod_file;
 file_operation read_file, write_file;
 file_operation read_attributes;
 file_operation list_folder;
@@ -35,6 +35,9 @@ struct file_info info_of(const struct stat *status);
 int describe_at(int dir_fd, const char *path, struct file_info *info, char link_target[PATH_MAX]);
 
 bool has_attributes_at(int dir_fd, const char *path);
+
+/* Gives @to_fd the attributes of @from_fd, in place of its own. Returns -1 with errno set on failure. */
+int copy_attributes(int from_fd, int to_fd);
 
 /* Returns a descriptor of a folder that can be listed. */
 int open_folder(const char *path, struct error *error);
