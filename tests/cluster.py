@@ -1,8 +1,10 @@
 """Real servers on loopback, joined as a cluster."""
 
 import contextlib
+import select
 import signal
 import socket
+import threading
 
 from harness import wait_until
 from server import Server
@@ -13,6 +15,38 @@ SECRETS = {"SANDLOT_API_KEY": KEY, "SANDLOT_CLUSTER_SECRET": "s" * 32}
 
 def owner_of(sandbox):
     return int(sandbox.partition("k")[0])
+
+
+class Relay:
+    """A port that leads to `target_port`. `passed` has what went either way."""
+
+    def __init__(self, target_port):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self.passed = []
+        threading.Thread(target=self._accept, args=[target_port], daemon=True).start()
+
+    def _accept(self, target_port):
+        with contextlib.suppress(OSError):
+            while caller := self._listener.accept()[0]:
+                threading.Thread(target=self._carry, args=[caller, target_port], daemon=True).start()
+
+    def _carry(self, caller, target_port):
+        with (
+            caller,
+            contextlib.suppress(OSError),
+            socket.create_connection(("127.0.0.1", target_port)) as called,
+        ):
+            while True:
+                source = select.select([caller, called], [], [])[0][0]
+                if not (piece := source.recv(65536)):
+                    return
+                self.passed.append(piece)
+                (called if source is caller else caller).sendall(piece)
+
+    def close(self):
+        with self._listener:
+            self._listener.shutdown(socket.SHUT_RDWR)
 
 
 class Cluster(contextlib.ExitStack):
@@ -44,9 +78,11 @@ class Cluster(contextlib.ExitStack):
         self.file.with_suffix(".new").write_text(text)
         self.file.with_suffix(".new").replace(self.file)
 
-    def join(self, number, file=None, env=SECRETS):
+    def join(self, number, file=None, env=SECRETS, listen=None):
         """A server that the caller closes."""
         flags = ("--cluster", file or self.file, "--server-number", number, "--pool", 0, *self._flags)
+        if listen:
+            flags += ("--cluster-listen", f"127.0.0.1:{listen}")
         return Server(self.enter_context(self._open_sandlot()), *flags, env=env)
 
     def start(self, size):

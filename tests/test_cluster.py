@@ -3,19 +3,21 @@
 import asyncio
 import contextlib
 import hashlib
+import hmac
 import http.client
 import itertools
 import os
 import signal
 import socket
+import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import websockets
 
-from cluster import KEY, SECRETS, Cluster, owner_of
-from harness import PATIENCE_SECONDS, output_of, wait_until
+from cluster import KEY, SECRETS, Cluster, Relay, owner_of
+from harness import output_of, wait_until
 from host import Sleeper
 from mcp_clients import LEGACY, MODERN, opening, over_http, tool_call
 from serving import fetch, serve
@@ -57,6 +59,7 @@ def test_files_stream_through_another_server(cluster):
     for path in ("sized", "chunked"):
         download = cluster[2].request("GET", files, path=path).body
         assert hashlib.sha256(download).digest() == hashlib.sha256(content).digest()
+    assert cluster[0].client("wrong").request("PUT", files, content, path="refused").status == 401
     assert cluster[2].request("HEAD", files, path="sized").headers["Content-Length"] == str(len(content))
     assert cluster[2].request("GET", files, None, {"Range": "bytes=1-2"}, path="sized").body == content[1:3]
 
@@ -80,15 +83,21 @@ def test_previews_and_websockets_pass_through_another_server(cluster):
         assert f":{cluster[2].port}/" in url
         seen = fetch(url, headers={"X-Mine": "yes"}).body.decode()
         assert "X-Mine: yes" in seen and "sandlot-peer" not in seen.lower()
+        assert "X-Forwarded-Proto" not in seen and url.startswith("http://")
         assert fetch(url.replace(preview["token"], "0" * 32)).status == 401
 
     async def echo(url):
         async with websockets.connect("ws" + url.removeprefix("http")) as client:
             assert await client.recv() == "/"
             await client.send("there and back")
-            return await client.recv()
+            small = await client.recv()
+            await client.send("large" * 100_000)
+            return small, len(await client.recv())
 
-    assert asyncio.run(echo(serve(cluster[0], sandbox, code=WEBSOCKET_ECHO)["url"])) == "there and back"
+    assert asyncio.run(echo(serve(cluster[0], sandbox, code=WEBSOCKET_ECHO)["url"])) == (
+        "there and back",
+        500_000,
+    )
 
 
 def test_a_full_server_passes_work_on_until_all_are_full(cluster):
@@ -206,18 +215,38 @@ def test_an_mcp_session_is_cancelled_and_ended_through_any_server(cluster, in_ba
     assert cluster[0].request("POST", "/mcp", message, session).status == 404
 
 
-def test_the_port_for_servers_takes_nobody_else(cluster):
-    def status_of(port, method, path, headers):
-        with contextlib.closing(
-            http.client.HTTPConnection("127.0.0.1", port, PATIENCE_SECONDS)
-        ) as connection:
-            connection.request(method, path, "[]", {"Authorization": f"Bearer {KEY}"} | headers)
-            return connection.getresponse().status
+def test_the_port_for_servers_takes_nobody_else(cluster, sandlot):
+    port = cluster.peer_ports[0]
 
-    for headers in ({}, {"Sandlot-Peer": ""}, {"Sandlot-Peer": "f" + "0" * 64}):
-        for method, path in [("GET", "/v1/sandboxes"), ("POST", "/cluster/keys")]:
-            assert status_of(cluster.peer_ports[0], method, path, headers) == 403
-    assert status_of(cluster[0].port, "POST", "/cluster/keys", {}) == 404
+    def answer(key):
+        request = "GET /v1/sandboxes HTTP/1.0\r\nSandlot-Peer: f\r\n" + f"Authorization: Bearer {KEY}\r\n\r\n"
+        client = "openssl", "s_client", "-quiet", "-connect", f"127.0.0.1:{port}"
+        return sandlot.outside(*client, *(("-psk", key) if key else ()), input=request).stdout
+
+    secret = SECRETS["SANDLOT_CLUSTER_SECRET"].encode()
+    own_key, other_key = (hmac.new(secret, b"tls %d" % number, "sha256").hexdigest() for number in (0, 1))
+    assert '"items"' in answer(own_key)
+    assert answer(other_key) == answer(None) == ""
+    with pytest.raises((http.client.HTTPException, ConnectionError)):
+        fetch(f"http://127.0.0.1:{port}/v1/sandboxes", headers={"Authorization": f"Bearer {KEY}"})
+    assert cluster[0].request("POST", "/cluster/keys", []).status == 404
+
+
+def test_nothing_between_servers_can_be_read_on_the_way(open_sandlot, sandlot):
+    """Each server is reached through a relay, as behind a mapped port, which keeps all that passes."""
+    with Cluster(open_sandlot) as cluster, contextlib.ExitStack() as stack:
+        cluster.reserve_port()
+        cluster.reserve_port()
+        relays = [stack.enter_context(contextlib.closing(Relay(port))) for port in cluster.peer_ports]
+        cluster.write("".join(f"{number} 127.0.0.1:{relay.port}\n" for number, relay in enumerate(relays)))
+        entry = stack.enter_context(contextlib.closing(cluster.join(0, listen=cluster.peer_ports[0])))
+        owner = stack.enter_context(contextlib.closing(cluster.join(1, listen=cluster.peer_ports[1])))
+        sandbox = owner.create()
+        assert entry.sh(sandbox, "echo confidential") == "confidential\n"
+        passed = b"".join(piece for relay in relays for piece in relay.passed)
+    assert len(passed) > 1000
+    for text in (KEY, sandbox, "confidential", "HTTP/1.1", SECRETS["SANDLOT_CLUSTER_SECRET"]):
+        assert text.encode() not in passed
 
 
 def test_a_client_cannot_ask_a_servers_questions_while_their_settings_differ(cluster, sandlot):
@@ -233,32 +262,37 @@ def test_a_client_cannot_ask_a_servers_questions_while_their_settings_differ(clu
 
 
 def test_nothing_is_sent_to_a_stranger_at_a_servers_address(cluster, sandlot):
-    """Not even to one that has the real server answer the handshake, from where that has moved."""
+    """Neither to one that offers a certificate, nor to a server with another secret."""
     sandbox = cluster[2].create()
-    cluster.reserve_port()
-    new_port = cluster.peer_ports.pop()
-    heard = []
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=127.0.0.1 -keyout key.pem -out certificate.pem"
+    sandlot.outside("openssl", *request.split(), check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(sandlot.home / "certificate.pem", sandlot.home / "key.pem")
+    handshakes = []
 
     def pose(listener):
         with contextlib.suppress(OSError):
             while True:
                 with listener.accept()[0] as caller:
-                    while request := caller.recv(65536):
-                        heard.append(request)
-                        body = fetch(f"http://127.0.0.1:{new_port}{request.split()[1].decode()}").body
-                        caller.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+                    try:
+                        context.wrap_socket(caller, server_side=True).close()
+                        handshakes.append("completed")
+                    except OSError:
+                        handshakes.append("failed")
 
-    with (
-        cluster.without(2),
-        contextlib.closing(cluster.join(2, sandlot.file("servers", f"2 127.0.0.1:{new_port}"))),
-        socket.create_server(("127.0.0.1", cluster.peer_ports[2])) as listener,
-    ):
-        assert "proof" in fetch(f"http://127.0.0.1:{new_port}/cluster/handshake").json
-        threading.Thread(target=pose, args=[listener], daemon=True).start()
-        assert cluster[0].request("GET", f"/v1/sandboxes/{sandbox}").status == 503
-        listener.shutdown(socket.SHUT_RDWR)
-    assert heard and all(request.startswith(b"GET /cluster/handshake?") for request in heard)
-    assert KEY.encode() not in b"".join(heard)
+    with cluster.without(2):
+        with socket.create_server(("127.0.0.1", cluster.peer_ports[2])) as listener:
+            poser = threading.Thread(target=pose, args=[listener])
+            poser.start()
+            assert cluster[0].request("GET", f"/v1/sandboxes/{sandbox}").status == 503
+            listener.shutdown(socket.SHUT_RDWR)
+            poser.join()
+        assert set(handshakes) == {"failed"}
+        with contextlib.closing(
+            cluster.join(2, env=SECRETS | {"SANDLOT_CLUSTER_SECRET": "t" * 32})
+        ) as stranger:
+            assert cluster[0].request("GET", f"/v1/sandboxes/{sandbox}").status == 503
+            assert "SANDLOT_CLUSTER_SECRET differs" in stranger.log_path.read_text()
 
 
 def test_a_server_killed_under_load_costs_only_its_own_sandboxes(cluster, sandlot):

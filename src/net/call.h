@@ -21,7 +21,6 @@ struct connection {
 	int fd;
 	bool over_limit;
 	char *target;                /* of the request being read, before libmicrohttpd decodes it */
-	char *nonce;                 /* made when first asked for */
 	struct fiber *fiber;         /* made by the first request */
 	_Atomic int64_t deadline_us; /* when the server hangs up, however steadily bytes trickle in */
 
@@ -90,6 +89,9 @@ static inline void connection_expect_progress(struct connection *connection)
 bool server_enter_request(struct http_server *server);
 void server_leave_request(struct http_server *server);
 
+/* server.c: for reading and writing past libmicrohttpd, which still owns it. */
+struct transport connection_transport(const struct connection *connection);
+
 /* exchange.c: libmicrohttpd's callbacks. */
 void *exchange_on_target(void *unused, const char *target, struct MHD_Connection *mhd);
 enum MHD_Result exchange_on_request(void *unused, struct MHD_Connection *mhd, const char *url,
@@ -101,7 +103,6 @@ void exchange_on_completed(void *unused, struct MHD_Connection *mhd, void **slot
 /* early.c: a reply while the client is still sending, after which the connection must close. */
 void early_reply_send(struct http_call *call);
 void early_reply_linger(const struct connection *connection);
-ssize_t early_send_some(const struct http_call *call, const char *data, size_t size); /* 0 if it would wait */
 
 /* request.c */
 struct http_call *call_new(struct connection *connection, const char *method);

@@ -1,6 +1,5 @@
 /* libmicrohttpd cannot reply in the middle of an upload, so such a reply is written past it. */
 #include <errno.h>
-#include <gnutls/gnutls.h>
 #include <poll.h>
 
 #include "net/call.h"
@@ -13,18 +12,6 @@ static bool wait_for(int fd, short events, int64_t deadline_us)
 	struct pollfd watch = { .fd = fd, .events = events };
 	return clock_now_us() < deadline_us &&
 	       TEMP_FAILURE_RETRY(poll(&watch, 1, deadline_poll_ms(deadline_us))) > 0;
-}
-
-ssize_t early_send_some(const struct http_call *call, const char *data, size_t size)
-{
-	if (!http_is_tls(call)) {
-		ssize_t sent = send(call->connection->fd, data, size, MSG_NOSIGNAL | MSG_DONTWAIT);
-		return sent < 0 && (errno == EAGAIN || errno == EINTR) ? 0 : sent;
-	}
-	const union MHD_ConnectionInfo *info =
-		MHD_get_connection_info(call->connection->mhd, MHD_CONNECTION_INFO_GNUTLS_SESSION);
-	ssize_t sent = gnutls_record_send(info->tls_session, data, size);
-	return sent == GNUTLS_E_AGAIN || sent == GNUTLS_E_INTERRUPTED ? 0 : MAX(sent, -1);
 }
 
 static GString *format_reply(const struct http_call *call)
@@ -52,12 +39,13 @@ void early_reply_send(struct http_call *call)
 {
 	g_autoptr(GString) text = format_reply(call);
 	int64_t deadline_us = deadline_after_ms(SEND_TIMEOUT_MS);
+	const struct transport client = connection_transport(call->connection);
 	size_t done = 0;
 	while (done < text->len && wait_for(call->connection->fd, POLLOUT, deadline_us)) {
-		ssize_t sent = early_send_some(call, text->str + done, text->len - done);
-		if (sent < 0)
+		ssize_t sent = transport_send(&client, text->str + done, text->len - done);
+		if (sent < 0 && errno != EAGAIN)
 			return;
-		done += sent;
+		done += MAX(sent, 0);
 	}
 	call->reply.sent_early = true;
 }

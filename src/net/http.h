@@ -18,6 +18,7 @@
 #define HTTP_SIZE_UNKNOWN ((int64_t)-1)
 
 struct http_call;
+struct transport;
 
 /*
  * Returning 0 sends the reply (204 if none was given) or ends the stream. Returning -1 sends @error in
@@ -70,15 +71,12 @@ int http_serve(struct http_call *call, struct error *error);
 /* The context of the server's interceptor, or NULL. */
 void *http_interception(const struct http_call *call);
 
-/* An unpredictable word, the same for every request of this connection. */
-const char *http_connection_nonce(const struct http_call *call);
-
 /* The request */
 
 void *http_context(const struct http_call *call);
 const char *http_method(const struct http_call *call);
 const char *http_target(const struct http_call *call); /* path and query as sent; may hold secrets */
-bool http_is_tls(const struct http_call *call);
+bool http_is_tls(const struct http_call *call);        /* with a certificate, as an https address implies */
 
 /* The Host in lower case and without its port, which the caller frees; NULL if it is missing or malformed. */
 char *http_host(const struct http_call *call);
@@ -164,10 +162,10 @@ int http_stream_write(struct http_call *call, const void *data, size_t size, str
 
 /*
  * Answers 101, with the headers added so far, and sends @first. Then carries bytes both ways between the
- * client and @fd, a non-blocking socket, until either closes. The request must have no body.
+ * client and @server until either closes. The request must have no body.
  */
-int http_upgrade_to_socket(struct http_call *call, int fd, const void *first, size_t size,
-			   struct error *error);
+int http_upgrade_to_socket(struct http_call *call, const struct transport *server, const void *first,
+			   size_t size, struct error *error);
 
 /* Server-sent events. @name may be NULL; @data may have several lines, and CR ends one as LF does. */
 int http_events_begin(struct http_call *call, struct error *error);

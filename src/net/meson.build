@@ -33,6 +33,7 @@ net = static_library(
   'route.c',
   'server.c',
   'stream.c',
+  'transport.c',
   'tunnel.c',
   'upgrade.c',
   'websocket.c',

@@ -62,11 +62,11 @@ char *proxy_edit(const struct http_proxy *proxy, header_editor *editor, const st
 	return editor ? editor(proxy->context, field->name, field->value) : g_strdup(field->value);
 }
 
-static enum sent send_all(const struct http_call *call, int fd, const char *data, size_t size,
-			  struct error *error)
+static enum sent send_all(const struct http_call *call, const struct transport *server, const char *data,
+			  size_t size, struct error *error)
 {
 	while (size > 0) {
-		ssize_t sent = send(fd, data, size, MSG_NOSIGNAL);
+		ssize_t sent = transport_send(server, data, size);
 		if (sent >= 0) {
 			data += sent;
 			size -= sent;
@@ -74,10 +74,10 @@ static enum sent send_all(const struct http_call *call, int fd, const char *data
 		}
 		if (errno != EAGAIN)
 			return SENT_UNWANTED;
-		int ready = proxy_wait(call, fd, POLLOUT, ANSWERED_PATIENCE_MS, error);
+		int ready = proxy_wait(call, server->fd, POLLOUT, ANSWERED_PATIENCE_MS, error);
 		if (ready < 0)
 			return SENT_FAILED;
-		if (ready == 0 && recv(fd, &(char){ 0 }, 1, MSG_PEEK) >= 0)
+		if (ready == 0 && recv(server->fd, &(char){ 0 }, 1, MSG_PEEK) >= 0)
 			return SENT_UNWANTED;
 	}
 	return SENT_ALL;
@@ -104,7 +104,7 @@ static GString *format_head(const struct http_call *call, const struct http_prox
 	return head;
 }
 
-static enum sent send_body(struct http_call *call, int fd, struct error *error)
+static enum sent send_body(struct http_call *call, const struct transport *server, struct error *error)
 {
 	g_autoptr(GString) chunk = g_string_new(NULL);
 	for (;;) {
@@ -119,7 +119,7 @@ static enum sent send_body(struct http_call *call, int fd, struct error *error)
 			data = chunk->str;
 			size = (ssize_t)chunk->len;
 		}
-		enum sent sent = send_all(call, fd, data, size, error);
+		enum sent sent = send_all(call, server, data, size, error);
 		if (sent != SENT_ALL || last)
 			return sent;
 	}
@@ -130,13 +130,13 @@ int http_proxy(struct http_call *call, const struct http_proxy *proxy, struct er
 	if (!is_token(http_method(call)) || g_str_equal(http_method(call), "CONNECT"))
 		return fail(error, ERROR_INVALID, "this method cannot be passed on");
 	g_autoptr(GString) head = format_head(call, proxy);
-	enum sent sent = send_all(call, proxy->fd, head->str, head->len, error);
+	enum sent sent = send_all(call, &proxy->server, head->str, head->len, error);
 	if (sent == SENT_ALL)
-		sent = send_body(call, proxy->fd, error);
+		sent = send_body(call, &proxy->server, error);
 	if (sent == SENT_FAILED)
 		return -1;
 	if (sent == SENT_UNWANTED)
-		shutdown(proxy->fd, SHUT_WR);
+		shutdown(proxy->server.fd, SHUT_WR);
 	int status = proxy_pass_reply(call, proxy, error);
 	if (sent == SENT_UNWANTED && proxy->is_reusable)
 		*proxy->is_reusable = false;

@@ -6,17 +6,18 @@
 #pragma once
 
 #include "net/http.h"
+#include "net/transport.h"
 
-/* Proves one of a cluster's servers to another. It belongs to their connection, so it is never passed on. */
+/* What one of a cluster's servers asks of another. It belongs to their connection, so is never passed on. */
 #define HTTP_PEER_HEADER "Sandlot-Peer"
 
 /* Returns the value to pass on, which the proxy frees; or NULL to drop the header. */
 typedef char *header_editor(void *context, const char *name, const char *value);
 
 struct http_proxy {
-	int fd;             /* connected and non-blocking. The caller closes it */
-	const char *target; /* the path and query to ask for */
-	const char *added;  /* whole header lines to add to the request */
+	struct transport server; /* the caller closes it */
+	const char *target;      /* the path and query to ask for */
+	const char *added;       /* whole header lines to add to the request */
 
 	/* Optional. Neither is shown the headers that belong to one connection. */
 	header_editor *edit_request, *edit_reply;

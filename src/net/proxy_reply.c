@@ -144,7 +144,7 @@ static int upgrade(struct passage *passage, const char *first, size_t size)
 	if (http_reply_header(passage->call, "Connection", "Upgrade", passage->error) < 0 ||
 	    http_reply_header(passage->call, "Upgrade", "websocket", passage->error) < 0)
 		return -1;
-	return http_upgrade_to_socket(passage->call, passage->proxy->fd, first, size, passage->error);
+	return http_upgrade_to_socket(passage->call, &passage->proxy->server, first, size, passage->error);
 }
 
 static int fail_gateway(struct http_call *call, const char *why, struct error *error)
@@ -170,8 +170,8 @@ int proxy_pass_reply(struct http_call *call, const struct http_proxy *proxy, str
 	http_parser_init(&parser, HTTP_RESPONSE);
 
 	char buffer[READ_BYTES];
-	while (proxy_wait(call, proxy->fd, POLLIN, -1, error) >= 0) {
-		ssize_t size = recv(proxy->fd, buffer, sizeof(buffer), 0);
+	while (proxy_wait(call, proxy->server.fd, POLLIN, -1, error) >= 0) {
+		ssize_t size = transport_receive(&proxy->server, buffer, sizeof(buffer));
 		if (size < 0 && errno == EAGAIN)
 			continue;
 		if (size < 0)

@@ -109,16 +109,6 @@ void *http_interception(const struct http_call *call)
 	return call->connection->options->interception;
 }
 
-const char *http_connection_nonce(const struct http_call *call)
-{
-	if (call->connection->nonce)
-		return call->connection->nonce;
-	unsigned char bytes[18];
-	if (getentropy(bytes, sizeof(bytes)) < 0)
-		g_error("the kernel gave no random bytes");
-	return call->connection->nonce = g_base64_encode(bytes, sizeof(bytes));
-}
-
 const char *http_method(const struct http_call *call)
 {
 	return call->method;

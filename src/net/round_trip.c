@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <http_parser.h>
 #include <poll.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -21,19 +20,19 @@ static int wait_for(int fd, short events, int64_t deadline_us, struct error *err
 	return fail(error, ERROR_TIMEOUT, "no reply came in time");
 }
 
-static int send_request(const struct round_trip *trip, int fd, struct error *error)
+static int send_request(const struct round_trip *trip, const struct transport *server, struct error *error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_string_printf(text, "%s %s HTTP/1.1\r\n%sContent-Length: %zu\r\n\r\n", trip->method, trip->target,
 			trip->headers, trip->body_size);
 	g_string_append_len(text, trip->body ?: "", (gssize)trip->body_size);
 	for (size_t done = 0; done < text->len;) {
-		ssize_t sent = send(fd, text->str + done, text->len - done, MSG_NOSIGNAL);
+		ssize_t sent = transport_send(server, text->str + done, text->len - done);
 		if (sent >= 0)
 			done += sent;
 		else if (errno != EAGAIN)
 			return fail_errno(error, "send the request");
-		else if (wait_for(fd, POLLOUT, trip->deadline_us, error) < 0)
+		else if (wait_for(server->fd, POLLOUT, trip->deadline_us, error) < 0)
 			return -1;
 	}
 	return 0;
@@ -55,14 +54,14 @@ static int on_end(http_parser *parser)
 	return 1; /* which stops the parser */
 }
 
-static int receive_reply(struct reception *reception, int fd, struct error *error)
+static int receive_reply(struct reception *reception, const struct transport *server, struct error *error)
 {
 	static const http_parser_settings callbacks = { .on_body = on_body, .on_message_complete = on_end };
 	http_parser parser = { .data = reception };
 	http_parser_init(&parser, HTTP_RESPONSE);
 	char buffer[16 * 1024];
-	while (wait_for(fd, POLLIN, reception->trip->deadline_us, error) == 0) {
-		ssize_t size = recv(fd, buffer, sizeof(buffer), 0);
+	while (wait_for(server->fd, POLLIN, reception->trip->deadline_us, error) == 0) {
+		ssize_t size = transport_receive(server, buffer, sizeof(buffer));
 		if (size < 0 && errno == EAGAIN)
 			continue;
 		if (size < 0)
@@ -76,11 +75,11 @@ static int receive_reply(struct reception *reception, int fd, struct error *erro
 	return -1;
 }
 
-GString *round_trip_run(struct round_trip *trip, int fd, struct error *error)
+GString *round_trip_run(struct round_trip *trip, const struct transport *server, struct error *error)
 {
 	g_autoptr(GString) body = g_string_new(NULL);
-	if (send_request(trip, fd, error) < 0 ||
-	    receive_reply(&(struct reception){ trip, body }, fd, error) < 0)
+	if (send_request(trip, server, error) < 0 ||
+	    receive_reply(&(struct reception){ trip, body }, server, error) < 0)
 		return NULL;
 	return g_steal_pointer(&body);
 }

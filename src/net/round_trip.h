@@ -5,6 +5,7 @@
 #pragma once
 
 #include "net/http.h"
+#include "net/transport.h"
 
 struct round_trip {
 	const char *method, *target;
@@ -19,5 +20,5 @@ struct round_trip {
 	bool is_reusable; /* the connection can take another request */
 };
 
-/* @fd is a non-blocking socket. Returns the reply's body, whatever its status; or NULL. */
-GString *round_trip_run(struct round_trip *trip, int fd, struct error *error);
+/* Returns the reply's body, whatever its status; or NULL. */
+GString *round_trip_run(struct round_trip *trip, const struct transport *server, struct error *error);

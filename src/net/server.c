@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 #include "net/call.h"
 #include "net/listen.h"
@@ -88,8 +89,14 @@ static void connection_free(struct connection *connection)
 
 	fiber_free(connection->fiber);
 	g_free(connection->target);
-	g_free(connection->nonce);
 	g_free(connection);
+}
+
+struct transport connection_transport(const struct connection *connection)
+{
+	const union MHD_ConnectionInfo *info =
+		MHD_get_connection_info(connection->mhd, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+	return (struct transport){ connection->fd, info ? info->tls_session : NULL };
 }
 
 static void on_connection(void *server, struct MHD_Connection *mhd, void **slot,
@@ -151,16 +158,35 @@ static int load_tls(struct http_server *server, struct error *error)
 	return 0;
 }
 
+/* libmicrohttpd frees the copy. */
+static int copy_psk(void *key, const struct MHD_Connection *mhd G_GNUC_UNUSED, const char *name G_GNUC_UNUSED,
+		    void **copy, size_t *size)
+{
+	*size = sizeof(struct tls_psk);
+	*copy = malloc(*size);
+	if (!*copy)
+		return -1;
+	memcpy(*copy, key, *size);
+	return 0;
+}
+
 static int start_daemon(struct http_server *server, struct error *error)
 {
-	struct MHD_OptionItem tls[] = {
+	struct MHD_OptionItem by_certificate[] = {
 		{ MHD_OPTION_HTTPS_MEM_CERT, 0, server->certificate },
 		{ MHD_OPTION_HTTPS_MEM_KEY, 0, server->key },
 		{ MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1" },
-		{ MHD_OPTION_END, 0, NULL },
+		{ MHD_OPTION_END },
 	};
+	struct MHD_OptionItem by_psk[] = {
+		{ MHD_OPTION_HTTPS_CRED_TYPE, GNUTLS_CRD_PSK },
+		{ MHD_OPTION_GNUTLS_PSK_CRED_HANDLER, (intptr_t)copy_psk, (void *)server->options.tls_psk },
+		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PSK_PRIORITIES },
+		{ MHD_OPTION_END },
+	};
+	struct MHD_OptionItem *tls = server->options.tls_psk ? by_psk : by_certificate;
 	unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
-	if (server->key)
+	if (server->key || server->options.tls_psk)
 		flags |= MHD_USE_TLS;
 	else
 		tls[0].option = MHD_OPTION_END;

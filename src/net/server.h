@@ -2,6 +2,7 @@
 #pragma once
 
 #include "net/http.h"
+#include "net/transport.h"
 
 #define HTTP_DEFAULT_MAX_CONNECTIONS 4096
 #define HTTP_DEFAULT_IDLE_TIMEOUT_S 120
@@ -34,6 +35,7 @@ struct http_server_options {
 
 	const char *tls_certificate_file; /* PEM; both or neither */
 	const char *tls_key_file;
+	const struct tls_psk *tls_psk; /* in place of those: only a client that has this key can connect */
 
 	/* Time spent in a handler counts against neither timeout. */
 	unsigned idle_timeout_s;  /* from connecting, or the last reply, until a request's headers are in */

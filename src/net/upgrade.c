@@ -3,7 +3,6 @@
  * needs the connection's thread back to do TLS, and so would cost a second thread.
  */
 #include <errno.h>
-#include <gnutls/gnutls.h>
 #include <poll.h>
 
 #include "net/call.h"
@@ -11,36 +10,30 @@
 
 #define READ_BYTES ((size_t)32 * 1024)
 
-/*
- * Like early_send_some, each of these returns the bytes moved, 0 if it would have to wait, or -1 at the end.
- */
+/* Each of these four returns the bytes moved, 0 if it would have to wait, or -1 at the end. */
 
-static ssize_t receive_plain(int fd, char *buffer, size_t capacity)
+static ssize_t receive_some(const struct transport *from, char *buffer, size_t capacity)
 {
-	ssize_t size = recv(fd, buffer, capacity, MSG_DONTWAIT);
+	ssize_t size = transport_receive(from, buffer, capacity);
 	return size < 0 && errno == EAGAIN ? 0 : (size ?: -1);
 }
 
-static ssize_t receive_from_client(void *context, char *buffer, size_t capacity)
+static ssize_t send_some(const struct transport *to, const char *data, size_t size)
 {
-	const struct http_call *call = context;
-	if (!http_is_tls(call))
-		return receive_plain(call->connection->fd, buffer, capacity);
-	const union MHD_ConnectionInfo *info =
-		MHD_get_connection_info(call->connection->mhd, MHD_CONNECTION_INFO_GNUTLS_SESSION);
-	ssize_t size = gnutls_record_recv(info->tls_session, buffer, capacity);
-	return size == GNUTLS_E_AGAIN || size == GNUTLS_E_INTERRUPTED ? 0 : (size > 0 ? size : -1);
+	ssize_t sent = transport_send(to, data, size);
+	return sent < 0 && errno == EAGAIN ? 0 : sent;
 }
 
-static ssize_t send_to_client(void *call, const char *data, size_t size)
+static ssize_t receive_from_client(void *connection, char *buffer, size_t capacity)
 {
-	return early_send_some(call, data, size);
+	const struct transport client = connection_transport(connection);
+	return receive_some(&client, buffer, capacity);
 }
 
-static ssize_t send_plain(int fd, const GString *held)
+static ssize_t send_to_client(void *connection, const char *data, size_t size)
 {
-	ssize_t size = send(fd, held->str, held->len, MSG_NOSIGNAL | MSG_DONTWAIT);
-	return size < 0 && errno == EAGAIN ? 0 : size;
+	const struct transport client = connection_transport(connection);
+	return send_some(&client, data, size);
 }
 
 static ssize_t hold(GString *held, const char *buffer, ssize_t size)
@@ -60,17 +53,17 @@ static short events_for(const GString *read_into, const GString *written_from)
 	return (short)((read_into->len ? 0 : POLLIN) | (written_from->len ? POLLOUT : 0));
 }
 
-static void carry(const struct wire *client, int fd, GString *up, GString *down)
+static void carry(const struct wire *client, const struct transport *server, GString *up, GString *down)
 {
 	char buffer[READ_BYTES];
 	for (;;) {
 		ssize_t downward =
 			down->len ? release(down, client->send(client->context, down->str, down->len))
-				  : hold(down, buffer, receive_plain(fd, buffer, READ_BYTES));
+				  : hold(down, buffer, receive_some(server, buffer, READ_BYTES));
 		ssize_t upward =
-			up->len ? release(up, send_plain(fd, up))
+			up->len ? release(up, send_some(server, up->str, up->len))
 				: hold(up, buffer, client->receive(client->context, buffer, READ_BYTES));
-		/* Where @fd takes no more, its last words are still to be passed on. */
+		/* Where @server takes no more, its last words are still to be passed on. */
 		if (upward < 0 && up->len)
 			g_string_truncate(up, 0);
 		else if (downward < 0 || upward < 0)
@@ -79,7 +72,7 @@ static void carry(const struct wire *client, int fd, GString *up, GString *down)
 			continue;
 
 		struct pollfd watch[] = { { client->fd, events_for(up, down) },
-					  { fd, events_for(down, up) } };
+					  { server->fd, events_for(down, up) } };
 		if (TEMP_FAILURE_RETRY(poll(watch, G_N_ELEMENTS(watch), -1)) < 0 ||
 		    (watch[0].revents | watch[1].revents) & (POLLHUP | POLLERR))
 			return;
@@ -94,7 +87,7 @@ GString *wire_upgrade(struct http_call *call, struct wire *wire, struct error *e
 	}
 	call->reply.status = MHD_HTTP_SWITCHING_PROTOCOLS;
 	call->reply.upgraded = true;
-	*wire = (struct wire){ call->connection->fd, call, receive_from_client, send_to_client };
+	*wire = (struct wire){ call->connection->fd, call->connection, receive_from_client, send_to_client };
 
 	GString *reply = g_string_new("HTTP/1.1 101 Switching Protocols\r\n");
 	for (const struct http_field *field = (void *)call->reply.headers->data; field->name; field++)
@@ -102,8 +95,8 @@ GString *wire_upgrade(struct http_call *call, struct wire *wire, struct error *e
 	return g_string_append(reply, "\r\n");
 }
 
-int http_upgrade_to_socket(struct http_call *call, int fd, const void *first, size_t size,
-			   struct error *error)
+int http_upgrade_to_socket(struct http_call *call, const struct transport *server, const void *first,
+			   size_t size, struct error *error)
 {
 	struct wire client;
 	g_autoptr(GString) down = wire_upgrade(call, &client, error);
@@ -111,6 +104,6 @@ int http_upgrade_to_socket(struct http_call *call, int fd, const void *first, si
 		return -1;
 	g_autoptr(GString) up = g_string_new(NULL);
 	g_string_append_len(down, first, (gssize)size);
-	carry(&client, fd, up, down);
+	carry(&client, server, up, down);
 	return 0;
 }

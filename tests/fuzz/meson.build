@@ -40,8 +40,17 @@ fuzz_targets = {
   'paths': [10000, ['base/tree', 'cli/beneath', 'engine/site', 'engine/spec', 'guest/files/glob']],
   'preview': [
     5000,
-    ['base/frame', 'engine/serve/preview_edit', 'net/body', 'net/proxy', 'net/proxy_reply', 'net/reply', 'net/request'],
-    '-lhttp_parser',
+    [
+      'base/frame',
+      'engine/serve/preview_edit',
+      'net/body',
+      'net/proxy',
+      'net/proxy_reply',
+      'net/reply',
+      'net/request',
+      'net/transport',
+    ],
+    ['-lhttp_parser', '-lgnutls'],
   ],
   'websocket': [20000, ['net/websocket'], '-lwslay'],
 }

@@ -42,13 +42,13 @@ int http_stream_write(struct http_call *call, const void *data, size_t size,
 	return 0;
 }
 
-int http_upgrade_to_socket(struct http_call *call, int fd, const void *first, size_t size,
-			   struct error *error G_GNUC_UNUSED)
+int http_upgrade_to_socket(struct http_call *call, const struct transport *server, const void *first,
+			   size_t size, struct error *error G_GNUC_UNUSED)
 {
 	call->reply.upgraded = true;
 	g_string_append_len(body, first, (gssize)size);
 	char rest[8192];
-	for (ssize_t got; (got = read(fd, rest, sizeof(rest))) > 0;)
+	for (ssize_t got; (got = read(server->fd, rest, sizeof(rest))) > 0;)
 		g_string_append_len(body, rest, got);
 	return 0;
 }
@@ -107,7 +107,7 @@ static GString *transcribe_reply(struct cutter cutter, bool by_path)
 	struct http_call call = { &(struct connection){ .fd = -1 }, .headers = asked,
 				  .reply.headers = answered };
 	struct preview preview = preview_by(by_path);
-	struct http_proxy proxy = { .fd = pair[0],
+	struct http_proxy proxy = { .server.fd = pair[0],
 				    .edit_reply = preview_edit_reply,
 				    .edits_type = by_path ? preview_edits_type : NULL,
 				    .edit_body = preview_edit_body,

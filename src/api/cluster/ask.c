@@ -12,15 +12,15 @@ GString *ask_over_http(struct cluster *cluster, unsigned number, enum hop hop, s
 	cleanup_link struct link *link = link_take(cluster, number, error);
 	if (!link)
 		return NULL;
-	g_autofree char *ticket = link_header(link, hop);
-	g_autofree char *headers = g_strconcat(trip->headers, ticket, NULL);
-	struct round_trip signed_trip = *trip;
-	signed_trip.headers = headers;
-	signed_trip.reply_limit_bytes = PEER_BODY_BYTES;
-	signed_trip.deadline_us = deadline_after_ms(ANSWER_PATIENCE_MS);
-	GString *reply = round_trip_run(&signed_trip, link->fd, error);
-	link->is_reusable = signed_trip.is_reusable;
-	trip->status = signed_trip.status;
+	g_autofree char *hop_line = hop_header(hop);
+	g_autofree char *headers = g_strconcat(trip->headers, hop_line, NULL);
+	struct round_trip sent = *trip;
+	sent.headers = headers;
+	sent.reply_limit_bytes = PEER_BODY_BYTES;
+	sent.deadline_us = deadline_after_ms(ANSWER_PATIENCE_MS);
+	GString *reply = round_trip_run(&sent, &link->transport, error);
+	link->is_reusable = sent.is_reusable;
+	trip->status = sent.status;
 	return reply;
 }
 

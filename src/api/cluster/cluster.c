@@ -9,19 +9,12 @@ enum {
 };
 
 static const struct http_route peer_routes[] = {
-	{ "GET", CLUSTER_PATH "handshake", link_answer_handshake },
 	{ "POST", CLUSTER_PATH "greet", greet_answer },
 	{ "POST", CLUSTER_PATH "keys", greet_answer_keys },
 	{ "POST", CLUSTER_PATH "roll", roll_answer },
 	{ "POST", CLUSTER_PATH "holdings", holdings_answer },
 	{ "POST", CLUSTER_PATH "sandboxes", list_answer },
 	{ "POST", CLUSTER_PATH "lists/{kind}", collect_answer },
-	{ 0 },
-};
-
-/* The one request that needs no ticket, being the way to get one. */
-static const struct http_route peer_steering[] = {
-	{ "GET", CLUSTER_PATH "handshake", link_answer_handshake },
 	{ 0 },
 };
 
@@ -55,7 +48,8 @@ bool cluster_has_room(struct cluster *cluster)
 }
 
 /*
- * A client's request comes with a good ticket too, and may be routed differently here than where it entered.
+ * A client's request comes over a server's connection too, and may be routed differently here than where it
+ * entered.
  */
 static int admit_question(struct http_call *call, struct error *error)
 {
@@ -69,10 +63,9 @@ static int intercept_client(struct http_call *call, http_handler *steer, struct 
 
 static int intercept_peer(struct http_call *call, http_handler *steer, struct error *error)
 {
-	if (steer == link_answer_handshake)
-		return steer(call, error);
-	if (link_check_ticket(call, error) < 0)
-		return -1;
+	if (!http_header(call, HTTP_PEER_HEADER))
+		return fail(error, ERROR_INVALID,
+			    "a request on this port needs the header " HTTP_PEER_HEADER);
 	if (hop_of(call) == HOP_PROBE)
 		return http_admit(call, error);
 	if (hop_of(call) == HOP_OFFER && !cluster_has_room(cluster_of(call)))
@@ -93,10 +86,10 @@ struct cluster *cluster_open(struct api *api, const struct cluster_config *confi
 	cluster->api = api;
 	cluster->config = *config;
 	cluster->config.secret = cluster->secret = g_strdup(config->secret);
+	cluster->key = link_key(cluster, config->number);
 	cluster->clients = (struct side){ cluster, false };
 	cluster->peers = (struct side){ cluster, true };
-	cluster->peer_door =
-		(struct http_door){ peer_routes, .admit = admit_question, .steering = peer_steering };
+	cluster->peer_door = (struct http_door){ peer_routes, .admit = admit_question };
 	cluster->doors = g_ptr_array_new_null_terminated(0, NULL, TRUE);
 	cluster->claimed = g_hash_table_new(g_str_hash, g_str_equal);
 	g_mutex_init(&cluster->lock);
@@ -126,6 +119,7 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 		/* The first server has checked the Host, and knows the names that it may be called by. */
 		.allowed_hosts = (const char *const[]){ "*", NULL },
 		.allowed_origins = options->allowed_origins,
+		.tls_psk = &cluster->key,
 		.max_connections = options->max_connections,
 		.intercept = intercept_peer,
 		.interception = &cluster->peers,

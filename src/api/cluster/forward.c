@@ -29,11 +29,11 @@ int forward_try(struct http_call *call, unsigned number, enum hop hop, struct er
 	cleanup_link struct link *link = link_take(cluster_of(call), number, error);
 	if (!link)
 		return NOT_TAKEN;
-	g_autofree char *ticket = link_header(link, hop);
+	g_autofree char *hop_line = hop_header(hop);
 	g_autofree char *added =
-		g_strconcat(ticket, http_is_tls(call) ? "X-Forwarded-Proto: https\r\n" : "", NULL);
+		g_strconcat(hop_line, http_is_tls(call) ? "X-Forwarded-Proto: https\r\n" : "", NULL);
 	const struct http_proxy proxy = {
-		.fd = link->fd,
+		.server = link->transport,
 		.target = http_target(call),
 		.added = added,
 		.drops_status = hop == HOP_OFFER ? is_refusal : NULL,

@@ -50,6 +50,7 @@ struct cluster {
 	struct api *api;
 	struct cluster_config config;
 	char *listen, *secret;
+	struct tls_psk key; /* with which the others call this server */
 	struct side clients, peers;
 	struct http_door peer_door;
 	GPtrArray *doors;
@@ -92,8 +93,7 @@ void member_failed(struct cluster *cluster, unsigned number, int64_t since_us, c
 struct link {
 	struct cluster *cluster;
 	unsigned number;
-	int fd;
-	char *ticket;
+	struct transport transport;
 	int64_t used_us;
 	bool is_reusable; /* its user sets this, or it is closed on release */
 };
@@ -101,9 +101,9 @@ struct link {
 struct link *link_take(struct cluster *cluster, unsigned number, struct error *error);
 void link_release(struct link **held);
 #define cleanup_link __attribute__((cleanup(link_release)))
-char *link_header(const struct link *link, enum hop hop); /* a whole line */
-void links_cut(struct member *member);                    /* with the lock held */
-http_handler link_answer_handshake, link_check_ticket;
+void links_cut(struct member *member); /* with the lock held */
+struct tls_psk link_key(const struct cluster *cluster, unsigned called);
+char *hop_header(enum hop hop); /* a whole line */
 
 /* ask.c. A question is a path under CLUSTER_PATH with a JSON body. */
 GString *ask_over_http(struct cluster *cluster, unsigned number, enum hop hop, struct round_trip *trip,

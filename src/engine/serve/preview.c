@@ -100,7 +100,7 @@ static int forward_to(struct http_call *call, struct preview *preview, struct bo
 	if (fd < 0)
 		return error->kind == ERROR_NOT_FOUND ? http_fail_with(call, 502) : -1;
 	const struct http_proxy proxy = {
-		.fd = fd,
+		.server.fd = fd,
 		.target = preview->target,
 		.added = g_str_has_prefix(preview->origin, "https") ? "X-Forwarded-Proto: https\r\n" : "",
 		.edit_request = preview_edit_request,
