@@ -11,7 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("SANDLOT_TEST_BUILD", ROOT / "build"))
-PYTHON = "/usr/bin/python3"
+PYTHON = os.environ.get("SANDLOT_TEST_PYTHON", "/usr/bin/python3")
 PATIENCE_SECONDS = 60
 SANITIZER_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "G_SLICE")
 
@@ -67,6 +67,8 @@ class Sandlot:
             **BACKENDS[backend or os.environ.get("SANDLOT_TEST_BACKEND", "native")],
         }
         self.env |= {name: value for name, value in os.environ.items() if name in SANITIZER_VARIABLES}
+        if "SANDLOT_TEST_PYTHON" in os.environ:
+            self.env["SANDLOT_PYTHON"] = PYTHON
         if str(uid) == os.environ.get("SANDLOT_TEST_UID"):
             self.env["XDG_RUNTIME_DIR"] = f"/run/user/{uid}"
 
