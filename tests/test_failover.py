@@ -16,7 +16,7 @@ from scripted_model import ScriptedModel, block
 from server import Server
 
 # Each start leaves a line in the service's /counter, or else in the workspace. The rest is for a cut.
-COUNTED = "echo {0} >>$([ -d /counter ] && echo /counter/)starts; seq 2000"
+COUNTED = "echo {0} >>$([ -d /counter ] && echo /counter/)starts; seq 1000"
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +115,7 @@ def test_a_rate_limit_is_waited_out_only_if_it_is_brief(start_front, proxy):
         proxy.fail(limit)
         proxy.requests.clear()
         assert front.run(command="true")["backend"] == "native"
-        assert proxy.requests.count(("POST", "/v2/sandboxes")) == 1
+        assert proxy.requests.count(("POST", "/sandboxes")) == 1
 
 
 def test_a_rate_limit_does_not_cost_a_sandbox_its_variables(start_front, proxy):
@@ -210,10 +210,10 @@ def test_with_no_back_end_left_nothing_runs_and_the_result_says_why(start_front,
     front = start_front("e2b,daytona")
     hostile = f"\x1b[2J{service.key}" + "x" * 5000
     replies = {
-        "/v2/sandboxes": answer(201, {"sandboxID": "../keys"}),
+        "/sandboxes": answer(201, {"sandboxID": "../keys"}),
         "/api/sandbox": answer(400, {"message": hostile}),
     }
-    proxy.fail(lambda method, path: replies[path])
+    proxy.fail(lambda method, path: replies.get(path))
     result = front.run(command="true")
     assert path_of(result) == [("e2b", "create", "unavailable"), ("daytona", "create", "error")]
     assert result["outcome"] == "unavailable" and "no usable `sandboxID`" in result["hint"]

@@ -58,7 +58,7 @@ class Duct:
         self._sinks = {lane: os.dup(fd) for lane, fd in sinks.items()}
         self._reading = threading.Lock()
         self._changed = threading.Condition()
-        self._credit = WINDOW_BYTES
+        self._credit = ducts.link.window_bytes
         self._arrived: queue.SimpleQueue[tuple[int, bytes]] = queue.SimpleQueue()
         self._taken = self._written = 0
         ducts.open[name] = self

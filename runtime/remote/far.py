@@ -17,6 +17,7 @@ from far_processes import has_children
 from far_runs import Runs
 from link import Answer, Link, Message, detach
 from mirror import MAX_LISTED, Changes, Mirror, Scope, followed_scopes, is_within, size_of
+from outbox import Outbox
 from tunnel import Tunnel, listening_ports
 
 PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 15, 36
@@ -108,7 +109,14 @@ def main(settings: Message, runtime: str) -> None:
     libc.prctl(PR_SET_NAME, b"sandlot-link", 0, 0, 0)  # out of the way of `pkill python`
     signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGCHLD})
 
+    if "must_not_reach" in settings:
+        from network_block import await_block
+
+        await_block(settings["must_not_reach"], settings["patience"])
+
     link = Link(0, 1, "f")
+    if "outbox" in settings:
+        Outbox(link, settings["outbox"])
     ducts = Ducts(link)
     tunnel = Tunnel(ducts)
     proxy_port = None if settings["open_network"] else open_way_out(tunnel, settings["proxy_port"])

@@ -12,11 +12,20 @@ import termios
 from typing import NamedTuple, NoReturn
 
 import frames
+import installs
 from link import Message
 
 RUNTIME = "/run/sandlot"
 CODE = "/run/code"
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+SHELLS_OWN_VARIABLES = ("PWD", "OLDPWD", "SHLVL", "_")
+
+
+def image_variables() -> dict[str, str]:
+    """As the service gave them. To os.environ, Python may have added a locale."""
+    with open("/proc/self/environ", "rb") as environ:
+        given = (os.fsdecode(variable).partition("=") for variable in environ.read().split(b"\0"))
+    return {name: value for name, _, value in given if name and name not in SHELLS_OWN_VARIABLES}
 
 
 class Job(NamedTuple):
@@ -34,6 +43,7 @@ class Jobs:
         self._runtime = runtime
         self._their_proxy = f"http://127.0.0.1:{settings['proxy_port']}"
         self._our_proxy = proxy_port and f"http://127.0.0.1:{proxy_port}"
+        self._defaults = self._default_environment()
 
     def unpack(self, data: bytes) -> Job:
         """Also saves the job's script."""
@@ -51,10 +61,35 @@ class Jobs:
         return Job(cwd, self._adapt_command(words[:argument_count]), self._adapt_environment(env), *flags)
 
     def _adapt_command(self, argv: list[str]) -> list[str]:
-        if len(argv) < 2 or not argv[1].startswith(RUNTIME + "/"):
+        """The engine names the drivers and Python by the paths that they have in a local sandbox."""
+        if argv[:2] == ["bash", "-c"] and argv[4:5] == [self._settings["python"]]:  # a script with no driver
+            return [*argv[:4], sys.executable, *argv[5:]]
+        at = next((at for at, word in enumerate(argv) if at and not word.startswith("-")), 0)
+        driver = self._runtime + argv[at].removeprefix(RUNTIME)
+        if not argv[at].startswith(RUNTIME + "/") or not os.path.isfile(driver):
             return argv
-        program = sys.executable if argv[1].endswith(".py") else argv[0]
-        return [program, self._runtime + argv[1].removeprefix(RUNTIME), *argv[2:]]
+        program = sys.executable if argv[0] == self._settings["python"] else argv[0]
+        return [program, *argv[1:at], driver, *argv[at + 1 :]] if at else [driver, *argv[1:]]
+
+    def _default_environment(self) -> dict[str, str]:
+        """The image's variables, and others in place of what a local sandbox has in /etc."""
+        env = {
+            "PIP_BREAK_SYSTEM_PACKAGES": "1",
+            "GIT_CONFIG_SYSTEM": f"{self._runtime}/gitconfig",
+            **image_variables(),
+        }
+        if not self._our_proxy:
+            return env
+        # The gateway's links name its own port, which may not be ours.
+        return env | {
+            "PIP_INDEX_URL": f"{self._their_proxy}/_pip/",
+            "PIP_PROXY": self._our_proxy,
+            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+            "NPM_CONFIG_REGISTRY": f"{self._our_proxy}/",
+            "NPM_CONFIG_REPLACE_REGISTRY_HOST": "npmjs" if self._our_proxy == self._their_proxy else "always",
+            "NPM_CONFIG_AUDIT": "false",
+            "NPM_CONFIG_OMIT_LOCKFILE_REGISTRY_RESOLVED": "true",
+        }
 
     def _adapt_environment(self, env: dict[str, str]) -> dict[str, str]:
         # The image's own folders come after the home directory's, and `python` is the one that runs cells.
@@ -63,24 +98,13 @@ class Jobs:
             env["PATH"] = ":".join(
                 [first, f"{self._runtime}/bin", os.environ["PATH"], rest.rpartition(":")[0]]
             )
-        env.setdefault("PIP_BREAK_SYSTEM_PACKAGES", "1")
+        if env.get("NODE_PATH") == f"{installs.PREFIX}/lib/node_modules" and "NODE_PATH" in self._defaults:
+            env["NODE_PATH"] += ":" + self._defaults["NODE_PATH"]
         for name in PROXY_VARIABLES:
             if env.get(name) == self._their_proxy:
                 del env[name]
                 env.update({name: self._our_proxy} if self._our_proxy else {})
-        if not self._our_proxy:
-            return env
-        # What a local image has in /etc. The gateway's links name its own port, which may not be ours.
-        return {
-            "PIP_INDEX_URL": f"{self._their_proxy}/_pip/",
-            "PIP_PROXY": self._our_proxy,
-            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-            "NPM_CONFIG_REGISTRY": f"{self._our_proxy}/",
-            "NPM_CONFIG_REPLACE_REGISTRY_HOST": "npmjs" if self._our_proxy == self._their_proxy else "always",
-            "NPM_CONFIG_AUDIT": "false",
-            "NPM_CONFIG_OMIT_LOCKFILE_REGISTRY_RESOLVED": "true",
-            **env,
-        }
+        return self._defaults | env
 
     def become(self, job: Job, fds: list[int], gate_fd: int) -> NoReturn:
         """In a new child: takes `fds` as 0, 1, 2 and so on, and runs the job once the gate opens."""

@@ -73,12 +73,14 @@ class Link:
             "call": lambda call, _: detach(self._answer, call, self._take_blob(call)),
             "answer": lambda answer, _: self._waiting[answer["id"]].put(answer),
             "beat": lambda message, payload: None,
+            "ask_receipt": lambda *_: detach(self.send, "receipt"),
         }
         # A service has a thread of its own. Its OSError is raised in its caller.
         self.services: dict[str, Callable[[Message, IO[bytes]], Answer]] = {"ping": lambda *_: ({}, ())}
         self.broken = False
+        self.write: Callable[[bytes], None] = lambda line: write_all(output_fd, line)
+        self.window_bytes = WINDOW_BYTES  # how far this end may send ahead, in each blob and each duct
         self._input_fd = input_fd
-        self._output_fd = output_fd
         self._side = side
         self._ids = itertools.count()
         self._sending = threading.Lock()
@@ -95,7 +97,7 @@ class Link:
             self._sent += 1
             body = b"%d|%b|%b" % (self._sent, binascii.b2a_base64(payload, newline=False), head)
             try:
-                write_all(self._output_fd, b"%08x%b\n" % (binascii.crc32(body), body))
+                self.write(b"%08x%b\n" % (binascii.crc32(body), body))
             except OSError as error:
                 raise Broken from error
 
@@ -155,7 +157,7 @@ class Link:
         name = self.new_id()
         for count, piece in enumerate(in_pieces(parts), 1):
             self.send("piece", piece, blob=name)
-            if count % (WINDOW_BYTES // PIECE_BYTES) == 0:
+            if count % (self.window_bytes // PIECE_BYTES) == 0:
                 self.call("ping", {})
         return name
 

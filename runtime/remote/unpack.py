@@ -24,8 +24,10 @@ def make_places() -> None:
 def main(files: dict[str, str], settings: dict[str, Any]) -> None:
     os.unlink(sys.argv[0])
     make_places()
-    files["bin/python"] = files["bin/python3"] = f'#!/bin/sh\nexec "{sys.executable}" "$@"\n'
-    files["bin/pip"] = f'#!/bin/sh\nexec "{sys.executable}" -m pip "$@"\n'
+    files["bin/python"] = files["bin/python3"] = f'#!/bin/bash\nexec "{sys.executable}" "$@"\n'
+    files["bin/pip"] = f'#!/bin/bash\nexec "{sys.executable}" -m pip "$@"\n'
+    # Later lines win, so the image's own settings do.
+    files["gitconfig"] = settings["gitconfig"] + "[include]\npath = /etc/gitconfig\n"
     for name, text in files.items():
         path = f"{RUNTIME}/{name}"
         os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -5,6 +5,7 @@
 #include "net/envelope.h"
 
 #define ENVD_PORT "49983"
+#define NAME_KEY "sandlot_name"
 #define USUAL_TEMPLATE "code-interpreter-v1"
 
 enum {
@@ -53,18 +54,19 @@ static char **envd_headers(const struct rental *rental, const json_t *sandbox)
 
 static int create(struct rental *rental, bool open_network, struct error *error)
 {
-	g_autofree char *unique = g_uuid_string_random();
-	g_autofree char *once = g_strconcat("Idempotency-Key: ", unique, NULL);
+	g_autofree char *once = g_strconcat("Idempotency-Key: ", rental->name, NULL);
 	/* clang-format off */
 	struct service_call call = {
 		.action = "create a sandbox",
-		.url = "/v2/sandboxes",
-		.json = json_pack("{ss si sb s{sb} s{ss}}",
+		.url = "/sandboxes", /* a self-hosted E2B has no later version of this route */
+		.json = json_pack("{ss si sb sb s{sb} s{ssss}}",
 			"templateID", rental->account->image ?: USUAL_TEMPLATE,
 			"timeout", RENTAL_TERM_S,
+			"secure", true,
 			"allow_internet_access", open_network,
 			"network", "allowPublicTraffic", false,
-			"metadata", "created_by", "sandlot"),
+			"metadata", "created_by", "sandlot", NAME_KEY, rental->name),
+		.may_have_acted = &rental->may_have_strays,
 		.is_repeatable = true,
 	};
 	/* clang-format on */
@@ -72,6 +74,7 @@ static int create(struct rental *rental, bool open_network, struct error *error)
 	if (call_api(rental, call, once, &sandbox, error) < 0)
 		return -1;
 	rental->id = g_strdup(reply_word(sandbox, "sandboxID"));
+	rental->may_have_strays |= !rental->id;
 	if (!rental->id)
 		return fail(error, ERROR_UNAVAILABLE,
 			    "create a sandbox: the reply has no usable `sandboxID`");
@@ -173,20 +176,64 @@ static int send_input(struct rental *rental, const char *lines, size_t size, str
 	return service_call(rental, call, NULL, error);
 }
 
-static int renew(struct rental *rental, struct error *error)
+/* In microseconds since 1970, or 0. */
+static int64_t time_in(const json_t *sandbox, const char *name)
 {
-	g_autofree char *path = g_strconcat("/sandboxes/", rental->id, "/timeout", NULL);
-	struct service_call call = { .action = "renew the sandbox",
-				     .url = path,
-				     .json = json_pack("{si}", "timeout", RENTAL_TERM_S) };
-	return call_api(rental, call, NULL, NULL, error);
+	const char *text = json_string_value(json_object_get(sandbox, name));
+	g_autoptr(GDateTime) time = text ? g_date_time_new_from_iso8601(text, NULL) : NULL;
+	return time ? g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time) : 0;
+}
+
+/* E2B accepts a term that passes the plan's maximum, and shortens it without a word. */
+static int renew(const struct rental *rental, int64_t *end_us, struct error *error)
+{
+	g_autofree char *path = g_strconcat("/sandboxes/", rental->id, NULL);
+	g_autofree char *timeout_path = g_strconcat(path, "/timeout", NULL);
+	struct service_call ask = { .action = "renew the sandbox",
+				    .url = timeout_path,
+				    .json = json_pack("{si}", "timeout", RENTAL_TERM_S) };
+	struct service_call look = { .action = "read the sandbox's term", .method = "GET", .url = path };
+	json_auto_t *sandbox = NULL;
+	if (call_api(rental, ask, NULL, NULL, error) < 0 || call_api(rental, look, NULL, &sandbox, error) < 0)
+		return -1;
+	/* Only a difference is taken from the service's clock, which may not agree with ours. */
+	int64_t started_us = time_in(sandbox, "startedAt");
+	int64_t length_us = time_in(sandbox, "endAt") - started_us;
+	if (started_us && length_us > 0)
+		*end_us = MIN(*end_us, rental->asked_us + length_us);
+	return 0;
+}
+
+static int delete_by_id(const struct rental *rental, const char *id, struct error *error)
+{
+	g_autofree char *path = g_strconcat("/sandboxes/", id, NULL);
+	struct service_call call = { .action = "delete the sandbox", .method = "DELETE", .url = path };
+	return call_api(rental, call, NULL, NULL, error) < 0 && error->kind != ERROR_NOT_FOUND ? -1 : 0;
+}
+
+/* A self-hosted E2B ignores the idempotency key, so each try of a create may have made one. */
+static int delete_strays(const struct rental *rental, struct error *error)
+{
+	g_autofree char *path = g_strconcat("/v2/sandboxes?metadata=" NAME_KEY "%3D", rental->name, NULL);
+	struct service_call call = { .action = "find the sandbox", .method = "GET", .url = path };
+	json_auto_t *listed = NULL;
+	if (call_api(rental, call, NULL, &listed, error) < 0)
+		return -1;
+	for (size_t i = 0; i < json_array_size(listed); i++) {
+		const json_t *sandbox = json_array_get(listed, i);
+		const char *name = reply_word(json_object_get(sandbox, "metadata"), NAME_KEY);
+		const char *id = reply_word(sandbox, "sandboxID");
+		if (id && g_strcmp0(name, rental->name) == 0 && delete_by_id(rental, id, error) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static int destroy(struct rental *rental, struct error *error)
 {
-	g_autofree char *path = g_strconcat("/sandboxes/", rental->id, NULL);
-	struct service_call call = { .action = "delete the sandbox", .method = "DELETE", .url = path };
-	return call_api(rental, call, NULL, NULL, error);
+	if (rental->id && delete_by_id(rental, rental->id, error) < 0)
+		return -1;
+	return rental->may_have_strays ? delete_strays(rental, error) : 0;
 }
 
 const struct service e2b_service = {

@@ -14,7 +14,10 @@
 
 enum {
 	BATCH_BYTES = 1 << 20,
-	RENEW_EVERY_MS = RENTAL_TERM_S * 1000 / 5,
+	FIRST_RENEWAL_MS = 1000, /* a short run is over by then */
+	MIN_RENEWAL_REST_MS = 1000,
+	MAX_RENEWAL_REST_MS = RENTAL_TERM_S * 1000 / 5,
+	ENDING_MS = RENTAL_TERM_S * 1000 / 2, /* with no more left than this, a sandbox is ending */
 	FIRST_DELETE_REST_MS = 250,
 	MAX_DELETE_REST_MS = 16000,
 	CLOSING_PATIENCE_S = 5,
@@ -28,9 +31,11 @@ struct link {
 	int to_near_fd;
 	int from_near_fd;
 	bool is_started;
+	atomic_bool is_ending;
 
 	GMutex lock;
 	GThread *sender;
+	GThread *renewer;
 	bool has_failure;
 	struct error failure;
 };
@@ -39,7 +44,9 @@ static void link_clear(void *pointer)
 {
 	struct link *link = pointer;
 	struct rental *rental = &link->rental;
+	g_free(rental->name);
 	g_free(rental->id);
+	json_decref(rental->far_settings);
 	g_free(rental->url);
 	g_strfreev(rental->headers);
 	g_free(rental->process);
@@ -105,27 +112,52 @@ static void *keep_sending(void *user)
 	struct error error = { ERROR_CANCELLED };
 	g_autoptr(GString) batch = g_string_new("\n");
 	link->rental.keeper = http_keeper_new();
-	for (int64_t renew_us = deadline_after_ms(RENEW_EVERY_MS);;) {
-		struct pollfd watch[] = { { link->broken_fd, POLLIN }, { link->from_near_fd, POLLIN } };
-		poll(watch, LENGTH(watch), deadline_poll_ms(renew_us));
-		if (watch[0].revents || (watch[1].revents && send_lines(link, batch, &error) < 0))
-			break;
-		/* Several renewals may fail before the term is up, and then the stream says so. */
-		if (clock_now_us() >= renew_us) {
-			link->provider->service->renew(&link->rental, &(struct error){ 0 });
-			renew_us = deadline_after_ms(RENEW_EVERY_MS);
-		}
-	}
+	struct pollfd watch[] = { { link->broken_fd, POLLIN }, { link->from_near_fd, POLLIN } };
+	do
+		poll(watch, LENGTH(watch), -1);
+	while (!watch[0].revents && send_lines(link, batch, &error) == 0);
 	http_keeper_free(link->rental.keeper);
 	break_with(link, &error);
 	return NULL;
 }
 
+/* Renewals come closer together as the sandbox nears the point where it counts as ending. */
+static void *keep_renewing(void *user)
+{
+	struct link *link = user;
+	const struct service *service = link->provider->service;
+	int64_t end_us = link->rental.asked_us + (int64_t)RENTAL_TERM_S * G_USEC_PER_SEC;
+	struct error error;
+	for (int64_t rest_ms = FIRST_RENEWAL_MS; rental_rest(&link->rental, rest_ms, &error) == 0;) {
+		int64_t renewed_end_us = deadline_after_ms((int64_t)RENTAL_TERM_S * 1000);
+		if (service->renew(&link->rental, &renewed_end_us, &error) == 0)
+			end_us = renewed_end_us;
+		int64_t spare_ms = (end_us - clock_now_us()) / 1000 - ENDING_MS;
+		link->is_ending = spare_ms <= 0;
+		rest_ms = spare_ms > 0 ? CLAMP(spare_ms / 2, MIN_RENEWAL_REST_MS, MAX_RENEWAL_REST_MS)
+				       : MAX_RENEWAL_REST_MS / 4;
+	}
+	return NULL;
+}
+
+bool link_is_ending(const struct link *link)
+{
+	return link->is_ending;
+}
+
+static int start_helper(struct link *link, GThread **thread, const char *name, GThreadFunc function,
+			struct error *error)
+{
+	*thread = g_thread_try_new(name, function, link, NULL);
+	return *thread ? 0 : fail(error, ERROR_INTERNAL, "no thread could be started");
+}
+
 static int pass_to_near(void *context, const void *data, size_t size, struct error *error)
 {
 	struct link *link = context;
-	if (!link->sender)
-		link->sender = g_thread_new("remote-send", keep_sending, link);
+	if (!link->sender && (start_helper(link, &link->sender, "remote-send", keep_sending, error) < 0 ||
+			      start_helper(link, &link->renewer, "remote-renew", keep_renewing, error) < 0))
+		return -1;
 	if (write_all(link->to_near_fd, data, size) < 0)
 		return fail(error, ERROR_CANCELLED, "the near end has let go");
 	return 0;
@@ -146,6 +178,8 @@ static void carry(struct link *link)
 	close_fd(&link->to_near_fd);
 	if (link->sender)
 		g_thread_join(link->sender);
+	if (link->renewer)
+		g_thread_join(link->renewer);
 	close_fd(&link->from_near_fd);
 }
 
@@ -205,6 +239,9 @@ struct link *link_new(struct provider *provider, bool open_network, struct error
 		.rental = { &provider->account, provider->patience_ms, provider->closing_fd },
 		.broken_fd = eventfd(0, EFD_CLOEXEC),
 	};
+	g_autofree char *unique = g_uuid_string_random();
+	link->rental.name = g_strconcat("sandlot-", unique, NULL);
+	link->rental.asked_us = clock_now_us();
 	g_mutex_init(&link->lock);
 	if (link->broken_fd < 0)
 		error_set_errno(error, "make an event");
@@ -235,7 +272,9 @@ static GString *make_bundle(const json_t *settings)
 
 void link_start(struct link *link, const json_t *settings, int to_near_fd, int from_near_fd)
 {
-	link->bundle = make_bundle(settings);
+	json_auto_t *all = json_deep_copy(settings);
+	json_object_update(all, link->rental.far_settings);
+	link->bundle = make_bundle(all);
 	link->to_near_fd = to_near_fd;
 	link->from_near_fd = from_near_fd;
 	start_thread(link);
@@ -244,7 +283,7 @@ void link_start(struct link *link, const json_t *settings, int to_near_fd, int f
 void link_free(struct link *link)
 {
 	link_break(link);
-	if (!link->is_started && link->rental.id)
+	if (!link->is_started && (link->rental.id || link->rental.may_have_strays))
 		start_thread(link);
 	g_atomic_rc_box_release_full(link, link_clear);
 }

@@ -1,5 +1,5 @@
 /*
- * A link is the life of one sandbox of a service: two threads that carry lines between its far end and a pair
+ * A link is the life of one sandbox of a service: threads that carry lines between its far end and a pair
  * of local pipes, keep it from expiring, and delete it once either direction has failed.
  */
 #pragma once
@@ -28,6 +28,9 @@ void link_start(struct link *link, const json_t *settings, int to_near_fd, int f
 
 /* Fails if the service has broken the link, saying how. */
 int link_check(struct link *link, struct error *error);
+
+/* Whether the service will soon end the sandbox: it has had its longest term, or renewals keep failing. */
+bool link_is_ending(const struct link *link);
 
 /* Neither waits: the sandbox is deleted afterwards. */
 void link_break(struct link *link);

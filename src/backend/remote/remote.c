@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "backend/remote/pair.h"
+#include "launcher/image.h"
 
 enum {
 	/* Clear of those that a service which is itself a Sandlot gives its own runs, in the same folder. */
@@ -71,15 +72,25 @@ static int check_order(struct backend *backend, const struct box_order *order, s
 	return 0;
 }
 
+static const char *local_gitconfig(void)
+{
+	const struct generated_file *file = generated_files;
+	while (!g_str_equal(file->path, "/etc/gitconfig"))
+		file++;
+	return file->text;
+}
+
 /* Numbers and strings only, since the far end reads them as Python. */
 static json_t *settings_for(const struct remote *remote, const struct box_order *order)
 {
 	/* The copy, and a batch of changes on its way in, both count against the local box's limit. */
 	uint64_t follow_bytes = MIN(remote->follow_bytes, order->limits.disk_bytes / 2);
 	/* clang-format off */
-	return json_pack("{ss ss sf sI sI sI si si si}",
+	return json_pack("{ss ss ss ss sf sI sI sI si si si}",
 		"backend", remote->ops.name,
 		"workdir", order->workdir ?: SANDBOX_WORKSPACE,
+		"python", remote->launcher->python,
+		"gitconfig", local_gitconfig(),
 		"patience", (double)remote->provider.patience_ms / 1000,
 		"follow_bytes", (json_int_t)follow_bytes,
 		"memory_bytes", (json_int_t)order->limits.memory_bytes,

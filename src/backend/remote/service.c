@@ -1,6 +1,7 @@
 /* Calling a service, and judging what comes back. */
 #include "backend/remote/service.h"
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <string.h>
 
@@ -99,6 +100,20 @@ static int try_once(const struct rental *rental, struct http_request request, st
 	return -1;
 }
 
+static int note_peer(void *peer, const struct sockaddr *address, struct error *error G_GNUC_UNUSED)
+{
+	memcpy(peer, address,
+	       address->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in));
+	return 0;
+}
+
+/* Daytona answers 400 for a sandbox that it made and could not start. */
+static bool may_have_acted(const struct http_response *response, const struct error *error)
+{
+	return error->number != ENOTCONN && error->kind != ERROR_DENIED && error->kind != ERROR_NOT_FOUND &&
+	       response->status != 429;
+}
+
 int service_call(const struct rental *rental, struct service_call call, json_t **reply, struct error *error)
 {
 	cleanup_free char *text = call.json ? json_dumps(call.json, JSON_COMPACT) : NULL;
@@ -117,7 +132,8 @@ int service_call(const struct rental *rental, struct service_call call, json_t *
 		.body = call.body ? call.body->str : text,
 		.body_size = (int64_t)(call.body ? call.body->len : strlen(text ?: "")),
 		.sink = call.sink,
-		.context = call.context,
+		.approve = call.peer ? note_peer : NULL,
+		.context = call.peer ?: call.context,
 		.reply_limit_bytes = REPLY_LIMIT_BYTES,
 		.cancel_fd = rental->cancel_fd,
 		.keeper = call.keeper,
@@ -125,6 +141,8 @@ int service_call(const struct rental *rental, struct service_call call, json_t *
 	};
 	cleanup_response struct http_response response = { 0 };
 	for (int tries = 1; try_once(rental, request, &response, error) < 0; tries++) {
+		if (call.may_have_acted)
+			*call.may_have_acted |= may_have_acted(&response, error);
 		int64_t rest_ms = call.is_repeatable ? rest_for(rental, &response, error, tries) : -1;
 		if (rest_ms < 0 || rental_rest(rental, rest_ms, error) < 0)
 			return fail_context(error, "%s", call.action);
@@ -132,8 +150,8 @@ int service_call(const struct rental *rental, struct service_call call, json_t *
 	if (!reply)
 		return 0;
 	json_auto_t *parsed = json_loadb(response.body->str, response.body->len, 0, NULL);
-	if (!json_is_object(parsed))
-		return fail(error, ERROR_UNAVAILABLE, "%s: the reply is not a JSON object", call.action);
+	if (!parsed)
+		return fail(error, ERROR_UNAVAILABLE, "%s: the reply is not JSON", call.action);
 	*reply = g_steal_pointer(&parsed);
 	return 0;
 }

@@ -13,13 +13,20 @@ enum {
 	RENTAL_TERM_S = 300
 };
 
+/* Where the far end keeps its own files, as runtime/remote/unpack.py has it. */
+#define FAR_RUNTIME SANDBOX_CODE "/.sandlot"
+
 /* One sandbox of a service. It owns its strings. */
 struct rental {
 	const struct remote_account *account;
 	int64_t patience_ms;
 	int cancel_fd; /* ends any call */
 
-	char *id;                   /* set as soon as there is something to delete */
+	char *name;                 /* ours, by which one can be found whose id never came */
+	bool may_have_strays;       /* a create reached the service, and failed or was not answered */
+	int64_t asked_us;           /* when it was asked for */
+	char *id;                   /* set as soon as it is known */
+	json_t *far_settings;       /* what this service adds to the far end's settings; or NULL */
 	char *url;                  /* of what runs inside it, */
 	char **headers;             /* and the headers that this needs */
 	char *process;              /* set before the process's first output is passed on */
@@ -37,7 +44,9 @@ struct service {
 		      struct error *error);
 	/* Writes to its stdin, from another thread. A repeat does no harm, so it may try again. */
 	int (*send)(struct rental *rental, const char *lines, size_t size, struct error *error);
-	int (*renew)(struct rental *rental, struct error *error);
+	/* Asks for a new term, and moves *@end_us, the end of that term, back to any earlier end. */
+	int (*renew)(const struct rental *rental, int64_t *end_us, struct error *error);
+	/* With its strays. */
 	int (*destroy)(struct rental *rental, struct error *error);
 };
 
@@ -54,10 +63,12 @@ struct service_call {
 	http_sink *sink; /* takes a reply that lasts for as long as it likes */
 	void *context;
 	struct http_keeper *keeper;
-	bool is_repeatable; /* a brief refusal is then tried again */
+	bool is_repeatable;            /* a brief refusal is then tried again */
+	bool *may_have_acted;          /* set if a try failed that the service may have carried out */
+	struct sockaddr_storage *peer; /* gets the address that was called; not with a sink */
 };
 
-/* Succeeds on any 2xx. With @reply, the body must be a JSON object, which the caller owns. */
+/* Succeeds on any 2xx. With @reply, the body must be a JSON object or array, which the caller owns. */
 int service_call(const struct rental *rental, struct service_call call, json_t **reply, struct error *error);
 
 /* A multipart form with one file, whose path is also in @path_field unless that is NULL. */

@@ -1,0 +1,196 @@
+"""The remote back ends against services that behave as E2B's and Daytona's do, and share nothing with us."""
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import subprocess
+
+import pytest
+
+from bare_service import KEY, SANDBOX_ADDRESS, SERVICE_ADDRESS, BareService
+from harness import output_of
+from live import Box, Context
+from mcp_clients import Wire, tool_call
+from outage import SERVICES, path_of, remote_settings
+
+CLONE_NEWNET = 0x40000000
+
+
+@pytest.fixture
+def service(sandlot):
+    with contextlib.closing(BareService(sandlot.folder("service"))) as running:
+        yield running
+
+
+@pytest.fixture
+def start_front(service, start_server):
+    def start(backends, *flags):
+        return start_server(
+            "--backends", backends, "--pool", "0", *flags, env=remote_settings(service.url, KEY)
+        )
+
+    return start
+
+
+def run_on(backends, service, sandlot, command, *flags):
+    return sandlot.sh(command, "--backends", backends, *flags, env=remote_settings(service.url, KEY))
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_every_driver_runs_with_only_bash_and_python(name, service, sandlot):
+    wire = Wire(sandlot, env=remote_settings(service.url, KEY) | {"SANDLOT_BACKENDS": name})
+
+    def told(tool, **arguments):
+        result = wire.ask(tool_call(tool, **arguments))["result"]
+        assert not result.get("isError"), result
+        return result["content"][0]["text"]
+
+    assert "bash python3" in told("run_shell", command="echo -n far >page; cd /usr/bin; echo * python3")
+    assert "42" in told("run_code", code="print(6 * 7)")
+    assert "VERIFIED status=200" in told("serve", command="python -m http.server $PORT")
+    assert "far" in told("fetch_url", url="http://localhost:47200/page")
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_the_images_variables_are_kept_beneath_the_callers(name, service, start_front):
+    service.variables = {"JAVA_HOME": "/opt/jdk", "MODE": "image", "https_proxy": "http://proxy.invalid"}
+    box = Box(start_front(name))
+    show = 'echo $E2B_SANDBOX $JAVA_HOME $MODE ${https_proxy%:*} "${LC_CTYPE-}" /run/sandlot/x'
+    expected = "true /opt/jdk caller http://127.0.0.1  /run/sandlot/x\n"
+    assert output_of(box.run(command=show, env={"MODE": "caller"})) == expected
+    assert output_of(box.new_shell()(show, env={"MODE": "caller"})) == expected
+    assert Context(box).value("import os; os.environ['MODE']") == "'image'"
+
+
+def test_git_commits_as_the_user_else_the_image_else_sandlot_says(service, sandlot):
+    service.programs = ["git"]
+    commit = "git commit -q --allow-empty -m m; git log -1 --format=%ae;"
+    script = f"set -e; git init -q; {commit} git config --global user.email me@example.invalid; {commit}"
+    local = output_of(sandlot.sh(script))
+    assert output_of(run_on("e2b", service, sandlot, script)) == local
+    service.files = {"/etc/gitconfig": "[user]\nemail = image@example.invalid\n"}
+    assert output_of(run_on("e2b", service, sandlot, script)) == "image@example.invalid\nme@example.invalid\n"
+
+
+def test_a_failed_driver_falls_back_to_the_images_python(service, start_front):
+    sabotage = {"/tmp/sitecustomize.py": "import os, sys\nif '.sandlot/' in str(sys.argv): os._exit(70)"}
+    result = start_front("e2b").run(code="print(1)", files=sabotage, env={"PYTHONPATH": "/tmp"})
+    assert (output_of(result), path_of(result)[-1]) == ("1\n", ("e2b", "shell", "ok"))
+
+
+def test_daytonas_log_stays_small_whatever_passes(service, start_front):
+    box = Box(start_front("daytona"))
+    [theirs] = service.sandboxes
+    bulk = """
+import hashlib, os, sys
+data = os.urandom(5 << 20)
+open("large", "wb").write(data)
+sys.stderr.buffer.write(data)
+print(hashlib.sha256(data).hexdigest(), end="")
+"""
+    result = box.run(code=bulk, timeout=60)
+    assert hashlib.sha256(box.request("GET", "/files", path="large").body).hexdigest() == output_of(result)
+    assert result["stderr_bytes"] == 5 << 20
+    assert theirs.log.stat().st_size < 1 << 20
+
+    # Small messages do go by the log, which gives back the space of those that have been read.
+    python = Context(box)
+    for _ in range(60):
+        assert python.ok("print('x' * 5000)")["stdout_bytes"] == 5001
+    assert theirs.log.stat().st_blocks * 512 < 256 << 10
+    assert sum(path.stat().st_size for path in theirs.path("/run/code").rglob("*")) < 2 << 20
+
+
+def test_daytona_says_why_the_far_end_did_not_start(service, sandlot):
+    def spoil(handler, usual):
+        os.chown(handler.sandbox.path("/workspace"), 0, 0)
+        usual()
+
+    service.faults["daytona_start"] = spoil
+    assert "needs /workspace to be writable" in run_on("daytona", service, sandlot, "true")["hint"]
+
+
+def test_a_daytona_create_that_outlasts_the_timeout_is_found_by_name(service, sandlot):
+    def never_answer(handler, usual):
+        handler.make_sandbox()
+        handler.sandbox.state = "creating"
+        handler.rfile.read()
+
+    def finish_creating(handler, usual):
+        usual()
+        handler.sandbox.state = "started"
+
+    service.faults = {"daytona_create": never_answer, "daytona_get": finish_creating}
+    assert output_of(run_on("daytona", service, sandlot, "echo ran", "--remote-timeout", "3")) == "ran\n"
+    assert [sandbox.state for sandbox in service.sandboxes] == ["destroyed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "statuses", "backend"),
+    [
+        ("e2b", [502], "e2b"),
+        ("e2b", [502] * 3, "native"),
+        ("daytona", [502], "daytona"),
+        ("daytona", [400], "native"),
+    ],
+)
+def test_a_create_that_fails_late_leaves_no_sandbox(name, statuses, backend, service, sandlot):
+    def fail_late(handler, usual):
+        handler.body, body = b'{"metadata": {"created_by": "sandlot"}}', handler.body
+        handler.make_sandbox()
+        others.append(handler.sandbox)
+        handler.body = body
+        if not remaining:
+            return usual()
+        handler.make_sandbox()
+        return handler.reply({"message": "failed"}, remaining.pop())
+
+    others, remaining = [], list(statuses)
+    service.faults[f"{name}_create"] = fail_late
+    assert run_on(f"{name},native", service, sandlot, "true")["backend"] == backend
+    assert service.living() == others
+
+
+@pytest.fixture
+def reachable_service(sandlot):
+    """One that its sandboxes can reach. The test moves to a network of its own for that."""
+    libc = ctypes.CDLL(None)
+    with open("/proc/self/ns/net") as before:
+        assert libc.unshare(CLONE_NEWNET) == 0
+        try:
+            subprocess.run(
+                f"ip link set lo up; ip address add {SERVICE_ADDRESS} dev lo", shell=True, check=True
+            )
+            with contextlib.closing(BareService(sandlot.folder("service"), SERVICE_ADDRESS)) as running:
+                yield running
+        finally:
+            assert libc.setns(before.fileno(), CLONE_NEWNET) == 0
+
+
+def test_no_code_reaches_daytona_until_its_block_holds(reachable_service, sandlot):
+    service = reachable_service
+    command = f'python3 -c "import socket; socket.create_connection({service.server_address}, 0.3)"'
+    connections = []
+
+    def block_late(connection, address):
+        connections.append(address[0])
+        if connections.count(SANDBOX_ADDRESS) == 5:
+            subprocess.run(["ip", "route", "add", "blackhole", SANDBOX_ADDRESS], check=True)
+        return True
+
+    service.verify_request = block_late
+    assert "timed out" in run_on("daytona", service, sandlot, command, "--network", "none")["stderr"]
+
+
+def test_no_code_reaches_daytona_if_its_block_fails(reachable_service, sandlot):
+    result = run_on("daytona,native", reachable_service, sandlot, "true", "--remote-timeout", "3")
+    assert path_of(result) == [("daytona", "create", "unavailable"), ("native", "cold", "ok")]
+    assert "did not block the sandbox's network" in result["attempts"][0]["detail"]
+    assert "daytona_input" not in reachable_service.calls and not reachable_service.living()
+
+
+def test_a_daytona_on_loopback_has_to_confirm_its_block(service, sandlot):
+    service.faults["daytona_block"] = lambda handler, _: handler.reply({"message": "iptables failed"}, 500)
+    assert run_on("daytona,native", service, sandlot, "true")["backend"] == "native"
+    assert "upload" not in service.calls and not service.living()
