@@ -52,7 +52,7 @@ def first_reply(scratch: Path) -> Iterator[Row]:
 def run_code(scratch: Path) -> Iterator[Row]:
     def call() -> None:
         result = session.ask("tools/call", {"name": "run_code", "arguments": {"code": "print(1)"}})
-        require("run_code", result["structuredContent"]["stdout"], "1\n")
+        require("run_code", result["content"][0]["text"].partition("Outcome")[0], "STDOUT:\n1\n")
 
     with closing(Session(scratch)) as session:
         yield Row(

@@ -7,11 +7,13 @@ async function load() {
   if (kind !== "sdk") {
     return { ...(await import("@modelcontextprotocol/client")), ...(await import("@modelcontextprotocol/client/stdio")) };
   }
-  const parts = ["index", "stdio", "streamableHttp"].map((name) => import(`@modelcontextprotocol/sdk/client/${name}.js`));
+  const parts = ["client/index", "client/stdio", "client/streamableHttp", "shared/protocol"].map(
+    (name) => import(`@modelcontextprotocol/sdk/${name}.js`),
+  );
   return Object.assign({}, ...(await Promise.all(parts)));
 }
 
-const { Client, StdioClientTransport, StreamableHTTPClientTransport } = await load();
+const { Client, StdioClientTransport, StreamableHTTPClientTransport, DEFAULT_REQUEST_TIMEOUT_MSEC } = await load();
 const headers = { Authorization: `Bearer ${process.env.SANDLOT_API_KEY}` };
 const transport = target.startsWith("http://")
   ? new StreamableHTTPClientTransport(new URL(target), { requestInit: { headers } })
@@ -26,6 +28,8 @@ function call(name, args, options) {
 }
 
 const seen = { tools: (await client.listTools()).tools.map((tool) => tool.name) };
+seen.instructions = client.getInstructions();
+seen.patience = DEFAULT_REQUEST_TIMEOUT_MSEC;
 seen.run = await call("run_code", { code: "import matplotlib.pyplot as p; p.plot([1]); open('a.txt', 'w').write('hi')" });
 seen.file = (await client.readResource({ uri: seen.run.content.at(-1).uri })).contents[0].text;
 seen.failure = await call("run_shell", { command: "exit 3" });

@@ -51,9 +51,9 @@ class Agent:
         return text_of(result)
 
     def sh(self, command, **arguments):
-        result = self.call("sandbox_exec", command=command, **arguments)
-        assert not result.is_error, text_of(result)
-        return result.structured_content["stdout"]
+        """The command's stdout, with a newline at its end."""
+        text = self.ok("sandbox_exec", command=command, **arguments)
+        return text.rpartition("Outcome: ok\n")[0].partition("STDOUT:\n")[2]
 
     def cell(self, code, **arguments):
         return json.loads(text_of(self.call("execute_code_sandbox", code=code, **arguments)))

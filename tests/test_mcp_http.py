@@ -137,7 +137,7 @@ def test_a_legacy_call_is_cancelled_only_by_its_own_session(server):
 def test_a_call_too_many_fails_alone(server):
     session, sleeper = open_session(server), Sleeper()
     started = server.call("POST", "/mcp", tool_call("run_shell", command=sleeper.command, background=True))
-    job = started["result"]["structuredContent"]["job_id"]
+    job = started["result"]["content"][0]["text"].rpartition("Job ID: ")[2]
     waits = [
         server.send("POST", "/mcp", tool_call("job_logs", number, job_id=job, wait=PATIENCE_SECONDS), session)
         for number in range(129)

@@ -1,6 +1,9 @@
 """`sandlot mcp`: its wire, its settings, and what outlasts it."""
 
+import contextlib
+import hashlib
 import os
+import re
 import signal
 
 import pytest
@@ -8,6 +11,7 @@ import pytest
 from harness import json_lines, parse_lines, unused_uid, wait_until
 from host import Sleeper, family_of, living, status_of
 from mcp_clients import LEGACY, MODERN, Wire, opening, over_stdio, request, text_of, tool_call
+from scripted_model import ScriptedModel, block
 
 SANDBOX_FAMILY = {"sandbox_exec", "workspace_ls"}
 SHELL_FAMILY = {"run_shell", "list_dir"}
@@ -102,7 +106,41 @@ def test_a_cancelled_call_gets_no_reply(sandlot):
 def test_calls_piped_in_are_answered(sandlot):
     done = sandlot.cli("mcp", input=json_lines([opening(), tool_call("run_shell", 2, command="echo hi")]))
     assert (done.returncode, done.stderr) == (0, "")
-    assert parse_lines(done.stdout)[1]["result"]["structuredContent"]["stdout"] == "hi\n"
+    assert parse_lines(done.stdout)[1]["result"]["content"][0]["text"].startswith("hi\n")
+
+
+def test_structured_content_is_sent_only_on_request(sandlot):
+    for call in [tool_call("run_shell", command="echo hi"), tool_call("sandbox_status")]:
+        assert "structuredContent" not in Wire(sandlot).ask(call)["result"]
+        assert Wire(sandlot, env={"SANDLOT_STRUCTURED_CONTENT": "on"}).ask(call)["result"][
+            "structuredContent"
+        ]
+
+
+def test_a_call_that_sets_no_timeout_ends_with_its_output(sandlot):
+    wire = Wire(sandlot, "--tool-timeout", "1")
+    assert "Default timeout: 1 s" in wire.ask(opening())["result"]["instructions"]
+    assert wire.text("run_shell", command="echo partial; sleep 100").startswith("partial\nOutcome: timeout")
+
+
+def test_a_task_that_outlasts_its_call_goes_on_as_a_job(sandlot):
+    with contextlib.closing(ScriptedModel()) as model:
+        model.will_say(block("until [ -e go ]; do sleep 0.02; done; echo went") + "[TASK_COMPLETED: waited]")
+        wire = Wire(sandlot, "--tool-timeout", "1", "--model-url", model.url, "--model", "m")
+        told = wire.text("shell_agent", task="wait")
+        job = re.match(r"Not finished yet.*\nJob ID: (\w+)", told)[1]
+        wire.text("write_file", path="go", content="")
+        told = wire.text("job_logs", job_id=job, wait=30)
+    assert "went\n" in told and told.endswith("Verification: VERIFIED exit=0")
+
+
+def test_what_needs_a_model_is_offered_only_with_one(sandlot):
+    def listing(*flags):
+        return str(Wire(sandlot, *flags).ask(request("tools/list")))
+
+    for name in ["shell_agent", "agent_fallback"]:
+        assert name not in listing()
+        assert name in listing("--model-url", "http://127.0.0.1:9/v1", "--model", "m")
 
 
 @pytest.mark.parametrize("leave", [lambda child: child.stdin.close(), lambda child: child.kill()])
@@ -124,7 +162,32 @@ def test_files_survive_a_restart_and_settings_do_not(any_user):
     assert "200 MiB of memory" in second.text("sandbox_status")
 
 
-def test_two_clients_at_once_share_the_workspace(any_user):
+def test_each_project_has_files_of_its_own(sandlot):
+    one, other = sandlot.folder("one"), sandlot.folder("other")
+    writer, stranger = Wire(sandlot, cwd=one), Wire(sandlot, cwd=other)
+    stranger.text("checkpoint")
+    writer.text("run_shell", command="echo mine >f; touch ~/g /tmp/h")
+    assert stranger.text("run_shell", command="ls f ~/g /tmp/h").count("No such file") == 3
+    assert "as at checkpoint 1" in stranger.text("rollback")
+    assert writer.text("read_file", path="f") == "mine\n"
+
+    (sandlot.home / "link").symlink_to(one)
+    assert Wire(sandlot, "--project", "link").text("read_file", path="f") == "mine\n"
+    one.rename(sandlot.home / "moved")
+    assert Wire(sandlot, "--project", one).text("read_file", path="f") == "mine\n"
+
+
+def test_files_stored_before_there_were_projects_stay_reachable(sandlot):
+    project = sandlot.folder("project")
+    digest = hashlib.sha256(bytes(project)).hexdigest()[:16]
+    for name, flags in [("mcp", ["--project", "none"]), (f"mcp{digest}", ["--workspace", project])]:
+        for folder in ["workspace", "home", "tmp"]:
+            (sandlot.state_dir / "sandboxes" / name / folder).mkdir(parents=True)
+        (sandlot.state_dir / "sandboxes" / name / "home/f").write_text(name)
+        assert Wire(sandlot, *flags).text("read_file", path="~/f") == name
+
+
+def test_two_clients_of_one_project_share_the_workspace(any_user):
     wires = [Wire(any_user), Wire(any_user)]
     for name, wire in enumerate(wires):
         wire.send(tool_call("run_shell", command=f"for i in {{1..200}}; do echo {name} >>log; done"))
@@ -145,7 +208,8 @@ def test_it_shares_a_state_directory_with_a_server(start_server):
 
 def test_the_default_state_directory_is_in_the_home_folder(sandlot):
     Wire(sandlot, env={"SANDLOT_STATE_DIR": ""}).text("write_file", path="f", content="kept")
-    assert (sandlot.home / ".local/state/sandlot/sandboxes/mcp/workspace/f").read_text() == "kept"
+    [kept] = sandlot.home.glob(".local/state/sandlot/sandboxes/mcp*/workspace/f")
+    assert kept.read_text() == "kept"
 
 
 @pytest.mark.parametrize("env", [[], ["HOME="]])

@@ -74,7 +74,7 @@ def test_serve_curl_fetch_and_stop(agent):
     assert url == f"http://localhost:{10000 + 100 * slot + 1}"
     assert "Container port: 47201" in text
     assert text.endswith(f"Verification: VERIFIED status=200 preview={word}")
-    assert agent.sh("curl -s localhost:47201 | tee page") == word
+    assert agent.sh("curl -s localhost:47201 | tee page") == f"{word}\n"
     assert agent.ok("fetch_url", url=url) == get(url) == word
     assert re.search(f": serving.*slot {slot}, {url}", agent.ok("sandbox_status"), re.S)
 
@@ -93,7 +93,7 @@ def test_write_a_script_run_it_and_confirm_its_files(agent):
     agent.ok("write_file", path="workspace/scripts/x.py", content=script)
     result = agent.call("run_shell", command="python3 scripts/x.py", expect=["report.pdf", "book.xlsx"])
     assert not result.is_error, text_of(result)
-    book, report = (
+    report, book = (
         base64.b64decode(agent.read(link.uri).blob) for link in blocks_of(result, "resource_link")
     )
     assert report.startswith(b"%PDF")
@@ -109,7 +109,7 @@ def test_analyse_a_csv_over_several_calls(agent):
     result = agent.call("execute_code_sandbox", code="totals.plot.bar(title='Units');")
     [image] = blocks_of(result, "image")
     assert base64.b64decode(image.data).startswith(b"\x89PNG")
-    assert result.structured_content["charts"][0]["title"] == "Units"
+    assert result.structured_content is None
 
 
 def test_calls_run_side_by_side_with_progress_and_cancellation(agent):
@@ -142,7 +142,9 @@ def test_the_typescript_clients(sandlot, server, kind, transport):
     assert set(seen["tools"]) >= NAMED_BY_PROMPTS
     assert [block["type"] for block in seen["run"]["content"]] == ["text", "image", "resource_link"]
     assert seen["file"] == "hi"
-    assert seen["failure"]["isError"] and seen["failure"]["structuredContent"]["exit_code"] == 3
+    assert seen["failure"]["isError"] and "Exit code: 3" in seen["failure"]["content"][0]["text"]
+    default_timeout = int(re.search(r"Default timeout: (\d+) s", seen["instructions"])[1])
+    assert default_timeout + 10 <= seen["patience"] / 1000
     assert seen["cancelled"] and not seen["after"]["isError"]
 
 

@@ -14,7 +14,7 @@ PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQG
 
 @pytest.fixture(scope="module")
 def shared_agent(open_sandlot):
-    with open_sandlot() as sandlot, over_stdio(sandlot) as agent:
+    with open_sandlot() as sandlot, over_stdio(sandlot, "--structured-content", "on") as agent:
         yield agent
 
 
@@ -169,6 +169,27 @@ def test_image_files_are_shown_and_others_linked(agent):
     assert [agent.read(link.uri).text for link in blocks_of(result, "resource_link")] == ["hi\n", "no\n"]
     assert "Files: a.png (created, 70 B), b #1.txt (created, 3 B)" in text_of(result)
     assert blocks_of(agent.call("read_file", path="a.png"), "image")[0].data == PIXEL
+
+
+def linked(result):
+    return [link.name for link in blocks_of(result, "resource_link")]
+
+
+def test_links_go_to_likely_outputs(agent):
+    agent.sh(
+        "git init -q /tmp/origin && cd /tmp/origin && mkdir -p .github docs && "
+        f"base64 -d <<<{PIXEL} >docs/logo.png && for i in {{1..30}}; do echo >.github/$i.md; done && "
+        "echo >README.md && git add . && git -c user.name=a -c user.email=a@example.org commit -qm first"
+    )
+    cloned = agent.call("run_shell", command="git clone -q /tmp/origin && echo 1 >summary.txt")
+    assert (linked(cloned), blocks_of(cloned, "image")) == (["summary.txt"], [])
+    assert "Files: summary.txt (created, 2 B), origin/" in text_of(cloned)
+    assert linked(agent.call("run_shell", command="git clone -q --bare /tmp/origin")) == []
+
+    cache = "mkdir -p .pytest_cache/v && echo >.pytest_cache/v/lastfailed && echo >origin/notes.md"
+    assert linked(agent.call("run_shell", command=cache)) == ["notes.md"]
+    build = "mkdir a; for i in {1..30}; do echo >a/$i.o; done; echo >a/z.PDF; echo >/tmp/asked.bin"
+    assert linked(agent.call("run_shell", command=build, expect=["/tmp/asked.bin"])) == ["asked.bin", "z.PDF"]
 
 
 def test_a_chart_too_large_to_show_is_linked(agent):

@@ -10,7 +10,7 @@ import pytest
 
 from harness import output_of, wait_until
 from managing import complaint, connect, succeed
-from mcp_clients import Wire
+from mcp_clients import Wire, tool_call
 from server import Server
 
 AWKWARD_FILES = r"""
@@ -322,20 +322,32 @@ def test_a_model_rolls_back_to_its_checkpoints_with_no_server(any_user):
     first.text("rollback")
     assert first.text("read_file", path="f") == "two"
 
-    # Another client on the same files rolls them back beneath the first.
     second = Wire(any_user)
     assert "there are: second try, 1" in second.text("rollback", name="third")
+    for client in (first, second, first):
+        assert "nothing was rolled back: another client" in client.text("rollback", name="1")
+    assert "a rollback will be refused" in second.text("checkpoint")
+    assert first.text("read_file", path="f") == "two"
+    first.process.kill()
+    first.process.wait()
     second.text("rollback", name="1")
-    assert second.text("read_file", path="f") == "one"
-    told = first.text("read_file", path="f")
-    assert "rolled back" in told and told.endswith("one")
+    assert second.text("read_file", path="f") == Wire(any_user).text("read_file", path="f") == "one"
+
+
+@pytest.mark.parametrize("flag", ["--workspace={}", "--mount={}:/data:rw"])
+def test_a_checkpoint_that_would_leave_out_the_users_folder_is_refused(sandlot, flag):
+    wire = Wire(sandlot, flag.format(sandlot.folder("project")))
+    refused = wire.ask(tool_call("checkpoint"))["result"]
+    assert refused["isError"]
+    assert "real folder of the user's" in refused["content"][0]["text"]
+    assert "no checkpoint" in wire.text("rollback")
 
 
 def test_a_checkpoint_says_what_it_leaves_out_and_only_the_last_ten_stay(sandlot):
     project = sandlot.file("project/f", "the user's").parent
     Wire(sandlot).text("checkpoint", name="elsewhere")
     wire = Wire(sandlot, "--workspace", project)
-    answers = [wire.text("checkpoint") for _ in range(11)]
+    answers = [wire.text("checkpoint", own_files_only=True) for _ in range(11)]
     assert "/workspace is a real folder of the user's, and was NOT saved" in answers[0]
     assert ["Checkpoint 1 was dropped" in answer for answer in answers] == [False] * 10 + [True]
     assert "no such checkpoint" in wire.text("rollback", name="elsewhere")

@@ -1,14 +1,18 @@
 /* `sandlot mcp`: the MCP door on stdio, with an engine of its own and no server. */
 #include "cli/mcp.h"
 
+#include "api/mcp/project_lock.h"
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/lines.h"
 #include "engine/serve/slots.h"
 #include "net/log.h"
 
+#define NO_PROJECT "none"
+
 enum {
-	FOLDER_DIGEST_DIGITS = 16
+	FOLDER_DIGEST_DIGITS = 16,
+	MOST_TIMEOUT_S = 86400
 };
 
 struct host {
@@ -22,17 +26,32 @@ static void host_clear(struct host *host)
 {
 	registry_close(host->server.registry);
 	engine_close(host->engine, true);
+	project_lock_close(host->server.project_lock);
 	g_free(host->sandbox_id);
 	setup_clear(&host->setup);
 }
 
-/* Each project and image has files of its own, so what code plants there in one does not run in another. */
-static char *choose_sandbox_id(const char *workspace, const char *image)
+/* A project's folder need not exist any more, since its files may be wanted after it has moved. */
+static char *canonical_path(const char *path)
 {
-	cleanup_free char *folder = workspace ? realpath(workspace, NULL) : NULL;
-	g_autofree char *project = g_strconcat(image ?: "", folder, NULL);
+	cleanup_free char *real = realpath(path, NULL);
+	return real ? g_strdup(real) : g_canonicalize_filename(path, NULL);
+}
+
+/*
+ * Each project and image has files of its own, so what code plants there in one does not run in another. The
+ * id names their folder, so stored files are found only while it is derived in this way.
+ */
+static char *choose_sandbox_id(const struct options *options, const char *image)
+{
+	const char *workspace = option_value(options, OPTION_WORKSPACE);
+	const char *project = option_value(options, OPTION_PROJECT) ?: (workspace ? NO_PROJECT : ".");
+	g_autofree char *workspace_path = workspace ? canonical_path(workspace) : NULL;
+	g_autofree char *project_path = g_str_equal(project, NO_PROJECT) ? NULL : canonical_path(project);
+	g_autofree char *owner =
+		g_strconcat(image ?: "", workspace_path ?: "", project_path ? "\n" : "", project_path, NULL);
 	g_autofree char *digest =
-		project[0] ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, project, -1) : NULL;
+		owner[0] ? g_compute_checksum_for_string(G_CHECKSUM_SHA256, owner, -1) : NULL;
 	return g_strdup_printf("mcp%.*s", FOLDER_DIGEST_DIGITS, digest ? digest : "");
 }
 
@@ -44,7 +63,7 @@ static int configure(struct host *host, const struct options *options, struct er
 	if (log_set_level("warning", error) < 0 || setup_from_options(&host->setup, options, error) < 0)
 		return -1;
 	host->setup.config.start_warm = true;
-	host->sandbox_id = choose_sandbox_id(option_value(options, OPTION_WORKSPACE), host->setup.spec.image);
+	host->sandbox_id = choose_sandbox_id(options, host->setup.spec.image);
 	host->server.slot_base = SLOT_DEFAULT_BASE;
 	if (option_count(options, OPTION_SLOT_BASE, SLOT_LEAST_BASE, SLOT_MOST_BASE, &host->server.slot_base,
 			 error) < 0)
@@ -57,6 +76,10 @@ int mcp_from_options(struct mcp_server *server, const struct setup *setup, const
 {
 	server->config = &setup->config;
 	server->spec = &setup->spec;
+	server->timeout_s = MCP_DEFAULT_TIMEOUT_S;
+	if (option_count(options, OPTION_TOOL_TIMEOUT, 0, MOST_TIMEOUT_S, &server->timeout_s, error) < 0 ||
+	    option_switch(options, OPTION_STRUCTURED_CONTENT, &server->sends_structured_content, error) < 0)
+		return -1;
 	g_autofree char *names = g_strjoinv(",", (char **)option_values(options, OPTION_TOOLS));
 	return mcp_choose_tools(names, &server->tools, error) < 0
 		       ? option_blame(options, OPTION_TOOLS, names, error)
@@ -73,6 +96,9 @@ static void open_engine(void *user)
 	struct registry_config config = { .defaults = &host->setup.spec, .shared_id = host->sandbox_id };
 	host->engine = engine_open(&host->setup.config, &server->failure);
 	if (host->engine)
+		server->project_lock = project_lock_open(host->engine->launcher.state_dir, host->sandbox_id,
+							 &server->failure);
+	if (server->project_lock)
 		server->registry = registry_open(host->engine, &config, &server->failure);
 	if (!server->registry)
 		say("%s", server->failure.message);
@@ -106,6 +132,7 @@ const struct command mcp_command = {
 	.help = "Usage: sandlot mcp [OPTIONS]\n\n"
 		"Gives an MCP client a sandbox, over stdio. In the client's settings:\n\n"
 		"  {\"mcpServers\": {\"sandlot\": {\"command\": \"sandlot\", \"args\": [\"mcp\"]}}}\n\n"
-		"Files and installed packages are kept in the state directory, by default ~/.local/state/sandlot.\n",
+		"Each project's files and installed packages are kept in the state directory, by default\n"
+		"~/.local/state/sandlot.\n",
 	.run = serve_stdio,
 };

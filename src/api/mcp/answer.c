@@ -108,17 +108,18 @@ static void shed_bulk(json_t *result, json_t *structured)
 	}
 }
 
-json_t *answer_to_json(const struct answer *answer, bool with_links)
+json_t *answer_to_json(const struct answer *answer, bool with_links, bool with_structured)
 {
 	json_t *content = json_pack("[{ss so}]", "type", "text", "text",
 				    text_to_json(answer->text->str, answer->text->len));
 	json_array_extend(content, answer->images);
 	if (with_links)
 		json_array_extend(content, answer->links);
-	json_t *result = json_pack("{so sb sO*}", "content", content, "isError", answer->failed,
-				   "structuredContent", answer->structured);
-	if (answer->structured)
+	json_t *result = json_pack("{so sb}", "content", content, "isError", answer->failed);
+	if (with_structured && answer->structured) {
+		json_object_set(result, "structuredContent", answer->structured);
 		shed_bulk(result, answer->structured);
+	}
 	return result;
 }
 

@@ -16,7 +16,7 @@ struct answer {
 	json_t *images;
 	json_t *links;
 	size_t image_bytes;
-	json_t *structured; /* an object, or NULL */
+	json_t *structured; /* an object, or NULL. It is seldom sent, so the text must stand alone */
 	bool failed;
 };
 
@@ -36,7 +36,7 @@ bool answer_image(struct answer *answer, const char *mime_type, const char *base
  */
 bool answer_file(struct answer *answer, const struct visit *visit, const char *path, uint64_t size);
 
-json_t *answer_to_json(const struct answer *answer, bool with_links);
+json_t *answer_to_json(const struct answer *answer, bool with_links, bool with_structured);
 
 /* A whole result that says only what went wrong. */
 json_t *answer_failure(const char *message);

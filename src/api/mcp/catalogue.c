@@ -15,7 +15,7 @@
 
 #define EXPECT { "expect", ARGUMENT_STRINGS, "Files that must then exist and not be empty" }
 #define RUN \
-	{ "timeout", ARGUMENT_SECONDS, "Seconds; 0 for none" }, \
+	{ "timeout", ARGUMENT_SECONDS, "Seconds; 0 for none. The client may give up after 60, so use background for longer" }, \
 	PLACE, \
 	{ "stdin", ARGUMENT_TEXT }, \
 	EXPECT, \
@@ -34,26 +34,26 @@
 const struct tool catalogue[] = {
 	{ "run_code", tool_run,
 	  "Run a program in a fresh process in /workspace: files and installed packages stay, variables do not. "
-	  "Languages: {languages}. Default timeout {timeout} s. Charts and new image files come back as images. "
+	  "Languages: {languages}. Default timeout: {timeout}. Charts and new image files come back as images. "
 	  "Check the Verification line. {network}",
 	  ARGUMENTS(CODE, RUN, INSTALL, FALLBACK), REACHES_OUT },
 	{ "execute_code_sandbox", tool_run_cell,
 	  "Run code as a notebook cell: variables and imports stay between calls, and the last expression's value is "
-	  "returned. Languages: {cell_languages}. Default timeout {timeout} s. Print ARTIFACT_PATH:/a/file to return "
+	  "returned. Languages: {cell_languages}. Default timeout: {timeout}. Print ARTIFACT_PATH:/a/file to return "
 	  "that file.",
 	  ARGUMENTS(CODE, { "context", ARGUMENT_STRING, "Id, if not the default context" }, RUN, INSTALL, FALLBACK), REACHES_OUT },
 	{ "sandbox_exec", tool_run,
-	  "Run a bash command in the sandbox, in /workspace. Default timeout {timeout} s. {network}",
+	  "Run a bash command in the sandbox, in /workspace. Default timeout: {timeout}. {network}",
 	  ARGUMENTS(COMMAND, RUN, FALLBACK), REACHES_OUT | SANDBOX_FAMILY_ONLY },
 	{ "run_shell", tool_run_shell,
-	  "Run a bash script, heredocs and all, in the sandbox, in /workspace. Default timeout {timeout} s. {network}",
+	  "Run a bash script, heredocs and all, in the sandbox, in /workspace. Default timeout: {timeout}. {network}",
 	  ARGUMENTS(COMMAND, RUN, FALLBACK), REACHES_OUT | SHELL_FAMILY_ONLY },
 	{ "shell_agent", tool_agent,
 	  "Give a task, in words, to a helper model that writes and runs Python and bash in the sandbox until it is "
-	  "done. {model}",
+	  "done. It succeeds only if its last step ran cleanly. A long task goes on as a background job.",
 	  ARGUMENTS({ "task", ARGUMENT_TEXT, NULL, REQUIRED }, { "timeout", ARGUMENT_SECONDS, "Seconds in all; default 300" },
 		    EXPECT, { "cwd", ARGUMENT_STRING }, { "max_steps", ARGUMENT_COUNT, "Default 10" },
-		    { "background", ARGUMENT_BOOLEAN, "Return a job id at once" }), REACHES_OUT },
+		    { "background", ARGUMENT_BOOLEAN, "Return a job id at once" }), REACHES_OUT | NEEDS_MODEL },
 
 	{ "write_file", tool_write_file,
 	  "Create or replace a file in the sandbox, making its folders. Relative paths start at /workspace.",
@@ -61,7 +61,7 @@ const struct tool catalogue[] = {
 	{ "read_file", tool_read_file,
 	  "Read a file in the sandbox: text 64 KiB at a time, an image as an image, anything else as a link.",
 	  ARGUMENTS(PATH, { "offset", ARGUMENT_COUNT, "Bytes to skip" }, { "limit", ARGUMENT_COUNT, "Bytes to read" },
-		    { "filetype", ARGUMENT_STRING, NULL, UNLISTED }), READS_ONLY },
+		    { "filetype", ARGUMENT_STRING, NULL, UNLISTED }), READS_ONLY | GIVES_LONG_TEXT },
 	{ "edit_file", tool_edit_file,
 	  "Replace exact text in a file. It must occur once, unless replace_all is set.",
 	  ARGUMENTS(PATH, { "old_string", ARGUMENT_TEXT, NULL, REQUIRED, "old_text" },
@@ -82,11 +82,11 @@ const struct tool catalogue[] = {
 	{ "fetch_url", tool_fetch_url,
 	  "GET a URL and return its text, up to 50 KiB. Reaches this sandbox's servers, by Host URL or localhost:PORT, "
 	  "and what its network allows. {network}",
-	  ARGUMENTS({ "url", ARGUMENT_STRING, NULL, REQUIRED }), READS_ONLY | REACHES_OUT },
+	  ARGUMENTS({ "url", ARGUMENT_STRING, NULL, REQUIRED }), READS_ONLY | REACHES_OUT | GIVES_LONG_TEXT },
 
 	{ "job_logs", tool_job_logs, "Show a background job's state and latest output.",
 	  ARGUMENTS(JOB, { "offset", ARGUMENT_COUNT, "Read on from this byte instead" },
-		    { "wait", ARGUMENT_SECONDS, "Seconds to wait for it to end" }), READS_ONLY },
+		    { "wait", ARGUMENT_SECONDS, "Seconds to wait for it to end. The client may give up after 60" }), READS_ONLY },
 	{ "job_interrupt", tool_job_interrupt,
 	  "Stop a background job: Ctrl-C, then a kill of it and its children if it goes on.", ARGUMENTS(JOB) },
 	{ "contexts", tool_contexts, "Manage interpreter contexts, each with its own variables.",
@@ -96,8 +96,9 @@ const struct tool catalogue[] = {
 	  ARGUMENTS(), READS_ONLY },
 	{ "checkpoint", tool_checkpoint,
 	  "Save the sandbox's files and installed packages, to go back to. It holds files, not memory: no variables or "
-	  "processes. A real folder of the user's is left out.",
-	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: a number" }) },
+	  "processes. It cannot save a real folder of the user's, or a volume.",
+	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: a number" },
+		    { "own_files_only", ARGUMENT_BOOLEAN, "Go ahead although such a folder is left out" }) },
 	{ "rollback", tool_rollback,
 	  "Put the sandbox's files back as they were at a checkpoint. Later changes, variables and jobs are lost.",
 	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: the latest", OPTIONAL, "checkpoint" }) },

@@ -10,7 +10,7 @@
 	"Every call starts in /workspace, and relative paths do too. "                                       \
 	"/workspace, the home folder and /tmp are writable. {folders}"                                       \
 	"Files and installed packages outlast restarts; processes and variables do not.\n"                   \
-	"Languages: {languages}. Limits: {limits}; {timeout} s a call unless `timeout` is given. "           \
+	"Languages: {languages}. Limits: {limits}. Default timeout: {timeout}. "                             \
 	"For longer work pass `background`.\n"                                                               \
 	"{network}\n"                                                                                        \
 	"{ports}\n"                                                                                          \
@@ -92,16 +92,14 @@ static json_t *describe_folders(const struct engine_config *config)
 json_t *mcp_facts_of(const struct mcp_server *server, const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{ss so so so so so so so so}",
-		"model", server->config->model.url ? "It succeeds only if its last step ran cleanly."
-						   : "Unavailable: no model is configured.",
+	return json_pack("{so so so so so so so so}",
 		"system", describe_system(server, spec),
 		"languages", describe_languages(server, spec, false),
 		"cell_languages", describe_languages(server, spec, true),
 		"limits", describe_limits(&spec->limits),
 		"network", describe_network(spec),
 		"ports", describe_ports(server),
-		"timeout", json_sprintf("%d", TOOL_TIMEOUT_MS / 1000),
+		"timeout", server->timeout_s ? json_sprintf("%u s", server->timeout_s) : json_string("none"),
 		"folders", describe_folders(server->config));
 	/* clang-format on */
 }

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "api/mcp/outputs.h"
 #include "api/mcp/report.h"
 #include "base/cleanup.h"
 #include "engine/files/files.h"
@@ -39,9 +40,22 @@ static void say_verification(GString *text, const json_t *result)
 		g_string_append_printf(text, " (%s)", ok ? "stderr is not empty" : outcome);
 }
 
+/* Returns @files with the likely outputs first. */
+static json_t *outputs_first(const json_t *files)
+{
+	json_t *ordered = likely_outputs(files);
+	g_autoptr(GHashTable) outputs = g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; i < json_array_size(ordered); i++)
+		g_hash_table_add(outputs, json_array_get(ordered, i));
+	for (size_t i = 0; i < json_array_size(files); i++)
+		if (!g_hash_table_contains(outputs, json_array_get(files, i)))
+			json_array_append(ordered, json_array_get(files, i));
+	return ordered;
+}
+
 static void say_files(GString *text, const json_t *result)
 {
-	json_t *files = json_object_get(result, "files");
+	g_autoptr(json_t) files = outputs_first(json_object_get(result, "files"));
 	for (size_t i = 0; i < MIN(json_array_size(files), MAX_FILES_NAMED); i++) {
 		json_t *file = json_array_get(files, i);
 		separate(text, ", ");
@@ -54,6 +68,8 @@ static void say_files(GString *text, const json_t *result)
 	}
 	if (json_array_size(files) > MAX_FILES_NAMED)
 		g_string_append(text, ", and more");
+	else if (json_is_true(json_object_get(result, "files_truncated")))
+		g_string_append(text, text->len ? ", and perhaps more" : "not known");
 }
 
 static void say_missing(GString *text, const json_t *result)
@@ -86,9 +102,12 @@ static void say_displays(GString *text, const json_t *result)
 	json_t *displays = json_object_get(result, "displays");
 	for (size_t i = 0; i < MIN(json_array_size(displays), MAX_DISPLAYS); i++) {
 		separate(text, "\n");
-		g_string_append_printf(text, "%.*s", MAX_DISPLAY_BYTES,
-				       field_text(json_array_get(displays, i), "text/plain"));
+		const char *shown = field_text(json_array_get(displays, i), "text/plain");
+		g_string_append_printf(text, "%.*s%s", MAX_DISPLAY_BYTES, shown,
+				       strlen(shown) > MAX_DISPLAY_BYTES ? " [cut]" : "");
 	}
+	if (json_array_size(displays) > MAX_DISPLAYS)
+		g_string_append_printf(text, "\n[and %zu more]", json_array_size(displays) - MAX_DISPLAYS);
 }
 
 /* A script prints its own traceback; a cell does not. */

@@ -3,16 +3,25 @@
 
 #include "api/api.h"
 
+/* Clients commonly give up on a call after 60 s. Starting a sandbox and stopping a run take time too. */
+enum {
+	MCP_DEFAULT_TIMEOUT_S = 50
+};
+
 /* What both transports offer. It borrows all that it points to. */
 struct mcp_server {
 	const struct engine_config *config;
 	const struct sandbox_spec *spec; /* of a default sandbox that has yet to be made */
 	uint32_t tools;                  /* from mcp_choose_tools */
 	uint32_t slot_base;              /* on stdio */
+	unsigned timeout_s;              /* of a call that gives none; 0 for no limit */
+	/* Claude Code and Codex give a model the structured content, if there is any, instead of the text. */
+	bool sends_structured_content;
 
 	/* On stdio it is NULL until a tool is called; and after that, if @failure says why. */
 	struct registry *registry;
 	struct error failure;
+	struct project_lock *project_lock; /* on stdio, once there is a registry */
 
 	/* Both NULL on stdio. */
 	struct mcp_sessions *sessions;

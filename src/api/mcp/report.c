@@ -1,8 +1,11 @@
 #include "api/mcp/report.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
+#include "api/mcp/outputs.h"
 #include "base/layout.h"
+#include "engine/files/files.h"
 
 enum {
 	MAX_FILES_ATTACHED = 40,
@@ -58,6 +61,20 @@ static void attach_bundle(struct tool_call *call, const json_t *bundle)
 	attach_picture(call, "image/jpeg", json_object_get(bundle, "image/jpeg"));
 }
 
+/* What the caller named in `expect` is an output wherever it lies. */
+static void attach_expected(struct tool_call *call)
+{
+	const json_t *expected = json_object_get(call->arguments, "expect");
+	for (size_t i = 0; i < MIN(json_array_size(expected), MAX_FILES_ATTACHED); i++) {
+		g_autofree char *path =
+			site_resolve(&call->visit.site, json_string_value(json_array_get(expected, i)));
+		cleanup_file_entry struct file_entry entry = { 0 };
+		if (files_stat(&call->visit.site, path, &entry, &(struct error){ 0 }) == 0 &&
+		    S_ISREG(entry.info.mode) && entry.info.size > 0)
+			answer_file(&call->answer, &call->visit, entry.path, entry.info.size);
+	}
+}
+
 static void attach_all(struct tool_call *call, const struct run_result *result)
 {
 	size_t index;
@@ -68,11 +85,12 @@ static void attach_all(struct tool_call *call, const struct run_result *result)
 		attach_bundle(call, item);
 	attach_bundle(call, result->value_data);
 
-	for (size_t i = 0; i < MIN(json_array_size(result->files), MAX_FILES_ATTACHED); i++) {
-		json_t *file = json_array_get(result->files, i);
+	attach_expected(call);
+	g_autoptr(json_t) outputs = likely_outputs(result->files);
+	for (size_t i = 0; i < MIN(json_array_size(outputs), MAX_FILES_ATTACHED); i++) {
+		json_t *file = json_array_get(outputs, i);
 		g_autofree char *path = g_strconcat(SANDBOX_WORKSPACE "/", field_text(file, "path"), NULL);
-		if (field_number(file, "size") > 0)
-			answer_file(&call->answer, &call->visit, path, (uint64_t)field_number(file, "size"));
+		answer_file(&call->answer, &call->visit, path, (uint64_t)field_number(file, "size"));
 	}
 }
 

@@ -4,6 +4,7 @@
  */
 #include <string.h>
 
+#include "api/mcp/project_lock.h"
 #include "api/mcp/tools.h"
 #include "engine/sandbox/snapshots.h"
 
@@ -44,18 +45,21 @@ static char *next_number(const json_t *checkpoints)
 	return g_strdup_printf("%" G_GUINT64_FORMAT, highest + 1);
 }
 
-/* A model that took its whole workspace to be safe might destroy the user's files. */
-static void name_exceptions(struct tool_call *call, const char *fate)
+/* Gives a line to each place that code can change and no checkpoint holds. Returns whether there is one. */
+static bool name_left_out(struct tool_call *call, const char *fate)
 {
+	size_t length_before = call->answer.text->len;
 	const GArray *mounts = call->server->config->mounts;
 	for (unsigned i = 0; i < mounts->len; i++)
 		if (g_array_index(mounts, struct host_mount, i).writable)
-			answer_line(&call->answer, "%s is a real folder of the user's, and was NOT %s.",
+			answer_line(&call->answer, "%s is a real folder of the user's, and %s.",
 				    g_array_index(mounts, struct host_mount, i).target, fate);
 	const json_t *volumes = call->visit.site.spec->volumes;
 	for (size_t i = 0; i < json_array_size(volumes); i++)
-		answer_line(&call->answer, "%s is a volume, and was NOT %s.",
-			    field_text(json_array_get(volumes, i), "path"), fate);
+		if (!json_is_true(json_object_get(json_array_get(volumes, i), "read_only")))
+			answer_line(&call->answer, "%s is a volume, and %s.",
+				    field_text(json_array_get(volumes, i), "path"), fate);
+	return call->answer.text->len > length_before;
 }
 
 static int drop_oldest(struct tool_call *call, struct error *error)
@@ -73,6 +77,11 @@ static int drop_oldest(struct tool_call *call, struct error *error)
 
 int tool_checkpoint(struct tool_call *call, struct error *error)
 {
+	/* A model that took its whole workspace to be safe might destroy the user's files. */
+	if (!call_flag(call, "own_files_only") && name_left_out(call, "a rollback cannot undo changes there"))
+		return fail(error, ERROR_CONFLICT,
+			    "nothing was saved. Protect those files with git or a copy. To save only the "
+			    "sandbox's own files, such as installed packages, pass `own_files_only: true`");
 	g_autoptr(json_t) earlier = list_checkpoints(call, error);
 	if (!earlier)
 		return -1;
@@ -85,7 +94,11 @@ int tool_checkpoint(struct tool_call *call, struct error *error)
 	if (!snapshot)
 		return -1;
 	answer_line(&call->answer, "Saved checkpoint %s: files only, not variables or processes.", label);
-	name_exceptions(call, "saved");
+	name_left_out(call, "was NOT saved");
+	if (project_lock_has_others(call->server->project_lock))
+		answer_line(
+			&call->answer,
+			"Another client is using these files, so a rollback will be refused until it has ended.");
 	call->answer.structured = json_pack("{ss ss}", "name", label, "snapshot", field_text(snapshot, "id"));
 	return drop_oldest(call, error);
 }
@@ -113,16 +126,21 @@ int tool_rollback(struct tool_call *call, struct error *error)
 {
 	g_autoptr(json_t) checkpoints = list_checkpoints(call, error);
 	const json_t *chosen = checkpoints ? choose(checkpoints, call_string(call, "name"), error) : NULL;
-	if (!chosen || sandbox_roll_back(call->visit.sandbox, field_text(chosen, "id"), error) < 0 ||
-	    call_revisit(call, error) < 0)
+	if (!chosen)
+		return -1;
+	if (project_lock_exclude(call->server->project_lock, error) < 0)
+		return fail_context(error, "nothing was rolled back");
+	int status = sandbox_roll_back(call->visit.sandbox, field_text(chosen, "id"), error);
+	project_lock_share(call->server->project_lock);
+	if (status < 0 || call_revisit(call, error) < 0)
 		return -1;
 	/* This loss was asked for, so the next call need not be told of it. */
 	visit_take_notice(&call->visit);
 	answer_line(
 		&call->answer,
-		"Files are as at checkpoint %s. Variables, shells and jobs are gone; servers were started again.",
+		"The sandbox's own files are as at checkpoint %s. Variables, shells and jobs are gone; servers were started again.",
 		label_of(chosen));
-	name_exceptions(call, "rolled back");
+	name_left_out(call, "was NOT rolled back");
 	call->answer.structured =
 		json_pack("{ss ss}", "name", label_of(chosen), "snapshot", field_text(chosen, "id"));
 	return 0;

@@ -3,7 +3,6 @@
 
 #include "api/mcp/report.h"
 #include "base/clock.h"
-#include "engine/live/background.h"
 #include "engine/serve/services.h"
 
 enum {
@@ -51,7 +50,7 @@ static uint64_t find_tail(struct background *job, uint64_t end)
 	return offset;
 }
 
-static int show_job(struct tool_call *call, struct background *job, struct error *error)
+int call_show_job(struct tool_call *call, struct background *job, struct error *error)
 {
 	/* Taken first: if it has ended by now, all its output is in the log. */
 	const struct run_result *result = background_result(job);
@@ -93,7 +92,7 @@ int tool_job_logs(struct tool_call *call, struct error *error)
 	double wait_s = MIN(call_number(call, "wait", 0), MAX_WAIT_S);
 	if (!job || wait_for_end(call, job, (int64_t)(wait_s * 1000), error) < 0)
 		return -1;
-	return show_job(call, job, error);
+	return call_show_job(call, job, error);
 }
 
 /* A service whose process is merely ended would be started again. */
@@ -116,7 +115,7 @@ int tool_job_interrupt(struct tool_call *call, struct error *error)
 	if (background_signal(job, SIGINT, error) < 0 ||
 	    wait_for_end(call, job, INTERRUPT_GRACE_MS, error) <= 0)
 		background_cancel(job);
-	if (wait_for_end(call, job, KILL_GRACE_MS, error) < 0 || show_job(call, job, error) < 0)
+	if (wait_for_end(call, job, KILL_GRACE_MS, error) < 0 || call_show_job(call, job, error) < 0)
 		return -1;
 	call->answer.failed = false;
 	return 0;

@@ -5,6 +5,10 @@
 #include "engine/sandbox/default.h"
 #include "engine/serve/serving.h"
 
+enum {
+	LONG_TEXT_CHARACTERS = 140000 /* more than any tool gives */
+};
+
 static const struct {
 	const char *name;
 	unsigned left_out;
@@ -49,18 +53,34 @@ const struct tool *tool_named(const struct mcp_server *server, const char *name)
 	return NULL;
 }
 
+static json_t *describe_tool(const struct mcp_server *server, const struct tool *tool, json_t *facts)
+{
+	json_t *schema = arguments_schema(tool->arguments, server->sessions);
+	if (!server->config->model.url)
+		json_object_del(json_object_get(schema, "properties"), "agent_fallback");
+	/* Unless told otherwise, Claude Code shows only the first 2 KB of a text of over 50,000 characters.
+	 */
+	json_t *meta = tool->traits & GIVES_LONG_TEXT
+			       ? json_pack("{si}", "anthropic/maxResultSizeChars", LONG_TEXT_CHARACTERS)
+			       : NULL;
+	/* clang-format off */
+	return json_pack("{ss so so s{sb sb} so*}",
+		"name", tool->name,
+		"description", mcp_fill_in(tool->description, facts),
+		"inputSchema", schema,
+		"annotations", "readOnlyHint", tool->traits & READS_ONLY, "openWorldHint", tool->traits & REACHES_OUT,
+		"_meta", meta);
+	/* clang-format on */
+}
+
 json_t *tools_list(const struct mcp_server *server, uint64_t tenant)
 {
 	g_autoptr(json_t) facts = mcp_facts(server, tenant);
 	json_t *list = json_array();
 	for (const struct tool *tool = catalogue; tool < catalogue + catalogue_size; tool++)
-		if (tool_named(server, tool->name))
-			json_array_append_new(
-				list, json_pack("{ss so so s{sb sb}}", "name", tool->name, "description",
-						mcp_fill_in(tool->description, facts), "inputSchema",
-						arguments_schema(tool->arguments, server->sessions),
-						"annotations", "readOnlyHint", tool->traits & READS_ONLY,
-						"openWorldHint", tool->traits & REACHES_OUT));
+		if (tool_named(server, tool->name) &&
+		    (server->config->model.url || !(tool->traits & NEEDS_MODEL)))
+			json_array_append_new(list, describe_tool(server, tool, facts));
 	return list;
 }
 
@@ -125,7 +145,7 @@ json_t *tool_perform(struct tool_call *call)
 		g_string_prepend(answer->text, line);
 		json_object_set_new(answer->structured, "notice", json_string(call->notice));
 	}
-	json_t *result = answer_to_json(answer, call->takes_links);
+	json_t *result = answer_to_json(answer, call->takes_links, call->server->sends_structured_content);
 	answer_clear(answer);
 	return result;
 }

@@ -4,9 +4,9 @@
 #include "api/mcp/answer.h"
 #include "api/mcp/arguments.h"
 #include "api/mcp/mcp.h"
+#include "engine/live/background.h"
 
 enum {
-	TOOL_TIMEOUT_MS = 60000,
 	TOOL_OUTPUT_BYTES = 10000, /* shown of each stream */
 };
 
@@ -37,6 +37,8 @@ enum tool_trait {
 	/* Where two tools do one thing, each is in a family of its own. Any other tool is in both. */
 	SANDBOX_FAMILY_ONLY = 1 << 2,
 	SHELL_FAMILY_ONLY = 1 << 3,
+	NEEDS_MODEL = 1 << 4, /* listed only if the operator has configured one */
+	GIVES_LONG_TEXT = 1 << 5,
 };
 
 struct tool {
@@ -50,7 +52,7 @@ struct tool {
 extern const struct tool catalogue[];
 extern const unsigned catalogue_size;
 
-/* NULL unless the server offers it. */
+/* NULL unless the operator has chosen it. */
 const struct tool *tool_named(const struct mcp_server *server, const char *name);
 
 json_t *tools_list(const struct mcp_server *server, uint64_t tenant);
@@ -105,6 +107,8 @@ tool_handler tool_run, tool_run_shell, tool_run_cell, tool_agent;
 /* tool_jobs.c */
 tool_handler tool_job_logs, tool_job_interrupt;
 int call_start_job(struct tool_call *call, struct run_request *request, struct error *error);
+/* Answers with the job's state and its latest output. */
+int call_show_job(struct tool_call *call, struct background *job, struct error *error);
 
 /* tool_files.c */
 tool_handler tool_write_file, tool_read_file, tool_edit_file, tool_list_dir;
