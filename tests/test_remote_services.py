@@ -194,3 +194,13 @@ def test_a_daytona_on_loopback_has_to_confirm_its_block(service, sandlot):
     service.faults["daytona_block"] = lambda handler, _: handler.reply({"message": "iptables failed"}, 500)
     assert run_on("daytona,native", service, sandlot, "true")["backend"] == "native"
     assert "upload" not in service.calls and not service.living()
+
+
+def test_an_upload_to_a_folder_that_does_not_follow_is_not_undone(service, start_front):
+    box = Box(start_front("daytona"), workdir="/home/user")
+    paths = [".local/bin/tool", ".cache/model", "__pycache__/only.pyc"]
+    for path in paths:
+        box.call("PUT", "/files", path.encode() + b"\n", path=path)
+    for _ in range(2):
+        assert output_of(box.run(command="for path; do echo $(<$path); done", argv=paths)).split() == paths
+    assert not list(box.client.state_dir.glob("**/output.log")), "Daytona's own files stay there"

@@ -16,7 +16,7 @@ from far_jobs import Jobs
 from far_processes import has_children
 from far_runs import Runs
 from link import Answer, Link, Message, detach
-from mirror import MAX_LISTED, Changes, Mirror, Scope, followed_scopes, is_within, size_of
+from mirror import MAX_LISTED, Changes, Mirror, Scope, followed_scopes, is_covered, is_within, size_of
 from outbox import Outbox
 from tunnel import Tunnel, listening_ports
 
@@ -50,7 +50,7 @@ class Files:
         return answer, self._mirror.pack(changes)
 
     def _follows(self, path: str) -> bool:
-        return any(is_within(path, scope) for scope in self._followed)
+        return any(is_covered(path, scope) for scope in self._followed)
 
     def _ration(self, changes: Changes, needed: Scope | None) -> list[str]:
         """Leaves out each change that, with all smaller files, is past the limit.

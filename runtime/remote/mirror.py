@@ -23,9 +23,10 @@ MAX_LISTED = 100  # of paths, packages or ports in one message
 # What the engine needs to know when the sandbox next starts, wherever that is. It is never copied.
 RECORD = f"{HOME}/.sandlot-remote"
 
-# What one machine's Python or installer made does not suit another's.
+# What one machine's Python or installer made does not suit another's, and Daytona keeps its logs at home.
+# These are copied only where a scope names them.
 CACHE_NAME = "__pycache__"
-MACHINE_FOLDERS = {f"{HOME}/.local", f"{HOME}/.cache"}
+MACHINE_FOLDERS = {f"{HOME}/.local", f"{HOME}/.cache", f"{HOME}/.daytona"}
 
 Scope = tuple[str, int]  # a path, and how many levels beneath it
 Stamp = tuple[int, int, int, int, int]  # mode, size, time of the content, time of the inode, inode
@@ -35,6 +36,16 @@ Changes = dict[str, "Stamp | None"]  # None for a removal
 def is_within(path: str, scope: Scope) -> bool:
     root, depth = scope
     return path == root or (path.startswith(root + "/") and path.count("/", len(root)) <= depth)
+
+
+def is_covered(path: str, scope: Scope) -> bool:
+    """Whether a scan of the scope would come to the path."""
+    root = scope[0]
+    return (
+        is_within(path, scope)
+        and CACHE_NAME not in path[len(root) :].split("/")
+        and not any(len(folder) > len(root) and path.startswith(folder + "/") for folder in MACHINE_FOLDERS)
+    )
 
 
 def followed_scopes(workdir: str) -> list[Scope]:
@@ -95,7 +106,7 @@ class Mirror:
             found = self._scan(scope, shut)
             changes.update((path, stamp) for path, stamp in found.items() if self.agreed.get(path) != stamp)
             for path in self.agreed.keys() - found.keys():
-                if is_within(path, scope) and not any(is_within(path, (one, ANY_DEPTH)) for one in shut):
+                if is_covered(path, scope) and not any(is_within(path, (one, ANY_DEPTH)) for one in shut):
                     changes[path] = None
         for path, stamp in list(changes.items()):
             if stamp and stat.S_ISREG(stamp[0]) and not os.access(path, os.R_OK):

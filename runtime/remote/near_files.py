@@ -22,6 +22,7 @@ from mirror import (
     Mirror,
     Scope,
     followed_scopes,
+    is_covered,
     is_within,
     size_of,
 )
@@ -102,7 +103,7 @@ class Files:
         try:
             paths = [path, destination] if op == frames.MOVE else [path]
             scopes = [scope_of(one, depth, self._settings["backend"]) for one in paths]
-            outside = [scope for scope in scopes if not any(is_within(scope[0], f) for f in self._followed)]
+            outside = [scope for scope in scopes if not any(is_covered(scope[0], f) for f in self._followed)]
             if op != frames.WRITE and scopes[0][0] != RECORD:
                 self._fetch(outside, scopes[0] if op == frames.MOVE else (scopes[0][0], 0))
         except OSError as error:
