@@ -313,7 +313,9 @@ threading.Thread(target=chatter).start()""")
     assert (
         box.run(command="touch go; until [ -e printed ]; do sleep 0.02; done; sleep 0.1")["outcome"] == "ok"
     )
-    output = cell.ok("print('mine')")["stdout"]
+    result = cell.ok("print('mine')")
+    assert ("only the last 16 KiB" in result["notice"], cell.ok("1")["notice"]) == (True, None)
+    output = result["stdout"]
     assert set(output.removesuffix("\nmine\n")) == {"é"}
     assert len(output) < 10_000
 

@@ -66,6 +66,15 @@ def test_search_by_content(files):
     ]
 
 
+def test_a_search_goes_by_characters(files):
+    files.put("É.txt", "ΟΔΟΣ\nÉcole\necole\n".encode() + b"\xff\xc3\xa9COLE")
+    files.put(b"\xff.txt", b"")
+    assert len(files.names("files/search", glob="?.txt")) == 2
+    assert files.names("files/search", glob="é.*", ignore_case=True) == ["É.txt"]
+    for text, lines in [("éCOLE", [2, 4]), ("οδος", [1])]:
+        assert [line for _, line, _ in matches(files, text=text, ignore_case=True)] == lines
+
+
 @pytest.mark.parametrize("lead", [65530, 65533, 200000])
 def test_a_match_is_found_once_in_a_long_line(files, lead):
     files.put("long", b"x" * lead + b"needle" + b"y" * 100000 + b"\nneedle")

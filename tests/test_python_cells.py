@@ -349,3 +349,8 @@ def test_interrupt_between_cells_is_ignored(box, cell):
     pid = cell.value("import os, signal; signal.signal(signal.SIGINT, signal.SIG_DFL); os.getpid()")
     box.run(command=f"kill -INT {pid}")
     assert cell.value("os.getpid(), os.get_inheritable(3)") == f"({pid}, False)"
+
+
+def test_a_format_that_is_too_large_is_named(cell):
+    result = cell.ok("class Photo:\n def _repr_png_(self): return bytes(9 << 20)\ndisplay(Photo())")
+    assert result["displays"][0]["text/plain"].endswith("[image/png left out: a display holds at most 8 MiB]")

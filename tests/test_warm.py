@@ -182,6 +182,18 @@ def test_a_run_starts_cold_when_preloading_would_show(sandlot, name):
     assert [(method(result), output_of(result)) for result in results] == [("cold", printed + "\n")] * 3
 
 
+def test_code_can_choose_a_preloaded_library_and_its_settings(sandlot):
+    own_copy = {
+        "code": "import sys; sys.path.insert(0, 'vendor'); import numpy",
+        "files": {"vendor/numpy.py": "print('mine')"},
+    }
+    setting = "import os; os.environ['MPLBACKEND'] = 'svg'; import matplotlib as m; print(m.get_backend())"
+    assert [output_of(result) for result in sandlot.batch([own_copy, {"code": setting}])] == [
+        "mine\n",
+        "svg\n",
+    ]
+
+
 @pytest.mark.parametrize(
     ("module", "files", "expected"),
     [

@@ -38,6 +38,17 @@ int launch_process(const struct site *site, const struct launch *launch, struct 
 	return process_spawn(box, &launch->job, &launch->fds, launch->timeout_ms, process, error);
 }
 
+/* Up to a NULL. */
+static bool mentions_any(GBytes *code, const char *const *words)
+{
+	size_t size = 0;
+	const char *text = code ? g_bytes_get_data(code, &size) : NULL;
+	for (; size > 0 && *words; words++)
+		if (memmem(text, size, *words, strlen(*words)))
+			return true;
+	return false;
+}
+
 enum warm_flavour launch_flavour(const struct site *site, GBytes *code)
 {
 	/* Those libraries size their thread pools as they load. */
@@ -46,13 +57,13 @@ enum warm_flavour launch_flavour(const struct site *site, GBytes *code)
 	if (site->spec->limits.memory_bytes < DATA_MIN_MEMORY_BYTES)
 		return WARM_BARE;
 
-	static const char *const heavy[] = { "numpy", "pandas", "matplotlib", "seaborn" };
-	size_t size = 0;
-	const char *text = code ? g_bytes_get_data(code, &size) : NULL;
-	for (size_t i = 0; size > 0 && i < LENGTH(heavy); i++)
-		if (memmem(text, size, heavy[i], strlen(heavy[i])))
-			return WARM_DATA;
-	return WARM_BARE;
+	static const char *const heavy[] = { "numpy", "pandas", "matplotlib", "seaborn", NULL };
+	/* Code that chooses their copy or their settings before it imports them would come too late. */
+	static const char *const preparations[] = {
+		"sys.path.insert", "sys.path[", "sys.path =", "OMP_",         "OPENBLAS_",    "MKL_", "NPY_",
+		"NUMPY_",          "PANDAS_",   "MPLBACKEND", "MPLCONFIGDIR", "MATPLOTLIBRC", NULL
+	};
+	return mentions_any(code, heavy) && !mentions_any(code, preparations) ? WARM_DATA : WARM_BARE;
 }
 
 int launch_check_language(const struct site *site, const struct language *language, struct error *error)

@@ -58,10 +58,14 @@ def publish(data: dict[str, Any], *_arguments: Any, **_options: Any) -> None:
 
 def bundle(value: Any) -> dict[str, Any]:
     """Every format that `value` offers, and always text/plain. A figure goes out as a chart instead."""
-    data = {} if type(value) in PLAIN_TYPES or _show_figure(value) else _for_the_wire(_formats(value))
+    formats = {} if type(value) in PLAIN_TYPES or _show_figure(value) else _formats(value)
+    data = _for_the_wire(formats)
     text = data.get("text/plain") or repr(value)
     if len(text) > MAX_TEXT:
         text = f"{text[:MAX_TEXT]}\n[{len(text) - MAX_TEXT} characters left out]"
+    for mime, content in formats.items():
+        if mime not in data and isinstance(content, (str, bytes)) and len(content) > MAX_TEXT:
+            text += f"\n[{mime} left out: a display holds at most {MAX_BUNDLE_BYTES >> 20} MiB]"
     data["text/plain"] = text
     return data
 

@@ -18,6 +18,7 @@ struct backlog {
 	int output_fds[2];
 	int stop_fd;
 	GString *kept[2];
+	bool has_dropped;
 };
 
 /* Returns false at the end of the stream. */
@@ -33,6 +34,7 @@ static bool keep_some(struct backlog *backlog, enum stream stream)
 	if (kept->len > KEPT_BYTES) {
 		const char *start = g_utf8_find_next_char(kept->str + kept->len - KEPT_BYTES - 1, NULL);
 		g_string_erase(kept, 0, start - kept->str);
+		backlog->has_dropped = true;
 	}
 	return true;
 }
@@ -88,6 +90,11 @@ void backlog_free(struct backlog *backlog)
 void backlog_suspend(struct backlog *backlog, const struct relay *relay)
 {
 	g_mutex_lock(&backlog->lock);
+	if (backlog->has_dropped)
+		notice_add(
+			&relay->result->notice,
+			"Of what was printed since the last run here, only the last 16 KiB of each stream is shown.");
+	backlog->has_dropped = false;
 	for (enum stream stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++) {
 		GString *kept = backlog->kept[stream];
 		if (kept->len == 0)

@@ -1,5 +1,7 @@
 #include <fnmatch.h>
+#include <locale.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "guest/files/worker.h"
@@ -16,6 +18,10 @@ static bool step_matches(const char *glob, const char *path, int flags)
 	char name[NAME_MAX + 1];
 	snprintf(pattern, sizeof(pattern), "%.*s", (int)strcspn(glob, "/"), glob);
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(path, "/"), path);
+	/* By characters if both are UTF-8, and otherwise by bytes. */
+	setlocale(LC_CTYPE, "C.UTF-8");
+	if (mbstowcs(NULL, pattern, 0) == (size_t)-1 || mbstowcs(NULL, name, 0) == (size_t)-1)
+		setlocale(LC_CTYPE, "C");
 	return fnmatch(pattern, name, flags) == 0;
 }
 

@@ -1,9 +1,12 @@
 /* Listing a folder, whole or filtered by name and by content. */
 #include <fcntl.h>
+#include <locale.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <wctype.h>
 
 #include "base/clock.h"
 #include "base/tree.h"
@@ -53,10 +56,40 @@ struct scan {
 	uint64_t reported_line;
 };
 
+/* The next character of UTF-8, in lower case. A byte that begins none stands for itself. */
+static long take_folded(const char **text)
+{
+	wchar_t character;
+	int size = mbtowc(&character, *text, MB_LEN_MAX);
+	if (size <= 0)
+		return -(long)(unsigned char)*(*text)++;
+	*text += size;
+	return (long)towlower(towupper((wint_t)character));
+}
+
+static const char *find_in_any_case(const char *line, const char *text)
+{
+	const char *byte = text;
+	while (*byte && (unsigned char)*byte < 0x80)
+		byte++;
+	if (!*byte)
+		return strcasestr(line, text);
+	for (; *line; line++) {
+		const char *have = line, *want = text;
+		bool is_same = true;
+		while (is_same && *want)
+			is_same = *have && take_folded(&have) == take_folded(&want);
+		if (is_same)
+			return line;
+	}
+	return NULL;
+}
+
 static void scan_line(struct search *search, struct scan *scan, const char *line)
 {
 	const struct file_request *request = search->request;
-	const char *match = (request->flags & FILE_IGNORE_CASE ? strcasestr : strstr)(line, request->text);
+	const char *match = request->flags & FILE_IGNORE_CASE ? find_in_any_case(line, request->text)
+							      : strstr(line, request->text);
 	if (!match || scan->reported_line == scan->record.line)
 		return;
 	scan->reported_line = scan->record.line;
@@ -95,6 +128,7 @@ static void scan_file(struct search *search, const struct tree_entry *entry)
 	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return;
 
+	setlocale(LC_CTYPE, "C.UTF-8");
 	struct scan scan = { .path = entry->path, .record = { .info = info_of(&status), .line = 1 } };
 	size_t kept = 0;
 	for (ssize_t size = 1; size > 0 && may_go_on(search);) {
