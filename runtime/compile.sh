@@ -10,11 +10,14 @@ else
 	dialect=(-x c++ -std=gnu++20)
 fi
 
+# Said beforehand, since a limit may kill this script along with the compiler.
+echo '{"type": "stage", "stage": "compile"}' >>"$report"
 if ! "$compiler" "${dialect[@]}" -O2 -pthread -iquote . -o "$program" "$source" -lm </dev/null; then
 	echo '{"type": "error", "name": "CompileError", "value": "the code did not compile; see stderr",' \
 		'"traceback": "", "stage": "compile"}' >>"$report"
 	exit 1
 fi
+echo '{"type": "stage", "stage": "run"}' >>"$report"
 
 # Line by line, or what the program printed before a timeout or a crash would be lost in its buffer.
 exec stdbuf -oL "$program" "$@"

@@ -33,6 +33,38 @@ def test_list_of_changes_is_bounded(sandlot):
     assert 0 < len(result["files"]) < 12000
 
 
+def test_outputs_beside_a_large_folder_are_listed(any_user):
+    data = any_user.folder("work/data")
+    for number in range(25_000):
+        (data / str(number)).touch()
+    any_user.file("work/data/gone", "")
+    result = any_user.sh("touch out{0..9} data/new; rm data/gone", "--workspace", "work")
+    made = dict.fromkeys([*(f"out{n}" for n in range(10)), "data/new"], "created")
+    assert (changes(result), result["files_truncated"]) == (made | {"data/gone": "removed"}, False)
+
+
+def test_outputs_are_listed_past_the_memory_kept_for_paths(server):
+    deep = "/".join(["d" * 250] * 15)
+    sandbox = server.create()
+    server.sh(sandbox, f"mkdir -p {deep}; cd {deep}; seq 10000 | xargs touch; sleep 0.02", timeout=50)
+    result = server.run(sandbox, command=f"touch out; cd {deep}; for n in {{1..40}}; do echo >$n; done")
+    assert changes(result) == {"out": "created"} | {f"{deep}/{n}": "modified" for n in range(1, 41)}
+    assert result["files_truncated"]
+
+
+def test_one_folder_does_not_crowd_the_others_out_of_the_list(sandlot):
+    result = sandlot.sh("mkdir -p a z/z; touch {1..300} a/{1..900} z/z/plot.png z/{1..10}")
+    assert (len(result["files"]), result["files_truncated"]) == (200, True)
+    assert changes(result).keys() >= {"z/z/plot.png", *(f"z/{n}" for n in range(1, 11))}
+
+
+def test_a_change_that_keeps_the_size_and_the_time_is_listed(server):
+    sandbox = server.create()
+    server.sh(sandbox, "echo 1 >f; echo 1 >g; touch -d 2020-01-01 f; sleep 0.02")
+    result = server.run(sandbox, command="echo 2 >f; touch -d 2020-01-01 f; ln g h")
+    assert changes(result) == {"f": "modified", "h": "created"}
+
+
 def test_odd_files_do_not_break_the_result(any_user):
     result = any_user.sh(r"mkfifo pipe; ln -s . loop; mkdir shut; chmod 0 shut; touch $'\xff' plain")
     assert result["outcome"] == "ok"

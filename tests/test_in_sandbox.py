@@ -67,6 +67,20 @@ def test_output_keeps_new_files_and_charts(sandlot, server, box):
     assert sorted(path.name for path in (sandlot.home / "out").rglob("*")) == ["chart-1.png", "d", "new"]
 
 
+def test_output_keeps_every_file_that_a_local_run_would(sandlot, box):
+    text = r"mkdir -p .git/a node_modules/b; touch {1..300} .git/a/x node_modules/b/y $'\xff'; ln -s 1 link"
+    succeed(sandlot, "exec", "-s", box, "--output", "far", "-c", text)
+    succeed(sandlot, "exec", "--output", "near", "-c", text)
+    far, near = ({p.relative_to(top) for p in top.rglob("*")} for top in map(sandlot.folder, ["far", "near"]))
+    assert (len(far), far) == (307, near)
+
+
+def test_a_file_that_cannot_be_fetched_fails_the_command_but_spares_the_rest(sandlot, box):
+    done = sandlot.cli("exec", "-s", box, "--output", "out", "-c", "touch a b; chmod 0 a")
+    assert (done.returncode, "keep a in out" in done.stderr) == (125, True)
+    assert os.listdir(sandlot.home / "out") == ["b"]
+
+
 def test_more_than_the_server_keeps_passes_both_ways(sandlot, box):
     data = os.urandom(9_000_000)
     assert succeed(sandlot, "exec", "-s", box, "--", "cat", input=data, text=False) == data

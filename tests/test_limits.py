@@ -1,10 +1,13 @@
 """Floods end in a clear outcome. Each is bounded by its own code, in case the limit fails."""
 
+import contextlib
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness import output_of
+from server import Server
 
 MIB = 2**20
 
@@ -32,6 +35,77 @@ def test_memory_flood(any_user, language, code):
     result = any_user.run(code, "--memory", "128M", language=language)
     assert result["limit"] == "memory", result
     assert result["outcome"] == "memory"
+
+
+def test_a_burst_past_the_memory_limit_never_passes(any_user):
+    code = 'x = b"a" * (100 << 20)'
+    requests = [{"code": code, "memory_mb": 64}, {"command": f"python3 -c '{code}'", "memory_mb": 64}] * 8
+    assert {(r["outcome"], r["limit"]) for r in any_user.batch(requests)} == {("memory", "memory")}
+    assert any_user.cli("run", "--memory", "64M", "-c", code).returncode == 137
+
+
+def test_a_mapped_file_is_not_memory(any_user):
+    any_user.file("in/big", bytes(150 * MIB))
+    code = "import mmap; f = open('/in/big'); mmap.mmap(f.fileno(), 0, prot=mmap.PROT_READ)[::4096]"
+    result = any_user.run(code, "--memory", "64M", "--mount", "in:/in")
+    assert (result["outcome"], result["limit"]) == ("ok", None)
+    assert result["peak_memory_bytes"] > 150 * MIB
+
+
+def test_a_timeout_names_the_memory_kill_that_it_came_of(any_user):
+    code = """if True:
+        import multiprocessing, time
+        def work(_):
+            held = b"a" * (200 << 20)
+            time.sleep(30)
+        multiprocessing.get_context("fork").Pool(2).map(work, range(2))
+    """
+    result = any_user.run(code, "--memory", "64M", "--timeout", "2.5")
+    assert (result["outcome"], result["limit"]) == ("timeout", "memory")
+    assert "memory limit" in result["hint"]
+    assert "time limit" not in result["hint"]
+
+
+def test_a_timeout_says_whether_the_code_was_still_compiling(sandlot):
+    # The compiler waits for ever on the pipe.
+    sandbox = sandlot.folder("work")
+    sandlot.outside("mkfifo", sandbox / "never.h")
+    result = sandlot.run('#include "never.h"', "--timeout", "0.5", "--workspace", sandbox, language="cpp")
+    assert (result["outcome"], result["stage"]) == ("timeout", "compile")
+    assert "compiled" in result["hint"]
+    result = sandlot.run("int main(void) { __builtin_trap(); }", language="c")
+    assert (result["outcome"], result["stage"]) == ("signal", "run")
+
+
+def test_the_hosts_full_disk_is_blamed_and_not_the_code(sandlot):
+    script = 'mount -t tmpfs -o size=8m,mode=700 small "$0" && echo ready && exec sleep 120'
+    holder = sandlot.popen_outside("unshare", "--mount", "sh", "-c", script, sandlot.state_dir)
+    assert holder.stdout.readline() == "ready\n"
+    filler = Path(f"/proc/{holder.pid}/root{sandlot.state_dir}/filler")
+    inside = ["nsenter", "--mount", "--target", holder.pid]
+    valid_c = {"language": "c", "code": "int main(void) { return 0; }"}
+
+    with contextlib.closing(Server(sandlot, env={"SANDLOT_API_KEY": "key"}, prefix=inside)) as server:
+        sandbox = server.create()
+        pretence = server.run(sandbox, command="echo No space left on device >&2; exit 1")
+        assert (pretence["outcome"], pretence["cause"]) == ("error", "code")
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(16 * MIB))
+
+        for fields in [valid_c, {"code": "open('f', 'wb', 0).write(b'1')"}, {"command": "echo 1 >f"}]:
+            for result in [server.run(**fields), server.run(sandbox, **fields)]:
+                assert (result["outcome"], result["cause"]) == ("unavailable", "infrastructure"), result
+                assert "disk is full" in result["hint"]
+        for command, cause in [("echo 1 >f; true", None), ("exit 3", "code")]:
+            result = server.run(sandbox, command=command)
+            assert (result["cause"], "disk is full" in result["notice"]) == (cause, True)
+        health = server.request("GET", "/healthz")
+        assert (health.status, "disk is full" in health.message) == (503, True)
+        server.call("GET", "/healthz", disk="false")
+
+        filler.unlink()
+        server.call("GET", "/healthz")
+        assert server.run(sandbox, **valid_c)["outcome"] == "ok"
 
 
 def test_memory_under_the_limit_is_usable(any_user):
@@ -125,6 +199,12 @@ def test_what_the_killed_wrote_last_is_not_held_against_the_next_run(server):
         more = "for n in $(seq 100); do head -c 64K /dev/zero >>more; sleep 0.1; done"
         assert server.run(sandbox, command=more)["limit"] == "disk"
         server.sh(sandbox, "rm -- *")
+
+
+def test_disk_limit_holds_in_a_sandbox_of_many_files(any_user):
+    text = "seq 2000 | xargs touch; for n in $(seq 50); do head -c 2M /dev/zero >$n || exit; done; sleep 20"
+    result = any_user.sh(text, "--disk", "16M")
+    assert (result["outcome"], result["limit"]) == ("error", "disk"), result
 
 
 def test_disk_under_the_limit_is_usable(any_user):

@@ -48,7 +48,7 @@ def notice(
     peak_memory_bytes: int = 0,
     refusal: bytes = error(),
 ) -> bytes:
-    return struct.pack("=IiiIQQ", kind, pid, wait_status, timed_out, cpu_us, peak_memory_bytes) + refusal
+    return struct.pack("=IiiH2xQQ", kind, pid, wait_status, timed_out, cpu_us, peak_memory_bytes) + refusal
 
 
 def file_refusal(refusal: bytes) -> bytes:

@@ -111,6 +111,8 @@ struct backend_ops {
 	 */
 	int (*copy_files)(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes,
 			  uint64_t *bytes, struct error *error);
+	/* Fails if the disk that holds the state directory is full. */
+	int (*check_disk)(struct backend *backend, struct error *error);
 	/* Removes, soon, whatever is in SCRATCH_FOLDER and not locked. */
 	void (*sweep)(struct backend *backend);
 	/* Returns a cgroup of version 2 that the guest can move the box's processes to; or -1. */

@@ -235,6 +235,15 @@ static int copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t 
 	return launcher_copy(&((struct native *)backend)->launcher, from_fd, to_fd, max_bytes, bytes, error);
 }
 
+static int check_disk(struct backend *backend, struct error *error)
+{
+	if (!disk_is_full(((struct native *)backend)->launcher.state_fd))
+		return 0;
+	return fail(
+		error, ERROR_UNAVAILABLE,
+		"the host's disk is full: free some space where Sandlot's state directory is, or delete sandboxes");
+}
+
 static void sweep(struct backend *backend)
 {
 	launcher_sweep(&((struct native *)backend)->launcher);
@@ -274,6 +283,7 @@ static const struct backend_ops native_ops = {
 	.open_workspace = open_workspace,
 	.measure_disk = measure_disk,
 	.copy_files = copy_files,
+	.check_disk = check_disk,
 	.sweep = sweep,
 	.open_freezer = open_freezer,
 	.measure_memory = measure_memory,

@@ -21,6 +21,7 @@ static inline unsigned limits_cores(const struct limits *limits)
 /* Running totals since the sandbox was built. */
 struct breaches {
 	uint64_t memory_kills;
+	uint64_t late_memory_kills; /* those of them that found their process exiting already */
 	uint64_t disk_kills;
 	uint64_t process_refusals;
 };
@@ -28,6 +29,9 @@ struct breaches {
 struct memory_use {
 	uint64_t used_bytes;
 	uint64_t cache_bytes; /* of files, besides */
+	/* Without cgroups: the most of files that any process was seen to map, since the sandbox was last
+	 * idle. */
+	uint64_t most_mapped_bytes;
 };
 
 /* The part of the limits that each process of user code puts on itself. */
@@ -36,6 +40,7 @@ struct confinement {
 	uint64_t file_bytes;
 	uint32_t processes;
 	bool refuse_setid; /* a host folder is writable */
+	bool small_pages;  /* no transparent huge pages */
 	bool pinned;       /* no cgroup limits CPU time, so @cpus does */
 	cpu_set_t cpus;
 };

@@ -125,7 +125,8 @@ struct notice {
 	uint32_t kind;
 	int32_t pid;
 	int32_t wait_status;
-	uint32_t timed_out;
+	uint16_t timed_out;
+	uint16_t faulted_mib; /* its minor page faults, at a page each; it stops at UINT16_MAX */
 	uint64_t cpu_us;
 	uint64_t peak_memory_bytes;
 	struct error error;

@@ -143,7 +143,7 @@ static json_t *describe(const struct run_request *request, const struct run_io *
 {
 	const struct winsize *size = &io->terminal_size;
 	/* clang-format off */
-	return json_pack("{so so so ss? ss? so so so ss? sf sb sb sb si sb so? so? sb sb}",
+	return json_pack("{so so so ss? ss? so so so ss? sf sb sb sb sb si sb so? so? sb sb}",
 		"code", source_to_json(request->code),
 		"command", source_to_json(request->command),
 		"task", source_to_json(request->task),
@@ -155,6 +155,7 @@ static json_t *describe(const struct run_request *request, const struct run_io *
 		"cwd", request->cwd,
 		"timeout", (double)run_request_timeout_ms(request) / 1000,
 		"merge_output", request->merge_output,
+		"all_files", request->all_files,
 		"install_missing", request->install_missing,
 		"agent_fallback", request->agent_fallback,
 		"max_steps", (int)run_request_max_steps(request),

@@ -50,6 +50,8 @@ static int exit_status(const struct run_result *result)
 	case OUTCOME_UNAVAILABLE:
 		return EXIT_SANDLOT_FAILED;
 	default:
+		if (result->outcome == OUTCOME_MEMORY && result->exit_code == 0)
+			return EXIT_BY_SIGNAL + SIGKILL;
 		if (result->signal)
 			return EXIT_BY_SIGNAL + result->signal;
 		return result->exit_code >= 0 ? result->exit_code : EXIT_SANDLOT_FAILED;

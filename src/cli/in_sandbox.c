@@ -37,23 +37,42 @@ static int refuse_other_flags(const struct options *options, struct error *error
 	return 0;
 }
 
-static int keep_changed(const struct remote *remote, const struct keeper *keeper, const json_t *result,
+static int keep_file(const struct remote *remote, struct keeper *keeper, const char *path,
+		     struct error *error)
+{
+	g_autofree char *inside = g_build_filename(SANDBOX_WORKSPACE, path, NULL);
+	g_autoptr(json_t) entry = transfer_stat(remote, inside, error);
+	if (!entry)
+		return error->kind == ERROR_NOT_FOUND ? 0 : -1;
+	const char *type = member_text(entry, "type");
+	keeper->links += g_str_equal(type, "symlink");
+	return g_str_equal(type, "file") ? transfer_down(remote, entry, keeper->folder_fd, path, error) : 0;
+}
+
+/* A file that cannot be kept fails the command, but does not cost the others. */
+static int keep_changed(const struct remote *remote, struct keeper *keeper, const json_t *result,
 			struct error *error)
 {
 	const json_t *changes = json_object_get(result, "files");
-	for (size_t i = 0; keeper->folder && i < json_array_size(changes); i++) {
-		const char *path = member_text(json_array_get(changes, i), "path");
-		g_autofree char *inside = g_build_filename(SANDBOX_WORKSPACE, path, NULL);
-		g_autoptr(json_t) entry = transfer_stat(remote, inside, error);
-		if (!entry && error->kind != ERROR_NOT_FOUND)
-			return -1;
-		if (g_str_equal(member_text(entry, "type"), "file") &&
-		    transfer_down(remote, entry, keeper->folder_fd, path, error) < 0)
-			return -1;
+	int status = 0;
+	for (size_t i = 0; i < json_array_size(changes); i++) {
+		const json_t *change = json_array_get(changes, i);
+		g_autoptr(GString) path = member_bytes(change, "path", "path_base64");
+		struct error failure;
+		if (g_str_equal(member_text(change, "change"), "removed") ||
+		    keep_file(remote, keeper, path->str, &failure) == 0)
+			continue;
+		*error = failure;
+		status = fail_context(error, "keep %s in %s", path->str, keeper->folder);
+		if (error->kind == ERROR_UNAVAILABLE || error->kind == ERROR_TIMEOUT)
+			break;
 	}
-	if (keeper->folder && json_is_true(json_object_get(result, "files_truncated")))
-		say("the run changed more files than a result lists; fetch the rest with `sandlot cp`");
-	return 0;
+	if (status == 0 && json_is_true(json_object_get(result, "files_truncated")))
+		return fail(
+			error, ERROR_TOO_LARGE,
+			"%s may lack files: the workspace has too many to list, or a folder that cannot be read. Fetch the rest with `sandlot cp`",
+			keeper->folder);
+	return status;
 }
 
 static int carry(struct foreground *foreground, const struct run_request *request, const struct run_io *io,
@@ -64,8 +83,9 @@ static int carry(struct foreground *foreground, const struct run_request *reques
 	if (!foreground->reported)
 		return -1;
 	run_result_read_verdict(result, foreground->reported);
-	foreground->failed |=
-		keep_changed(remote, &foreground->keeper, foreground->reported, &foreground->error) < 0;
+	if (foreground->keeper.folder &&
+	    keep_changed(remote, &foreground->keeper, foreground->reported, &foreground->error) < 0)
+		foreground->failed = true;
 	return 0;
 }
 
@@ -80,6 +100,7 @@ int run_in_sandbox(const struct options *options, request_describer *describe, s
 	    foreground_prepare(&foreground, &setup, &request, describe, error) < 0)
 		return -1;
 	request.env = g_strdupv(setup.spec.env);
+	request.all_files = foreground.keeper.folder != NULL;
 	if (option_value(options, OPTION_LANGUAGE))
 		request.language = setup.spec.language;
 	return foreground_attend(&foreground, &request, carry, error);

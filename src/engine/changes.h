@@ -5,14 +5,15 @@
 
 struct inventory {
 	GHashTable *files; /* NULL if none was taken */
-	bool partial;
-	bool has_shut_folder; /* one that its owner may not read, so the walk may have seen nothing in it */
+	int64_t taken_ns;
+	bool partial;   /* it lacks files: there were too many, or a folder could not be read */
+	bool lists_all; /* as the request's `all_files` */
 };
 
 /* With @workspace_fd -1, takes none, and no changes are listed. */
-struct inventory inventory_take(int workspace_fd);
+struct inventory inventory_take(int workspace_fd, bool lists_all);
 void inventory_clear(struct inventory *inventory);
 #define cleanup_inventory __attribute__((cleanup(inventory_clear)))
 
-/* Sets the result's `files` and `files_truncated`. */
-void inventory_list_changes(const struct inventory *before, int workspace_fd, struct run_result *result);
+/* Sets the result's `files` and `files_truncated`. Call it once for an inventory. */
+void inventory_list_changes(struct inventory *before, int workspace_fd, struct run_result *result);

@@ -120,6 +120,11 @@ int engine_check(struct engine *engine, struct error *error)
 		       : fail(error, ERROR_UNAVAILABLE, "the launcher has died, so no sandbox can be built");
 }
 
+int engine_check_disk(struct engine *engine, struct error *error)
+{
+	return engine->backend->ops->check_disk(engine->backend, error);
+}
+
 /* @files says what the box is built on. */
 static struct box *order_box(struct engine *engine, const struct sandbox_spec *spec,
 			     const struct box_order *files, uint64_t tenant, enum warm_flavour worker,

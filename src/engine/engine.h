@@ -64,6 +64,9 @@ bool engine_would_run(const struct engine_config *config, const char *image_name
 /* Fails if the engine can build no more sandboxes, for good. */
 int engine_check(struct engine *engine, struct error *error);
 
+/* Fails while the disk that holds the state directory is full. */
+int engine_check_disk(struct engine *engine, struct error *error);
+
 /* A new box from the first back end that can make one. The last three are as for failover_take. */
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			    enum warm_flavour worker, struct trail *trail, struct error *error);

@@ -187,6 +187,7 @@ static int follow(struct run *run, struct plumbing *plumbing, struct relay *rela
 		return -1;
 	result->cpu_us = notice.cpu_us;
 	result->peak_memory_bytes = notice.peak_memory_bytes;
+	result->faulted_bytes = (uint64_t)notice.faulted_mib << 20;
 	if (!notice.timed_out)
 		result_set_status(result, notice.wait_status);
 	if (notice.timed_out || supervision.cancelled)

@@ -197,11 +197,27 @@ static char *symptom_hint(const struct run *run)
 	return NULL;
 }
 
+/* Says first what the limit's own advice does not: when the limit was met, and what came of it. */
+static char *met_limit_hint(const struct run *run)
+{
+	const struct run_result *result = run->result;
+	g_autofree char *advice = limit_hint(run, result->limit);
+	const char *circumstance = NULL;
+	if (result->did_not_compile)
+		circumstance = "The code was still being compiled, so none of it ran.";
+	else if (result->outcome == OUTCOME_TIMEOUT && result->limit == LIMIT_PROCESSES)
+		circumstance = "A new process or thread was refused before the run timed out.";
+	else if (result->outcome == OUTCOME_TIMEOUT && result->limit != LIMIT_TIME)
+		circumstance =
+			"A process was killed before the run timed out, so more time is unlikely to help.";
+	return circumstance ? g_strjoin(" ", circumstance, advice, NULL) : g_steal_pointer(&advice);
+}
+
 static char *choose_hint(const struct run *run, int64_t start_us)
 {
 	const struct run_result *result = run->result;
 	if (result->limit)
-		return limit_hint(run, result->limit);
+		return met_limit_hint(run);
 	char *refusal = network_refusal(run->site->box, start_us);
 	if (refusal)
 		return refusal;

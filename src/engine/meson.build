@@ -1,5 +1,6 @@
 engine = static_library(
   'engine',
+  'breaches.c',
   'capture.c',
   'changes.c',
   'draft.c',

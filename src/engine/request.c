@@ -73,6 +73,7 @@ const struct field run_request_fields[] = {
 	{ "context", read_string, AT(context) },
 	{ "shell", read_string, AT(shell) },
 	{ "merge_output", read_boolean, AT(merge_output) },
+	{ "all_files", read_boolean, AT(all_files) },
 	{ "background", read_boolean, AT(background) },
 	{ "stream", read_boolean, AT(stream) },
 	{ "idempotent", read_boolean, AT(idempotent) },

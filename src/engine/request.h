@@ -41,6 +41,7 @@ struct run_request {
 	bool merge_output;
 	bool background;
 	bool stream;
+	bool all_files; /* `files` is to be a long list, with no folder as one entry */
 	bool idempotent;
 	bool install_missing;
 	bool agent_fallback;

@@ -214,6 +214,11 @@ static void replace(json_t **field, json_t *value)
 	*field = value;
 }
 
+static bool names_compile_stage(const json_t *event)
+{
+	return g_strcmp0(json_string_value(json_object_get(event, "stage")), "compile") == 0;
+}
+
 bool result_add_event(struct run_result *result, json_t *event, size_t size)
 {
 	const char *type = json_string_value(json_object_get(event, "type"));
@@ -224,10 +229,13 @@ bool result_add_event(struct run_result *result, json_t *event, size_t size)
 		replace(&result->error, json_pack("{so so so}", "name", string_field(event, "name"), "value",
 						  string_field(event, "value"), "traceback",
 						  string_field(event, "traceback")));
-		result->did_not_compile =
-			g_strcmp0(json_string_value(json_object_get(event, "stage")), "compile") == 0;
+		result->did_not_compile = names_compile_stage(event);
 		cause_take_report(result, event);
 		return true;
+	}
+	if (g_strcmp0(type, "stage") == 0) {
+		result->did_not_compile = names_compile_stage(event);
+		return false;
 	}
 	if (g_strcmp0(type, "left_out") == 0) {
 		g_autofree char *sentence = g_strdup_printf(

@@ -78,6 +78,7 @@ struct run_result {
 	int64_t duration_us;
 	uint64_t cpu_us;
 	uint64_t peak_memory_bytes;
+	uint64_t faulted_bytes; /* its minor page faults, at a page each; 0 where they were not counted */
 	char *hint;
 	char *notice; /* what the sandbox lost since the caller's last run */
 	const char *backend;

@@ -1,10 +1,10 @@
 #include "engine/run.h"
 
-#include <signal.h>
 #include <stdarg.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "engine/breaches.h"
 #include "engine/changes.h"
 #include "engine/files/files.h"
 #include "engine/hints.h"
@@ -66,26 +66,6 @@ static int write_files(const struct run *run, struct error *error)
 	return 0;
 }
 
-/* From the kernel's counters and the launcher's, never from what the code printed. */
-static void judge_limits(struct run_result *result, const struct breaches *before,
-			 const struct breaches *after)
-{
-	bool failed = result->outcome == OUTCOME_ERROR || result->outcome == OUTCOME_SIGNAL;
-	if (result->outcome == OUTCOME_TIMEOUT) {
-		result->limit = LIMIT_TIME;
-	} else if (after->disk_kills > before->disk_kills || result->signal == SIGXFSZ) {
-		result->limit = LIMIT_DISK;
-		result->outcome = failed ? OUTCOME_ERROR : result->outcome;
-	} else if (after->memory_kills > before->memory_kills) {
-		result->limit = LIMIT_MEMORY;
-		result->outcome = failed ? OUTCOME_MEMORY : result->outcome;
-	} else if (after->process_refusals > before->process_refusals) {
-		result->limit = LIMIT_PROCESSES;
-	}
-	if (result->limit)
-		result->cause = CAUSE_LIMIT;
-}
-
 static bool is_our_fault(const struct error *error)
 {
 	return error->kind == ERROR_INTERNAL || error->kind == ERROR_UNAVAILABLE ||
@@ -130,7 +110,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	result->cwd = site_resolve(run->site, run->request->cwd);
 
 	cleanup_fd int workspace_fd = run->request->skip_file_list ? -1 : box_ops(box)->open_workspace(box);
-	cleanup_inventory struct inventory inventory = inventory_take(workspace_fd);
+	cleanup_inventory struct inventory inventory = inventory_take(workspace_fd, run->request->all_files);
 	struct breaches before = { 0 };
 	if (box->last_tag)
 		box_ops(box)->read_breaches(box, &before);
@@ -142,11 +122,9 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	if (settle(run, status, error) < 0)
 		return -1;
 
-	struct breaches after;
-	box_ops(box)->read_breaches(box, &after);
 	/* A task's result is that of its last step, which has been judged. */
 	if (!run->request->task) {
-		judge_limits(result, &before, &after);
+		breaches_judge(run, &before);
 		expect_check(run);
 	}
 	hints_add(run, start_us);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
@@ -44,6 +45,7 @@ struct run {
 	int wait_status; /* once @pid is 0 */
 	uint64_t cpu_us;
 	uint64_t peak_memory_bytes;
+	uint64_t page_faults;
 };
 
 static void run_free(struct guest *guest, struct run *run)
@@ -213,6 +215,7 @@ static void run_finish(struct guest *guest, struct run *run)
 		.kind = NOTICE_EXITED,
 		.wait_status = run->wait_status,
 		.timed_out = run->timed_out,
+		.faulted_mib = (uint16_t)MIN(run->page_faults * (uint64_t)getpagesize() >> 20, UINT16_MAX),
 		.cpu_us = run->cpu_us,
 		.peak_memory_bytes = run->peak_memory_bytes,
 	};
@@ -227,6 +230,7 @@ static void run_account(struct run *run, const struct rusage *usage)
 {
 	run->cpu_us += (uint64_t)((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
 				  usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
+	run->page_faults += (uint64_t)usage->ru_minflt;
 	uint64_t peak_bytes = (uint64_t)usage->ru_maxrss * 1024;
 	if (peak_bytes > run->peak_memory_bytes)
 		run->peak_memory_bytes = peak_bytes;

@@ -8,11 +8,18 @@
 
 #include "launcher/enclose.h"
 #include "launcher/folder.h"
+#include "launcher/keeper.h"
 #include "launcher/overlay.h"
 
 /* Address space that a process reserves for each thread's stack, though it uses little of it. */
 enum {
 	THREAD_STACK_BYTES = 8 << 20
+};
+
+/* With huge pages, a program fills this much between two of supervision's looks, and in very few page faults.
+ */
+enum {
+	HUGE_PAGES_MIN_BYTES = 512 << 20
 };
 
 /* From here on, copying the launcher's descriptors costs a child more than waiting for it costs the launcher.
@@ -51,6 +58,8 @@ static void choose_confinement(const struct launcher *launcher, struct cell *cel
 		/* Only a backstop to supervision, since programs reserve far more than they use. */
 		confinement->data_bytes = 2 * limits->memory_bytes + (1ULL << 30) +
 					  (uint64_t)limits->processes * THREAD_STACK_BYTES;
+		confinement->small_pages =
+			!runs_gvisor(launcher->config) && limits->memory_bytes < HUGE_PAGES_MIN_BYTES;
 	}
 	if (!launcher->cgroups.limits_cpu)
 		choose_cpus(confinement, limits_cores(limits));
@@ -155,9 +164,30 @@ int cell_furnish(const struct launcher *launcher, struct cell *cell, int control
 	return tell_child(control_fd, &cell->confinement, sizeof(cell->confinement), &entrances, error);
 }
 
+void cell_report_breaches(const struct cell *cell)
+{
+	/* The totals are cumulative, so one that does not fit is made up for by the next. */
+	send(cell->lease_fd, &cell->breaches, sizeof(cell->breaches), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* The processes that the host sees are gVisor's own, and it would not outlive any of them. */
+void cell_purge_gvisor(const struct cell *cell)
+{
+	pidfd_send_signal(cell->guest_pidfd, KEEPER_PURGE_SIGNAL, NULL, 0);
+}
+
+void cell_stop_walker(struct cell *cell)
+{
+	if (cell->walker_pidfd >= 0)
+		pidfd_send_signal(cell->walker_pidfd, SIGKILL, NULL, 0);
+	close_fd(&cell->walker_pidfd);
+	close_fd(&cell->walker_answer_fd);
+}
+
 void cell_end(struct cell *cell)
 {
 	cell->woken_us = 0;
+	cell_stop_walker(cell);
 	if (cell->guest_pidfd >= 0)
 		pidfd_send_signal(cell->guest_pidfd, SIGKILL, NULL, 0);
 }

@@ -27,9 +27,12 @@ struct cell {
 	int work_fd; /* on an image, the overlay's scratch folder */
 	char work_name[SANDBOX_NAME_SIZE];
 
-	int64_t woken_us; /* 0 while it has no process but the guest, and needs no supervision */
+	int64_t woken_us;           /* 0 while it has no process but the guest, and needs no supervision */
+	uint64_t most_mapped_bytes; /* as in `struct memory_use` */
 	struct disk_watch disk;
-	int64_t purge_deadline_us; /* 0 unless a kill for disk use has yet to be seen to end */
+	int64_t purge_deadline_us;          /* 0 unless a kill for disk use has yet to be seen to end */
+	int walker_pidfd, walker_answer_fd; /* of a child that is measuring its disk use; or -1 */
+	bool walk_only_measures;
 	struct breaches breaches;
 };
 
@@ -41,6 +44,15 @@ struct cell {
 int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error);
 int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd,
 		 const struct launcher_request *request, struct error *error);
+
+/* Tells the client the totals in @breaches. */
+void cell_report_breaches(const struct cell *cell);
+
+/* Kills every process of a sandbox under gVisor, but for the guest. */
+void cell_purge_gvisor(const struct cell *cell);
+
+/* Ends the child that is measuring its disk use, if there is one. */
+void cell_stop_walker(struct cell *cell);
 
 /* Kills everything in the sandbox. The guest's pidfd becomes readable once all of it is gone. */
 void cell_end(struct cell *cell);

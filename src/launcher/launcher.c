@@ -13,11 +13,15 @@
 #include "launcher/setup.h"
 #include "launcher/supervise.h"
 
-/* Supervision takes at most about a tenth of a core, however many sandboxes are busy. */
+/*
+ * Supervision takes about a tenth of a core, however many sandboxes are busy. But its pause is cut short once
+ * the state directory's disk has lost SUDDEN_LOSS_BYTES, or busy neighbours would give a flood more time.
+ */
 enum {
 	TICK_US = 10000,
 	TICK_COST_RATIO = 10,
-	MAX_TICK_US = 250000
+	MAX_PAUSE_US = 250000,
+	SUDDEN_LOSS_BYTES = 8 << 20
 };
 
 /* An epoll event holds a cell's address, plus this if it is about the guest and not the lease. */
@@ -34,6 +38,8 @@ struct loop {
 	struct cell *cells;
 	struct parents parents;
 	int64_t next_tick_us;
+	int64_t pause_end_us;
+	uint64_t room_bytes; /* on the state directory's disk, when the pause began */
 	bool swept;
 };
 
@@ -148,6 +154,8 @@ static void create(struct loop *loop, const struct launcher_request *request, in
 		.lease_fd = steal_fd(lease_fd),
 		.folder_fd = -1,
 		.work_fd = -1,
+		.walker_pidfd = -1,
+		.walker_answer_fd = -1,
 	};
 	loop->cells = cell;
 
@@ -200,9 +208,12 @@ static void take_lease_request(struct loop *loop, struct cell *cell)
 		   !cell->image.id[0]) {
 		parents_fork(&loop->parents, loop->launcher, cell, &request, fds.fd[0]);
 	} else if (request.op == LAUNCHER_MEMORY && fds.count == 1) {
-		struct memory_use use = { .used_bytes = supervise_measure_memory(cell) };
+		struct memory_use use = { .used_bytes = supervise_measure_memory(cell),
+					  .most_mapped_bytes = cell->most_mapped_bytes };
 		frame_send(fds.fd[0], &use, sizeof(use), NULL);
 	} else if (request.op == LAUNCHER_WAKE) {
+		if (!cell->woken_us)
+			cell->most_mapped_bytes = 0;
 		cell->woken_us = clock_now_us();
 		if (loop->next_tick_us == NO_DEADLINE)
 			loop->next_tick_us = cell->woken_us + TICK_US;
@@ -215,6 +226,13 @@ static void tick(struct loop *loop)
 	sweep_once(loop);
 
 	int64_t start_us = clock_now_us();
+	uint64_t room_bytes = disk_room(loop->launcher->state_fd);
+	if (start_us < loop->pause_end_us && room_bytes + SUDDEN_LOSS_BYTES > loop->room_bytes) {
+		int64_t next_us = start_us + TICK_US;
+		loop->next_tick_us = next_us < loop->pause_end_us ? next_us : loop->pause_end_us;
+		return;
+	}
+
 	bool any_awake = false;
 	for (struct cell *cell = loop->cells; cell; cell = cell->next) {
 		if (cell->woken_us)
@@ -223,8 +241,9 @@ static void tick(struct loop *loop)
 	}
 	int64_t end_us = clock_now_us();
 	int64_t pause_us = TICK_US + TICK_COST_RATIO * (end_us - start_us);
-	loop->next_tick_us =
-		any_awake ? end_us + (pause_us < MAX_TICK_US ? pause_us : MAX_TICK_US) : NO_DEADLINE;
+	loop->room_bytes = room_bytes;
+	loop->pause_end_us = any_awake ? end_us + (pause_us < MAX_PAUSE_US ? pause_us : MAX_PAUSE_US) : 0;
+	loop->next_tick_us = any_awake ? end_us + TICK_US : NO_DEADLINE;
 }
 
 static void dispatch(struct loop *loop, struct epoll_event event)

@@ -2,13 +2,10 @@
 
 #include <fcntl.h>
 #include <linux/kcmp.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/pidfd.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -16,61 +13,12 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/layout.h"
-#include "launcher/keeper.h"
+#include "launcher/inside.h"
 
 /* Longer than the client's interval between wake-ups. */
 enum {
 	AWAKE_US = 1500000
 };
-
-/* The longest that disk use goes unjudged while the processes killed for it are dying. */
-enum {
-	PURGE_PATIENCE_MS = 1000
-};
-
-/*
- * The guest, or its keeper, works in the sandbox's root. These paths lead only through mounts that the
- * sandbox cannot alter.
- */
-static int open_inside(const struct cell *cell, const char *path)
-{
-	char full[96];
-	snprintf(full, sizeof(full), "/proc/%d/cwd%s", cell->guest_pid, path);
-	cleanup_fd int fd = open(full, O_DIRECTORY | O_CLOEXEC);
-	/* The kernel reaps the launcher's children at once, so a dead guest's number may be another's by now.
-	 */
-	bool is_alive = poll(&(struct pollfd){ .fd = cell->guest_pidfd, .events = POLLIN }, 1, 0) == 0;
-	return is_alive ? steal_fd(&fd) : -1;
-}
-
-/* Opens the next numbered entry of a /proc folder, but for the guest's. Returns -1 at the end. */
-static int open_next_process(DIR *dir)
-{
-	for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
-		int fd = strtol(entry->d_name, NULL, 10) > 1
-				 ? openat(dirfd(dir), entry->d_name, O_DIRECTORY | O_CLOEXEC)
-				 : -1;
-		if (fd >= 0)
-			return fd;
-	}
-	return -1;
-}
-
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares @fd */
-#define for_each_process(fd, dir) for (int fd; ((fd) = open_next_process(dir)) >= 0; close(fd))
-
-static void report(const struct cell *cell)
-{
-	/* The totals are cumulative, so one that does not fit is made up for by the next. */
-	send(cell->lease_fd, &cell->breaches, sizeof(cell->breaches), MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-/* Returns the text of a process's file, which lasts until the next call; or NULL if @key is not in it. */
-static const char *read_with_key(int process_fd, const char *name, const char *key)
-{
-	static char text[PROCESS_STATUS_SIZE];
-	return read_text_at(process_fd, name, text, sizeof(text)) > 0 && strstr(text, key) ? text : NULL;
-}
 
 /* Once its first thread has exited, a process shows its memory only through the others. */
 static const char *read_memory_file(int process_fd, const char *name, const char *key)
@@ -117,6 +65,7 @@ static const struct gauge exact_gauge = { "smaps_rollup", "Pss_Anon:", "SwapPss:
 struct census {
 	uint64_t bytes;
 	uint64_t threads;
+	uint64_t most_mapped_bytes; /* by the quick gauge alone */
 	int largest_fd;
 };
 
@@ -152,6 +101,9 @@ static void take_census(const struct cell *cell, const struct gauge *gauge, ino_
 		private_bytes += own;
 		shared_bytes += shared;
 		census->threads += keyed_number(text, "Threads:");
+		uint64_t mapped = keyed_number(text, "RssFile:") << 10;
+		if (mapped > census->most_mapped_bytes)
+			census->most_mapped_bytes = mapped;
 		if (own + shared > largest_bytes) {
 			largest_bytes = own + shared;
 			close_fd(&census->largest_fd);
@@ -171,10 +123,13 @@ uint64_t supervise_measure_memory(const struct cell *cell)
 	return census.bytes;
 }
 
-/* The processes that the host sees are gVisor's own, and it would not outlive any of them. */
-static void purge_gvisor(const struct cell *cell)
+/* A process that has begun to exit keeps its own status, and the kernel drops the signal. */
+static bool kill_in_time(int process_fd)
 {
-	pidfd_send_signal(cell->guest_pidfd, KEEPER_PURGE_SIGNAL, NULL, 0);
+	if (pidfd_send_signal(process_fd, SIGKILL, NULL, 0) < 0)
+		return false;
+	const char *status = read_with_key(process_fd, "status", "ShdPnd:");
+	return !status || signal_is_pending(status, SIGKILL);
 }
 
 /* As the kernel would, kills the largest process until the rest fit. */
@@ -183,9 +138,11 @@ static void enforce_memory(const struct launcher_config *config, struct cell *ce
 	uint64_t limit_bytes = cell->limits.memory_bytes + (runs_gvisor(config) ? GVISOR_MEMORY_BYTES : 0);
 	struct census census = { .largest_fd = -1 };
 	take_census(cell, &quick_gauge, 0, &census);
+	if (census.most_mapped_bytes > cell->most_mapped_bytes)
+		cell->most_mapped_bytes = census.most_mapped_bytes;
 	if (!runs_gvisor(config) && census.threads >= cell->limits.processes) {
 		cell->breaches.process_refusals++;
-		report(cell);
+		cell_report_breaches(cell);
 	}
 	if (census.bytes > limit_bytes)
 		take_census(cell, &exact_gauge, 0, &census);
@@ -193,115 +150,15 @@ static void enforce_memory(const struct launcher_config *config, struct cell *ce
 		take_census(cell, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
 	if (census.bytes > limit_bytes && census.largest_fd >= 0) {
 		cell->breaches.memory_kills++;
-		report(cell);
-		if (runs_gvisor(config))
-			purge_gvisor(cell);
-		else
-			pidfd_send_signal(census.largest_fd, SIGKILL, NULL, 0);
+		cell_report_breaches(cell);
+		if (runs_gvisor(config)) {
+			cell_purge_gvisor(cell);
+		} else if (!kill_in_time(census.largest_fd)) {
+			cell->breaches.late_memory_kills++;
+			cell_report_breaches(cell);
+		}
 	}
 	close_fd(&census.largest_fd);
-}
-
-/* Children inherit open files, so each is counted once, as far as the table reaches. */
-struct unnamed_files {
-	dev_t device;                   /* the only one that counts, or 0 for all */
-	dev_t shm_device, memfd_device; /* left to the memory limit; or 0 */
-	uint64_t bytes;
-	size_t count;
-	ino_t seen[256];
-};
-
-static void add_unnamed_files(int process_fd, struct unnamed_files *files)
-{
-	cleanup_dir DIR *fds = fdopendir(openat(process_fd, "fd", O_DIRECTORY | O_CLOEXEC));
-	for (struct dirent *entry = fds ? readdir(fds) : NULL; entry; entry = readdir(fds)) {
-		struct stat status;
-		if (fstatat(dirfd(fds), entry->d_name, &status, 0) < 0 || !S_ISREG(status.st_mode) ||
-		    status.st_nlink > 0 || (files->device && status.st_dev != files->device) ||
-		    status.st_dev == files->shm_device || status.st_dev == files->memfd_device)
-			continue;
-		size_t i = 0;
-		while (i < files->count && files->seen[i] != status.st_ino)
-			i++;
-		if (i < files->count)
-			continue;
-		if (files->count < LENGTH(files->seen))
-			files->seen[files->count++] = status.st_ino;
-		files->bytes += (uint64_t)status.st_blocks * 512;
-	}
-}
-
-/* Closes @opened_fd. Returns 0 if that is -1. */
-static dev_t device_of(int opened_fd)
-{
-	struct stat status;
-	cleanup_fd int fd = opened_fd;
-	return fstat(fd, &status) < 0 ? 0 : status.st_dev;
-}
-
-static bool is_pending(const char *status, int signal)
-{
-	static const char key[] = "\nShdPnd:";
-	const char *line = strstr(status, key);
-	return line && strtoull(line + strlen(key), NULL, 16) >> (signal - 1) & 1;
-}
-
-/* SIGKILL stays pending until its process has gone, and a keeper's signal until it has done the purge. */
-static bool is_purging(const struct launcher_config *config, const struct cell *cell)
-{
-	if (runs_gvisor(config)) {
-		char path[32];
-		snprintf(path, sizeof(path), "/proc/%d/status", cell->guest_pid);
-		return is_pending(read_with_key(AT_FDCWD, path, "ShdPnd:") ?: "", KEEPER_PURGE_SIGNAL);
-	}
-	bool any_dying = false;
-	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
-	for_each_process(process_fd, processes)
-		any_dying = any_dying ||
-			    is_pending(read_with_key(process_fd, "status", "ShdPnd:") ?: "", SIGKILL);
-	return any_dying;
-}
-
-static void enforce_disk(const struct launcher *launcher, struct cell *cell)
-{
-	const struct launcher_config *config = launcher->config;
-	bool is_due = disk_walk_is_due(&cell->disk, config, cell->folder_fd, cell->limits.disk_bytes);
-	/*
-	 * Processes write on between the walk that condemns them and their death. So that the next run is not
-	 * killed for that growth, the first walk after they have gone only measures.
-	 */
-	bool only_measures = cell->purge_deadline_us && !is_purging(config, cell);
-	if (!only_measures && (!is_due || clock_now_us() < cell->purge_deadline_us))
-		return;
-	cell->purge_deadline_us = 0;
-
-	/* Without a cgroup, nothing else counts a memfd that is not mapped. */
-	struct unnamed_files unnamed = {
-		.shm_device = device_of(open_inside(cell, "/dev/shm")),
-		.memfd_device = launcher->cgroups.version ? device_of(memfd_create("", MFD_CLOEXEC)) : 0,
-	};
-	/* gVisor holds all of the sandbox's memory in such a file. */
-	struct stat folder;
-	if (runs_gvisor(config) && fstat(cell->folder_fd, &folder) == 0)
-		unnamed.device = folder.st_dev;
-	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
-	for_each_process(process_fd, processes)
-		add_unnamed_files(process_fd, &unnamed);
-	if (!disk_walk(&cell->disk, config, cell->folder_fd, unnamed.bytes, cell->limits.disk_bytes) ||
-	    only_measures || !processes)
-		return;
-
-	/* There is no telling which process wrote. */
-	cell->breaches.disk_kills++;
-	cell->purge_deadline_us = deadline_after_ms(PURGE_PATIENCE_MS);
-	report(cell);
-	if (runs_gvisor(config)) {
-		purge_gvisor(cell);
-		return;
-	}
-	rewinddir(processes);
-	for_each_process(process_fd, processes)
-		pidfd_send_signal(process_fd, SIGKILL, NULL, 0);
 }
 
 static bool has_processes(const struct launcher_config *config, const struct cell *cell)
@@ -321,7 +178,7 @@ void supervise(const struct launcher *launcher, struct cell *cell)
 {
 	if (!launcher->cgroups.version || runs_gvisor(launcher->config))
 		enforce_memory(launcher->config, cell);
-	enforce_disk(launcher, cell);
-	if (clock_now_us() > cell->woken_us + AWAKE_US)
+	supervise_disk(launcher, cell);
+	if (cell->walker_answer_fd < 0 && clock_now_us() > cell->woken_us + AWAKE_US)
 		cell->woken_us = has_processes(launcher->config, cell) ? clock_now_us() : 0;
 }

@@ -166,6 +166,8 @@ int walls_confine(const struct confinement *confinement, const struct frame_fds 
 			return fail_errno(error, "join the sandbox's cgroup");
 	if (confinement->pinned && sched_setaffinity(0, sizeof(confinement->cpus), &confinement->cpus) < 0)
 		return fail_errno(error, "choose processors");
+	if (confinement->small_pages && prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) < 0)
+		return fail_errno(error, "turn huge pages off");
 	if (lower_limits(confinement, error) < 0 ||
 	    (getuid() == 0 && keep_capabilities(ROOT_CAPABILITIES, 0, error) < 0) ||
 	    (in_gvisor && install_filter(&gvisor_guard_program, error) < 0))

@@ -8,7 +8,11 @@
 
 int route_health(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error) < 0 || engine_check(api_of(call)->engine, error) < 0)
+	struct engine *engine = api_of(call)->engine;
+	bool checks_disk = true;
+	if (native_allow_query(call, error, "disk") < 0 ||
+	    native_query_boolean(call, "disk", &checks_disk, error) < 0 || engine_check(engine, error) < 0 ||
+	    (checks_disk && engine_check_disk(engine, error) < 0))
 		return -1;
 	return http_reply_json(call, 200, json_pack("{ss ss}", "status", "ok", "version", SANDLOT_VERSION),
 			       error);

@@ -49,17 +49,17 @@ spec:
             - {name: http, containerPort: 7420}
             - {name: peers, containerPort: 7421}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?disk=false", port: http}
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 300
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?disk=false", port: http}
             periodSeconds: 5
             timeoutSeconds: 5
           # Patient, as a restart ends every sandbox's processes.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: "/healthz?disk=false", port: http}
             periodSeconds: 20
             timeoutSeconds: 15
             failureThreshold: 6

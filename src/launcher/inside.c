@@ -1,0 +1,45 @@
+#include "launcher/inside.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/io.h"
+
+/* The guest, or its keeper, works in the sandbox's root. */
+int open_inside(const struct cell *cell, const char *path)
+{
+	char full[96];
+	snprintf(full, sizeof(full), "/proc/%d/cwd%s", cell->guest_pid, path);
+	cleanup_fd int fd = open(full, O_DIRECTORY | O_CLOEXEC);
+	/* The kernel reaps the launcher's children at once, so a dead guest's number may be another's by now.
+	 */
+	bool is_alive = poll(&(struct pollfd){ .fd = cell->guest_pidfd, .events = POLLIN }, 1, 0) == 0;
+	return is_alive ? steal_fd(&fd) : -1;
+}
+
+int open_next_process(DIR *dir)
+{
+	for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
+		int fd = strtol(entry->d_name, NULL, 10) > 1
+				 ? openat(dirfd(dir), entry->d_name, O_DIRECTORY | O_CLOEXEC)
+				 : -1;
+		if (fd >= 0)
+			return fd;
+	}
+	return -1;
+}
+
+const char *read_with_key(int process_fd, const char *name, const char *key)
+{
+	static char text[PROCESS_STATUS_SIZE];
+	return read_text_at(process_fd, name, text, sizeof(text)) > 0 && strstr(text, key) ? text : NULL;
+}
+
+bool signal_is_pending(const char *status, int signal)
+{
+	static const char key[] = "\nShdPnd:";
+	const char *line = strstr(status, key);
+	return line && strtoull(line + strlen(key), NULL, 16) >> (signal - 1) & 1;
+}
