@@ -133,6 +133,7 @@ static void end_input(struct relay *relay)
 enum {
 	AT_STDOUT,
 	AT_STDERR,
+	AT_ROOM,
 	AT_INPUT,
 	AT_CALLER_INPUT,
 	AT_STEER,
@@ -145,8 +146,11 @@ static void choose_waits(struct relay *relay, struct pollfd *waits)
 	if (relay->input_fd >= 0 && !relay->pending && relay->caller_input_ended)
 		end_input(relay);
 	bool wants_input = relay->input_fd >= 0 && !relay->pending;
-	waits[AT_STDOUT] = (struct pollfd){ relay->output_fds[STREAM_STDOUT], POLLIN };
-	waits[AT_STDERR] = (struct pollfd){ relay->output_fds[STREAM_STDERR], POLLIN };
+	const struct run_io *io = relay->io;
+	int room_fd = io->on_output && io->ask_for_room ? io->ask_for_room(io->user) : -1;
+	waits[AT_ROOM] = (struct pollfd){ room_fd, POLLIN };
+	waits[AT_STDOUT] = (struct pollfd){ room_fd < 0 ? relay->output_fds[STREAM_STDOUT] : -1, POLLIN };
+	waits[AT_STDERR] = (struct pollfd){ room_fd < 0 ? relay->output_fds[STREAM_STDERR] : -1, POLLIN };
 	waits[AT_INPUT] = (struct pollfd){ relay->pending ? relay->input_fd : -1, POLLOUT };
 	waits[AT_CALLER_INPUT] = (struct pollfd){ wants_input ? relay->io->input_fd : -1, POLLIN };
 	waits[AT_STEER] = (struct pollfd){ relay->steering_ended ? -1 : relay->io->steer_fd, POLLIN };

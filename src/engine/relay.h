@@ -25,6 +25,12 @@ struct run_io {
 	void (*on_start)(void *user, pid_t pid);
 	/* Bytes as they come, not cut at characters. Returning -1 cancels the run. */
 	int (*on_output)(void *user, enum stream stream, const char *bytes, size_t size);
+	/*
+	 * Lets a caller slow the output without blocking in on_output, where no steering or deadline is
+	 * heard. Returns -1 if it can take more now; else a descriptor that turns readable when it can. The
+	 * output that is waiting when the run ends comes regardless.
+	 */
+	int (*ask_for_room)(void *user);
 	/* An `error`, `chart`, `display` or `value` event that the result has taken in. */
 	void (*on_event)(void *user, json_t *event);
 	/* After each @quiet_ms in which nothing moved. Returning -1 cancels the run. */

@@ -149,8 +149,7 @@ static int send_signal(struct background *process, const json_t *message, struct
 		return fail(error, ERROR_INVALID, "`signal` must be SIGNAL_SIGTERM or SIGNAL_SIGKILL");
 	if (background_signal(process, SIGKILL, error) < 0)
 		return -1;
-	/* A reader that has fallen behind must not put off the kill, and the caller expects it done. */
-	background_acknowledge(process, BACKGROUND_END);
+	/* The caller expects it done. */
 	return background_wait(process, BACKGROUND_END, -1, deadline_after_ms(KILL_PATIENCE_MS), error);
 }
 

@@ -1,6 +1,7 @@
 /* A background process from its start to its end, and the thread that sees it through. */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -12,8 +13,6 @@ enum {
 	QUEUE_PATIENCE_MS = 1000,
 	DESCRIBED_BYTES = 1024, /* of a command or of code */
 	MAX_NAME_BYTES = 256,
-	/* The log holds this much even when every byte is a chunk of its own. */
-	UNREAD_BYTES = 8 << 10,
 };
 
 /* What only the thread uses. */
@@ -43,6 +42,7 @@ static void clear(void *pointer)
 	json_decref(process->note);
 	close_fd(&process->input_fd);
 	close_fd(&process->steer_fd);
+	close_fd(&process->room_fd);
 	run_result_clear(&process->result);
 	output_log_clear(&process->log);
 	g_mutex_clear(&process->input_lock);
@@ -74,12 +74,20 @@ static int take_output(void *user, enum stream stream, const char *bytes, size_t
 {
 	struct background *process = user;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
-	while (process->attached && process->log.end_offset > process->acknowledged_offset &&
-	       process->log.end_offset - process->acknowledged_offset > UNREAD_BYTES)
-		g_cond_wait(&process->progressed, &process->lock);
 	output_log_add(&process->log, stream, bytes, size);
 	background_wake_waiters(process);
 	return 0;
+}
+
+static int ask_for_room(void *user)
+{
+	struct background *process = user;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	process->awaits_room = background_is_ahead_of_reader(process);
+	if (!process->awaits_room)
+		return -1;
+	eventfd_read(process->room_fd, &(eventfd_t){ 0 });
+	return process->room_fd;
 }
 
 /* Returns whether background_start has returned the process, or will. @refusal may be NULL. */
@@ -93,6 +101,7 @@ static bool take_end(struct background *process, struct run_result *result, cons
 	process->ended = true;
 	process->ended_us = g_get_real_time();
 	close_fd(&process->steer_fd);
+	close_fd(&process->room_fd);
 	output_log_finish(&process->log);
 	background_wake_waiters(process);
 	g_cond_broadcast(&process->progressed);
@@ -161,6 +170,7 @@ static struct background *background_new(const struct run_request *request,
 	process->echo_input = options->echo_input;
 	process->input_fd = -1;
 	process->steer_fd = -1;
+	process->room_fd = -1;
 	g_mutex_init(&process->input_lock);
 	g_mutex_init(&process->lock);
 	g_cond_init(&process->progressed);
@@ -185,12 +195,17 @@ static int runner_start(struct runner *runner, const struct background_options *
 		RUN_IO_INIT,
 		.on_start = take_start,
 		.on_output = take_output,
+		.ask_for_room = options->attached ? ask_for_room : NULL,
 		.user = process,
 		.on_terminal = options->on_terminal,
 		.terminal_size = { .ws_row = size.ws_row ? size.ws_row : 24,
 				   .ws_col = size.ws_col ? size.ws_col : 80 },
 	};
 	process->terminal_size = runner->io.terminal_size;
+	if (options->attached)
+		process->room_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (options->attached && process->room_fd < 0)
+		return fail_errno(error, "make an event descriptor");
 	bool has_input = options->keep_stdin || options->on_terminal;
 	if (open_pipe(&runner->io.steer_fd, &process->steer_fd, error) < 0 ||
 	    (has_input && open_pipe(&runner->io.input_fd, &process->input_fd, error) < 0) ||

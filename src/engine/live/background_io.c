@@ -8,6 +8,11 @@
 #include "base/clock.h"
 #include "engine/live/background_state.h"
 
+/* The log holds this much even when every byte is a chunk of its own. */
+enum {
+	UNREAD_BYTES = 8 << 10
+};
+
 int background_read(struct background *process, uint64_t offset, size_t limit_bytes, struct log_page *page,
 		    struct error *error)
 {
@@ -21,11 +26,20 @@ int background_read(struct background *process, uint64_t offset, size_t limit_by
 	return 0;
 }
 
+bool background_is_ahead_of_reader(const struct background *process)
+{
+	return process->log.end_offset > process->acknowledged_offset &&
+	       process->log.end_offset - process->acknowledged_offset > UNREAD_BYTES;
+}
+
 void background_acknowledge(struct background *process, uint64_t offset)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	process->acknowledged_offset = MAX(process->acknowledged_offset, offset);
-	g_cond_broadcast(&process->progressed);
+	if (process->awaits_room && !process->ended && !background_is_ahead_of_reader(process)) {
+		process->awaits_room = false;
+		eventfd_write(process->room_fd, 1);
+	}
 }
 
 void background_wake_waiters(const struct background *process)

@@ -27,7 +27,9 @@ struct background {
 	struct run_result result;
 	struct output_log log;
 	uint64_t acknowledged_offset; /* of an attached one; BACKGROUND_END once it is cancelled */
-	GSList *waiters;              /* of struct waiter */
+	int room_fd; /* an eventfd that wakes an attached one's thread once its reader has caught up */
+	bool awaits_room;
+	GSList *waiters; /* of struct waiter */
 };
 
 /* Somebody in background_wait. */
@@ -36,7 +38,8 @@ struct waiter {
 	bool wants_output;
 };
 
-/* Call with the lock held. */
+/* Call these two with the lock held. */
+bool background_is_ahead_of_reader(const struct background *process);
 void background_wake_waiters(const struct background *process);
 
 /* Gives the process an id and lists it. Fails with ERROR_BUSY if the list is full of running ones. */

@@ -24,6 +24,7 @@ struct context {
 	GQueue waiting;   /* of int *: an eventfd each, written as the turn is handed to it */
 	char *shown_cwd;  /* the interpreter's, as they stood between turns */
 	int64_t shown_cells;
+	const struct run_io *running_io; /* of the cell that is running, or NULL */
 };
 
 struct context_table {

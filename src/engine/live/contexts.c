@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "engine/live/attended.h"
 #include "engine/live/context_table.h"
 #include "engine/sandbox/tokens.h"
 
@@ -99,6 +100,15 @@ static void interrupt(struct context *context)
 	eventfd_write(context->interpreter.interrupt_fd, 1);
 }
 
+/* For another caller than the cell's own. Lets go of the lock. */
+static void interrupt_and_unlock(struct context *context, GMutexLocker **locked)
+{
+	interrupt(context);
+	struct stall_watch watch = stall_watch_begin(context->running_io);
+	g_clear_pointer(locked, g_mutex_locker_free);
+	stall_watch_finish(&watch);
+}
+
 int contexts_interrupt(const struct visit *visit, const struct context_name *name, struct error *error)
 {
 	struct context_table *table = context_table_of(visit, error);
@@ -108,7 +118,7 @@ int contexts_interrupt(const struct visit *visit, const struct context_name *nam
 	struct context *context = context_table_find(table, visit, *name, false, error);
 	if (!context)
 		return -1;
-	interrupt(context);
+	interrupt_and_unlock(context, &locked);
 	return 0;
 }
 
@@ -124,7 +134,7 @@ static int end_context(const struct visit *visit, const struct context_name *nam
 	if (!context || context_table_take(table, visit, context, replace, error) < 0)
 		return -1;
 	context->interpreter.ending = true;
-	interrupt(context);
+	interrupt_and_unlock(context, &locked);
 	context_release(context);
 	return 0;
 }
@@ -213,9 +223,11 @@ static int run_in_turn(struct context_table *table, struct context *context, str
 	if (!turn || context->interrupted || context->interpreter.ending) {
 		set_never_ran(context, run);
 	} else {
+		context->running_io = run->io;
 		g_mutex_unlock(&table->lock);
 		status = cell_perform(&context->interpreter, run, error);
 		g_mutex_lock(&table->lock);
+		context->running_io = NULL;
 	}
 	if (turn)
 		pass_turn(context);
