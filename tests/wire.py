@@ -66,9 +66,9 @@ def text_frame(data):
     return b"\x81" + size + bytes(4) + data
 
 
-def read_until_closed(sock):
-    """All that the server sends, up to its close frame with status 1008 or the end of the connection."""
+def read_until(sock, wanted):
+    """What the server sends, until that holds `wanted` or the connection ends."""
     received = b""
-    while b"\x03\xf0" not in received and (data := sock.recv(1 << 16)):
+    while wanted not in received and (data := sock.recv(1 << 16)):
         received += data
     return received

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "cli/commands.h"
 #include "cli/lines.h"
+#include "cli/memory.h"
 #include "engine/serve/slots.h"
 #include "net/log.h"
 
@@ -60,7 +61,8 @@ static int configure(struct host *host, const struct options *options, struct er
 	if (options->operands[0])
 		return fail(error, ERROR_INVALID, "unexpected \"%s\"; see `sandlot mcp --help`",
 			    options->operands[0]);
-	if (log_set_level("warning", error) < 0 || setup_from_options(&host->setup, options, error) < 0)
+	if (log_set_level("warning", error) < 0 || setup_from_options(&host->setup, options, error) < 0 ||
+	    memory_configure(options, error) < 0)
 		return -1;
 	host->setup.config.start_warm = true;
 	host->sandbox_id = choose_sandbox_id(options, host->setup.spec.image);

@@ -38,6 +38,7 @@ http_commands = files(
   'logs.c',
   'ls.c',
   'mcp.c',
+  'memory.c',
   'remote.c',
   'rm.c',
   'snapshot.c',

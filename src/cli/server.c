@@ -17,6 +17,7 @@
 #include "cli/configure.h"
 #include "cli/image.h"
 #include "cli/mcp.h"
+#include "cli/memory.h"
 #include "engine/sandbox/snapshots.h"
 #include "engine/serve/preview.h"
 #include "engine/serve/slots.h"
@@ -150,7 +151,7 @@ static int configure(struct server *server, const struct options *options, struc
 			    options->operands[0]);
 	if (level && log_set_level(level, error) < 0)
 		return option_blame(options, OPTION_LOG_LEVEL, level, error);
-	if (setup_from_options(&server->setup, options, error) < 0)
+	if (setup_from_options(&server->setup, options, error) < 0 || memory_configure(options, error) < 0)
 		return -1;
 
 	struct engine_config *config = &server->setup.config;
@@ -259,6 +260,7 @@ static int wait_for_the_end(const struct server *server, const sigset_t *signals
 			log_info("stopping", log_number("signal", number));
 			return 0;
 		}
+		memory_give_back();
 		if (engine_check(server->api.engine, error) < 0)
 			return fail_context(error, "the server is stopping, with every sandbox's files kept");
 	}

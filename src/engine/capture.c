@@ -5,9 +5,19 @@
 #include "engine/text.h"
 
 enum {
-	HALF = CAPTURE_CAP_BYTES / 2,
 	TAIL_BYTES = 4096
 };
+
+static size_t cap_of(const struct capture *capture)
+{
+	return capture->cap_bytes ?: CAPTURE_CAP_BYTES;
+}
+
+static void drop_middle(struct capture *capture)
+{
+	size_t cap_bytes = cap_of(capture);
+	g_string_erase(capture->kept, (gssize)cap_bytes / 2, (gssize)(capture->kept->len - cap_bytes));
+}
 
 void capture_add(struct capture *capture, const char *bytes, size_t size)
 {
@@ -16,8 +26,8 @@ void capture_add(struct capture *capture, const char *bytes, size_t size)
 	g_string_append_len(capture->kept, bytes, (gssize)size);
 	capture->total_bytes += size;
 	/* The middle goes in large pieces, so that the tail is seldom moved. */
-	if (capture->kept->len > 2 * (size_t)CAPTURE_CAP_BYTES)
-		g_string_erase(capture->kept, HALF, (gssize)(capture->kept->len - CAPTURE_CAP_BYTES));
+	if (capture->kept->len > 2 * cap_of(capture))
+		drop_middle(capture);
 }
 
 void capture_clear(struct capture *capture)
@@ -27,11 +37,40 @@ void capture_clear(struct capture *capture)
 	*capture = (struct capture){ 0 };
 }
 
+struct capture capture_copy(const struct capture *capture)
+{
+	struct capture copy = *capture;
+	if (capture->kept)
+		copy.kept = g_string_new_len(capture->kept->str, (gssize)capture->kept->len);
+	return copy;
+}
+
+size_t capture_size(const struct capture *capture)
+{
+	return capture->kept ? capture->kept->len : 0;
+}
+
+void capture_shrink(struct capture *capture, size_t cap_bytes)
+{
+	if (capture_size(capture) <= cap_bytes)
+		return;
+	capture->cap_bytes = MIN(cap_of(capture), cap_bytes);
+	drop_middle(capture);
+	g_autoptr(GString) roomy = capture->kept;
+	*capture = capture_copy(capture);
+}
+
+bool capture_is_cut(const struct capture *capture, size_t cap_bytes)
+{
+	return capture->total_bytes > MIN(cap_bytes, cap_of(capture));
+}
+
 GString *capture_render(const struct capture *capture, size_t cap_bytes)
 {
 	const GString *kept = capture->kept;
 	if (!kept)
 		return g_string_new(NULL);
+	cap_bytes = MIN(cap_bytes, cap_of(capture));
 	if (capture->total_bytes <= cap_bytes || kept->len < cap_bytes)
 		return g_string_new_len(kept->str, (gssize)kept->len);
 

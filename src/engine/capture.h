@@ -13,10 +13,21 @@ enum {
 struct capture {
 	GString *kept;
 	uint64_t total_bytes;
+	size_t cap_bytes; /* 0 for CAPTURE_CAP_BYTES */
 };
 
 void capture_add(struct capture *capture, const char *bytes, size_t size);
 void capture_clear(struct capture *capture);
+struct capture capture_copy(const struct capture *capture);
+
+/* How many bytes it holds, which can be twice its cap. */
+size_t capture_size(const struct capture *capture);
+
+/* Frees all that is past the cap, which it first lowers to @cap_bytes if that is less. */
+void capture_shrink(struct capture *capture, size_t cap_bytes);
+
+/* Whether capture_render leaves something out. */
+bool capture_is_cut(const struct capture *capture, size_t cap_bytes);
 
 /*
  * At most @cap_bytes of it, cut between characters, with a line in the middle that counts what is left out.

@@ -25,6 +25,7 @@ engine = static_library(
   'images/workspace.c',
   'language.c',
   'launch.c',
+  'live/background_memory.c',
   'live/backlog.c',
   'live/cell.c',
   'live/cell_follow.c',
@@ -56,12 +57,12 @@ engine = static_library(
   'text.c',
   'volume_mounts.c',
   include_directories: src,
-  link_with: [backend, base],
+  link_with: [backend, json_text, base],
   dependencies: library_headers,
 )
 
 engine_dep = declare_dependency(
-  link_with: [engine, backend, base],
+  link_with: [engine, backend, json_text, base],
   include_directories: src,
   dependencies: [glib, jansson, threads],
 )

@@ -5,6 +5,16 @@
 
 #include "base/protocol.h"
 #include "engine/mend/cause.h"
+#include "net/json_text.h"
+
+enum {
+	EVENT_MAX_VALUES = 500000,
+	EVENTS_MAX_FOOTPRINT_BYTES = 128 << 20, /* of one result */
+	/* The drivers' own limits are in characters, of up to four bytes. */
+	ERROR_NAME_BYTES = 2 << 10,
+	ERROR_VALUE_BYTES = 65 << 10,
+	ERROR_TRACEBACK_BYTES = 257 << 10,
+};
 
 const char *const outcome_names[OUTCOME_COUNT] = {
 	"ok", "error", "timeout", "memory", "signal", "missing_output", "cancelled", "unavailable",
@@ -13,11 +23,21 @@ const char *const outcome_names[OUTCOME_COUNT] = {
 static const char *const limit_names[] = { NULL, "time", "memory", "disk", "processes" };
 static const char *const state_names[] = { NULL, "kept", "restored", "lost" };
 
+void result_drop_events(struct run_result *result)
+{
+	g_clear_pointer(&result->value, json_decref);
+	g_clear_pointer(&result->value_data, json_decref);
+	g_clear_pointer(&result->displays, json_decref);
+	g_clear_pointer(&result->charts, json_decref);
+	result->event_bytes = result->event_footprint = 0;
+	reservation_release(&result->event_memory);
+}
+
 void run_result_clear(struct run_result *result)
 {
-	json_t *const parts[] = { result->error,          result->value, result->value_data, result->displays,
-				  result->charts,         result->files, result->missing,    result->attempts,
-				  result->missing_import, result->agent };
+	result_drop_events(result);
+	json_t *const parts[] = { result->error,    result->files,          result->missing,
+				  result->attempts, result->missing_import, result->agent };
 	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
 		json_decref(parts[i]);
 	capture_clear(&result->output[STREAM_STDOUT]);
@@ -63,7 +83,7 @@ json_t *run_result_to_json_within(const struct run_result *result, size_t cap_by
 	add_stream(object, "stdout", &result->output[STREAM_STDOUT], cap_bytes);
 	add_stream(object, "stderr", &result->output[STREAM_STDERR], cap_bytes);
 	json_object_update_new(object, json_pack("{sb sO? ss ss? sO? sO? so so so so sb so so so sI so so ss? so so ss? so}",
-		"truncated", MAX(result->output[0].total_bytes, result->output[1].total_bytes) > cap_bytes,
+		"truncated", capture_is_cut(&result->output[0], cap_bytes) || capture_is_cut(&result->output[1], cap_bytes),
 		"error", result->error,
 		"stage", result->did_not_compile ? "compile" : "run",
 		"limit", limit_names[result->limit],
@@ -196,15 +216,26 @@ void result_add_attempt(struct run_result *result, const char *method, enum outc
 			 outcome_names[outcome], "detail", text_or_null(detail)));
 }
 
+json_t *event_too_large(void)
+{
+	return json_pack("{ss}", "type", "too_large");
+}
+
 json_t *event_parse(const char *line, size_t size)
 {
-	g_autoptr(json_t) event = json_loadb(line, size, JSON_ALLOW_NUL, NULL);
+	struct error error;
+	g_autoptr(json_t) event = json_text_load(line, size, JSON_ALLOW_NUL, EVENT_MAX_VALUES, &error);
+	if (!event && error.kind != ERROR_INVALID)
+		return event_too_large();
 	return json_is_string(json_object_get(event, "type")) ? g_steal_pointer(&event) : NULL;
 }
 
-static json_t *string_field(const json_t *event, const char *name)
+static json_t *string_field(const json_t *event, const char *name, size_t limit_bytes)
 {
 	json_t *field = json_object_get(event, name);
+	const char *text = json_string_value(field);
+	if (json_string_length(field) > limit_bytes)
+		return text_to_json(text, text_whole_length(text, limit_bytes));
 	return json_is_string(field) ? json_incref(field) : json_string("");
 }
 
@@ -226,9 +257,10 @@ bool result_add_event(struct run_result *result, json_t *event, size_t size)
 	json_t *chart = json_object_get(event, "chart");
 
 	if (g_strcmp0(type, "error") == 0) {
-		replace(&result->error, json_pack("{so so so}", "name", string_field(event, "name"), "value",
-						  string_field(event, "value"), "traceback",
-						  string_field(event, "traceback")));
+		replace(&result->error,
+			json_pack("{so so so}", "name", string_field(event, "name", ERROR_NAME_BYTES),
+				  "value", string_field(event, "value", ERROR_VALUE_BYTES), "traceback",
+				  string_field(event, "traceback", ERROR_TRACEBACK_BYTES)));
 		result->did_not_compile = names_compile_stage(event);
 		cause_take_report(result, event);
 		return true;
@@ -251,8 +283,16 @@ bool result_add_event(struct run_result *result, json_t *event, size_t size)
 		notice_add(&result->notice, sentence);
 		return false;
 	}
+	size_t footprint = result->event_footprint + json_footprint(event);
+	if (g_strcmp0(type, "too_large") == 0 || footprint > EVENTS_MAX_FOOTPRINT_BYTES ||
+	    reservation_raise(&result->event_memory, footprint, &(struct error){ 0 }) < 0) {
+		notice_add(&result->notice,
+			   "Some charts, displays or values were left out, because they would "
+			   "take too much of Sandlot's own memory.");
+		return false;
+	}
 	if (g_strcmp0(type, "value") == 0) {
-		replace(&result->value, string_field(event, "text"));
+		replace(&result->value, string_field(event, "text", REPORT_MAX_BYTES));
 		replace(&result->value_data, json_is_object(data) ? json_incref(data) : NULL);
 	} else if (g_strcmp0(type, "display") == 0 && json_is_object(data)) {
 		append(&result->displays, json_incref(data));
@@ -262,5 +302,6 @@ bool result_add_event(struct run_result *result, json_t *event, size_t size)
 		return false;
 	}
 	result->event_bytes += size;
+	result->event_footprint = footprint;
 	return true;
 }

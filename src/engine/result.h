@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/reservation.h"
 #include "engine/capture.h"
 #include "engine/text.h"
 
@@ -66,7 +67,9 @@ struct run_result {
 	json_t *value_data;
 	json_t *displays;
 	json_t *charts;
-	size_t event_bytes; /* taken so far by those five */
+	size_t event_bytes;     /* taken so far by the last four, as text */
+	size_t event_footprint; /* and in memory */
+	struct reservation event_memory;
 
 	json_t *missing_import; /* `{installer, module}`, as the driver reported it */
 
@@ -130,8 +133,17 @@ void result_set_error(struct run_result *result, const char *name, const char *v
 void result_add_attempt(struct run_result *result, const char *method, enum outcome outcome,
 			const char *detail);
 
-/* Parses one line from a driver. Returns NULL unless it is an object with a `type`. */
+/*
+ * Parses one line from a driver. Returns NULL unless it is an object with a `type`. A line that would take
+ * too much memory gives event_too_large().
+ */
 json_t *event_parse(const char *line, size_t size);
+
+/* Stands for an event that was left out, so that the result says so. */
+json_t *event_too_large(void);
+
+/* Frees the charts, displays and value. */
+void result_drop_events(struct run_result *result);
 
 /*
  * Takes in an `error`, `chart`, `display` or `value` event of @size bytes. False for any other, or past the

@@ -50,6 +50,7 @@ struct run_io run_io_for_errand(const struct run_io *io)
 {
 	struct run_io errand = { RUN_IO_INIT, .on_quiet = io->on_quiet, .user = io->user,
 				 .quiet_ms = io->quiet_ms };
+	errand.ask_for_room = io->ask_for_room;
 	errand.steer_fd = io->steer_fd;
 	errand.hangup_fd = io->hangup_fd;
 	return errand;

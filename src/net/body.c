@@ -54,16 +54,25 @@ int http_body_to_sink(struct http_call *call, int64_t limit_bytes, http_sink *si
 	}
 }
 
-static int append(void *text, const void *data, size_t size, struct error *error G_GNUC_UNUSED)
+struct collector {
+	struct http_call *call;
+	GString *text;
+};
+
+/* By what has come, not by what was announced, so that a client which sends nothing holds nothing. */
+static int append(void *context, const void *data, size_t size, struct error *error)
 {
-	g_string_append_len(text, data, (gssize)size);
+	struct collector *collector = context;
+	if (http_reserve(collector->call, collector->text->len + size, error) < 0)
+		return -1;
+	g_string_append_len(collector->text, data, (gssize)size);
 	return 0;
 }
 
 GBytes *http_body_bytes(struct http_call *call, int64_t limit_bytes, struct error *error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	if (http_body_to_sink(call, limit_bytes, append, text, error) < 0)
+	if (http_body_to_sink(call, limit_bytes, append, &(struct collector){ call, text }, error) < 0)
 		return NULL;
 	return g_string_free_to_bytes(g_steal_pointer(&text));
 }
@@ -76,6 +85,14 @@ GBytes *http_body_peek(struct http_call *call, int64_t limit_bytes, struct error
 	return call->body.peeked;
 }
 
+json_t *http_parse_json(struct http_call *call, const char *text, size_t size, struct error *error)
+{
+	json_t *value = json_text_parse(text, size, error);
+	if (value && http_reserve(call, size + json_footprint(value), error) < 0)
+		g_clear_pointer(&value, json_decref);
+	return value;
+}
+
 json_t *http_body_json(struct http_call *call, int64_t limit_bytes, struct error *error)
 {
 	g_autoptr(GBytes) bytes = http_body_bytes(call, limit_bytes, error);
@@ -83,7 +100,7 @@ json_t *http_body_json(struct http_call *call, int64_t limit_bytes, struct error
 		return NULL;
 	size_t size = 0;
 	const char *text = g_bytes_get_data(bytes, &size);
-	return size == 0 ? json_object() : json_text_parse(text, size, error);
+	return size == 0 ? json_object() : http_parse_json(call, text, size, error);
 }
 
 /* Nobody has vouched for this client, so it gets a fixed time rather than credit for progress. */

@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/reservation.h"
 #include "net/fiber.h"
 #include "net/server.h"
 
@@ -48,6 +49,7 @@ struct http_call {
 	const struct http_route *route;
 	void *caller;
 	GDestroyNotify destroy_caller;
+	struct reservation handler_memory, reply_memory;
 
 	struct {
 		int64_t size, received;

@@ -114,6 +114,12 @@ void http_set_stall_timeout(struct http_call *call, unsigned timeout_s);
 /* For a call that never ends by itself: a stopping server hangs up on it without waiting. */
 void http_forgo_grace(struct http_call *call);
 
+/*
+ * Reserves buffer memory (base/reservation.h) for a handler that holds @bytes in all, until the call ends.
+ * The functions below that return a whole body do so themselves.
+ */
+int http_reserve(struct http_call *call, size_t bytes, struct error *error);
+
 /* The body. It is read on demand, once, and only before the reply; it is fine to leave it unread. */
 
 int64_t http_body_size(const struct http_call *call); /* HTTP_SIZE_UNKNOWN when chunked */
@@ -136,7 +142,10 @@ GBytes *http_body_bytes(struct http_call *call, int64_t limit_bytes, struct erro
 /* The same, but the call keeps it, and the body can be read anew after each peek. */
 GBytes *http_body_peek(struct http_call *call, int64_t limit_bytes, struct error *error);
 
-/* As json_text_parse(), but an empty body reads as {}. The caller owns the result; NULL on failure. */
+/* As json_text_parse(), and reserves for both the text and the result. */
+json_t *http_parse_json(struct http_call *call, const char *text, size_t size, struct error *error);
+
+/* The same for the body, but an empty body reads as {}. The caller owns the result; NULL on failure. */
 json_t *http_body_json(struct http_call *call, int64_t limit_bytes, struct error *error);
 
 /* The reply */
@@ -150,7 +159,10 @@ int http_reply_header(struct http_call *call, const char *name, const char *valu
 /* Copies @data. @type may be NULL. Returns 0, for `return http_reply(…)`. */
 int http_reply(struct http_call *call, int status, const char *type, const void *data, size_t size);
 
-/* Takes over @body. A NULL one, as from a failed json_pack(), is an internal error. */
+/*
+ * Takes over @body. A NULL one, as from a failed json_pack(), is an internal error. A GET, which can be sent
+ * again, fails if there is no buffer memory for its reply.
+ */
 int http_reply_json(struct http_call *call, int status, json_t *body, struct error *error);
 
 /* Sends the headers now. @size is normally HTTP_SIZE_UNKNOWN. After a HEAD request the client is gone. */

@@ -1,10 +1,22 @@
 #include "net/json_text.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/reservation.h"
+
 #define BOM "\xEF\xBB\xBF"
+
+/* What jansson 2.14 allocates for each, with malloc's overhead, on a 64-bit machine. */
+enum {
+	OBJECT_BYTES = 224,
+	MEMBER_BYTES = 96,
+	ARRAY_BYTES = 128,
+	STRING_BYTES = 80,
+	NUMBER_BYTES = 32,
+};
 
 /* Where the string that opens at @start closes; @size or more if it does not. */
 static size_t end_of_string(const char *text, size_t size, size_t start)
@@ -20,20 +32,52 @@ static int depth_change(char c)
 	return (c == '[' || c == '{') - (c == ']' || c == '}');
 }
 
-/* jansson's own limit is fixed when it is built, and far deeper than code that walks a value expects. */
-static int check_depth(const char *text, size_t size, struct error *error)
+/* Each value but the outermost follows a comma, or the bracket that opens a container that is not empty. */
+static int count_values(const char *text, size_t size, long max_depth, size_t max_values, size_t *count,
+			struct error *error)
 {
 	long depth = 0;
+	bool opened = false;
+	*count = 1;
 	for (size_t i = 0; i < size; i++) {
-		depth += depth_change(text[i]);
+		if (isspace((unsigned char)text[i]))
+			continue;
+		int change = depth_change(text[i]);
+		*count += text[i] == ',' || (opened && change >= 0);
+		opened = change > 0;
+		depth += change;
+		if (depth > max_depth)
+			return fail(error, ERROR_INVALID,
+				    "invalid JSON at byte %zu: nested more than %ld deep", i + 1, max_depth);
+		if (*count > max_values)
+			return fail(error, ERROR_TOO_LARGE, "the JSON is over the limit of %zu values",
+				    max_values);
 		if (text[i] == '"')
 			i = end_of_string(text, size, i);
-		else if (depth > JSON_TEXT_MAX_DEPTH)
-			return fail(error, ERROR_INVALID,
-				    "invalid JSON at byte %zu: nested more than %d deep", i + 1,
-				    JSON_TEXT_MAX_DEPTH);
 	}
 	return 0;
+}
+
+static json_t *load(const char *text, size_t size, size_t flags, long max_depth, size_t max_values,
+		    struct error *error)
+{
+	size_t count = 0;
+	cleanup_reservation struct reservation parsing = { 0 };
+	if (count_values(text, size, max_depth, max_values, &count, error) < 0 ||
+	    reservation_raise(&parsing, size + count * (OBJECT_BYTES + MEMBER_BYTES), error) < 0)
+		return NULL;
+
+	json_error_t cause;
+	json_t *value = json_loadb(text, size, flags, &cause);
+	if (!value)
+		error_set(error, ERROR_INVALID, "invalid JSON at line %d, column %d: %s", cause.line,
+			  cause.column, cause.text);
+	return value;
+}
+
+json_t *json_text_load(const char *text, size_t size, size_t flags, size_t max_values, struct error *error)
+{
+	return load(text, size, flags, LONG_MAX, max_values, error);
 }
 
 json_t *json_text_parse(const char *text, size_t size, struct error *error)
@@ -42,15 +86,26 @@ json_t *json_text_parse(const char *text, size_t size, struct error *error)
 		text += strlen(BOM);
 		size -= strlen(BOM);
 	}
-	if (check_depth(text, size, error) < 0)
-		return NULL;
+	/* jansson's limit on depth is fixed when it is built, and deeper than a door's code expects. */
+	return load(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, JSON_TEXT_MAX_DEPTH,
+		    JSON_TEXT_MAX_VALUES, error);
+}
 
-	json_error_t cause;
-	json_t *value = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
-	if (!value)
-		error_set(error, ERROR_INVALID, "invalid JSON at line %d, column %d: %s", cause.line,
-			  cause.column, cause.text);
-	return value;
+size_t json_footprint(const json_t *value)
+{
+	if (json_is_string(value))
+		return STRING_BYTES + json_string_length(value);
+	if (!json_is_object(value) && !json_is_array(value))
+		return json_is_number(value) ? NUMBER_BYTES : 0;
+
+	size_t bytes = json_is_object(value) ? OBJECT_BYTES : ARRAY_BYTES;
+	for (size_t i = 0; i < json_array_size(value); i++)
+		bytes += sizeof(json_t *) + json_footprint(json_array_get(value, i));
+	const char *name;
+	json_t *member;
+	json_object_foreach((json_t *)value, name, member)
+		bytes += MEMBER_BYTES + strlen(name) + json_footprint(member);
+	return bytes;
 }
 
 static json_t *load_scalar(const char *text, size_t size)

@@ -10,6 +10,15 @@ net_libraries = [
   threads,
 ]
 
+# Apart from the rest, since the static program parses JSON too.
+json_text = static_library(
+  'json_text',
+  'json_text.c',
+  include_directories: src,
+  dependencies: library_headers,
+  link_with: base,
+)
+
 net = static_library(
   'net',
   'body.c',
@@ -21,7 +30,6 @@ net = static_library(
   'fiber.c',
   'guard.c',
   'gunzip.c',
-  'json_text.c',
   'listen.c',
   'log.c',
   'multipart.c',
@@ -40,7 +48,7 @@ net = static_library(
   'websocket_handshake.c',
   include_directories: src,
   dependencies: net_libraries,
-  link_with: base,
+  link_with: [json_text, base],
 )
 
-net_dep = declare_dependency(include_directories: src, link_with: [net, base], dependencies: net_libraries)
+net_dep = declare_dependency(include_directories: src, link_with: [net, json_text, base], dependencies: net_libraries)

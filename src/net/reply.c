@@ -69,6 +69,7 @@ void reply_set(struct http_call *call, int status, const char *type, GBytes *byt
 	call->reply.status = status;
 	call->reply.type = type && *type ? g_strdelimit(g_strdup(type), "\r\n", ' ') : NULL;
 	call->reply.bytes = bytes;
+	reservation_force(&call->reply_memory, bytes ? g_bytes_get_size(bytes) : 0);
 }
 
 int http_reply(struct http_call *call, int status, const char *type, const void *data, size_t size)
@@ -83,8 +84,13 @@ int http_reply_json(struct http_call *call, int status, json_t *body, struct err
 	json_decref(body);
 	if (!text)
 		return fail(error, ERROR_INTERNAL, "the reply cannot be written as JSON");
-	reply_set(call, status, "application/json",
-		  g_bytes_new_with_free_func(text, strlen(text), free, text));
+	size_t size = strlen(text);
+	g_autoptr(GBytes) bytes = g_bytes_new_with_free_func(text, size, free, text);
+	/* What the handler held has become the reply. */
+	reservation_release(&call->handler_memory);
+	if (g_str_equal(call->method, "GET") && reservation_raise(&call->reply_memory, size, error) < 0)
+		return -1;
+	reply_set(call, status, "application/json", g_steal_pointer(&bytes));
 	return 0;
 }
 

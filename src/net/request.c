@@ -72,6 +72,8 @@ void call_free(struct http_call *call)
 	g_array_unref(call->reply.headers);
 	g_bytes_unref(call->body.peeked);
 	g_bytes_unref(call->reply.bytes);
+	reservation_release(&call->handler_memory);
+	reservation_release(&call->reply_memory);
 	g_free(call->reply.type);
 	g_free(call->method);
 	g_free(call);
@@ -160,6 +162,11 @@ void http_set_caller(struct http_call *call, void *caller, GDestroyNotify destro
 void *http_caller(const struct http_call *call)
 {
 	return call->caller;
+}
+
+int http_reserve(struct http_call *call, size_t bytes, struct error *error)
+{
+	return reservation_raise(&call->handler_memory, bytes, error);
 }
 
 int http_hangup_fd(const struct http_call *call)

@@ -6,10 +6,12 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/reservation.h"
 #include "net/wire.h"
 
 enum {
 	CLOSE_WAIT_MS = 2000,
+	CONTROL_HEAD_BYTES = 6,
 	REASON_LIMIT_BYTES = 123
 };
 
@@ -20,6 +22,11 @@ struct websocket {
 	bool broken;
 	GQueue arrived; /* of struct arrival */
 	struct arrival *handed_out;
+
+	size_t incoming_bytes; /* read since the last message */
+	struct reservation memory;
+	bool out_of_memory; /* @refusal says why */
+	struct error refusal;
 };
 
 struct arrival {
@@ -43,7 +50,15 @@ static ssize_t on_receive(wslay_event_context_ptr frames, uint8_t *buffer, size_
 	struct websocket *socket = context;
 	if (socket->arrived.length > 0 || wslay_event_want_write(frames))
 		return tell_wslay(socket, 0);
-	return tell_wslay(socket, socket->wire.receive(socket->wire.context, (char *)buffer, capacity));
+	/* A message is held twice as its pieces are joined. */
+	if (socket->out_of_memory ||
+	    reservation_raise(&socket->memory, 2 * socket->incoming_bytes, &socket->refusal) < 0) {
+		socket->out_of_memory = true;
+		return tell_wslay(socket, 0);
+	}
+	ssize_t size = socket->wire.receive(socket->wire.context, (char *)buffer, capacity);
+	socket->incoming_bytes += (size_t)MAX(size, 0);
+	return tell_wslay(socket, size);
 }
 
 static ssize_t on_send(wslay_event_context_ptr frames G_GNUC_UNUSED, const uint8_t *data, size_t size,
@@ -63,8 +78,12 @@ static void on_message(wslay_event_context_ptr frames G_GNUC_UNUSED,
 		       const struct wslay_event_on_msg_recv_arg *message, void *context)
 {
 	struct websocket *socket = context;
-	if (wslay_is_ctrl_frame(message->opcode))
+	if (wslay_is_ctrl_frame(message->opcode)) {
+		socket->incoming_bytes -=
+			MIN(socket->incoming_bytes, CONTROL_HEAD_BYTES + message->msg_length);
 		return;
+	}
+	socket->incoming_bytes = 0;
 
 	struct arrival *arrival = g_malloc0(sizeof(*arrival) + message->msg_length + 1);
 	arrival->is_text = message->opcode == WSLAY_TEXT_FRAME;
@@ -134,6 +153,10 @@ int websocket_receive(struct websocket *socket, struct websocket_message *messag
 			const struct arrival *next = socket->handed_out = g_queue_pop_head(&socket->arrived);
 			*message = (struct websocket_message){ next->is_text, next->data, next->size };
 			return 1;
+		}
+		if (socket->out_of_memory) {
+			*error = socket->refusal;
+			return -1;
 		}
 		if (socket->broken || !wslay_event_want_read(socket->frames))
 			return fail_closed(error);
@@ -215,5 +238,6 @@ void websocket_free(struct websocket *socket)
 		socket->wire.close(socket->wire.context);
 	g_queue_clear_full(&socket->arrived, g_free);
 	g_free(socket->handed_out);
+	reservation_release(&socket->memory);
 	g_free(socket);
 }

@@ -1,6 +1,6 @@
 # For each target: the inputs of its short run, the sources under test, and what else it links with.
 fuzz_targets = {
-  'bodies': [20000, ['net/envelope', 'net/json_text', 'net/multipart']],
+  'bodies': [20000, ['net/envelope', 'net/multipart']],
   'events': [
     5000,
     ['api/daytona/charts', 'base/io', 'engine/capture', 'engine/live/driver', 'engine/mend/cause', 'engine/result'],
@@ -82,11 +82,12 @@ clang_compile = [
 ]
 clang_link = [clang, '-Wl,--gc-sections,-z,start-stop-gc', '-o', '@OUTPUT@', '@INPUT@', '-lglib-2.0', '-ljansson']
 
+fuzz_common = ['base/error', 'base/reservation', 'engine/text', 'net/json_text']
 fuzz_objects = {}
 fuzzers = []
 foreach name, target : fuzz_targets
   objects = []
-  foreach stem : ['../tests/fuzz/' + name, '../tests/fuzz/fuzz', 'base/error', 'engine/text'] + target[1]
+  foreach stem : ['../tests/fuzz/' + name, '../tests/fuzz/fuzz'] + fuzz_common + target[1]
     if stem not in fuzz_objects
       object = custom_target(
         input: '../../src' / stem + '.c',

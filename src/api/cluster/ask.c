@@ -4,6 +4,7 @@
 #include "api/cluster/internal.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "net/json_text.h"
 
 /* Sets the trip's limits itself. */
 GString *ask_over_http(struct cluster *cluster, unsigned number, enum hop hop, struct round_trip *trip,
@@ -33,10 +34,10 @@ json_t *ask(struct cluster *cluster, unsigned number, const char *path, const js
 	g_autoptr(GString) reply = ask_over_http(cluster, number, HOP_ASK, &trip, error);
 	if (!reply)
 		return NULL;
-	json_t *answer = trip.status == 200 ? json_loadb(reply->str, reply->len, JSON_ALLOW_NUL, NULL) : NULL;
-	if (!answer)
-		error_set(error, ERROR_UNAVAILABLE, "it answered %d: %.300s", trip.status, reply->str);
-	return answer;
+	if (trip.status == 200)
+		return json_text_load(reply->str, reply->len, JSON_ALLOW_NUL, PEER_MAX_VALUES, error);
+	error_set(error, ERROR_UNAVAILABLE, "it answered %d: %.300s", trip.status, reply->str);
+	return NULL;
 }
 
 struct runner {

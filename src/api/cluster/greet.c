@@ -5,6 +5,7 @@
 #include "api/cluster/internal.h"
 #include "base/clock.h"
 #include "engine/sandbox/names.h"
+#include "net/json_text.h"
 #include "net/log.h"
 
 enum {
@@ -55,7 +56,10 @@ int greet_answer(struct http_call *call, struct error *error)
 int greet_answer_keys(struct http_call *call, struct error *error)
 {
 	struct keys *keys = cluster_of(call)->api->keys;
-	g_autoptr(json_t) theirs = http_body_json(call, PEER_BODY_BYTES, error);
+	g_autoptr(GBytes) body = http_body_bytes(call, PEER_BODY_BYTES, error);
+	g_autoptr(json_t) theirs = body ? json_text_load(g_bytes_get_data(body, NULL), g_bytes_get_size(body),
+							 0, PEER_MAX_VALUES, error)
+					: NULL;
 	json_t *ours = theirs && keys_merge(keys, theirs, error) == 0 ? keys_export(keys, error) : NULL;
 	return ours ? http_reply_json(call, 200, ours, error) : -1;
 }

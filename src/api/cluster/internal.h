@@ -12,6 +12,7 @@
 enum {
 	ANSWER_PATIENCE_MS = 5000, /* for connecting, and for each question */
 	PEER_BODY_BYTES = 256 << 20,
+	PEER_MAX_VALUES = 2000000, /* in a list of its sandboxes, names or keys */
 	NO_SERVER = -1,
 };
 

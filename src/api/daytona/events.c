@@ -6,6 +6,7 @@
 #include "api/daytona/daytona.h"
 #include "base/clock.h"
 #include "engine/sandbox/tokens.h"
+#include "net/json_text.h"
 #include "net/websocket.h"
 
 #define CONNECT "40"
@@ -15,6 +16,7 @@ enum {
 	PING_INTERVAL_MS = 25000,
 	PING_TIMEOUT_MS = 20000,
 	MESSAGE_BYTES = 64 << 10,
+	CREDENTIAL_VALUES = 64, /* anybody may send them */
 	SID_DIGITS = 20,
 };
 
@@ -39,9 +41,11 @@ static int greet(struct http_call *call, struct websocket *socket, struct error 
 	    websocket_receive(socket, &hello, -1, deadline_after_ms(PING_TIMEOUT_MS), error) <= 0)
 		return -1;
 
-	g_autoptr(json_t) credentials = g_str_has_prefix(hello.data, CONNECT)
-						? json_loads(hello.data + strlen(CONNECT), 0, NULL)
-						: NULL;
+	g_autoptr(json_t) credentials =
+		g_str_has_prefix(hello.data, CONNECT)
+			? json_text_load(hello.data + strlen(CONNECT), hello.size - strlen(CONNECT), 0,
+					 CREDENTIAL_VALUES, error)
+			: NULL;
 	const char *key = json_string_value(json_object_get(credentials, "token"));
 	if (key && keys_check(api_of(call)->keys, key))
 		return say(socket, error, CONNECT "{\"sid\":\"%s\"}", sid);

@@ -127,6 +127,11 @@ static json_t *given_by(struct http_call *call, struct error *error)
 	return query;
 }
 
+static void release_git(struct git *git)
+{
+	reservation_release(&git->memory);
+}
+
 static int perform(struct http_call *call, const struct action *action, struct error *error)
 {
 	cleanup_git_request struct git_request request = { 0 };
@@ -137,7 +142,7 @@ static int perform(struct http_call *call, const struct action *action, struct e
 		return -1;
 
 	g_autoptr(json_t) answer = json_object();
-	struct git git = { &visit, &request, http_hangup_fd(call), answer };
+	cleanup_with(release_git) struct git git = { &visit, &request, http_hangup_fd(call), answer };
 	if (action->perform(&git, error) < 0)
 		return git.fault
 			       ? daytona_refuse(call, faults[git.fault].status, faults[git.fault].code, error)

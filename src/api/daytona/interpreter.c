@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "engine/live/contexts.h"
-#include "net/json_text.h"
 #include "net/websocket.h"
 
 #define AT(member) offsetof(struct run_request, member)
@@ -101,12 +100,14 @@ static void conclude(struct websocket *socket, const struct run_result *result)
 	websocket_close(socket, WEBSOCKET_NORMAL, NULL);
 }
 
-static int read_cell(struct websocket *socket, struct run_request *request, struct error *error)
+static int read_cell(struct http_call *call, struct websocket *socket, struct run_request *request,
+		     struct error *error)
 {
 	struct websocket_message message;
-	if (websocket_receive(socket, &message, -1, deadline_after_ms(REQUEST_PATIENCE_MS), error) <= 0)
-		return fail(error, ERROR_INVALID, "no request came");
-	g_autoptr(json_t) body = json_text_parse(message.data, message.size, error);
+	int came = websocket_receive(socket, &message, -1, deadline_after_ms(REQUEST_PATIENCE_MS), error);
+	if (came <= 0)
+		return came < 0 ? -1 : fail(error, ERROR_INVALID, "no request came");
+	g_autoptr(json_t) body = http_parse_json(call, message.data, message.size, error);
 	if (!body || fields_read(body, &(struct field_set){ cell_fields, request }, 1, error) < 0)
 		return -1;
 	if (!request->context || g_str_equal(request->context, DEFAULT_CONTEXT)) {
@@ -132,7 +133,7 @@ int daytona_interpret(struct http_call *call, struct error *error)
 	io.hangup_fd = http_hangup_fd(call);
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	if (read_cell(socket, &request, error) < 0 ||
+	if (read_cell(call, socket, &request, error) < 0 ||
 	    sandbox_run(sandbox, &request, &io, &result, error) < 0) {
 		websocket_close(socket, WEBSOCKET_POLICY_VIOLATION, error->message);
 		return 0;

@@ -1,5 +1,6 @@
 /* Commands and code, each in a fresh process, with both streams as one text. */
 #include "api/daytona/daytona.h"
+#include "base/cleanup.h"
 
 #define AT(member) offsetof(struct run_request, member)
 
@@ -24,21 +25,36 @@ static const struct field code_fields[] = {
 	{ NULL },
 };
 
+struct whole_output {
+	struct http_call *call;
+	GString *text; /* NULL once it is too long to keep */
+};
+
+static void whole_output_clear(struct whole_output *output)
+{
+	if (output->text)
+		g_string_free(g_steal_pointer(&output->text), TRUE);
+}
+
 /* Programs parse what comes back, so more of it is kept whole than a result holds. */
 static int collect(void *user, enum stream stream G_GNUC_UNUSED, const char *bytes, size_t size)
 {
-	GString *output = user;
-	if (output->len <= WHOLE_OUTPUT_BYTES)
-		g_string_append_len(output, bytes, (gssize)size);
+	struct whole_output *output = user;
+	size_t total_bytes = output->text ? output->text->len + size : SIZE_MAX;
+	/* The reply is made from two more copies. */
+	if (total_bytes > WHOLE_OUTPUT_BYTES ||
+	    http_reserve(output->call, 3 * total_bytes, &(struct error){ 0 }) < 0)
+		whole_output_clear(output);
+	else
+		g_string_append_len(output->text, bytes, (gssize)size);
 	return 0;
 }
 
 static json_t *describe(const struct run_result *result, const GString *output)
 {
-	g_autoptr(GString) ends = output->len > WHOLE_OUTPUT_BYTES
-					  ? capture_render(&result->output[STREAM_STDOUT], CAPTURE_CAP_BYTES)
-					  : NULL;
-	const GString *text = ends ?: output;
+	g_autoptr(GString) ends =
+		output ? NULL : capture_render(&result->output[STREAM_STDOUT], CAPTURE_CAP_BYTES);
+	const GString *text = output ?: ends;
 	json_t *reply =
 		json_pack("{si so ss so so}", "exitCode", daytona_exit_code(result), "result",
 			  text_to_json(text->str, text->len), "outcome", outcome_names[result->outcome],
@@ -55,8 +71,8 @@ static int perform(struct http_call *call, struct run_request *request, struct e
 	if (!sandbox)
 		return -1;
 	request->merge_output = request->skip_file_list = true;
-	g_autoptr(GString) output = g_string_new(NULL);
-	struct run_io io = { RUN_IO_INIT, .on_output = collect, .user = output };
+	cleanup_with(whole_output_clear) struct whole_output output = { call, g_string_new(NULL) };
+	struct run_io io = { RUN_IO_INIT, .on_output = collect, .user = &output };
 	io.hangup_fd = http_hangup_fd(call);
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
 	if (sandbox_run(sandbox, request, &io, &result, error) < 0) {
@@ -77,7 +93,7 @@ static int perform(struct http_call *call, struct run_request *request, struct e
 	if (result.outcome == OUTCOME_UNAVAILABLE || result.outcome == OUTCOME_CANCELLED)
 		return fail(error, result.outcome == OUTCOME_CANCELLED ? ERROR_CONFLICT : ERROR_UNAVAILABLE,
 			    "%s", result.hint ?: "the run was cancelled");
-	return http_reply_json(call, 200, describe(&result, output), error);
+	return http_reply_json(call, 200, describe(&result, output.text), error);
 }
 
 int daytona_execute(struct http_call *call, struct error *error)

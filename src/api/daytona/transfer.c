@@ -10,6 +10,7 @@
 
 enum {
 	MAX_FILES = 100000,
+	FILE_RECORD_BYTES = 1024, /* what the reply holds of a file, or of its error, beside its path */
 	BOUNDARY_DIGITS = 40
 };
 
@@ -35,6 +36,7 @@ static int store(struct http_call *call, struct multipart *reader, const struct 
 struct batch {
 	GHashTable *paths; /* by the "files[N]" that they are for */
 	json_t *stored, *errors;
+	size_t held_bytes;
 };
 
 static int take_part(struct http_call *call, struct multipart *reader, const char *name,
@@ -48,9 +50,11 @@ static int take_part(struct http_call *call, struct multipart *reader, const cha
 		return fail(error, ERROR_TOO_LARGE, "an upload may hold at most %d files", MAX_FILES);
 	if (g_strcmp0(dot, ".path") == 0) {
 		char *path = multipart_read_text(reader, PATH_MAX, error);
-		if (path)
-			g_hash_table_replace(batch->paths, g_steal_pointer(&key), path);
-		return path ? 0 : -1;
+		if (!path)
+			return -1;
+		batch->held_bytes += strlen(name) + strlen(path) + FILE_RECORD_BYTES;
+		g_hash_table_replace(batch->paths, g_steal_pointer(&key), path);
+		return http_reserve(call, batch->held_bytes, error);
 	}
 	const char *path = g_strcmp0(dot, ".file") == 0 ? g_hash_table_lookup(batch->paths, key) : NULL;
 	if (!path)
@@ -76,10 +80,10 @@ int daytona_upload_many(struct http_call *call, struct error *error)
 		return -1;
 	g_autoptr(GHashTable) paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autoptr(json_t) stored = json_array(), errors = json_array();
+	struct batch batch = { paths, stored, errors };
 	struct multipart_part part;
 	for (int more; (more = multipart_next(reader, &part, error)) != 0;)
-		if (more < 0 || take_part(call, reader, part.name, &visit.site,
-					  &(struct batch){ paths, stored, errors }, error) < 0)
+		if (more < 0 || take_part(call, reader, part.name, &visit.site, &batch, error) < 0)
 			return -1;
 
 	if (json_array_size(errors) == 0)

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "net/envelope.h"
+#include "net/json_text.h"
 
 enum {
 	DEFAULT_KEEPALIVE_S = 90,
@@ -61,7 +62,10 @@ int rpc_reply_empty(struct http_call *call, struct error *error)
 int rpc_receive(struct http_call *call, GString *pending, json_t **message, struct error *error)
 {
 	for (;;) {
+		size_t held_bytes = pending->len;
 		int taken = envelope_take(pending, REQUEST_MAX_BYTES, message, &(bool){ false }, error);
+		if (taken > 0 && http_reserve(call, held_bytes + json_footprint(*message), error) < 0)
+			return -1;
 		if (taken != 0)
 			return taken;
 		const void *data = NULL;
@@ -70,6 +74,8 @@ int rpc_receive(struct http_call *call, GString *pending, json_t **message, stru
 			return fail(error, ERROR_INVALID, "the request ends in the middle of a message");
 		if (size <= 0)
 			return (int)size;
+		if (http_reserve(call, pending->len + (size_t)size, error) < 0)
+			return -1;
 		g_string_append_len(pending, data, size);
 	}
 }

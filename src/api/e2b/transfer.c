@@ -5,6 +5,7 @@
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
 #include "net/gunzip.h"
+#include "net/json_text.h"
 #include "net/multipart.h"
 
 #define METADATA_HEADER "X-Metadata-"
@@ -91,6 +92,7 @@ static int receive_form(struct http_call *call, const struct site *site, struct 
 		return -1;
 	struct multipart_part part;
 	int found = 0;
+	size_t listed_bytes = 0;
 	while ((found = multipart_next(form, &part, error)) > 0) {
 		if (!g_str_equal(part.name, "file"))
 			continue;
@@ -99,8 +101,10 @@ static int receive_form(struct http_call *call, const struct site *site, struct 
 			return fail(error, ERROR_INVALID,
 				    "an upload holds one file with `path`, or %d without", MAX_FILES);
 		struct incoming file = { path_of(call) ?: part.filename, -1, next_of_part, form };
-		if (receive(call, site, file, written, error) < 0)
+		if (http_reserve(call, listed_bytes, error) < 0 ||
+		    receive(call, site, file, written, error) < 0)
 			return -1;
+		listed_bytes += json_footprint(json_array_get(written, json_array_size(written) - 1));
 	}
 	if (found == 0 && json_array_size(written) == 0)
 		return fail(error, ERROR_INVALID, "the form has no part named `file`");

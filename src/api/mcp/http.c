@@ -5,7 +5,6 @@
 #include "api/mcp/sessions.h"
 #include "api/mcp/steering.h"
 #include "engine/serve/serving.h"
-#include "net/json_text.h"
 
 #define VERSION_HEADER "MCP-Protocol-Version"
 #define SESSION_HEADER "Mcp-Session-Id"
@@ -193,7 +192,9 @@ static int route_post(struct http_call *call, struct error *error)
 		return -1;
 	size_t size = 0;
 	const char *text = g_bytes_get_data(body, &size) ?: "";
-	g_autoptr(json_t) message = json_text_parse(text, size, error);
+	g_autoptr(json_t) message = http_parse_json(call, text, size, error);
+	if (!message && error->kind == ERROR_BUSY)
+		return -1;
 	if (!message)
 		return http_reply_json(call, 400, rpc_unreadable(text, size, RPC_PARSE_ERROR, error->message),
 				       error);

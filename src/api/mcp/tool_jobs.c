@@ -68,7 +68,9 @@ int call_show_job(struct tool_call *call, struct background *job, struct error *
 		    background_id(job), state, offset + page.dropped_bytes, page.next_offset,
 		    MAX(end, page.next_offset));
 	if (result) {
-		report_collect(call, result, NULL);
+		cleanup_result_copy struct run_result copy = { 0 };
+		background_copy_result(job, &copy);
+		report_collect(call, &copy, NULL);
 		report_summary(call);
 	} else {
 		answer->structured = json_object();

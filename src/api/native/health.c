@@ -4,7 +4,9 @@
 #include "api/native/native.h"
 #include "api/native/routes.h"
 #include "api/traffic.h"
+#include "base/reservation.h"
 #include "engine/failover/failover.h"
+#include "engine/live/background.h"
 
 int route_health(struct http_call *call, struct error *error)
 {
@@ -85,6 +87,10 @@ int route_metrics(struct http_call *call, struct error *error)
 		     counts.rebuilt);
 	print_single(text, "sandlot_sandboxes_refused_total", "Requests refused at the limit.",
 		     counts.refused);
+	print_single(text, "sandlot_buffer_memory_bytes", "Held for large requests, replies and results.",
+		     reservation_total_bytes());
+	print_single(text, "sandlot_log_memory_bytes", "Held for background processes' output.",
+		     background_held_bytes());
 	print_head(text, "sandlot_runs_total", "Runs that have ended.");
 	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
 		g_string_append_printf(text, "sandlot_runs_total{outcome=\"%s\"} %" PRIu64 "\n",

@@ -54,8 +54,7 @@ static int send_page(struct http_call *call, struct background *process, uint64_
 			     chunk->offset + chunk->bytes->len, log_chunk_to_json(chunk));
 	}
 	if (page->last)
-		append_event(events, "result", page->next_offset,
-			     run_result_to_json(background_result(process)));
+		append_event(events, "result", page->next_offset, background_result_to_json(process));
 	return events->len ? http_stream_write(call, events->str, events->len, error) : 0;
 }
 
@@ -222,7 +221,7 @@ static int reply_page(struct http_call *call, struct background *process, uint64
 	json_t *items = json_array();
 	for (unsigned i = 0; i < page.chunks->len; i++)
 		json_array_append_new(items, log_chunk_to_json(page.chunks->pdata[i]));
-	json_t *result = page.last ? run_result_to_json(background_result(process)) : json_null();
+	json_t *result = page.last ? background_result_to_json(process) : json_null();
 	return http_reply_json(call, 200,
 			       json_pack("{so sI sI so}", "items", items, "next_offset",
 					 (json_int_t)page.next_offset, "dropped_bytes",

@@ -7,6 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "net/json_text.h"
 
 enum {
 	MAX_TRIES = 3,
@@ -52,7 +53,8 @@ static enum error_kind kind_of_status(int status)
 static int fail_refused(const struct rental *rental, const struct http_response *response,
 			struct error *error)
 {
-	json_auto_t *body = json_loadb(response->body->str, response->body->len, 0, NULL);
+	json_auto_t *body = json_text_load(response->body->str, response->body->len, 0, JSON_TEXT_MAX_VALUES,
+					   &(struct error){ 0 });
 	g_autofree char *said = quote(rental, json_string_value(json_object_get(body, "message")));
 	return fail(error, kind_of_status(response->status), "HTTP %d%s%s", response->status,
 		    said[0] ? ", " : "", said);
@@ -149,7 +151,8 @@ int service_call(const struct rental *rental, struct service_call call, json_t *
 	}
 	if (!reply)
 		return 0;
-	json_auto_t *parsed = json_loadb(response.body->str, response.body->len, 0, NULL);
+	json_auto_t *parsed = json_text_load(response.body->str, response.body->len, 0, JSON_TEXT_MAX_VALUES,
+					     &(struct error){ 0 });
 	if (!parsed)
 		return fail(error, ERROR_UNAVAILABLE, "%s: the reply is not JSON", call.action);
 	*reply = g_steal_pointer(&parsed);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/file_protocol.h"
+#include "base/reservation.h"
 #include "engine/site.h"
 #include "engine/text.h"
 
@@ -69,8 +70,9 @@ struct file_query {
 
 /* Starts zeroed. */
 struct file_listing {
-	GArray *entries; /* of struct file_entry, by path and line */
-	bool truncated;  /* by the limit, or because the search took too long */
+	GArray *entries;           /* of struct file_entry, by path and line */
+	bool truncated;            /* by the limit, or because the search took too long */
+	struct reservation memory; /* for the entries, and for a reply made of them */
 };
 
 void file_listing_clear(struct file_listing *listing);

@@ -7,6 +7,11 @@ enum {
 	LISTING_MAX_BYTES = 16 << 20
 };
 
+/* An entry as a JSON object, beside its path and line. */
+enum {
+	ENTRY_JSON_BYTES = 2048
+};
+
 static int compare_entries(const void *one, const void *other)
 {
 	const struct file_entry *a = one;
@@ -41,6 +46,9 @@ static int collect(int channel_fd, const struct file_request *request, struct fi
 		total_bytes += (size_t)size + strlen(request->path);
 		listing->truncated =
 			listing->entries->len == request->limit || total_bytes > LISTING_MAX_BYTES;
+		size_t needed_bytes = 3 * total_bytes + (size_t)listing->entries->len * ENTRY_JSON_BYTES;
+		if (reservation_raise(&listing->memory, needed_bytes, error) < 0)
+			return -1;
 		if (!listing->truncated)
 			add_entry(listing, request->path, &received);
 	}
@@ -79,6 +87,7 @@ void file_listing_clear(struct file_listing *listing)
 {
 	g_clear_pointer(&listing->entries, g_array_unref);
 	listing->truncated = false;
+	reservation_release(&listing->memory);
 }
 
 json_t *file_listing_to_json(const struct file_listing *listing)

@@ -7,7 +7,9 @@
 	"credential.helper=!f() { printf 'username=%s\\npassword=%s\\n' \"$SANDLOT_GIT_USER\" \"$SANDLOT_GIT_PASSWORD\"; }; f"
 
 enum {
-	MAX_OUTPUT_BYTES = 32 << 20
+	MAX_OUTPUT_BYTES = 32 << 20,
+	MAX_OUTPUT_FIELDS = 200000, /* each ends with a NUL */
+	FIELD_JSON_BYTES = 1536
 };
 
 /* Git tells its failures apart only in words. The first that matches counts. */
@@ -105,12 +107,33 @@ static void describe(struct run_request *run, const struct git *git, const struc
 	run->input = command->input ? g_bytes_new(command->input, strlen(command->input)) : NULL;
 }
 
+struct collector {
+	struct git *git;
+	GString *output;
+	size_t fields;
+	bool refused;
+	struct error refusal;
+};
+
+static int check_size(struct collector *collector, struct error *error)
+{
+	if (collector->output->len > MAX_OUTPUT_BYTES || collector->fields > MAX_OUTPUT_FIELDS)
+		return fail(error, ERROR_TOO_LARGE, "git printed over %d MiB, or over %d entries",
+			    MAX_OUTPUT_BYTES >> 20, MAX_OUTPUT_FIELDS);
+	return reservation_raise(&collector->git->memory,
+				 3 * collector->output->len + collector->fields * FIELD_JSON_BYTES, error);
+}
+
 static int collect(void *user, enum stream stream, const char *bytes, size_t size)
 {
-	GString *output = user;
-	if (stream == STREAM_STDOUT)
-		g_string_append_len(output, bytes, (gssize)size);
-	return output->len > MAX_OUTPUT_BYTES ? -1 : 0;
+	struct collector *collector = user;
+	if (stream != STREAM_STDOUT)
+		return 0;
+	g_string_append_len(collector->output, bytes, (gssize)size);
+	for (size_t i = 0; i < size; i++)
+		collector->fields += bytes[i] == '\0';
+	collector->refused = check_size(collector, &collector->refusal) < 0;
+	return collector->refused ? -1 : 0;
 }
 
 static void explain(struct git *git, const struct run_result *result, struct error *error)
@@ -132,14 +155,15 @@ GString *git_ask(struct git *git, const struct git_command *command, struct erro
 	cleanup_request struct run_request run = { .program = true, .skip_file_list = true };
 	describe(&run, git, command);
 	g_autoptr(GString) output = g_string_new(NULL);
-	struct run_io io = { RUN_IO_INIT, .on_output = collect, .user = output };
+	struct collector collector = { git, output };
+	struct run_io io = { RUN_IO_INIT, .on_output = collect, .user = &collector };
 	io.hangup_fd = git->hangup_fd;
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
 	if (visit_run(git->visit, &run, &io, &result, error) < 0)
 		return NULL;
 
-	if (output->len > MAX_OUTPUT_BYTES)
-		error_set(error, ERROR_TOO_LARGE, "git printed over %d MiB", MAX_OUTPUT_BYTES >> 20);
+	if (collector.refused)
+		*error = collector.refusal;
 	else if (result.outcome == OUTCOME_UNAVAILABLE)
 		error_set(error, ERROR_UNAVAILABLE, "%s", result.hint);
 	else if (result.outcome == OUTCOME_OK || (command->may_find_nothing && result.exit_code == 1))

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/reservation.h"
 #include "engine/sandbox/visit.h"
 
 /* Owns its strings. Each operation says which it reads, besides @path; those in brackets are optional. */
@@ -43,6 +44,7 @@ struct git {
 	int hangup_fd;  /* a socket whose peer's leaving cancels the operation; or -1 */
 	json_t *answer; /* an object, which an operation adds to */
 	enum git_fault fault;
+	struct reservation memory; /* for git's output and the answer. The caller releases it */
 };
 
 typedef int git_operation(struct git *git, struct error *error);

@@ -88,17 +88,19 @@ int git_history(struct git *git, struct error *error)
 
 int git_list_branches(struct git *git, struct error *error)
 {
-	struct git_command command = { { "for-each-ref", "--format=%(HEAD)%(refname:lstrip=2)",
+	struct git_command command = { { "for-each-ref", "--format=%(HEAD)%(refname:lstrip=2)%00",
 					 "refs/heads" } };
 	g_autoptr(GString) output = git_ask(git, &command, error);
 	if (!output)
 		return -1;
 	json_t *branches = json_array();
-	g_auto(GStrv) lines = g_strsplit(output->str, "\n", -1);
-	for (char **line = lines; *line && **line; line++) {
-		json_array_append_new(branches, text_or_null(*line + 1));
-		if (**line == '*')
-			json_object_set_new(git->answer, "current", text_or_null(*line + 1));
+	size_t offset = 0;
+	for (const char *line; (line = next_field(output, &offset));) {
+		line += line[0] == '\n';
+		if (line[0])
+			json_array_append_new(branches, text_or_null(line + 1));
+		if (line[0] == '*')
+			json_object_set_new(git->answer, "current", text_or_null(line + 1));
 	}
 	return json_object_set_new(git->answer, "branches", branches);
 }

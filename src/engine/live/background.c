@@ -8,6 +8,7 @@
 #include "engine/live/background_state.h"
 #include "engine/sandbox/sandbox.h"
 #include "engine/sandbox/tokens.h"
+#include "net/json_text.h"
 
 enum {
 	QUEUE_PATIENCE_MS = 1000,
@@ -20,7 +21,9 @@ struct runner {
 	struct background *process;
 	struct visit visit;
 	struct run_request request;
+	struct reservation request_memory;
 	struct run_io io;
+	struct run_result result;
 	void (*on_end)(void *user, struct background *process);
 	void *user;
 };
@@ -30,6 +33,7 @@ static void runner_free(struct runner *runner)
 	close_fd(&runner->io.input_fd);
 	close_fd(&runner->io.steer_fd);
 	run_request_clear(&runner->request);
+	reservation_release(&runner->request_memory);
 	background_unref(runner->process);
 	visit_end(&runner->visit);
 	g_free(runner);
@@ -38,8 +42,10 @@ static void runner_free(struct runner *runner)
 static void clear(void *pointer)
 {
 	struct background *process = pointer;
+	background_leave_budgets(process);
 	json_decref(process->description);
 	json_decref(process->note);
+	reservation_release(&process->note_memory);
 	close_fd(&process->input_fd);
 	close_fd(&process->steer_fd);
 	close_fd(&process->room_fd);
@@ -63,25 +69,41 @@ void background_unref(struct background *process)
 
 static void take_start(void *user, pid_t pid)
 {
-	struct background *process = user;
+	struct background *process = ((struct runner *)user)->process;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	process->pid = pid;
 	process->started = true;
 	g_cond_broadcast(&process->progressed);
 }
 
+static int count_result(void *user)
+{
+	struct runner *runner = user;
+	g_mutex_lock(&runner->process->lock);
+	background_count_result(runner->process, &runner->result);
+	g_mutex_unlock(&runner->process->lock);
+	background_enforce_budgets(runner->process);
+	return 0;
+}
+
+static void take_event(void *user, json_t *event G_GNUC_UNUSED)
+{
+	count_result(user);
+}
+
 static int take_output(void *user, enum stream stream, const char *bytes, size_t size)
 {
-	struct background *process = user;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	struct background *process = ((struct runner *)user)->process;
+	g_mutex_lock(&process->lock);
 	output_log_add(&process->log, stream, bytes, size);
 	background_wake_waiters(process);
-	return 0;
+	g_mutex_unlock(&process->lock);
+	return count_result(user);
 }
 
 static int ask_for_room(void *user)
 {
-	struct background *process = user;
+	struct background *process = ((struct runner *)user)->process;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	process->awaits_room = background_is_ahead_of_reader(process);
 	if (!process->awaits_room)
@@ -103,6 +125,10 @@ static bool take_end(struct background *process, struct run_result *result, cons
 	close_fd(&process->steer_fd);
 	close_fd(&process->room_fd);
 	output_log_finish(&process->log);
+	/* From here on only the budgets of background_memory.c count the result. */
+	reservation_release(&process->result.event_memory);
+	process->stream_cap_bytes = process->stream_cap_bytes ?: CAPTURE_CAP_BYTES;
+	background_count_result(process, &process->result);
 	background_wake_waiters(process);
 	g_cond_broadcast(&process->progressed);
 	return !process->refused;
@@ -112,18 +138,19 @@ static void *run_to_end(void *argument)
 {
 	struct runner *runner = argument;
 	struct background *process = runner->process;
-	struct run_result result = RUN_RESULT_INIT;
+	struct run_result *result = &runner->result;
 	struct error error;
 	/* In a later life it would run on unlisted, where nobody could find or cancel it. */
-	bool failed = visit_run(&runner->visit, &runner->request, &runner->io, &result, &error) < 0;
+	bool failed = visit_run(&runner->visit, &runner->request, &runner->io, result, &error) < 0;
 	if (failed) {
-		result.outcome = error.kind == ERROR_CANCELLED ? OUTCOME_CANCELLED : OUTCOME_ERROR;
-		result_set_error(&result, "RequestError", error.message);
-	} else if (result.outcome == OUTCOME_UNAVAILABLE && !result.started) {
+		result->outcome = error.kind == ERROR_CANCELLED ? OUTCOME_CANCELLED : OUTCOME_ERROR;
+		result_set_error(result, "RequestError", error.message);
+	} else if (result->outcome == OUTCOME_UNAVAILABLE && !result->started) {
 		failed = true;
-		error_set(&error, ERROR_UNAVAILABLE, "%s", result.hint);
+		error_set(&error, ERROR_UNAVAILABLE, "%s", result->hint);
 	}
-	bool known = take_end(process, &result, failed ? &error : NULL);
+	bool known = take_end(process, result, failed ? &error : NULL);
+	background_enforce_budgets(process);
 
 	/* Closing our end releases a writer that is waiting with the lock. */
 	close_fd(&runner->io.input_fd);
@@ -187,6 +214,23 @@ static int open_pipe(int *read_fd, int *write_fd, struct error *error)
 	return 0;
 }
 
+static size_t request_size(const struct run_request *request)
+{
+	size_t bytes = 0;
+	GBytes *const texts[] = { request->code, request->command, request->task, request->input };
+	for (size_t i = 0; i < LENGTH(texts); i++)
+		bytes += texts[i] ? g_bytes_get_size(texts[i]) : 0;
+	char **const lists[] = { request->argv, request->env, request->expect };
+	for (size_t i = 0; i < LENGTH(lists); i++)
+		for (char **text = lists[i]; text && *text; text++)
+			bytes += strlen(*text);
+	for (unsigned i = 0; request->files && i < request->files->len; i++) {
+		const struct input_file *file = request->files->pdata[i];
+		bytes += strlen(file->path) + g_bytes_get_size(file->content);
+	}
+	return bytes;
+}
+
 static int runner_start(struct runner *runner, const struct background_options *options, struct error *error)
 {
 	struct background *process = runner->process;
@@ -196,7 +240,9 @@ static int runner_start(struct runner *runner, const struct background_options *
 		.on_start = take_start,
 		.on_output = take_output,
 		.ask_for_room = options->attached ? ask_for_room : NULL,
-		.user = process,
+		.on_event = take_event,
+		.on_quiet = count_result,
+		.user = runner,
 		.on_terminal = options->on_terminal,
 		.terminal_size = { .ws_row = size.ws_row ? size.ws_row : 24,
 				   .ws_col = size.ws_col ? size.ws_col : 80 },
@@ -207,7 +253,9 @@ static int runner_start(struct runner *runner, const struct background_options *
 	if (options->attached && process->room_fd < 0)
 		return fail_errno(error, "make an event descriptor");
 	bool has_input = options->keep_stdin || options->on_terminal;
-	if (open_pipe(&runner->io.steer_fd, &process->steer_fd, error) < 0 ||
+	if (reservation_raise(&runner->request_memory, request_size(&runner->request), error) < 0 ||
+	    reservation_raise(&process->note_memory, json_footprint(process->note), error) < 0 ||
+	    open_pipe(&runner->io.steer_fd, &process->steer_fd, error) < 0 ||
 	    (has_input && open_pipe(&runner->io.input_fd, &process->input_fd, error) < 0) ||
 	    background_enlist(&runner->visit, process, error) < 0)
 		return -1;
@@ -265,8 +313,10 @@ struct background *background_start(const struct visit *visit, struct run_reques
 	bool may_queue = taken.context || taken.shell;
 	g_autoptr(background_t) process = background_new(&taken, options);
 	struct runner *runner = g_new(struct runner, 1);
-	*runner = (struct runner){ background_ref(process), visit_copy(visit), taken,
-				   .on_end = options->on_end, .user = options->user };
+	*runner = (struct runner){
+		background_ref(process),   visit_copy(visit),         taken,
+		.result = RUN_RESULT_INIT, .on_end = options->on_end, .user = options->user
+	};
 	taken = (struct run_request)RUN_REQUEST_INIT;
 	if (runner_start(runner, options, error) < 0) {
 		runner_free(runner);
@@ -301,7 +351,14 @@ const struct run_result *background_result(struct background *process)
 	return process->ended ? &process->result : NULL;
 }
 
-json_t *background_to_json(struct background *process, bool with_result)
+json_t *background_result_to_json(struct background *process)
+{
+	cleanup_result_copy struct run_result copy = { 0 };
+	background_copy_result(process, &copy);
+	return run_result_to_json(&copy);
+}
+
+static json_t *describe(struct background *process)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	const struct run_result *result = process->ended ? &process->result : NULL;
@@ -316,7 +373,15 @@ json_t *background_to_json(struct background *process, bool with_result)
 			  result && result->exit_code >= 0 ? json_integer(result->exit_code) : json_null(),
 			  "first_offset", (json_int_t)process->log.start_offset, "next_offset",
 			  (json_int_t)process->log.end_offset));
+	return object;
+}
+
+json_t *background_to_json(struct background *process, bool with_result)
+{
+	json_t *object = describe(process);
+	bool ended = json_is_string(json_object_get(object, "outcome"));
 	if (with_result)
-		json_object_set_new(object, "result", result ? run_result_to_json(result) : json_null());
+		json_object_set_new(object, "result",
+				    ended ? background_result_to_json(process) : json_null());
 	return object;
 }

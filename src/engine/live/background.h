@@ -14,10 +14,18 @@
 
 enum {
 	BACKGROUND_MAX_PROCESSES = 64, /* in a sandbox; those that have ended make room, oldest first */
-	BACKGROUND_INPUT_PATIENCE_MS = 10000
+	BACKGROUND_INPUT_PATIENCE_MS = 10000,
+	/* The most that processes' logs and results hold together, in a sandbox and in the whole server. */
+	BACKGROUND_SANDBOX_BYTES = 64 << 20,
+	BACKGROUND_DEFAULT_SERVER_MB = 512
 };
 
 typedef struct background background_t; /* for g_autoptr */
+
+/* Call before any process starts. */
+void background_set_server_budget(size_t bytes);
+
+size_t background_held_bytes(void);
 
 struct background_options {
 	bool keep_stdin; /* open for background_write; a terminal always is */
@@ -58,8 +66,18 @@ const char *background_id(const struct background *process);
 const json_t *background_note(const struct background *process);
 pid_t background_pid(struct background *process); /* as the sandbox numbers it; 0 while queued */
 
-/* NULL until the process has ended and all its output is in the log. It lives as long as the handle. */
+/*
+ * NULL until the process has ended and all its output is in the log. It lives as long as the handle. Its
+ * output, charts, displays and value may be cut at any time, so read those only from a copy.
+ */
 const struct run_result *background_result(struct background *process);
+
+/* Of a process that has ended. The copy borrows its other parts from the handle. */
+void background_copy_result(struct background *process, struct run_result *copy);
+void background_result_copy_clear(struct run_result *copy); /* accepts a zeroed one */
+#define cleanup_result_copy __attribute__((cleanup(background_result_copy_clear)))
+
+json_t *background_result_to_json(struct background *process); /* of one that has ended */
 
 /* {id, name, pid, state, command, …}, and `result` if @with_result. */
 json_t *background_to_json(struct background *process, bool with_result);

@@ -118,6 +118,7 @@ static void echo(struct background *process, const char *data, size_t size)
 	if (process->ended)
 		return;
 	output_log_add(&process->log, STREAM_STDOUT, data, size);
+	background_count_log(process);
 	background_wake_waiters(process);
 }
 
@@ -126,8 +127,10 @@ int background_write(struct background *process, const void *data, size_t size, 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->input_lock);
 	if (require_input(process, error) < 0)
 		return -1;
-	if (process->echo_input)
+	if (process->echo_input) {
 		echo(process, data, size);
+		background_enforce_budgets(process);
+	}
 	struct pollfd room = { process->input_fd, POLLOUT };
 	for (size_t sent = 0; sent < size;) {
 		ssize_t written = write(process->input_fd, (const char *)data + sent, size - sent);

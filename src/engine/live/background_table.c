@@ -10,6 +10,7 @@ enum {
 struct table {
 	GMutex lock;
 	GPtrArray *processes;
+	struct log_budget *budget;
 };
 
 static GPtrArray *new_handles(void)
@@ -22,6 +23,7 @@ static void *table_create(void)
 	struct table *table = g_new0(struct table, 1);
 	g_mutex_init(&table->lock);
 	table->processes = new_handles();
+	table->budget = log_budget_new();
 	return table;
 }
 
@@ -29,6 +31,7 @@ static void table_free(void *resident)
 {
 	struct table *table = resident;
 	g_ptr_array_unref(table->processes);
+	log_budget_unref(table->budget);
 	g_mutex_clear(&table->lock);
 	g_free(table);
 }
@@ -61,6 +64,7 @@ int background_enlist(const struct visit *visit, struct background *process, str
 			    BACKGROUND_MAX_PROCESSES);
 	/* Not counted up, or an id from an earlier life would come to name a stranger. */
 	g_snprintf(process->id, sizeof(process->id), "p%07x%08x", g_random_int() >> 4, g_random_int());
+	background_join_budgets(process, table->budget);
 	g_ptr_array_add(table->processes, background_ref(process));
 	return 0;
 }

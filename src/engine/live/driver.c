@@ -98,6 +98,7 @@ void driver_free(struct driver *driver)
 	backlog_free(driver->backlog);
 	close_pair(&driver->output_fds);
 	g_string_free(driver->received, TRUE);
+	reservation_release(&driver->received_memory);
 	g_strfreev(driver->env);
 	json_decref(driver->env_changes);
 	g_free(driver);
@@ -158,19 +159,27 @@ bool driver_receive(struct driver *driver)
 	return size > 0;
 }
 
-/* Keeps only an unfinished line, and of one that is too long only a rest, which will not parse. */
-static void compact(struct driver *driver)
+/*
+ * Keeps only an unfinished line. Returns false if that is too long to keep: its rest will then not parse.
+ */
+static bool compact(struct driver *driver)
 {
 	GString *received = driver->received;
-	if (received->len - driver->taken > REPORT_MAX_BYTES)
+	size_t unfinished = received->len - driver->taken;
+	/* A line is copied once before it is parsed. */
+	bool fits = unfinished <= REPORT_MAX_BYTES &&
+		    reservation_raise(&driver->received_memory, 2 * unfinished, &(struct error){ 0 }) == 0;
+	if (!fits)
 		driver->taken = received->len;
 	if (driver->taken > 0) {
+		reservation_release(&driver->received_memory);
 		driver->received = g_string_new_len(received->str + driver->taken,
 						    (gssize)(received->len - driver->taken));
 		g_string_free(received, TRUE);
 	}
 	driver->taken = 0;
 	driver->searched = driver->received->len;
+	return fits;
 }
 
 json_t *driver_next_event(struct driver *driver, size_t *size)
@@ -187,6 +196,6 @@ json_t *driver_next_event(struct driver *driver, size_t *size)
 		if (event)
 			return event;
 	}
-	compact(driver);
-	return NULL;
+	*size = 0;
+	return compact(driver) ? NULL : event_too_large();
 }

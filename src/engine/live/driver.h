@@ -19,6 +19,7 @@ struct driver {
 	bool env_in_doubt;   /* a standby took over, which may not hold them */
 
 	GString *received;
+	struct reservation received_memory;
 	size_t taken;    /* how much of @received has been made into events */
 	size_t searched; /* how much of it is known to hold no further newline */
 };
@@ -46,5 +47,5 @@ bool driver_has_read_all(const struct driver *driver);
 /* Reads what the socket holds now. Returns whether there was anything. */
 bool driver_receive(struct driver *driver);
 
-/* The next event among those received, or NULL. Lines that are too long, or are no event, are passed over. */
+/* The next event among those received, or NULL. Lines that are no event are passed over. */
 json_t *driver_next_event(struct driver *driver, size_t *size);

@@ -3,12 +3,14 @@
 #include <string.h>
 
 enum {
-	CHUNK_BYTES = 64 << 10,
+	/* With its NUL it fills a GString, which doubles. */
+	CHUNK_BYTES = (64 << 10) - 1,
 	/*
 	 * What a chunk counts for beyond its bytes, so that streams which take turns cannot outgrow the
 	 * bound.
 	 */
 	CHUNK_COST_BYTES = 256,
+	SMALL_LOG_CHUNKS = 8,
 };
 
 static struct log_chunk *chunk_new(enum stream stream, uint64_t offset, const char *bytes, size_t size)
@@ -46,29 +48,60 @@ void log_page_clear(struct log_page *page)
 	*page = (struct log_page){ 0 };
 }
 
-static void drop_oldest(struct output_log *log)
+/* Drops @size bytes, which are all in the first chunk. */
+static void drop_start(struct output_log *log, size_t size)
 {
 	struct log_chunk *chunk = g_queue_pop_head(&log->chunks);
-	log->start_offset += chunk->bytes->len;
-	log->cost_bytes -= chunk->bytes->len + CHUNK_COST_BYTES;
+	log->start_offset += size;
+	log->cost_bytes -= size;
+	if (size < chunk->bytes->len)
+		g_queue_push_head(&log->chunks,
+				  chunk_new(chunk->stream, log->start_offset, chunk->bytes->str + size,
+					    chunk->bytes->len - size));
+	else
+		log->cost_bytes -= CHUNK_COST_BYTES;
 	chunk_free(chunk);
+}
+
+void output_log_trim(struct output_log *log, size_t limit_bytes, uint64_t keep_offset)
+{
+	while (log->cost_bytes > limit_bytes) {
+		struct log_chunk *chunk = g_queue_peek_head(&log->chunks);
+		if (chunk->offset + chunk->bytes->len > keep_offset)
+			return;
+		size_t dropped = chunk->bytes->len;
+		/* Only a small log is worth cutting inside a chunk. */
+		if (limit_bytes < (size_t)SMALL_LOG_CHUNKS * CHUNK_BYTES)
+			dropped = MIN(dropped, log->cost_bytes - limit_bytes);
+		while ((chunk->bytes->str[dropped] & 0xc0) == 0x80)
+			dropped++;
+		drop_start(log, dropped);
+	}
+}
+
+/* How much of @bytes goes into a chunk that has @room left, without splitting a character. */
+static size_t part_that_fits(const char *bytes, size_t size, size_t room)
+{
+	return size <= room ? size : text_whole_length(bytes, room);
 }
 
 static void append(struct output_log *log, enum stream stream, const char *bytes, size_t size)
 {
-	if (size == 0)
-		return;
-	struct log_chunk *last = g_queue_peek_tail(&log->chunks);
-	if (last && last->stream == stream && last->bytes->len + size < CHUNK_BYTES) {
-		g_string_append_len(last->bytes, bytes, (gssize)size);
-	} else {
-		g_queue_push_tail(&log->chunks, chunk_new(stream, log->end_offset, bytes, size));
-		log->cost_bytes += CHUNK_COST_BYTES;
+	for (size_t part; size > 0; bytes += part, size -= part) {
+		struct log_chunk *last = g_queue_peek_tail(&log->chunks);
+		bool continues = last && last->stream == stream;
+		part = continues ? part_that_fits(bytes, size, CHUNK_BYTES - last->bytes->len) : 0;
+		if (part > 0) {
+			g_string_append_len(last->bytes, bytes, (gssize)part);
+		} else {
+			part = part_that_fits(bytes, size, CHUNK_BYTES);
+			g_queue_push_tail(&log->chunks, chunk_new(stream, log->end_offset, bytes, part));
+			log->cost_bytes += CHUNK_COST_BYTES;
+		}
+		log->end_offset += part;
+		log->cost_bytes += part;
 	}
-	log->end_offset += size;
-	log->cost_bytes += size;
-	while (log->cost_bytes > OUTPUT_LOG_MAX_BYTES)
-		drop_oldest(log);
+	output_log_trim(log, OUTPUT_LOG_MAX_BYTES, UINT64_MAX);
 }
 
 void output_log_add(struct output_log *log, enum stream stream, const char *bytes, size_t size)

@@ -44,6 +44,9 @@ void output_log_add(struct output_log *log, enum stream stream, const char *byte
 /* Takes in the characters that will now never be finished. */
 void output_log_finish(struct output_log *log);
 
+/* Drops the oldest output until the rest costs at most @limit_bytes, but nothing from @keep_offset on. */
+void output_log_trim(struct output_log *log, size_t limit_bytes, uint64_t keep_offset);
+
 /* @offset must not be past the end. Gives at least one character if there is one, whatever the limit. */
 void output_log_read(const struct output_log *log, uint64_t offset, size_t limit_bytes,
 		     struct log_page *page);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "net/json_text.h"
+
 enum {
 	EXIT_CANNOT_EXECUTE = 126,
 	EXIT_NOT_FOUND = 127
@@ -40,11 +42,16 @@ static enum cause cause_of_errno(json_int_t number)
 	}
 }
 
+enum {
+	IMPORT_MAX_BYTES = 16 << 10
+};
+
 void cause_take_report(struct run_result *result, const json_t *event)
 {
 	json_t *import = json_object_get(event, "import");
 	json_decref(result->missing_import);
-	result->missing_import = json_is_object(import) ? json_incref(import) : NULL;
+	bool is_usable = json_is_object(import) && json_footprint(import) <= IMPORT_MAX_BYTES;
+	result->missing_import = is_usable ? json_incref(import) : NULL;
 	result->cause = result->missing_import
 				? CAUSE_MISSING_MODULE
 				: cause_of_errno(json_integer_value(json_object_get(event, "errno")));

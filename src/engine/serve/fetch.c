@@ -10,6 +10,7 @@
 #include "engine/sandbox/sandbox.h"
 #include "engine/serve/services.h"
 #include "engine/serve/serving.h"
+#include "net/json_text.h"
 
 enum {
 	MAX_URL_BYTES = 16 << 10
@@ -72,7 +73,8 @@ json_t *visit_fetch(const struct visit *visit, const struct fetch *fetch, struct
 	if (run_fetcher(visit, fetch, &result, error) < 0)
 		return NULL;
 	g_autoptr(GString) printed = capture_render(&result.output[STREAM_STDOUT], CAPTURE_CAP_BYTES);
-	g_autoptr(json_t) page = json_loadb(printed->str, printed->len, JSON_ALLOW_NUL, NULL);
+	g_autoptr(json_t) page =
+		json_text_load(printed->str, printed->len, JSON_ALLOW_NUL, JSON_TEXT_MAX_VALUES, error);
 	/* The gateway refuses with a page of its own, which must not pass for the site's. */
 	g_autofree char *refusal = network_refusal(visit->site.box, start_us);
 	const char *text = json_string_value(json_object_get(page, "text"));
