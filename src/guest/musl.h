@@ -1,6 +1,6 @@
 /*
  * The guest is built on musl: it is copied and started for every sandbox, and on glibc it is twelve times the
- * size and takes half a millisecond longer to start. This supplies what musl 1.2.3 lacks.
+ * size and takes half a millisecond longer to start. This supplies what musl lacks, from 1.2.3 on.
  */
 #pragma once
 
@@ -30,4 +30,9 @@
 #ifndef STATX_BASIC_STATS
 #include <linux/stat.h>
 #define statx(...) ((int)syscall(SYS_statx, __VA_ARGS__))
+#endif
+
+/* musl 1.2.5 has statx, but not this. */
+#ifndef STATX_ATTR_MOUNT_ROOT
+#define STATX_ATTR_MOUNT_ROOT 0x2000
 #endif
