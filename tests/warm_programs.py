@@ -16,10 +16,10 @@ if __name__ == "__main__":
 
 IDENTITY = {
     "empty": "",
-    "globals": "print(list(globals()), __name__, __doc__, __package__, __spec__, __cached__, __builtins__)",
+    "globals": "print({name: value for name, value in globals().items() if name != '__loader__'})",
     "loader": "print(type(__loader__).__name__, __loader__.name, __loader__.path, __file__)",
     "main_module": "import __main__\nx = 4\nprint(__main__.x, vars(__main__) is globals(), __main__)",
-    "docstring": '"""Words."""\nx: int = 1\nprint(__doc__, __annotations__)',
+    "docstring": '"""Words."""\nx: int = 1\nimport __main__\nprint(__doc__, __main__.__annotations__)',
     "argv": {"code": "import sys\nprint(sys.argv, sys.orig_argv[1:])", "argv": ["a b", "", "é", "-c"]},
     "path": "import sys\nprint(sys.path)",
     "flags": """
@@ -159,7 +159,7 @@ for name in ("stdout", "stderr"):
     "unclosed_file": "f = open('out.txt', 'w')\nf.write('kept')",
     "unclosed_file_in_cycle": "f = open('out.txt', 'w')\nf.write('kept')\ndef g(): pass",
     "unclosed_file_held_by_module": "import json\njson.f = open('out.txt', 'w')\njson.f.write('kept')",
-    "unclosed_gzip": "import gzip\nf = gzip.GzipFile('out.txt', 'w', mtime=0)\nf.write(b'kept')",
+    "unclosed_wrapper": "import bz2\nf = bz2.BZ2File('out.txt', 'w')\nf.write(b'kept')",
     "unclosed_database": """
 import sqlite3
 db = sqlite3.connect('data.db')

@@ -6,6 +6,7 @@ const process = require("node:process");
 const { pathToFileURL } = require("node:url");
 const { types } = require("node:util");
 const { Script } = require("node:vm");
+const { hookImports } = require("./hooks.js");
 const loader = require("./loader.js");
 const { RUNTIME, rewrite } = require("./rewrite.js");
 const { transpile } = require("./source.js");
@@ -28,7 +29,7 @@ function home() {
 /** @type {(specifier: string, options?: object) => Promise<any>} */
 async function importFromHome(specifier, options) {
   if (!areImportsHooked && !Module.isBuiltin(String(specifier))) {
-    loader.hookImports();
+    hookImports();
     areImportsHooked = true;
   }
   const importer = loader.moduleAt(home());

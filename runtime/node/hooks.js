@@ -1,7 +1,8 @@
-// Node's module hooks for `import`, which run in a thread of their own.
+// Node's module hooks for `import`. Until Node 26 they run in a thread of their own, and are asynchronous.
 "use strict";
 
 const path = require("node:path");
+const process = require("node:process");
 const { fileURLToPath, pathToFileURL } = require("node:url");
 const { Module, requireLateInstalls, typeScriptTwin } = require("./loader.js");
 const { isEsModule, isTypeScript, readCode } = require("./source.js");
@@ -41,27 +42,40 @@ function alternatives(specifier, parentURL) {
   }));
 }
 
-/** @type {import("node:module").ResolveHook} */
-async function resolve(specifier, context, nextResolve) {
-  const parentURL =
-    main?.file === fileOf(context.parentURL) ? pathToFileURL(main.home).href : context.parentURL;
+/**
+ * A try and catch that serves both kinds of hook: `attempt` may throw, or return a promise that rejects.
+ * @type {(attempt: () => any, recover: (error: any) => any) => any}
+ */
+function orElse(attempt, recover) {
   try {
-    return await nextResolve(specifier, { ...context, parentURL });
+    const result = attempt();
+    return result instanceof Promise ? result.catch(recover) : result;
   } catch (error) {
-    if (!NOT_FOUND.includes(/** @type {any} */ (error).code)) throw error;
-    for (const { name, from } of alternatives(specifier, parentURL)) {
-      try {
-        return await nextResolve(name, { ...context, parentURL: from });
-      } catch {
-        // The first error is the one that names what the user wrote.
-      }
-    }
-    throw error;
+    return recover(error);
   }
 }
 
+/** @type {import("node:module").ResolveHook} */
+function resolve(specifier, context, nextResolve) {
+  const parentURL =
+    main?.file === fileOf(context.parentURL) ? pathToFileURL(main.home).href : context.parentURL;
+  /** @type {(candidates: ReturnType<typeof alternatives>, firstError: Error) => any} */
+  const resolveAny = ([candidate, ...others], firstError) => {
+    // The first error is the one that names what the user wrote.
+    if (!candidate) throw firstError;
+    return orElse(
+      () => nextResolve(candidate.name, { ...context, parentURL: candidate.from }),
+      () => resolveAny(others, firstError),
+    );
+  };
+  return orElse(
+    () => nextResolve(specifier, { ...context, parentURL }),
+    (error) => resolveAny(NOT_FOUND.includes(error.code) ? alternatives(specifier, parentURL) : [], error),
+  );
+}
+
 /** @type {import("node:module").LoadHook} */
-async function load(url, context, nextLoad) {
+function load(url, context, nextLoad) {
   const file = fileOf(url);
   if (file === main?.file && main.isModule) {
     return { format: "module", source: main.code, shortCircuit: true };
@@ -75,4 +89,22 @@ async function load(url, context, nextLoad) {
   return { format: "commonjs", shortCircuit: true };
 }
 
-module.exports = { initialize, resolve, load };
+/**
+ * Hooks in the main thread are also called for `require`, which loader.js has already adapted.
+ * @type {(hook: Function) => (name: string, context: {conditions?: string[]}, next: Function) => unknown}
+ */
+const forImportOnly = (hook) => (name, context, next) =>
+  context.conditions?.includes("require") ? next(name, context) : hook(name, context, next);
+
+/**
+ * Puts these hooks in force. Their thread costs as much as starting Node, so callers avoid this when they can.
+ * @param {import("./loader.js").Main} [data]
+ */
+function hookImports(data) {
+  // Node 26 prints a warning for `register`, which it has deprecated.
+  if (parseInt(process.versions.node) < 26) return Module.register(pathToFileURL(__filename), { data });
+  initialize(data);
+  Module.registerHooks({ resolve: forImportOnly(resolve), load: forImportOnly(load) });
+}
+
+module.exports = { hookImports, initialize, resolve, load };

@@ -1,9 +1,8 @@
-// Changes to how `require` finds and loads modules, and the switch for hooks.js, which does so for `import`.
+// Changes to how `require` finds and loads modules. hooks.js does the same for `import`.
 "use strict";
 
 const { existsSync, readFileSync } = require("node:fs");
 const path = require("node:path");
-const { pathToFileURL } = require("node:url");
 const { TYPESCRIPT_EXTENSIONS, transpile } = require("./source.js");
 
 /** Its underscored members have no declarations, but are what every loader in the ecosystem is built on. */
@@ -79,17 +78,8 @@ function requireLateInstalls() {
   };
 }
 
-/**
- * Starts the thread that runs hooks.js. It costs as much as starting Node, so callers avoid it when they can.
- * @param {Main} [main]
- */
-function hookImports(main) {
-  Module.register(pathToFileURL(path.join(__dirname, "hooks.js")), { data: main });
-}
-
 module.exports = {
   Module,
-  hookImports,
   moduleAt,
   requireFromHome,
   requireLateInstalls,

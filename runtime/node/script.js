@@ -89,7 +89,7 @@ function prepareEsModule(main) {
   const isMarkable = main.file.startsWith(SENT_CODE) && main.file.endsWith(".js");
   if (isMarkable) fs.writeFileSync(path.join(path.dirname(main.file), "package.json"), '{"type":"module"}');
   const isRecognised = isMarkable || main.file.endsWith(".mjs");
-  if (!isRecognised || importsMoreThanBuiltins(main.code)) loader.hookImports(main);
+  if (!isRecognised || importsMoreThanBuiltins(main.code)) require("./hooks.js").hookImports(main);
   if (isRecognised) return main.file;
   process.env.SANDLOT_MAIN = main.file;
   return path.join(__dirname, "entry.mjs");
@@ -107,7 +107,7 @@ function start(main) {
   }
   if (main.isModule) return process.nextTick(Module.runMain, prepareEsModule(main));
 
-  if (importsMoreThanBuiltins(main.code)) loader.hookImports(main);
+  if (importsMoreThanBuiltins(main.code)) require("./hooks.js").hookImports(main);
   if (isTypeScript(main.file)) process.nextTick(Module._load, main.file, null, true);
   else process.nextTick(Module.runMain, main.file);
 }

@@ -37,6 +37,7 @@ class Interpreter:
         self._class_files: dict[str, str] = {}
         sys.modules["__main__"] = main
         when_imported("inspect", self._teach_inspect)
+        when_imported("multiprocessing.context", _fork_by_default)
 
     def compile_cell(self, source: str, number: int) -> Cell:
         source = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
@@ -111,6 +112,14 @@ class Interpreter:
             return original(object)
 
         inspect.getfile = getfile
+
+
+def _fork_by_default(context: Any) -> None:
+    """Only a fork has the functions of cells, and from Python 3.14 a pool's workers are no longer forks.
+
+    After set_start_method(), the user's own call of it would fail. So this replaces the default beneath it.
+    """
+    context._default_context._default_context = context.ForkContext()
 
 
 def _starts_own_loop(statement: ast.stmt) -> bool:

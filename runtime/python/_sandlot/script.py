@@ -64,9 +64,11 @@ def _execute(path: str) -> "tuple[BaseException, str] | None":
     source = _read(path)
     main = sys.modules["__main__"] = type(sys)("__main__")
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("__main__", path)
-    vars(main).update(
-        __loader__=loader, __annotations__={}, __builtins__=builtins, __file__=path, __cached__=None
-    )
+    vars(main).update(__loader__=loader, __annotations__={}, __builtins__=builtins, __file__=path)
+    if sys.version_info >= (3, 14):
+        del main.__annotations__
+    if sys.version_info < (3, 15):
+        vars(main)["__cached__"] = None
     stage = "compile"
     try:
         code = compile(source, path, "exec", dont_inherit=True)
