@@ -161,6 +161,17 @@ def test_a_rollback_starts_services_again_on_the_old_files(server):
     assert server.call("GET", f"/v1/sandboxes/{box}/services/{service}")["state"] == "running"
 
 
+def test_a_service_that_a_rollback_cannot_start_again_is_named(server):
+    box = server.create()
+    snapshot = server.act(box, "snapshot")["id"]
+    server.sh(box, "echo 'python3 -m http.server $PORT' >serve.sh")
+    service = server.act(box, "services", command="sh serve.sh", port=8000)["id"]
+    server.act(box, "rollback", snapshot=snapshot)
+    notice = server.run(box, command="true")["notice"]
+    assert "rolled back" in notice
+    assert f"{service}, on port 8000, did not start again" in notice
+
+
 def test_a_name_is_one_snapshots_and_one_keys(server):
     client, stranger = server.new_tenant(), server.new_tenant()
     box, theirs = client.create(), stranger.create()

@@ -108,8 +108,9 @@ struct backend_ops {
 
 	/*
 	 * Copies a sandbox's folder into an empty one, and sets *@bytes to what the disk limit would count.
+	 * It stops with ERROR_CANCELLED once @cancel_fd is readable.
 	 */
-	int (*copy_files)(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes,
+	int (*copy_files)(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes, int cancel_fd,
 			  uint64_t *bytes, struct error *error);
 	/* Fails if the disk that holds the state directory is full. */
 	int (*check_disk)(struct backend *backend, struct error *error);

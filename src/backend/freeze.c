@@ -12,6 +12,11 @@ enum {
 	LOOK_WHILE_FROZEN_US = 250000
 };
 
+bool box_is_frozen(const struct box *box)
+{
+	return box->clock_lag_us < 0;
+}
+
 int64_t box_now_us(const struct box *box)
 {
 	int64_t lag_us = box->clock_lag_us;

@@ -20,7 +20,10 @@ int box_freeze(struct box *box, struct frost *frost, struct error *error);
 /* Accepts a zeroed frost, and a box that has ended. */
 void box_thaw(struct frost *frost);
 
-/* Any thread may call the rest. They are those of base/clock.h and base/frame.h, by the box's clock. */
+/* Any thread may call the rest. */
+bool box_is_frozen(const struct box *box);
+
+/* These are those of base/clock.h and base/frame.h, by the box's clock. */
 int64_t box_now_us(const struct box *box);
 int64_t box_deadline_after_ms(const struct box *box, int64_t timeout_ms);
 int box_receive(const struct box *box, int fd, void *frame, size_t size, struct frame_fds *fds,

@@ -229,10 +229,11 @@ static uint64_t measure_disk(struct box *base, uint64_t max_entries)
 			    max_entries);
 }
 
-static int copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes, uint64_t *bytes,
-		      struct error *error)
+static int copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes, int cancel_fd,
+		      uint64_t *bytes, struct error *error)
 {
-	return launcher_copy(&((struct native *)backend)->launcher, from_fd, to_fd, max_bytes, bytes, error);
+	return launcher_copy(&((struct native *)backend)->launcher, from_fd, to_fd, max_bytes, cancel_fd,
+			     bytes, error);
 }
 
 static int check_disk(struct backend *backend, struct error *error)

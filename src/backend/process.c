@@ -12,7 +12,7 @@ enum {
 	WORKER_PATIENCE_MS = 20000
 };
 
-/* For a question that one thread puts to many sandboxes in turn. */
+/* For a question that can be left unanswered. */
 enum {
 	BRIEF_PATIENCE_MS = 1000
 };
@@ -64,8 +64,10 @@ static int ask_briefly(struct box *box, enum guest_op op, void *answer, size_t s
 		request_within(box, (struct guest_request){ .op = op }, NULL, BRIEF_PATIENCE_MS, error);
 	if (channel_fd < 0)
 		return -1;
-	return box_receive(box, channel_fd, answer, size, NULL, BRIEF_PATIENCE_MS) < 0 ? fail_guest(error)
-										       : 0;
+	/* By the host's clock, since the box may be frozen meanwhile. */
+	if (frame_receive_by(channel_fd, answer, size, NULL, deadline_after_ms(BRIEF_PATIENCE_MS)) < 0)
+		return fail_guest(error);
+	return 0;
 }
 
 void box_drain(struct box *box, int pipe_fd)

@@ -10,6 +10,7 @@
 #include <sys/eventfd.h>
 
 #include "base/cleanup.h"
+#include "util/thread.h"
 
 enum {
 	INPUT_PIECE_BYTES = 1 << 20
@@ -97,8 +98,10 @@ static int take_event(void *context, const char *name, const char *data, struct 
 	bool is_stderr = g_str_equal(name, "stderr");
 	if (g_str_equal(name, "start") && !run->process) {
 		run->process = g_strdup(member_text(event, "id"));
-		run->feeder = g_thread_new("input", feed, run);
-		run->steerer = g_thread_new("steering", steer, run);
+		run->feeder = thread_start("input", feed, run, error);
+		run->steerer = run->feeder ? thread_start("steering", steer, run, error) : NULL;
+		if (!run->steerer)
+			return -1;
 	} else if (g_str_equal(name, "result") && !run->result) {
 		run->result = g_steal_pointer(&event);
 	} else if ((is_stderr || g_str_equal(name, "stdout")) && run->io->on_output) {

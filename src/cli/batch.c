@@ -9,6 +9,7 @@
 #include "cli/configure.h"
 #include "cli/ledger.h"
 #include "cli/lines.h"
+#include "util/thread.h"
 
 enum {
 	MAX_JOBS = 1024,
@@ -163,11 +164,7 @@ static void run_all(struct batch *batch, unsigned jobs)
 {
 	pthread_t listener;
 	bool listening = pthread_create(&listener, NULL, await_interruption, &batch->ledger) == 0;
-	GThread *workers[MAX_JOBS];
-	for (unsigned i = 0; i < jobs; i++)
-		workers[i] = g_thread_new("job", work, batch);
-	for (unsigned i = 0; i < jobs; i++)
-		g_thread_join(workers[i]);
+	threads_run("job", jobs, work, batch);
 	if (listening && pthread_cancel(listener) == 0)
 		pthread_join(listener, NULL);
 }

@@ -29,7 +29,8 @@ int draft_open(struct draft *draft, struct engine *engine, struct error *error)
 	return fail_errno(error, "make a folder in the state directory");
 }
 
-int draft_fill(struct draft *draft, const char *inner, int from_fd, uint64_t disk_bytes, struct error *error)
+int draft_fill(struct draft *draft, const char *inner, int from_fd, uint64_t disk_bytes, int cancel_fd,
+	       struct error *error)
 {
 	cleanup_fd int to_fd = mkdirat(draft->fd, inner, 0700) < 0 && errno != EEXIST
 				       ? -1
@@ -38,7 +39,7 @@ int draft_fill(struct draft *draft, const char *inner, int from_fd, uint64_t dis
 		return fail_errno(error, "make a folder in the state directory");
 	/* The limit is polled, so files may be somewhat past it. This ends a copy of what grows for ever. */
 	struct backend *backend = draft->engine->backend;
-	return backend->ops->copy_files(backend, from_fd, to_fd, 2 * disk_bytes + DISK_SLACK_BYTES,
+	return backend->ops->copy_files(backend, from_fd, to_fd, 2 * disk_bytes + DISK_SLACK_BYTES, cancel_fd,
 					&draft->bytes, error);
 }
 

@@ -18,9 +18,10 @@ int draft_open(struct draft *draft, struct engine *engine, struct error *error);
 
 /*
  * Copies the sandbox's folder at @from_fd to the draft's folder @inner, or to "." itself. @disk_bytes is the
- * limit that those files were made under.
+ * limit that those files were made under. @cancel_fd is as for a back end's copy_files.
  */
-int draft_fill(struct draft *draft, const char *inner, int from_fd, uint64_t disk_bytes, struct error *error);
+int draft_fill(struct draft *draft, const char *inner, int from_fd, uint64_t disk_bytes, int cancel_fd,
+	       struct error *error);
 
 /* Whatever is still at its path is removed. Accepts a zeroed draft. */
 void draft_clear(struct draft *draft);

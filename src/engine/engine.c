@@ -1,8 +1,11 @@
 #include "engine/engine.h"
 
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
+#include "base/cleanup.h"
 #include "engine/failover/arrival.h"
 #include "engine/failover/failover.h"
 #include "engine/fresh.h"
@@ -62,6 +65,9 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	if (lanes_open(engine, config, error) < 0)
 		return -1;
+	engine->interrupt_fd = eventfd(0, EFD_CLOEXEC);
+	if (engine->interrupt_fd < 0)
+		return fail_errno(error, "make an event descriptor");
 	engine->network = network_open(&config->network, engine->mounts, error);
 	if (!engine->network)
 		return -1;
@@ -72,6 +78,8 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 struct engine *engine_open(const struct engine_config *config, struct error *error)
 {
 	struct engine *engine = g_new0(struct engine, 1);
+	engine->interrupt_fd = -1;
+	g_mutex_init(&engine->one_shot_lock);
 	engine->strings = g_string_chunk_new(256);
 	engine->mounts = g_array_new(FALSE, FALSE, sizeof(struct host_mount));
 	if (config->mounts)
@@ -83,6 +91,33 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
 	return engine;
 }
 
+/* A guest exits, with all that runs under it, when its socket is shut. Ending the box would wait for that. */
+static void cut_off(void *box, void *unused G_GNUC_UNUSED)
+{
+	shutdown(((struct box *)box)->control_fd, SHUT_RDWR);
+}
+
+void engine_interrupt(struct engine *engine)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&engine->one_shot_lock);
+	engine->interrupted = true;
+	eventfd_write(engine->interrupt_fd, 1);
+	g_queue_foreach(&engine->one_shots, cut_off, NULL);
+}
+
+void engine_blame_shutdown(struct run_result *result)
+{
+	if (result->outcome != OUTCOME_UNAVAILABLE && result->outcome != OUTCOME_SIGNAL)
+		return;
+	result->outcome = OUTCOME_UNAVAILABLE;
+	result->signal = 0;
+	g_free(result->hint);
+	result->hint = g_strdup(
+		result->started
+			? "Sandlot was shut down during the run, and ended it. The code is not at fault, and may have done part of its work."
+			: "Sandlot was shut down before the code started. Try again once it is back.");
+}
+
 void engine_close(struct engine *engine, bool wait)
 {
 	if (!engine)
@@ -90,6 +125,8 @@ void engine_close(struct engine *engine, bool wait)
 	lanes_stop(engine);
 	network_close(engine->network);
 	lanes_close(engine, wait);
+	close_fd(&engine->interrupt_fd);
+	g_mutex_clear(&engine->one_shot_lock);
 	g_strfreev(engine->launcher.python_env);
 	g_array_unref(engine->mounts);
 	g_string_chunk_free(engine->strings);
@@ -145,12 +182,13 @@ static struct box *order_box(struct engine *engine, const struct sandbox_spec *s
 	return box;
 }
 
-struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+static struct box *take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			    enum warm_flavour worker, struct trail *trail, struct error *error)
 {
 	if (spec->snapshot) {
 		cleanup_draft struct draft draft = { 0 };
-		return provision_files(engine, tenant, spec, spec->snapshot, &draft, error) < 0
+		return provision_files(engine, tenant, spec, spec->snapshot, engine->interrupt_fd, &draft,
+				       error) < 0
 			       ? NULL
 			       : engine_box_draft(engine, spec, tenant, &draft, trail, error);
 	}
@@ -164,6 +202,15 @@ struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *sp
 		box_ops(box)->destroy(box);
 		return NULL;
 	}
+	return box;
+}
+
+struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			    enum warm_flavour worker, struct trail *trail, struct error *error)
+{
+	struct box *box = take_box(engine, spec, tenant, worker, trail, error);
+	if (!box && engine->interrupted)
+		fail_shutting_down(error);
 	return box;
 }
 
@@ -202,6 +249,38 @@ static enum warm_flavour worker_for(const struct site *site, const struct run_re
 	return site->spec->image ? WARM_BARE : launch_flavour(site, request->code);
 }
 
+static int run_in_box(struct engine *engine, struct run *run, struct trail *trail, struct error *error)
+{
+	const struct site *site = run->site;
+	if (network_attach(engine->network, site->box, site->spec, error) < 0)
+		return -1;
+	bool is_wanted = !site->spec->snapshot || arrival_catch_up(site, run->io, trail);
+	trail_tell(trail, run->result);
+	if (is_wanted)
+		return run_perform(run, execute_fresh, NULL, error);
+	run->result->outcome = OUTCOME_CANCELLED;
+	run->result->backend = box_ops(site->box)->name;
+	return 0;
+}
+
+static int run_interruptibly(struct engine *engine, struct run *run, struct trail *trail, struct error *error)
+{
+	GList link = { run->site->box };
+	g_mutex_lock(&engine->one_shot_lock);
+	g_queue_push_tail_link(&engine->one_shots, &link);
+	if (engine->interrupted)
+		cut_off(link.data, NULL);
+	g_mutex_unlock(&engine->one_shot_lock);
+
+	int status = run_in_box(engine, run, trail, error);
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&engine->one_shot_lock);
+	g_queue_unlink(&engine->one_shots, &link);
+	if (engine->interrupted)
+		engine_blame_shutdown(run->result);
+	return status;
+}
+
 static int attempt(struct engine *engine, struct site *site, struct run *run, struct trail *trail,
 		   struct error *error)
 {
@@ -214,12 +293,7 @@ static int attempt(struct engine *engine, struct site *site, struct run *run, st
 		failover_give_up(engine, trail, error, run->result);
 		return 0;
 	}
-	int status = network_attach(engine->network, site->box, site->spec, error);
-	if (status == 0 && site->spec->snapshot)
-		arrival_catch_up(site, trail);
-	trail_tell(trail, run->result);
-	if (status == 0)
-		status = run_perform(run, execute_fresh, NULL, error);
+	int status = run_interruptibly(engine, run, trail, error);
 	box_ops(site->box)->destroy(site->box);
 	return status;
 }

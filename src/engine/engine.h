@@ -42,6 +42,11 @@ struct engine {
 	struct interpreters interpreters;
 	const char *images_home;
 
+	atomic_bool interrupted;
+	int interrupt_fd; /* readable from then on */
+	GMutex one_shot_lock;
+	GQueue one_shots; /* the box of each one-shot run under way */
+
 	struct launcher_config launcher;
 	struct podman_setup podman;
 	GArray *mounts;
@@ -50,6 +55,14 @@ struct engine {
 
 /* Call before any thread starts. The process must ignore SIGPIPE. */
 struct engine *engine_open(const struct engine_config *config, struct error *error);
+
+/* For a shutdown: ends one-shot runs and copies of files, both now and from now on. It does not wait. */
+void engine_interrupt(struct engine *engine);
+
+/* For a run whose box a shutdown has ended. If that is what ended the run, @result then says so. */
+void engine_blame_shutdown(struct run_result *result);
+
+#define fail_shutting_down(error) fail((error), ERROR_UNAVAILABLE, "Sandlot is shutting down")
 
 /* Ends every sandbox. With @wait, returns once nothing of them is left. Accepts NULL. */
 void engine_close(struct engine *engine, bool wait);

@@ -127,11 +127,17 @@ void lanes_start(struct engine *engine, const struct engine_config *config)
 	}
 }
 
-void lanes_stop(struct engine *engine)
+void lanes_withdraw(struct engine *engine)
 {
-	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
 		if (lane->backend && lane->backend->ops->withdraw)
 			lane->backend->ops->withdraw(lane->backend);
+}
+
+void lanes_stop(struct engine *engine)
+{
+	lanes_withdraw(engine);
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
 		g_clear_pointer(&lane->breaker, breaker_free);
 		g_clear_pointer(&lane->pool, pool_free);
 	}

@@ -41,6 +41,9 @@ int lanes_open(struct engine *engine, const struct engine_config *config, struct
 /* Starts their threads. */
 void lanes_start(struct engine *engine, const struct engine_config *config);
 
+/* Makes each remote's creates fail at once, those under way included. */
+void lanes_withdraw(struct engine *engine);
+
 /* Ends their threads, and the boxes that were never used. */
 void lanes_stop(struct engine *engine);
 void lanes_close(struct engine *engine, bool wait);

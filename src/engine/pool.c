@@ -128,8 +128,9 @@ struct pool *pool_new(struct backend *backend, const struct limits *limits, unsi
 	};
 	g_mutex_init(&pool->lock);
 	g_cond_init(&pool->changed);
+	/* If it has no thread, it stays empty, and each caller builds a box. */
 	if (size > 0)
-		pool->filler = g_thread_new("pool", fill, pool);
+		pool->filler = g_thread_try_new("pool", fill, pool, NULL);
 	return pool;
 }
 

@@ -60,7 +60,7 @@ static bool is_on_image(const struct engine *engine, const struct shelved *snaps
 }
 
 int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
-		    const char *snapshot, struct draft *draft, struct error *error)
+		    const char *snapshot, int cancel_fd, struct draft *draft, struct error *error)
 {
 	cleanup_shelved struct shelved held = { 0 };
 	if (shelf_take(engine, &snapshot_shelf, tenant, snapshot, &held, error) < 0)
@@ -78,7 +78,7 @@ int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox
 		return fail_errno(error, "open the files of snapshot %s", shelved_text(&held, "id"));
 	if (draft_open(draft, engine, error) < 0)
 		return -1;
-	return draft_fill(draft, ".", files_fd, spec->limits.disk_bytes, error);
+	return draft_fill(draft, ".", files_fd, spec->limits.disk_bytes, cancel_fd, error);
 }
 
 static const char *text_in(const json_t *mount, const char *member)

@@ -12,9 +12,10 @@ int provision_settle_volumes(struct engine *engine, uint64_t tenant, struct sand
 
 int provision_check_room(const struct sandbox_spec *spec, uint64_t bytes, struct error *error);
 
-/* Opens @draft with a copy of the files of @snapshot, if they suit a sandbox of this @spec. */
+/* Opens @draft with a copy of the files of @snapshot, if they suit a sandbox of this @spec. @cancel_fd is as
+ * for draft_fill. */
 int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
-		    const char *snapshot, struct draft *draft, struct error *error);
+		    const char *snapshot, int cancel_fd, struct draft *draft, struct error *error);
 
 int provision_volumes(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 		      struct volume_mounts *mounts, struct error *error);

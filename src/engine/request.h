@@ -47,6 +47,7 @@ struct run_request {
 	bool agent_fallback;
 	uint32_t max_steps;  /* 0 for the default */
 	bool without_driver; /* the language's plain command runs @code */
+	bool leaves_notices; /* for the caller's next run, since nobody reads this one's */
 	bool kill_leftovers; /* no process of the run outlives its main one */
 	bool skip_file_list; /* nobody will read the result's `files` */
 };

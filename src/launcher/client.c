@@ -14,7 +14,8 @@
 
 /* Far longer than building or ending a sandbox takes on a loaded host. */
 enum {
-	PATIENCE_MS = 30000
+	PATIENCE_MS = 30000,
+	CANCEL_PATIENCE_MS = 1000,
 };
 
 int state_dir_open(const char *path, struct error *error)
@@ -152,11 +153,18 @@ void launcher_sweep(const struct launcher_client *client)
 }
 
 int launcher_copy(const struct launcher_client *client, int from_fd, int to_fd, uint64_t max_bytes,
-		  uint64_t *bytes, struct error *error)
+		  int cancel_fd, uint64_t *bytes, struct error *error)
 {
 	struct launcher_request request = { .op = LAUNCHER_COPY, .limits.disk_bytes = max_bytes };
 	cleanup_fd int channel_fd = frame_open_channel(client->socket_fd, &request, sizeof(request),
 						       &(struct frame_fds){ 2, { from_fd, to_fd } });
+	struct pollfd waits[] = { { channel_fd, POLLIN }, { cancel_fd, POLLIN } };
+	if (channel_fd >= 0 && TEMP_FAILURE_RETRY(poll(waits, LENGTH(waits), -1)) > 0 && !waits[0].revents) {
+		/* That kills the copier, which should be gone before its half of a copy is swept away. */
+		shutdown(channel_fd, SHUT_WR);
+		poll(waits, 1, CANCEL_PATIENCE_MS);
+		return fail(error, ERROR_CANCELLED, "the copy was cancelled");
+	}
 	struct copy_reply reply;
 	if (channel_fd < 0 || frame_receive(channel_fd, &reply, sizeof(reply), NULL) < 0)
 		return fail(error, ERROR_UNAVAILABLE, "the launcher did not finish copying the files: %s",

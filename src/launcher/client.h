@@ -38,9 +38,9 @@ int launcher_create(const struct launcher_client *client, struct launcher_reques
 /* Has the launcher remove whatever has been moved into SCRATCH_FOLDER. */
 void launcher_sweep(const struct launcher_client *client);
 
-/* LAUNCHER_COPY. It waits for as long as that takes. */
+/* LAUNCHER_COPY. It waits for as long as that takes, or until @cancel_fd is readable. */
 int launcher_copy(const struct launcher_client *client, int from_fd, int to_fd, uint64_t max_bytes,
-		  uint64_t *bytes, struct error *error);
+		  int cancel_fd, uint64_t *bytes, struct error *error);
 
 /* As supervision counts it. On failure, @use is left as it was. */
 void lease_measure_memory(const struct lease *lease, struct memory_use *use);

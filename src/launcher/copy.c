@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -145,13 +146,23 @@ static int copy_tree(struct walk *walk)
 	return 0;
 }
 
+/* Only its closing can stir the channel. The kernel then sends the signal, in the midst of the longest file.
+ */
+static int die_with_channel(int channel_fd)
+{
+	if (fcntl(channel_fd, F_SETOWN, getpid()) < 0 || fcntl(channel_fd, F_SETSIG, SIGKILL) < 0 ||
+	    fcntl(channel_fd, F_SETFL, O_ASYNC) < 0)
+		return -1;
+	return poll(&(struct pollfd){ channel_fd, POLLIN }, 1, 0) == 0 ? 0 : -1;
+}
+
 void copy_in_child(const struct launcher_request *request, const struct frame_fds *fds)
 {
 	pid_t launcher = getpid();
 	if (fork() != 0)
 		return;
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || getppid() != launcher ||
-	    keep_only_fds(fds->fd, 3) < 0)
+	    keep_only_fds(fds->fd, 3) < 0 || die_with_channel(0) < 0)
 		_exit(1);
 	umask(0);
 

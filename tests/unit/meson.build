@@ -25,3 +25,17 @@ test(
     build_by_default: false,
   ),
 )
+
+test(
+  'lifecycle',
+  executable(
+    'test_lifecycle',
+    'test_lifecycle.c',
+    'fake_backend.c',
+    remote_absent,
+    dependencies: [cmocka, sandbox_dep, tsan_dep],
+    build_by_default: false,
+  ),
+  env: {'TMPDIR': '/dev/shm'}, # or most of its time goes in flushes
+  timeout: 120,
+)

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "launcher/assets.h"
+#include "util/thread.h"
 
 #define UNPACKER "remote/unpack.py"
 
@@ -145,18 +146,17 @@ bool link_is_ending(const struct link *link)
 	return link->is_ending;
 }
 
-static int start_helper(struct link *link, GThread **thread, const char *name, GThreadFunc function,
-			struct error *error)
+static int start_helpers(struct link *link, struct error *error)
 {
-	*thread = g_thread_try_new(name, function, link, NULL);
-	return *thread ? 0 : fail(error, ERROR_INTERNAL, "no thread could be started");
+	link->sender = thread_start("remote-send", keep_sending, link, error);
+	link->renewer = link->sender ? thread_start("remote-renew", keep_renewing, link, error) : NULL;
+	return link->renewer ? 0 : -1;
 }
 
 static int pass_to_near(void *context, const void *data, size_t size, struct error *error)
 {
 	struct link *link = context;
-	if (!link->sender && (start_helper(link, &link->sender, "remote-send", keep_sending, error) < 0 ||
-			      start_helper(link, &link->renewer, "remote-renew", keep_renewing, error) < 0))
+	if (!link->sender && start_helpers(link, error) < 0)
 		return -1;
 	if (write_all(link->to_near_fd, data, size) < 0)
 		return fail(error, ERROR_CANCELLED, "the near end has let go");
@@ -214,21 +214,24 @@ static void *live(void *user)
 	return NULL;
 }
 
-static void start_thread(struct link *link)
+static int start_thread(struct link *link, struct error *error)
 {
-	link->is_started = true;
 	link->rental.cancel_fd = link->broken_fd;
-	g_mutex_lock(&link->provider->lock);
-	link->provider->links++;
-	g_mutex_unlock(&link->provider->lock);
+	g_atomic_rc_box_acquire(link);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&link->provider->lock);
 
 	/* Signals are for the threads that wait for them. */
 	sigset_t all;
 	sigset_t before;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	g_thread_unref(g_thread_new("remote", live, g_atomic_rc_box_acquire(link)));
+	link->is_started = thread_start_detached("remote", live, link, error) == 0;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	link->provider->links += link->is_started;
+	if (link->is_started)
+		return 0;
+	g_atomic_rc_box_release_full(link, link_clear);
+	return -1;
 }
 
 struct link *link_new(struct provider *provider, bool open_network, struct error *error)
@@ -270,21 +273,34 @@ static GString *make_bundle(const json_t *settings)
 	return bundle;
 }
 
-void link_start(struct link *link, const json_t *settings, int to_near_fd, int from_near_fd)
+int link_start(struct link *link, const json_t *settings, int to_near_fd, int from_near_fd,
+	       struct error *error)
 {
 	json_auto_t *all = json_deep_copy(settings);
 	json_object_update(all, link->rental.far_settings);
 	link->bundle = make_bundle(all);
 	link->to_near_fd = to_near_fd;
 	link->from_near_fd = from_near_fd;
-	start_thread(link);
+	if (start_thread(link, error) == 0)
+		return 0;
+	g_string_free(g_steal_pointer(&link->bundle), TRUE);
+	close_fd(&link->to_near_fd);
+	close_fd(&link->from_near_fd);
+	error->kind = ERROR_INVALID; /* no fault of the service's */
+	return -1;
 }
 
 void link_free(struct link *link)
 {
 	link_break(link);
-	if (!link->is_started && (link->rental.id || link->rental.may_have_strays))
-		start_thread(link);
+	struct error ignored;
+	/* With no thread to wait out an outage, one try must do. The service ends it anyway, after its term.
+	 */
+	if (!link->is_started && (link->rental.id || link->rental.may_have_strays) &&
+	    start_thread(link, &ignored) < 0) {
+		link->rental.cancel_fd = 0;
+		link->provider->service->destroy(&link->rental, &ignored);
+	}
 	g_atomic_rc_box_release_full(link, link_clear);
 }
 

@@ -24,7 +24,8 @@ struct link;
 struct link *link_new(struct provider *provider, bool open_network, struct error *error);
 
 /* Starts the far end with @settings. Takes both descriptors, and closes them when the link breaks. */
-void link_start(struct link *link, const json_t *settings, int to_near_fd, int from_near_fd);
+int link_start(struct link *link, const json_t *settings, int to_near_fd, int from_near_fd,
+	       struct error *error);
 
 /* Fails if the service has broken the link, saying how. */
 int link_check(struct link *link, struct error *error);

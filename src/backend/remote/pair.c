@@ -58,9 +58,9 @@ int pair_join(struct pair *pair, const char *python, const json_t *settings, int
 	      struct error *error)
 {
 	int pipes[2];
-	if (start_near(pair, python, settings, pipes, error) < 0)
+	if (start_near(pair, python, settings, pipes, error) < 0 ||
+	    link_start(pair->link, settings, pipes[0], pipes[1], error) < 0)
 		return -1;
-	link_start(pair->link, settings, pipes[0], pipes[1]);
 
 	struct greeting greeting;
 	if (frame_receive_by(pair->box.control_fd, &greeting, sizeof(greeting), NULL,

@@ -33,17 +33,22 @@ void chat_narrate(const struct chat *chat, const char *format, ...)
 		io->on_output(io->user, STREAM_STDERR, text, strlen(text));
 }
 
-/* Until @fd, which may be -1, is readable, or until @until_us. It keeps the caller's connection alive. */
+/* Until @fd, which may be -1, is readable, or until @until_us. It keeps the caller's connection alive, and
+ * fails if the box ends. */
 static int await(const struct chat *chat, int fd, int64_t until_us, struct error *error)
 {
 	struct relay relay = relay_new(chat->run->io, chat->run->result, (int[]){ -1, -1 }, -1, NULL);
+	const int watched[] = { fd, chat->run->site->box->control_fd };
 	struct steer steer;
 	int event;
 	do
-		event = relay_wait(&relay, &fd, 1, MIN(until_us, chat->deadline_us), &steer);
+		event = relay_wait(&relay, watched, G_N_ELEMENTS(watched), MIN(until_us, chat->deadline_us),
+				   &steer);
 	while (event == RELAY_STEERED && steer.kind == STEER_RESIZE);
 	if (event == RELAY_STEERED)
 		return fail(error, ERROR_CANCELLED, "the caller has gone");
+	if (event > 0)
+		return fail(error, ERROR_UNAVAILABLE, "the sandbox has died");
 	return clock_now_us() < chat->deadline_us ? 0 : fail(error, ERROR_TIMEOUT, "the time is up");
 }
 

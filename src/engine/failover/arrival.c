@@ -35,7 +35,8 @@ static void name_some(struct trail *trail, const char *heading, char **names)
 				 count > NAMED_IN_NOTICE ? " and more" : "");
 }
 
-static void install_again(const struct site *site, char **packages, struct trail *trail)
+static enum outcome install_again(const struct site *site, const struct run_io *io, char **packages,
+				  struct trail *trail)
 {
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
 	g_strv_builder_add_many(line, site->interpreters->python ?: "python3",
@@ -46,7 +47,8 @@ static void install_again(const struct site *site, char **packages, struct trail
 						       .timeout_ms = INSTALL_TIMEOUT_MS,
 						       .skip_file_list = true };
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	struct run run = { site, &request, &(struct run_io){ RUN_IO_INIT }, &result };
+	struct run_io errand_io = run_io_for_errand(io);
+	struct run run = { site, &request, &errand_io, &result };
 	bool ended = run_perform(&run, execute_fresh, NULL, &(struct error){ 0 }) == 0 &&
 		     result.outcome == OUTCOME_OK;
 
@@ -59,16 +61,17 @@ static void install_again(const struct site *site, char **packages, struct trail
 		name_some(trail, "Installed again", packages);
 	else
 		name_some(trail, "Could not be installed again", ended ? failed : packages);
+	return result.outcome;
 }
 
-void arrival_catch_up(const struct site *site, struct trail *trail)
+bool arrival_catch_up(const struct site *site, const struct run_io *io, struct trail *trail)
 {
 	struct error ignored;
 	g_autoptr(GBytes) text = files_read(site, RECORD, 0, RECORD_MAX_BYTES, NULL, &ignored);
 	g_autoptr(json_t) record =
 		text ? json_loadb(g_bytes_get_data(text, NULL), g_bytes_get_size(text), 0, NULL) : NULL;
 	if (!record)
-		return;
+		return true;
 	const struct backend_ops *ops = box_ops(site->box);
 	trail_add_notice(trail,
 			 "It is now on %s. Its workspace is as the last finished call left it; "
@@ -77,8 +80,9 @@ void arrival_catch_up(const struct site *site, struct trail *trail)
 	g_auto(GStrv) left_out = strings_of(json_object_get(record, "left_out"));
 	name_some(trail, "These were too large or unreadable, and did not follow", left_out);
 	g_auto(GStrv) packages = strings_of(json_object_get(record, "packages"));
-	if (packages[0])
-		install_again(site, packages, trail);
+	if (packages[0] && install_again(site, io, packages, trail) == OUTCOME_CANCELLED)
+		return false;
 	if (!ops->is_remote)
 		files_remove(site, RECORD, false, &ignored);
+	return true;
 }

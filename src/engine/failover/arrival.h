@@ -1,10 +1,11 @@
 #pragma once
 
 #include "engine/failover/trail.h"
-#include "engine/site.h"
+#include "engine/relay.h"
 
 /*
  * For a box just built round kept files. If it or the last one is remote, installs again the packages that
- * were recorded, and notes in @trail what followed and what did not.
+ * were recorded, and notes in @trail what followed and what did not. Returns false if the caller cancelled
+ * that through @io. The record then stays, as it does if the box is ended.
  */
-void arrival_catch_up(const struct site *site, struct trail *trail);
+bool arrival_catch_up(const struct site *site, const struct run_io *io, struct trail *trail);

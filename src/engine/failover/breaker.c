@@ -88,10 +88,13 @@ static void set_open(struct breaker *breaker, bool is_open)
 	struct breaker_status *status = &breaker->status;
 	if (status->is_open == is_open)
 		return;
+	if (!breaker->prober)
+		breaker->prober = g_thread_try_new("breaker", keep_probing, breaker, NULL);
+	/* With no thread to probe, nothing would close it again. The next failure tries once more. */
+	if (!breaker->prober)
+		return;
 	status->is_open = is_open;
 	status->openings += is_open;
-	if (!breaker->prober)
-		breaker->prober = g_thread_new("breaker", keep_probing, breaker);
 	g_cond_signal(&breaker->changed);
 	if (breaker->listener)
 		breaker->listener(breaker->backend->ops->name, is_open ? status->latest.message : NULL);

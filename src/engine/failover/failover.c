@@ -100,7 +100,7 @@ void failover_give_up(const struct engine *engine, struct trail *trail, const st
 bool failover_try_again(const struct engine *engine, struct tries *tries, bool idempotent,
 			struct trail *trail, struct run_result *result)
 {
-	if (result->outcome != OUTCOME_UNAVAILABLE)
+	if (result->outcome != OUTCOME_UNAVAILABLE || engine->interrupted)
 		return false;
 	unsigned index = 0;
 	while (index + 1 < engine->lane_count &&

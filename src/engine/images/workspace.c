@@ -19,8 +19,8 @@ int image_fill_workspace(const struct engine *engine, struct box *box, const str
 	cleanup_fd int to_fd = openat(workspace_fd, ".", O_DIRECTORY | O_CLOEXEC);
 	if (from_fd < 0 || to_fd < 0)
 		return fail_errno(error, "open the image's " SANDBOX_WORKSPACE);
-	if (box_ops(box)->copy_files(box->backend, from_fd, to_fd, limits->disk_bytes, &(uint64_t){ 0 },
-				     error) < 0)
+	if (box_ops(box)->copy_files(box->backend, from_fd, to_fd, limits->disk_bytes, engine->interrupt_fd,
+				     &(uint64_t){ 0 }, error) < 0)
 		return fail_context(error, "copy the image's " SANDBOX_WORKSPACE);
 	return 0;
 }

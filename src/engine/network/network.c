@@ -9,6 +9,7 @@
 #include "base/frame.h"
 #include "engine/network/handover.h"
 #include "engine/network/spawn.h"
+#include "util/thread.h"
 
 enum {
 	PATIENCE_MS = 30000,
@@ -202,9 +203,12 @@ struct network *network_open(const struct network_config *config, const GArray *
 	sigset_t before;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	network->watcher = g_thread_new("network", keep_watch, network);
+	network->watcher = thread_start("network", keep_watch, network, error);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return network;
+	if (network->watcher)
+		return network;
+	network_close(network);
+	return NULL;
 }
 
 void network_close(struct network *network)
@@ -212,7 +216,7 @@ void network_close(struct network *network)
 	if (!network)
 		return;
 	eventfd_write(network->stop_fd, 1);
-	g_thread_join(network->watcher);
+	g_clear_pointer(&network->watcher, g_thread_join);
 	gateway_process_clear(&network->gateway);
 	close_fd(&network->epoll_fd);
 	close_fd(&network->stop_fd);

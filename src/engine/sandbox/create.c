@@ -125,6 +125,7 @@ static int build(struct sandbox *sandbox, struct sandbox *source, struct error *
 	if (source && (sandbox_capture(source, &files, ".", error) < 0 ||
 		       provision_check_room(sandbox->record.spec, files.bytes, error) < 0))
 		return -1;
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	/* Files that a crash left without a record would never be cleared. */
 	if ((source || sandbox->record.spec->snapshot) && record_write(sandbox, &sandbox->record, error) < 0)
 		return -1;

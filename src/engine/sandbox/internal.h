@@ -1,9 +1,18 @@
 /*
  * Private to this folder.
  *
- * There are two kinds of lock. A sandbox's @turn is held through whatever is slow: building its box, ending
- * it, writing its record. The registry's @lock is held only for moments, and never while taking a turn. A
+ * The registry's @lock is the one mutex for every sandbox's state, and is held only for moments. Changes to
+ * one sandbox go one at a time, each in the sandbox's turn: a flag under that lock, which others wait for. A
  * sandbox's record and life change under both, so either is enough to read them.
+ *
+ * A delete, an expiry that deletes, and a shutdown seize the turn: they go first, and do not wait for what is
+ * slow. So each slow step of a turn is one of these kinds:
+ *
+ * - A copy of files watches a `struct cancellation`.
+ * - A wait for the guest is declared by turn_set_awaiting_guest, and is cut short by ending the box.
+ * - A box is built with the turn lent. If the sandbox has gone by then, its builder discards the box.
+ *
+ * Whatever else asks the guest something, or runs in the box, holds a reference to the life and no turn.
  *
  * A running or paused sandbox holds one of the registry's seats even while it has no box, as after a restart.
  */
@@ -22,12 +31,11 @@ struct registry {
 	uint64_t snapshot_quota_bytes;
 	unsigned server_number;
 	char shared_id[SANDBOX_NAME_SIZE]; /* or "" */
-	GThread *warden;
+	struct warden *warden;
 
 	GMutex lock;
 	GCond seat_freed;
 	GCond changed; /* a claim was given up, or the last life was freed */
-	GCond closed;
 	GHashTable *by_id;
 	GTree *by_age;     /* holds the references */
 	GPtrArray *claims; /* the orders being carried out */
@@ -53,6 +61,7 @@ enum loss {
 	LOSS_STOP,
 	LOSS_ROLLBACK,
 	LOSS_COPY,
+	LOSS_DELETE,
 };
 
 /* What is going on in a box. */
@@ -70,6 +79,36 @@ struct meter {
 	bool has_percent;
 };
 
+/* The sandbox holds one reference to its present life, and each visit another. */
+struct life {
+	struct registry *registry;
+	struct box *box;
+	bool follows_loss;
+	ino_t folder;       /* the inode of its files' folder, in a shared sandbox */
+	struct trail trail; /* of restoring its packages and services */
+	enum loss ending;   /* under the registry's lock: why it is being ended, once it is */
+
+	GMutex lock;       /* guards all below */
+	GArray *residents; /* in the order they were made */
+	struct meter meter;
+	enum {
+		PACKAGES_READY,
+		PACKAGES_TO_RESTORE,
+		PACKAGES_RESTORING
+	} packages;
+	GCond packages_restored;
+};
+
+/* Under the registry's lock. */
+struct turn {
+	bool taken;
+	bool lent; /* its holder is building a box, and only a seizer may take it meanwhile */
+	bool awaits_guest;
+	unsigned seizers;      /* waiting */
+	GSList *cancellations; /* of struct cancellation */
+	GCond changed;
+};
+
 struct sandbox {
 	struct registry *registry;
 	char id[SANDBOX_NAME_SIZE];
@@ -79,8 +118,8 @@ struct sandbox {
 	char *order_digest;
 	int64_t created_us; /* no two have the same */
 
-	GMutex roster_lock; /* like a turn, but for its roster alone */
-	GMutex turn;
+	GMutex roster_lock; /* held while its roster is read or written */
+	struct turn turn;
 	struct record record;
 	struct life *life; /* or NULL */
 	bool has_lived;
@@ -88,9 +127,9 @@ struct sandbox {
 
 	/* Under the turn, and for as long as the life lasts: */
 	struct frost frost;
-	struct meter meter;
 
-	/* The warden's own: */
+	/* The warden's own, for whichever of its threads has the sandbox in hand: */
+	bool in_hand;
 	int64_t retry_us;   /* it failed, and leaves this one alone until then */
 	int64_t sampled_us; /* when, half-way to an idle stop, it took @sampled_cpu_us */
 	uint32_t sampled_cpu_us;
@@ -101,6 +140,35 @@ struct sandbox {
 	int64_t stored_active_us;
 	enum loss loss; /* not yet told to a caller */
 };
+
+/* turn.c. Each returns @sandbox, for a variable with cleanup_turn; turn_try returns NULL instead of waiting.
+ */
+struct sandbox *turn_take(struct sandbox *sandbox);
+struct sandbox *turn_try(struct sandbox *sandbox);
+struct sandbox *turn_seize(struct sandbox *sandbox, enum loss reason);
+void turn_release(struct sandbox **held);
+#define cleanup_turn __attribute__((cleanup(turn_release), unused))
+
+bool turn_is_free(const struct sandbox *sandbox); /* with the registry's lock held */
+
+/* For the turn's holder. The last three fail if a delete or a shutdown has come; the turn is then still held.
+ */
+void turn_set_awaiting_guest(struct sandbox *sandbox, bool awaits_guest);
+int turn_check(const struct sandbox *sandbox, struct error *error);
+int turn_lend(struct sandbox *sandbox, struct error *error);
+int turn_take_back(struct sandbox *sandbox, struct error *error);
+
+/* Starts zeroed, and must stay where it is. It needs no turn. */
+struct cancellation {
+	struct sandbox *sandbox;
+	int fd; /* becomes readable when the sandbox's turn is seized */
+};
+
+int cancellation_begin(struct cancellation *cancellation, struct sandbox *sandbox, struct error *error);
+/* Replaces an ERROR_CANCELLED by its reason. Returns -1. */
+int cancellation_explain(const struct cancellation *cancellation, struct error *error);
+void cancellation_end(struct cancellation *cancellation);
+#define cleanup_cancellation __attribute__((cleanup(cancellation_end)))
 
 /* seats.c. A limit that is no higher than in @held, which may be NULL, passes whatever the ceiling. */
 int ceilings_check(const struct registry *registry, const struct limits *asked, const struct limits *held,
@@ -122,11 +190,13 @@ int sandbox_commit_state(struct sandbox *sandbox, enum sandbox_state state, stru
 int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error);
 int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error);
 
-/* pause.c and usage.c, for the sandbox's turn. Freezing succeeds if there is no live box. */
+/* pause.c, for the sandbox's turn. Freezing succeeds if there is no live box. */
 int sandbox_pause_in_turn(struct sandbox *sandbox, struct error *error);
 int sandbox_resume_in_turn(struct sandbox *sandbox, struct error *error);
 int life_freeze(struct sandbox *sandbox, struct error *error);
-void usage_refresh(struct sandbox *sandbox);
+
+/* usage.c: takes a reading of the box, unless it is frozen. */
+void usage_refresh(struct life *life, uint64_t cpu_millis);
 
 /* snapshots.c: opens @draft, and puts in its folder @inner the sandbox's files as they are at one instant. */
 int sandbox_capture(struct sandbox *sandbox, struct draft *draft, const char *inner, struct error *error);
@@ -143,13 +213,15 @@ int records_load(struct registry *registry, struct error *error);
 void registry_insert(struct registry *registry, struct sandbox *sandbox);
 void registry_remove(struct registry *registry, struct sandbox *sandbox);
 
-/* visit.c. Beginning and ending a life are for the sandbox's turn. */
+/* visit.c. Beginning and ending a life are for the sandbox's turn, which beginning lends. */
 int life_begin_new(struct sandbox *sandbox, const struct draft *files /* or NULL */, struct error *error);
 int life_begin_again(struct sandbox *sandbox, struct error *error);
 int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error);
+/* Fetches what a remote's background processes have written since the last call. */
+void life_save_remote_files(struct sandbox *sandbox);
 struct life *life_end(struct sandbox *sandbox, enum loss loss);
-struct visit life_visit(struct sandbox *sandbox); /* to the life that it has, as it is */
-struct box *life_box(const struct life *life);
+struct visit life_visit(struct sandbox *sandbox);       /* to the life that it has, as it is */
+struct life *life_ref_present(struct sandbox *sandbox); /* or NULL. It needs no turn, and is not use */
 struct survey life_survey(struct life *life);
 void life_unref(struct life *life); /* accepts NULL */
 
@@ -159,8 +231,9 @@ static inline void life_unref_indirect(struct life **life)
 }
 #define cleanup_life __attribute__((cleanup(life_unref_indirect)))
 
-/* warden.c: the thread that enforces lifetimes and idle timeouts, until the registry is closing. */
-void *warden_watch(void *user);
+/* warden.c: the threads that enforce lifetimes and idle timeouts. Stop them once the registry is closing. */
+struct warden *warden_start(struct registry *registry, struct error *error);
+void warden_stop(struct warden *warden); /* accepts NULL */
 
 static inline bool record_has_expired(const struct record *record)
 {

@@ -51,6 +51,7 @@ sandbox = static_library(
   'seats.c',
   'snapshots.c',
   'store.c',
+  'turn.c',
   'usage.c',
   'visit.c',
   'volumes.c',

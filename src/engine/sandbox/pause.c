@@ -4,10 +4,15 @@
 
 int life_freeze(struct sandbox *sandbox, struct error *error)
 {
-	struct box *box = sandbox->life ? life_box(sandbox->life) : NULL;
-	if (!box || box_is_dead(box))
-		return 0;
-	return box_freeze(box, &sandbox->frost, error);
+	if (!sandbox->life || box_is_dead(sandbox->life->box))
+		return turn_check(sandbox, error);
+	turn_set_awaiting_guest(sandbox, true);
+	int status = box_freeze(sandbox->life->box, &sandbox->frost, error);
+	turn_set_awaiting_guest(sandbox, false);
+	/* If a delete or a shutdown has ended the box, that is the better reason. */
+	if (status < 0)
+		turn_check(sandbox, error);
+	return status;
 }
 
 static int check_has_seat(const struct sandbox *sandbox, struct error *error)
@@ -26,7 +31,10 @@ int sandbox_pause_in_turn(struct sandbox *sandbox, struct error *error)
 	if (sandbox->record.state != SANDBOX_RUNNING)
 		return check_has_seat(sandbox, error);
 	/* A frozen guest gives no readings, so the last must do until it thaws. */
-	usage_refresh(sandbox);
+	turn_set_awaiting_guest(sandbox, true);
+	if (sandbox->life)
+		usage_refresh(sandbox->life, sandbox->record.spec->limits.cpu_millis);
+	turn_set_awaiting_guest(sandbox, false);
 	if (life_freeze(sandbox, error) < 0)
 		return fail_context(error, "pause sandbox %s", sandbox->id);
 	if (sandbox_commit_state(sandbox, SANDBOX_PAUSED, error) < 0) {
@@ -51,12 +59,12 @@ int sandbox_resume_in_turn(struct sandbox *sandbox, struct error *error)
 
 int sandbox_pause(struct sandbox *sandbox, struct error *error)
 {
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	return sandbox_pause_in_turn(sandbox, error);
 }
 
 int sandbox_resume(struct sandbox *sandbox, struct error *error)
 {
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	return sandbox_resume_in_turn(sandbox, error);
 }

@@ -1,4 +1,5 @@
 #include "engine/sandbox/internal.h"
+#include "util/thread.h"
 
 enum {
 	CLOSE_PATIENCE_US = 10 * G_USEC_PER_SEC,
@@ -30,28 +31,38 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 	g_mutex_init(&registry->lock);
 	g_cond_init(&registry->seat_freed);
 	g_cond_init(&registry->changed);
-	g_cond_init(&registry->closed);
 	g_strlcpy(registry->shared_id, config->shared_id ?: "", sizeof(registry->shared_id));
 	registry->store = store_open(config->shared_id ? NULL : engine->launcher.state_dir, error);
-	if (!registry->store || (!config->shared_id && records_load(registry, error) < 0)) {
-		registry_close(registry);
-		return NULL;
-	}
-	registry->warden = g_thread_new("warden", warden_watch, registry);
-	return registry;
+	if (registry->store && (config->shared_id || records_load(registry, error) == 0))
+		registry->warden = warden_start(registry, error);
+	if (registry->warden)
+		return registry;
+	registry_close(registry);
+	return NULL;
 }
 
-static void put_away(void *value, void *unused)
+static void put_away(struct sandbox *sandbox)
 {
-	(void)unused;
-	struct sandbox *sandbox = value;
-	struct error error;
 	cleanup_life struct life *ended = NULL;
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	cleanup_turn struct sandbox *turn = turn_seize(sandbox, LOSS_RESTART);
 	ended = life_end(sandbox, LOSS_RESTART);
 	/* Only the time of its last use is at stake. */
 	if (ended)
-		record_write(sandbox, &sandbox->record, &error);
+		record_write(sandbox, &sandbox->record, &(struct error){ 0 });
+}
+
+/* The sandboxes that the closing threads share out among themselves. */
+struct closing {
+	GPtrArray *sandboxes;
+	atomic_uint next;
+};
+
+static void *put_away_all(void *user)
+{
+	struct closing *closing = user;
+	for (unsigned i; (i = closing->next++) < closing->sandboxes->len;)
+		put_away(closing->sandboxes->pdata[i]);
+	return NULL;
 }
 
 /* Ending a box is mostly waiting for the kernel, which many can do at once. */
@@ -60,17 +71,16 @@ void registry_end_boxes(struct registry *registry)
 	g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func((GDestroyNotify)sandbox_unref);
 	g_mutex_lock(&registry->lock);
 	registry->closing = true;
-	g_cond_signal(&registry->closed);
 	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node))
 		g_ptr_array_add(all, sandbox_ref(g_tree_node_value(node)));
 	g_mutex_unlock(&registry->lock);
-	if (registry->warden)
-		g_thread_join(g_steal_pointer(&registry->warden));
 
-	GThreadPool *closers = g_thread_pool_new(put_away, NULL, CLOSERS, FALSE, NULL);
-	for (unsigned i = 0; i < all->len; i++)
-		g_thread_pool_push(closers, all->pdata[i], NULL);
-	g_thread_pool_free(closers, FALSE, TRUE);
+	engine_interrupt(registry->engine);
+	threads_run("closer", MIN(all->len, CLOSERS), put_away_all, &(struct closing){ all });
+	/* Only now, since remote boxes have been sending their files. */
+	lanes_withdraw(registry->engine);
+	/* Its threads may have been waiting for a box. */
+	g_clear_pointer(&registry->warden, warden_stop);
 }
 
 static bool wait_for_lives(struct registry *registry)
@@ -97,7 +107,6 @@ void registry_close(struct registry *registry)
 	g_tree_unref(registry->by_age);
 	g_ptr_array_unref(registry->claims);
 	sandbox_spec_clear(&registry->defaults);
-	g_cond_clear(&registry->closed);
 	g_cond_clear(&registry->changed);
 	g_cond_clear(&registry->seat_freed);
 	g_mutex_clear(&registry->lock);

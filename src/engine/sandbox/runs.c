@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backend/process.h"
+#include "base/cleanup.h"
 #include "engine/failover/failover.h"
 #include "engine/fresh.h"
 #include "engine/live/attended.h"
@@ -20,6 +21,7 @@ static const char *const notices[] = {
 		"The remote sandbox was lost and was rebuilt from the local copy: its processes, shells and variables in contexts are gone.",
 	[LOSS_RESTART] = "Sandlot restarted and the sandbox was rebuilt" WHAT_IS_LOST,
 	[LOSS_STOP] = "The sandbox was stopped and started again" WHAT_IS_LOST,
+	[LOSS_DELETE] = "A delete failed after it had ended the sandbox, which was rebuilt" WHAT_IS_LOST,
 	[LOSS_COPY] =
 		"This sandbox is a copy of only the files of another: it has none of its processes, nor its variables in contexts.",
 	[LOSS_ROLLBACK] =
@@ -38,21 +40,21 @@ static int perform(const struct visit *visit, struct run run, struct error *erro
 	return run_perform(&run, execute_fresh, NULL, error);
 }
 
-/* A box that was ended on purpose is no fault of ours, and no reason to try again. */
+/* A box that its owner ended is no fault of ours, and no reason to try again. */
 static void explain_ending(const struct visit *visit, struct run_result *result)
 {
-	struct sandbox *sandbox = visit->sandbox;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	bool cut_short = result->outcome == OUTCOME_UNAVAILABLE || result->outcome == OUTCOME_SIGNAL;
-	if (!cut_short || sandbox->life == visit->life ||
-	    (sandbox->record.state == SANDBOX_RUNNING && sandbox->loss != LOSS_STOP &&
-	     sandbox->loss != LOSS_ROLLBACK))
+	static const char *const acts[LENGTH(notices)] = {
+		[LOSS_STOP] = "stopped", [LOSS_ROLLBACK] = "rolled back", [LOSS_DELETE] = "deleted"
+	};
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&visit->sandbox->registry->lock);
+	enum loss ending = visit->life->ending;
+	if (ending == LOSS_RESTART)
+		engine_blame_shutdown(result);
+	if (!acts[ending] || (result->outcome != OUTCOME_UNAVAILABLE && result->outcome != OUTCOME_SIGNAL))
 		return;
 	result->outcome = OUTCOME_CANCELLED;
 	g_free(result->hint);
-	const char *ending = sandbox->loss == LOSS_ROLLBACK ? "rolled back" : "stopped";
-	result->hint = g_strdup_printf("The sandbox was %s during the run.",
-				       sandbox->record.state == SANDBOX_DELETED ? "deleted" : ending);
+	result->hint = g_strdup_printf("The sandbox was %s during the run.", acts[ending]);
 }
 
 const char *visit_take_notice(const struct visit *visit)
@@ -85,14 +87,18 @@ static void tell_loss(const struct visit *visit, struct run_result *result)
 
 static int attempt_in(const struct visit *visit, struct run run, struct error *error)
 {
-	trail_tell(&visit->sandbox->trail, run.result);
+	if (!run.request->leaves_notices) {
+		trail_tell(&visit->sandbox->trail, run.result);
+		trail_tell(&visit->life->trail, run.result);
+	}
 	if (perform(visit, run, error) < 0)
 		return -1;
 	/* A dying guest closes a run's channel before its own socket. The next visit must find it dead. */
 	if (run.result->outcome == OUTCOME_UNAVAILABLE)
 		box_dies_within(visit->site.box, DYING_MS);
 	explain_ending(visit, run.result);
-	tell_loss(visit, run.result);
+	if (!run.request->leaves_notices)
+		tell_loss(visit, run.result);
 	return 0;
 }
 

@@ -29,7 +29,7 @@ struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec
 	struct sandbox *sandbox = g_atomic_rc_box_new0(struct sandbox);
 	sandbox->registry = registry;
 	sandbox->record.spec = spec_share(spec);
-	g_mutex_init(&sandbox->turn);
+	g_cond_init(&sandbox->turn.changed);
 	g_mutex_init(&sandbox->roster_lock);
 	return sandbox;
 }
@@ -39,7 +39,7 @@ static void sandbox_clear(void *pointer)
 	struct sandbox *sandbox = pointer;
 	spec_release(sandbox->record.spec);
 	trail_clear(&sandbox->trail);
-	g_mutex_clear(&sandbox->turn);
+	g_cond_clear(&sandbox->turn.changed);
 	g_mutex_clear(&sandbox->roster_lock);
 	g_free(sandbox->name);
 	g_free(sandbox->idempotency_key);
@@ -210,7 +210,7 @@ static int check_live_changes(const struct sandbox_spec *before, const struct sa
 
 int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error)
 {
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	struct record record = sandbox->record;
 	const struct sandbox_spec *before = record.spec;
 	if (record.state == SANDBOX_DELETED)
@@ -257,14 +257,14 @@ int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct er
 int sandbox_stop(struct sandbox *sandbox, struct error *error)
 {
 	cleanup_life struct life *ended = NULL;
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	return sandbox_stop_in_turn(sandbox, &ended, error);
 }
 
 int sandbox_start(struct sandbox *sandbox, struct error *error)
 {
 	cleanup_life struct life *ended = NULL;
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	if (sandbox->record.state != SANDBOX_STOPPED)
 		return sandbox_resume_in_turn(sandbox, error);
 	sandbox_touch(sandbox);
@@ -294,9 +294,8 @@ int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct 
 	if (before == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 
-	/* Marked first, so that a run which sees its box die knows why. */
 	set_state(sandbox, SANDBOX_DELETED);
-	*ended = life_end(sandbox, LOSS_STOP);
+	*ended = life_end(sandbox, LOSS_DELETE);
 	if (backend->ops->forget(backend, sandbox->id, error) < 0) {
 		set_state(sandbox, before);
 		return -1;
@@ -318,6 +317,6 @@ int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct 
 int sandbox_delete(struct sandbox *sandbox, struct error *error)
 {
 	cleanup_life struct life *ended = NULL;
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	cleanup_turn struct sandbox *turn = turn_seize(sandbox, LOSS_DELETE);
 	return sandbox_delete_in_turn(sandbox, &ended, error);
 }

@@ -21,17 +21,12 @@ static json_t *present(json_t *record)
 	return record;
 }
 
-static int check_exists(const struct sandbox *sandbox, struct error *error)
-{
-	if (sandbox->record.state == SANDBOX_DELETED)
-		return fail_no_sandbox(sandbox->id, error);
-	return 0;
-}
-
 int sandbox_capture(struct sandbox *sandbox, struct draft *draft, const char *inner, struct error *error)
 {
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
-	if (check_exists(sandbox, error) < 0 || draft_open(draft, sandbox->registry->engine, error) < 0)
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
+	cleanup_cancellation struct cancellation cancellation = { 0 };
+	if (cancellation_begin(&cancellation, sandbox, error) < 0 ||
+	    draft_open(draft, sandbox->registry->engine, error) < 0)
 		return -1;
 	g_autofree char *folder = sandbox_folder(sandbox);
 	cleanup_fd int folder_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
@@ -39,13 +34,16 @@ int sandbox_capture(struct sandbox *sandbox, struct draft *draft, const char *in
 		return fail_errno(error, "open the files of sandbox %s", sandbox->id);
 
 	bool running = sandbox->record.state == SANDBOX_RUNNING;
+	if (running)
+		life_save_remote_files(sandbox);
 	if (running && life_freeze(sandbox, error) < 0)
 		return -1;
-	int status = draft_fill(draft, inner, folder_fd, sandbox->record.spec->limits.disk_bytes, error);
+	int status = draft_fill(draft, inner, folder_fd, sandbox->record.spec->limits.disk_bytes,
+				cancellation.fd, error);
 	if (running)
 		box_thaw(&sandbox->frost);
 	sandbox_touch(sandbox);
-	return status;
+	return status < 0 ? cancellation_explain(&cancellation, error) : 0;
 }
 
 static json_t *record_of(struct sandbox *sandbox, const struct snapshot_order *order, uint64_t bytes)
@@ -134,33 +132,48 @@ static int swap_files(struct sandbox *sandbox, const struct draft *draft, struct
 		      struct error *error)
 {
 	cleanup_life struct life *ended = NULL;
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
-	if (check_exists(sandbox, error) < 0)
-		return -1;
-	if (sandbox->life)
-		*before = life_visit(sandbox);
-	ended = life_end(sandbox, LOSS_ROLLBACK);
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
+	if (sandbox->record.state == SANDBOX_DELETED)
+		return fail_no_sandbox(sandbox->id, error);
+
+	/* First, so that a failure changes nothing. A live box keeps the old files mounted until it ends. */
 	g_autofree char *folder = sandbox_folder(sandbox);
 	if (renameat2(AT_FDCWD, draft->path, AT_FDCWD, folder, RENAME_EXCHANGE) < 0)
 		return fail_errno(error, "replace the files of sandbox %s", sandbox->id);
+	if (sandbox->life)
+		*before = life_visit(sandbox);
+	ended = life_end(sandbox, LOSS_ROLLBACK);
 	log_info("sandbox_rolled_back", log_text("sandbox", sandbox->id));
-	if (sandbox->record.state == SANDBOX_STOPPED)
-		return 0;
-	return sandbox_resume_in_turn(sandbox, error) < 0 ? -1 : life_begin_again(sandbox, error);
+	if (sandbox->record.state != SANDBOX_STOPPED &&
+	    (sandbox_resume_in_turn(sandbox, error) < 0 || life_begin_again(sandbox, error) < 0))
+		return fail_context(error, "the files were rolled back, but the sandbox did not start again");
+	return 0;
+}
+
+/* The sandbox runs on during the copy, and is untouched if that fails. */
+static int copy_snapshot(struct sandbox *sandbox, const char *snapshot, struct draft *draft,
+			 struct error *error)
+{
+	cleanup_spec struct sandbox_spec spec = sandbox_status(sandbox).spec;
+	cleanup_cancellation struct cancellation cancellation = { 0 };
+	if (cancellation_begin(&cancellation, sandbox, error) < 0)
+		return -1;
+	if (provision_files(sandbox->registry->engine, sandbox->tenant, &spec, snapshot, cancellation.fd,
+			    draft, error) < 0)
+		return cancellation_explain(&cancellation, error);
+	return 0;
 }
 
 int sandbox_roll_back(struct sandbox *sandbox, const char *snapshot, struct error *error)
 {
-	/* It runs on during the copy, and is untouched if that fails. */
-	cleanup_spec struct sandbox_spec spec = sandbox_status(sandbox).spec;
 	cleanup_draft struct draft draft = { 0 };
-	if (provision_files(sandbox->registry->engine, sandbox->tenant, &spec, snapshot, &draft, error) < 0)
+	if (copy_snapshot(sandbox, snapshot, &draft, error) < 0)
 		return -1;
 	cleanup_visit struct visit before = { 0 };
 	cleanup_visit struct visit after = { 0 };
 	if (swap_files(sandbox, &draft, &before, error) < 0)
 		return -1;
 	if (before.sandbox && visit_begin(&after, sandbox, &(struct error){ 0 }) == 0)
-		services_carry_over(&before, &after);
+		services_carry_over(&before, &after, &after.life->trail);
 	return 0;
 }

@@ -12,19 +12,20 @@ enum {
 	LONGEST_SPAN_US = 30 * G_USEC_PER_SEC,
 };
 
-void usage_refresh(struct sandbox *sandbox)
+void usage_refresh(struct life *life, uint64_t cpu_millis)
 {
-	struct meter *meter = &sandbox->meter;
 	struct reading reading;
-	if (!sandbox->life || box_take_reading(life_box(sandbox->life), &reading, &(struct error){ 0 }) < 0)
+	if (box_is_frozen(life->box) || box_take_reading(life->box, &reading, &(struct error){ 0 }) < 0)
 		return;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&life->lock);
+	struct meter *meter = &life->meter;
 	/* The time of a process that nobody waited for is lost when it ends. */
 	reading.cpu_us = MAX(reading.cpu_us, meter->reading.cpu_us);
 	meter->reading = reading;
 	int64_t span_us = clock_now_us() - meter->marked_us;
 	if (span_us < SHORTEST_SPAN_US)
 		return;
-	double allowed_us = (double)span_us * sandbox->record.spec->limits.cpu_millis / 1000;
+	double allowed_us = (double)span_us * (double)cpu_millis / 1000;
 	meter->has_percent = meter->marked_us && span_us <= LONGEST_SPAN_US;
 	meter->percent = MIN(100, 100 * (double)(reading.cpu_us - meter->marked_cpu_us) / allowed_us);
 	meter->marked_us += span_us;
@@ -34,27 +35,32 @@ void usage_refresh(struct sandbox *sandbox)
 /* Returns 0 if it takes another reading to know the percentage. */
 static int read_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
 {
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
 	*usage = (struct sandbox_usage){ 0 };
-	if (sandbox->record.state == SANDBOX_DELETED)
+	g_mutex_lock(&sandbox->registry->lock);
+	bool deleted = sandbox->record.state == SANDBOX_DELETED;
+	uint64_t cpu_millis = sandbox->record.spec->limits.cpu_millis;
+	g_mutex_unlock(&sandbox->registry->lock);
+	if (deleted)
 		return fail_no_sandbox(sandbox->id, error);
-	struct box *box = sandbox->life ? life_box(sandbox->life) : NULL;
-	if (!box || box_is_dead(box))
+	cleanup_life struct life *life = life_ref_present(sandbox);
+	if (!life || box_is_dead(life->box))
 		return 1;
 
-	bool running = sandbox->record.state == SANDBOX_RUNNING;
-	if (running)
-		usage_refresh(sandbox);
-	const struct meter *meter = &sandbox->meter;
-	struct memory_use memory = { .used_bytes = meter->reading.memory_bytes };
+	struct box *box = life->box;
+	bool running = !box_is_frozen(box);
+	usage_refresh(life, cpu_millis);
+	g_mutex_lock(&life->lock);
+	struct meter meter = life->meter;
+	g_mutex_unlock(&life->lock);
+	struct memory_use memory = { .used_bytes = meter.reading.memory_bytes };
 	if (box_ops(box)->measure_memory)
 		box_ops(box)->measure_memory(box, &memory);
-	*usage = (struct sandbox_usage){ .cpu_us = meter->reading.cpu_us,
-					 .cpu_percent = running && meter->has_percent ? meter->percent : 0,
+	*usage = (struct sandbox_usage){ .cpu_us = meter.reading.cpu_us,
+					 .cpu_percent = running && meter.has_percent ? meter.percent : 0,
 					 .memory_bytes = memory.used_bytes,
 					 .cache_bytes = memory.cache_bytes,
-					 .processes = meter->reading.processes };
-	return !running || meter->has_percent;
+					 .processes = meter.reading.processes };
+	return !running || meter.has_percent;
 }
 
 int sandbox_measure_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)

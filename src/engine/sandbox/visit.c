@@ -1,4 +1,4 @@
-/* Lives and visits. The sandbox holds one reference to its present life, and each visit another. */
+/* Lives and visits. */
 #include <errno.h>
 #include <sys/stat.h>
 
@@ -12,16 +12,6 @@ struct resident {
 	void *value;
 };
 
-struct life {
-	struct registry *registry;
-	struct box *box;
-	bool follows_loss;
-	ino_t folder; /* as folder_inode gave it */
-
-	GMutex lock;
-	GArray *residents; /* in the order they were made */
-};
-
 static void life_clear(void *pointer)
 {
 	struct life *life = pointer;
@@ -30,6 +20,8 @@ static void life_clear(void *pointer)
 		resident->kind->free(resident->value);
 	}
 	g_array_unref(life->residents);
+	trail_clear(&life->trail);
+	g_cond_clear(&life->packages_restored);
 	g_mutex_clear(&life->lock);
 	box_ops(life->box)->destroy(life->box);
 
@@ -52,61 +44,73 @@ static ino_t folder_inode(const struct sandbox *sandbox)
 	return path && stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static int life_begin(struct sandbox *sandbox, struct box *box, struct error *error)
+/* A box on the sandbox's kept files, or on new ones, which are @files if that is not NULL. */
+static struct box *build_box(struct sandbox *sandbox, bool is_new, const struct draft *files,
+			     struct error *error)
 {
-	if (network_attach(sandbox->registry->engine->network, box, sandbox->record.spec, error) < 0) {
-		box_ops(box)->end(box);
-		box_ops(box)->destroy(box);
+	struct engine *engine = sandbox->registry->engine;
+	const struct sandbox_spec *spec = sandbox->record.spec;
+	struct trail *trail = &sandbox->trail;
+	if (!is_new)
+		return engine_reopen_box(engine, spec, sandbox->tenant, sandbox->id, trail, error);
+	struct box *box = files ? engine_box_draft(engine, spec, sandbox->tenant, files, trail, error)
+				: engine_take_box(engine, spec, sandbox->tenant, WARM_NONE, trail, error);
+	if (!box || box_ops(box)->keep(box, sandbox->id, error) == 0)
+		return box;
+	box_ops(box)->destroy(box);
+	return NULL;
+}
+
+static int life_begin(struct sandbox *sandbox, bool is_new, const struct draft *files, struct error *error)
+{
+	struct registry *registry = sandbox->registry;
+	if (turn_lend(sandbox, error) < 0)
+		return -1;
+	struct box *box = build_box(sandbox, is_new, files, error);
+	bool is_built =
+		box && network_attach(registry->engine->network, box, sandbox->record.spec, error) == 0;
+	if (turn_take_back(sandbox, error) < 0 || !is_built) {
+		if (box) {
+			box_ops(box)->end(box);
+			box_ops(box)->destroy(box);
+		}
+		/* A delete's sweep may have met files that the box was still writing. */
+		if (sandbox->record.state == SANDBOX_DELETED)
+			registry->engine->backend->ops->sweep(registry->engine->backend);
 		return -1;
 	}
 	struct life *life = g_atomic_rc_box_new0(struct life);
-	life->registry = sandbox->registry;
+	life->registry = registry;
 	life->box = box;
 	life->follows_loss = sandbox->has_lived;
 	life->folder = folder_inode(sandbox);
 	life->residents = g_array_new(FALSE, FALSE, sizeof(struct resident));
+	/* Files that are not new may have been another back end's. */
+	life->packages =
+		!is_new || files || sandbox->record.spec->snapshot ? PACKAGES_TO_RESTORE : PACKAGES_READY;
 	g_mutex_init(&life->lock);
+	g_cond_init(&life->packages_restored);
 
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	sandbox->registry->lives++;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+	registry->lives++;
 	sandbox->life = life;
 	sandbox->has_lived = true;
 	return 0;
 }
 
-/* For a box whose files may have been another back end's. */
-static int life_take_up(struct sandbox *sandbox, struct box *box, struct error *error)
-{
-	if (life_begin(sandbox, box, error) < 0)
-		return -1;
-	struct site site = { box, sandbox->record.spec, &sandbox->registry->engine->interpreters,
-			     sandbox->tenant };
-	arrival_catch_up(&site, &sandbox->trail);
-	return 0;
-}
-
 int life_begin_new(struct sandbox *sandbox, const struct draft *files, struct error *error)
 {
-	struct engine *engine = sandbox->registry->engine;
-	const struct sandbox_spec *spec = sandbox->record.spec;
-	struct box *box =
-		files ? engine_box_draft(engine, spec, sandbox->tenant, files, &sandbox->trail, error)
-		      : engine_take_box(engine, spec, sandbox->tenant, WARM_NONE, &sandbox->trail, error);
-	if (!box)
-		return -1;
-	if (box_ops(box)->keep(box, sandbox->id, error) < 0) {
-		box_ops(box)->destroy(box);
-		bool files_exist = sandbox->registry->shared_id[0] && error->number == EEXIST;
-		return files_exist ? life_begin_again(sandbox, error) : -1;
-	}
-	return (files || spec->snapshot ? life_take_up : life_begin)(sandbox, box, error);
+	if (life_begin(sandbox, true, files, error) == 0)
+		return 0;
+	bool files_exist = sandbox->registry->shared_id[0] && error->number == EEXIST;
+	return files_exist ? life_begin_again(sandbox, error) : -1;
 }
 
 int life_begin_again(struct sandbox *sandbox, struct error *error)
 {
-	struct box *box = engine_reopen_box(sandbox->registry->engine, sandbox->record.spec, sandbox->tenant,
-					    sandbox->id, &sandbox->trail, error);
-	return box ? life_take_up(sandbox, box, error) : fail_context(error, "start sandbox %s", sandbox->id);
+	return life_begin(sandbox, false, NULL, error) < 0
+		       ? fail_context(error, "start sandbox %s", sandbox->id)
+		       : 0;
 }
 
 int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error)
@@ -115,29 +119,42 @@ int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, s
 	return sandbox->life ? network_attach(network, sandbox->life->box, spec, error) : 0;
 }
 
+void life_save_remote_files(struct sandbox *sandbox)
+{
+	struct box *box = sandbox->life ? sandbox->life->box : NULL;
+	if (!box || !box_ops(box)->settle || sandbox->frost.box)
+		return;
+	g_autofree char *note = NULL;
+	turn_set_awaiting_guest(sandbox, true);
+	box_ops(box)->settle(box, &note, &(struct error){ 0 });
+	turn_set_awaiting_guest(sandbox, false);
+}
+
 struct life *life_end(struct sandbox *sandbox, enum loss loss)
 {
 	struct life *life = sandbox->life;
-	if (!life)
-		return NULL;
-	/* What a remote's background processes wrote since the last call is to be kept too. */
-	g_autofree char *note = NULL;
-	if ((loss == LOSS_STOP || loss == LOSS_RESTART) && box_ops(life->box)->settle &&
-	    sandbox->record.state != SANDBOX_DELETED && !sandbox->frost.box)
-		box_ops(life->box)->settle(life->box, &note, &(struct error){ 0 });
+	if (loss == LOSS_STOP || loss == LOSS_RESTART)
+		life_save_remote_files(sandbox);
 	g_mutex_lock(&sandbox->registry->lock);
 	sandbox->life = NULL;
-	sandbox->loss = loss;
+	/* The other losses say that the files are kept, so none replaces a rollback that is yet to be told.
+	 */
+	if (loss == LOSS_ROLLBACK || (life && sandbox->loss != LOSS_ROLLBACK))
+		sandbox->loss = loss;
+	if (life && !life->ending)
+		life->ending = loss;
 	g_mutex_unlock(&sandbox->registry->lock);
+	if (!life)
+		return NULL;
 	box_ops(life->box)->end(life->box);
 	box_thaw(&sandbox->frost);
-	sandbox->meter = (struct meter){ 0 };
 	return life;
 }
 
-struct box *life_box(const struct life *life)
+struct life *life_ref_present(struct sandbox *sandbox)
 {
-	return life->box;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	return sandbox->life ? g_atomic_rc_box_acquire(sandbox->life) : NULL;
 }
 
 static bool is_listed(const GArray *pids, pid_t pid)
@@ -197,7 +214,7 @@ static int revive(struct sandbox *sandbox, struct life **ended, struct error *er
 	registry->counts.rebuilt += !closing;
 	g_mutex_unlock(&registry->lock);
 	if (closing)
-		return fail(error, ERROR_UNAVAILABLE, "Sandlot is shutting down");
+		return fail_shutting_down(error);
 	log_at(*ended ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "sandbox_rebuilding",
 	       log_text("sandbox", sandbox->id), log_text("cause", *ended ? "crash" : "restart"));
 	return life_begin_again(sandbox, error);
@@ -226,10 +243,10 @@ struct visit life_visit(struct sandbox *sandbox)
 	});
 }
 
-int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *error)
+static int enter_life(struct visit *visit, struct sandbox *sandbox, struct error *error)
 {
 	cleanup_life struct life *ended = NULL;
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(&sandbox->turn);
+	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 	if (sandbox->record.state == SANDBOX_STOPPED)
@@ -248,6 +265,43 @@ int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *erro
 
 	*visit = life_visit(sandbox);
 	return 0;
+}
+
+/*
+ * The first visitor to a life installs again the packages of a remote, and later ones wait for that. It can
+ * take minutes, so it is a run like any other: it holds no turn, and ends with the box. Returns whether this
+ * visitor waited, and the life was ended meanwhile.
+ */
+static bool restore_packages(const struct visit *visit)
+{
+	struct life *life = visit->life;
+	g_mutex_lock(&life->lock);
+	bool waits = life->packages != PACKAGES_READY;
+	if (life->packages == PACKAGES_TO_RESTORE) {
+		life->packages = PACKAGES_RESTORING;
+		g_mutex_unlock(&life->lock);
+		arrival_catch_up(&visit->site, &(struct run_io){ RUN_IO_INIT }, &life->trail);
+		g_mutex_lock(&life->lock);
+		life->packages = PACKAGES_READY;
+		g_cond_broadcast(&life->packages_restored);
+	}
+	while (life->packages != PACKAGES_READY)
+		g_cond_wait(&life->packages_restored, &life->lock);
+	g_mutex_unlock(&life->lock);
+	if (!waits)
+		return false;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&life->registry->lock);
+	return life->ending != LOSS_NONE && life->ending != LOSS_CRASH && life->ending != LOSS_REMOTE;
+}
+
+int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *error)
+{
+	while (enter_life(visit, sandbox, error) == 0) {
+		if (!restore_packages(visit))
+			return 0;
+		visit_end(visit);
+	}
+	return -1;
 }
 
 void visit_end(struct visit *visit)

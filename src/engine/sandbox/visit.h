@@ -16,8 +16,9 @@ struct visit {
 };
 
 /*
- * Begins a visit, first rebuilding the box if it has died. A stopped or deleted sandbox is an error. While
- * any visit lasts, the sandbox is not idle. Any thread may call.
+ * Begins a visit, first rebuilding the box if it has died, and restoring the packages of one that has moved.
+ * A stopped or deleted sandbox is an error. While any visit lasts, the sandbox is not idle. Any thread may
+ * call.
  */
 int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *error);
 

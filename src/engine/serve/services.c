@@ -208,23 +208,36 @@ static bool has_all_retired(const struct service_table *table)
 	return true;
 }
 
-void services_carry_over(const struct visit *ended, const struct visit *visit)
+/* Those that were running when the box ended. The array holds references. */
+static GPtrArray *list_cut_off(struct service_table *table)
 {
-	struct service_table *table = table_of(ended);
+	GPtrArray *cut_off = g_ptr_array_new_with_free_func((GDestroyNotify)service_unref);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	while (!has_all_retired(table))
 		g_cond_wait(&table->retired, &table->lock);
 	for (unsigned i = 0; i < table->services->len; i++) {
 		struct service *service = table->services->pdata[i];
-		if (!service->cut_off || service->stopping)
-			continue;
+		if (service->cut_off && !service->stopping)
+			g_ptr_array_add(cut_off, g_atomic_rc_box_acquire(service));
+	}
+	return cut_off;
+}
+
+void services_carry_over(const struct visit *ended, const struct visit *visit, struct trail *trail)
+{
+	g_autoptr(GPtrArray) services = list_cut_off(table_of(ended));
+	for (unsigned i = 0; i < services->len; i++) {
+		struct service *service = services->pdata[i];
 		struct error error;
 		struct run_request request = service_next_request(service);
 		struct service_options options = { service->port, service->start_timeout_ms,
 						   service->slot_base };
 		g_autoptr(json_t) started = start(visit, service->id, &request, &options, &error);
-		if (!started)
-			log_info("service_not_restarted", log_text("service", service->id));
+		if (started)
+			continue;
+		log_info("service_not_restarted", log_text("service", service->id));
+		trail_add_notice(trail, "The service %s, on port %u, did not start again.", service->id,
+				 service->port);
 	}
 }
 

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "engine/failover/trail.h"
 #include "engine/request.h"
 #include "engine/sandbox/visit.h"
 #include "engine/serve/slots.h"
@@ -31,8 +32,9 @@ extern const struct field service_option_fields[];
 json_t *service_start(const struct visit *visit, struct run_request *request,
 		      const struct service_options *options, struct error *error);
 
-/* Starts again, under the same ids, the services that ended with the life of @ended. */
-void services_carry_over(const struct visit *ended, const struct visit *visit);
+/* Starts again, under the same ids, the services that ended with the life of @ended. @trail gets a notice of
+ * each that does not start. */
+void services_carry_over(const struct visit *ended, const struct visit *visit, struct trail *trail);
 
 /* An array of descriptions, oldest first. */
 json_t *services_list(const struct visit *visit);

@@ -9,6 +9,7 @@
 #include "engine/serve/port.h"
 #include "net/listen.h"
 #include "net/tunnel.h"
+#include "util/thread.h"
 
 enum {
 	ACCEPT_RETRY_MS = 100
@@ -18,35 +19,37 @@ struct slot {
 	struct box *box;
 	unsigned number, first_host_port;
 	int listeners[SLOT_PORTS];
-	int closing[2]; /* the first is hung up when the slot closes */
-	int room_fd;    /* signalled when a full slot loses a connection */
-	atomic_int connection_count;
+	int closing[2];            /* the first is hung up when the slot closes */
+	int room_fd;               /* counts the connections that have ended, for the acceptor */
+	unsigned connection_count; /* the acceptor's own */
 	GThread *acceptor;
-	GThreadPool *carriers;
 };
 
 struct caller {
+	struct slot *slot;
 	int fd;
 	uint32_t port;
 };
 
-static void carry(void *data, void *user)
+static void *carry(void *user)
 {
-	struct slot *slot = user;
-	g_autofree struct caller *caller = data;
+	g_autofree struct caller *caller = user;
+	struct slot *slot = caller->slot;
 	struct error ignored;
 	int inside_fd = port_connect(slot->box, caller->port, slot->closing[0], &ignored);
 	if (inside_fd >= 0)
 		tunnel_run(caller->fd, inside_fd, slot->closing[0]);
 	close_fd(&inside_fd);
 	close_fd(&caller->fd);
-	if (atomic_fetch_sub(&slot->connection_count, 1) == SLOT_MAX_CONNECTIONS)
-		eventfd_write(slot->room_fd, 1);
+	/* Its last use of the slot, which may then be freed. */
+	eventfd_write(slot->room_fd, 1);
+	return NULL;
 }
 
 static void accept_one(struct slot *slot, unsigned index)
 {
-	struct caller caller = { accept4(slot->listeners[index], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK),
+	struct caller caller = { slot,
+				 accept4(slot->listeners[index], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK),
 				 SLOT_FIRST_PORT + index };
 	if (caller.fd < 0) {
 		/*
@@ -56,8 +59,21 @@ static void accept_one(struct slot *slot, unsigned index)
 			poll(&(struct pollfd){ slot->closing[0], POLLIN }, 1, ACCEPT_RETRY_MS);
 		return;
 	}
-	slot->connection_count++;
-	g_thread_pool_push(slot->carriers, g_memdup2(&caller, sizeof(caller)), NULL);
+	struct caller *carried = g_memdup2(&caller, sizeof(caller));
+	if (thread_start_detached("carrier", carry, carried, &(struct error){ 0 }) == 0) {
+		slot->connection_count++;
+		return;
+	}
+	close(caller.fd);
+	g_free(carried);
+}
+
+/* Waits until at least one connection has ended. */
+static void count_ended(struct slot *slot)
+{
+	eventfd_t ended = 0;
+	eventfd_read(slot->room_fd, &ended);
+	slot->connection_count -= (unsigned)ended;
 }
 
 static void *accept_until_closed(void *argument)
@@ -70,7 +86,7 @@ static void *accept_until_closed(void *argument)
 			listeners[i] = (struct pollfd){ slot->listeners[i], POLLIN };
 		poll(watch, slot->connection_count < SLOT_MAX_CONNECTIONS ? LENGTH(watch) : 2, -1);
 		if (watch[1].revents)
-			eventfd_read(slot->room_fd, &(eventfd_t){ 0 });
+			count_ended(slot);
 		for (unsigned i = 0; i < SLOT_PORTS; i++)
 			if (listeners[i].revents && slot->connection_count < SLOT_MAX_CONNECTIONS)
 				accept_one(slot, i);
@@ -115,12 +131,11 @@ static int take_first_free(struct slot *slot, uint32_t base, struct error *error
 
 static int start_accepting(struct slot *slot, struct error *error)
 {
-	slot->room_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	slot->room_fd = eventfd(0, EFD_CLOEXEC);
 	if (slot->room_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, slot->closing) < 0)
 		return fail_errno(error, "open a slot");
-	slot->carriers = g_thread_pool_new(carry, slot, -1, FALSE, NULL);
-	slot->acceptor = g_thread_try_new("slot", accept_until_closed, slot, NULL);
-	return slot->acceptor ? 0 : fail(error, ERROR_BUSY, "open a slot: no more threads can be started");
+	slot->acceptor = thread_start("slot", accept_until_closed, slot, error);
+	return slot->acceptor ? 0 : fail_context(error, "open a slot");
 }
 
 struct slot *slot_open(struct box *box, uint32_t base, struct error *error)
@@ -143,8 +158,8 @@ void slot_close(struct slot *slot)
 	if (slot->acceptor)
 		g_thread_join(slot->acceptor);
 	close_listeners(slot);
-	if (slot->carriers)
-		g_thread_pool_free(slot->carriers, FALSE, TRUE);
+	while (slot->connection_count)
+		count_ended(slot);
 	close_fd(&slot->closing[0]);
 	close_fd(&slot->room_fd);
 	g_free(slot);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "engine/serve/port.h"
 #include "engine/serve/service.h"
+#include "util/thread.h"
 
 enum {
 	FIRST_PROBE_MS = 2,
@@ -61,6 +62,7 @@ struct run_request service_next_request(struct service *service)
 		.merge_output = model->merge_output,
 		.background = true,
 		.skip_file_list = true,
+		.leaves_notices = true,
 		.kill_leftovers = true,
 	};
 }
@@ -201,13 +203,10 @@ int service_supervise(struct service *service, const struct visit *visit, struct
 {
 	struct supervisor *supervisor = g_new(struct supervisor, 1);
 	*supervisor = (struct supervisor){ g_atomic_rc_box_acquire(service), visit_copy(visit) };
-	GThread *thread = g_thread_try_new("service", supervise, supervisor, NULL);
-	if (thread) {
-		g_thread_unref(thread);
+	if (thread_start_detached("service", supervise, supervisor, error) == 0)
 		return 0;
-	}
 	visit_end(&supervisor->visit);
 	service_unref(service);
 	g_free(supervisor);
-	return fail(error, ERROR_BUSY, "start the service: no more threads can be started");
+	return fail_context(error, "start the service");
 }

@@ -18,6 +18,7 @@
 #include "engine/network/gateway/packets.h"
 #include "engine/network/gateway/tap.h"
 #include "launcher/identity.h"
+#include "util/thread.h"
 
 enum {
 	FRAME_MAX_BYTES = ETH_HLEN + 65535,
@@ -205,9 +206,13 @@ struct uplink *uplink_open(const struct lodger *lodger, struct error *error)
 		uplink_close(uplink);
 		return NULL;
 	}
-	uplink->outward = g_thread_new("outward", carry_outward, uplink);
-	uplink->inward = g_thread_new("inward", carry_inward, uplink);
-	return uplink;
+	/* This one first, since closing the uplink is enough to end it. */
+	uplink->inward = thread_start("inward", carry_inward, uplink, error);
+	uplink->outward = uplink->inward ? thread_start("outward", carry_outward, uplink, error) : NULL;
+	if (uplink->outward)
+		return uplink;
+	uplink_close(uplink);
+	return NULL;
 }
 
 void uplink_close(struct uplink *uplink)
@@ -218,9 +223,9 @@ void uplink_close(struct uplink *uplink)
 		kill(uplink->passt, SIGKILL);
 		waitpid(uplink->passt, NULL, 0);
 	}
-	if (uplink->outward) {
+	if (uplink->inward) {
 		shutdown(uplink->passt_fd, SHUT_RDWR);
-		g_thread_join(uplink->outward);
+		g_clear_pointer(&uplink->outward, g_thread_join);
 		g_thread_join(uplink->inward);
 	}
 	close_fd(&uplink->tap_fd);

@@ -1,0 +1,37 @@
+/*
+ * A back end whose boxes are threads of the test, for the lifecycle's unit tests. A test can stall each slow
+ * step, wait until something has reached it, and let it go on. A sandbox's files are one file, FAKE_CONTENT.
+ */
+#pragma once
+
+#include "engine/lanes.h"
+
+#define FAKE_CONTENT "content"
+
+enum fake_step {
+	FAKE_CREATE, /* deaf to every cancellation, as a service's call may be */
+	FAKE_COPY,
+	FAKE_SETTLE,
+	FAKE_PROCESS, /* a process has started, and does not exit */
+	FAKE_ANSWER,  /* to a census, a reading or a freeze */
+	FAKE_STEP_COUNT,
+};
+
+struct fake_switches {
+	atomic_bool has_packages_to_restore; /* each box finds a remote's record, until one removes it */
+	atomic_bool cannot_forget;
+	atomic_bool cannot_create;
+};
+
+/* Opening either resets all that follows. Only the second has a `settle`, as a remote does. */
+extern const struct backend_kind fake_kind, fake_settling_kind;
+extern struct fake_switches fake;
+
+void fake_stall(enum fake_step step);
+void fake_release(enum fake_step step);
+
+/* Whether @step has been stalled at @count times in all, or is within a generous time. */
+bool fake_await_stalled(enum fake_step step, unsigned count);
+
+unsigned fake_live_boxes(void);
+unsigned fake_processes_started(void);
