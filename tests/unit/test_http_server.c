@@ -7,6 +7,8 @@
 #define HEAD " HTTP/1.1\r\nHost: localhost\r\n"
 #define END "Connection: close\r\n\r\n"
 #define CHUNKED "Transfer-Encoding: chunked\r\n\r\n"
+/* libmicrohttpd 1.0 refuses more requests itself, in its own words, before our code sees them. */
+#define BEFORE_MHD_1(ours, its_own) (MHD_VERSION < 0x01000000 ? (ours) : (its_own))
 #define NEST8 "[[[[[[[["
 
 static const struct {
@@ -22,8 +24,8 @@ static const struct {
 	{ "GET /items%2F7" HEAD END, "404", "not_found" },
 	{ "GET /items/" HEAD END, "404", "no route for GET /items/" },
 	{ "DELETE /items/7" HEAD END, "405", "Allow: GET, POST" },
-	{ "GET /items/a%00b" HEAD END, "400", "" },
-	{ "GET /items/a%2" HEAD END, "400", "" },
+	{ "GET /items/a%00b" HEAD END, "400", BEFORE_MHD_1("malformed escape", "") },
+	{ "GET /items/a%2" HEAD END, "400", BEFORE_MHD_1("malformed escape", "") },
 	{ "GET /?q=%zz" HEAD END, "400", "parameter 'q'" },
 	{ "GET /?q=%00" HEAD END, "400", "parameter 'q'" },
 	{ "OPTIONS *" HEAD END, "400", "must be a path" },
@@ -36,11 +38,12 @@ static const struct {
 	  "\r\n\r\nno key" },
 	{ "POST /api/echo" HEAD "Authorization: k\r\nContent-Length: 2\r\n" END "hi", "200", "\r\n\r\nhi" },
 	{ "POST /json" HEAD "Content-Length: 9999999999\r\n\r\n", "413", "limit of 1000 bytes" },
-	{ "POST /echo" HEAD "Content-Length: 0\r\nContent-Length: 2\r\n\r\nhi", "400", "Content-Length" },
-	{ "POST /echo" HEAD "Content-Length: 5\r\n" CHUNKED "0\r\n\r\n", "400", "Content-Length" },
-	/* Since 1.0 libmicrohttpd refuses this itself, with a status of its own choice. */
-	{ "POST /echo" HEAD "Transfer-Encoding: gzip\r\n\r\n", MHD_VERSION < 0x01000000 ? "400" : "",
-	  "Transfer-Encoding" },
+	{ "POST /echo" HEAD "Content-Length: 0\r\nContent-Length: 2\r\n\r\nhi", "400",
+	  BEFORE_MHD_1("only one", "Content-Length") },
+	{ "POST /echo" HEAD "Content-Length: 5\r\n" CHUNKED "0\r\n\r\n", "400",
+	  BEFORE_MHD_1("only one", "Content-Length") },
+	{ "POST /echo" HEAD "Transfer-Encoding: gzip\r\n\r\n", BEFORE_MHD_1("400", ""),
+	  BEFORE_MHD_1("chunked", "Transfer-Encoding") },
 	{ "POST /echo" HEAD "Content-Length : 2\r\n\r\nhi", "400", "" },
 	{ "POST /echo" HEAD "Content-Length: 0\r\n 2\r\n" END "hi", "400", "" },
 	{ "POST /echo" HEAD "Content-Length: -2\r\n\r\nhi", "400", "" },
@@ -83,7 +86,7 @@ static void raw_nul_in_the_target_is_refused(void **state)
 	assert_int_equal(write(fd, request, sizeof(request) - 1), sizeof(request) - 1);
 	/* libmicrohttpd 1.0 hangs up without a word. */
 	const char *reply = raw_read(fd, NULL);
-	assert_true(!reply[0] || g_str_has_prefix(reply, "HTTP/1.1 400"));
+	assert_true(g_str_has_prefix(reply, "HTTP/1.1 400") || BEFORE_MHD_1(false, !reply[0]));
 }
 
 static void nothing_follows_the_headers_of_a_reply_to_head(void **state)

@@ -97,6 +97,22 @@ static void broken_text_closes_the_socket(void **state G_GNUC_UNUSED)
 	http_server_stop(server, 0);
 }
 
+static void the_close_frame_carries_the_reason(void **state G_GNUC_UNUSED)
+{
+	struct fixture fixture = { .server = start(NULL) };
+	fixture.port = (int)strtol(strrchr(http_server_url(fixture.server), ':') + 1, NULL, 10);
+	scoped_fd int fd = raw_connect(&fixture);
+	raw_send(fd, "GET /echo HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+		     "Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n");
+	assert_contains(raw_read(fd, "\r\n\r\n"), "HTTP/1.1 101");
+	/* The text "bye", under a mask of spaces, which flips each letter's case. */
+	raw_send(fd, "\x81\x83    BYE");
+	/* A close frame of 10 bytes: the code 4008, then the reason. */
+	assert_string_equal(raw_read(fd, "asked"), "\x88\x0a\x0f\xa8"
+						   "as asked");
+	http_server_stop(fixture.server, 0);
+}
+
 int main(void)
 {
 	signal(SIGPIPE, SIG_IGN);
@@ -104,6 +120,7 @@ int main(void)
 		cmocka_unit_test(messages_and_closes_go_both_ways),
 		cmocka_unit_test(and_likewise_over_tls),
 		cmocka_unit_test(broken_text_closes_the_socket),
+		cmocka_unit_test(the_close_frame_carries_the_reason),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
