@@ -8,11 +8,17 @@ from unittest.mock import ANY
 
 import pytest
 
-from harness import wait_until
+from harness import output_of, wait_until
 from live import Box, Context
 
 CRASH = "import ctypes; ctypes.string_at(0)"
 SLEEP = "import time; print('asleep'); time.sleep(30)"
+
+
+def is_running(box, program):
+    names = output_of(box.run(command="cat /proc/[0-9]*/comm; true")).split()
+    assert "bash" in names, "the listing lacks the shell that made it"
+    return any(name.startswith(program) for name in names)
 
 
 @pytest.fixture
@@ -85,10 +91,11 @@ def test_create_list_restart_and_delete(box, cell):
     result = other.ok("'os' in dir()")
     assert (result["value"], result["cwd"], result["cell"]) == ("False", "/workspace/sub", 1)
 
+    assert is_running(box, "python")
     for context in (other, cell):
         box.call("DELETE", context.path)
     assert box.request("POST", "/run", {"context": other.id, "code": "1"}).status == 404
-    wait_until(lambda: not box.run(command="grep -ls python /proc/*/comm")["stdout"], "no Python is left")
+    wait_until(lambda: not is_running(box, "python"), "no Python is left")
     assert cell.value("'k' in dir()") == "False"
 
 
@@ -98,10 +105,12 @@ def test_create_list_restart_and_delete(box, cell):
 )
 def test_a_restart_always_takes_the_jobs_too(box, language, code):
     context = box.new_context(language)
+    context.ok(code)
+    wait_until(lambda: is_running(box, "sleep"), "the first job is seen")
     for _ in range(20):
         context.ok(code)
         box.call("POST", context.path + "/restart")
-    wait_until(lambda: not box.run(command="grep -ls sleep /proc/*/comm")["stdout"], "no job is left")
+    wait_until(lambda: not is_running(box, "sleep"), "no job is left")
 
 
 def test_each_language_has_a_default(server):

@@ -72,6 +72,13 @@ def test_main_is_real(cell):
     assert cell.value("inspect.getsource(double)") == repr("def double(n):\n    return 2 * n\n")
     assert cell.value("inspect.getsource(P)") == repr(source)
     assert cell.value("with multiprocessing.Pool(2) as p: r = p.map(double, [1, 2])\nr") == "[2, 4]"
+    executor = "import concurrent.futures as f\nlist(f.ProcessPoolExecutor(2).map(double, [3]))"
+    assert cell.value(executor) == "[6]"
+
+
+def test_a_cell_may_choose_how_processes_start(cell):
+    cell.ok("import multiprocessing as m; m.set_start_method('spawn')")
+    assert cell.value("m.get_start_method()") == "'spawn'"
 
 
 def test_traceback_shows_only_the_users_lines(cell):
