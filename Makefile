@@ -10,10 +10,18 @@ SHELL_FILES = .ci/run $(shell grep -rlE '^.!/bin/(ba)?sh' packaging scripts runt
 VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
-TEST_NEEDS := packages-build packages-test packages-fuzz build/kubernetes/.stamp all $(VENV)/test.stamp node_modules/.stamp
-PYTEST = $(VENV)/bin/python -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile
+PYTEST = -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile
+# These need SDKs, a browser, containers, Kubernetes or conda-forge, or they are slow. All others are the core tests.
+EXTENDED_TESTS := agent chart cluster* dashboard daytona* e2b* failover gvisor image* install mcp_* mending openapi \
+	podman remote* snapshots upgrade versions
+# These are run again on the oldest and the newest Python and Node.js that the manual claims.
+DRIVER_TESTS := charts javascript javascript_cells python_cells warm
+INTERPRETERS_oldest := python=3.9 nodejs=18.19
+INTERPRETERS_newest := python=3.15 nodejs=26
+TEST_ALL_NEEDS := packages-build packages-test packages-test-all all $(VENV)/test.stamp node_modules/.stamp conda-forge
 
-.PHONY: all run test test-asan test-tsan fuzz soak test-vm bench arm64 install deb format clean lint lint-c lint-python lint-javascript lint-shell
+.PHONY: all conda-forge run test test-all test-drivers test-debian test-asan test-tsan fuzz soak test-vm bench arm64 \
+	install deb format clean lint lint-c lint-python lint-javascript lint-shell
 
 all: build/build.ninja
 	@ninja -C build >&2
@@ -40,31 +48,63 @@ node_modules/.stamp: package.json | packages-node
 	npm install --no-audit --no-fund --ignore-scripts
 	@touch $@
 
+# Installs the packages in $(1) from conda-forge, in the target's folder.
+define from_conda_forge
+	@command -v micromamba >/dev/null || { echo "make $(MAKECMDGOALS) needs micromamba, to fetch $(1) into $(@D)." \
+		"Put micromamba on the path, and run this again." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(abspath $(@D))" --override-channels --channel conda-forge $(1)
+endef
+
 build/kubernetes/.stamp:
-	@command -v micromamba >/dev/null || { echo "make test needs micromamba, to fetch Kubernetes, etcd and Helm" \
-		"(700 MB, into $(@D)) for the chart's tests. Put micromamba on the path, and run this again." >&2; exit 1; }
-	micromamba create --yes --quiet --prefix "$(abspath $(@D))" --override-channels --channel conda-forge \
-		kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4 etcd
+	$(call from_conda_forge,kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4 etcd)
 	@touch $@
+
+build/glib/.stamp:
+	$(call from_conda_forge,glib=2.80 --no-deps)
+	@touch $@
+
+build/interpreters/%/.stamp: tests/driver-requirements.txt
+	$(call from_conda_forge,$(INTERPRETERS_$*) pip --relocate-prefix /usr/local)
+	$(@D)/bin/python -m pip install --quiet --root-user-action ignore --only-binary :all: --requirement $<
+	@touch $@
+
+conda-forge: $(patsubst %,build/%/.stamp,kubernetes glib interpreters/oldest interpreters/newest)
 
 run: all
 	@build/sandlot $(or $(ARGS),run examples/hello.py)
 
-# ARGS goes to pytest: make test ARGS="-k timeout"
-test: $(TEST_NEEDS)
-# The build folder may be older than cmocka's installation.
+# Runs the C tests that the options in $(1) select. The build folder may be older than cmocka's installation.
+define c_tests
 	@meson setup --reconfigure build >/dev/null
 	ninja -C build hostile
-	@mkdir -p build/test-images
-	$(AS_ROOT) scripts/test-image build/test-images/debian.tar & meson test -C build --print-errorlogs
-	$(AS_ROOT) $(PYTEST) $(ARGS)
+	meson test -C build --print-errorlogs $(1)
+endef
+
+# ARGS goes to pytest: make test ARGS="-k timeout"
+test: packages-build packages-test all
+	$(call c_tests,--no-suite fuzz)
+	$(AS_ROOT) $(PYTHON) $(PYTEST) $(EXTENDED_TESTS:%=--ignore-glob='tests/test_%.py') $(ARGS)
+
+# With ARGS, only the tests that pytest selects: make test-all ARGS=tests/test_e2b.py
+test-all: $(TEST_ALL_NEEDS) packages-fuzz
+	$(call c_tests)
+	$(AS_ROOT) $(VENV)/bin/python $(PYTEST) $(ARGS)
+	$(if $(ARGS),,$(MAKE) test-drivers)
+
+test-drivers: test-drivers-oldest test-drivers-newest
+test-drivers-%: packages-test all build/interpreters/%/.stamp
+	$(AS_ROOT) scripts/with-interpreters build/interpreters/$* $(PYTHON) $(PYTEST) $(DRIVER_TESTS:%=tests/test_%.py) $(ARGS)
+
+# `make run` and `make test` on a bare Debian 13.
+test-debian: packages-debian
+	$(AS_ROOT) scripts/test-debian trixie
 
 test-asan: SANITIZERS = address,undefined
 test-tsan: SANITIZERS = thread
-test-asan test-tsan: test-%: $(TEST_NEEDS)
+test-asan test-tsan: test-%: $(TEST_ALL_NEEDS)
 	test -f build/$*/build.ninja || meson setup build/$* -Db_sanitize=$(SANITIZERS) -Db_lundef=false
 	ninja -C build/$* sandlot sandlot-http hostile
-	$(AS_ROOT) scripts/test-sanitized build/$* $(PYTEST) -m "not footprint" $(ARGS)
+	$(AS_ROOT) scripts/test-sanitized build/$* $(VENV)/bin/python $(PYTEST) -m "not footprint" $(ARGS)
 
 # Ten minutes for each target. ARGS picks targets and a time: make fuzz ARGS="guest paths --seconds 60"
 fuzz: packages-build packages-fuzz build/build.ninja

@@ -10,12 +10,6 @@ import pytest
 from harness import ROOT, Sandlot, output_of
 from images import debian_root
 
-# pivot_root, since the kernel refuses a user namespace in a chroot. No mount or process outlives the script.
-ENTER = """mount --bind "$0" "$0" && cd "$0" && mount -t proc proc proc && mount --rbind /dev dev &&
-cp /etc/resolv.conf /etc/hosts etc/ &&
-apt-config dump | sed -n '/^Acquire::.*proxy/Ip' >etc/apt/apt.conf.d/proxy &&
-pivot_root . mnt && umount -l /mnt && cd / && exec bash -euo pipefail -c "$1" """
-
 
 def succeed(*command, **options):
     done = subprocess.run(
@@ -102,7 +96,6 @@ def test_the_package_installs_and_serves_on_a_fresh_debian(built, sandlot):
     shutil.copy(built / "sandlot.deb", root)
     script = r"""
         mkdir -p /etc/apparmor.d/abi && touch /etc/apparmor.d/abi/4.0
-        echo force-unsafe-io >/etc/dpkg/dpkg.cfg.d/quick
         apt-get -qq update && apt-get -qq install --no-install-recommends /sandlot.deb >&2
         dpkg --verify sandlot && grep -o userns, /etc/apparmor.d/sandlot
         sandlot run -c 'print("as root")'
@@ -124,6 +117,6 @@ def test_the_package_installs_and_serves_on_a_fresh_debian(built, sandlot):
         "HOME": "/",
     }
     del environment["SANDLOT_STATE_DIR"]
-    isolated = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
-    printed = succeed(*isolated, "sh", "-c", ENTER, root, script, env=environment)
+    enter = (ROOT / "scripts/enter-root", root)
+    printed = succeed(*enter, "bash", "-euo", "pipefail", "-c", script, env=environment)
     assert printed.splitlines() == ["userns,", "as root", "through the server", "/var/lib/sandlot/sandlot.db"]
