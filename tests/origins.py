@@ -1,6 +1,7 @@
 """Web servers on loopback that stand for package indexes and for the outside."""
 
 import base64
+import contextlib
 import hashlib
 import http.server
 import io
@@ -10,9 +11,30 @@ import threading
 import urllib.parse
 import zipfile
 
+from harness import PATIENCE_SECONDS
+
+
+class Held:
+    """A page of which half is sent, and the rest once `go_on` is set; or never, with `hangs_up`."""
+
+    def __init__(self, content, hangs_up=False):
+        self.content, self.hangs_up = content, hangs_up
+        self.is_half_sent, self.go_on = threading.Event(), threading.Event()
+
+    def send(self, body, stream):
+        stream.write(body[: len(body) // 2])
+        self.is_half_sent.set()
+        if not self.hangs_up and self.go_on.wait(PATIENCE_SECONDS):
+            stream.write(body[len(body) // 2 :])
+
 
 class Origin(http.server.ThreadingHTTPServer):
-    """Serves `pages`: a path's content, or its (status, headers). `seen` has (method, path, headers)."""
+    """Serves `pages`, or `otherwise`: each is content, a Held, or (status, headers).
+
+    `seen` has (method, path, headers).
+    """
+
+    request_queue_size = 64
 
     def __init__(self, authorization=None, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -22,6 +44,7 @@ class Origin(http.server.ThreadingHTTPServer):
         self.place = f"127.0.0.1:{self.server_port}"
         self.url = f"{'https' if tls else 'http'}://{self.place}"
         self.pages = {"/": "hello"}
+        self.otherwise = (404, {})
         self.seen = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -74,17 +97,22 @@ class Handler(http.server.BaseHTTPRequestHandler):
         origin = self.server
         origin.seen.append((self.command, self.path, self.headers))
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        page = sent or origin.pages.get(urllib.parse.unquote(self.path), (404, {}))
+        page = sent or origin.pages.get(urllib.parse.unquote(self.path), origin.otherwise)
         if origin.authorization and self.headers["Authorization"] != origin.authorization:
             page = (401, {})
+        held = page if isinstance(page, Held) else None
+        page = held.content if held else page
         status, headers = page if isinstance(page, tuple) else (200, {"Content-Type": "text/html"})
         body = b"" if isinstance(page, tuple) else page.encode() if isinstance(page, str) else page
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(body)
+        with contextlib.suppress(ConnectionError):
+            if held:
+                held.send(body, self.wfile)
+            elif self.command != "HEAD":
+                self.wfile.write(body)
 
     do_GET = do_HEAD = do_POST = do_PUT = answer
 

@@ -4,13 +4,16 @@ import base64
 import contextlib
 import hashlib
 import json
+import os
 import shutil
+import signal
 import ssl
+from pathlib import Path
 
 import pytest
 
 from harness import PYTHON, output_of, wait_until
-from host import family_of, status_of
+from host import family_of, living, status_of
 from origins import Origin
 
 GATEWAY = "http://127.0.0.1:47100"
@@ -32,6 +35,30 @@ def origin(new_origin):
 
 def pointed_at(origin):
     return {"PIP_INDEX_URL": f"{origin.url}/simple", "NPM_CONFIG_REGISTRY": f"{origin.url}/npm/"}
+
+
+def apt_source(sandlot, *lines, login_for=None):
+    """The environment in which the host's apt has these sources."""
+    etc = sandlot.file("apt/sources.list", "".join(f"deb {line}\n" for line in lines)).parent
+    if login_for:
+        sandlot.file("apt/auth.conf", f"machine {login_for.url}\nlogin me\npassword s3cret/+\n")
+    return {"APT_CONFIG": str(sandlot.file("apt.conf", f'Dir::Etc "{etc}";\n'))}
+
+
+def gateways_of(server):
+    found = []
+    for pid in family_of(server.process.pid):
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"\0--gateway\0"):
+                found.append(pid)
+    # A child of the gateway has the same command line until it becomes one of the host's tools.
+    return found[:1]
+
+
+def kill_gateway(server):
+    [pid] = gateways_of(server)
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not living([pid]), "the gateway is gone")
 
 
 def test_pip_and_npm_install_with_no_flag(any_user, origin):
@@ -134,7 +161,7 @@ def test_an_npm_document_is_read_as_npm_would_read_it(sandlot, origin):
     origin.add_npm_package("gamma", description="\U0001f600 \\ud83d \udc00 \ud83d")
     origin.pages["/npm/login"] = "<html>"
     result = sandlot.sh(f"curl -sf {GATEWAY}/gamma && curl -s {GATEWAY}/login >&2", env=pointed_at(origin))
-    assert json.loads(output_of(result))["description"] == "\U0001f600 \\ud83d \ufffd \ufffd"
+    assert json.loads(output_of(result))["description"] == "\U0001f600 \\ud83d \udc00 \ud83d"
     assert "did not answer with a package's JSON" in result["hint"]
 
 
@@ -187,12 +214,10 @@ def test_apt_downloads_from_the_hosts_sources(sandlot, new_origin):
     entry += f"Size: 5\nSHA256: {digest}\n"
     archive.pages |= {"/debian/./Packages": entry, "/debian/Packages": entry}
     archive.pages["/debian/pool/tiny_1+b1.deb"] = "a deb"
-    etc = sandlot.file("apt/sources.list", f"deb {archive.url}/debian ./\n").parent
-    sandlot.file("apt/auth.conf", f"machine {archive.url}\nlogin me\npassword s3cret/+\n")
-    config = sandlot.file("apt.conf", f'Dir::Etc "{etc}";\n')
+    env = apt_source(sandlot, f"{archive.url}/debian ./", login_for=archive)
     script = """echo 'Acquire::AllowInsecureRepositories "1"; APT::Get::AllowUnauthenticated "1";' >unsigned
         APT_CONFIG=unsigned apt-download tiny >&2 && cat tiny*.deb"""
-    assert output_of(sandlot.sh(script, env={"APT_CONFIG": str(config)})) == "a deb"
+    assert output_of(sandlot.sh(script, env=env)) == "a deb"
 
 
 def test_the_gateway_passes_on_nothing_but_reads_of_packages(sandlot, origin):
@@ -298,7 +323,7 @@ def test_a_missing_gateway_fails_at_once(sandlot):
     sandlot.program = shutil.copy(sandlot.program, sandlot.home)
     result = sandlot.sh("curl -s http://a.invalid/")
     assert result["outcome"] == "error"
-    assert "sandlot-http" in result["hint"]
+    assert ("sandlot-http" in result["hint"], result["cause"]) == (True, "infrastructure")
 
 
 @pytest.mark.parametrize("fields", [{"network": "open"}, {"allow": ["a.test"]}])
@@ -336,12 +361,9 @@ def test_the_gateway_starts_on_first_use_and_keeps_no_thread_for_a_quiet_sandbox
     server = start_server()
     sandbox = server.create()
 
-    def gateways():
-        statuses = map(status_of, family_of(server.process.pid)[1:])
-        return [status for status in statuses if status["Name"] == ["sandlot-http"]]
-
     server.sh(sandbox, "true")
-    assert not gateways()
+    assert not gateways_of(server)
     assert server.sh(sandbox, f"{STATUS} http://a.invalid/") == "403 "
-    wait_until(lambda: gateways()[0]["Threads"] == ["1"], "the gateway rests", seconds=30)
+    [gateway] = gateways_of(server)
+    wait_until(lambda: status_of(gateway)["Threads"] == ["1"], "the gateway rests", seconds=30)
     assert server.sh(sandbox, f"{STATUS} http://a.invalid/") == "403 "

@@ -9,6 +9,7 @@ import pytest
 from harness import PYTHON, output_of, unused_uid, wait_until
 from host import family_of, living, status_of
 from island import HOST, PORT, PRIVATE, PRIVATE6, PUBLIC, PUBLIC6, Island
+from test_network import kill_gateway
 
 CLIENTS = f"""
 import errno, os, socket, threading, time
@@ -161,6 +162,7 @@ def open_server(island, start_server):
         key = f"Authorization: Bearer {server.key}"
         return json.loads(get("-X", method, "-H", key, server.url + path, "-d", json.dumps(body)))
 
+    call.server = server
     return call, get
 
 
@@ -198,6 +200,14 @@ def test_a_live_sandbox_is_opened_and_closed(island, start_server):
     for mode, expected in [("open", opened), ("packages", closed), ("open", opened), ("none", closed)]:
         assert call("PATCH", path, {"network": mode})["network"] == mode
         assert output_of(call("POST", f"{path}/run", probe)) == expected
+
+
+def test_an_open_sandbox_has_its_interface_again_after_the_gateway_dies(island, start_server):
+    call, _ = open_server(island, start_server)
+    path = "/v1/sandboxes/" + call("POST", "/v1/sandboxes", {"network": "open"})["id"]
+    kill_gateway(call.server)
+    result = call("POST", f"{path}/run", {"code": CLIENTS + f'print(direct("{PUBLIC}"))'})
+    assert (output_of(result), result["hint"]) == ("echo\n", None)
 
 
 def test_doctor_tries_the_gateway_and_open(island, sandlot):

@@ -42,6 +42,7 @@ struct box {
 	int64_t patience_ms; /* for a process to start, where that is more than GUEST_PATIENCE_MS */
 	bool stays_open;     /* it reaches the network by a way of its own, which no policy can close */
 
+	uint64_t tenant; /* whose it is, once the engine has handed it out */
 	int outlet_fds[OUTLET_COUNT];
 	void *outlet; /* the engine's, for those sockets; released as the box is destroyed */
 	void (*release_outlet)(void *outlet);

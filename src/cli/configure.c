@@ -53,6 +53,7 @@ static int read_network(struct setup *setup, const struct options *options, stru
 	struct network_config *config = &setup->config.network;
 	spec->allow = option_list(options, OPTION_ALLOW);
 	config->named = spec->allow;
+	config->login_keys = option_list(options, OPTION_INDEX_LOGINS);
 	config->caller_is_operator = options->scope != FOR_SERVER;
 	config->most = config->caller_is_operator ? NETWORK_OPEN : NETWORK_PACKAGES;
 	if (read_mode(options, OPTION_MAX_NETWORK, &config->most, error) < 0)
@@ -326,6 +327,7 @@ void setup_clear(struct setup *setup)
 {
 	sandbox_spec_clear(&setup->spec);
 	g_clear_pointer(&setup->config.installable, g_strfreev);
+	g_clear_pointer(&setup->config.network.login_keys, g_strfreev);
 	g_clear_pointer(&setup->config.mounts, g_array_unref);
 	g_clear_pointer(&setup->strings, g_string_chunk_free);
 }

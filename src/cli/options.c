@@ -84,6 +84,7 @@ static const struct option_row {
 	[OPTION_MAX_PROCESSES] = { "max-processes", "N", FOR_SERVER, true, "The most processes and threads (default 16384)" },
 	[OPTION_MAX_DISK] = { "max-disk", "SIZE", FOR_SERVER, true, "The most disk (default 1T)" },
 	[OPTION_MAX_NETWORK] = { "max-network", "MODE", FOR_SERVER, true, "The most a request may ask for: none, packages (default), allow or open" },
+	[OPTION_INDEX_LOGINS] = { "index-logins", "A,B", FOR_SERVER, true, "Keys besides the first, by id or name, that may use the host's logins for package indexes; * for all" },
 	[OPTION_NETWORK] = { "network", "MODE", MAKERS | FOR_CREATE, true, "none, packages (default: pip, npm and apt) or open" },
 	[OPTION_ALLOW] = { "allow", "HOST[:PORT]", MAKERS | FOR_CREATE, true, "Also reach a host, *.suffix or CIDR range. Repeatable" },
 	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS | FOR_MCP | FOR_CREATE, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },

@@ -177,8 +177,10 @@ static struct box *order_box(struct engine *engine, const struct sandbox_spec *s
 	order.open_network = network_would_open(engine->network, spec);
 
 	struct box *box = failover_take(engine, &order, tenant, worker, trail, error);
-	if (box)
-		box->image = image_ref(order.image);
+	if (!box)
+		return NULL;
+	box->image = image_ref(order.image);
+	box->tenant = tenant;
 	return box;
 }
 

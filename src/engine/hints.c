@@ -241,4 +241,8 @@ void hints_add(const struct run *run, int64_t start_us)
 {
 	if (!run->result->hint)
 		run->result->hint = choose_hint(run, start_us);
+	/* A task has the hint and the cause of its last step. */
+	if (!run->request->task)
+		network_blame(run->site->box, start_us, run->result);
+	notice_add(&run->result->notice, network_notice(run->site->box, start_us));
 }

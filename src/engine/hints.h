@@ -2,5 +2,8 @@
 
 #include "engine/run.h"
 
-/* Gives a finished run one sentence on what to do next, if it has none yet and there is something to say. */
+/*
+ * Gives a finished run one sentence on what to do next, if it has none yet and there is something to say.
+ * Also adds what the gateway has to report.
+ */
 void hints_add(const struct run *run, int64_t start_us);

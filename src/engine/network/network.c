@@ -1,9 +1,12 @@
 #include "engine/network/network.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/random.h>
 
 #include "base/clock.h"
 #include "base/frame.h"
@@ -13,6 +16,7 @@
 
 enum {
 	PATIENCE_MS = 30000,
+	DYING_MS = 100,
 	STOP_EVENT = 0
 };
 
@@ -21,11 +25,13 @@ struct network {
 	int epoll_fd;
 	int stop_fd;
 	GThread *watcher;
+	unsigned char link_key[LINK_KEY_BYTES];
 
 	GMutex lock;         /* guards all below; taken after an outlet's, never before */
 	GHashTable *outlets; /* by id, since an event may outlast its outlet */
 	size_t last_id;
 	struct gateway_process gateway;
+	GHashTable *login_tenants; /* the set of those that are lent the host's index logins */
 };
 
 /* One box's way out. Either its sockets are watched, or the gateway has them and the channel is. */
@@ -40,7 +46,9 @@ struct outlet {
 	bool package_indexes;
 	int channel_fd;
 	bool answered;
+	int state_fd; /* of a struct gateway_state; -1 until the first handover */
 	struct gateway_note *refusal;
+	struct gateway_note *fault;
 };
 
 static void watch(const struct outlet *outlet, int operation, int fd)
@@ -55,22 +63,49 @@ static void watch_sockets(const struct outlet *outlet, int operation)
 	watch(outlet, operation, outlet->box->outlet_fds[OUTLET_RESOLVER]);
 }
 
+static int make_state(struct outlet *outlet, struct error *error)
+{
+	cleanup_fd int fd = memfd_create("gateway-state", MFD_CLOEXEC);
+	if (fd < 0 || ftruncate(fd, sizeof(struct gateway_state)) < 0)
+		return fail_errno(error, "make room for the gateway's state");
+	outlet->state_fd = steal_fd(&fd);
+	return 0;
+}
+
+static struct gateway_state read_state(const struct outlet *outlet)
+{
+	struct gateway_state state;
+	if (outlet->state_fd < 0 || pread(outlet->state_fd, &state, sizeof(state), 0) != sizeof(state))
+		return (struct gateway_state){ 0 };
+	return state;
+}
+
+static bool has_connections(const struct outlet *outlet)
+{
+	struct gateway_state state = read_state(outlet);
+	return state.connections > 0;
+}
+
 static int hand_over(struct outlet *outlet, enum tool expected, struct error *error)
 {
 	struct network *network = outlet->network;
 	g_autofree struct handover *handover = g_new0(struct handover, 1);
 	handover->expected = expected;
+	memcpy(handover->link_key, network->link_key, sizeof(handover->link_key));
 	struct policy *policy = &handover->policy;
 	policy->mode = outlet->mode;
 	policy->package_indexes = outlet->package_indexes;
 	if (rules_parse(outlet->allow, &policy->allowed, error) < 0 ||
 	    rules_parse(network->config.caller_is_operator ? outlet->allow : network->config.named,
-			&policy->named, error) < 0)
+			&policy->named, error) < 0 ||
+	    (outlet->state_fd < 0 && make_state(outlet, error) < 0))
 		return -1;
 
 	const int *sockets = outlet->box->outlet_fds;
-	struct frame_fds fds = { 2, { sockets[OUTLET_PROXY], sockets[OUTLET_RESOLVER] } };
+	struct frame_fds fds = { 3, { sockets[OUTLET_PROXY], sockets[OUTLET_RESOLVER], outlet->state_fd } };
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
+	handover->has_logins = network->config.caller_is_operator ||
+			       g_hash_table_contains(network->login_tenants, &outlet->box->tenant);
 	outlet->channel_fd = frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
 	if (outlet->channel_fd < 0) {
 		if (network->gateway.fd >= 0 && errno != EPIPE && errno != ECONNRESET)
@@ -97,16 +132,23 @@ static void take_back(struct outlet *outlet)
 
 static void remember(struct outlet *outlet, const struct gateway_note *note)
 {
-	g_free(outlet->refusal);
-	outlet->refusal = g_memdup2(note, sizeof(*note));
+	struct gateway_note **kept = note->kind == NOTE_FAULT ? &outlet->fault : &outlet->refusal;
+	g_free(*kept);
+	*kept = g_memdup2(note, sizeof(*note));
+}
+
+static void remember_fault(struct outlet *outlet, const char *reason)
+{
+	struct gateway_note note = { NOTE_FAULT, clock_now_us() };
+	error_set(&note.error, ERROR_UNAVAILABLE,
+		  "The sandbox's network failed, through Sandlot's fault and not the code's: %s.", reason);
+	remember(outlet, &note);
 }
 
 /* With no gateway to be had, whoever is waiting must fail now. */
 static void turn_away(struct outlet *outlet, const char *reason)
 {
-	struct gateway_note note = { .time_us = clock_now_us() };
-	error_set(&note.error, ERROR_UNAVAILABLE, "The sandbox's network is unavailable: %s.", reason);
-	remember(outlet, &note);
+	remember_fault(outlet, reason);
 	cleanup_fd int caller_fd = accept4(outlet->box->outlet_fds[OUTLET_PROXY], NULL, NULL, SOCK_CLOEXEC);
 	recv(outlet->box->outlet_fds[OUTLET_RESOLVER], NULL, 0, MSG_DONTWAIT);
 }
@@ -122,13 +164,17 @@ static void read_notes(struct outlet *outlet)
 		if (size == sizeof(note) && note.kind != NOTE_FAILED) {
 			outlet->answered = true;
 			error_distrust(&note.error);
-			if (note.kind == NOTE_REFUSAL)
+			if (note.kind != NOTE_READY)
 				remember(outlet, &note);
 			continue;
 		}
 		take_back(outlet);
 		if (!outlet->answered)
 			turn_away(outlet, "its gateway did not start");
+		else if (outlet->mode == NETWORK_OPEN || has_connections(outlet))
+			remember_fault(
+				outlet,
+				"its gateway stopped, which cut the transfers under way. A new one will serve the next try");
 	}
 }
 
@@ -137,7 +183,9 @@ static void outlet_clear(void *data)
 	struct outlet *outlet = data;
 	g_mutex_clear(&outlet->lock);
 	g_strfreev(outlet->allow);
+	close_fd(&outlet->state_fd);
 	g_free(outlet->refusal);
+	g_free(outlet->fault);
 }
 
 static bool has_caller(const struct box *box)
@@ -189,11 +237,20 @@ struct network *network_open(const struct network_config *config, const GArray *
 		error_set_errno(error, "watch the sandboxes' sockets");
 		return NULL;
 	}
+	unsigned char link_key[LINK_KEY_BYTES];
+	if (getentropy(link_key, sizeof(link_key)) < 0) {
+		error_set_errno(error, "make a key for package links");
+		return NULL;
+	}
 	struct network *network = g_new(struct network, 1);
 	*network = (struct network){ .config = *config,
 				     .epoll_fd = steal_fd(&epoll_fd),
 				     .stop_fd = steal_fd(&stop_fd),
-				     .outlets = g_hash_table_new(NULL, NULL) };
+				     .outlets = g_hash_table_new(NULL, NULL),
+				     .login_tenants = g_hash_table_new_full(g_int64_hash, g_int64_equal,
+									    g_free, NULL) };
+	memcpy(network->link_key, link_key, sizeof(link_key));
+	network->config.login_keys = g_strdupv(config->login_keys);
 	gateway_process_init(&network->gateway, mounts);
 	network->config.named = config->named ? g_strdupv(config->named) : g_new0(char *, 1);
 	g_mutex_init(&network->lock);
@@ -221,9 +278,24 @@ void network_close(struct network *network)
 	close_fd(&network->epoll_fd);
 	close_fd(&network->stop_fd);
 	g_hash_table_unref(network->outlets);
+	g_hash_table_unref(network->login_tenants);
 	g_strfreev(network->config.named);
+	g_strfreev(network->config.login_keys);
 	g_mutex_clear(&network->lock);
 	g_free(network);
+}
+
+void network_lend_logins(struct network *network, uint64_t tenant)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
+	g_hash_table_add(network->login_tenants, g_memdup2(&tenant, sizeof(tenant)));
+}
+
+void network_add_key(struct network *network, uint64_t tenant, const char *id, const char *name)
+{
+	for (char **named = network->config.login_keys; named && *named; named++)
+		if (g_str_equal(*named, "*") || g_strcmp0(*named, id) == 0 || g_strcmp0(*named, name) == 0)
+			network_lend_logins(network, tenant);
 }
 
 static bool permits_rule(const struct network_config *config, const char *rule)
@@ -268,7 +340,7 @@ static void add_outlet(struct network *network, struct box *box)
 {
 	struct outlet *outlet = g_atomic_rc_box_new(struct outlet);
 	*outlet = (struct outlet){
-		.network = network, .box = box, .allow = g_new0(char *, 1), .channel_fd = -1
+		.network = network, .box = box, .allow = g_new0(char *, 1), .channel_fd = -1, .state_fd = -1
 	};
 	g_mutex_init(&outlet->lock);
 	box->outlet = outlet;
@@ -346,6 +418,11 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
 	return fail_context(error, "the network cannot be `open` here");
 }
 
+static char *message_since(const struct gateway_note *note, int64_t since_us)
+{
+	return note && note->time_us >= since_us ? g_strdup(note->error.message) : NULL;
+}
+
 char *network_refusal(struct box *box, int64_t since_us)
 {
 	struct outlet *outlet = box->outlet;
@@ -353,8 +430,49 @@ char *network_refusal(struct box *box, int64_t since_us)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
 	read_notes(outlet);
-	const struct gateway_note *note = outlet->refusal;
-	return note && note->time_us >= since_us ? g_strdup(note->error.message) : NULL;
+	return message_since(outlet->fault, since_us) ?: message_since(outlet->refusal, since_us);
+}
+
+/* A dying gateway may close a connection, and the run end of it, before the gateway has closed its channel.
+ */
+static void wait_if_dying(struct outlet *outlet)
+{
+	g_mutex_lock(&outlet->lock);
+	bool is_busy = outlet->channel_fd >= 0 && has_connections(outlet);
+	cleanup_fd int channel_fd = is_busy ? fcntl(outlet->channel_fd, F_DUPFD_CLOEXEC, 0) : -1;
+	g_mutex_unlock(&outlet->lock);
+	if (channel_fd >= 0)
+		poll(&(struct pollfd){ channel_fd, POLLRDHUP }, 1, DYING_MS);
+}
+
+void network_blame(struct box *box, int64_t since_us, struct run_result *result)
+{
+	struct outlet *outlet = box->outlet;
+	if (!outlet)
+		return;
+	bool has_failed = result->outcome == OUTCOME_ERROR && !result->limit;
+	if (has_failed)
+		wait_if_dying(outlet);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
+	read_notes(outlet);
+	g_autofree char *hint = message_since(outlet->fault, since_us);
+	if (!hint)
+		return;
+	if (has_failed)
+		result->cause = CAUSE_INFRASTRUCTURE;
+	if (!result->hint || !strstr(result->hint, hint)) {
+		g_autofree char *rest = result->hint;
+		result->hint = g_strjoin(" ", hint, rest, NULL);
+	}
+}
+
+const char *network_notice(struct box *box, int64_t since_us)
+{
+	struct outlet *outlet = box->outlet;
+	if (!outlet)
+		return NULL;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
+	return read_state(outlet).closed_us >= since_us ? INDEXES_CLOSED : NULL;
 }
 
 static enum tool tool_invoked(const struct run_request *request)
@@ -377,10 +495,19 @@ static enum tool tool_invoked(const struct run_request *request)
 void network_foresee(struct box *box, const struct run_request *request)
 {
 	struct outlet *outlet = box->outlet;
-	enum tool tool = tool_invoked(request);
-	if (!outlet || tool == TOOL_COUNT)
+	if (!outlet)
 		return;
+	enum tool tool = tool_invoked(request);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
-	if (outlet->mode != NETWORK_NONE && outlet->channel_fd < 0)
-		hand_over(outlet, tool, &(struct error){ 0 });
+	if (outlet->mode == NETWORK_OPEN)
+		read_notes(outlet);
+	if (outlet->mode == NETWORK_NONE || outlet->channel_fd >= 0)
+		return;
+	struct error error;
+	if (outlet->mode != NETWORK_OPEN) {
+		if (tool != TOOL_COUNT)
+			hand_over(outlet, tool, &error);
+	} else if (open_up(outlet, &error) < 0) {
+		remember_fault(outlet, error.message);
+	}
 }

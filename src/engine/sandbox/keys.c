@@ -39,6 +39,13 @@ static void admit(struct keys *keys, const char *hash, uint64_t tenant)
 	g_hash_table_insert(keys->tenants, g_strdup(hash), g_memdup2(&tenant, sizeof(tenant)));
 }
 
+/* Must come before the key is admitted, or its first sandbox could start without the logins it is lent. */
+static void tell_network(const struct keys *keys, const json_t *row)
+{
+	network_add_key(keys->registry->engine->network, (uint64_t)row_number(row, "tenant"),
+			row_text(row, "id"), row_text(row, "name"));
+}
+
 static char *read_or_make_first(const char *path, struct error *error)
 {
 	g_autofree char *text = NULL;
@@ -75,19 +82,21 @@ static int admit_first(struct keys *keys, const char *given, struct error *error
 		return fail(error, ERROR_INVALID, "the API key in %s must be one word of printable ASCII",
 			    given ? "SANDLOT_API_KEY" : keys->first_path);
 	g_autofree char *hash = hash_of(secret);
+	network_lend_logins(keys->registry->engine->network, TENANT_FIRST);
 	admit(keys, hash, TENANT_FIRST);
 	return 0;
 }
 
 static int admit_stored(struct keys *keys, struct error *error)
 {
-	g_autoptr(json_t) rows =
-		store_query(keys->registry->store, "SELECT tenant, sha256 FROM keys WHERE revoked_us IS NULL",
-			    NULL, error);
+	g_autoptr(json_t) rows = store_query(keys->registry->store,
+					     "SELECT * FROM keys WHERE revoked_us IS NULL", NULL, error);
 	size_t index;
 	json_t *row;
-	json_array_foreach(rows, index, row)
+	json_array_foreach(rows, index, row) {
+		tell_network(keys, row);
 		admit(keys, row_text(row, "sha256"), (uint64_t)row_number(row, "tenant"));
+	}
 	return rows ? 0 : -1;
 }
 
@@ -165,6 +174,7 @@ json_t *keys_create(struct keys *keys, const char *name, struct error *error)
 	if (!rows)
 		return NULL;
 	const json_t *row = json_array_get(rows, 0);
+	tell_network(keys, row);
 	admit(keys, hash, (uint64_t)row_number(row, "tenant"));
 	log_info("key_created", log_text("id", id), log_number("tenant", row_number(row, "tenant")));
 	json_t *key = describe(row);
@@ -259,6 +269,8 @@ static int add_foreign(struct keys *keys, const json_t *row, struct error *error
 			  row_text(row, "name"), row_text(row, "prefix"), row_text(row, "sha256"),
 			  (json_int_t)row_number(row, "created_us"), json_object_get(row, "revoked_us")),
 		error);
+	if (json_array_size(added))
+		tell_network(keys, row);
 	if (json_array_size(added) && !row_number(row, "revoked_us"))
 		g_hash_table_insert(keys->tenants, g_strdup(row_text(row, "sha256")),
 				    g_memdup2(&tenant, sizeof(tenant)));

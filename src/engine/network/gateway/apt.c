@@ -10,29 +10,60 @@
 #define STEP "[A-Za-z0-9_][A-Za-z0-9._+~:@-]*"
 #define LISTS "(InRelease|Release(\\.gpg)?|Packages(\\.[a-z0-9]+)?|by-hash/" STEP "/[0-9a-f]+)"
 #define ARCHIVE_FILE "^(\\./)?(" STEP "/)*(" LISTS "|" STEP "\\.deb)\\z"
+#define ARCHITECTURE "(all|amd64|arm64|armel|armhf|i386|ppc64el|riscv64|s390x)"
+#define PACKAGES "Packages(\\.(xz|bz2|lzma|gz|lz4|zst))?"
+#define RELEASE "(InRelease|Release(\\.gpg)?)"
 
-static void list_sources(struct caller *caller, const struct indexes *all)
+enum {
+	MAX_PATH_BYTES = 255
+};
+
+/* One source that refuses it would fail the whole of `apt-get update`. */
+static int list_sources(struct caller *caller, const struct indexes *all, struct error *error)
 {
 	g_autoptr(GString) list = g_string_new(NULL);
 	for (size_t i = 0; i < all->count; i++)
-		g_string_append_printf(list, "deb " SANDBOX_PROXY_URL "/_apt/%zu %s\n", i,
-				       all->items[i].suites);
-	caller_reply(caller, 200, "text/plain", list->str, list->len);
+		if (!login_is_withheld(caller, &all->items[i]))
+			g_string_append_printf(list, "deb " SANDBOX_PROXY_URL "/_apt/%zu %s\n", i,
+					       all->items[i].suites);
+	if (list->len == 0)
+		return fail(error, ERROR_DENIED, LOGIN_WITHHELD);
+	return send_page_part(caller, "text/plain", list, true, error);
+}
+
+/* Whether @file is one of the lists that apt tries in turn for @source, most of which an archive lacks. */
+static bool is_usual_list(const struct index *source, const char *file)
+{
+	g_autofree char *escaped = g_regex_escape_string(source->suites ?: "", -1);
+	char *components = escaped;
+	const char *suite = strsep(&components, " ");
+	g_autofree char *pattern = components
+					   ? g_strdup_printf("^dists/%s/(" RELEASE
+							     "|(%s)/binary-" ARCHITECTURE "/" PACKAGES ")\\z",
+							     suite, g_strdelimit(components, " ", '|'))
+					   : g_strdup_printf("^(%s)?(" RELEASE "|" PACKAGES ")\\z", suite);
+	return g_regex_match_simple(pattern, file, G_REGEX_RAW, 0);
 }
 
 int apt_serve(struct caller *caller, const struct indexes *all, const char *path, struct error *error)
 {
-	if (g_str_equal(path, "sources.list")) {
-		list_sources(caller, all);
-		return 0;
-	}
+	if (g_str_equal(path, "sources.list"))
+		return list_sources(caller, all, error);
 	char *rest = NULL;
 	guint64 number = g_ascii_strtoull(path, &rest, 10);
 	g_autofree char *file = rest[0] == '/' ? g_uri_unescape_string(rest + 1, "/") : NULL;
+	if (file && check_name_length(strlen(file), MAX_PATH_BYTES, error) < 0)
+		return -1;
 	if (number >= all->count || !file || !g_regex_match_simple(ARCHIVE_FILE, file, G_REGEX_RAW, 0))
 		return fail(error, ERROR_NOT_FOUND, "not a file of an archive");
-	g_autofree char *url = g_strconcat(all->items[number].url, rest + 1, NULL);
-	return fetch_file(caller, all, url, error);
+
+	/* Escaped afresh, or the choice of which letters to escape in a real file's name could carry data. */
+	g_autofree char *escaped = g_uri_escape_string(file, "/:@", FALSE);
+	g_autofree char *url = g_strconcat(all->items[number].url, escaped, NULL);
+	int status = fetch_file(caller, all, url, error);
+	for (size_t i = 0; status < 0 && i < all->count; i++)
+		caller->may_have_sent_name &= !is_usual_list(&all->items[i], file);
+	return status;
 }
 
 char *apt_find_path(const char *url)

@@ -10,6 +10,7 @@
 
 enum {
 	HEAD_MAX_BYTES = 32 << 10,
+	HEAD_MAX_LINES = 256,
 	HEAD_TIMEOUT_MS = 10000,
 	STALL_TIMEOUT_MS = 60000,
 	LINGER_MS = 1000
@@ -83,11 +84,13 @@ bool caller_read_head(struct caller *caller)
 	if (size < 0)
 		return false;
 	head[size] = '\0';
-	caller->lines = g_strsplit(head, "\r\n", -1);
+	/* Any further lines stay joined to the last, which is then refused. */
+	caller->lines = g_strsplit(head, "\r\n", HEAD_MAX_LINES);
 	if (strlen(head) != (size_t)size || !split_request_line(caller)) {
-		caller_refuse(caller, 400,
-			      "The sandbox's proxy takes HTTP/1 requests with at most %d KiB of headers.",
-			      HEAD_MAX_BYTES >> 10);
+		caller_refuse(
+			caller, 400,
+			"The sandbox's proxy takes HTTP/1 requests with a head of at most %d KiB and %d lines.",
+			HEAD_MAX_BYTES >> 10, HEAD_MAX_LINES);
 		return false;
 	}
 	/* Some clients ask a proxy even for its own pages. */
@@ -118,14 +121,32 @@ bool send_all(const struct lodger *lodger, int fd, const void *data, size_t size
 	return true;
 }
 
-bool caller_write(const struct caller *caller, const void *data, size_t size)
+static bool send_body(const struct caller *caller, const void *data, size_t size)
 {
 	return g_str_equal(caller->method, "HEAD") || send_all(caller->lodger, caller->fd, data, size);
 }
 
+static bool send_chunk(const struct caller *caller, const void *data, size_t size)
+{
+	g_autoptr(GString) chunk = g_string_new(NULL);
+	g_string_printf(chunk, "%zx\r\n", size);
+	g_string_append(g_string_append_len(chunk, data, (gssize)size), "\r\n");
+	return send_body(caller, chunk->str, chunk->len);
+}
+
+bool caller_write(const struct caller *caller, const void *data, size_t size)
+{
+	return size == 0 || (caller->is_chunked ? send_chunk : send_body)(caller, data, size);
+}
+
+bool caller_end_reply(const struct caller *caller)
+{
+	return !caller->is_chunked || send_chunk(caller, "", 0);
+}
+
 bool caller_begin_reply(struct caller *caller, int status, const char *type, int64_t size)
 {
-	/* Nothing may be cached, since links last only as long as this process. */
+	/* Nothing may be cached, since links last only as long as the engine. */
 	g_autoptr(GString) head = g_string_new(NULL);
 	g_string_printf(
 		head,
@@ -133,7 +154,8 @@ bool caller_begin_reply(struct caller *caller, int status, const char *type, int
 		status, status == 200 ? "OK" : "Not served by Sandlot", type);
 	if (size >= 0)
 		g_string_append_printf(head, "Content-Length: %" PRId64 "\r\n", size);
-	g_string_append(head, "\r\n");
+	caller->is_chunked = size < 0 && g_str_equal(caller->version, "HTTP/1.1");
+	g_string_append(head, caller->is_chunked ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
 	caller->replying = true;
 	return send_all(caller->lodger, caller->fd, head->str, head->len);
 }

@@ -14,6 +14,9 @@ struct caller {
 	const char *target;
 	const char *version;
 	bool replying;
+	bool is_chunked;         /* the reply is, so that one which is cut short cannot pass for whole */
+	bool may_have_sent_name; /* to an index, which the sandbox chose */
+	bool met_outage;         /* an index that was asked is down */
 };
 
 /* Takes @fd, which must be non-blocking. */
@@ -29,6 +32,7 @@ const char *header_value(const char *line, const char *name);
 /* Each returns false if the caller has gone or stalled. @size is negative when unknown. */
 bool caller_begin_reply(struct caller *caller, int status, const char *type, int64_t size);
 bool caller_write(const struct caller *caller, const void *data, size_t size);
+bool caller_end_reply(const struct caller *caller);
 
 void caller_reply(struct caller *caller, int status, const char *type, const char *body, size_t size);
 

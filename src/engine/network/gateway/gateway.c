@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/frame.h"
+#include "engine/network/gateway/links.h"
 #include "engine/network/gateway/packages.h"
 #include "engine/network/gateway/proxy.h"
 #include "engine/network/gateway/resolver.h"
@@ -17,12 +18,14 @@ enum {
 static void converse(void *data)
 {
 	struct caller *caller = data;
+	caller->lodger->state->connections++;
 	if (caller_read_head(caller)) {
 		if (caller->target[0] == '/')
 			packages_serve(caller);
 		else
 			proxy_serve(caller);
 	}
+	caller->lodger->state->connections--;
 	caller_free(caller);
 }
 
@@ -38,9 +41,15 @@ static void admit(struct lodger *lodger)
 	struct caller *caller = caller_new(lodger, fd);
 	if (lodger_start_task(lodger, converse, caller))
 		return;
-	caller_refuse(caller, 429,
-		      "The sandbox is at its limit of %d connections to the outside; open fewer at once.",
-		      LODGER_MAX_TASKS);
+	if (lodger->tasks >= LODGER_MAX_TASKS)
+		caller_refuse(
+			caller, 429,
+			"The sandbox is at its limit of %d connections to the outside; open fewer at once.",
+			LODGER_MAX_TASKS);
+	else
+		caller_refuse(
+			caller, 429,
+			"The gateway that all sandboxes share has no room for another connection; try again.");
 	caller_free(caller);
 }
 
@@ -93,6 +102,8 @@ noreturn void gateway_main(void)
 		if (frame_receive(STDIN_FILENO, &handover, sizeof(handover), &fds) < 0 && errno != EBADMSG)
 			_exit(errno != EPIPE);
 		struct lodger *lodger = fds.count == HANDOVER_FD_COUNT ? lodger_new(&handover, &fds) : NULL;
+		if (lodger)
+			links_use_key(handover.link_key);
 		GThread *thread = lodger ? g_thread_try_new("lodger", attend, lodger, NULL) : NULL;
 		if (thread)
 			g_thread_unref(thread);

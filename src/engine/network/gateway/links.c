@@ -3,15 +3,13 @@
 #include <gnutls/crypto.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/random.h>
 
 #include "base/layout.h"
 
 #define METADATA ".metadata"
 
 enum {
-	TAG_BYTES = 16,
-	KEY_BYTES = 32
+	TAG_BYTES = 16
 };
 
 /* In SIV mode a nonce may repeat, which only shows that two links are the same. */
@@ -19,16 +17,22 @@ static const unsigned char nonce[TAG_BYTES];
 
 typedef __typeof__(gnutls_aead_cipher_encrypt) transform;
 
+static GMutex lock;
+static gnutls_aead_cipher_hd_t handle;
+
+void links_use_key(const unsigned char key[LINK_KEY_BYTES])
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+	if (!handle)
+		gnutls_aead_cipher_init(&handle, GNUTLS_CIPHER_AES_128_SIV,
+					&(gnutls_datum_t){ (unsigned char *)key, LINK_KEY_BYTES });
+}
+
 /* *@size is that of @input, and then of the result, which a NUL follows. */
 static unsigned char *apply(transform *cipher, const void *input, size_t *size)
 {
-	static GMutex lock;
-	static gnutls_aead_cipher_hd_t handle;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
-	unsigned char key[KEY_BYTES];
-	if (!handle && (getentropy(key, sizeof(key)) < 0 ||
-			gnutls_aead_cipher_init(&handle, GNUTLS_CIPHER_AES_128_SIV,
-						&(gnutls_datum_t){ key, sizeof(key) }) < 0))
+	if (!handle)
 		return NULL;
 	size_t input_size = *size;
 	*size += TAG_BYTES;
@@ -38,10 +42,10 @@ static unsigned char *apply(transform *cipher, const void *input, size_t *size)
 	return g_steal_pointer(&output);
 }
 
-char *link_issue(enum tool tool, GUri *url)
+char *link_issue(struct link_source source, GUri *url)
 {
 	g_autofree char *text = url_text(url);
-	g_autofree char *plain = g_strdup_printf("%c%s", '0' + tool, text);
+	g_autofree char *plain = g_strdup_printf("%c%c%s", '0' + source.tool, '0' + source.had_login, text);
 	size_t size = strlen(plain);
 	g_autofree unsigned char *sealed = apply(gnutls_aead_cipher_encrypt, plain, &size);
 	if (!sealed)
@@ -54,7 +58,7 @@ char *link_issue(enum tool tool, GUri *url)
 			   fragment ? "#" : NULL, fragment, NULL);
 }
 
-GUri *link_open(const char *path, enum tool *tool)
+GUri *link_open(const char *path, struct link_source *source)
 {
 	g_autofree char *token = g_strndup(path, strcspn(path, "/"));
 	g_strdelimit(g_strdelimit(g_strdelimit(token, "_", '/'), "-", '+'), "~", '=');
@@ -62,10 +66,10 @@ GUri *link_open(const char *path, enum tool *tool)
 	g_autofree unsigned char *sealed = g_base64_decode(token, &size);
 	g_autofree char *plain =
 		size > TAG_BYTES ? (char *)apply(gnutls_aead_cipher_decrypt, sealed, &size) : NULL;
-	g_autoptr(GUri) url = plain ? url_resolve(NULL, plain + 1) : NULL;
+	g_autoptr(GUri) url = plain ? url_resolve(NULL, plain + 2) : NULL;
 	if (!url)
 		return NULL;
-	*tool = (enum tool)(plain[0] - '0');
+	*source = (struct link_source){ (enum tool)(plain[0] - '0'), plain[1] == '1' };
 
 	/* pip finds a file's metadata by adding to its link (PEP 658). */
 	if (!g_str_has_suffix(path, METADATA) || g_str_has_suffix(g_uri_get_path(url), METADATA))

@@ -1,6 +1,6 @@
 /*
- * The links that the gateway issues in place of an index's own. Each holds its URL sealed under a key of this
- * process, so a sandbox can neither make one nor read a token out of one, and none has to be remembered.
+ * The links that the gateway issues in place of an index's own. Each holds its URL sealed under a key of the
+ * engine, so a sandbox can neither make one nor read a token out of one, and none has to be remembered.
  */
 #pragma once
 
@@ -8,8 +8,17 @@
 
 #define LINK_FOLDER "/_file/"
 
-/* A whole URL that ends with the file's own name and fragment; or NULL. */
-char *link_issue(enum tool tool, GUri *url);
+/* The first call sets the key, and must come before any other use. */
+void links_use_key(const unsigned char key[LINK_KEY_BYTES]);
 
-/* @path follows LINK_FOLDER. NULL unless this process issued it. */
-GUri *link_open(const char *path, enum tool *tool);
+/* Where a link was read. */
+struct link_source {
+	enum tool tool;
+	bool had_login; /* so the link may hold a token that only a sandbox with logins may use */
+};
+
+/* A whole URL that ends with the file's own name and fragment; or NULL. */
+char *link_issue(struct link_source source, GUri *url);
+
+/* @path follows LINK_FOLDER. NULL unless it was issued under this key. */
+GUri *link_open(const char *path, struct link_source *source);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
 #include "base/clock.h"
 
@@ -20,7 +21,9 @@ static void lodger_clear(void *data)
 	close_fd(&lodger->proxy_fd);
 	close_fd(&lodger->resolver_fd);
 	close_fd(&lodger->cancel_fd);
-	close_fd(&lodger->pages_fd);
+	close_fd(&lodger->fetches_fd);
+	if (lodger->state)
+		munmap(lodger->state, sizeof(*lodger->state));
 }
 
 void lodger_unref(struct lodger *lodger)
@@ -28,17 +31,31 @@ void lodger_unref(struct lodger *lodger)
 	g_atomic_rc_box_release_full(lodger, lodger_clear);
 }
 
+static struct gateway_state *map_state(int fd)
+{
+	struct gateway_state *state = mmap(NULL, sizeof(*state), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (state == MAP_FAILED)
+		return NULL;
+	/* The connections of an earlier gateway ended with it. */
+	if (state->gateway != getpid())
+		state->connections = 0;
+	state->gateway = getpid();
+	return state;
+}
+
 struct lodger *lodger_new(const struct handover *handover, struct frame_fds *fds)
 {
 	struct lodger *lodger = g_atomic_rc_box_new0(struct lodger);
 	lodger->policy = handover->policy;
 	lodger->expected = handover->expected;
+	lodger->has_logins = handover->has_logins;
+	lodger->state = map_state(fds->fd[HANDOVER_STATE]);
 	lodger->channel_fd = steal_fd(&fds->fd[HANDOVER_CHANNEL]);
 	lodger->proxy_fd = steal_fd(&fds->fd[HANDOVER_PROXY]);
 	lodger->resolver_fd = steal_fd(&fds->fd[HANDOVER_RESOLVER]);
 	lodger->cancel_fd = eventfd(0, EFD_CLOEXEC);
-	lodger->pages_fd = eventfd(LODGER_MAX_PAGES, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
-	if (lodger->cancel_fd >= 0 && lodger->pages_fd >= 0)
+	lodger->fetches_fd = eventfd(MAX_FETCHES, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+	if (lodger->state && lodger->cancel_fd >= 0 && lodger->fetches_fd >= 0)
 		return lodger;
 	lodger_unref(lodger);
 	return NULL;
@@ -82,11 +99,21 @@ bool lodger_wait(const struct lodger *lodger, int fd, short events, int64_t dead
 	return poll(watched, LENGTH(watched), deadline_poll_ms(deadline_us)) > 0 && !watched[0].revents;
 }
 
+static void send_note(const struct lodger *lodger, struct gateway_note *note, const char *hint)
+{
+	note->time_us = clock_now_us();
+	error_set(&note->error, ERROR_DENIED, "%s", hint);
+	send(lodger->channel_fd, note, sizeof(*note), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 void lodger_hint(const struct lodger *lodger, const char *hint)
 {
-	struct gateway_note note = { NOTE_REFUSAL, clock_now_us() };
-	error_set(&note.error, ERROR_DENIED, "%s", hint);
-	send(lodger->channel_fd, &note, sizeof(note), MSG_DONTWAIT | MSG_NOSIGNAL);
+	send_note(lodger, &(struct gateway_note){ NOTE_REFUSAL }, hint);
+}
+
+void lodger_report_fault(const struct lodger *lodger, const char *hint)
+{
+	send_note(lodger, &(struct gateway_note){ NOTE_FAULT }, hint);
 }
 
 char *lodger_explain(const struct lodger *lodger, const struct destination *destination,

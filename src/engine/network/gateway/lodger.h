@@ -8,18 +8,19 @@
 
 enum {
 	LODGER_MAX_TASKS = 128,
-	LODGER_MAX_PAGES = 8,
 	GATEWAY_MAX_TASKS = 4096
 };
 
 struct lodger {
 	struct policy policy;
 	enum tool expected;
+	bool has_logins;
+	struct gateway_state *state; /* mapped */
 	int channel_fd;
 	int proxy_fd;
 	int resolver_fd;
-	int cancel_fd; /* readable once the policy no longer holds */
-	int pages_fd;  /* a semaphore on the index pages held in memory */
+	int cancel_fd;  /* readable once the policy no longer holds */
+	int fetches_fd; /* a semaphore, of MAX_FETCHES */
 	atomic_int tasks;
 };
 
@@ -35,6 +36,10 @@ bool lodger_wait(const struct lodger *lodger, int fd, short events, int64_t dead
 
 /* Gives the run under way this hint. */
 void lodger_hint(const struct lodger *lodger, const char *hint);
+
+/* The same, and if the run fails, its cause is the infrastructure. No code may be able to bring this about.
+ */
+void lodger_report_fault(const struct lodger *lodger, const char *hint);
 
 /* The hint for a refusal: of a closed @address or, if that is NULL, of a destination that is not listed. */
 char *lodger_explain(const struct lodger *lodger, const struct destination *destination,

@@ -3,22 +3,30 @@
 
 #include "base/layout.h"
 #include "engine/network/gateway/links.h"
+#include "engine/network/gateway/npm_document.h"
 #include "engine/network/gateway/packages.h"
 
-#define WORD "[A-Za-z0-9][A-Za-z0-9._~+-]{0,213}"
-#define SCOPED "(@" WORD "(/|%2[fF])[._-]*)?" WORD
-#define DOCUMENT "^" SCOPED "$"
-#define TARBALL "^" SCOPED "/-/" SCOPED "\\.tgz$"
+#define WORD "[A-Za-z0-9][A-Za-z0-9._~+-]*"
+#define NAME "(?:(?<scope>@" WORD ")(?:/|%2[fF])(?<name>[._-]*" WORD ")|(?<name>" WORD "))"
+#define VERSION "[0-9][A-Za-z0-9.+-]{0,99}"
+#define TARBALL "(?<tarball>/-/(?:\\k<scope>/)?\\k<name>-" VERSION "\\.tgz)"
 
 #define ABBREVIATED "application/vnd.npm.install-v1+json"
+#define JSON "application/json"
 
-enum {
-	LONG_DOCUMENT_BYTES = 4 << 20
+/* A package's document that is being passed on. */
+struct transfer {
+	struct caller *caller;
+	const struct indexes *all;
+	const struct index *registry;
+	const GRegex *paths;
+	GUri *url; /* borrowed, for the length of one piece */
+	struct npm_document document;
 };
 
-static bool matches(const char *pattern, const char *path)
+static char *part_of(const GMatchInfo *path, const char *part)
 {
-	return g_regex_match_simple(pattern, path, G_REGEX_RAW, 0);
+	return g_match_info_fetch_named(path, part) ?: g_strdup("");
 }
 
 static const struct index *registry_for(const struct indexes *all, const char *path)
@@ -34,13 +42,19 @@ static const struct index *registry_for(const struct indexes *all, const char *p
 }
 
 /* A tarball in its usual place keeps a plain link, which still works from another client's lock file. */
-static char *link_for(const struct indexes *all, const struct index *registry, GUri *url)
+static char *link_for(void *context, const char *tarball)
 {
+	const struct transfer *transfer = context;
+	const struct index *registry = transfer->registry;
+	g_autoptr(GUri) url = url_resolve(transfer->url, tarball);
+	if (!url)
+		return NULL;
 	g_autofree char *text = url_text(url);
 	const char *path = g_str_has_prefix(text, registry->url) ? text + strlen(registry->url) : "";
-	if (g_str_has_suffix(path, ".tgz") && strstr(path, "/-/") && registry_for(all, path) == registry)
+	if (strstr(path, "/-/") && g_regex_match(transfer->paths, path, 0, NULL) &&
+	    registry_for(transfer->all, path) == registry)
 		return g_strconcat(SANDBOX_PROXY_URL "/", path, NULL);
-	return link_issue(TOOL_NPM, url);
+	return link_issue(link_source_of(transfer->caller, transfer->all, registry), url);
 }
 
 static bool wants_abbreviated(const struct caller *caller)
@@ -51,76 +65,60 @@ static bool wants_abbreviated(const struct caller *caller)
 	return false;
 }
 
-/* JavaScript takes half of a surrogate pair, as in a description cut short; jansson does not. */
-static void replace_lone_surrogates(GString *json)
+static int refuse_document(struct error *error)
 {
-	static const char pattern[] = "\\\\(?:ud[89ab]..\\\\ud[c-f]..|\\\\)(*SKIP)(*FAIL)|\\\\u\\Kd[89a-f]..";
-	g_autoptr(GRegex) lone = g_regex_new(pattern, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
-	g_autoptr(GMatchInfo) match = NULL;
-	g_regex_match_full(lone, json->str, (gssize)json->len, 0, 0, &match, NULL);
-	for (int start; g_match_info_matches(match); g_match_info_next(match, NULL))
-		if (g_match_info_fetch_pos(match, 0, &start, NULL))
-			g_string_overwrite(json, (size_t)start, "fffd");
+	return fail(
+		error, ERROR_UNAVAILABLE,
+		"The registry did not answer with a package's JSON; check the settings of the host's own npm.");
 }
 
-static char *rewrite_document(const struct indexes *all, const struct index *registry, struct page *page,
-			      struct error *error)
+static int read_document(void *context, GUri *url, const char *bytes, size_t size, struct error *error)
 {
-	/* Parsed, a document takes many times its size, so the long ones of all sandboxes take turns. */
-	static GMutex turn;
-	g_autoptr(GMutexLocker) locked =
-		page->text->len > LONG_DOCUMENT_BYTES ? g_mutex_locker_new(&turn) : NULL;
-	replace_lone_surrogates(page->text);
-	size_t size = page->text->len;
-	const char *start = text_skip_bom(page->text->str, &size);
-	g_autoptr(json_t) document = json_loadb(start, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-	json_t *versions = json_object_get(document, "versions");
-	if (!versions) {
-		error_set(
-			error, document ? ERROR_NOT_FOUND : ERROR_UNAVAILABLE,
-			"%s did not answer with a package's JSON; check the settings of the host's own npm.",
-			g_uri_get_host(page->url));
-		return NULL;
-	}
-
-	const char *name;
-	json_t *version;
-	json_object_foreach(versions, name, version) {
-		json_t *dist = json_object_get(version, "dist");
-		const char *written = json_string_value(json_object_get(dist, "tarball"));
-		g_autoptr(GUri) tarball = written ? url_resolve(page->url, written) : NULL;
-		g_autofree char *link = tarball ? link_for(all, registry, tarball) : NULL;
-		json_object_set_new(dist, "tarball", text_or_null(link));
-	}
-	char *text = json_dumps(document, JSON_COMPACT);
-	if (!text)
-		error_set(error, ERROR_TOO_LARGE, "The host ran out of memory for a package's document.");
-	return text;
+	struct transfer *transfer = context;
+	transfer->url = url;
+	if (!npm_document_add(&transfer->document, bytes, size))
+		return refuse_document(error);
+	return send_page_part(transfer->caller, JSON, transfer->document.output, false, error);
 }
 
-static int serve_document(struct caller *caller, const struct indexes *all, const struct index *registry,
-			  const char *url, struct error *error)
+static int serve_document(struct transfer *transfer, const char *url, struct error *error)
 {
-	cleanup_page struct page page = { 0 };
-	const char *accept = wants_abbreviated(caller) ? "Accept: " ABBREVIATED ", application/json; q=0.8"
-						       : "Accept: application/json";
-	if (fetch_page(caller, all, url, accept, &page, error) < 0)
+	struct caller *caller = transfer->caller;
+	g_autoptr(GString) output = g_string_new(NULL);
+	transfer->document = (struct npm_document){ output, link_for, transfer };
+	const char *accept =
+		wants_abbreviated(caller) ? "Accept: " ABBREVIATED ", " JSON "; q=0.8" : "Accept: " JSON;
+	if (fetch_page(caller, transfer->all, url, accept, read_document, transfer, error) < 0)
 		return -1;
-	cleanup_free char *text = rewrite_document(all, registry, &page, error);
-	if (!text)
-		return -1;
-	page_clear(&page);
-	caller_reply(caller, 200, "application/json", text, strlen(text));
-	return 0;
+	if (!npm_document_is_whole(&transfer->document))
+		return refuse_document(error);
+	if (!transfer->document.has_versions && !caller->replying)
+		return fail(error, ERROR_NOT_FOUND, "the package has been unpublished");
+	return send_page_part(caller, JSON, output, true, error);
 }
 
 int npm_serve(struct caller *caller, const struct indexes *all, const char *path, struct error *error)
 {
+	g_autoptr(GRegex) paths =
+		g_regex_new("^" NAME TARBALL "?\\z", G_REGEX_RAW | G_REGEX_DUPNAMES, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
 	const struct index *registry = registry_for(all, path);
-	bool is_tarball = matches(TARBALL, path);
-	if (!registry || !(is_tarball || matches(DOCUMENT, path)))
+	if (!registry || !g_regex_match(paths, path, 0, &match))
 		return fail(error, ERROR_NOT_FOUND, "not a package");
-	g_autofree char *url = g_strconcat(registry->url, path, NULL);
-	return is_tarball ? fetch_file(caller, all, url, error)
-			  : serve_document(caller, all, registry, url, error);
+	g_autofree char *scope = part_of(match, "scope");
+	g_autofree char *name = part_of(match, "name");
+	g_autofree char *tarball = part_of(match, "tarball");
+	if (check_name_length(strlen(scope) + strlen(name), MAX_NAME_BYTES, error) < 0)
+		return -1;
+
+	/* Spelled in one way, whatever the sandbox wrote. */
+	const char *slash = tarball[0] ? "/" : "%2F";
+	g_autofree char *url = g_strconcat(registry->url, scope, scope[0] ? slash : "", name, tarball, NULL);
+	int status = tarball[0]
+			     ? fetch_file(caller, all, url, error)
+			     : serve_document(&(struct transfer){ caller, all, registry, paths }, url, error);
+	/* Registries tell strangers that a private package does not exist. */
+	if (status < 0 && error->kind == ERROR_NOT_FOUND && login_is_withheld(caller, registry))
+		lodger_hint(caller->lodger, "The registry has no such public package. " LOGIN_WITHHELD);
+	return status;
 }

@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "engine/network/gateway/links.h"
+#include "engine/network/gateway/name_budget.h"
 
 /* No npm package begins with "_". npm has the root, as it keeps the path of a URL in a lock file. */
 static const struct shelf {
@@ -18,6 +18,20 @@ static const struct shelf {
 	{ "/", TOOL_NPM, npm_serve },
 };
 
+int check_name_length(size_t bytes, size_t most_bytes, struct error *error)
+{
+	if (bytes <= most_bytes)
+		return 0;
+	return fail(error, ERROR_DENIED, "The package indexes take names of at most %zu characters.",
+		    most_bytes);
+}
+
+struct link_source link_source_of(const struct caller *caller, const struct indexes *all,
+				  const struct index *index)
+{
+	return (struct link_source){ all->tool, index->authorization && caller->lodger->has_logins };
+}
+
 static struct indexes *find_indexes(enum tool tool, struct error *error)
 {
 	struct indexes *all = indexes_of(tool, error);
@@ -28,13 +42,15 @@ static struct indexes *find_indexes(enum tool tool, struct error *error)
 
 static int serve_link(struct caller *caller, const char *path, struct error *error)
 {
-	enum tool tool = TOOL_PIP;
-	g_autoptr(GUri) url = link_open(path, &tool);
+	struct link_source source = { 0 };
+	g_autoptr(GUri) url = link_open(path, &source);
 	if (!url)
 		return fail(
 			error, ERROR_DENIED,
 			"That package link is stale, or was never issued; install by name to get a new one.");
-	g_autoptr(indexes) all = find_indexes(tool, error);
+	if (source.had_login && !caller->lodger->has_logins)
+		return fail(error, ERROR_DENIED, LOGIN_WITHHELD);
+	g_autoptr(indexes) all = find_indexes(source.tool, error);
 	g_autofree char *text = url_text(url);
 	return all ? fetch_file(caller, all, text, error) : -1;
 }
@@ -48,13 +64,31 @@ static int serve_shelf(struct caller *caller, const char *path, struct error *er
 	if (!all)
 		return -1;
 
+	int status = shelf->serve(caller, all, path + strlen(shelf->folder), error);
+	/* A reply is begun only for a name that exists, and a caller that then hangs up changes nothing. */
+	if (caller->replying)
+		name_budget_record(caller->lodger, path, NAME_SERVED);
+	else if (caller->may_have_sent_name)
+		name_budget_record(caller->lodger, path,
+				   error->kind == ERROR_NOT_FOUND ? NAME_MISSING : NAME_FAILED);
+	return status;
+}
+
+/* The budget is checked only once it is the request's turn, so few requests can be under way past it. */
+static int serve_in_turn(struct caller *caller, const char *path, struct error *error)
+{
 	const struct lodger *lodger = caller->lodger;
 	eventfd_t taken;
-	while (eventfd_read(lodger->pages_fd, &taken) < 0)
-		if (!lodger_wait(lodger, lodger->pages_fd, POLLIN, NO_DEADLINE))
+	do {
+		if (!lodger_wait(lodger, lodger->fetches_fd, POLLIN, NO_DEADLINE))
 			return fail(error, ERROR_CANCELLED, "the sandbox has gone");
-	int status = shelf->serve(caller, all, path + strlen(shelf->folder), error);
-	eventfd_write(lodger->pages_fd, 1);
+	} while (eventfd_read(lodger->fetches_fd, &taken) < 0);
+	int status = name_budget_check(lodger, path, error);
+	if (status == 0)
+		status = g_str_has_prefix(path, LINK_FOLDER)
+				 ? serve_link(caller, path + strlen(LINK_FOLDER), error)
+				 : serve_shelf(caller, path, error);
+	eventfd_write(lodger->fetches_fd, 1);
 	return status;
 }
 
@@ -76,8 +110,7 @@ static int serve(struct caller *caller, const char *target, struct error *error)
 			"The sandbox's package indexes are read-only; to publish, name the registry's own URL "
 			"and pass --allow with its host (the `allow` field).");
 	g_autofree char *path = g_strndup(target, strcspn(target, "?#"));
-	return g_str_has_prefix(path, LINK_FOLDER) ? serve_link(caller, path + strlen(LINK_FOLDER), error)
-						   : serve_shelf(caller, path, error);
+	return serve_in_turn(caller, path, error);
 }
 
 void packages_serve(struct caller *caller)
@@ -90,6 +123,8 @@ void packages_serve_path(struct caller *caller, const char *path)
 	struct error error;
 	if (serve(caller, path, &error) == 0)
 		return;
+	if (caller->met_outage && error.kind == ERROR_UNAVAILABLE)
+		lodger_report_fault(caller->lodger, error.message);
 	if (error.kind == ERROR_CANCELLED)
 		caller_break_off(caller);
 	else if (error.kind == ERROR_NOT_FOUND)

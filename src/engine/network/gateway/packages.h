@@ -2,6 +2,11 @@
 #pragma once
 
 #include "engine/network/gateway/fetch.h"
+#include "engine/network/gateway/links.h"
+
+enum {
+	MAX_NAME_BYTES = 100 /* of a project of pip's, or a package of npm's */
+};
 
 void packages_serve(struct caller *caller);
 
@@ -15,6 +20,13 @@ typedef int package_server(struct caller *caller, const struct indexes *all, con
 package_server pip_serve;
 package_server npm_serve;
 package_server apt_serve;
+
+/* Fails with ERROR_DENIED past @most_bytes. */
+int check_name_length(size_t bytes, size_t most_bytes, struct error *error);
+
+/* For the links on a page that @caller gets from @index. */
+struct link_source link_source_of(const struct caller *caller, const struct indexes *all,
+				  const struct index *index);
 
 /*
  * An image's apt asks the proxy for an archive by its own address. If @url lies in one of the host's sources,
