@@ -70,7 +70,7 @@ async function interpreter(box) {
 }
 
 async function life(box) {
-  assert.match(box.getHost(80), /^80-[a-z0-9]+\.localhost:\d+$/);
+  assert.match(box.getHost(80), /^80-[a-z0-9]+\.[0-9a-f]{32}\.localhost:\d+$/);
   const [info] = await PlainSandbox.list({ query: { metadata: { "a b": "c&d" } } }).nextItems();
   assert.equal(info.sandboxId, box.sandboxId);
   assert.deepEqual([await box.pause(), await box.isRunning()], [true, false]);

@@ -11,12 +11,13 @@ from cluster import Cluster, owner_of
 from daytonas import aimed_at
 from e2b_clients import pointed_at
 from images import import_image, oci_archive, probe_layer
+from harness import wait_until
 from serving import fetch
 
 
 @pytest.fixture(scope="module")
 def shared_cluster(open_sandlot):
-    with Cluster(open_sandlot, "--max-sandboxes", 2, "--slots", "off") as cluster:
+    with Cluster(open_sandlot, "--max-sandboxes", 2, "--slots", "off", "--preview-domain", "p.localhost") as cluster:
         yield cluster.start(3)
 
 
@@ -99,6 +100,14 @@ def test_e2bs_sdk_reaches_a_sandbox_on_another_server(cluster):
         assert cluster[0].client(None).request("GET", signed.replace("path=f", "path=g")).status == 401
         upload = "/files?" + urllib.parse.urlsplit(sandbox.upload_url("signed")).query
         assert cluster[0].client(None).request("POST", upload, b"bytes").status == 200
+
+        sandbox.commands.run("python3 -m http.server 8000", background=True)
+        host = {"Host": sandbox.get_host(8000)}
+        wait_until(lambda: cluster[0].client(None).request("GET", "/file", None, host).body == b"sent", "it serves")
+        # Behind a proxy that ends TLS, the id holds the host token, whichever server lists it.
+        lists = [server.call("GET", "/v2/sandboxes", None, {"X-Forwarded-Proto": "https"}) for server in cluster.servers]
+        assert lists[0] == lists[1] == lists[2]
+        assert f"{sandbox.sandbox_id}z{host['Host'].split('.')[1]}" in [each["sandboxID"] for each in lists[0]]
 
         pages = Sandbox.list(SandboxQuery(metadata={"a": "b"}), limit=1)
         assert [each.sandbox_id for each in pages.next_items() + pages.next_items()] == [

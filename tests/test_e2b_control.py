@@ -25,6 +25,11 @@ sandbox = Sandbox.create(lifecycle={"on_timeout": "pause", "auto_resume": True})
 sandbox.run_code("open('page', 'w').write('served')")
 sandbox.commands.run("python3 -m http.server 8000", background=True)
 sandbox.commands.run("until curl -s 127.0.0.1:8000; do sleep 0.1; done")
+assert [each.sandbox_id for each in Sandbox.list().next_items()] == [sandbox.sandbox_id]
+assert Sandbox.connect(sandbox.sandbox_id).get_host(8000) == sandbox.get_host(8000)
+made = sandbox.create_snapshot()
+assert [each.snapshot_id for each in sandbox.list_snapshots().next_items()] == [made.snapshot_id]
+assert sandbox.list_code_contexts()
 sandbox.pause()
 print(sandbox.get_host(8000))
 """
@@ -194,6 +199,41 @@ def test_get_host_leads_to_the_port(server, public):
     assert (gateway.status, b"closed to visitors" in gateway.body) == (403, True)
 
 
+def test_what_an_operator_sees_does_not_open_a_port(start_server):
+    server = start_server("--log-level", "debug")
+    with pointed_at(server):
+        sandbox, other = Sandbox.create(), Sandbox.create()
+        sandbox.files.write("page", "served")
+        sandbox.commands.run("python3 -m http.server 8000", background=True)
+        host = sandbox.get_host(8000)
+        wait_until(lambda: fetch_host(server, host, "/page").body == b"served", "the page is served")
+        assert Sandbox.connect(sandbox.sandbox_id).get_host(8000) == host
+    name, token, domain = host.split(".")
+    assert name == f"8000-{sandbox.sandbox_id}"
+
+    own = f"/v1/sandboxes/{sandbox.sandbox_id}"
+    shown = ["/metrics", "/v1/sandboxes", "/v1/runs", own, f"{own}/processes", f"{own}/previews/8000"]
+    replies = [server.request("GET", path) for path in shown]
+    assert {reply.status for reply in replies} == {200}
+    seen = server.log_path.read_text() + "".join(reply.body.decode() for reply in replies)
+    assert sandbox.sandbox_id in seen and token not in seen
+
+    stranger, wrong = server.client(None), other.get_host(8000).split(".")[1]
+    for guess in (f"{name}.{domain}", f"{name}.{wrong}.{domain}", f"{name}z{wrong}.{domain}"):
+        assert fetch_host(server, guess, "/page").status == 401
+    assert stranger.request("GET", f"/preview/{name}/-/page").status == 401
+    assert stranger.request("GET", f"/preview/{name}z{token}/-/page").body == b"served"
+    # Visitors are given the host's name, so it must open nothing but ports.
+    headers = {
+        "E2b-Sandbox-Id": sandbox.sandbox_id,
+        "E2B-Traffic-Access-Token": token,
+        "X-Access-Token": token,
+    }
+    assert stranger.request("GET", "/contexts", None, headers).status == 401
+    server.call("PATCH", own, {"public": False})
+    assert fetch_host(server, host, "/page").status == 401
+
+
 def test_over_tls_curl_wakes_a_sandbox_at_its_host(start_server, sandlot):
     key, certificate = sandlot.home / "key.pem", sandlot.home / "certificate.pem"
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext basicConstraints=CA:FALSE -addext"
@@ -214,6 +254,10 @@ def test_over_tls_curl_wakes_a_sandbox_at_its_host(start_server, sandlot):
     assert server.get(sandbox)["state"] == "paused"
     assert output("curl", "-fsS", "--cacert", certificate, f"https://{host}/page") == "served"
     assert server.get(sandbox)["state"] == "running"
+
+    sdk_id = host.split(".")[0].removeprefix("8000-")
+    assert server.get(sdk_id)["id"] == sandbox and sdk_id not in server.log_path.read_text()
+    assert fetch_host(server, host.replace(sdk_id, sandbox), "/page").status == 401
 
 
 def test_no_route_opens_to_a_stranger_or_after_its_key_is_revoked(server):

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "api/cluster/internal.h"
+#include "engine/serve/serving.h"
 #include "net/listen.h"
 #include "net/proxy.h"
 
@@ -110,6 +111,7 @@ struct cluster *cluster_open(struct api *api, const struct cluster_config *confi
 
 int cluster_start(struct cluster *cluster, struct http_server_options *options, struct error *error)
 {
+	cluster->api->serving->cluster_secret = cluster->secret;
 	g_ptr_array_add(cluster->doors, &cluster->peer_door);
 	for (const struct http_door *const *door = options->doors; *door; door++)
 		g_ptr_array_add(cluster->doors, (void *)*door);

@@ -3,7 +3,6 @@
 
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
-#include "engine/serve/serving.h"
 
 enum {
 	STATUS_UNAUTHORIZED = 401,
@@ -24,7 +23,8 @@ int e2b_admit_key(struct http_call *call, struct error *error)
 
 struct sandbox *e2b_named_sandbox(struct http_call *call, struct error *error)
 {
-	return registry_find(api_of(call)->registry, api_tenant(call), http_param(call, "id"), error);
+	g_autofree char *id = id_without_host_token(http_param(call, "id"));
+	return registry_find(api_of(call)->registry, api_tenant(call), id, error);
 }
 
 char *e2b_access_token(const struct http_call *call, const char *id)
@@ -92,11 +92,12 @@ static bool has_token(const struct http_call *call, const char *id)
 
 static int admit_header(struct http_call *call, struct error *error)
 {
-	const char *id = http_header(call, E2B_SANDBOX_HEADER);
-	if (!id)
+	const char *header = http_header(call, E2B_SANDBOX_HEADER);
+	if (!header)
 		return fail(error, ERROR_INVALID,
 			    "this route is for E2B's SDKs, which name a sandbox in " E2B_SANDBOX_HEADER
 			    "; the server's own health is at /healthz");
+	g_autofree char *id = id_without_host_token(header);
 	if (!is_for(call, "/health") && !has_token(call, id))
 		return fail_unauthorized(call, "the sandbox's access token is missing or wrong", error);
 	struct sandbox *sandbox = registry_find(api_of(call)->registry, TENANT_ANY, id, error);

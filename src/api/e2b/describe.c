@@ -2,7 +2,6 @@
 #include "api/e2b/e2b.h"
 #include "engine/sandbox/tokens.h"
 #include "engine/sandbox/volumes.h"
-#include "engine/serve/serving.h"
 
 /* The SDKs choose what to send by this. It is the first that has all which the door does. */
 #define DAEMON_VERSION "0.6.4"
@@ -20,12 +19,32 @@ const char *e2b_template_of(const struct sandbox_spec *spec)
 	return json_string_value(asked_for(spec, "templateID")) ?: spec->snapshot ?: spec->image ?: "base";
 }
 
-json_t *e2b_describe(const struct sandbox *sandbox, const struct sandbox_status *status)
+static json_t *id_of(const struct http_call *call, const char *id, const struct sandbox_spec *spec)
+{
+	const struct serving *serving = api_of(call)->serving;
+	if (!preview_needs_host_token(spec) || !preview_needs_one_label(serving, call))
+		return json_string(id);
+	g_autofree char *token = preview_host_token(serving, id);
+	return json_sprintf("%s" PREVIEW_HOST_TOKEN_MARK "%s", id, token);
+}
+
+static char *domain_of(const struct http_call *call, const char *id, const struct sandbox_spec *spec)
+{
+	const struct serving *serving = api_of(call)->serving;
+	g_autofree char *suffix = preview_host_suffix(serving, call);
+	if (!preview_needs_host_token(spec) || preview_needs_one_label(serving, call))
+		return g_steal_pointer(&suffix);
+	g_autofree char *token = preview_host_token(serving, id);
+	return g_strconcat(token, ".", suffix, NULL);
+}
+
+json_t *e2b_describe(const struct http_call *call, const struct sandbox *sandbox,
+		     const struct sandbox_status *status)
 {
 	const struct sandbox_spec *spec = &status->spec;
 	/* clang-format off */
-	return json_pack("{ss so so ss ss ss so so si sI sI so sn sn}",
-		"sandboxID", sandbox_id(sandbox),
+	return json_pack("{so so so ss ss ss so so si sI sI so sn sn}",
+		"sandboxID", id_of(call, sandbox_id(sandbox), spec),
 		"templateID", text_or_null(e2b_template_of(spec)),
 		"alias", text_or_null(e2b_template_of(spec)),
 		"clientID", "sandlot",
@@ -61,13 +80,13 @@ json_t *e2b_describe_in_full(const struct http_call *call, struct sandbox *sandb
 {
 	struct sandbox_status status = sandbox_status(sandbox);
 	cleanup_spec struct sandbox_spec spec = status.spec;
-	g_autofree char *domain = preview_host_suffix(api_of(call)->serving, call);
+	g_autofree char *domain = domain_of(call, sandbox_id(sandbox), &spec);
 	g_autofree char *access_token = e2b_access_token(call, sandbox_id(sandbox));
 	g_autofree char *traffic_token = e2b_traffic_token(call, sandbox_id(sandbox));
 	json_t *network = json_copy(asked_for(&spec, "network")) ?: json_object();
 	json_object_set_new(network, "allowPublicTraffic", json_boolean(spec.public));
 
-	json_t *object = e2b_describe(sandbox, &status);
+	json_t *object = e2b_describe(call, sandbox, &status);
 	/* clang-format off */
 	json_object_update_new(object, json_pack("{ss ss ss sb so so s{ss sb}}",
 		"domain", domain,

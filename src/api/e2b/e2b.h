@@ -5,6 +5,7 @@
 #include "engine/files/files.h"
 #include "engine/live/background.h"
 #include "engine/live/contexts.h"
+#include "engine/serve/serving.h"
 
 #define E2B_SANDBOX_HEADER "E2b-Sandbox-Id"
 
@@ -69,13 +70,12 @@ json_t *e2b_read_network_update(json_t *body, struct registry *registry, struct 
 
 /* describe.c */
 
-/* What a sandbox was asked for with, in E2B's words, under this key of its `annotations`. */
-#define E2B_ANNOTATION "e2b"
-
+/* What a sandbox was asked for with, in E2B's words, is under E2B_ANNOTATION in its `annotations`. */
 const char *e2b_template_of(const struct sandbox_spec *spec);
 
 /* As a list has it. */
-json_t *e2b_describe(const struct sandbox *sandbox, const struct sandbox_status *status);
+json_t *e2b_describe(const struct http_call *call, const struct sandbox *sandbox,
+		     const struct sandbox_status *status);
 
 /* The same, with its domain and tokens. */
 json_t *e2b_describe_in_full(const struct http_call *call, struct sandbox *sandbox);

@@ -115,7 +115,7 @@ int e2b_list(struct http_call *call, struct error *error)
 			continue;
 		if (json_array_size(items) == (size_t)limit)
 			return e2b_reply_page(call, items, last_us, error);
-		json_array_append_new(items, e2b_describe(sandbox, &status));
+		json_array_append_new(items, e2b_describe(call, sandbox, &status));
 		last_us = status.created_us;
 	}
 	return e2b_reply_page(call, items, 0, error);

@@ -60,11 +60,11 @@ int e2b_list_snapshots(struct http_call *call, struct error *error)
 		return -1;
 	g_autoptr(json_t) all = cluster_collect(call, COLLECTION_SNAPSHOTS, NULL, error);
 	g_autoptr(json_t) items = json_array();
-	const char *name = http_query(call, "name");
+	const char *name = http_query(call, "name"), *given = http_query(call, "sandboxID");
+	g_autofree char *sandbox = given ? id_without_host_token(given) : NULL;
 	for (size_t i = json_array_size(all); i-- > 0;) {
 		const json_t *snapshot = json_array_get(all, i);
-		if (created_ms(snapshot) >= before_ms ||
-		    !matches(snapshot, "sandbox", http_query(call, "sandboxID")) ||
+		if (created_ms(snapshot) >= before_ms || !matches(snapshot, "sandbox", sandbox) ||
 		    !(matches(snapshot, "name", name) || matches(snapshot, "id", name)))
 			continue;
 		if (json_array_size(items) >= (size_t)limit && created_ms(snapshot) < last_ms)

@@ -3,12 +3,14 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "engine/serve/serving.h"
 
 const struct field native_name_fields[] = { { "name", read_string }, { NULL } };
 
 struct sandbox *native_sandbox(struct http_call *call, struct error *error)
 {
-	return registry_find(api_of(call)->registry, api_tenant(call), http_param(call, "id"), error);
+	g_autofree char *id = id_without_host_token(http_param(call, "id"));
+	return registry_find(api_of(call)->registry, api_tenant(call), id, error);
 }
 
 int native_visit(struct http_call *call, struct visit *visit, struct error *error)

@@ -15,6 +15,7 @@ static void preview_clear(struct preview *preview)
 {
 	g_free(preview->id);
 	g_free(preview->token);
+	g_free(preview->host_token);
 	g_free(preview->origin);
 	g_free(preview->prefix);
 	g_free(preview->target);
@@ -32,17 +33,44 @@ static size_t name_length(const char *text)
 
 static void take_name(struct preview *preview, const char *text)
 {
-	const char *id = strchr(text, '-') + 1;
+	const char *start = strchr(text, '-') + 1;
+	g_autofree char *id = g_strndup(start, text + name_length(text) - start);
 	preview->port = g_ascii_strtoull(text, NULL, 10);
-	preview->id = g_strndup(id, text + name_length(text) - id);
+	preview->id = id_without_host_token(id);
+	if (id[strlen(preview->id)])
+		preview->host_token = g_strdup(id + strlen(preview->id) + strlen(PREVIEW_HOST_TOKEN_MARK));
+}
+
+static bool is_preview_domain(const struct serving *serving, const char *name)
+{
+	return g_str_equal(name, "localhost") ||
+	       g_ascii_strcasecmp(name, serving->config.preview_domain ?: "localhost") == 0;
+}
+
+/* The length of the host token's label that @name, which follows "PORT-ID.", starts with; or 0. */
+static size_t host_token_length(const struct serving *serving, const char *name)
+{
+	size_t length = strspn(name, "0123456789abcdef");
+	return length == PREVIEW_TOKEN_DIGITS && name[length] == '.' &&
+			       is_preview_domain(serving, name + length + 1)
+		       ? length
+		       : 0;
 }
 
 static bool is_preview_host(const struct serving *serving, const char *host)
 {
 	const char *dot = host + name_length(host);
 	return dot > host && *dot == '.' &&
-	       (g_str_equal(dot + 1, "localhost") ||
-		g_ascii_strcasecmp(dot + 1, serving->config.preview_domain ?: "localhost") == 0);
+	       (is_preview_domain(serving, dot + 1) || host_token_length(serving, dot + 1));
+}
+
+static void take_host(struct preview *preview, const char *host)
+{
+	const char *rest = host + name_length(host) + 1;
+	size_t length = host_token_length(preview->serving, rest);
+	take_name(preview, host);
+	if (length && !preview->host_token)
+		preview->host_token = g_strndup(rest, length);
 }
 
 static bool claims(void *serving, const char *host, const char *target)
@@ -89,9 +117,12 @@ static bool try_as_public(struct preview *preview)
 	if (!sandbox)
 		return false;
 	cleanup_spec struct sandbox_spec spec = sandbox_status(sandbox).spec;
-	if (spec.public)
-		preview->token = preview_token(preview->serving, preview->id, preview->port, 0);
-	return spec.public;
+	g_autofree char *host_token = preview_host_token(preview->serving, preview->id);
+	if (!spec.public ||
+	    (preview_needs_host_token(&spec) && !tokens_match(preview->host_token, host_token)))
+		return false;
+	preview->token = preview_token(preview->serving, preview->id, preview->port, 0);
+	return true;
 }
 
 static int forward_to(struct http_call *call, struct preview *preview, struct box *box, struct error *error)
@@ -247,7 +278,7 @@ static int serve(struct http_call *call, struct error *error)
 	g_autofree char *host = http_host(call);
 	if (!is_preview_host(preview.serving, host))
 		return serve_by_path(call, &preview, error);
-	take_name(&preview, host);
+	take_host(&preview, host);
 	return serve_by_host(call, &preview, error);
 }
 
@@ -256,10 +287,10 @@ char *preview_sandbox_id(const struct http_call *call)
 	g_autofree char *host = http_host(call);
 	const char *name =
 		is_preview_host(http_context(call), host) ? host : http_target(call) + strlen(PREVIEW_PATH);
-	struct preview preview = { 0 };
+	cleanup_with(preview_clear) struct preview preview = { 0 };
 	if (name_length(name))
 		take_name(&preview, name);
-	return preview.id;
+	return g_steal_pointer(&preview.id);
 }
 
 struct http_door preview_door(struct serving *serving)

@@ -16,6 +16,7 @@ struct preview {
 	char *id;
 	uint32_t port;
 	char *token;
+	char *host_token; /* as the address has it; or NULL */
 	char *origin;
 	char *prefix;                    /* "/preview/PORT-ID/TOKEN"; NULL for a preview by host name */
 	char *target;                    /* as the sandbox is to see it */

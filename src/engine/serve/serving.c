@@ -14,7 +14,6 @@
 
 enum {
 	SECRET_DIGITS = 64,
-	SIGNATURE_DIGITS = 32,
 	NONCE_DIGITS = 12,
 };
 
@@ -76,12 +75,17 @@ uint32_t serving_slot_base(const struct serving *serving)
 	return on ? config->slot_base : 0;
 }
 
-char *serving_token(const struct serving *serving, const char *purpose, const char *id)
+static char *sign(const char *secret, const char *purpose, const char *id)
 {
 	g_autofree char *claim = g_strconcat(purpose, " ", id, NULL);
-	g_autofree char *signature = g_compute_hmac_for_string(
-		G_CHECKSUM_SHA256, (const guchar *)serving->secret, strlen(serving->secret), claim, -1);
-	return g_strndup(signature, SIGNATURE_DIGITS);
+	g_autofree char *signature = g_compute_hmac_for_string(G_CHECKSUM_SHA256, (const guchar *)secret,
+							       strlen(secret), claim, -1);
+	return g_strndup(signature, PREVIEW_TOKEN_DIGITS);
+}
+
+char *serving_token(const struct serving *serving, const char *purpose, const char *id)
+{
+	return sign(serving->secret, purpose, id);
 }
 
 bool tokens_match(const char *given, const char *expected)
@@ -144,11 +148,32 @@ bool preview_token_opens(const struct serving *serving, const char *token, const
 	return tokens_match(token, for_this) || tokens_match(token, for_every);
 }
 
+bool preview_needs_host_token(const struct sandbox_spec *spec)
+{
+	return spec->public && json_object_get(spec->annotations, E2B_ANNOTATION);
+}
+
+char *preview_host_token(const struct serving *serving, const char *id)
+{
+	return sign(serving->cluster_secret ?: serving->secret, "host", id);
+}
+
+char *id_without_host_token(const char *id)
+{
+	const char *mark = g_strrstr(id, PREVIEW_HOST_TOKEN_MARK);
+	return mark && strlen(mark + 1) == PREVIEW_TOKEN_DIGITS ? g_strndup(id, mark - id) : g_strdup(id);
+}
+
 /* Believing the header is safe: it shapes only what is told to the client that sent it. */
 static const char *scheme_of(const struct http_call *call)
 {
 	return http_is_tls(call) || g_strcmp0(http_header(call, "X-Forwarded-Proto"), "https") == 0 ? "https"
 												    : "http";
+}
+
+bool preview_needs_one_label(const struct serving *serving, const struct http_call *call)
+{
+	return serving->config.preview_domain && g_str_equal(scheme_of(call), "https");
 }
 
 char *preview_origin(const struct http_call *call)

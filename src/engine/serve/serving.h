@@ -14,6 +14,10 @@
 /* That one, and those in which other products' clients send the token. Ends with NULL. */
 extern const char *const preview_header_names[];
 
+enum {
+	PREVIEW_TOKEN_DIGITS = 32
+};
+
 enum slot_policy {
 	SLOTS_WITH_ONE_KEY, /* a slot's ports are open to every local user */
 	SLOTS_ON,
@@ -33,6 +37,7 @@ struct serving_config {
 struct serving {
 	struct serving_config config;
 	char *secret;
+	const char *cluster_secret; /* or NULL. A cluster sets it before the first request */
 };
 
 /* Reads the secret behind the tokens from the state directory, first making it if it is missing. */
@@ -62,6 +67,25 @@ char *preview_revocable_token(const struct serving *serving, const char *id, uin
 			      int64_t expires_s);
 int preview_token_revoke(const struct serving *serving, const char *token, const char *id, uint32_t port,
 			 struct error *error);
+
+/*
+ * E2B's SDKs make the address of a public port by themselves, as PORT-ID.DOMAIN, and send no token. An id is
+ * no secret, so a public sandbox with this annotation opens only at an address that holds its host token:
+ * PORT-ID.TOKEN.DOMAIN; or, where that must be one label, PORT-IDzTOKEN.DOMAIN. No id has a "z".
+ */
+#define E2B_ANNOTATION "e2b"
+#define PREVIEW_HOST_TOKEN_MARK "z"
+
+bool preview_needs_host_token(const struct sandbox_spec *spec);
+
+/* The same on all of a cluster's servers. The caller frees it. */
+char *preview_host_token(const struct serving *serving, const char *id);
+
+/* @id without the mark and the host token, if it ends with those. The caller frees it. */
+char *id_without_host_token(const char *id);
+
+/* Whether host names for the client of @call must fit a wildcard certificate, which covers one label. */
+bool preview_needs_one_label(const struct serving *serving, const struct http_call *call);
 
 /* The scheme and authority by which the client of @call reached this server. */
 char *preview_origin(const struct http_call *call);
