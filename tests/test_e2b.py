@@ -247,6 +247,14 @@ pandas.DataFrame({"a": [1, 2]})
     assert (frame.data, "<table" in frame.html, frame.is_main_result) == ({"a": [1, 2]}, True, True)
 
 
+def test_a_dataframe_that_is_cut_short_says_so(sandbox):
+    whole, cut = (
+        sandbox.run_code(f"import pandas; pandas.DataFrame({{'n': range({n})}})") for n in (1000, 1001)
+    )
+    assert whole.results[0].data == cut.results[0].data and whole.logs.stderr == []
+    assert "only the start of a DataFrame of 1001 rows" in "".join(cut.logs.stderr)
+
+
 def test_a_client_that_leaves_interrupts_its_cell_and_a_crash_is_told(sandbox):
     context = sandbox.create_code_context()
     sandbox.run_code("k = 8", context=context)

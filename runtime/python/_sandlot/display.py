@@ -13,6 +13,7 @@ from . import plain_data
 from .import_hooks import when_imported
 
 DATAFRAME = "application/vnd.sandlot.dataframe+json"
+DATAFRAME_SHAPE = "application/vnd.sandlot.dataframe-shape+json"
 MAX_TEXT = 256 * 1024
 MAX_BUNDLE_BYTES = 8 << 20
 PLAIN_TYPES = (int, float, str, bool, bytes, tuple, set)
@@ -92,6 +93,7 @@ def _formats(value: Any) -> dict[str, Any]:
     if isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ())):
         with contextlib.suppress(Exception):
             formats[DATAFRAME] = plain_data.columns(value)
+            formats[DATAFRAME_SHAPE] = plain_data.shape_if_cut(value)
     return formats
 
 

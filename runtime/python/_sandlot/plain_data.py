@@ -43,6 +43,12 @@ def columns(frame: Any) -> dict[str, list[Any]]:
     return table
 
 
+def shape_if_cut(frame: Any) -> dict[str, int] | None:
+    """The size of a DataFrame of which `columns` gives only a part."""
+    height, width = frame.shape
+    return {"rows": height, "columns": width} if height > MAX_ROWS or width > MAX_COLUMNS else None
+
+
 def _size(item: Any) -> int:
     if not isinstance(item, str):
         return 0

@@ -86,11 +86,20 @@ static int on_output(void *user, enum stream stream, const char *bytes, size_t s
 	return execution->broken ? -1 : 0;
 }
 
+/* The protocol has no place but stderr for Sandlot's own remarks. @notice may be NULL. */
+static void hold_notice(struct execution *execution, const char *notice)
+{
+	if (notice)
+		g_string_append_printf(execution->held[STREAM_STDERR].bytes, "sandlot: %s\n", notice);
+}
+
 static void on_event(void *user, json_t *event)
 {
 	json_t *line = e2b_result_line(event);
 	if (!line)
 		return;
+	g_autofree char *notice = e2b_result_notice(event);
+	hold_notice(user, notice);
 	send_whole_characters(user);
 	send_line(user, line);
 }
@@ -115,11 +124,8 @@ static void on_start(void *user, pid_t pid G_GNUC_UNUSED)
 static int finish(struct execution *execution)
 {
 	const struct run_result *result = &execution->result;
-	/* The protocol has no place but stderr for news of lost state, when the cell itself did well. */
 	bool lost_state = result->outcome == OUTCOME_OK && result->state != STATE_KEPT;
-	const char *notice = result->notice ?: (lost_state ? result->hint : NULL);
-	if (notice)
-		g_string_append_printf(execution->held[STREAM_STDERR].bytes, "sandlot: %s\n", notice);
+	hold_notice(execution, result->notice ?: (lost_state ? result->hint : NULL));
 	for (enum stream stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++)
 		send_held(execution, stream, execution->held[stream].bytes->len);
 	json_t *failure = e2b_error_line(result);

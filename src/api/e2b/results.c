@@ -68,6 +68,19 @@ static void add_chart(json_t *line, const json_t *ours)
 	json_object_set_new(line, "chart", chart);
 }
 
+char *e2b_result_notice(const json_t *event)
+{
+	json_int_t rows = 0, columns = 0;
+	if (json_unpack(json_object_get(event, "data"), "{s{sI sI}}",
+			"application/vnd.sandlot.dataframe-shape+json", "rows", &rows, "columns",
+			&columns) < 0)
+		return NULL;
+	return g_strdup_printf(
+		"A result's `data` holds only the start of a DataFrame of %" JSON_INTEGER_FORMAT
+		" rows and %" JSON_INTEGER_FORMAT " columns. For all of it, write it to a file.",
+		rows, columns);
+}
+
 json_t *e2b_result_line(const json_t *event)
 {
 	const char *type = text_at(event, "type");
