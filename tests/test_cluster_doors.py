@@ -10,14 +10,24 @@ from e2b_code_interpreter import Sandbox
 from cluster import Cluster, owner_of
 from daytonas import aimed_at
 from e2b_clients import pointed_at
-from images import import_image, oci_archive, probe_layer
 from harness import wait_until
+from images import import_image, oci_archive, probe_layer
 from serving import fetch
 
 
 @pytest.fixture(scope="module")
 def shared_cluster(open_sandlot):
-    with Cluster(open_sandlot, "--max-sandboxes", 2, "--slots", "off", "--preview-domain", "p.localhost") as cluster:
+    with Cluster(
+        open_sandlot,
+        "--max-sandboxes",
+        2,
+        "--slots",
+        "off",
+        "--preview-domain",
+        "p.localhost",
+        "--image-rights",
+        "pull",
+    ) as cluster:
         yield cluster.start(3)
 
 
@@ -103,11 +113,18 @@ def test_e2bs_sdk_reaches_a_sandbox_on_another_server(cluster):
 
         sandbox.commands.run("python3 -m http.server 8000", background=True)
         host = {"Host": sandbox.get_host(8000)}
-        wait_until(lambda: cluster[0].client(None).request("GET", "/file", None, host).body == b"sent", "it serves")
+        wait_until(
+            lambda: cluster[0].client(None).request("GET", "/file", None, host).body == b"sent", "it serves"
+        )
         # Behind a proxy that ends TLS, the id holds the host token, whichever server lists it.
-        lists = [server.call("GET", "/v2/sandboxes", None, {"X-Forwarded-Proto": "https"}) for server in cluster.servers]
+        lists = [
+            server.call("GET", "/v2/sandboxes", None, {"X-Forwarded-Proto": "https"})
+            for server in cluster.servers
+        ]
         assert lists[0] == lists[1] == lists[2]
-        assert f"{sandbox.sandbox_id}z{host['Host'].split('.')[1]}" in [each["sandboxID"] for each in lists[0]]
+        assert f"{sandbox.sandbox_id}z{host['Host'].split('.')[1]}" in [
+            each["sandboxID"] for each in lists[0]
+        ]
 
         pages = Sandbox.list(SandboxQuery(metadata={"a": "b"}), limit=1)
         assert [each.sandbox_id for each in pages.next_items() + pages.next_items()] == [
@@ -161,3 +178,10 @@ def test_a_sandbox_on_an_image_is_made_where_the_image_is(cluster, tmp_path):
     assert cluster[0].call("GET", "/v1/images/small")["id"] == image
     assert sorted(owner_of(cluster[0].create(image="small")) for _ in range(4)) == [1, 1, 2, 2]
     assert cluster[0].request("POST", "/v1/sandboxes", {"image": "small"}).status == 429
+
+    refusal = cluster[0].request("DELETE", "/v1/images/small")
+    assert refusal.status == 409 and "in use" in refusal.message
+    cluster[0].delete_all()
+    wait_until(lambda: cluster[0].request("DELETE", "/v1/images/small").status == 204, "no sandbox holds it")
+    assert cluster[0].call("GET", "/v1/images")["items"] == []
+    assert cluster[1].request("DELETE", "/v1/images/small").status == 404

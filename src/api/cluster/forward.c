@@ -5,7 +5,9 @@
 #include "net/proxy.h"
 
 enum {
+	STATUS_NO_CONTENT = 204,
 	STATUS_UNAUTHORIZED = 401,
+	STATUS_NOT_FOUND = 404,
 	STATUS_BUSY = 429,
 	STATUS_UNAVAILABLE = 503,
 	BROADCAST_BODY_BYTES = 1 << 20,
@@ -130,6 +132,27 @@ int steer_to_all(struct http_call *call, struct error *error)
 		return -1;
 	json_decref(echo_to_all(call, HOP_FINAL, body));
 	return http_serve(call, error);
+}
+
+int steer_to_each_copy(struct http_call *call, struct error *error)
+{
+	bool was_found = http_serve(call, error) == 0, is_sure = true;
+	if (!was_found && error->kind != ERROR_NOT_FOUND)
+		return -1;
+	g_autoptr(json_t) statuses = echo_to_all(call, HOP_FINAL, NULL);
+	report_missing(call, statuses, NULL);
+	for (unsigned i = 0; i < json_array_size(statuses); i++) {
+		json_int_t status = json_integer_value(json_array_get(statuses, i));
+		/* One that refused is asked again, so that the caller gets its reason. */
+		if (status && status != STATUS_NO_CONTENT && status != STATUS_NOT_FOUND)
+			return forward(call, i, error);
+		was_found = was_found || status == STATUS_NO_CONTENT;
+		is_sure = is_sure && !json_is_null(json_array_get(statuses, i));
+	}
+	if (was_found || is_sure)
+		return was_found ? 0 : -1;
+	error_set(error, ERROR_UNAVAILABLE, "a server that may have this is not answering; try again soon");
+	return fail_for_now(call, error);
 }
 
 int steer_to_admitter(struct http_call *call, struct error *error)

@@ -68,6 +68,9 @@ http_handler steer_to_admitter;
 /* To every server. The reply is this one's. */
 int steer_to_all(struct http_call *call, struct error *error);
 
+/* For deleting what several servers may have a copy of. It succeeds if some had one, and none refuses. */
+http_handler steer_to_each_copy;
+
 /* Here, and then tells the others of the keys. */
 http_handler steer_key_change;
 

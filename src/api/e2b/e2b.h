@@ -110,7 +110,7 @@ struct context_name e2b_context_name(const char *id);
 /* The line of /execute for a `display`, `value` or `chart` event; NULL for any other. */
 json_t *e2b_result_line(const json_t *event);
 
-/* A sentence, which the caller frees, if the `data` of that line is only the start of a DataFrame; else NULL. */
+/* A sentence, for the caller to free, if that line's `data` is only the start of a DataFrame; else NULL. */
 char *e2b_result_notice(const json_t *event);
 
 /* The `error` line of a cell that failed; else NULL. */

@@ -48,7 +48,7 @@ const struct http_route native_steering[] = {
 	{ "POST", "/v1/volumes", steer_new_volume },
 	{ "*", "/v1/volumes/{volume}", steer_by_volume },
 	{ "GET", "/v1/images/{name}", to_image },
-	{ "DELETE", "/v1/images/{name}", to_image },
+	{ "DELETE", "/v1/images/{name}", steer_to_each_copy },
 	{ "POST", "/v1/keys", steer_key_change },
 	{ "DELETE", "/v1/keys/{id}", steer_key_change },
 	{ 0 },
