@@ -95,7 +95,7 @@ __sandlot_change() {
 
 # CWD STDIN_PATH NAME=VALUE... Returns the last command's status, for `$?`.
 __sandlot_begin() {
-	__sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes
+	__sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes __sandlot_stages=''
 	builtin export -n __sandlot_text __sandlot_undo
 	builtin trap '{ \__sandlot_interrupted; } 2>/dev/null' RTMAX
 	if [[ -f $2 ]]; then __sandlot_undo+="builtin command -p rm -f ${2@Q};"; fi
@@ -119,6 +119,9 @@ __sandlot_report() {
 	builtin printf -v __sandlot_line '{"type":"done","cell":%d,"exit_code":%d,"cpu_ms":%d,"cwd":"%s"}' \
 		"$1" "$__sandlot_status" "$(((ticks - ${__sandlot_ticks-0}) * 10))" "${cwd//[[:cntrl:]]/?}"
 	__sandlot_ticks=$ticks
+	if [[ ${__sandlot_stages-} == ,*,* ]]; then
+		__sandlot_line='{"type":"pipeline","exit_codes":['${__sandlot_stages#,}$']}\n'$__sandlot_line
+	fi
 }
 
 # CELL
@@ -140,4 +143,6 @@ __sandlot_end() {
 
 readonly -f __sandlot_{abandon,in_command,interrupted,leave,failed,mend,lend,change,begin,report,end}
 trap '{ \__sandlot_failed "$?"; } 2>/dev/null || \builtin exit "$__sandlot_verdict"' ERR
+# A command is sourced, so this runs at its end, while the exit codes of its last pipeline are still known.
+trap '{ \builtin printf -v __sandlot_stages ,%d "${PIPESTATUS[@]}"; } 2>/dev/null' RETURN
 printf '{"type":"ready","pid":%d}\n' $$ >&0

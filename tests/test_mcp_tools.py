@@ -44,8 +44,16 @@ def test_a_failed_run_has_its_streams_apart_and_a_hint(agent):
     assert text.endswith("Verification: UNVERIFIED exit=1 (error)")
 
 
-def test_stderr_alone_withholds_verification(agent):
-    assert agent.ok("sandbox_exec", command="echo hm >&2").endswith("UNVERIFIED exit=0 (stderr is not empty)")
+def test_verification_goes_by_exit_codes_and_points_out_stderr(agent):
+    test = "import unittest\nclass T(unittest.TestCase):\n    def test(self): assert {}\n"
+    agent.ok("write_file", path="test_it.py", content=test.format(False))
+    assert agent.ok("run_shell", command="python3 -m unittest 2>&1 | tail -3").endswith(
+        "Verification: UNVERIFIED exit=0 (stage 1 of the last pipeline exited with 1)"
+    )
+    agent.ok("write_file", path="test_it.py", content=test.format(True))
+    assert agent.ok("run_shell", command="python3 -m unittest").endswith(
+        "Verification: VERIFIED exit=0 (stderr is not empty, so read it)"
+    )
 
 
 def test_a_timeout_keeps_the_output(agent):

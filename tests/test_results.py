@@ -26,6 +26,7 @@ def test_successful_run(any_user):
         "files": [],
         "files_truncated": False,
         "missing": [],
+        "failed_stages": [],
         "hint": None,
         "backend": "native",
     }

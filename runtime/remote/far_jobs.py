@@ -100,6 +100,9 @@ class Jobs:
             )
         if env.get("NODE_PATH") == f"{installs.PREFIX}/lib/node_modules" and "NODE_PATH" in self._defaults:
             env["NODE_PATH"] += ":" + self._defaults["NODE_PATH"]
+        if env.get("BASH_ENV") == f"{RUNTIME}/pipeline.sh":
+            env["BASH_ENV"] = f"{self._runtime}/pipeline.sh"
+            env["SANDLOT_BASH_ENV"] = env.get("SANDLOT_BASH_ENV") or self._defaults.get("BASH_ENV", "")
         for name in PROXY_VARIABLES:
             if env.get(name) == self._their_proxy:
                 del env[name]

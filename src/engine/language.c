@@ -77,11 +77,14 @@ const struct language languages[] = {
 
 const unsigned language_count = G_N_ELEMENTS(languages);
 
-/* From a file: an argument has a size limit, and `pkill -f` would find its own pattern in the shell's. */
+/*
+ * From a file: an argument has a size limit, and `pkill -f` would find its own pattern in the shell's. The
+ * epilogue is runtime/pipeline.sh's.
+ */
 const struct language shell_text = {
 	.name = "bash",
 	.extensions = { ".sh" },
-	.command = { "bash", "-c", "eval \"shift; $(<\"$1\")\"", "bash", WORD_SCRIPT },
+	.command = { "bash", "-c", "eval \"shift; $(<\"$1\")${__epilogue-}\"", "bash", WORD_SCRIPT },
 	.needs = { { "bash", "bash" } },
 };
 

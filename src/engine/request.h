@@ -1,6 +1,7 @@
 /* A request to run something. Every door fills in one of these. */
 #pragma once
 
+#include "engine/remedy.h"
 #include "engine/spec.h"
 
 enum {
@@ -45,11 +46,13 @@ struct run_request {
 	bool idempotent;
 	bool install_missing;
 	bool agent_fallback;
-	uint32_t max_steps;  /* 0 for the default */
-	bool without_driver; /* the language's plain command runs @code */
-	bool leaves_notices; /* for the caller's next run, since nobody reads this one's */
-	bool kill_leftovers; /* no process of the run outlives its main one */
-	bool skip_file_list; /* nobody will read the result's `files` */
+	uint32_t max_steps; /* 0 for the default */
+	enum door door;
+	bool timeout_counts_wait; /* for its turn in a busy context or shell */
+	bool without_driver;      /* the language's plain command runs @code */
+	bool leaves_notices;      /* for the caller's next run, since nobody reads this one's */
+	bool kill_leftovers;      /* no process of the run outlives its main one */
+	bool skip_file_list;      /* nobody will read the result's `files` */
 };
 
 #define RUN_REQUEST_INIT                                                                                     \

@@ -37,7 +37,8 @@ void run_result_clear(struct run_result *result)
 {
 	result_drop_events(result);
 	json_t *const parts[] = { result->error,    result->files,          result->missing,
-				  result->attempts, result->missing_import, result->agent };
+				  result->attempts, result->missing_import, result->agent,
+				  result->pipeline, result->failed_stages };
 	for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
 		json_decref(parts[i]);
 	capture_clear(&result->output[STREAM_STDOUT]);
@@ -105,6 +106,7 @@ json_t *run_result_to_json_within(const struct run_result *result, size_t cap_by
 		"restored_cell", result->state == STATE_RESTORED ? json_integer(result->restored_cell) : json_null(),
 		"backend", result->backend,
 		"attempts", list_or_empty(result->attempts)));
+	json_object_set_new(object, "failed_stages", list_or_empty(result->failed_stages));
 	json_object_set(object, "agent", result->agent ?: json_null());
 	/* clang-format on */
 	return object;
@@ -267,6 +269,10 @@ bool result_add_event(struct run_result *result, json_t *event, size_t size)
 	}
 	if (g_strcmp0(type, "stage") == 0) {
 		result->did_not_compile = names_compile_stage(event);
+		return false;
+	}
+	if (g_strcmp0(type, "pipeline") == 0) {
+		replace(&result->pipeline, json_incref(json_object_get(event, "exit_codes")));
 		return false;
 	}
 	if (g_strcmp0(type, "left_out") == 0) {

@@ -72,6 +72,8 @@ struct run_result {
 	struct reservation event_memory;
 
 	json_t *missing_import; /* `{installer, module}`, as the driver reported it */
+	json_t *pipeline;       /* the exit codes of a shell's last pipeline, likewise */
+	json_t *failed_stages;
 
 	char *cwd;
 	json_t *files;

@@ -13,6 +13,7 @@
 #include "engine/mend/install.h"
 #include "engine/mend/plain.h"
 #include "engine/network/network.h"
+#include "engine/pipeline.h"
 
 enum {
 	LAST_WORDS_CHARACTERS = 300
@@ -127,6 +128,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	if (!run->request->task) {
 		breaches_judge(run, &before);
 		expect_check(run);
+		pipeline_judge(run);
 	}
 	hints_add(run, start_us);
 	if (run->request->agent_fallback)

@@ -48,10 +48,30 @@ static char *place_script(struct script *script, const struct run_request *reque
 	return g_strdup_printf(SANDBOX_CODE "/%u/%s", job->tag, script->name);
 }
 
+static char *report_path(uint32_t tag)
+{
+	return g_strdup_printf(SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, tag);
+}
+
+/* Has bash read runtime/pipeline.sh first. Text with no pipe in it is spared the cost. */
+static void watch_pipelines(struct script *script)
+{
+	struct job *job = &script->launch.job;
+	size_t size;
+	const char *text = g_bytes_get_data(script->text, &size);
+	if (size == 0 || !memchr(text, '|', size))
+		return;
+	g_autofree char *report = report_path(job->tag);
+	job->env = g_environ_setenv(job->env, "SANDLOT_REPORT", report, TRUE);
+	job->env = g_environ_setenv(job->env, "SANDLOT_BASH_ENV",
+				    g_environ_getenv(job->env, "BASH_ENV") ?: "", TRUE);
+	job->env = g_environ_setenv(job->env, "BASH_ENV", SANDBOX_RUNTIME "/pipeline.sh", TRUE);
+}
+
 static char **command_line(const struct site *site, const char *const *words, uint32_t tag,
 			   const char *script_path, char **arguments)
 {
-	g_autofree char *report = g_strdup_printf(SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, tag);
+	g_autofree char *report = report_path(tag);
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
 	for (const char *const *word = words; *word; word++) {
 		if (g_str_equal(*word, WORD_PYTHON))
@@ -87,6 +107,8 @@ int script_prepare(struct script *script, const struct site *site, const struct 
 	if (launch_check_language(site, language, error) < 0)
 		return -1;
 	g_autofree char *path = place_script(script, request, language);
+	if (language == &shell_text || language == LANGUAGE_BASH)
+		watch_pipelines(script);
 	bool plainly = request->without_driver && language->plain_command[0];
 	script->driver = language->plain_command[0] && !plainly ? language : NULL;
 	launch->job.argv = command_line(site, plainly ? language->plain_command : language->command,

@@ -5,16 +5,16 @@
 #include "engine/sandbox/default.h"
 #include "engine/serve/slots.h"
 
-#define INSTRUCTIONS                                                                                         \
-	"These tools share one Linux sandbox, {system}, isolated from the user's computer. "                 \
-	"Every call starts in /workspace, and relative paths do too. "                                       \
-	"/workspace, the home folder and /tmp are writable. {folders}"                                       \
-	"Files and installed packages outlast restarts; processes and variables do not.\n"                   \
-	"Languages: {languages}. Limits: {limits}. Default timeout: {timeout}. "                             \
-	"For longer work pass `background`.\n"                                                               \
-	"{network}\n"                                                                                        \
-	"{ports}\n"                                                                                          \
-	"A run's result ends with a Verification line: VERIFIED means exit code 0, nothing on stderr, and "  \
+#define INSTRUCTIONS                                                                                                           \
+	"These tools share one Linux sandbox, {system}, isolated from the user's computer. "                                   \
+	"Every call starts in /workspace, and relative paths do too. "                                                         \
+	"/workspace, the home folder and /tmp are writable. {folders}"                                                         \
+	"Files and installed packages outlast restarts; processes and variables do not.\n"                                     \
+	"Languages: {languages}. Limits: {limits}. Default timeout: {timeout}. "                                               \
+	"For longer work pass `background`.\n"                                                                                 \
+	"{network}\n"                                                                                                          \
+	"{ports}\n"                                                                                                            \
+	"A run's result ends with a Verification line: VERIFIED means exit code 0, no failed stage in the last pipeline, and " \
 	"every file in `expect` there. Long output is cut in the middle, and a file with the whole is named."
 
 static json_t *describe_languages(const struct mcp_server *server, const struct sandbox_spec *spec,

@@ -30,14 +30,19 @@ static void say_verification(GString *text, const json_t *result)
 {
 	const char *outcome = field_text(result, "outcome");
 	bool ok = g_str_equal(outcome, "ok");
-	bool quiet = field_number(result, "stderr_bytes") == 0;
-	g_string_append(text, ok && quiet ? "VERIFIED" : "UNVERIFIED");
+	const json_t *failed = json_array_get(json_object_get(result, "failed_stages"), 0);
+	g_string_append(text, ok && !failed ? "VERIFIED" : "UNVERIFIED");
 	if (json_is_integer(json_object_get(result, "exit_code")))
 		g_string_append_printf(text, " exit=%lld", field_number(result, "exit_code"));
 	if (field_number(result, "signal"))
 		g_string_append_printf(text, " signal=%lld", field_number(result, "signal"));
-	if (!ok || !quiet)
-		g_string_append_printf(text, " (%s)", ok ? "stderr is not empty" : outcome);
+	if (!ok)
+		g_string_append_printf(text, " (%s)", outcome);
+	else if (failed)
+		g_string_append_printf(text, " (stage %lld of the last pipeline exited with %lld)",
+				       field_number(failed, "stage"), field_number(failed, "exit_code"));
+	else if (field_number(result, "stderr_bytes") > 0)
+		g_string_append(text, " (stderr is not empty, so read it)");
 }
 
 /* Returns @files with the likely outputs first. */

@@ -41,7 +41,7 @@ struct turn {
 static bool last_step_succeeded(const struct agent *agent)
 {
 	const struct run_result *last = &agent->last;
-	return agent->has_run && last->exit_code == 0 &&
+	return agent->has_run && last->exit_code == 0 && json_array_size(last->failed_stages) == 0 &&
 	       (last->outcome == OUTCOME_OK || last->outcome == OUTCOME_MISSING_OUTPUT);
 }
 
@@ -65,6 +65,7 @@ static int run_step(struct agent *agent, const struct step *planned, struct erro
 		.code = planned->code,
 		.language = planned->language,
 		.env = run->request->env,
+		.door = run->request->door,
 		.cwd = run->request->cwd,
 		.expect = run->request->expect,
 		.timeout_ms = CLAMP(left_ms, 1, agent->chat.patience_ms),

@@ -80,6 +80,7 @@ void handoff_failure(struct run *run)
 	g_autoptr(GBytes) task = task_of_failure(run);
 	struct run_request request = { .task = task,
 				       .env = run->request->env,
+				       .door = run->request->door,
 				       .cwd = result->cwd,
 				       .expect = run->request->expect,
 				       .timeout_ms = TIMEOUT_DEFAULT,

@@ -58,6 +58,7 @@ static int install(struct run *run, const char *command, struct error *error)
 	struct run_request request = { .command = text,
 				       .cwd = "/",
 				       .env = run->request->env,
+				       .door = run->request->door,
 				       .timeout_ms = INSTALL_TIMEOUT_MS,
 				       .kill_leftovers = true,
 				       .skip_file_list = true };
