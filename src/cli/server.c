@@ -26,6 +26,7 @@
 enum {
 	DEFAULT_POOL_SIZE = 4,
 	DEFAULT_GRACE_S = 10,
+	LAST_REPLY_MS = 5000, /* after the grace, for the runs that were ended to say so */
 	DEFAULT_SNAPSHOT_QUOTA_MB = 256 << 10,
 };
 
@@ -65,12 +66,15 @@ struct server {
 static void server_clear(struct server *server)
 {
 	int64_t deadline_us = clock_now_us() + (int64_t)server->grace_s * G_USEC_PER_SEC;
-	mcp_sessions_stop_at(server->mcp.sessions, deadline_us);
 	cluster_leave(server->cluster);
-	/* A handler may be waiting for a sandbox that will never answer. */
-	if (server->http && !http_server_drain(server->http, deadline_poll_ms(deadline_us)))
+	http_server_drain(server->http, deadline_us);
+	cluster_drain(server->cluster, deadline_us);
+	if (server->api.registry)
 		registry_end_boxes(server->api.registry);
-	http_server_stop(server->http, 0);
+
+	deadline_us = deadline_after_ms(LAST_REPLY_MS);
+	mcp_sessions_stop_at(server->mcp.sessions, deadline_us);
+	http_server_stop(server->http, LAST_REPLY_MS);
 	cluster_close(server->cluster, deadline_poll_ms(deadline_us));
 	mcp_sessions_free(server->mcp.sessions);
 	serving_close(server->api.serving);

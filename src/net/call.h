@@ -30,12 +30,20 @@ struct connection {
 	_Atomic int64_t waiting_since_us;
 };
 
+/* What a stopping server waits for. */
+enum stop_wait {
+	WAIT_NOTHING,
+	WAIT_LAST_REPLY, /* briefly, once the sandboxes have been ended */
+	WAIT_GRACE,      /* the same, after the whole grace */
+	STOP_WAIT_COUNT,
+};
+
 struct http_call {
+	enum stop_wait stop_wait;
 	struct connection *connection;
 	int64_t started_us;
 	unsigned stall_timeout_s;
 	bool server_stopping;
-	bool counted; /* among the requests that a stopping server waits for */
 	bool started; /* the fiber has been given this call */
 	bool gone;    /* libmicrohttpd is done with the request, so yielding is no longer possible */
 	bool failed;
@@ -87,9 +95,8 @@ static inline void connection_expect_progress(struct connection *connection)
 	connection->deadline_us = deadline_after_ms((int64_t)connection->options->idle_timeout_s * 1000);
 }
 
-/* server.c: counts the requests under way. Entering returns false once the server is stopping. */
-bool server_enter_request(struct http_server *server);
-void server_leave_request(struct http_server *server);
+/* server.c: sets what a stopping server waits for on behalf of @call. False once it is stopping. */
+bool server_count_call(struct http_call *call, enum stop_wait wait);
 
 /* server.c: for reading and writing past libmicrohttpd, which still owns it. */
 struct transport connection_transport(const struct connection *connection);

@@ -114,6 +114,9 @@ void http_set_stall_timeout(struct http_call *call, unsigned timeout_s);
 /* For a call that never ends by itself: a stopping server hangs up on it without waiting. */
 void http_forgo_grace(struct http_call *call);
 
+/* For one that ends with its sandbox: it gets no grace either, but it may tell the client of that end. */
+void http_await_last_reply(struct http_call *call);
+
 /*
  * Reserves buffer memory (base/reservation.h) for a handler that holds @bytes in all, until the call ends.
  * The functions below that return a whole body do so themselves.

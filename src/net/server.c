@@ -29,7 +29,8 @@ struct http_server {
 	pthread_mutex_t lock; /* guards all below */
 	pthread_cond_t changed;
 	GHashTable *connections;
-	unsigned admitted, requests;
+	unsigned admitted;
+	unsigned calls[STOP_WAIT_COUNT]; /* under way; those of WAIT_NOTHING are not counted */
 	bool stopping;
 };
 
@@ -40,21 +41,18 @@ static bool wait_for_change(struct http_server *server, int64_t deadline_us)
 	return pthread_cond_timedwait(&server->changed, &server->lock, &until) == 0;
 }
 
-bool server_enter_request(struct http_server *server)
+bool server_count_call(struct http_call *call, enum stop_wait wait)
 {
+	struct http_server *server = call->connection->server;
 	pthread_mutex_lock(&server->lock);
-	server->requests++;
+	server->calls[call->stop_wait] -= call->stop_wait != WAIT_NOTHING;
+	server->calls[wait] += wait != WAIT_NOTHING;
+	call->stop_wait = wait;
 	bool open = !server->stopping;
-	pthread_mutex_unlock(&server->lock);
-	return open;
-}
-
-void server_leave_request(struct http_server *server)
-{
-	pthread_mutex_lock(&server->lock);
-	if (--server->requests == 0 && server->stopping)
+	if (!open)
 		pthread_cond_broadcast(&server->changed);
 	pthread_mutex_unlock(&server->lock);
+	return open;
 }
 
 static struct connection *connection_new(struct http_server *server, struct MHD_Connection *mhd)
@@ -281,10 +279,11 @@ static void hang_up(void *connection, void *value G_GNUC_UNUSED, void *unused G_
 	shutdown(((struct connection *)connection)->fd, SHUT_RDWR);
 }
 
-bool http_server_drain(struct http_server *server, int64_t grace_ms)
+void http_server_drain(struct http_server *server, int64_t deadline_us)
 {
-	int64_t deadline_us = clock_now_us() + grace_ms * 1000;
-	if (server->daemon) {
+	if (!server)
+		return;
+	if (server->daemon && !server->stopping) {
 		MHD_quiesce_daemon(server->daemon);
 		/* The socket may not be closed while the daemon runs, but it must stop queueing clients. */
 		shutdown(server->listener.fd, SHUT_RDWR);
@@ -292,21 +291,22 @@ bool http_server_drain(struct http_server *server, int64_t grace_ms)
 	pthread_mutex_lock(&server->lock);
 	server->stopping = true;
 	pthread_cond_broadcast(&server->changed);
-	while (server->requests > 0 && wait_for_change(server, deadline_us))
+	while (server->calls[WAIT_GRACE] && wait_for_change(server, deadline_us))
 		continue;
-	bool finished = server->requests == 0;
-	if (!finished)
-		g_hash_table_foreach(server->connections, hang_up, NULL);
 	pthread_mutex_unlock(&server->lock);
-	return finished;
 }
 
 void http_server_stop(struct http_server *server, int64_t grace_ms)
 {
 	if (!server)
 		return;
-	if (!server->stopping)
-		http_server_drain(server, grace_ms);
+	int64_t deadline_us = clock_now_us() + grace_ms * 1000;
+	http_server_drain(server, deadline_us);
+	pthread_mutex_lock(&server->lock);
+	while (server->calls[WAIT_LAST_REPLY] && wait_for_change(server, deadline_us))
+		continue;
+	g_hash_table_foreach(server->connections, hang_up, NULL);
+	pthread_mutex_unlock(&server->lock);
 	if (server->has_sweeper)
 		pthread_join(server->sweeper, NULL);
 	if (server->daemon)

@@ -65,10 +65,13 @@ struct http_server *http_server_start(const struct http_server_options *options,
 const char *http_server_url(const struct http_server *server); /* such as "http://[::1]:7420" */
 
 /*
- * Stops listening, gives requests under way @grace_ms to finish, and hangs up on the rest. Returns whether
- * all finished. Not to be called from a handler.
+ * Stops listening, and waits for the requests under way to finish, until @deadline_us. Those that have not go
+ * on. Not to be called from a handler. Accepts NULL.
  */
-bool http_server_drain(struct http_server *server, int64_t grace_ms);
+void http_server_drain(struct http_server *server, int64_t deadline_us);
 
-/* Drains @server if that has not been done, waits for its handlers to return, and frees it. Accepts NULL. */
+/*
+ * Drains @server for @grace_ms, in which it also waits for last replies. Then hangs up on the rest, waits for
+ * its handlers to return, and frees it. Accepts NULL.
+ */
 void http_server_stop(struct http_server *server, int64_t grace_ms);

@@ -15,9 +15,6 @@ if get_option('b_sanitize') == 'thread'
     'g_mutex_lock',
     'g_mutex_trylock',
     'g_mutex_unlock',
-    'g_thread_pool_free',
-    'g_thread_pool_new',
-    'g_thread_pool_push',
   ]
     wraps += '-Wl,--wrap=' + call
   endforeach

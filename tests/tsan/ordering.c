@@ -21,9 +21,6 @@ WRAP(g_mutex_clear);
 WRAP(g_cond_wait);
 WRAP(g_cond_wait_until);
 WRAP(g_atomic_rc_box_release_full);
-WRAP(g_thread_pool_new);
-WRAP(g_thread_pool_push);
-WRAP(g_thread_pool_free);
 
 /*
  * What these two libraries do under their own locks is out of sight, and so is the order of Jansson's counts.
@@ -133,40 +130,4 @@ void wrap_g_atomic_rc_box_release_full(void *box, GDestroyNotify clear)
 	__tsan_release(box);
 	clear_next = clear;
 	real_g_atomic_rc_box_release_full(box, clear_after_all_holders);
-}
-
-struct pool_work {
-	GFunc function;
-	void *user;
-};
-
-static void work(void *item, void *user)
-{
-	struct pool_work *pool_work = user;
-	__tsan_acquire(item);
-	pool_work->function(item, pool_work->user);
-	__tsan_release(pool_work);
-}
-
-GThreadPool *wrap_g_thread_pool_new(GFunc function, void *user, int threads, gboolean exclusive,
-				    GError **error)
-{
-	struct pool_work *pool_work = g_new(struct pool_work, 1);
-	*pool_work = (struct pool_work){ function, user };
-	return real_g_thread_pool_new(work, pool_work, threads, exclusive, error);
-}
-
-gboolean wrap_g_thread_pool_push(GThreadPool *pool, void *item, GError **error)
-{
-	__tsan_release(item);
-	return real_g_thread_pool_push(pool, item, error);
-}
-
-void wrap_g_thread_pool_free(GThreadPool *pool, gboolean immediate, gboolean wait)
-{
-	struct pool_work *pool_work = pool->user_data;
-	real_g_thread_pool_free(pool, immediate, wait);
-	__tsan_acquire(pool_work);
-	if (wait)
-		g_free(pool_work);
 }

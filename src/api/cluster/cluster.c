@@ -4,6 +4,7 @@
 #include "engine/serve/serving.h"
 #include "net/listen.h"
 #include "net/proxy.h"
+#include "util/thread.h"
 
 enum {
 	LEAST_SECRET_BYTES = 32
@@ -135,7 +136,9 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 	if (!cluster->http)
 		return -1;
 	json_decref(greet_all(cluster, false));
-	cluster->greeter = g_thread_new("greeter", greeter_run, cluster);
+	cluster->greeter = thread_start("greeter", greeter_run, cluster, error);
+	if (!cluster->greeter)
+		return -1;
 	options->intercept = intercept_client;
 	options->interception = &cluster->clients;
 	return 0;
@@ -149,17 +152,30 @@ void cluster_leave(struct cluster *cluster)
 	cluster->is_leaving = true;
 }
 
-void cluster_close(struct cluster *cluster, int64_t grace_ms)
+void cluster_drain(struct cluster *cluster, int64_t deadline_us)
 {
 	if (!cluster)
 		return;
-	http_server_stop(cluster->http, grace_ms);
-	g_mutex_lock(&cluster->lock);
+	http_server_drain(cluster->http, deadline_us);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
 	cluster->is_closing = true;
 	g_cond_signal(&cluster->closed);
 	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++)
 		links_cut(&cluster->members[i]);
-	g_mutex_unlock(&cluster->lock);
+}
+
+bool cluster_is_closing(struct cluster *cluster)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
+	return cluster->is_closing;
+}
+
+void cluster_close(struct cluster *cluster, int64_t grace_ms)
+{
+	if (!cluster)
+		return;
+	cluster_drain(cluster, 0);
+	http_server_stop(cluster->http, grace_ms);
 	if (cluster->greeter)
 		g_thread_join(cluster->greeter);
 

@@ -31,6 +31,10 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
  * These accept NULL. After the first, new sandboxes go elsewhere. The server of @options stops between them.
  */
 void cluster_leave(struct cluster *cluster);
+
+/* Drains the other servers' requests as http_server_drain does, then ends those passed to them. Accepts NULL.
+ */
+void cluster_drain(struct cluster *cluster, int64_t deadline_us);
 void cluster_close(struct cluster *cluster, int64_t grace_ms);
 
 /* The rest is for handlers, and also works for a server that is alone. */

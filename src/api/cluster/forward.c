@@ -49,9 +49,16 @@ int forward_try(struct http_call *call, unsigned number, enum hop hop, struct er
 		return NOT_TAKEN;
 	if (error->kind != ERROR_UNAVAILABLE)
 		return -1;
-	error_set(error, ERROR_UNAVAILABLE,
-		  "server %u was lost before it answered, so it may or may not have done what was asked",
-		  number);
+	if (cluster_is_closing(cluster_of(call)))
+		error_set(
+			error, ERROR_UNAVAILABLE,
+			"this server is shutting down, so it withdrew the request from server %u, which may have done part of it",
+			number);
+	else
+		error_set(
+			error, ERROR_UNAVAILABLE,
+			"server %u was lost before it answered, so it may or may not have done what was asked",
+			number);
 	return fail_for_now(call, error);
 }
 

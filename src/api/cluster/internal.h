@@ -78,6 +78,7 @@ struct cluster *cluster_of(const struct http_call *call);
 enum hop hop_of(const struct http_call *call);
 const char *cluster_own_address(const struct cluster *cluster); /* NULL if it listens on every address */
 bool cluster_is_draining(struct cluster *cluster);
+bool cluster_is_closing(struct cluster *cluster);
 bool cluster_has_room(struct cluster *cluster);
 
 /* members.c */

@@ -166,6 +166,9 @@ int daytona_session_execute(struct http_call *call, struct error *error)
 	/* A client that stops waiting leaves the command running, and can still ask for its logs. */
 	if (background_wait(process, BACKGROUND_END, http_hangup_fd(call), NO_DEADLINE, error) < 0)
 		return -1;
+	/* The SDKs drop `hint`, so an exit code would blame the command. */
+	if (background_result(process)->outcome == OUTCOME_UNAVAILABLE)
+		return fail(error, ERROR_UNAVAILABLE, "%s", background_result(process)->hint);
 	json_t *reply = logs_of(process);
 	json_object_set_new(reply, "hint", text_or_null(background_result(process)->hint));
 	json_object_set_new(reply, "notice", text_or_null(background_result(process)->notice));

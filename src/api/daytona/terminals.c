@@ -130,17 +130,20 @@ static int attend(struct http_call *call, struct background *process, uint64_t o
 		json_decref(greeting);
 		return -1;
 	}
-	http_forgo_grace(call);
+	http_await_last_reply(call);
 	if (websocket_send_json(socket, greeting, error) < 0 || !process ||
 	    carry(socket, process, offset, error) < 0) {
 		websocket_close(socket, WEBSOCKET_INTERNAL_ERROR, error->message);
 		return 0;
 	}
 
-	int code = daytona_exit_code(background_result(process));
+	const struct run_result *result = background_result(process);
+	int code = daytona_exit_code(result);
+	const char *our_fault = result->outcome == OUTCOME_UNAVAILABLE ? result->hint : NULL;
 	g_autofree char *reason = g_strdup_printf("{\"exitCode\":%d}", code);
 	websocket_send_json(socket,
-			    json_pack("{ss ss si}", "type", "control", "status", "exited", "exitCode", code),
+			    json_pack("{ss ss si so*}", "type", "control", "status", "exited", "exitCode",
+				      code, "exitReason", our_fault ? text_or_null(our_fault) : NULL),
 			    error);
 	websocket_close(socket, code == 0 ? WEBSOCKET_NORMAL : WEBSOCKET_INTERNAL_ERROR, reason);
 	return 0;

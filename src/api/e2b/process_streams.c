@@ -108,7 +108,7 @@ static int follow(struct http_call *call, struct background *process, uint64_t o
 		  struct error *error)
 {
 	if (!started_it || !rpc_timeout_ms(call))
-		http_forgo_grace(call);
+		http_await_last_reply(call);
 	if (rpc_begin(call, event("start", json_pack("{si}", "pid", background_pid(process))), error) < 0)
 		return -1;
 	return rpc_end(call, send_events(call, process, offset, started_it, error), error);

@@ -152,7 +152,9 @@ GString *git_ask(struct git *git, const struct git_command *command, struct erro
 {
 	if (check_words(git->request, error) < 0)
 		return NULL;
-	cleanup_request struct run_request run = { .program = true, .skip_file_list = true };
+	cleanup_request struct run_request run = { .program = true,
+						   .skip_file_list = true,
+						   .leaves_notices = true };
 	describe(&run, git, command);
 	g_autoptr(GString) output = g_string_new(NULL);
 	struct collector collector = { git, output };
