@@ -1,4 +1,4 @@
-"""What is slow, or fails, in one sandbox holds up nothing else. tests/unit/test_lifecycle.c has more cases."""
+"""What is slow, or fails, in one sandbox holds up nothing else. The unit tests have more cases."""
 
 import contextlib
 import ctypes

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "launcher/folder.h"
 
 /* The kernel's default period. */
 enum {
@@ -128,7 +129,7 @@ void cgroups_sweep(const struct cgroups *cgroups)
 		for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
 			if (strncmp(entry->d_name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) != 0)
 				continue;
-			pid_t owner = (pid_t)strtol(entry->d_name + strlen(CGROUP_PREFIX), NULL, 10);
+			pid_t owner = folder_name_owner(entry->d_name + strlen(CGROUP_PREFIX));
 			if (owner <= 0 || owner == living)
 				continue;
 			if (has_died(owner))
