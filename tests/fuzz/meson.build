@@ -37,6 +37,7 @@ fuzz_targets = {
     '-Wl,--wrap=frame_open_channel_by',
   ],
   'launcher': [10000, ['base/io', 'launcher/requests']],
+  'npm': [20000, ['engine/network/gateway/npm_document']],
   'paths': [10000, ['base/tree', 'cli/beneath', 'engine/site', 'engine/spec', 'guest/files/glob']],
   'preview': [
     5000,
