@@ -13,7 +13,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 PYTEST = -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile
 # These need SDKs, a browser, containers, Kubernetes or conda-forge, or they are slow. All others are the core tests.
 EXTENDED_TESTS := agent chart cluster* dashboard daytona* e2b* failover gvisor image* install mcp_* mending openapi \
-	podman remote* snapshots upgrade versions
+	podman remote* shutdown_sdks snapshots upgrade versions
 # These are run again on the oldest and the newest Python and Node.js that the manual claims.
 DRIVER_TESTS := charts javascript javascript_cells python_cells warm
 INTERPRETERS_oldest := python=3.9 nodejs=18.19
