@@ -127,6 +127,35 @@ def test_many_sandboxes_start_from_a_snapshot_and_outlive_it(server):
     client.delete_all()
 
 
+@pytest.mark.parametrize("how", ["fork", "create", "rollback"])
+def test_a_copy_says_that_it_lacks_its_sources_variables(server, how):
+    source = server.create()
+    made = server.call("POST", f"/v1/sandboxes/{source}/contexts", {})["id"]
+    places = [{"context": "default", "code": "x = 1"}, {"context": made, "code": "x = 1"}]
+    places.append({"shell": "main", "command": "x=1"})
+    for place in places:
+        assert server.run(source, **place)["state"] == "kept"
+    snapshot = server.act(source, "snapshot")["id"]
+    if how == "fork":
+        copy = server.act(source, "fork")["id"]
+    elif how == "create":
+        copy = server.create(snapshot=snapshot, workdir="/tmp")
+    else:
+        copy = server.create()
+        server.act(copy, "stop")
+        server.act(copy, "rollback", snapshot=snapshot)
+        server.act(copy, "start")
+
+    first = server.run(copy, context="default", code="x")
+    assert (first["error"]["name"], first["state"]) == ("NameError", "lost")
+    assert first["cwd"] == ("/tmp" if how == "create" else "/workspace")
+    assert ("rolled back" if how == "rollback" else "only the files") in first["notice"]
+    assert [server.run(copy, **place)["state"] for place in places * 2] == ["kept", "lost", "lost"] + [
+        "kept"
+    ] * 3
+    assert server.run(copy, shell="never used", command="true")["state"] == "kept"
+
+
 def test_a_rollback_restores_files_and_ends_processes(server):
     box = server.create()
     server.sh(box, "echo good >f")

@@ -12,14 +12,11 @@ int e2b_create(struct http_call *call, struct error *error)
 		return -1;
 	struct sandbox_order order = { api_tenant(call), &spec,
 				       .idempotency_key = http_header(call, "Idempotency-Key") };
-	bool created = false;
-	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, &created, error);
+	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
 	if (!sandbox && spec.image && error->kind == ERROR_NOT_FOUND)
 		return fail_context(error, "the template is neither a snapshot nor an image");
 	if (!sandbox)
 		return -1;
-	if (created && spec.snapshot)
-		sandbox_tell_files_only(sandbox);
 	return http_reply_json(call, 201, e2b_describe_in_full(call, sandbox), error);
 }
 

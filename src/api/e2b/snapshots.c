@@ -101,7 +101,6 @@ int e2b_fork(struct http_call *call, struct error *error)
 	for (uint32_t i = 0; i < asked.count; i++) {
 		struct sandbox *fork = sandbox_fork(source, NULL, changes, error);
 		if (fork) {
-			sandbox_tell_files_only(fork);
 			/* All must hold the same files. The source runs on; this one is at rest. */
 			sandbox_unref(source);
 			source = fork;

@@ -150,14 +150,19 @@ static int recall_one(struct context_table *table, json_t *entry, struct error *
 	context->used = used;
 	context->inherited = true;
 	context->created_us = json_integer_value(json_object_get(entry, "created_us")) ?: context->created_us;
-	context->interpreter.untold_loss = used ? "ended when the sandbox was stopped or rebuilt" : NULL;
+	if (used)
+		context->interpreter.untold_loss =
+			json_is_true(json_object_get(entry, "copied"))
+				? "was not copied along with the files"
+				: "ended when the sandbox was stopped, rolled back or rebuilt";
 	g_ptr_array_add(table->contexts, context);
 	return 0;
 }
 
 static int recall(struct context_table *table, const struct visit *visit, struct error *error)
 {
-	g_autoptr(json_t) roster = visit_follows_loss(visit) ? roster_load(visit, error) : json_array();
+	g_autoptr(json_t) roster =
+		visit_follows_loss(visit) ? roster_load(visit->sandbox, error) : json_array();
 	size_t index;
 	json_t *entry;
 	json_array_foreach(roster, index, entry) {

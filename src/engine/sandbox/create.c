@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "engine/provision.h"
 #include "engine/sandbox/internal.h"
+#include "engine/sandbox/roster.h"
 #include "engine/sandbox/tokens.h"
 #include "net/log.h"
 
@@ -119,6 +120,17 @@ static struct sandbox *describe(struct registry *registry, const struct sandbox_
 	return sandbox;
 }
 
+/* A fork, or a sandbox made from a snapshot, begins as if its original had just been stopped. */
+static int note_uncopied_state(struct sandbox *sandbox, struct sandbox *source, struct error *error)
+{
+	g_autoptr(json_t) roster =
+		source ? roster_load(source, error)
+		       : roster_of_snapshot(sandbox, sandbox->record.spec->snapshot, error);
+	sandbox->has_lived = true;
+	sandbox_tell_files_only(sandbox);
+	return roster ? roster_inherit(sandbox, roster, error) : -1;
+}
+
 static int build(struct sandbox *sandbox, struct sandbox *source, struct error *error)
 {
 	cleanup_draft struct draft files = { 0 };
@@ -127,7 +139,9 @@ static int build(struct sandbox *sandbox, struct sandbox *source, struct error *
 		return -1;
 	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	/* Files that a crash left without a record would never be cleared. */
-	if ((source || sandbox->record.spec->snapshot) && record_write(sandbox, &sandbox->record, error) < 0)
+	if ((source || sandbox->record.spec->snapshot) &&
+	    (record_write(sandbox, &sandbox->record, error) < 0 ||
+	     note_uncopied_state(sandbox, source, error) < 0))
 		return -1;
 	if (life_begin_new(sandbox, source ? &files : NULL, error) < 0)
 		return -1;

@@ -65,7 +65,8 @@ int sandbox_resume(struct sandbox *sandbox, struct error *error);
 
 int sandbox_delete(struct sandbox *sandbox, struct error *error);
 
-/* For a new copy whose maker expects memory to be copied too: its first run's `notice` says that none was. */
+/* For a new fork, or a sandbox made from a snapshot: its first run's `notice` says that memory was not
+ * copied. */
 void sandbox_tell_files_only(struct sandbox *copy);
 
 /*

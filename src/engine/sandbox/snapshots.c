@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "engine/provision.h"
 #include "engine/sandbox/internal.h"
+#include "engine/sandbox/roster.h"
 #include "engine/sandbox/tokens.h"
 #include "engine/serve/services.h"
 #include "net/log.h"
@@ -15,7 +16,7 @@ static json_t *present(json_t *record)
 {
 	json_object_set_new(record, "created_at", time_to_json(row_number(record, "created_us")));
 	json_object_set_new(record, "used_at", time_to_json(row_number(record, "used_us")));
-	static const char *const own[] = { "format", "tenant", "created_us", "used_us" };
+	static const char *const own[] = { "format", "tenant", "created_us", "used_us", "contexts" };
 	for (size_t i = 0; i < LENGTH(own); i++)
 		json_object_del(record, own[i]);
 	return record;
@@ -81,7 +82,11 @@ json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_order *or
 			     order->replace, error) < 0 ||
 	    sandbox_capture(sandbox, &draft, SHELVED_FILES, error) < 0)
 		return NULL;
+	json_t *contexts = roster_load(sandbox, error);
+	if (!contexts)
+		return NULL;
 	g_autoptr(json_t) record = record_of(sandbox, order, draft.bytes);
+	json_object_set_new(record, "contexts", contexts);
 	if (shelf_add(&draft, &snapshot_shelf, record, order->replace,
 		      sandbox->registry->snapshot_quota_bytes, error) < 0)
 		return NULL;
@@ -128,8 +133,8 @@ struct sandbox *sandbox_fork(struct sandbox *source, const char *name, json_t *c
 }
 
 /* *@before becomes a visit to the life that this ends, if there was one. */
-static int swap_files(struct sandbox *sandbox, const struct draft *draft, struct visit *before,
-		      struct error *error)
+static int swap_files(struct sandbox *sandbox, const struct draft *draft, const json_t *roster,
+		      struct visit *before, struct error *error)
 {
 	cleanup_life struct life *ended = NULL;
 	cleanup_turn struct sandbox *turn = turn_take(sandbox);
@@ -143,6 +148,11 @@ static int swap_files(struct sandbox *sandbox, const struct draft *draft, struct
 	if (sandbox->life)
 		*before = life_visit(sandbox);
 	ended = life_end(sandbox, LOSS_ROLLBACK);
+	g_mutex_lock(&sandbox->registry->lock);
+	sandbox->loss = LOSS_ROLLBACK; /* even if it had no box to end */
+	g_mutex_unlock(&sandbox->registry->lock);
+	/* The files have changed by now, and the notice says what a full disk keeps from being stored. */
+	roster_inherit(sandbox, roster, &(struct error){ 0 });
 	log_info("sandbox_rolled_back", log_text("sandbox", sandbox->id));
 	if (sandbox->record.state != SANDBOX_STOPPED &&
 	    (sandbox_resume_in_turn(sandbox, error) < 0 || life_begin_again(sandbox, error) < 0))
@@ -167,11 +177,12 @@ static int copy_snapshot(struct sandbox *sandbox, const char *snapshot, struct d
 int sandbox_roll_back(struct sandbox *sandbox, const char *snapshot, struct error *error)
 {
 	cleanup_draft struct draft draft = { 0 };
-	if (copy_snapshot(sandbox, snapshot, &draft, error) < 0)
+	g_autoptr(json_t) roster = roster_of_snapshot(sandbox, snapshot, error);
+	if (!roster || copy_snapshot(sandbox, snapshot, &draft, error) < 0)
 		return -1;
 	cleanup_visit struct visit before = { 0 };
 	cleanup_visit struct visit after = { 0 };
-	if (swap_files(sandbox, &draft, &before, error) < 0)
+	if (swap_files(sandbox, &draft, roster, &before, error) < 0)
 		return -1;
 	if (before.sandbox && visit_begin(&after, sandbox, &(struct error){ 0 }) == 0)
 		services_carry_over(&before, &after, &after.life->trail);
