@@ -275,6 +275,32 @@ def test_memory_limit_is_named_and_survived(any_user_server):
     assert sh("sleep 30", timeout=0.1)["state"] == "kept"
 
 
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("a = bytearray(b'1') * (215 << 20)", "for i in range(0, len(a), 4096): a[i] = 2"),
+        ("a = [str(i) * 60 for i in range(400_000)]", "sum(len(text) for text in a)"),
+        ("a = b'1' * (70 << 20)", "del a; a = b'2' * (215 << 20)"),
+    ],
+    ids=["overwritten", "read", "replaced"],
+)
+def test_what_fits_as_a_script_fits_as_cells(any_user_module_server, first, second):
+    cell = Context(Box(any_user_module_server, memory_mb=256))
+    cell.ok(first)
+    result = cell(second + "\nraise KeyError")
+    assert (result["outcome"], result["limit"], result["state"]) == ("error", None, "kept"), result
+    cell.ok("k = 8")
+    assert (cell(CRASH)["state"], cell.value("k, len(a) > 0")) == ("restored", "(8, True)")
+
+
+def test_a_large_standby_outlives_a_cell_that_could_never_fit(any_user_module_server):
+    cell = Context(Box(any_user_module_server, memory_mb=256))
+    cell.ok("a = b'1' * (100 << 20)")
+    result = cell("b = [b'2' * (1 << 20) for _ in range(1000)]")
+    assert (result["outcome"], result["state"]) == ("memory", "restored")
+    assert cell.value("len(a) >> 20") == "100"
+
+
 def test_deaths_between_cells_are_told_by_the_next(box, cell):
     pid = cell.value("import os; k = 4; os.getpid()")
     box.run(command=f"kill -9 {pid}; while kill -0 {pid}; do :; done")

@@ -99,6 +99,9 @@ struct backend_ops {
 	 * dead. *@note may get a sentence for the caller, who frees it.
 	 */
 	int (*settle)(struct box *box, char **note, struct error *error);
+	/* Optional: from now on, a context's standby is killed first at the memory limit, and that is no
+	 * breach. */
+	void (*rank_standbys)(struct box *box);
 	void (*read_breaches)(struct box *box, struct breaches *breaches);
 	/* Returns a descriptor of the workspace as the host sees it, or -1. Its content is hostile. */
 	int (*open_workspace)(struct box *box);

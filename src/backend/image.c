@@ -22,6 +22,7 @@ static void clear(void *pointer)
 	g_free(image->root);
 	g_strfreev(image->env);
 	g_free(image->home);
+	g_free(image->workdir);
 	g_free(image->python);
 	close_fd(&image->lock_fd);
 }
@@ -39,6 +40,7 @@ struct image *image_copy_unheld(const struct image *image)
 	copy->root = g_strdup(image->root);
 	copy->env = g_strdupv(image->env);
 	copy->home = g_strdup(image->home);
+	copy->workdir = g_strdup(image->workdir);
 	copy->python = g_strdup(image->python);
 	copy->starts_warm = image->starts_warm;
 	copy->fills_workspace = image->fills_workspace;

@@ -10,6 +10,7 @@ struct image {
 	char *root;           /* its files, on the host. Their content is hostile */
 	char **env;           /* NAME=VALUE, with PATH, HOME and USER always among them */
 	char *home;           /* as in @env */
+	char *workdir;        /* its WORKDIR, or NULL */
 	char *python;         /* its path inside, or NULL if it has none */
 	bool starts_warm;     /* its C library can load the warm library */
 	bool fills_workspace; /* it has files there */

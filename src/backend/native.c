@@ -27,6 +27,8 @@ struct native_box {
 
 	GMutex lock;
 	int64_t woken_us;
+	atomic_bool ranks_standbys;
+	uint64_t sorted_kills; /* how many memory kills the launcher is known to have looked at */
 	struct breaches supervised;
 	int worker_fd;
 	uint64_t worker_tenant;
@@ -209,9 +211,24 @@ static void read_breaches(struct box *base, struct breaches *breaches)
 {
 	struct native_box *box = (struct native_box *)base;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
-	lease_read_breaches(&box->lease, &box->supervised);
-	*breaches = box->supervised;
-	cgroup_add_breaches(&native_of(base)->launcher.cgroups, box->lease.name, breaches);
+	/* The kernel counts every kill, and only the launcher knows which were of standbys. */
+	for (int tries = 0; tries < 3; tries++) {
+		lease_read_breaches(&box->lease, &box->supervised);
+		*breaches = box->supervised;
+		cgroup_add_breaches(&native_of(base)->launcher.cgroups, box->lease.name, breaches);
+		if (!box->ranks_standbys || breaches->memory_kills == box->sorted_kills)
+			break;
+		box->sorted_kills = breaches->memory_kills;
+		lease_rank_standbys(&box->lease);
+	}
+	breaches->memory_kills -= MIN(breaches->standby_kills, breaches->memory_kills);
+}
+
+static void rank_standbys(struct box *base)
+{
+	struct native_box *box = (struct native_box *)base;
+	box->ranks_standbys = true;
+	lease_rank_standbys(&box->lease);
 }
 
 static int open_workspace(struct box *base)
@@ -280,6 +297,7 @@ static const struct backend_ops native_ops = {
 	.prepare_worker = prepare_worker,
 	.take_worker = take_worker,
 	.wake = wake,
+	.rank_standbys = rank_standbys,
 	.read_breaches = read_breaches,
 	.open_workspace = open_workspace,
 	.measure_disk = measure_disk,

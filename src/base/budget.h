@@ -18,10 +18,24 @@ static inline unsigned limits_cores(const struct limits *limits)
 	return (limits->cpu_millis + 999) / 1000;
 }
 
+/* A context's standby that has no more memory of its own than this is not killed to make room. */
+static inline uint64_t limits_standby_bytes(const struct limits *limits)
+{
+	return (16 << 20) + limits->memory_bytes / 128;
+}
+
+/* A sandbox that uses less than this is too far from its limit for its standbys to need ranking. */
+static inline uint64_t limits_standby_watch_bytes(const struct limits *limits)
+{
+	return limits->memory_bytes / 4;
+}
+
 /* Running totals since the sandbox was built. */
 struct breaches {
 	uint64_t memory_kills;
 	uint64_t late_memory_kills; /* those of them that found their process exiting already */
+	uint64_t standby_kills;     /* of contexts' standbys, by the kernel. A back end leaves them out of the
+				       others */
 	uint64_t disk_kills;
 	uint64_t process_refusals;
 };

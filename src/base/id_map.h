@@ -1,8 +1,17 @@
 /* User namespaces with a whole range of ids, for an image's users. */
 #pragma once
 
+#include <stdint.h>
+
 enum {
-	ID_RANGE_SIZE = 65536
+	ID_RANGE_SIZE = 65536,
+	MAX_GROUPS = 64
+};
+
+/* A user's supplementary groups. */
+struct groups {
+	uint32_t count;
+	uint32_t ids[MAX_GROUPS];
 };
 
 struct id_map {

@@ -3,6 +3,7 @@
 
 #include "launcher/disk.h"
 #include "launcher/launcher.h"
+#include "launcher/standbys.h"
 #include "launcher/volumes.h"
 
 /* What gVisor needs of the host for itself, and for each process that it runs. */
@@ -33,6 +34,7 @@ struct cell {
 	int64_t purge_deadline_us;          /* 0 unless a kill for disk use has yet to be seen to end */
 	int walker_pidfd, walker_answer_fd; /* of a child that is measuring its disk use; or -1 */
 	bool walk_only_measures;
+	struct standby_watch standbys;
 	struct breaches breaches;
 };
 

@@ -1,6 +1,8 @@
 /* A sandbox's cgroups, always beneath the one that Sandlot was started in. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/budget.h"
 #include "base/error.h"
 #include "base/frame.h"
@@ -40,6 +42,9 @@ void cgroup_add_breaches(const struct cgroups *cgroups, const char *name, struct
 /* Returns the group of version 2 in which the sandbox can be frozen, or -1. Any thread may call these two. */
 int cgroup_open_freezer(const struct cgroups *cgroups, const char *name);
 int cgroup_measure_memory(const struct cgroups *cgroups, const char *name, struct memory_use *use);
+
+/* The list of its processes, a pid a line; or NULL. */
+FILE *cgroup_open_members(const struct cgroups *cgroups, const char *name);
 
 void cgroup_remove(const struct cgroups *cgroups, const char *name);
 

@@ -1,4 +1,4 @@
-/* What the client asks of a live sandbox's cgroups. */
+/* What is asked of a live sandbox's cgroups. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -31,4 +31,11 @@ int cgroup_measure_memory(const struct cgroups *cgroups, const char *name, struc
 	use->used_bytes = keyed_number(text, cgroups->version == 1 ? "rss " : "anon ") + shared_bytes;
 	use->cache_bytes = file_bytes > shared_bytes ? file_bytes - shared_bytes : 0;
 	return 0;
+}
+
+FILE *cgroup_open_members(const struct cgroups *cgroups, const char *name)
+{
+	char path[128];
+	snprintf(path, sizeof(path), CGROUP_PREFIX "%s/cgroup.procs", name);
+	return fdopen(openat(cgroups->parent_fds[CONTROLLER_MEMORY], path, O_RDONLY | O_CLOEXEC), "r");
 }

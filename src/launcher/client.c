@@ -183,6 +183,14 @@ void lease_measure_memory(const struct lease *lease, struct memory_use *use)
 		frame_receive_by(channel_fd, use, sizeof(*use), NULL, deadline_after_ms(PATIENCE_MS));
 }
 
+void lease_rank_standbys(const struct lease *lease)
+{
+	struct launcher_request request = { .op = LAUNCHER_STANDBYS };
+	cleanup_fd int channel_fd = frame_open_channel(lease->fd, &request, sizeof(request), NULL);
+	if (channel_fd >= 0)
+		frame_receive_by(channel_fd, &(char){ 0 }, 1, NULL, deadline_after_ms(PATIENCE_MS));
+}
+
 void lease_wake(const struct lease *lease)
 {
 	struct launcher_request request = { .op = LAUNCHER_WAKE };

@@ -45,6 +45,9 @@ int launcher_copy(const struct launcher_client *client, int from_fd, int to_fd, 
 /* As supervision counts it. On failure, @use is left as it was. */
 void lease_measure_memory(const struct lease *lease, struct memory_use *use);
 
+/* LAUNCHER_STANDBYS. */
+void lease_rank_standbys(const struct lease *lease);
+
 /* Call before starting a process. One call covers the next LEASE_WAKE_INTERVAL_US. */
 enum {
 	LEASE_WAKE_INTERVAL_US = 500000

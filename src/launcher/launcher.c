@@ -211,6 +211,8 @@ static void take_lease_request(struct loop *loop, struct cell *cell)
 		struct memory_use use = { .used_bytes = supervise_measure_memory(cell),
 					  .most_mapped_bytes = cell->most_mapped_bytes };
 		frame_send(fds.fd[0], &use, sizeof(use), NULL);
+	} else if (request.op == LAUNCHER_STANDBYS) {
+		supervise_standbys(loop->launcher, cell);
 	} else if (request.op == LAUNCHER_WAKE) {
 		if (!cell->woken_us)
 			cell->most_mapped_bytes = 0;

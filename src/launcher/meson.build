@@ -32,6 +32,7 @@ launcher = static_library(
   'podman.c',
   'requests.c',
   'setup.c',
+  'standbys.c',
   'supervise.c',
   'supervise_disk.c',
   'user_namespace.c',

@@ -147,7 +147,7 @@ static int renew_boot_id(struct error *error)
  * Covers the host image with an OCI image, and carries over what is the sandbox's own. Its home directory is
  * the image's. The image and the sandbox may have planted links anywhere.
  */
-static int lay_overlay(int overlay_fd, struct error *error)
+static int lay_overlay(const struct image_key *image, int overlay_fd, struct error *error)
 {
 	static const char *const places[] = { "/dev",       "/proc", SANDBOX_RUNTIME,
 					      SANDBOX_CODE, "/tmp",  SANDBOX_WORKSPACE };
@@ -158,6 +158,8 @@ static int lay_overlay(int overlay_fd, struct error *error)
 	    move_mount(overlay_fd, "", AT_FDCWD, IMAGE_ROOT, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return fail_errno(error, "mount the image");
 	for (size_t i = 0; i < LENGTH(places); i++) {
+		if (image->has_own_tmp && strcmp(places[i], "/tmp") == 0)
+			continue;
 		cleanup_fd int tree_fd = open_tree(covered_fd, places[i] + 1,
 						   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
 		cleanup_fd int point_fd = tree_fd < 0 ? -1 : open_mount_point(places[i], true);
@@ -187,7 +189,8 @@ int places_mount_own(const struct launcher *launcher, const struct cell *cell, i
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
 		if (attach(folder_parts[i].name, folder_parts[i].target, error) < 0)
 			return -1;
-	if ((overlay_fd < 0 ? attach("tmp", "/var/tmp", error) : lay_overlay(overlay_fd, error)) < 0)
+	if ((overlay_fd < 0 ? attach("tmp", "/var/tmp", error)
+			    : lay_overlay(&cell->image, overlay_fd, error)) < 0)
 		return -1;
 	return attach_host_mounts(launcher->config, false, error);
 }

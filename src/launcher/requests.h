@@ -3,6 +3,7 @@
 
 #include "base/budget.h"
 #include "base/error.h"
+#include "base/id_map.h"
 #include "launcher/volume_mount.h"
 
 enum {
@@ -14,7 +15,9 @@ enum {
 struct image_key {
 	char id[IMAGE_ID_SIZE]; /* in hex; or "" for the host image */
 	bool many_ids;          /* its files have the owners that it gave them, and not all the same one */
+	bool has_own_tmp;       /* it has files in /tmp, so the sandbox's "tmp" folder is not mounted there */
 	uint32_t uid, gid;      /* its user, who is the launcher's identity on the host */
+	struct groups groups;   /* the user's, where there are many ids */
 	uint64_t edition;       /* differs each time that it is unpacked */
 };
 
@@ -24,9 +27,10 @@ enum launcher_op {
 	LAUNCHER_SWEEP,  /* remove the scratch folders that nobody holds */
 	LAUNCHER_COPY,   /* with a channel, a sandbox's folder and an empty one; at most the disk limit */
 	/* On a lease: */
-	LAUNCHER_MEMORY, /* with a channel, which gets a `struct memory_use` */
-	LAUNCHER_WAKE,   /* processes are about to start, so supervise */
-	LAUNCHER_WORKER, /* with a socket: fork a warm Python into the sandbox, to greet on it */
+	LAUNCHER_MEMORY,   /* with a channel, which gets a `struct memory_use` */
+	LAUNCHER_STANDBYS, /* with a channel, which is closed once they are ranked, as they then stay */
+	LAUNCHER_WAKE,     /* processes are about to start, so supervise */
+	LAUNCHER_WORKER,   /* with a socket: fork a warm Python into the sandbox, to greet on it */
 };
 
 enum warm_flavour {

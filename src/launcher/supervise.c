@@ -148,6 +148,12 @@ static void enforce_memory(const struct launcher_config *config, struct cell *ce
 		take_census(cell, &exact_gauge, 0, &census);
 	if (census.bytes > limit_bytes && !runs_gvisor(config))
 		take_census(cell, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
+	/* A census that overlaps the forking of a standby counts some pages twice. */
+	if (census.bytes > limit_bytes && !runs_gvisor(config) && cell->standbys.is_on) {
+		limit_bytes += standbys_kill(cell);
+		if (census.bytes > limit_bytes)
+			take_census(cell, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
+	}
 	if (census.bytes > limit_bytes && census.largest_fd >= 0) {
 		cell->breaches.memory_kills++;
 		cell_report_breaches(cell);
@@ -174,10 +180,25 @@ static bool has_processes(const struct launcher_config *config, const struct cel
 	return read_text_at(AT_FDCWD, path, children, sizeof(children)) != 0;
 }
 
+static bool kernel_limits_memory(const struct launcher *launcher)
+{
+	return launcher->cgroups.version && !runs_gvisor(launcher->config);
+}
+
+void supervise_standbys(const struct launcher *launcher, struct cell *cell)
+{
+	cell->standbys.is_on = true;
+	cell->standbys.next_look_us = 0;
+	if (kernel_limits_memory(launcher))
+		standbys_rank(launcher, cell);
+}
+
 void supervise(const struct launcher *launcher, struct cell *cell)
 {
-	if (!launcher->cgroups.version || runs_gvisor(launcher->config))
+	if (!kernel_limits_memory(launcher))
 		enforce_memory(launcher->config, cell);
+	else if (cell->standbys.is_on)
+		standbys_rank(launcher, cell);
 	supervise_disk(launcher, cell);
 	if (cell->walker_answer_fd < 0 && clock_now_us() > cell->woken_us + AWAKE_US)
 		cell->woken_us = has_processes(launcher->config, cell) ? clock_now_us() : 0;

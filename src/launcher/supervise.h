@@ -11,3 +11,6 @@ void supervise_disk(const struct launcher *launcher, struct cell *cell);
 
 /* What counts against its memory limit where there are no cgroups. */
 uint64_t supervise_measure_memory(const struct cell *cell);
+
+/* Ranks the sandbox's standbys now, and has supervision do so from now on. */
+void supervise_standbys(const struct launcher *launcher, struct cell *cell);

@@ -37,7 +37,8 @@ static int take_many_ids(const struct identity *identity, const struct cell *cel
 	const struct image_key *image = &cell->image;
 	struct id_map uids = id_range_format(image->uid, identity->uid, identity->range.first_uid);
 	struct id_map gids = id_range_format(image->gid, identity->gid, identity->range.first_gid);
-	if (id_range_enter(&uids, &gids, proc_fd) < 0 || setgroups(0, NULL) < 0)
+	if (id_range_enter(&uids, &gids, proc_fd) < 0 ||
+	    setgroups(image->groups.count, image->groups.ids) < 0)
 		return fail_user_namespace(error, "map the image's ids");
 	if (set_budgets(proc_fd, 1, error) < 0 || walls_share_budgets(&cell->limits, error) < 0)
 		return -1;

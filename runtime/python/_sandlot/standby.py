@@ -27,6 +27,8 @@ READY = b"r"
 ARM = b"a"
 DISMISS = b"d"
 ALL_SIGNALS = signal.valid_signals()
+# The launcher knows a standby, which is to go first at the memory limit, by its blocking all signals but this.
+OPEN_SIGNAL = 63
 
 
 class Standby:
@@ -110,10 +112,12 @@ class Standby:
             if _fork() != 0:
                 return
             os.setpgid(0, 0)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {OPEN_SIGNAL})
             lifeline.send(READY, MSG_NOSIGNAL)
             for expected in (ARM, b""):
                 if self._channel.wait_for_end(also=lifeline.fileno()) or lifeline.recv(1) != expected:
                     return
+            signal.pthread_sigmask(signal.SIG_BLOCK, {OPEN_SIGNAL})
             self.losses = [*self.losses, *tasks.abandon(), *parked.reopen()]
             self._channel.reset_lock()
             while signal.sigtimedwait(ALL_SIGNALS, 0):

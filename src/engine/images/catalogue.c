@@ -119,6 +119,12 @@ static struct image *open_image(const char *home, const char *id, struct error *
 		.edition = (uint64_t)edition, .uid = (uint32_t)uid, .gid = (uint32_t)gid, .many_ids = many_ids
 	};
 	g_strlcpy(image->key.id, id, sizeof(image->key.id));
+	image->key.has_own_tmp = json_is_true(json_object_get(description, "has_own_tmp"));
+	const json_t *groups = json_object_get(description, "groups");
+	image->key.groups.count = MIN(json_array_size(groups), MAX_GROUPS);
+	for (uint32_t i = 0; i < image->key.groups.count; i++)
+		image->key.groups.ids[i] = (uint32_t)json_integer_value(json_array_get(groups, i));
+	image->workdir = g_strdup(json_string_value(json_object_get(description, "workdir")));
 	image->root = g_build_filename(folder, IMAGE_ROOT_NAME, NULL);
 	image->python = g_strdup(json_string_value(python));
 	image->starts_warm = starts_warm;

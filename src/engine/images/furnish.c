@@ -22,6 +22,7 @@ enum {
 struct user {
 	uid_t uid;
 	gid_t gid;
+	struct groups groups;
 	char name[256];
 	char home[PATH_MAX];
 };
@@ -82,6 +83,23 @@ static bool find_group(const struct root *root, const char *given, gid_t *gid)
 	return g_str_equal(given, "root");
 }
 
+/* Only ids within the range can be mapped, and the user's own group. */
+static int find_supplementary_groups(const struct root *root, struct user *user, struct error *error)
+{
+	g_autoptr(FILE) table = open_table(root, "/etc/group");
+	for (const struct group *group; table && (group = fgetgrent(table));) {
+		if (!g_strv_contains((const char *const *)group->gr_mem, user->name) ||
+		    group->gr_gid >= ID_RANGE_SIZE || group->gr_gid == user->gid)
+			continue;
+		if (user->groups.count == MAX_GROUPS)
+			return fail(error, ERROR_INVALID, "the image's user is in more than %d groups",
+				    MAX_GROUPS);
+		user->groups.ids[user->groups.count++] = group->gr_gid;
+	}
+	return 0;
+}
+
+/* As under Podman, a USER that names a group has no others. */
 static int find_user(const struct root *root, const char *given, struct user *user, struct error *error)
 {
 	g_auto(GStrv) parts = g_strsplit(given && given[0] ? given : "0", ":", 2);
@@ -91,7 +109,17 @@ static int find_user(const struct root *root, const char *given, struct user *us
 		return fail(error, ERROR_INVALID,
 			    "the image runs as \"%.100s\", which is not in its /etc/passwd or /etc/group",
 			    given);
-	return 0;
+	return (parts[1] && parts[1][0]) || !root->range.first_uid
+		       ? 0
+		       : find_supplementary_groups(root, user, error);
+}
+
+static json_t *groups_to_json(const struct groups *groups)
+{
+	json_t *ids = json_array();
+	for (uint32_t i = 0; i < groups->count; i++)
+		json_array_append_new(ids, json_integer(groups->ids[i]));
+	return ids;
 }
 
 static json_t *choose_environment(const json_t *given, const struct user *user)
@@ -126,6 +154,25 @@ static void offer_folder(struct root *root, const char *path, mode_t mode, uid_t
 		add_folder(root, path, mode, uid, gid);
 }
 
+/*
+ * The image's WORKDIR, which is made for its user if it is missing. NULL if it has none, or one that the
+ * sandbox's own mounts would hide. "/" counts as none, since that is what an image without one starts in.
+ */
+static char *add_workdir(struct root *root, const char *given, const struct user *user)
+{
+	g_autofree char *path = g_canonicalize_filename(given ?: "", "/");
+	g_autofree char *with_slash = g_strconcat("/", g_path_skip_root(path), "/", NULL);
+	static const char *const hidden[] = {
+		"//", "/dev/", "/proc/", "/sys/", SANDBOX_RUNTIME "/", SANDBOX_CODE "/"
+	};
+	for (size_t i = 0; i < LENGTH(hidden); i++)
+		if (g_str_has_prefix(with_slash, hidden[i]))
+			return NULL;
+	offer_folder(root, path, 0755, user->uid, user->gid);
+	cleanup_fd int fd = open_in_root(root->fd, path, O_PATH | O_DIRECTORY);
+	return fd < 0 ? NULL : g_steal_pointer(&path);
+}
+
 static int add_text(struct root *root, const char *path, const char *text, struct error *error)
 {
 	cleanup_place struct place place = PLACE_INIT;
@@ -137,9 +184,10 @@ static int add_text(struct root *root, const char *path, const char *text, struc
 
 static int add_files(struct root *root, const struct user *user, struct error *error)
 {
-	static const char *const mount_points[] = {
-		"/dev", "/proc", "/sys", "/run", "/tmp", SANDBOX_RUNTIME, SANDBOX_CODE, SANDBOX_WORKSPACE
-	};
+	static const char *const mount_points[] = { "/dev",          "/proc",      "/sys",           "/run",
+						    SANDBOX_RUNTIME, SANDBOX_CODE, SANDBOX_WORKSPACE };
+	if (add_folder(root, "/tmp", 01777, 0, 0) < 0)
+		return fail_errno(error, "make /tmp in the image");
 	for (size_t i = 0; i < LENGTH(mount_points); i++)
 		if (add_folder(root, mount_points[i], 0755, 0, 0) < 0)
 			return fail_errno(error, "make %s in the image", mount_points[i]);
@@ -247,6 +295,8 @@ json_t *furnish(struct root *root, const json_t *config, struct error *error)
 	if (find_user(root, json_string_value(json_object_get(config, "User")), &user, error) < 0 ||
 	    add_files(root, &user, error) < 0)
 		return NULL;
+	g_autofree char *workdir =
+		add_workdir(root, json_string_value(json_object_get(config, "WorkingDir")), &user);
 	int64_t bytes = give_to_user(root, &user, error);
 	if (bytes < 0)
 		return NULL;
@@ -257,13 +307,16 @@ json_t *furnish(struct root *root, const json_t *config, struct error *error)
 	g_autoptr(GDateTime) now = g_date_time_new_now_utc();
 	g_autofree char *created_at = g_date_time_format(now, "%FT%TZ");
 	/* clang-format off */
-	return json_pack("{sI sI sI sb sb sb so so so sI ss}",
+	return json_pack("{sI sI sI so sb sb sb sb so so so so sI ss}",
 		"edition", (json_int_t)g_random_int() << 31 ^ g_random_int(),
 		"uid", (json_int_t)user.uid,
 		"gid", (json_int_t)user.gid,
+		"groups", groups_to_json(&user.groups),
 		"many_ids", root->range.first_uid != 0,
 		"starts_warm", python && can_load_warm_library(root),
 		"fills_workspace", tree_walk(root->fd, "." SANDBOX_WORKSPACE, stop, NULL) == TREE_STOPPED,
+		"has_own_tmp", tree_walk(root->fd, "tmp", stop, NULL) == TREE_STOPPED,
+		"workdir", text_or_null(workdir),
 		"user", text_or_null(user.name),
 		"env", env,
 		"python", text_or_null(python),

@@ -46,6 +46,19 @@ static int send_order(struct cell *cell, const struct cell_order *order, struct 
 	return cell->relay.input_fd < 0 ? fail_errno(error, "send the cell") : 0;
 }
 
+/* Supervision looks only now and then, which is too late for a cell that starts close to the memory limit. */
+static void rank_standby(const struct site *site, const struct interpreter *interpreter)
+{
+	struct driver *driver = interpreter->driver;
+	uint64_t small_bytes = driver->standby_is_ranked ? limits_standby_watch_bytes(&site->spec->limits)
+							 : limits_standby_bytes(&site->spec->limits);
+	if (!driver->has_standby || !box_ops(site->box)->rank_standbys ||
+	    driver->peak_memory_bytes <= small_bytes)
+		return;
+	box_ops(site->box)->rank_standbys(site->box);
+	driver->standby_is_ranked = true;
+}
+
 static int run_cell(struct cell *cell, struct cell_order *order, struct error *error)
 {
 	struct run *run = cell->run;
@@ -57,6 +70,7 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct error *e
 		return 0;
 	}
 
+	rank_standby(run->site, cell->interpreter);
 	order->number = run->result->cell = ++cell->interpreter->cells;
 	order->pid = cell->watch.pid;
 	g_autoptr(json_t) env_changes = driver_take_env_changes(cell->interpreter->driver, run->site);
@@ -75,6 +89,7 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct error *e
 		status = cell_follow(cell, &cell->watch, &(bool){ false }, error);
 	if (status <= 0)
 		return status < 0 ? -1 : cell_take_death(cell, &cell->watch, error);
+	cell->interpreter->driver->peak_memory_bytes = run->result->peak_memory_bytes;
 	if (cell->nudges > 0)
 		process_order(&cell->watch, ORDER_SIGNAL_CHILDREN, SIGKILL);
 	process_order(&cell->watch, ORDER_RELEASE, 0);

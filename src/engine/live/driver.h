@@ -9,6 +9,8 @@ struct driver {
 	struct process interpreter; /* or the standby that took its place */
 	bool warm;
 	bool has_standby;
+	bool standby_is_ranked;
+	uint64_t peak_memory_bytes; /* as of its last cell */
 	int socket_fd;
 	bool socket_ended;
 	int output_fds[2];

@@ -1,0 +1,212 @@
+#include "launcher/standbys.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/pidfd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "launcher/inside.h"
+
+enum {
+	USUAL_ADJUSTMENT = 1000, /* every sandboxed process's oom_score_adj, and the highest there is */
+	IDLE_LOOK_MS = 250,
+	OPEN_SIGNAL = 63, /* as in runtime/python/_sandlot/standby.py */
+};
+
+#define SIGNAL_BIT(number) (1ULL << ((number)-1))
+
+/* A standby is known by blocking every signal but one. C libraries keep 32 to 34 for themselves. */
+static bool is_standby(const char *status)
+{
+	static const char key[] = "\nSigBlk:";
+	const uint64_t either =
+		SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(32) | SIGNAL_BIT(33) | SIGNAL_BIT(34);
+	const char *line = strstr(status, key);
+	return line && (strtoull(line + strlen(key), NULL, 16) | either) == ~SIGNAL_BIT(OPEN_SIGNAL);
+}
+
+static bool is_large_standby(const struct cell *cell, const char *status)
+{
+	return is_standby(status) &&
+	       keyed_number(status, "RssAnon:") << 10 > limits_standby_bytes(&cell->limits);
+}
+
+/* Slow: the kernel walks the process's page tables. */
+static uint64_t measure_own_bytes(int process_fd)
+{
+	const char *text = read_with_key(process_fd, "smaps_rollup", "Private_Dirty:");
+	return text ? keyed_number(text, "Private_Dirty:") << 10 : 0;
+}
+
+uint64_t standbys_kill(const struct cell *cell)
+{
+	uint64_t freed_bytes = 0;
+	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
+	for_each_process(process_fd, processes) {
+		const char *status = read_with_key(process_fd, "status", "RssAnon:");
+		uint64_t bytes = status && is_large_standby(cell, status) ? measure_own_bytes(process_fd) : 0;
+		if (bytes > limits_standby_bytes(&cell->limits) &&
+		    pidfd_send_signal(process_fd, SIGKILL, NULL, 0) == 0)
+			freed_bytes += bytes;
+	}
+	return freed_bytes;
+}
+
+/* In the host's /proc, since the sandbox's is read-only. */
+static int open_process(pid_t pid)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%d", pid);
+	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* NULL for a process that has gone or has been killed. */
+static const char *read_living_status(pid_t pid)
+{
+	cleanup_fd int process_fd = open_process(pid);
+	const char *status = read_with_key(process_fd, "status", "RssAnon:");
+	return status && !signal_is_pending(status, SIGKILL) ? status : NULL;
+}
+
+/* A ranked standby goes before any process but one that fills the limit alone, which it outlives. */
+static void count_kills(const struct launcher *launcher, struct cell *cell)
+{
+	struct standby_watch *watch = &cell->standbys;
+	struct breaches counted = { 0 };
+	cgroup_add_breaches(&launcher->cgroups, cell->name, &counted);
+	uint64_t unexplained = counted.memory_kills - watch->memory_kills;
+	watch->memory_kills = counted.memory_kills;
+	for (unsigned i = 0; i < watch->count && unexplained > 0; i++) {
+		if (read_living_status(watch->ranked[i].pid))
+			continue;
+		unexplained--;
+		cell->breaches.standby_kills++;
+		cell_report_breaches(cell);
+	}
+}
+
+static pid_t next_pid(FILE *members)
+{
+	char line[16];
+	return fgets(line, sizeof(line), members) ? (pid_t)strtol(line, NULL, 10) : 0;
+}
+
+/* Sizes as the kernel scores them. */
+struct survey {
+	int64_t largest_bytes; /* of any process but a standby */
+	unsigned count;
+	struct standby standbys[MAX_RANKED_STANDBYS];
+	int64_t standby_bytes[MAX_RANKED_STANDBYS];
+};
+
+static const struct standby *find(const struct standby_watch *watch, pid_t pid)
+{
+	for (unsigned i = 0; i < watch->count; i++)
+		if (watch->ranked[i].pid == pid)
+			return &watch->ranked[i];
+	return NULL;
+}
+
+static void take_survey(const struct cell *cell, FILE *members, struct survey *survey)
+{
+	for (pid_t pid; (pid = next_pid(members));) {
+		const char *status = read_living_status(pid);
+		if (!status)
+			continue;
+		int64_t bytes = (int64_t)(keyed_number(status, "VmRSS:") + keyed_number(status, "VmPTE:") +
+					  keyed_number(status, "VmSwap:"))
+				<< 10;
+		if (!is_large_standby(cell, status)) {
+			survey->largest_bytes = MAX(survey->largest_bytes, bytes);
+		} else if (survey->count < MAX_RANKED_STANDBYS) {
+			const struct standby *known = find(&cell->standbys, pid);
+			survey->standbys[survey->count] = known ? *known : (struct standby){ pid };
+			survey->standby_bytes[survey->count++] = bytes;
+		}
+	}
+}
+
+/*
+ * The kernel scores a process by its size, plus a thousandth of the limit for each point of oom_score_adj.
+ * The largest process meets the limit at a size of @room_bytes, less whatever the standby comes to own
+ * meanwhile. So the standby is given the score that this process would have there if the standby's own memory
+ * were just enough to matter.
+ */
+static void choose_lead(const struct cell *cell, struct standby *standby, int64_t bytes, int64_t room_bytes)
+{
+	int64_t small_bytes = (int64_t)limits_standby_bytes(&cell->limits);
+	/* Its own memory only grows, and takes from the room as it does. */
+	if (standby->own_bytes < 2 * (uint64_t)small_bytes &&
+	    llabs(room_bytes - standby->measured_room_bytes) > small_bytes / 4) {
+		cleanup_fd int process_fd = open_process(standby->pid);
+		standby->own_bytes = measure_own_bytes(process_fd);
+		standby->measured_room_bytes = room_bytes;
+	}
+	int64_t score_bytes = room_bytes + MIN((int64_t)standby->own_bytes, 2 * small_bytes) - small_bytes;
+	int64_t point_bytes = (int64_t)(cell->limits.memory_bytes / 1000) + 1;
+	standby->lead = (int)MIN(MAX((score_bytes - bytes) / point_bytes, 0), USUAL_ADJUSTMENT);
+}
+
+/* No process is put below Sandlot itself, and the kernel may refuse that anyway. */
+static void write_adjustments(const struct standby_watch *watch, FILE *members)
+{
+	char own[16] = "";
+	read_text_at(AT_FDCWD, "/proc/self/oom_score_adj", own, sizeof(own));
+	int base = USUAL_ADJUSTMENT;
+	for (unsigned i = 0; i < watch->count; i++)
+		base = MIN(base, USUAL_ADJUSTMENT - watch->ranked[i].lead);
+	base = MAX(base, (int)strtol(own, NULL, 10));
+	for (pid_t pid; (pid = next_pid(members));) {
+		const struct standby *standby = find(watch, pid);
+		cleanup_fd int process_fd = open_process(pid);
+		write_text_at(process_fd, "oom_score_adj", "%d",
+			      MIN(base + (standby ? standby->lead : 0), USUAL_ADJUSTMENT));
+	}
+}
+
+static int64_t measure_use(const struct launcher *launcher, const struct cell *cell)
+{
+	struct memory_use use = { 0 };
+	cgroup_measure_memory(&launcher->cgroups, cell->name, &use);
+	return (int64_t)use.used_bytes;
+}
+
+void standbys_rank(const struct launcher *launcher, struct cell *cell)
+{
+	struct standby_watch *watch = &cell->standbys;
+	int64_t used_bytes = measure_use(launcher, cell);
+	bool is_near = (uint64_t)used_bytes > limits_standby_watch_bytes(&cell->limits);
+	bool is_idle = (uint64_t)used_bytes == watch->used_bytes && clock_now_us() < watch->next_look_us;
+	if (is_idle || (!is_near && watch->count == 0))
+		return;
+	watch->used_bytes = (uint64_t)used_bytes;
+	watch->next_look_us = deadline_after_ms(IDLE_LOOK_MS);
+	FILE *members = cgroup_open_members(&launcher->cgroups, cell->name);
+	if (!members)
+		return;
+
+	struct survey survey = { 0 };
+	if (is_near)
+		take_survey(cell, members, &survey);
+	/* After the survey, so that no standby is forgotten before its kill has been counted. */
+	count_kills(launcher, cell);
+	/* Figures from different instants do not add up, and an earlier choice is then the better one. */
+	bool is_steady = (uint64_t)llabs(measure_use(launcher, cell) - used_bytes) <
+			 limits_standby_bytes(&cell->limits) / 4;
+	int64_t room_bytes = survey.largest_bytes + (int64_t)cell->limits.memory_bytes - used_bytes;
+	for (unsigned i = 0; i < survey.count; i++)
+		if (is_steady || !find(watch, survey.standbys[i].pid))
+			choose_lead(cell, &survey.standbys[i], survey.standby_bytes[i], room_bytes);
+	bool was_ranked = watch->count > 0;
+	watch->count = survey.count;
+	memcpy(watch->ranked, survey.standbys, sizeof(watch->ranked));
+	if (was_ranked || watch->count > 0) {
+		rewind(members);
+		write_adjustments(watch, members);
+	}
+	fclose(members);
+}

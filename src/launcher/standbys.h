@@ -1,0 +1,45 @@
+/*
+ * A Python context keeps a forked copy of itself, its standby, to take over after a crash. Memory that the
+ * interpreter overwrites or frees lives on in the standby, and counts against the sandbox's limit. So at that
+ * limit a standby is killed first, if it has enough memory of its own for that to help, and such a kill is no
+ * breach. One that shares nearly all its memory is spared, to take over from an interpreter that is too
+ * large.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct cell;
+struct launcher;
+
+enum {
+	MAX_RANKED_STANDBYS = 8
+};
+
+struct standby {
+	pid_t pid;
+	uint64_t own_bytes;          /* that it shares with no other process */
+	int64_t measured_room_bytes; /* the sandbox's `room` when that was measured */
+	int lead;                    /* of its oom_score_adj over that of other processes */
+};
+
+/* For a sandbox with cgroups. */
+struct standby_watch {
+	bool is_on;            /* the client has said that a standby may be large */
+	uint64_t memory_kills; /* the kernel's count, at the last look */
+	uint64_t used_bytes;   /* likewise */
+	int64_t next_look_us;  /* until which a sandbox whose use has not changed is left alone */
+	unsigned count;
+	struct standby ranked[MAX_RANKED_STANDBYS];
+};
+
+/* Without cgroups, for a sandbox that is past its limit: kills standbys. Returns how much that will free. */
+uint64_t standbys_kill(const struct cell *cell);
+
+/*
+ * With cgroups, where the kernel chooses whom to kill: sets each process's oom_score_adj so that it chooses
+ * as above, and counts the standbys that it has killed.
+ */
+void standbys_rank(const struct launcher *launcher, struct cell *cell);
