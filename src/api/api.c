@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "api/flush.h"
+
 enum {
 	STATUS_UNAUTHORIZED = 401
 };
@@ -37,6 +39,11 @@ int api_admit_key(struct http_call *call, const char *secret, struct error *erro
 uint64_t api_tenant(const struct http_call *call)
 {
 	return *(const uint64_t *)http_caller(call);
+}
+
+int api_flush(struct http_call *call, struct error *error)
+{
+	return flush_to_disk(api_of(call)->engine, error);
 }
 
 int api_check_image_rights(const struct http_call *call, enum image_rights needed, struct error *error)

@@ -31,6 +31,9 @@ int api_admit_key(struct http_call *call, const char *secret, struct error *erro
 /* For an `admit` that something other than a key has satisfied. */
 void api_admit_as(struct http_call *call, uint64_t tenant);
 
+/* The `before_reply` of each route that changes what is stored, so that the change survives a power cut. */
+http_handler api_flush;
+
 /* Fails unless the operator has granted @needed, and the caller has the first key. */
 int api_check_image_rights(const struct http_call *call, enum image_rights needed, struct error *error);
 

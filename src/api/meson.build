@@ -12,6 +12,7 @@ api = static_library(
   'api',
   'api.c',
   'download.c',
+  'flush.c',
   'traffic.c',
   'dashboard/door.c',
   dashboard_files,

@@ -35,6 +35,8 @@ struct http_route {
 	const char *method;
 	const char *pattern;
 	http_handler *handler;
+	http_handler
+		*before_reply; /* optional: runs once @handler has succeeded, which must not have streamed */
 };
 
 struct http_door {

@@ -131,7 +131,10 @@ int http_admit(struct http_call *call, struct error *error)
 
 int http_serve(struct http_call *call, struct error *error)
 {
-	return http_admit(call, error) < 0 ? -1 : call->route->handler(call, error);
+	const struct http_route *route = call->route;
+	if (http_admit(call, error) < 0 || route->handler(call, error) < 0)
+		return -1;
+	return route->before_reply ? route->before_reply(call, error) : 0;
 }
 
 static http_handler *find_steering(struct http_call *call)

@@ -17,22 +17,22 @@ static int refuse(struct http_call *call, struct error *error)
 }
 
 static const struct http_route control_routes[] = {
-	{ "POST", "/sandboxes", e2b_create },
-	{ "POST", "/v2/sandboxes", e2b_create },
+	{ "POST", "/sandboxes", e2b_create, api_flush },
+	{ "POST", "/v2/sandboxes", e2b_create, api_flush },
 	{ "GET", "/sandboxes", e2b_list },
 	{ "GET", "/v2/sandboxes", e2b_list },
 	{ "GET", SANDBOX, e2b_get },
-	{ "DELETE", SANDBOX, e2b_kill },
-	{ "POST", SANDBOX "/timeout", e2b_set_timeout },
-	{ "POST", SANDBOX "/connect", e2b_connect },
-	{ "POST", "/v2" SANDBOX "/connect", e2b_connect },
-	{ "POST", SANDBOX "/pause", e2b_pause },
-	{ "PUT", SANDBOX "/network", e2b_set_network },
+	{ "DELETE", SANDBOX, e2b_kill, api_flush },
+	{ "POST", SANDBOX "/timeout", e2b_set_timeout, api_flush },
+	{ "POST", SANDBOX "/connect", e2b_connect, api_flush },
+	{ "POST", "/v2" SANDBOX "/connect", e2b_connect, api_flush },
+	{ "POST", SANDBOX "/pause", e2b_pause, api_flush },
+	{ "PUT", SANDBOX "/network", e2b_set_network, api_flush },
 
-	{ "POST", SANDBOX "/snapshots", e2b_create_snapshot },
+	{ "POST", SANDBOX "/snapshots", e2b_create_snapshot, api_flush },
 	{ "GET", "/snapshots", e2b_list_snapshots },
-	{ "DELETE", "/templates/{snapshot}", e2b_delete_snapshot },
-	{ "POST", SANDBOX "/fork", e2b_fork },
+	{ "DELETE", "/templates/{snapshot}", e2b_delete_snapshot, api_flush },
+	{ "POST", SANDBOX "/fork", e2b_fork, api_flush },
 	{ "GET", SANDBOX "/metrics", e2b_metrics },
 
 	{ "PUT", SANDBOX "/paused-retention", refuse },
@@ -48,7 +48,7 @@ static const struct http_route control_routes[] = {
 static const struct http_route sandbox_routes[] = {
 	{ "GET", "/health", e2b_health },
 	{ "GET", "/files", e2b_download },
-	{ "POST", "/files", e2b_upload },
+	{ "POST", "/files", e2b_upload, api_flush },
 
 	{ "POST", "/execute", e2b_execute },
 	{ "POST", "/contexts", e2b_create_context },
@@ -69,10 +69,10 @@ static const struct http_route rpc_routes[] = {
 	{ "POST", PROCESS "Update", e2b_update_process },
 
 	{ "POST", FILESYSTEM "Stat", e2b_stat },
-	{ "POST", FILESYSTEM "MakeDir", e2b_make_dir },
-	{ "POST", FILESYSTEM "Move", e2b_move },
+	{ "POST", FILESYSTEM "MakeDir", e2b_make_dir, api_flush },
+	{ "POST", FILESYSTEM "Move", e2b_move, api_flush },
 	{ "POST", FILESYSTEM "ListDir", e2b_list_dir },
-	{ "POST", FILESYSTEM "Remove", e2b_remove },
+	{ "POST", FILESYSTEM "Remove", e2b_remove, api_flush },
 	{ "POST", FILESYSTEM "WatchDir", e2b_watch_dir },
 	{ "POST", FILESYSTEM "CreateWatcher", e2b_create_watcher },
 	{ "POST", FILESYSTEM "GetWatcherEvents", e2b_get_watcher_events },

@@ -57,7 +57,7 @@ const struct tool catalogue[] = {
 
 	{ "write_file", tool_write_file,
 	  "Create or replace a file in the sandbox, making its folders. Relative paths start at /workspace.",
-	  ARGUMENTS(PATH, { "content", ARGUMENT_TEXT, NULL, REQUIRED }) },
+	  ARGUMENTS(PATH, { "content", ARGUMENT_TEXT, NULL, REQUIRED }), IS_FLUSHED },
 	{ "read_file", tool_read_file,
 	  "Read a file in the sandbox: text 64 KiB at a time, an image as an image, anything else as a link.",
 	  ARGUMENTS(PATH, { "offset", ARGUMENT_COUNT, "Bytes to skip" }, { "limit", ARGUMENT_COUNT, "Bytes to read" },
@@ -65,7 +65,7 @@ const struct tool catalogue[] = {
 	{ "edit_file", tool_edit_file,
 	  "Replace exact text in a file. It must occur once, unless replace_all is set.",
 	  ARGUMENTS(PATH, { "old_string", ARGUMENT_TEXT, NULL, REQUIRED, "old_text" },
-		    { "new_string", ARGUMENT_TEXT, NULL, REQUIRED, "new_text" }, { "replace_all", ARGUMENT_BOOLEAN }) },
+		    { "new_string", ARGUMENT_TEXT, NULL, REQUIRED, "new_text" }, { "replace_all", ARGUMENT_BOOLEAN }), IS_FLUSHED },
 	{ "workspace_ls", tool_list_dir, "List a folder of the workspace, like ls -lA.",
 	  ARGUMENTS(FOLDER), READS_ONLY | SANDBOX_FAMILY_ONLY },
 	{ "list_dir", tool_list_dir, "List a folder in the sandbox, like ls -lA; by default /workspace.",
@@ -98,10 +98,10 @@ const struct tool catalogue[] = {
 	  "Save the sandbox's files and installed packages, to go back to. It holds files, not memory: no variables or "
 	  "processes. It cannot save a real folder of the user's, or a volume.",
 	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: a number" },
-		    { "own_files_only", ARGUMENT_BOOLEAN, "Go ahead although such a folder is left out" }) },
+		    { "own_files_only", ARGUMENT_BOOLEAN, "Go ahead although such a folder is left out" }), IS_FLUSHED },
 	{ "rollback", tool_rollback,
 	  "Put the sandbox's files back as they were at a checkpoint. Later changes, variables and jobs are lost.",
-	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: the latest", OPTIONAL, "checkpoint" }) },
+	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: the latest", OPTIONAL, "checkpoint" }), IS_FLUSHED },
 	{ "reset_sandbox", tool_reset,
 	  "End every process, server, job and context. Files and installed packages stay.", ARGUMENTS() },
 };

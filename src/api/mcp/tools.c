@@ -1,5 +1,6 @@
 #include "api/mcp/tools.h"
 
+#include "api/flush.h"
 #include "api/mcp/describe.h"
 #include "api/mcp/session.h"
 #include "engine/sandbox/default.h"
@@ -127,7 +128,10 @@ static int handle(struct tool_call *call, struct error *error)
 	if (mcp_is_cancelled(call->cancel_fd))
 		return fail(error, ERROR_CANCELLED, "the call was cancelled");
 	call->notice = visit_take_notice(&call->visit);
-	return call->tool->handle(call, error);
+	const struct engine *engine = visit_engine(&call->visit);
+	if (call->tool->handle(call, error) < 0)
+		return -1;
+	return call->tool->traits & IS_FLUSHED ? flush_to_disk(engine, error) : 0;
 }
 
 json_t *tool_perform(struct tool_call *call)

@@ -39,6 +39,7 @@ enum tool_trait {
 	SHELL_FAMILY_ONLY = 1 << 3,
 	NEEDS_MODEL = 1 << 4, /* listed only if the operator has configured one */
 	GIVES_LONG_TEXT = 1 << 5,
+	IS_FLUSHED = 1 << 6, /* what it changes is on disk before it answers */
 };
 
 struct tool {

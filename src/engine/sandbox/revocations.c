@@ -6,11 +6,10 @@ int revocations_add(struct registry *registry, const char *token, int64_t expire
 {
 	json_int_t now_s = g_get_real_time() / G_USEC_PER_SEC;
 	if (store_change(registry->store, "DELETE FROM revocations WHERE expires_s < ?",
-			 json_pack("[I]", now_s), error) < 0 ||
-	    store_change(registry->store, "REPLACE INTO revocations VALUES (?, ?)",
-			 json_pack("[s I]", token, (json_int_t)expires_s), error) < 0)
+			 json_pack("[I]", now_s), error) < 0)
 		return -1;
-	return store_sync(registry->store, error);
+	return store_change(registry->store, "REPLACE INTO revocations VALUES (?, ?)",
+			    json_pack("[s I]", token, (json_int_t)expires_s), error);
 }
 
 bool revocations_hold(struct registry *registry, const char *token)
