@@ -199,6 +199,13 @@ def test_stderr_is_no_failure_but_the_model_sees_any_that_is_not_a_warning(deleg
     assert len(replies) == 1 or "Cloning" in model.told(1)
 
 
+def test_a_failure_that_a_pipe_hides_does_not_complete_a_task(delegate, model):
+    done = "[TASK_COMPLETED: tested]"
+    result = delegate(block("false | tail") + done, block("true | tail") + done)
+    assert (result["outcome"], len(model.asked)) == ("ok", 2)
+    assert "Stage 1 of 2 in the last pipeline failed" in model.told(1)
+
+
 def test_a_block_that_was_cut_off_does_not_run(delegate):
     assert outcomes(delegate("```bash\ntouch half", None, max_steps=2)) == [None, None]
 

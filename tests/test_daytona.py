@@ -498,3 +498,8 @@ def test_malformed_requests_are_refused_by_name(own_server, sandbox):
     ]:
         reply = own_server.request(method, path, body)
         assert reply.status == 400 and named in reply.json["message"], (path, reply.body)
+
+
+def test_a_hint_names_the_sdks_own_setting(sandbox):
+    refused = sandbox.process.exec("curl -sf https://api.example.invalid")
+    assert "to the sandbox's allow list" in refused.additional_properties["hint"]

@@ -44,6 +44,12 @@ def test_commands_run_as_user_at_home(sandbox):
         sandbox.commands.run("true", cwd="absent")
 
 
+def test_a_hint_names_the_sdks_own_setting(sandbox):
+    assert "to `allow_out`" in failure_of(sandbox, "curl -sf https://api.example.invalid").error
+    cell = sandbox.run_code("import urllib.request as r; r.urlopen('https://api.example.invalid')")
+    assert "to `allow_out`" in cell.error.traceback
+
+
 def test_a_failed_command_keeps_its_streams_apart(sandbox):
     failed = failure_of(sandbox, "echo o; echo e >&2; exit 3")
     assert (failed.stdout, failed.stderr, failed.exit_code, failed.error) == (

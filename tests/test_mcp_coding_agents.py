@@ -12,6 +12,8 @@ CALLS = {
     "failed plot": ("execute_code_sandbox", {"code": f"{PLOT}; import zz_absent"}),
     "long failure": ("run_shell", {"command": "seq 99999 | tee long.txt; seq 99999 >&2; exit 3"}),
     "long file": ("read_file", {"path": "long.txt"}),
+    "pipeline": ("run_shell", {"command": "python3 -c 'assert False' 2>&1 | tail -1"}),
+    "timeout": ("run_shell", {"command": "echo partial; sleep 100", "timeout": 1}),
     "checkpoint": ("checkpoint", {}),
     "own checkpoint": ("checkpoint", {"own_files_only": True}),
     "rollback": ("rollback", {}),
@@ -50,6 +52,15 @@ def test_the_verdict_outlasts_the_clients_own_cut(conversation):
 
 def test_a_page_of_a_file_says_where_to_go_on(conversation):
     assert "go on with offset=65536" in conversation["long file"].text
+
+
+def test_a_failure_that_a_pipe_hides_is_not_verified(conversation):
+    assert "UNVERIFIED exit=0 (stage 1 of the last pipeline" in conversation["pipeline"].text
+
+
+def test_a_timeout_comes_with_its_output_and_advice_for_a_model(conversation):
+    text = conversation["timeout"].text
+    assert "partial\n" in text and "`background: true`" in text and "--timeout" not in text
 
 
 def test_the_model_learns_that_the_users_folder_is_not_protected(conversation):

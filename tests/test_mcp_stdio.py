@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import signal
@@ -121,6 +122,32 @@ def test_a_call_that_sets_no_timeout_ends_with_its_output(sandlot):
     wire = Wire(sandlot, "--tool-timeout", "1")
     assert "Default timeout: 1 s" in wire.ask(opening())["result"]["instructions"]
     assert wire.text("run_shell", command="echo partial; sleep 100").startswith("partial\nOutcome: timeout")
+
+
+def test_a_wait_for_a_busy_context_counts_against_that_timeout(sandlot):
+    wire = Wire(sandlot, "--tool-timeout", "1")
+    wire.text("execute_code_sandbox", code="import time; time.sleep(100)", background=True)
+    told = json.loads(wire.text("execute_code_sandbox", code="1"))
+    assert told["outcome"] == "timeout" and "none of this ran" in told["hint"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "advice"),
+    [
+        ("run_shell", {"command": "sleep 30", "timeout": 0.2}, "pass `background: true`"),
+        (
+            "run_shell",
+            {"command": "curl -s http://api.example.invalid; false"},
+            "ask the user to allow api.example",
+        ),
+        ("fetch_url", {"url": "https://api.example.invalid"}, "ask the user to allow api.example"),
+        ("run_code", {"code": "raise MemoryError"}, "ask the user to raise the limit"),
+        ("serve", {"code": "raise MemoryError"}, "ask the user to raise the limit"),
+    ],
+)
+def test_a_model_is_not_told_to_pass_a_flag(sandlot, tool, arguments, advice):
+    told = Wire(sandlot).text(tool, **arguments)
+    assert advice in told and " --" not in told
 
 
 def test_a_task_that_outlasts_its_call_goes_on_as_a_job(sandlot):

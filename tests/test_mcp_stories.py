@@ -175,8 +175,8 @@ def test_fetch_url_reaches_only_what_is_served_or_allowed(sandlot):
         assert agent.ok("fetch_url", url=f"{url}/go?{allowed.url}") == "hello"
         assert agent.ok("fetch_url", url=f"{url}/go?{url}/") == "mine"
         for target in [closed.url, f"https://{closed.place}/", theirs]:
-            assert "--allow" in agent.fails("fetch_url", url=target)
-            assert "--allow" in agent.fails("fetch_url", url=f"{url}/go?{target}")
+            assert "ask the user to allow" in agent.fails("fetch_url", url=target)
+            assert "ask the user to allow" in agent.fails("fetch_url", url=f"{url}/go?{target}")
         assert closed.seen == []
 
 

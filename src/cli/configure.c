@@ -346,6 +346,7 @@ char *setup_path_inside(const struct setup *setup, const char *host_path)
 
 int request_from_options(struct run_request *request, const struct options *options, struct error *error)
 {
+	request->door = DOOR_CLI;
 	request->cwd = g_strdup(option_value(options, OPTION_CWD));
 	request->install_missing = option_value(options, OPTION_INSTALL_MISSING) != NULL;
 	request->agent_fallback = option_value(options, OPTION_AGENT_FALLBACK) != NULL;

@@ -13,6 +13,16 @@ static char *size_text(uint64_t bytes)
 	return g_strdup_printf("%.10g MiB", (double)bytes / (1 << 20));
 }
 
+/* A sentence on what happened, and what the run's caller can do about it. */
+printf_like(3) static char *with_remedy(const struct run *run, struct remedy remedy, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	g_autofree char *sentence = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	return remedy_append(sentence, &remedy, run->request->door);
+}
+
 static char *limit_hint(const struct run *run, enum limit limit)
 {
 	const struct limits *limits = &run->site->spec->limits;
@@ -20,25 +30,19 @@ static char *limit_hint(const struct run *run, enum limit limit)
 	g_autofree char *disk = size_text(limits->disk_bytes);
 	switch (limit) {
 	case LIMIT_TIME:
-		return g_strdup_printf(
-			"The run was stopped at its time limit of %.10g s; raise it with --timeout or the "
-			"`timeout` field (0 for none).",
-			(double)run_request_timeout_ms(run->request) / 1000);
+		return with_remedy(run, (struct remedy){ REMEDY_MORE_TIME },
+				   "The run was stopped at its time limit of %.10g s.",
+				   (double)run_request_timeout_ms(run->request) / 1000);
 	case LIMIT_MEMORY:
-		return g_strdup_printf(
-			"The sandbox ran out of its memory limit of %s; use less, or raise it with --memory "
-			"or the `memory_mb` field.",
-			memory);
+		return with_remedy(run, (struct remedy){ REMEDY_MORE_MEMORY },
+				   "The sandbox ran out of its memory limit of %s.", memory);
 	case LIMIT_DISK:
-		return g_strdup_printf(
-			"The sandbox reached its disk limit of %s; remove files, or raise it with --disk or "
-			"the `disk_mb` field.",
-			disk);
+		return with_remedy(run, (struct remedy){ REMEDY_MORE_DISK },
+				   "The sandbox reached its disk limit of %s.", disk);
 	case LIMIT_PROCESSES:
-		return g_strdup_printf(
-			"The sandbox reached its limit of %u processes and threads; start fewer, or raise it "
-			"with --processes or the `processes` field.",
-			limits->processes);
+		return with_remedy(run, (struct remedy){ REMEDY_MORE_PROCESSES },
+				   "The sandbox reached its limit of %u processes and threads.",
+				   limits->processes);
 	default:
 		return NULL;
 	}
@@ -58,15 +62,13 @@ static char *name_at(const char *text, const char *also_allowed)
 
 static char *missing_python_module(const struct run *run, const char *rest)
 {
-	(void)run;
 	g_autofree char *module = name_at(rest + (rest[0] == '\''), "_.");
 	g_autofree char *package = module ? package_of_python_module(module) : NULL;
 	if (!package)
 		return NULL;
 	if (g_str_equal(package, "pip"))
-		return g_strdup(
-			"This Python has no pip. Run `sudo apt install python3-pip` on the host, or add pip "
-			"to the image or the --python in use.");
+		return with_remedy(run, (struct remedy){ REMEDY_INSTALL_ON_HOST, "python3-pip" },
+				   "This Python has no pip.");
 	return g_strdup_printf("The module `%s` is not installed; install it with `pip install %s`.", module,
 			       package);
 }
@@ -84,10 +86,8 @@ static char *missing_node_module(const struct run *run, const char *rest)
 
 static char *missing_npm(const struct run *run, const char *rest)
 {
-	(void)run;
 	(void)rest;
-	return g_strdup(
-		"There is no npm. Run `sudo apt install npm` on the host, or add it to the image in use.");
+	return with_remedy(run, (struct remedy){ REMEDY_INSTALL_ON_HOST, "npm" }, "There is no npm.");
 }
 
 static char *write_outside(const struct run *run, const char *rest)
@@ -126,9 +126,8 @@ static char *no_route(const struct run *run, const char *rest)
 	if (run->site->spec->network == NETWORK_OPEN)
 		return g_strdup(
 			"Direct connections are IPv4 only; IPv6 goes through the proxy in $https_proxy.");
-	return g_strdup(
-		"The sandbox cannot connect directly to an outside address; use the proxy in $https_proxy "
-		"with --allow HOST, or pass --network open (the `allow` and `network` fields).");
+	return with_remedy(run, (struct remedy){ REMEDY_OPEN_NETWORK, "HOST" },
+			   "The sandbox cannot connect directly to an outside address.");
 }
 
 static const struct symptom {
@@ -218,9 +217,10 @@ static char *choose_hint(const struct run *run, int64_t start_us)
 	const struct run_result *result = run->result;
 	if (result->limit)
 		return met_limit_hint(run);
-	char *refusal = network_refusal(run->site->box, start_us);
+	struct remedy remedy;
+	g_autofree char *refusal = network_refusal(run->site->box, start_us, &remedy);
 	if (refusal)
-		return refusal;
+		return remedy_append(refusal, &remedy, run->request->door);
 	if (result->outcome == OUTCOME_MISSING_OUTPUT)
 		return expect_hint(run);
 	if (result->outcome != OUTCOME_ERROR && result->outcome != OUTCOME_SIGNAL)

@@ -49,9 +49,16 @@ static const char *const wordings[REMEDY_COUNT][DOOR_COUNT] = {
 		[DOOR_CLI] = "pass --allow {} to open it",
 		[DOOR_MCP] = "no tool can change that, so do without it, or ask the user to allow {}",
 	},
+	[REMEDY_ENABLE_NETWORK] = {
+		[DOOR_UNKNOWN] = "make a sandbox whose network settings allow {}",
+		[DOOR_CLI] = "pass --network packages with --allow {}, or --network open",
+		[DOOR_CLI_CLIENT] = "make a sandbox with `sandlot create --network packages --allow {}`",
+		[DOOR_REST] = "set the sandbox's `network` to `packages` and add {} to its `allow`",
+		[DOOR_MCP] = "no tool can change that, so do without it, or ask the user to allow {}",
+	},
 	[REMEDY_OPEN_NETWORK] = {
 		[DOOR_UNKNOWN] = "use the proxy in $https_proxy for an allowed host, or ask the server's operator to open the network",
-		[DOOR_CLI] = "use the proxy in $https_proxy with --allow HOST, or pass --network open",
+		[DOOR_CLI] = "use the proxy in $https_proxy with --allow {}, or pass --network open",
 		[DOOR_CLI_CLIENT] = "use the proxy in $https_proxy for an allowed host, or make a sandbox with `sandlot create --network open`",
 		[DOOR_REST] = "use the proxy in $https_proxy for a host in `allow`, or set the sandbox's `network` to `open`",
 		[DOOR_MCP] = "use the proxy in $https_proxy for an allowed host, or ask the user to open the network",
@@ -66,7 +73,7 @@ static const char *const wordings[REMEDY_COUNT][DOOR_COUNT] = {
 	},
 	[REMEDY_INSTALL_ON_HOST] = {
 		[DOOR_UNKNOWN] = "ask the server's operator to install {} on the host, or in the image in use",
-		[DOOR_CLI] = "run `sudo apt install {}` on the host, or add it to the image or the --python in use",
+		[DOOR_CLI] = "run `sudo apt install {}` on the host, or add it to the image in use",
 		[DOOR_MCP] = "ask the user to install {} on the host, or in the image in use",
 	},
 	/* clang-format on */

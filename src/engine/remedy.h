@@ -20,7 +20,8 @@ enum remedy_kind {
 	REMEDY_MORE_PROCESSES,
 	REMEDY_ALLOW_HOST,         /* the subject is the host */
 	REMEDY_ALLOW_PRIVATE_HOST, /* the subject is the host and its port */
-	REMEDY_OPEN_NETWORK,
+	REMEDY_ENABLE_NETWORK,     /* the subject is the host */
+	REMEDY_OPEN_NETWORK,       /* the subject is the host */
 	REMEDY_ALLOW_PACKAGES,
 	REMEDY_INSTALL_ON_HOST, /* the subject is a Debian package */
 	REMEDY_COUNT

@@ -28,14 +28,15 @@ bool lodger_wait(const struct lodger *lodger G_GNUC_UNUSED, int fd G_GNUC_UNUSED
 	return piece.size > 0 && write_all(sandbox_fd, piece.data, piece.size) == 0;
 }
 
-void lodger_hint(const struct lodger *lodger G_GNUC_UNUSED, const char *hint)
+void lodger_hint(const struct lodger *lodger G_GNUC_UNUSED, const char *hint,
+		 const struct remedy *remedy G_GNUC_UNUSED)
 {
 	for (; *hint; hint++)
 		g_assert_true(g_ascii_isprint(*hint));
 }
 
 char *lodger_explain(const struct lodger *lodger G_GNUC_UNUSED, const struct destination *destination,
-		     const struct in6_addr *address G_GNUC_UNUSED)
+		     const struct in6_addr *address G_GNUC_UNUSED, struct remedy *remedy G_GNUC_UNUSED)
 {
 	return g_strdup(destination->host);
 }

@@ -132,6 +132,7 @@ int daytona_interpret(struct http_call *call, struct error *error)
 	struct run_io io = { RUN_IO_INIT, .on_output = on_output, .on_quiet = attend, .user = &listener };
 	io.hangup_fd = http_hangup_fd(call);
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	request.door = DOOR_DAYTONA;
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
 	if (read_cell(call, socket, &request, error) < 0 ||
 	    sandbox_run(sandbox, &request, &io, &result, error) < 0) {

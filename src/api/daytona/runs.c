@@ -98,7 +98,7 @@ static int perform(struct http_call *call, struct run_request *request, struct e
 
 int daytona_execute(struct http_call *call, struct error *error)
 {
-	cleanup_request struct run_request request = { 0 };
+	cleanup_request struct run_request request = { .door = DOOR_DAYTONA };
 	request.timeout_ms = (int64_t)api_of(call)->daytona_exec_timeout_s * 1000;
 	if (daytona_read_body(call, command_fields, &request, error) < 0)
 		return -1;
@@ -110,7 +110,7 @@ int daytona_execute(struct http_call *call, struct error *error)
 
 int daytona_code_run(struct http_call *call, struct error *error)
 {
-	cleanup_request struct run_request request = { 0 };
+	cleanup_request struct run_request request = { .door = DOOR_DAYTONA };
 	if (daytona_read_body(call, code_fields, &request, error) < 0 ||
 	    daytona_require(request.code, "code", error) < 0)
 		return -1;

@@ -161,7 +161,7 @@ static int read_request(struct http_call *call, struct run_request *request, str
 int e2b_execute(struct http_call *call, struct error *error)
 {
 	/* It has no timeout: the client keeps that. */
-	cleanup_request struct run_request request = { .skip_file_list = true };
+	cleanup_request struct run_request request = { .door = DOOR_E2B, .skip_file_list = true };
 	if (read_request(call, &request, error) < 0)
 		return -1;
 	cleanup_with(execution_clear) struct execution execution = {

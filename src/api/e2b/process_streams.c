@@ -151,6 +151,7 @@ static struct background *start(struct http_call *call, const json_t *message, s
 		.name = tag,
 	};
 	cleanup_request struct run_request request = { .timeout_ms = rpc_timeout_ms(call),
+						       .door = DOOR_E2B,
 						       .skip_file_list = true };
 	cleanup_visit struct visit visit = { 0 };
 	if (read_command(config, &request, error) < 0 ||

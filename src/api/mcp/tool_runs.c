@@ -89,6 +89,7 @@ static int run_as_job(struct follower *follower, struct run_request *request, st
 static int run(struct tool_call *call, const char *context, report_layout *lay_out, struct error *error)
 {
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	request.door = DOOR_MCP;
 	if (call_read_request(call, &request, error) < 0)
 		return -1;
 	if (!request.context)
@@ -98,8 +99,10 @@ static int run(struct tool_call *call, const char *context, report_layout *lay_o
 
 	/* A call that sets no timeout is answered before its client gives up. */
 	bool must_answer = request.timeout_ms == TIMEOUT_DEFAULT && call->server->timeout_s;
-	if (request.timeout_ms == TIMEOUT_DEFAULT && !request.task)
+	if (request.timeout_ms == TIMEOUT_DEFAULT && !request.task) {
 		request.timeout_ms = call->server->timeout_s * 1000LL;
+		request.timeout_counts_wait = true;
+	}
 	bool has_several_steps = request.task || request.install_missing || request.agent_fallback;
 	struct follower follower = { call,
 				     lay_out,

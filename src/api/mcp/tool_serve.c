@@ -28,7 +28,7 @@ static void probe(struct tool_call *call, long long port)
 {
 	struct error error;
 	g_autofree char *url = g_strdup_printf("http://localhost:%lld/", port);
-	struct fetch fetch = { url, PREVIEW_BYTES, PROBE_TIMEOUT_MS, call->cancel_fd };
+	struct fetch fetch = { url, PREVIEW_BYTES, PROBE_TIMEOUT_MS, call->cancel_fd, DOOR_MCP };
 	g_autoptr(json_t) page = visit_fetch(&call->visit, &fetch, &error);
 	if (!page) {
 		answer_line(&call->answer, "Verification: UNVERIFIED (%s)", error.message);
@@ -60,6 +60,7 @@ static void show_address(struct tool_call *call, json_t *service)
 int tool_serve(struct tool_call *call, struct error *error)
 {
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	request.door = DOOR_MCP;
 	struct service_options options = { .slot_base = mcp_slot_base(call->server),
 					   .cancel_fd = call->cancel_fd };
 	if (call_read_request(call, &request, error) < 0 || read_port(call, &options.port, error) < 0)
@@ -115,7 +116,8 @@ int tool_stop_serve(struct tool_call *call, struct error *error)
 
 int tool_fetch_url(struct tool_call *call, struct error *error)
 {
-	struct fetch fetch = { call_string(call, "url"), FETCH_BYTES, FETCH_TIMEOUT_MS, call->cancel_fd };
+	struct fetch fetch = { call_string(call, "url"), FETCH_BYTES, FETCH_TIMEOUT_MS, call->cancel_fd,
+			       DOOR_MCP };
 	json_t *page = visit_fetch(&call->visit, &fetch, error);
 	if (!page)
 		return -1;

@@ -19,6 +19,12 @@ int native_visit(struct http_call *call, struct visit *visit, struct error *erro
 	return sandbox ? visit_begin(visit, sandbox, error) : -1;
 }
 
+enum door native_door_of(const struct http_call *call)
+{
+	return g_str_has_prefix(http_header(call, "User-Agent") ?: "", "sandlot/") ? DOOR_CLI_CLIENT
+										   : DOOR_REST;
+}
+
 int native_check_query(const struct http_call *call, const char *const *known, struct error *error)
 {
 	for (const struct http_field *field = http_query_fields(call); field->name; field++)

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "api/api.h"
+#include "engine/remedy.h"
 
 enum {
 	NATIVE_SMALL_BODY_BYTES = 4 << 20, /* of a JSON body that carries no code or files */
@@ -19,6 +20,9 @@ struct sandbox *native_sandbox(struct http_call *call, struct error *error);
 
 /* Begins a visit to that sandbox, for `cleanup_visit`. */
 int native_visit(struct http_call *call, struct visit *visit, struct error *error);
+
+/* Whom a run's hint is to advise: a program, or someone at the command line, which calls these routes too. */
+enum door native_door_of(const struct http_call *call);
 
 /* Fails, naming it, on a query parameter that is not among those listed. Every handler calls this. */
 #define native_allow_query(call, error, ...)                                                                 \

@@ -114,6 +114,7 @@ int route_start_process(struct http_call *call, struct error *error)
 		{ NULL },
 	};
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	request.door = native_door_of(call);
 	struct background_options options = { 0 };
 	struct size size = { 0 };
 	g_autofree char *name = NULL;

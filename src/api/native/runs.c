@@ -49,6 +49,7 @@ static int run_once(struct http_call *call, bool is_for_agent, struct error *err
 {
 	struct registry *registry = api_of(call)->registry;
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	request.door = native_door_of(call);
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
 	/* `language` and `env` go to the first set. In a sandbox of one run, the run's are the sandbox's. */
 	struct field_set sets[] = { { run_request_fields, &request }, { sandbox_spec_fields, &spec } };
@@ -67,6 +68,7 @@ static int run_in_sandbox(struct http_call *call, bool is_for_agent, struct erro
 {
 	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	request.door = native_door_of(call);
 	struct field_set sets[] = { { run_request_fields, &request } };
 	if (!sandbox || read_request(call, sets, LENGTH(sets), error) < 0 ||
 	    (is_for_agent && require_task(&request, error) < 0))

@@ -31,6 +31,7 @@ static int begin(struct http_call *call, struct visit *visit, struct error *erro
 int route_start_service(struct http_call *call, struct error *error)
 {
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	request.door = native_door_of(call);
 	struct service_options options = { .slot_base = serving_slot_base(api_of(call)->serving),
 					   .cancel_fd = http_hangup_fd(call) };
 	const struct field_set sets[] = { { run_request_fields, &request },

@@ -150,10 +150,11 @@ int contexts_delete(const struct visit *visit, const struct context_name *name, 
 }
 
 /*
- * With the lock held, which it lets go while it waits. Returns 1 with the turn, or 0 if the caller gave up.
+ * With the lock held, which it lets go while it waits. Returns 1 with the turn, or 0 if the caller gave up or
+ * the deadline passed.
  */
 static int take_turn(struct context_table *table, struct context *context, const struct run *run,
-		     struct error *error)
+		     int64_t deadline_us, struct error *error)
 {
 	if (!context->busy) {
 		context->busy = true;
@@ -172,7 +173,7 @@ static int take_turn(struct context_table *table, struct context *context, const
 	struct steer steer;
 	int event;
 	do
-		event = relay_wait(&relay, &turn_fd, 1, NO_DEADLINE, &steer);
+		event = relay_wait(&relay, &turn_fd, 1, deadline_us, &steer);
 	while (event == RELAY_STEERED && steer.kind == STEER_RESIZE);
 
 	g_mutex_lock(&table->lock);
@@ -213,19 +214,45 @@ static void set_never_ran(const struct context *context, const struct run *run)
 				context_kind_names[context->kind]);
 }
 
+static void set_waited_too_long(const struct context *context, struct run_result *result)
+{
+	result->outcome = OUTCOME_TIMEOUT;
+	result->limit = LIMIT_TIME;
+	g_free(result->hint);
+	result->hint = g_strdup_printf(
+		"The %s was busy with earlier work for the whole time limit, so none of this ran; "
+		"wait for that work, or interrupt it.",
+		context_kind_names[context->kind]);
+}
+
+static int perform_by(struct context *context, const struct run *run, int64_t deadline_us,
+		      struct error *error)
+{
+	struct run_request request = *run->request;
+	if (deadline_us != NO_DEADLINE)
+		request.timeout_ms = MAX(deadline_poll_ms(deadline_us), 1);
+	struct run shortened = *run;
+	shortened.request = &request;
+	return cell_perform(&context->interpreter, &shortened, error);
+}
+
 static int run_in_turn(struct context_table *table, struct context *context, struct run *run,
 		       struct error *error)
 {
-	int turn = take_turn(table, context, run, error);
+	bool counts_wait = context->busy && run->request->timeout_counts_wait;
+	int64_t deadline_us = deadline_after_ms(counts_wait ? run_request_timeout_ms(run->request) : 0);
+	int turn = take_turn(table, context, run, deadline_us, error);
 	if (turn < 0)
 		return -1;
 	int status = 0;
 	if (!turn || context->interrupted || context->interpreter.ending) {
 		set_never_ran(context, run);
+		if (!turn && deadline_poll_ms(deadline_us) == 0)
+			set_waited_too_long(context, run->result);
 	} else {
 		context->running_io = run->io;
 		g_mutex_unlock(&table->lock);
-		status = cell_perform(&context->interpreter, run, error);
+		status = perform_by(context, run, deadline_us, error);
 		g_mutex_lock(&table->lock);
 		context->running_io = NULL;
 	}

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "engine/network/policy.h"
+#include "engine/remedy.h"
 
 #define GATEWAY_PROGRAM "sandlot-http"
 #define GATEWAY_ARGUMENT "--gateway"
@@ -82,4 +83,5 @@ struct gateway_note {
 	} kind;
 	int64_t time_us;
 	struct error error;
+	struct remedy remedy; /* of a refusal. The engine words it, since only that knows the door */
 };

@@ -423,14 +423,18 @@ static char *message_since(const struct gateway_note *note, int64_t since_us)
 	return note && note->time_us >= since_us ? g_strdup(note->error.message) : NULL;
 }
 
-char *network_refusal(struct box *box, int64_t since_us)
+char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy)
 {
 	struct outlet *outlet = box->outlet;
 	if (!outlet)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
 	read_notes(outlet);
-	return message_since(outlet->fault, since_us) ?: message_since(outlet->refusal, since_us);
+	bool has_fault = outlet->fault && outlet->fault->time_us >= since_us;
+	const struct gateway_note *note = has_fault ? outlet->fault : outlet->refusal;
+	if (note)
+		*remedy = note->remedy;
+	return message_since(note, since_us);
 }
 
 /* A dying gateway may close a connection, and the run end of it, before the gateway has closed its channel.

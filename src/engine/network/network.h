@@ -51,8 +51,8 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
  */
 void network_foresee(struct box *box, const struct run_request *request);
 
-/* The hint for the last thing that @box was refused since @since_us, or NULL. The caller frees it. */
-char *network_refusal(struct box *box, int64_t since_us);
+/* Says what @box was last refused since @since_us, and sets *@remedy; or NULL. The caller frees it. */
+char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy);
 
 /* If the gateway or an index has failed @box since @since_us, says so in the hint and the cause of @result.
  */

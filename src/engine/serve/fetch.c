@@ -58,6 +58,7 @@ static int run_fetcher(const struct visit *visit, const struct fetch *fetch, str
 		.program = true,
 		.argv = (char **)(const char *[]){ python, "-IS", script, limit, ports, url, NULL },
 		.timeout_ms = fetch->timeout_ms,
+		.door = fetch->door,
 		.skip_file_list = true,
 	};
 	struct run_io io = { RUN_IO_INIT };
@@ -76,10 +77,12 @@ json_t *visit_fetch(const struct visit *visit, const struct fetch *fetch, struct
 	g_autoptr(json_t) page =
 		json_text_load(printed->str, printed->len, JSON_ALLOW_NUL, JSON_TEXT_MAX_VALUES, error);
 	/* The gateway refuses with a page of its own, which must not pass for the site's. */
-	g_autofree char *refusal = network_refusal(visit->site.box, start_us);
+	struct remedy remedy;
+	g_autofree char *refusal = network_refusal(visit->site.box, start_us, &remedy);
 	const char *text = json_string_value(json_object_get(page, "text"));
 	if (refusal && (!page || (text && g_str_has_prefix(text, refusal)))) {
-		error_set(error, ERROR_DENIED, "%s", refusal);
+		g_autofree char *hint = remedy_append(refusal, &remedy, fetch->door);
+		error_set(error, ERROR_DENIED, "%s", hint);
 		return NULL;
 	}
 	if (json_is_object(page))

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "engine/remedy.h"
 #include "engine/sandbox/visit.h"
 
 struct fetch {
@@ -12,6 +13,7 @@ struct fetch {
 	unsigned limit_bytes; /* of the body; the rest is left out. At most 128 KiB */
 	int64_t timeout_ms;
 	int cancel_fd; /* as a run's hangup_fd */
+	enum door door;
 };
 
 /* Returns {url, status, content_type, text, truncated}, where `text` is null for a binary type; or NULL. */

@@ -60,6 +60,7 @@ struct run_request service_next_request(struct service *service)
 		.timeout_ms = model->timeout_ms,
 		.files = g_steal_pointer(&model->files),
 		.merge_output = model->merge_output,
+		.door = model->door,
 		.background = true,
 		.skip_file_list = true,
 		.leaves_notices = true,

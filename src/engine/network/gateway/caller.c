@@ -178,7 +178,7 @@ void caller_refuse(struct caller *caller, int status, const char *format, ...)
 	va_start(arguments, format);
 	g_autofree char *sentence = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	lodger_hint(caller->lodger, sentence);
+	lodger_hint(caller->lodger, sentence, status == 403 ? &caller->remedy : NULL);
 	if (caller->replying) {
 		caller_break_off(caller);
 		return;

@@ -46,7 +46,7 @@ static int approve(void *context, const struct sockaddr *place, struct error *er
 	g_autoptr(GArray) own = own_addresses();
 	if (policy_opens(&lodger->policy, &destination, &address, own))
 		return 0;
-	g_autofree char *hint = lodger_explain(lodger, &destination, &address);
+	g_autofree char *hint = lodger_explain(lodger, &destination, &address, &fetch->caller->remedy);
 	return fail(error, ERROR_DENIED, "%s", hint);
 }
 

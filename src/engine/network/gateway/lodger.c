@@ -106,9 +106,11 @@ static void send_note(const struct lodger *lodger, struct gateway_note *note, co
 	send(lodger->channel_fd, note, sizeof(*note), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void lodger_hint(const struct lodger *lodger, const char *hint)
+void lodger_hint(const struct lodger *lodger, const char *hint, const struct remedy *remedy)
 {
-	send_note(lodger, &(struct gateway_note){ NOTE_REFUSAL }, hint);
+	send_note(lodger,
+		  &(struct gateway_note){ NOTE_REFUSAL, .remedy = remedy ? *remedy : (struct remedy){ 0 } },
+		  hint);
 }
 
 void lodger_report_fault(const struct lodger *lodger, const char *hint)
@@ -117,26 +119,26 @@ void lodger_report_fault(const struct lodger *lodger, const char *hint)
 }
 
 char *lodger_explain(const struct lodger *lodger, const struct destination *destination,
-		     const struct in6_addr *address)
+		     const struct in6_addr *address, struct remedy *remedy)
 {
 	const char *host = destination->host;
-	if (lodger->policy.mode == NETWORK_NONE)
-		return g_strdup_printf(
-			"The sandbox has no network, so %s was refused; pass --network packages with --allow %s, "
-			"or --network open (the `network` and `allow` fields).",
-			host, host);
-	if (!address)
-		return g_strdup_printf(
-			"The sandbox may not reach %s on port %u; pass --allow %s or --network open "
-			"(the `allow` and `network` fields).",
-			host, destination->port, host);
+	g_strlcpy(remedy->subject, host, sizeof(remedy->subject));
+	if (lodger->policy.mode == NETWORK_NONE) {
+		remedy->kind = REMEDY_ENABLE_NETWORK;
+		return g_strdup_printf("The sandbox has no network, so %s was refused.", host);
+	}
+	if (!address) {
+		remedy->kind = REMEDY_ALLOW_HOST;
+		return g_strdup_printf("The sandbox may not reach %s on port %u.", host, destination->port);
+	}
+	/* With its port, or following the hint would open every service of that host. */
+	remedy->kind = REMEDY_ALLOW_PRIVATE_HOST;
+	g_snprintf(remedy->subject, sizeof(remedy->subject), strchr(host, ':') ? "[%s]:%u" : "%s:%u", host,
+		   destination->port);
 	g_autofree char *text = address_text(address);
 	g_autofree char *subject =
 		g_str_equal(text, host) ? g_strdup(host) : g_strdup_printf("%s (%s)", host, text);
-	/* With its port, or following the hint would open every service of that host. */
-	g_autofree char *rule =
-		g_strdup_printf(strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, destination->port);
-	return g_strdup_printf("The sandbox may not reach %s on port %u, as that address is private or the "
-			       "host's own; only whoever starts Sandlot can open it, with --allow %s.",
-			       subject, destination->port, rule);
+	return g_strdup_printf(
+		"The sandbox may not reach %s on port %u, as that address is private or the host's own.",
+		subject, destination->port);
 }

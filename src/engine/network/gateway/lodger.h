@@ -34,13 +34,14 @@ bool lodger_start_task(struct lodger *lodger, void (*work)(void *), void *data);
 /* False at the deadline, or once the lodger is cancelled. */
 bool lodger_wait(const struct lodger *lodger, int fd, short events, int64_t deadline_us);
 
-/* Gives the run under way this hint. */
-void lodger_hint(const struct lodger *lodger, const char *hint);
+/* Gives the run under way this hint. @remedy may be NULL. */
+void lodger_hint(const struct lodger *lodger, const char *hint, const struct remedy *remedy);
 
 /* The same, and if the run fails, its cause is the infrastructure. No code may be able to bring this about.
  */
 void lodger_report_fault(const struct lodger *lodger, const char *hint);
 
-/* The hint for a refusal: of a closed @address or, if that is NULL, of a destination that is not listed. */
+/* The hint for a refusal: of a closed @address or, if that is NULL, of a destination that is not listed. Sets
+ * *@remedy. */
 char *lodger_explain(const struct lodger *lodger, const struct destination *destination,
-		     const struct in6_addr *address);
+		     const struct in6_addr *address, struct remedy *remedy);

@@ -119,6 +119,6 @@ int npm_serve(struct caller *caller, const struct indexes *all, const char *path
 			     : serve_document(&(struct transfer){ caller, all, registry, paths }, url, error);
 	/* Registries tell strangers that a private package does not exist. */
 	if (status < 0 && error->kind == ERROR_NOT_FOUND && login_is_withheld(caller, registry))
-		lodger_hint(caller->lodger, "The registry has no such public package. " LOGIN_WITHHELD);
+		lodger_hint(caller->lodger, "The registry has no such public package. " LOGIN_WITHHELD, NULL);
 	return status;
 }

@@ -94,21 +94,18 @@ static int serve_in_turn(struct caller *caller, const char *path, struct error *
 
 static int serve(struct caller *caller, const char *target, struct error *error)
 {
-	if (caller->lodger->policy.mode == NETWORK_NONE)
-		return fail(
-			error, ERROR_DENIED,
-			"The sandbox has no network, so it cannot install packages; pass --network packages "
-			"(the `network` field).");
-	if (!caller->lodger->policy.package_indexes)
-		return fail(
-			error, ERROR_DENIED,
-			"The sandbox may reach only its allowed hosts, so it cannot install packages (the "
-			"`package_indexes` field).");
+	const struct policy *policy = &caller->lodger->policy;
+	if (policy->mode == NETWORK_NONE || !policy->package_indexes) {
+		caller->remedy.kind = REMEDY_ALLOW_PACKAGES;
+		return fail(error, ERROR_DENIED, "The sandbox %s, so it cannot install packages.",
+			    policy->mode == NETWORK_NONE ? "has no network"
+							 : "may reach only its allowed hosts");
+	}
 	if (!g_str_equal(caller->method, "GET") && !g_str_equal(caller->method, "HEAD"))
 		return fail(
 			error, ERROR_DENIED,
-			"The sandbox's package indexes are read-only; to publish, name the registry's own URL "
-			"and pass --allow with its host (the `allow` field).");
+			"The sandbox's package indexes are read-only; to publish, name the registry's own URL, "
+			"whose host the sandbox must be allowed to reach.");
 	g_autofree char *path = g_strndup(target, strcspn(target, "?#"));
 	return serve_in_turn(caller, path, error);
 }

@@ -137,6 +137,6 @@ int pip_serve(struct caller *caller, const struct indexes *all, const char *path
 	if (listing.file_count == 0)
 		return -1;
 	if (error->kind != ERROR_NOT_FOUND)
-		lodger_hint(caller->lodger, error->message);
+		lodger_hint(caller->lodger, error->message, NULL);
 	return send_page_part(caller, HTML, html, true, error);
 }

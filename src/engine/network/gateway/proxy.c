@@ -34,7 +34,7 @@ static int connect_to(const struct lodger *lodger, const struct addrinfo *place)
 
 static int deny(struct caller *caller, const struct destination *destination, const struct in6_addr *address)
 {
-	g_autofree char *hint = lodger_explain(caller->lodger, destination, address);
+	g_autofree char *hint = lodger_explain(caller->lodger, destination, address, &caller->remedy);
 	caller_refuse(caller, 403, "%s", hint);
 	return -1;
 }

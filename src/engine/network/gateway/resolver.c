@@ -57,16 +57,15 @@ static void explain(const struct lodger *lodger, const char *name)
 	struct destination destination;
 	if (!destination_parse(name, 443, &destination))
 		return;
-	const char *host = destination.host;
-	g_autofree char *hint =
-		lodger->policy.mode == NETWORK_NONE
-			? lodger_explain(lodger, &destination, NULL)
-			: g_strdup_printf(
-				  "The sandbox cannot look up %s or connect to it directly; pass --network open, "
-				  "or use the proxy in $https_proxy with --allow %s (the `network` and "
-				  "`allow` fields).",
-				  host, host);
-	lodger_hint(lodger, hint);
+	struct remedy remedy = { 0 };
+	g_autofree char *hint = lodger_explain(lodger, &destination, NULL, &remedy);
+	if (lodger->policy.mode != NETWORK_NONE) {
+		g_free(hint);
+		hint = g_strdup_printf("The sandbox cannot look up %s or connect to it directly.",
+				       destination.host);
+		remedy.kind = REMEDY_OPEN_NETWORK;
+	}
+	lodger_hint(lodger, hint, &remedy);
 }
 
 void resolver_answer(struct lodger *lodger)

@@ -94,8 +94,9 @@ static void reject(const struct uplink *uplink, const struct lane *lane, const s
 	struct destination destination = { .port = target->port };
 	g_autofree char *host = address_text(&target->address);
 	g_strlcpy(destination.host, host, sizeof(destination.host));
-	g_autofree char *hint = lodger_explain(uplink->lodger, &destination, &target->address);
-	lodger_hint(uplink->lodger, hint);
+	struct remedy remedy = { 0 };
+	g_autofree char *hint = lodger_explain(uplink->lodger, &destination, &target->address, &remedy);
+	lodger_hint(uplink->lodger, hint, &remedy);
 	uint8_t rejection[REJECTION_BYTES];
 	packet_reject(lane->frame, rejection);
 	deliver(uplink, rejection, sizeof(rejection));
