@@ -163,7 +163,7 @@ def test_the_network_is_our_gateways_and_the_key_stays_here(remote, service, ori
     curl = "curl -sS --noproxy ''"
     assert output_of(remote.run(command=f"{curl} {origin.url}")) == "hello"
     with contextlib.closing(Origin()) as other:
-        assert "`allow` field" in remote.run(command=f"{curl} --fail {other.url}")["hint"]
+        assert "--allow" in remote.run(command=f"{curl} --fail {other.url}")["hint"]
         assert other.seen == []
     everything = "env; cat /proc/[0-9]*/{environ,cmdline}; find /run/code /tmp ~ -type f -exec cat {} +"
     assert service.key not in remote.run(command=everything)["stdout"]
@@ -258,3 +258,8 @@ def test_an_open_network_cannot_be_narrowed_under_a_live_remote(start_server, se
 def test_bad_settings_are_named(sandlot, flags, env, complaint):
     done = sandlot.cli("run", "-c", "1", *flags, env=env)
     assert (done.returncode, complaint in done.stderr, "s3cret" in done.stderr) == (125, True, False), done
+
+
+def test_a_failure_that_a_pipe_hides_is_named_there_too(remote):
+    for fields in ({}, {"shell": "main"}):
+        assert remote.run(command="false | cat", **fields)["failed_stages"] == [{"stage": 1, "exit_code": 1}]

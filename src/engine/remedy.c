@@ -45,7 +45,7 @@ static const char *const wordings[REMEDY_COUNT][DOOR_COUNT] = {
 		[DOOR_DAYTONA] = "add {} to the sandbox's allow list",
 	},
 	[REMEDY_ALLOW_PRIVATE_HOST] = {
-		[DOOR_UNKNOWN] = "ask the server's operator to allow {}",
+		[DOOR_UNKNOWN] = "ask the server's operator to start it with --allow {}",
 		[DOOR_CLI] = "pass --allow {} to open it",
 		[DOOR_MCP] = "no tool can change that, so do without it, or ask the user to allow {}",
 	},
