@@ -27,6 +27,12 @@ plt.figure()
 plt.figure(); draw('open')
 print(plt.imread('b.png').min() < 1)
 """,
+    "changed": """
+figure, axes = plt.subplots()
+axes.plot([1]); figure.show(); figure.show(); figure.savefig('a.png'); figure.show()
+axes.plot([2]); figure.show()
+axes.plot([3]); plt.savefig('a.png')
+""",
     "no pyplot": """from matplotlib.figure import Figure
 figure = Figure(); figure.subplots().plot([3, 4]); figure.savefig('a.png')
 """,
@@ -136,6 +142,10 @@ def test_each_figure_comes_once(charts, results):
         "open",
     ]
     assert (results["lifecycle"]["stdout"], results["lifecycle"]["stderr"]) == ("True\n", "")
+
+
+def test_a_figure_comes_again_once_it_has_changed(charts):
+    assert [len(chart["elements"]) for chart in charts("changed")] == [1, 2, 3]
 
 
 def test_figure_made_without_pyplot(charts):

@@ -1,7 +1,8 @@
 """Decides when a matplotlib figure becomes a chart.
 
 A figure is emitted once: when it is shown, or else in its last state, which is at the end of the run if it
-is open, and just before it is cleared or closed if it was saved. Clearing a figure starts a new chart.
+is open, and just before it is cleared or closed if it was saved. Clearing a figure starts a new chart, and
+so does changing one that has been emitted.
 """
 
 from __future__ import annotations
@@ -48,6 +49,7 @@ def show(figure: Any) -> None:
     """Emit a figure unless this run already has. A failure costs the chart, never the run."""
     if figure in _run.saved:
         _run.saved.remove(figure)
+    _notice_change(figure)
     if figure in _run.emitted or _is_blank(figure):
         return
     _run.emitted.add(figure)
@@ -66,6 +68,14 @@ def show(figure: Any) -> None:
         _warn(f"a figure could not be drawn: {type(error).__name__}: {error}")
     finally:
         _run.rendering = False
+        figure.stale = False
+
+
+def _notice_change(figure: Any) -> None:
+    """matplotlib marks a figure as stale whenever anything in it is changed."""
+    if figure in _run.emitted and figure.stale and not _run.rendering:
+        _run.emitted.discard(figure)
+        _ever_emitted.discard(figure)
 
 
 def end_run() -> None:
@@ -105,7 +115,9 @@ def _warn(text: str) -> None:
 
 def _disown() -> None:
     """In a forked child, the figures so far are the parent's to emit."""
-    _run.emitted.update(_run.saved + _open_figures())
+    for figure in _run.saved + _open_figures():
+        _run.emitted.add(figure)
+        figure.stale = False
     _run.saved.clear()
 
 
@@ -152,7 +164,11 @@ def _figure_show(_original: Any, figure: Any, *_args: Any, **_kwargs: Any) -> No
 
 
 def _figure_savefig(original: Any, figure: Any, *args: Any, **kwargs: Any) -> Any:
+    _notice_change(figure)
     result = original(figure, *args, **kwargs)
+    # Saving changes some of the figure's settings and puts them back.
+    if figure in _run.emitted:
+        figure.stale = False
     if not _run.rendering and kwargs.get("format") not in ANIMATION_FRAME_FORMATS:
         _keep(figure)
     return result
