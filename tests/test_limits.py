@@ -44,6 +44,18 @@ def test_a_burst_past_the_memory_limit_never_passes(any_user):
     assert any_user.cli("run", "--memory", "64M", "-c", code).returncode == 137
 
 
+@pytest.mark.parametrize(
+    ("language", "burst"),
+    [("python", 'b"a" * (160 << 20) and 0'), ("javascript", "Buffer.alloc(200 << 20, 1).length")],
+)
+def test_a_cell_that_passes_the_memory_limit_is_told(any_user_module_server, language, burst):
+    server = any_user_module_server
+    sandbox = server.create(memory_mb=96)
+    context = server.act(sandbox, "contexts", language=language)["id"]
+    assert server.run(sandbox, context=context, code="1")["outcome"] == "ok"
+    assert server.run(sandbox, context=context, code=burst)["outcome"] == "memory"
+
+
 def test_a_mapped_file_is_not_memory(any_user):
     any_user.file("in/big", bytes(150 * MIB))
     code = "import mmap; f = open('/in/big'); mmap.mmap(f.fileno(), 0, prot=mmap.PROT_READ)[::4096]"

@@ -23,7 +23,7 @@ const { applySettings } = require("./settings.js");
  * @typedef {object} Cell
  * @property {Request} request
  * @property {import("./settings.js").Undo[]} undo
- * @property {NodeJS.CpuUsage} cpuBefore
+ * @property {NodeJS.ResourceUsage} usageBefore
  * @property {NodeJS.Immediate} [ending]
  * @property {boolean} isAbandoned Cut short, so none of its code may resume
  */
@@ -68,7 +68,8 @@ function reportEnd(cell, exitCode, outcome) {
   current = runtime.cell = undefined;
   if (outcome) send(outcome());
   const cwd = workingDirectory();
-  const { user, system } = process.cpuUsage(cell.cpuBefore);
+  const [before, after] = [cell.usageBefore, process.resourceUsage()];
+  const cpuMicroseconds = after.userCPUTime + after.systemCPUTime - before.userCPUTime - before.systemCPUTime;
   cell.undo.reverse().forEach((undo) => undo());
   process.exitCode = undefined;
   send({
@@ -76,8 +77,9 @@ function reportEnd(cell, exitCode, outcome) {
     cell: cell.request.cell,
     cwd,
     exit_code: exitCode & 0xff,
-    cpu_ms: Math.round((user + system) / 1000),
-    peak_memory_bytes: process.resourceUsage().maxRSS * 1024,
+    cpu_ms: Math.round(cpuMicroseconds / 1000),
+    peak_memory_bytes: after.maxRSS * 1024,
+    page_faults: after.maxRSS > before.maxRSS ? after.minorPageFault - before.minorPageFault : 0,
   });
 }
 
@@ -122,7 +124,7 @@ function exitCell(code) {
 /** @param {Request} request */
 async function runCell(request) {
   /** @type {Cell} */
-  const cell = { request, undo: [], cpuBefore: process.cpuUsage(), isAbandoned: false };
+  const cell = { request, undo: [], usageBefore: process.resourceUsage(), isAbandoned: false };
   /** @type {import("./events.js").Stage} */
   let stage = "run";
   current = runtime.cell = cell;

@@ -93,7 +93,8 @@ class _Context:
 
     def _serve_cell(self, request: dict[str, Any]) -> None:
         self._cell = request["cell"]
-        names, started, (cpu_before, _) = len(self._interpreter.namespace), time.monotonic(), _usage()
+        names, started = len(self._interpreter.namespace), time.monotonic()
+        cpu_before, peak_before, faults_before = _usage()
         self._running = True
         # The value goes out in one write with `done`, which wakes the engine once.
         ending: list[dict[str, Any]] = []
@@ -106,7 +107,8 @@ class _Context:
         if self._channel.is_forked_copy:
             os._exit(exit_code)
         cell_settings.settle_streams()
-        cpu_after, peak_bytes = _usage()
+        cpu_after, peak_bytes, faults_after = _usage()
+        faults = faults_after - faults_before if peak_bytes > peak_before else 0
         if self._is_worth_saving(started, len(self._interpreter.namespace) > names) and self._renew_standby():
             return
         self._idle_since = time.monotonic()
@@ -119,6 +121,7 @@ class _Context:
                 "exit_code": exit_code,
                 "cpu_ms": round((cpu_after - cpu_before) * 1000),
                 "peak_memory_bytes": peak_bytes,
+                "page_faults": faults,
             },
         )
 
@@ -186,8 +189,8 @@ def _cwd() -> str:
         return os.readlink("/proc/self/cwd").removesuffix(" (deleted)")
 
 
-def _usage() -> tuple[float, int]:
-    """CPU seconds and peak memory in bytes so far, of this process and the children it has waited for."""
+def _usage() -> tuple[float, int, int]:
+    """CPU seconds, peak memory in bytes and minor page faults so far, with those of children waited for."""
     own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds = own.ru_utime + own.ru_stime + children.ru_utime + children.ru_stime
-    return seconds, max(own.ru_maxrss, children.ru_maxrss) * 1024
+    return seconds, max(own.ru_maxrss, children.ru_maxrss) * 1024, own.ru_minflt + children.ru_minflt

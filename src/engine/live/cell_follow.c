@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "engine/live/cell_state.h"
 #include "engine/live/dialect.h"
@@ -26,6 +27,7 @@ static void take_done(struct cell *cell, const json_t *event)
 	result->outcome = result->exit_code ? OUTCOME_ERROR : OUTCOME_OK;
 	result->cpu_us = (uint64_t)count_in(event, "cpu_ms") * 1000;
 	result->peak_memory_bytes = (uint64_t)count_in(event, "peak_memory_bytes");
+	result->faulted_bytes = (uint64_t)count_in(event, "page_faults") * (uint64_t)getpagesize();
 
 	const char *cwd = json_string_value(json_object_get(event, "cwd"));
 	if (cwd && cwd[0] == '/') {
