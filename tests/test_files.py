@@ -106,6 +106,15 @@ def test_output_keeps_more_files_than_the_result_lists(sandlot):
     assert len(list((sandlot.home / "kept").iterdir())) == 3000
 
 
+def test_output_keeps_a_moved_folder_and_names_the_links_that_it_leaves(sandlot):
+    for name in ("work/draft/a", "work/untouched"):
+        sandlot.file(name, "x")
+    done = sandlot.cli("exec", "--workspace", "work", "--output", "kept", "-c", "mv draft final")
+    kept = sandlot.home / "kept"
+    assert (done.returncode, sorted(kept.rglob("*"))) == (0, [kept / "final", kept / "final/a"])
+    assert "not kept: 1 symbolic link" in sandlot.cli("exec", "--output", "kept", "-c", "ln -s a b").stderr
+
+
 def test_output_is_kept_after_a_timeout(sandlot):
     assert sandlot.sh("echo half >part; sleep 30", "--timeout", "1", "--output", "kept")["limit"] == "time"
     assert (sandlot.home / "kept/part").read_text() == "half\n"

@@ -21,10 +21,10 @@ static int print_output(void *user, enum stream stream, const char *bytes, size_
 	return foreground->failed ? -1 : 0;
 }
 
-static void keep_files(void *user, const struct site *site)
+static void keep_files(void *user, const struct site *site, const struct inventory *before)
 {
 	struct foreground *foreground = user;
-	foreground->failed |= keeper_save_files(&foreground->keeper, site, &foreground->error) < 0;
+	foreground->failed |= keeper_save_files(&foreground->keeper, site, before, &foreground->error) < 0;
 }
 
 static void attach_streams(struct run_io *io, struct run_request *request)
@@ -93,7 +93,7 @@ static void tell_person(const struct foreground *foreground, const struct run_re
 		warn_of_dropped(result,
 				foreground->reported || option_value(foreground->options, OPTION_WORKSPACE));
 	unsigned links = option_value(foreground->options, OPTION_WORKSPACE) ? 0 : foreground->keeper.links;
-	if (at_terminal && links)
+	if (links)
 		say("not kept: %u symbolic link%s. Use --workspace DIR to keep links.", links,
 		    links > 1 ? "s" : "");
 }
@@ -140,9 +140,11 @@ int foreground_attend(struct foreground *foreground, struct run_request *request
 	const struct options *options = foreground->options;
 	struct run_io io = { RUN_IO_INIT, .on_finish = keep_files, .user = foreground };
 	console_attach(&io, options->scope == FOR_SHELL);
+	request->all_files = option_value(options, OPTION_OUTPUT);
 	if (!option_value(options, OPTION_JSON)) {
 		attach_streams(&io, request);
-		request->skip_file_list = !isatty(STDERR_FILENO) || option_value(options, OPTION_WORKSPACE);
+		request->skip_file_list = !request->all_files &&
+					  (!isatty(STDERR_FILENO) || option_value(options, OPTION_WORKSPACE));
 	}
 
 	cleanup_result struct run_result result = RUN_RESULT_INIT;

@@ -100,7 +100,6 @@ int run_in_sandbox(const struct options *options, request_describer *describe, s
 	    foreground_prepare(&foreground, &setup, &request, describe, error) < 0)
 		return -1;
 	request.env = g_strdupv(setup.spec.env);
-	request.all_files = foreground.keeper.folder != NULL;
 	if (option_value(options, OPTION_LANGUAGE))
 		request.language = setup.spec.language;
 	return foreground_attend(&foreground, &request, carry, error);

@@ -19,8 +19,6 @@ enum {
 int keeper_open(struct keeper *keeper, const char *folder, const GArray *mounts, struct error *error)
 {
 	*keeper = (struct keeper){ .folder = folder, .folder_fd = -1, .mounts = mounts };
-	/* The clock that file times come from. */
-	clock_gettime(CLOCK_REALTIME_COARSE, &keeper->since);
 	if (!folder)
 		return 0;
 	if (g_mkdir_with_parents(folder, 0777) == 0 && access(folder, W_OK | X_OK) == 0)
@@ -56,6 +54,7 @@ static int copy_content(int source_fd, int copy_fd, off_t size)
 
 struct copying {
 	struct keeper *keeper;
+	const struct inventory *before;
 	struct stat folder;
 	uint64_t room_bytes;
 	struct error *error;
@@ -104,19 +103,13 @@ static bool is_passed_over(const struct copying *copying, const struct tree_entr
 	return false;
 }
 
-static bool is_since(const struct statx_timestamp *time, const struct timespec *since)
-{
-	return time->tv_sec > since->tv_sec ||
-	       (time->tv_sec == since->tv_sec && time->tv_nsec >= since->tv_nsec);
-}
-
 static enum tree_step copy_entry(const struct tree_entry *entry, void *user)
 {
 	struct copying *copying = user;
 	const struct statx *status = &entry->status;
 	if (is_passed_over(copying, entry))
 		return TREE_SKIP;
-	if (!is_since(&status->stx_ctime, &copying->keeper->since))
+	if (!inventory_has_changed(copying->before, entry))
 		return TREE_CONTINUE;
 
 	copying->keeper->links += S_ISLNK(status->stx_mode);
@@ -130,12 +123,14 @@ static enum tree_step copy_entry(const struct tree_entry *entry, void *user)
 	return TREE_CONTINUE;
 }
 
-int keeper_save_files(struct keeper *keeper, const struct site *site, struct error *error)
+int keeper_save_files(struct keeper *keeper, const struct site *site, const struct inventory *before,
+		      struct error *error)
 {
-	if (!keeper->folder)
+	if (!keeper->folder || !before->files)
 		return 0;
 	cleanup_fd int workspace_fd = box_ops(site->box)->open_workspace(site->box);
 	struct copying copying = { .keeper = keeper,
+				   .before = before,
 				   .room_bytes = 2 * site->spec->limits.disk_bytes,
 				   .error = error };
 	struct stat workspace;

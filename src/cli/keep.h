@@ -1,15 +1,12 @@
 /* Keeping what a throwaway run made, for --output; or saying that it is about to be lost. */
 #pragma once
 
-#include <time.h>
-
-#include "engine/result.h"
+#include "engine/changes.h"
 #include "engine/site.h"
 
 struct keeper {
 	const char *folder; /* NULL to keep nothing */
 	int folder_fd;
-	struct timespec since;
 	const GArray *mounts; /* of struct host_mount */
 	unsigned links;       /* how many keeper_save_files left behind */
 };
@@ -17,8 +14,9 @@ struct keeper {
 /* Opens the folder now, before the run can put a link in its place. It stays open until we exit. */
 int keeper_open(struct keeper *keeper, const char *folder, const GArray *mounts, struct error *error);
 
-/* Copies the workspace's regular files that changed since keeper_open. Links and devices are left behind. */
-int keeper_save_files(struct keeper *keeper, const struct site *site, struct error *error);
+/* Copies the workspace's regular files that changed since @before. Links and devices are left behind. */
+int keeper_save_files(struct keeper *keeper, const struct site *site, const struct inventory *before,
+		      struct error *error);
 
 int keeper_save_charts(const struct keeper *keeper, const struct run_result *result, struct error *error);
 

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/tree.h"
 #include "engine/files/ask.h"
 
 enum {
@@ -202,24 +201,39 @@ static bool differs(const struct stamp *old, const struct stamp *new)
 	       (old->changed_ns != new->changed_ns && old->links == new->links);
 }
 
+/* "created", "modified", or NULL for neither. @old is the file's stamp in @before, if it has one. */
+static const char *kind_of_change(const struct inventory *before, const struct stamp *old,
+				  const struct statx *status)
+{
+	struct stamp new = stamp_of(status);
+	if (old)
+		return differs(old, &new) ? "modified" : NULL;
+	if (!before->partial)
+		return "created";
+	/* The first walk may not have reached this file, so its own times must tell. */
+	if (new.changed_ns < before->taken_ns)
+		return NULL;
+	bool existed = (status->stx_mask & STATX_BTIME) &&
+		       nanoseconds(status->stx_btime.tv_sec, status->stx_btime.tv_nsec) < before->taken_ns;
+	return existed ? "modified" : "created";
+}
+
+bool inventory_has_changed(const struct inventory *before, const struct tree_entry *entry)
+{
+	if (S_ISDIR(entry->status.stx_mode))
+		return stamp_of(&entry->status).changed_ns >= before->taken_ns;
+	return kind_of_change(before, g_hash_table_lookup(before->files, entry->path), &entry->status) !=
+	       NULL;
+}
+
 static bool compare_file(struct scan *scan, const struct tree_entry *entry, const char *path)
 {
-	const struct inventory *before = scan->inventory;
-	const struct statx *status = &entry->status;
-	struct stamp new = stamp_of(status);
-	struct stamp *old = g_hash_table_lookup(before->files, path);
-	bool existed = old != NULL;
-	bool has_changed = !old || differs(old, &new);
-	if (old) {
+	struct stamp *old = g_hash_table_lookup(scan->inventory->files, path);
+	const char *kind = kind_of_change(scan->inventory, old, &entry->status);
+	if (old)
 		old->is_still_there = true;
-	} else if (before->partial) {
-		/* The first walk may not have reached this file, so its own times must tell. */
-		has_changed = new.changed_ns >= before->taken_ns;
-		existed = (status->stx_mask & STATX_BTIME) &&
-			  nanoseconds(status->stx_btime.tv_sec, status->stx_btime.tv_nsec) < before->taken_ns;
-	}
-	if (has_changed)
-		add_change(scan, path, existed ? "modified" : "created", new.size);
+	if (kind)
+		add_change(scan, path, kind, stamp_of(&entry->status).size);
 	return true;
 }
 

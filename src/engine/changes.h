@@ -1,6 +1,7 @@
 /* Which of the workspace's files a run created, changed or removed. */
 #pragma once
 
+#include "base/tree.h"
 #include "engine/result.h"
 
 struct inventory {
@@ -14,6 +15,9 @@ struct inventory {
 struct inventory inventory_take(int workspace_fd, bool lists_all);
 void inventory_clear(struct inventory *inventory);
 #define cleanup_inventory __attribute__((cleanup(inventory_clear)))
+
+/* Whether an entry of a later walk of the workspace is new or changed. @before was taken with @lists_all. */
+bool inventory_has_changed(const struct inventory *before, const struct tree_entry *entry);
 
 /* Sets the result's `files` and `files_truncated`. Call it once for an inventory. */
 void inventory_list_changes(struct inventory *before, int workspace_fd, struct run_result *result);

@@ -5,6 +5,7 @@
 
 #include <sys/ioctl.h>
 
+#include "engine/changes.h"
 #include "engine/result.h"
 #include "engine/site.h"
 
@@ -35,8 +36,9 @@ struct run_io {
 	void (*on_event)(void *user, json_t *event);
 	/* After each @quiet_ms in which nothing moved. Returning -1 cancels the run. */
 	int (*on_quiet)(void *user);
-	/* After the run, while the sandbox is still there. */
-	void (*on_finish)(void *user, const struct site *site);
+	/* After the run, while the sandbox is still there. @before is of the workspace as the run found it.
+	 */
+	void (*on_finish)(void *user, const struct site *site, const struct inventory *before);
 	void *user;
 	int quiet_ms; /* 0 for RELAY_QUIET_MS */
 

@@ -102,7 +102,8 @@ static int settle(const struct run *run, int status, struct error *error)
 	return -1;
 }
 
-static int execute_and_judge(struct run *run, run_executor *execute, void *user, struct error *error)
+static int execute_and_judge(struct run *run, run_executor *execute, void *user, struct inventory *inventory,
+			     struct error *error)
 {
 	struct box *box = run->site->box;
 	struct run_result *result = run->result;
@@ -112,7 +113,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	result->cwd = site_resolve(run->site, run->request->cwd);
 
 	cleanup_fd int workspace_fd = run->request->skip_file_list ? -1 : box_ops(box)->open_workspace(box);
-	cleanup_inventory struct inventory inventory = inventory_take(workspace_fd, run->request->all_files);
+	*inventory = inventory_take(workspace_fd, run->request->all_files);
 	struct breaches before = { 0 };
 	if (box->last_tag)
 		box_ops(box)->read_breaches(box, &before);
@@ -133,7 +134,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	hints_add(run, start_us);
 	if (run->request->agent_fallback)
 		handoff_failure(run);
-	inventory_list_changes(&inventory, workspace_fd, result);
+	inventory_list_changes(inventory, workspace_fd, result);
 	return 0;
 }
 
@@ -143,7 +144,8 @@ int run_perform(struct run *run, run_executor *execute, void *user, struct error
 	result->backend = box_ops(run->site->box)->name;
 	run->method = "cold";
 	run->failed_driver = NULL;
-	int status = execute_and_judge(run, execute, user, error);
+	cleanup_inventory struct inventory inventory = { 0 };
+	int status = execute_and_judge(run, execute, user, &inventory, error);
 	g_autofree char *remark = g_steal_pointer(&run->remark);
 	if (status < 0) {
 		if (!is_our_fault(error))
@@ -159,6 +161,6 @@ int run_perform(struct run *run, run_executor *execute, void *user, struct error
 		result->hint = g_strjoin(" ", remark, advice, NULL);
 	}
 	if (run->io->on_finish)
-		run->io->on_finish(run->io->user, run->site);
+		run->io->on_finish(run->io->user, run->site, &inventory);
 	return 0;
 }
