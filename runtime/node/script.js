@@ -18,16 +18,23 @@ const SENT_CODE = "/run/code/";
 
 /**
  * @param {string} report
+ * @param {import("./events.js").Event} event
+ */
+function append(report, event) {
+  try {
+    fs.appendFileSync(report, require("./events.js").encode(event));
+  } catch {
+    // A full disk must not replace the script's own error, which still reaches stderr.
+  }
+}
+
+/**
+ * @param {string} report
  * @param {unknown} thrown
  * @param {import("./events.js").Stage} stage
  */
 function reportError(report, thrown, stage) {
-  const { encode, errorEvent } = require("./events.js");
-  try {
-    fs.appendFileSync(report, encode(errorEvent(thrown, stage)));
-  } catch {
-    // A full disk must not replace the script's own error, which still reaches stderr.
-  }
+  append(report, require("./events.js").errorEvent(thrown, stage));
 }
 
 /**
@@ -89,10 +96,34 @@ function prepareEsModule(main) {
   const isMarkable = main.file.startsWith(SENT_CODE) && main.file.endsWith(".js");
   if (isMarkable) fs.writeFileSync(path.join(path.dirname(main.file), "package.json"), '{"type":"module"}');
   const isRecognised = isMarkable || main.file.endsWith(".mjs");
+  // Node is to start from entry.mjs, and would say that the script is not the main module.
+  if (!isRecognised) main.code = main.code.replace(/\bimport\.meta\.main\b/g, (text) => "true".padEnd(text.length));
   if (!isRecognised || importsMoreThanBuiltins(main.code)) require("./hooks.js").hookImports(main);
   if (isRecognised) return main.file;
   process.env.SANDLOT_MAIN = main.file;
   return path.join(__dirname, "entry.mjs");
+}
+
+/**
+ * Whether the nearest package.json makes ES modules of the .js files in a folder.
+ * @param {string} folder
+ * @returns {boolean}
+ */
+function holdsEsModules(folder) {
+  const manifest = path.join(folder, "package.json");
+  if (fs.existsSync(manifest)) return /"type"\s*:\s*"module"/.test(fs.readFileSync(manifest, "utf8"));
+  return folder !== "/" && holdsEsModules(path.dirname(folder));
+}
+
+/**
+ * Has `require` take the main script for CommonJS, whatever its package says.
+ * @param {Main} main
+ */
+function forceCommonJs(main) {
+  const load = Module._extensions[".js"];
+  /** @type {(target: any, file: string) => void} */
+  Module._extensions[".js"] = (target, file) =>
+    file === main.file ? target._compile(main.code, file, "commonjs") : load(target, file);
 }
 
 /**
@@ -108,7 +139,9 @@ function start(main) {
   if (main.isModule) return process.nextTick(Module.runMain, prepareEsModule(main));
 
   if (importsMoreThanBuiltins(main.code)) require("./hooks.js").hookImports(main);
-  if (isTypeScript(main.file)) process.nextTick(Module._load, main.file, null, true);
+  const isMistaken = main.home === main.file && main.file.endsWith(".js") && holdsEsModules(path.dirname(main.file));
+  if (isMistaken) forceCommonJs(main);
+  if (isMistaken || isTypeScript(main.file)) process.nextTick(Module._load, main.file, null, true);
   else process.nextTick(Module.runMain, main.file);
 }
 
@@ -133,7 +166,10 @@ function run() {
   fs.closeSync(ANNOUNCEMENT_FD);
   let main;
   try {
+    // Said beforehand, since a limit may kill this process along with the compiler.
+    if (isTypeScript(script)) append(report, { type: "stage", stage: "compile" });
     main = readMain(script);
+    if (isTypeScript(script)) append(report, { type: "stage", stage: "run" });
   } catch (thrown) {
     reportError(report, thrown, "compile");
     console.error(/** @type {Error} */ (thrown).message);

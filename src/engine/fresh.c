@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "engine/saved_script.h"
 #include "engine/script.h"
 
 /* How long a program has to act on an interrupt, and the guest to carry out a kill. */
@@ -82,11 +83,12 @@ static bool hear_announcement(struct plumbing *plumbing, struct relay *relay)
 	return size < 0;
 }
 
-static int start(struct run *run, struct plumbing *plumbing, struct process *process, struct error *error)
+static int start(struct run *run, const struct run_request *request, struct plumbing *plumbing,
+		 struct process *process, struct error *error)
 {
 	cleanup_script struct script script = { 0 };
 	struct launch *launch = &script.launch;
-	if (script_prepare(&script, run->site, run->request, run->result->cwd, error) < 0 ||
+	if (script_prepare(&script, run->site, request, run->result->cwd, error) < 0 ||
 	    (run->io->on_terminal ? plumb_terminal : plumb_pipes)(run, plumbing, error) < 0 ||
 	    (script.driver && plumb_announcement(plumbing, error) < 0))
 		return -1;
@@ -224,11 +226,14 @@ static void drain_survivors(const struct run *run, const struct relay *relay)
 int execute_fresh(struct run *run, void *user, struct error *error)
 {
 	(void)user;
+	struct run_request request = *run->request;
+	cleanup_saved_script struct saved_script saved = { 0 };
+	saved_script_place(&saved, run->site, &request, run->result->cwd);
 	cleanup_with(plumbing_clear) struct plumbing plumbing = { .output_fds = { -1, -1 },
 								  .input_fd = -1,
 								  .announcement_fd = -1 };
 	cleanup_process struct process process = PROCESS_INIT;
-	if (start(run, &plumbing, &process, error) < 0)
+	if (start(run, &request, &plumbing, &process, error) < 0)
 		return -1;
 	if (run->io->on_start)
 		run->io->on_start(run->io->user, process.pid);

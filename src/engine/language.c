@@ -10,6 +10,14 @@
 #define IN_SHELL(text) "bash", "-c", text, "bash"
 #define COMPILE(compiler) "bash", SANDBOX_RUNTIME "/compile.sh", compiler, WORD_REPORT, WORD_SCRIPT
 
+/* Flask and its like take the module's name to find its folder; dotenv and uvicorn look for the file unasked.
+ */
+#define PYTHON_SELF_REFERENCE                                                                                \
+	"__file__|argv\\[0\\]|(?<!getLogger\\()(?<![.\\w])__name__\\s*[,)]|_dotenv|['\"]main:"
+#define NODE_SELF_REFERENCE "__dirname|__filename|import\\.meta|argv\\[1\\]|(main|module)\\.(filename|path)"
+/* A bare $0 is more often awk's. */
+#define BASH_SELF_REFERENCE "BASH_SOURCE|\\$\\{0|\"\\$0\"|(dirname|realpath|readlink)[-\\w ]* \\$0"
+
 const struct language languages[] = {
 	{
 		.name = "python",
@@ -20,6 +28,7 @@ const struct language languages[] = {
 		.plain_command = { IN_SHELL("exec \"$@\""), WORD_PYTHON, WORD_SCRIPT },
 		.context_command = { WORD_PYTHON, SANDBOX_RUNTIME "/python/main.py", "context" },
 		.needs = { { WORD_PYTHON, "python3" } },
+		.self_reference = PYTHON_SELF_REFERENCE,
 		.says_42 = "print(6 * 7)",
 		.starts_warm = true,
 		.has_standby = true,
@@ -32,6 +41,7 @@ const struct language languages[] = {
 		.plain_command = { IN_SHELL("exec node \"$@\""), WORD_SCRIPT },
 		.context_command = { NODE_CONTEXT },
 		.needs = { { "node", "nodejs" } },
+		.self_reference = NODE_SELF_REFERENCE,
 		.says_42 = "console.log(6 * 7)",
 	},
 	{
@@ -46,6 +56,7 @@ const struct language languages[] = {
 				   WORD_REPORT, WORD_SCRIPT },
 		.context_command = { NODE_CONTEXT, "typescript" },
 		.needs = { { "node", "nodejs" }, { "esbuild", "esbuild" } },
+		.self_reference = NODE_SELF_REFERENCE,
 		.says_42 = "const n: number = 6 * 7; console.log(n)",
 	},
 	{
@@ -55,6 +66,7 @@ const struct language languages[] = {
 		.command = { "bash", WORD_SCRIPT },
 		.context_command = { "bash", SANDBOX_RUNTIME "/shell.sh" },
 		.needs = { { "bash", "bash" } },
+		.self_reference = BASH_SELF_REFERENCE,
 		.says_42 = "echo $((6 * 7))",
 		.needs_clean_text = true,
 	},
@@ -63,6 +75,7 @@ const struct language languages[] = {
 		.extensions = { ".c" },
 		.command = { COMPILE("gcc") },
 		.needs = { { "gcc", "gcc" } },
+		.self_reference = "__FILE__",
 		.says_42 = "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 6 * 7); }",
 	},
 	{
@@ -71,11 +84,13 @@ const struct language languages[] = {
 		.extensions = { ".cpp", ".cc", ".cxx" },
 		.command = { COMPILE("g++") },
 		.needs = { { "g++", "g++" } },
+		.self_reference = "__FILE__",
 		.says_42 = "#include <cstdio>\nint main() { std::printf(\"%d\\n\", 6 * 7); }",
 	},
 };
 
 const unsigned language_count = G_N_ELEMENTS(languages);
+G_STATIC_ASSERT(G_N_ELEMENTS(languages) <= LANGUAGE_MAX_COUNT);
 
 /*
  * From a file: an argument has a size limit, and `pkill -f` would find its own pattern in the shell's. The

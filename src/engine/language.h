@@ -21,10 +21,17 @@ struct language {
 		const char *program;
 		const char *package;
 	} needs[2];
+	/* A regular expression for code that asks where its own file is, or has a library ask
+	 * (saved_script.h). */
+	const char *self_reference;
 	const char *says_42; /* a program to try it with */
 	bool starts_warm;
 	bool has_standby;
 	bool needs_clean_text; /* its interpreter takes a byte order mark or a carriage return for code */
+};
+
+enum {
+	LANGUAGE_MAX_COUNT = 8
 };
 
 extern const struct language languages[];

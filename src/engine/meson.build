@@ -52,6 +52,7 @@ engine = static_library(
   'result.c',
   'run.c',
   'sandbox/tokens.c',
+  'saved_script.c',
   'script.c',
   'shelf.c',
   'site.c',

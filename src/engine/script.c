@@ -30,19 +30,33 @@ static bool is_named_for(const char *name, const struct language *language)
 	return false;
 }
 
+GBytes *script_text(GBytes *code, const struct language *language)
+{
+	return language->needs_clean_text ? script_clean_text(code) : g_bytes_ref(code);
+}
+
+bool script_runs_in_place(const struct run_request *request, const struct language *language, GBytes *text)
+{
+	return is_named_for(request->script_path, language) && g_bytes_equal(text, request->code);
+}
+
+char *script_name(const struct run_request *request, const struct language *language)
+{
+	return is_named_for(request->script_name, language)
+		       ? g_strdup(request->script_name)
+		       : g_strconcat("main", language->extensions[0], NULL);
+}
+
 /* Returns the script's path in the sandbox. */
 static char *place_script(struct script *script, const struct run_request *request,
 			  const struct language *language)
 {
-	GBytes *given = request->code ? request->code : request->command;
-	script->text = language->needs_clean_text ? script_clean_text(given) : g_bytes_ref(given);
-	if (is_named_for(request->script_path, language) && g_bytes_equal(script->text, given))
+	script->text = script_text(request->code ?: request->command, language);
+	if (request->code && script_runs_in_place(request, language, script->text))
 		return g_strdup(request->script_path);
 
 	struct job *job = &script->launch.job;
-	script->name = is_named_for(request->script_name, language)
-			       ? g_strdup(request->script_name)
-			       : g_strconcat("main", language->extensions[0], NULL);
+	script->name = script_name(request, language);
 	job->script_name = script->name;
 	job->script = g_bytes_get_data(script->text, &job->script_size);
 	return g_strdup_printf(SANDBOX_CODE "/%u/%s", job->tag, script->name);

@@ -20,3 +20,13 @@ void script_clear(struct script *script);
 
 /* Without its byte order mark, and with plain line ends if its first line was saved with CRLF. */
 GBytes *script_clean_text(GBytes *code);
+
+/* What @language is to be given for @code. The caller releases it. */
+GBytes *script_text(GBytes *code, const struct language *language);
+
+/* Whether the sandbox already has a file that can be run for the request's @code, whose script_text is @text.
+ */
+bool script_runs_in_place(const struct run_request *request, const struct language *language, GBytes *text);
+
+/* The file name to save the request's code under. The caller frees it. */
+char *script_name(const struct run_request *request, const struct language *language);
