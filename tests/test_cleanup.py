@@ -79,6 +79,20 @@ def test_next_start_leaves_a_living_sandbox_alone(any_user):
     assert child.communicate(timeout=30) == ("kept\n", "")
 
 
+def test_a_start_in_another_pid_namespace_leaves_a_living_sandbox_its_cgroups(server, sandlot):
+    sandbox, sleeper = server.create(), Sleeper()
+    server.sh(sandbox, f"{sleeper.command} &")
+    [pid] = sleeper.wait_started()
+    cgroups = sandlot_cgroups_of(pid)
+    # Only an empty group can be removed.
+    os.kill(pid, signal.SIGKILL)
+    sleeper.wait_gone()
+    container = ("unshare", "--pid", "--fork", "--mount-proc")
+    assert sandlot.outside(*container, sandlot.program, "exec", "-c", "sleep 0.2").returncode == 0
+    assert cgroups and all(map(Path.exists, cgroups))
+    assert server.sh(sandbox, "echo alive") == "alive\n"
+
+
 def test_awkward_files_are_removed_and_links_are_not_followed(any_user):
     canary = any_user.file("secret/canary", "alive")
     code = f"""if True:

@@ -113,6 +113,33 @@ void cgroup_remove(const struct cgroups *cgroups, const char *name)
 		}
 }
 
+/* Each living launcher has a lock on one byte of each parent folder: the byte at its pid. */
+static struct flock owner_lock(pid_t pid, short type)
+{
+	return (struct flock){ .l_type = type, .l_whence = SEEK_SET, .l_start = pid, .l_len = 1 };
+}
+
+int cgroups_lock(struct cgroups *cgroups, struct error *error)
+{
+	for (int i = 0; i < cgroups->hierarchy_count; i++) {
+		/* Opened anew, since a descriptor shared with the client would keep the lock after our death.
+		 */
+		cleanup_fd int fd = openat(cgroups->parent_fds[i], ".", O_DIRECTORY | O_CLOEXEC);
+		struct flock lock = owner_lock(getpid(), F_RDLCK);
+		if (fd < 0 || fcntl(fd, F_OFD_SETLK, &lock) < 0 ||
+		    dup3(fd, cgroups->parent_fds[i], O_CLOEXEC) < 0)
+			return fail_errno(error, "lock the parent cgroup");
+	}
+	return 0;
+}
+
+/* The pid of a launcher in another PID namespace means nothing here, but its lock can be seen. */
+static bool is_locked(int parent_fd, pid_t owner)
+{
+	struct flock lock = owner_lock(owner, F_WRLCK);
+	return fcntl(parent_fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}
+
 /* A pidfd is readable for a zombie too, which a signal would still find. */
 static bool has_died(pid_t pid)
 {
@@ -132,7 +159,7 @@ void cgroups_sweep(const struct cgroups *cgroups)
 			pid_t owner = folder_name_owner(entry->d_name + strlen(CGROUP_PREFIX));
 			if (owner <= 0 || owner == living)
 				continue;
-			if (has_died(owner))
+			if (has_died(owner) && !is_locked(dirfd(dir), owner))
 				unlinkat(dirfd(dir), entry->d_name, AT_REMOVEDIR);
 			else
 				living = owner;

@@ -48,5 +48,8 @@ FILE *cgroup_open_members(const struct cgroups *cgroups, const char *name);
 
 void cgroup_remove(const struct cgroups *cgroups, const char *name);
 
+/* For as long as the caller lives, no sweep takes its groups, even from another PID namespace. */
+int cgroups_lock(struct cgroups *cgroups, struct error *error);
+
 /* Removes the groups of launchers that have died. A name begins with its launcher's pid. */
 void cgroups_sweep(const struct cgroups *cgroups);

@@ -72,7 +72,8 @@ int launcher_set_up(struct launcher *launcher, struct error *error)
 	reset_process_state();
 	if (frame_receive(launcher->socket_fd, &(char){ 0 }, 1, NULL) < 0)
 		_exit(1);
-	if (enter_mount_namespace(launcher, error) < 0 || identity_assume(&launcher->identity, error) < 0)
+	if (cgroups_lock(&launcher->cgroups, error) < 0 || enter_mount_namespace(launcher, error) < 0 ||
+	    identity_assume(&launcher->identity, error) < 0)
 		return -1;
 
 	const struct launcher_config *config = launcher->config;
