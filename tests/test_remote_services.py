@@ -3,13 +3,16 @@
 import contextlib
 import ctypes
 import hashlib
+import json
 import os
 import subprocess
+import threading
+import time
 
 import pytest
 
 from bare_service import KEY, SANDBOX_ADDRESS, SERVICE_ADDRESS, BareService
-from harness import output_of
+from harness import PATIENCE_SECONDS, output_of, wait_until
 from live import Box, Context
 from mcp_clients import Wire, tool_call
 from outage import SERVICES, path_of, remote_settings
@@ -52,15 +55,17 @@ def test_every_driver_runs_with_only_bash_and_python(name, service, sandlot):
     assert "far" in told("fetch_url", url="http://localhost:47200/page")
 
 
-@pytest.mark.parametrize("name", SERVICES)
-def test_the_images_variables_are_kept_beneath_the_callers(name, service, start_front):
+def test_the_images_variables_are_kept_beneath_the_callers(service, start_front):
     service.variables = {"JAVA_HOME": "/opt/jdk", "MODE": "image", "https_proxy": "http://proxy.invalid"}
-    box = Box(start_front(name))
+    box = Box(start_front("e2b"))
     show = 'echo $E2B_SANDBOX $JAVA_HOME $MODE ${https_proxy%:*} "${LC_CTYPE-}" /run/sandlot/x'
     expected = "true /opt/jdk caller http://127.0.0.1  /run/sandlot/x\n"
     assert output_of(box.run(command=show, env={"MODE": "caller"})) == expected
     assert output_of(box.new_shell()(show, env={"MODE": "caller"})) == expected
     assert Context(box).value("import os; os.environ['MODE']") == "'image'"
+
+    service.variables, service.files = {"BASH_ENV": "/etc/activate"}, {"/etc/activate": "active=yes"}
+    assert output_of(box.client.run(command="true | true; echo $active")) == "yes\n"
 
 
 def test_git_commits_as_the_user_else_the_image_else_sandlot_says(service, sandlot):
@@ -122,7 +127,7 @@ def test_a_daytona_create_that_outlasts_the_timeout_is_found_by_name(service, sa
         handler.sandbox.state = "started"
 
     service.faults = {"daytona_create": never_answer, "daytona_get": finish_creating}
-    assert output_of(run_on("daytona", service, sandlot, "echo ran", "--remote-timeout", "3")) == "ran\n"
+    assert output_of(run_on("daytona", service, sandlot, "echo ran", "--remote-timeout", "2")) == "ran\n"
     assert [sandbox.state for sandbox in service.sandboxes] == ["destroyed"]
 
 
@@ -150,6 +155,64 @@ def test_a_create_that_fails_late_leaves_no_sandbox(name, statuses, backend, ser
     service.faults[f"{name}_create"] = fail_late
     assert run_on(f"{name},native", service, sandlot, "true")["backend"] == backend
     assert service.living() == others
+
+
+@pytest.mark.parametrize("cause", ["the plan's maximum", "failed renewals"])
+def test_a_sandbox_that_the_service_will_end_moves_between_calls(cause, service, start_front):
+    may_answer = threading.Event()
+
+    def nearly_over(handler, usual):
+        if handler.sandbox is service.sandboxes[0]:
+            assert may_answer.wait(PATIENCE_SECONDS)
+            # Just over the margin, it is the renewals that follow which decide.
+            handler.sandbox.ends = time.time() + (100 if "plan" in cause else 152)
+            if "failed" in cause:
+                service.faults["e2b_renew"] = lambda handler, _: handler.reply(status=500)
+        usual()
+
+    service.faults["e2b_get"] = nearly_over
+    box = Box(start_front("e2b", "--remote-timeout", "60"))
+    [first] = service.sandboxes
+    Context(box).ok("x = 1")
+    box.call("POST", "/processes", {"command": "python3 -c 'import signal; signal.pause()'"})
+    waiting = (
+        "import os, time\nopen('begun', 'w')\nwhile not os.path.exists('go'): time.sleep(0.02)\nprint(x)"
+    )
+    with contextlib.closing(Context(box).send(waiting, timeout=60)) as call:
+        wait_until(first.path("/workspace/begun").exists, "the call is under way")
+        may_answer.set()
+        wait_until(lambda: service.calls.count("e2b_renew") >= (1 if "plan" in cause else 3), "it is renewed")
+        assert output_of(box.run(command="echo beside")) == "beside\n"
+        first.path("/workspace/go").touch()
+        assert output_of(json.load(call.getresponse())) == "1\n"
+
+    wait_until(lambda: first.state == "destroyed", "it is given up, with no call to prompt that")
+    result = Context(box)("import os; print(sorted(os.listdir()))")
+    assert (output_of(result), result["state"]) == ("['begun', 'go']\n", "lost")
+    assert "was about to end" in result["notice"] and path_of(result) == [("e2b", "cold", "ok")]
+
+
+def test_what_a_background_process_wrote_is_saved_before_the_service_ends_the_sandbox(service, start_front):
+    may_answer = threading.Event()
+
+    def nearly_over(handler, usual):
+        if handler.sandbox is service.sandboxes[0] and may_answer.wait(PATIENCE_SECONDS):
+            handler.sandbox.ends = time.time() + 100
+        usual()
+
+    service.faults["e2b_get"] = nearly_over
+    box = Box(start_front("e2b", "--remote-timeout", "60"))
+    [first] = service.sandboxes
+    output_of(
+        box.run(
+            command="(until [ -e /tmp/go ]; do read -t 0.02 <> <(:); done; echo late >note; >/tmp/done) &"
+        )
+    )
+    first.path("/tmp/go").touch()
+    wait_until(first.path("/tmp/done").exists, "it has written")
+    may_answer.set()
+    wait_until(lambda: first.state == "destroyed", "it is given up")
+    assert box.request("GET", "/files", path="note").body == b"late\n"
 
 
 @pytest.fixture

@@ -102,6 +102,8 @@ struct backend_ops {
 	/* Optional: from now on, a context's standby is killed first at the memory limit, and that is no
 	 * breach. */
 	void (*rank_standbys)(struct box *box);
+	/* Optional: whether a service is about to end the box. It does not wait, and takes no lock. */
+	bool (*is_ending)(const struct box *box);
 	void (*read_breaches)(struct box *box, struct breaches *breaches);
 	/* Returns a descriptor of the workspace as the host sees it, or -1. Its content is hostile. */
 	int (*open_workspace)(struct box *box);

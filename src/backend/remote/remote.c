@@ -120,6 +120,11 @@ static void end(struct box *box)
 	box_ops(local_of(box))->end(local_of(box));
 }
 
+static bool is_ending(const struct box *box)
+{
+	return link_is_ending(((const struct pair *)box)->link);
+}
+
 static struct box *create(struct backend *backend, const struct box_order *order, struct error *error)
 {
 	struct remote *remote = (struct remote *)backend;
@@ -209,6 +214,7 @@ static const struct backend_ops remote_ops = {
 	.take_worker = take_worker,
 	.wake = wake,
 	.settle = pair_settle,
+	.is_ending = is_ending,
 	.read_breaches = read_breaches,
 	.open_workspace = open_workspace,
 	.measure_disk = measure_disk,

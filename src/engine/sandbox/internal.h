@@ -57,6 +57,7 @@ enum loss {
 	LOSS_NONE,
 	LOSS_CRASH,
 	LOSS_REMOTE,
+	LOSS_MOVE, /* from a remote box that its service was about to end */
 	LOSS_RESTART,
 	LOSS_STOP,
 	LOSS_ROLLBACK,
@@ -87,6 +88,7 @@ struct life {
 	ino_t folder;       /* the inode of its files' folder, in a shared sandbox */
 	struct trail trail; /* of restoring its packages and services */
 	enum loss ending;   /* under the registry's lock: why it is being ended, once it is */
+	unsigned calls;     /* under the registry's lock: its visits, but for those of background work */
 
 	GMutex lock;       /* guards all below */
 	GArray *residents; /* in the order they were made */
@@ -220,6 +222,9 @@ int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, s
 /* Fetches what a remote's background processes have written since the last call. */
 void life_save_remote_files(struct sandbox *sandbox);
 struct life *life_end(struct sandbox *sandbox, enum loss loss);
+/* With the registry's lock held: whether its box is about to be ended by a service, and no call is using it.
+ */
+bool life_should_move(const struct sandbox *sandbox);
 struct visit life_visit(struct sandbox *sandbox);       /* to the life that it has, as it is */
 struct life *life_ref_present(struct sandbox *sandbox); /* or NULL. It needs no turn, and is not use */
 struct survey life_survey(struct life *life);

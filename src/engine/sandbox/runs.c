@@ -19,6 +19,8 @@ static const char *const notices[] = {
 	[LOSS_CRASH] = "The sandbox crashed and was rebuilt" WHAT_IS_LOST,
 	[LOSS_REMOTE] =
 		"The remote sandbox was lost and was rebuilt from the local copy: its processes, shells and variables in contexts are gone.",
+	[LOSS_MOVE] =
+		"The service was about to end the remote sandbox, so it was rebuilt from the local copy: its processes, shells and variables in contexts are gone.",
 	[LOSS_RESTART] = "Sandlot restarted and the sandbox was rebuilt" WHAT_IS_LOST,
 	[LOSS_STOP] = "The sandbox was stopped and started again" WHAT_IS_LOST,
 	[LOSS_DELETE] = "A delete failed after it had ended the sandbox, which was rebuilt" WHAT_IS_LOST,

@@ -133,7 +133,7 @@ void life_save_remote_files(struct sandbox *sandbox)
 struct life *life_end(struct sandbox *sandbox, enum loss loss)
 {
 	struct life *life = sandbox->life;
-	if (loss == LOSS_STOP || loss == LOSS_RESTART)
+	if (loss == LOSS_STOP || loss == LOSS_RESTART || loss == LOSS_MOVE)
 		life_save_remote_files(sandbox);
 	g_mutex_lock(&sandbox->registry->lock);
 	sandbox->life = NULL;
@@ -200,23 +200,36 @@ struct survey life_survey(struct life *life)
 	return survey;
 }
 
+bool life_should_move(const struct sandbox *sandbox)
+{
+	const struct life *life = sandbox->life;
+	return life && !life->calls && sandbox->record.state == SANDBOX_RUNNING &&
+	       box_ops(life->box)->is_ending && box_ops(life->box)->is_ending(life->box);
+}
+
 static int revive(struct sandbox *sandbox, struct life **ended, struct error *error)
 {
 	struct registry *registry = sandbox->registry;
 	bool rolled_back = sandbox->life && sandbox->life->folder != folder_inode(sandbox);
-	if (sandbox->life && !rolled_back && !box_is_dead(sandbox->life->box))
+	g_mutex_lock(&registry->lock);
+	bool moves = life_should_move(sandbox);
+	g_mutex_unlock(&registry->lock);
+	if (sandbox->life && !rolled_back && !moves && !box_is_dead(sandbox->life->box))
 		return 0;
 	enum loss loss = sandbox->life && box_ops(sandbox->life->box)->is_remote ? LOSS_REMOTE : LOSS_CRASH;
+	if (moves)
+		loss = LOSS_MOVE;
 	*ended = life_end(sandbox, rolled_back ? LOSS_ROLLBACK : loss);
 
 	g_mutex_lock(&registry->lock);
 	bool closing = registry->closing;
 	registry->counts.rebuilt += !closing;
+	const char *cause = sandbox->loss == LOSS_MOVE ? "move" : *ended ? "crash" : "restart";
 	g_mutex_unlock(&registry->lock);
 	if (closing)
 		return fail_shutting_down(error);
-	log_at(*ended ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "sandbox_rebuilding",
-	       log_text("sandbox", sandbox->id), log_text("cause", *ended ? "crash" : "restart"));
+	log_at(*ended && !moves ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "sandbox_rebuilding",
+	       log_text("sandbox", sandbox->id), log_text("cause", cause));
 	return life_begin_again(sandbox, error);
 }
 
@@ -228,7 +241,9 @@ struct visit visit_copy(const struct visit *visit)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&visit->sandbox->registry->lock);
 	visit->sandbox->visits++;
 	visit->sandbox->active_us = g_get_real_time();
-	return *visit;
+	struct visit copy = *visit;
+	copy.is_call = false;
+	return copy;
 }
 
 struct visit life_visit(struct sandbox *sandbox)
@@ -264,6 +279,9 @@ static int enter_life(struct visit *visit, struct sandbox *sandbox, struct error
 		return -1;
 
 	*visit = life_visit(sandbox);
+	visit->is_call = true;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	visit->life->calls++;
 	return 0;
 }
 
@@ -313,6 +331,7 @@ void visit_end(struct visit *visit)
 		return;
 	g_mutex_lock(&over.sandbox->registry->lock);
 	over.sandbox->visits--;
+	over.life->calls -= over.is_call;
 	over.sandbox->active_us = g_get_real_time();
 	g_mutex_unlock(&over.sandbox->registry->lock);
 	spec_release(over.site.spec);

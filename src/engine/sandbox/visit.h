@@ -13,6 +13,7 @@ struct visit {
 	struct site site; /* valid until the visit ends, though a stop may end the box beneath it */
 	struct sandbox *sandbox;
 	struct life *life;
+	bool is_call; /* it is from visit_begin, not a copy that background work holds */
 };
 
 /*

@@ -86,8 +86,9 @@ static bool expires_without_guest(const struct sandbox *sandbox)
 static bool needs_attention(const struct sandbox *sandbox)
 {
 	return is_due_for_deletion(sandbox) ||
-	       (turn_is_free(sandbox) && (has_expired(sandbox) || needs_sample(sandbox) ||
-					  looks_idle(sandbox) || has_unstored_activity(sandbox)));
+	       (turn_is_free(sandbox) &&
+		(has_expired(sandbox) || needs_sample(sandbox) || looks_idle(sandbox) ||
+		 has_unstored_activity(sandbox) || life_should_move(sandbox)));
 }
 
 static bool ask(struct sandbox *sandbox, bool (*question)(const struct sandbox *))
@@ -140,6 +141,11 @@ static int enforce_deadlines(struct sandbox *sandbox, struct error *error)
 		return 0;
 	if (ask(sandbox, has_expired))
 		return expire(sandbox, &ended, error);
+	/* What its background processes wrote can be saved only now. The next call builds the new box. */
+	if (ask(sandbox, life_should_move)) {
+		ended = life_end(sandbox, LOSS_MOVE);
+		return 0;
+	}
 	if (!is_idle || !ask(sandbox, looks_idle))
 		return ask(sandbox, has_unstored_activity) ? record_write(sandbox, &sandbox->record, error)
 							   : 0;
