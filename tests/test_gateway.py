@@ -53,6 +53,7 @@ def test_npm_cannot_spell_out_a_file_with_many_requests_at_once(sandlot, origin)
     ("path", "answer"),
     [
         ("_pip/x[1-40]/", ""),
+        ("_pip/x[1-40]/", "<a href='/login'>Log in</a>"),
         ("_pip/x[1-40]/", (403, {})),
         ("x[1-40]", "{}"),
         ("x[1-40]", (500, {})),

@@ -9,6 +9,9 @@
 	"<a(\\s" ATTRIBUTES "*?)(?<=\\s)href\\s*=\\s*(?|\"([^\"]*)\"|'([^']*)'|([^\\s>]+))(" ATTRIBUTES "*+)>"
 #define ENTITY "&(?:amp|#(x?)([0-9a-f]{1,6}));"
 
+/* pip ignores any other link, such as those of a home page that an index gives for an unknown name. */
+#define ARCHIVE "\\.(whl|zip|tar(\\.(gz|bz2|xz|lz|lzma))?|t[bglx]z)\\z"
+
 #define HTML "text/html; charset=utf-8"
 
 enum {
@@ -21,6 +24,7 @@ struct listing {
 	struct caller *caller;
 	GRegex *anchors;
 	GRegex *entities;
+	GRegex *archives;
 	GString *html;
 	size_t file_count;
 
@@ -46,7 +50,8 @@ static void add_anchor(struct listing *listing, const GMatchInfo *anchor)
 	g_autofree char *href =
 		g_regex_replace_eval(listing->entities, written, -1, 0, 0, decode_entity, NULL, NULL);
 	g_autoptr(GUri) url = href ? url_resolve(listing->url, href) : NULL;
-	g_autofree char *link = url ? link_issue(listing->source, url) : NULL;
+	bool is_archive = url && g_regex_match(listing->archives, g_uri_get_path(url), 0, NULL);
+	g_autofree char *link = is_archive ? link_issue(listing->source, url) : NULL;
 	if (!link)
 		return;
 	g_autofree char *before = g_match_info_fetch(anchor, 1);
@@ -120,9 +125,10 @@ int pip_serve(struct caller *caller, const struct indexes *all, const char *path
 
 	g_autoptr(GRegex) anchors = g_regex_new(ANCHOR, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
 	g_autoptr(GRegex) entities = g_regex_new(ENTITY, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GRegex) archives = g_regex_new(ARCHIVE, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
 	g_autoptr(GString) html = g_string_new("<!DOCTYPE html>\n<title>Links</title>\n");
 	g_autoptr(GString) unsearched = g_string_new(NULL);
-	struct listing listing = { caller, anchors, entities, html, .unsearched = unsearched };
+	struct listing listing = { caller, anchors, entities, archives, html, .unsearched = unsearched };
 	for (const struct index *index = all->items; index < all->items + all->count; index++) {
 		struct error miss;
 		size_t count_before = listing.file_count;
