@@ -171,7 +171,8 @@ static int copy_snapshot(struct sandbox *sandbox, const char *snapshot, struct d
 	if (provision_files(sandbox->registry->engine, sandbox->tenant, &spec, snapshot, cancellation.fd,
 			    draft, error) < 0)
 		return cancellation_explain(&cancellation, error);
-	return 0;
+	/* Otherwise a power cut could keep the swap and lose the copy, leaving neither set of files. */
+	return syncfs(draft->fd) < 0 ? fail_errno(error, "flush the snapshot's copy") : 0;
 }
 
 int sandbox_roll_back(struct sandbox *sandbox, const char *snapshot, struct error *error)
