@@ -201,6 +201,15 @@ def test_a_signal_reaches_the_process(box, signal):
     assert process.post("signal", {"signal": signal}).status == 409
 
 
+def test_a_shell_command_is_not_cancelled_by_a_signal_that_asks_for_something_else(box):
+    process = Process(box, command="echo ready; sleep 40", shell="main")
+    process.wait_for("ready")
+    reply = process.post("signal", {"signal": "SIGCONT"})
+    assert (reply.status, "SIGTERM" in reply.message, process.get()["state"]) == (409, True, "running")
+    assert process.post("signal", {"signal": "SIGTERM"}).status == 204
+    assert process.result()["outcome"] == "cancelled"
+
+
 def test_a_terminal_has_a_size_and_takes_keys(any_user_server):
     command = "stty size; read; stty size; cat; echo after; sleep 40"
     process = Process(Workspace(any_user_server), command=command, terminal=True, rows=30, columns=100)

@@ -4,12 +4,13 @@ import contextlib
 import json
 import re
 import resource
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness import parse_lines, wait_until
+from harness import json_lines, parse_lines, wait_until
 from host import peak_resident_bytes, status_of
 from wire import E2BSandbox, open_websocket, read_envelope, read_until, text_frame, toolbox
 from workspace import Workspace
@@ -98,7 +99,7 @@ def test_values_are_counted_exactly_and_not_inside_strings(server):
     assert (status(MAX_VALUES), status(MAX_VALUES + 1)) == (400, 413)
 
 
-@pytest.mark.parametrize("command", [["mcp"]], ids=["mcp"])
+@pytest.mark.parametrize("command", [["mcp"], ["batch", "-"]], ids=["mcp", "batch"])
 def test_a_line_of_too_many_values_is_refused_under_its_id(sandlot, command):
     child = sandlot.popen(*command, stdin=-1, text=False)
 
@@ -175,6 +176,56 @@ def test_a_sandbox_cannot_flood_the_server_through_git(server):
     reply = server.request("GET", f"{toolbox(box.sandbox)}/git/history", path="/workspace")
     assert (reply.status, b"200000 entries" in reply.body) == (413, True)
     meter.check_peak(16)
+
+
+def test_mcp_calls_under_way_share_the_buffer_memory(sandlot):
+    child = sandlot.popen("mcp", "--max-buffer-memory", "8M", stdin=-1)
+    arguments = {"command": "sleep 40"}
+    params = {"name": "run_shell", "arguments": arguments, "_meta": {"padding": "x" * (3 * MIB)}}
+    calls = [
+        {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params} for number in range(3)
+    ]
+    child.stdin.write(json_lines(calls))
+    child.stdin.flush()
+    reply = json.loads(child.stdout.readline())
+    assert (reply["id"], "buffer memory" in reply["error"]["message"]) == (2, True)
+
+
+def test_sandboxes_records_have_a_limit_that_stopped_ones_count_toward(start_server):
+    server = start_server("--pool", "0", "--max-record-memory", "1M", "--max-buffer-memory", "1M")
+    env = {f"V{number}": "x" * 100_000 for number in range(4)}
+    first, second = server.create(env=env), server.create(env=env)
+    server.act(first, "stop")
+    refusals = [
+        server.request("POST", "/v1/sandboxes", {"env": env}),
+        server.request("POST", f"/v1/sandboxes/{second}/fork", {}),
+        server.request("PATCH", f"/v1/sandboxes/{first}", {"annotations": {"a": [{}] * 2000}}),
+        server.request("POST", "/sandboxes", {"templateID": "base", "envVars": env}),
+        server.request("POST", "/api/sandbox", {"env": env}),
+    ]
+    assert [(reply.status, b"delete some" in reply.body) for reply in refusals] == [(507, True)] * 5
+    assert b"buffer memory" in server.request("GET", "/v1/sandboxes").body
+
+    server.flags += ("--max-record-memory", "64K")
+    server.restart()
+    assert server.get(first)["env"] == env
+    server.call("PATCH", f"/v1/sandboxes/{first}", {"env": {"V0": None}})
+    for sandbox in (first, second):
+        server.call("DELETE", f"/v1/sandboxes/{sandbox}")
+    wait_until(lambda: server.request("POST", "/v1/sandboxes", {}).status == 201, "there is room")
+
+
+def test_a_requests_head_and_a_sockets_messages_are_limited(server):
+    padding = "x" * (64 << 10)
+    for path, headers in [(f"/healthz?{padding}", {}), ("/healthz", {"X-Padding": padding})]:
+        with contextlib.closing(server.send("GET", path, None, headers)) as connection:
+            assert connection.getresponse().status in (414, 431)
+    too_big = struct.pack(">H", 1009)
+    terminal = f"{toolbox(server.create())}/process/pty/create-connect?id=t"
+    for path, limit in [(terminal, 16 * MIB), ("/api/socket.io/?EIO=4&transport=websocket", 64 << 10)]:
+        with open_websocket(server, path) as sock:
+            sock.sendall(text_frame(bytes(limit + 1))[:100])
+            assert too_big in read_until(sock, too_big)
 
 
 def start_noisy(box, count, ending=""):
@@ -278,3 +329,24 @@ def test_a_forged_error_is_cut(server):
     code = FORGE + """forge(b'{"type":"error","name":"E","traceback":"' + b"x" * 9_000_000 + b'"}');"""
     result = server.run(server.create(), context="default", code=code)
     assert len(result["error"]["traceback"]) == 257 << 10
+
+
+def test_a_sandbox_has_a_limit_on_watchers(server):
+    sandbox = E2BSandbox(server)
+    replies = [sandbox.post("/filesystem.Filesystem/CreateWatcher", {"path": "."}) for _ in range(25)]
+    assert [reply.status for reply in replies] == [200] * 24 + [429]
+
+
+def test_a_keys_oldest_mcp_session_makes_room(server):
+    params = {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "clientInfo": {"name": "t", "version": "1"},
+    }
+    hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}
+    meter = Meter(server.process.pid)
+    sessions = [server.request("POST", "/mcp", hello).headers["Mcp-Session-Id"] for _ in range(4097)]
+    ping = {"jsonrpc": "2.0", "id": 2, "method": "ping"}
+    replies = [server.request("POST", "/mcp", ping, {"Mcp-Session-Id": name}) for name in sessions[:2]]
+    assert [reply.status for reply in replies] == [404, 200]
+    meter.check_peak(16)

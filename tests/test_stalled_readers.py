@@ -9,11 +9,12 @@ import pytest
 from harness import wait_until
 from host import Sleeper, living, status_of
 from server import read_events
-from wire import E2BSandbox, open_websocket, read_envelope, text_frame, toolbox
+from wire import E2BSandbox, open_websocket, read_envelope, read_until, text_frame, toolbox
 from workspace import Workspace
 
 # Far less than the minute after which a stalled reader is dropped anyway.
 PATIENCE_SECONDS = 10
+GAP = "bytes left out …]".encode()
 
 
 class Flood:
@@ -104,9 +105,19 @@ def test_daytona_kills_a_terminal(server, box, flood):
         [child] = flood.marker.wait_started()
         flood.pid = int(status_of(child)["PPid"][0])
         route = only_process(box)
-        wait_until(lambda: box.call("GET", route)["first_offset"], "the reader falls behind")
+        wait_until(lambda: box.call("GET", route)["first_offset"] > 6 << 20, "the reader falls behind")
         server.call("DELETE", f"{terminals}/t")
         flood.wait_killed()
+        assert GAP in read_until(sock, GAP)
+
+
+def test_a_follower_of_daytonas_logs_is_told_what_it_missed(server, box):
+    session = f"{toolbox(box.sandbox)}/process/session"
+    server.call("POST", session, {"sessionId": "s"})
+    done = server.call("POST", f"{session}/s/exec", {"command": "yes | head -c 5000000"})
+    with open_websocket(server, f"{session}/s/command/{done['cmdId']}/logs?follow=true") as sock:
+        assert done["stdout"].splitlines()[0].encode() in read_until(sock, GAP)
+    assert GAP.decode() in done["stdout"]
 
 
 def test_the_command_line_passes_on_a_signal(server, box, flood, sandlot):

@@ -9,6 +9,7 @@
 #include "cli/configure.h"
 #include "cli/ledger.h"
 #include "cli/lines.h"
+#include "net/json_text.h"
 #include "util/thread.h"
 
 enum {
@@ -65,13 +66,14 @@ static int run_task(struct batch *batch, const struct task *task, json_t **id, s
 	if (task->kind == LINE_TOO_LONG)
 		return fail(error, ERROR_TOO_LARGE, "longer than the limit of %d MiB",
 			    REQUEST_MAX_BYTES >> 20);
-	json_error_t problem;
-	g_autoptr(json_t) object =
-		json_loadb(task->text->str, task->text->len,
-			   JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &problem);
+	const GString *text = task->text;
+	g_autoptr(json_t) object = json_text_load(text->str, text->len,
+						  JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY,
+						  JSON_TEXT_MAX_VALUES, error);
+	if (!object && error->kind == ERROR_TOO_LARGE)
+		*id = json_text_salvage(text->str, text->len, "id");
 	if (!object)
-		return fail(error, ERROR_INVALID, "not valid JSON at column %d: %s", problem.column,
-			    problem.text);
+		return -1;
 	*id = json_incref(json_object_get(object, "id"));
 	json_object_del(object, "id");
 

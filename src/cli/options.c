@@ -38,6 +38,7 @@ static const struct option_row {
 	[OPTION_MAX_CONNECTIONS] = { "max-connections", "N", FOR_SERVER, true, "How many clients may be connected (default 4096)" },
 	[OPTION_MAX_BUFFER_MEMORY] = { "max-buffer-memory", "SIZE", FOR_SERVER | FOR_MCP, true, "The most that large requests, replies and results may hold together (default 1G)" },
 	[OPTION_MAX_LOG_MEMORY] = { "max-log-memory", "SIZE", FOR_SERVER | FOR_MCP, true, "The most that background processes' output may hold together (default 512M)" },
+	[OPTION_MAX_RECORD_MEMORY] = { "max-record-memory", "SIZE", FOR_SERVER, true, "The most that all sandboxes' variables, labels and other fields may hold together (default 512M)" },
 	[OPTION_POOL] = { "pool", "N", FOR_SERVER, true, "How many unused sandboxes to keep ready (default 4)" },
 	[OPTION_HISTORY] = { "history", "N", FOR_SERVER, true, "How many runs to remember, with their code and output (default 200); 0 for none" },
 	[OPTION_TLS_CERT] = { "tls-cert", "FILE", FOR_SERVER, true, "Serve HTTPS with this PEM certificate chain" },

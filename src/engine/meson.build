@@ -25,7 +25,6 @@ engine = static_library(
   'images/workspace.c',
   'language.c',
   'launch.c',
-  'live/background_memory.c',
   'live/backlog.c',
   'live/cell.c',
   'live/cell_follow.c',

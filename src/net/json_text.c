@@ -69,7 +69,9 @@ static json_t *load(const char *text, size_t size, size_t flags, long max_depth,
 
 	json_error_t cause;
 	json_t *value = json_loadb(text, size, flags, &cause);
-	if (!value)
+	if (!value && cause.line == 1)
+		error_set(error, ERROR_INVALID, "invalid JSON at column %d: %s", cause.column, cause.text);
+	else if (!value)
 		error_set(error, ERROR_INVALID, "invalid JSON at line %d, column %d: %s", cause.line,
 			  cause.column, cause.text);
 	return value;

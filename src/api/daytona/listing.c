@@ -6,6 +6,7 @@
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "engine/sandbox/tokens.h"
+#include "net/json_text.h"
 
 enum {
 	DEFAULT_PAGE_SIZE = 100,
@@ -193,8 +194,12 @@ int daytona_list(struct http_call *call, struct error *error)
 	g_autoptr(GPtrArray) all =
 		cluster_list(call, &(struct sandbox_query){ .tenant = api_tenant(call) }, NULL, NULL);
 	g_autoptr(GPtrArray) views = g_ptr_array_new_with_free_func((GDestroyNotify)json_decref);
-	for (unsigned i = 0; i < all->len; i++)
+	for (size_t i = 0, listed_bytes = 0; i < all->len; i++) {
 		g_ptr_array_add(views, daytona_view(call, all->pdata[i]));
+		listed_bytes += json_footprint(views->pdata[i]);
+		if (http_reserve(call, listed_bytes, error) < 0)
+			return -1;
+	}
 	if (apply_filters(call, views, error) < 0)
 		return -1;
 	g_ptr_array_sort_with_data(views, compare_views, &order);

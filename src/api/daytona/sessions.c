@@ -108,9 +108,7 @@ static json_t *logs_of(struct background *process)
 	cleanup_log_page struct log_page page = { 0 };
 	background_read(process, 0, SIZE_MAX, &page, &(struct error){ 0 });
 	g_autoptr(GString) both = g_string_new(NULL), out = g_string_new(NULL), err = g_string_new(NULL);
-	if (page.dropped_bytes)
-		g_string_printf(out, "[… %" G_GUINT64_FORMAT " bytes left out …]\n", page.dropped_bytes);
-	g_string_append(both, out->str);
+	log_page_mark_gap(&page, "\n");
 	for (unsigned i = 0; page.chunks && i < page.chunks->len; i++) {
 		const struct log_chunk *chunk = page.chunks->pdata[i];
 		g_string_append_len(both, chunk->bytes->str, (gssize)chunk->bytes->len);
@@ -198,8 +196,9 @@ int daytona_get_command(struct http_call *call, struct error *error)
 }
 
 /* Three bytes of 1 lead stdout, and three of 2 stderr. */
-static int send_marked(struct websocket *socket, const struct log_page *page, struct error *error)
+static int send_marked(struct websocket *socket, struct log_page *page, struct error *error)
 {
+	log_page_mark_gap(page, "\n");
 	for (unsigned i = 0; page->chunks && i < page->chunks->len; i++) {
 		const struct log_chunk *chunk = page->chunks->pdata[i];
 		g_autoptr(GString) frame =

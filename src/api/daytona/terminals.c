@@ -107,6 +107,7 @@ static int carry(struct websocket *socket, struct background *process, uint64_t 
 		if ((got == 0 && background_wait_or_wake(process, offset, websocket_fd(socket), error) < 0) ||
 		    background_read(process, offset, PAGE_BYTES, &page, error) < 0)
 			return -1;
+		log_page_mark_gap(&page, "\r\n");
 		for (unsigned i = 0; page.chunks && i < page.chunks->len; i++) {
 			const GString *bytes = ((const struct log_chunk *)page.chunks->pdata[i])->bytes;
 			if (websocket_send_binary(socket, bytes->str, bytes->len, error) < 0)

@@ -2,6 +2,7 @@
 #include "api/mcp/protocol.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/reservation.h"
 #include "net/json_text.h"
 
 /* So that a script may pipe in a few calls and close, while a client that has left is not waited for. */
@@ -24,6 +25,7 @@ struct errand {
 	struct mcp_peer peer;
 	struct mcp_pending *pending;
 	json_t *message;
+	struct reservation memory;
 };
 
 static void send_message(void *user, const json_t *message)
@@ -59,6 +61,7 @@ static void *run_errand(void *user)
 	g_autoptr(json_t) reply = mcp_reply_to(&errand->peer, message);
 	if (!mcp_is_cancelled(errand->peer.cancel_fd))
 		send_message(errand->stdio, reply);
+	reservation_release(&errand->memory);
 	return NULL;
 }
 
@@ -68,15 +71,20 @@ static int start_errand(struct mcp_stdio *stdio, json_t *message, struct error *
 	if (stdio->prepare)
 		stdio->prepare(stdio->user);
 	stdio->prepare = NULL;
+	cleanup_reservation struct reservation memory = { 0 };
+	if (reservation_raise(&memory, json_footprint(message), error) < 0)
+		return -1;
 	struct mcp_pending *pending = mcp_pending_new(stdio->session, json_object_get(message, "id"), error);
 	if (!pending)
 		return -1;
 	struct errand *errand = g_new(struct errand, 1);
-	*errand = (struct errand){ stdio, peer_of(stdio), pending, json_incref(message) };
+	*errand = (struct errand){ stdio, peer_of(stdio), pending, json_incref(message), memory };
 	errand->peer.cancel_fd = mcp_pending_cancel_fd(pending);
 	g_autoptr(GThread) thread = g_thread_try_new("call", run_errand, errand, NULL);
-	if (thread)
+	if (thread) {
+		memory = (struct reservation){ 0 };
 		return 0;
+	}
 	mcp_pending_free(pending);
 	json_decref(message);
 	g_free(errand);

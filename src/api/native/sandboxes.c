@@ -6,6 +6,7 @@
 #include "api/native/routes.h"
 #include "base/cleanup.h"
 #include "engine/sandbox/usage.h"
+#include "net/json_text.h"
 
 int route_create_sandbox(struct http_call *call, struct error *error)
 {
@@ -73,11 +74,15 @@ int route_list_sandboxes(struct http_call *call, struct error *error)
 	int64_t next;
 	g_autoptr(json_t) missing = json_array();
 	g_autoptr(GPtrArray) page = cluster_list(call, &query, &next, missing);
-	json_t *items = json_array();
-	for (unsigned i = 0; i < page->len; i++)
+	g_autoptr(json_t) items = json_array();
+	for (size_t i = 0, listed_bytes = 0; i < page->len; i++) {
 		json_array_append_new(items, sandbox_to_json(page->pdata[i]));
+		listed_bytes += json_footprint(json_array_get(items, i));
+		if (http_reserve(call, 2 * listed_bytes, error) < 0)
+			return -1;
+	}
 	json_t *next_cursor = next ? json_sprintf("%" PRId64, next) : json_null();
-	json_t *list = json_pack("{so so}", "items", items, "next", next_cursor);
+	json_t *list = json_pack("{sO so}", "items", items, "next", next_cursor);
 	if (json_array_size(missing))
 		json_object_set(list, "missing_servers", missing);
 	return http_reply_json(call, 200, list, error);

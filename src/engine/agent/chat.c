@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "net/client.h"
+#include "net/json_text.h"
 
 #define COMPLETIONS "/chat/completions"
 
@@ -115,7 +116,8 @@ static void describe_refusal(const struct chat *chat, const struct http_response
 			     struct error *error)
 {
 	const char *key = chat->run->site->interpreters->model.key;
-	g_autoptr(json_t) body = json_loadb(response->body->str, response->body->len, 0, NULL);
+	g_autoptr(json_t) body = json_text_load(response->body->str, response->body->len, 0,
+						JSON_TEXT_MAX_VALUES, &(struct error){ 0 });
 	const char *message = json_string_value(json_object_get(json_object_get(body, "error"), "message"));
 	g_autoptr(GString) said = g_string_new(message ?: response->body->str);
 	if (key)
@@ -157,7 +159,8 @@ static json_t *text_of_message(const json_t *message)
 
 static const char *take_message(struct chat *chat, const struct http_response *response, struct error *error)
 {
-	g_autoptr(json_t) body = json_loadb(response->body->str, response->body->len, JSON_ALLOW_NUL, NULL);
+	g_autoptr(json_t) body = json_text_load(response->body->str, response->body->len, JSON_ALLOW_NUL,
+						JSON_TEXT_MAX_VALUES, &(struct error){ 0 });
 	const json_t *choice = json_array_get(json_object_get(body, "choices"), 0);
 	const json_t *message = json_object_get(choice, "message");
 	if (!json_is_object(message)) {

@@ -6,6 +6,7 @@
 
 #include "engine/files/files.h"
 #include "engine/fresh.h"
+#include "net/json_text.h"
 
 #define RECORD SANDBOX_HOME "/.sandlot-remote"
 
@@ -68,8 +69,9 @@ bool arrival_catch_up(const struct site *site, const struct run_io *io, struct t
 {
 	struct error ignored;
 	g_autoptr(GBytes) text = files_read(site, RECORD, 0, RECORD_MAX_BYTES, NULL, &ignored);
-	g_autoptr(json_t) record =
-		text ? json_loadb(g_bytes_get_data(text, NULL), g_bytes_get_size(text), 0, NULL) : NULL;
+	g_autoptr(json_t) record = text ? json_text_load(g_bytes_get_data(text, NULL), g_bytes_get_size(text),
+							 0, JSON_TEXT_MAX_VALUES, &(struct error){ 0 })
+					: NULL;
 	if (!record)
 		return true;
 	const struct backend_ops *ops = box_ops(site->box);

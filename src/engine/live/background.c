@@ -192,6 +192,7 @@ static struct background *background_new(const struct run_request *request,
 			  text_or_null(request->shell), "terminal", options->on_terminal, "created_at",
 			  time_to_json(g_get_real_time()));
 	process->note = json_incref(options->note);
+	process->in_interpreter = request->context || request->shell;
 	process->on_terminal = options->on_terminal;
 	process->attached = options->attached;
 	process->echo_input = options->echo_input;
@@ -269,10 +270,11 @@ static int runner_start(struct runner *runner, const struct background_options *
 	return 0;
 }
 
-static int await_start(struct background *process, bool may_queue, struct error *error)
+static int await_start(struct background *process, struct error *error)
 {
-	int64_t deadline_us =
-		may_queue ? g_get_monotonic_time() + QUEUE_PATIENCE_MS * G_TIME_SPAN_MILLISECOND : G_MAXINT64;
+	int64_t deadline_us = process->in_interpreter
+				      ? g_get_monotonic_time() + QUEUE_PATIENCE_MS * G_TIME_SPAN_MILLISECOND
+				      : G_MAXINT64;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	while (!process->started && !process->ended)
 		if (!g_cond_wait_until(&process->progressed, &process->lock, deadline_us))
@@ -310,7 +312,6 @@ struct background *background_start(const struct visit *visit, struct run_reques
 	taken.timeout_ms = run_request_timeout_ms(&taken);
 	taken.background = false;
 
-	bool may_queue = taken.context || taken.shell;
 	g_autoptr(background_t) process = background_new(&taken, options);
 	struct runner *runner = g_new(struct runner, 1);
 	*runner = (struct runner){
@@ -322,7 +323,7 @@ struct background *background_start(const struct visit *visit, struct run_reques
 		runner_free(runner);
 		return NULL;
 	}
-	if (await_start(process, may_queue, error) < 0) {
+	if (await_start(process, error) < 0) {
 		background_delist(visit, process);
 		return NULL;
 	}

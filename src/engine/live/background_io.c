@@ -171,6 +171,14 @@ int background_signal(struct background *process, int signal, struct error *erro
 {
 	if (signal < 1 || signal >= NSIG)
 		return fail(error, ERROR_INVALID, "there is no signal %d", signal);
+	bool asks_to_end = signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGKILL ||
+			   signal == SIGTERM;
+	if (process->in_interpreter && !asks_to_end)
+		return fail(
+			error, ERROR_CONFLICT,
+			"process %s is a cell or a shell's command, which takes only SIGHUP, SIGINT, SIGQUIT, "
+			"SIGKILL and SIGTERM, and is cancelled by each",
+			process->id);
 	return steer(process, (struct steer){ .kind = STEER_SIGNAL, .signal = signal }, error);
 }
 

@@ -11,6 +11,7 @@ struct background {
 	json_t *description; /* the fields that never change */
 	json_t *note;
 	struct reservation note_memory;
+	bool in_interpreter; /* it is a cell or a shell's command */
 	bool on_terminal;
 	bool attached;
 	bool echo_input;

@@ -42,6 +42,15 @@ json_t *log_chunk_to_json(const struct log_chunk *chunk)
 	return object;
 }
 
+void log_page_mark_gap(struct log_page *page, const char *line_end)
+{
+	if (page->dropped_bytes == 0)
+		return;
+	g_autofree char *line = g_strdup_printf("[… %" G_GUINT64_FORMAT " bytes left out …]%s",
+						page->dropped_bytes, line_end);
+	g_ptr_array_insert(page->chunks, 0, chunk_new(STREAM_STDOUT, 0, line, strlen(line)));
+}
+
 void log_page_clear(struct log_page *page)
 {
 	g_clear_pointer(&page->chunks, g_ptr_array_unref);

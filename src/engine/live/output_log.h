@@ -25,6 +25,9 @@ struct log_page {
 void log_page_clear(struct log_page *page);
 #define cleanup_log_page __attribute__((cleanup(log_page_clear)))
 
+/* For a protocol with no place to report `dropped_bytes`: puts a line that counts them first, as stdout. */
+void log_page_mark_gap(struct log_page *page, const char *line_end);
+
 /* {stream, offset, next_offset, text}, and `base64` if the bytes are not UTF-8. */
 json_t *log_chunk_to_json(const struct log_chunk *chunk);
 

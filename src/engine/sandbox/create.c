@@ -5,6 +5,7 @@
 #include "engine/provision.h"
 #include "engine/sandbox/internal.h"
 #include "engine/sandbox/roster.h"
+#include "engine/sandbox/shared_specs.h"
 #include "engine/sandbox/tokens.h"
 #include "net/log.h"
 
@@ -153,7 +154,7 @@ static struct sandbox *create(struct registry *registry, const struct sandbox_or
 {
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(order->spec);
 	if (provision_settle(registry->engine, order->tenant, &spec, error) < 0 ||
-	    seat_take(registry, error) < 0)
+	    spec_check_room(&spec, NULL, error) < 0 || seat_take(registry, error) < 0)
 		return NULL;
 	cleanup_sandbox struct sandbox *sandbox = describe(registry, order, &spec);
 	if (build(sandbox, order->source, error) < 0) {

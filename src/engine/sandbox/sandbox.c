@@ -2,6 +2,7 @@
 
 #include "engine/provision.h"
 #include "engine/sandbox/internal.h"
+#include "engine/sandbox/shared_specs.h"
 #include "engine/sandbox/tokens.h"
 #include "net/log.h"
 
@@ -12,17 +13,6 @@ enum {
 
 const char *const sandbox_state_names[SANDBOX_DELETED + 1] = { NULL, "running", "stopped", "paused",
 							       "deleted" };
-
-static const struct sandbox_spec *spec_share(const struct sandbox_spec *spec)
-{
-	struct sandbox_spec copy = sandbox_spec_copy(spec);
-	return g_atomic_rc_box_dup(sizeof(copy), &copy);
-}
-
-void spec_release(const struct sandbox_spec *shared)
-{
-	g_atomic_rc_box_release_full((void *)shared, (GDestroyNotify)sandbox_spec_clear);
-}
 
 struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec *spec)
 {
@@ -218,6 +208,7 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(before);
 	if (spec_read_changes(sandbox, &spec, changes, error) < 0 ||
 	    ceilings_check(sandbox->registry, &spec.limits, &before->limits, error) < 0 ||
+	    spec_check_room(&spec, before, error) < 0 ||
 	    (record.state != SANDBOX_STOPPED && check_live_changes(before, &spec, error) < 0))
 		return -1;
 
