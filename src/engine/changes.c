@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "engine/files/ask.h"
+#include "engine/files/files.h"
 
 enum {
 	MAX_WALKED = 2000000, /* twice what the default disk limit has room for */

@@ -15,6 +15,3 @@ void files_ask_for_mode(struct file_request *request, int mode);
 /* @entry may be NULL. */
 void file_entry_fill(struct file_entry *entry, const char *path, const struct file_info *info,
 		     const char *link_target);
-
-/* Sets `path`, and `path_base64` if the path is not UTF-8. */
-void json_set_path(json_t *object, const char *path);

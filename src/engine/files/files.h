@@ -33,6 +33,9 @@ void file_entry_clear(struct file_entry *entry);
 /* {name, path, type, size, mode, modified_at, …}, and `path_base64` if the path is not UTF-8. */
 json_t *file_entry_to_json(const struct file_entry *entry);
 
+/* Sets `path`, and `path_base64` if the path is not UTF-8. */
+void json_set_path(json_t *object, const char *path);
+
 /* In all of these, an @entry that is to receive the outcome may be NULL. */
 
 int files_stat(const struct site *site, const char *path, struct file_entry *entry, struct error *error);
