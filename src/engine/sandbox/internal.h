@@ -85,7 +85,6 @@ struct life {
 	struct registry *registry;
 	struct box *box;
 	bool follows_loss;
-	ino_t folder;       /* the inode of its files' folder, in a shared sandbox */
 	struct trail trail; /* of restoring its packages and services */
 	enum loss ending;   /* under the registry's lock: why it is being ended, once it is */
 	unsigned calls;     /* under the registry's lock: its visits, but for those of background work */

@@ -26,7 +26,8 @@ struct registry_config {
 	/*
 	 * Optional, and beginning with a letter: the registry takes no lock and keeps no records, and its one
 	 * sandbox has this id. So any number of processes, and a server, can use the state directory at once:
-	 * those that give the same id each run a box of their own on the same files.
+	 * those that give the same id each run a box of their own on the same files. Those must see to
+	 * it that none rolls the files back beneath another.
 	 */
 	const char *shared_id;
 };

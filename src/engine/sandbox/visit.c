@@ -1,6 +1,5 @@
 /* Lives and visits. */
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "backend/process.h"
 #include "engine/failover/arrival.h"
@@ -34,14 +33,6 @@ void life_unref(struct life *life)
 {
 	if (life)
 		g_atomic_rc_box_release_full(life, life_clear);
-}
-
-/* It changes when another process that shares the sandbox's files rolls them back. */
-static ino_t folder_inode(const struct sandbox *sandbox)
-{
-	g_autofree char *path = sandbox->registry->shared_id[0] ? sandbox_folder(sandbox) : NULL;
-	struct stat status;
-	return path && stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
 /* A box on the sandbox's kept files, or on new ones, which are @files if that is not NULL. */
@@ -83,7 +74,6 @@ static int life_begin(struct sandbox *sandbox, bool is_new, const struct draft *
 	life->registry = registry;
 	life->box = box;
 	life->follows_loss = sandbox->has_lived;
-	life->folder = folder_inode(sandbox);
 	life->residents = g_array_new(FALSE, FALSE, sizeof(struct resident));
 	/* Files that are not new may have been another back end's. */
 	life->packages =
@@ -210,16 +200,15 @@ bool life_should_move(const struct sandbox *sandbox)
 static int revive(struct sandbox *sandbox, struct life **ended, struct error *error)
 {
 	struct registry *registry = sandbox->registry;
-	bool rolled_back = sandbox->life && sandbox->life->folder != folder_inode(sandbox);
 	g_mutex_lock(&registry->lock);
 	bool moves = life_should_move(sandbox);
 	g_mutex_unlock(&registry->lock);
-	if (sandbox->life && !rolled_back && !moves && !box_is_dead(sandbox->life->box))
+	if (sandbox->life && !moves && !box_is_dead(sandbox->life->box))
 		return 0;
 	enum loss loss = sandbox->life && box_ops(sandbox->life->box)->is_remote ? LOSS_REMOTE : LOSS_CRASH;
 	if (moves)
 		loss = LOSS_MOVE;
-	*ended = life_end(sandbox, rolled_back ? LOSS_ROLLBACK : loss);
+	*ended = life_end(sandbox, loss);
 
 	g_mutex_lock(&registry->lock);
 	bool closing = registry->closing;
