@@ -200,6 +200,18 @@ def test_links_go_to_likely_outputs(agent):
     assert linked(agent.call("run_shell", command=build, expect=["/tmp/asked.bin"])) == ["asked.bin", "z.PDF"]
 
 
+def test_pictures_that_find_no_room_are_counted(agent):
+    code = f"""
+import base64
+class Picture:
+    def __init__(self, n): self.n = n
+    def _repr_png_(self): return base64.b64decode('{PIXEL}') + bytes(self.n)
+for n in range(20): display(Picture(n))"""
+    result = agent.call("execute_code_sandbox", code=code)
+    assert (len(blocks_of(result, "image")), len(linked(result))) == (8, 10)
+    assert "no room for 2 of the pictures" in json.loads(text_of(result))["notice"]
+
+
 def test_a_chart_too_large_to_show_is_linked(agent):
     code = "import numpy, matplotlib.pyplot as p\n"
     code += "p.figure(figsize=(9, 9)).figimage(numpy.random.rand(900, 900, 3))"

@@ -42,23 +42,27 @@ static void shorten_field(json_t *object, const char *name, size_t cap_bytes)
 	json_object_set_new(object, name, text_to_json(kept->str, kept->len));
 }
 
-static void attach_picture(struct tool_call *call, const char *mime_type, const json_t *base64)
+/* Returns false if there is a picture, and room neither for it nor for a link to it. */
+static bool attach_picture(struct tool_call *call, const char *mime_type, const json_t *base64)
 {
-	if (!json_is_string(base64) || answer_image(&call->answer, mime_type, json_string_value(base64)) ||
-	    json_array_size(call->answer.links) == ANSWER_MAX_LINKS)
-		return;
+	if (!json_is_string(base64) || answer_image(&call->answer, mime_type, json_string_value(base64)))
+		return true;
+	if (!call->takes_links || json_array_size(call->answer.links) == ANSWER_MAX_LINKS)
+		return false;
 	size_t size = 0;
 	guchar *bytes = g_base64_decode(json_string_value(base64), &size);
 	g_autoptr(GBytes) content = g_bytes_new_take(bytes, size);
 	g_autofree char *path = spill_save(&call->visit, strchr(mime_type, '/') + 1, content);
 	if (path)
 		answer_file(&call->answer, &call->visit, path, size);
+	return path != NULL;
 }
 
-static void attach_bundle(struct tool_call *call, const json_t *bundle)
+/* Returns how many of its pictures were left out. */
+static unsigned attach_bundle(struct tool_call *call, const json_t *bundle)
 {
-	attach_picture(call, "image/png", json_object_get(bundle, "image/png"));
-	attach_picture(call, "image/jpeg", json_object_get(bundle, "image/jpeg"));
+	unsigned left_out = !attach_picture(call, "image/png", json_object_get(bundle, "image/png"));
+	return left_out + !attach_picture(call, "image/jpeg", json_object_get(bundle, "image/jpeg"));
 }
 
 /* What the caller named in `expect` is an output wherever it lies. */
@@ -75,15 +79,23 @@ static void attach_expected(struct tool_call *call)
 	}
 }
 
-static void attach_all(struct tool_call *call, const struct run_result *result)
+static void attach_all(struct tool_call *call, const struct run_result *result, char **notice)
 {
+	unsigned left_out = 0;
 	size_t index;
 	json_t *item;
 	json_array_foreach(result->charts, index, item)
-		attach_picture(call, "image/png", json_object_get(item, "png"));
+		left_out += !attach_picture(call, "image/png", json_object_get(item, "png"));
 	json_array_foreach(result->displays, index, item)
-		attach_bundle(call, item);
-	attach_bundle(call, result->value_data);
+		left_out += attach_bundle(call, item);
+	left_out += attach_bundle(call, result->value_data);
+	g_autofree char *sentence =
+		left_out
+			? g_strdup_printf(
+				  "There was no room for %u of the pictures; make fewer in one call, or save them as files.",
+				  left_out)
+			: NULL;
+	notice_add(notice, sentence);
 
 	attach_expected(call);
 	g_autoptr(json_t) outputs = likely_outputs(result->files);
@@ -114,9 +126,9 @@ void report_collect(struct tool_call *call, const struct run_result *result, con
 	}
 	g_autofree char *notice = g_strdup(g_steal_pointer(&call->notice));
 	notice_add(&notice, result->notice);
+	attach_all(call, result, &notice);
 	json_object_set_new(object, "notice", text_or_null(notice));
 
 	call->answer.structured = object;
 	call->answer.failed = result->outcome != OUTCOME_OK;
-	attach_all(call, result);
 }

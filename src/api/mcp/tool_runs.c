@@ -89,7 +89,6 @@ static int run_as_job(struct follower *follower, struct run_request *request, st
 static int run(struct tool_call *call, const char *context, report_layout *lay_out, struct error *error)
 {
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
-	request.door = DOOR_MCP;
 	if (call_read_request(call, &request, error) < 0)
 		return -1;
 	if (!request.context)

@@ -60,7 +60,6 @@ static void show_address(struct tool_call *call, json_t *service)
 int tool_serve(struct tool_call *call, struct error *error)
 {
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
-	request.door = DOOR_MCP;
 	struct service_options options = { .slot_base = mcp_slot_base(call->server),
 					   .cancel_fd = call->cancel_fd };
 	if (call_read_request(call, &request, error) < 0 || read_port(call, &options.port, error) < 0)

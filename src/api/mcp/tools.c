@@ -110,6 +110,7 @@ int call_revisit(struct tool_call *call, struct error *error)
 
 int call_read_request(const struct tool_call *call, struct run_request *request, struct error *error)
 {
+	request->door = DOOR_MCP;
 	g_autoptr(json_t) fields = json_object();
 	for (const struct field *field = run_request_fields; field->name; field++)
 		json_object_set(fields, field->name, json_object_get(call->arguments, field->name));

@@ -127,6 +127,10 @@ char *lodger_explain(const struct lodger *lodger, const struct destination *dest
 		remedy->kind = REMEDY_ENABLE_NETWORK;
 		return g_strdup_printf("The sandbox has no network, so %s was refused.", host);
 	}
+	/* No list of a caller's would open a private address that was given in digits. */
+	struct subnet literal = { .bits = 128 };
+	if (!address && address_parse(host, &literal.first) && range_is_closed(&literal))
+		address = &literal.first;
 	if (!address) {
 		remedy->kind = REMEDY_ALLOW_HOST;
 		return g_strdup_printf("The sandbox may not reach %s on port %u.", host, destination->port);
