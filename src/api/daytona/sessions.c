@@ -127,7 +127,7 @@ struct command_order {
 static struct background *start_command(struct http_call *call, const struct command_order *order,
 					struct error *error)
 {
-	cleanup_request struct run_request request = { .skip_file_list = true };
+	cleanup_request struct run_request request = { .door = DOOR_DAYTONA, .skip_file_list = true };
 	cleanup_visit struct visit visit = { 0 };
 	if (read_text(&(struct field){ "command" }, order->command, (void *)&request.command, error) < 0)
 		return NULL;
