@@ -163,7 +163,7 @@ def test_the_network_is_our_gateways_and_the_key_stays_here(remote, service, ori
     curl = "curl -sS --noproxy ''"
     assert output_of(remote.run(command=f"{curl} {origin.url}")) == "hello"
     with contextlib.closing(Origin()) as other:
-        assert "--allow" in remote.run(command=f"{curl} --fail {other.url}")["hint"]
+        assert "may not reach" in remote.run(command=f"{curl} --fail {other.url}")["hint"]
         assert other.seen == []
     everything = "env; cat /proc/[0-9]*/{environ,cmdline}; find /run/code /tmp ~ -type f -exec cat {} +"
     assert service.key not in remote.run(command=everything)["stdout"]
