@@ -241,7 +241,7 @@ def test_an_index_cannot_lead_to_a_closed_address(sandlot, origin, new_origin, b
             origin.pages[each] = (302, {"Location": files.url + each})
     refused = sandlot.sh("pip install alpha", env=pointed_at(origin))
     assert (refused["outcome"], files.seen) == ("error", [])
-    assert refused["hint"].endswith(f"--allow {files.place}.")
+    assert f"--allow {files.place} " in refused["hint"]
     output_of(sandlot.sh("pip install alpha", "--allow", files.place, env=pointed_at(origin)))
 
 
