@@ -125,11 +125,3 @@ def test_an_ignored_sigchld_is_not_inherited(sandlot):
     )
     sleeper.wait_started()
     assert not int(status_of(child.pid)["SigIgn"][0], 16) & 1 << (signal.SIGCHLD - 1)
-
-
-def test_a_sandlot_in_another_pid_namespace_leaves_our_cgroups_alone(sandlot, box):
-    """An idle sandbox's cgroups are empty, and to a container its launcher's pid is that of no process."""
-    elsewhere = ("unshare", "--pid", "--fork", "--mount-proc", sandlot.program)
-    done = sandlot.outside(*elsewhere, "exec", "-c", "sleep 0.2")
-    assert done.returncode == 0, done.stderr
-    assert box.client.sh(box.id, "echo here") == "here\n"

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "launcher/folder.h"
 
 /* The kernel's default period. */
 enum {
@@ -122,8 +121,7 @@ static struct flock owner_lock(pid_t pid, short type)
 int cgroups_lock(struct cgroups *cgroups, struct error *error)
 {
 	for (int i = 0; i < cgroups->hierarchy_count; i++) {
-		/* Opened anew, since a descriptor shared with the client would keep the lock after our death.
-		 */
+		/* Opened anew: a descriptor shared with the client would keep the lock after our death. */
 		cleanup_fd int fd = openat(cgroups->parent_fds[i], ".", O_DIRECTORY | O_CLOEXEC);
 		struct flock lock = owner_lock(getpid(), F_RDLCK);
 		if (fd < 0 || fcntl(fd, F_OFD_SETLK, &lock) < 0 ||
@@ -156,7 +154,7 @@ void cgroups_sweep(const struct cgroups *cgroups)
 		for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
 			if (strncmp(entry->d_name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) != 0)
 				continue;
-			pid_t owner = folder_name_owner(entry->d_name + strlen(CGROUP_PREFIX));
+			pid_t owner = (pid_t)strtol(entry->d_name + strlen(CGROUP_PREFIX), NULL, 10);
 			if (owner <= 0 || owner == living)
 				continue;
 			if (has_died(owner) && !is_locked(dirfd(dir), owner))

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -36,26 +35,9 @@ static int open_locked(int state_fd, struct path path)
 	return fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ? -1 : steal_fd(&fd);
 }
 
-static uint64_t own_pid_namespace(void)
-{
-	static _Atomic uint64_t inode;
-	struct stat status;
-	if (!inode && stat("/proc/self/ns/pid", &status) == 0)
-		inode = status.st_ino;
-	return inode;
-}
-
 static void choose_name(char name[SANDBOX_NAME_SIZE])
 {
-	snprintf(name, SANDBOX_NAME_SIZE, "%d-%" PRIx64 "-%" PRIx64, getpid(), (uint64_t)clock_now_us(),
-		 own_pid_namespace());
-}
-
-pid_t folder_name_owner(const char *name)
-{
-	const char *last = strrchr(name, '-');
-	bool is_foreign = last != strchr(name, '-') && strtoull(last + 1, NULL, 16) != own_pid_namespace();
-	return is_foreign ? 0 : (pid_t)strtol(name, NULL, 10);
+	snprintf(name, SANDBOX_NAME_SIZE, "%d-%" PRIx64, getpid(), (uint64_t)clock_now_us());
 }
 
 int folder_open_empty(int state_fd, char name[SANDBOX_NAME_SIZE], struct error *error)

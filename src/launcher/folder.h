@@ -28,9 +28,6 @@ int folder_adopt(int state_fd, const char *draft_name, char name[SANDBOX_NAME_SI
 /* Names and returns a new, locked scratch folder with nothing in it. Any process may call. */
 int folder_open_empty(int state_fd, char name[SANDBOX_NAME_SIZE], struct error *error);
 
-/* The process that chose @name; or 0 if it is in another PID namespace, where its pid means nothing to us. */
-pid_t folder_name_owner(const char *name);
-
 /* Removes the scratch folder @name, if it is still there. A child does it if that may take long. */
 void folder_discard(int state_fd, const char *name, int folder_fd);
 
