@@ -35,6 +35,8 @@ def method(result):
 
 def observed(result):
     def normalised(text):
+        # Only Python 3.9 says this, and its compile() places the end of the file a line earlier than it does.
+        text = re.sub(r"(?s).*(?=SyntaxError: unexpected EOF while parsing)", "", text)
         return re.sub(r"/run/code/\d+/", "/workspace/", text)
 
     return {

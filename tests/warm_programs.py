@@ -20,7 +20,10 @@ IDENTITY = {
     "loader": "print(type(__loader__).__name__, __loader__.name, __loader__.path, __file__)",
     "main_module": "import __main__\nx = 4\nprint(__main__.x, vars(__main__) is globals(), __main__)",
     "docstring": '"""Words."""\nx: int = 1\nimport __main__\nprint(__doc__, __main__.__annotations__)',
-    "argv": {"code": "import sys\nprint(sys.argv, sys.orig_argv[1:])", "argv": ["a b", "", "é", "-c"]},
+    "argv": {
+        "code": "import sys\nprint(sys.argv, getattr(sys, 'orig_argv', [])[1:])",
+        "argv": ["a b", "", "é", "-c"],
+    },
     "path": "import sys\nprint(sys.path)",
     "flags": """
 import gc, sys

@@ -39,10 +39,9 @@ async function importFromHome(specifier, options) {
 
 /** @type {(specifier: string, names: string[]) => Promise<unknown>} */
 async function importNames(specifier, names) {
-  const namespace = await importFromHome(
-    specifier,
-    specifier.endsWith(".json") ? { with: { type: "json" } } : {},
-  );
+  // Until Node 18.20, `with` was called `assert`.
+  const options = specifier.endsWith(".json") ? { with: { type: "json" }, assert: { type: "json" } } : {};
+  const namespace = await importFromHome(specifier, options);
   // In TypeScript the name may be a type's.
   const missing = isTypeScript ? undefined : names.find((name) => !(name in namespace));
   if (missing === undefined) return namespace;

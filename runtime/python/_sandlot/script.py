@@ -33,7 +33,8 @@ def run(report: str, argv: list[str]) -> None:
 
     path = argv[0] if argv[0].startswith("/") else f"{os.getcwd()}/{argv[0]}"
     sys.argv = argv
-    sys.orig_argv = [getattr(sys, "orig_argv", [sys.executable])[0], *argv]
+    if sys.version_info >= (3, 10):
+        sys.orig_argv = [sys.orig_argv[0], *argv]
     sys.path[:1] = [] if getattr(sys.flags, "safe_path", False) else [import_folder(path)]
     figures.watch(emit)
     ending = _execute(path)
@@ -86,7 +87,7 @@ def _read(path: str) -> bytes:
             return file.read()
     except OSError:
         # Python knows how to run a folder, and how to say that a file is missing.
-        os.execv(sys.executable, sys.orig_argv)
+        os.execv(sys.executable, [sys.executable, *sys.argv])
 
 
 def _discount_driver_depth() -> None:
