@@ -58,28 +58,26 @@ static int count_values(const char *text, size_t size, long max_depth, size_t ma
 	return 0;
 }
 
-static json_t *load(const char *text, size_t size, size_t flags, long max_depth, size_t max_values,
-		    struct error *error)
+/* Counts the values, and reserves what parsing them may take. */
+static int make_room(const char *text, size_t size, long max_depth, size_t max_values,
+		     struct reservation *parsing, struct error *error)
 {
 	size_t count = 0;
-	cleanup_reservation struct reservation parsing = { 0 };
-	if (count_values(text, size, max_depth, max_values, &count, error) < 0 ||
-	    reservation_raise(&parsing, size + count * (OBJECT_BYTES + MEMBER_BYTES), error) < 0)
-		return NULL;
-
-	json_error_t cause;
-	json_t *value = json_loadb(text, size, flags, &cause);
-	if (!value && cause.line == 1)
-		error_set(error, ERROR_INVALID, "invalid JSON at column %d: %s", cause.column, cause.text);
-	else if (!value)
-		error_set(error, ERROR_INVALID, "invalid JSON at line %d, column %d: %s", cause.line,
-			  cause.column, cause.text);
-	return value;
+	if (count_values(text, size, max_depth, max_values, &count, error) < 0)
+		return -1;
+	return reservation_raise(parsing, size + count * (OBJECT_BYTES + MEMBER_BYTES), error);
 }
 
 json_t *json_text_load(const char *text, size_t size, size_t flags, size_t max_values, struct error *error)
 {
-	return load(text, size, flags, LONG_MAX, max_values, error);
+	cleanup_reservation struct reservation parsing = { 0 };
+	if (make_room(text, size, LONG_MAX, max_values, &parsing, error) < 0)
+		return NULL;
+	json_error_t cause;
+	json_t *value = json_loadb(text, size, flags, &cause);
+	if (!value)
+		error_set(error, ERROR_INVALID, "not valid JSON at column %d: %s", cause.column, cause.text);
+	return value;
 }
 
 json_t *json_text_parse(const char *text, size_t size, struct error *error)
@@ -89,8 +87,15 @@ json_t *json_text_parse(const char *text, size_t size, struct error *error)
 		size -= strlen(BOM);
 	}
 	/* jansson's limit on depth is fixed when it is built, and deeper than a door's code expects. */
-	return load(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, JSON_TEXT_MAX_DEPTH,
-		    JSON_TEXT_MAX_VALUES, error);
+	cleanup_reservation struct reservation parsing = { 0 };
+	if (make_room(text, size, JSON_TEXT_MAX_DEPTH, JSON_TEXT_MAX_VALUES, &parsing, error) < 0)
+		return NULL;
+	json_error_t cause;
+	json_t *value = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);
+	if (!value)
+		error_set(error, ERROR_INVALID, "invalid JSON at line %d, column %d: %s", cause.line,
+			  cause.column, cause.text);
+	return value;
 }
 
 size_t json_footprint(const json_t *value)
