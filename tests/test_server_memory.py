@@ -350,3 +350,11 @@ def test_a_keys_oldest_mcp_session_makes_room(server):
     replies = [server.request("POST", "/mcp", ping, {"Mcp-Session-Id": name}) for name in sessions[:2]]
     assert [reply.status for reply in replies] == [404, 200]
     meter.check_peak(16)
+
+
+def test_the_history_leaves_out_displays_that_are_costly_to_parse(start_server):
+    server = start_server("--pool", "0")
+    result = server.run(server.create(), context="default", code=FORGE + "forge(display_of(100_000));")
+    [run] = server.call("GET", "/v1/runs")["items"]
+    remembered = server.call("GET", f"/v1/runs/{run['id']}")
+    assert (len(result["displays"]), remembered["clipped"], remembered["result"]["displays"]) == (1, True, [])

@@ -7,8 +7,9 @@
 enum {
 	ID_RANDOM_DIGITS = 16,
 	HEADLINE_BYTES = 120,
-	TEXT_BYTES = 32 << 10, /* of the code, and of each stream */
-	RICH_BYTES = 2 << 20,  /* of a run's charts, displays and value */
+	TEXT_BYTES = 32 << 10,           /* of the code, and of each stream */
+	RICH_BYTES = 2 << 20,            /* of a run's charts, displays and value */
+	RICH_FOOTPRINT_BYTES = 16 << 20, /* of the same, which each reader parses anew */
 	TOTAL_BYTES = 32 << 20,
 };
 
@@ -79,7 +80,7 @@ static void keep_code(struct entry *entry, const struct run_request *request)
 static void keep_result(struct entry *entry, const struct run_result *result)
 {
 	struct run_result part = *result;
-	if (result->event_bytes > RICH_BYTES) {
+	if (result->event_bytes > RICH_BYTES || result->event_footprint > RICH_FOOTPRINT_BYTES) {
 		part.charts = part.displays = part.value = part.value_data = NULL;
 		entry->clipped = true;
 	}
