@@ -15,7 +15,7 @@ import images
 from e2b_clients import pointed_at
 from harness import output_of, unused_uid, wait_until
 from images import entry, folder, import_image, layer, oci_archive
-from managing import complaint, succeed
+from managing import complaint, connect, succeed
 from mcp_clients import over_stdio
 from origins import Origin
 from server import Server
@@ -296,6 +296,81 @@ def test_the_workspace_begins_as_the_images_unless_it_is_the_hosts(debian, probe
     mine = user.folder("mine")
     assert "shipped" not in succeed(user, "exec", "--image", "project", "-w", mine, "--", "probe", "src/a")
     assert not list(mine.iterdir())
+
+
+APP = layer(
+    entry("etc/passwd", "root:x:0:0::/root:/bin/sh\napp:x:1234:55::/srv/app:/bin/sh\n"),
+    entry("etc/group", "root:x:0:\nstaff:x:50:other,app\nmain:x:55:\nvideo:x:44:app\nnot:x:45:apple\n"),
+    entry("shared", "for staff\n", gid=50, mode=0o640),
+    folder("app", uid=1234, gid=55),
+    *(entry(f"app/{name}", name, uid=1234, gid=55) for name in ("changed", "removed", "untouched")),
+    folder("tmp", mode=0o1777),
+    entry("tmp/seed", "seeded\n", uid=1234, mode=0o600),
+)
+
+
+def test_workdir_groups_and_tmp_are_the_images(roots_server):
+    server, user = roots_server, roots_server.sandlot
+    import_image(
+        user, "app", oci_archive(images.debian_root().read_bytes(), APP, WorkingDir="/app", User="app")
+    )
+    sandbox = server.create(image="app")
+    assert server.sh(sandbox, "pwd; id -G; cat /shared /tmp/seed") == "/app\n55 44 50\nfor staff\nseeded\n"
+    result = server.run(sandbox, command="cat given >made; echo >>changed; rm removed", files={"given": "in"})
+    changes = {file["path"]: file["change"] for file in result["files"]}
+    assert changes == {"changed": "modified", "made": "created", "removed": "removed"}
+    assert result["files_dir"] == "/app"
+    server.sh(sandbox, "echo kept >/tmp/new")
+    copy = server.create(snapshot=server.act(sandbox, "snapshot")["id"])
+    server.act(sandbox, "stop")
+    server.act(sandbox, "start")
+    for each in (sandbox, copy):
+        assert server.sh(each, "cat made /tmp/new") == "inkept\n"
+    assert server.sh(server.create(image="app", workdir="/workspace"), "pwd") == "/workspace\n"
+
+    shown = user.folder("shown")
+    once = "cp /tmp/seed once; touch shown/file"
+    succeed(
+        user, "exec", "--image", "app", "--mount", f"{shown}:/app/shown:rw", "--output", "out", "-c", once
+    )
+    connect(user, server)
+    succeed(user, "exec", "--sandbox", sandbox, "--output", "out", "-c", "cp /tmp/seed live")
+    assert {path.name: path.read_text() for path in (user.home / "out").iterdir()} == dict.fromkeys(
+        ("once", "live"), "seeded\n"
+    )
+    assert succeed(user, "exec", "--image", "app", "-w", shown, "--", "pwd") == "/workspace\n"
+    with pointed_at(server):
+        assert Sandbox.create("app").commands.run("pwd").stdout == "/app\n"
+    server.delete_all()
+
+
+def test_mcp_starts_in_the_images_workdir_and_says_so(sandlot):
+    import_image(sandlot, "app", oci_archive(APP, WorkingDir="/app", User="app"))
+    with over_stdio(sandlot, "--image", "app") as agent:
+        assert "Workspace: /app\n" in agent.ok("sandbox_status")
+        assert "untouched" in agent.ok("list_dir")
+
+
+def test_an_image_looks_as_it_does_under_podman(open_sandlot, probe):
+    def seen(output):
+        lines = output.splitlines()
+        groups = {
+            group for line in lines if line.startswith(("Gid:", "Groups:")) for group in line.split()[1:]
+        }
+        return groups, [line for line in lines if "=" not in line and ":\t" not in line]
+
+    command = ["probe", "/proc/self/status", "/shared", "/tmp/seed", "untouched", "../changed"]
+    with open_sandlot(unused_uid()) as user, images.subordinate_ids(user), contextlib.ExitStack() as stack:
+        user.env |= images.podman_settings(user)
+        # Rootless Podman leaves a process behind, to hold its user namespace.
+        stack.callback(user.outside, "podman", "system", "migrate")
+        for name, workdir in [("app", "/app"), ("app:video", "/app/missing")]:
+            path = user.file("app.tar", oci_archive(probe, APP, User=name, WorkingDir=workdir))
+            import_image(user, "app", path)
+            flags = ["--detach", "--log-driver=passthrough", "--network=none"]
+            theirs = user.outside("podman", "run", *flags, f"oci-archive:{path}", *command)
+            assert theirs.returncode == 0, theirs.stderr
+            assert seen(succeed(user, "exec", "--image", "app", "--", *command)) == seen(theirs.stdout)
 
 
 def test_a_host_folder_gets_its_owners_files(debian):

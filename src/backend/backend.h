@@ -107,6 +107,9 @@ struct backend_ops {
 	void (*read_breaches)(struct box *box, struct breaches *breaches);
 	/* Returns a descriptor of the workspace as the host sees it, or -1. Its content is hostile. */
 	int (*open_workspace)(struct box *box);
+	/* Optional: the same for its root, as the box sees that, with everything that is mounted beneath it.
+	 */
+	int (*open_root)(struct box *box);
 	/* What the box's own files count for against its disk limit, looking at no more than @max_entries. */
 	uint64_t (*measure_disk)(struct box *box, uint64_t max_entries);
 

@@ -240,6 +240,11 @@ static int open_workspace(struct box *base)
 		      O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
+static int open_root(struct box *base)
+{
+	return lease_open_root(&((struct native_box *)base)->lease);
+}
+
 static uint64_t measure_disk(struct box *base, uint64_t max_entries)
 {
 	return disk_measure(native_of(base)->launcher.state_fd, ((struct native_box *)base)->folder,
@@ -300,6 +305,7 @@ static const struct backend_ops native_ops = {
 	.rank_standbys = rank_standbys,
 	.read_breaches = read_breaches,
 	.open_workspace = open_workspace,
+	.open_root = open_root,
 	.measure_disk = measure_disk,
 	.copy_files = copy_files,
 	.check_disk = check_disk,

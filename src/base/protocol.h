@@ -10,6 +10,7 @@
 
 #include "base/budget.h"
 #include "base/error.h"
+#include "base/id_map.h"
 
 /* Where a guest, a warm parent and a worker each find their socket. */
 enum {
@@ -30,6 +31,7 @@ struct containment {
 	bool in_gvisor;
 	bool many_ids; /* the container's ids from 1 on are a range, for an image's other users */
 	uint32_t uid, gid;
+	struct groups groups;
 	struct limits limits;
 };
 

@@ -37,10 +37,10 @@ static int refuse_other_flags(const struct options *options, struct error *error
 	return 0;
 }
 
-static int keep_file(const struct remote *remote, struct keeper *keeper, const char *path,
+static int keep_file(const struct remote *remote, struct keeper *keeper, const char *folder, const char *path,
 		     struct error *error)
 {
-	g_autofree char *inside = g_build_filename(SANDBOX_WORKSPACE, path, NULL);
+	g_autofree char *inside = g_build_filename(folder, path, NULL);
 	g_autoptr(json_t) entry = transfer_stat(remote, inside, error);
 	if (!entry)
 		return error->kind == ERROR_NOT_FOUND ? 0 : -1;
@@ -54,13 +54,14 @@ static int keep_changed(const struct remote *remote, struct keeper *keeper, cons
 			struct error *error)
 {
 	const json_t *changes = json_object_get(result, "files");
+	const char *folder = json_string_value(json_object_get(result, "files_dir")) ?: SANDBOX_WORKSPACE;
 	int status = 0;
 	for (size_t i = 0; i < json_array_size(changes); i++) {
 		const json_t *change = json_array_get(changes, i);
 		g_autoptr(GString) path = member_bytes(change, "path", "path_base64");
 		struct error failure;
 		if (g_str_equal(member_text(change, "change"), "removed") ||
-		    keep_file(remote, keeper, path->str, &failure) == 0)
+		    keep_file(remote, keeper, folder, path->str, &failure) == 0)
 			continue;
 		*error = failure;
 		status = fail_context(error, "keep %s in %s", path->str, keeper->folder);

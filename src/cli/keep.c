@@ -55,6 +55,7 @@ static int copy_content(int source_fd, int copy_fd, off_t size)
 struct copying {
 	struct keeper *keeper;
 	const struct inventory *before;
+	const char *workdir; /* as site_open_outputs gives it */
 	struct stat folder;
 	uint64_t room_bytes;
 	struct error *error;
@@ -94,7 +95,8 @@ static bool is_mount_point(const struct keeper *keeper, const char *path)
 static bool is_passed_over(const struct copying *copying, const struct tree_entry *entry)
 {
 	const struct statx *status = &entry->status;
-	if (is_mount_point(copying->keeper, entry->path))
+	if (copying->workdir ? (status->stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0
+			     : is_mount_point(copying->keeper, entry->path))
 		return true;
 	if (S_ISDIR(status->stx_mode))
 		return g_str_equal(entry->name, "__pycache__") ||
@@ -128,11 +130,11 @@ int keeper_save_files(struct keeper *keeper, const struct site *site, const stru
 {
 	if (!keeper->folder || !before->files)
 		return 0;
-	cleanup_fd int workspace_fd = box_ops(site->box)->open_workspace(site->box);
 	struct copying copying = { .keeper = keeper,
 				   .before = before,
 				   .room_bytes = 2 * site->spec->limits.disk_bytes,
 				   .error = error };
+	cleanup_fd int workspace_fd = site_open_outputs(site, &copying.workdir);
 	struct stat workspace;
 	if (fstat(workspace_fd, &workspace) < 0 || fstat(keeper->folder_fd, &copying.folder) < 0 ||
 	    faccessat(workspace_fd, ".", R_OK | X_OK, AT_EACCESS) < 0)

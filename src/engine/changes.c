@@ -79,6 +79,8 @@ static enum tree_step visit(const struct tree_entry *entry, void *user)
 	struct scan *scan = user;
 	if (++scan->walked > MAX_WALKED)
 		return TREE_STOP;
+	if (scan->inventory->skips_mounts && entry->status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+		return TREE_SKIP;
 	if (!S_ISDIR(entry->status.stx_mode))
 		return scan->take(scan, entry, entry->path) ? TREE_SKIP : TREE_STOP;
 	if (g_str_equal(entry->name, "__pycache__"))
@@ -108,7 +110,7 @@ static bool note_file(struct scan *scan, const struct tree_entry *entry, const c
 	return scan->bytes < INVENTORY_MAX_BYTES;
 }
 
-struct inventory inventory_take(int workspace_fd, bool lists_all)
+struct inventory inventory_take(int workspace_fd, bool lists_all, bool skips_mounts)
 {
 	if (workspace_fd < 0)
 		return (struct inventory){ 0 };
@@ -116,7 +118,8 @@ struct inventory inventory_take(int workspace_fd, bool lists_all)
 	clock_gettime(CLOCK_REALTIME_COARSE, &now); /* the clock that file times come from */
 	struct inventory inventory = { .files = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
 				       .taken_ns = nanoseconds(now.tv_sec, now.tv_nsec),
-				       .lists_all = lists_all };
+				       .lists_all = lists_all,
+				       .skips_mounts = skips_mounts };
 	inventory.partial = !scan_workspace(&(struct scan){ &inventory, note_file }, workspace_fd);
 	return inventory;
 }

@@ -283,8 +283,8 @@ static int run_interruptibly(struct engine *engine, struct run *run, struct trai
 	return status;
 }
 
-static int attempt(struct engine *engine, struct site *site, struct run *run, struct trail *trail,
-		   struct error *error)
+static int attempt(struct engine *engine, struct sandbox_spec *spec, struct site *site, struct run *run,
+		   struct trail *trail, struct error *error)
 {
 	site->box = engine_take_box(engine, site->spec, site->tenant, worker_for(site, run->request), trail,
 				    error);
@@ -295,6 +295,7 @@ static int attempt(struct engine *engine, struct site *site, struct run *run, st
 		failover_give_up(engine, trail, error, run->result);
 		return 0;
 	}
+	image_choose_workdir(engine->mounts, site->box->image, spec);
 	int status = run_interruptibly(engine, run, trail, error);
 	box_ops(site->box)->destroy(site->box);
 	return status;
@@ -314,7 +315,7 @@ int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec
 	cleanup_trail struct trail trail = { 0 };
 	struct tries tries = { 0 };
 	do {
-		if (attempt(engine, &site, &run, &trail, error) < 0)
+		if (attempt(engine, &settled, &site, &run, &trail, error) < 0)
 			return -1;
 	} while (failover_try_again(engine, &tries, request->idempotent, &trail, result));
 	return 0;

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "engine/images/images.h"
+#include "engine/images/workspace.h"
 
 static int fail_image(const struct shelved *snapshot, struct error *error)
 {
@@ -38,6 +39,29 @@ int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec
 	return provision_settle_volumes(engine, tenant, spec, error);
 }
 
+/* The name that a snapshot was taken under may have moved to a newer image since. */
+static struct image *find_pinned_image(const struct engine *engine, const struct shelved *snapshot)
+{
+	g_autofree char *files = g_build_filename(snapshot->path, SHELVED_FILES, NULL);
+	struct image *image = NULL;
+	images_find_pinned(engine->images_home, files, &image, &(struct error){ 0 });
+	return image;
+}
+
+/* An image or a snapshot that cannot be found is reported when the box is built. */
+void provision_workdir(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec)
+{
+	struct error error;
+	cleanup_shelved struct shelved snapshot = { 0 };
+	if (!spec->image || (spec->snapshot && shelf_take(engine, &snapshot_shelf, tenant, spec->snapshot,
+							  &snapshot, &error) < 0))
+		return;
+	cleanup_image struct image *image = spec->snapshot
+						    ? find_pinned_image(engine, &snapshot)
+						    : images_find(engine->images_home, spec->image, &error);
+	image_choose_workdir(engine->mounts, image, spec);
+}
+
 int provision_check_room(const struct sandbox_spec *spec, uint64_t bytes, struct error *error)
 {
 	if (bytes > spec->limits.disk_bytes)
@@ -51,11 +75,9 @@ static bool is_on_image(const struct engine *engine, const struct shelved *snaps
 {
 	if (g_strcmp0(name, shelved_text(snapshot, "image")) == 0)
 		return true;
-	g_autofree char *files = g_build_filename(snapshot->path, SHELVED_FILES, NULL);
 	cleanup_image struct image *named =
 		name ? images_find(engine->images_home, name, &(struct error){ 0 }) : NULL;
-	cleanup_image struct image *pinned = NULL;
-	images_find_pinned(engine->images_home, files, &pinned, &(struct error){ 0 });
+	cleanup_image struct image *pinned = find_pinned_image(engine, snapshot);
 	return named && pinned && g_str_equal(named->key.id, pinned->key.id);
 }
 

@@ -19,3 +19,7 @@ int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox
 
 int provision_volumes(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 		      struct volume_mounts *mounts, struct error *error);
+
+/* For a settled @spec that is to be stored: gives it the working directory of the image that it will be on.
+ */
+void provision_workdir(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec);

@@ -44,6 +44,7 @@ void run_result_clear(struct run_result *result)
 	capture_clear(&result->output[STREAM_STDOUT]);
 	capture_clear(&result->output[STREAM_STDERR]);
 	g_free(result->cwd);
+	g_free(result->files_dir);
 	g_free(result->hint);
 	g_free(result->notice);
 	*result = (struct run_result)RUN_RESULT_INIT;
@@ -109,6 +110,8 @@ json_t *run_result_to_json_within(const struct run_result *result, size_t cap_by
 	json_object_set_new(object, "failed_stages", list_or_empty(result->failed_stages));
 	json_object_set(object, "agent", result->agent ?: json_null());
 	/* clang-format on */
+	if (result->files_dir)
+		json_object_set_new(object, "files_dir", text_or_null(result->files_dir));
 	return object;
 }
 

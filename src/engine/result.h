@@ -77,6 +77,7 @@ struct run_result {
 
 	char *cwd;
 	json_t *files;
+	char *files_dir; /* where their paths start, if not in the workspace */
 	bool files_truncated;
 	json_t *missing;
 

@@ -112,8 +112,10 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	g_free(result->cwd);
 	result->cwd = site_resolve(run->site, run->request->cwd);
 
-	cleanup_fd int workspace_fd = run->request->skip_file_list ? -1 : box_ops(box)->open_workspace(box);
-	*inventory = inventory_take(workspace_fd, run->request->all_files);
+	const char *workdir = NULL;
+	cleanup_fd int workspace_fd =
+		run->request->skip_file_list ? -1 : site_open_outputs(run->site, &workdir);
+	*inventory = inventory_take(workspace_fd, run->request->all_files, workdir != NULL);
 	struct breaches before = { 0 };
 	if (box->last_tag)
 		box_ops(box)->read_breaches(box, &before);
@@ -135,6 +137,8 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	if (run->request->agent_fallback)
 		handoff_failure(run);
 	inventory_list_changes(inventory, workspace_fd, result);
+	g_free(result->files_dir);
+	result->files_dir = g_strdup(workdir);
 	return 0;
 }
 

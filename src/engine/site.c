@@ -120,3 +120,20 @@ char *site_resolve(const struct site *site, const char *path)
 	const char *rest = g_str_equal(workdir, SANDBOX_WORKSPACE) ? after_step(path, "workspace") : NULL;
 	return g_build_filename(workdir, rest && !has_inner_workspace(site) ? rest : path, NULL);
 }
+
+int site_open_outputs(const struct site *site, const char **workdir)
+{
+	struct box *box = site->box;
+	const char *path = box->image ? box->image->workdir : NULL;
+	*workdir = NULL;
+	if (path && g_str_equal(path, sandbox_spec_workdir(site->spec)) && box_ops(box)->open_root) {
+		/* This fails for a path in the workspace, in a host folder or in a volume. */
+		cleanup_fd int root_fd = box_ops(box)->open_root(box);
+		int fd = open_in_root_mount(root_fd, path, O_PATH | O_DIRECTORY);
+		if (fd >= 0) {
+			*workdir = path;
+			return fd;
+		}
+	}
+	return box_ops(box)->open_workspace(box);
+}

@@ -51,3 +51,11 @@ char **site_environment(const struct site *site, char **overrides);
  * workspace, it loses a leading "workspace/" unless such a folder exists. "~" is the home directory.
  */
 char *site_resolve(const struct site *site, const char *path);
+
+/*
+ * Opens, for the host, the folder whose files count as a run's outputs; or returns -1. Its content is
+ * hostile. That is the workspace, unless the sandbox starts in its image's WORKDIR: then *@workdir is set to
+ * that path, which lasts as long as the box, and the caller must pass over any mount that it finds in the
+ * folder.
+ */
+int site_open_outputs(const struct site *site, const char **workdir);

@@ -27,13 +27,14 @@ struct sandbox_spec {
 	json_t *labels;                  /* or NULL */
 	struct limits limits;
 	enum network_mode network;
-	char **allow;         /* or NULL */
-	bool package_indexes; /* are among what it reaches, unless it has no network */
-	bool public;          /* its previews need no token */
-	char *workdir;        /* where runs and relative paths start; NULL for the workspace */
-	json_t *annotations;  /* what a door or a caller keeps with it, which means nothing here; or NULL */
-	char *snapshot;       /* the id or name of the one that its files start as; or NULL */
-	json_t *volumes;      /* as read_volume_mounts leaves it; or NULL */
+	char **allow;            /* or NULL */
+	bool package_indexes;    /* are among what it reaches, unless it has no network */
+	bool public;             /* its previews need no token */
+	char *workdir;           /* where runs and relative paths start; NULL for the workspace */
+	bool workdir_is_default; /* a door's own choice, which gives way to an image's WORKDIR. Not stored */
+	json_t *annotations; /* what a door or a caller keeps with it, which means nothing here; or NULL */
+	char *snapshot;      /* the id or name of the one that its files start as; or NULL */
+	json_t *volumes;     /* as read_volume_mounts leaves it; or NULL */
 	int64_t idle_timeout_ms; /* 0 for none */
 	int64_t lifetime_ms;     /* 0 for none */
 	enum expiry on_expiry;

@@ -38,7 +38,8 @@ static int take_many_ids(const struct containment *containment, struct error *er
 	cleanup_fd int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (walls_share_budgets(&containment->limits, error) < 0)
 		return -1;
-	if (setgroups(0, NULL) < 0 || id_range_enter(&uids, &gids, proc_fd) < 0)
+	if (id_range_enter(&uids, &gids, proc_fd) < 0 ||
+	    setgroups(containment->groups.count, containment->groups.ids) < 0)
 		return fail_errno(error, "map the image's ids in the container");
 	return 0;
 }

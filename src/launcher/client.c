@@ -191,6 +191,17 @@ void lease_rank_standbys(const struct lease *lease)
 		frame_receive_by(channel_fd, &(char){ 0 }, 1, NULL, deadline_after_ms(PATIENCE_MS));
 }
 
+int lease_open_root(const struct lease *lease)
+{
+	struct launcher_request request = { .op = LAUNCHER_ROOT };
+	cleanup_fd int channel_fd = frame_open_channel(lease->fd, &request, sizeof(request), NULL);
+	cleanup_frame_fds struct frame_fds fds = { 0 };
+	if (channel_fd < 0 || frame_receive_by(channel_fd, &(int32_t){ 0 }, sizeof(int32_t), &fds,
+					       deadline_after_ms(PATIENCE_MS)) < 0)
+		return -1;
+	return fds.count == 1 ? steal_fd(&fds.fd[0]) : -1;
+}
+
 void lease_wake(const struct lease *lease)
 {
 	struct launcher_request request = { .op = LAUNCHER_WAKE };

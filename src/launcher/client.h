@@ -48,6 +48,9 @@ void lease_measure_memory(const struct lease *lease, struct memory_use *use);
 /* LAUNCHER_STANDBYS. */
 void lease_rank_standbys(const struct lease *lease);
 
+/* LAUNCHER_ROOT. Returns -1 on failure. */
+int lease_open_root(const struct lease *lease);
+
 /* Call before starting a process. One call covers the next LEASE_WAKE_INTERVAL_US. */
 enum {
 	LEASE_WAKE_INTERVAL_US = 500000

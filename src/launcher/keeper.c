@@ -115,6 +115,7 @@ static void send_containment(const struct keeper *keeper)
 	containment.many_ids = image->many_ids;
 	containment.uid = image->id[0] ? image->uid : SANDBOX_UID;
 	containment.gid = image->id[0] ? image->gid : SANDBOX_UID;
+	containment.groups = image->groups;
 	containment.limits = keeper->cell->limits;
 	frame_send(keeper->guest_fd, &containment, sizeof(containment), NULL);
 }

@@ -8,6 +8,7 @@
 #include "launcher/copy.h"
 #include "launcher/folder.h"
 #include "launcher/image.h"
+#include "launcher/inside.h"
 #include "launcher/overlay.h"
 #include "launcher/parents.h"
 #include "launcher/setup.h"
@@ -213,6 +214,8 @@ static void take_lease_request(struct loop *loop, struct cell *cell)
 		frame_send(fds.fd[0], &use, sizeof(use), NULL);
 	} else if (request.op == LAUNCHER_STANDBYS) {
 		supervise_standbys(loop->launcher, cell);
+	} else if (request.op == LAUNCHER_ROOT && fds.count == 1) {
+		frame_send_opened(fds.fd[0], open_inside(cell, ""));
 	} else if (request.op == LAUNCHER_WAKE) {
 		if (!cell->woken_us)
 			cell->most_mapped_bytes = 0;

@@ -29,6 +29,7 @@ enum launcher_op {
 	/* On a lease: */
 	LAUNCHER_MEMORY,   /* with a channel, which gets a `struct memory_use` */
 	LAUNCHER_STANDBYS, /* with a channel, which is closed once they are ranked, as they then stay */
+	LAUNCHER_ROOT,     /* with a channel, which gets an int32_t errno with the sandbox's root folder */
 	LAUNCHER_WAKE,     /* processes are about to start, so supervise */
 	LAUNCHER_WORKER,   /* with a socket: fork a warm Python into the sandbox, to greet on it */
 };

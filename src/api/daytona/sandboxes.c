@@ -35,6 +35,7 @@ struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *g
 	spec.idle_timeout_ms = DEFAULT_IDLE_TIMEOUT_MS;
 	/* Programs written for Daytona take the home folder to be the working one. */
 	g_autoptr(json_t) fields = json_pack("{ss}", "workdir", SANDBOX_HOME);
+	spec.workdir_is_default = true;
 	if (daytona_translate(call, given, &spec, fields, error) < 0 ||
 	    fields_read(fields, &(struct field_set){ sandbox_spec_fields, &spec }, 1, error) < 0)
 		return NULL;

@@ -233,6 +233,7 @@ int e2b_read_new_sandbox(json_t *body, struct registry *registry, uint64_t tenan
 	spec->public = true;
 	g_free(spec->workdir);
 	spec->workdir = g_strdup(SANDBOX_HOME);
+	spec->workdir_is_default = true;
 	if (e2b_read(body, template_fields, (void *)&template, error) < 0 ||
 	    apply_template(template, registry, tenant, spec, error) < 0 ||
 	    read_settings(body, spec, error) < 0)

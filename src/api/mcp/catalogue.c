@@ -33,7 +33,7 @@
 
 const struct tool catalogue[] = {
 	{ "run_code", tool_run,
-	  "Run a program in a fresh process in /workspace: files and installed packages stay, variables do not. "
+	  "Run a program in a fresh process in {workdir}: files and installed packages stay, variables do not. "
 	  "Languages: {languages}. Default timeout: {timeout}. Charts and new image files come back as images. "
 	  "Check the Verification line. {network}",
 	  ARGUMENTS(CODE, RUN, INSTALL, FALLBACK), REACHES_OUT },
@@ -43,10 +43,10 @@ const struct tool catalogue[] = {
 	  "that file.",
 	  ARGUMENTS(CODE, { "context", ARGUMENT_STRING, "Id, if not the default context" }, RUN, INSTALL, FALLBACK), REACHES_OUT },
 	{ "sandbox_exec", tool_run,
-	  "Run a bash command in the sandbox, in /workspace. Default timeout: {timeout}. {network}",
+	  "Run a bash command in the sandbox, in {workdir}. Default timeout: {timeout}. {network}",
 	  ARGUMENTS(COMMAND, RUN, FALLBACK), REACHES_OUT | SANDBOX_FAMILY_ONLY },
 	{ "run_shell", tool_run_shell,
-	  "Run a bash script, heredocs and all, in the sandbox, in /workspace. Default timeout: {timeout}. {network}",
+	  "Run a bash script, heredocs and all, in the sandbox, in {workdir}. Default timeout: {timeout}. {network}",
 	  ARGUMENTS(COMMAND, RUN, FALLBACK), REACHES_OUT | SHELL_FAMILY_ONLY },
 	{ "shell_agent", tool_agent,
 	  "Give a task, in words, to a helper model that writes and runs Python and bash in the sandbox until it is "
@@ -56,7 +56,7 @@ const struct tool catalogue[] = {
 		    { "background", ARGUMENT_BOOLEAN, "Return a job id at once" }), REACHES_OUT | NEEDS_MODEL },
 
 	{ "write_file", tool_write_file,
-	  "Create or replace a file in the sandbox, making its folders. Relative paths start at /workspace.",
+	  "Create or replace a file in the sandbox, making its folders. Relative paths start at {workdir}.",
 	  ARGUMENTS(PATH, { "content", ARGUMENT_TEXT, NULL, REQUIRED }), IS_FLUSHED },
 	{ "read_file", tool_read_file,
 	  "Read a file in the sandbox: text 64 KiB at a time, an image as an image, anything else as a link.",
@@ -68,7 +68,7 @@ const struct tool catalogue[] = {
 		    { "new_string", ARGUMENT_TEXT, NULL, REQUIRED, "new_text" }, { "replace_all", ARGUMENT_BOOLEAN }), IS_FLUSHED },
 	{ "workspace_ls", tool_list_dir, "List a folder of the workspace, like ls -lA.",
 	  ARGUMENTS(FOLDER), READS_ONLY | SANDBOX_FAMILY_ONLY },
-	{ "list_dir", tool_list_dir, "List a folder in the sandbox, like ls -lA; by default /workspace.",
+	{ "list_dir", tool_list_dir, "List a folder in the sandbox, like ls -lA; by default {workdir}.",
 	  ARGUMENTS(FOLDER), READS_ONLY | SHELL_FAMILY_ONLY },
 
 	{ "serve", tool_serve,

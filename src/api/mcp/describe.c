@@ -2,12 +2,13 @@
 
 #include "api/mcp/tools.h"
 #include "engine/images/images.h"
+#include "engine/images/workspace.h"
 #include "engine/sandbox/default.h"
 #include "engine/serve/slots.h"
 
 #define INSTRUCTIONS                                                                                                           \
 	"These tools share one Linux sandbox, {system}, isolated from the user's computer. "                                   \
-	"Every call starts in /workspace, and relative paths do too. "                                                         \
+	"Every call starts in {workdir}, and relative paths do too. "                                                          \
 	"/workspace, the home folder and /tmp are writable. {folders}"                                                         \
 	"Files and installed packages outlast restarts; processes and variables do not.\n"                                     \
 	"Languages: {languages}. Limits: {limits}. Default timeout: {timeout}. "                                               \
@@ -39,6 +40,16 @@ static json_t *describe_system(const struct mcp_server *server, const struct san
 	return json_sprintf("on the image %s, %s", spec->image,
 			    image && image->key.uid == 0 ? "as root, so system packages can be installed"
 							 : "without root");
+}
+
+static json_t *describe_workdir(const struct mcp_server *server, const struct sandbox_spec *given)
+{
+	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(given);
+	cleanup_image struct image *image =
+		spec.image ? images_find(server->config->images_home, spec.image, &(struct error){ 0 })
+			   : NULL;
+	image_choose_workdir(server->config->mounts, image, &spec);
+	return text_or_null(sandbox_spec_workdir(&spec));
 }
 
 static json_t *describe_limits(const struct limits *limits)
@@ -92,10 +103,11 @@ static json_t *describe_folders(const struct engine_config *config)
 json_t *mcp_facts_of(const struct mcp_server *server, const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{so so so so so so so so}",
+	return json_pack("{so so so so so so so so so}",
 		"system", describe_system(server, spec),
 		"languages", describe_languages(server, spec, false),
 		"cell_languages", describe_languages(server, spec, true),
+		"workdir", describe_workdir(server, spec),
 		"limits", describe_limits(&spec->limits),
 		"network", describe_network(spec),
 		"ports", describe_ports(server),

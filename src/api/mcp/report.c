@@ -101,7 +101,8 @@ static void attach_all(struct tool_call *call, const struct run_result *result, 
 	g_autoptr(json_t) outputs = likely_outputs(result->files);
 	for (size_t i = 0; i < MIN(json_array_size(outputs), MAX_FILES_ATTACHED); i++) {
 		json_t *file = json_array_get(outputs, i);
-		g_autofree char *path = g_strconcat(SANDBOX_WORKSPACE "/", field_text(file, "path"), NULL);
+		g_autofree char *path = g_strconcat(result->files_dir ?: SANDBOX_WORKSPACE, "/",
+						    field_text(file, "path"), NULL);
 		answer_file(&call->answer, &call->visit, path, (uint64_t)field_number(file, "size"));
 	}
 }

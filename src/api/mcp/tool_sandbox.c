@@ -90,7 +90,7 @@ int tool_status(struct tool_call *call, struct error *error)
 	(void)error;
 	g_autoptr(json_t) facts = mcp_facts_of(call->server, call->visit.site.spec);
 	g_autoptr(json_t) services = services_list(&call->visit);
-	g_autoptr(json_t) text = mcp_fill_in("Workspace: " SANDBOX_WORKSPACE
+	g_autoptr(json_t) text = mcp_fill_in("Workspace: {workdir}"
 					     "\nLanguages: {languages}\nLimits: {limits}\n{network}\n{ports}",
 					     facts);
 	answer_line(&call->answer, "Sandbox %s: %s\n%s", sandbox_id(call->visit.sandbox),

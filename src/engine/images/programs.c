@@ -13,16 +13,26 @@ enum {
 	MAX_FOLDERS = 32
 };
 
-int open_in_root(int root_fd, const char *path, int flags)
+static int open_resolving(int root_fd, const char *path, int flags, uint64_t resolve)
 {
 	struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC,
-				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
+				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve };
 	/* A rename or a mount anywhere on the host spoils a lookup that passes through "..". */
 	for (int tries = 1;; tries++) {
 		int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
 		if (fd >= 0 || errno != EAGAIN || tries == MAX_TRIES)
 			return fd;
 	}
+}
+
+int open_in_root(int root_fd, const char *path, int flags)
+{
+	return open_resolving(root_fd, path, flags, 0);
+}
+
+int open_in_root_mount(int root_fd, const char *path, int flags)
+{
+	return open_resolving(root_fd, path, flags, RESOLVE_NO_XDEV);
 }
 
 static char **places_of(const char *search_path, const char *name)

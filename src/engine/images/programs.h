@@ -6,6 +6,9 @@
 /* Opens @path as if @root_fd were the root, so that no link leads out of it. */
 int open_in_root(int root_fd, const char *path, int flags);
 
+/* The same, but it fails at any other mount. */
+int open_in_root_mount(int root_fd, const char *path, int flags);
+
 /* The path of the first executable @name on @search_path, a PATH; or NULL. The caller frees it. */
 char *root_find_program(int root_fd, const char *search_path, const char *name);
 

@@ -156,6 +156,8 @@ static struct sandbox *create(struct registry *registry, const struct sandbox_or
 	if (provision_settle(registry->engine, order->tenant, &spec, error) < 0 ||
 	    spec_check_room(&spec, NULL, error) < 0 || seat_take(registry, error) < 0)
 		return NULL;
+	if (!order->source)
+		provision_workdir(registry->engine, order->tenant, &spec);
 	cleanup_sandbox struct sandbox *sandbox = describe(registry, order, &spec);
 	if (build(sandbox, order->source, error) < 0) {
 		struct backend *backend = registry->engine->backend;
