@@ -144,12 +144,13 @@ def test_typescript_imports_typescript(sandlot, code):
     assert output_of(run(sandlot, code, "typescript", files=files)) == "4\n"
 
 
-def test_an_imported_commonjs_module_has_the_whole_of_require(sandlot):
+@pytest.mark.parametrize("language", ["javascript", "typescript"])
+def test_an_imported_commonjs_module_has_the_whole_of_require(sandlot, language):
     files = PACKAGE | {
         "old.js": "module.exports = require('pkg').n + require('./data').n + typeof require.cache",
         "data.json": '{"n": 1}',
         "typed.cts": "module.exports = require('./old.js') as string",
     }
     code = "import old from './old.js'; import typed from './typed.cts'; console.log(old, typed)"
-    result = run(sandlot, code, "typescript", files=files)
+    result = run(sandlot, code, language, files=files)
     assert (output_of(result), result["stderr"]) == ("3object 3object\n", "")

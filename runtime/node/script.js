@@ -88,6 +88,15 @@ function lendCommonJsNames({ file, code }) {
 }
 
 /**
+ * An imported TypeScript file that turns out to be CommonJS is loaded by `require`'s rules.
+ * @param {Main} main
+ */
+function hookImports(main) {
+  if (!isTypeScript(main.file)) loader.requireTypeScript();
+  require("./hooks.js").hookImports(main);
+}
+
+/**
  * Returns the file for Node to start from.
  * @param {Main} main
  */
@@ -98,7 +107,7 @@ function prepareEsModule(main) {
   const isRecognised = isMarkable || main.file.endsWith(".mjs");
   // Node is to start from entry.mjs, and would say that the script is not the main module.
   if (!isRecognised) main.code = main.code.replace(/\bimport\.meta\.main\b/g, (text) => "true".padEnd(text.length));
-  if (!isRecognised || importsMoreThanBuiltins(main.code)) require("./hooks.js").hookImports(main);
+  if (!isRecognised || importsMoreThanBuiltins(main.code)) hookImports(main);
   if (isRecognised) return main.file;
   process.env.SANDLOT_MAIN = main.file;
   return path.join(__dirname, "entry.mjs");
@@ -138,7 +147,7 @@ function start(main) {
   }
   if (main.isModule) return process.nextTick(Module.runMain, prepareEsModule(main));
 
-  if (importsMoreThanBuiltins(main.code)) require("./hooks.js").hookImports(main);
+  if (importsMoreThanBuiltins(main.code)) hookImports(main);
   const isMistaken = main.home === main.file && main.file.endsWith(".js") && holdsEsModules(path.dirname(main.file));
   if (isMistaken) forceCommonJs(main);
   if (isMistaken || isTypeScript(main.file)) process.nextTick(Module._load, main.file, null, true);
