@@ -15,13 +15,14 @@ PYTEST = -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile
 EXTENDED_TESTS := agent chart cluster* dashboard daytona* e2b* failover gvisor image* install mcp_* mending openapi \
 	podman remote* shutdown_sdks snapshots upgrade versions
 # These are run again on the oldest and the newest Python and Node.js that the manual claims.
-DRIVER_TESTS := charts javascript javascript_cells python_cells warm
+DRIVER_TESTS := charts javascript javascript_cells python_cells script_location warm
 INTERPRETERS_oldest := python=3.9 nodejs=18.19
 INTERPRETERS_newest := python=3.15 nodejs=26
 TEST_ALL_NEEDS := packages-build packages-test packages-test-all all $(VENV)/test.stamp node_modules/.stamp conda-forge
 
-.PHONY: all conda-forge run test test-all test-drivers test-debian test-asan test-tsan fuzz soak test-vm bench arm64 \
-	install deb format clean lint lint-c lint-python lint-javascript lint-shell
+.PHONY: all conda-forge run test test-all test-programs test-unit test-fuzz test-pytest test-drivers test-debian \
+	test-asan test-tsan fuzz soak test-vm bench arm64 install deb format clean lint lint-c \
+	lint-python lint-javascript lint-shell
 
 all: build/build.ninja
 	@ninja -C build >&2
@@ -73,23 +74,26 @@ conda-forge: $(patsubst %,build/%/.stamp,kubernetes glib interpreters/oldest int
 run: all
 	@build/sandlot $(or $(ARGS),run examples/hello.py)
 
-# Runs the C tests that the options in $(1) select. The build folder may be older than cmocka's installation.
-define c_tests
+# The build folder may be older than cmocka's installation.
+test-programs: packages-build packages-test all
 	@meson setup --reconfigure build >/dev/null
 	ninja -C build hostile
-	meson test -C build --print-errorlogs $(1)
-endef
+
+test-unit: test-programs
+	meson test -C build --print-errorlogs --no-suite fuzz
+
+test-fuzz: test-programs packages-fuzz
+	meson test -C build --print-errorlogs --suite fuzz
+
+test-pytest: test-programs $(TEST_ALL_NEEDS)
+	$(AS_ROOT) $(VENV)/bin/python $(PYTEST) $(ARGS)
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
-test: packages-build packages-test all
-	$(call c_tests,--no-suite fuzz)
+test: test-unit
 	$(AS_ROOT) $(PYTHON) $(PYTEST) $(EXTENDED_TESTS:%=--ignore-glob='tests/test_%.py') $(ARGS)
 
 # With ARGS, only the tests that pytest selects: make test-all ARGS=tests/test_e2b.py
-test-all: $(TEST_ALL_NEEDS) packages-fuzz
-	$(call c_tests)
-	$(AS_ROOT) $(VENV)/bin/python $(PYTEST) $(ARGS)
-	$(if $(ARGS),,$(MAKE) test-drivers)
+test-all: $(if $(ARGS),test-pytest,test-unit test-fuzz test-pytest test-drivers)
 
 test-drivers: test-drivers-oldest test-drivers-newest
 test-drivers-%: packages-test all build/interpreters/%/.stamp
@@ -165,8 +169,9 @@ format: $(VENV)/lint.stamp node_modules/.stamp
 	$(VENV)/bin/ruff check --select I --fix
 	$(VENV)/bin/ruff format
 
+# The tests, which run as root, leave images and earlier releases in the build folder.
 clean:
-	rm -rf build node_modules .mypy_cache .ruff_cache
+	$(if $(wildcard build/test-images build/releases),$(AS_ROOT)) rm -rf build node_modules .mypy_cache .ruff_cache
 
 # Two runs of apt-get or Meson cannot overlap. Ninja, pytest and clang-tidy are parallel by themselves.
 .NOTPARALLEL:

@@ -21,7 +21,7 @@ def free_ports(count):
 class ControlPlane(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
-        assert (TOOLS / "kube-apiserver").exists(), f"{TOOLS} is missing: run make test"
+        assert (TOOLS / "kube-apiserver").exists(), f"{TOOLS} is missing: run make test-all"
         self.folder = folder
         self.env = {"HOME": str(folder), "KUBECONFIG": str(folder / "config")}
 

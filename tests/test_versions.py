@@ -1,5 +1,6 @@
 """Versions of libraries that this machine does not have. `make test-all` fetches their headers."""
 
+import itertools
 import json
 import os
 import shlex
@@ -18,7 +19,7 @@ def test_the_source_compiles_against_the_glib_of_ubuntu_24_04():
 
     def complaints(entry):
         words = shlex.split(entry["command"])
-        flags = [word for word in words[: words.index("-MD")] if word.startswith(("-", "/"))]
+        flags = itertools.dropwhile(lambda word: not word.startswith("-"), words[: words.index("-MD")])
         command = ["cc", "-fsyntax-only", "-Werror", *headers, *flags, entry["file"]]
         return subprocess.run(command, cwd=entry["directory"], capture_output=True, text=True).stderr
 
