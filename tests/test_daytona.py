@@ -252,6 +252,14 @@ def test_files_travel_whole_under_any_name(sandbox):
         sandbox.fs.upload_file(b"", "/usr/x")
 
 
+def test_an_upload_has_the_users_own_rights(sandbox):
+    sandbox.process.exec("echo old >shut; chmod 444 shut; mkdir box; touch box/open; chmod 555 box")
+    with pytest.raises(errors.DaytonaError, match="Permission denied"):
+        sandbox.fs.upload_file(b"new", "shut")
+    sandbox.fs.upload_file(b"new", "box/open")
+    assert sandbox.process.exec("cat shut box/open").result == "old\nnew"
+
+
 def test_files_are_listed_searched_and_changed(sandbox):
     fs = sandbox.fs
     fs.create_folder("tree/sub", "750")

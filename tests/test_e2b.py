@@ -120,6 +120,15 @@ def test_files_round_trip(sandbox, how):
         assert sandbox.files.read(name, format="bytes") == content
 
 
+def test_a_write_has_the_users_own_rights(sandbox):
+    sandbox.commands.run("echo old >shut; chmod 444 shut; mkdir box; touch box/open; chmod 555 box")
+    with pytest.raises(e2b.SandboxException, match="Permission denied"):
+        sandbox.files.write("shut", "new")
+    sandbox.files.write("box/open", "new", metadata={"who": "me"})
+    assert sandbox.commands.run("cat shut box/open").stdout == "old\nnew"
+    assert sandbox.files.get_info("box/open").metadata == {"who": "me"}
+
+
 def test_names_are_listed_moved_and_removed(sandbox):
     files = sandbox.files
     names = ['tree/a "q" \\ é', "tree/sub/b"]

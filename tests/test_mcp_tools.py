@@ -231,6 +231,14 @@ def test_a_file_is_the_same_to_every_tool(agent):
     assert "absent" in agent.fails("read_file", path="absent")
 
 
+def test_a_write_has_the_users_own_rights(agent):
+    agent.sh("echo old >shut; chmod 444 shut; mkdir box; touch box/open; chmod 555 box")
+    assert "Permission denied" in agent.fails("write_file", path="shut", content="new")
+    assert "Permission denied" in agent.fails("edit_file", path="shut", old_string="old", new_string="new")
+    agent.ok("write_file", path="box/open", content="new")
+    assert agent.sh("cat shut box/open; chmod 755 box") == "old\nnew\n"
+
+
 def test_a_long_file_is_read_in_pages(agent):
     content, read, offset = "a" + "é" * 70000, "", 0
     agent.ok("write_file", path="long", content=content)
