@@ -173,5 +173,6 @@ def test_the_server_stops_while_a_guest_keeps_it_waiting(open_server):
         waiting = pool.submit(box.request, "GET", "/files/stat", path="a")
         wait_until(lambda: holdings(server)[1] >= before + 2, "the call has its connection and its channel")
         assert server.stop(signal.SIGTERM) == 0
-        assert isinstance(waiting.exception(), ConnectionError)
+        reply = waiting.result()
+        assert (reply.status, reply.json["error"]["code"]) == (503, "unavailable")
         wait_until(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in family), "all have ended")

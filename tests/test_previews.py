@@ -19,7 +19,8 @@ PORT = 5000
 WEBSOCKET_ECHO = """
 import asyncio, os, websockets
 async def echo(socket):
-    await socket.send(socket.path)
+    # websockets 14 moved the path into the request.
+    await socket.send(getattr(socket, "request", socket).path)
     async for message in socket:
         await socket.send(message)
 async def main():
