@@ -138,6 +138,12 @@ def test_a_verdict_beside_a_block_that_did_not_run_is_not_accepted(delegate, mod
 DRAFT = block("rm keep")
 
 
+def test_blocks_that_a_step_only_writes_down_do_not_run(delegate):
+    readme = f"Build:\n{block('make')}Clean:\n{DRAFT}"
+    result = delegate(block(f"cat <<'Z' - keep\n{readme}Z") + DONE, files={"keep": "kept"})
+    assert (output_of(result), outcomes(result)) == (readme + "kept", ["ok"])
+
+
 @pytest.mark.parametrize(
     "reasoning",
     [

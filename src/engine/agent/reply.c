@@ -123,6 +123,9 @@ static void add_block(struct reply *reply, const char *info, const GString *code
 /*
  * Code may hold a reasoning tag as data, and a draft may be left open when the reasoning ends. A closing tag
  * ends the reasoning if it begins its line, or if the block then turns out to have no fence that closes it.
+ *
+ * Code that writes Markdown holds blocks of its own, and models seldom lengthen the outer fence for them. By
+ * Markdown's rules the first inner block would end the outer one, and the second would run as a step.
  */
 static void read_block(struct parser *parser, const struct fence *opening)
 {
@@ -130,10 +133,12 @@ static void read_block(struct parser *parser, const struct fence *opening)
 	struct tag closing = { 0 };
 	char **closing_line = NULL;
 	bool has_opening_tag = false;
+	size_t inner_blocks = 0; /* that are open */
 	for (next_line(parser); parser->now; next_line(parser)) {
 		const char *line = parser->now;
 		struct fence fence = fence_of(line);
-		if (is_peer(&fence, opening) && !fence.info[0]) {
+		bool closes_block = is_peer(&fence, opening) && !fence.info[0];
+		if (closes_block && inner_blocks == 0) {
 			add_block(&parser->reply, opening->info, code);
 			next_line(parser);
 			return;
@@ -146,6 +151,9 @@ static void read_block(struct parser *parser, const struct fence *opening)
 		}
 		if (closing.start && (is_peer(&fence, opening) || closing.start == line + fence.indent))
 			break;
+		inner_blocks -= closes_block;
+		inner_blocks += is_peer(&fence, opening) && g_ascii_isalpha(fence.info[0]) &&
+				!strchr(fence.info, '`');
 		g_string_append_printf(code, "%s\n", line + MIN(opening->indent, fence.indent));
 	}
 	note_flaw(&parser->reply, FLAW_UNRUNNABLE_BLOCK);
