@@ -2,10 +2,13 @@
 
 # ruff: noqa: F401, F811
 import concurrent.futures
+import gzip
 import json
+import lzma
 
 import pytest
 
+from cluster import SECRETS, Cluster, owner_of
 from harness import output_of, wait_until
 from host import peak_resident_bytes
 from origins import Held
@@ -31,19 +34,20 @@ def paths_seen(origin):
 
 def test_pip_cannot_spell_out_a_file(sandlot, origin):
     origin.add_wheel("alpha")
-    code = """
-import subprocess
+    code = f"""
+import os, sys
 from pip._internal.cli.main import main
-for number in range(36):
-    main(["download", "-q", "--no-cache-dir", f"secret-{number}"])
-subprocess.run("pip download alpha".split(), check=True)"""
+os.system("curl -s '{GATEWAY}/_pip/secret-[0-29]/'")  # far quicker than pip
+for name in "secret-30", "secret-31", "secret-32", "alpha":
+    status = main(["download", "-q", "--no-cache-dir", name])
+sys.exit(status)"""
     result = sandlot.run(code, "--timeout", "120", env=pointed_at(origin), timeout=130)
     assert paths_seen(origin) == [f"/simple/secret-{number}/" for number in range(BUDGET)]
     assert result["outcome"] == "error" and CLOSED in result["hint"] and CLOSED in result["notice"]
 
 
 def test_npm_cannot_spell_out_a_file_with_many_requests_at_once(sandlot, origin):
-    wanted = json.dumps({"optionalDependencies": {f"secret-{number}": "1" for number in range(200)}})
+    wanted = json.dumps({"optionalDependencies": {f"secret-{number}": "1" for number in range(2 * BUDGET)}})
     result = sandlot.sh(f"echo '{wanted}' >package.json; npm install", env=pointed_at(origin))
     assert BUDGET <= len(set(paths_seen(origin))) < BUDGET + AT_ONCE
     assert CLOSED in result["notice"]
@@ -56,7 +60,11 @@ def test_npm_cannot_spell_out_a_file_with_many_requests_at_once(sandlot, origin)
         ("_pip/x[1-40]/", "<a href='/login'>Log in</a>"),
         ("_pip/x[1-40]/", (403, {})),
         ("x[1-40]", "{}"),
+        ("x[1-40]", '{"versions": {}}'),
+        pytest.param("x[1-40]", json.dumps({"error": "x" * 70_000}), id="long error"),
         ("x[1-40]", (500, {})),
+        ("gamma/-/gamma-1.0.[1-40].tgz", "<h1>Welcome</h1>"),
+        ("_apt/0/pool/x[1-40].deb", ""),
         ("gamma/-/gamma-1.0.[1-40].tgz", (404, {})),
         ("_apt/0/pool/x[1-40].deb", (404, {})),
         ("_apt/0/dists/x[1-40]/InRelease", (404, {})),
@@ -67,6 +75,16 @@ def test_every_kind_of_name_and_of_refusal_is_charged(sandlot, origin, path, ans
     env = pointed_at(origin) | apt_source(sandlot, f"{origin.url}/debian stable main")
     result = sandlot.sh(f"curl -s '{GATEWAY}/{path}' >/dev/null", env=env)
     assert (len(origin.seen), CLOSED in result["notice"]) == (BUDGET, True)
+
+
+def test_files_that_exist_are_not_charged(sandlot, origin):
+    kinds = {"npm/a/-/a-{}.tgz": gzip.compress(b""), "debian/a{}.deb": "!<arch>\n"}
+    kinds |= {"debian/a{}/Packages.xz": lzma.compress(b""), "debian/a{}/InRelease": "-----BEGIN PGP SIGNED"}
+    origin.pages |= {f"/{path.format(n)}": file for path, file in kinds.items() for n in range(BUDGET + 1)}
+    paths = [path.replace("npm/", "").replace("debian", "_apt/0").format(f"[0-{BUDGET}]") for path in kinds]
+    script = "curl -sf --fail-early " + " ".join(f"'{GATEWAY}/{path}'" for path in paths) + " >/dev/null"
+    result = sandlot.sh(script, env=pointed_at(origin) | apt_source(sandlot, f"{origin.url}/debian ./"))
+    assert (result["outcome"], result["notice"]) == ("ok", None)
 
 
 def test_only_short_names_in_their_usual_spelling_are_passed_on(sandlot, origin):
@@ -171,6 +189,38 @@ def test_the_operator_names_other_keys_that_are_lent_logins(start_server, new_or
         server.flags = ("--index-logins", named)
         server.restart()
         assert statuses() == expected
+
+
+def test_a_token_in_an_indexs_path_is_a_login(start_server, origin):
+    tokens = ["qWertyUiopAsdfGh", "k3j9x0q2m7z1w5r8", "0a1b2c3d-0000-4000-8000-0123456789ab"]
+    names = ["python-packages-public", "20240101T000000Z"]
+    bases = [f"/{part}/simple" for part in tokens + names]
+    for number, base in enumerate(bases):
+        origin.add_wheel("alpha", version=f"{number}.0", base=base)
+    urls = [origin.url + base for base in bases]
+    server = start_server(env={"PIP_INDEX_URL": urls[0], "PIP_EXTRA_INDEX_URL": " ".join(urls[1:])})
+    listing = f"curl -s {GATEWAY}/_pip/alpha/ | grep -o 'http[^\"#]*'"
+    links = server.sh(None, listing).split()
+    origin.seen.clear()
+
+    script = f"for link in {links[0]} $({listing}); do {STATUS} $link; done"
+    result = server.new_tenant().run(command=script)
+    assert (len(links), output_of(result)) == (len(bases), "403 200 200 ")
+    assert "--index-logins" in result["hint"]
+    assert [path.split("/")[1] for path in paths_seen(origin)] == [*names, "files", "files"]
+
+
+def test_every_server_of_a_cluster_lends_logins_to_the_same_keys(open_sandlot, new_origin, monkeypatch):
+    private = new_origin(authorization=BASIC)
+    private.add_wheel("alpha")
+    monkeypatch.setitem(SECRETS, "PIP_INDEX_URL", f"http://me:s3cret%2F%2B@{private.place}/simple")
+    with Cluster(open_sandlot, "--index-logins", "ci", "--slots", "off") as cluster:
+        cluster.start(2).settle()
+        made = [cluster[0].call("POST", "/v1/keys", {"name": name})["key"] for name in ("ci", "guest")]
+        for key, expected in zip([cluster[0].key, *made], ["200 ", "200 ", "403 "], strict=True):
+            sandbox = cluster[1].client(key).create()
+            assert owner_of(sandbox) == 1
+            assert cluster[0].client(key).sh(sandbox, f"{STATUS} {GATEWAY}/_pip/alpha/") == expected
 
 
 @pytest.mark.parametrize("command", ["pip install --retries 0 alpha", f"curl -s {GATEWAY}/gamma"])

@@ -103,7 +103,6 @@ class Jobs:
         if env.get("BASH_ENV") == f"{RUNTIME}/pipeline.sh":
             env["BASH_ENV"] = f"{self._runtime}/pipeline.sh"
             env["SANDLOT_BASH_ENV"] = env.get("SANDLOT_BASH_ENV") or self._defaults.get("BASH_ENV", "")
-            env["SANDLOT_BASH_ENV"] = env.get("SANDLOT_BASH_ENV") or self._defaults.get("BASH_ENV", "")
         for name in PROXY_VARIABLES:
             if env.get(name) == self._their_proxy:
                 del env[name]

@@ -61,7 +61,7 @@ int apt_serve(struct caller *caller, const struct indexes *all, const char *path
 	g_autofree char *escaped = g_uri_escape_string(file, "/:@", FALSE);
 	g_autofree char *url = g_strconcat(all->items[number].url, escaped, NULL);
 	int status = fetch_file(caller, all, url, error);
-	for (size_t i = 0; status < 0 && i < all->count; i++)
+	for (size_t i = 0; i < all->count; i++)
 		caller->may_have_sent_name &= !is_usual_list(&all->items[i], file);
 	return status;
 }

@@ -16,6 +16,7 @@ struct caller {
 	bool replying;
 	bool is_chunked;         /* the reply is, so that one which is cut short cannot pass for whole */
 	bool may_have_sent_name; /* to an index, which the sandbox chose */
+	bool has_found_name;     /* and the index answered with a real package's page or file */
 	bool met_outage;         /* an index that was asked is down */
 	struct remedy remedy;    /* for the hint, should the request be refused with 403 */
 };

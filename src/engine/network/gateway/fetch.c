@@ -8,6 +8,7 @@ enum {
 	PAGE_MAX_BYTES = 128 << 20,
 	PAGE_PART_BYTES = 64 << 10,
 	REFUSAL_MAX_BYTES = 1 << 20,
+	SIGNATURE_MAX_BYTES = 16,
 	PAGE_TIMEOUT_MS = 120 * 1000,
 	FILE_TIMEOUT_MS = 3600 * 1000
 };
@@ -21,6 +22,8 @@ struct fetch {
 	page_reader *read;
 	void *context; /* for read() */
 	size_t page_bytes;
+	char signature[SIGNATURE_MAX_BYTES]; /* how a file begins */
+	size_t signature_bytes;
 	struct http_response response;
 };
 
@@ -32,7 +35,7 @@ static void fetch_clear(struct fetch *fetch)
 
 bool login_is_withheld(const struct caller *caller, const struct index *index)
 {
-	return index && index->authorization && !caller->lodger->has_logins;
+	return index && index_has_login(index) && !caller->lodger->has_logins;
 }
 
 static int approve(void *context, const struct sockaddr *place, struct error *error)
@@ -65,9 +68,25 @@ static int caller_has_gone(struct error *error)
 	return fail(error, ERROR_CANCELLED, "the caller has gone");
 }
 
+/* An index may answer 200 for any name, so only a file's first bytes show that it exists. */
+static void read_signature(struct fetch *fetch, const void *data, size_t size)
+{
+	static const char *const known[] = {
+		"!<arch>",          "-----BEGIN PGP",  "Package:", /* a .deb, and apt's lists */
+		"\x1f\x8b",         "\xfd\x37zXZ",     "BZh",
+		"\x28\xb5\x2f\xfd", "\x04\x22\x4d\x18" /* gzip, xz, bzip2, zstd, lz4 */
+	};
+	size = MIN(size, sizeof(fetch->signature) - 1 - fetch->signature_bytes);
+	memcpy(fetch->signature + fetch->signature_bytes, data, size);
+	fetch->signature_bytes += size;
+	for (size_t i = 0; size > 0 && i < LENGTH(known); i++)
+		fetch->caller->has_found_name |= g_str_has_prefix(fetch->signature, known[i]);
+}
+
 static int pass_on(void *context, const void *data, size_t size, struct error *error)
 {
 	struct fetch *fetch = context;
+	read_signature(fetch, data, size);
 	return begin_file(fetch) && caller_write(fetch->caller, data, size) ? 0 : caller_has_gone(error);
 }
 
@@ -98,6 +117,10 @@ static int request_once(struct fetch *fetch, const struct index *index, struct e
 	bool is_file = !fetch->accept;
 	const char *login = index && fetch->caller->lodger->has_logins ? index->authorization : NULL;
 	g_autofree char *url = url_text(fetch->url);
+	/* A token in the path cannot be left out, as a header can. */
+	if (login_is_withheld(fetch->caller, index) && index->has_path_token &&
+	    g_str_has_prefix(url, index->url))
+		return fail(error, ERROR_DENIED, LOGIN_WITHHELD);
 	struct http_request request = {
 		.method = is_file ? fetch->caller->method : "GET",
 		.url = url,
@@ -144,10 +167,11 @@ static int follow(struct fetch *fetch, struct error *error)
 		const struct index *index = indexes_find(fetch->indexes, fetch->url);
 		bool is_answered = request_once(fetch, index, error) == 0;
 		int status = fetch->response.status;
-		const char *location = g_hash_table_lookup(fetch->response.headers, "location");
+		const char *location =
+			is_answered ? g_hash_table_lookup(fetch->response.headers, "location") : NULL;
 		if (is_answered && status / 100 == 2)
 			return 0;
-		if (is_answered && status / 100 == 3 && location) {
+		if (status / 100 == 3 && location) {
 			g_autoptr(GUri) previous = fetch->url;
 			fetch->url = url_resolve(previous, location);
 			continue;

@@ -100,6 +100,16 @@ static char *authorization_of(GUri *url, const char *given)
 	return g_strconcat("Authorization: Basic ", encoded, NULL);
 }
 
+/* Some services put the token in the path, where only its random look tells it from a name. */
+static bool has_path_token(GUri *url)
+{
+	static const char mixed_case[] = "/(?=[^/]*[a-z])(?=[^/]*[A-Z])[^/]{16}";
+	static const char hex_or_uuid[] = "(?i)[0-9a-f]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}";
+	static const char letters_and_digits[] = "(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{16}";
+	g_autofree char *pattern = g_strjoin("|", mixed_case, letters_and_digits, hex_or_uuid, NULL);
+	return g_regex_match_simple(pattern, g_uri_get_path(url), G_REGEX_RAW, 0);
+}
+
 static void add_index(struct indexes *all, const json_t *entry)
 {
 	g_autoptr(GUri) url = url_resolve(NULL, string_at(entry, "url") ?: "");
@@ -109,6 +119,7 @@ static void add_index(struct indexes *all, const json_t *entry)
 	all->items[all->count++] = (struct index){
 		.url = g_strconcat(text, g_str_has_suffix(text, "/") ? "" : "/", NULL),
 		.authorization = authorization_of(url, string_at(entry, "authorization")),
+		.has_path_token = has_path_token(url),
 		.scope = g_strdup(string_at(entry, "scope")),
 		.suites = g_strdup(string_at(entry, "suites")),
 	};

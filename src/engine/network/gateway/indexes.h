@@ -12,8 +12,9 @@ extern const char *const tool_names[TOOL_COUNT];
  * The strings but for @url may be NULL.
  */
 struct index {
-	char *url;           /* ends with a slash, and holds no credentials */
+	char *url;           /* ends with a slash, and holds no user name or password */
 	char *authorization; /* a whole header */
+	bool has_path_token; /* a part of its path looks like a secret */
 	char *scope;         /* npm's, such as "@corp" */
 	char *suites;        /* apt's: what follows the URL in a line of sources.list */
 };
@@ -26,6 +27,11 @@ struct indexes {
 	int ca_fd;
 	int64_t asked_us;
 };
+
+static inline bool index_has_login(const struct index *index)
+{
+	return index->authorization || index->has_path_token;
+}
 
 /* Returns a reference to at least one index, or NULL. Any thread may call. */
 struct indexes *indexes_of(enum tool tool, struct error *error);

@@ -78,6 +78,7 @@ static int read_document(void *context, GUri *url, const char *bytes, size_t siz
 	transfer->url = url;
 	if (!npm_document_add(&transfer->document, bytes, size))
 		return refuse_document(error);
+	transfer->caller->has_found_name = transfer->document.has_versions;
 	return send_page_part(transfer->caller, JSON, transfer->document.output, false, error);
 }
 

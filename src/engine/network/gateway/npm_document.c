@@ -53,7 +53,7 @@ static void add_outside_string(struct npm_document *document, char byte)
 		document->follows_path = is_next_key(document);
 	} else if (byte == '{' || byte == '[') {
 		document->keys_matched += byte == '{' && document->follows_path && !is_at_tarball(document);
-		document->has_versions |= document->keys_matched > 0;
+		document->has_versions |= document->keys_matched > 1;
 		document->follows_path = false;
 		document->depth++;
 	} else if (byte == '}' || byte == ']') {

@@ -22,7 +22,7 @@ struct npm_document {
 	void *context;
 
 	bool has_begun;
-	bool has_versions;
+	bool has_versions;   /* at least one */
 	size_t depth;        /* of objects and lists */
 	size_t keys_matched; /* how many keys of the path lead to the innermost of them */
 	bool follows_path;   /* the value to come is that of the path's next key */

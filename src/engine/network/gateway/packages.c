@@ -29,7 +29,7 @@ int check_name_length(size_t bytes, size_t most_bytes, struct error *error)
 struct link_source link_source_of(const struct caller *caller, const struct indexes *all,
 				  const struct index *index)
 {
-	return (struct link_source){ all->tool, index->authorization && caller->lodger->has_logins };
+	return (struct link_source){ all->tool, index_has_login(index) && caller->lodger->has_logins };
 }
 
 static struct indexes *find_indexes(enum tool tool, struct error *error)
@@ -65,12 +65,12 @@ static int serve_shelf(struct caller *caller, const char *path, struct error *er
 		return -1;
 
 	int status = shelf->serve(caller, all, path + strlen(shelf->folder), error);
-	/* A reply is begun only for a name that exists, and a caller that then hangs up changes nothing. */
-	if (caller->replying)
+	if (caller->has_found_name)
 		name_budget_record(caller->lodger, path, NAME_SERVED);
 	else if (caller->may_have_sent_name)
 		name_budget_record(caller->lodger, path,
-				   error->kind == ERROR_NOT_FOUND ? NAME_MISSING : NAME_FAILED);
+				   status == 0 || error->kind == ERROR_NOT_FOUND ? NAME_MISSING
+										 : NAME_FAILED);
 	return status;
 }
 

@@ -62,6 +62,7 @@ static void add_anchor(struct listing *listing, const GMatchInfo *anchor)
 	g_string_append_printf(listing->html, "<a%shref=\"%s\"%s>%s</a>\n", before, safe_link, after,
 			       safe_name);
 	listing->file_count++;
+	listing->caller->has_found_name = true;
 }
 
 /* Leaves unsearched only what may be the start of another anchor. */
