@@ -118,3 +118,43 @@ def test_the_file_goes_when_its_run_is_cut_short(server):
     server.act(sandbox, "stop")
     server.act(sandbox, "start")
     assert server.sh(sandbox, "ls -A") == ""
+
+
+ASKS_THROUGH_A_MODULE = {
+    "python": (
+        "import helper",
+        {"helper.py": "import sys; open(sys.argv[0].rpartition('/')[0] + '/out', 'w').write('x')"},
+    ),
+    "javascript": (
+        "require('./helper')",
+        {"helper.js": "require('fs').writeFileSync(require('path').dirname(process.argv[1]) + '/out', 'x')"},
+    ),
+    "bash": (". ./helper.sh", {"helper.sh": 'printf x >"$(dirname "$0")/out"'}),
+}
+
+
+@pytest.mark.parametrize("language", ASKS_THROUGH_A_MODULE)
+def test_what_a_module_writes_beside_the_main_script_is_kept(any_user_module_server, language):
+    server = any_user_module_server
+    sandbox = server.create()
+    code, files = ASKS_THROUGH_A_MODULE[language]
+    for name in "out", "out_2":
+        result = server.run(sandbox, code=code, language=language, files=files)
+        output_of(result)
+        assert result["files"] == [{"path": name, "change": "created", "size": 1}]
+        assert f"moved to /workspace/{name}." in result["notice"]
+    assert server.sh(sandbox, "ls /run/code | grep -c '^[0-9]'") == "1\n"
+
+
+def test_what_cannot_be_moved_from_beside_the_script_stays_and_is_named(server):
+    sandbox = server.create()
+    code = "import sys; open(getattr(sys, 'argv').pop() + '.log', 'w').write('x')"
+    assert "not all could be moved" in server.run(sandbox, code=code, cwd="/usr")["notice"]
+    assert server.sh(sandbox, "cat /run/code/*/main.py.log") == "x"
+
+
+def test_a_remote_back_end_keeps_what_is_written_beside_the_script(sandlot):
+    code = "import sys; open(getattr(sys, 'argv').pop() + '.log', 'w').write('x')"
+    with contextlib.closing(BareService(sandlot.folder("service"))) as service:
+        result = sandlot.run(code, "--backends", "e2b", env=remote_settings(service.url, KEY))
+    assert result["files"] == [{"path": "main.py.log", "change": "created", "size": 1}], result

@@ -23,6 +23,9 @@ from mirror import remove
 
 START_ALLOWANCE_MS = 20
 REPORT_MAX_BYTES = 32 << 20
+# As in src/base/layout.h.
+DRIVER_FILES = {".report", ".report.cjs", "program", "package.json", "__pycache__"}
+FILES_LEFT_LINE = b'{"type":"files_left"}\n'
 
 
 def resize(terminal_fd: int, window: list[int]) -> None:
@@ -189,7 +192,10 @@ class Runs:
             if os.path.isfile(path := f"{CODE}/{run.tag}/.report"):
                 with open(path, "rb") as events:
                     report = events.read(REPORT_MAX_BYTES)
-            remove(f"{CODE}/{run.tag}")
+            if len(set(os.listdir(f"{CODE}/{run.tag}")) - DRIVER_FILES) > 1:  # one is the script
+                report = FILES_LEFT_LINE + report
+            else:
+                remove(f"{CODE}/{run.tag}")
         notice = {
             "wait_status": wait_status,
             "timed_out": run.timed_out,

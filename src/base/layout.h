@@ -16,6 +16,12 @@
 /* A run's script and report are in a folder here, named after its tag. */
 #define SANDBOX_CODE "/run/code"
 #define SANDBOX_REPORT_NAME ".report"
+/* All that drivers and interpreters put there, the script aside. */
+#define SANDBOX_DRIVER_FILES                                                                                 \
+	SANDBOX_REPORT_NAME, SANDBOX_REPORT_NAME ".cjs", "program", "package.json", "__pycache__"
+/* The guest starts a report with this if the folder has other files too, and leaves the folder to the host.
+ */
+#define SANDBOX_FILES_LEFT_LINE "{\"type\":\"files_left\"}\n"
 
 /* Podman marks its containers with this file. */
 #define CONTAINER_MARK "/run/.containerenv"

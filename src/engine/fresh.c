@@ -205,6 +205,9 @@ static void take_report(const struct run *run, const struct process *process)
 	g_autoptr(GBytes) report = process_read_report(process);
 	size_t size = 0;
 	const char *line = report ? g_bytes_get_data(report, &size) : NULL;
+	size_t mark_size = strlen(SANDBOX_FILES_LEFT_LINE);
+	if (size >= mark_size && memcmp(line, SANDBOX_FILES_LEFT_LINE, mark_size) == 0)
+		keep_files_beside_script(run, process->tag);
 	for (const char *end; size > 0 && (end = memchr(line, '\n', size));
 	     size -= (size_t)(end + 1 - line), line = end + 1) {
 		g_autoptr(json_t) event = event_parse(line, (size_t)(end - line));

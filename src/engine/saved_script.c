@@ -10,7 +10,8 @@
 #include "engine/script.h"
 
 enum {
-	MAX_NAMES_TRIED = 100
+	MAX_NAMES_TRIED = 100,
+	NAMED_IN_NOTICE = 5,
 };
 
 static bool refers_to_itself(GBytes *code, const struct language *language)
@@ -25,16 +26,16 @@ static bool refers_to_itself(GBytes *code, const struct language *language)
 }
 
 /* Tries NAME.EXT, then NAME_2.EXT and so on, which Python can still import. */
-static int move_to_free_name(struct saved_script *saved, const char *from, const char *folder,
-			     const char *name)
+static int move_to_free_name(const struct site *site, const char *from, const char *folder, const char *name,
+			     struct file_entry *moved)
 {
-	const char *extension = strrchr(name, '.');
+	const char *extension = strrchr(name + 1, '.') ?: name + strlen(name);
 	struct error error = { .kind = ERROR_CONFLICT };
 	for (int number = 1; number <= MAX_NAMES_TRIED && error.kind == ERROR_CONFLICT; number++) {
 		g_autofree char *numbered =
 			g_strdup_printf("%.*s_%d%s", (int)(extension - name), name, number, extension);
 		g_autofree char *path = g_build_filename(folder, number == 1 ? name : numbered, NULL);
-		if (files_move(saved->site, from, path, false, &saved->file, &error) == 0)
+		if (files_move(site, from, path, false, moved, &error) == 0)
 			return 0;
 	}
 	return -1;
@@ -50,7 +51,7 @@ static int save(struct saved_script *saved, const char *folder, const char *name
 	if (box_stat(saved->site->box, folder, &info, &error) < 0 ||
 	    files_write(saved->site, temporary, FILES_DEFAULT_MODE, saved->code, NULL, &error) < 0)
 		return -1;
-	if (move_to_free_name(saved, temporary, folder, name) == 0)
+	if (move_to_free_name(saved->site, temporary, folder, name, &saved->file) == 0)
 		return 0;
 	files_remove(saved->site, temporary, false, &error);
 	return -1;
@@ -123,4 +124,50 @@ void saved_script_clear(struct saved_script *saved)
 		remove_if_as_saved(saved);
 	file_entry_clear(&saved->file);
 	g_bytes_unref(saved->code);
+}
+
+static bool is_written_by_code(const char *name, const struct run *run)
+{
+	static const char *const driver_files[] = { SANDBOX_DRIVER_FILES, NULL };
+	const struct run_request *request = run->request;
+	g_autofree char *script =
+		script_name(request, request->command ? &shell_text : request->language ?: run->site->spec->language);
+	return !g_str_equal(name, script) && !g_strv_contains(driver_files, name);
+}
+
+void keep_files_beside_script(const struct run *run, uint32_t tag)
+{
+	struct error error;
+	g_autofree char *folder = g_strdup_printf(SANDBOX_CODE "/%u", tag);
+	cleanup_file_listing struct file_listing listing = { 0 };
+	bool kept_all =
+		files_list(run->site, folder, &(struct file_query){ .depth = 1 }, &listing, &error) == 0;
+	g_autoptr(GString) names = g_string_new(NULL);
+	for (unsigned i = 0, count = 0; kept_all && i < listing.entries->len; i++) {
+		const char *path = g_array_index(listing.entries, struct file_entry, i).path;
+		g_autofree char *name = g_path_get_basename(path);
+		cleanup_file_entry struct file_entry moved = { 0 };
+		if (!is_written_by_code(name, run))
+			continue;
+		kept_all = move_to_free_name(run->site, path, run->result->cwd, name, &moved) == 0;
+		if (kept_all && ++count <= NAMED_IN_NOTICE)
+			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", moved.path);
+		else if (kept_all && count == NAMED_IN_NOTICE + 1)
+			g_string_append(names, " and more");
+	}
+
+	g_autofree char *text = g_utf8_make_valid(names->str, -1);
+	g_autofree char *sentence = NULL;
+	if (!kept_all || listing.truncated) {
+		sentence = g_strdup_printf(
+			"The code wrote files beside its own, in %s, and not all could be moved to the working directory. The rest go when the sandbox stops.",
+			folder);
+	} else {
+		files_remove(run->site, folder, true, &error);
+		if (*text)
+			sentence = g_strdup_printf(
+				"The code wrote beside its own file, in a temporary folder. What it wrote was moved to %s.",
+				text);
+	}
+	notice_add(&run->result->notice, sentence);
 }

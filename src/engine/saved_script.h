@@ -6,7 +6,7 @@
 #pragma once
 
 #include "engine/files/files.h"
-#include "engine/request.h"
+#include "engine/run.h"
 
 /* Starts zeroed. */
 struct saved_script {
@@ -25,3 +25,9 @@ void saved_script_place(struct saved_script *saved, const struct site *site, str
 /* Removes the file, unless something else has been written there meanwhile. */
 void saved_script_clear(struct saved_script *saved);
 #define cleanup_saved_script __attribute__((cleanup(saved_script_clear)))
+
+/*
+ * Code that was not saved can still find its folder, through a module that it imports. This moves what it
+ * wrote there to the working directory, replacing nothing, and says so in the result's notice.
+ */
+void keep_files_beside_script(const struct run *run, uint32_t tag);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
@@ -10,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/layout.h"
 #include "base/tree.h"
 #include "guest/become.h"
@@ -187,16 +189,33 @@ void runs_watch(struct guest *guest, const struct guest_request *request, struct
 	run_add(guest, request, request->pid, BRIDGE_NONE, fds);
 }
 
-/* Replaces the job's content with the run's report. */
-static void hand_over_report(const struct run *run)
+static bool has_files_beside_script(const struct run *run)
+{
+	static const char *const usual[] = { ".", "..", SANDBOX_DRIVER_FILES };
+	char path[64];
+	snprintf(path, sizeof(path), SANDBOX_CODE "/%u", run->tag);
+	cleanup_dir DIR *folder = opendir(path);
+	unsigned others = 0;
+	for (struct dirent *entry; folder && others < 2 && (entry = readdir(folder));) {
+		size_t i = 0;
+		while (i < LENGTH(usual) && strcmp(entry->d_name, usual[i]) != 0)
+			i++;
+		others += i == LENGTH(usual);
+	}
+	return others > 1; /* one is the script */
+}
+
+/* Replaces the job's content with @heading and the run's report. */
+static void hand_over_report(const struct run *run, const char *heading)
 {
 	char path[64];
 	snprintf(path, sizeof(path), SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, run->tag);
 
 	struct stat status;
 	cleanup_fd int report_fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	if (ftruncate(run->job_fd, 0) == 0 && report_fd >= 0 && fstat(report_fd, &status) == 0 &&
-	    S_ISREG(status.st_mode) && lseek(run->job_fd, 0, SEEK_SET) == 0)
+	if (ftruncate(run->job_fd, 0) == 0 && lseek(run->job_fd, 0, SEEK_SET) == 0 &&
+	    write_all(run->job_fd, heading, strlen(heading)) == 0 && report_fd >= 0 &&
+	    fstat(report_fd, &status) == 0 && S_ISREG(status.st_mode))
 		sendfile(run->job_fd, report_fd, NULL, REPORT_MAX_BYTES);
 }
 
@@ -209,8 +228,9 @@ static void remove_code_folder(const struct run *run)
 
 static void run_finish(struct guest *guest, struct run *run)
 {
+	bool leaves_files = run->job_fd >= 0 && run->channel.fd >= 0 && has_files_beside_script(run);
 	if (run->job_fd >= 0)
-		hand_over_report(run);
+		hand_over_report(run, leaves_files ? SANDBOX_FILES_LEFT_LINE : "");
 	struct notice notice = {
 		.kind = NOTICE_EXITED,
 		.wait_status = run->wait_status,
@@ -221,7 +241,7 @@ static void run_finish(struct guest *guest, struct run *run)
 	};
 	frame_send(run->channel.fd, &notice, sizeof(notice), NULL);
 	/* No caller need wait for this, yet it comes before any later request. */
-	if (run->job_fd >= 0)
+	if (run->job_fd >= 0 && !leaves_files)
 		remove_code_folder(run);
 	run_free(guest, run);
 }
