@@ -20,19 +20,12 @@ MAX_VALUES = 100_000
 TOO_MANY = f"limit of {MAX_VALUES} values"
 
 
-def is_sanitized(pid):
-    return bool(re.search("lib[at]san", Path(f"/proc/{pid}/maps").read_text()))
-
-
 class Meter:
     """Caps a process's memory, in case a limit fails, and measures its growth from now on."""
 
     def __init__(self, pid):
         self.pid = pid
-        # A sanitizer maps terabytes, and holds freed memory back.
-        self.slack = 2048 * MIB if is_sanitized(pid) else 0
-        if not self.slack:
-            resource.prlimit(pid, resource.RLIMIT_DATA, (2048 * MIB, 2048 * MIB))
+        resource.prlimit(pid, resource.RLIMIT_DATA, (2048 * MIB, 2048 * MIB))
         Path(f"/proc/{pid}/clear_refs").write_text("5")
         self.start = self.resident()
 
@@ -40,10 +33,10 @@ class Meter:
         return int(status_of(self.pid)["VmRSS"][0]) * 1024
 
     def check_peak(self, mebibytes):
-        assert (peak_resident_bytes(self.pid) - self.start - self.slack) / MIB < mebibytes
+        assert (peak_resident_bytes(self.pid) - self.start) / MIB < mebibytes
 
     def wait_returned(self, mebibytes=24):
-        wait_until(lambda: self.resident() - self.start < mebibytes * MIB + self.slack, "the memory returns")
+        wait_until(lambda: self.resident() - self.start < mebibytes * MIB, "the memory returns")
 
 
 @pytest.fixture
@@ -64,6 +57,7 @@ def empty_objects(size):
     return b'{"id":7,"a":[' + b"{}," * (size // 3) + b"{}]}"
 
 
+@pytest.mark.footprint
 def test_every_http_door_refuses_too_many_values(server):
     sandbox = E2BSandbox(server)
     large, small = empty_objects(16 * MIB), empty_objects(3 * MIB)
@@ -99,6 +93,7 @@ def test_values_are_counted_exactly_and_not_inside_strings(server):
     assert (status(MAX_VALUES), status(MAX_VALUES + 1)) == (400, 413)
 
 
+@pytest.mark.footprint
 @pytest.mark.parametrize("command", [["mcp"], ["batch", "-"]], ids=["mcp", "batch"])
 def test_a_line_of_too_many_values_is_refused_under_its_id(sandlot, command):
     child = sandlot.popen(*command, stdin=-1, text=False)
@@ -169,6 +164,7 @@ def test_listings_and_forms_count_as_buffer_memory(start_server):
     assert [(reply.status, b"buffer memory" in reply.body) for reply in (listing, form)] == [(413, True)] * 2
 
 
+@pytest.mark.footprint
 def test_a_sandbox_cannot_flood_the_server_through_git(server):
     box = Workspace(server, env={"PATH": "/workspace:/usr/bin:/bin"})
     box.put("git", b"#!/bin/sh\nhead -c 30000000 /dev/zero\n", mode="755")
@@ -237,6 +233,7 @@ def start_noisy(box, count, ending=""):
     return routes
 
 
+@pytest.mark.footprint
 def test_a_sandboxs_logs_have_a_budget_and_the_memory_returns(server):
     meter = Meter(server.process.pid)
     for _ in range(2):
@@ -297,6 +294,7 @@ def display_of(count):
 """
 
 
+@pytest.mark.footprint
 @pytest.mark.parametrize(
     ("forgery", "kept", "peak"),
     [("forge(display_of(5_000_000))", 0, 64), ("for _ in range(20): forge(display_of(100_000))", 5, 192)],
@@ -312,6 +310,7 @@ def test_a_drivers_events_are_limited_by_their_size_in_memory(server, forgery, k
     meter.wait_returned()
 
 
+@pytest.mark.footprint
 def test_concurrent_cells_share_the_buffer_memory(small_server):
     box = Workspace(small_server)
     contexts = [box.call("POST", "contexts", {})["id"] for _ in range(4)]
@@ -337,6 +336,7 @@ def test_a_sandbox_has_a_limit_on_watchers(server):
     assert [reply.status for reply in replies] == [200] * 24 + [429]
 
 
+@pytest.mark.footprint
 def test_a_keys_oldest_mcp_session_makes_room(server):
     params = {
         "protocolVersion": "2025-11-25",
