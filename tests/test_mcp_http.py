@@ -134,6 +134,50 @@ def test_a_legacy_call_is_cancelled_only_by_its_own_session(server):
     sleeper.wait_gone()
 
 
+def test_a_rollback_spares_the_work_of_another_live_session(server):
+    with over_http(server, LEGACY) as mine:
+        with over_http(server, LEGACY) as theirs:
+            theirs.ok("write_file", path="before", content="theirs")
+            mine.ok("checkpoint")
+            mine.ok("write_file", path="mistake", content="mine")
+            theirs.ok("list_dir")
+            theirs.ok("run_shell", command="touch f", sandbox=server.create())
+            mine.ok("rollback")
+
+            theirs.ok("write_file", path="after", content="theirs")
+            assert "another client" in mine.fails("rollback")
+            with over_http(server) as sessionless:
+                assert "another client" in sessionless.fails("rollback")
+            assert mine.sh("ls") == "after\nbefore\n"
+        mine.ok("rollback")
+        assert mine.sh("ls") == "before\n"
+
+
+def test_a_rollback_spares_a_call_that_another_session_has_under_way(server):
+    sleeper = Sleeper()
+    with over_http(server, LEGACY) as mine, over_http(server, LEGACY) as theirs:
+        running = theirs.start("run_shell", command=sleeper.command)
+        sleeper.wait_started()
+        mine.ok("checkpoint")
+        assert "another client" in mine.fails("rollback")
+        assert sleeper.pids()
+        running.cancel()
+
+
+def test_a_checkpoint_does_not_pass_over_a_writable_volume(server):
+    server.call("POST", "/v1/volumes", {"name": "data"})
+    writer = server.create(volumes=[{"volume": "data", "path": "/data"}])
+    reader = server.create(volumes=[{"volume": "data", "path": "/data", "read_only": True}])
+    with over_http(server) as agent:
+        assert "/data is a volume" in agent.fails("checkpoint", sandbox=writer)
+        assert "no checkpoint" in agent.fails("rollback", sandbox=writer)
+        assert "was NOT saved" in agent.ok("checkpoint", sandbox=writer, own_files_only=True)
+        agent.sh("touch own /data/shared", sandbox=writer)
+        assert "/data is a volume, and was NOT rolled back" in agent.ok("rollback", sandbox=writer)
+        assert agent.sh("ls -A; ls /data", sandbox=writer) == "shared\n"
+        assert "volume" not in agent.ok("checkpoint", sandbox=reader)
+
+
 def test_a_call_too_many_fails_alone(server):
     session, sleeper = open_session(server), Sleeper()
     started = server.call("POST", "/mcp", tool_call("run_shell", command=sleeper.command, background=True))

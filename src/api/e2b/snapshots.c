@@ -46,9 +46,7 @@ static bool matches(const json_t *snapshot, const char *key, const char *wanted)
 
 static int64_t created_ms(const json_t *snapshot)
 {
-	g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(
-		json_string_value(json_object_get(snapshot, "created_at")), NULL);
-	return g_date_time_to_unix(time) * 1000 + g_date_time_get_microsecond(time) / 1000;
+	return time_from_json(json_object_get(snapshot, "created_at")) / 1000;
 }
 
 /* Newest first. Paged by time, and not by position, since callers delete as they go. */

@@ -98,10 +98,10 @@ const struct tool catalogue[] = {
 	  "Save the sandbox's files and installed packages, to go back to. It holds files, not memory: no variables or "
 	  "processes. It cannot save a real folder of the user's, or a volume.",
 	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: a number" },
-		    { "own_files_only", ARGUMENT_BOOLEAN, "Go ahead although such a folder is left out" }), IS_FLUSHED },
+		    { "own_files_only", ARGUMENT_BOOLEAN, "Go ahead although such a folder is left out" }), IS_FLUSHED | KEEPS_FILES },
 	{ "rollback", tool_rollback,
 	  "Put the sandbox's files back as they were at a checkpoint. Later changes, variables and jobs are lost.",
-	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: the latest", OPTIONAL, "checkpoint" }), IS_FLUSHED },
+	  ARGUMENTS({ "name", ARGUMENT_STRING, "Default: the latest", OPTIONAL, "checkpoint" }), IS_FLUSHED | KEEPS_FILES },
 	{ "reset_sandbox", tool_reset,
 	  "End every process, server, job and context. Files and installed packages stay.", ARGUMENTS() },
 };

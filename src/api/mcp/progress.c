@@ -77,6 +77,7 @@ json_t *call_with_progress(const struct mcp_peer *peer, const struct tool *tool,
 {
 	struct work work = { .call = {
 				     .server = peer->server,
+				     .session = peer->session,
 				     .tenant = peer->tenant,
 				     .tool = tool,
 				     .arguments = arguments,

@@ -9,6 +9,12 @@ struct mcp_session {
 	GMutex lock;
 	GCond emptied;
 	GQueue pending;
+	GHashTable *work; /* of struct work, by sandbox id */
+};
+
+struct work {
+	unsigned under_way;
+	int64_t ended_us; /* since 1970, as a checkpoint's time is */
 };
 
 struct mcp_pending {
@@ -22,6 +28,7 @@ struct mcp_session *mcp_session_new(void)
 	struct mcp_session *session = g_atomic_rc_box_new0(struct mcp_session);
 	g_mutex_init(&session->lock);
 	g_cond_init(&session->emptied);
+	session->work = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	return session;
 }
 
@@ -35,6 +42,7 @@ static void session_clear(void *pointer)
 	struct mcp_session *session = pointer;
 	g_mutex_clear(&session->lock);
 	g_cond_clear(&session->emptied);
+	g_hash_table_unref(session->work);
 }
 
 void mcp_session_unref(struct mcp_session *session)
@@ -59,6 +67,32 @@ bool mcp_session_wait(struct mcp_session *session, int64_t deadline_us)
 		if (!g_cond_wait_until(&session->emptied, &session->lock, deadline_us))
 			return false;
 	return true;
+}
+
+void mcp_session_begin_work(struct mcp_session *session, const char *sandbox_id)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	struct work *work = g_hash_table_lookup(session->work, sandbox_id);
+	if (!work) {
+		work = g_new0(struct work, 1);
+		g_hash_table_insert(session->work, g_strdup(sandbox_id), work);
+	}
+	work->under_way++;
+}
+
+void mcp_session_end_work(struct mcp_session *session, const char *sandbox_id)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	struct work *work = g_hash_table_lookup(session->work, sandbox_id);
+	work->under_way--;
+	work->ended_us = g_get_real_time();
+}
+
+bool mcp_session_has_worked(struct mcp_session *session, const char *sandbox_id, int64_t since_1970_us)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	const struct work *work = g_hash_table_lookup(session->work, sandbox_id);
+	return work && (work->under_way > 0 || work->ended_us > since_1970_us);
 }
 
 struct mcp_pending *mcp_pending_new(struct mcp_session *session, json_t *id, struct error *error)

@@ -1,4 +1,7 @@
-/* One client's requests in flight, so that its notifications/cancelled finds them. Any thread may call. */
+/*
+ * One client's requests in flight, so that its notifications/cancelled finds them; and when it last worked in
+ * each sandbox, so that another client's rollback spares that work. Any thread may call.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -18,6 +21,13 @@ void mcp_session_cancel(struct mcp_session *session, const json_t *id);
 
 /* Returns whether no request was left in flight by @deadline_us. */
 bool mcp_session_wait(struct mcp_session *session, int64_t deadline_us);
+
+/* Put around each call that can change a sandbox's files. */
+void mcp_session_begin_work(struct mcp_session *session, const char *sandbox_id);
+void mcp_session_end_work(struct mcp_session *session, const char *sandbox_id);
+
+/* Whether such a call is under way, or ended after that instant of the real-time clock. */
+bool mcp_session_has_worked(struct mcp_session *session, const char *sandbox_id, int64_t since_1970_us);
 
 enum {
 	MCP_MAX_PENDING = 128

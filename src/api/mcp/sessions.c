@@ -101,6 +101,29 @@ struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t te
 	return session;
 }
 
+bool mcp_sessions_others_have_worked(struct mcp_sessions *sessions, const struct mcp_session *own,
+				     const char *sandbox_id, int64_t since_1970_us)
+{
+	if (!sessions)
+		return false;
+	const int64_t live_us = MCP_LIVE_MINUTES * G_TIME_SPAN_MINUTE;
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
+	GHashTableIter entries;
+	void *value;
+	for (g_hash_table_iter_init(&entries, sessions->by_id);
+	     g_hash_table_iter_next(&entries, NULL, &value);) {
+		const struct entry *entry = value;
+		/* A session that is waiting for a long call sends nothing, and is live all the same. */
+		bool is_silent = clock_now_us() - entry->used_us > live_us;
+		int64_t after_us =
+			is_silent ? MAX(since_1970_us, g_get_real_time() - live_us) : since_1970_us;
+		if (entry->session && entry->session != own &&
+		    mcp_session_has_worked(entry->session, sandbox_id, after_us))
+			return true;
+	}
+	return false;
+}
+
 void mcp_sessions_stop_at(struct mcp_sessions *sessions, int64_t deadline_us)
 {
 	if (sessions)

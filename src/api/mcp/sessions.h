@@ -1,4 +1,4 @@
-/* The legacy sessions of the HTTP door, by id. They hold no sandbox state. Any thread may call. */
+/* The legacy sessions of the HTTP door, by id. Any thread may call. */
 #pragma once
 
 #include "api/mcp/session.h"
@@ -15,6 +15,16 @@ char *mcp_sessions_open(struct mcp_sessions *sessions, uint64_t tenant);
 /* Returns a reference, or NULL. With @end, the id is no good from now on. */
 struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t tenant, const char *id,
 				      bool end);
+
+/* A client may leave without ending its session, so one that has been silent this long is taken to be gone.
+ */
+enum {
+	MCP_LIVE_MINUTES = 30
+};
+
+/* Whether mcp_session_has_worked holds for a live session other than @own. Accepts NULL for @sessions. */
+bool mcp_sessions_others_have_worked(struct mcp_sessions *sessions, const struct mcp_session *own,
+				     const char *sandbox_id, int64_t since_1970_us);
 
 /* A session's calls outlive their connections, so a stopping server cannot end them by hanging up. */
 void mcp_sessions_stop_at(struct mcp_sessions *sessions, int64_t deadline_us); /* accepts NULL */

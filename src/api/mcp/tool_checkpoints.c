@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "api/mcp/project_lock.h"
+#include "api/mcp/sessions.h"
 #include "api/mcp/tools.h"
 #include "engine/sandbox/snapshots.h"
+#include "engine/sandbox/tokens.h"
 
 enum {
 	MAX_CHECKPOINTS = 10,
@@ -122,13 +124,28 @@ static const json_t *choose(const json_t *checkpoints, const char *label, struct
 	return NULL;
 }
 
+static int spare_other_sessions(const struct tool_call *call, const json_t *checkpoint, struct error *error)
+{
+	if (!mcp_sessions_others_have_worked(call->server->sessions, call->session,
+					     sandbox_id(call->visit.sandbox),
+					     time_from_json(json_object_get(checkpoint, "created_at"))))
+		return 0;
+	return fail(
+		error, ERROR_CONFLICT,
+		"another client has worked in this sandbox since that checkpoint, and would lose its work. "
+		"Undo your changes one by one, or ask the user to close that client. "
+		"One that has been silent for %d minutes counts as closed",
+		MCP_LIVE_MINUTES);
+}
+
 int tool_rollback(struct tool_call *call, struct error *error)
 {
 	g_autoptr(json_t) checkpoints = list_checkpoints(call, error);
 	const json_t *chosen = checkpoints ? choose(checkpoints, call_string(call, "name"), error) : NULL;
 	if (!chosen)
 		return -1;
-	if (project_lock_exclude(call->server->project_lock, error) < 0)
+	if (spare_other_sessions(call, chosen, error) < 0 ||
+	    project_lock_exclude(call->server->project_lock, error) < 0)
 		return fail_context(error, "nothing was rolled back");
 	int status = sandbox_roll_back(call->visit.sandbox, field_text(chosen, "id"), error);
 	project_lock_share(call->server->project_lock);

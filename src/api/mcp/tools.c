@@ -119,6 +119,15 @@ int call_read_request(const struct tool_call *call, struct run_request *request,
 	return run_request_check(request, error);
 }
 
+static int handle_as_work(struct tool_call *call, struct error *error)
+{
+	g_autofree char *id = g_strdup(sandbox_id(call->visit.sandbox));
+	mcp_session_begin_work(call->session, id);
+	int status = call->tool->handle(call, error);
+	mcp_session_end_work(call->session, id);
+	return status;
+}
+
 static int handle(struct tool_call *call, struct error *error)
 {
 	g_autoptr(json_t) arguments = arguments_check(call->tool->arguments, call->arguments, error);
@@ -130,7 +139,8 @@ static int handle(struct tool_call *call, struct error *error)
 		return fail(error, ERROR_CANCELLED, "the call was cancelled");
 	call->notice = visit_take_notice(&call->visit);
 	const struct engine *engine = visit_engine(&call->visit);
-	if (call->tool->handle(call, error) < 0)
+	bool is_work = !(call->tool->traits & (READS_ONLY | KEEPS_FILES));
+	if ((is_work ? handle_as_work : call->tool->handle)(call, error) < 0)
 		return -1;
 	return call->tool->traits & IS_FLUSHED ? flush_to_disk(engine, error) : 0;
 }

@@ -12,6 +12,7 @@ enum {
 
 struct tool_call {
 	const struct mcp_server *server;
+	struct mcp_session *session;
 	uint64_t tenant;
 	const struct tool *tool;
 	json_t *arguments;  /* checked by the time a handler sees them */
@@ -39,7 +40,8 @@ enum tool_trait {
 	SHELL_FAMILY_ONLY = 1 << 3,
 	NEEDS_MODEL = 1 << 4, /* listed only if the operator has configured one */
 	GIVES_LONG_TEXT = 1 << 5,
-	IS_FLUSHED = 1 << 6, /* what it changes is on disk before it answers */
+	IS_FLUSHED = 1 << 6,  /* what it changes is on disk before it answers */
+	KEEPS_FILES = 1 << 7, /* it adds nothing to the files, though it does more than read */
 };
 
 struct tool {

@@ -22,3 +22,9 @@ json_t *time_to_json(int64_t since_1970_us)
 	g_autofree char *text = g_date_time_format(time, "%Y-%m-%dT%H:%M:%S");
 	return json_sprintf("%s.%03dZ", text, g_date_time_get_microsecond(time) / 1000);
 }
+
+int64_t time_from_json(const json_t *value)
+{
+	g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(json_string_value(value) ?: "", NULL);
+	return time ? g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time) : 0;
+}
