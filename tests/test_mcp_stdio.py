@@ -161,6 +161,13 @@ def test_a_task_that_outlasts_its_call_goes_on_as_a_job(sandlot):
     assert "went\n" in told and told.endswith("Verification: VERIFIED exit=0")
 
 
+def test_a_run_of_several_steps_says_what_the_budget_for_logs_cost_it(sandlot):
+    code = "for _ in range(8): display({'text/html': 'x' * 400_000}, raw=True)"
+    wire = Wire(sandlot, "--max-log-memory", "1M")
+    told = wire.text("execute_code_sandbox", code=code, install_missing=True)
+    assert "displays and the value were dropped" in told
+
+
 def test_what_needs_a_model_is_offered_only_with_one(sandlot):
     def listing(*flags):
         return str(Wire(sandlot, *flags).ask(request("tools/list")))

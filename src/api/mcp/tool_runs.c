@@ -83,7 +83,11 @@ static int run_as_job(struct follower *follower, struct run_request *request, st
 		return call_show_job(call, job, error);
 	}
 	background_remove(&call->visit, job);
-	return status < 0 ? -1 : report(follower, background_result(job), error);
+	if (status < 0)
+		return -1;
+	cleanup_result_copy struct run_result result = { 0 };
+	background_copy_result(job, &result);
+	return report(follower, &result, error);
 }
 
 static int run(struct tool_call *call, const char *context, report_layout *lay_out, struct error *error)
