@@ -1,12 +1,15 @@
 """Floods end in a clear outcome. Each is bounded by its own code, in case the limit fails."""
 
 import contextlib
+import os
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import output_of
+from harness import output_of, wait_until
+from host import family_of, status_of
 from server import Server
 
 MIB = 2**20
@@ -217,6 +220,43 @@ def test_disk_limit_holds_in_a_sandbox_of_many_files(any_user):
     text = "seq 2000 | xargs touch; for n in $(seq 50); do head -c 2M /dev/zero >$n || exit; done; sleep 20"
     result = any_user.sh(text, "--disk", "16M")
     assert (result["outcome"], result["limit"]) == ("error", "disk"), result
+
+
+def stop_walker_of(server, sandbox):
+    """Stops the launcher's child that is measuring `sandbox`, and returns its pid, if there is one now."""
+    _, *children = (pid for pid in family_of(server.process.pid) if is_launcher(pid))
+    for pid in children:
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGSTOP)
+            wait_until(lambda pid=pid: status_of(pid)["State"][0] == "T", "the child stops")
+            if any(f"{sandbox}/workspace" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()):
+                return pid
+            os.kill(pid, signal.SIGCONT)
+    return None
+
+
+def is_launcher(pid):
+    with contextlib.suppress(OSError):
+        return status_of(pid)["Name"] == ["sandlot-launch"]
+    return False
+
+
+def test_disk_limit_holds_while_a_neighbour_is_being_measured(start_server):
+    """The neighbour has many files and is near its limit. Its walk is stopped, as if it took for ever."""
+    server = start_server("--pool", "0")
+    neighbour, sandbox = server.create(disk_mb=100), server.create(disk_mb=8)
+    server.sh(neighbour, "seq 20000 | xargs touch")
+    server.sh(neighbour, "for n in $(seq 600); do head -c 8M /dev/zero >more; rm more; sleep 0.05; done &")
+    walker = wait_until(lambda: stop_walker_of(server, neighbour), "the neighbour is measured", seconds=30)
+    try:
+        flood = "for n in $(seq 16); do head -c 2M /dev/zero >$n; done; sleep 20"
+        assert server.run(sandbox, command=flood)["limit"] == "disk"
+        assert status_of(walker)["State"][0] == "T"
+        server.call("DELETE", f"/v1/sandboxes/{neighbour}")
+        wait_until(lambda: walker not in family_of(server.process.pid), "the walk ends with its sandbox")
+    finally:
+        if walker in family_of(server.process.pid):
+            os.kill(walker, signal.SIGKILL)
 
 
 def test_disk_under_the_limit_is_usable(any_user):
