@@ -61,7 +61,8 @@ def test_a_planted_link_leads_no_mount_anywhere(client):
 
 def test_writing_to_a_volume_counts_against_the_disk_limit(client):
     flood = "for i in $(seq 12); do head -c 4M /dev/zero >/data/$i; done; sleep 30"
-    assert client.run(command=flood, timeout=40, disk_mb=8, volumes=[at("/data")])["limit"] == "disk"
+    result = client.run(command=flood, timeout=40, disk_mb=8, volumes=[at("/data")])
+    assert (result["limit"], "writable volumes" in result["hint"]) == ("disk", True)
 
 
 def test_a_volume_can_be_deleted_only_when_nothing_mounts_it(client):

@@ -23,6 +23,14 @@ printf_like(3) static char *with_remedy(const struct run *run, struct remedy rem
 	return remedy_append(sentence, &remedy, run->request->door);
 }
 
+static bool has_writable_volume(const struct sandbox_spec *spec)
+{
+	for (size_t i = 0; i < json_array_size(spec->volumes); i++)
+		if (!json_is_true(json_object_get(json_array_get(spec->volumes, i), "read_only")))
+			return true;
+	return false;
+}
+
 static char *limit_hint(const struct run *run, enum limit limit)
 {
 	const struct limits *limits = &run->site->spec->limits;
@@ -37,8 +45,12 @@ static char *limit_hint(const struct run *run, enum limit limit)
 		return with_remedy(run, (struct remedy){ REMEDY_MORE_MEMORY },
 				   "The sandbox ran out of its memory limit of %s.", memory);
 	case LIMIT_DISK:
-		return with_remedy(run, (struct remedy){ REMEDY_MORE_DISK },
-				   "The sandbox reached its disk limit of %s.", disk);
+		return with_remedy(
+			run, (struct remedy){ REMEDY_MORE_DISK },
+			"The sandbox reached its disk limit of %s%s.", disk,
+			has_writable_volume(run->site->spec)
+				? ", which counts new files in its writable volumes, whoever made them"
+				: "");
 	case LIMIT_PROCESSES:
 		return with_remedy(run, (struct remedy){ REMEDY_MORE_PROCESSES },
 				   "The sandbox reached its limit of %u processes and threads.",
