@@ -112,7 +112,7 @@ def test_output_keeps_a_moved_folder_and_names_the_links_that_it_leaves(sandlot)
     done = sandlot.cli("exec", "--workspace", "work", "--output", "kept", "-c", "mv draft final")
     kept = sandlot.home / "kept"
     assert (done.returncode, sorted(kept.rglob("*"))) == (0, [kept / "final", kept / "final/a"])
-    assert "not kept: 1 symbolic link" in sandlot.cli("exec", "--output", "kept", "-c", "ln -s a b").stderr
+    assert "not kept: 1 symbolic link" in sandlot.cli("exec", "--output", "kept", "-c", "ln -s /a b").stderr
 
 
 def test_output_is_kept_after_a_timeout(sandlot):

@@ -72,7 +72,17 @@ def test_output_keeps_every_file_that_a_local_run_would(sandlot, box):
     succeed(sandlot, "exec", "-s", box, "--output", "far", "-c", text)
     succeed(sandlot, "exec", "--output", "near", "-c", text)
     far, near = ({p.relative_to(top) for p in top.rglob("*")} for top in map(sandlot.folder, ["far", "near"]))
-    assert (len(far), far) == (307, near)
+    assert (len(far), far) == (308, near)
+
+
+@pytest.mark.parametrize("is_kept_sandbox", [False, True])
+def test_output_keeps_the_links_that_stay_in_the_workspace(sandlot, box, is_kept_sandbox):
+    text = "mkdir d; echo x >f; ln -s f near; ln -s ../f d/up; ln -s $PWD/f d/full; ln -s ../../f d/out"
+    done = sandlot.cli("exec", *["-s", box] * is_kept_sandbox, "--output", "out", "-c", text)
+    assert (done.returncode, "not kept: 1 symbolic link" in done.stderr) == (0, True)
+    top = sandlot.home / "out"
+    links = {str(path.relative_to(top)): os.readlink(path) for path in top.rglob("*") if path.is_symlink()}
+    assert links == {"near": "f", "d/up": "../f", "d/full": "../f"}
 
 
 def test_a_file_that_cannot_be_fetched_fails_the_command_but_spares_the_rest(sandlot, box):

@@ -78,7 +78,7 @@ def test_batch_shows_progress_at_a_terminal_only(sandlot):
 
 
 def test_links_left_behind_are_mentioned(sandlot):
-    shown = stderr_on_terminal(sandlot, "exec", "--output", "kept", "-c", "touch a; ln -s a b").stderr
+    shown = stderr_on_terminal(sandlot, "exec", "--output", "kept", "-c", "touch a; ln -s ../a b").stderr
     assert "not kept: 1 symbolic link" in shown
 
 

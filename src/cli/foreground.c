@@ -94,8 +94,8 @@ static void tell_person(const struct foreground *foreground, const struct run_re
 				foreground->reported || option_value(foreground->options, OPTION_WORKSPACE));
 	unsigned links = option_value(foreground->options, OPTION_WORKSPACE) ? 0 : foreground->keeper.links;
 	if (links)
-		say("not kept: %u symbolic link%s. Use --workspace DIR to keep links.", links,
-		    links > 1 ? "s" : "");
+		say("not kept: %u symbolic link%s that may lead out of the folder. Use --workspace DIR to keep every link.",
+		    links, links > 1 ? "s" : "");
 }
 
 static int conclude(struct foreground *foreground, const struct run_result *result, struct error *error)

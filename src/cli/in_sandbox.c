@@ -45,7 +45,12 @@ static int keep_file(const struct remote *remote, struct keeper *keeper, const c
 	if (!entry)
 		return error->kind == ERROR_NOT_FOUND ? 0 : -1;
 	const char *type = member_text(entry, "type");
-	keeper->links += g_str_equal(type, "symlink");
+	if (g_str_equal(type, "symlink")) {
+		g_autoptr(GString) target = member_bytes(entry, "target", "target_base64");
+		return keeper_save_link(keeper, folder, path, target->str) < 0
+			       ? fail_errno(error, "make the link")
+			       : 0;
+	}
 	return g_str_equal(type, "file") ? transfer_down(remote, entry, keeper->folder_fd, path, error) : 0;
 }
 

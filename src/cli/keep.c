@@ -11,6 +11,7 @@
 #include "base/tree.h"
 #include "cli/beneath.h"
 #include "cli/commands.h"
+#include "cli/links.h"
 
 enum {
 	NAMED_IN_WARNING = 3
@@ -52,6 +53,25 @@ static int copy_content(int source_fd, int copy_fd, off_t size)
 	return ftruncate(copy_fd, size);
 }
 
+int keeper_save_link(struct keeper *keeper, const char *top, const char *path, const char *target)
+{
+	struct position position = { top, 1 };
+	for (const char *at = path; *at; at++)
+		position.depth += *at == '/';
+	/* A step that goes nowhere would be counted as a folder, and let the link climb one too far. */
+	g_autofree char *given = g_strconcat("/", path, NULL);
+	g_autofree char *plain = g_canonicalize_filename(given, NULL);
+	bool is_plain = path[0] != '/' && g_str_equal(given, plain);
+	g_autofree char *text = is_plain ? confine_link(target, position) : NULL;
+	if (!text) {
+		keeper->links++;
+		return 0;
+	}
+	g_autofree char *name = g_path_get_basename(path);
+	cleanup_fd int parent_fd = open_parent_beneath(keeper->folder_fd, path);
+	return parent_fd < 0 ? -1 : replace_with_link(parent_fd, name, text);
+}
+
 struct copying {
 	struct keeper *keeper;
 	const struct inventory *before;
@@ -80,6 +100,14 @@ static int copy_file(struct copying *copying, const struct tree_entry *entry)
 	cleanup_fd int copy_fd = create_beneath(copying->keeper->folder_fd, entry->path,
 						status.st_mode & S_IXUSR ? 0777 : 0666);
 	return copy_fd < 0 ? -1 : copy_content(source_fd, copy_fd, status.st_size);
+}
+
+static int copy_link(const struct copying *copying, const struct tree_entry *entry)
+{
+	char target[PATH_MAX] = "";
+	if (readlinkat(entry->parent_fd, entry->name, target, sizeof(target) - 1) < 0)
+		return -1;
+	return keeper_save_link(copying->keeper, copying->workdir ?: SANDBOX_WORKSPACE, entry->path, target);
 }
 
 /* From outside, that is a new and empty file, whose copy could replace the very file that was mounted. */
@@ -114,11 +142,11 @@ static enum tree_step copy_entry(const struct tree_entry *entry, void *user)
 	if (!inventory_has_changed(copying->before, entry))
 		return TREE_CONTINUE;
 
-	copying->keeper->links += S_ISLNK(status->stx_mode);
 	/* The walk would take a folder that the run has shut for an empty one. */
 	bool is_shut = S_ISDIR(status->stx_mode) &&
 		       faccessat(entry->parent_fd, entry->name, R_OK | X_OK, AT_EACCESS) < 0;
-	if (is_shut || (S_ISREG(status->stx_mode) && copy_file(copying, entry) < 0)) {
+	if (is_shut || (S_ISREG(status->stx_mode) && copy_file(copying, entry) < 0) ||
+	    (S_ISLNK(status->stx_mode) && copy_link(copying, entry) < 0)) {
 		error_set_errno(copying->error, "keep %s in %s", entry->path, copying->keeper->folder);
 		copying->failed = true;
 	}

@@ -14,6 +14,7 @@ cli = static_library(
   'keep.c',
   'ledger.c',
   'lines.c',
+  'links.c',
   'options.c',
   'run.c',
   'say.c',

@@ -9,6 +9,7 @@
 #include "base/io.h"
 #include "cli/beneath.h"
 #include "cli/commands.h"
+#include "cli/links.h"
 #include "engine/files/files.h"
 
 json_t *transfer_stat(const struct remote *remote, const char *path, struct error *error)
@@ -32,44 +33,9 @@ static int leave_out(const char *path, const char *reason)
 #define NOT_A_FILE "it is not a file, a folder or a link"
 #define LEADS_OUT "it is a link that may lead out of the folder"
 
-/* Where an entry lies in the folder that is being copied. */
-struct position {
-	const char *top; /* that folder's absolute path, at the source */
-	unsigned depth;  /* 0 for the folder itself, 1 for what is in it */
-};
-
 static struct position one_deeper(struct position position)
 {
 	return (struct position){ position.top, position.depth + 1 };
-}
-
-/*
- * The text for the copy of a link, or NULL if the link may lead out of the folder. An absolute one is made
- * relative. ".." is allowed only at the start, since after a step that is a link it could lead anywhere.
- */
-static char *confine_link(const char *target, struct position position)
-{
-	g_autoptr(GString) text = g_string_new(NULL);
-	unsigned room = position.depth - 1;
-	if (target[0] == '/') {
-		size_t length = g_str_equal(position.top, "/") ? 0 : strlen(position.top);
-		if (strncmp(target, position.top, length) != 0 || (target[length] && target[length] != '/'))
-			return NULL;
-		target += length + strspn(target + length, "/");
-		for (; room > 0; room--)
-			g_string_append(text, "../");
-		g_string_append(text, target[0] ? target : ".");
-	} else {
-		g_string_append(text, target);
-	}
-	g_auto(GStrv) steps = g_strsplit(target, "/", -1);
-	for (char **step = steps; *step; step++) {
-		if (!g_str_equal(*step, ".."))
-			room = (*step)[0] && !g_str_equal(*step, ".") ? 0 : room;
-		else if (room-- == 0)
-			return NULL;
-	}
-	return g_string_free(g_steal_pointer(&text), FALSE);
 }
 
 static int send_file(const struct remote *remote, int fd, const struct stat *status, const char *path,
@@ -203,13 +169,9 @@ static int fetch_link(const json_t *entry, const char *path, struct place place,
 	g_autofree char *text = confine_link(target->str, place.position);
 	if (!text)
 		return leave_out(path, LEADS_OUT);
-	g_autofree char *partial = g_strdup_printf(".sandlot-%08x.part", g_random_int());
-	if (symlinkat(text, place.folder_fd, partial) == 0 &&
-	    renameat(place.folder_fd, partial, place.folder_fd, place.name) == 0)
-		return 0;
-	error_set_errno(error, "make the link %s", place.name);
-	unlinkat(place.folder_fd, partial, 0);
-	return -1;
+	if (replace_with_link(place.folder_fd, place.name, text) < 0)
+		return fail_errno(error, "make the link %s", place.name);
+	return 0;
 }
 
 /* @parent's name is not used. Only the last component of the entry's path counts, and only a plain one. */
