@@ -274,6 +274,15 @@ def test_an_upload_past_the_disk_limit_harms_nothing(any_user_server, flags):
     files.sh("kill -0 $(cat /tmp/pid)")
 
 
+def test_a_small_upload_is_held_against_what_code_has_written_since_the_last(server):
+    files = Workspace(server, disk_mb=16)
+    files.put("first", b"x")
+    files.sh("sleep 60 > /dev/null 2>&1 & echo $! > /tmp/pid")
+    files.sh("mkdir many; head -c 15500K /dev/zero | split -b 16K -a 3 - many/")
+    assert files.request("PUT", "files", bytes(MEGABYTE), path="second").status == 507
+    files.sh("kill -0 $(cat /tmp/pid)")
+
+
 def test_many_small_uploads_stop_short_of_the_disk_limit(server):
     files = Workspace(server, disk_mb=8)
     files.sh("for place in /workspace ~ /tmp; do mkdir $place/many; touch $place/many/{1..300}; done")

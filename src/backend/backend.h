@@ -110,7 +110,11 @@ struct backend_ops {
 	/* Optional: the same for its root, as the box sees that, with everything that is mounted beneath it.
 	 */
 	int (*open_root)(struct box *box);
-	/* What the box's own files count for against its disk limit, looking at no more than @max_entries. */
+	/*
+	 * What the box's own files count for against its disk limit. With @max_entries under UINT64_MAX it is
+	 * an estimate that errs high: the filesystem's change since the last full measure is put down to this
+	 * box.
+	 */
 	uint64_t (*measure_disk)(struct box *box, uint64_t max_entries);
 
 	/* The rest may be NULL in a back end whose files are not in the state directory. */

@@ -30,6 +30,8 @@ struct native_box {
 	atomic_bool ranks_standbys;
 	uint64_t sorted_kills; /* how many memory kills the launcher is known to have looked at */
 	struct breaches supervised;
+	uint64_t measured_bytes,
+		measured_room_bytes; /* its files, and the free space, at the last full walk */
 	int worker_fd;
 	uint64_t worker_tenant;
 	enum warm_flavour worker_flavour;
@@ -247,8 +249,19 @@ static int open_root(struct box *base)
 
 static uint64_t measure_disk(struct box *base, uint64_t max_entries)
 {
-	return disk_measure(native_of(base)->launcher.state_fd, ((struct native_box *)base)->folder,
-			    max_entries);
+	struct native_box *box = (struct native_box *)base;
+	int state_fd = native_of(base)->launcher.state_fd;
+	uint64_t room_bytes = disk_room(state_fd);
+	uint64_t bytes = disk_measure(state_fd, box->folder, max_entries);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
+	if (max_entries == UINT64_MAX) {
+		box->measured_bytes = bytes;
+		box->measured_room_bytes = room_bytes;
+	}
+	/* A rise counts too, since what a neighbour deletes hides what this box writes. */
+	uint64_t changed_bytes =
+		MAX(room_bytes, box->measured_room_bytes) - MIN(room_bytes, box->measured_room_bytes);
+	return MAX(bytes, box->measured_bytes + changed_bytes);
 }
 
 static int copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes, int cancel_fd,
