@@ -26,6 +26,16 @@ def test_a_listing_has_a_depth_and_a_limit(files):
     assert files.request("GET", "dir", path="missing").status == 404
 
 
+def test_what_could_not_be_read_is_counted(files):
+    files.sh(
+        "mkdir shut blind; echo x | tee open hidden shut/f blind/f; chmod 0 shut hidden; chmod 400 blind"
+    )
+    found = files.call("GET", "files/search", text="x")
+    assert ([item["name"] for item in found["items"]], found["unreadable"]) == (["open"], 3)
+    assert files.call("GET", "files/search", glob="f")["unreadable"] == 2
+    assert files.call("GET", "dir")["unreadable"] == 0
+
+
 def test_a_huge_tree_is_cut(files):
     found = files.call("GET", "dir", path="/", depth=128)
     assert (len(found["items"]), found["truncated"]) == (1000, True)

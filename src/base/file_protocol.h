@@ -62,8 +62,9 @@ struct file_info {
 
 struct file_reply {
 	uint32_t failed;
-	uint32_t created;   /* by FILE_MAKE_FOLDER */
-	uint32_t truncated; /* FILE_LIST left something out */
+	uint32_t created;    /* by FILE_MAKE_FOLDER */
+	uint32_t truncated;  /* FILE_LIST left something out */
+	uint32_t unreadable; /* how many folders and files FILE_LIST was not allowed to look in */
 	struct file_info info;
 	struct error error;
 	char link_target[PATH_MAX];

@@ -75,6 +75,7 @@ struct file_query {
 struct file_listing {
 	GArray *entries;           /* of struct file_entry, by path and line */
 	bool truncated;            /* by the limit, or because the search took too long */
+	uint32_t unreadable;       /* folders and files that could not be looked in */
 	struct reservation memory; /* for the entries, and for a reply made of them */
 };
 

@@ -41,6 +41,7 @@ static int collect(int channel_fd, const struct file_request *request, struct fi
 		ssize_t size = box_read_entry(channel_fd, chunk, &received, &reply, error);
 		if (size <= 0) {
 			listing->truncated = size == 0 && reply.truncated;
+			listing->unreadable = size == 0 ? reply.unreadable : 0;
 			return (int)size;
 		}
 		total_bytes += (size_t)size + strlen(request->path);
@@ -87,6 +88,7 @@ void file_listing_clear(struct file_listing *listing)
 {
 	g_clear_pointer(&listing->entries, g_array_unref);
 	listing->truncated = false;
+	listing->unreadable = 0;
 	reservation_release(&listing->memory);
 }
 
@@ -96,5 +98,6 @@ json_t *file_listing_to_json(const struct file_listing *listing)
 	for (unsigned i = 0; i < listing->entries->len; i++)
 		json_array_append_new(
 			items, file_entry_to_json(&g_array_index(listing->entries, struct file_entry, i)));
-	return json_pack("{so sb}", "items", items, "truncated", listing->truncated);
+	return json_pack("{so sb sI}", "items", items, "truncated", listing->truncated, "unreadable",
+			 (json_int_t)listing->unreadable);
 }

@@ -23,6 +23,7 @@ enum {
 struct search {
 	const struct file_request *request;
 	uint32_t sent;
+	uint32_t unreadable;
 	int64_t deadline_us;
 	int64_t next_check_us;
 	bool stopped;
@@ -125,6 +126,7 @@ static void scan_file(struct search *search, const struct tree_entry *entry)
 	struct stat status;
 	cleanup_fd int fd = openat(entry->parent_fd, entry->name,
 				   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	search->unreadable += fd < 0 && errno == EACCES;
 	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
 		return;
 
@@ -162,7 +164,12 @@ static enum tree_step visit(const struct tree_entry *entry, void *user)
 		scan_file(search, entry);
 	if (!may_go_on(search))
 		return TREE_STOP;
-	return (uint32_t)entry->depth == request->depth ? TREE_SKIP : TREE_CONTINUE;
+	if ((uint32_t)entry->depth == request->depth)
+		return TREE_SKIP;
+	/* The walk takes such a folder for an empty one. */
+	search->unreadable += S_ISDIR(entry->status.stx_mode) &&
+			      faccessat(entry->parent_fd, entry->name, R_OK | X_OK, 0) < 0 && errno == EACCES;
+	return TREE_CONTINUE;
 }
 
 int list_folder(const struct file_request *request, struct file_reply *reply)
@@ -173,5 +180,6 @@ int list_folder(const struct file_request *request, struct file_reply *reply)
 	begin_stream(reply);
 	struct search search = { .request = request, .deadline_us = deadline_after_ms(SEARCH_TIME_MS) };
 	reply->truncated = tree_walk(folder_fd, ".", visit, &search) != TREE_WALKED;
+	reply->unreadable = search.unreadable;
 	return 0;
 }
