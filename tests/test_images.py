@@ -15,7 +15,7 @@ import images
 from e2b_clients import pointed_at
 from harness import output_of, unused_uid, wait_until
 from images import entry, folder, import_image, layer, oci_archive
-from managing import complaint, connect, succeed
+from managing import complaint, succeed
 from mcp_clients import over_stdio
 from origins import Origin
 from server import Server
@@ -333,8 +333,8 @@ def test_workdir_groups_and_tmp_are_the_images(roots_server):
     succeed(
         user, "exec", "--image", "app", "--mount", f"{shown}:/app/shown:rw", "--output", "out", "-c", once
     )
-    connect(user, server)
-    succeed(user, "exec", "--sandbox", sandbox, "--output", "out", "-c", "cp /tmp/seed live")
+    address = {"SANDLOT_URL": server.url, "SANDLOT_API_KEY": server.key}
+    succeed(user, "exec", "--sandbox", sandbox, "--output", "out", "-c", "cp /tmp/seed live", env=address)
     assert {path.name: path.read_text() for path in (user.home / "out").iterdir()} == dict.fromkeys(
         ("once", "live"), "seeded\n"
     )
