@@ -109,6 +109,12 @@ def test_an_upload_goes_as_the_users_own_write_would(files):
     assert files.sh("cat two; ls -A d /tmp") == "both/tmp:\n\nd:\nf\n"
 
 
+def test_a_read_only_copy_replaces_a_read_only_file_that_has_another_name(files):
+    files.sh("echo old >object; chmod 444 object; ln object cloned")
+    files.put("object", b"new", mode="444")
+    assert (files.get("object"), files.get("cloned")) == (b"new", b"old\n")
+
+
 def test_making_a_link(files):
     entry = files.call("POST", "files/link", path="a/link", target="../real")
     assert (entry["type"], entry["target"], entry["target_type"]) == ("symlink", "../real", None)

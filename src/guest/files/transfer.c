@@ -125,7 +125,8 @@ static int draft_open(struct draft *draft, const struct stat *old, mode_t mode)
 	snprintf(folder, sizeof(folder), "%.*s/", (int)(strrchr(draft->path, '/') - draft->path),
 		 draft->path);
 	if (draft_open_in(draft, folder, mode) == 0) {
-		if (!old || can_replace(draft, old))
+		/* A read-only file that may_write lets by can only be replaced. */
+		if (!old || can_replace(draft, old) || access(draft->path, W_OK) < 0)
 			return 0;
 	} else if (!old || (errno != EACCES && errno != EROFS) || draft_open_in(draft, "/tmp/", mode) < 0) {
 		return -1;
