@@ -7,6 +7,7 @@ from unittest.mock import ANY
 import pytest
 
 from harness import wait_until
+from live import Box
 
 
 @pytest.fixture
@@ -138,6 +139,13 @@ def test_death_between_commands_is_told(box, sh):
     box.run(command=f"rmdir gone; kill -9 {pid}; while kill -0 {pid}; do :; done")
     result = sh("pwd")
     assert (result["outcome"], result["state"], result["stdout"]) == ("ok", "lost", "/workspace\n")
+
+
+def test_a_shell_whose_folder_has_gone_starts_again_in_the_workdir(server):
+    sh = Box(server, workdir="/tmp").new_shell()
+    pid = sh("mkdir gone; cd gone; echo $$")["stdout"].strip()
+    assert sh(f"rmdir $PWD; kill -9 {pid}")["state"] == "lost"
+    assert sh("pwd")["stdout"] == "/tmp\n"
 
 
 @pytest.mark.parametrize(

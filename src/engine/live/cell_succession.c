@@ -104,11 +104,14 @@ int cell_take_death(struct cell *cell, const struct process *process, struct err
 static int start_interpreter(struct cell *cell, struct error *error)
 {
 	struct interpreter *interpreter = cell->interpreter;
-	interpreter->driver = driver_start(cell->run, interpreter->language, interpreter->cwd, error);
 	/* An earlier cell may have removed the folder that it was in. */
-	if (!interpreter->driver && error->kind == ERROR_INVALID)
-		interpreter->driver =
-			driver_start(cell->run, interpreter->language, SANDBOX_WORKSPACE, error);
+	const char *folders[] = { interpreter->cwd, sandbox_spec_workdir(cell->run->site->spec),
+				  SANDBOX_WORKSPACE };
+	for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+		interpreter->driver = driver_start(cell->run, interpreter->language, folders[i], error);
+		if (interpreter->driver || error->kind != ERROR_INVALID)
+			break;
+	}
 	if (!interpreter->driver)
 		return -1;
 	cell_attach(cell);
