@@ -344,3 +344,13 @@ def test_with_no_model_every_door_says_how_to_configure_one(sandlot, server):
     assert result["outcome"] == "error" and "SANDLOT_MODEL_URL" in result["attempts"][-1]["detail"]
     with over_stdio(sandlot) as client:
         assert "SANDLOT_MODEL_URL" in client.fails("shell_agent", task="t")
+
+
+@pytest.mark.parametrize(
+    ("padding", "limit"),
+    [([0] * 100_000, "100000 values"), ("x" * (1 << 20), "limit")],
+    ids=["values", "bytes"],
+)
+def test_a_reply_past_a_limit_fails_the_call(delegate, padding, limit):
+    result = delegate((200, {"choices": [{"message": {"content": block("touch f")}}], "padding": padding}))
+    assert (result["outcome"], result["files"], limit in result["hint"]) == ("unavailable", [], True), result

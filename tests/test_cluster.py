@@ -6,6 +6,7 @@ import hashlib
 import hmac
 import http.client
 import itertools
+import json
 import os
 import signal
 import socket
@@ -439,3 +440,15 @@ def test_a_bad_setting_stops_the_start(sandlot, text, env, complaint):
         "server", "--listen", "127.0.0.1:0", "--cluster", sandlot.file("servers", text), env=env
     )
     assert done.returncode == 125 and complaint in done.stderr
+
+
+def test_a_server_whose_reply_has_too_many_values_counts_as_missing(cluster):
+    snapshot = cluster[1].call("POST", f"/v1/sandboxes/{cluster[1].create()}/snapshot", {})["id"]
+    record = cluster[1].state_dir / "snapshots" / snapshot / "record.json"
+    text = record.read_text()
+    record.write_text(json.dumps(json.loads(text) | {"padding": [None] * 2_000_000}))
+    listing = cluster[0].request("GET", "/v1/snapshots")
+    record.write_text(text)
+    assert (listing.status, listing.headers["Sandlot-Missing-Servers"]) == (200, "1")
+    assert snapshot in cluster[0].request("GET", "/v1/snapshots").body.decode()
+    cluster[0].call("DELETE", f"/v1/snapshots/{snapshot}")

@@ -267,3 +267,14 @@ def test_an_upload_to_a_folder_that_does_not_follow_is_not_undone(service, start
     for _ in range(2):
         assert output_of(box.run(command="for path; do echo $(<$path); done", argv=paths)).split() == paths
     assert not list(box.client.state_dir.glob("**/output.log")), "Daytona's own files stay there"
+
+
+@pytest.mark.parametrize(
+    ("padding", "limit"),
+    [([0] * 100_000, "100000 values"), ("x" * (1 << 20), "1048576 bytes")],
+    ids=["values", "bytes"],
+)
+def test_a_reply_past_a_limit_fails_the_call(service, sandlot, padding, limit):
+    service.faults["e2b_create"] = lambda handler, _: handler.reply({"padding": padding}, 201)
+    result = run_on("e2b", service, sandlot, "true")
+    assert (result["outcome"], limit in json.dumps(result)) == ("unavailable", True), result

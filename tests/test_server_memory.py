@@ -109,6 +109,9 @@ def test_a_line_of_too_many_values_is_refused_under_its_id(sandlot, command):
     reply = ask(empty_objects(16 * MIB))
     assert (reply["id"], TOO_MANY in json.dumps(reply["error"])) == (7, True)
     meter.check_peak(4 * 16)
+    if command == ["mcp"]:
+        assert ask(empty_objects(290_000))["id"] == 7
+        meter.wait_returned(4)
 
 
 def test_bodies_share_the_buffer_memory_and_small_ones_always_pass(small_server):

@@ -157,3 +157,22 @@ def test_a_foreground_cell_is_stopped(server, flood, door, action):
         flood.wait_blocked()
         server.call("POST", f"{path}/contexts/default/{action}")
         flood.wait_killed()
+
+
+@pytest.mark.parametrize("door", ["native", "daytona"])
+def test_a_foreground_cell_is_interrupted_at_its_timeout_and_frees_its_context(server, flood, door):
+    sandbox = E2BSandbox(server)
+    server.run(sandbox.id, context="default", code="kept = []")
+    cell = {"code": f"kept.append(1)\n{flood.cell}", "timeout": 1}
+    if door == "native":
+        path = f"/v1/sandboxes/{sandbox.id}/run"
+        reader = server.send("POST", path, cell | {"context": "default", "stream": True})
+    else:
+        reader = open_websocket(server, f"{toolbox(sandbox.id)}/process/interpreter/execute")
+        reader.sendall(text_frame(json.dumps(cell).encode()))
+    with contextlib.closing(reader):
+        flood.marker.wait_started()
+        box = f"/v1/sandboxes/{sandbox.id}/processes"
+        after = server.call("POST", box, {"context": "default", "code": "print(kept)"})
+        ended = server.call("GET", f"{box}/{after['id']}", wait=PATIENCE_SECONDS)
+        assert (ended["state"], ended["result"]["stdout"]) == ("ended", "[1]\n")

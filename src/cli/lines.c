@@ -7,6 +7,10 @@
 
 #include "engine/text.h"
 
+enum {
+	IDLE_MS = 1000
+};
+
 static enum line_kind read_any_line(struct line_reader *reader, GString *line, size_t max_bytes,
 				    struct error *error)
 {
@@ -14,6 +18,9 @@ static enum line_kind read_any_line(struct line_reader *reader, GString *line, s
 	g_string_truncate(line, 0);
 	for (const char *newline = NULL; !newline;) {
 		if (reader->start == reader->end) {
+			while (reader->on_idle &&
+			       poll(&(struct pollfd){ reader->fd, POLLIN }, 1, IDLE_MS) == 0)
+				reader->on_idle();
 			ssize_t size =
 				TEMP_FAILURE_RETRY(read(reader->fd, reader->buffer, sizeof(reader->buffer)));
 			if (size < 0 && errno == EAGAIN) {

@@ -10,7 +10,8 @@
 /* Starts zeroed, but for @fd. */
 struct line_reader {
 	int fd;
-	uint64_t number; /* of the line last read */
+	void (*on_idle)(void); /* NULL, or called after each second without input */
+	uint64_t number;       /* of the line last read */
 	size_t start;
 	size_t end;
 	char buffer[65536];

@@ -117,13 +117,17 @@ static int serve_stdio(const struct options *options, struct error *error)
 	struct mcp_stdio *stdio = mcp_stdio_new(&host.server, STDOUT_FILENO, open_engine, &host);
 	g_autofree struct line_reader *reader = g_new0(struct line_reader, 1);
 	reader->fd = STDIN_FILENO;
-	g_autoptr(GString) line = g_string_new(NULL);
+	reader->on_idle = memory_give_back;
 	enum line_kind kind;
-	while ((kind = line_read(reader, line, REQUEST_MAX_BYTES, error)) > LINE_NONE)
+	do {
+		/* A new one each time, or the longest line's memory would be kept. */
+		g_autoptr(GString) line = g_string_new(NULL);
+		kind = line_read(reader, line, REQUEST_MAX_BYTES, error);
 		if (kind == LINE_TOO_LONG)
 			mcp_stdio_refuse_long_line(stdio, line->str, line->len);
-		else
+		else if (kind == LINE_READ)
 			mcp_stdio_take(stdio, line->str, line->len);
+	} while (kind > LINE_NONE);
 	mcp_stdio_finish(stdio);
 	return kind == LINE_FAILED ? -1 : 0;
 }

@@ -31,6 +31,7 @@ engine = static_library(
   'live/cell_succession.c',
   'live/dialect.c',
   'live/driver.c',
+  'live/timeout_watch.c',
   'mend/cause.c',
   'mend/expect.c',
   'mend/handoff.c',

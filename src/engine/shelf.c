@@ -14,6 +14,7 @@
 enum {
 	RECORD_FORMAT = 1,
 	MAX_NAME_BYTES = 255,
+	MAX_PER_TENANT = 10000,
 };
 
 const struct shelf snapshot_shelf = { SNAPSHOTS_FOLDER, "snapshot" };
@@ -85,6 +86,7 @@ json_t *shelf_list(struct engine *engine, const struct shelf *shelf, uint64_t te
 	g_autoptr(GPtrArray) found = g_ptr_array_new();
 	for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
 		g_autoptr(json_t) record = read_record(engine, shelf, tenant, entry->d_name);
+		json_object_del(record, "contexts");
 		g_autofree char *path = path_of(engine, shelf, entry->d_name);
 		if (has_lapsed(record))
 			discard(engine, path, &(struct error){ 0 });
@@ -105,7 +107,8 @@ static int find_named(struct engine *engine, const struct shelf *shelf, uint64_t
 	g_autoptr(json_t) records = shelf_list(engine, shelf, tenant, error);
 	for (size_t i = json_array_size(records); !*found && i-- > 0;)
 		if (g_strcmp0(text_in(json_array_get(records, i), "name"), name) == 0)
-			*found = json_incref(json_array_get(records, i));
+			*found =
+				read_record(engine, shelf, tenant, text_in(json_array_get(records, i), "id"));
 	return records ? 0 : -1;
 }
 
@@ -184,6 +187,28 @@ static int write_record(const struct draft *draft, json_t *record)
 	return draft->bytes ? syncfs(fd) : fsync(fd);
 }
 
+static size_t count_entries(const char *folder)
+{
+	size_t count = 0;
+	cleanup_dir DIR *dir = opendir(folder);
+	while (dir && readdir(dir))
+		count++;
+	return count;
+}
+
+static int check_count(struct engine *engine, const struct shelf *shelf, uint64_t tenant, struct error *error)
+{
+	/* Counting every tenant's folders is far quicker than reading their records. */
+	g_autofree char *folder = path_of(engine, shelf, NULL);
+	if (count_entries(folder) < MAX_PER_TENANT)
+		return 0;
+	g_autoptr(json_t) others = shelf_list(engine, shelf, tenant, error);
+	if (json_array_size(others) >= MAX_PER_TENANT)
+		return fail(error, ERROR_NO_SPACE, "a key may have at most %d %ss; delete some first",
+			    MAX_PER_TENANT, shelf->noun);
+	return others ? 0 : -1;
+}
+
 static int check_quota(struct engine *engine, const struct shelf *shelf, const json_t *record,
 		       const json_t *replaced, uint64_t quota_bytes, struct error *error)
 {
@@ -216,6 +241,7 @@ int shelf_add(struct draft *draft, const struct shelf *shelf, json_t *record, bo
 	g_autoptr(json_t) rival = NULL;
 	if (find_rival(engine, shelf, (uint64_t)number_in(record, "tenant"), text_in(record, "name"), replace,
 		       &rival, error) < 0 ||
+	    (!rival && check_count(engine, shelf, (uint64_t)number_in(record, "tenant"), error) < 0) ||
 	    (quota_bytes && check_quota(engine, shelf, record, rival, quota_bytes, error) < 0))
 		return -1;
 	if (renameat(AT_FDCWD, draft->path, shelf_fd, text_in(record, "id")) < 0 || fsync(shelf_fd) < 0)

@@ -34,7 +34,10 @@ void shelved_release(struct shelved *held);
 void shelved_mark_used(const struct shelved *held);
 int shelved_remove(const struct shelved *held, struct error *error);
 
-/* An array of records, oldest first. Those that are past their `idle_timeout` are removed instead. */
+/*
+ * An array of records, oldest first, without `contexts`, which can be large. Those that are past their
+ * `idle_timeout` are removed instead.
+ */
 json_t *shelf_list(struct engine *engine, const struct shelf *shelf, uint64_t tenant, struct error *error);
 
 /* Fails as shelf_add would for this name, which may be NULL. */
@@ -43,7 +46,8 @@ int shelf_check_name(struct engine *engine, const struct shelf *shelf, uint64_t 
 
 /*
  * Puts the draft on the shelf, durably, and adds the times to @record, which has `id`, `name` and `tenant`.
- * ERROR_NO_SPACE if the tenant's `size_bytes` would then add up to more than @quota_bytes, unless that is 0.
+ * ERROR_NO_SPACE if the tenant's `size_bytes` would then add up to more than @quota_bytes, unless that is 0;
+ * or if the tenant would have too many.
  */
 int shelf_add(struct draft *draft, const struct shelf *shelf, json_t *record, bool replace,
 	      uint64_t quota_bytes, struct error *error);

@@ -3,6 +3,7 @@
 #include "engine/images/images.h"
 #include "engine/sandbox/snapshots.h"
 #include "engine/sandbox/volumes.h"
+#include "net/json_text.h"
 
 typedef json_t *lister(const struct api *api, uint64_t tenant, const json_t *filter, struct error *error);
 
@@ -92,6 +93,8 @@ json_t *cluster_collect(struct http_call *call, enum collection collection, cons
 	const struct kind *kind = &kinds[collection];
 	struct cluster *cluster = cluster_of(call);
 	json_t *own = kind->list(api_of(call), api_tenant(call), filter, error);
+	if (own && http_reserve(call, 2 * json_footprint(own), error) < 0)
+		g_clear_pointer(&own, json_decref);
 	if (!own || !cluster)
 		return own;
 

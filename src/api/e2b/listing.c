@@ -5,6 +5,7 @@
 #include "api/cluster/cluster.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
+#include "net/json_text.h"
 
 struct filter {
 	const char *template;
@@ -107,6 +108,7 @@ int e2b_list(struct http_call *call, struct error *error)
 	g_autoptr(GPtrArray) all = cluster_list(call, &query, NULL, NULL);
 	g_autoptr(json_t) items = json_array();
 	int64_t last_us = 0;
+	size_t listed_bytes = 0;
 	for (unsigned i = 0; i < all->len; i++) {
 		struct sandbox *sandbox = all->pdata[filter.oldest_first ? i : all->len - 1 - i];
 		struct sandbox_status status = sandbox_status(sandbox);
@@ -115,7 +117,11 @@ int e2b_list(struct http_call *call, struct error *error)
 			continue;
 		if (json_array_size(items) == (size_t)limit)
 			return e2b_reply_page(call, items, last_us, error);
-		json_array_append_new(items, e2b_describe(call, sandbox, &status));
+		json_t *item = e2b_describe(call, sandbox, &status);
+		listed_bytes += json_footprint(item);
+		json_array_append_new(items, item);
+		if (http_reserve(call, 2 * listed_bytes, error) < 0)
+			return -1;
 		last_us = status.created_us;
 	}
 	return e2b_reply_page(call, items, 0, error);

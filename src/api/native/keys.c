@@ -1,5 +1,6 @@
 #include "api/native/native.h"
 #include "api/native/routes.h"
+#include "net/json_text.h"
 
 static struct keys *keys_of(const struct http_call *call, struct error *error)
 {
@@ -25,7 +26,10 @@ int route_list_keys(struct http_call *call, struct error *error)
 	struct keys *keys = keys_of(call, error);
 	if (!keys || native_allow_query(call, error) < 0)
 		return -1;
-	return native_reply_items(call, keys_list(keys, error), error);
+	g_autoptr(json_t) items = keys_list(keys, error);
+	if (!items || http_reserve(call, 2 * json_footprint(items), error) < 0)
+		return -1;
+	return native_reply_items(call, g_steal_pointer(&items), error);
 }
 
 int route_revoke_key(struct http_call *call, struct error *error)

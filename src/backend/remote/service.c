@@ -151,8 +151,11 @@ int service_call(const struct rental *rental, struct service_call call, json_t *
 	}
 	if (!reply)
 		return 0;
-	json_auto_t *parsed = json_text_load(response.body->str, response.body->len, 0, JSON_TEXT_MAX_VALUES,
-					     &(struct error){ 0 });
+	struct error reason = { 0 };
+	json_auto_t *parsed =
+		json_text_load(response.body->str, response.body->len, 0, JSON_TEXT_MAX_VALUES, &reason);
+	if (!parsed && reason.kind == ERROR_TOO_LARGE)
+		return fail(error, ERROR_UNAVAILABLE, "%s: %s", call.action, reason.message);
 	if (!parsed)
 		return fail(error, ERROR_UNAVAILABLE, "%s: the reply is not JSON", call.action);
 	*reply = g_steal_pointer(&parsed);

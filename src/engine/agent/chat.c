@@ -79,6 +79,11 @@ static char *completions_url(const char *base)
 	return g_strconcat(url->str, g_str_has_suffix(url->str, COMPLETIONS) ? "" : COMPLETIONS, query, NULL);
 }
 
+static int refuse_reply(const struct error *reason, struct error *error)
+{
+	return fail(error, ERROR_UNAVAILABLE, "the model's reply was refused: %s", reason->message);
+}
+
 /* Returns 1 with a response, or 0 with the transport's error. */
 static int post(const struct chat *chat, struct http_response *response, struct error *error)
 {
@@ -107,6 +112,9 @@ static int post(const struct chat *chat, struct http_response *response, struct 
 	g_thread_join(thread);
 	if (status < 0 || exchange.status == 0)
 		return status < 0 ? -1 : 1;
+	/* Asking again would most likely buy the same reply. */
+	if (exchange.error.kind == ERROR_TOO_LARGE)
+		return refuse_reply(&exchange.error, error);
 	*error = exchange.error;
 	return 0;
 }
@@ -159,8 +167,13 @@ static json_t *text_of_message(const json_t *message)
 
 static const char *take_message(struct chat *chat, const struct http_response *response, struct error *error)
 {
+	struct error fault = { 0 };
 	g_autoptr(json_t) body = json_text_load(response->body->str, response->body->len, JSON_ALLOW_NUL,
-						JSON_TEXT_MAX_VALUES, &(struct error){ 0 });
+						JSON_TEXT_MAX_VALUES, &fault);
+	if (!body && fault.kind == ERROR_TOO_LARGE) {
+		refuse_reply(&fault, error);
+		return NULL;
+	}
 	const json_t *choice = json_array_get(json_object_get(body, "choices"), 0);
 	const json_t *message = json_object_get(choice, "message");
 	if (!json_is_object(message)) {

@@ -13,6 +13,7 @@
 #include "engine/files/files.h"
 #include "engine/live/cell_state.h"
 #include "engine/live/dialect.h"
+#include "engine/live/timeout_watch.h"
 
 char *cell_resolve_folder(const struct site *site, const char *path, struct error *error)
 {
@@ -59,7 +60,8 @@ static void rank_standby(const struct site *site, const struct interpreter *inte
 	driver->standby_is_ranked = true;
 }
 
-static int run_cell(struct cell *cell, struct cell_order *order, struct error *error)
+static int run_cell(struct cell *cell, struct cell_order *order, struct timeout_watch *timeout_watch,
+		    struct error *error)
 {
 	struct run *run = cell->run;
 	int status = cell_watch_interpreter(cell, error);
@@ -82,6 +84,7 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct error *e
 	if (run->io->on_start)
 		run->io->on_start(run->io->user, order->pid);
 	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, run_request_timeout_ms(run->request));
+	timeout_watch_begin(timeout_watch, run->site->box, run->io, cell->deadline_us);
 
 	/* Once the kill is on its way, a late `done` does not save the interpreter. */
 	status = cell_follow(cell, &cell->watch, &cell->done, error);
@@ -150,8 +153,10 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 	cell->done = false;
 	if (interpreter->driver)
 		cell_attach(cell);
-	int status =
-		run_cell(cell, &(struct cell_order){ request, .cwd = cwd, .stdin_path = stdin_path }, error);
+	/* It also covers the last of the output, which is sent while the context is still busy. */
+	cleanup_timeout_watch struct timeout_watch timeout_watch = { 0 };
+	int status = run_cell(cell, &(struct cell_order){ request, .cwd = cwd, .stdin_path = stdin_path },
+			      &timeout_watch, error);
 	process_clear(&cell->watch);
 	if (status < 0 && interpreter->driver) {
 		cell_discard_driver(cell);

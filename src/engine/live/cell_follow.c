@@ -110,8 +110,10 @@ static void cancel(struct cell *cell)
 {
 	if (cell->stopped_as)
 		return;
-	cell->stopped_as = OUTCOME_CANCELLED;
-	cell->deadline_us = box_now_us(cell->run->site->box);
+	/* A client that was dropped for holding up the timeout looks like one that cancelled. */
+	int64_t now_us = box_now_us(cell->run->site->box);
+	cell->stopped_as = now_us < cell->deadline_us ? OUTCOME_CANCELLED : OUTCOME_TIMEOUT;
+	cell->deadline_us = now_us;
 }
 
 int cell_follow(struct cell *cell, const struct process *process, const bool *goal, struct error *error)

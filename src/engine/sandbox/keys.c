@@ -16,6 +16,7 @@ enum {
 	SHOWN_BYTES = 8,
 	ID_DIGITS = 12,
 	MAX_NAME_BYTES = 255,
+	MAX_KEYS = 100000,
 };
 
 struct keys {
@@ -167,13 +168,19 @@ json_t *keys_create(struct keys *keys, const char *name, struct error *error)
 	g_autoptr(json_t) rows = store_query(
 		keys->registry->store,
 		"INSERT INTO keys (id, name, prefix, sha256, created_us, tenant)"
-		" SELECT ?1, ?2, ?3, ?4, ?5, max(?5, coalesce(max(tenant), 0) + 1) FROM keys RETURNING *",
-		json_pack("[s s? s# s I]", id, name, secret, SHOWN_BYTES, hash,
-			  (json_int_t)g_get_real_time()),
+		" SELECT ?1, ?2, ?3, ?4, ?5, max(?5, (SELECT coalesce(max(tenant), 0) + 1 FROM keys))"
+		" WHERE (SELECT count(*) FROM keys WHERE NOT purged) < ?6 RETURNING *",
+		json_pack("[s s? s# s I i]", id, name, secret, SHOWN_BYTES, hash,
+			  (json_int_t)g_get_real_time(), MAX_KEYS),
 		error);
 	if (!rows)
 		return NULL;
 	const json_t *row = json_array_get(rows, 0);
+	if (!row) {
+		error_set(error, ERROR_NO_SPACE,
+			  "there may be at most %d keys, revoked ones too; purge some first", MAX_KEYS);
+		return NULL;
+	}
 	tell_network(keys, row);
 	admit(keys, hash, (uint64_t)row_number(row, "tenant"));
 	log_info("key_created", log_text("id", id), log_number("tenant", row_number(row, "tenant")));
