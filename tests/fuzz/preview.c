@@ -104,7 +104,8 @@ static GString *transcribe_reply(struct cutter cutter, bool by_path)
 	g_autoptr(GArray) answered = fields_new();
 	g_autoptr(GString) passed = body = g_string_new(NULL);
 	fields_add(asked, g_strdup("Upgrade"), g_strdup("websocket"));
-	struct http_call call = { &(struct connection){ .fd = -1 }, .headers = asked,
+	struct http_call call = { .connection = &(struct connection){ .fd = -1 },
+				  .headers = asked,
 				  .reply.headers = answered };
 	struct preview preview = preview_by(by_path);
 	struct http_proxy proxy = { .server.fd = pair[0],

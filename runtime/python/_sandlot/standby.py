@@ -27,7 +27,7 @@ READY = b"r"
 ARM = b"a"
 DISMISS = b"d"
 ALL_SIGNALS = signal.valid_signals()
-# The launcher knows a standby, which is to go first at the memory limit, by its blocking all signals but this.
+# A standby blocks all signals but this. By that the launcher knows it, and ends it first at the memory limit.
 OPEN_SIGNAL = 63
 
 
