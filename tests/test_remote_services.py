@@ -278,3 +278,15 @@ def test_a_reply_past_a_limit_fails_the_call(service, sandlot, padding, limit):
     service.faults["e2b_create"] = lambda handler, _: handler.reply({"padding": padding}, 201)
     result = run_on("e2b", service, sandlot, "true")
     assert (result["outcome"], limit in json.dumps(result)) == ("unavailable", True), result
+
+
+def test_code_is_saved_in_its_working_directory(service, sandlot):
+    code = "import os; open(os.path.dirname(__file__) + '/out', 'w').write('x')"
+    result = sandlot.run(code, "--backends", "e2b", env=remote_settings(service.url, KEY))
+    assert (result["backend"], result["files"]) == ("e2b", [{"path": "out", "change": "created", "size": 1}])
+
+
+def test_a_file_written_beside_unsaved_code_is_kept(service, sandlot):
+    code = "import sys; open(getattr(sys, 'argv').pop() + '.log', 'w').write('x')"
+    result = sandlot.run(code, "--backends", "e2b", env=remote_settings(service.url, KEY))
+    assert result["files"] == [{"path": "main.py.log", "change": "created", "size": 1}], result

@@ -1,13 +1,10 @@
 """Code sent as text behaves as though it were saved in its working directory."""
 
-import contextlib
 import os
 
 import pytest
 
-from bare_service import KEY, BareService
 from harness import output_of, wait_until
-from outage import remote_settings
 
 COPY_NEIGHBOUR = {
     "python": "from pathlib import Path\nhere = Path(__file__).parent\n"
@@ -38,13 +35,6 @@ def test_the_command_line_keeps_that_output_and_not_the_script(any_user):
     code = "import os; open(os.path.dirname(__file__) + '/out', 'w').write('x')"
     result = any_user.run(code, "--output", "kept")
     assert (result["attempts"][0]["method"], os.listdir(any_user.home / "kept")) == ("cold", ["out"])
-
-
-def test_a_remote_back_end_does_the_same(sandlot):
-    code = "import os; open(os.path.dirname(__file__) + '/out', 'w').write('x')"
-    with contextlib.closing(BareService(sandlot.folder("service"))) as service:
-        result = sandlot.run(code, "--backends", "e2b", env=remote_settings(service.url, KEY))
-    assert (result["backend"], result["files"]) == ("e2b", [{"path": "out", "change": "created", "size": 1}])
 
 
 def test_flask_finds_its_templates(server):
@@ -151,10 +141,3 @@ def test_what_cannot_be_moved_from_beside_the_script_stays_and_is_named(server):
     code = "import sys; open(getattr(sys, 'argv').pop() + '.log', 'w').write('x')"
     assert "not all could be moved" in server.run(sandbox, code=code, cwd="/usr")["notice"]
     assert server.sh(sandbox, "cat /run/code/*/main.py.log") == "x"
-
-
-def test_a_remote_back_end_keeps_what_is_written_beside_the_script(sandlot):
-    code = "import sys; open(getattr(sys, 'argv').pop() + '.log', 'w').write('x')"
-    with contextlib.closing(BareService(sandlot.folder("service"))) as service:
-        result = sandlot.run(code, "--backends", "e2b", env=remote_settings(service.url, KEY))
-    assert result["files"] == [{"path": "main.py.log", "change": "created", "size": 1}], result
