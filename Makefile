@@ -12,10 +12,12 @@ VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 PYTEST = -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile
 # These need SDKs, a browser, containers, Kubernetes or conda-forge, or they are slow. All others are the core tests.
-EXTENDED_TESTS := agent chart cluster* dashboard daytona* e2b* failover gvisor image* install mcp_* mending openapi \
-	podman remote* shutdown_sdks snapshots upgrade versions
+EXTENDED_TESTS := backends/* cluster/* packaging/* cli/test_image_store run/test_agent run/test_failure_recovery \
+	sandbox/test_images sandbox/test_snapshots doors/test_dashboard doors/test_daytona* doors/test_e2b* \
+	doors/test_mcp_* doors/test_openapi doors/test_shutdown_sdks
 # These are run again on the oldest and the newest Python and Node.js that the manual claims.
-DRIVER_TESTS := charts javascript javascript_cells python_cells script_location warm
+DRIVER_TESTS := run/test_charts run/test_javascript run/test_script_location run/test_warm \
+	sandbox/test_javascript_cells sandbox/test_python_cells
 INTERPRETERS_oldest := python=3.9 nodejs=18.19
 INTERPRETERS_newest := python=3.15 nodejs=26
 TEST_ALL_NEEDS := packages-build packages-test packages-test-all all $(VENV)/test.stamp node_modules/.stamp conda-forge
@@ -90,14 +92,14 @@ test-pytest: test-programs $(TEST_ALL_NEEDS)
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
 test: test-unit
-	$(AS_ROOT) $(PYTHON) $(PYTEST) $(EXTENDED_TESTS:%=--ignore-glob='tests/test_%.py') $(ARGS)
+	$(AS_ROOT) $(PYTHON) $(PYTEST) $(EXTENDED_TESTS:%=--ignore-glob='tests/%.py') $(ARGS)
 
-# With ARGS, only the tests that pytest selects: make test-all ARGS=tests/test_e2b.py
+# With ARGS, only the tests that pytest selects: make test-all ARGS=tests/doors/test_e2b.py
 test-all: $(if $(ARGS),test-pytest,test-unit test-fuzz test-pytest test-drivers)
 
 test-drivers: test-drivers-oldest test-drivers-newest
 test-drivers-%: packages-test all build/interpreters/%/.stamp
-	$(AS_ROOT) scripts/with-interpreters build/interpreters/$* $(PYTHON) $(PYTEST) $(DRIVER_TESTS:%=tests/test_%.py) $(ARGS)
+	$(AS_ROOT) scripts/with-interpreters build/interpreters/$* $(PYTHON) $(PYTEST) $(DRIVER_TESTS:%=tests/%.py) $(ARGS)
 
 # `make run` and `make test` on a bare Debian 13.
 test-debian: packages-debian
@@ -118,7 +120,7 @@ fuzz: packages-build packages-fuzz build/build.ninja
 soak: packages-test all $(VENV)/test.stamp
 	$(VENV)/bin/python -B -m pytest --quiet --capture no tests/soak $(ARGS)
 
-# The isolation and limit tests on Debian's own kernel. ARGS replaces them: make test-vm ARGS=tests/test_warm.py
+# The isolation and limit tests on Debian's own kernel. ARGS replaces them: make test-vm ARGS=tests/run/test_warm.py
 test-vm: packages-vm deb
 	$(AS_ROOT) scripts/test-vm build/vm build/sandlot_*.deb $(ARGS)
 

@@ -15,7 +15,7 @@ module.exports = [
   },
   { files: ["eslint.config.js", "runtime/*/*.js"], languageOptions: { sourceType: "commonjs" } },
   {
-    files: ["tests/*.mjs"],
+    files: ["tests/support/*.mjs"],
     languageOptions: { globals: { AbortController: false, console: false, process: false, URL: false } },
   },
   // tsc checks these files' names against Node's or the browser's own declarations.

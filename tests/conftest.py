@@ -1,4 +1,4 @@
-"""Fixtures that hand tests the real program. `harness.Sandlot` lists what they can do."""
+"""Fixtures that hand tests the real program. `support.program.Sandlot` lists what they can do."""
 
 import contextlib
 import os
@@ -10,13 +10,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite(
-    "cluster", "control_plane", "harness", "live", "managing", "mcp_clients", "openapi", "server"
-)
+pytest.register_assert_rewrite("support")
 
-from harness import BUILD, Sandlot, unused_uid  # noqa: E402
-from live import Box  # noqa: E402
-from server import Server  # noqa: E402
+from support.program import BUILD, Sandlot, unused_uid  # noqa: E402
+from support.sandbox_client import Box  # noqa: E402
+from support.server import Server  # noqa: E402
 
 # The programs under test would inherit what a shell's background job or nohup ignores.
 signal.signal(signal.SIGINT, signal.default_int_handler)

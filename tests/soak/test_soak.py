@@ -10,8 +10,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import wait_until
-from host import family_of, status_of
+from support.host_processes import family_of, status_of
+from support.program import wait_until
 
 SHARE = float(os.environ.get("SANDLOT_SOAK_SHARE", "1"))
 RUNS = round(100_000 * SHARE)

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import Sandlot
-from images import entry, import_image, layer, oci_archive
-from server import Server
+from support.images import entry, import_image, layer, oci_archive
+from support.program import Sandlot
+from support.server import Server
 
 # The one disk that the machine does not forget.
 KEPT = Path("/srv")

@@ -1,6 +1,6 @@
 """What takes the right to raise a hard limit, which a container seldom has."""
 
-from harness import PYTHON
+from support.program import PYTHON
 
 PROBE = """
 import os, resource

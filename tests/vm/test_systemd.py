@@ -3,7 +3,7 @@
 import subprocess
 from pathlib import Path
 
-from harness import wait_until
+from support.program import wait_until
 
 
 def systemctl(*args):

@@ -1,0 +1,120 @@
+"""Named volumes, through the native API."""
+
+import signal
+
+import pytest
+
+from support.program import output_of, wait_until
+
+
+@pytest.fixture
+def client(any_user_module_server):
+    """A key of its own, with the volume "data"."""
+    client = any_user_module_server.new_tenant()
+    client.call("POST", "/v1/volumes", {"name": "data"})
+    yield client
+    client.delete_all()
+
+
+def at(path, **more):
+    return {"volume": "data", "path": path, **more}
+
+
+def test_sandboxes_share_a_volume_each_in_its_own_way(client):
+    writer = client.create(volumes=[at("/data"), at("/mnt/deep/er/", subpath="/team/./a")])
+    reader = client.create(volumes=[at("/workspace/in", subpath="team", read_only=True), at("/home/all")])
+    output_of(client.run(writer, code="open('/mnt/deep/er/f', 'w').write('warm')"))
+    client.call("PUT", f"/v1/sandboxes/{writer}/files", b"up", path="/data/team/g")
+    assert client.sh(reader, "cat in/a/f in/g /home/all/team/g; touch ~/mine") == "warmupup"
+    assert "Read-only" in client.run(reader, command="touch in/new")["stderr"]
+    assert client.sh(None, "cat /v/team/g", volumes=[at("/v")]) == "up"
+
+    # Making room for a mount point opens nothing else, and shows in no other sandbox.
+    assert client.run(writer, command="touch /new || touch /mnt/new || touch /usr/new")["exit_code"] == 1
+    plain = client.sh(None, "ls /").split()
+    assert sorted(client.sh(writer, "ls /").split()) == sorted([*plain, "data", "mnt"])
+
+
+def test_a_volume_is_outside_snapshots_and_shared_with_forks(client):
+    box = client.create(volumes=[at("/workspace/v")])
+    client.sh(box, "echo old >v/f")
+    snapshot = client.act(box, "snapshot")["id"]
+    client.sh(client.act(box, "fork")["id"], "echo new >v/f")
+    client.act(box, "rollback", snapshot=snapshot)
+    assert client.sh(box, "cat v/f") == "new\n"
+    assert client.sh(None, "ls v", snapshot=snapshot) == ""
+
+
+def test_a_planted_link_leads_no_mount_anywhere(client):
+    canary = client.server.sandlot.file("host/canary", "the host's")
+    box = client.create(volumes=[at("/data")])
+    client.sh(box, f"ln -s {canary.parent} /data/out; ln -s .. /data/up; ln -s /usr link")
+    for subpath in "out", "up", "up/files":
+        reply = client.request("POST", "/v1/sandboxes", {"volumes": [at("/v", subpath=subpath)]})
+        assert reply.status == 400 and subpath in reply.message
+    assert (
+        client.request("POST", f"/v1/sandboxes/{box}/fork", {"volumes": [at("/workspace/link")]}).status
+        == 400
+    )
+    assert client.ids() == [box]
+
+
+def test_writing_to_a_volume_counts_against_the_disk_limit(client):
+    flood = "for i in $(seq 12); do head -c 4M /dev/zero >/data/$i; done; sleep 30"
+    result = client.run(command=flood, timeout=40, disk_mb=8, volumes=[at("/data")])
+    assert (result["limit"], "writable volumes" in result["hint"]) == ("disk", True)
+
+
+def test_a_volume_can_be_deleted_only_when_nothing_mounts_it(client):
+    box = client.create(volumes=[at("/data")])
+    client.sh(box, "mkdir /data/d; touch /data/d/f; chmod 0 /data/d")
+    client.act(box, "stop")
+    refused = client.request("DELETE", "/v1/volumes/data")
+    assert refused.status == 409 and box in refused.message
+    client.call("PATCH", f"/v1/sandboxes/{box}", {"volumes": []})
+    events = client.stream(command="sleep 600", volumes=[at("/data")], timeout=0)
+    next(events)
+    assert client.request("DELETE", "/v1/volumes/data").status == 409
+    events.close()
+    volume = client.call("GET", "/v1/volumes/data")["id"]
+    wait_until(lambda: client.request("DELETE", "/v1/volumes/data").status == 204, "the run has let go")
+    wait_until(lambda: not [*client.server.state_dir.glob(f"*/{volume}")], "its files are gone")
+
+
+def test_a_volume_is_one_keys_and_outlives_the_server(start_server):
+    server = start_server()
+    volume = server.call("POST", "/v1/volumes", {"name": "data"})
+    assert server.request("POST", "/v1/volumes", {"name": "data"}).status == 409
+    box = server.create(volumes=[at("/data")])
+    server.sh(box, "echo kept >/data/f")
+    server.restart(signal.SIGKILL)
+    assert server.sh(box, "cat /data/f") == "kept\n"
+    assert server.call("GET", "/v1/volumes")["items"] == [volume]
+
+    stranger = server.new_tenant()
+    assert stranger.call("GET", "/v1/volumes")["items"] == []
+    assert stranger.request("DELETE", f"/v1/volumes/{volume['id']}").status == 404
+    mounts = [at("/data", volume=volume["id"])]
+    theirs = stranger.create()
+    stranger.act(theirs, "stop")
+    assert stranger.request("POST", "/v1/sandboxes", {"volumes": mounts}).status == 404
+    assert stranger.request("POST", "/v1/run", {"code": "1", "volumes": mounts}).status == 404
+    assert stranger.request("PATCH", f"/v1/sandboxes/{theirs}", {"volumes": mounts}).status == 404
+
+
+def test_a_bad_mount_is_refused_by_its_cause(server):
+    for mounts, cause in [
+        ([at("data")], "absolute"),
+        ([at("/")], "would hide"),
+        ([at("/home")], "would hide"),
+        ([at("//usr/./lib")], "would hide"),
+        ([at("/data/../proc")], '".."'),
+        ([at("/data", subpath="..")], '".."'),
+        ([at("/" + "x" * 300)], "256 bytes"),
+        ([at("/a"), at("/a/b")], "overlap"),
+        ([at("/a", mode="ro")], "`mode`"),
+        (["data:/a"], "an object"),
+        ([at(f"/{i}") for i in range(9)], "at most 8"),
+    ]:
+        reply = server.request("POST", "/v1/sandboxes", {"volumes": mounts})
+        assert reply.status == 400 and cause in reply.message, mounts

@@ -1,0 +1,1 @@
+"""What test modules share: clients, fake services and fixtures."""
