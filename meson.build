@@ -25,31 +25,11 @@ add_project_arguments(
 )
 add_project_link_arguments('-Wl,--gc-sections', '-Wl,-z,relro', language: 'c')
 
-src = include_directories('src')
 runtime_dir = meson.project_source_root() / 'runtime'
 python = find_program('/usr/bin/python3', 'python3')
 embed = [python, files('scripts/embed.py')]
-glib = dependency('glib-2.0', version: '>=2.74', include_type: 'system')
-jansson = dependency('jansson')
-threads = dependency('threads')
-# For what goes into the static program. A library passes on all that it links with, shared objects included.
-library_headers = [
-  glib.partial_dependency(compile_args: true, includes: true),
-  jansson.partial_dependency(compile_args: true, includes: true),
-]
 
-subdir('src/base')
-subdir('src/walls')
-subdir('src/guest')
-subdir('src/warm')
-subdir('src/launcher')
-subdir('src/net')
-subdir('src/backend')
-subdir('src/engine')
-subdir('src/engine/network/gateway')
-subdir('src/engine/sandbox')
-subdir('src/api')
-subdir('src/cli')
+subdir('src')
 subdir('tests/tsan')
 
 # Static, which takes a millisecond off every one-shot run: less to load, and less to copy at each fork.
@@ -69,22 +49,19 @@ if get_option('b_sanitize') == 'none'
 endif
 sandlot = executable(
   'sandlot',
-  'src/cli/main.c',
+  main_c,
   remote_absent,
-  link_with: cli,
+  link_with: common,
   link_args: static_link,
   include_directories: src,
   dependencies: [sandlot_libraries, threads, tsan_dep],
   install: true,
 )
-http_libraries = [cli, gateway, remote]
 sandlot_http = executable(
   'sandlot-http',
-  'src/cli/main.c',
-  http_commands,
+  main_c,
   c_args: '-DSANDLOT_HTTP',
-  link_with: http_libraries,
-  dependencies: [api_dep, tsan_dep],
+  dependencies: [http_dep, tsan_dep],
   install: true,
 )
 

@@ -5,8 +5,9 @@ places = {'bindir': get_option('prefix') / get_option('bindir')}
 configure_file(input: 'sandlot.service.in', output: '@BASENAME@', configuration: places, install_dir: 'lib/systemd/system')
 configure_file(input: 'apparmor.in', output: '@BASENAME@', configuration: places, install_dir: datadir / 'sandlot')
 install_data('sysusers.conf', rename: 'sandlot.conf', install_dir: 'lib/sysusers.d')
-install_data('../README.md', '../SKILL.md', install_dir: datadir / 'doc/sandlot')
-install_subdir('../docs', install_dir: datadir / 'doc/sandlot')
+root = meson.project_source_root()
+install_data(root / 'README.md', root / 'SKILL.md', install_dir: datadir / 'doc/sandlot')
+install_subdir(root / 'docs', install_dir: datadir / 'doc/sandlot')
 
 # These come from `sandlot --help`, so a cross build without an emulator has none.
 from_help = {
@@ -18,7 +19,7 @@ from_help = {
 foreach format, file : meson.can_run_host_binaries() ? from_help : {}
   custom_target(
     output: file[0],
-    command: [python, files('../scripts/from_help.py'), format, sandlot],
+    command: [python, files(root / 'scripts/from_help.py'), format, sandlot],
     depends: sandlot_http,
     depend_files: 'sandlot.1.in',
     capture: true,

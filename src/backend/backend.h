@@ -12,8 +12,8 @@
 #include "base/budget.h"
 #include "base/error.h"
 #include "base/layout.h"
-#include "launcher/config.h"
-#include "launcher/requests.h"
+#include "launcher/protocol/config.h"
+#include "launcher/protocol/requests.h"
 
 struct backend {
 	const struct backend_ops *ops;

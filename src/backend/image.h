@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "launcher/requests.h"
+#include "launcher/protocol/requests.h"
 
 struct image {
 	struct image_key key;

@@ -1,5 +1,4 @@
-backend = static_library(
-  'backend',
+common_sources += files(
   'files.c',
   'freeze.c',
   'image.c',
@@ -7,9 +6,6 @@ backend = static_library(
   'podman.c',
   'process.c',
   'standby.c',
-  include_directories: src,
-  link_with: [launcher, walls, base],
-  dependencies: library_headers,
 )
 
 subdir('remote')

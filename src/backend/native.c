@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/layout.h"
 #include "launcher/client.h"
-#include "launcher/disk.h"
+#include "launcher/storage/disk.h"
 #include "walls/walls.h"
 
 struct native {

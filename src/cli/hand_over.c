@@ -1,7 +1,7 @@
 #include <unistd.h>
 
-#include "cli/commands.h"
-#include "engine/network/spawn.h"
+#include "cli/common/commands.h"
+#include "egress/spawn.h"
 
 int hand_over(char **argv, struct error *error)
 {

@@ -3,12 +3,12 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
-#include "cli/backends.h"
-#include "cli/commands.h"
+#include "cli/common/backends.h"
+#include "cli/common/commands.h"
+#include "egress/handover.h"
 #include "engine/agent/agent.h"
-#include "engine/images/worker.h"
-#include "engine/network/gateway/gateway.h"
-#include "engine/network/handover.h"
+#include "gateway/gateway.h"
+#include "images/import/worker.h"
 
 static const struct command *const commands[] = {
 	&run_command, &exec_command, &shell_command, &batch_command, &doctor_command,

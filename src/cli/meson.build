@@ -1,50 +1,11 @@
-cli = static_library(
-  'cli',
-  'backends.c',
-  'batch.c',
-  'beneath.c',
-  'checks.c',
-  'configure.c',
-  'console.c',
-  'doctor.c',
-  'exec.c',
-  'foreground.c',
+subdir('common')
+subdir('local')
+subdir('client')
+subdir('server')
+
+common_sources += files(
   'hand_over.c',
-  'ini.c',
-  'keep.c',
-  'ledger.c',
-  'lines.c',
-  'links.c',
-  'options.c',
-  'run.c',
-  'say.c',
-  'shell.c',
-  'unshared.c',
-  include_directories: src,
-  link_with: [engine, backend, base],
-  dependencies: library_headers,
 )
 
-# What only sandlot-http has.
-http_commands = files(
-  'agent.c',
-  'actions.c',
-  'attach.c',
-  'cp.c',
-  'create.c',
-  'image.c',
-  'image_remote.c',
-  'in_sandbox.c',
-  'key.c',
-  'logs.c',
-  'ls.c',
-  'mcp.c',
-  'memory.c',
-  'remote.c',
-  'rm.c',
-  'snapshot.c',
-  'table.c',
-  'transfer.c',
-  'volume.c',
-  'server.c',
-)
+main_c = files('main.c')
+remote_absent = files('remote_absent.c')

@@ -2,19 +2,17 @@ guest_sources = files(
   'bridge.c',
   'census.c',
   'contained.c',
-  'files/attributes.c',
-  'files/glob.c',
-  'files/names.c',
-  'files/search.c',
-  'files/serve.c',
-  'files/transfer.c',
-  'files/watch.c',
+  'files.c',
   'hold.c',
   'main.c',
   'runs.c',
   'source.c',
   'tags.c',
 )
+# The warm library has this one too.
+become_c = files('become.c')
+
+subdir('files')
 
 # Meson knows one C compiler for each machine, so musl's is called by hand. It lacks the kernel's headers.
 musl = find_program('musl-gcc')
@@ -31,7 +29,7 @@ musl_flags = [
   '-fdata-sections',
   '-fstack-protector-strong',
   '-I' + meson.project_source_root() / 'src',
-  '-I' + meson.project_build_root() / 'src/walls',
+  '-I' + meson.project_build_root() / 'src',
   '-include' + meson.current_source_dir() / 'musl.h',
   '-idirafter' + headers,
   '-idirafter@0@/@1@-linux-gnu'.format(headers, host_machine.cpu_family()),
@@ -45,7 +43,7 @@ musl_object = generator(
 )
 
 guest = custom_target(
-  input: musl_object.process(guest_sources, 'become.c', base_sources, walls_sources),
+  input: musl_object.process(guest_sources, become_c, base_sources, walls_sources),
   output: 'guest',
   command: [musl, '-static', '-s', '-Wl,--gc-sections', '-o', '@OUTPUT@', '@INPUT@'],
 )

@@ -7,9 +7,9 @@
 #include <sys/socket.h>
 
 #include "launcher/enclose.h"
-#include "launcher/folder.h"
-#include "launcher/keeper.h"
-#include "launcher/overlay.h"
+#include "launcher/podman/keeper.h"
+#include "launcher/rootfs/overlay.h"
+#include "launcher/storage/folder.h"
 
 /* Address space that a process reserves for each thread's stack, though it uses little of it. */
 enum {

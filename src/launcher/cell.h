@@ -1,10 +1,10 @@
 /* A cell is the launcher's record of one sandbox. */
 #pragma once
 
-#include "launcher/disk.h"
 #include "launcher/launcher.h"
+#include "launcher/rootfs/volumes.h"
 #include "launcher/standbys.h"
-#include "launcher/volumes.h"
+#include "launcher/storage/disk.h"
 
 /* What gVisor needs of the host for itself, and for each process that it runs. */
 enum {

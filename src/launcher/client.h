@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/layout.h"
-#include "launcher/cgroup.h"
-#include "launcher/config.h"
-#include "launcher/requests.h"
+#include "launcher/cgroup/cgroup.h"
+#include "launcher/protocol/config.h"
+#include "launcher/protocol/requests.h"
 
 struct launcher_client {
 	int socket_fd;

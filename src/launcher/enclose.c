@@ -9,10 +9,10 @@
 #include "base/io.h"
 #include "base/layout.h"
 #include "base/protocol.h"
-#include "launcher/keeper.h"
+#include "launcher/ids/user_namespace.h"
 #include "launcher/loopback.h"
-#include "launcher/places.h"
-#include "launcher/user_namespace.h"
+#include "launcher/podman/keeper.h"
+#include "launcher/rootfs/places.h"
 #include "walls/walls.h"
 
 /* The slowest step, so it comes first, while the launcher makes the folder and perhaps the image. */

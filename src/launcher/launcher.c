@@ -5,13 +5,13 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
-#include "launcher/copy.h"
-#include "launcher/folder.h"
-#include "launcher/image.h"
 #include "launcher/inside.h"
-#include "launcher/overlay.h"
 #include "launcher/parents.h"
+#include "launcher/rootfs/image.h"
+#include "launcher/rootfs/overlay.h"
 #include "launcher/setup.h"
+#include "launcher/storage/copy.h"
+#include "launcher/storage/folder.h"
 #include "launcher/supervise.h"
 
 /*

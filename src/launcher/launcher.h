@@ -7,10 +7,10 @@
 
 #include <stdnoreturn.h>
 
-#include "launcher/cgroup.h"
-#include "launcher/config.h"
-#include "launcher/identity.h"
-#include "launcher/requests.h"
+#include "launcher/cgroup/cgroup.h"
+#include "launcher/ids/identity.h"
+#include "launcher/protocol/config.h"
+#include "launcher/protocol/requests.h"
 
 /* What the client prepares, and the launcher inherits. */
 struct launcher {

@@ -1,3 +1,24 @@
+launcher_sources = files(
+  'cell.c',
+  'client.c',
+  'enclose.c',
+  'inside.c',
+  'launcher.c',
+  'loopback.c',
+  'parents.c',
+  'setup.c',
+  'standbys.c',
+  'supervise.c',
+  'supervise_disk.c',
+)
+
+subdir('protocol')
+subdir('ids')
+subdir('cgroup')
+subdir('storage')
+subdir('rootfs')
+subdir('podman')
+
 # Always run, so that a new file in runtime/ is noticed. Its output changes only when an asset has.
 assets_c = custom_target(
   input: [guest, warm],
@@ -6,38 +27,4 @@ assets_c = custom_target(
   build_always_stale: true,
 )
 
-launcher = static_library(
-  'launcher',
-  'cell.c',
-  'cgroup.c',
-  'cgroup_find.c',
-  'cgroup_systemd.c',
-  'cgroup_usage.c',
-  'client.c',
-  'copy.c',
-  'copy_entry.c',
-  'disk.c',
-  'enclose.c',
-  'folder.c',
-  'id_range.c',
-  'identity.c',
-  'image.c',
-  'inside.c',
-  'keeper.c',
-  'launcher.c',
-  'loopback.c',
-  'overlay.c',
-  'parents.c',
-  'places.c',
-  'podman.c',
-  'requests.c',
-  'setup.c',
-  'standbys.c',
-  'supervise.c',
-  'supervise_disk.c',
-  'user_namespace.c',
-  'volumes.c',
-  assets_c,
-  include_directories: src,
-  link_with: [walls, base],
-)
+launcher = static_library('launcher', launcher_sources, assets_c, include_directories: src, link_with: [walls, base])

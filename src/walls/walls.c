@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "filters.h"
+#include "walls/filters.h"
 #include "walls/landlock.h"
 
 #define PROGRAM(code)                                                                                        \

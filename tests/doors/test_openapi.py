@@ -11,7 +11,8 @@ from support.openapi import CheckedClient
 from support.program import ROOT
 from support.scripted_model import ScriptedModel, block
 
-NATIVE = ROOT / "src/api/native"
+NATIVE = ROOT / "src/api/rest"
+ENGINE_FOLDERS = ["util", "egress", "images", "engine", "sandbox", "server"]
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def test_the_file_and_the_door_have_the_same_routes(api):
 
 
 def test_the_file_names_every_field_and_query_parameter_that_is_read(api):
-    sources = [*NATIVE.glob("*.c"), *(ROOT / "src/engine").rglob("*.c")]
+    sources = [*NATIVE.glob("*.c"), *(path for name in ENGINE_FOLDERS for path in (ROOT / "src" / name).rglob("*.c"))]
     text = "".join(path.read_text() for path in sources)
     fields = re.findall(r'{ "(\w+)", read_\w+', text)
     queries = re.findall(r'"(\w+)"', "".join(re.findall(r"native_allow_query\(call, error,[^)]*", text)))

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "net/envelope.h"
-#include "net/json_text.h"
-#include "net/multipart.h"
+#include "http/envelope.h"
+#include "http/multipart.h"
+#include "util/json_text.h"
 
 enum {
 	MESSAGE_LIMIT_BYTES = 512

@@ -4,7 +4,7 @@
 
 #include "api/daytona/daytona.h"
 #include "base/io.h"
-#include "engine/live/driver.h"
+#include "engine/interpreter/driver.h"
 #include "fuzz.h"
 
 static GString *transcribe_run(struct cutter cutter, const void *context G_GNUC_UNUSED)

@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "engine/text.h"
+#include "util/text.h"
 
 struct input {
 	const char *data;

@@ -9,10 +9,10 @@
 #include <sys/ioctl.h>
 
 #include "base/io.h"
-#include "engine/network/gateway/caller.h"
-#include "engine/network/gateway/packets.h"
-#include "engine/network/gateway/resolver.h"
 #include "fuzz.h"
+#include "gateway/caller.h"
+#include "gateway/packets.h"
+#include "gateway/resolver.h"
 
 static struct lodger the_lodger;
 static struct cutter unsent;

@@ -8,7 +8,7 @@
 
 #include "backend/files.h"
 #include "backend/process.h"
-#include "engine/files/files.h"
+#include "engine/box/files/files.h"
 #include "fuzz.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "launcher/requests.h"
+#include "launcher/protocol/requests.h"
 
 #define FIELD(member)                                                                                        \
 	{                                                                                                    \

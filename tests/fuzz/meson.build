@@ -1,19 +1,19 @@
 # For each target: the inputs of its short run, the sources under test, and what else it links with.
 fuzz_targets = {
-  'bodies': [20000, ['net/envelope', 'net/multipart']],
+  'bodies': [20000, ['http/envelope', 'http/multipart']],
   'events': [
     5000,
-    ['api/daytona/charts', 'base/io', 'engine/capture', 'engine/live/driver', 'engine/mend/cause', 'engine/result'],
+    ['api/daytona/charts', 'base/io', 'engine/model/capture', 'engine/interpreter/driver', 'engine/model/cause', 'engine/model/result'],
   ],
   'gateway': [
     20000,
     [
       'base/io',
-      'engine/network/address',
-      'engine/network/gateway/caller',
-      'engine/network/gateway/packets',
-      'engine/network/gateway/resolver',
-      'engine/network/policy',
+      'egress/address',
+      'gateway/caller',
+      'gateway/packets',
+      'gateway/resolver',
+      'egress/policy',
     ],
   ],
   'guest': [
@@ -25,35 +25,35 @@ fuzz_targets = {
       'base/frame',
       'base/io',
       'base/job',
-      'engine/files/entry',
-      'engine/files/listing',
-      'engine/files/names',
-      'engine/files/transfer',
-      'engine/files/watch',
-      'engine/sandbox/tokens',
-      'engine/site',
-      'engine/spec',
+      'engine/box/files/entry',
+      'engine/box/files/listing',
+      'engine/box/files/names',
+      'engine/box/files/transfer',
+      'engine/box/files/watch',
+      'util/tokens',
+      'engine/box/site',
+      'engine/model/spec',
     ],
     '-Wl,--wrap=frame_open_channel_by',
   ],
-  'launcher': [10000, ['base/io', 'launcher/requests']],
-  'npm': [20000, ['engine/network/gateway/npm_document']],
-  'paths': [10000, ['base/tree', 'cli/beneath', 'engine/site', 'engine/spec', 'guest/files/glob']],
+  'launcher': [10000, ['base/io', 'launcher/protocol/requests']],
+  'npm': [20000, ['gateway/npm_document']],
+  'paths': [10000, ['base/tree', 'cli/common/beneath', 'engine/box/site', 'engine/model/spec', 'guest/files/glob']],
   'preview': [
     5000,
     [
       'base/frame',
-      'engine/serve/preview_edit',
-      'net/body',
-      'net/proxy',
-      'net/proxy_reply',
-      'net/reply',
-      'net/request',
-      'net/transport',
+      'server/preview_edit',
+      'http/body',
+      'http/proxy',
+      'http/proxy_reply',
+      'http/reply',
+      'http/request',
+      'http/transport',
     ],
     ['-lhttp_parser', '-lgnutls'],
   ],
-  'websocket': [20000, ['net/websocket'], '-lwslay'],
+  'websocket': [20000, ['http/websocket'], '-lwslay'],
 }
 
 fuzz_sources = ['fuzz.c']
@@ -61,7 +61,7 @@ foreach name, target : fuzz_targets
   fuzz_sources += name + '.c'
 endforeach
 # Never built: it puts the targets in compile_commands.json, for clang-tidy and editors.
-static_library('fuzz_index', fuzz_sources, dependencies: net_dep, build_by_default: false)
+static_library('fuzz_index', fuzz_sources, dependencies: http_dep, build_by_default: false)
 
 # Meson knows one C compiler, so clang is called by hand. It is looked for only when a target is built.
 clang = [
@@ -83,15 +83,15 @@ clang_compile = [
 ]
 clang_link = [clang, '-Wl,--gc-sections,-z,start-stop-gc', '-o', '@OUTPUT@', '@INPUT@', '-lglib-2.0', '-ljansson']
 
-fuzz_common = ['base/error', 'base/reservation', 'engine/text', 'net/json_text']
+fuzz_common = ['base/error', 'base/reservation', 'util/text', 'util/json_text']
 fuzz_objects = {}
 fuzzers = []
 foreach name, target : fuzz_targets
   objects = []
-  foreach stem : ['../tests/fuzz/' + name, '../tests/fuzz/fuzz'] + fuzz_common + target[1]
+  foreach stem : [name, 'fuzz'] + fuzz_common + target[1]
     if stem not in fuzz_objects
       object = custom_target(
-        input: '../../src' / stem + '.c',
+        input: (stem.contains('/') ? meson.project_source_root() / 'src' / stem : stem) + '.c',
         output: stem.underscorify() + '.o',
         depfile: stem.underscorify() + '.d',
         command: clang_compile,

@@ -1,8 +1,8 @@
 /* A package's document from an npm registry, whose links are replaced as it passes through the gateway. */
 #include <string.h>
 
-#include "engine/network/gateway/npm_document.h"
 #include "fuzz.h"
+#include "gateway/npm_document.h"
 
 static char *mark(void *context G_GNUC_UNUSED, const char *tarball)
 {

@@ -8,8 +8,8 @@
 
 #include "base/io.h"
 #include "base/tree.h"
-#include "cli/beneath.h"
-#include "engine/site.h"
+#include "cli/common/beneath.h"
+#include "engine/box/site.h"
 #include "fuzz.h"
 #include "guest/files/worker.h"
 

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/frame.h"
-#include "engine/serve/preview_edit.h"
 #include "fuzz.h"
-#include "net/call.h"
-#include "net/proxy_private.h"
+#include "http/call.h"
+#include "http/proxy_private.h"
+#include "server/preview_edit.h"
 
 #define TOKEN "t0ken"
 #define KEY "k3y"

@@ -1,13 +1,13 @@
 /*
  * The WebSocket wrapper. The input is 'c' for a client's end or 's' for a server's, then what the peer sends.
  */
-#include "net/websocket.h"
+#include "http/websocket.h"
 
 #include <fcntl.h>
 #include <string.h>
 
 #include "fuzz.h"
-#include "net/wire.h"
+#include "http/wire.h"
 
 enum {
 	LIMIT_BYTES = 300

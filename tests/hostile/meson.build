@@ -1,7 +1,7 @@
 # A sandlot-http for test_hostile_guest.py: the same objects as the real one, with another guest embedded.
 hostile_guest = custom_target(
   'hostile_guest',
-  input: musl_object.process('guest.c', guest_sources, files('../../src/guest/become.c'), base_sources, walls_sources),
+  input: musl_object.process('guest.c', guest_sources, become_c, base_sources, walls_sources),
   output: 'guest',
   command: [musl, '-static', '-s', '-Wl,--gc-sections,--wrap=frame_receive', '-o', '@OUTPUT@', '@INPUT@'],
 )
@@ -20,8 +20,7 @@ alias_target(
     'sandlot-http',
     hostile_assets,
     objects: sandlot_http.extract_all_objects(recursive: false),
-    link_with: http_libraries,
-    dependencies: [api_dep, tsan_dep],
+    dependencies: [http_dep, tsan_dep],
     build_by_default: false,
   ),
 )

@@ -11,7 +11,7 @@
 #include "base/file_protocol.h"
 #include "base/io.h"
 #include "base/tree.h"
-#include "engine/engine.h"
+#include "engine/supply/engine.h"
 
 enum {
 	AWAIT_MS = 20000

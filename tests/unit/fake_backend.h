@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/lanes.h"
+#include "engine/supply/lanes.h"
 
 #define FAKE_CONTENT "content"
 

@@ -12,8 +12,8 @@
 #undef fail
 
 #include "base/cleanup.h"
-#include "net/client.h"
-#include "net/server.h"
+#include "http/client.h"
+#include "http/server.h"
 
 /* A macro of this name would rewrite the attribute inside g_autofree. */
 #undef cleanup

@@ -9,7 +9,7 @@ foreach name : ['http_client', 'http_server', 'log', 'multipart', 'websocket']
     'test_' + name,
     'test_' + name + '.c',
     'http_fixture.c',
-    dependencies: [cmocka, net_dep],
+    dependencies: [cmocka, http_dep],
     build_by_default: false,
   )
   test(name, program, timeout: 120)
@@ -20,8 +20,7 @@ test(
   executable(
     'test_network_policy',
     'test_network_policy.c',
-    link_with: gateway,
-    dependencies: [cmocka, engine_dep],
+    dependencies: [cmocka, http_dep],
     build_by_default: false,
   ),
 )
@@ -33,7 +32,7 @@ test(
     'test_lifecycle.c',
     'fake_backend.c',
     remote_absent,
-    dependencies: [cmocka, sandbox_dep, tsan_dep],
+    dependencies: [cmocka, http_dep, tsan_dep],
     build_by_default: false,
   ),
   env: {'TMPDIR': '/dev/shm'}, # or most of its time goes in flushes

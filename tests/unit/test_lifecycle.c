@@ -17,10 +17,10 @@
 
 #include "base/cleanup.h"
 #include "base/tree.h"
-#include "engine/sandbox/snapshots.h"
-#include "engine/sandbox/usage.h"
 #include "fake_backend.h"
-#include "net/log.h"
+#include "sandbox/core/usage.h"
+#include "sandbox/snapshots/snapshots.h"
+#include "util/log.h"
 
 enum {
 	ALARM_S = 30,

@@ -1,6 +1,6 @@
 #include "http_fixture.h"
 
-#include "net/log.h"
+#include "util/log.h"
 
 static void events_at_the_level_become_one_line_each(void **state G_GNUC_UNUSED)
 {

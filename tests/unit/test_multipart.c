@@ -1,6 +1,6 @@
 #include "http_fixture.h"
 
-#include "net/multipart.h"
+#include "http/multipart.h"
 
 #define TYPE "multipart/form-data; boundary=X"
 #define PART(parameters) "--X\r\nContent-Disposition: form-data; " parameters "\r\n\r\n"

@@ -8,8 +8,8 @@
 /* base/error.h has one too. */
 #undef fail
 
-#include "engine/network/gateway/packets.h"
-#include "engine/network/policy.h"
+#include "egress/policy.h"
+#include "gateway/packets.h"
 
 #define OWN_ADDRESS "198.51.100.1"
 

@@ -1,6 +1,6 @@
 #include "base/clock.h"
+#include "http/websocket.h"
 #include "http_fixture.h"
-#include "net/websocket.h"
 
 #define LIMIT_BYTES ((size_t)4 << 20)
 

@@ -4,6 +4,6 @@
  */
 #pragma once
 
-#include "net/http.h"
+#include "http/http.h"
 
 extern const struct http_door dashboard_door;

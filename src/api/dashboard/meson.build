@@ -1,3 +1,7 @@
+http_sources += files(
+  'door.c',
+)
+
 # Debian ships xterm.js as CommonJS modules, which esbuild makes into one that a browser can load.
 xterm = []
 esbuild = find_program('esbuild', required: false)
@@ -15,7 +19,7 @@ else
   warning('The dashboard will have no terminal: that needs esbuild, and xterm.js in ' + get_option('xterm'))
 endif
 
-dashboard_files = custom_target(
+http_sources += custom_target(
   input: xterm,
   output: 'files.c',
   command: [embed, '@OUTPUT@', 'dashboard_file', meson.project_source_root() / 'dashboard', xterm],

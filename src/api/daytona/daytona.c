@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "engine/sandbox/tokens.h"
+#include "util/tokens.h"
 
 struct sandbox *daytona_sandbox(struct http_call *call, struct error *error)
 {

@@ -1,8 +1,8 @@
 /* What the files of the Daytona door share. Each handler has a row in door.c, and a line in routes.h. */
 #pragma once
 
-#include "api/api.h"
 #include "api/daytona/routes.h"
+#include "server/api.h"
 
 #define DAYTONA_PREFIX "/api"
 #define DAYTONA_TOOLBOX DAYTONA_PREFIX "/toolbox"

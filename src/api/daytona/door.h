@@ -1,7 +1,7 @@
 /* The API that Daytona's SDKs speak, under /api. docs/daytona.md says what differs. */
 #pragma once
 
-#include "net/http.h"
+#include "http/http.h"
 
 extern const struct http_door daytona_door;
 extern const struct http_door daytona_events_door; /* whose clients give their key once connected */

@@ -5,9 +5,9 @@
  */
 #include "api/daytona/daytona.h"
 #include "base/clock.h"
-#include "engine/sandbox/tokens.h"
-#include "net/json_text.h"
-#include "net/websocket.h"
+#include "http/websocket.h"
+#include "util/json_text.h"
+#include "util/tokens.h"
 
 #define CONNECT "40"
 #define EVENT "42"

@@ -1,12 +1,12 @@
 /* Files by name: listing, searching and changing. Their content moves in transfer.c. */
-#include "engine/files/files.h"
+#include "engine/box/files/files.h"
 
 #include <sys/stat.h>
 
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
-#include "engine/files/edit.h"
-#include "engine/sandbox/tokens.h"
+#include "sandbox/files/edit.h"
+#include "util/tokens.h"
 
 const char *daytona_file_error_code(const struct error *error)
 {

@@ -1,5 +1,5 @@
 /* Git. A request is a JSON body, or for a GET its query; the row of its method and path says what it asks. */
-#include "engine/git/git.h"
+#include "sandbox/git/git.h"
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 

@@ -1,7 +1,7 @@
 /* Daytona pulls or builds an image as a sandbox asks for it. Here, only a caller with the right to may. */
 #include "api/daytona/daytona.h"
 #include "base/layout.h"
-#include "engine/images/inbox.h"
+#include "images/import/inbox.h"
 
 enum {
 	DIGEST_DIGITS = 24

@@ -2,8 +2,8 @@
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "engine/live/contexts.h"
-#include "net/websocket.h"
+#include "http/websocket.h"
+#include "sandbox/contexts/contexts.h"
 
 #define AT(member) offsetof(struct run_request, member)
 

@@ -2,11 +2,11 @@
  * Listing sandboxes, by filtering and sorting them as they are shown. A cursor holds the last item's place in
  * the order, so deleting sandboxes while paging skips none.
  */
-#include "api/cluster/cluster.h"
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
-#include "engine/sandbox/tokens.h"
-#include "net/json_text.h"
+#include "cluster/cluster.h"
+#include "util/json_text.h"
+#include "util/tokens.h"
 
 enum {
 	DEFAULT_PAGE_SIZE = 100,

@@ -1,7 +1,7 @@
 /* The handlers of the Daytona door, by file. */
 #pragma once
 
-#include "net/http.h"
+#include "http/http.h"
 
 /* events.c */
 http_handler daytona_events;

@@ -2,8 +2,8 @@
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "base/layout.h"
-#include "engine/sandbox/tokens.h"
-#include "engine/sandbox/usage.h"
+#include "sandbox/core/usage.h"
+#include "util/tokens.h"
 
 enum {
 	DEFAULT_IDLE_TIMEOUT_MS = 15 * 60 * 1000

@@ -1,9 +1,9 @@
 /* A session is a persistent shell, and its commands are the background processes that ran in that shell. */
 #include "api/daytona/daytona.h"
 #include "base/clock.h"
-#include "engine/live/background.h"
-#include "engine/live/contexts.h"
-#include "net/websocket.h"
+#include "http/websocket.h"
+#include "sandbox/contexts/contexts.h"
+#include "sandbox/processes/background.h"
 
 #define RESERVED_SESSION "entrypoint"
 

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "api/daytona/daytona.h"
-#include "engine/sandbox/tokens.h"
-#include "engine/serve/serving.h"
-#include "net/websocket.h"
+#include "http/websocket.h"
+#include "server/serving.h"
+#include "util/tokens.h"
 
 enum {
 	TOOLBOX_PORT = 1, /* whose preview token the SDK uses where it cannot send a header */

@@ -1,11 +1,11 @@
 /* Snapshots, which to Daytona are also what images are used by, and volumes. */
-#include "engine/sandbox/snapshots.h"
+#include "sandbox/snapshots/snapshots.h"
 
-#include "api/cluster/cluster.h"
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
-#include "engine/sandbox/tokens.h"
-#include "engine/sandbox/volumes.h"
+#include "cluster/cluster.h"
+#include "sandbox/core/volumes.h"
+#include "util/tokens.h"
 
 enum {
 	DEFAULT_PAGE_SIZE = 100

@@ -1,6 +1,6 @@
 /* Which of a cluster's servers answers each route. */
-#include "api/cluster/steer.h"
 #include "api/daytona/daytona.h"
+#include "cluster/steer.h"
 
 #define API DAYTONA_PREFIX
 

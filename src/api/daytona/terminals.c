@@ -1,8 +1,8 @@
 /* A PTY session is an interactive shell on a terminal, in the background, which WebSockets join and leave. */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
-#include "engine/live/background.h"
-#include "net/websocket.h"
+#include "http/websocket.h"
+#include "sandbox/processes/background.h"
 
 #define EXIT_PROTOCOL "X-Daytona-Pty-Exit-Control"
 #define ENVS_PROTOCOL "X-Daytona-Pty-Envs~"

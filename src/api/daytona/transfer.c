@@ -2,11 +2,11 @@
 #include <inttypes.h>
 
 #include "api/daytona/daytona.h"
-#include "api/download.h"
 #include "base/cleanup.h"
-#include "engine/files/files.h"
-#include "engine/sandbox/tokens.h"
-#include "net/multipart.h"
+#include "engine/box/files/files.h"
+#include "http/multipart.h"
+#include "server/download.h"
+#include "util/tokens.h"
 
 enum {
 	MAX_FILES = 100000,

@@ -1,6 +1,6 @@
 #include "api/daytona/daytona.h"
-#include "engine/sandbox/tokens.h"
-#include "engine/serve/serving.h"
+#include "server/serving.h"
+#include "util/tokens.h"
 
 enum {
 	MINUTE_MS = 60000,

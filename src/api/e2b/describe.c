@@ -1,7 +1,7 @@
 /* A sandbox as E2B's control plane shows it. */
 #include "api/e2b/e2b.h"
-#include "engine/sandbox/tokens.h"
-#include "engine/sandbox/volumes.h"
+#include "sandbox/core/volumes.h"
+#include "util/tokens.h"
 
 /* The SDKs choose what to send by this. It is the first that has all which the door does. */
 #define DAEMON_VERSION "0.6.4"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "net/http.h"
+#include "http/http.h"
 
 extern const struct http_door e2b_control_door;
 extern const struct http_door e2b_sandbox_door; /* the daemon's plain routes, and the interpreter */

@@ -1,11 +1,11 @@
 /* What the files of the E2B door share. */
 #pragma once
 
-#include "api/api.h"
-#include "engine/files/files.h"
-#include "engine/live/background.h"
-#include "engine/live/contexts.h"
-#include "engine/serve/serving.h"
+#include "engine/box/files/files.h"
+#include "sandbox/contexts/contexts.h"
+#include "sandbox/processes/background.h"
+#include "server/api.h"
+#include "server/serving.h"
 
 #define E2B_SANDBOX_HEADER "E2b-Sandbox-Id"
 

@@ -5,7 +5,7 @@
 #include "api/e2b/routes.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "engine/sandbox/tokens.h"
+#include "util/tokens.h"
 
 /*
  * Callers take each message for whole lines, as Jupyter sends them, but print() writes its newline apart. So

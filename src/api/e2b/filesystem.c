@@ -6,7 +6,7 @@
 
 #include "api/e2b/routes.h"
 #include "api/e2b/rpc.h"
-#include "engine/sandbox/tokens.h"
+#include "util/tokens.h"
 
 static json_t *permissions_to_json(uint32_t mode)
 {

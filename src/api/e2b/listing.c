@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "api/cluster/cluster.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
-#include "net/json_text.h"
+#include "cluster/cluster.h"
+#include "util/json_text.h"
 
 struct filter {
 	const char *template;

@@ -1,7 +1,7 @@
 /* The handlers that door.c lists, by file. */
 #pragma once
 
-#include "net/http.h"
+#include "http/http.h"
 
 /* access.c */
 http_handler e2b_admit_key, e2b_admit_token, e2b_health;

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "net/envelope.h"
-#include "net/json_text.h"
+#include "http/envelope.h"
+#include "util/json_text.h"
 
 enum {
 	DEFAULT_KEEPALIVE_S = 90,

@@ -5,8 +5,8 @@
 #include "api/e2b/e2b.h"
 #include "base/cleanup.h"
 #include "base/layout.h"
-#include "engine/sandbox/snapshots.h"
-#include "engine/volume_mounts.h"
+#include "engine/model/volume_mounts.h"
+#include "sandbox/snapshots/snapshots.h"
 
 #define SPEC(member) offsetof(struct sandbox_spec, member)
 

@@ -2,12 +2,12 @@
  * Snapshots, forks and metrics. E2B's copies hold memory and ours only files, which each copy's first run
  * says.
  */
-#include "engine/sandbox/snapshots.h"
-#include "api/cluster/cluster.h"
+#include "sandbox/snapshots/snapshots.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
-#include "engine/sandbox/tokens.h"
-#include "engine/sandbox/usage.h"
+#include "cluster/cluster.h"
+#include "sandbox/core/usage.h"
+#include "util/tokens.h"
 
 enum {
 	MAX_FORKS = 100,

@@ -1,7 +1,7 @@
 /* Which of a cluster's servers answers each route. */
-#include "api/cluster/steer.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
+#include "cluster/steer.h"
 
 static int place_sandbox(struct http_call *call, struct error *error)
 {

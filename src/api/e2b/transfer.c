@@ -1,12 +1,12 @@
 /* /files: downloads, and uploads of one file as it is or of several as a form. */
 #include <string.h>
 
-#include "api/download.h"
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
-#include "net/gunzip.h"
-#include "net/json_text.h"
-#include "net/multipart.h"
+#include "http/gunzip.h"
+#include "http/multipart.h"
+#include "server/download.h"
+#include "util/json_text.h"
 
 #define METADATA_HEADER "X-Metadata-"
 

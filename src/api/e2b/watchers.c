@@ -5,7 +5,7 @@
 #include "api/e2b/rpc.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "engine/sandbox/tokens.h"
+#include "util/tokens.h"
 
 enum {
 	MAX_WATCHERS = 64,

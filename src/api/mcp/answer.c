@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "api/mcp/resources.h"
-#include "engine/files/files.h"
+#include "engine/box/files/files.h"
 
 struct answer answer_new(void)
 {

@@ -1,7 +1,7 @@
 /* A tool's result as it is put together: text first, then images and links. */
 #pragma once
 
-#include "engine/sandbox/visit.h"
+#include "sandbox/core/visit.h"
 
 /* Some clients drop a streamed message of 1 MiB or more. */
 enum {

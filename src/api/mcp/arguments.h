@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "engine/text.h"
+#include "util/text.h"
 
 enum argument_type {
 	ARGUMENT_TEXT,   /* any string */

@@ -1,10 +1,10 @@
 #include "api/mcp/describe.h"
 
 #include "api/mcp/tools.h"
-#include "engine/images/images.h"
-#include "engine/images/workspace.h"
-#include "engine/sandbox/default.h"
-#include "engine/serve/slots.h"
+#include "engine/supply/workspace.h"
+#include "images/images.h"
+#include "sandbox/core/default.h"
+#include "sandbox/services/slots.h"
 
 #define INSTRUCTIONS                                                                                                           \
 	"These tools share one Linux sandbox, {system}, isolated from the user's computer. "                                   \

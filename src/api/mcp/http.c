@@ -4,7 +4,7 @@
 #include "api/mcp/protocol.h"
 #include "api/mcp/sessions.h"
 #include "api/mcp/steering.h"
-#include "engine/serve/serving.h"
+#include "server/serving.h"
 
 #define VERSION_HEADER "MCP-Protocol-Version"
 #define SESSION_HEADER "Mcp-Session-Id"

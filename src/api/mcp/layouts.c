@@ -3,7 +3,7 @@
 #include "api/mcp/outputs.h"
 #include "api/mcp/report.h"
 #include "base/cleanup.h"
-#include "engine/files/files.h"
+#include "engine/box/files/files.h"
 
 #define ARTIFACT_MARK "ARTIFACT_PATH:"
 

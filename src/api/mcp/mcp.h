@@ -1,7 +1,7 @@
 /* The MCP door, on stdio and on HTTP. docs/mcp.md describes its tools. */
 #pragma once
 
-#include "api/api.h"
+#include "server/api.h"
 
 /* Clients commonly give up on a call after 60 s. Starting a sandbox and stopping a run take time too. */
 enum {

@@ -1,7 +1,7 @@
 /* Which of the files that a run changed are worth a model's attention. */
 #pragma once
 
-#include "engine/text.h"
+#include "util/text.h"
 
 /*
  * Returns an array of those items of a result's @files that the run probably set out to make, the likeliest

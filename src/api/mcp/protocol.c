@@ -6,7 +6,7 @@
 #include "api/mcp/progress.h"
 #include "api/mcp/resources.h"
 #include "base/cleanup.h"
-#include "net/json_text.h"
+#include "util/json_text.h"
 
 #define META_PREFIX "io.modelcontextprotocol/"
 

@@ -5,7 +5,7 @@
 
 #include "api/mcp/outputs.h"
 #include "base/layout.h"
-#include "engine/files/files.h"
+#include "engine/box/files/files.h"
 
 enum {
 	MAX_FILES_ATTACHED = 40,

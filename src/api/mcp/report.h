@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/mcp/tools.h"
-#include "engine/files/spill.h"
+#include "sandbox/files/spill.h"
 
 /* Sets the answer's structured content, images, links and failure. @spill may be NULL. */
 void report_collect(struct tool_call *call, const struct run_result *result, const struct spill *spill);

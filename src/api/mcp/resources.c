@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "api/mcp/tools.h"
-#include "engine/files/files.h"
-#include "engine/sandbox/default.h"
+#include "engine/box/files/files.h"
+#include "sandbox/core/default.h"
 
 #define SCHEME "sandlot://"
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "engine/text.h"
+#include "util/text.h"
 
 typedef struct mcp_session mcp_session_t; /* for g_autoptr */
 

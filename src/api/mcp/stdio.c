@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/reservation.h"
-#include "net/json_text.h"
+#include "util/json_text.h"
 
 /* So that a script may pipe in a few calls and close, while a client that has left is not waited for. */
 enum {

@@ -4,10 +4,10 @@
  */
 #include "api/mcp/steering.h"
 
-#include "api/cluster/steer.h"
 #include "api/mcp/protocol.h"
 #include "api/mcp/resources.h"
-#include "engine/sandbox/default.h"
+#include "cluster/steer.h"
+#include "sandbox/core/default.h"
 
 /* In a batch, the first decides. NULL if none needs a sandbox. */
 static json_t *first_call(json_t *message)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "net/http.h"
+#include "http/http.h"
 
 extern const struct http_route mcp_steering[];
 

@@ -7,8 +7,8 @@
 #include "api/mcp/project_lock.h"
 #include "api/mcp/sessions.h"
 #include "api/mcp/tools.h"
-#include "engine/sandbox/snapshots.h"
-#include "engine/sandbox/tokens.h"
+#include "sandbox/snapshots/snapshots.h"
+#include "util/tokens.h"
 
 enum {
 	MAX_CHECKPOINTS = 10,

@@ -4,8 +4,8 @@
 
 #include "api/mcp/resources.h"
 #include "api/mcp/tools.h"
-#include "engine/files/edit.h"
-#include "engine/files/files.h"
+#include "engine/box/files/files.h"
+#include "sandbox/files/edit.h"
 
 enum {
 	READ_BYTES = 64 << 10,

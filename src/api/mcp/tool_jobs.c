@@ -3,7 +3,7 @@
 
 #include "api/mcp/report.h"
 #include "base/clock.h"
-#include "engine/serve/services.h"
+#include "sandbox/services/services.h"
 
 enum {
 	INTERRUPT_GRACE_MS = 2000,

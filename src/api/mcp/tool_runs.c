@@ -1,6 +1,6 @@
 #include "api/mcp/report.h"
 #include "base/clock.h"
-#include "engine/live/contexts.h"
+#include "sandbox/contexts/contexts.h"
 
 enum {
 	JOB_PAGE_BYTES = 256 << 10,

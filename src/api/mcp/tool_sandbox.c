@@ -1,11 +1,11 @@
 #include "api/mcp/describe.h"
 #include "api/mcp/tools.h"
 #include "base/layout.h"
-#include "engine/failover/failover.h"
-#include "engine/images/images.h"
-#include "engine/live/background.h"
-#include "engine/live/contexts.h"
-#include "engine/serve/services.h"
+#include "engine/supply/failover.h"
+#include "images/images.h"
+#include "sandbox/contexts/contexts.h"
+#include "sandbox/processes/background.h"
+#include "sandbox/services/services.h"
 
 static json_t *show_services(struct tool_call *call)
 {

@@ -1,7 +1,7 @@
 #include "api/mcp/tools.h"
-#include "engine/serve/fetch.h"
-#include "engine/serve/services.h"
-#include "engine/serve/serving.h"
+#include "sandbox/services/services.h"
+#include "server/fetch.h"
+#include "server/serving.h"
 
 enum {
 	FETCH_BYTES = 51200,

@@ -1,10 +1,10 @@
 #include "api/mcp/tools.h"
 
-#include "api/flush.h"
 #include "api/mcp/describe.h"
 #include "api/mcp/session.h"
-#include "engine/sandbox/default.h"
-#include "engine/serve/serving.h"
+#include "sandbox/core/default.h"
+#include "server/flush.h"
+#include "server/serving.h"
 
 enum {
 	LONG_TEXT_CHARACTERS = 140000 /* more than any tool gives */

@@ -4,7 +4,7 @@
 #include "api/mcp/answer.h"
 #include "api/mcp/arguments.h"
 #include "api/mcp/mcp.h"
-#include "engine/live/background.h"
+#include "sandbox/processes/background.h"
 
 enum {
 	TOOL_OUTPUT_BYTES = 10000, /* shown of each stream */

@@ -5,7 +5,7 @@
 
 #include "backend/remote/service.h"
 #include "base/clock.h"
-#include "net/websocket.h"
+#include "http/websocket.h"
 
 #define SESSION "sandlot"
 #define OUTBOX FAR_RUNTIME "/outbox"

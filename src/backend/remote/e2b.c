@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backend/remote/service.h"
-#include "net/envelope.h"
+#include "http/envelope.h"
 
 #define ENVD_PORT "49983"
 #define NAME_KEY "sandlot_name"

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "base/assets.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "launcher/assets.h"
 #include "util/thread.h"
 
 #define UNPACKER "remote/unpack.py"

@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "backend/remote/pair.h"
-#include "launcher/image.h"
+#include "launcher/rootfs/image.h"
 
 enum {
 	/* Clear of those that a service which is itself a Sandlot gives its own runs, in the same folder. */

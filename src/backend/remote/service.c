@@ -7,7 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "net/json_text.h"
+#include "util/json_text.h"
 
 enum {
 	MAX_TRIES = 3,

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "backend/remote/remote.h"
-#include "net/client.h"
+#include "http/client.h"
 
 /* A sandbox whose owner stops renewing it is deleted by the service after this long. */
 enum {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/run.h"
+#include "engine/run/run.h"
 
 /* Carries out a request's `task`, and judges the result. It takes no @user. Only sandlot-http has it. */
 run_executor execute_task;

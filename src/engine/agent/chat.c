@@ -6,8 +6,8 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "net/client.h"
-#include "net/json_text.h"
+#include "http/client.h"
+#include "util/json_text.h"
 
 #define COMPLETIONS "/chat/completions"
 

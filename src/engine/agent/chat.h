@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "engine/run.h"
+#include "engine/run/run.h"
 
 struct chat {
 	const struct run *run; /* whose caller may cancel the wait, and is told of retries */

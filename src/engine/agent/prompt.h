@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/agent/reply.h"
-#include "engine/run.h"
+#include "engine/run/run.h"
 
 /* Each returns a JSON string. */
 json_t *prompt_rules(const struct run *run);

@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-#include "engine/language.h"
+#include "engine/model/language.h"
 
 /* How the model is told to give a verdict. */
 #define COMPLETED_FORM "[TASK_COMPLETED: what was done]"

@@ -1,7 +1,0 @@
-/* The native API. Neither door has its `context`, which is to be a `struct api`. */
-#pragma once
-
-#include "net/http.h"
-
-extern const struct http_door native_door;
-extern const struct http_door native_open_door; /* what needs no key */

@@ -1,9 +1,0 @@
-/* What the route for runs needs of those for background processes. */
-#pragma once
-
-#include "api/native/native.h"
-#include "engine/live/background.h"
-
-/* Starts @request in the path's sandbox, as background_start does, and replies with the process. */
-int native_start_process(struct http_call *call, struct run_request *request,
-			 const struct background_options *options, struct error *error);

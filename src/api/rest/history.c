@@ -1,0 +1,24 @@
+/* The latest runs. */
+#include "api/rest/native.h"
+#include "api/rest/routes.h"
+#include "cluster/cluster.h"
+
+int route_list_runs(struct http_call *call, struct error *error)
+{
+	uint64_t limit = NATIVE_DEFAULT_PAGE_SIZE;
+	if (native_allow_query(call, error, "sandbox", "limit") < 0 ||
+	    native_query_number(call, "limit", 1, NATIVE_MAX_PAGE_SIZE, &limit, error) < 0)
+		return -1;
+	g_autoptr(json_t) filter = json_pack("{so si}", "sandbox", text_or_null(http_query(call, "sandbox")),
+					     "limit", (int)limit);
+	return native_reply_items(call, cluster_collect(call, COLLECTION_RUNS, filter, error), error);
+}
+
+int route_get_run(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	json_t *run = history_find(registry_history(api_of(call)->registry), api_tenant(call),
+				   http_param(call, "run"), error);
+	return run ? http_reply_json(call, 200, run, error) : -1;
+}

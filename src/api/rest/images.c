@@ -1,0 +1,134 @@
+#include "api/rest/native.h"
+#include "api/rest/routes.h"
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "cluster/cluster.h"
+#include "images/import/inbox.h"
+
+static const char *home_of(const struct http_call *call)
+{
+	return api_of(call)->engine->images_home;
+}
+
+int route_list_images(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	return native_reply_items(call, cluster_collect(call, COLLECTION_IMAGES, NULL, error), error);
+}
+
+int route_get_image(struct http_call *call, struct error *error)
+{
+	json_t *image = native_allow_query(call, error) < 0
+				? NULL
+				: images_describe(home_of(call), http_param(call, "name"), error);
+	return image ? http_reply_json(call, 200, image, error) : -1;
+}
+
+int route_remove_image(struct http_call *call, struct error *error)
+{
+	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || native_allow_query(call, error) < 0)
+		return -1;
+	return images_remove(home_of(call), http_param(call, "name"), error);
+}
+
+struct wish {
+	char *name;
+	char *reference;
+	bool insecure, offline;
+	struct build_files build;
+};
+
+static void wish_clear(struct wish *wish)
+{
+	g_free(wish->name);
+	g_free(wish->reference);
+	g_bytes_unref(wish->build.containerfile);
+	json_decref(wish->build.files);
+	g_strfreev(wish->build.executables);
+}
+
+#define AT(member) offsetof(struct wish, member)
+
+static struct image_order order_of(const struct http_call *call, enum image_source source,
+				   const struct wish *wish)
+{
+	return (struct image_order){
+		.source = source,
+		.from = wish->reference,
+		.name = wish->name,
+		.insecure = wish->insecure,
+		.offline = wish->offline,
+		.max_bytes = api_of(call)->images.max_bytes,
+		.cancel_fd = http_hangup_fd(call),
+	};
+}
+
+static int reply_added(struct http_call *call, json_t *image, struct error *error)
+{
+	return image ? http_reply_json(call, 201, image, error) : -1;
+}
+
+int route_pull_image(struct http_call *call, struct error *error)
+{
+	static const struct field fields[] = {
+		{ "reference", read_string, AT(reference) },
+		{ "name", read_string, AT(name) },
+		{ "insecure", read_boolean, AT(insecure) },
+		{ NULL },
+	};
+	cleanup_with(wish_clear) struct wish wish = { 0 };
+	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 ||
+	    native_allow_query(call, error) < 0 ||
+	    native_read_body(call, &(struct field_set){ fields, &wish }, 1, error) < 0)
+		return -1;
+	if (!wish.reference)
+		return fail(error, ERROR_INVALID,
+			    "`reference` is needed, such as docker.io/library/debian:12");
+	struct image_order order = order_of(call, IMAGE_FROM_REGISTRY, &wish);
+	return reply_added(call, images_add(home_of(call), &order, error), error);
+}
+
+static int save(void *user, const void *data, size_t size, struct error *error)
+{
+	return write_all(*(int *)user, data, size) < 0 ? fail_errno(error, "save the archive") : 0;
+}
+
+int route_import_image(struct http_call *call, struct error *error)
+{
+	cleanup_workshop struct workshop workshop = WORKSHOP_INIT;
+	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 ||
+	    native_allow_query(call, error, "name") < 0 || workshop_open(&workshop, home_of(call), error) < 0)
+		return -1;
+	cleanup_with(wish_clear) struct wish wish = { .name = g_strdup(http_query(call, "name")) };
+	cleanup_fd int fd = inbox_make_archive(&workshop, &wish.reference, error);
+	struct image_order order = order_of(call, IMAGE_FROM_ARCHIVE, &wish);
+	if (fd < 0 || http_body_to_sink(call, (int64_t)order.max_bytes, save, &fd, error) < 0)
+		return -1;
+	return reply_added(call, images_add(home_of(call), &order, error), error);
+}
+
+int route_build_image(struct http_call *call, struct error *error)
+{
+	static const struct field fields[] = {
+		{ "name", read_string, AT(name) },
+		{ "containerfile", read_content, AT(build.containerfile) },
+		{ "files", read_json, AT(build.files) },
+		{ "executables", read_strings, AT(build.executables) },
+		{ "offline", read_boolean, AT(offline) },
+		{ "insecure", read_boolean, AT(insecure) },
+		{ NULL },
+	};
+	if (api_check_image_rights(call, IMAGE_RIGHTS_BUILD, error) < 0 ||
+	    native_allow_query(call, error) < 0)
+		return -1;
+	cleanup_with(wish_clear) struct wish wish = { 0 };
+	g_autoptr(json_t) body = http_body_json(call, 2LL * IMAGE_CONTEXT_MAX_BYTES, error);
+	if (!body || fields_read(body, &(struct field_set){ fields, &wish }, 1, error) < 0)
+		return -1;
+	if (!wish.name || !wish.build.containerfile)
+		return fail(error, ERROR_INVALID, "`name` and `containerfile` are needed");
+	return reply_added(
+		call, inbox_build(home_of(call), &wish.build, order_of(call, IMAGE_FROM_BUILD, &wish), error),
+		error);
+}

@@ -1,0 +1,13 @@
+#include "api/rest/native.h"
+#include "api/rest/routes.h"
+
+static const unsigned char document[] = {
+#include "api/rest/openapi.inc"
+};
+
+int route_openapi(struct http_call *call, struct error *error)
+{
+	if (native_allow_query(call, error) < 0)
+		return -1;
+	return http_reply(call, 200, "application/json", document, sizeof(document));
+}

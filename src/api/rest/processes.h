@@ -1,0 +1,9 @@
+/* What the route for runs needs of those for background processes. */
+#pragma once
+
+#include "api/rest/native.h"
+#include "sandbox/processes/background.h"
+
+/* Starts @request in the path's sandbox, as background_start does, and replies with the process. */
+int native_start_process(struct http_call *call, struct run_request *request,
+			 const struct background_options *options, struct error *error);

@@ -1,0 +1,10 @@
+/* A run in the chosen sandbox, followed and steered through a `struct run_io` as a local one is. */
+#pragma once
+
+#include "cli/client/remote.h"
+#include "engine/model/request.h"
+#include "engine/run/relay.h"
+
+/* Returns the result, as the server gave it. Of @io's callbacks, only on_output is called. */
+json_t *attach_run(const struct remote *remote, const struct run_request *request, const struct run_io *io,
+		   struct error *error);

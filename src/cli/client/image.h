@@ -1,0 +1,11 @@
+/* `sandlot image`, on the state directory or on a server. */
+#pragma once
+
+#include "cli/client/remote.h"
+#include "images/images.h"
+
+int image_policy_from_options(struct image_policy *policy, const struct options *options,
+			      struct error *error);
+
+/* As images_add. An archive or a build's context is on this machine, and is sent. */
+json_t *image_add_remote(const struct remote *remote, const struct image_order *order, struct error *error);

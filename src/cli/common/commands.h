@@ -1,0 +1,61 @@
+#pragma once
+
+#include <stdnoreturn.h>
+
+#include "cli/common/options.h"
+
+/* Sandlot's own exit statuses. Any other is the program's. */
+enum {
+	EXIT_MISSING_OUTPUT = 123,
+	EXIT_TIMEOUT = 124,
+	EXIT_SANDLOT_FAILED = 125,
+	EXIT_BY_SIGNAL = 128
+};
+
+struct run_request;
+struct setup;
+typedef int request_describer(struct run_request *request, const struct options *options,
+			      const struct setup *setup, struct error *error);
+
+struct command {
+	const char *name;
+	enum option_scope scope;
+	const char *summary;
+	const char *help; /* shown above the options */
+	/* Returns the exit status; or -1, for the error to be printed. */
+	int (*run)(const struct options *options, struct error *error);
+	request_describer *describe; /* of those that take --sandbox */
+};
+
+extern const struct command run_command, exec_command, shell_command, batch_command, doctor_command;
+
+/* These are in sandlot-http alone. */
+extern const struct command server_command, mcp_command, agent_command, image_command;
+extern const struct command ls_command, create_command, rm_command, cp_command, logs_command, key_command;
+extern const struct command snapshot_command, fork_command, rollback_command, pause_command, resume_command,
+	volume_command;
+
+/* Also in sandlot-http alone: a command's `run`, when it is given --sandbox. */
+int run_in_sandbox(const struct options *options, request_describer *describe, struct error *error);
+
+/* The agent's loop; NULL in the static program, which hands over before it could be needed. */
+struct run;
+extern int (*const task_executor)(struct run *run, void *user, struct error *error);
+
+/* Becomes sandlot-http, with the same arguments. Returns only if it cannot. */
+int hand_over(char **argv, struct error *error);
+
+/* UTF-8 with its control characters escaped. The caller frees it. */
+char *printable(const char *text);
+
+/* Prints "sandlot: MESSAGE" on stderr. A message may quote a sandbox, so control characters are escaped. */
+void say(const char *format, ...) printf_like(1);
+
+/* As if @signal had not been handled, so that a calling shell knows to stop too. */
+noreturn void die_by(int signal);
+
+/* Writes to stdout. If its reader has gone, dies quietly, as any Unix tool does. */
+int print_bytes(const char *bytes, size_t size, struct error *error);
+
+/* The same for stderr, where any other failure has nowhere to be told. */
+void print_error_bytes(const char *bytes, size_t size);

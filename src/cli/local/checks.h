@@ -1,0 +1,9 @@
+/* Trying each wall, limit and language for real, in sandboxes. */
+#pragma once
+
+#include "cli/common/configure.h"
+
+/*
+ * Returns an array of {group, name, status, detail, remedy}. *@can_run says whether code can run here at all.
+ */
+json_t *checks_perform(struct setup *setup, bool *can_run);

@@ -1,0 +1,93 @@
+#include "cli/local/console.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <termios.h>
+
+#include "base/cleanup.h"
+#include "cli/common/commands.h"
+
+/* Past the run's own grace. It matters only if we are stuck writing to a reader that has stalled. */
+enum {
+	LAST_RESORT_S = 3
+};
+
+/* Signal handlers can reach nothing else. */
+static int steer_pipe[2] = { -1, -1 };
+static volatile sig_atomic_t interruption;
+static struct termios saved_terminal;
+static volatile sig_atomic_t terminal_is_raw;
+
+static void restore_terminal(void)
+{
+	if (terminal_is_raw)
+		tcsetattr(STDIN_FILENO, TCSANOW, &saved_terminal);
+	terminal_is_raw = false;
+}
+
+static void pass_on(int number)
+{
+	int saved_errno = errno;
+	struct steer steer = { .kind = STEER_INTERRUPT, .signal = number };
+	if (number == SIGWINCH) {
+		steer.kind = STEER_RESIZE;
+		ioctl(STDIN_FILENO, TIOCGWINSZ, &steer.size);
+	} else if (!interruption) {
+		interruption = number;
+		alarm(LAST_RESORT_S);
+	}
+	(void)!write(steer_pipe[1], &steer, sizeof(steer));
+	errno = saved_errno;
+}
+
+static void give_up(int number)
+{
+	restore_terminal();
+	die_by(interruption ? interruption : number);
+}
+
+/* A signal that our caller had us ignore, as nohup does, stays ignored. */
+static void handle(int number, void (*handler)(int))
+{
+	struct sigaction previous;
+	if (sigaction(number, NULL, &previous) == 0 && previous.sa_handler != SIG_IGN)
+		sigaction(number, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART }, NULL);
+}
+
+static void attach_terminal(struct run_io *io)
+{
+	io->on_terminal = true;
+	ioctl(STDIN_FILENO, TIOCGWINSZ, &io->terminal_size);
+	handle(SIGWINCH, pass_on);
+
+	struct termios raw = saved_terminal;
+	cfmakeraw(&raw);
+	terminal_is_raw = tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0;
+}
+
+void console_attach(struct run_io *io, bool interactive)
+{
+	/* A background job that reads its terminal is stopped, even if the program never wanted input. */
+	signal(SIGTTIN, SIG_IGN);
+	io->input_fd = STDIN_FILENO;
+	if (pipe2(steer_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+		return;
+	io->steer_fd = steer_pipe[0];
+
+	static const int stopping[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+	for (size_t i = 0; i < LENGTH(stopping); i++)
+		handle(stopping[i], pass_on);
+	handle(SIGALRM, give_up);
+	if (interactive && tcgetattr(STDIN_FILENO, &saved_terminal) == 0)
+		attach_terminal(io);
+}
+
+void console_detach(void)
+{
+	restore_terminal();
+}
+
+int console_interruption(void)
+{
+	return interruption;
+}

@@ -1,0 +1,187 @@
+#include "cli/local/foreground.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "cli/common/commands.h"
+#include "cli/local/console.h"
+#include "cli/local/keep.h"
+#include "cli/local/unshared.h"
+
+static int print_output(void *user, enum stream stream, const char *bytes, size_t size)
+{
+	struct foreground *foreground = user;
+	if (stream == STREAM_STDERR) {
+		print_error_bytes(bytes, size);
+		return 0;
+	}
+	foreground->failed = print_bytes(bytes, size, &foreground->error) < 0;
+	return foreground->failed ? -1 : 0;
+}
+
+static void keep_files(void *user, const struct site *site, const struct inventory *before)
+{
+	struct foreground *foreground = user;
+	foreground->failed |= keeper_save_files(&foreground->keeper, site, before, &foreground->error) < 0;
+}
+
+static void attach_streams(struct run_io *io, struct run_request *request)
+{
+	struct stat output = { 0 };
+	struct stat errors = { 0 };
+	fstat(STDOUT_FILENO, &output);
+	fstat(STDERR_FILENO, &errors);
+	io->on_output = print_output;
+	/* Two pipes to one place would lose the order in which the program wrote. */
+	request->merge_output = output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
+	if (S_ISFIFO(output.st_mode) && !request->merge_output && !io->on_terminal)
+		io->stdout_pipe_fd = STDOUT_FILENO;
+}
+
+static int exit_status(const struct run_result *result)
+{
+	switch (result->outcome) {
+	case OUTCOME_TIMEOUT:
+		return EXIT_TIMEOUT;
+	case OUTCOME_MISSING_OUTPUT:
+		return EXIT_MISSING_OUTPUT;
+	case OUTCOME_UNAVAILABLE:
+		return EXIT_SANDLOT_FAILED;
+	default:
+		if (result->outcome == OUTCOME_MEMORY && result->exit_code == 0)
+			return EXIT_BY_SIGNAL + SIGKILL;
+		if (result->signal)
+			return EXIT_BY_SIGNAL + result->signal;
+		return result->exit_code >= 0 ? result->exit_code : EXIT_SANDLOT_FAILED;
+	}
+}
+
+static char *find_unshared(const struct foreground *foreground, const struct run_result *result)
+{
+	const struct run_request *request = foreground->request;
+	if (result->outcome != OUTCOME_ERROR || result->limit || foreground->reported)
+		return NULL;
+	g_autofree char *complaint =
+		capture_tail(&result->output[request->merge_output ? STREAM_STDOUT : STREAM_STDERR]);
+	return unshared_path(foreground->setup,
+			     request->script_name ? foreground->options->operands[0] : NULL, complaint);
+}
+
+/* A script that reads stderr gets the program's alone, unless it was Sandlot that ended the run. */
+static void tell_person(const struct foreground *foreground, const struct run_result *result)
+{
+	bool at_terminal = isatty(STDERR_FILENO);
+	bool ended_by_us = foreground->request->task || result->outcome == OUTCOME_UNAVAILABLE ||
+			   result->outcome == OUTCOME_MISSING_OUTPUT ||
+			   (result->limit && result->outcome != OUTCOME_OK);
+	bool hint_is_printed = option_value(foreground->options, OPTION_JSON);
+	/* A new sandbox's notice is of a refused key or a weaker limit, which must not pass unseen. */
+	if (result->notice && !hint_is_printed &&
+	    (at_terminal || !option_value(foreground->options, OPTION_SANDBOX)))
+		say("%s", result->notice);
+	/* What went wrong in an interactive shell may be long past by the time that it exits. */
+	bool wants_advice = at_terminal && foreground->options->scope != FOR_SHELL;
+	g_autofree char *unshared = wants_advice ? find_unshared(foreground, result) : NULL;
+	if (unshared)
+		say("`%s` is on the host, where the sandbox cannot see it; share its folder with --workspace DIR, or use --mount HOST:GUEST.",
+		    unshared);
+	else if (result->hint && !hint_is_printed && (wants_advice || ended_by_us))
+		say("%s", result->hint);
+	if (at_terminal && !option_value(foreground->options, OPTION_OUTPUT))
+		warn_of_dropped(result,
+				foreground->reported || option_value(foreground->options, OPTION_WORKSPACE));
+	unsigned links = option_value(foreground->options, OPTION_WORKSPACE) ? 0 : foreground->keeper.links;
+	if (links)
+		say("not kept: %u symbolic link%s that may lead out of the folder. Use --workspace DIR to keep every link.",
+		    links, links > 1 ? "s" : "");
+}
+
+static int conclude(struct foreground *foreground, const struct run_result *result, struct error *error)
+{
+	if (option_value(foreground->options, OPTION_JSON)) {
+		g_autoptr(json_t) object =
+			foreground->reported ? json_incref(foreground->reported) : run_result_to_json(result);
+		g_autoptr(GString) line = json_to_line(object);
+		if (print_bytes(line->str, line->len, error) < 0)
+			return -1;
+	}
+	if (result->outcome == OUTCOME_CANCELLED && poll(&(struct pollfd){ .fd = STDOUT_FILENO }, 1, 0) > 0)
+		die_by(SIGPIPE);
+	tell_person(foreground, result);
+	if (foreground->failed) {
+		*error = foreground->error;
+		return -1;
+	}
+	if (keeper_save_charts(&foreground->keeper, result, error) < 0)
+		return -1;
+	if (console_interruption() && (result->signal || result->exit_code < 0))
+		die_by(console_interruption());
+	return exit_status(result);
+}
+
+int foreground_prepare(struct foreground *foreground, struct setup *setup, struct run_request *request,
+		       request_describer *describe, struct error *error)
+{
+	const struct options *options = foreground->options;
+	foreground->setup = setup;
+	foreground->request = request;
+	if (setup_from_options(setup, options, error) < 0 ||
+	    request_from_options(request, options, error) < 0 || describe(request, options, setup, error) < 0)
+		return -1;
+	return keeper_open(&foreground->keeper, option_value(options, OPTION_OUTPUT), setup->config.mounts,
+			   error);
+}
+
+int foreground_attend(struct foreground *foreground, struct run_request *request, run_carrier *carry,
+		      struct error *error)
+{
+	const struct options *options = foreground->options;
+	struct run_io io = { RUN_IO_INIT, .on_finish = keep_files, .user = foreground };
+	console_attach(&io, options->scope == FOR_SHELL);
+	request->all_files = option_value(options, OPTION_OUTPUT);
+	if (!option_value(options, OPTION_JSON)) {
+		attach_streams(&io, request);
+		request->skip_file_list = !request->all_files &&
+					  (!isatty(STDERR_FILENO) || option_value(options, OPTION_WORKSPACE));
+	}
+
+	cleanup_result struct run_result result = RUN_RESULT_INIT;
+	int status = carry(foreground, request, &io, &result, error);
+	console_detach();
+	if (status == 0)
+		status = conclude(foreground, &result, error);
+	else if (foreground->failed)
+		*error = foreground->error;
+	json_decref(foreground->reported);
+	return status;
+}
+
+struct local {
+	const struct setup *setup;
+	struct engine *engine;
+};
+
+static int carry_here(struct foreground *foreground, const struct run_request *request,
+		      const struct run_io *io, struct run_result *result, struct error *error)
+{
+	const struct local *local = foreground->user;
+	int status = engine_run(local->engine, 0, &local->setup->spec, request, io, result, error);
+	engine_close(local->engine, false);
+	return status;
+}
+
+int run_in_foreground(const struct options *options, request_describer *describe, struct error *error)
+{
+	cleanup_setup struct setup setup = { 0 };
+	cleanup_request struct run_request request = RUN_REQUEST_INIT;
+	struct local local = { &setup };
+	struct foreground foreground = { .options = options, .user = &local };
+	if (foreground_prepare(&foreground, &setup, &request, describe, error) < 0)
+		return -1;
+	setup.config.commands_only = request.command || request.program;
+	setup.config.images_only = setup.spec.image != NULL;
+	local.engine = engine_open(&setup.config, error);
+	return local.engine ? foreground_attend(&foreground, &request, carry_here, error) : -1;
+}

@@ -1,0 +1,35 @@
+/* One run, attached to our own streams and signals. `run`, `exec` and `shell` differ only in the request. */
+#pragma once
+
+#include "cli/common/commands.h"
+#include "cli/common/configure.h"
+#include "cli/local/keep.h"
+
+#define EXIT_STATUS_HELP                                                                                        \
+	"The exit status is the program's; 124 on a timeout; 128+N after signal N; 123 when an expected file\n" \
+	"is missing; 125 when Sandlot itself failed.\n"
+
+struct foreground {
+	const struct options *options;
+	void *user;       /* the carrier's */
+	json_t *reported; /* the result as a server gave it, or NULL */
+	const struct setup *setup;
+	const struct run_request *request;
+	struct keeper keeper;
+	bool failed; /* output or files could not be kept, as @error says */
+	struct error error;
+};
+
+/* Carries the run out, here or on a server. */
+typedef int run_carrier(struct foreground *foreground, const struct run_request *request,
+			const struct run_io *io, struct run_result *result, struct error *error);
+
+int foreground_prepare(struct foreground *foreground, struct setup *setup, struct run_request *request,
+		       request_describer *describe, struct error *error);
+
+/* Returns the exit status, or -1. */
+int foreground_attend(struct foreground *foreground, struct run_request *request, run_carrier *carry,
+		      struct error *error);
+
+/* Both of those, in a new sandbox on this machine. */
+int run_in_foreground(const struct options *options, request_describer *describe, struct error *error);

@@ -1,0 +1,34 @@
+#include "cli/common/commands.h"
+#include "cli/local/foreground.h"
+
+static int describe_shell(struct run_request *request, const struct options *options,
+			  const struct setup *setup, struct error *error)
+{
+	if (options->operands[0])
+		return fail(error, ERROR_INVALID,
+			    "shell takes no arguments; for one command use `sandlot exec`");
+	request->program = true;
+	/* An image may have no bash, and so may a server's sandbox. */
+	char *either[] = { "sh", "-c", "command -v bash >/dev/null && exec bash; exec sh", NULL };
+	bool is_host = !setup->spec.image && !option_value(options, OPTION_SANDBOX);
+	request->argv = g_strdupv(is_host ? (char *[]){ "bash", NULL } : either);
+	return 0;
+}
+
+static int shell(const struct options *options, struct error *error)
+{
+	return run_in_foreground(options, describe_shell, error);
+}
+
+const struct command shell_command = {
+	"shell",
+	FOR_SHELL,
+	"Open an interactive terminal in a new sandbox",
+	"Usage: sandlot shell [OPTIONS]\n\n"
+	"Opens bash in a new sandbox, on a terminal of the sandbox's own. The sandbox goes when you exit.\n\n"
+	"  sandlot shell\n"
+	"  sandlot shell --workspace .    # keep what you do\n"
+	"  sandlot shell --sandbox work   # enter a sandbox on a server, which stays\n",
+	shell,
+	describe_shell,
+};

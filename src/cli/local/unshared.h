@@ -1,0 +1,10 @@
+/* The commonest surprise: the code wants a file that lies beside the person, and not in the sandbox. */
+#pragma once
+
+#include "cli/common/configure.h"
+
+/*
+ * Returns the host's path of what @complaint says is missing, if the sandbox was not shown it; else NULL.
+ * @script may be NULL. The code chooses @complaint, so the answer is for a person, and never for a result.
+ */
+char *unshared_path(const struct setup *setup, const char *script, const char *complaint);

@@ -1,0 +1,10 @@
+/* How much memory a long-lived process may hold for others, and giving freed memory back to the system. */
+#pragma once
+
+#include "cli/common/options.h"
+
+/* Call before any thread starts. */
+int memory_configure(const struct options *options, struct error *error);
+
+/* Large blocks go back as they are freed. Call this now and then for the small ones. */
+void memory_give_back(void);

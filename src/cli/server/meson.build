@@ -1,0 +1,5 @@
+http_sources += files(
+  'mcp.c',
+  'memory.c',
+  'server.c',
+)

@@ -1,0 +1,196 @@
+#include <string.h>
+
+#include "cluster/internal.h"
+#include "http/listen.h"
+#include "http/proxy.h"
+#include "server/serving.h"
+#include "util/thread.h"
+
+enum {
+	LEAST_SECRET_BYTES = 32
+};
+
+static const struct http_route peer_routes[] = {
+	{ "POST", CLUSTER_PATH "greet", greet_answer },
+	{ "POST", CLUSTER_PATH "keys", greet_answer_keys },
+	{ "POST", CLUSTER_PATH "roll", roll_answer },
+	{ "POST", CLUSTER_PATH "holdings", holdings_answer },
+	{ "POST", CLUSTER_PATH "sandboxes", list_answer },
+	{ "POST", CLUSTER_PATH "lists/{kind}", collect_answer },
+	{ 0 },
+};
+
+struct cluster *cluster_of(const struct http_call *call)
+{
+	const struct side *side = http_interception(call);
+	return side ? side->cluster : NULL;
+}
+
+enum hop hop_of(const struct http_call *call)
+{
+	const struct side *side = http_interception(call);
+	return side->faces_peers ? (enum hop)http_header(call, HTTP_PEER_HEADER)[0] : HOP_CLIENT;
+}
+
+const char *cluster_own_address(const struct cluster *cluster)
+{
+	g_autofree char *host = address_host(cluster->listen);
+	return g_strcmp0(host, "0.0.0.0") == 0 || g_strcmp0(host, "::") == 0 ? NULL : cluster->listen;
+}
+
+bool cluster_is_draining(struct cluster *cluster)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
+	return cluster->is_draining || cluster->is_leaving;
+}
+
+bool cluster_has_room(struct cluster *cluster)
+{
+	return !cluster_is_draining(cluster) && registry_has_room(cluster->api->registry);
+}
+
+/*
+ * A client's request comes over a server's connection too, and may be routed differently here than where it
+ * entered.
+ */
+static int admit_question(struct http_call *call, struct error *error)
+{
+	return hop_of(call) == HOP_ASK ? 0 : fail(error, ERROR_DENIED, "only a server may ask this");
+}
+
+static int intercept_client(struct http_call *call, http_handler *steer, struct error *error)
+{
+	return (steer ?: http_serve)(call, error);
+}
+
+static int intercept_peer(struct http_call *call, http_handler *steer, struct error *error)
+{
+	if (!http_header(call, HTTP_PEER_HEADER))
+		return fail(error, ERROR_INVALID,
+			    "a request on this port needs the header " HTTP_PEER_HEADER);
+	if (hop_of(call) == HOP_PROBE)
+		return http_admit(call, error);
+	if (hop_of(call) == HOP_OFFER && !cluster_has_room(cluster_of(call)))
+		return fail(error, ERROR_BUSY, "this server has no room");
+	return (hop_of(call) == HOP_HOME && steer ? steer : http_serve)(call, error);
+}
+
+struct cluster *cluster_open(struct api *api, const struct cluster_config *config, struct error *error)
+{
+	if (strlen(config->secret ?: "") < LEAST_SECRET_BYTES) {
+		error_set(
+			error, ERROR_INVALID,
+			"a cluster needs SANDLOT_CLUSTER_SECRET: at least %d characters, the same on every server",
+			LEAST_SECRET_BYTES);
+		return NULL;
+	}
+	struct cluster *cluster = g_new0(struct cluster, 1);
+	cluster->api = api;
+	cluster->config = *config;
+	cluster->config.secret = cluster->secret = g_strdup(config->secret);
+	cluster->key = link_key(cluster, config->number);
+	cluster->clients = (struct side){ cluster, false };
+	cluster->peers = (struct side){ cluster, true };
+	cluster->peer_door = (struct http_door){ peer_routes, .admit = admit_question };
+	cluster->doors = g_ptr_array_new_null_terminated(0, NULL, TRUE);
+	cluster->claimed = g_hash_table_new(g_str_hash, g_str_equal);
+	g_mutex_init(&cluster->lock);
+	g_cond_init(&cluster->closed);
+
+	int status = members_read(cluster, error);
+	const char *listed = cluster->members[config->number].listed;
+	if (status == 0 && !listed)
+		status = fail(error, ERROR_INVALID, "%s has no line for this server, number %u", config->file,
+			      config->number);
+	if (status < 0) {
+		cluster_close(cluster, 0);
+		return NULL;
+	}
+	cluster->listen = g_strdup(config->listen ?: listed);
+	return cluster;
+}
+
+int cluster_start(struct cluster *cluster, struct http_server_options *options, struct error *error)
+{
+	cluster->api->serving->cluster_secret = cluster->secret;
+	g_ptr_array_add(cluster->doors, &cluster->peer_door);
+	for (const struct http_door *const *door = options->doors; *door; door++)
+		g_ptr_array_add(cluster->doors, (void *)*door);
+	const struct http_server_options for_peers = {
+		.listen = cluster->listen,
+		.doors = (const struct http_door *const *)cluster->doors->pdata,
+		/* The first server has checked the Host, and knows the names that it may be called by. */
+		.allowed_hosts = (const char *const[]){ "*", NULL },
+		.allowed_origins = options->allowed_origins,
+		.tls_psk = &cluster->key,
+		.max_connections = options->max_connections,
+		.intercept = intercept_peer,
+		.interception = &cluster->peers,
+	};
+
+	/*
+	 * First to learn of keys revoked while this server was away, and again to say that it can be reached.
+	 */
+	json_decref(greet_all(cluster, true));
+	cluster->http = http_server_start(&for_peers, error);
+	if (!cluster->http)
+		return -1;
+	json_decref(greet_all(cluster, false));
+	cluster->greeter = thread_start("greeter", greeter_run, cluster, error);
+	if (!cluster->greeter)
+		return -1;
+	options->intercept = intercept_client;
+	options->interception = &cluster->clients;
+	return 0;
+}
+
+void cluster_leave(struct cluster *cluster)
+{
+	if (!cluster)
+		return;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
+	cluster->is_leaving = true;
+}
+
+void cluster_drain(struct cluster *cluster, int64_t deadline_us)
+{
+	if (!cluster)
+		return;
+	http_server_drain(cluster->http, deadline_us);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
+	cluster->is_closing = true;
+	g_cond_signal(&cluster->closed);
+	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++)
+		links_cut(&cluster->members[i]);
+}
+
+bool cluster_is_closing(struct cluster *cluster)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
+	return cluster->is_closing;
+}
+
+void cluster_close(struct cluster *cluster, int64_t grace_ms)
+{
+	if (!cluster)
+		return;
+	cluster_drain(cluster, 0);
+	http_server_stop(cluster->http, grace_ms);
+	if (cluster->greeter)
+		g_thread_join(cluster->greeter);
+
+	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++) {
+		links_cut(&cluster->members[i]);
+		roll_clear(&cluster->members[i].roll);
+		g_free(cluster->members[i].listed);
+		g_free(cluster->members[i].announced);
+	}
+	g_ptr_array_unref(cluster->doors);
+	g_hash_table_unref(cluster->claimed);
+	g_cond_clear(&cluster->closed);
+	g_mutex_clear(&cluster->lock);
+	g_free(cluster->file_text);
+	g_free(cluster->listen);
+	g_free(cluster->secret);
+	g_free(cluster);
+}

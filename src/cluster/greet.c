@@ -1,0 +1,148 @@
+/*
+ * Every second each server greets the others. That tells who answers and at which address; two whose keys
+ * differ then send each other all that they have; and one whose sandboxes' names have changed sends its roll.
+ */
+#include "base/clock.h"
+#include "cluster/internal.h"
+#include "sandbox/core/names.h"
+#include "util/json_text.h"
+#include "util/log.h"
+
+enum {
+	GREETING_INTERVAL_US = G_USEC_PER_SEC
+};
+
+static json_t *describe(struct registry *registry, bool is_draining)
+{
+	struct registry_counts counts = registry_count(registry);
+	/* clang-format off */
+	return json_pack("{si ss sI sI sI sI}",
+		"number", (int)registry_server_number(registry),
+		"state", is_draining ? "draining" : "ready",
+		"running", (json_int_t)counts.running,
+		"stopped", (json_int_t)counts.stopped,
+		"one_shot", (json_int_t)counts.one_shot,
+		"capacity", (json_int_t)counts.capacity);
+	/* clang-format on */
+}
+
+static json_t *greeting_new(struct cluster *cluster)
+{
+	return json_pack("{si ss? sI sI so}", "number", (int)cluster->config.number, "address",
+			 cluster_own_address(cluster), "keys",
+			 (json_int_t)keys_fingerprint(cluster->api->keys), "names",
+			 (json_int_t)names_fingerprint(cluster->api->registry), "status",
+			 describe(cluster->api->registry, cluster_is_draining(cluster)));
+}
+
+static int hear(struct cluster *cluster, json_t *greeting, struct error *error)
+{
+	int number = -1;
+	json_unpack(greeting, "{si}", "number", &number);
+	if (number < 0 || number >= CLUSTER_MAX_SERVERS || (unsigned)number == cluster->config.number)
+		return fail(error, ERROR_INVALID, "another server cannot have the number %d", number);
+	member_heard(cluster, number, json_string_value(json_object_get(greeting, "address")));
+	return 0;
+}
+
+int greet_answer(struct http_call *call, struct error *error)
+{
+	g_autoptr(json_t) greeting = http_body_json(call, PEER_BODY_BYTES, error);
+	if (!greeting || hear(cluster_of(call), greeting, error) < 0)
+		return -1;
+	return http_reply_json(call, 200, greeting_new(cluster_of(call)), error);
+}
+
+int greet_answer_keys(struct http_call *call, struct error *error)
+{
+	struct keys *keys = cluster_of(call)->api->keys;
+	g_autoptr(GBytes) body = http_body_bytes(call, PEER_BODY_BYTES, error);
+	g_autoptr(json_t) theirs = body ? json_text_load(g_bytes_get_data(body, NULL), g_bytes_get_size(body),
+							 0, PEER_MAX_VALUES, error)
+					: NULL;
+	json_t *ours = theirs && keys_merge(keys, theirs, error) == 0 ? keys_export(keys, error) : NULL;
+	return ours ? http_reply_json(call, 200, ours, error) : -1;
+}
+
+static int swap_keys(struct cluster *cluster, unsigned number, struct error *error)
+{
+	g_autoptr(json_t) ours = keys_export(cluster->api->keys, error);
+	g_autoptr(json_t) theirs = ours ? ask(cluster, number, "keys", ours, error) : NULL;
+	return theirs ? keys_merge(cluster->api->keys, theirs, error) : -1;
+}
+
+static json_t *greet(struct cluster *cluster, unsigned number, const void *greeting)
+{
+	struct error error = { 0 };
+	int64_t began_us = clock_now_us();
+	g_autoptr(json_t) reply = ask(cluster, number, "greet", greeting, &error);
+	if (!reply || hear(cluster, reply, &error) < 0) {
+		member_failed(cluster, number, began_us, &error);
+		return NULL;
+	}
+	if (!json_equal(json_object_get(reply, "keys"), json_object_get(greeting, "keys")) &&
+	    swap_keys(cluster, number, &error) < 0) {
+		log_warning("keys_not_shared", log_number("server", number),
+			    log_text("error", error.message));
+		return NULL;
+	}
+	roll_refresh(cluster, number, json_integer_value(json_object_get(reply, "names")));
+	return json_incref(json_object_get(reply, "status"));
+}
+
+json_t *greet_all(struct cluster *cluster, bool is_insistent)
+{
+	g_autoptr(json_t) greeting = greeting_new(cluster);
+	return ask_each(cluster, greet, greeting, is_insistent);
+}
+
+static bool rest(struct cluster *cluster)
+{
+	int64_t until_us = g_get_monotonic_time() + GREETING_INTERVAL_US;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
+	while (!cluster->is_closing && g_cond_wait_until(&cluster->closed, &cluster->lock, until_us))
+		continue;
+	return !cluster->is_closing;
+}
+
+void *greeter_run(void *cluster)
+{
+	while (rest(cluster)) {
+		struct error error;
+		if (members_read(cluster, &error) < 0)
+			log_error("cluster_file_ignored", log_text("error", error.message));
+		json_decref(greet_all(cluster, true));
+	}
+	return NULL;
+}
+
+int steer_key_change(struct http_call *call, struct error *error)
+{
+	if (http_serve(call, error) < 0)
+		return -1;
+	g_autoptr(json_t) answers = greet_all(cluster_of(call), false);
+	report_missing(call, answers, NULL);
+	return 0;
+}
+
+json_t *cluster_describe(struct http_call *call)
+{
+	struct cluster *cluster = cluster_of(call);
+	json_t *own = describe(api_of(call)->registry, cluster && cluster_is_draining(cluster));
+	if (!cluster)
+		return json_pack("[o]", own);
+
+	g_autoptr(json_t) answers = greet_all(cluster, false);
+	json_t *servers = json_array();
+	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++) {
+		json_t *answer = json_array_get(answers, i);
+		if (i == cluster->config.number)
+			json_array_append_new(servers, own);
+		else if (json_is_null(answer))
+			json_array_append_new(servers,
+					      json_pack("{si ss}", "number", (int)i, "state", "missing"));
+		else if (json_is_object(answer))
+			json_array_append(servers, answer);
+	}
+	return servers;
+}

@@ -1,0 +1,135 @@
+/* Choosing a server for something new: one that has what it is made from, and room for it. */
+#include "base/cleanup.h"
+#include "cluster/internal.h"
+
+enum {
+	MAX_NEEDS = 128 /* more mounts than a sandbox may have */
+};
+
+struct needs {
+	size_t count;
+	struct holding each[MAX_NEEDS];
+};
+
+static void add_need(struct needs *needs, struct holding need)
+{
+	if (need.name && needs->count < MAX_NEEDS)
+		needs->each[needs->count++] = need;
+}
+
+static struct needs needs_of(const struct placement *placement)
+{
+	struct needs needs = { 0 };
+	for (size_t i = 0; i < LENGTH(placement->needs); i++)
+		add_need(&needs, placement->needs[i]);
+	for (size_t i = 0; i < json_array_size(placement->mounts); i++)
+		add_need(&needs, holding_in(json_array_get(placement->mounts, i), placement->mount_member,
+					    HOLDING_VOLUME));
+	return needs;
+}
+
+static bool are_all_here(struct http_call *call, const struct needs *needs)
+{
+	for (size_t i = 0; i < needs->count; i++)
+		if (!holdings_are_here(cluster_of(call), api_tenant(call), &needs->each[i], 1))
+			return false;
+	return true;
+}
+
+static void intersect(struct servers *servers, const struct servers *others)
+{
+	unsigned kept = 0;
+	for (unsigned i = 0; i < servers->count; i++)
+		for (unsigned j = 0; j < others->count; j++)
+			if (servers->numbers[i] == others->numbers[j]) {
+				servers->numbers[kept++] = others->numbers[j];
+				break;
+			}
+	servers->count = kept;
+}
+
+/* Leaves @fit empty if any server will do. What no server has is for the handler to refuse. */
+static int find_fit(struct http_call *call, const struct needs *needs, struct servers *fit,
+		    struct error *error)
+{
+	const char *first = NULL;
+	for (const struct holding *need = needs->each; need < needs->each + needs->count; need++) {
+		int missing = NO_SERVER;
+		struct servers holders = holding_holders(cluster_of(call), api_tenant(call), *need, &missing);
+		if (holders.count == 0 && missing != NO_SERVER && need->kind != HOLDING_ANY_VOLUME)
+			return fail_unlocated(call, *need, missing, error);
+		if (holders.count == 0)
+			continue;
+		if (!first) {
+			first = need->name;
+			*fit = holders;
+		}
+		intersect(fit, &holders);
+		if (fit->count == 0)
+			return fail(
+				error, ERROR_CONFLICT,
+				"\"%.128s\" and \"%.128s\" are on different servers, so no sandbox can have both",
+				first, need->name);
+	}
+	return 0;
+}
+
+static void rewind_body(struct http_call *call)
+{
+	http_body_peek(call, 0, &(struct error){ 0 });
+}
+
+static int offer_in_turn(struct http_call *call, const struct servers *servers, struct error *error)
+{
+	struct cluster *cluster = cluster_of(call);
+	unsigned first = (unsigned)g_atomic_int_add(&cluster->next_offer, 1);
+	for (unsigned i = 0; i < servers->count; i++) {
+		unsigned number = servers->numbers[(first + i) % servers->count];
+		if (number == cluster->config.number || member_is_silent(cluster, number))
+			continue;
+		rewind_body(call);
+		int status = forward_try(call, number, HOP_OFFER, error);
+		if (status != NOT_TAKEN)
+			return status;
+	}
+	return NOT_TAKEN;
+}
+
+/* NOT_TAKEN if the room has gone by the time that it is needed. */
+static int try_here(struct http_call *call, struct error *error)
+{
+	rewind_body(call);
+	int status = http_serve(call, error);
+	return status < 0 && error->kind == ERROR_BUSY && !http_reply_has_begun(call) ? NOT_TAKEN : status;
+}
+
+int room_find(struct http_call *call, const struct placement *placement, struct error *error)
+{
+	struct cluster *cluster = cluster_of(call);
+	const struct needs needs = needs_of(placement);
+	bool suits = are_all_here(call, &needs);
+	bool has_room = placement->takes_no_room ? !cluster_is_draining(cluster) : cluster_has_room(cluster);
+	int status = suits && has_room ? try_here(call, error) : NOT_TAKEN;
+	if (status != NOT_TAKEN)
+		return status;
+	bool was_tried = suits && has_room;
+
+	struct servers fit = { 0 };
+	if (find_fit(call, &needs, &fit, error) < 0)
+		return -1;
+	if (fit.count == 1 && !was_tried)
+		return forward(call, fit.numbers[0], error);
+	if (fit.count == 0) {
+		fit = members_others(cluster);
+		suits = true;
+	}
+	if (!suits || was_tried || !has_room)
+		status = offer_in_turn(call, &fit, error);
+	/* Here it waits a little for room, as it would on a server that is alone. */
+	if (status == NOT_TAKEN && suits && !was_tried && !cluster_is_draining(cluster))
+		status = try_here(call, error);
+	if (status != NOT_TAKEN)
+		return status;
+	return fail(error, ERROR_BUSY,
+		    "no server has room for this sandbox; stop or delete one, or try again soon");
+}

@@ -1,0 +1,6 @@
+common_sources += files(
+  'address.c',
+  'policy.c',
+  'remedy.c',
+  'spawn.c',
+)

@@ -1,0 +1,6 @@
+http_sources += files(
+  'agent.c',
+  'chat.c',
+  'prompt.c',
+  'reply.c',
+)

@@ -1,0 +1,17 @@
+/* Private to this folder: putting a request to a sandbox's file worker. */
+#pragma once
+
+#include "backend/files.h"
+#include "base/cleanup.h"
+#include "engine/box/files/files.h"
+
+/* Resolves @path into @request and sends it. Returns the channel, as box_file_request does. */
+int files_ask(const struct site *site, const char *path, struct file_request *request,
+	      struct file_reply *reply, struct error *error);
+
+/* Accepts FILES_DEFAULT_MODE. */
+void files_ask_for_mode(struct file_request *request, int mode);
+
+/* @entry may be NULL. */
+void file_entry_fill(struct file_entry *entry, const char *path, const struct file_info *info,
+		     const char *link_target);

@@ -1,0 +1,7 @@
+common_sources += files(
+  'entry.c',
+  'listing.c',
+  'names.c',
+  'transfer.c',
+  'watch.c',
+)

@@ -1,0 +1,107 @@
+#include <string.h>
+#include <sys/stat.h>
+
+#include "engine/box/files/ask.h"
+
+/* A last slash is dropped, since with it a link would stand for what it leads to. */
+static int resolve(const struct site *site, const char *path, char resolved[PATH_MAX], struct error *error)
+{
+	g_autofree char *absolute = site_resolve(site, path);
+	for (size_t length = strlen(absolute); length > 1 && absolute[length - 1] == '/';)
+		absolute[--length] = '\0';
+	return file_request_set(resolved, PATH_MAX, absolute, error);
+}
+
+int files_ask(const struct site *site, const char *path, struct file_request *request,
+	      struct file_reply *reply, struct error *error)
+{
+	if (resolve(site, path, request->path, error) < 0)
+		return -1;
+	return box_file_request(site->box, request, reply, error);
+}
+
+void files_ask_for_mode(struct file_request *request, int mode)
+{
+	if (mode != FILES_DEFAULT_MODE) {
+		request->flags |= FILE_SET_MODE;
+		request->mode = (uint32_t)mode & ACCESSPERMS;
+	}
+}
+
+/* Returns whether the worker made something, or -1. */
+static int ask_once(const struct site *site, const char *path, struct file_request *request,
+		    struct file_entry *entry, struct error *error)
+{
+	struct file_reply reply;
+	cleanup_fd int channel_fd = files_ask(site, path, request, &reply, error);
+	if (channel_fd < 0)
+		return -1;
+	file_entry_fill(entry, request->op == FILE_MOVE ? request->destination : request->path, &reply.info,
+			reply.link_target);
+	return request->op == FILE_MAKE_FOLDER && reply.created;
+}
+
+int files_stat(const struct site *site, const char *path, struct file_entry *entry, struct error *error)
+{
+	return ask_once(site, path, &(struct file_request){ .op = FILE_STAT }, entry, error);
+}
+
+int files_make_folder(const struct site *site, const char *path, int mode, struct file_entry *entry,
+		      struct error *error)
+{
+	struct file_request request = { .op = FILE_MAKE_FOLDER };
+	files_ask_for_mode(&request, mode);
+	return ask_once(site, path, &request, entry, error);
+}
+
+int files_make_link(const struct site *site, const char *path, const char *target, bool overwrite,
+		    struct file_entry *entry, struct error *error)
+{
+	struct file_request request = { .op = FILE_MAKE_LINK, .flags = overwrite ? FILE_OVERWRITE : 0 };
+	if (file_request_set(request.destination, sizeof(request.destination), target, error) < 0)
+		return -1;
+	return ask_once(site, path, &request, entry, error);
+}
+
+int files_move(const struct site *site, const char *from, const char *to, bool overwrite,
+	       struct file_entry *entry, struct error *error)
+{
+	struct file_request request = { .op = FILE_MOVE, .flags = overwrite ? FILE_OVERWRITE : 0 };
+	if (resolve(site, to, request.destination, error) < 0)
+		return -1;
+	return ask_once(site, from, &request, entry, error);
+}
+
+int files_remove(const struct site *site, const char *path, bool recursive, struct error *error)
+{
+	struct file_request request = { .op = FILE_REMOVE, .flags = recursive ? FILE_RECURSIVE : 0 };
+	return ask_once(site, path, &request, NULL, error);
+}
+
+int files_chmod(const struct site *site, const char *path, int mode, struct file_entry *entry,
+		struct error *error)
+{
+	struct file_request request = { .op = FILE_CHMOD };
+	files_ask_for_mode(&request, mode);
+	return ask_once(site, path, &request, entry, error);
+}
+
+json_t *files_read_attributes(const struct site *site, const char *path, struct error *error)
+{
+	struct file_reply reply;
+	cleanup_fd int channel_fd =
+		files_ask(site, path, &(struct file_request){ .op = FILE_READ_ATTRIBUTES }, &reply, error);
+	if (channel_fd < 0)
+		return NULL;
+	g_autoptr(json_t) attributes = json_object();
+	g_autofree struct file_chunk *chunk = g_new(struct file_chunk, 1);
+	struct received_record received;
+	ssize_t size = 0;
+	for (ssize_t total = 0; total < FILE_CHUNK_BYTES; total += size) {
+		size = box_read_record(channel_fd, chunk, &received, &reply, error);
+		if (size <= 0)
+			break;
+		json_object_set_new(attributes, received.path, text_or_null(received.detail));
+	}
+	return size < 0 ? NULL : g_steal_pointer(&attributes);
+}

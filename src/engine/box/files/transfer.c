@@ -1,0 +1,197 @@
+/*
+ * A sandbox found past its disk limit has all its processes killed. So an upload is measured against the room
+ * that is left, and refused before it comes to that.
+ */
+#include <inttypes.h>
+
+#include "engine/box/files/ask.h"
+
+enum {
+	/* Measuring means walking every file, which a small upload does only part of. */
+	SMALL_UPLOAD_BYTES = 1 << 20,
+	SMALL_UPLOAD_ENTRIES = 256,
+	/* For new folders, and for rounding up to blocks. */
+	SLACK_BYTES = 64 << 10,
+	BLOCK_BYTES = 4096,
+};
+
+struct upload {
+	const struct site *site;
+	struct file_request request;
+	int channel_fd;
+	uint64_t written_bytes;
+	uint64_t claimed_bytes; /* its share of the box's incoming_bytes */
+	uint64_t used_bytes;    /* by the sandbox's files, when last measured */
+	struct breaches breaches;
+};
+
+static int fail_full(const struct upload *upload, struct error *error)
+{
+	return fail(error, ERROR_NO_SPACE,
+		    "the upload does not fit in the sandbox's disk limit of %" PRIu64 " MB",
+		    upload->site->spec->limits.disk_bytes >> 20);
+}
+
+static bool fits(const struct upload *upload)
+{
+	const struct site *site = upload->site;
+	return upload->used_bytes + site->box->incoming_bytes + SLACK_BYTES <= site->spec->limits.disk_bytes;
+}
+
+/* A small upload makes do with an estimate, unless that would refuse it. */
+static void measure(struct upload *upload)
+{
+	struct box *box = upload->site->box;
+	uint64_t stored_bytes = box->stored_bytes;
+	if (stored_bytes && upload->claimed_bytes <= SMALL_UPLOAD_BYTES) {
+		/* Where nothing has run yet, only uploads have written. */
+		uint64_t seen_bytes =
+			box->last_tag ? box_ops(box)->measure_disk(box, SMALL_UPLOAD_ENTRIES) : 0;
+		upload->used_bytes = MAX(stored_bytes, seen_bytes);
+		if (fits(upload))
+			return;
+	}
+	box->stored_bytes = upload->used_bytes = box_ops(box)->measure_disk(box, UINT64_MAX);
+}
+
+static int claim(struct upload *upload, uint64_t size, struct error *error)
+{
+	uint64_t before = upload->claimed_bytes;
+	if (size <= before)
+		return 0;
+	if (size > upload->site->spec->limits.disk_bytes)
+		return fail_full(upload, error);
+	upload->claimed_bytes = size;
+	upload->site->box->incoming_bytes += size - before;
+	if (before == 0 || (before <= SMALL_UPLOAD_BYTES && (size > SMALL_UPLOAD_BYTES || !fits(upload))))
+		measure(upload);
+	return fits(upload) ? 0 : fail_full(upload, error);
+}
+
+/* What code writes meanwhile can still bring the limit down on the worker. */
+static int explain(const struct upload *upload, struct error *error)
+{
+	struct breaches now;
+	box_ops(upload->site->box)->read_breaches(upload->site->box, &now);
+	return now.disk_kills > upload->breaches.disk_kills ? fail_full(upload, error) : -1;
+}
+
+struct upload *upload_begin(const struct site *site, const char *path, int mode, int64_t size,
+			    struct error *error)
+{
+	if (g_str_has_suffix(path, "/")) {
+		error_set(error, ERROR_INVALID, "%s names a folder, not a file", path);
+		return NULL;
+	}
+	g_autoptr(upload_t) upload = g_new(struct upload, 1);
+	*upload = (struct upload){ .site = site, .request.op = FILE_WRITE, .channel_fd = -1 };
+	files_ask_for_mode(&upload->request, mode);
+	if (claim(upload, (uint64_t)MAX(size, 0), error) < 0)
+		return NULL;
+	box_ops(site->box)->read_breaches(site->box, &upload->breaches);
+	struct file_reply reply;
+	upload->channel_fd = files_ask(site, path, &upload->request, &reply, error);
+	return upload->channel_fd < 0 ? NULL : g_steal_pointer(&upload);
+}
+
+int upload_write(struct upload *upload, const void *data, size_t size, struct error *error)
+{
+	upload->written_bytes += size;
+	if (claim(upload, upload->written_bytes, error) < 0)
+		return -1;
+	return box_write_some(upload->channel_fd, data, size, error) < 0 ? explain(upload, error) : 0;
+}
+
+int upload_set_attribute(struct upload *upload, const char *name, const char *value, struct error *error)
+{
+	if (strlen(name) + strlen(value) > FILES_MAX_ATTRIBUTE_BYTES)
+		return fail(error, ERROR_INVALID, "the attribute %.64s is over the limit of %d bytes", name,
+			    FILES_MAX_ATTRIBUTE_BYTES);
+	return box_write_attribute(upload->channel_fd, name, value, error);
+}
+
+int upload_commit(struct upload *upload, struct file_entry *entry, struct error *error)
+{
+	struct file_reply reply;
+	if (box_write_commit(upload->channel_fd, &reply, error) < 0)
+		return explain(upload, error);
+	upload->site->box->stored_bytes += upload->written_bytes + BLOCK_BYTES;
+	file_entry_fill(entry, upload->request.path, &reply.info, reply.link_target);
+	return 0;
+}
+
+void upload_free(struct upload *upload)
+{
+	if (!upload)
+		return;
+	close_fd(&upload->channel_fd);
+	upload->site->box->incoming_bytes -= upload->claimed_bytes;
+	g_free(upload);
+}
+
+int files_write(const struct site *site, const char *path, int mode, GBytes *content,
+		struct file_entry *entry, struct error *error)
+{
+	size_t size;
+	const void *data = g_bytes_get_data(content, &size);
+	g_autoptr(upload_t) upload = upload_begin(site, path, mode, (int64_t)size, error);
+	if (!upload || upload_write(upload, data, size, error) < 0)
+		return -1;
+	return upload_commit(upload, entry, error);
+}
+
+struct download {
+	int channel_fd;
+	uint64_t left_bytes;
+	struct file_chunk chunk;
+};
+
+struct download *download_begin(const struct site *site, const char *path, int64_t offset, int64_t length,
+				struct file_info *info, struct error *error)
+{
+	struct file_request request = { .op = FILE_READ, .offset = offset, .length = length };
+	struct file_reply reply;
+	int channel_fd = files_ask(site, path, &request, &reply, error);
+	if (channel_fd < 0)
+		return NULL;
+	if (info)
+		*info = reply.info;
+	struct download *download = g_new(struct download, 1);
+	download->channel_fd = channel_fd;
+	download->left_bytes = length < 0 ? UINT64_MAX : (uint64_t)length;
+	return download;
+}
+
+ssize_t download_next(struct download *download, const void **data, struct error *error)
+{
+	struct file_reply reply;
+	ssize_t size = box_read_some(download->channel_fd, &download->chunk, &reply, error);
+	if (size <= 0)
+		return size;
+	if ((uint64_t)size > download->left_bytes)
+		return fail(error, ERROR_UNAVAILABLE, "the sandbox sent more of a file than was asked for");
+	download->left_bytes -= (uint64_t)size;
+	*data = download->chunk.data;
+	return size;
+}
+
+void download_free(struct download *download)
+{
+	if (download)
+		close_fd(&download->channel_fd);
+	g_free(download);
+}
+
+GBytes *files_read(const struct site *site, const char *path, int64_t offset, int64_t length,
+		   struct file_info *info, struct error *error)
+{
+	g_autoptr(download_t) download = download_begin(site, path, offset, length, info, error);
+	if (!download)
+		return NULL;
+	g_autoptr(GString) content = g_string_new(NULL);
+	const void *data;
+	ssize_t size;
+	while ((size = download_next(download, &data, error)) > 0)
+		g_string_append_len(content, data, size);
+	return size < 0 ? NULL : g_string_free_to_bytes(g_steal_pointer(&content));
+}

@@ -1,0 +1,87 @@
+#include "engine/box/launch.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+
+/*
+ * Supervision counts a worker's share of its parent's heap, whether or not the code uses what is loaded
+ * there.
+ */
+enum {
+	DATA_MIN_MEMORY_BYTES = 256 << 20
+};
+
+int launch_process(const struct site *site, const struct launch *launch, struct process *process,
+		   struct run_result *result, struct error *error)
+{
+	struct box *box = site->box;
+	bool warm = launch->may_start_warm && site->interpreters->start_warm;
+	cleanup_fd int worker_fd = warm ? box_ops(box)->take_worker(box, site->tenant, launch->flavour) : -1;
+	if (worker_fd >= 0) {
+		if (process_spawn_warm(box, worker_fd, &launch->job, &launch->fds, launch->timeout_ms,
+				       process, error) == 0)
+			return 0;
+		if (error->kind == ERROR_TIMEOUT)
+			return -1;
+		result_add_attempt(result, "warm", OUTCOME_UNAVAILABLE, error->message);
+
+		/* The second try has the same tag, so the first must be over before it begins. */
+		struct notice notice;
+		if (process->pid) {
+			process_order(process, ORDER_KILL, 0);
+			box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL,
+				    GUEST_PATIENCE_MS);
+		}
+		process_clear(process);
+	}
+	return process_spawn(box, &launch->job, &launch->fds, launch->timeout_ms, process, error);
+}
+
+/* Up to a NULL. */
+static bool mentions_any(GBytes *code, const char *const *words)
+{
+	size_t size = 0;
+	const char *text = code ? g_bytes_get_data(code, &size) : NULL;
+	for (; size > 0 && *words; words++)
+		if (memmem(text, size, *words, strlen(*words)))
+			return true;
+	return false;
+}
+
+enum warm_flavour launch_flavour(const struct site *site, GBytes *code)
+{
+	/* Those libraries size their thread pools as they load. */
+	if (limits_cores(&site->spec->limits) != site->interpreters->warm_cores)
+		return WARM_BARE;
+	if (site->spec->limits.memory_bytes < DATA_MIN_MEMORY_BYTES)
+		return WARM_BARE;
+
+	static const char *const heavy[] = { "numpy", "pandas", "matplotlib", "seaborn", NULL };
+	/* Code that chooses their copy or their settings before it imports them would come too late. */
+	static const char *const preparations[] = {
+		"sys.path.insert", "sys.path[", "sys.path =", "OMP_",         "OPENBLAS_",    "MKL_", "NPY_",
+		"NUMPY_",          "PANDAS_",   "MPLBACKEND", "MPLCONFIGDIR", "MATPLOTLIBRC", NULL
+	};
+	return mentions_any(code, heavy) && !mentions_any(code, preparations) ? WARM_DATA : WARM_BARE;
+}
+
+int launch_check_language(const struct site *site, const struct language *language, struct error *error)
+{
+	for (size_t i = 0; i < LENGTH(language->needs) && language->needs[i].program; i++) {
+		const char *program = language->needs[i].program;
+		if (site_has_program(site, program))
+			continue;
+		if (g_str_equal(program, WORD_PYTHON))
+			program = "python3";
+		if (site->box->image)
+			return fail(
+				error, ERROR_INVALID,
+				"image %s has no %s on its PATH, which %s needs. Install it there, or run one of the image's own programs",
+				site->spec->image ?: site->box->image->key.id, program, language->name);
+		return fail(error, ERROR_INVALID,
+			    "%s is not installed: it needs %s. Run `sudo apt install %s` on the host",
+			    language->name, program, language->needs[i].package);
+	}
+	return 0;
+}

@@ -1,0 +1,7 @@
+common_sources += files(
+  'launch.c',
+  'network.c',
+  'site.c',
+)
+
+subdir('files')

@@ -1,0 +1,517 @@
+#include "engine/box/network.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/frame.h"
+#include "egress/handover.h"
+#include "egress/spawn.h"
+#include "util/thread.h"
+
+enum {
+	PATIENCE_MS = 30000,
+	DYING_MS = 100,
+	STOP_EVENT = 0
+};
+
+struct network {
+	struct network_config config;
+	int epoll_fd;
+	int stop_fd;
+	GThread *watcher;
+	unsigned char link_key[LINK_KEY_BYTES];
+
+	GMutex lock;         /* guards all below; taken after an outlet's, never before */
+	GHashTable *outlets; /* by id, since an event may outlast its outlet */
+	size_t last_id;
+	struct gateway_process gateway;
+	GHashTable *login_tenants; /* the set of those that are lent the host's index logins */
+};
+
+/* One box's way out. Either its sockets are watched, or the gateway has them and the channel is. */
+struct outlet {
+	struct network *network;
+	size_t id;
+
+	GMutex lock;     /* guards all below */
+	struct box *box; /* NULL once destroyed */
+	enum network_mode mode;
+	char **allow;
+	bool package_indexes;
+	int channel_fd;
+	bool answered;
+	int state_fd; /* of a struct gateway_state; -1 until the first handover */
+	struct gateway_note *refusal;
+	struct gateway_note *fault;
+};
+
+static void watch(const struct outlet *outlet, int operation, int fd)
+{
+	epoll_ctl(outlet->network->epoll_fd, operation, fd,
+		  &(struct epoll_event){ EPOLLIN, { .u64 = outlet->id } });
+}
+
+static void watch_sockets(const struct outlet *outlet, int operation)
+{
+	watch(outlet, operation, outlet->box->outlet_fds[OUTLET_PROXY]);
+	watch(outlet, operation, outlet->box->outlet_fds[OUTLET_RESOLVER]);
+}
+
+static int make_state(struct outlet *outlet, struct error *error)
+{
+	cleanup_fd int fd = memfd_create("gateway-state", MFD_CLOEXEC);
+	if (fd < 0 || ftruncate(fd, sizeof(struct gateway_state)) < 0)
+		return fail_errno(error, "make room for the gateway's state");
+	outlet->state_fd = steal_fd(&fd);
+	return 0;
+}
+
+static struct gateway_state read_state(const struct outlet *outlet)
+{
+	struct gateway_state state;
+	if (outlet->state_fd < 0 || pread(outlet->state_fd, &state, sizeof(state), 0) != sizeof(state))
+		return (struct gateway_state){ 0 };
+	return state;
+}
+
+static bool has_connections(const struct outlet *outlet)
+{
+	struct gateway_state state = read_state(outlet);
+	return state.connections > 0;
+}
+
+static int hand_over(struct outlet *outlet, enum tool expected, struct error *error)
+{
+	struct network *network = outlet->network;
+	g_autofree struct handover *handover = g_new0(struct handover, 1);
+	handover->expected = expected;
+	memcpy(handover->link_key, network->link_key, sizeof(handover->link_key));
+	struct policy *policy = &handover->policy;
+	policy->mode = outlet->mode;
+	policy->package_indexes = outlet->package_indexes;
+	if (rules_parse(outlet->allow, &policy->allowed, error) < 0 ||
+	    rules_parse(network->config.caller_is_operator ? outlet->allow : network->config.named,
+			&policy->named, error) < 0 ||
+	    (outlet->state_fd < 0 && make_state(outlet, error) < 0))
+		return -1;
+
+	const int *sockets = outlet->box->outlet_fds;
+	struct frame_fds fds = { 3, { sockets[OUTLET_PROXY], sockets[OUTLET_RESOLVER], outlet->state_fd } };
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
+	handover->has_logins = network->config.caller_is_operator ||
+			       g_hash_table_contains(network->login_tenants, &outlet->box->tenant);
+	outlet->channel_fd = frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
+	if (outlet->channel_fd < 0) {
+		if (network->gateway.fd >= 0 && errno != EPIPE && errno != ECONNRESET)
+			return fail_errno(error, "reach the gateway");
+		if (gateway_process_start(&network->gateway, error) < 0)
+			return -1;
+		outlet->channel_fd =
+			frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
+	}
+	if (outlet->channel_fd < 0)
+		return fail_errno(error, "reach the gateway");
+	outlet->answered = false;
+	watch_sockets(outlet, EPOLL_CTL_DEL);
+	watch(outlet, EPOLL_CTL_ADD, outlet->channel_fd);
+	return 0;
+}
+
+static void take_back(struct outlet *outlet)
+{
+	watch(outlet, EPOLL_CTL_DEL, outlet->channel_fd);
+	close_fd(&outlet->channel_fd);
+	watch_sockets(outlet, EPOLL_CTL_ADD);
+}
+
+static void remember(struct outlet *outlet, const struct gateway_note *note)
+{
+	struct gateway_note **kept = note->kind == NOTE_FAULT ? &outlet->fault : &outlet->refusal;
+	g_free(*kept);
+	*kept = g_memdup2(note, sizeof(*note));
+}
+
+static void remember_fault(struct outlet *outlet, const char *reason)
+{
+	struct gateway_note note = { NOTE_FAULT, clock_now_us() };
+	error_set(&note.error, ERROR_UNAVAILABLE,
+		  "The sandbox's network failed, through Sandlot's fault and not the code's: %s.", reason);
+	remember(outlet, &note);
+}
+
+/* With no gateway to be had, whoever is waiting must fail now. */
+static void turn_away(struct outlet *outlet, const char *reason)
+{
+	remember_fault(outlet, reason);
+	cleanup_fd int caller_fd = accept4(outlet->box->outlet_fds[OUTLET_PROXY], NULL, NULL, SOCK_CLOEXEC);
+	recv(outlet->box->outlet_fds[OUTLET_RESOLVER], NULL, 0, MSG_DONTWAIT);
+}
+
+static void read_notes(struct outlet *outlet)
+{
+	/* Bounded, or a sandbox that is refused without pause would hold the watcher. */
+	for (int i = 0; i < 256 && outlet->channel_fd >= 0; i++) {
+		struct gateway_note note;
+		ssize_t size = recv(outlet->channel_fd, &note, sizeof(note), MSG_DONTWAIT);
+		if (size < 0 && errno == EAGAIN)
+			return;
+		if (size == sizeof(note) && note.kind != NOTE_FAILED) {
+			outlet->answered = true;
+			error_distrust(&note.error);
+			if (note.kind != NOTE_READY)
+				remember(outlet, &note);
+			continue;
+		}
+		take_back(outlet);
+		if (!outlet->answered)
+			turn_away(outlet, "its gateway did not start");
+		else if (outlet->mode == NETWORK_OPEN || has_connections(outlet))
+			remember_fault(
+				outlet,
+				"its gateway stopped, which cut the transfers under way. A new one will serve the next try");
+	}
+}
+
+static void outlet_clear(void *data)
+{
+	struct outlet *outlet = data;
+	g_mutex_clear(&outlet->lock);
+	g_strfreev(outlet->allow);
+	close_fd(&outlet->state_fd);
+	g_free(outlet->refusal);
+	g_free(outlet->fault);
+}
+
+static bool has_caller(const struct box *box)
+{
+	struct pollfd sockets[] = { { box->outlet_fds[OUTLET_PROXY], POLLIN },
+				    { box->outlet_fds[OUTLET_RESOLVER], POLLIN } };
+	return poll(sockets, LENGTH(sockets), 0) > 0;
+}
+
+static void attend(struct network *network, size_t id)
+{
+	g_mutex_lock(&network->lock);
+	struct outlet *outlet = g_hash_table_lookup(network->outlets, GSIZE_TO_POINTER(id));
+	if (outlet)
+		g_atomic_rc_box_acquire(outlet);
+	g_mutex_unlock(&network->lock);
+	if (!outlet)
+		return;
+
+	struct error error;
+	g_mutex_lock(&outlet->lock);
+	if (outlet->channel_fd >= 0)
+		read_notes(outlet);
+	else if (outlet->box && has_caller(outlet->box) && hand_over(outlet, TOOL_COUNT, &error) < 0)
+		turn_away(outlet, error.message);
+	g_mutex_unlock(&outlet->lock);
+	g_atomic_rc_box_release_full(outlet, outlet_clear);
+}
+
+static void *keep_watch(void *data)
+{
+	struct network *network = data;
+	for (;;) {
+		struct epoll_event event;
+		if (epoll_wait(network->epoll_fd, &event, 1, -1) != 1)
+			continue;
+		if (event.data.u64 == STOP_EVENT)
+			return NULL;
+		attend(network, event.data.u64);
+	}
+}
+
+struct network *network_open(const struct network_config *config, const GArray *mounts, struct error *error)
+{
+	cleanup_fd int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	cleanup_fd int stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (epoll_ctl(epoll_fd, EPOLL_CTL_ADD, stop_fd,
+		      &(struct epoll_event){ EPOLLIN, { .u64 = STOP_EVENT } })) {
+		error_set_errno(error, "watch the sandboxes' sockets");
+		return NULL;
+	}
+	unsigned char link_key[LINK_KEY_BYTES];
+	if (getentropy(link_key, sizeof(link_key)) < 0) {
+		error_set_errno(error, "make a key for package links");
+		return NULL;
+	}
+	struct network *network = g_new(struct network, 1);
+	*network = (struct network){ .config = *config,
+				     .epoll_fd = steal_fd(&epoll_fd),
+				     .stop_fd = steal_fd(&stop_fd),
+				     .outlets = g_hash_table_new(NULL, NULL),
+				     .login_tenants = g_hash_table_new_full(g_int64_hash, g_int64_equal,
+									    g_free, NULL) };
+	memcpy(network->link_key, link_key, sizeof(link_key));
+	network->config.login_keys = g_strdupv(config->login_keys);
+	gateway_process_init(&network->gateway, mounts);
+	network->config.named = config->named ? g_strdupv(config->named) : g_new0(char *, 1);
+	g_mutex_init(&network->lock);
+
+	/* Signals are for the threads that wait for them. */
+	sigset_t all;
+	sigset_t before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	network->watcher = thread_start("network", keep_watch, network, error);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (network->watcher)
+		return network;
+	network_close(network);
+	return NULL;
+}
+
+void network_close(struct network *network)
+{
+	if (!network)
+		return;
+	eventfd_write(network->stop_fd, 1);
+	g_clear_pointer(&network->watcher, g_thread_join);
+	gateway_process_clear(&network->gateway);
+	close_fd(&network->epoll_fd);
+	close_fd(&network->stop_fd);
+	g_hash_table_unref(network->outlets);
+	g_hash_table_unref(network->login_tenants);
+	g_strfreev(network->config.named);
+	g_strfreev(network->config.login_keys);
+	g_mutex_clear(&network->lock);
+	g_free(network);
+}
+
+void network_lend_logins(struct network *network, uint64_t tenant)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
+	g_hash_table_add(network->login_tenants, g_memdup2(&tenant, sizeof(tenant)));
+}
+
+void network_add_key(struct network *network, uint64_t tenant, const char *id, const char *name)
+{
+	for (char **named = network->config.login_keys; named && *named; named++)
+		if (g_str_equal(*named, "*") || g_strcmp0(*named, id) == 0 || g_strcmp0(*named, name) == 0)
+			network_lend_logins(network, tenant);
+}
+
+static bool permits_rule(const struct network_config *config, const char *rule)
+{
+	return config->most >= NETWORK_ALLOW || g_strv_contains((const char *const *)config->named, rule);
+}
+
+int network_check(const struct network *network, const struct sandbox_spec *spec, struct error *error)
+{
+	const char *most = network_mode_names[network->config.most];
+	if (spec->network > network->config.most)
+		return fail(error, ERROR_DENIED,
+			    "`network` is %s, but this server permits at most %s; its operator can raise "
+			    "--max-network",
+			    network_mode_names[spec->network], most);
+	for (char **rule = spec->allow; rule && *rule; rule++)
+		if (!permits_rule(&network->config, *rule))
+			return fail(error, ERROR_DENIED,
+				    "`allow` lists %s, but this server permits at most %s; its operator can "
+				    "pass --allow %s or --max-network allow",
+				    *rule, most, *rule);
+	return 0;
+}
+
+static void detach(void *data)
+{
+	struct outlet *outlet = data;
+	g_mutex_lock(&outlet->lock);
+	if (outlet->channel_fd >= 0)
+		take_back(outlet);
+	watch_sockets(outlet, EPOLL_CTL_DEL);
+	outlet->box = NULL;
+	g_mutex_unlock(&outlet->lock);
+
+	g_mutex_lock(&outlet->network->lock);
+	g_hash_table_remove(outlet->network->outlets, GSIZE_TO_POINTER(outlet->id));
+	g_mutex_unlock(&outlet->network->lock);
+	g_atomic_rc_box_release_full(outlet, outlet_clear);
+}
+
+static void add_outlet(struct network *network, struct box *box)
+{
+	struct outlet *outlet = g_atomic_rc_box_new(struct outlet);
+	*outlet = (struct outlet){
+		.network = network, .box = box, .allow = g_new0(char *, 1), .channel_fd = -1, .state_fd = -1
+	};
+	g_mutex_init(&outlet->lock);
+	box->outlet = outlet;
+	box->release_outlet = detach;
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
+	outlet->id = ++network->last_id;
+	g_hash_table_insert(network->outlets, GSIZE_TO_POINTER(outlet->id), outlet);
+	watch_sockets(outlet, EPOLL_CTL_ADD);
+}
+
+/* The gateway closes its end once nothing more can pass under the old policy. */
+static void recall(struct outlet *outlet)
+{
+	shutdown(outlet->channel_fd, SHUT_WR);
+	poll(&(struct pollfd){ outlet->channel_fd, POLLRDHUP }, 1, PATIENCE_MS);
+	take_back(outlet);
+}
+
+/* An open sandbox needs its interface before it sends anything. */
+static int open_up(struct outlet *outlet, struct error *error)
+{
+	if (hand_over(outlet, TOOL_COUNT, error) < 0)
+		return -1;
+	struct gateway_note note;
+	if (frame_receive_by(outlet->channel_fd, &note, sizeof(note), NULL, deadline_after_ms(PATIENCE_MS)) <
+	    0)
+		return fail(error, ERROR_UNAVAILABLE, "the gateway did not answer: %s", g_strerror(errno));
+	*error = note.error;
+	error_distrust(error);
+	outlet->answered = true;
+	return note.kind == NOTE_READY ? 0 : -1;
+}
+
+bool network_would_open(const struct network *network, const struct sandbox_spec *spec)
+{
+	return MIN(spec->network, network->config.most) == NETWORK_OPEN;
+}
+
+int network_attach(struct network *network, struct box *box, const struct sandbox_spec *spec,
+		   struct error *error)
+{
+	enum network_mode mode = MIN(spec->network, network->config.most);
+	if (box->stays_open && mode != NETWORK_OPEN)
+		return fail(error, ERROR_CONFLICT,
+			    "on %s, an `open` network can be narrowed only while the sandbox is stopped",
+			    box_ops(box)->name);
+	if (box->stays_open)
+		return 0;
+	g_autoptr(GStrvBuilder) permitted = g_strv_builder_new();
+	for (char **rule = spec->allow; rule && *rule; rule++)
+		if (permits_rule(&network->config, *rule))
+			g_strv_builder_add(permitted, *rule);
+	g_auto(GStrv) allow = g_strv_builder_end(permitted);
+
+	if (!box->outlet)
+		add_outlet(network, box);
+	struct outlet *outlet = box->outlet;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
+	if (mode == outlet->mode && spec->package_indexes == outlet->package_indexes &&
+	    g_strv_equal((const char *const *)allow, (const char *const *)outlet->allow))
+		return 0;
+	if (outlet->channel_fd >= 0)
+		recall(outlet);
+	outlet->mode = mode;
+	outlet->package_indexes = spec->package_indexes;
+	g_strfreev(outlet->allow);
+	outlet->allow = g_steal_pointer(&allow);
+	if (mode != NETWORK_OPEN || open_up(outlet, error) == 0)
+		return 0;
+
+	if (outlet->channel_fd >= 0)
+		take_back(outlet);
+	outlet->mode = NETWORK_NONE;
+	return fail_context(error, "the network cannot be `open` here");
+}
+
+static char *message_since(const struct gateway_note *note, int64_t since_us)
+{
+	return note && note->time_us >= since_us ? g_strdup(note->error.message) : NULL;
+}
+
+char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy)
+{
+	struct outlet *outlet = box->outlet;
+	if (!outlet)
+		return NULL;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
+	read_notes(outlet);
+	bool has_fault = outlet->fault && outlet->fault->time_us >= since_us;
+	const struct gateway_note *note = has_fault ? outlet->fault : outlet->refusal;
+	if (note)
+		*remedy = note->remedy;
+	return message_since(note, since_us);
+}
+
+/* A dying gateway may close a connection, and the run end of it, before the gateway has closed its channel.
+ */
+static void wait_if_dying(struct outlet *outlet)
+{
+	g_mutex_lock(&outlet->lock);
+	bool is_busy = outlet->channel_fd >= 0 && has_connections(outlet);
+	cleanup_fd int channel_fd = is_busy ? fcntl(outlet->channel_fd, F_DUPFD_CLOEXEC, 0) : -1;
+	g_mutex_unlock(&outlet->lock);
+	if (channel_fd >= 0)
+		poll(&(struct pollfd){ channel_fd, POLLRDHUP }, 1, DYING_MS);
+}
+
+void network_blame(struct box *box, int64_t since_us, struct run_result *result)
+{
+	struct outlet *outlet = box->outlet;
+	if (!outlet)
+		return;
+	bool has_failed = result->outcome == OUTCOME_ERROR && !result->limit;
+	if (has_failed)
+		wait_if_dying(outlet);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
+	read_notes(outlet);
+	g_autofree char *hint = message_since(outlet->fault, since_us);
+	if (!hint)
+		return;
+	if (has_failed)
+		result->cause = CAUSE_INFRASTRUCTURE;
+	if (!result->hint || !strstr(result->hint, hint)) {
+		g_autofree char *rest = result->hint;
+		result->hint = g_strjoin(" ", hint, rest, NULL);
+	}
+}
+
+const char *network_notice(struct box *box, int64_t since_us)
+{
+	struct outlet *outlet = box->outlet;
+	if (!outlet)
+		return NULL;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
+	return read_state(outlet).closed_us >= since_us ? INDEXES_CLOSED : NULL;
+}
+
+static enum tool tool_invoked(const struct run_request *request)
+{
+	static const struct {
+		const char *words;
+		enum tool tool;
+	} invocations[] = { { "pip install ", TOOL_PIP },
+			    { "pip3 install ", TOOL_PIP },
+			    { "npm install", TOOL_NPM } };
+	g_autofree char *line = request->program ? g_strjoinv(" ", request->argv) : NULL;
+	size_t size = line ? strlen(line) : 0;
+	const char *text = request->command ? g_bytes_get_data(request->command, &size) : line;
+	for (size_t i = 0; size > 0 && i < LENGTH(invocations); i++)
+		if (memmem(text, size, invocations[i].words, strlen(invocations[i].words)))
+			return invocations[i].tool;
+	return TOOL_COUNT;
+}
+
+void network_foresee(struct box *box, const struct run_request *request)
+{
+	struct outlet *outlet = box->outlet;
+	if (!outlet)
+		return;
+	enum tool tool = tool_invoked(request);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
+	if (outlet->mode == NETWORK_OPEN)
+		read_notes(outlet);
+	if (outlet->mode == NETWORK_NONE || outlet->channel_fd >= 0)
+		return;
+	struct error error;
+	if (outlet->mode != NETWORK_OPEN) {
+		if (tool != TOOL_COUNT)
+			hand_over(outlet, tool, &error);
+	} else if (open_up(outlet, &error) < 0) {
+		remember_fault(outlet, error.message);
+	}
+}

@@ -1,0 +1,61 @@
+/* A site is where a run happens: a live box, with what the engine knows about it. It owns nothing. */
+#pragma once
+
+#include "backend/backend.h"
+#include "engine/model/spec.h"
+
+struct run;
+
+/* The operator's language model. Its strings stay on the host. */
+struct model {
+	const char *url;  /* NULL if there is none */
+	const char *name; /* these two may be NULL */
+	const char *key;
+	int (*execute_task)(struct run *run, void *user, struct error *error); /* of agent/agent.h */
+};
+
+/* What holds for every sandbox of an engine. */
+struct interpreters {
+	const char *python;    /* its path in the sandbox, or NULL if there is none */
+	const char *path_head; /* a folder to put first on the PATH, or NULL */
+	char **installable;    /* the packages that `install_missing` may install; NULL for any */
+	struct model model;
+	bool start_warm;
+	unsigned warm_cores;
+};
+
+struct site {
+	struct box *box;
+	const struct sandbox_spec *spec;
+	const struct interpreters *interpreters;
+	uint64_t tenant; /* whose it is; 0 on the command line */
+};
+
+/* The environment of a sandbox with these limits, before its own variables and a run's. */
+char **base_environment(const struct interpreters *interpreters, const struct limits *limits);
+
+/* The command that starts Python, or NULL if the host image has none. */
+const char *site_python(const struct site *site);
+
+bool site_has_program(const struct site *site, const char *name);
+
+/* The user that everything in the box runs as. */
+const char *site_user(const struct site *site);
+uint32_t site_uid(const struct site *site);
+
+/* The whole environment of a process. @overrides may be NULL. */
+char **site_environment(const struct site *site, char **overrides);
+
+/*
+ * Makes a caller's path absolute. It starts at the sandbox's `workdir`, which NULL stands for. If that is the
+ * workspace, it loses a leading "workspace/" unless such a folder exists. "~" is the home directory.
+ */
+char *site_resolve(const struct site *site, const char *path);
+
+/*
+ * Opens, for the host, the folder whose files count as a run's outputs; or returns -1. Its content is
+ * hostile. That is the workspace, unless the sandbox starts in its image's WORKDIR: then *@workdir is set to
+ * that path, which lasts as long as the box, and the caller must pass over any mount that it finds in the
+ * folder.
+ */
+int site_open_outputs(const struct site *site, const char **workdir);

@@ -1,6 +1,0 @@
-#pragma once
-
-#include "engine/run.h"
-
-/* The executor that gives a run a process of its own. It takes no @user. */
-run_executor execute_fresh;

@@ -1,0 +1,166 @@
+/*
+ * Keeping an interpreter for a cell to run in. When one dies, its standby takes over if it has one; otherwise
+ * the next cell starts a new one.
+ */
+#include <inttypes.h>
+#include <sys/socket.h>
+
+#include "base/layout.h"
+#include "engine/interpreter/cell_state.h"
+
+enum {
+	START_PATIENCE_MS = 30000,
+	TAKEOVER_PATIENCE_MS = 5000,
+};
+
+void cell_attach(struct cell *cell)
+{
+	struct driver *driver = cell->interpreter->driver;
+	cell->relay = relay_new(&cell->io, cell->run->result, driver->output_fds, -1, NULL);
+	backlog_suspend(driver->backlog, &cell->relay);
+}
+
+void cell_detach(struct cell *cell)
+{
+	relay_clear(&cell->relay);
+	relay_flush(&cell->relay);
+	backlog_resume(cell->interpreter->driver->backlog);
+}
+
+/* Jobs that outlive the interpreter must not die of a closed pipe. */
+void cell_discard_driver(struct cell *cell)
+{
+	struct driver *driver = cell->interpreter->driver;
+	cell_detach(cell);
+	box_drain(cell->run->site->box, driver->output_fds[STREAM_STDOUT]);
+	box_drain(cell->run->site->box, driver->output_fds[STREAM_STDERR]);
+	g_clear_pointer(&cell->interpreter->driver, driver_free);
+}
+
+/* Whether the standby has taken over, and is now the driver's interpreter. */
+static bool adopt_standby(struct cell *cell)
+{
+	struct driver *driver = cell->interpreter->driver;
+	if (!cell->interpreter->language->has_standby || cell->interpreter->ending)
+		return false;
+	int64_t deadline_us = box_deadline_after_ms(cell->run->site->box, TAKEOVER_PATIENCE_MS);
+	while (!driver->socket_ended && box_now_us(cell->run->site->box) < deadline_us) {
+		/* There may have been several deaths since the last cell. */
+		struct steer steer;
+		if (cell_take_events(cell))
+			continue;
+		struct error error;
+		cleanup_process struct process standby = PROCESS_INIT;
+		pid_t pid = cell->standby_pid;
+		cell->standby_pid = 0;
+		if (pid && process_watch(cell->run->site->box, pid, 0, &standby, &error) == 0) {
+			process_clear(&driver->interpreter);
+			driver->interpreter = standby;
+			standby = (struct process)PROCESS_INIT;
+			driver->env_in_doubt = true;
+			/* It may have read a part of a request. */
+			send(driver->socket_fd, "\n", 1, MSG_NOSIGNAL);
+			return true;
+		}
+		if (!driver->socket_ended &&
+		    relay_wait(&cell->relay, &driver->socket_fd, 1,
+			       box_next_look_us(cell->run->site->box, deadline_us),
+			       &steer) == RELAY_STEERED &&
+		    !cell->stopped_as && !cell->run->result->started)
+			cell->stopped_as = OUTCOME_CANCELLED;
+	}
+	return false;
+}
+
+static void recover(struct cell *cell, const char *when)
+{
+	struct run_result *result = cell->run->result;
+	relay_clear(&cell->relay);
+	bool restored = adopt_standby(cell);
+	if (!restored)
+		cell_discard_driver(cell);
+	if (!restored || result->state != STATE_LOST) {
+		result->state = restored ? STATE_RESTORED : STATE_LOST;
+		cell->loss = when;
+	}
+}
+
+int cell_take_death(struct cell *cell, const struct process *process, struct error *error)
+{
+	struct notice notice;
+	if (process_read_exit(process, &notice, error) < 0)
+		return -1;
+	result_set_status(cell->run->result, notice.wait_status);
+	cell->run->result->peak_memory_bytes = notice.peak_memory_bytes;
+	if (notice.timed_out && !cell->stopped_as)
+		cell->stopped_as = OUTCOME_TIMEOUT;
+	if (cell->stopped_as)
+		process_sweep(cell->run->site->box, process);
+	recover(cell, cell->stopped_as ? "had to be killed" : "ended during this run");
+	return 0;
+}
+
+/* Returns 1 once there is an interpreter; or 0 if it died as it started, which is then the cell's result. */
+static int start_interpreter(struct cell *cell, struct error *error)
+{
+	struct interpreter *interpreter = cell->interpreter;
+	/* An earlier cell may have removed the folder that it was in. */
+	const char *folders[] = { interpreter->cwd, sandbox_spec_workdir(cell->run->site->spec),
+				  SANDBOX_WORKSPACE };
+	for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+		interpreter->driver = driver_start(cell->run, interpreter->language, folders[i], error);
+		if (interpreter->driver || error->kind != ERROR_INVALID)
+			break;
+	}
+	if (!interpreter->driver)
+		return -1;
+	cell_attach(cell);
+	cell->ready = false;
+	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, START_PATIENCE_MS);
+	int status = cell_follow(cell, &interpreter->driver->interpreter, &cell->ready, error);
+	if (status > 0 && !cell->killed)
+		return 1;
+	if (status > 0)
+		cell_discard_driver(cell);
+	return status == 0 ? cell_take_death(cell, &interpreter->driver->interpreter, error) : MIN(status, 0);
+}
+
+int cell_watch_interpreter(struct cell *cell, struct error *error)
+{
+	struct interpreter *interpreter = cell->interpreter;
+	/* The guest's deadline is for when a slow caller keeps this thread from ours. */
+	int64_t timeout_ms = run_request_timeout_ms(cell->run->request);
+	int64_t backstop_ms = timeout_ms ? timeout_ms + 2L * GRACE_NUDGES * NUDGE_MS : 0;
+	for (int tries = 0; tries < 2; tries++) {
+		if (interpreter->driver && (tries > 0 || driver_has_died(interpreter->driver)))
+			recover(cell, "had died before this run");
+		int status = interpreter->driver ? 1 : start_interpreter(cell, error);
+		if (status <= 0)
+			return status;
+		process_clear(&cell->watch);
+		if (process_watch(cell->run->site->box, interpreter->driver->interpreter.pid, backstop_ms,
+				  &cell->watch, error) == 0)
+			return 1;
+	}
+	return -1;
+}
+
+char *cell_describe_state(const struct cell *cell)
+{
+	const struct run_result *result = cell->run->result;
+	if (result->state == STATE_LOST && cell->interpreter->language == LANGUAGE_BASH)
+		return g_strdup_printf(
+			"The shell %s, so its variables and functions are gone; a new one takes "
+			"its place.",
+			cell->loss);
+	if (result->state == STATE_LOST)
+		return g_strdup_printf("The interpreter %s, so its variables are gone; run the earlier cells "
+				       "again.",
+				       cell->loss);
+	if (result->restored_cell == 0)
+		return g_strdup_printf(
+			"The interpreter %s and went back to how it was before its first cell.", cell->loss);
+	return g_strdup_printf("The interpreter %s and went back to how it was after cell %" PRId64
+			       "; what later cells did to its variables is undone.",
+			       cell->loss, result->restored_cell);
+}

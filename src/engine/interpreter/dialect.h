@@ -1,0 +1,24 @@
+/* How a cell is put to a driver: as JSON, or as shell text. docs/drivers.md gives both. */
+#pragma once
+
+#include "engine/model/request.h"
+
+/* Borrows all that it points to. */
+struct cell_order {
+	const struct run_request *request;
+	int64_t number;
+	pid_t pid;              /* of the interpreter that it is meant for */
+	const char *cwd;        /* or NULL */
+	const char *stdin_path; /* or NULL */
+	json_t *env_changes;    /* to make for good, before the cell; or NULL */
+};
+
+struct dialect {
+	/* Refuses a request that it could not put. */
+	int (*check)(const struct run_request *request, struct error *error);
+	GString *(*encode)(const struct cell_order *order);
+	int interrupt_signal;
+	bool repeats_interrupt; /* code cannot catch one, so a second spoils no clean-up */
+};
+
+const struct dialect *dialect_of(const struct language *language);

@@ -1,0 +1,53 @@
+/* A running context driver and the descriptors that lead to it. One thread at a time may use it. */
+#pragma once
+
+#include "engine/box/launch.h"
+#include "engine/interpreter/backlog.h"
+#include "engine/run/run.h"
+
+struct driver {
+	struct process interpreter; /* or the standby that took its place */
+	bool warm;
+	bool has_standby;
+	bool standby_is_ranked;
+	uint64_t peak_memory_bytes; /* as of its last cell */
+	int socket_fd;
+	bool socket_ended;
+	int output_fds[2];
+	struct backlog *backlog;
+
+	char **env;          /* the sandbox's environment, as it last heard of it */
+	json_t *env_changes; /* all that it has been told since it started */
+	bool env_in_doubt;   /* a standby took over, which may not hold them */
+
+	GString *received;
+	struct reservation received_memory;
+	size_t taken;    /* how much of @received has been made into events */
+	size_t searched; /* how much of it is known to hold no further newline */
+};
+
+/*
+ * Starts it in @cwd, warm if that suits the run's code. It has yet to say `ready`. Returns NULL on failure.
+ */
+struct driver *driver_start(const struct run *run, const struct language *language, const char *cwd,
+			    struct error *error);
+
+/* Kills the interpreter and its process group, if it is alive. Accepts NULL. */
+void driver_free(struct driver *driver);
+
+/*
+ * How the sandbox's variables have changed since it was last told: values, or null to remove. NULL if not at
+ * all.
+ */
+json_t *driver_take_env_changes(struct driver *driver, const struct site *site);
+
+bool driver_has_died(const struct driver *driver);
+
+/* Whether it has read all that was sent to it. */
+bool driver_has_read_all(const struct driver *driver);
+
+/* Reads what the socket holds now. Returns whether there was anything. */
+bool driver_receive(struct driver *driver);
+
+/* The next event among those received, or NULL. Lines that are no event are passed over. */
+json_t *driver_next_event(struct driver *driver, size_t *size);

@@ -1,0 +1,155 @@
+/* What came of a run. docs/results.md describes each field. */
+#pragma once
+
+#include "base/error.h"
+#include "base/reservation.h"
+#include "engine/model/capture.h"
+#include "util/text.h"
+
+enum outcome {
+	OUTCOME_OK,
+	OUTCOME_ERROR,
+	OUTCOME_TIMEOUT,
+	OUTCOME_MEMORY,
+	OUTCOME_SIGNAL,
+	OUTCOME_MISSING_OUTPUT,
+	OUTCOME_CANCELLED,
+	OUTCOME_UNAVAILABLE,
+	OUTCOME_COUNT,
+};
+
+extern const char *const outcome_names[OUTCOME_COUNT];
+
+enum limit {
+	LIMIT_NONE,
+	LIMIT_TIME,
+	LIMIT_MEMORY,
+	LIMIT_DISK,
+	LIMIT_PROCESSES
+};
+enum cause {
+	CAUSE_NONE,
+	CAUSE_CODE,
+	CAUSE_MISSING_MODULE,
+	CAUSE_PERMISSION_OR_PATH,
+	CAUSE_LIMIT,
+	CAUSE_INFRASTRUCTURE,
+	CAUSE_UNKNOWN
+};
+enum state {
+	STATE_NONE,
+	STATE_KEPT,
+	STATE_RESTORED,
+	STATE_LOST
+};
+enum stream {
+	STREAM_STDOUT,
+	STREAM_STDERR
+};
+
+/* Owns all that it points to. A NULL pointer stands for null, or for an empty list. */
+struct run_result {
+	enum outcome outcome;
+	enum limit limit;
+	enum cause cause; /* where a counter or a driver gave one. cause_name has the verdict */
+	enum state state;
+	int exit_code;   /* -1 for none */
+	int signal;      /* 0 for none */
+	bool started;    /* the code may have begun */
+	bool had_no_box; /* no back end could make one */
+	bool did_not_compile;
+	int64_t cell;          /* its number in a context or shell; 0 for none */
+	int64_t restored_cell; /* for STATE_RESTORED */
+
+	struct capture output[2];
+	json_t *error;
+	json_t *value;
+	json_t *value_data;
+	json_t *displays;
+	json_t *charts;
+	size_t event_bytes;     /* taken so far by the last four, as text */
+	size_t event_footprint; /* and in memory */
+	struct reservation event_memory;
+
+	json_t *missing_import; /* `{installer, module}`, as the driver reported it */
+	json_t *pipeline;       /* the exit codes of a shell's last pipeline, likewise */
+	json_t *failed_stages;
+
+	char *cwd;
+	json_t *files;
+	char *files_dir; /* where their paths start, if not in the workspace */
+	bool files_truncated;
+	json_t *missing;
+
+	int64_t duration_us;
+	uint64_t cpu_us;
+	uint64_t peak_memory_bytes;
+	uint64_t faulted_bytes; /* its minor page faults, at a page each; 0 where they were not counted */
+	char *hint;
+	char *notice; /* what the sandbox lost since the caller's last run */
+	const char *backend;
+	json_t *attempts;
+	json_t *agent; /* `{summary, steps}`, if one worked */
+};
+
+#define RUN_RESULT_INIT                                                                                      \
+	{                                                                                                    \
+		.exit_code = -1                                                                              \
+	}
+void run_result_clear(struct run_result *result);
+#define cleanup_result __attribute__((cleanup(run_result_clear)))
+
+/* With at most @cap_bytes of each stream. */
+json_t *run_result_to_json_within(const struct run_result *result, size_t cap_bytes);
+
+static inline json_t *run_result_to_json(const struct run_result *result)
+{
+	return run_result_to_json_within(result, CAPTURE_CAP_BYTES);
+}
+
+/* From that JSON, what says how the run ended: outcome, limit, status, hint and notice. Also the charts. */
+void run_result_read_verdict(struct run_result *result, const json_t *object);
+
+/* Sets the outcome, exit code and signal from a wait status. */
+void result_set_status(struct run_result *result, int wait_status);
+
+/* The fault was ours. */
+void result_set_unavailable(struct run_result *result, const struct error *error);
+
+/*
+ * If the fault was ours and the code may safely be run again, clears all but the attempts and returns true.
+ */
+bool result_prepare_retry(struct run_result *result, bool idempotent);
+
+/* For another attempt in the same place: clears all but the attempts and what is known of that place. */
+void result_begin_again(struct run_result *result);
+
+/* The same, but @result then tells of what @other did. @other is still to be cleared. */
+void result_take_over(struct run_result *result, struct run_result *other);
+
+/* Adds @sentence, which may be NULL, to a `notice` that does not have it yet. */
+void notice_add(char **notice, const char *sentence);
+
+void result_set_error(struct run_result *result, const char *name, const char *value);
+
+/* @detail may be NULL. */
+void result_add_attempt(struct run_result *result, const char *method, enum outcome outcome,
+			const char *detail);
+
+/*
+ * Parses one line from a driver. Returns NULL unless it is an object with a `type`. A line that would take
+ * too much memory gives event_too_large().
+ */
+json_t *event_parse(const char *line, size_t size);
+
+/* Stands for an event that was left out, so that the result says so. */
+json_t *event_too_large(void);
+
+/* Frees the charts, displays and value. */
+void result_drop_events(struct run_result *result);
+
+/*
+ * Takes in an `error`, `chart`, `display` or `value` event of @size bytes. False for any other, or past the
+ * cap.
+ */
+bool result_add_event(struct run_result *result, json_t *event, size_t size);

@@ -1,0 +1,100 @@
+#include "engine/model/volume_mounts.h"
+
+#include <string.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "launcher/protocol/volume_mount.h"
+
+struct wish {
+	char *volume;
+	char *path;
+	char *subpath;
+	bool read_only;
+};
+
+static void wish_clear(struct wish *wish)
+{
+	g_free(wish->volume);
+	g_free(wish->path);
+	g_free(wish->subpath);
+}
+
+static bool is_within(const char *path, const char *folder)
+{
+	size_t length = strlen(folder);
+	return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
+}
+
+/* Returns it as an absolute path, without "." or empty steps. */
+static char *make_plain(const char *member, const char *path, struct error *error)
+{
+	if (path_climbs(path) || strlen(path) >= VOLUME_PATH_SIZE) {
+		error_set(error, ERROR_INVALID, "`%s` must be under %d bytes long, and free of \"..\"",
+			  member, VOLUME_PATH_SIZE);
+		return NULL;
+	}
+	return g_canonicalize_filename(path + strspn(path, "/"), "/");
+}
+
+static int check_place(const char *path, const json_t *earlier, struct error *error)
+{
+	static const char *const systems[] = { "/bin",    "/dev",  "/etc", "/lib",  "/lib32", "/lib64",
+					       "/libx32", "/proc", "/run", "/sbin", "/sys",   "/usr" };
+	static const char *const owns[] = { SANDBOX_WORKSPACE, SANDBOX_HOME, "/tmp", "/var/tmp" };
+	bool taken = !path[1];
+	for (size_t i = 0; i < LENGTH(systems); i++)
+		taken |= is_within(path, systems[i]);
+	for (size_t i = 0; i < LENGTH(owns); i++)
+		taken |= is_within(owns[i], path);
+	if (taken)
+		return fail(
+			error, ERROR_INVALID,
+			"a volume at %s would hide what the sandbox needs; try /data or " SANDBOX_WORKSPACE
+			"/data",
+			path);
+
+	for (size_t i = 0; i < json_array_size(earlier); i++) {
+		const char *other = json_string_value(json_object_get(json_array_get(earlier, i), "path"));
+		if (is_within(path, other) || is_within(other, path))
+			return fail(error, ERROR_INVALID, "the paths %s and %s overlap", other, path);
+	}
+	return 0;
+}
+
+static int add_mount(json_t *mounts, json_t *given, struct error *error)
+{
+	static const struct field fields[] = {
+		{ "volume", read_string, offsetof(struct wish, volume) },
+		{ "path", read_string, offsetof(struct wish, path) },
+		{ "subpath", read_string, offsetof(struct wish, subpath) },
+		{ "read_only", read_boolean, offsetof(struct wish, read_only) },
+		{ NULL },
+	};
+	cleanup_with(wish_clear) struct wish wish = { 0 };
+	if (json_is_object(given) && fields_read(given, &(struct field_set){ fields, &wish }, 1, error) < 0)
+		return -1;
+	if (!wish.volume || !wish.path || wish.path[0] != '/')
+		return fail(error, ERROR_INVALID,
+			    "each must be an object with a `volume` and an absolute `path`");
+
+	g_autofree char *path = make_plain("path", wish.path, error);
+	g_autofree char *subpath = path ? make_plain("subpath", wish.subpath ?: "", error) : NULL;
+	if (!subpath || check_place(path, mounts, error) < 0)
+		return -1;
+	return json_array_append_new(mounts, json_pack("{ss ss ss? sb}", "volume", wish.volume, "path", path,
+						       "subpath", subpath[1] ? subpath + 1 : NULL,
+						       "read_only", wish.read_only));
+}
+
+int read_volume_mounts(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	if (!json_is_array(value) || json_array_size(value) > MAX_VOLUME_MOUNTS)
+		return fail(error, ERROR_INVALID, "`%s` must be an array of at most %d mounts", field->name,
+			    MAX_VOLUME_MOUNTS);
+	g_autoptr(json_t) mounts = json_array();
+	for (size_t i = 0; i < json_array_size(value); i++)
+		if (add_mount(mounts, json_array_get(value, i), error) < 0)
+			return fail_context(error, "`%s`", field->name);
+	return read_json(field, mounts, target, error);
+}

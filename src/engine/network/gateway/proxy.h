@@ -1,6 +1,0 @@
-#pragma once
-
-#include "engine/network/gateway/caller.h"
-
-/* Answers CONNECT, or a request for a whole http:// URL, if the policy allows its host. */
-void proxy_serve(struct caller *caller);

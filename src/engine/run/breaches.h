@@ -1,0 +1,8 @@
+/* Which limit a run met, from the kernel's counters and the launcher's; and whether the host's disk is to
+ * blame. */
+#pragma once
+
+#include "engine/run/run.h"
+
+/* Sets the result's `limit`, and corrects its outcome. @before has the box's totals from the run's start. */
+void breaches_judge(const struct run *run, const struct breaches *before);

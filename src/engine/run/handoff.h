@@ -1,0 +1,13 @@
+/* Handing work to the agent, which the static program does not have: a `task`, or a run that has failed. */
+#pragma once
+
+#include "engine/run/run.h"
+
+/* With no model configured, it fails and says how to configure one. It takes no @user. */
+run_executor handoff_task;
+
+/* `agent_fallback`, for a run that has been judged. Its result stands unless the agent succeeds. */
+void handoff_failure(struct run *run);
+
+/* Appends how a run ended, for a model to read. */
+void handoff_describe(GString *text, const struct run_result *result);

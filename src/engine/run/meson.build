@@ -1,0 +1,15 @@
+common_sources += files(
+  'breaches.c',
+  'changes.c',
+  'expect.c',
+  'fresh.c',
+  'handoff.c',
+  'hints.c',
+  'install.c',
+  'pipeline.c',
+  'plain.c',
+  'relay.c',
+  'run.c',
+  'saved_script.c',
+  'script.c',
+)

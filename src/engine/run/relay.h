@@ -1,0 +1,102 @@
+/*
+ * Moving a run's input and output while waiting for it: one poll on the guest, the caller and the deadline.
+ */
+#pragma once
+
+#include <sys/ioctl.h>
+
+#include "engine/box/site.h"
+#include "engine/model/result.h"
+#include "engine/run/changes.h"
+
+/* What a caller may write, whole, to its steering descriptor while a run goes on. */
+struct steer {
+	enum {
+		STEER_SIGNAL,
+		STEER_INTERRUPT,
+		STEER_CANCEL,
+		STEER_RESIZE
+	} kind;
+	int signal; /* for STEER_SIGNAL and STEER_INTERRUPT; the second cancels too, after a short grace */
+	struct winsize size; /* for STEER_RESIZE */
+};
+
+/* How a caller follows and steers a run. Callbacks may be NULL, and are called on the thread that runs it. */
+struct run_io {
+	void (*on_start)(void *user, pid_t pid);
+	/* Bytes as they come, not cut at characters. Returning -1 cancels the run. */
+	int (*on_output)(void *user, enum stream stream, const char *bytes, size_t size);
+	/*
+	 * Lets a caller slow the output without blocking in on_output, where no steering or deadline is
+	 * heard. Returns -1 if it can take more now; else a descriptor that turns readable when it can. The
+	 * output that is waiting when the run ends comes regardless.
+	 */
+	int (*ask_for_room)(void *user);
+	/* An `error`, `chart`, `display` or `value` event that the result has taken in. */
+	void (*on_event)(void *user, json_t *event);
+	/* After each @quiet_ms in which nothing moved. Returning -1 cancels the run. */
+	int (*on_quiet)(void *user);
+	/* After the run, while the sandbox is still there. @before is of the workspace as the run found it.
+	 */
+	void (*on_finish)(void *user, const struct site *site, const struct inventory *before);
+	void *user;
+	int quiet_ms; /* 0 for RELAY_QUIET_MS */
+
+	int input_fd;       /* read for stdin, after the request's own */
+	int steer_fd;       /* carries `struct steer` */
+	int hangup_fd;      /* a socket whose peer's leaving cancels the run */
+	int stdout_pipe_fd; /* a pipe that takes stdout directly. The result then only counts it */
+	bool on_terminal;
+	struct winsize terminal_size;
+};
+
+#define RUN_IO_INIT .input_fd = -1, .steer_fd = -1, .hangup_fd = -1, .stdout_pipe_fd = -1
+
+/*
+ * It borrows the output descriptors, and sets one to -1 at its end. It owns @input_fd, and closes it to end
+ * stdin.
+ */
+struct relay {
+	const struct run_io *io;
+	struct run_result *result;
+	int output_fds[2];
+	int input_fd;
+	GBytes *pending; /* input not yet written */
+	/* Borrowed, or NULL: takes the caller's input, until past RELAY_INPUT_COPY_BYTES. */
+	GByteArray *input_copy;
+	bool caller_input_ended;
+	bool caller_gone;
+	bool steering_ended;
+};
+
+/* The descriptors must be non-blocking; any may be -1. @input may be NULL. */
+struct relay relay_new(const struct run_io *io, struct run_result *result, const int output_fds[2],
+		       int input_fd, GBytes *input);
+void relay_clear(struct relay *relay);
+#define cleanup_relay __attribute__((cleanup(relay_clear)))
+
+enum {
+	RELAY_DEADLINE = -1,
+	RELAY_STEERED = -2,
+	RELAY_QUIET_MS = 5000,
+	RELAY_INPUT_COPY_BYTES = 128 << 20,
+	RELAY_MAX_WATCHED = 4
+};
+
+/*
+ * Relays until one of @watched is readable, and returns the lowest such index; or until the deadline; or
+ * until the caller steers, and then fills in *@steer. A caller that has gone is reported once, as
+ * STEER_CANCEL.
+ */
+int relay_wait(struct relay *relay, const int *watched, int watched_count, int64_t deadline_us,
+	       struct steer *steer);
+
+/* Relays the output that is waiting now, without waiting for writers that live on. */
+void relay_flush(struct relay *relay);
+
+/* A pipe for a process in a sandbox. Our end is non-blocking. */
+enum pipe_direction {
+	PIPE_FROM_SANDBOX,
+	PIPE_TO_SANDBOX
+};
+int relay_pipe(enum pipe_direction direction, int *ours, int *theirs, struct error *error);

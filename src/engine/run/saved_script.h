@@ -1,0 +1,33 @@
+/*
+ * Code sent as text is normally kept outside the workspace, where listing, packing or committing the working
+ * directory does not meet it. Code that asks where its own file is must get a true answer that leads to its
+ * neighbours, so that code is saved in the working directory for as long as it runs.
+ */
+#pragma once
+
+#include "engine/box/files/files.h"
+#include "engine/run/run.h"
+
+/* Starts zeroed. */
+struct saved_script {
+	const struct site *site;
+	struct file_entry file; /* its path is NULL if nothing was saved */
+	GBytes *code;
+};
+
+/*
+ * Saves the code of *@request if it needs that, under a name that no file has, and then points the request at
+ * the saved file. The request borrows from @saved. Where the folder cannot be written, nothing changes.
+ */
+void saved_script_place(struct saved_script *saved, const struct site *site, struct run_request *request,
+			const char *cwd);
+
+/* Removes the file, unless something else has been written there meanwhile. */
+void saved_script_clear(struct saved_script *saved);
+#define cleanup_saved_script __attribute__((cleanup(saved_script_clear)))
+
+/*
+ * Code that was not saved can still find its folder, through a module that it imports. This moves what it
+ * wrote there to the working directory, replacing nothing, and says so in the result's notice.
+ */
+void keep_files_beside_script(const struct run *run, uint32_t tag);

@@ -1,0 +1,141 @@
+#include "engine/run/script.h"
+
+#include <string.h>
+
+#include "base/layout.h"
+
+GBytes *script_clean_text(GBytes *code)
+{
+	size_t size;
+	const char *text = g_bytes_get_data(code, &size);
+	text = text_skip_bom(text, &size);
+	const char *line_end = size ? memchr(text, '\n', size) : NULL;
+	bool crlf = line_end && line_end > text && line_end[-1] == '\r';
+
+	bool only_cr = !line_end; /* as old Macs saved text */
+
+	GString *clean = g_string_sized_new(size);
+	for (size_t i = 0; i < size; i++)
+		if (!crlf || text[i] != '\r' || (i + 1 < size && text[i + 1] != '\n'))
+			g_string_append_c(clean, only_cr && text[i] == '\r' ? '\n' : text[i]);
+	return g_string_free_to_bytes(clean);
+}
+
+/* The drivers go by the extension, so it must be one of the language's, as they spell it. */
+static bool is_named_for(const char *name, const struct language *language)
+{
+	for (const char *const *extension = language->extensions; name && *extension; extension++)
+		if (g_str_has_suffix(name, *extension))
+			return true;
+	return false;
+}
+
+GBytes *script_text(GBytes *code, const struct language *language)
+{
+	return language->needs_clean_text ? script_clean_text(code) : g_bytes_ref(code);
+}
+
+bool script_runs_in_place(const struct run_request *request, const struct language *language, GBytes *text)
+{
+	return is_named_for(request->script_path, language) && g_bytes_equal(text, request->code);
+}
+
+char *script_name(const struct run_request *request, const struct language *language)
+{
+	return is_named_for(request->script_name, language)
+		       ? g_strdup(request->script_name)
+		       : g_strconcat("main", language->extensions[0], NULL);
+}
+
+/* Returns the script's path in the sandbox. */
+static char *place_script(struct script *script, const struct run_request *request,
+			  const struct language *language)
+{
+	script->text = script_text(request->code ?: request->command, language);
+	if (request->code && script_runs_in_place(request, language, script->text))
+		return g_strdup(request->script_path);
+
+	struct job *job = &script->launch.job;
+	script->name = script_name(request, language);
+	job->script_name = script->name;
+	job->script = g_bytes_get_data(script->text, &job->script_size);
+	return g_strdup_printf(SANDBOX_CODE "/%u/%s", job->tag, script->name);
+}
+
+static char *report_path(uint32_t tag)
+{
+	return g_strdup_printf(SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, tag);
+}
+
+/* Has bash read runtime/pipeline.sh first. Text with no pipe in it is spared the cost. */
+static void watch_pipelines(struct script *script)
+{
+	struct job *job = &script->launch.job;
+	size_t size;
+	const char *text = g_bytes_get_data(script->text, &size);
+	if (size == 0 || !memchr(text, '|', size))
+		return;
+	g_autofree char *report = report_path(job->tag);
+	job->env = g_environ_setenv(job->env, "SANDLOT_REPORT", report, TRUE);
+	job->env = g_environ_setenv(job->env, "SANDLOT_BASH_ENV",
+				    g_environ_getenv(job->env, "BASH_ENV") ?: "", TRUE);
+	job->env = g_environ_setenv(job->env, "BASH_ENV", SANDBOX_RUNTIME "/pipeline.sh", TRUE);
+}
+
+static char **command_line(const struct site *site, const char *const *words, uint32_t tag,
+			   const char *script_path, char **arguments)
+{
+	g_autofree char *report = report_path(tag);
+	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
+	for (const char *const *word = words; *word; word++) {
+		if (g_str_equal(*word, WORD_PYTHON))
+			g_strv_builder_add(line, site_python(site));
+		else if (g_str_equal(*word, WORD_REPORT))
+			g_strv_builder_add(line, report);
+		else
+			g_strv_builder_add(line, g_str_equal(*word, WORD_SCRIPT) ? script_path : *word);
+	}
+	if (arguments)
+		g_strv_builder_addv(line, (const char **)arguments);
+	return g_strv_builder_end(line);
+}
+
+int script_prepare(struct script *script, const struct site *site, const struct run_request *request,
+		   const char *cwd, struct error *error)
+{
+	struct launch *launch = &script->launch;
+	launch->timeout_ms = run_request_timeout_ms(request);
+	launch->job = (struct job){ .tag = box_new_tag(site->box),
+				    .env = site_environment(site, request->env),
+				    .cwd = cwd,
+				    .script_name = "" };
+	if (request->program) {
+		launch->job.argv = g_strdupv(request->argv);
+		return 0;
+	}
+
+	const struct language *language = request->language ? request->language : site->spec->language;
+	if (request->command)
+		language =
+			site->box->image && !site_has_program(site, "bash") ? &plain_shell_text : &shell_text;
+	if (launch_check_language(site, language, error) < 0)
+		return -1;
+	g_autofree char *path = place_script(script, request, language);
+	if (language == &shell_text || language == LANGUAGE_BASH)
+		watch_pipelines(script);
+	bool plainly = request->without_driver && language->plain_command[0];
+	script->driver = language->plain_command[0] && !plainly ? language : NULL;
+	launch->job.argv = command_line(site, plainly ? language->plain_command : language->command,
+					launch->job.tag, path, request->argv);
+	launch->may_start_warm = language->starts_warm && !plainly;
+	launch->flavour = language->starts_warm ? launch_flavour(site, request->code) : WARM_BARE;
+	return 0;
+}
+
+void script_clear(struct script *script)
+{
+	g_strfreev(script->launch.job.argv);
+	g_strfreev(script->launch.job.env);
+	g_free(script->name);
+	g_bytes_unref(script->text);
+}

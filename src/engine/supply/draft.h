@@ -1,0 +1,28 @@
+/*
+ * A draft is a folder being prepared in the state directory's scratch space. It becomes a sandbox's files, a
+ * snapshot or a volume by one rename; until then a crash leaves only rubbish, which the launcher sweeps.
+ */
+#pragma once
+
+#include "engine/supply/engine.h"
+
+struct draft {
+	struct engine *engine; /* NULL in a zeroed draft */
+	char *name;
+	char *path;
+	int fd;         /* locked, against sweeps */
+	uint64_t bytes; /* copied into it, as the disk limit counts them */
+};
+
+int draft_open(struct draft *draft, struct engine *engine, struct error *error);
+
+/*
+ * Copies the sandbox's folder at @from_fd to the draft's folder @inner, or to "." itself. @disk_bytes is the
+ * limit that those files were made under. @cancel_fd is as for a back end's copy_files.
+ */
+int draft_fill(struct draft *draft, const char *inner, int from_fd, uint64_t disk_bytes, int cancel_fd,
+	       struct error *error);
+
+/* Whatever is still at its path is removed. Accepts a zeroed draft. */
+void draft_clear(struct draft *draft);
+#define cleanup_draft __attribute__((cleanup(draft_clear)))

@@ -1,0 +1,322 @@
+#include "engine/supply/engine.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "engine/box/launch.h"
+#include "engine/run/fresh.h"
+#include "engine/supply/arrival.h"
+#include "engine/supply/failover.h"
+#include "engine/supply/provision.h"
+#include "engine/supply/python.h"
+#include "engine/supply/workspace.h"
+#include "images/images.h"
+#include "images/programs.h"
+
+static int choose_python(struct engine *engine, const char *given, struct error *error)
+{
+	struct interpreters *interpreters = &engine->interpreters;
+	if (!given) {
+		g_autofree char *found = native_find_program("python3");
+		interpreters->python = found ? g_string_chunk_insert(engine->strings, found) : NULL;
+		return 0;
+	}
+	interpreters->python = python_mount(given, engine->mounts, engine->strings, error);
+	if (!interpreters->python)
+		return -1;
+	g_autofree char *folder = g_path_get_dirname(interpreters->python);
+	interpreters->path_head = g_string_chunk_insert(engine->strings, folder);
+	return 0;
+}
+
+/* A folder must be mounted before anything inside it. */
+static int by_target(const void *a, const void *b)
+{
+	return strcmp(((const struct host_mount *)a)->target, ((const struct host_mount *)b)->target);
+}
+
+static int start(struct engine *engine, const struct engine_config *config, struct error *error)
+{
+	if (choose_python(engine, config->python, error) < 0)
+		return -1;
+	g_array_sort(engine->mounts, by_target);
+	engine->interpreters.installable = config->installable;
+	engine->interpreters.model = config->model;
+	engine->interpreters.start_warm = config->start_warm;
+	engine->interpreters.warm_cores = limits_cores(&config->limits);
+	engine->images_home =
+		g_string_chunk_insert(engine->strings, config->images_home ?: config->state_dir);
+	engine->launcher = (struct launcher_config){
+		.state_dir = g_string_chunk_insert(engine->strings, config->state_dir),
+		.images_home = config->images_home ? engine->images_home : NULL,
+		.mounts = (const struct host_mount *)engine->mounts->data,
+		.mount_count = engine->mounts->len,
+		.python = engine->interpreters.python ? engine->interpreters.python : "/usr/bin/python3",
+		.python_env = base_environment(&engine->interpreters, &config->limits),
+		.warm_cores = engine->interpreters.warm_cores,
+		.use_cgroups = config->use_cgroups,
+	};
+	/* Each sandbox takes a few descriptors. */
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	if (lanes_open(engine, config, error) < 0)
+		return -1;
+	engine->interrupt_fd = eventfd(0, EFD_CLOEXEC);
+	if (engine->interrupt_fd < 0)
+		return fail_errno(error, "make an event descriptor");
+	engine->network = network_open(&config->network, engine->mounts, error);
+	if (!engine->network)
+		return -1;
+	lanes_start(engine, config);
+	return 0;
+}
+
+struct engine *engine_open(const struct engine_config *config, struct error *error)
+{
+	struct engine *engine = g_new0(struct engine, 1);
+	engine->interrupt_fd = -1;
+	g_mutex_init(&engine->one_shot_lock);
+	engine->strings = g_string_chunk_new(256);
+	engine->mounts = g_array_new(FALSE, FALSE, sizeof(struct host_mount));
+	if (config->mounts)
+		g_array_append_vals(engine->mounts, config->mounts->data, config->mounts->len);
+	if (start(engine, config, error) < 0) {
+		engine_close(engine, false);
+		return NULL;
+	}
+	return engine;
+}
+
+/* A guest exits, with all that runs under it, when its socket is shut. Ending the box would wait for that. */
+static void cut_off(void *box, void *unused G_GNUC_UNUSED)
+{
+	shutdown(((struct box *)box)->control_fd, SHUT_RDWR);
+}
+
+void engine_interrupt(struct engine *engine)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&engine->one_shot_lock);
+	engine->interrupted = true;
+	eventfd_write(engine->interrupt_fd, 1);
+	g_queue_foreach(&engine->one_shots, cut_off, NULL);
+}
+
+void engine_blame_shutdown(struct run_result *result)
+{
+	if (result->outcome != OUTCOME_UNAVAILABLE && result->outcome != OUTCOME_SIGNAL)
+		return;
+	result->outcome = OUTCOME_UNAVAILABLE;
+	result->signal = 0;
+	g_free(result->hint);
+	result->hint = g_strdup(
+		result->started
+			? "Sandlot was shut down during the run, and ended it. The code is not at fault, and may have done part of its work."
+			: "Sandlot was shut down before the code started. Try again once it is back.");
+}
+
+void engine_close(struct engine *engine, bool wait)
+{
+	if (!engine)
+		return;
+	lanes_stop(engine);
+	network_close(engine->network);
+	lanes_close(engine, wait);
+	close_fd(&engine->interrupt_fd);
+	g_mutex_clear(&engine->one_shot_lock);
+	g_strfreev(engine->launcher.python_env);
+	g_array_unref(engine->mounts);
+	g_string_chunk_free(engine->strings);
+	g_free(engine);
+}
+
+bool engine_would_run(const struct engine_config *config, const char *image_name,
+		      const struct language *language)
+{
+	cleanup_image struct image *image =
+		image_name ? images_find(config->images_home, image_name, &(struct error){ 0 }) : NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(language->needs) && language->needs[i].program; i++) {
+		bool is_python = g_str_equal(language->needs[i].program, WORD_PYTHON);
+		const char *name = is_python ? "python3" : language->needs[i].program;
+		g_autofree char *found = image ? image_find_program(image, name) : native_find_program(name);
+		if (!found && !(is_python && config->python && !image))
+			return false;
+	}
+	return true;
+}
+
+int engine_check(struct engine *engine, struct error *error)
+{
+	struct backend_facts facts;
+	engine->backend->ops->describe(engine->backend, &facts);
+	return facts.alive
+		       ? 0
+		       : fail(error, ERROR_UNAVAILABLE, "the launcher has died, so no sandbox can be built");
+}
+
+int engine_check_disk(struct engine *engine, struct error *error)
+{
+	return engine->backend->ops->check_disk(engine->backend, error);
+}
+
+/* @files says what the box is built on. */
+static struct box *order_box(struct engine *engine, const struct sandbox_spec *spec,
+			     const struct box_order *files, uint64_t tenant, enum warm_flavour worker,
+			     struct trail *trail, struct error *error)
+{
+	struct volume_mounts volumes;
+	if (provision_volumes(engine, tenant, spec, &volumes, error) < 0)
+		return NULL;
+	struct box_order order = *files;
+	order.limits = spec->limits;
+	order.volumes = volumes.count ? &volumes : NULL;
+	order.workdir = sandbox_spec_workdir(spec);
+	order.open_network = network_would_open(engine->network, spec);
+
+	struct box *box = failover_take(engine, &order, tenant, worker, trail, error);
+	if (!box)
+		return NULL;
+	box->image = image_ref(order.image);
+	box->tenant = tenant;
+	return box;
+}
+
+static struct box *take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			    enum warm_flavour worker, struct trail *trail, struct error *error)
+{
+	if (spec->snapshot) {
+		cleanup_draft struct draft draft = { 0 };
+		return provision_files(engine, tenant, spec, spec->snapshot, engine->interrupt_fd, &draft,
+				       error) < 0
+			       ? NULL
+			       : engine_box_draft(engine, spec, tenant, &draft, trail, error);
+	}
+	cleanup_image struct image *image =
+		spec->image ? images_find(engine->images_home, spec->image, error) : NULL;
+	if (spec->image && !image)
+		return NULL;
+	struct box *box =
+		order_box(engine, spec, &(struct box_order){ .image = image }, tenant, worker, trail, error);
+	if (box && image_fill_workspace(engine, box, &spec->limits, error) < 0) {
+		box_ops(box)->destroy(box);
+		return NULL;
+	}
+	return box;
+}
+
+struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			    enum warm_flavour worker, struct trail *trail, struct error *error)
+{
+	struct box *box = take_box(engine, spec, tenant, worker, trail, error);
+	if (!box && engine->interrupted)
+		fail_shutting_down(error);
+	return box;
+}
+
+static struct box *order_round(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			       const char *folder, struct box_order *order, struct trail *trail,
+			       struct error *error)
+{
+	/* The name in @spec may have moved to a newer image since. */
+	cleanup_image struct image *image = NULL;
+	if (images_find_pinned(engine->images_home, folder, &image, error) < 0)
+		return NULL;
+	order->image = image;
+	return order_box(engine, spec, order, tenant, WARM_NONE, trail, error);
+}
+
+struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			      const char *kept_name, struct trail *trail, struct error *error)
+{
+	g_autofree char *folder = g_build_filename(engine->launcher.state_dir, KEPT_FOLDER, kept_name, NULL);
+	return order_round(engine, spec, tenant, folder, &(struct box_order){ .kept_name = kept_name }, trail,
+			   error);
+}
+
+struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+			     const struct draft *draft, struct trail *trail, struct error *error)
+{
+	return order_round(engine, spec, tenant, draft->path,
+			   &(struct box_order){ .draft_name = draft->name }, trail, error);
+}
+
+static enum warm_flavour worker_for(const struct site *site, const struct run_request *request)
+{
+	const struct language *language = request->language ? request->language : site->spec->language;
+	if (!site->interpreters->start_warm || !request->code || !language->starts_warm)
+		return WARM_NONE;
+	return site->spec->image ? WARM_BARE : launch_flavour(site, request->code);
+}
+
+static int run_in_box(struct engine *engine, struct run *run, struct trail *trail, struct error *error)
+{
+	const struct site *site = run->site;
+	if (network_attach(engine->network, site->box, site->spec, error) < 0)
+		return -1;
+	bool is_wanted = !site->spec->snapshot || arrival_catch_up(site, run->io, trail);
+	trail_tell(trail, run->result);
+	if (is_wanted)
+		return run_perform(run, execute_fresh, NULL, error);
+	run->result->outcome = OUTCOME_CANCELLED;
+	run->result->backend = box_ops(site->box)->name;
+	return 0;
+}
+
+static int run_interruptibly(struct engine *engine, struct run *run, struct trail *trail, struct error *error)
+{
+	GList link = { run->site->box };
+	g_mutex_lock(&engine->one_shot_lock);
+	g_queue_push_tail_link(&engine->one_shots, &link);
+	if (engine->interrupted)
+		cut_off(link.data, NULL);
+	g_mutex_unlock(&engine->one_shot_lock);
+
+	int status = run_in_box(engine, run, trail, error);
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&engine->one_shot_lock);
+	g_queue_unlink(&engine->one_shots, &link);
+	if (engine->interrupted)
+		engine_blame_shutdown(run->result);
+	return status;
+}
+
+static int attempt(struct engine *engine, struct sandbox_spec *spec, struct site *site, struct run *run,
+		   struct trail *trail, struct error *error)
+{
+	site->box = engine_take_box(engine, site->spec, site->tenant, worker_for(site, run->request), trail,
+				    error);
+	if (!site->box && (site->spec->image || site->spec->snapshot || site->spec->volumes) &&
+	    (error->kind == ERROR_NOT_FOUND || error->kind == ERROR_INVALID))
+		return -1;
+	if (!site->box) {
+		failover_give_up(engine, trail, error, run->result);
+		return 0;
+	}
+	image_choose_workdir(engine->mounts, site->box->image, spec);
+	int status = run_interruptibly(engine, run, trail, error);
+	box_ops(site->box)->destroy(site->box);
+	return status;
+}
+
+int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+	       const struct run_request *request, const struct run_io *io, struct run_result *result,
+	       struct error *error)
+{
+	cleanup_spec struct sandbox_spec settled = sandbox_spec_copy(spec);
+	struct site site = { .spec = &settled, .interpreters = &engine->interpreters, .tenant = tenant };
+	struct run run = { .site = &site, .request = request, .io = io, .result = result };
+	if (run_request_check_one_shot(request, error) < 0 ||
+	    network_check(engine->network, spec, error) < 0 ||
+	    provision_settle(engine, tenant, &settled, error) < 0)
+		return -1;
+	cleanup_trail struct trail trail = { 0 };
+	struct tries tries = { 0 };
+	do {
+		if (attempt(engine, &settled, &site, &run, &trail, error) < 0)
+			return -1;
+	} while (failover_try_again(engine, &tries, request->idempotent, &trail, result));
+	return 0;
+}

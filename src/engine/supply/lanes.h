@@ -1,0 +1,49 @@
+/*
+ * The back ends that the operator listed, in order of preference. A lane is one of them, with its pool and
+ * breaker.
+ */
+#pragma once
+
+#include "engine/supply/breaker.h"
+
+struct engine;
+struct engine_config;
+
+enum {
+	MAX_LANES = 4
+};
+
+struct backend_kind {
+	const char *name;
+	/*
+	 * Called for the local ones first, before any thread starts, and starts none. @engine has its
+	 * launcher's configuration and its interpreters; @config is borrowed.
+	 */
+	struct backend *(*open)(struct engine *engine, const struct engine_config *config,
+				struct error *error);
+	bool is_remote; /* its boxes are on another machine */
+};
+
+struct lane {
+	const struct backend_kind *kind;
+	struct backend *backend; /* or NULL if it could not be opened, */
+	struct error failure;    /* for this reason */
+	struct pool *pool;
+	struct breaker *breaker;
+};
+
+/* Fills @kinds, which is zeroed and has room for MAX_LANES and a NULL, from names in any letter case. */
+int backend_kinds_parse(char *const *names, const struct backend_kind **kinds, struct error *error);
+
+/* Fails only if none of them can be opened. */
+int lanes_open(struct engine *engine, const struct engine_config *config, struct error *error);
+
+/* Starts their threads. */
+void lanes_start(struct engine *engine, const struct engine_config *config);
+
+/* Makes each remote's creates fail at once, those under way included. */
+void lanes_withdraw(struct engine *engine);
+
+/* Ends their threads, and the boxes that were never used. */
+void lanes_stop(struct engine *engine);
+void lanes_close(struct engine *engine, bool wait);

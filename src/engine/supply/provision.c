@@ -1,0 +1,127 @@
+#include "engine/supply/provision.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "base/cleanup.h"
+#include "engine/supply/workspace.h"
+#include "images/images.h"
+
+static int fail_image(const struct shelved *snapshot, struct error *error)
+{
+	return fail(error, ERROR_CONFLICT, "snapshot %s was taken on %.200s, and fits no other image",
+		    shelved_text(snapshot, "id"), shelved_text(snapshot, "image") ?: "the host's image");
+}
+
+int provision_settle_volumes(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec,
+			     struct error *error)
+{
+	struct volume_mounts mounts;
+	if (provision_volumes(engine, tenant, spec, &mounts, error) < 0)
+		return -1;
+	for (unsigned i = 0; i < mounts.count; i++)
+		json_object_set_new(json_array_get(spec->volumes, i), "volume",
+				    json_string(mounts.items[i].id));
+	return 0;
+}
+
+int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec, struct error *error)
+{
+	cleanup_shelved struct shelved snapshot = { 0 };
+	if (spec->snapshot) {
+		if (shelf_take(engine, &snapshot_shelf, tenant, spec->snapshot, &snapshot, error) < 0)
+			return -1;
+		g_free(spec->snapshot);
+		g_free(spec->image);
+		spec->snapshot = g_strdup(shelved_text(&snapshot, "id"));
+		spec->image = g_strdup(shelved_text(&snapshot, "image"));
+	}
+	return provision_settle_volumes(engine, tenant, spec, error);
+}
+
+/* The name that a snapshot was taken under may have moved to a newer image since. */
+static struct image *find_pinned_image(const struct engine *engine, const struct shelved *snapshot)
+{
+	g_autofree char *files = g_build_filename(snapshot->path, SHELVED_FILES, NULL);
+	struct image *image = NULL;
+	images_find_pinned(engine->images_home, files, &image, &(struct error){ 0 });
+	return image;
+}
+
+/* An image or a snapshot that cannot be found is reported when the box is built. */
+void provision_workdir(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec)
+{
+	struct error error;
+	cleanup_shelved struct shelved snapshot = { 0 };
+	if (!spec->image || (spec->snapshot && shelf_take(engine, &snapshot_shelf, tenant, spec->snapshot,
+							  &snapshot, &error) < 0))
+		return;
+	cleanup_image struct image *image = spec->snapshot
+						    ? find_pinned_image(engine, &snapshot)
+						    : images_find(engine->images_home, spec->image, &error);
+	image_choose_workdir(engine->mounts, image, spec);
+}
+
+int provision_check_room(const struct sandbox_spec *spec, uint64_t bytes, struct error *error)
+{
+	if (bytes > spec->limits.disk_bytes)
+		return fail(error, ERROR_INVALID, "the files need a `disk_mb` of at least %" PRIu64,
+			    (bytes >> 20) + 1);
+	return 0;
+}
+
+/* An image may go by several names. */
+static bool is_on_image(const struct engine *engine, const struct shelved *snapshot, const char *name)
+{
+	if (g_strcmp0(name, shelved_text(snapshot, "image")) == 0)
+		return true;
+	cleanup_image struct image *named =
+		name ? images_find(engine->images_home, name, &(struct error){ 0 }) : NULL;
+	cleanup_image struct image *pinned = find_pinned_image(engine, snapshot);
+	return named && pinned && g_str_equal(named->key.id, pinned->key.id);
+}
+
+int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+		    const char *snapshot, int cancel_fd, struct draft *draft, struct error *error)
+{
+	cleanup_shelved struct shelved held = { 0 };
+	if (shelf_take(engine, &snapshot_shelf, tenant, snapshot, &held, error) < 0)
+		return -1;
+	if (!is_on_image(engine, &held, spec->image))
+		return fail_image(&held, error);
+	if (provision_check_room(spec,
+				 (uint64_t)json_integer_value(json_object_get(held.record, "size_bytes")),
+				 error) < 0)
+		return -1;
+
+	shelved_mark_used(&held);
+	cleanup_fd int files_fd = openat(held.fd, SHELVED_FILES, O_DIRECTORY | O_CLOEXEC);
+	if (files_fd < 0)
+		return fail_errno(error, "open the files of snapshot %s", shelved_text(&held, "id"));
+	if (draft_open(draft, engine, error) < 0)
+		return -1;
+	return draft_fill(draft, ".", files_fd, spec->limits.disk_bytes, cancel_fd, error);
+}
+
+static const char *text_in(const json_t *mount, const char *member)
+{
+	return json_string_value(json_object_get(mount, member)) ?: "";
+}
+
+int provision_volumes(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
+		      struct volume_mounts *mounts, struct error *error)
+{
+	*mounts = (struct volume_mounts){ .count = MIN(json_array_size(spec->volumes), MAX_VOLUME_MOUNTS) };
+	for (unsigned i = 0; i < mounts->count; i++) {
+		const json_t *asked = json_array_get(spec->volumes, i);
+		cleanup_shelved struct shelved volume = { 0 };
+		if (shelf_take(engine, &volume_shelf, tenant, text_in(asked, "volume"), &volume, error) < 0)
+			return -1;
+		struct volume_mount *mount = &mounts->items[i];
+		g_strlcpy(mount->id, shelved_text(&volume, "id"), sizeof(mount->id));
+		g_strlcpy(mount->path, text_in(asked, "path"), sizeof(mount->path));
+		g_strlcpy(mount->subpath, text_in(asked, "subpath"), sizeof(mount->subpath));
+		mount->read_only = json_is_true(json_object_get(asked, "read_only"));
+	}
+	return 0;
+}

@@ -1,0 +1,188 @@
+#include "gateway/caller.h"
+
+#include <inttypes.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/layout.h"
+
+enum {
+	HEAD_MAX_BYTES = 32 << 10,
+	HEAD_MAX_LINES = 256,
+	HEAD_TIMEOUT_MS = 10000,
+	STALL_TIMEOUT_MS = 60000,
+	LINGER_MS = 1000
+};
+
+#define HEAD_END "\r\n\r\n"
+
+struct caller *caller_new(struct lodger *lodger, int fd)
+{
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	struct caller *caller = g_new(struct caller, 1);
+	*caller = (struct caller){ .lodger = lodger, .fd = fd, .method = "" };
+	return caller;
+}
+
+void caller_free(struct caller *caller)
+{
+	/* Closing on an unread body would reset the connection, and the reply could be lost. */
+	if (caller->lines && caller->replying && shutdown(caller->fd, SHUT_WR) == 0) {
+		int64_t deadline_us = deadline_after_ms(LINGER_MS);
+		char unread[16384];
+		while (clock_now_us() < deadline_us &&
+		       lodger_wait(caller->lodger, caller->fd, POLLIN, deadline_us) &&
+		       recv(caller->fd, unread, sizeof(unread), MSG_TRUNC) > 0)
+			continue;
+	}
+	close_fd(&caller->fd);
+	g_strfreev(caller->lines);
+	g_free(caller);
+}
+
+/* Returns the size of the head without its end: 0 if it is too long, and -1 if it never came. */
+static ssize_t receive_head(const struct caller *caller, char *head)
+{
+	int64_t deadline_us = deadline_after_ms(HEAD_TIMEOUT_MS);
+	for (size_t size = 0; size < HEAD_MAX_BYTES;) {
+		if (!lodger_wait(caller->lodger, caller->fd, POLLIN, deadline_us))
+			return -1;
+		ssize_t seen = recv(caller->fd, head + size, HEAD_MAX_BYTES - size, MSG_PEEK);
+		if (seen <= 0)
+			return -1;
+		const char *end = memmem(head, size + (size_t)seen, HEAD_END, strlen(HEAD_END));
+		size_t wanted = end ? (size_t)(end - head) + strlen(HEAD_END) - size : (size_t)seen;
+		if (recv(caller->fd, head + size, wanted, 0) != (ssize_t)wanted)
+			return -1;
+		if (end)
+			return end - head;
+		size += wanted;
+	}
+	return 0;
+}
+
+static bool split_request_line(struct caller *caller)
+{
+	for (char **line = caller->lines; *line; line++)
+		if (strpbrk(*line, "\r\n"))
+			return false;
+	char *rest = caller->lines[0];
+	if (!rest)
+		return false;
+	caller->method = strsep(&rest, " ");
+	caller->target = strsep(&rest, " ");
+	caller->version = rest;
+	return rest && (g_str_equal(rest, "HTTP/1.1") || g_str_equal(rest, "HTTP/1.0"));
+}
+
+bool caller_read_head(struct caller *caller)
+{
+	g_autofree char *head = g_malloc(HEAD_MAX_BYTES);
+	ssize_t size = receive_head(caller, head);
+	if (size < 0)
+		return false;
+	head[size] = '\0';
+	/* Any further lines stay joined to the last, which is then refused. */
+	caller->lines = g_strsplit(head, "\r\n", HEAD_MAX_LINES);
+	if (strlen(head) != (size_t)size || !split_request_line(caller)) {
+		caller_refuse(
+			caller, 400,
+			"The sandbox's proxy takes HTTP/1 requests with a head of at most %d KiB and %d lines.",
+			HEAD_MAX_BYTES >> 10, HEAD_MAX_LINES);
+		return false;
+	}
+	/* Some clients ask a proxy even for its own pages. */
+	if (g_str_has_prefix(caller->target, SANDBOX_PROXY_URL "/"))
+		caller->target += strlen(SANDBOX_PROXY_URL);
+	return true;
+}
+
+const char *header_value(const char *line, const char *name)
+{
+	size_t length = strlen(name);
+	if (g_ascii_strncasecmp(line, name, length) != 0 || line[length] != ':')
+		return NULL;
+	return line + length + 1 + strspn(line + length + 1, " \t");
+}
+
+bool send_all(const struct lodger *lodger, int fd, const void *data, size_t size)
+{
+	for (const char *next = data; size > 0;) {
+		if (!lodger_wait(lodger, fd, POLLOUT, deadline_after_ms(STALL_TIMEOUT_MS)))
+			return false;
+		ssize_t sent = send(fd, next, size, MSG_NOSIGNAL);
+		if (sent < 0 && errno != EAGAIN)
+			return false;
+		next += MAX(sent, 0);
+		size -= (size_t)MAX(sent, 0);
+	}
+	return true;
+}
+
+static bool send_body(const struct caller *caller, const void *data, size_t size)
+{
+	return g_str_equal(caller->method, "HEAD") || send_all(caller->lodger, caller->fd, data, size);
+}
+
+static bool send_chunk(const struct caller *caller, const void *data, size_t size)
+{
+	g_autoptr(GString) chunk = g_string_new(NULL);
+	g_string_printf(chunk, "%zx\r\n", size);
+	g_string_append(g_string_append_len(chunk, data, (gssize)size), "\r\n");
+	return send_body(caller, chunk->str, chunk->len);
+}
+
+bool caller_write(const struct caller *caller, const void *data, size_t size)
+{
+	return size == 0 || (caller->is_chunked ? send_chunk : send_body)(caller, data, size);
+}
+
+bool caller_end_reply(const struct caller *caller)
+{
+	return !caller->is_chunked || send_chunk(caller, "", 0);
+}
+
+bool caller_begin_reply(struct caller *caller, int status, const char *type, int64_t size)
+{
+	/* Nothing may be cached, since links last only as long as the engine. */
+	g_autoptr(GString) head = g_string_new(NULL);
+	g_string_printf(
+		head,
+		"HTTP/1.1 %d %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\nConnection: close\r\n",
+		status, status == 200 ? "OK" : "Not served by Sandlot", type);
+	if (size >= 0)
+		g_string_append_printf(head, "Content-Length: %" PRId64 "\r\n", size);
+	caller->is_chunked = size < 0 && g_str_equal(caller->version, "HTTP/1.1");
+	g_string_append(head, caller->is_chunked ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
+	caller->replying = true;
+	return send_all(caller->lodger, caller->fd, head->str, head->len);
+}
+
+void caller_reply(struct caller *caller, int status, const char *type, const char *body, size_t size)
+{
+	if (caller_begin_reply(caller, status, type, (int64_t)size))
+		caller_write(caller, body, size);
+}
+
+void caller_break_off(struct caller *caller)
+{
+	setsockopt(caller->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+	close_fd(&caller->fd);
+}
+
+void caller_refuse(struct caller *caller, int status, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	g_autofree char *sentence = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	lodger_hint(caller->lodger, sentence, status == 403 ? &caller->remedy : NULL);
+	if (caller->replying) {
+		caller_break_off(caller);
+		return;
+	}
+	g_autofree char *line = g_strconcat(sentence, "\n", NULL);
+	caller_reply(caller, status, "text/plain; charset=utf-8", line, strlen(line));
+}

@@ -1,0 +1,52 @@
+#include "gateway/name_budget.h"
+
+#include <gnutls/crypto.h>
+
+#include "base/clock.h"
+
+/* Guards the names of every sandbox. */
+static GMutex lock;
+
+static struct charged_name entry_for(const char *name, enum name_status status)
+{
+	struct charged_name entry = { .status = status };
+	gnutls_hash_fast(GNUTLS_DIG_SHA256, name, strlen(name), entry.sha256);
+	return entry;
+}
+
+/* The position of @wanted, or the count if it is not there. */
+static unsigned position_of(const struct gateway_state *state, const struct charged_name *wanted)
+{
+	unsigned at = 0;
+	while (at < state->charged_count &&
+	       memcmp(state->charged[at].sha256, wanted->sha256, sizeof(wanted->sha256)) != 0)
+		at++;
+	return at;
+}
+
+int name_budget_check(const struct lodger *lodger, const char *name, struct error *error)
+{
+	struct gateway_state *state = lodger->state;
+	struct charged_name wanted = entry_for(name, NAME_FAILED);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+	unsigned at = position_of(state, &wanted);
+	/* An open sandbox can send whatever it likes by other ways. */
+	if (state->charged_count < NAME_BUDGET || lodger->policy.mode == NETWORK_OPEN ||
+	    (at < state->charged_count && state->charged[at].status == NAME_FAILED))
+		return 0;
+	state->closed_us = clock_now_us();
+	return fail(error, ERROR_DENIED, INDEXES_CLOSED);
+}
+
+void name_budget_record(const struct lodger *lodger, const char *name, enum name_status status)
+{
+	struct gateway_state *state = lodger->state;
+	struct charged_name entry = entry_for(name, status);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+	unsigned at = position_of(state, &entry);
+	if (at < state->charged_count)
+		state->charged[at] = state->charged[--state->charged_count];
+	if (status != NAME_SERVED && lodger->policy.mode != NETWORK_OPEN &&
+	    state->charged_count < LENGTH(state->charged))
+		state->charged[state->charged_count++] = entry;
+}

@@ -1,0 +1,125 @@
+/* A package's document, with its links rewritten, and its tarballs. */
+#include <string.h>
+
+#include "base/layout.h"
+#include "gateway/links.h"
+#include "gateway/npm_document.h"
+#include "gateway/packages.h"
+
+#define WORD "[A-Za-z0-9][A-Za-z0-9._~+-]*"
+#define NAME "(?:(?<scope>@" WORD ")(?:/|%2[fF])(?<name>[._-]*" WORD ")|(?<name>" WORD "))"
+#define VERSION "[0-9][A-Za-z0-9.+-]{0,99}"
+#define TARBALL "(?<tarball>/-/(?:\\k<scope>/)?\\k<name>-" VERSION "\\.tgz)"
+
+#define ABBREVIATED "application/vnd.npm.install-v1+json"
+#define JSON "application/json"
+
+/* A package's document that is being passed on. */
+struct transfer {
+	struct caller *caller;
+	const struct indexes *all;
+	const struct index *registry;
+	const GRegex *paths;
+	GUri *url; /* borrowed, for the length of one piece */
+	struct npm_document document;
+};
+
+static char *part_of(const GMatchInfo *path, const char *part)
+{
+	return g_match_info_fetch_named(path, part) ?: g_strdup("");
+}
+
+static const struct index *registry_for(const struct indexes *all, const char *path)
+{
+	g_autofree char *scope = g_strndup(path, strcspn(path, "/%"));
+	const struct index *general = NULL;
+	for (const struct index *index = all->items; index < all->items + all->count; index++) {
+		if (g_strcmp0(index->scope, scope) == 0)
+			return index;
+		general = index->scope ? general : index;
+	}
+	return general;
+}
+
+/* A tarball in its usual place keeps a plain link, which still works from another client's lock file. */
+static char *link_for(void *context, const char *tarball)
+{
+	const struct transfer *transfer = context;
+	const struct index *registry = transfer->registry;
+	g_autoptr(GUri) url = url_resolve(transfer->url, tarball);
+	if (!url)
+		return NULL;
+	g_autofree char *text = url_text(url);
+	const char *path = g_str_has_prefix(text, registry->url) ? text + strlen(registry->url) : "";
+	if (strstr(path, "/-/") && g_regex_match(transfer->paths, path, 0, NULL) &&
+	    registry_for(transfer->all, path) == registry)
+		return g_strconcat(SANDBOX_PROXY_URL "/", path, NULL);
+	return link_issue(link_source_of(transfer->caller, transfer->all, registry), url);
+}
+
+static bool wants_abbreviated(const struct caller *caller)
+{
+	for (char **line = caller->lines + 1; *line; line++)
+		if (header_value(*line, "Accept") && strstr(*line, ABBREVIATED))
+			return true;
+	return false;
+}
+
+static int refuse_document(struct error *error)
+{
+	return fail(
+		error, ERROR_UNAVAILABLE,
+		"The registry did not answer with a package's JSON; check the settings of the host's own npm.");
+}
+
+static int read_document(void *context, GUri *url, const char *bytes, size_t size, struct error *error)
+{
+	struct transfer *transfer = context;
+	transfer->url = url;
+	if (!npm_document_add(&transfer->document, bytes, size))
+		return refuse_document(error);
+	transfer->caller->has_found_name = transfer->document.has_versions;
+	return send_page_part(transfer->caller, JSON, transfer->document.output, false, error);
+}
+
+static int serve_document(struct transfer *transfer, const char *url, struct error *error)
+{
+	struct caller *caller = transfer->caller;
+	g_autoptr(GString) output = g_string_new(NULL);
+	transfer->document = (struct npm_document){ output, link_for, transfer };
+	const char *accept =
+		wants_abbreviated(caller) ? "Accept: " ABBREVIATED ", " JSON "; q=0.8" : "Accept: " JSON;
+	if (fetch_page(caller, transfer->all, url, accept, read_document, transfer, error) < 0)
+		return -1;
+	if (!npm_document_is_whole(&transfer->document))
+		return refuse_document(error);
+	if (!transfer->document.has_versions && !caller->replying)
+		return fail(error, ERROR_NOT_FOUND, "the package has been unpublished");
+	return send_page_part(caller, JSON, output, true, error);
+}
+
+int npm_serve(struct caller *caller, const struct indexes *all, const char *path, struct error *error)
+{
+	g_autoptr(GRegex) paths =
+		g_regex_new("^" NAME TARBALL "?\\z", G_REGEX_RAW | G_REGEX_DUPNAMES, 0, NULL);
+	g_autoptr(GMatchInfo) match = NULL;
+	const struct index *registry = registry_for(all, path);
+	if (!registry || !g_regex_match(paths, path, 0, &match))
+		return fail(error, ERROR_NOT_FOUND, "not a package");
+	g_autofree char *scope = part_of(match, "scope");
+	g_autofree char *name = part_of(match, "name");
+	g_autofree char *tarball = part_of(match, "tarball");
+	if (check_name_length(strlen(scope) + strlen(name), MAX_NAME_BYTES, error) < 0)
+		return -1;
+
+	/* Spelled in one way, whatever the sandbox wrote. */
+	const char *slash = tarball[0] ? "/" : "%2F";
+	g_autofree char *url = g_strconcat(registry->url, scope, scope[0] ? slash : "", name, tarball, NULL);
+	int status = tarball[0]
+			     ? fetch_file(caller, all, url, error)
+			     : serve_document(&(struct transfer){ caller, all, registry, paths }, url, error);
+	/* Registries tell strangers that a private package does not exist. */
+	if (status < 0 && error->kind == ERROR_NOT_FOUND && login_is_withheld(caller, registry))
+		lodger_hint(caller->lodger, "The registry has no such public package. " LOGIN_WITHHELD, NULL);
+	return status;
+}

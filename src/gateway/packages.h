@@ -1,0 +1,39 @@
+/* The read-only view of the host's package indexes. */
+#pragma once
+
+#include "gateway/fetch.h"
+#include "gateway/links.h"
+
+enum {
+	MAX_NAME_BYTES = 100 /* of a project of pip's, or a package of npm's */
+};
+
+void packages_serve(struct caller *caller);
+
+/*
+ * Each tool's part. @path follows the tool's folder. Only paths in the shape of a package's are passed on,
+ * since the host's credentials would open others too, such as a list of its tokens. Fails as fetch_page does.
+ */
+typedef int package_server(struct caller *caller, const struct indexes *all, const char *path,
+			   struct error *error);
+
+package_server pip_serve;
+package_server npm_serve;
+package_server apt_serve;
+
+/* Fails with ERROR_DENIED past @most_bytes. */
+int check_name_length(size_t bytes, size_t most_bytes, struct error *error);
+
+/* For the links on a page that @caller gets from @index. */
+struct link_source link_source_of(const struct caller *caller, const struct indexes *all,
+				  const struct index *index);
+
+/*
+ * An image's apt asks the proxy for an archive by its own address. If @url lies in one of the host's sources,
+ * or in a distribution's own archive that the host has a mirror of, returns the path under which the gateway
+ * has it.
+ */
+char *apt_find_path(const char *url);
+
+/* As packages_serve, for that path. */
+void packages_serve_path(struct caller *caller, const char *path);

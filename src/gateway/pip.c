@@ -1,0 +1,149 @@
+/* One page for a project, with the files of every index, as pip itself would gather them. */
+#include <string.h>
+
+#include "gateway/links.h"
+#include "gateway/packages.h"
+
+#define ATTRIBUTES "(?:[^>\"']|\"[^\"]*+\"|'[^']*+')"
+#define ANCHOR                                                                                               \
+	"<a(\\s" ATTRIBUTES "*?)(?<=\\s)href\\s*=\\s*(?|\"([^\"]*)\"|'([^']*)'|([^\\s>]+))(" ATTRIBUTES "*+)>"
+#define ENTITY "&(?:amp|#(x?)([0-9a-f]{1,6}));"
+
+/* pip ignores any other link, such as those of a home page that an index gives for an unknown name. */
+#define ARCHIVE "\\.(whl|zip|tar(\\.(gz|bz2|xz|lz|lzma))?|t[bglx]z)\\z"
+
+#define HTML "text/html; charset=utf-8"
+
+enum {
+	ANCHOR_MAX_BYTES = 32 << 10,
+	SEARCH_BYTES = 4 * ANCHOR_MAX_BYTES
+};
+
+/* The page that is being put together, and the index's page that is being read. */
+struct listing {
+	struct caller *caller;
+	GRegex *anchors;
+	GRegex *entities;
+	GRegex *archives;
+	GString *html;
+	size_t file_count;
+
+	struct link_source source;
+	GUri *url;
+	GString *unsearched;
+};
+
+static gboolean decode_entity(const GMatchInfo *match, GString *text, void *unused)
+{
+	(void)unused;
+	g_autofree char *radix = g_match_info_fetch(match, 1);
+	g_autofree char *digits = g_match_info_fetch(match, 2);
+	bool is_number = digits && digits[0];
+	g_string_append_unichar(text, is_number ? (gunichar)g_ascii_strtoull(digits, NULL, radix[0] ? 16 : 10)
+						: '&');
+	return FALSE;
+}
+
+static void add_anchor(struct listing *listing, const GMatchInfo *anchor)
+{
+	g_autofree char *written = g_match_info_fetch(anchor, 2);
+	g_autofree char *href =
+		g_regex_replace_eval(listing->entities, written, -1, 0, 0, decode_entity, NULL, NULL);
+	g_autoptr(GUri) url = href ? url_resolve(listing->url, href) : NULL;
+	bool is_archive = url && g_regex_match(listing->archives, g_uri_get_path(url), 0, NULL);
+	g_autofree char *link = is_archive ? link_issue(listing->source, url) : NULL;
+	if (!link)
+		return;
+	g_autofree char *before = g_match_info_fetch(anchor, 1);
+	g_autofree char *after = g_match_info_fetch(anchor, 3);
+	g_autofree char *name = g_path_get_basename(g_uri_get_path(url));
+	g_autofree char *safe_link = g_markup_escape_text(link, -1);
+	g_autofree char *safe_name = g_markup_escape_text(name, -1);
+	g_string_append_printf(listing->html, "<a%shref=\"%s\"%s>%s</a>\n", before, safe_link, after,
+			       safe_name);
+	listing->file_count++;
+	listing->caller->has_found_name = true;
+}
+
+/* Leaves unsearched only what may be the start of another anchor. */
+static int add_anchors(struct listing *listing, struct error *error)
+{
+	GString *text = listing->unsearched;
+	int end = 0;
+	g_autoptr(GMatchInfo) match = NULL;
+	g_regex_match_full(listing->anchors, text->str, (gssize)text->len, 0, 0, &match, NULL);
+	for (; g_match_info_matches(match); g_match_info_next(match, NULL)) {
+		add_anchor(listing, match);
+		g_match_info_fetch_pos(match, 0, NULL, &end);
+		if (send_page_part(listing->caller, HTML, listing->html, false, error) < 0)
+			return -1;
+	}
+	g_string_erase(text, 0, MAX(end, (gssize)text->len - ANCHOR_MAX_BYTES));
+	return 0;
+}
+
+static int read_listing(void *context, GUri *url, const char *bytes, size_t size, struct error *error)
+{
+	struct listing *listing = context;
+	listing->url = listing->url ?: g_uri_ref(url);
+	g_string_append_len(listing->unsearched, bytes, (gssize)size);
+	return listing->unsearched->len < SEARCH_BYTES ? 0 : add_anchors(listing, error);
+}
+
+static int add_index(struct listing *listing, const struct indexes *all, const struct index *index,
+		     const char *name, struct error *error)
+{
+	g_autofree char *url = g_strconcat(index->url, name, "/", NULL);
+	listing->source = link_source_of(listing->caller, all, index);
+	int status = fetch_page(listing->caller, all, url,
+				"Accept: application/vnd.pypi.simple.v1+html, text/html", read_listing,
+				listing, error);
+	if (status == 0)
+		status = add_anchors(listing, error);
+	g_string_truncate(listing->unsearched, 0);
+	g_clear_pointer(&listing->url, g_uri_unref);
+	return status;
+}
+
+/* As PEP 503 has it. The many other spellings of a real project's name could carry data at no cost. */
+static char *normalized_name(const char *path)
+{
+	g_autofree char *name = g_strdelimit(g_ascii_strdown(path, (gssize)strlen(path) - 1), "._", '-');
+	GString *single = g_string_new(name);
+	while (g_string_replace(single, "--", "-", 0) > 0)
+		continue;
+	return g_string_free(single, FALSE);
+}
+
+int pip_serve(struct caller *caller, const struct indexes *all, const char *path, struct error *error)
+{
+	error_set(error, ERROR_NOT_FOUND, "no such project");
+	if (!g_regex_match_simple("^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?/\\z", path, G_REGEX_RAW, 0))
+		return -1;
+	g_autofree char *name = normalized_name(path);
+	if (check_name_length(strlen(name), MAX_NAME_BYTES, error) < 0)
+		return -1;
+
+	g_autoptr(GRegex) anchors = g_regex_new(ANCHOR, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GRegex) entities = g_regex_new(ENTITY, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GRegex) archives = g_regex_new(ARCHIVE, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
+	g_autoptr(GString) html = g_string_new("<!DOCTYPE html>\n<title>Links</title>\n");
+	g_autoptr(GString) unsearched = g_string_new(NULL);
+	struct listing listing = { caller, anchors, entities, archives, html, .unsearched = unsearched };
+	for (const struct index *index = all->items; index < all->items + all->count; index++) {
+		struct error miss;
+		size_t count_before = listing.file_count;
+		if (add_index(&listing, all, index, name, &miss) == 0 || miss.kind == ERROR_NOT_FOUND)
+			continue;
+		*error = miss;
+		/* From a part of an index's list, pip would choose an older version. */
+		if (listing.file_count > count_before || miss.kind == ERROR_CANCELLED)
+			return -1;
+	}
+	/* Some indexes answer for any name, with an empty list. */
+	if (listing.file_count == 0)
+		return -1;
+	if (error->kind != ERROR_NOT_FOUND)
+		lodger_hint(caller->lodger, error->message, NULL);
+	return send_page_part(caller, HTML, html, true, error);
+}

@@ -1,0 +1,128 @@
+#include "gateway/proxy.h"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "gateway/packages.h"
+#include "http/tunnel.h"
+
+enum {
+	CONNECT_TIMEOUT_MS = 10000,
+	MAX_ADDRESSES_TRIED = 4
+};
+
+typedef struct addrinfo addrinfo;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(addrinfo, freeaddrinfo)
+
+/* Returns a non-blocking socket, or -1 with errno set. */
+static int connect_to(const struct lodger *lodger, const struct addrinfo *place)
+{
+	cleanup_fd int fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || (connect(fd, place->ai_addr, place->ai_addrlen) < 0 && errno != EINPROGRESS))
+		return -1;
+	int number = ETIMEDOUT;
+	if (lodger_wait(lodger, fd, POLLOUT, deadline_after_ms(CONNECT_TIMEOUT_MS)))
+		getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){ sizeof(number) });
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+	errno = number;
+	return number ? -1 : steal_fd(&fd);
+}
+
+static int deny(struct caller *caller, const struct destination *destination, const struct in6_addr *address)
+{
+	g_autofree char *hint = lodger_explain(caller->lodger, destination, address, &caller->remedy);
+	caller_refuse(caller, 403, "%s", hint);
+	return -1;
+}
+
+/* The name is looked up once, and the address that is judged is the one connected to. Refuses if it fails. */
+static int reach(struct caller *caller, const struct destination *destination)
+{
+	const struct policy *policy = &caller->lodger->policy;
+	if (!policy_lists(policy, destination))
+		return deny(caller, destination, NULL);
+
+	g_autoptr(addrinfo) places = NULL;
+	g_autofree char *port = g_strdup_printf("%u", destination->port);
+	int code = getaddrinfo(destination->host, port, &(addrinfo){ .ai_socktype = SOCK_STREAM }, &places);
+	const char *reason = gai_strerror(code);
+
+	g_autoptr(GArray) own = own_addresses();
+	struct in6_addr address = { 0 };
+	int tried = 0;
+	for (const addrinfo *place = places; place && tried < MAX_ADDRESSES_TRIED; place = place->ai_next) {
+		address = address_of_socket(place->ai_addr);
+		if (!policy_opens(policy, destination, &address, own))
+			continue;
+		int fd = connect_to(caller->lodger, place);
+		if (fd >= 0)
+			return fd;
+		reason = g_strerror(errno);
+		tried++;
+	}
+	if (places && !tried)
+		return deny(caller, destination, &address);
+	caller_refuse(caller, 502, "The sandbox may reach %s on port %s, but the host could not: %s.",
+		      destination->host, port, reason);
+	return -1;
+}
+
+static bool is_ours_to_set(const char *line)
+{
+	static const char *const names[] = { "Host", "Connection", "Keep-Alive", "Proxy-Connection",
+					     "Proxy-Authorization" };
+	for (size_t i = 0; i < LENGTH(names); i++)
+		if (header_value(line, names[i]))
+			return true;
+	return false;
+}
+
+/* The origin is asked to close afterwards, or a client would send it the next request, meant for another. */
+static bool forward_head(const struct caller *caller, int origin_fd, const char *authority, const char *path)
+{
+	g_autoptr(GString) head = g_string_new(NULL);
+	g_string_printf(head, "%s %s%s %s\r\nHost: %s\r\n", caller->method, path[0] == '/' ? "" : "/", path,
+			caller->version, authority);
+	bool upgrades = false;
+	for (char **line = caller->lines + 1; *line; line++) {
+		upgrades |= header_value(*line, "Upgrade") != NULL;
+		if (!is_ours_to_set(*line))
+			g_string_append_printf(head, "%s\r\n", *line);
+	}
+	g_string_append_printf(head, "Connection: %s\r\n\r\n", upgrades ? "Upgrade" : "close");
+	return send_all(caller->lodger, origin_fd, head->str, head->len);
+}
+
+void proxy_serve(struct caller *caller)
+{
+	static const char scheme[] = "http://";
+	static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
+	bool tunnels = g_str_equal(caller->method, "CONNECT");
+	bool is_url = !tunnels && g_ascii_strncasecmp(caller->target, scheme, strlen(scheme)) == 0;
+	const char *start = caller->target + (is_url ? strlen(scheme) : 0);
+	g_autofree char *authority = g_strndup(start, strcspn(start, is_url ? "/?" : ""));
+
+	struct destination destination;
+	if (!(tunnels || is_url) || !destination_parse(authority, is_url ? 80 : 0, &destination)) {
+		caller_refuse(caller, 400,
+			      "The sandbox's proxy takes http:// URLs, and CONNECT to HOST:PORT.");
+		return;
+	}
+	const struct policy *policy = &caller->lodger->policy;
+	bool is_closed = is_url && policy->mode != NETWORK_NONE && !policy_lists(policy, &destination);
+	g_autofree char *package_path = is_closed ? apt_find_path(caller->target) : NULL;
+	if (package_path) {
+		packages_serve_path(caller, package_path);
+		return;
+	}
+	cleanup_fd int origin_fd = reach(caller, &destination);
+	if (origin_fd < 0)
+		return;
+	if (tunnels ? send_all(caller->lodger, caller->fd, established, strlen(established))
+		    : forward_head(caller, origin_fd, authority, start + strlen(authority)))
+		tunnel_run(caller->fd, origin_fd, caller->lodger->cancel_fd);
+}

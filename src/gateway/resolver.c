@@ -1,0 +1,96 @@
+#include "gateway/resolver.h"
+
+#include <resolv.h>
+#include <string.h>
+
+enum {
+	QUERY_MAX_BYTES = 1500,
+	ANSWER_MAX_BYTES = 32 << 10
+};
+
+struct query {
+	const struct lodger *lodger;
+	struct sockaddr_in sender;
+	size_t question_end;
+	ssize_t size;
+	union {
+		HEADER header;
+		unsigned char bytes[QUERY_MAX_BYTES];
+	};
+};
+
+static void send_back(const struct query *query, const void *answer, size_t size)
+{
+	sendto(query->lodger->resolver_fd, answer, size, 0, (const struct sockaddr *)&query->sender,
+	       sizeof(query->sender));
+}
+
+static void decline(struct query *query, unsigned code)
+{
+	query->header = (HEADER){ .id = query->header.id,
+				  .rd = query->header.rd,
+				  .qr = 1,
+				  .ra = 1,
+				  .rcode = code,
+				  .qdcount = htons(1) };
+	send_back(query, query->bytes, query->question_end);
+}
+
+static void forward(void *data)
+{
+	g_autofree struct query *query = data;
+	g_autofree unsigned char *answer = g_malloc(ANSWER_MAX_BYTES);
+	struct __res_state state = { 0 };
+	int size = -1;
+	if (res_ninit(&state) == 0) {
+		size = res_nsend(&state, query->bytes, (int)query->size, answer, ANSWER_MAX_BYTES);
+		res_nclose(&state);
+	}
+	if (size > 0 && size <= ANSWER_MAX_BYTES)
+		send_back(query, answer, (size_t)size);
+	else
+		decline(query, ns_r_servfail);
+}
+
+static void explain(const struct lodger *lodger, const char *name)
+{
+	struct destination destination;
+	if (!destination_parse(name, 443, &destination))
+		return;
+	struct remedy remedy = { 0 };
+	g_autofree char *hint = lodger_explain(lodger, &destination, NULL, &remedy);
+	if (lodger->policy.mode != NETWORK_NONE) {
+		g_free(hint);
+		hint = g_strdup_printf("The sandbox cannot look up %s or connect to it directly.",
+				       destination.host);
+		remedy.kind = REMEDY_OPEN_NETWORK;
+	}
+	lodger_hint(lodger, hint, &remedy);
+}
+
+void resolver_answer(struct lodger *lodger)
+{
+	g_autofree struct query *query = g_new0(struct query, 1);
+	query->lodger = lodger;
+	query->size = recvfrom(lodger->resolver_fd, query->bytes, sizeof(query->bytes), 0,
+			       (struct sockaddr *)&query->sender, &(socklen_t){ sizeof(query->sender) });
+	if (query->size < NS_HFIXEDSZ || query->header.qr || query->header.opcode != ns_o_query ||
+	    ntohs(query->header.qdcount) != 1)
+		return;
+	char name[NS_MAXDNAME];
+	int length = dn_expand(query->bytes, query->bytes + query->size, query->bytes + NS_HFIXEDSZ, name,
+			       sizeof(name));
+	if (length < 0 || NS_HFIXEDSZ + length + NS_QFIXEDSZ > query->size)
+		return;
+	query->question_end = NS_HFIXEDSZ + (size_t)length + NS_QFIXEDSZ;
+
+	if (lodger->policy.mode != NETWORK_OPEN) {
+		if (!g_str_has_suffix(name, ".arpa"))
+			explain(lodger, name);
+		decline(query, ns_r_nxdomain);
+	} else if (lodger_start_task(lodger, forward, query)) {
+		query = NULL;
+	} else {
+		decline(query, ns_r_servfail);
+	}
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "gateway/lodger.h"
+
+/*
+ * Takes one DNS query. An open sandbox's goes to the host's resolver. Any other's goes nowhere, and shows
+ * which host was wanted by a client that ignores the proxy.
+ */
+void resolver_answer(struct lodger *lodger);

@@ -1,0 +1,235 @@
+#include "gateway/uplink.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <net/ethernet.h>
+#include <net/if_arp.h>
+#include <netinet/if_ether.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdnoreturn.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "gateway/packets.h"
+#include "gateway/tap.h"
+#include "launcher/ids/identity.h"
+#include "util/thread.h"
+
+enum {
+	FRAME_MAX_BYTES = ETH_HLEN + 65535,
+	START_TIMEOUT_MS = 10000,
+	OWN_ADDRESSES_FRESH_MS = 1000
+};
+
+struct uplink {
+	const struct lodger *lodger;
+	int tap_fd;
+	int passt_fd;
+	pid_t passt;
+	GThread *outward;
+	GThread *inward;
+};
+
+/* One direction's buffer, as passt frames it, and its view of the host. */
+struct lane {
+	GArray *own;
+	int64_t own_stale_us;
+	uint32_t length; /* big-endian */
+	uint8_t frame[FRAME_MAX_BYTES];
+};
+
+static void lane_free(struct lane **lane)
+{
+	g_clear_pointer(&(*lane)->own, g_array_unref);
+	g_free(*lane);
+}
+
+static bool send_frame(const struct uplink *uplink, struct lane *lane, size_t size)
+{
+	lane->length = htonl((uint32_t)size);
+	return write_all(uplink->passt_fd, (uint8_t *)lane + offsetof(struct lane, length),
+			 sizeof(lane->length) + size) == 0;
+}
+
+/* Returns the frame's size, or 0. */
+static size_t receive_frame(const struct uplink *uplink, struct lane *lane)
+{
+	if (recv(uplink->passt_fd, &lane->length, sizeof(lane->length), MSG_WAITALL) != sizeof(lane->length))
+		return 0;
+	size_t size = ntohl(lane->length);
+	return size <= FRAME_MAX_BYTES &&
+			       recv(uplink->passt_fd, lane->frame, size, MSG_WAITALL) == (ssize_t)size
+		       ? size
+		       : 0;
+}
+
+static bool is_open(const struct uplink *uplink, struct lane *lane, const struct endpoint *peer)
+{
+	if (clock_now_us() >= lane->own_stale_us) {
+		g_clear_pointer(&lane->own, g_array_unref);
+		lane->own = own_addresses();
+		lane->own_stale_us = deadline_after_ms(OWN_ADDRESSES_FRESH_MS);
+	}
+	/* passt would take the two ends of the link for the host's loopback, or for its resolver. */
+	struct subnet link;
+	range_parse(TAP_GATEWAY "/30", &link);
+	return !range_holds(&link, &peer->address) &&
+	       policy_opens(&uplink->lodger->policy, &(struct destination){ .port = peer->port },
+			    &peer->address, lane->own);
+}
+
+/* A frame that the sandbox does not take is lost, as on any link. */
+static void deliver(const struct uplink *uplink, const uint8_t *frame, size_t size)
+{
+	G_GNUC_UNUSED ssize_t written = write(uplink->tap_fd, frame, size);
+}
+
+static void reject(const struct uplink *uplink, const struct lane *lane, const struct endpoint *target)
+{
+	struct destination destination = { .port = target->port };
+	g_autofree char *host = address_text(&target->address);
+	g_strlcpy(destination.host, host, sizeof(destination.host));
+	struct remedy remedy = { 0 };
+	g_autofree char *hint = lodger_explain(uplink->lodger, &destination, &target->address, &remedy);
+	lodger_hint(uplink->lodger, hint, &remedy);
+	uint8_t rejection[REJECTION_BYTES];
+	packet_reject(lane->frame, rejection);
+	deliver(uplink, rejection, sizeof(rejection));
+}
+
+static void *carry_outward(void *data)
+{
+	const struct uplink *uplink = data;
+	cleanup_with(lane_free) struct lane *lane = g_new0(struct lane, 1);
+	while (lodger_wait(uplink->lodger, uplink->tap_fd, POLLIN, NO_DEADLINE)) {
+		ssize_t size = read(uplink->tap_fd, lane->frame, sizeof(lane->frame));
+		if (size < 0 && errno != EAGAIN)
+			break;
+		struct endpoint source;
+		struct endpoint target;
+		enum packet_kind kind = packet_read(lane->frame, (size_t)MAX(size, 0), &source, &target);
+		if (kind == PACKET_FLOW && !is_open(uplink, lane, &target))
+			reject(uplink, lane, &target);
+		else if (kind != PACKET_OTHER && !send_frame(uplink, lane, (size_t)size))
+			break;
+	}
+	return NULL;
+}
+
+static void *carry_inward(void *data)
+{
+	const struct uplink *uplink = data;
+	cleanup_with(lane_free) struct lane *lane = g_new0(struct lane, 1);
+	for (size_t size; (size = receive_frame(uplink, lane)) > 0;) {
+		struct endpoint source;
+		struct endpoint target;
+		enum packet_kind kind = packet_read(lane->frame, size, &source, &target);
+		if (kind == PACKET_ARP || (kind == PACKET_FLOW && is_open(uplink, lane, &source)))
+			deliver(uplink, lane->frame, size);
+	}
+	/* If passt has died, the engine hands the sandbox over anew. */
+	shutdown(uplink->lodger->channel_fd, SHUT_RD);
+	return NULL;
+}
+
+static noreturn void become_passt(const char *path, const struct identity *identity, int socket_fd)
+{
+	/* clang-format off */
+	char *const argv[] = {
+		"passt", "--foreground", "--quiet", "--fd", "3", "--ipv4-only",
+		"--address", TAP_ADDRESS, "--netmask", TAP_NETMASK, "--gateway", TAP_GATEWAY, "--no-map-gw",
+		"--dns", "none", "--search", "none", "--no-dhcp", "--no-icmp", NULL,
+	};
+	/* clang-format on */
+	if (identity->started_by_root &&
+	    (setgroups(0, NULL) < 0 || setgid(identity->gid) < 0 || setuid(identity->uid) < 0))
+		_exit(1);
+	int null_fd = open("/dev/null", O_RDWR);
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 &&
+	    keep_only_fds((int[]){ null_fd, null_fd, null_fd, socket_fd }, 4) == 0)
+		execve(path, argv, (char *[]){ NULL });
+	_exit(1);
+}
+
+/* It says nothing once it is ready, so it is asked for the gateway's hardware address. */
+static bool passt_answers(const struct uplink *uplink)
+{
+	struct __attribute__((packed)) {
+		struct ether_header ethernet;
+		struct ether_arp arp;
+	} question = {
+		.ethernet = { { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff }, { 2 }, htons(ETHERTYPE_ARP) },
+		.arp = { { htons(ARPHRD_ETHER), htons(ETHERTYPE_IP), ETH_ALEN, 4, htons(ARPOP_REQUEST) },
+			 { 2 } },
+	};
+	inet_pton(AF_INET, TAP_ADDRESS, question.arp.arp_spa);
+	inet_pton(AF_INET, TAP_GATEWAY, question.arp.arp_tpa);
+	cleanup_with(lane_free) struct lane *lane = g_new0(struct lane, 1);
+	memcpy(lane->frame, &question, sizeof(question));
+	return send_frame(uplink, lane, sizeof(question)) &&
+	       lodger_wait(uplink->lodger, uplink->passt_fd, POLLIN, deadline_after_ms(START_TIMEOUT_MS)) &&
+	       receive_frame(uplink, lane) > 0;
+}
+
+static int start_passt(struct uplink *uplink, struct error *error)
+{
+	g_autofree char *path = g_find_program_in_path("passt");
+	if (!path)
+		return fail(error, ERROR_UNAVAILABLE,
+			    "it needs passt. Run `sudo apt install passt` on the host");
+	struct identity identity = identity_choose(false);
+	cleanup_pair int pair[2] = { -1, -1 };
+	uplink->passt = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
+	if (uplink->passt < 0)
+		return fail_errno(error, "start passt");
+	if (uplink->passt == 0)
+		become_passt(path, &identity, pair[1]);
+	uplink->passt_fd = steal_fd(&pair[0]);
+	close_fd(&pair[1]);
+	if (!passt_answers(uplink))
+		return fail(error, ERROR_UNAVAILABLE,
+			    "passt did not start; it needs the host to have a default IPv4 route");
+	return 0;
+}
+
+struct uplink *uplink_open(const struct lodger *lodger, struct error *error)
+{
+	struct uplink *uplink = g_new(struct uplink, 1);
+	*uplink = (struct uplink){ .lodger = lodger,
+				   .tap_fd = tap_create(lodger->proxy_fd, error),
+				   .passt_fd = -1 };
+	if (uplink->tap_fd < 0 || start_passt(uplink, error) < 0) {
+		uplink_close(uplink);
+		return NULL;
+	}
+	/* This one first, since closing the uplink is enough to end it. */
+	uplink->inward = thread_start("inward", carry_inward, uplink, error);
+	uplink->outward = uplink->inward ? thread_start("outward", carry_outward, uplink, error) : NULL;
+	if (uplink->outward)
+		return uplink;
+	uplink_close(uplink);
+	return NULL;
+}
+
+void uplink_close(struct uplink *uplink)
+{
+	if (!uplink)
+		return;
+	if (uplink->passt > 0) {
+		kill(uplink->passt, SIGKILL);
+		waitpid(uplink->passt, NULL, 0);
+	}
+	if (uplink->inward) {
+		shutdown(uplink->passt_fd, SHUT_RDWR);
+		g_clear_pointer(&uplink->outward, g_thread_join);
+		g_thread_join(uplink->inward);
+	}
+	close_fd(&uplink->tap_fd);
+	close_fd(&uplink->passt_fd);
+	g_free(uplink);
+}

@@ -1,0 +1,139 @@
+/*
+ * Private to src/http.
+ *
+ * libmicrohttpd hands over a request body, and asks for a reply body, through callbacks. To let a handler
+ * pull the one and push the other, it runs on a fiber of the connection's thread: when it needs the client
+ * it yields, and the next callback (exchange.c) resumes it. No second thread or lock is involved.
+ */
+#pragma once
+
+#include <microhttpd.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/reservation.h"
+#include "http/fiber.h"
+#include "http/server.h"
+
+struct connection {
+	struct http_server *server;
+	const struct http_server_options *options; /* with the defaults filled in */
+	struct MHD_Connection *mhd;
+	int fd;
+	bool over_limit;
+	char *target;                /* of the request being read, before libmicrohttpd decodes it */
+	struct fiber *fiber;         /* made by the first request */
+	_Atomic int64_t deadline_us; /* when the server hangs up, however steadily bytes trickle in */
+
+	/* While a request waits for its client: how long no byte may move. Else 0. */
+	_Atomic unsigned stall_timeout_s;
+	_Atomic int64_t waiting_since_us;
+};
+
+/* What a stopping server waits for. */
+enum stop_wait {
+	WAIT_NOTHING,
+	WAIT_LAST_REPLY, /* briefly, once the sandboxes have been ended */
+	WAIT_GRACE,      /* the same, after the whole grace */
+	STOP_WAIT_COUNT,
+};
+
+struct http_call {
+	enum stop_wait stop_wait;
+	struct connection *connection;
+	int64_t started_us;
+	unsigned stall_timeout_s;
+	bool server_stopping;
+	bool started; /* the fiber has been given this call */
+	bool gone;    /* libmicrohttpd is done with the request, so yielding is no longer possible */
+	bool failed;
+	bool admitted;
+
+	char *method;
+	bool is_http_1_0;
+	bool bad_request_line, has_folded_header;
+	GArray *headers, *query, *params; /* of struct http_field */
+	const struct http_door *door;
+	const struct http_route *route;
+	void *caller;
+	GDestroyNotify destroy_caller;
+	struct reservation handler_memory, reply_memory;
+
+	struct {
+		int64_t size, received;
+		const void *piece;
+		size_t piece_size;
+		bool ended, refused;
+		GBytes *peeked;
+		bool rewound; /* @peeked is the next piece */
+	} body;
+
+	struct {
+		int status, error_status;
+		GArray *headers;
+		char *type;
+		GBytes *bytes;
+		bool sent_early;
+		bool upgraded; /* the connection no longer speaks HTTP */
+	} reply;
+
+	struct {
+		bool begun, flowing;
+		int64_t size, written;
+		const char *pending;
+		size_t pending_size;
+	} stream;
+};
+
+static inline int fail_client_gone(struct error *error)
+{
+	return fail(error, ERROR_CANCELLED, "the client has gone");
+}
+
+static inline void connection_expect_progress(struct connection *connection)
+{
+	connection->deadline_us = deadline_after_ms((int64_t)connection->options->idle_timeout_s * 1000);
+}
+
+/* server.c: sets what a stopping server waits for on behalf of @call. False once it is stopping. */
+bool server_count_call(struct http_call *call, enum stop_wait wait);
+
+/* server.c: for reading and writing past libmicrohttpd, which still owns it. */
+struct transport connection_transport(const struct connection *connection);
+
+/* exchange.c: libmicrohttpd's callbacks. */
+void *exchange_on_target(void *unused, const char *target, struct MHD_Connection *mhd);
+enum MHD_Result exchange_on_request(void *unused, struct MHD_Connection *mhd, const char *url,
+				    const char *method, const char *version, const char *data, size_t *size,
+				    void **slot);
+void exchange_on_completed(void *unused, struct MHD_Connection *mhd, void **slot,
+			   enum MHD_RequestTerminationCode code);
+
+/* early.c: a reply while the client is still sending, after which the connection must close. */
+void early_reply_send(struct http_call *call);
+void early_reply_linger(const struct connection *connection);
+
+/* request.c */
+struct http_call *call_new(struct connection *connection, const char *method);
+void call_free(struct http_call *call);
+int call_parse_query(struct http_call *call, struct error *error);
+GArray *fields_new(void);
+void fields_add(GArray *fields, char *name, char *value); /* takes over both strings */
+const char *fields_find(const GArray *fields, const char *name, int (*compare)(const char *, const char *));
+bool is_token(const char *text);
+
+/* guard.c */
+int64_t guard_body_size(const struct http_call *call); /* unknown when the framing is in doubt */
+int guard_request(struct http_call *call, struct error *error);
+int guard_host_and_origin(const struct http_call *call, struct error *error);
+
+/* route.c: finds the handler, runs it, and leaves a reply or a finished stream in @call. */
+void route_serve(void *argument); /* the call */
+
+/* body.c */
+int body_discard(struct http_call *call, struct error *error);
+void body_discard_if_short(struct http_call *call);
+
+/* reply.c */
+void reply_set(struct http_call *call, int status, const char *type, GBytes *bytes); /* takes over @bytes */
+void reply_error(struct http_call *call, const struct error *error);

@@ -1,0 +1,51 @@
+/*
+ * Passing one request to another server, and its reply back, as they stream. That server is not trusted: its
+ * reply is parsed and framed anew, so it can neither hide a header from the editor nor answer a later
+ * request.
+ */
+#pragma once
+
+#include "http/http.h"
+#include "http/transport.h"
+
+/* What one of a cluster's servers asks of another. It belongs to their connection, so is never passed on. */
+#define HTTP_PEER_HEADER "Sandlot-Peer"
+
+/* Returns the value to pass on, which the proxy frees; or NULL to drop the header. */
+typedef char *header_editor(void *context, const char *name, const char *value);
+
+struct http_proxy {
+	struct transport server; /* the caller closes it */
+	const char *target;      /* the path and query to ask for */
+	const char *added;       /* whole header lines to add to the request */
+
+	/* Optional. Neither is shown the headers that belong to one connection. */
+	header_editor *edit_request, *edit_reply;
+
+	/*
+	 * Optional. If the first accepts the type of a whole, uncompressed body, the second gets each piece.
+	 */
+	bool (*edits_type)(const char *type);
+	void (*edit_body)(void *context, const char *data, size_t size, GString *edited);
+	void *context;
+
+	/*
+	 * Optional. A reply with a status that it accepts is not passed on: the proxy fails with ERROR_BUSY.
+	 */
+	bool (*drops_status)(int status);
+
+	/* Optional. Asks to keep the connection, and is set to true if that can take another request. */
+	bool *is_reusable;
+};
+
+/*
+ * Gives the call its reply, with any headers already added to it, or 502. A WebSocket is carried until it
+ * closes. The reply's body flows only once the request's has been sent.
+ */
+int http_proxy(struct http_call *call, const struct http_proxy *proxy, struct error *error);
+
+/* Whether the header belongs to one connection. */
+bool proxy_is_connection_header(const char *name);
+
+/* Whether @name is among @names, which end with NULL, in any letter case. */
+bool header_is_among(const char *name, const char *const *names);

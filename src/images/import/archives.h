@@ -1,0 +1,14 @@
+/* Private to this folder: getting an archive ready for skopeo. */
+#pragma once
+
+#include "images/import/workshop.h"
+
+struct archive_source {
+	const char
+		*reference; /* for skopeo, run in the workshop; or NULL if the archive is a tar of a root */
+	char *name;         /* the image's own, or NULL. The caller frees it */
+};
+
+/* Tells the kind of @order's archive by its content. */
+int archive_prepare(const struct workshop *workshop, const struct image_order *order,
+		    struct archive_source *source, struct error *error);

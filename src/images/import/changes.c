@@ -1,0 +1,167 @@
+/* Adding and removing. An image comes and goes by one rename, and those who change the names take turns. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/cleanup.h"
+#include "base/io.h"
+#include "images/catalogue.h"
+#include "images/import/sources.h"
+#include "images/import/worker.h"
+#include "launcher/protocol/config.h"
+
+const char *const image_rights_names[IMAGE_RIGHTS_COUNT] = { "none", "pull", "build" };
+
+/* Returns IMAGES_FOLDER, locked. */
+static int take_turn(const char *home, struct error *error)
+{
+	g_autofree char *path = g_build_filename(home, IMAGES_FOLDER, NULL);
+	cleanup_fd int fd = open(path, O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
+		return fail_errno(error, "lock %s", path);
+	return steal_fd(&fd);
+}
+
+static int write_names(const char *home, const json_t *names, struct error *error)
+{
+	g_autofree char *path = g_build_filename(home, IMAGES_FOLDER, NAMES_FILE, NULL);
+	cleanup_free char *text = json_dumps(names, JSON_INDENT(2) | JSON_SORT_KEYS);
+	g_autoptr(GError) problem = NULL;
+	if (!g_file_set_contents_full(path, text, -1,
+				      G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0600,
+				      &problem))
+		return fail(error, ERROR_INTERNAL, "%s", problem->message);
+	return 0;
+}
+
+static json_t *publish(const struct workshop *workshop, const char *name, struct error *error)
+{
+	char id[2 * IMAGE_ID_SIZE];
+	cleanup_fd int images_fd = take_turn(workshop->home, error);
+	g_autoptr(json_t) names = images_fd < 0 ? NULL : catalogue_read_names(workshop->home, error);
+	if (!names)
+		return NULL;
+	if (read_text_at(workshop->fd, ID_FILE, id, sizeof(id)) < 0 ||
+	    (faccessat(images_fd, id, F_OK, 0) < 0 &&
+	     renameat(workshop->fd, IMAGE_FOLDER, images_fd, id) < 0)) {
+		error_set_errno(error, "keep the image, which may have just been removed");
+		return NULL;
+	}
+	json_object_set_new(names, name, json_string(id));
+	return write_names(workshop->home, names, error) < 0 ? NULL
+							     : images_describe(workshop->home, name, error);
+}
+
+json_t *images_add(const char *home, const struct image_order *order, struct error *error)
+{
+	if (order->source == IMAGE_FROM_BUILD && !order->name) {
+		error_set(error, ERROR_INVALID, "a build needs a name for its image; give one with --name");
+		return NULL;
+	}
+	g_autofree char *given_name = order->name ? image_name_parse(order->name, error) : NULL;
+	g_autofree char *own_name = NULL;
+	cleanup_workshop struct workshop workshop = WORKSHOP_INIT;
+	if ((order->name && !given_name) || workshop_open(&workshop, home, error) < 0 ||
+	    source_fetch(&workshop, order, &own_name, error) < 0)
+		return NULL;
+	return publish(&workshop, given_name ?: own_name, error);
+}
+
+/* Stopped sandboxes and snapshots hold no lock, but their folders name their image. Adds those of @kind. */
+static int list_pins(const char *home, const char *kind, const char *inner, const char *id,
+		     GPtrArray *folders, struct error *error)
+{
+	g_autofree char *path = g_build_filename(home, kind, NULL);
+	cleanup_dir DIR *dir = opendir(path);
+	if (!dir)
+		return errno == ENOENT ? 0 : fail_errno(error, "read %s", path);
+	for (struct dirent *entry = readdir(dir); entry; entry = readdir(dir)) {
+		char pinned[2 * IMAGE_ID_SIZE];
+		g_autofree char *pin = g_build_filename(entry->d_name, inner, IMAGE_PIN_NAME, NULL);
+		if (read_text_at(dirfd(dir), pin, pinned, sizeof(pinned)) > 0 && g_str_equal(pinned, id))
+			g_ptr_array_add(folders, g_strdup(entry->d_name));
+	}
+	return 0;
+}
+
+/* A sandbox whose id begins with a letter is one that `sandlot mcp` keeps. */
+static int unpin(const struct workshop *workshop, const char *id, bool purge, struct error *error)
+{
+	g_autoptr(GPtrArray) sandboxes = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GPtrArray) snapshots = g_ptr_array_new_with_free_func(g_free);
+	if (list_pins(workshop->home, KEPT_FOLDER, "", id, sandboxes, error) < 0 ||
+	    list_pins(workshop->home, SNAPSHOTS_FOLDER, SHELVED_FILES, id, snapshots, error) < 0)
+		return -1;
+	if (snapshots->len)
+		return fail(error, ERROR_CONFLICT, "delete snapshot %s first", (char *)snapshots->pdata[0]);
+	for (unsigned i = 0; i < sandboxes->len; i++) {
+		const char *name = sandboxes->pdata[i];
+		if (g_ascii_isdigit(name[0]))
+			return fail(error, ERROR_CONFLICT, "delete sandbox %s first", name);
+		if (!purge)
+			return fail(
+				error, ERROR_CONFLICT,
+				"`sandlot mcp` keeps files on it, which `sandlot image rm --purge` deletes too");
+	}
+	for (unsigned i = 0; i < sandboxes->len; i++) {
+		g_autofree char *path =
+			g_build_filename(workshop->home, KEPT_FOLDER, sandboxes->pdata[i], NULL);
+		if (renameat(AT_FDCWD, path, workshop->fd, sandboxes->pdata[i]) < 0)
+			return fail_errno(error, "delete %s", path);
+	}
+	return 0;
+}
+
+/* Removes @name from @names, or every name of @id if that is NULL. Returns whether @id has one left. */
+static bool drop_names(json_t *names, const char *name, const char *id)
+{
+	bool is_named = false;
+	const char *key;
+	json_t *value;
+	void *next;
+	json_object_foreach_safe(names, next, key, value) {
+		if (g_strcmp0(json_string_value(value), id) != 0)
+			continue;
+		if (!name || g_str_equal(key, name))
+			json_object_del(names, key);
+		else
+			is_named = true;
+	}
+	return is_named;
+}
+
+static int remove_image(const char *home, const char *name, bool purge, struct error *error)
+{
+	cleanup_workshop struct workshop workshop = WORKSHOP_INIT;
+	cleanup_fd int images_fd = workshop_open(&workshop, home, error) < 0 ? -1 : take_turn(home, error);
+	g_autoptr(json_t) names = images_fd < 0 ? NULL : catalogue_read_names(home, error);
+	g_autofree char *matched = NULL;
+	g_autofree char *id = names ? catalogue_resolve(home, names, name, &matched, error) : NULL;
+	if (!id)
+		return -1;
+	if (drop_names(names, matched, id))
+		return write_names(home, names, error);
+
+	/* Whatever pins an image does so while it holds it, so none can begin after this lock. */
+	cleanup_fd int fd = openat(images_fd, id, O_DIRECTORY | O_CLOEXEC);
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
+		return fail(error, ERROR_CONFLICT, "image %s is in use: a sandbox is running on it", name);
+	if (unpin(&workshop, id, purge, error) < 0)
+		return fail_context(error, "image %s is in use", name);
+	if (write_names(home, names, error) < 0)
+		return -1;
+	if (fd >= 0 && renameat(images_fd, id, workshop.fd, IMAGE_FOLDER) < 0)
+		return fail_errno(error, "remove image %s", name);
+	return 0;
+}
+
+int images_remove(const char *home, const char *name, struct error *error)
+{
+	return remove_image(home, name, false, error);
+}
+
+int images_purge(const char *home, const char *name, struct error *error)
+{
+	return remove_image(home, name, true, error);
+}

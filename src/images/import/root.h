@@ -1,0 +1,48 @@
+/*
+ * Private to this folder: writing an image's files. Every path is resolved as if the root were the host's
+ * own, and its last step is never followed, so nothing that a layer holds can lead outside.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "launcher/ids/id_range.h"
+
+struct root {
+	int fd;
+	struct id_range range; /* without one, every file is ours */
+	uint64_t bytes, max_bytes;
+	uint64_t entries;
+};
+
+/* A name in a folder of the root. */
+struct place {
+	int folder_fd;
+	char *name; /* "" for the root itself */
+};
+
+#define PLACE_INIT                                                                                           \
+	{                                                                                                    \
+		.folder_fd = -1                                                                              \
+	}
+void place_clear(struct place *place);
+#define cleanup_place __attribute__((cleanup(place_clear)))
+
+/* With @make, missing folders on the way are made. A path with ".." in it is EINVAL. */
+int root_find(struct root *root, const char *path, bool make, struct place *place);
+
+/* Counts one more entry, of @size, against the caps. */
+int root_charge(struct root *root, uint64_t size, struct error *error);
+
+/* Where an image's @id is in the range. Those beyond it become nobody. */
+unsigned root_offset_of(uint64_t id);
+
+int root_set_owner(const struct root *root, const struct place *place, uint64_t uid, uint64_t gid);
+
+/* Leaves a folder that is there, and replaces anything else. Returns 1 if it made one. */
+int place_make_folder(const struct place *place);
+
+/* Replaces whatever is there, and returns the new file. */
+int place_make_file(const struct place *place);

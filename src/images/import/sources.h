@@ -1,0 +1,11 @@
+/* Private to this folder: where images come from. skopeo and Podman do the transport and the build. */
+#pragma once
+
+#include "images/import/workshop.h"
+
+/*
+ * Leaves in the workshop what the worker does (worker.h). *@name gets the source's name for it, if it has
+ * one.
+ */
+int source_fetch(const struct workshop *workshop, const struct image_order *order, char **name,
+		 struct error *error);

@@ -1,0 +1,6 @@
+common_sources += files(
+  'catalogue.c',
+  'programs.c',
+)
+
+subdir('import')

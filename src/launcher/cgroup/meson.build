@@ -1,0 +1,6 @@
+launcher_sources += files(
+  'cgroup.c',
+  'cgroup_find.c',
+  'cgroup_systemd.c',
+  'cgroup_usage.c',
+)

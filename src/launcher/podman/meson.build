@@ -1,0 +1,4 @@
+launcher_sources += files(
+  'keeper.c',
+  'podman.c',
+)

@@ -1,0 +1,40 @@
+/*
+ * The host image: a read-only root made of the host's /usr and a generated /etc. The launcher builds it once,
+ * in its own mount namespace. Each sandbox starts from a copy of that namespace and adds what is its own.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "launcher/protocol/config.h"
+
+/*
+ * A tmpfs hides the host's /tmp from the launcher, and holds these. Host mounts wait beside the root, by
+ * index.
+ */
+#define STAGE "/tmp"
+#define IMAGE_ROOT STAGE "/root"
+#define STAGED_MOUNT_FORMAT STAGE "/mount-%zu"
+
+/*
+ * libc counts processors here. It leads to a file of each sandbox's own, so that programs size pools to fit.
+ */
+#define CPU_LIST_NAME ".cpus"
+
+#define CPU_LIST_LINK "/sys/devices/system/cpu/online"
+
+struct generated_file {
+	const char *path; /* NULL ends the table */
+	const char *text;
+	bool in_any_image; /* it describes the sandbox's network, so an OCI image gets it too */
+};
+
+extern const struct generated_file generated_files[];
+
+/*
+ * Makes the mounts, and all else that a guest needs to start. @tree_fds holds a detached mount for each of
+ * the config's, and is consumed. Returns a writable descriptor of the root, for image_finish.
+ */
+int image_build(const struct launcher_config *config, int *tree_fds, struct error *error);
+
+/* Adds what only user code needs: links, /etc and the drivers. The first guest can be starting meanwhile. */
+int image_finish(const struct launcher_config *config, int root_fd, struct error *error);

@@ -1,0 +1,6 @@
+launcher_sources += files(
+  'image.c',
+  'overlay.c',
+  'places.c',
+  'volumes.c',
+)

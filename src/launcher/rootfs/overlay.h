@@ -1,0 +1,17 @@
+/*
+ * A sandbox's root on an OCI image: an overlay, whose upper layer is in the sandbox's folder. The launcher
+ * makes it while the sandbox's child is busy with its network, and sends it along with the folder.
+ */
+#pragma once
+
+#include "launcher/launcher.h"
+#include "launcher/rootfs/image.h"
+
+/* Stands in for SANDBOX_WRITABLE_LIST, since all of such a root is writable. */
+#define ALL_WRITABLE_LIST STAGE "/all-writable"
+
+int overlay_check_key(const struct launcher *launcher, const struct image_key *key, struct error *error);
+
+/* Returns the mount, detached. @work_fd is an empty folder, for this mount alone. */
+int overlay_open(const struct launcher *launcher, const struct image_key *key, int folder_fd, int work_fd,
+		 struct error *error);

@@ -1,0 +1,6 @@
+launcher_sources += files(
+  'copy.c',
+  'copy_entry.c',
+  'disk.c',
+  'folder.c',
+)

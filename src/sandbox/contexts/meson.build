@@ -1,0 +1,4 @@
+http_sources += files(
+  'context_table.c',
+  'contexts.c',
+)

@@ -1,0 +1,26 @@
+#include "sandbox/core/names.h"
+
+#include "sandbox/core/internal.h"
+
+void names_visit(struct registry *registry, name_visitor *visit, void *user)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node)) {
+		const struct sandbox *sandbox = g_tree_node_value(node);
+		if (sandbox->name || sandbox->idempotency_key)
+			visit(user, sandbox->tenant, sandbox->name, sandbox->idempotency_key);
+	}
+}
+
+/* A sandbox keeps both for life, and no two were made at one time. */
+int64_t names_fingerprint(struct registry *registry)
+{
+	uint64_t sum = 0;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node)) {
+		const struct sandbox *sandbox = g_tree_node_value(node);
+		if (sandbox->name || sandbox->idempotency_key)
+			sum += (uint64_t)sandbox->created_us;
+	}
+	return (int64_t)(sum & INT64_MAX);
+}

@@ -1,0 +1,12 @@
+/* The names and idempotency keys in use, for a cluster's other servers to remember. Any thread may call. */
+#pragma once
+
+#include "sandbox/core/registry.h"
+
+/* One of the two may be NULL. It is called with the registry locked. */
+typedef void name_visitor(void *user, uint64_t tenant, const char *name, const char *idempotency_key);
+
+void names_visit(struct registry *registry, name_visitor *visit, void *user);
+
+/* Changes when they do. */
+int64_t names_fingerprint(struct registry *registry);

@@ -1,0 +1,83 @@
+#include "sandbox/core/usage.h"
+
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "launcher/storage/disk.h"
+#include "sandbox/core/internal.h"
+
+/* A percentage is taken over a span between these. */
+enum {
+	SHORTEST_SPAN_US = 100000,
+	LONGEST_SPAN_US = 30 * G_USEC_PER_SEC,
+};
+
+void usage_refresh(struct life *life, uint64_t cpu_millis)
+{
+	struct reading reading;
+	if (box_is_frozen(life->box) || box_take_reading(life->box, &reading, &(struct error){ 0 }) < 0)
+		return;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&life->lock);
+	struct meter *meter = &life->meter;
+	/* The time of a process that nobody waited for is lost when it ends. */
+	reading.cpu_us = MAX(reading.cpu_us, meter->reading.cpu_us);
+	meter->reading = reading;
+	int64_t span_us = clock_now_us() - meter->marked_us;
+	if (span_us < SHORTEST_SPAN_US)
+		return;
+	double allowed_us = (double)span_us * (double)cpu_millis / 1000;
+	meter->has_percent = meter->marked_us && span_us <= LONGEST_SPAN_US;
+	meter->percent = MIN(100, 100 * (double)(reading.cpu_us - meter->marked_cpu_us) / allowed_us);
+	meter->marked_us += span_us;
+	meter->marked_cpu_us = reading.cpu_us;
+}
+
+/* Returns 0 if it takes another reading to know the percentage. */
+static int read_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
+{
+	*usage = (struct sandbox_usage){ 0 };
+	g_mutex_lock(&sandbox->registry->lock);
+	bool deleted = sandbox->record.state == SANDBOX_DELETED;
+	uint64_t cpu_millis = sandbox->record.spec->limits.cpu_millis;
+	g_mutex_unlock(&sandbox->registry->lock);
+	if (deleted)
+		return fail_no_sandbox(sandbox->id, error);
+	cleanup_life struct life *life = life_ref_present(sandbox);
+	if (!life || box_is_dead(life->box))
+		return 1;
+
+	struct box *box = life->box;
+	bool running = !box_is_frozen(box);
+	usage_refresh(life, cpu_millis);
+	g_mutex_lock(&life->lock);
+	struct meter meter = life->meter;
+	g_mutex_unlock(&life->lock);
+	struct memory_use memory = { .used_bytes = meter.reading.memory_bytes };
+	if (box_ops(box)->measure_memory)
+		box_ops(box)->measure_memory(box, &memory);
+	*usage = (struct sandbox_usage){ .cpu_us = meter.reading.cpu_us,
+					 .cpu_percent = running && meter.has_percent ? meter.percent : 0,
+					 .memory_bytes = memory.used_bytes,
+					 .cache_bytes = memory.cache_bytes,
+					 .processes = meter.reading.processes };
+	return !running || meter.has_percent;
+}
+
+int sandbox_measure_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
+{
+	int status = read_box(sandbox, usage, error);
+	if (status == 0) {
+		g_usleep(SHORTEST_SPAN_US);
+		status = read_box(sandbox, usage, error);
+	}
+	return status < 0 ? -1 : 0;
+}
+
+int sandbox_measure(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
+{
+	if (sandbox_measure_box(sandbox, usage, error) < 0)
+		return -1;
+	g_autofree char *folder = sandbox_folder(sandbox);
+	usage->disk_bytes = disk_measure(AT_FDCWD, folder, 0);
+	return 0;
+}

@@ -1,0 +1,4 @@
+http_sources += files(
+  'edit.c',
+  'spill.c',
+)

@@ -1,0 +1,32 @@
+/*
+ * Saving output that is too long to show, to a file in the sandbox but outside its workspace. Only the latest
+ * files are kept. A failure to save is no failure of the run: there is then no path.
+ */
+#pragma once
+
+#include "engine/model/result.h"
+#include "sandbox/core/visit.h"
+
+enum {
+	SPILL_MAX_BYTES = 64 << 20, /* of each stream; the rest is left out */
+	SPILL_FILES_KEPT = 20
+};
+
+/* Starts zeroed, but for the first two. */
+struct spill {
+	const struct visit *visit;
+	size_t threshold_bytes; /* a stream no longer than this is not saved */
+	struct spilled_stream {
+		GString *head;
+		size_t size;
+		struct upload *upload;
+		char *path; /* after spill_finish, NULL unless it was saved */
+	} streams[2];
+};
+
+void spill_add(struct spill *spill, enum stream stream, const char *bytes, size_t size);
+void spill_finish(struct spill *spill);
+void spill_clear(struct spill *spill);
+
+/* Saves something else among those files. Returns its path, which the caller frees, or NULL. */
+char *spill_save(const struct visit *visit, const char *extension, GBytes *content);

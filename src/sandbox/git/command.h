@@ -1,0 +1,27 @@
+/* Private to this folder: one run of git. */
+#pragma once
+
+#include "sandbox/git/git.h"
+
+struct git_command {
+	/* Those that are NULL are left out. */
+	const char *words[12];
+	/* The caller's, which follow a "--". */
+	char *const *paths;
+	const char *input;
+	bool anywhere;         /* it needs no repository, and does not start in @path */
+	bool may_find_nothing; /* status 1 is no failure */
+	char **env;
+};
+
+/* Returns git's output, which the caller frees; or NULL. */
+GString *git_ask(struct git *git, const struct git_command *command, struct error *error);
+
+/* The same, where the output is of no interest. */
+int git_do(struct git *git, const struct git_command *command, struct error *error);
+
+/* Fails unless @value was given. */
+int git_need(const void *value, const char *name, struct error *error);
+
+/* "--global" or the like; or NULL. */
+const char *git_scope(const struct git_request *request, struct error *error);

@@ -1,0 +1,5 @@
+http_sources += files(
+  'changes.c',
+  'command.c',
+  'questions.c',
+)

@@ -1,0 +1,8 @@
+subdir('core')
+subdir('contexts')
+subdir('runs')
+subdir('processes')
+subdir('services')
+subdir('snapshots')
+subdir('files')
+subdir('git')

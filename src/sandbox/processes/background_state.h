@@ -1,0 +1,79 @@
+/* Private to the files that implement background.h. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/reservation.h"
+#include "sandbox/processes/background.h"
+
+struct background {
+	char id[17];
+	json_t *description; /* the fields that never change */
+	json_t *note;
+	struct reservation note_memory;
+	bool in_interpreter; /* it is a cell or a shell's command */
+	bool on_terminal;
+	bool attached;
+	bool echo_input;
+
+	/* Of its sandbox's budget and the server's. Each link is guarded by its budget's lock. */
+	struct membership {
+		struct log_budget *budget;
+		GList link;
+	} memberships[2];
+
+	/* Held for the whole of a write, so that two callers' input is never mixed. */
+	GMutex input_lock;
+	int input_fd;
+
+	GMutex lock; /* for all that follows */
+	GCond progressed;
+	int steer_fd;
+	pid_t pid;
+	struct winsize terminal_size;
+	bool started, announced, ended;
+	bool refused; /* no code ran, and @refusal says why */
+	struct error refusal;
+	int64_t ended_us;
+	struct run_result result;
+	struct output_log log;
+	uint64_t acknowledged_offset; /* of an attached one; BACKGROUND_END once it is cancelled */
+	int room_fd; /* an eventfd that wakes an attached one's thread once its reader has caught up */
+	bool awaits_room;
+	GSList *waiters; /* of struct waiter */
+
+	atomic_size_t held_bytes;         /* the log and the next two. It may be read without the lock */
+	size_t stream_bytes, event_bytes; /* of the result, once the cuts below are applied */
+	size_t stream_cap_bytes;          /* a cut that is still to be applied, or 0 */
+	bool events_dropped;
+};
+
+/* Somebody in background_wait. */
+struct waiter {
+	int event_fd;
+	bool wants_output;
+};
+
+/* Call these two with the lock held. */
+bool background_is_ahead_of_reader(const struct background *process);
+void background_wake_waiters(const struct background *process);
+
+/* background_memory.c */
+
+struct log_budget *log_budget_new(void); /* a sandbox's */
+void log_budget_unref(struct log_budget *budget);
+void background_join_budgets(struct background *process, struct log_budget *sandbox_budget);
+void background_leave_budgets(struct background *process);
+
+/* After a change, with the lock held. The second is for the process's own thread, and applies any cuts. */
+void background_count_log(struct background *process);
+void background_count_result(struct background *process, struct run_result *result);
+
+/* After either, without the lock. */
+void background_enforce_budgets(struct background *process);
+
+/* background_table.c */
+
+/* Gives the process an id and lists it. Fails with ERROR_BUSY if the list is full of running ones. */
+int background_enlist(const struct visit *visit, struct background *process, struct error *error);
+void background_delist(const struct visit *visit, struct background *process);

@@ -1,0 +1,107 @@
+/* A life's list of background processes. */
+#include "base/clock.h"
+#include "sandbox/processes/background_state.h"
+
+/* Longer than a run needs to end its whole sandbox, which is what it does if a kill has no effect. */
+enum {
+	REMOVE_PATIENCE_MS = 10000
+};
+
+struct table {
+	GMutex lock;
+	GPtrArray *processes;
+	struct log_budget *budget;
+};
+
+static GPtrArray *new_handles(void)
+{
+	return g_ptr_array_new_with_free_func((GDestroyNotify)background_unref);
+}
+
+static void *table_create(void)
+{
+	struct table *table = g_new0(struct table, 1);
+	g_mutex_init(&table->lock);
+	table->processes = new_handles();
+	table->budget = log_budget_new();
+	return table;
+}
+
+static void table_free(void *resident)
+{
+	struct table *table = resident;
+	g_ptr_array_unref(table->processes);
+	log_budget_unref(table->budget);
+	g_mutex_clear(&table->lock);
+	g_free(table);
+}
+
+static struct table *table_of(const struct visit *visit)
+{
+	static const struct resident_kind kind = { table_create, table_free };
+	return visit_resident(visit, &kind);
+}
+
+/* By when they ended, so that a long job's result is not the first to go once it is there. */
+static bool reap_oldest(struct table *table)
+{
+	struct background *oldest = NULL;
+	for (unsigned i = 0; i < table->processes->len; i++) {
+		struct background *process = table->processes->pdata[i];
+		if (background_result(process) && (!oldest || process->ended_us < oldest->ended_us))
+			oldest = process;
+	}
+	return oldest && g_ptr_array_remove(table->processes, oldest);
+}
+
+int background_enlist(const struct visit *visit, struct background *process, struct error *error)
+{
+	struct table *table = table_of(visit);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	if (table->processes->len == BACKGROUND_MAX_PROCESSES && !reap_oldest(table))
+		return fail(error, ERROR_BUSY,
+			    "the sandbox already runs %d background processes, which is the limit",
+			    BACKGROUND_MAX_PROCESSES);
+	/* Not counted up, or an id from an earlier life would come to name a stranger. */
+	g_snprintf(process->id, sizeof(process->id), "p%07x%08x", g_random_int() >> 4, g_random_int());
+	background_join_budgets(process, table->budget);
+	g_ptr_array_add(table->processes, background_ref(process));
+	return 0;
+}
+
+void background_delist(const struct visit *visit, struct background *process)
+{
+	struct table *table = table_of(visit);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	g_ptr_array_remove(table->processes, process);
+}
+
+struct background *background_find(const struct visit *visit, const char *id, struct error *error)
+{
+	struct table *table = table_of(visit);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	for (unsigned i = 0; i < table->processes->len; i++)
+		if (g_str_equal(background_id(table->processes->pdata[i]), id))
+			return background_ref(table->processes->pdata[i]);
+	error_set(error, ERROR_NOT_FOUND, "there is no process %s%s", id,
+		  visit_follows_loss(visit) ? "; those from before the sandbox last started are gone" : "");
+	return NULL;
+}
+
+GPtrArray *background_list(const struct visit *visit)
+{
+	struct table *table = table_of(visit);
+	GPtrArray *handles = new_handles();
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	for (unsigned i = 0; i < table->processes->len; i++)
+		g_ptr_array_add(handles, background_ref(table->processes->pdata[i]));
+	return handles;
+}
+
+void background_remove(const struct visit *visit, struct background *process)
+{
+	struct error ignored;
+	background_cancel(process);
+	background_wait(process, BACKGROUND_END, -1, deadline_after_ms(REMOVE_PATIENCE_MS), &ignored);
+	background_delist(visit, process);
+}

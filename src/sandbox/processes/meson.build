@@ -1,0 +1,7 @@
+http_sources += files(
+  'background.c',
+  'background_io.c',
+  'background_memory.c',
+  'background_table.c',
+  'output_log.c',
+)

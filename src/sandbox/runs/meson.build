@@ -1,0 +1,3 @@
+http_sources += files(
+  'runs.c',
+)

@@ -1,0 +1,6 @@
+http_sources += files(
+  'port.c',
+  'services.c',
+  'slots.c',
+  'supervise.c',
+)

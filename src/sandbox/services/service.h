@@ -1,0 +1,55 @@
+/* Private to services.c, which keeps a life's table, and supervise.c, which keeps one service going. */
+#pragma once
+
+#include "sandbox/processes/background.h"
+#include "sandbox/services/services.h"
+
+enum service_state {
+	SERVICE_STARTING,
+	SERVICE_RUNNING,
+	SERVICE_RESTARTING,
+	SERVICE_FAILED, /* or stopped; either way nothing of it runs, and it has given up its port */
+};
+
+struct service_table {
+	GMutex lock; /* guards the table, and what changes in its services */
+	GCond retired;
+	GPtrArray *services;
+	struct slot *slot;
+};
+
+/* Counted, as a GAtomicRcBox. */
+struct service {
+	struct service_table *table;
+	char id[16];
+	uint32_t port;
+	int64_t start_timeout_ms;
+	uint32_t slot_base;
+	struct run_request request;
+	int stop_fd; /* an eventfd, to cut a pause short */
+
+	enum service_state state;
+	bool published, stopping;
+	bool cut_off; /* it ended only because its box did */
+	unsigned restarts;
+	struct background *process; /* the latest. Only the thread that tends the service replaces it */
+	GString *log;
+	uint64_t log_offset; /* how much of the process's output has gone into @log */
+};
+
+void service_unref(void *service);
+
+/* Marks the service failed, and frees the slot if no other needs it. */
+void service_retire(struct service *service);
+
+/* Brings the log up to date. Call with the lock held. */
+void service_collect_log(struct service *service);
+
+/* For its next process. Only the first request has the files, so a restart undoes no later edit. */
+struct run_request service_next_request(struct service *service);
+
+/* Starts the process and waits for its port. On failure the process has ended. @cancel_fd may be -1. */
+int service_launch(struct service *service, const struct visit *visit, int cancel_fd, struct error *error);
+
+/* Hands a running service to a thread of its own, which retires it in the end. */
+int service_supervise(struct service *service, const struct visit *visit, struct error *error);

@@ -1,0 +1,302 @@
+#include <sys/eventfd.h>
+
+#include "base/cleanup.h"
+#include "sandbox/services/port.h"
+#include "sandbox/services/service.h"
+#include "util/log.h"
+
+enum {
+	MAX_SERVICES = 32,
+	DEFAULT_START_TIMEOUT_MS = 30000
+};
+
+static const char *const state_names[] = { "starting", "running", "restarting", "failed" };
+
+const struct field service_option_fields[] = {
+	{ "port", read_count, offsetof(struct service_options, port), 1, UINT16_MAX },
+	{ "start_timeout", read_seconds, offsetof(struct service_options, start_timeout_ms), 0.001, 3600 },
+	{ NULL },
+};
+
+static void service_clear(void *pointer)
+{
+	struct service *service = pointer;
+	run_request_clear(&service->request);
+	background_unref(service->process);
+	close_fd(&service->stop_fd);
+	g_string_free(service->log, TRUE);
+}
+
+void service_unref(void *service)
+{
+	g_atomic_rc_box_release_full(service, service_clear);
+}
+
+typedef struct service service_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(service_t, service_unref)
+
+static void *table_create(void)
+{
+	struct service_table *table = g_new0(struct service_table, 1);
+	g_mutex_init(&table->lock);
+	g_cond_init(&table->retired);
+	table->services = g_ptr_array_new_with_free_func(service_unref);
+	return table;
+}
+
+/* The slot has gone already: each service that needs it also holds a visit. */
+static void table_free(void *resident)
+{
+	struct service_table *table = resident;
+	g_ptr_array_unref(table->services);
+	g_cond_clear(&table->retired);
+	g_mutex_clear(&table->lock);
+	g_free(table);
+}
+
+static struct service_table *table_of(const struct visit *visit)
+{
+	static const struct resident_kind kind = { table_create, table_free };
+	return visit_resident(visit, &kind);
+}
+
+static const struct service *holder_of(const struct service_table *table, uint32_t port)
+{
+	for (unsigned i = 0; i < table->services->len; i++) {
+		const struct service *service = table->services->pdata[i];
+		if (service->port == port && service->state != SERVICE_FAILED)
+			return service;
+	}
+	return NULL;
+}
+
+static int settle_port(struct service *service, struct box *box, struct error *error)
+{
+	for (uint32_t port = SLOT_FIRST_PORT; !service->port && is_slot_port(port); port++)
+		if (!holder_of(service->table, port) && !port_answers(box, port))
+			service->port = port;
+	if (!service->port)
+		return fail(error, ERROR_CONFLICT,
+			    "ports %d-%d are all taken: stop a service, or give another `port`",
+			    SLOT_FIRST_PORT, SLOT_FIRST_PORT + SLOT_PORTS - 1);
+	const struct service *holder = holder_of(service->table, service->port);
+	if (holder)
+		return fail(error, ERROR_CONFLICT,
+			    "port %u is already taken by service %s; stop that first, or use another port",
+			    service->port, holder->id);
+	return 0;
+}
+
+static int enrol(struct service *service, struct box *box, uint32_t slot_base, struct error *error)
+{
+	struct service_table *table = service->table;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	if (table->services->len >= MAX_SERVICES)
+		return fail(error, ERROR_CONFLICT, "a sandbox may have at most %d services: stop one",
+			    MAX_SERVICES);
+	if (settle_port(service, box, error) < 0)
+		return -1;
+	service->published = slot_base && is_slot_port(service->port);
+	if (service->published && !table->slot)
+		table->slot = slot_open(box, slot_base, error);
+	if (service->published && !table->slot)
+		return -1;
+	g_ptr_array_add(table->services, g_atomic_rc_box_acquire(service));
+	return 0;
+}
+
+void service_retire(struct service *service)
+{
+	struct service_table *table = service->table;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	service->state = SERVICE_FAILED;
+	service->published = false;
+	bool slot_needed = false;
+	for (unsigned i = 0; i < table->services->len; i++)
+		slot_needed |= ((const struct service *)table->services->pdata[i])->published;
+	if (!slot_needed)
+		slot_close(g_steal_pointer(&table->slot));
+	g_cond_broadcast(&table->retired);
+}
+
+/* For one that has retired. */
+static void forget(struct service *service, const struct visit *visit)
+{
+	g_mutex_lock(&service->table->lock);
+	g_ptr_array_remove(service->table->services, service);
+	g_mutex_unlock(&service->table->lock);
+	if (service->process)
+		background_remove(visit, service->process);
+}
+
+static json_t *describe(const struct service *service)
+{
+	const struct slot *slot = service->published ? service->table->slot : NULL;
+	unsigned host_port = slot ? slot_host_port(slot, service->port) : 0;
+	return json_pack("{s:s,s:i,s:s,s:i,s:s?,s:o?,s:o?,s:o?}", "id", service->id, "port",
+			 (int)service->port, "state", state_names[service->state], "restarts",
+			 (int)service->restarts, "process",
+			 service->process ? background_id(service->process) : NULL, "slot",
+			 slot ? json_integer(slot_number(slot)) : NULL, "host_port",
+			 slot ? json_integer(host_port) : NULL, "url",
+			 slot ? json_sprintf("http://127.0.0.1:%u", host_port) : NULL);
+}
+
+static int check_request(const struct run_request *request, struct error *error)
+{
+	const struct {
+		const char *name;
+		bool given;
+	} unsuited[] = {
+		{ "context", request->context != NULL },         { "shell", request->shell != NULL },
+		{ "expect", request->expect != NULL },           { "stream", request->stream },
+		{ "install_missing", request->install_missing }, { "task", request->task != NULL },
+		{ "agent_fallback", request->agent_fallback },
+	};
+	for (size_t i = 0; i < LENGTH(unsuited); i++)
+		if (unsuited[i].given)
+			return fail(error, ERROR_INVALID, "`%s` does not apply to a service",
+				    unsuited[i].name);
+	return run_request_check(request, error);
+}
+
+static json_t *start(const struct visit *visit, const char *id, struct run_request *request,
+		     const struct service_options *options, struct error *error)
+{
+	g_autoptr(service_t) service = g_atomic_rc_box_new(struct service);
+	*service = (struct service){
+		.table = table_of(visit),
+		.port = options->port,
+		.start_timeout_ms = options->start_timeout_ms ?: DEFAULT_START_TIMEOUT_MS,
+		.slot_base = options->slot_base,
+		.request = *request,
+		.log = g_string_new(NULL),
+		.stop_fd = eventfd(0, EFD_CLOEXEC),
+	};
+	*request = (struct run_request)RUN_REQUEST_INIT;
+	if (service->stop_fd < 0) {
+		error_set_errno(error, "start the service");
+		return NULL;
+	}
+	g_strlcpy(service->id, id, sizeof(service->id));
+	if (check_request(&service->request, error) < 0 ||
+	    enrol(service, visit->site.box, options->slot_base, error) < 0)
+		return NULL;
+
+	if (service_launch(service, visit, options->cancel_fd ?: -1, error) < 0 ||
+	    service_supervise(service, visit, error) < 0) {
+		service_retire(service);
+		forget(service, visit);
+		return NULL;
+	}
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
+	return describe(service);
+}
+
+json_t *service_start(const struct visit *visit, struct run_request *request,
+		      const struct service_options *options, struct error *error)
+{
+	g_autofree char *id = g_strdup_printf("svc%08x", g_random_int());
+	return start(visit, id, request, options, error);
+}
+
+static bool has_all_retired(const struct service_table *table)
+{
+	for (unsigned i = 0; i < table->services->len; i++)
+		if (((const struct service *)table->services->pdata[i])->state != SERVICE_FAILED)
+			return false;
+	return true;
+}
+
+/* Those that were running when the box ended. The array holds references. */
+static GPtrArray *list_cut_off(struct service_table *table)
+{
+	GPtrArray *cut_off = g_ptr_array_new_with_free_func((GDestroyNotify)service_unref);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	while (!has_all_retired(table))
+		g_cond_wait(&table->retired, &table->lock);
+	for (unsigned i = 0; i < table->services->len; i++) {
+		struct service *service = table->services->pdata[i];
+		if (service->cut_off && !service->stopping)
+			g_ptr_array_add(cut_off, g_atomic_rc_box_acquire(service));
+	}
+	return cut_off;
+}
+
+void services_carry_over(const struct visit *ended, const struct visit *visit, struct trail *trail)
+{
+	g_autoptr(GPtrArray) services = list_cut_off(table_of(ended));
+	for (unsigned i = 0; i < services->len; i++) {
+		struct service *service = services->pdata[i];
+		struct error error;
+		struct run_request request = service_next_request(service);
+		struct service_options options = { service->port, service->start_timeout_ms,
+						   service->slot_base };
+		g_autoptr(json_t) started = start(visit, service->id, &request, &options, &error);
+		if (started)
+			continue;
+		log_info("service_not_restarted", log_text("service", service->id));
+		trail_add_notice(trail, "The service %s, on port %u, did not start again.", service->id,
+				 service->port);
+	}
+}
+
+json_t *services_list(const struct visit *visit)
+{
+	struct service_table *table = table_of(visit);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	json_t *list = json_array();
+	for (unsigned i = 0; i < table->services->len; i++)
+		json_array_append_new(list, describe(table->services->pdata[i]));
+	return list;
+}
+
+static struct service *find(const struct visit *visit, const char *id, struct error *error)
+{
+	struct service_table *table = table_of(visit);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	for (unsigned i = 0; i < table->services->len; i++) {
+		struct service *service = table->services->pdata[i];
+		if (g_str_equal(service->id, id))
+			return g_atomic_rc_box_acquire(service);
+	}
+	error_set(error, ERROR_NOT_FOUND, "there is no service '%.100s'%s", id,
+		  visit_follows_loss(visit) ? ": services end when their sandbox stops or is rebuilt" : "");
+	return NULL;
+}
+
+json_t *service_describe(const struct visit *visit, const char *id, struct error *error)
+{
+	g_autoptr(service_t) service = find(visit, id, error);
+	if (!service)
+		return NULL;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
+	return describe(service);
+}
+
+json_t *service_logs(const struct visit *visit, const char *id, struct error *error)
+{
+	g_autoptr(service_t) service = find(visit, id, error);
+	if (!service)
+		return NULL;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
+	service_collect_log(service);
+	return text_to_json(service->log->str, service->log->len);
+}
+
+int service_stop(const struct visit *visit, const char *id, struct error *error)
+{
+	g_autoptr(service_t) service = find(visit, id, error);
+	if (!service)
+		return -1;
+	g_mutex_lock(&service->table->lock);
+	service->stopping = true;
+	eventfd_write(service->stop_fd, 1);
+	if (service->process)
+		background_cancel(service->process);
+	while (service->state != SERVICE_FAILED)
+		g_cond_wait(&service->table->retired, &service->table->lock);
+	g_mutex_unlock(&service->table->lock);
+	forget(service, visit);
+	return 0;
+}

@@ -1,0 +1,176 @@
+/* One thread accepts; each connection then borrows a thread, which connects inside and relays. */
+#include "sandbox/services/slots.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "http/listen.h"
+#include "http/tunnel.h"
+#include "sandbox/services/port.h"
+#include "util/thread.h"
+
+enum {
+	ACCEPT_RETRY_MS = 100
+};
+
+struct slot {
+	struct box *box;
+	unsigned number, first_host_port;
+	int listeners[SLOT_PORTS];
+	int closing[2];            /* the first is hung up when the slot closes */
+	int room_fd;               /* counts the connections that have ended, for the acceptor */
+	unsigned connection_count; /* the acceptor's own */
+	GThread *acceptor;
+};
+
+struct caller {
+	struct slot *slot;
+	int fd;
+	uint32_t port;
+};
+
+static void *carry(void *user)
+{
+	g_autofree struct caller *caller = user;
+	struct slot *slot = caller->slot;
+	struct error ignored;
+	int inside_fd = port_connect(slot->box, caller->port, slot->closing[0], &ignored);
+	if (inside_fd >= 0)
+		tunnel_run(caller->fd, inside_fd, slot->closing[0]);
+	close_fd(&inside_fd);
+	close_fd(&caller->fd);
+	/* Its last use of the slot, which may then be freed. */
+	eventfd_write(slot->room_fd, 1);
+	return NULL;
+}
+
+static void accept_one(struct slot *slot, unsigned index)
+{
+	struct caller caller = { slot,
+				 accept4(slot->listeners[index], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK),
+				 SLOT_FIRST_PORT + index };
+	if (caller.fd < 0) {
+		/*
+		 * Out of descriptors or memory. The client stays queued, so trying again at once would spin.
+		 */
+		if (errno != EAGAIN && errno != ECONNABORTED)
+			poll(&(struct pollfd){ slot->closing[0], POLLIN }, 1, ACCEPT_RETRY_MS);
+		return;
+	}
+	struct caller *carried = g_memdup2(&caller, sizeof(caller));
+	if (thread_start_detached("carrier", carry, carried, &(struct error){ 0 }) == 0) {
+		slot->connection_count++;
+		return;
+	}
+	close(caller.fd);
+	g_free(carried);
+}
+
+/* Waits until at least one connection has ended. */
+static void count_ended(struct slot *slot)
+{
+	eventfd_t ended = 0;
+	eventfd_read(slot->room_fd, &ended);
+	slot->connection_count -= (unsigned)ended;
+}
+
+static void *accept_until_closed(void *argument)
+{
+	struct slot *slot = argument;
+	struct pollfd watch[2 + SLOT_PORTS] = { { slot->closing[0], POLLIN }, { slot->room_fd, POLLIN } };
+	struct pollfd *listeners = &watch[2];
+	while (!watch[0].revents) {
+		for (unsigned i = 0; i < SLOT_PORTS; i++)
+			listeners[i] = (struct pollfd){ slot->listeners[i], POLLIN };
+		poll(watch, slot->connection_count < SLOT_MAX_CONNECTIONS ? LENGTH(watch) : 2, -1);
+		if (watch[1].revents)
+			count_ended(slot);
+		for (unsigned i = 0; i < SLOT_PORTS; i++)
+			if (listeners[i].revents && slot->connection_count < SLOT_MAX_CONNECTIONS)
+				accept_one(slot, i);
+	}
+	return NULL;
+}
+
+static void close_listeners(struct slot *slot)
+{
+	for (unsigned i = 0; i < SLOT_PORTS; i++)
+		close_fd(&slot->listeners[i]);
+}
+
+static int listen_on_all(struct slot *slot, struct error *error)
+{
+	for (unsigned i = 0; i < SLOT_PORTS; i++) {
+		g_autofree char *address = g_strdup_printf("127.0.0.1:%u", slot->first_host_port + i);
+		struct listener listener;
+		if (listener_open(&listener, address, error) < 0) {
+			close_listeners(slot);
+			return -1;
+		}
+		slot->listeners[i] = listener.fd;
+	}
+	return 0;
+}
+
+static int take_first_free(struct slot *slot, uint32_t base, struct error *error)
+{
+	for (slot->number = 0; slot->number < SLOT_COUNT; slot->number++) {
+		slot->first_host_port = base + SLOT_STRIDE * slot->number;
+		if (listen_on_all(slot, error) == 0)
+			return 0;
+		if (error->number != EADDRINUSE)
+			return -1;
+	}
+	return fail(
+		error, ERROR_BUSY,
+		"all %u slots are taken: stop a service, or serve on a port outside %d-%d and use its preview",
+		slot->number, SLOT_FIRST_PORT, SLOT_FIRST_PORT + SLOT_PORTS - 1);
+}
+
+static int start_accepting(struct slot *slot, struct error *error)
+{
+	slot->room_fd = eventfd(0, EFD_CLOEXEC);
+	if (slot->room_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, slot->closing) < 0)
+		return fail_errno(error, "open a slot");
+	slot->acceptor = thread_start("slot", accept_until_closed, slot, error);
+	return slot->acceptor ? 0 : fail_context(error, "open a slot");
+}
+
+struct slot *slot_open(struct box *box, uint32_t base, struct error *error)
+{
+	struct slot *slot = g_new(struct slot, 1);
+	*slot = (struct slot){ .box = box, .closing = { -1, -1 }, .room_fd = -1 };
+	for (unsigned i = 0; i < SLOT_PORTS; i++)
+		slot->listeners[i] = -1;
+	if (take_first_free(slot, base, error) == 0 && start_accepting(slot, error) == 0)
+		return slot;
+	slot_close(slot);
+	return NULL;
+}
+
+void slot_close(struct slot *slot)
+{
+	if (!slot)
+		return;
+	close_fd(&slot->closing[1]);
+	if (slot->acceptor)
+		g_thread_join(slot->acceptor);
+	close_listeners(slot);
+	while (slot->connection_count)
+		count_ended(slot);
+	close_fd(&slot->closing[0]);
+	close_fd(&slot->room_fd);
+	g_free(slot);
+}
+
+unsigned slot_number(const struct slot *slot)
+{
+	return slot->number;
+}
+
+unsigned slot_host_port(const struct slot *slot, uint32_t inside_port)
+{
+	return slot->first_host_port + inside_port - SLOT_FIRST_PORT;
+}

@@ -1,0 +1,14 @@
+/*
+ * Previews: any port of a sandbox, on the server's own port, for whoever has its token. One by host name,
+ * PORT-ID.DOMAIN, is an origin of its own. One by path, /preview/PORT-ID/TOKEN/, shares the API's, so its
+ * pages are confined to an opaque origin and may leave nothing in the browser.
+ */
+#pragma once
+
+#include "server/serving.h"
+
+/* The door that claims every request for a preview. */
+struct http_door preview_door(struct serving *serving);
+
+/* The id in the address of a request that the door has claimed, which the caller frees; or NULL. */
+char *preview_sandbox_id(const struct http_call *call);

@@ -1,0 +1,10 @@
+/* Tokens that were withdrawn before their time. Any thread may call. */
+#pragma once
+
+#include "sandbox/core/registry.h"
+
+/* Remembered until @expires_s on the wall clock, through restarts. */
+int revocations_add(struct registry *registry, const char *token, int64_t expires_s, struct error *error);
+
+/* True also if the store cannot tell. */
+bool revocations_hold(struct registry *registry, const char *token);
