@@ -11,7 +11,8 @@ VERSION = $(shell sed -n "s/^  version: '\(.*\)',/\1/p" meson.build)
 # The tests run Sandlot both as root and as an ordinary user, and only root can be both.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),,sudo)
 PYTEST = -B -m pytest --quiet --numprocesses $(JOBS) --dist loadfile
-# These need SDKs, a browser, containers, Kubernetes or conda-forge, or they are slow. All others are the core tests.
+# These need SDKs, a browser, containers, Kubernetes or conda-forge, or they are slow. All others are the core tests,
+# but for their cases that run in containers.
 EXTENDED_TESTS := backends/* cluster/* packaging/* cli/test_image_store run/test_agent run/test_failure_recovery \
 	sandbox/test_images sandbox/test_snapshots doors/test_dashboard doors/test_daytona* doors/test_e2b* \
 	doors/test_mcp_* doors/test_openapi doors/test_shutdown_sdks
@@ -92,7 +93,7 @@ test-pytest: test-programs $(TEST_ALL_NEEDS)
 
 # ARGS goes to pytest: make test ARGS="-k timeout"
 test: test-unit
-	$(AS_ROOT) $(PYTHON) $(PYTEST) $(EXTENDED_TESTS:%=--ignore-glob='tests/%.py') $(ARGS)
+	$(AS_ROOT) $(PYTHON) $(PYTEST) -m "not container" $(EXTENDED_TESTS:%=--ignore-glob='tests/%.py') $(ARGS)
 
 # With ARGS, only the tests that pytest selects: make test-all ARGS=tests/doors/test_e2b.py
 test-all: $(if $(ARGS),test-pytest,test-unit test-fuzz test-pytest test-drivers)

@@ -43,12 +43,28 @@ def program():
         yield folder / "sandlot"
 
 
+def pytest_generate_tests(metafunc):
+    """Runs a test that is marked `backends` once on each back end that the mark names."""
+    if mark := metafunc.definition.get_closest_marker("backends"):
+        cases = [
+            pytest.param(None, id=name) if name == "default" else pytest.param(name, marks=pytest.mark.container)
+            for name in mark.args
+        ]
+        metafunc.parametrize("container_backend", cases, indirect=True)
+
+
 @pytest.fixture(scope="session")
-def open_sandlot(program):
+def container_backend(request):
+    """The back end that a `backends` mark chose, or None. A change of it restarts the shared servers."""
+    return getattr(request, "param", None)
+
+
+@pytest.fixture(scope="session")
+def open_sandlot(program, container_backend):
     """For fixtures of any scope: `with open_sandlot() as sandlot`, or `open_sandlot(uid)`."""
 
     @contextlib.contextmanager
-    def opener(uid=None, backend=None):
+    def opener(uid=None, backend=container_backend):
         assert uid is None or os.getuid() == 0, "becoming another user takes root: run make test"
         with (
             public_folder() as folder,
@@ -73,9 +89,10 @@ def any_user(request, open_sandlot):
 
 
 @pytest.fixture(scope="session")
-def shared_server(open_sandlot):
-    # Slots would go off as soon as some test made a second key.
-    with open_sandlot() as instance, contextlib.closing(Server(instance, "--slots", "on")) as running:
+def shared_server(open_sandlot, container_backend):
+    # Containers are slow to start, so few are pooled. Left to their default, slots go off at the second key.
+    flags = ("--pool", "1") if container_backend else ("--slots", "on")
+    with open_sandlot() as instance, contextlib.closing(Server(instance, *flags)) as running:
         yield running
 
 

@@ -1,22 +1,11 @@
-"""The Podman back end with runsc: what gVisor needs done differently, and a few behavioural tests."""
+"""What is particular to Podman with gVisor's runsc. Other modules mark the tests that also run on it."""
 
-# ruff: noqa: F401, F811
-from cli.test_terminal import test_shell_follows_the_window_size
-from isolation.test_limits import test_what_the_killed_wrote_last_is_not_held_against_the_next_run
-from network.test_network import new_origin, origin, test_an_allowed_host_takes_any_request
-from sandbox.test_file_api import files, test_moving
-from sandbox.test_file_search import test_a_watch_ends_with_its_client
-from sandbox.test_services import (
-    base,
-    host,
-    test_code_is_served_and_a_port_outside_the_slot_has_only_a_preview,
-)
-from sandbox.test_shells import sh, test_state_persists
-from support.container_backend import open_sandlot, shared_server
+import pytest
+
 from support.program import output_of, unused_uid
 from support.sandbox_client import Context
 
-BACKEND = "gvisor"
+pytestmark = pytest.mark.backends("gvisor")
 COUNT_SLEEPERS = "cat /proc/[0-9]*/comm | grep -c sleep"
 
 

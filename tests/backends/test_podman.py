@@ -1,60 +1,15 @@
-"""The Podman back end: what is particular to it, and a selection of the behavioural tests run again there."""
+"""What is particular to the Podman back end. Other modules mark the tests that also run on it."""
 
-# ruff: noqa: F401, F811
 import json
 import os
 from pathlib import Path
 
 import pytest
 
-from cli.test_terminal import test_ctrl_c_in_a_shell_stops_only_the_job
-from doors.test_mcp_stdio import test_a_dead_sandbox_is_rebuilt_and_the_next_call_says_so
-from isolation.test_cleanup import test_next_start_clears_what_a_killed_launcher_left
-from isolation.test_isolation import (
-    test_dangerous_system_calls_are_filtered,
-    test_the_core_limit_stays_at_one_byte,
-)
-from isolation.test_limits import (
-    test_fork_bomb_is_contained,
-    test_timeout_counts_the_processor_time_of_every_process,
-)
-from network.test_network import (
-    new_origin,
-    origin,
-    test_an_allowed_host_takes_any_request,
-)
-from network.test_network_open import island, make_island, test_a_live_sandbox_is_opened_and_closed
-from run.test_files import test_mounts, test_workspace_changes_reach_the_host_and_the_result
-from run.test_results import test_uncaught_exception
-from sandbox.test_contexts import (
-    cell,
-    test_memory_limit_is_named_and_survived,
-    test_standby_outlives_timeouts_and_names_its_cell,
-    test_timeout_kills_only_that_cells_processes,
-)
-from sandbox.test_file_api import test_links_resolve_inside_the_sandbox
-from sandbox.test_file_search import files, test_a_watch_reports_each_kind_of_change
-from sandbox.test_images import (
-    archive,
-    probe,
-    roots_server,
-    test_a_batch_mixes_images_with_the_hosts_system,
-    test_limits_hold_whoever_root_becomes,
-)
-from sandbox.test_processes import test_a_terminal_has_a_size_and_takes_keys
-from sandbox.test_sandboxes import test_stopping_ends_processes_and_keeps_files
-from sandbox.test_services import (
-    base,
-    host,
-    test_every_kind_of_binding_is_reached_and_one_slot_serves_them_all,
-)
-from sandbox.test_shells import sh, test_state_persists
-from sandbox.test_snapshots import test_a_rollback_restores_files_and_ends_processes
-from support.container_backend import open_sandlot, shared_server
 from support.host_processes import Sleeper, family_of, living, status_of
 from support.program import output_of, unused_uid, wait_until
 
-BACKEND = "podman"
+pytestmark = pytest.mark.backends("podman")
 
 
 def names_in(family):

@@ -21,6 +21,7 @@ def test_shell_is_interactive_and_restores_the_terminal(any_user):
         assert termios.tcgetattr(terminal.slave) == before
 
 
+@pytest.mark.backends("default", "gvisor")
 def test_shell_follows_the_window_size(sandlot):
     with Terminal(rows=31, columns=97) as terminal:
         sandlot.popen("shell", **terminal.as_controlling())
@@ -31,6 +32,7 @@ def test_shell_follows_the_window_size(sandlot):
         terminal.expect("40 120")
 
 
+@pytest.mark.backends("default", "podman")
 def test_ctrl_c_in_a_shell_stops_only_the_job(sandlot):
     sleeper = Sleeper()
     with Terminal() as terminal:

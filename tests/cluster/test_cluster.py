@@ -17,11 +17,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import websockets
 
-from network.test_previews import WEBSOCKET_ECHO
 from support.cluster import KEY, SECRETS, Cluster, Relay, owner_of
 from support.host_processes import Sleeper
 from support.mcp_clients import LEGACY, MODERN, opening, over_http, tool_call
 from support.program import output_of, wait_until
+from support.services import WEBSOCKET_ECHO
 from support.services import fetch, serve
 
 ROOM = 3

@@ -291,6 +291,7 @@ def test_a_host_folder_can_be_the_workspace(sandlot):
     assert (project / "out.txt").read_text() == "from the host"
 
 
+@pytest.mark.backends("default", "podman")
 def test_a_dead_sandbox_is_rebuilt_and_the_next_call_says_so(sandlot):
     wire = Wire(sandlot)
     wire.text("execute_code_sandbox", code="x = open('f', 'w').write('kept')")

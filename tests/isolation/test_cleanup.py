@@ -52,6 +52,7 @@ def test_killed_sandlot_leaves_nothing(any_user, subcommand, signal_number):
 
 
 @pytest.mark.parametrize("next_is_server", [False, True])
+@pytest.mark.backends("default", "podman")
 def test_next_start_clears_what_a_killed_launcher_left(any_user, next_is_server):
     running = Running(any_user, "run")
     # Stopped first, so that none of them sees another die and tidies up.

@@ -187,6 +187,7 @@ def test_new_namespace_is_refused(assert_walled):
     assert_walled("check(libc.unshare(0x10000000))")
 
 
+@pytest.mark.backends("default", "podman")
 def test_dangerous_system_calls_are_filtered(any_user):
     """Arguments are invalid, so a call that reaches the kernel does nothing, and says EINVAL or the like."""
     names = (
@@ -209,6 +210,7 @@ def test_dangerous_system_calls_are_filtered(any_user):
     assert {"mount", "setns", "clone3"} <= set(any_user.outside("./probe").stdout.split())
 
 
+@pytest.mark.backends("default", "podman")
 def test_the_core_limit_stays_at_one_byte(any_user):
     """At 0 the kernel would run a crash handler that the host's core_pattern names."""
     code = """

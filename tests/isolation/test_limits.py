@@ -162,6 +162,7 @@ def test_a_refused_fork_is_named_however_briefly_the_sandbox_was_full(server):
         assert (result["error"]["name"], result["limit"]) == ("BlockingIOError", limit)
 
 
+@pytest.mark.backends("default", "podman")
 def test_fork_bomb_is_contained(any_user):
     code = """if True:
         import contextlib, glob, os, time
@@ -204,6 +205,7 @@ def test_temporary_folders_are_limited(any_user, folder):
     assert result["limit"] in ("disk", "memory"), result
 
 
+@pytest.mark.backends("default", "gvisor")
 def test_what_the_killed_wrote_last_is_not_held_against_the_next_run(server):
     """The writers are still at work when they are killed. They stop by themselves at 128 MiB."""
     fill = "for n in $(seq 16); do dd if=/dev/zero of=$n bs=512 count=16k & done; sleep 30"
@@ -302,6 +304,7 @@ def test_sandbox_cannot_take_every_inotify_instance_from_its_sibling(any_user):
     assert output_of(any_user.run(take.format(1))) == "1\n"
 
 
+@pytest.mark.backends("default", "podman")
 def test_timeout_counts_the_processor_time_of_every_process(any_user):
     burn = "import time\nwhile time.process_time() < 0.2: pass\nprint('burnt'); time.sleep(30)"
     result = any_user.sh(f'python3 -c "{burn}"; true', "--timeout", "4")

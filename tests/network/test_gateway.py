@@ -1,6 +1,5 @@
 """What the package gateway lets out, lends and holds, and who is blamed when it fails."""
 
-# ruff: noqa: F401, F811
 import concurrent.futures
 import gzip
 import json
@@ -8,18 +7,8 @@ import lzma
 
 import pytest
 
-from network.test_network import (
-    BASIC,
-    GATEWAY,
-    STATUS,
-    apt_source,
-    gateways_of,
-    kill_gateway,
-    new_origin,
-    origin,
-    pointed_at,
-)
 from support.cluster import SECRETS, Cluster, owner_of
+from support.gateway import BASIC, GATEWAY, STATUS, apt_source, gateways_of, kill_gateway, pointed_at
 from support.host_processes import peak_resident_bytes
 from support.program import output_of, wait_until
 from support.web_servers import Held

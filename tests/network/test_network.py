@@ -12,53 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from support.gateway import BASIC, GATEWAY, STATUS, apt_source, gateways_of, kill_gateway, pointed_at
 from support.host_processes import family_of, living, status_of
 from support.program import PYTHON, output_of, wait_until
 from support.web_servers import Origin
 
-GATEWAY = "http://127.0.0.1:47100"
-STATUS = "curl -s -o /dev/null --path-as-is -w '%{http_code} '"
 THROUGH_PROXY = "curl -sS --noproxy ''"
-BASIC = "Basic " + base64.b64encode(b"me:s3cret/+").decode()
-
-
-@pytest.fixture
-def new_origin():
-    with contextlib.ExitStack() as stack:
-        yield lambda **options: stack.enter_context(contextlib.closing(Origin(**options)))
-
-
-@pytest.fixture
-def origin(new_origin):
-    return new_origin()
-
-
-def pointed_at(origin):
-    return {"PIP_INDEX_URL": f"{origin.url}/simple", "NPM_CONFIG_REGISTRY": f"{origin.url}/npm/"}
-
-
-def apt_source(sandlot, *lines, login_for=None):
-    """The environment in which the host's apt has these sources."""
-    etc = sandlot.file("apt/sources.list", "".join(f"deb {line}\n" for line in lines)).parent
-    if login_for:
-        sandlot.file("apt/auth.conf", f"machine {login_for.url}\nlogin me\npassword s3cret/+\n")
-    return {"APT_CONFIG": str(sandlot.file("apt.conf", f'Dir::Etc "{etc}";\n'))}
-
-
-def gateways_of(server):
-    found = []
-    for pid in family_of(server.process.pid):
-        with contextlib.suppress(OSError):
-            if Path(f"/proc/{pid}/cmdline").read_bytes().endswith(b"\0--gateway\0"):
-                found.append(pid)
-    # A child of the gateway has the same command line until it becomes one of the host's tools.
-    return found[:1]
-
-
-def kill_gateway(server):
-    [pid] = gateways_of(server)
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: not living([pid]), "the gateway is gone")
 
 
 def test_pip_and_npm_install_with_no_flag(any_user, origin):
@@ -275,6 +234,7 @@ def test_a_refusal_names_the_host_and_the_option(sandlot, mode, code):
     assert "--allow api.example.invalid" in result["hint"]
 
 
+@pytest.mark.backends("default", "podman", "gvisor")
 def test_an_allowed_host_takes_any_request(any_user, origin, new_origin):
     other = new_origin()
     script = f"""{THROUGH_PROXY} {origin.url}; {THROUGH_PROXY} --proxytunnel {origin.url}

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from network.test_network import kill_gateway
+from support.gateway import kill_gateway
 from support.host_processes import family_of, living, status_of
 from support.network_namespaces import HOST, PORT, PRIVATE, PRIVATE6, PUBLIC, PUBLIC6, Island
 from support.program import PYTHON, output_of, unused_uid, wait_until
@@ -192,6 +192,7 @@ def test_with_every_slot_taken_a_service_is_sent_to_its_preview(island, start_se
     assert get(call("POST", path, request | {"port": 8000})["url"] + "a") == "served"
 
 
+@pytest.mark.backends("default", "podman")
 def test_a_live_sandbox_is_opened_and_closed(island, start_server):
     call, _ = open_server(island, start_server)
     path = "/v1/sandboxes/" + call("POST", "/v1/sandboxes", {"allow": [PRIVATE]})["id"]

@@ -14,20 +14,9 @@ import websockets
 
 from support.program import wait_until
 from support.services import CANNED, fetch, opened, serve, serve_flask
+from support.services import WEBSOCKET_ECHO
 
 PORT = 5000
-WEBSOCKET_ECHO = """
-import asyncio, os, websockets
-async def echo(socket):
-    # websockets 14 moved the path into the request.
-    await socket.send(getattr(socket, "request", socket).path)
-    async for message in socket:
-        await socket.send(message)
-async def main():
-    async with websockets.serve(echo, "127.0.0.1", int(os.environ["PORT"]), max_size=None):
-        await asyncio.Future()
-asyncio.run(main())
-"""
 
 
 def preview_of(client, sandbox, port=PORT, **options):

@@ -16,6 +16,7 @@ def test_new_files_are_listed_with_their_sizes(any_user):
     assert result["files"] == [{"path": f"a/b/{AWKWARD_NAME}", "change": "created", "size": 3}]
 
 
+@pytest.mark.backends("default", "podman")
 def test_workspace_changes_reach_the_host_and_the_result(any_user):
     for name in ("same", "edited", "gone"):
         any_user.file(f"work/{name}", "old")
@@ -83,6 +84,7 @@ def test_cwd_drops_a_leading_workspace(sandlot):
     assert output_of(sandlot.sh("pwd", "--workspace", "work", "--cwd", "workspace/sub")) == "/workspace/sub\n"
 
 
+@pytest.mark.backends("default", "podman")
 def test_mounts(any_user):
     source = any_user.file("in/data.txt", "data")
     target = any_user.folder("out")

@@ -62,6 +62,7 @@ def test_exit_status_is_never_taken_for_another_outcome(sandlot, status):
     assert (result["limit"], result["hint"]) == (None, None)
 
 
+@pytest.mark.backends("default", "podman")
 def test_uncaught_exception(sandlot):
     result = sandlot.run("def fail():\n    raise KeyError('nope')\nfail()")
     error = result["error"]

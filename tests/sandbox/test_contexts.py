@@ -231,6 +231,7 @@ def test_restart_cancels_running_and_waiting_cells(box, cell):
     assert cell.value("import os; 'k' in dir(), os.listdir()") == "(False, [])"
 
 
+@pytest.mark.backends("default", "podman")
 def test_timeout_kills_only_that_cells_processes(cell):
     cell.ok("from subprocess import Popen, run; old = Popen(['sleep', '30'])")
     result = cell("new = Popen(['setsid', 'sleep', '30']); print('step'); run(['sleep', '30'])", timeout=0.3)
@@ -238,6 +239,7 @@ def test_timeout_kills_only_that_cells_processes(cell):
     assert cell.value("new.wait(5), old.poll()") == "(-9, None)"
 
 
+@pytest.mark.backends("default", "podman")
 def test_standby_outlives_timeouts_and_names_its_cell(cell):
     cell.ok("k = 8")
     assert cell("while 1: pass", timeout=0.1)["state"] == "kept"
@@ -259,6 +261,7 @@ def test_death_has_its_outcome(cell, code, ending):
     assert (result["state"], result["stdout"]) == ("restored", "last words\n")
 
 
+@pytest.mark.backends("default", "podman")
 def test_memory_limit_is_named_and_survived(any_user_server):
     box = Box(any_user_server, memory_mb=128)
     cell, sh = Context(box), box.new_shell()

@@ -59,6 +59,7 @@ def test_paths_start_at_the_workspace_or_the_home_directory(files):
     assert files.put("/tmp/a", b"")["path"] == "/tmp/a"
 
 
+@pytest.mark.backends("default", "podman")
 def test_links_resolve_inside_the_sandbox(any_user_server):
     canary = any_user_server.sandlot.file("secret/canary", "host")
     files = Workspace(any_user_server)
@@ -186,6 +187,7 @@ def test_making_a_folder(files):
     assert files.request("POST", "dir", path="file").status == 409
 
 
+@pytest.mark.backends("default", "gvisor")
 def test_moving(files):
     files.put("a", b"first")
     files.put("b", b"second")

@@ -108,6 +108,7 @@ def changes_until(events, last):
     return seen
 
 
+@pytest.mark.backends("default", "podman")
 def test_a_watch_reports_each_kind_of_change(files):
     files.sh("mkdir inner")
     events = start_watch(files)
@@ -185,6 +186,7 @@ def test_a_watch_ends_with_its_sandbox(files):
     assert [name for name, _ in events] == ["failure"]
 
 
+@pytest.mark.backends("default", "gvisor")
 def test_a_watch_ends_with_its_client(files):
     events = start_watch(files, recursive=True)
     assert files.workers() == 1

@@ -193,6 +193,7 @@ def test_root_inside_is_nobody_outside_and_keeps_the_walls(debian):
     assert debian.sh(sandbox, "echo alive") == "alive\n"
 
 
+@pytest.mark.backends("default", "podman")
 def test_limits_hold_whoever_root_becomes(roots_server):
     sandbox = roots_server.create(image="debian", disk_mb=16, memory_mb=64)
     sleeper = host.Sleeper()
@@ -237,6 +238,7 @@ print(os.getuid(), os.path.exists('/var/lib/dpkg'), 'CapEff:\\t00000000000000fb'
     assert roots_server.sh(sandbox, "cat /root/file") == "put"
 
 
+@pytest.mark.backends("default", "podman")
 def test_a_batch_mixes_images_with_the_hosts_system(roots_server):
     code = "import os; print(os.getuid())"
     lines = "".join(

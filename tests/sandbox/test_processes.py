@@ -210,6 +210,7 @@ def test_a_shell_command_is_not_cancelled_by_a_signal_that_asks_for_something_el
     assert process.result()["outcome"] == "cancelled"
 
 
+@pytest.mark.backends("default", "podman")
 def test_a_terminal_has_a_size_and_takes_keys(any_user_server):
     command = "stty size; read; stty size; cat; echo after; sleep 40"
     process = Process(Workspace(any_user_server), command=command, terminal=True, rows=30, columns=100)

@@ -163,6 +163,7 @@ def test_a_request_cannot_pass_the_operators_ceilings(start_server):
     assert (done.returncode, "--memory 2G: --max-memory is only 1G" in done.stderr) == (125, True)
 
 
+@pytest.mark.backends("default", "podman")
 def test_stopping_ends_processes_and_keeps_files(server):
     sandbox = server.create()
     sleeper = Sleeper()

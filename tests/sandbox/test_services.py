@@ -90,6 +90,7 @@ def test_an_absent_package_is_installed_and_then_served(start_server, base, user
     assert host.sh(sandbox, "python -c 'import alpha' && cat health.json") == inside
 
 
+@pytest.mark.backends("default", "podman")
 def test_every_kind_of_binding_is_reached_and_one_slot_serves_them_all(host, base):
     sandbox = host.create(network="none")
     addresses = ["127.0.0.1", "0.0.0.0", "::1", "::"]
@@ -100,6 +101,7 @@ def test_every_kind_of_binding_is_reached_and_one_slot_serves_them_all(host, bas
     assert fetch(started[1]["url"]).status == 200
 
 
+@pytest.mark.backends("default", "gvisor")
 def test_code_is_served_and_a_port_outside_the_slot_has_only_a_preview(host, base):
     code = "require('http').createServer((_, reply) => reply.end(process.env.PORT)).listen(process.env.PORT)"
     service = serve(host, host.create(), code=code, language="javascript", port=3000)

@@ -20,6 +20,7 @@ def kept(result):
     return result["exit_code"], result["stdout"]
 
 
+@pytest.mark.backends("default", "podman", "gvisor")
 def test_state_persists(sh):
     sh("mkdir 'a \"b\\'; cd a*; A=1; declare -A M=([k]=v); f() { echo f$1; }; alias g='f 2'")
     sh("exec 3>log; false")

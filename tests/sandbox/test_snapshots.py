@@ -156,6 +156,7 @@ def test_a_copy_says_that_it_lacks_its_sources_variables(server, how):
     assert server.run(copy, shell="never used", command="true")["state"] == "kept"
 
 
+@pytest.mark.backends("default", "podman")
 def test_a_rollback_restores_files_and_ends_processes(server):
     box = server.create()
     server.sh(box, "echo good >f")

@@ -60,6 +60,19 @@ app.run(port=int(os.environ["PORT"]))
 """
 STATIC_FILES = {"static/a.css": "p { background: url(/static/a.js) }", "static/a.js": "let a = 1"}
 
+WEBSOCKET_ECHO = """
+import asyncio, os, websockets
+async def echo(socket):
+    # websockets 14 moved the path into the request.
+    await socket.send(getattr(socket, "request", socket).path)
+    async for message in socket:
+        await socket.send(message)
+async def main():
+    async with websockets.serve(echo, "127.0.0.1", int(os.environ["PORT"]), max_size=None):
+        await asyncio.Future()
+asyncio.run(main())
+"""
+
 # Answers each connection with the bytes of the file `reply`.
 CANNED = """
 import os, socket
