@@ -11,10 +11,10 @@ import time
 
 import pytest
 
-from support.fake_hosted_services import KEY, SANDBOX_ADDRESS, SERVICE_ADDRESS, BareService
-from support.faulty_proxy import SERVICES, path_of, remote_settings
-from support.mcp_clients import Wire, tool_call
-from support.program import PATIENCE_SECONDS, output_of, wait_until
+from support.fake_hosted_services import KEY, SANDBOX_ADDRESS, SERVICE_ADDRESS, FakeService
+from support.faulty_proxy import SERVICES, attempts_of, remote_settings
+from support.mcp_clients import RawMcpClient, tool_call
+from support.program import TIMEOUT_SECONDS, output_of, wait_until
 from support.sandbox_client import Box, Context
 
 CLONE_NEWNET = 0x40000000
@@ -22,12 +22,12 @@ CLONE_NEWNET = 0x40000000
 
 @pytest.fixture
 def service(sandlot):
-    with contextlib.closing(BareService(sandlot.folder("service"))) as running:
+    with contextlib.closing(FakeService(sandlot.folder("service"))) as running:
         yield running
 
 
 @pytest.fixture
-def start_front(service, start_server):
+def start_frontend(service, start_server):
     def start(backends, *flags):
         return start_server(
             "--backends", backends, "--pool", "0", *flags, env=remote_settings(service.url, KEY)
@@ -42,10 +42,10 @@ def run_on(backends, service, sandlot, command, *flags):
 
 @pytest.mark.parametrize("name", SERVICES)
 def test_every_driver_runs_with_only_bash_and_python(name, service, sandlot):
-    wire = Wire(sandlot, env=remote_settings(service.url, KEY) | {"SANDLOT_BACKENDS": name})
+    raw_client = RawMcpClient(sandlot, env=remote_settings(service.url, KEY) | {"SANDLOT_BACKENDS": name})
 
     def told(tool, **arguments):
-        result = wire.ask(tool_call(tool, **arguments))["result"]
+        result = raw_client.ask(tool_call(tool, **arguments))["result"]
         assert not result.get("isError"), result
         return result["content"][0]["text"]
 
@@ -55,9 +55,9 @@ def test_every_driver_runs_with_only_bash_and_python(name, service, sandlot):
     assert "far" in told("fetch_url", url="http://localhost:47200/page")
 
 
-def test_the_images_variables_are_kept_beneath_the_callers(service, start_front):
+def test_the_images_variables_are_kept_beneath_the_callers(service, start_frontend):
     service.variables = {"JAVA_HOME": "/opt/jdk", "MODE": "image", "https_proxy": "http://proxy.invalid"}
-    box = Box(start_front("e2b"))
+    box = Box(start_frontend("e2b"))
     show = 'echo $E2B_SANDBOX $JAVA_HOME $MODE ${https_proxy%:*} "${LC_CTYPE-}" /run/sandlot/x'
     expected = "true /opt/jdk caller http://127.0.0.1  /run/sandlot/x\n"
     assert output_of(box.run(command=show, env={"MODE": "caller"})) == expected
@@ -78,14 +78,14 @@ def test_git_commits_as_the_user_else_the_image_else_sandlot_says(service, sandl
     assert output_of(run_on("e2b", service, sandlot, script)) == "image@example.invalid\nme@example.invalid\n"
 
 
-def test_a_failed_driver_falls_back_to_the_images_python(service, start_front):
+def test_a_failed_driver_falls_back_to_the_images_python(service, start_frontend):
     sabotage = {"/tmp/sitecustomize.py": "import os, sys\nif '.sandlot/' in str(sys.argv): os._exit(70)"}
-    result = start_front("e2b").run(code="print(1)", files=sabotage, env={"PYTHONPATH": "/tmp"})
-    assert (output_of(result), path_of(result)[-1]) == ("1\n", ("e2b", "shell", "ok"))
+    result = start_frontend("e2b").run(code="print(1)", files=sabotage, env={"PYTHONPATH": "/tmp"})
+    assert (output_of(result), attempts_of(result)[-1]) == ("1\n", ("e2b", "shell", "ok"))
 
 
-def test_daytonas_log_stays_small_whatever_passes(service, start_front):
-    box = Box(start_front("daytona"))
+def test_daytonas_log_stays_small_whatever_passes(service, start_frontend):
+    box = Box(start_frontend("daytona"))
     [theirs] = service.sandboxes
     bulk = """
 import hashlib, os, sys
@@ -107,7 +107,7 @@ print(hashlib.sha256(data).hexdigest(), end="")
     assert sum(path.stat().st_size for path in theirs.path("/run/code").rglob("*")) < 2 << 20
 
 
-def test_daytona_says_why_the_far_end_did_not_start(service, sandlot):
+def test_daytona_says_why_the_remote_sandbox_did_not_start(service, sandlot):
     def spoil(handler, usual):
         os.chown(handler.sandbox.path("/workspace"), 0, 0)
         usual()
@@ -158,12 +158,12 @@ def test_a_create_that_fails_late_leaves_no_sandbox(name, statuses, backend, ser
 
 
 @pytest.mark.parametrize("cause", ["the plan's maximum", "failed renewals"])
-def test_a_sandbox_that_the_service_will_end_moves_between_calls(cause, service, start_front):
+def test_a_sandbox_that_the_service_will_end_moves_between_calls(cause, service, start_frontend):
     may_answer = threading.Event()
 
     def nearly_over(handler, usual):
         if handler.sandbox is service.sandboxes[0]:
-            assert may_answer.wait(PATIENCE_SECONDS)
+            assert may_answer.wait(TIMEOUT_SECONDS)
             # Just over the margin, it is the renewals that follow which decide.
             handler.sandbox.ends = time.time() + (100 if "plan" in cause else 152)
             if "failed" in cause:
@@ -171,7 +171,7 @@ def test_a_sandbox_that_the_service_will_end_moves_between_calls(cause, service,
         usual()
 
     service.faults["e2b_get"] = nearly_over
-    box = Box(start_front("e2b", "--remote-timeout", "60"))
+    box = Box(start_frontend("e2b", "--remote-timeout", "60"))
     [first] = service.sandboxes
     Context(box).ok("x = 1")
     box.call("POST", "/processes", {"command": "python3 -c 'import signal; signal.pause()'"})
@@ -189,19 +189,19 @@ def test_a_sandbox_that_the_service_will_end_moves_between_calls(cause, service,
     wait_until(lambda: first.state == "destroyed", "it is given up, with no call to prompt that")
     result = Context(box)("import os; print(sorted(os.listdir()))")
     assert (output_of(result), result["state"]) == ("['begun', 'go']\n", "lost")
-    assert "was about to end" in result["notice"] and path_of(result) == [("e2b", "cold", "ok")]
+    assert "was about to end" in result["notice"] and attempts_of(result) == [("e2b", "cold", "ok")]
 
 
-def test_what_a_background_process_wrote_is_saved_before_the_service_ends_the_sandbox(service, start_front):
+def test_what_a_background_process_wrote_is_saved_before_the_service_ends_the_sandbox(service, start_frontend):
     may_answer = threading.Event()
 
     def nearly_over(handler, usual):
-        if handler.sandbox is service.sandboxes[0] and may_answer.wait(PATIENCE_SECONDS):
+        if handler.sandbox is service.sandboxes[0] and may_answer.wait(TIMEOUT_SECONDS):
             handler.sandbox.ends = time.time() + 100
         usual()
 
     service.faults["e2b_get"] = nearly_over
-    box = Box(start_front("e2b", "--remote-timeout", "60"))
+    box = Box(start_frontend("e2b", "--remote-timeout", "60"))
     [first] = service.sandboxes
     output_of(
         box.run(
@@ -225,7 +225,7 @@ def reachable_service(sandlot):
             subprocess.run(
                 f"ip link set lo up; ip address add {SERVICE_ADDRESS} dev lo", shell=True, check=True
             )
-            with contextlib.closing(BareService(sandlot.folder("service"), SERVICE_ADDRESS)) as running:
+            with contextlib.closing(FakeService(sandlot.folder("service"), SERVICE_ADDRESS)) as running:
                 yield running
         finally:
             assert libc.setns(before.fileno(), CLONE_NEWNET) == 0
@@ -248,7 +248,7 @@ def test_no_code_reaches_daytona_until_its_block_holds(reachable_service, sandlo
 
 def test_no_code_reaches_daytona_if_its_block_fails(reachable_service, sandlot):
     result = run_on("daytona,native", reachable_service, sandlot, "true", "--remote-timeout", "3")
-    assert path_of(result) == [("daytona", "create", "unavailable"), ("native", "cold", "ok")]
+    assert attempts_of(result) == [("daytona", "create", "unavailable"), ("native", "cold", "ok")]
     assert "did not block the sandbox's network" in result["attempts"][0]["detail"]
     assert "daytona_input" not in reachable_service.calls and not reachable_service.living()
 
@@ -259,8 +259,8 @@ def test_a_daytona_on_loopback_has_to_confirm_its_block(service, sandlot):
     assert "upload" not in service.calls and not service.living()
 
 
-def test_an_upload_to_a_folder_that_does_not_follow_is_not_undone(service, start_front):
-    box = Box(start_front("daytona"), workdir="/home/user")
+def test_an_upload_to_a_folder_that_does_not_follow_is_not_undone(service, start_frontend):
+    box = Box(start_frontend("daytona"), workdir="/home/user")
     paths = [".local/bin/tool", ".cache/model", "__pycache__/only.pyc"]
     for path in paths:
         box.call("PUT", "/files", path.encode() + b"\n", path=path)

@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 
-from support.faulty_proxy import SERVICES, path_of, remote_settings
+from support.faulty_proxy import SERVICES, attempts_of, remote_settings
 from support.program import output_of, unused_uid, wait_until
 from support.sandbox_client import Box, Context
 from support.server import Server
@@ -31,16 +31,16 @@ def origin():
 @pytest.fixture(scope="module", params=SERVICES)
 def remote(request, open_sandlot, service, origin):
     """A sandbox on each service in turn, whose server has no other back end."""
-    flags = ("--backends", request.param, "--follow-limit", "4M", "--allow", origin.place)
+    flags = ("--backends", request.param, "--follow-limit", "4M", "--allow", origin.address)
     with (
         open_sandlot() as host,
-        contextlib.closing(Server(host, *flags, env=remote_settings(service.url, service.key))) as front,
+        contextlib.closing(Server(host, *flags, env=remote_settings(service.url, service.key))) as frontend,
     ):
-        box = Box(front)
+        box = Box(frontend)
         box.backend = request.param
         yield box
     assert service.ids() == []
-    assert service.key not in front.banner
+    assert service.key not in frontend.banner
 
 
 def test_a_run_happens_there_and_comes_back_whole(remote, service):
@@ -67,7 +67,7 @@ def test_a_run_happens_there_and_comes_back_whole(remote, service):
 def test_a_timeout_kills_all_that_the_run_started_and_nothing_else(remote):
     output_of(remote.run(command="sleep 601 &"))
     result = remote.run(command="(setsid sleep 602 &); echo begun; sleep 603", timeout=1)
-    assert (result["stdout"], path_of(result)) == ("begun\n", [(remote.backend, "cold", "timeout")])
+    assert (result["stdout"], attempts_of(result)) == ("begun\n", [(remote.backend, "cold", "timeout")])
     assert (
         output_of(remote.run(command="pgrep -axf 'sleep 60.' | cut -d' ' -f2-; pkill -xf 'sleep 60.'"))
         == "sleep 601\n"
@@ -145,7 +145,7 @@ mirror.Mirror.pack, link.Link._answer = forge, dial_and_answer
 """
 
 
-def test_what_a_far_end_forges_stays_in_its_own_workspace(remote):
+def test_what_a_remote_sandbox_forges_stays_in_its_own_workspace(remote):
     canary = remote.client.sandlot.file("canary", "secret")
     box = Box(remote.client)
     with contextlib.closing(Origin()) as private:
@@ -230,16 +230,16 @@ def test_the_command_line_runs_there_and_leaves_nothing(open_sandlot, start_serv
         mounted = user.sh(
             "cat /data/in.txt", "--backends", "e2b,native", "--mount", f"{folder}:/data", env=env
         )
-        assert path_of(mounted) == [("e2b", "skip", "error"), ("native", "cold", "ok")]
+        assert attempts_of(mounted) == [("e2b", "skip", "error"), ("native", "cold", "ok")]
         assert "cannot mount" in mounted["attempts"][0]["detail"]
     assert service.ids() == []
 
 
 def test_an_open_network_cannot_be_narrowed_under_a_live_remote(start_server, service):
     env = remote_settings(service.url, service.key)
-    front = start_server("--backends", "e2b", "--max-network", "open", env=env)
+    frontend = start_server("--backends", "e2b", "--max-network", "open", env=env)
     before = set(service.ids())
-    box = Box(front, network="open")
+    box = Box(frontend, network="open")
     [theirs] = set(service.ids()) - before
     assert service.get(theirs)["network"] == "open"
     assert "only while the sandbox is stopped" in box.request("PATCH", "", {"network": "none"}).message

@@ -117,7 +117,7 @@ def test_links_in_the_destination_are_not_written_through(sandlot, server, box):
     assert (canary.read_text(), (sandlot.home / "into/file").read_text()) == ("old", "new\n")
 
 
-class Liar(http.server.BaseHTTPRequestHandler):
+class LyingHandler(http.server.BaseHTTPRequestHandler):
     """Every folder holds `server.entry`, and a file is `server.shortfall` bytes shorter than promised."""
 
     def do_GET(self):
@@ -131,8 +131,8 @@ class Liar(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def liar(sandlot):
-    with http.server.HTTPServer(("127.0.0.1", 0), Liar) as server:
+def lying_server(sandlot):
+    with http.server.HTTPServer(("127.0.0.1", 0), LyingHandler) as server:
         server.url, server.key, server.shortfall = f"http://127.0.0.1:{server.server_port}", "any", 0
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         connect(sandlot, server)
@@ -141,23 +141,23 @@ def liar(sandlot):
 
 
 @pytest.mark.parametrize("path", ["../canary", "{outside}/canary", "/workspace/../../canary"])
-def test_a_listed_path_cannot_lead_out(sandlot, liar, path):
+def test_a_listed_path_cannot_lead_out(sandlot, lying_server, path):
     canary = sandlot.file("outside/canary", "old")
     path = path.format(outside=canary.parent)
-    liar.entry = {"type": "file", "name": path, "path": path, "mode": "4755"}
+    lying_server.entry = {"type": "file", "name": path, "path": path, "mode": "4755"}
     succeed(sandlot, "cp", "box:", "outside/into")
     assert canary.read_text() == "old"
     assert not (canary.parent / "into/canary").stat().st_mode & 0o7000
 
 
 @pytest.mark.parametrize(("path", "said"), [("a/..", "no name"), ("", "no name"), ("again", "128 deep")])
-def test_a_listed_folder_cannot_lead_out_or_on_for_ever(sandlot, liar, path, said):
-    liar.entry = {"type": "directory", "path": path}
+def test_a_listed_folder_cannot_lead_out_or_on_for_ever(sandlot, lying_server, path, said):
+    lying_server.entry = {"type": "directory", "path": path}
     assert said in complaint(sandlot, "cp", "box:", "into")
 
 
-def test_a_download_that_is_cut_short_leaves_the_old_file(sandlot, liar):
+def test_a_download_that_is_cut_short_leaves_the_old_file(sandlot, lying_server):
     old = sandlot.file("into/report", "old")
-    liar.entry, liar.shortfall = {"type": "file", "path": "report", "mode": "0644"}, 10
+    lying_server.entry, lying_server.shortfall = {"type": "file", "path": "report", "mode": "0644"}, 10
     assert "failed" in complaint(sandlot, "cp", "box:", "into")
     assert contents(old.parent) == {"report": (b"old", 0)}

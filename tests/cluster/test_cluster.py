@@ -19,23 +19,23 @@ import websockets
 
 from support.cluster import KEY, SECRETS, Cluster, Relay, owner_of
 from support.host_processes import Sleeper
-from support.mcp_clients import LEGACY, MODERN, opening, over_http, tool_call
+from support.mcp_clients import LEGACY, MODERN, initialize_request, over_http, tool_call
 from support.program import output_of, wait_until
 from support.services import WEBSOCKET_ECHO
 from support.services import fetch, serve
 
-ROOM = 3
+MAX_SANDBOXES = 3
 
 
 @pytest.fixture(scope="module")
 def shared_cluster(open_sandlot):
-    with Cluster(open_sandlot, "--max-sandboxes", ROOM, "--slots", "off") as cluster:
+    with Cluster(open_sandlot, "--max-sandboxes", MAX_SANDBOXES, "--slots", "off") as cluster:
         yield cluster.start(3)
 
 
 @pytest.fixture
 def cluster(shared_cluster):
-    shared_cluster.settle()
+    shared_cluster.wait_for_states()
     yield shared_cluster
     shared_cluster[0].delete_all()
 
@@ -102,12 +102,12 @@ def test_previews_and_websockets_pass_through_another_server(cluster):
 
 
 def test_a_full_server_passes_work_on_until_all_are_full(cluster):
-    made = [cluster[0].create() for _ in range(ROOM)]
+    made = [cluster[0].create() for _ in range(MAX_SANDBOXES)]
     assert output_of(cluster[0].run(code="print(1)")) == "1\n"
     assert [name for name, _ in cluster[0].stream(command="true")][-1] == "result"
-    with ThreadPoolExecutor(2 * ROOM) as pool:
-        made += pool.map(lambda _: cluster[0].create(), range(2 * ROOM))
-    assert sorted(map(owner_of, made)) == sorted([0, 1, 2] * ROOM)
+    with ThreadPoolExecutor(2 * MAX_SANDBOXES) as pool:
+        made += pool.map(lambda _: cluster[0].create(), range(2 * MAX_SANDBOXES))
+    assert sorted(map(owner_of, made)) == sorted([0, 1, 2] * MAX_SANDBOXES)
     refusal = cluster[0].request("POST", "/v1/sandboxes")
     assert (refusal.status, refusal.headers["Retry-After"]) == (429, "1")
 
@@ -152,7 +152,7 @@ def create_everywhere(servers, body, headers=None):
 
 
 def test_names_and_idempotency_keys_hold_across_servers_even_when_full(cluster):
-    for number in [0, 1] * ROOM:
+    for number in [0, 1] * MAX_SANDBOXES:
         cluster[number].create()
     for name in ("a", "b"):
         assert (
@@ -204,7 +204,7 @@ def test_mcp_finds_the_one_default_sandbox_and_others_by_name(cluster):
 
 @pytest.mark.parametrize("in_batch", [False, True])
 def test_an_mcp_session_is_cancelled_and_ended_through_any_server(cluster, in_batch):
-    session = {"Mcp-Session-Id": cluster[0].request("POST", "/mcp", opening()).headers["Mcp-Session-Id"]}
+    session = {"Mcp-Session-Id": cluster[0].request("POST", "/mcp", initialize_request()).headers["Mcp-Session-Id"]}
     sleeper = Sleeper()
     message = tool_call("sandbox_exec", 7, command=sleeper.command, sandbox=cluster[2].create())
     with contextlib.closing(cluster[1].send("POST", "/mcp", message, session)):
@@ -353,7 +353,7 @@ def test_a_lost_server_holds_up_only_the_names_that_it_has(cluster):
     # The others learn of the name from a greeting, and of the key, made just before the loss, from its claim.
     source = cluster[2].create()
     cluster[2].call("POST", f"/v1/sandboxes/{source}/fork", {"name": "theirs"})
-    cluster.settle()
+    cluster.wait_for_states()
     for number in itertools.count():
         key = {"Idempotency-Key": f"last-{number}"}
         made = cluster[0].request("POST", "/v1/sandboxes", {}, key).json["id"]
@@ -386,8 +386,8 @@ def test_a_draining_server_keeps_its_sandboxes_and_takes_no_more(cluster):
     sandbox = cluster[2].create()
     cluster.write(cluster.listing(draining=[2]))
     try:
-        cluster.settle("ready", "ready", "draining")
-        made = [cluster[2].create() for _ in range(2 * ROOM)]
+        cluster.wait_for_states("ready", "ready", "draining")
+        made = [cluster[2].create() for _ in range(2 * MAX_SANDBOXES)]
         assert 2 not in map(owner_of, made)
         assert cluster[2].request("POST", "/v1/sandboxes").status == 429
         assert cluster[0].sh(sandbox, "echo still") == "still\n"
@@ -404,7 +404,7 @@ def test_a_new_server_is_reached_before_the_others_files_name_it(cluster, sandlo
         sandbox = newcomer.create()
         assert cluster[0].sh(sandbox, "echo new") == "new\n"
         assert cluster[1].ids() == [sandbox]
-    cluster.settle()
+    cluster.wait_for_states()
 
 
 def test_a_bad_edit_of_the_file_is_logged_and_changes_nothing(cluster):

@@ -8,7 +8,7 @@ from e2b import SandboxQuery
 from e2b_code_interpreter import Sandbox
 
 from support.cluster import Cluster, owner_of
-from support.daytona_sdk import aimed_at
+from support.daytona_sdk import daytona_pointed_at
 from support.e2b_sdk import pointed_at
 from support.images import import_image, oci_archive, probe_layer
 from support.program import wait_until
@@ -38,7 +38,7 @@ def cluster(shared_cluster):
 
 
 def connect(server):
-    with aimed_at(server):
+    with daytona_pointed_at(server):
         return daytona.Daytona()
 
 

@@ -33,7 +33,7 @@ def page(browser):
     browser.sign_in(browser.server.key)
     browser.sees("Sandboxes")
     yield browser
-    assert browser.complaints() == []
+    assert browser.console_errors() == []
     browser.driver.get("about:blank")
     browser.server.delete_all()
 

@@ -16,7 +16,7 @@ from daytona import CodeRunParams, FileDownloadRequest, FileUpload, PtySize, Ses
 from daytona.common import errors
 from daytona_toolbox_api_client import ApiException
 
-from support.daytona_sdk import aimed_at, environment
+from support.daytona_sdk import daytona_pointed_at, environment
 from support.host_processes import living
 from support.program import ROOT, unused_uid, wait_until
 from support.server import Server
@@ -27,7 +27,7 @@ def own_server(open_sandlot):
     with (
         open_sandlot(unused_uid()) as instance,
         contextlib.closing(Server(instance)) as running,
-        aimed_at(running),
+        daytona_pointed_at(running),
     ):
         yield running
 

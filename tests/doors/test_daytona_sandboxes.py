@@ -18,7 +18,7 @@ from daytona import (
 from daytona.common import errors
 
 from support import images
-from support.daytona_sdk import aimed_at
+from support.daytona_sdk import daytona_pointed_at
 from support.program import wait_until
 from support.server import Server
 
@@ -28,7 +28,7 @@ def own_server(open_sandlot):
     with (
         open_sandlot() as instance,
         contextlib.closing(Server(instance)) as running,
-        aimed_at(running),
+        daytona_pointed_at(running),
     ):
         yield running
 
@@ -116,7 +116,7 @@ def test_the_event_socket_admits_a_key_and_does_not_delay_a_stop(start_server):
         )
         return socket
 
-    with aimed_at(server):
+    with daytona_pointed_at(server):
         with pytest.raises(socketio.exceptions.ConnectionError):
             dial("wrong")
         assert dial(server.key).call("subscribe", ["x"])["ok"] is False
@@ -124,7 +124,7 @@ def test_the_event_socket_admits_a_key_and_does_not_delay_a_stop(start_server):
 
 
 def test_a_setting_enforces_the_documented_exec_timeout(start_server):
-    with aimed_at(start_server("--daytona-exec-timeout", "1")):
+    with daytona_pointed_at(start_server("--daytona-exec-timeout", "1")):
         process = daytona.Daytona().create().process
         with pytest.raises(errors.DaytonaTimeoutError, match="limit of 1 s"):
             process.exec("sleep 60")
@@ -244,7 +244,7 @@ def test_network_rules(start_server):
     def status(url):
         return sandbox.process.exec(f"curl -s --noproxy '' -o /dev/null -w '%{{http_code}}' {url}").result
 
-    with contextlib.closing(origin.socket), aimed_at(start_server("--allow", f"{address},{name}")):
+    with contextlib.closing(origin.socket), daytona_pointed_at(start_server("--allow", f"{address},{name}")):
         client = daytona.Daytona()
         sandbox = create(client, network_block_all=True)
         sandbox.update_network_settings(domain_allow_list="")
@@ -270,7 +270,7 @@ def test_previews_by_host(start_server):
         target = f"/a?{parts.query}"
         return server.client(None).request("GET", target, headers={"Host": parts.netloc} | headers)
 
-    with aimed_at(server):
+    with daytona_pointed_at(server):
         sandbox = daytona.Daytona().create()
         sandbox.process.exec("echo hi >a; nohup python3 -m http.server 47201 -b 127.0.0.1 >log 2>&1 &")
         link, signed = sandbox.get_preview_link(47201), sandbox.create_signed_preview_url(47201, 600)
@@ -331,7 +331,7 @@ def test_a_volume_is_shared(client):
 def test_images_are_used_pulled_and_built(start_server, sandlot, tmp_path):
     server = start_server("--image-rights", "build", env=images.podman_settings(sandlot))
     images.import_image(server.sandlot, "app", images.oci_archive(images.probe_layer(tmp_path)))
-    with aimed_at(server):
+    with daytona_pointed_at(server):
         client = daytona.Daytona()
         client.snapshot.create(daytona.CreateSnapshotParams(name="of-app", image="app"))
         with pytest.raises(errors.DaytonaBadRequestError, match='everything as "root"'):

@@ -35,7 +35,7 @@ print(sandbox.get_host(8000))
 
 
 @pytest.fixture(autouse=True)
-def pointed(server):
+def sdk_on_server(server):
     with pointed_at(server):
         yield
 

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from support.host_processes import Sleeper
-from support.mcp_clients import LEGACY, MODERN, NODE, blocks_of, opening, over_http, request, tool_call
-from support.program import PATIENCE_SECONDS, ROOT, wait_until
+from support.mcp_clients import LEGACY, MODERN, NODE, blocks_of, initialize_request, over_http, request, tool_call
+from support.program import TIMEOUT_SECONDS, ROOT, wait_until
 from support.server import Client
 
 CONFORMANCE = ROOT / "node_modules/.bin/conformance"
@@ -71,7 +71,7 @@ def test_conformance(url_without_key, tmp_path, era, scenario):
         env={},
         capture_output=True,
         text=True,
-        timeout=PATIENCE_SECONDS,
+        timeout=TIMEOUT_SECONDS,
     )
     assert done.returncode == 0 and "SUCCESS" in done.stdout, done.stdout + done.stderr
 
@@ -117,7 +117,7 @@ def test_another_sandbox_can_be_named(server):
 
 
 def open_session(client):
-    session = client.request("POST", "/mcp", opening()).headers["Mcp-Session-Id"]
+    session = client.request("POST", "/mcp", initialize_request()).headers["Mcp-Session-Id"]
     return {"Mcp-Session-Id": session, "MCP-Protocol-Version": LEGACY}
 
 
@@ -183,7 +183,7 @@ def test_a_call_too_many_fails_alone(server):
     started = server.call("POST", "/mcp", tool_call("run_shell", command=sleeper.command, background=True))
     job = started["result"]["content"][0]["text"].rpartition("Job ID: ")[2]
     waits = [
-        server.send("POST", "/mcp", tool_call("job_logs", number, job_id=job, wait=PATIENCE_SECONDS), session)
+        server.send("POST", "/mcp", tool_call("job_logs", number, job_id=job, wait=TIMEOUT_SECONDS), session)
         for number in range(129)
     ]
     [answered] = select.select([wait.sock for wait in waits], [], [], 10)[0]

@@ -167,14 +167,14 @@ def test_fetch_url_reaches_only_what_is_served_or_allowed(sandlot):
     with (
         contextlib.closing(Origin()) as allowed,
         contextlib.closing(Origin()) as closed,
-        over_stdio(sandlot, "--allow", allowed.place) as agent,
+        over_stdio(sandlot, "--allow", allowed.address) as agent,
         over_stdio(sandlot) as neighbour,
     ):
         url, theirs = serve(agent, "mine"), serve(neighbour, "theirs")
         assert agent.ok("fetch_url", url=allowed.url) == "hello"
         assert agent.ok("fetch_url", url=f"{url}/go?{allowed.url}") == "hello"
         assert agent.ok("fetch_url", url=f"{url}/go?{url}/") == "mine"
-        for target in [closed.url, f"https://{closed.place}/", theirs]:
+        for target in [closed.url, f"https://{closed.address}/", theirs]:
             assert "ask the user to allow" in agent.fails("fetch_url", url=target)
             assert "ask the user to allow" in agent.fails("fetch_url", url=f"{url}/go?{target}")
         assert closed.seen == []

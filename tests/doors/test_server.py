@@ -164,9 +164,9 @@ def test_tls(sandlot):
 def test_a_remote_that_does_not_speak_http_is_down(server, start_server):
     with contextlib.closing(FaultyProxy(server.port)) as proxy:
         proxy.fail(lambda method, path: b"SSH-2.0-other\r\n")
-        front = start_server("--backends", "e2b,native", env=remote_settings(proxy.url, server.key))
-        assert [front.run(command="true")["backend"] for _ in range(2)] == ["native"] * 2
-        assert health(front, "e2b")["state"] == "down"
+        frontend = start_server("--backends", "e2b,native", env=remote_settings(proxy.url, server.key))
+        assert [frontend.run(command="true")["backend"] for _ in range(2)] == ["native"] * 2
+        assert health(frontend, "e2b")["state"] == "down"
 
 
 def test_at_the_limit_work_queues_briefly_and_then_gets_429(start_server):

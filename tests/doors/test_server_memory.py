@@ -13,7 +13,7 @@ import pytest
 from support.host_processes import peak_resident_bytes, status_of
 from support.program import json_lines, parse_lines, wait_until
 from support.raw_protocols import E2BSandbox, open_websocket, read_envelope, read_until, text_frame, toolbox
-from support.sandbox_routes import Workspace
+from support.sandbox_routes import SandboxRoutes
 
 MIB = 1 << 20
 MAX_VALUES = 100_000
@@ -116,7 +116,7 @@ def test_a_line_of_too_many_values_is_refused_under_its_id(sandlot, command):
 
 def test_bodies_share_the_buffer_memory_and_small_ones_always_pass(small_server):
     server = small_server
-    box = Workspace(server)
+    box = SandboxRoutes(server)
     holder = server.send("POST", "/v1/run", b" " * (15 * MIB), {"Content-Length": str(16 * MIB)})
     wait_until(lambda: gauge(server, "buffer_memory_bytes") > 14 * MIB, "the body is held")
     request = {"command": "wc -c", "stdin": "x" * (2 * MIB)}
@@ -135,7 +135,7 @@ def test_bodies_share_the_buffer_memory_and_small_ones_always_pass(small_server)
 
 
 def test_background_requests_hold_buffer_memory_until_they_end(small_server):
-    box = Workspace(small_server)
+    box = SandboxRoutes(small_server)
     request = {"command": "exec sleep 40", "stdin": "x" * (3 * MIB)}
     statuses = [box.request("POST", "processes", request).status for _ in range(6)]
     assert (statuses[0], statuses[-1]) == (201, 429)
@@ -144,7 +144,7 @@ def test_background_requests_hold_buffer_memory_until_they_end(small_server):
 
 
 def test_replies_that_nobody_reads_count_as_buffer_memory(small_server):
-    box = Workspace(small_server)
+    box = SandboxRoutes(small_server)
     process = box.call("POST", "processes", {"command": "head -c 1500000 /dev/zero"})["id"]
     box.call("GET", f"processes/{process}", wait=30)
     with contextlib.closing(small_server.send("GET", box.url(f"processes/{process}/output"))):
@@ -169,7 +169,7 @@ def test_listings_and_forms_count_as_buffer_memory(start_server):
 
 @pytest.mark.footprint
 def test_a_sandbox_cannot_flood_the_server_through_git(server):
-    box = Workspace(server, env={"PATH": "/workspace:/usr/bin:/bin"})
+    box = SandboxRoutes(server, env={"PATH": "/workspace:/usr/bin:/bin"})
     box.put("git", b"#!/bin/sh\nhead -c 30000000 /dev/zero\n", mode="755")
     meter = Meter(server.process.pid)
     reply = server.request("GET", f"{toolbox(box.sandbox)}/git/history", path="/workspace")
@@ -240,7 +240,7 @@ def start_noisy(box, count, ending=""):
 def test_a_sandboxs_logs_have_a_budget_and_the_memory_returns(server):
     meter = Meter(server.process.pid)
     for _ in range(2):
-        box = Workspace(server)
+        box = SandboxRoutes(server)
         quiet = box.call("POST", "processes", {"command": "seq 10000"})["id"]
         start_noisy(box, 63)
         assert 48 * MIB < gauge(server, "log_memory_bytes") <= 64 * MIB
@@ -254,7 +254,7 @@ def test_a_sandboxs_logs_have_a_budget_and_the_memory_returns(server):
 
 @pytest.mark.parametrize("ending", ["", "exec sleep 40"], ids=["ended", "running"])
 def test_all_logs_share_the_servers_budget_and_say_what_was_cut(small_server, ending):
-    boxes = [Workspace(small_server) for _ in range(3)]
+    boxes = [SandboxRoutes(small_server) for _ in range(3)]
     routes = [start_noisy(box, 2, ending)[0] for box in boxes]
     assert gauge(small_server, "log_memory_bytes") <= 4 * MIB
     result = boxes[0].call("POST", f"{routes[0]}/cancel")["result"]
@@ -269,12 +269,12 @@ def test_all_logs_share_the_servers_budget_and_say_what_was_cut(small_server, en
 def test_an_attached_reader_loses_nothing_to_the_budget(start_server):
     server = start_server("--pool", "0", "--max-log-memory", "16K")
     request = {"command": "yes € | head -c 3000000", "stream": True}
-    events = list(server.events("POST", Workspace(server).url("processes"), request))
+    events = list(server.events("POST", SandboxRoutes(server).url("processes"), request))
     assert "".join(data["text"] for name, data in events if name == "stdout") == "€\n" * 750_000
 
 
 def test_an_ended_process_says_that_its_displays_were_dropped(small_server):
-    box = Workspace(small_server)
+    box = SandboxRoutes(small_server)
     code = "class Page:\n    def _repr_html_(self): return 'x' * 3_000_000\ndisplay(Page())"
     route = "processes/" + box.call("POST", "processes", {"code": code, "context": "default"})["id"]
     assert len(box.call("GET", route, wait=30)["result"]["displays"]) == 1
@@ -304,7 +304,7 @@ def display_of(count):
     ids=["one", "many"],
 )
 def test_a_drivers_events_are_limited_by_their_size_in_memory(server, forgery, kept, peak):
-    box = Workspace(server)
+    box = SandboxRoutes(server)
     server.run(box.sandbox, context="default", code=FORGE)
     meter = Meter(server.process.pid)
     result = server.run(box.sandbox, context="default", code=forgery)
@@ -315,7 +315,7 @@ def test_a_drivers_events_are_limited_by_their_size_in_memory(server, forgery, k
 
 @pytest.mark.footprint
 def test_concurrent_cells_share_the_buffer_memory(small_server):
-    box = Workspace(small_server)
+    box = SandboxRoutes(small_server)
     contexts = [box.call("POST", "contexts", {})["id"] for _ in range(4)]
     meter = Meter(small_server.process.pid)
     code = FORGE + "forge(b' ' * 30_000_000)"

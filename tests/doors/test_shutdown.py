@@ -6,7 +6,7 @@ import json
 from support.cli_client import connect
 from support.cluster import Cluster, owner_of
 from support.host_processes import Sleeper
-from support.program import PATIENCE_SECONDS, wait_until
+from support.program import TIMEOUT_SECONDS, wait_until
 from support.scripted_model import ScriptedModel
 from support.server import run_path
 
@@ -54,7 +54,7 @@ def test_each_kind_of_run_gets_its_result(start_server, sandlot):
         name, result = list(stream)[-1]
         assert name == "result"
         assert_our_fault(result)
-    stdout, stderr = client.communicate(timeout=PATIENCE_SECONDS)
+    stdout, stderr = client.communicate(timeout=TIMEOUT_SECONDS)
     assert (client.returncode, stdout) == (125, "begun\n")
     assert BLAME in stderr
     assert not sleeper.pids()
@@ -75,7 +75,7 @@ def test_so_does_an_agent_that_waits_for_its_model(start_server):
 
 def test_in_a_cluster_whichever_server_stops(open_sandlot):
     with Cluster(open_sandlot, *NO_GRACE).start(3) as cluster:
-        cluster.settle()
+        cluster.wait_for_states()
         sandbox, sleeper = cluster[0].create(), Sleeper()
         owner = owner_of(sandbox)
         leaving, staying = (server for number, server in enumerate(cluster.servers) if number != owner)

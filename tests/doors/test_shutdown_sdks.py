@@ -6,11 +6,11 @@ import daytona
 import pytest
 from e2b_code_interpreter import Sandbox
 
-from support.daytona_sdk import aimed_at
+from support.daytona_sdk import daytona_pointed_at
 from support.e2b_sdk import pointed_at
 from support.host_processes import Sleeper
 from support.mcp_clients import LEGACY, MODERN, over_http, text_of
-from support.program import PATIENCE_SECONDS
+from support.program import TIMEOUT_SECONDS
 
 BLAME = "Sandlot was shut down during the run"
 
@@ -25,14 +25,14 @@ def sleeper():
     return Sleeper()
 
 
-def told_at_shutdown(server, sleeper, **calls):
+def results_at_shutdown(server, sleeper, **calls):
     """Each call starts `sleeper`. Returns, by its name, what it returned or raised."""
     with concurrent.futures.ThreadPoolExecutor(len(calls)) as pool:
         futures = {name: pool.submit(call) for name, call in calls.items()}
         sleeper.wait_started(len(calls))
         assert server.stop() == 0
         return {
-            name: str(future.exception(PATIENCE_SECONDS) or future.result())
+            name: str(future.exception(TIMEOUT_SECONDS) or future.result())
             for name, future in futures.items()
         }
 
@@ -44,7 +44,7 @@ def without_blame(told):
 def test_e2b(stopping, sleeper):
     with pointed_at(stopping):
         sandbox = Sandbox.create()
-        told = told_at_shutdown(
+        told = results_at_shutdown(
             stopping,
             sleeper,
             command=lambda: sandbox.commands.run(sleeper.command),
@@ -56,12 +56,12 @@ def test_e2b(stopping, sleeper):
 
 def test_daytona(stopping, sleeper):
     code = f"import os; os.system({sleeper.command!r})"
-    with aimed_at(stopping):
+    with daytona_pointed_at(stopping):
         sandbox = daytona.Daytona().create()
         sandbox.process.create_session("one")
         terminal = sandbox.process.create_pty_session("two")
         terminal.send_input(sleeper.command + "\n")
-        told = told_at_shutdown(
+        told = results_at_shutdown(
             stopping,
             sleeper,
             command=lambda: sandbox.process.exec(sleeper.command),
@@ -82,7 +82,7 @@ def test_mcp(stopping, sleeper, era):
         call = agent.start("sandbox_exec", command=f"echo begun; {sleeper.command}")
         sleeper.wait_started()
         assert stopping.stop() == 0
-        result = call.result(PATIENCE_SECONDS)
+        result = call.result(TIMEOUT_SECONDS)
     assert result.is_error
     assert BLAME in text_of(result)
     assert "begun" in text_of(result)

@@ -10,11 +10,11 @@ import pytest
 from support.host_processes import Sleeper, living, status_of
 from support.program import wait_until
 from support.raw_protocols import E2BSandbox, open_websocket, read_envelope, read_until, text_frame, toolbox
-from support.sandbox_routes import Workspace
+from support.sandbox_routes import SandboxRoutes
 from support.server import read_events
 
 # Far less than the minute after which a stalled reader is dropped anyway.
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 GAP = "bytes left out …]".encode()
 
 
@@ -39,12 +39,12 @@ class Flood:
         wait_until(has_stopped, "the output backs up")
 
     def wait_killed(self):
-        wait_until(lambda: not living([self.pid]), "the program is killed", PATIENCE_SECONDS)
+        wait_until(lambda: not living([self.pid]), "the program is killed", TIMEOUT_SECONDS)
 
 
 @pytest.fixture
 def box(server):
-    return Workspace(server)
+    return SandboxRoutes(server)
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_a_signal_is_delivered_and_the_reader_still_gets_everything(box, flood, 
         route = only_process(box)
         box.call("POST", f"{route}/signal", {"signal": int(number)})
         flood.wait_killed()
-        assert box.call("GET", route, wait=PATIENCE_SECONDS)["state"] == "ended"
+        assert box.call("GET", route, wait=TIMEOUT_SECONDS)["state"] == "ended"
 
         *events, (last, result) = (event for event in read_events(connection.getresponse()) if event[0])
     assert (last, "dropped" in dict(events)) == ("result", False)
@@ -83,7 +83,7 @@ def test_a_signal_is_delivered_and_the_reader_still_gets_everything(box, flood, 
 def test_a_background_cell_is_stopped_at_its_timeout(box, flood):
     with stream(box, "processes", code=flood.cell, context="default", timeout=2):
         route = wait_until(lambda: box.call("GET", "processes")["items"], "it starts") and only_process(box)
-        assert box.call("GET", route, wait=PATIENCE_SECONDS)["outcome"] == "timeout"
+        assert box.call("GET", route, wait=TIMEOUT_SECONDS)["outcome"] == "timeout"
 
 
 @pytest.mark.parametrize("name", ["SIGNAL_SIGKILL", "SIGNAL_SIGTERM"])
@@ -128,7 +128,7 @@ def test_the_command_line_passes_on_a_signal(server, box, flood, sandlot):
     route = only_process(box)
     # To its newest thread, since ThreadSanitizer holds a signal back from one that is blocked in write.
     os.kill(int(os.listdir(f"/proc/{client.pid}/task")[-1]), signal.SIGTERM)
-    assert box.call("GET", route, wait=PATIENCE_SECONDS)["result"]["signal"] == signal.SIGTERM
+    assert box.call("GET", route, wait=TIMEOUT_SECONDS)["result"]["signal"] == signal.SIGTERM
 
 
 def test_a_foreground_run_is_cancelled(box, flood):
@@ -174,5 +174,5 @@ def test_a_foreground_cell_is_interrupted_at_its_timeout_and_frees_its_context(s
         flood.marker.wait_started()
         box = f"/v1/sandboxes/{sandbox.id}/processes"
         after = server.call("POST", box, {"context": "default", "code": "print(kept)"})
-        ended = server.call("GET", f"{box}/{after['id']}", wait=PATIENCE_SECONDS)
+        ended = server.call("GET", f"{box}/{after['id']}", wait=TIMEOUT_SECONDS)
         assert (ended["state"], ended["result"]["stdout"]) == ("ended", "[1]\n")

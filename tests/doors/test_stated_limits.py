@@ -11,7 +11,7 @@ import pytest
 
 from support.program import wait_until
 from support.raw_protocols import toolbox
-from support.sandbox_routes import Workspace
+from support.sandbox_routes import SandboxRoutes
 from support.services import serve, services
 
 KIB = 1 << 10
@@ -75,13 +75,13 @@ def test_a_form_holds_100000_files(server):
 
 
 def test_a_sandbox_has_32_shells(server):
-    box = Workspace(server)
+    box = SandboxRoutes(server)
     replies = [box.request("POST", "run", {"shell": name, "command": "true"}) for name in named(33)]
     assert [reply.status for reply in replies] == [200] * 32 + [409]
 
 
 def test_64_runs_wait_for_a_shell(server):
-    box = Workspace(server)
+    box = SandboxRoutes(server)
     box.call("POST", "processes", {"shell": "s", "command": "touch begun; sleep 40"})
     wait_until(lambda: "begun" in box.names(), "the shell is busy")
     with ThreadPoolExecutor(65) as pool:

@@ -233,8 +233,8 @@ slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 0, 0))
     assert expected in output_of(Box(start_server()).run(context="default", code=code)).split()
 
 
-# All that the kernel will say of a process's standing. A run's tag is in the limit on locks.
-STANDING = """
+# All that the kernel will say of a process's confinement. A run's tag is in the limit on locks.
+PRINT_CONFINEMENT = """
 import ctypes, fcntl, json, os, re
 libc = ctypes.CDLL(None, use_errno=True)
 def read(name):
@@ -260,15 +260,15 @@ print(json.dumps({
 
 
 @pytest.mark.parametrize("preloaded", ["", "# numpy"])
-def test_a_warm_process_stands_exactly_as_a_cold_one(server, preloaded):
+def test_a_warm_process_is_confined_exactly_as_a_cold_one(server, preloaded):
     box = Box(server)
-    warm = box.run(code=STANDING + preloaded)
-    cold = box.run(command="exec python3 probe.py", files={"probe.py": STANDING})
+    warm = box.run(code=PRINT_CONFINEMENT + preloaded)
+    cold = box.run(command="exec python3 probe.py", files={"probe.py": PRINT_CONFINEMENT})
     assert [result["attempts"][-1]["method"] for result in (warm, cold)] == ["warm", "cold"]
-    standing = json.loads(output_of(warm))
-    assert standing == json.loads(output_of(cold))
-    assert list(standing["descriptors"]) == ["0", "1", "2"]
-    assert "Seccomp_filters:\t0" not in standing["status"] and "Seccomp:\t2" in standing["status"]
+    confinement = json.loads(output_of(warm))
+    assert confinement == json.loads(output_of(cold))
+    assert list(confinement["descriptors"]) == ["0", "1", "2"]
+    assert "Seccomp_filters:\t0" not in confinement["status"] and "Seccomp:\t2" in confinement["status"]
 
 
 def test_every_test_that_the_security_page_names_exists():

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from support.host_processes import family_of, peak_resident_bytes
-from support.program import BUILD, PATIENCE_SECONDS, wait_until
+from support.program import BUILD, TIMEOUT_SECONDS, wait_until
 from support.sandbox_client import Box
 from support.server import Server
 
@@ -40,7 +40,7 @@ def open_server(open_sandlot):
     return opener
 
 
-def holdings(server):
+def resources_held(server):
     """Its threads and descriptors."""
     return [len(os.listdir(f"/proc/{server.process.pid}/{name}")) for name in ("task", "fd")]
 
@@ -54,10 +54,10 @@ def bystander(open_server):
 
 
 @pytest.fixture
-def betray(bystander):
+def new_hostile_box(bystander):
     """Gives sandboxes whose guests play tricks. Afterwards, deleting them must leave the server as it was."""
     server, boxes = bystander.client, []
-    before = holdings(server)
+    before = resources_held(server)
 
     def new_box(trick):
         boxes.append(turn_hostile(Box(server), trick))
@@ -68,7 +68,7 @@ def betray(bystander):
     for box in boxes:
         box.call("DELETE", "")
     wait_until(
-        lambda: all(now <= then for now, then in zip(holdings(server), before, strict=True)),
+        lambda: all(now <= then for now, then in zip(resources_held(server), before, strict=True)),
         f"the server is back to {before} threads and descriptors",
     )
 
@@ -87,8 +87,8 @@ def finish(connection):
         return response.status, json.loads(response.read())
 
 
-def test_nonsense_is_refused_or_passed_on_as_sound_json(betray):
-    box = betray("babble")
+def test_nonsense_is_refused_or_passed_on_as_sound_json(new_hostile_box):
+    box = new_hostile_box("babble")
     preview = box.call("GET", "/previews/80")["path_url"].removeprefix(box.client.url)
     calls = [
         ("POST", "/run", {"command": "true"}),
@@ -114,10 +114,10 @@ def test_nonsense_is_refused_or_passed_on_as_sound_json(betray):
     assert box.client.sh(box.id, "echo honest") == "honest\n"
 
 
-def test_deadlines_hold_and_a_false_pid_reaches_no_process_of_the_hosts(betray, bystander):
+def test_deadlines_hold_and_a_false_pid_reaches_no_process_of_the_hosts(new_hostile_box, bystander):
     canary = bystander.client.sandlot.popen_outside("sleep", "100")
-    fresh, signalled = (betray(f"pretend {canary.pid}") for _ in range(2))
-    flooding = begin(betray("flood 2"), "POST", "/run", {"command": "true", "timeout": 1})
+    fresh, signalled = (new_hostile_box(f"pretend {canary.pid}") for _ in range(2))
+    flooding = begin(new_hostile_box("flood 2"), "POST", "/run", {"command": "true", "timeout": 1})
     running = begin(fresh, "POST", "/run", {"command": "true", "timeout": 1})
 
     path = "/processes/" + signalled.call("POST", "/processes", {"command": "true"})["id"]
@@ -134,22 +134,22 @@ def test_deadlines_hold_and_a_false_pid_reaches_no_process_of_the_hosts(betray, 
 
 
 @pytest.mark.footprint
-def test_endless_files_and_listings_are_cut_off(betray, bystander):
+def test_endless_files_and_listings_are_cut_off(new_hostile_box, bystander):
     before = peak_resident_bytes(bystander.client.process.pid)
-    box = betray("flood 2")
+    box = new_hostile_box("flood 2")
     assert box.call("GET", "/dir")["truncated"]
     with pytest.raises(http.client.HTTPException):
         finish(begin(box, "GET", "/files", path="a"))
     assert peak_resident_bytes(bystander.client.process.pid) - before < 200 << 20
 
 
-def test_silence_is_given_up_on_and_stopping_ends_every_wait(betray, bystander):
-    deaf, mute = betray("deaf"), betray("ignore")
+def test_silence_is_given_up_on_and_stopping_ends_every_wait(new_hostile_box, bystander):
+    deaf, mute = new_hostile_box("deaf"), new_hostile_box("ignore")
     waiting = [begin(box, "GET", "/files/stat", path="a") for box in [mute] + [deaf] * MANY]
     run = begin(mute, "POST", "/run", {"command": "true"})
     assert bystander.client.run(command="echo other")["stdout"] == "other\n"
     # Those that found the deaf guest's socket full are given up on.
-    answered = select.select([each.sock for each in waiting], [], [], PATIENCE_SECONDS)[0]
+    answered = select.select([each.sock for each in waiting], [], [], TIMEOUT_SECONDS)[0]
     unsent = next(each for each in waiting if each.sock in answered)
     waiting.remove(unsent)
     assert finish(run)[1]["hint"] == finish(unsent)[1]["error"]["message"] == "the sandbox does not answer"
@@ -159,8 +159,8 @@ def test_silence_is_given_up_on_and_stopping_ends_every_wait(betray, bystander):
     assert {status for status, _ in map(finish, waiting)} == {503}
 
 
-def test_a_channel_cannot_be_kept_open_past_the_guests_death(betray):
-    box = betray("haunt 2")
+def test_a_channel_cannot_be_kept_open_past_the_guests_death(new_hostile_box):
+    box = new_hostile_box("haunt 2")
     assert box.run(command="true", timeout=0)["outcome"] == "unavailable"
     assert box.client.sh(box.id, "echo honest") == "honest\n"
 
@@ -169,9 +169,9 @@ def test_the_server_stops_while_a_guest_keeps_it_waiting(open_server):
     with open_server("--shutdown-grace", "0") as server, ThreadPoolExecutor() as pool:
         box = turn_hostile(Box(server), "ignore")
         family = family_of(server.process.pid)
-        before = holdings(server)[1]
+        before = resources_held(server)[1]
         waiting = pool.submit(box.request, "GET", "/files/stat", path="a")
-        wait_until(lambda: holdings(server)[1] >= before + 2, "the call has its connection and its channel")
+        wait_until(lambda: resources_held(server)[1] >= before + 2, "the call has its connection and its channel")
         assert server.stop(signal.SIGTERM) == 0
         reply = waiting.result()
         assert (reply.status, reply.json["error"]["code"]) == (503, "unavailable")

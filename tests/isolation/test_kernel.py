@@ -80,7 +80,7 @@ def test_a_memfd_is_charged_to_the_disk_only_without_cgroups(sandlot):
 
 
 @pytest.fixture
-def without_killer():
+def without_oom_killer():
     """Runs a command in a group beneath ours, whose killer is off. Version 2 has no such switch."""
     entries = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
     own = next((path for _, controllers, path in entries if controllers == "memory"), None)
@@ -100,8 +100,8 @@ def without_killer():
     wait_until(remove, "the group is empty")
 
 
-def test_memory_is_enforced_beneath_a_group_that_has_the_killer_off(sandlot, without_killer):
+def test_memory_is_enforced_beneath_a_group_that_has_the_killer_off(sandlot, without_oom_killer):
     code = "import time; held = b'1' * 200 * 2**20; time.sleep(3)"
     flood = [sandlot.program, "run", "--json", "--memory", "64M", "--timeout", "10", "-c", code]
-    result = json.loads(sandlot.outside(*without_killer, *flood).stdout)
+    result = json.loads(sandlot.outside(*without_oom_killer, *flood).stdout)
     assert result["outcome"] == "memory", result

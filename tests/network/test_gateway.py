@@ -11,7 +11,7 @@ from support.cluster import SECRETS, Cluster, owner_of
 from support.gateway import BASIC, GATEWAY, STATUS, apt_source, gateways_of, kill_gateway, pointed_at
 from support.host_processes import peak_resident_bytes
 from support.program import output_of, wait_until
-from support.web_servers import Held
+from support.web_servers import StalledPage
 
 BUDGET, AT_ONCE = 32, 8
 CLOSED = "indexes are closed"
@@ -140,9 +140,9 @@ def test_logins_are_lent_to_the_first_key_alone(sandlot, start_server, new_origi
     public.add_npm_package("gamma")
     private.add_wheel("alpha")
     private.add_npm_package("@corp/delta")
-    logins = "".join(f"//{one.place}/:_auth={BASIC.split()[1]}\n" for one in (public, private))
+    logins = "".join(f"//{one.address}/:_auth={BASIC.split()[1]}\n" for one in (public, private))
     npmrc = sandlot.file("npmrc", f"{logins}@corp:registry={private.url}/npm/\n")
-    env = pointed_at(public) | {"PIP_INDEX_URL": f"http://me:s3cret%2F%2B@{private.place}/simple"}
+    env = pointed_at(public) | {"PIP_INDEX_URL": f"http://me:s3cret%2F%2B@{private.address}/simple"}
     env["NPM_CONFIG_USERCONFIG"] = str(npmrc)
     env |= apt_source(sandlot, f"{private.url}/debian ./", f"{public.url}/debian ./", login_for=private)
     server = start_server(env=env)
@@ -166,7 +166,7 @@ def test_logins_are_lent_to_the_first_key_alone(sandlot, start_server, new_origi
 def test_the_operator_names_other_keys_that_are_lent_logins(start_server, new_origin):
     private = new_origin(authorization=BASIC)
     private.add_wheel("alpha")
-    env = {"PIP_INDEX_URL": f"http://me:s3cret%2F%2B@{private.place}/simple"}
+    env = {"PIP_INDEX_URL": f"http://me:s3cret%2F%2B@{private.address}/simple"}
     server = start_server("--index-logins", "ci", env=env)
     keys = [server.call("POST", "/v1/keys", {"name": name}) for name in ("ci", "guest")]
 
@@ -202,9 +202,9 @@ def test_a_token_in_an_indexs_path_is_a_login(start_server, origin):
 def test_every_server_of_a_cluster_lends_logins_to_the_same_keys(open_sandlot, new_origin, monkeypatch):
     private = new_origin(authorization=BASIC)
     private.add_wheel("alpha")
-    monkeypatch.setitem(SECRETS, "PIP_INDEX_URL", f"http://me:s3cret%2F%2B@{private.place}/simple")
+    monkeypatch.setitem(SECRETS, "PIP_INDEX_URL", f"http://me:s3cret%2F%2B@{private.address}/simple")
     with Cluster(open_sandlot, "--index-logins", "ci", "--slots", "off") as cluster:
-        cluster.start(2).settle()
+        cluster.start(2).wait_for_states()
         made = [cluster[0].call("POST", "/v1/keys", {"name": name})["key"] for name in ("ci", "guest")]
         for key, expected in zip([cluster[0].key, *made], ["200 ", "200 ", "403 "], strict=True):
             sandbox = cluster[1].client(key).create()
@@ -219,14 +219,14 @@ def test_a_gateway_that_dies_in_a_transfer_is_blamed_and_replaced(start_server, 
     origin.pages["/simple/alpha/"] = origin.pages["/simple/alpha/"].replace("data-dist-info", "x")
     origin.add_npm_package("gamma", readme="x" * 200_000)
     path = wheel if "pip" in command else "/npm/gamma"
-    held = origin.pages[path] = Held(origin.pages[path])
+    held = origin.pages[path] = StalledPage(origin.pages[path])
     server = start_server(env=pointed_at(origin))
     sandbox = server.create()
     with concurrent.futures.ThreadPoolExecutor() as pool:
         running = pool.submit(server.run, sandbox, command=command, timeout=60)
         wait_until(held.is_half_sent.is_set, "the transfer is under way")
         kill_gateway(server)
-        held.go_on.set()
+        held.resume.set()
     result = running.result()
     assert (result["outcome"], result["cause"]) == ("error", "infrastructure")
     assert "gateway stopped" in result["hint"]
@@ -266,7 +266,7 @@ def test_only_a_versions_own_tarball_gets_a_link(sandlot, origin):
 def test_a_long_list_of_files_arrives_whole_or_fails(sandlot, origin):
     names = [f"alpha-{number}.tar.gz" for number in range(8000)]
     page = "".join(f'<a href="/files/{name}#sha256={"0" * 64}">{name}</a>\n' for name in names)
-    origin.pages |= {"/simple/alpha/": page, "/simple/beta/": Held(page, hangs_up=True)}
+    origin.pages |= {"/simple/alpha/": page, "/simple/beta/": StalledPage(page, hangs_up=True)}
     script = (
         f"curl -sf {GATEWAY}/_pip/alpha/ | grep -o '[^>]*</a>' && ! curl -s {GATEWAY}/_pip/beta/ >/dev/null"
     )

@@ -74,14 +74,14 @@ def test_pip_gathers_every_index_and_credentials_stay_outside(sandlot, new_origi
     public.add_wheel("alpha", "1.0")
     private.add_wheel("alpha", "2.0", requires=["beta"], base="/t0ken/simple")
     private.add_wheel("beta", files=files, base="/t0ken/simple")
-    extra = f"https://me:s3cret%2F%2B@{private.place}/t0ken/simple"
+    extra = f"https://me:s3cret%2F%2B@{private.address}/t0ken/simple"
     settings = f"[global]\nindex-url = {public.url}/simple\ncert = {certificate}\n"
     sandlot.file(".config/pip/pip.conf", f"{settings}[install]\nextra-index-url =\n  {extra}\n")
 
     script = f"pip install -v alpha && pip config list && env && curl -s {GATEWAY}/_pip/alpha/"
-    printed = output_of(sandlot.sh(script, "--allow", files.place))
+    printed = output_of(sandlot.sh(script, "--allow", files.address))
     assert "Successfully installed alpha-2.0 beta-1.0" in printed
-    assert not any(secret in printed for secret in ("s3cret", "t0ken", private.place))
+    assert not any(secret in printed for secret in ("s3cret", "t0ken", private.address))
     assert {headers["Authorization"] for _, _, headers in public.seen + files.seen} == {None}
 
 
@@ -91,7 +91,7 @@ def test_npm_uses_scoped_registries_with_their_tokens(sandlot, new_origin):
     private.add_npm_package("@corp/delta", tarball="/download/17")
     private.pages["/npm/-/whoami"] = "me"
     lines = [f"registry={public.url}/npm/", f"@corp:registry = {private.url}/npm"]
-    sandlot.file(".npmrc", "\r\n".join([*lines, f"//{private.place}/npm/:_authToken=${{TOKEN}}", ""]))
+    sandlot.file(".npmrc", "\r\n".join([*lines, f"//{private.address}/npm/:_authToken=${{TOKEN}}", ""]))
     script = f"""npm install gamma @corp/delta >&2 && node -p 'require("@corp/delta").name' &&
         {STATUS} {GATEWAY}/@corp/../-/whoami"""
     assert output_of(sandlot.sh(script, env={"TOKEN": "s3cret"})) == "@corp/delta\n404 "
@@ -111,7 +111,7 @@ def test_npm_logs_in_and_trusts_its_cafile(sandlot, new_origin, tmp_path, settin
     tls, certificate = self_signed(sandlot, tmp_path)
     registry = new_origin(authorization=BASIC, tls=tls)
     registry.add_npm_package("gamma")
-    sandlot.file(".npmrc", f"cafile={certificate}\n{settings.replace('PLACE', registry.place)}\n")
+    sandlot.file(".npmrc", f"cafile={certificate}\n{settings.replace('PLACE', registry.address)}\n")
     result = sandlot.sh(f"curl -sf {GATEWAY}/gamma")
     assert json.loads(output_of(result))["versions"]["1.0.0"]["dist"]["tarball"].startswith(GATEWAY)
 
@@ -160,7 +160,7 @@ def test_a_sandbox_that_holds_the_home_directory_cannot_choose_an_index(sandlot,
 
 
 def test_the_password_of_the_hosts_proxy_stays_outside(sandlot, origin):
-    env = pointed_at(origin) | {"http_proxy": f"socks://me:s3cret/@{origin.place}"}
+    env = pointed_at(origin) | {"http_proxy": f"socks://me:s3cret/@{origin.address}"}
     result = sandlot.sh(f"curl -s {GATEWAY}/_pip/alpha/", env=env)
     assert "proxy" in result["hint"]
     assert "s3cret" not in json.dumps(result)
@@ -200,8 +200,8 @@ def test_an_index_cannot_lead_to_a_closed_address(sandlot, origin, new_origin, b
             origin.pages[each] = (302, {"Location": files.url + each})
     refused = sandlot.sh("pip install alpha", env=pointed_at(origin))
     assert (refused["outcome"], files.seen) == ("error", [])
-    assert f"--allow {files.place} " in refused["hint"]
-    output_of(sandlot.sh("pip install alpha", "--allow", files.place, env=pointed_at(origin)))
+    assert f"--allow {files.address} " in refused["hint"]
+    output_of(sandlot.sh("pip install alpha", "--allow", files.address, env=pointed_at(origin)))
 
 
 def test_an_index_that_refuses_the_host_is_explained(sandlot, new_origin):
@@ -214,7 +214,7 @@ def test_none_refuses_packages_and_allowed_hosts(sandlot, origin):
         {"command": "pip install alpha", "timeout": 60},
         {"command": f"{THROUGH_PROXY} -f {origin.url}"},
     ]
-    results = sandlot.batch(requests, "--network", "none", "--allow", origin.place, env=pointed_at(origin))
+    results = sandlot.batch(requests, "--network", "none", "--allow", origin.address, env=pointed_at(origin))
     assert [result["outcome"] for result in results] == ["error", "error"]
     assert all("--network packages" in result["hint"] for result in results)
     assert not origin.seen
@@ -240,7 +240,7 @@ def test_an_allowed_host_takes_any_request(any_user, origin, new_origin):
     script = f"""{THROUGH_PROXY} {origin.url}; {THROUGH_PROXY} --proxytunnel {origin.url}
         head -c 3M /dev/urandom >sent; {THROUGH_PROXY} --data-binary @sent {origin.url} | cmp - sent &&
         {STATUS} --noproxy '' {other.url}"""
-    assert output_of(any_user.sh(script, "--allow", origin.place)) == "hellohello403 "
+    assert output_of(any_user.sh(script, "--allow", origin.address)) == "hellohello403 "
     assert not other.seen
 
 
@@ -300,17 +300,17 @@ def test_a_server_caps_what_may_be_asked(server, fields):
 
 def test_allow_changes_live_and_a_caller_cannot_open_the_host(start_server, origin, new_origin):
     other = new_origin()
-    server = start_server("--max-network", "allow", "--allow", origin.place)
+    server = start_server("--max-network", "allow", "--allow", origin.address)
     sandbox = server.create(allow=[])
     probe = f"{STATUS} --noproxy '' {origin.url}; {STATUS} --noproxy '' {other.url}"
     assert server.sh(sandbox, probe) == "403 403 "
     assert server.run(sandbox, command="true")["hint"] is None
-    server.call("PATCH", f"/v1/sandboxes/{sandbox}", {"allow": [origin.place, other.place]})
+    server.call("PATCH", f"/v1/sandboxes/{sandbox}", {"allow": [origin.address, other.address]})
     assert server.sh(sandbox, probe) == "200 403 "
     server.restart()
     assert server.sh(sandbox, probe) == "200 403 "
 
-    hold = f"exec 3<>/dev/tcp/127.0.0.1/47100; printf 'CONNECT {origin.place} HTTP/1.1\\r\\n\\r\\n' >&3"
+    hold = f"exec 3<>/dev/tcp/127.0.0.1/47100; printf 'CONNECT {origin.address} HTTP/1.1\\r\\n\\r\\n' >&3"
     server.sh(sandbox, f"{hold}; head -1 <&3; (cat <&3; touch cut) >/dev/null 2>&1 &")
     server.call("PATCH", f"/v1/sandboxes/{sandbox}", {"allow": []})
     assert server.sh(sandbox, f"until [ -e cut ]; do sleep 0.05; done; {probe}") == "403 403 "

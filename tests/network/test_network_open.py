@@ -1,4 +1,4 @@
-"""What is public and what is closed, and `--network open`. Sandlot runs on an island, which leads nowhere."""
+"""Which addresses a sandbox may reach, and `--network open`, tried in network namespaces of our own."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ import pytest
 
 from support.gateway import kill_gateway
 from support.host_processes import family_of, living, status_of
-from support.network_namespaces import HOST, PORT, PRIVATE, PRIVATE6, PUBLIC, PUBLIC6, Island
+from support.network_namespaces import HOST, PORT, PRIVATE, PRIVATE6, PUBLIC, PUBLIC6, IsolatedNetwork
 from support.program import PYTHON, output_of, unused_uid, wait_until
 
 CLIENTS = f"""
@@ -35,104 +35,104 @@ def proxied(host):
 
 
 @pytest.fixture
-def make_island(tmp_path):
+def make_netns(tmp_path):
     with contextlib.ExitStack() as stack:
-        yield lambda tun_mode="666": Island(stack, tmp_path, tun_mode)
+        yield lambda tun_mode="666": IsolatedNetwork(stack, tmp_path, tun_mode)
 
 
 @pytest.fixture
-def island(make_island):
-    return make_island()
+def netns(make_netns):
+    return make_netns()
 
 
-def command_on(island, sandlot, *args):
+def command_on(netns, sandlot, *args):
     user = ["--setuid", sandlot.uid, "--setgid", sandlot.uid]
-    return [*island.prefix, *user, sandlot.program, *args]
+    return [*netns.prefix, *user, sandlot.program, *args]
 
 
-def try_on(island, sandlot, code, *flags):
-    command = command_on(island, sandlot, "run", "--json", "-c", CLIENTS + code, *flags)
+def try_on(netns, sandlot, code, *flags):
+    command = command_on(netns, sandlot, "run", "--json", "-c", CLIENTS + code, *flags)
     return sandlot.outside(*command, user=0, group=0)
 
 
-def run_on(island, sandlot, code, *flags):
-    done = try_on(island, sandlot, code, *flags)
+def run_on(netns, sandlot, code, *flags):
+    done = try_on(netns, sandlot, code, *flags)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
 
 
-def test_open_carries_tcp_udp_and_dns(island, any_user):
+def test_open_carries_tcp_udp_and_dns(netns, any_user):
     code = f"""
-print(direct("www.island.test"), direct("{PUBLIC}", socket.SOCK_DGRAM), proxied("[{PUBLIC6}]"))
+print(direct("www.example.test"), direct("{PUBLIC}", socket.SOCK_DGRAM), proxied("[{PUBLIC6}]"))
 data = os.urandom(4 << 20)
 with socket.create_connection(("{PUBLIC}", {PORT}), timeout=30) as link:
     threading.Thread(target=link.sendall, args=(data,)).start()
     print(link.makefile("rb").read(len(data)) == data)
 """
-    result = run_on(island, any_user, code, "--network", "open")
+    result = run_on(netns, any_user, code, "--network", "open")
     assert (output_of(result), result["hint"]) == ("echo echo echo\nTrue\n", None)
 
 
-def test_open_refuses_private_addresses_and_the_hosts_own(island, any_user):
+def test_open_refuses_private_addresses_and_the_hosts_own(netns, any_user):
     code = f"""
-for host in ("{HOST}", "inner.island.test"):
+for host in ("{HOST}", "inner.example.test"):
     print(direct(host), direct(host, socket.SOCK_DGRAM), direct(host, device=b"eth0"))
 print(direct("127.0.0.1"))
 """
-    result = run_on(island, any_user, code, "--network", "open")
+    result = run_on(netns, any_user, code, "--network", "open")
     assert output_of(result) == "EHOSTUNREACH EHOSTUNREACH EHOSTUNREACH\n" * 2 + "ECONNREFUSED\n"
     assert f"--allow {PRIVATE}" in result["hint"]
 
 
-def test_a_range_on_the_hosts_loopback_is_all_the_hosts_own(island, sandlot):
-    subprocess.run([*island.prefix, "ip", "address", "add", "203.0.113.1/24", "dev", "lo"], check=True)
+def test_a_range_on_the_hosts_loopback_is_all_the_hosts_own(netns, sandlot):
+    subprocess.run([*netns.prefix, "ip", "address", "add", "203.0.113.1/24", "dev", "lo"], check=True)
     code = 'print(direct("203.0.113.9"), proxied("203.0.113.9"))'
-    assert output_of(run_on(island, sandlot, code, "--network", "open")) == "EHOSTUNREACH 403\n"
+    assert output_of(run_on(netns, sandlot, code, "--network", "open")) == "EHOSTUNREACH 403\n"
 
 
-def test_open_does_not_take_its_gateway_for_the_host(island, sandlot):
+def test_open_does_not_take_its_gateway_for_the_host(netns, sandlot):
     code = 'print(direct("169.254.73.1"))'
-    assert output_of(run_on(island, sandlot, code, "--network", "open")) == "EHOSTUNREACH\n"
+    assert output_of(run_on(netns, sandlot, code, "--network", "open")) == "EHOSTUNREACH\n"
 
 
-def test_the_operator_opens_a_private_address_on_one_port(island, sandlot):
+def test_the_operator_opens_a_private_address_on_one_port(netns, sandlot):
     code = f'print(direct("{PRIVATE}"), direct("{PRIVATE}", port={PORT + 1}), direct("{HOST}"))'
-    result = run_on(island, sandlot, code, "--network", "open", "--allow", f"10.99.0.0/24:{PORT}")
+    result = run_on(netns, sandlot, code, "--network", "open", "--allow", f"10.99.0.0/24:{PORT}")
     assert output_of(result) == "echo EHOSTUNREACH EHOSTUNREACH\n"
 
 
 @pytest.mark.parametrize("flags", [("--network", "open"), ("--allow", "*,0.0.0.0/0,::/0")])
-def test_the_proxy_judges_the_resolved_address(island, sandlot, flags):
+def test_the_proxy_judges_the_resolved_address(netns, sandlot, flags):
     closed = [PRIVATE, HOST, "127.0.0.1", "localhost", f"[{PRIVATE6}]", f"[::ffff:{PRIVATE}]"]
-    closed += ["host.island.test", "inner.island.test"]
-    result = run_on(island, sandlot, f"print(*map(proxied, {['www.island.test', *closed]}))", *flags)
+    closed += ["host.example.test", "inner.example.test"]
+    result = run_on(netns, sandlot, f"print(*map(proxied, {['www.example.test', *closed]}))", *flags)
     assert output_of(result).split() == ["echo"] + ["403"] * len(closed)
-    assert f"inner.island.test ({PRIVATE})" in result["hint"]
+    assert f"inner.example.test ({PRIVATE})" in result["hint"]
 
 
 @pytest.mark.parametrize(
     ("rule", "expected"),
     [
-        ("*.island.test", "echo 403 403"),
-        ("WWW.Island.Test.", "echo 403 403"),
-        ("www.island.test:443", "403 403 403"),
-        ("inner.island.test", "403 echo 403"),
+        ("*.example.test", "echo 403 403"),
+        ("WWW.IsolatedNetwork.Test.", "echo 403 403"),
+        ("www.example.test:443", "403 403 403"),
+        ("inner.example.test", "403 echo 403"),
         ("198.51.100.0/24", "403 403 echo"),
     ],
 )
-def test_allow_opens_only_what_it_lists(island, sandlot, rule, expected):
-    code = f'print(proxied("www.island.test"), proxied("inner.island.test"), proxied("{PUBLIC}"))'
-    assert output_of(run_on(island, sandlot, code, "--allow", rule)) == expected + "\n"
+def test_allow_opens_only_what_it_lists(netns, sandlot, rule, expected):
+    code = f'print(proxied("www.example.test"), proxied("inner.example.test"), proxied("{PUBLIC}"))'
+    assert output_of(run_on(netns, sandlot, code, "--allow", rule)) == expected + "\n"
 
 
-def test_a_direct_connection_needs_open(island, sandlot):
-    result = run_on(island, sandlot, f'socket.create_connection(("{PUBLIC}", {PORT}))', "--allow", PUBLIC)
+def test_a_direct_connection_needs_open(netns, sandlot):
+    result = run_on(netns, sandlot, f'socket.create_connection(("{PUBLIC}", {PORT}))', "--allow", PUBLIC)
     assert "unreachable" in result["stderr"]
     assert "--network open" in result["hint"]
 
 
-def test_passt_is_not_root_and_goes_with_sandlot(island, sandlot):
-    command = command_on(island, sandlot, "exec", "--network", "open", "-c", "echo; sleep 30")
+def test_passt_is_not_root_and_goes_with_sandlot(netns, sandlot):
+    command = command_on(netns, sandlot, "exec", "--network", "open", "-c", "echo; sleep 30")
     child = sandlot.popen_outside(*command)
     child.stdout.readline()
     family = family_of(child.pid)
@@ -142,21 +142,21 @@ def test_passt_is_not_root_and_goes_with_sandlot(island, sandlot):
     wait_until(lambda: not living(family), "the gateway and passt are gone")
 
 
-def test_open_is_refused_where_the_user_may_not_make_an_interface(make_island, open_sandlot):
-    island = make_island("600")
+def test_open_is_refused_where_the_user_may_not_make_an_interface(make_netns, open_sandlot):
+    netns = make_netns("600")
     with open_sandlot(unused_uid()) as sandlot:
-        done = try_on(island, sandlot, "print('ran')", "--network", "open")
+        done = try_on(netns, sandlot, "print('ran')", "--network", "open")
     assert done.returncode == 125
     assert "/dev/net/tun" in done.stderr + done.stdout
     assert "ran\\n" not in done.stdout
 
 
-def open_server(island, start_server):
-    """Returns `call(method, path, body)` for a server on the island that permits `open`, and `get(url)`."""
-    server = start_server("--max-network", "open", prefix=island.prefix)
+def open_server(netns, start_server):
+    """Returns `call(method, path, body)` for a server on the netns that permits `open`, and `get(url)`."""
+    server = start_server("--max-network", "open", prefix=netns.prefix)
 
     def get(*args):
-        return server.sandlot.outside(*island.prefix, "curl", "-sS", "--noproxy", "*", *args).stdout
+        return server.sandlot.outside(*netns.prefix, "curl", "-sS", "--noproxy", "*", *args).stdout
 
     def call(method, path, body):
         key = f"Authorization: Bearer {server.key}"
@@ -166,8 +166,8 @@ def open_server(island, start_server):
     return call, get
 
 
-def test_an_open_sandbox_serves_on_the_hosts_loopback_alone(island, start_server):
-    call, get = open_server(island, start_server)
+def test_an_open_sandbox_serves_on_the_hosts_loopback_alone(netns, start_server):
+    call, get = open_server(netns, start_server)
     path = "/v1/sandboxes/" + call("POST", "/v1/sandboxes", {"network": "open"})["id"]
     request = {"command": "python3 -m http.server $PORT", "files": {"a": "served"}}
     service = call("POST", f"{path}/services", request)
@@ -180,12 +180,12 @@ def test_an_open_sandbox_serves_on_the_hosts_loopback_alone(island, start_server
     assert get(service["url"] + "/a") == "served"
 
 
-def test_with_every_slot_taken_a_service_is_sent_to_its_preview(island, start_server, sandlot):
-    """On the island, since it takes a port from every slot of the host."""
-    call, get = open_server(island, start_server)
+def test_with_every_slot_taken_a_service_is_sent_to_its_preview(netns, start_server, sandlot):
+    """On the netns, since it takes a port from every slot of the host."""
+    call, get = open_server(netns, start_server)
     hold = "held = [socket.create_server(('127.0.0.1', 10004 + 100 * n)) for n in range(100)]"
     code = f"import signal, socket; {hold}; print(flush=True); signal.pause()"
-    assert sandlot.popen_outside(*island.prefix, PYTHON, "-c", code).stdout.readline()
+    assert sandlot.popen_outside(*netns.prefix, PYTHON, "-c", code).stdout.readline()
     path = f"/v1/sandboxes/{call('POST', '/v1/sandboxes', {})['id']}/services"
     request = {"command": "python3 -m http.server $PORT", "files": {"a": "served"}}
     assert "all 100 slots are taken" in call("POST", path, request)["error"]["message"]
@@ -193,8 +193,8 @@ def test_with_every_slot_taken_a_service_is_sent_to_its_preview(island, start_se
 
 
 @pytest.mark.backends("default", "podman")
-def test_a_live_sandbox_is_opened_and_closed(island, start_server):
-    call, _ = open_server(island, start_server)
+def test_a_live_sandbox_is_opened_and_closed(netns, start_server):
+    call, _ = open_server(netns, start_server)
     path = "/v1/sandboxes/" + call("POST", "/v1/sandboxes", {"allow": [PRIVATE]})["id"]
     probe = {"code": CLIENTS + f'print(direct("{PUBLIC}"), proxied("{PUBLIC}"), proxied("{PRIVATE}"))'}
     closed, opened = "ENETUNREACH 403 403\n", "echo echo 403\n"
@@ -203,15 +203,15 @@ def test_a_live_sandbox_is_opened_and_closed(island, start_server):
         assert output_of(call("POST", f"{path}/run", probe)) == expected
 
 
-def test_an_open_sandbox_has_its_interface_again_after_the_gateway_dies(island, start_server):
-    call, _ = open_server(island, start_server)
+def test_an_open_sandbox_has_its_interface_again_after_the_gateway_dies(netns, start_server):
+    call, _ = open_server(netns, start_server)
     path = "/v1/sandboxes/" + call("POST", "/v1/sandboxes", {"network": "open"})["id"]
     kill_gateway(call.server)
     result = call("POST", f"{path}/run", {"code": CLIENTS + f'print(direct("{PUBLIC}"))'})
     assert (output_of(result), result["hint"]) == ("echo\n", None)
 
 
-def test_doctor_tries_the_gateway_and_open(island, sandlot):
-    done = sandlot.outside(*command_on(island, sandlot, "doctor", "--json"))
+def test_doctor_tries_the_gateway_and_open(netns, sandlot):
+    done = sandlot.outside(*command_on(netns, sandlot, "doctor", "--json"))
     checks = {check["name"]: check["status"] for check in json.loads(done.stdout)["checks"]}
     assert (checks["gateway"], checks["open"]) == ("ok", "ok")

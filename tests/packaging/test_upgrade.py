@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from support import images
-from support.mcp_clients import Wire, opening
+from support.mcp_clients import RawMcpClient, opening
 from support.program import ROOT, output_of, unused_uid
 from support.server import Server
 from support.web_servers import Origin
@@ -31,13 +31,13 @@ def shown(name):
 
 def mcp_shell(sandlot, command, *flags, before=None):
     """What a command prints in a `sandlot mcp` of its own, after a call of the tool `before`."""
-    wire = Wire(sandlot, *flags)
-    wire.ask(opening())
+    raw_client = RawMcpClient(sandlot, *flags)
+    raw_client.ask(initialize_request())
     if before:
-        wire.text(before)
-    text = wire.text("sandbox_exec", command=command)
-    wire.process.stdin.close()
-    assert wire.process.wait() == 0
+        raw_client.text(before)
+    text = raw_client.text("sandbox_exec", command=command)
+    raw_client.process.stdin.close()
+    assert raw_client.process.wait() == 0
     return text
 
 

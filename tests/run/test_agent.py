@@ -8,7 +8,7 @@ import pytest
 
 from support.host_processes import Sleeper
 from support.mcp_clients import over_http, over_stdio, text_of
-from support.program import PATIENCE_SECONDS, output_of, wait_until
+from support.program import TIMEOUT_SECONDS, output_of, wait_until
 from support.scripted_model import HANG, HANG_UP, ScriptedModel, block, truncated
 from support.server import Server
 
@@ -46,7 +46,7 @@ def outcomes(result):
     return [step["outcome"] for step in result["agent"]["steps"]]
 
 
-def test_a_model_sees_its_failure_and_mends_it(delegate, model):
+def test_a_model_sees_its_failure_and_fixes_it(delegate, model):
     result = delegate(
         block("print(open('in').read() / 2)", "python"),
         "Sorry.\n" + block("echo $(($(cat in) / 2)) | tee out"),
@@ -256,7 +256,7 @@ def test_a_client_that_leaves_ends_the_question(host, model):
     assert "step 1" in next(texts) and "one\n" in texts
     wait_until(lambda: len(model.asked) == 2, "the model is asked again")
     events.close()
-    assert model.left.wait(PATIENCE_SECONDS)
+    assert model.caller_hung_up.wait(TIMEOUT_SECONDS)
 
 
 @pytest.mark.parametrize("fields", [{}, {"context": "default"}])
@@ -333,7 +333,7 @@ def test_an_interrupt_ends_the_command(sandlot, model, settings):
     child = sandlot.popen("agent", "t", env=settings)
     wait_until(lambda: model.asked, "the model is asked")
     child.send_signal(signal.SIGINT)
-    assert child.wait(PATIENCE_SECONDS) == -signal.SIGINT
+    assert child.wait(TIMEOUT_SECONDS) == -signal.SIGINT
 
 
 def test_with_no_model_every_door_says_how_to_configure_one(sandlot, server):

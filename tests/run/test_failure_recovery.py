@@ -26,7 +26,7 @@ SABOTAGED = {
 COUNT = "open('starts', 'a').write('x')\n"
 
 
-def trail(result):
+def attempts_of(result):
     """Its attempts, whether each started warm or cold."""
     return [
         (attempt["method"].replace("warm", "cold").replace("cold", "run"), attempt["outcome"])
@@ -99,7 +99,7 @@ def test_each_failure_has_its_cause_and_one_attempt(server):
 def test_what_code_prints_decides_nothing(installer, words):
     for code in (f"exit({words!r})", f"raise RuntimeError({words!r})"):
         result = installer.run(code=code, install_missing=True, idempotent=True)
-        assert (result["cause"], trail(result)) == ("code", [("run", "error")])
+        assert (result["cause"], attempts_of(result)) == ("code", [("run", "error")])
 
 
 @pytest.mark.parametrize("fields", [{}, {"context": "default"}])
@@ -107,11 +107,11 @@ def test_a_missing_import_is_installed_only_if_asked(installer, fields):
     sandbox = installer.create()
     code = COUNT + "print('before'); import alpha; open('out', 'w').write(alpha.VERSION)"
     result = installer.run(sandbox, code=code, **fields)
-    assert trail(result) == [("run", "error")] and "pip install alpha" in result["hint"]
+    assert attempts_of(result) == [("run", "error")] and "pip install alpha" in result["hint"]
 
     result = installer.run(sandbox, code=code, install_missing=True, expect=["out"], **fields)
     assert (output_of(result), result["stderr"], result["error"]) == ("before\n", "", None)
-    assert trail(result) == [("run", "error"), ("install", "ok"), ("run", "ok")]
+    assert attempts_of(result) == [("run", "error"), ("install", "ok"), ("run", "ok")]
     assert installer.sh(sandbox, "cat starts out") == "xxx1.0"
 
 
@@ -125,7 +125,7 @@ def test_an_import_goes_by_its_packages_name_and_a_failed_install_runs_nothing(i
     sandbox = installer.create()
     code = COUNT + "raise ModuleNotFoundError(name='cv2')"
     result = installer.run(sandbox, code=code, install_missing=True)
-    assert (result["cause"], trail(result)) == ("missing_module", [("run", "error"), ("install", "error")])
+    assert (result["cause"], attempts_of(result)) == ("missing_module", [("run", "error"), ("install", "error")])
     assert "opencv-python-headless` failed" in result["hint"]
     assert "/simple/opencv-python-headless/" in [path for _, path, _ in index.seen]
     assert installer.sh(sandbox, "cat starts") == "x"
@@ -143,14 +143,14 @@ def test_what_no_package_provides_is_not_looked_for(server, name):
     result = server.run(
         code=f"raise ModuleNotFoundError(name={name!r})", install_missing=True, network="none"
     )
-    assert trail(result) == [("run", "error")]
+    assert attempts_of(result) == [("run", "error")]
 
 
 def test_the_second_run_gets_the_same_input_and_there_is_no_third(sandlot, index_settings):
     code = "import sys; data = sys.stdin.read(); import alpha; print(len(data)); import unlisted"
     result = sandlot.run(code, "--install-missing", input="x" * 300_000, env=index_settings)
     assert result["stdout"] == "300000\n"
-    assert trail(result) == [("run", "error"), ("install", "ok"), ("run", "error")]
+    assert attempts_of(result) == [("run", "error"), ("install", "ok"), ("run", "error")]
 
 
 @pytest.fixture(scope="module")
@@ -181,13 +181,13 @@ READ_IN_NODE = "console.log(require('./helper').V, require('fs').readFileSync(0,
 def test_when_a_driver_cannot_start_the_shell_runs_the_code(installer, sabotaged, fields):
     result = installer.run(sabotaged, **fields, stdin="in", argv=["a b"])
     assert (output_of(result), result["files"]) == ("7 in a b\n", [])
-    assert trail(result) == [("run", "unavailable"), ("shell", "ok")]
+    assert attempts_of(result) == [("run", "unavailable"), ("shell", "ok")]
     assert "exit code 70" in result["attempts"][0]["detail"]
 
 
 def test_the_shells_attempt_is_judged_and_cleared_up(installer, sabotaged):
     result = installer.run(sabotaged, code="open('/tmp/r[1].pdf', 'w').write('x')", expect=["r[1].pdf"])
-    assert trail(result) == [("run", "unavailable"), ("shell", "missing_output")]
+    assert attempts_of(result) == [("run", "unavailable"), ("shell", "missing_output")]
     assert "there is one at `/tmp/r[1].pdf`" in result["hint"]
     assert installer.run(sabotaged, code="while 1: pass", timeout=2)["outcome"] == "timeout"
     assert ".sandlot" not in installer.sh(sabotaged, "ls -A")
@@ -197,7 +197,7 @@ def test_a_failed_driver_uses_up_none_of_the_callers_input(sandlot):
     hook = sandlot.file("bad/sitecustomize.py", SABOTAGE["/tmp/bad/sitecustomize.py"])
     flags = "--mount", f"{hook.parent}:/bad", "--env", "PYTHONPATH=/bad"
     result = sandlot.run("print(len(input()))", *flags, input="x" * 300_000)
-    assert (output_of(result), trail(result)[-1]) == ("300000\n", ("shell", "ok"))
+    assert (output_of(result), attempts_of(result)[-1]) == ("300000\n", ("shell", "ok"))
 
 
 @pytest.mark.parametrize("ending", ["os._exit(70)", "os.kill(os.getpid(), 9)"])

@@ -10,14 +10,14 @@ import pytest
 
 from support.host_processes import peak_resident_bytes
 from support.program import wait_until
-from support.sandbox_routes import Workspace
+from support.sandbox_routes import SandboxRoutes
 
 MEGABYTE = 1 << 20
 
 
 @pytest.fixture
 def files(server):
-    return Workspace(server)
+    return SandboxRoutes(server)
 
 
 @pytest.mark.parametrize("content", [bytes(range(256)), b"", os.urandom(3 * MEGABYTE + 1)], ids=len)
@@ -42,7 +42,7 @@ def test_any_legal_name_is_uploaded_listed_and_downloaded(files):
 
 
 def test_the_api_and_the_user_can_change_each_others_files(any_user_server):
-    files = Workspace(any_user_server)
+    files = SandboxRoutes(any_user_server)
     files.put("api/file", b"api\n")
     files.call("POST", "dir", path="api/folder")
     files.sh("echo user >> api/file; touch api/folder/new; mkdir -m 700 own; echo old > own/file")
@@ -62,7 +62,7 @@ def test_paths_start_at_the_workspace_or_the_home_directory(files):
 @pytest.mark.backends("default", "podman")
 def test_links_resolve_inside_the_sandbox(any_user_server):
     canary = any_user_server.sandlot.file("secret/canary", "host")
-    files = Workspace(any_user_server)
+    files = SandboxRoutes(any_user_server)
     files.sh(f"ln -s {canary} file; ln -s {canary.parent} folder")
     for path in ["file", "folder/canary", str(canary), "../" * 9 + str(canary)]:
         assert files.request("GET", "files", path=path).status == 404
@@ -241,7 +241,7 @@ def test_an_abandoned_upload_leaves_the_old_content(files):
 
 
 def test_killing_the_server_during_an_upload_leaves_the_old_content(any_user_server):
-    files = Workspace(any_user_server)
+    files = SandboxRoutes(any_user_server)
     files.put("file", b"old")
     connection = begin_upload(files, "file")
     any_user_server.kill()
@@ -271,7 +271,7 @@ def curl_upload(files, path, size, *flags):
     "flags", [["-T", "-"], ["-X", "PUT", "--data-binary", "@-"]], ids=["chunked", "sized"]
 )
 def test_an_upload_past_the_disk_limit_harms_nothing(any_user_server, flags):
-    files = Workspace(any_user_server, disk_mb=8)
+    files = SandboxRoutes(any_user_server, disk_mb=8)
     files.put("ballast", bytes(5 * MEGABYTE))
     files.put("file", b"old")
     files.sh("sleep 60 > /dev/null 2>&1 & echo $! > /tmp/pid")
@@ -283,7 +283,7 @@ def test_an_upload_past_the_disk_limit_harms_nothing(any_user_server, flags):
 
 
 def test_a_small_upload_is_held_against_what_code_has_written_since_the_last(server):
-    files = Workspace(server, disk_mb=16)
+    files = SandboxRoutes(server, disk_mb=16)
     files.put("first", b"x")
     files.sh("sleep 60 > /dev/null 2>&1 & echo $! > /tmp/pid")
     files.sh("mkdir many; head -c 15500K /dev/zero | split -b 16K -a 3 - many/")
@@ -292,7 +292,7 @@ def test_a_small_upload_is_held_against_what_code_has_written_since_the_last(ser
 
 
 def test_many_small_uploads_stop_short_of_the_disk_limit(server):
-    files = Workspace(server, disk_mb=8)
+    files = SandboxRoutes(server, disk_mb=8)
     files.sh("for place in /workspace ~ /tmp; do mkdir $place/many; touch $place/many/{1..300}; done")
     statuses = [files.request("PUT", "files", bytes(60_000), path=f"new/{n}").status for n in range(100)]
     assert (statuses[0], statuses[-1], set(statuses)) == (200, 507, {200, 507})
@@ -302,7 +302,7 @@ def test_many_small_uploads_stop_short_of_the_disk_limit(server):
 
 
 def test_an_upload_to_a_full_filesystem_harms_nothing(server):
-    files = Workspace(server, memory_mb=64)
+    files = SandboxRoutes(server, memory_mb=64)
     files.put("/dev/shm/file", b"old")
     blocks, size = map(int, files.sh("stat -f -c '%a %S' /dev/shm").split())
     status, body = curl_upload(files, "/dev/shm/file", blocks * size + MEGABYTE, "-T", "-")
@@ -313,7 +313,7 @@ def test_an_upload_to_a_full_filesystem_harms_nothing(server):
 @pytest.mark.footprint
 def test_a_large_file_is_streamed_in_constant_memory(start_server):
     server = start_server()
-    files = Workspace(server, memory_mb=64)
+    files = SandboxRoutes(server, memory_mb=64)
     block, count = os.urandom(MEGABYTE), 128
     before = peak_resident_bytes(server.process.pid)
     assert files.put("large", itertools.repeat(block, count))["size"] == count * MEGABYTE

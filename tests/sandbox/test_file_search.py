@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from support.program import wait_until
-from support.sandbox_routes import Workspace
+from support.sandbox_routes import SandboxRoutes
 
 
 @pytest.fixture
 def files(server):
-    return Workspace(server)
+    return SandboxRoutes(server)
 
 
 def test_a_listing_has_a_depth_and_a_limit(files):
@@ -133,7 +133,7 @@ def test_a_watch_sees_an_upload_only_once_it_is_whole(files):
 
 
 def test_a_recursive_watch_follows_new_and_moved_folders(any_user_server):
-    files = Workspace(any_user_server)
+    files = SandboxRoutes(any_user_server)
     files.sh("mkdir -p old/inner")
     events = start_watch(files, recursive=True)
     files.sh("mkdir -p new/a/b; : > new/a/b/file")

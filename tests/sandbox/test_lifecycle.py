@@ -10,7 +10,7 @@ import struct
 import pytest
 
 from support.host_processes import Sleeper, living
-from support.program import PATIENCE_SECONDS, output_of, unused_uid, wait_until
+from support.program import TIMEOUT_SECONDS, output_of, unused_uid, wait_until
 from support.services import fetch, reserved_slot_base, serve
 
 FAN_CLASS_CONTENT, FAN_MARK_ADD, FAN_OPEN_PERM = 0x4, 0x1, 0x10000
@@ -40,7 +40,7 @@ def opening_blocked(path):
     assert libc.fanotify_mark(group, FAN_MARK_ADD, ctypes.c_uint64(FAN_OPEN_PERM), -1, bytes(path)) == 0
 
     def next_opener():
-        assert select.select([group], [], [], PATIENCE_SECONDS)[0]
+        assert select.select([group], [], [], TIMEOUT_SECONDS)[0]
         file, pid = struct.unpack_from("ii", os.read(group, 24), 16)
         os.close(file)
         return pid
@@ -115,7 +115,7 @@ def test_a_server_that_can_start_no_thread_fails_only_what_needs_one(start_serve
         service = serve(server, sandbox, command="python3 -m http.server $PORT -b 127.0.0.1")
         with without_new_threads(server):
             for port in (server.port, service["host_port"]):
-                with socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS) as refused:
+                with socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS) as refused:
                     assert refused.recv(1) == b""
             reply = server.request("POST", f"/v1/sandboxes/{sandbox}/processes", {"command": "true"})
             assert (reply.status, "thread" in reply.message) == (429, True)

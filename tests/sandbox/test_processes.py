@@ -7,7 +7,7 @@ import pytest
 
 from support.host_processes import Sleeper
 from support.program import wait_until
-from support.sandbox_routes import Workspace
+from support.sandbox_routes import SandboxRoutes
 
 LOG_BYTES = 4 << 20
 MAX_PROCESSES = 64
@@ -44,7 +44,7 @@ class Process:
 
 @pytest.fixture
 def box(server):
-    return Workspace(server)
+    return SandboxRoutes(server)
 
 
 def test_a_child_that_holds_the_pipes_outlives_its_run(box):
@@ -56,7 +56,7 @@ def test_a_child_that_holds_the_pipes_outlives_its_run(box):
 @pytest.mark.parametrize("by_header", [False, True])
 def test_output_is_rejoined_with_each_line_once_and_the_true_exit(any_user_server, by_header):
     command = "for i in 1 2 3 4; do echo $i; sleep 0.2; done; until [ -e go ]; do sleep 0.05; done; exit 6"
-    box = Workspace(any_user_server)
+    box = SandboxRoutes(any_user_server)
     process = Process(box, "run", command=command, background=True)
     events = process.follow()
     _, first = next(events)
@@ -213,7 +213,7 @@ def test_a_shell_command_is_not_cancelled_by_a_signal_that_asks_for_something_el
 @pytest.mark.backends("default", "podman")
 def test_a_terminal_has_a_size_and_takes_keys(any_user_server):
     command = "stty size; read; stty size; cat; echo after; sleep 40"
-    process = Process(Workspace(any_user_server), command=command, terminal=True, rows=30, columns=100)
+    process = Process(SandboxRoutes(any_user_server), command=command, terminal=True, rows=30, columns=100)
     process.wait_for("30 100")
     assert process.post("resize", {"rows": 40, "columns": 120}).status == 204
     process.post("input", b"\n")
@@ -276,7 +276,7 @@ def test_a_follower_hears_that_the_sandbox_was_stopped(box):
 
 def test_the_server_shuts_down_with_processes_running(start_server):
     server, sleeper = start_server(), Sleeper()
-    Process(Workspace(server), command=sleeper.command)
+    Process(SandboxRoutes(server), command=sleeper.command)
     sleeper.wait_started()
     assert server.stop() == 0
     sleeper.wait_gone()

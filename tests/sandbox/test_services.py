@@ -9,7 +9,7 @@ import socket
 
 import pytest
 
-from support.program import PATIENCE_SECONDS, unused_uid, wait_until
+from support.program import TIMEOUT_SECONDS, unused_uid, wait_until
 from support.services import FLASK_APP, fetch, is_free, reserved_slot_base, serve, serve_flask, services
 from support.web_servers import Origin
 
@@ -81,7 +81,7 @@ def test_an_absent_package_is_installed_and_then_served(start_server, base, user
         sandbox = host.create()
         absent = host.run(sandbox, code=app)
         assert absent["outcome"] == "error"
-        host.sh(sandbox, re.search("`(pip install .*)`", absent["hint"])[1], timeout=PATIENCE_SECONDS)
+        host.sh(sandbox, re.search("`(pip install .*)`", absent["hint"])[1], timeout=TIMEOUT_SECONDS)
     service = serve(host, sandbox, code=app, port=47200)
     inside = host.sh(sandbox, "curl -sf localhost:47200/api/health | tee health.json")
     assert fetch(f"http://127.0.0.1:{base}/api/health").body.decode() == inside
@@ -214,7 +214,7 @@ def guests_of(pid):
 def test_the_end_of_a_sandbox_frees_its_slot_and_drops_its_connections(host, base, end):
     sandbox = host.create()
     serve(host, sandbox, command=FILE_SERVER)
-    with socket.create_connection(("127.0.0.1", base), PATIENCE_SECONDS) as client:
+    with socket.create_connection(("127.0.0.1", base), TIMEOUT_SECONDS) as client:
         if end == "stop":
             host.call("POST", f"/v1/sandboxes/{sandbox}/stop")
         elif end == "delete":
@@ -256,14 +256,14 @@ def test_a_half_closed_connection_still_gets_its_answer(host, base, size):
     serve(host, host.create(), code=ECHO_AT_END)
     data = os.urandom(size)
     assert (
-        echo_after_half_close(socket.create_connection(("127.0.0.1", base), PATIENCE_SECONDS), data) == data
+        echo_after_half_close(socket.create_connection(("127.0.0.1", base), TIMEOUT_SECONDS), data) == data
     )
 
 
 def test_connections_past_the_limit_wait_their_turn(host, base):
     sandbox = host.create()
     serve(host, sandbox, code=ECHO_AT_END)
-    clients = [socket.create_connection(("127.0.0.1", base), PATIENCE_SECONDS) for _ in range(300)]
+    clients = [socket.create_connection(("127.0.0.1", base), TIMEOUT_SECONDS) for _ in range(300)]
     established = r"grep -c '^ *[0-9]*: 0100007F:B860 [0-9A-F:]* 01' /proc/net/tcp"
     wait_until(lambda: int(host.run(sandbox, command=established)["stdout"]) >= 256, "the slot is full")
     assert host.sh(sandbox, established) == "256\n"

@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from support.cli_client import complaint, connect, succeed
-from support.mcp_clients import Wire, tool_call
+from support.mcp_clients import RawMcpClient, tool_call
 from support.program import output_of, wait_until
 from support.server import Server
 
@@ -353,7 +353,7 @@ def test_a_run_finds_its_servers_snapshots_and_volumes_from_a_state_directory_of
 
 
 def test_a_model_rolls_back_to_its_checkpoints_with_no_server(any_user):
-    first = Wire(any_user)
+    first = RawMcpClient(any_user)
     assert "no checkpoint" in first.text("rollback")
     first.text("write_file", path="f", content="one")
     assert "checkpoint 1: files only" in first.text("checkpoint")
@@ -363,7 +363,7 @@ def test_a_model_rolls_back_to_its_checkpoints_with_no_server(any_user):
     first.text("rollback")
     assert first.text("read_file", path="f") == "two"
 
-    second = Wire(any_user)
+    second = RawMcpClient(any_user)
     assert "there are: second try, 1" in second.text("rollback", name="third")
     for client in (first, second, first):
         assert "nothing was rolled back: another client" in client.text("rollback", name="1")
@@ -372,25 +372,25 @@ def test_a_model_rolls_back_to_its_checkpoints_with_no_server(any_user):
     first.process.kill()
     first.process.wait()
     second.text("rollback", name="1")
-    assert second.text("read_file", path="f") == Wire(any_user).text("read_file", path="f") == "one"
+    assert second.text("read_file", path="f") == RawMcpClient(any_user).text("read_file", path="f") == "one"
 
 
 @pytest.mark.parametrize("flag", ["--workspace={}", "--mount={}:/data:rw"])
 def test_a_checkpoint_that_would_leave_out_the_users_folder_is_refused(sandlot, flag):
-    wire = Wire(sandlot, flag.format(sandlot.folder("project")))
-    refused = wire.ask(tool_call("checkpoint"))["result"]
+    raw_client = RawMcpClient(sandlot, flag.format(sandlot.folder("project")))
+    refused = raw_client.ask(tool_call("checkpoint"))["result"]
     assert refused["isError"]
     assert "real folder of the user's" in refused["content"][0]["text"]
-    assert "no checkpoint" in wire.text("rollback")
+    assert "no checkpoint" in raw_client.text("rollback")
 
 
 def test_a_checkpoint_says_what_it_leaves_out_and_only_the_last_ten_stay(sandlot):
     project = sandlot.file("project/f", "the user's").parent
-    Wire(sandlot).text("checkpoint", name="elsewhere")
-    wire = Wire(sandlot, "--workspace", project)
-    answers = [wire.text("checkpoint", own_files_only=True) for _ in range(11)]
+    RawMcpClient(sandlot).text("checkpoint", name="elsewhere")
+    raw_client = RawMcpClient(sandlot, "--workspace", project)
+    answers = [raw_client.text("checkpoint", own_files_only=True) for _ in range(11)]
     assert "/workspace is a real folder of the user's, and was NOT saved" in answers[0]
     assert ["Checkpoint 1 was dropped" in answer for answer in answers] == [False] * 10 + [True]
-    assert "no such checkpoint" in wire.text("rollback", name="elsewhere")
-    assert "NOT rolled back" in wire.text("rollback")
+    assert "no such checkpoint" in raw_client.text("rollback", name="elsewhere")
+    assert "NOT rolled back" in raw_client.text("rollback")
     assert (project / "f").read_text() == "the user's"

@@ -41,7 +41,7 @@ def mixed_run(server, sandbox, number):
     assert result == result | expected, (fields, result)
 
 
-def holdings(server):
+def resources_held(server):
     """What the server and its launcher hold, once the last sandboxes have been cleared away."""
     time.sleep(3)
     family = family_of(server.process.pid)
@@ -74,7 +74,7 @@ def test_mixed_runs_are_all_right_and_nothing_grows(start_server):
     for first in range(0, ROUNDS * each, each):
         with ThreadPoolExecutor(CLIENTS) as clients:
             list(clients.map(work, (range(first + i, first + each, CLIENTS) for i in range(CLIENTS))))
-        seen.append(holdings(server))
+        seen.append(resources_held(server))
         print(first + each, seen[-1], flush=True)
 
     # A pooled box may have a Python waiting in it. The store's log fills to 4 MiB before it is reused.

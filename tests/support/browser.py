@@ -8,7 +8,7 @@ from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
-from support.program import PATIENCE_SECONDS, wait_until
+from support.program import TIMEOUT_SECONDS, wait_until
 
 FLAGS = [
     "--headless",
@@ -51,7 +51,7 @@ class Browser:
         return self.driver.find_elements(By.CSS_SELECTOR, selector)
 
     def find(self, selector):
-        return wait_until(lambda: self.all(selector), f"{selector} is on the page", PATIENCE_SECONDS)[0]
+        return wait_until(lambda: self.all(selector), f"{selector} is on the page", TIMEOUT_SECONDS)[0]
 
     def script(self, source, *args):
         return self.driver.execute_script(source, *args)
@@ -61,7 +61,7 @@ class Browser:
 
     def sees(self, *texts):
         try:
-            wait_until(lambda: all(text in self.text() for text in texts), "it is shown", PATIENCE_SECONDS)
+            wait_until(lambda: all(text in self.text() for text in texts), "it is shown", TIMEOUT_SECONDS)
         except AssertionError:
             raise AssertionError(f"{texts} never appeared in:\n{self.text()}") from None
 
@@ -75,7 +75,7 @@ class Browser:
             except StaleElementReferenceException:
                 return False
 
-        wait_until(try_once, f"{label} can be clicked", PATIENCE_SECONDS)
+        wait_until(try_once, f"{label} can be clicked", TIMEOUT_SECONDS)
 
     def keys(self, *keys):
         self.driver.switch_to.active_element.send_keys(*keys)
@@ -84,7 +84,7 @@ class Browser:
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
 
-    def complaints(self):
+    def console_errors(self):
         """What scripts and the security policy have logged since the last call."""
         entries = self.driver.get_log("browser")
         return [

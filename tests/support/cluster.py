@@ -96,7 +96,7 @@ class Cluster(contextlib.ExitStack):
     def states(self, seen_by=0):
         return [server["state"] for server in self[seen_by].call("GET", "/v1/servers")["items"]]
 
-    def settle(self, *states):
+    def wait_for_states(self, *states):
         states = list(states) or ["ready"] * len(self.servers)
         for number in range(len(self.servers)):
             wait_until(lambda number=number: self.states(number) == states, f"the servers are {states}")
@@ -108,4 +108,4 @@ class Cluster(contextlib.ExitStack):
             yield
         finally:
             self[number].start()
-            self.settle()
+            self.wait_for_states()

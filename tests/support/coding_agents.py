@@ -15,10 +15,10 @@ from support.program import ROOT
 MODULES = ROOT / "node_modules"
 NODE = MODULES / ".bin/node"
 MADE_UP_KEY = "made-up-key"
-PATIENCE_SECONDS = 240
+TIMEOUT_SECONDS = 240
 
 
-class Told(NamedTuple):
+class ToolResult(NamedTuple):
     """What the model was sent as one tool's result."""
 
     text: str
@@ -47,7 +47,7 @@ class ClaudeCode:
         blocks = [block for message in request["messages"] for block in as_parts(message["content"])]
         contents = [as_parts(block["content"]) for block in blocks if block["type"] == "tool_result"]
         return [
-            Told(text_in(parts), [part["source"]["data"] for part in parts if part["type"] == "image"])
+            ToolResult(text_in(parts), [part["source"]["data"] for part in parts if part["type"] == "image"])
             for parts in contents
         ]
 
@@ -107,7 +107,7 @@ class Codex:
             as_parts(item["output"]) for item in request["input"] if item["type"] == "function_call_output"
         ]
         return [
-            Told(
+            ToolResult(
                 text_in(parts), [part["image_url"].partition(",")[2] for part in parts if "image_url" in part]
             )
             for parts in outputs
@@ -161,7 +161,7 @@ def converse(sandlot, name, calls, *flags):
     inside = 'ip link set lo up && exec "$@"'
     program = ["env", f"PYTHONPATH={ROOT}/tests", sys.executable, "-B", "-m", __name__]
     done = sandlot.outside(
-        "unshare", "--net", "sh", "-c", inside, "sh", *program, input=script, timeout=PATIENCE_SECONDS + 30
+        "unshare", "--net", "sh", "-c", inside, "sh", *program, input=script, timeout=TIMEOUT_SECONDS + 30
     )
     assert done.returncode == 0, done.stderr
     request = json.loads(done.stdout)
@@ -177,7 +177,7 @@ def main(name, calls, server):
             ["env", "--unset=PYTHONPATH", *map("=".join, env.items()), *command],
             stdin=subprocess.DEVNULL,
             stdout=sys.stderr,
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
             check=True,
         )
         print(json.dumps(model.latest))

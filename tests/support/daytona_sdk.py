@@ -9,7 +9,7 @@ import pytest
 assert importlib.metadata.version("daytona").startswith("0."), "from 2.0 on, the SDK ignores DAYTONA_API_URL"
 
 
-def is_in_the_way(name):
+def is_conflicting(name):
     return name.startswith(("DAYTONA_", "LANGSMITH_", "LANGCHAIN_")) or name.lower().endswith("_proxy")
 
 
@@ -23,11 +23,11 @@ def settings(server):
 
 
 def environment(server):
-    return {name: value for name, value in os.environ.items() if not is_in_the_way(name)} | settings(server)
+    return {name: value for name, value in os.environ.items() if not is_conflicting(name)} | settings(server)
 
 
 @contextlib.contextmanager
-def aimed_at(server):
+def daytona_pointed_at(server):
     """Within this, `Daytona()` is a client of `server`."""
     with pytest.MonkeyPatch.context() as patch:
         for name in set(os.environ) - set(environment(server)):

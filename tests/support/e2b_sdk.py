@@ -18,12 +18,12 @@ def settings_for(server):
     }
 
 
-def is_in_the_way(name):
+def is_conflicting(name):
     return name.startswith("E2B_") or name.lower().endswith("_proxy")
 
 
 def environment_for(server):
-    return {name: value for name, value in os.environ.items() if not is_in_the_way(name)} | settings_for(
+    return {name: value for name, value in os.environ.items() if not is_conflicting(name)} | settings_for(
         server
     )
 
@@ -31,7 +31,7 @@ def environment_for(server):
 @contextlib.contextmanager
 def pointed_at(server):
     with pytest.MonkeyPatch.context() as patch:
-        for name in filter(is_in_the_way, list(os.environ)):
+        for name in filter(is_conflicting, list(os.environ)):
             patch.delenv(name)
         for name, value in settings_for(server).items():
             patch.setenv(name, value)

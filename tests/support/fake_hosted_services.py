@@ -252,16 +252,16 @@ class Handler(BaseHTTPRequestHandler):
         )
         self.end_headers()
         self.close_connection = True
-        rests_since_the_end = 0
+        polls_since_exit = 0
         with self.sandbox.log.open("rb", buffering=0) as log:
-            while rests_since_the_end < 50:
+            while polls_since_exit < 50:
                 if data := log.read(1024):
                     if self.headers["X-Daytona-Split-Output"] != "true":
                         data = data.translate(None, b"\1\2")
                     length = bytes([len(data)]) if len(data) < 126 else struct.pack(">BH", 126, len(data))
                     self.wfile.write(b"\x82" + length + data)
                 else:
-                    rests_since_the_end += self.sandbox.process.poll() is not None
+                    polls_since_exit += self.sandbox.process.poll() is not None
                     time.sleep(0.005)
         self.wfile.write(b"\x88\x02" + struct.pack(">H", 1000))
 
@@ -292,7 +292,7 @@ ROUTES = {
 }
 
 
-class BareService(ThreadingHTTPServer):
+class FakeService(ThreadingHTTPServer):
     """`calls` names the routes that were called. `faults[name](handler, usual)` answers in a route's place.
 
     `programs`, `variables` and `files` add to the image. On SERVICE_ADDRESS, a sandbox can reach the service.

@@ -131,5 +131,5 @@ def health(server, name):
     return next(item for item in server.call("GET", "/v1/backends")["items"] if item["name"] == name)
 
 
-def path_of(result):
+def attempts_of(result):
     return [(attempt["backend"], attempt["method"], attempt["outcome"]) for attempt in result["attempts"]]

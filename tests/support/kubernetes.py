@@ -5,7 +5,7 @@ import json
 import socket
 import subprocess
 
-from support.program import PATIENCE_SECONDS, ROOT, wait_until
+from support.program import TIMEOUT_SECONDS, ROOT, wait_until
 
 TOOLS = ROOT / "build/kubernetes/bin"
 CHART = ROOT / "packaging/helm/sandlot"
@@ -80,7 +80,7 @@ class ControlPlane(contextlib.ExitStack):
             assert server.poll() is None, (self.folder / "kube-apiserver.log").read_text()[-2000:]
             return self.attempt("kubectl", "get", "--raw=/readyz").returncode == 0
 
-        wait_until(is_ready, "the API server is ready", 3 * PATIENCE_SECONDS)
+        wait_until(is_ready, "the API server is ready", 3 * TIMEOUT_SECONDS)
         flags = [
             "--kubeconfig=config",
             "--secure-port=0",
@@ -92,7 +92,7 @@ class ControlPlane(contextlib.ExitStack):
 
     def attempt(self, tool, *args):
         command = [TOOLS / tool, *args]
-        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
 
     def deploy(self, release, *values):
         """Installs or upgrades the chart, of which the API server may have nothing to say."""
@@ -111,4 +111,4 @@ class ControlPlane(contextlib.ExitStack):
         def pods():
             return found if len(found := self.get("pods", release)) == count else None
 
-        return wait_until(pods, f"{release} has {count} pods", PATIENCE_SECONDS)
+        return wait_until(pods, f"{release} has {count} pods", TIMEOUT_SECONDS)

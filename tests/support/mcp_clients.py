@@ -11,7 +11,7 @@ import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from support.program import PATIENCE_SECONDS, ROOT
+from support.program import TIMEOUT_SECONDS, ROOT
 
 MODERN = "2026-07-28"
 LEGACY = "2025-11-25"
@@ -33,7 +33,7 @@ class Agent:
 
     def start(self, tool, /, on_progress=None, **arguments):
         """A future for the tool's result. Cancelling it cancels the call."""
-        call = functools.partial(self.client.call_tool, tool, arguments, PATIENCE_SECONDS, on_progress)
+        call = functools.partial(self.client.call_tool, tool, arguments, TIMEOUT_SECONDS, on_progress)
         return self.portal.start_task_soon(call)
 
     def call(self, tool, /, **arguments):
@@ -85,7 +85,7 @@ def over_http(server, era=MODERN, key=None):
     async def transport():
         headers = {"Authorization": f"Bearer {key or server.key}"}
         async with (
-            httpx2.AsyncClient(headers=headers, timeout=PATIENCE_SECONDS, trust_env=False) as http,
+            httpx2.AsyncClient(headers=headers, timeout=TIMEOUT_SECONDS, trust_env=False) as http,
             streamable_http_client(server.url + "/mcp", http_client=http) as streams,
         ):
             yield streams
@@ -101,11 +101,11 @@ def tool_call(tool, number=1, /, **arguments):
     return request("tools/call", number, name=tool, arguments=arguments)
 
 
-def opening(version=LEGACY):
+def initialize_request(version=LEGACY):
     return request("initialize", protocolVersion=version, capabilities={})
 
 
-class Wire:
+class RawMcpClient:
     """`sandlot mcp`, a line at a time."""
 
     def __init__(self, sandlot, *flags, **options):
@@ -125,7 +125,7 @@ class Wire:
         self.process.stdin.flush()
 
     def receive(self):
-        return json.loads(self._lines.get(timeout=PATIENCE_SECONDS))
+        return json.loads(self._lines.get(timeout=TIMEOUT_SECONDS))
 
     def ask(self, message):
         self.send(message)

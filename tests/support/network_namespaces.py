@@ -1,6 +1,6 @@
 """A network of the test's own: a host, joined to an outside that has an echo server and a resolver.
 
-Run as a program, this is that server: `island.py ADDRESS...` answers on port 7000, and DNS on the first.
+Run as a program, this is that server: `network_namespaces.py ADDRESS...` answers on port 7000, and DNS on the first.
 """
 
 import contextlib
@@ -16,11 +16,11 @@ PRIVATE = "10.99.0.2"
 PUBLIC6 = "2001:db8::2"
 PRIVATE6 = "fd99::2"
 PORT = 7000
-NAMES = {"www.island.test": PUBLIC, "inner.island.test": PRIVATE, "host.island.test": HOST}
+NAMES = {"www.example.test": PUBLIC, "inner.example.test": PRIVATE, "host.example.test": HOST}
 
 
-class Island:
-    """`prefix` runs a command on the island's host, where `tun_mode` is that of a /dev/net/tun of its own."""
+class IsolatedNetwork:
+    """`prefix` runs a command on the netns's host, where `tun_mode` is that of a /dev/net/tun of its own."""
 
     def __init__(self, stack, folder, tun_mode):
         self.stack = stack
@@ -28,7 +28,7 @@ class Island:
             self._start("unshare", "--mount", "--net", "sh", "-c", "echo; exec cat").pid for _ in range(2)
         )
         self.prefix = ["nsenter", "-t", str(host), "--mount", "--net"]
-        beyond = ["nsenter", "-t", str(outside), "--net"]
+        outside_prefix = ["nsenter", "-t", str(outside), "--net"]
         (folder / "resolv.conf").write_text(f"nameserver {PUBLIC}\n")
         set_up_host = f"""
             mount --bind {folder}/resolv.conf /etc/resolv.conf
@@ -41,9 +41,9 @@ class Island:
             ip link set far up; ip address add {PUBLIC}/24 dev far; ip address add {PRIVATE}/32 dev far
             ip address add {PUBLIC6}/64 dev far nodad; ip address add {PRIVATE6}/64 dev far nodad"""
         subprocess.run([*self.prefix, "sh", "-ec", set_up_host], check=True)
-        subprocess.run([*beyond, "sh", "-ec", set_up_outside], check=True)
+        subprocess.run([*outside_prefix, "sh", "-ec", set_up_outside], check=True)
         program = [sys.executable, str(Path(__file__).resolve())]
-        self._start(*beyond, *program, PUBLIC, PRIVATE, PUBLIC6, PRIVATE6)
+        self._start(*outside_prefix, *program, PUBLIC, PRIVATE, PUBLIC6, PRIVATE6)
         self._start(*self.prefix, *program, "127.0.0.1", HOST)
 
     def _start(self, *command):

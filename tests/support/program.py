@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SANDLOT_TEST_BUILD", ROOT / "build"))
 PYTHON = os.environ.get("SANDLOT_TEST_PYTHON", "/usr/bin/python3")
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 SANITIZER_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "G_SLICE")
 
 # The settings that put sandboxes on each local back end. SANDLOT_TEST_BACKEND names the one for all tests.
@@ -105,7 +105,7 @@ class Sandlot:
             **overrides,
         }
 
-    def outside(self, *command, timeout=PATIENCE_SECONDS, **options):
+    def outside(self, *command, timeout=TIMEOUT_SECONDS, **options):
         """Runs any program on the host as this user. `env` adds variables; `text=False` gives bytes."""
         return subprocess.run(list(map(str, command)), timeout=timeout, **self._options(**options))
 

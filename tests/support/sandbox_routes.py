@@ -1,7 +1,7 @@
 """A new sandbox on a server, with its routes by their short names."""
 
 
-class Workspace:
+class SandboxRoutes:
     def __init__(self, client, **fields):
         self.client = client
         self.sandbox = client.create(**fields)

@@ -4,7 +4,7 @@ import http.server
 import json
 import threading
 
-from support.program import PATIENCE_SECONDS
+from support.program import TIMEOUT_SECONDS
 
 HANG = object()
 HANG_UP = object()
@@ -29,7 +29,7 @@ class ScriptedModel(http.server.ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def will_say(self, *replies):
-        self.replies, self.asked, self.left = list(replies), [], threading.Event()
+        self.replies, self.asked, self.caller_hung_up = list(replies), [], threading.Event()
 
     def told(self, number):
         """The last message of that request."""
@@ -41,16 +41,16 @@ class ScriptedModel(http.server.ThreadingHTTPServer):
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
-    timeout = PATIENCE_SECONDS
+    timeout = TIMEOUT_SECONDS
 
     def do_POST(self):
-        model, left = self.server, self.server.left
+        model, caller_hung_up = self.server, self.server.caller_hung_up
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         reply = model.replies.pop(0) if model.replies else HANG
         model.asked.append((self.path, self.headers, body))
         if reply is HANG:
             self.rfile.read(1)
-            left.set()
+            caller_hung_up.set()
         if reply in (HANG, HANG_UP):
             return
         status, content = (

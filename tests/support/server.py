@@ -10,7 +10,7 @@ import urllib.parse
 from dataclasses import dataclass
 
 from support.host_processes import Sleeper, family_of, status_of
-from support.program import PATIENCE_SECONDS, output_of, parse_lines
+from support.program import TIMEOUT_SECONDS, output_of, parse_lines
 
 
 @dataclass
@@ -161,14 +161,14 @@ class Server(Client):
     def connect(self):
         if self.tls:
             return http.client.HTTPSConnection(
-                "127.0.0.1", self.port, timeout=PATIENCE_SECONDS, context=self.tls
+                "127.0.0.1", self.port, timeout=TIMEOUT_SECONDS, context=self.tls
             )
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT_SECONDS)
 
     def stop(self, number=signal.SIGTERM):
         """Returns its exit status."""
         self.process.send_signal(number)
-        return self.process.wait(PATIENCE_SECONDS)
+        return self.process.wait(TIMEOUT_SECONDS)
 
     def kill(self):
         self.stop(signal.SIGKILL)

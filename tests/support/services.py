@@ -6,7 +6,7 @@ import random
 import socket
 import urllib.parse
 
-from support.program import PATIENCE_SECONDS
+from support.program import TIMEOUT_SECONDS
 from support.server import Reply
 
 FLASK_APP = """
@@ -126,7 +126,7 @@ def opened(url, method="GET", body=None, headers=None):
     """The response from loopback, whatever host `url` names."""
     parts = urllib.parse.urlsplit(url)
     with contextlib.closing(
-        http.client.HTTPConnection("127.0.0.1", parts.port, PATIENCE_SECONDS)
+        http.client.HTTPConnection("127.0.0.1", parts.port, TIMEOUT_SECONDS)
     ) as connection:
         target = url.partition(parts.netloc)[2] or "/"
         connection.request(method, target, body, {"Host": parts.netloc} | (headers or {}))

@@ -6,7 +6,7 @@ import select
 import termios
 import time
 
-from support.program import PATIENCE_SECONDS
+from support.program import TIMEOUT_SECONDS
 
 
 class Terminal:
@@ -46,7 +46,7 @@ class Terminal:
 
     def expect(self, text):
         """Consumes the screen up to and including `text`."""
-        deadline = time.monotonic() + PATIENCE_SECONDS / 4
+        deadline = time.monotonic() + TIMEOUT_SECONDS / 4
         while text.encode() not in self.unread:
             assert self._read(deadline - time.monotonic()), f"no {text!r} in {self.unread!r}"
         self.unread = self.unread.partition(text.encode())[2]

@@ -11,25 +11,25 @@ import threading
 import urllib.parse
 import zipfile
 
-from support.program import PATIENCE_SECONDS
+from support.program import TIMEOUT_SECONDS
 
 
-class Held:
-    """A page of which half is sent, and the rest once `go_on` is set; or never, with `hangs_up`."""
+class StalledPage:
+    """A page of which half is sent, and the rest once `resume` is set; or never, with `hangs_up`."""
 
     def __init__(self, content, hangs_up=False):
         self.content, self.hangs_up = content, hangs_up
-        self.is_half_sent, self.go_on = threading.Event(), threading.Event()
+        self.is_half_sent, self.resume = threading.Event(), threading.Event()
 
     def send(self, body, stream):
         stream.write(body[: len(body) // 2])
         self.is_half_sent.set()
-        if not self.hangs_up and self.go_on.wait(PATIENCE_SECONDS):
+        if not self.hangs_up and self.resume.wait(TIMEOUT_SECONDS):
             stream.write(body[len(body) // 2 :])
 
 
 class Origin(http.server.ThreadingHTTPServer):
-    """Serves `pages`, or `otherwise`: each is content, a Held, or (status, headers).
+    """Serves `pages`, or `otherwise`: each is content, a StalledPage, or (status, headers).
 
     `seen` has (method, path, headers).
     """
@@ -41,8 +41,8 @@ class Origin(http.server.ThreadingHTTPServer):
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.authorization = authorization
-        self.place = f"127.0.0.1:{self.server_port}"
-        self.url = f"{'https' if tls else 'http'}://{self.place}"
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://{self.address}"
         self.pages = {"/": "hello"}
         self.otherwise = (404, {})
         self.seen = []
@@ -100,7 +100,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         page = sent or origin.pages.get(urllib.parse.unquote(self.path), origin.otherwise)
         if origin.authorization and self.headers["Authorization"] != origin.authorization:
             page = (401, {})
-        held = page if isinstance(page, Held) else None
+        held = page if isinstance(page, StalledPage) else None
         page = held.content if held else page
         status, headers = page if isinstance(page, tuple) else (200, {"Content-Type": "text/html"})
         body = b"" if isinstance(page, tuple) else page.encode() if isinstance(page, str) else page
