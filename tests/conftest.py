@@ -1,4 +1,4 @@
-"""Fixtures that hand tests the real program. `support.program.Sandlot` lists what they can do."""
+"""Fixtures that give tests the real program and real servers. Their methods are in `support`."""
 
 import contextlib
 import os
@@ -129,7 +129,7 @@ def any_user_server(request, start_server):
 
 @pytest.fixture(scope="module", params=["root", "ordinary"])
 def any_user_module_server(request, open_sandlot):
-    """The same, shared by a module's tests. Only root's has cgroups."""
+    """Like `any_user_server`, but shared by a module's tests. Only root's server has cgroups."""
     uid = 0 if request.param == "root" else unused_uid()
     with open_sandlot(uid) as instance, contextlib.closing(Server(instance)) as running:
         yield running

@@ -1,4 +1,4 @@
-"""What the engine does when a remote back end fails. A second server plays it, behind a faulty proxy."""
+"""Failover when a remote back end fails. A second server plays the service, behind a faulty proxy."""
 
 import collections
 import contextlib

@@ -1,4 +1,4 @@
-"""The remote back ends against services that behave as E2B's and Daytona's do, and share nothing with us."""
+"""The e2b and daytona back ends, against fakes of those services that share no code with Sandlot."""
 
 import contextlib
 import ctypes

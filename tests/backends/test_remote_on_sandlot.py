@@ -1,4 +1,4 @@
-"""The e2b and daytona back ends while all is well. A second server plays the services."""
+"""The e2b and daytona back ends when nothing fails. A second Sandlot server plays the services."""
 
 import contextlib
 import os

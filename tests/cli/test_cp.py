@@ -1,4 +1,4 @@
-"""`sandlot cp`, with a real server and with one that lies."""
+"""`sandlot cp`, with a real server and with a fake one that sends bad paths and short files."""
 
 import http.server
 import json

@@ -1,4 +1,4 @@
-"""`sandlot doctor`, and what every command does on a host that cannot build the walls."""
+"""`sandlot doctor`, and what every command does on a host that cannot isolate a sandbox."""
 
 import json
 

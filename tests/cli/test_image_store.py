@@ -1,4 +1,4 @@
-"""`sandlot image`: where images come from, what is refused of them, and when they can go."""
+"""`sandlot image`: importing, pulling and building images, refusing bad ones, and removing them."""
 
 import contextlib
 import gzip

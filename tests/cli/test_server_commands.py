@@ -1,4 +1,4 @@
-"""`create`, `ls`, `rm`, `logs` and `key`, and how they find a server."""
+"""The commands that manage a server (`create`, `ls`, `rm`, `logs`, `key`), and how they find it."""
 
 import json
 import socket

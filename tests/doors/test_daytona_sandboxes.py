@@ -1,4 +1,4 @@
-"""Daytona's Python SDK, unmodified: sandboxes' lives and settings, snapshots and volumes."""
+"""Daytona's Python SDK, unmodified: the lifecycle and settings of sandboxes, snapshots and volumes."""
 
 import contextlib
 import http.server

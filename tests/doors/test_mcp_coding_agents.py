@@ -1,4 +1,4 @@
-"""What Claude Code and Codex, the real programs, send to their model of our tools and their results."""
+"""How our MCP tools and their results reach the model through the real Claude Code and Codex."""
 
 import base64
 

@@ -1,4 +1,4 @@
-"""`sandlot mcp`: its wire, its settings, and what outlasts it."""
+"""`sandlot mcp`: its JSON-RPC messages, its settings, and what is left after it exits."""
 
 import contextlib
 import hashlib

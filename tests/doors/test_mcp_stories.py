@@ -1,4 +1,4 @@
-"""What agents do, from end to end, with the official clients on both transports and in both eras."""
+"""Whole tasks over MCP, with the official clients, on both transports and both protocol versions."""
 
 import base64
 import contextlib

@@ -1,4 +1,4 @@
-"""What each tool does and says, through the official Python client."""
+"""What each MCP tool does and says, through the official Python client."""
 
 import base64
 import json

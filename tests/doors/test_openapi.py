@@ -1,4 +1,4 @@
-"""The OpenAPI file and the story in docs/api.md, held against the live server."""
+"""The OpenAPI file and the shell examples in docs/api.md, checked against a running server."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""The server's memory of its latest runs."""
+"""GET /v1/runs: the server's record of its latest runs."""
 
 
 def headlines(client, **query):

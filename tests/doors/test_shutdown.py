@@ -1,4 +1,4 @@
-"""A run that outlasts the server's grace is told whose fault its end was."""
+"""A run cut short by the server's shutdown is reported as the server's fault, not the code's."""
 
 import contextlib
 import json

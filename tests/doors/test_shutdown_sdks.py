@@ -1,4 +1,4 @@
-"""What each official client is told of a run that outlasts the server's grace."""
+"""What each official client reports when the server's shutdown cuts a run short."""
 
 import concurrent.futures
 

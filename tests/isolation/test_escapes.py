@@ -1,4 +1,4 @@
-"""The kinds of mistake by which other runtimes have let code out, tried on canaries of the test's own."""
+"""The kinds of mistake by which other runtimes have let code out, tried on files that the test made."""
 
 import contextlib
 import json
@@ -233,7 +233,7 @@ slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 0, 0))
     assert expected in output_of(Box(start_server()).run(context="default", code=code)).split()
 
 
-# All that the kernel will say of a process's confinement. A run's tag is in the limit on locks.
+# All that the kernel reports of a process's confinement. A run's tag is in the limit on locks.
 PRINT_CONFINEMENT = """
 import ctypes, fcntl, json, os, re
 libc = ctypes.CDLL(None, use_errno=True)

@@ -1,4 +1,4 @@
-"""Each wall, tried on a canary that the test made. Where harmless, the probe succeeds outside."""
+"""Each isolation mechanism, tried on a canary that the test made. Harmless probes also run outside."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Floods end in a clear outcome. Each is bounded by its own code, in case the limit fails."""
+"""Programs that exhaust a resource end with a clear outcome. Each is bounded, in case its limit fails."""
 
 import contextlib
 import os

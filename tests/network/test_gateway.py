@@ -1,4 +1,4 @@
-"""What the package gateway lets out, lends and holds, and who is blamed when it fails."""
+"""The package gateway: which requests pass, whose credentials it adds, its memory, and its failures."""
 
 import concurrent.futures
 import gzip

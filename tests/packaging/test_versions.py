@@ -1,4 +1,4 @@
-"""Versions of libraries that this machine does not have. `make test-all` fetches their headers."""
+"""The source compiles against newer libraries than this machine's. `make test-all` fetches the headers."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""How a failure is classified, and what the engine does about each kind within one sandbox."""
+"""How a failed run is classified, and how the engine recovers: by installing, retrying or falling back."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""A hint names what its own caller can do: a flag at the command line, and a field in the API."""
+"""A result's hint suggests what its caller can use: a flag at the command line, a field in the API."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Contexts as the engine keeps them: their routes, queues, limits and recovery."""
+"""Interpreter contexts in any language: their routes, queues, limits and recovery from crashes."""
 
 import base64
 import json

@@ -85,7 +85,7 @@ class Browser:
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
 
     def console_errors(self):
-        """What scripts and the security policy have logged since the last call."""
+        """The errors that scripts and the content security policy have logged since the last call."""
         entries = self.driver.get_log("browser")
         return [
             entry["message"]

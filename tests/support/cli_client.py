@@ -1,7 +1,8 @@
-"""The command line, pointed at a server."""
+"""Runs the `sandlot` commands that are clients of a server, and checks how they exit."""
 
 
 def connect(sandlot, server):
+    """Makes `sandlot`'s later commands talk to `server`. Returns `sandlot`."""
     sandlot.env |= {"SANDLOT_URL": server.url, "SANDLOT_API_KEY": server.key}
     return sandlot
 

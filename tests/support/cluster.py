@@ -14,11 +14,12 @@ SECRETS = {"SANDLOT_API_KEY": KEY, "SANDLOT_CLUSTER_SECRET": "s" * 32}
 
 
 def owner_of(sandbox):
+    """The number of the server that owns a sandbox, with which its id begins."""
     return int(sandbox.partition("k")[0])
 
 
 class Relay:
-    """A port that leads to `target_port`. `passed` has what went either way."""
+    """A TCP proxy to `target_port`. `passed` records the bytes sent in both directions."""
 
     def __init__(self, target_port):
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -62,13 +63,14 @@ class Cluster(contextlib.ExitStack):
         return self.servers[number]
 
     def reserve_port(self):
-        """Bound without listening, a port is kept from other tests and open to a server."""
+        """Binds a peer port without listening, so that a server can take it and other tests cannot."""
         holder = self.enter_context(socket.socket())
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         holder.bind(("127.0.0.1", 0))
         self.peer_ports.append(holder.getsockname()[1])
 
     def listing(self, draining=()):
+        """The text of the cluster file."""
         return "".join(
             f"{number} 127.0.0.1:{port}{' draining' * (number in draining)}\n"
             for number, port in enumerate(self.peer_ports)
@@ -79,7 +81,7 @@ class Cluster(contextlib.ExitStack):
         self.file.with_suffix(".new").replace(self.file)
 
     def join(self, number, file=None, env=SECRETS, listen=None):
-        """A server that the caller closes."""
+        """Starts server `number`. The caller closes it."""
         flags = ("--cluster", file or self.file, "--server-number", number, "--pool", 0, *self._flags)
         if listen:
             flags += ("--cluster-listen", f"127.0.0.1:{listen}")
@@ -97,6 +99,7 @@ class Cluster(contextlib.ExitStack):
         return [server["state"] for server in self[seen_by].call("GET", "/v1/servers")["items"]]
 
     def wait_for_states(self, *states):
+        """Waits until every server sees the servers in these states: by default, all "ready"."""
         states = list(states) or ["ready"] * len(self.servers)
         for number in range(len(self.servers)):
             wait_until(lambda number=number: self.states(number) == states, f"the servers are {states}")

@@ -137,7 +137,10 @@ def text_in(parts):
 
 
 class Model(http.server.BaseHTTPRequestHandler):
-    """Makes the server's `calls` one after another, and keeps the `latest` request that offered our tools."""
+    """A fake model that asks for the tool calls in `server.calls`, one in each reply.
+
+    `server.latest` is the last request that offered Sandlot's tools.
+    """
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

@@ -1,4 +1,4 @@
-"""Daytona's own SDK, pointed at a server of ours. Left to itself it would call the hosted service."""
+"""Points Daytona's official SDK at a test's server. By default it would call the hosted service."""
 
 import contextlib
 import importlib.metadata
@@ -10,6 +10,7 @@ assert importlib.metadata.version("daytona").startswith("0."), "from 2.0 on, the
 
 
 def is_conflicting(name):
+    """Whether this environment variable could send the SDK's traffic to another address."""
     return name.startswith(("DAYTONA_", "LANGSMITH_", "LANGCHAIN_")) or name.lower().endswith("_proxy")
 
 

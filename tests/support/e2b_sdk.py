@@ -1,4 +1,4 @@
-"""What points E2B's SDKs at a server of the tests' own. Left alone, they would call E2B's service."""
+"""Points E2B's official SDKs at a test's server. By default they would call the hosted service."""
 
 import contextlib
 import os
@@ -7,7 +7,7 @@ import pytest
 
 
 def settings_for(server):
-    # The domain is only for an address that the server failed to give.
+    # The SDK falls back on E2B_DOMAIN if a reply of the server names no domain.
     return {
         "E2B_API_URL": server.url,
         "E2B_SANDBOX_URL": server.url,
@@ -19,6 +19,7 @@ def settings_for(server):
 
 
 def is_conflicting(name):
+    """Whether this environment variable could send the SDK's traffic to another address."""
     return name.startswith("E2B_") or name.lower().endswith("_proxy")
 
 
@@ -30,6 +31,7 @@ def environment_for(server):
 
 @contextlib.contextmanager
 def pointed_at(server):
+    """Within this, E2B's SDKs in this process are clients of `server`."""
     with pytest.MonkeyPatch.context() as patch:
         for name in filter(is_conflicting, list(os.environ)):
             patch.delenv(name)
@@ -39,6 +41,6 @@ def pointed_at(server):
 
 
 def fetch_host(server, host, path="/", headers=None):
-    """Asks the server for what get_host named, as a client would whose resolver knows *.localhost."""
+    """Requests `path` from a name that the SDK's `get_host` gave, without resolving *.localhost."""
     assert host.endswith(f".localhost:{server.port}")
     return server.client(None).request("GET", path, headers={"Host": host} | (headers or {}))

@@ -1,6 +1,7 @@
-"""Plays E2B and Daytona as their published sources behave, with sandboxes that have only bash and Python.
+"""A fake of E2B's and Daytona's hosted services, which behaves as their published sources do.
 
-A second `sandlot server` is no such test: its sandboxes already have our drivers, variables and settings.
+Its sandboxes have only bash and Python. A second `sandlot server` can play these services too, but its
+sandboxes already have our drivers, variables and settings, so it would hide a dependence on them.
 """
 
 import base64
@@ -174,7 +175,7 @@ class Handler(BaseHTTPRequestHandler):
         self.reply({"sandboxID": self.sandbox.id}, 201)
 
     def e2b_list(self):
-        """It ignores the filter, which must not cost anyone a sandbox."""
+        """Lists every sandbox, ignoring the filter, to show that Sandlot deletes none that is not its own."""
         self.reply([self.e2b_view(sandbox) for sandbox in self.server.living()])
 
     def e2b_get(self):
@@ -218,7 +219,7 @@ class Handler(BaseHTTPRequestHandler):
     daytona_block = daytona_get
 
     def daytona_start(self):
-        """Output goes through named pipes to a log beside them, each line with its stream's mark."""
+        """As in Daytona, output goes through named pipes to a log, each line prefixed with its stream."""
         sandbox = self.sandbox
 
         def keep_log(pipe, mark):
@@ -293,9 +294,11 @@ ROUTES = {
 
 
 class FakeService(ThreadingHTTPServer):
-    """`calls` names the routes that were called. `faults[name](handler, usual)` answers in a route's place.
+    """Serves both APIs. `calls` lists the routes that were called, by their names in ROUTES.
 
-    `programs`, `variables` and `files` add to the image. On SERVICE_ADDRESS, a sandbox can reach the service.
+    `faults[name](handler, usual)` handles a route instead, and may call `usual()`. `programs`, `variables`
+    and `files` are added to each new sandbox. Sandboxes can reach the service only if it listens on
+    SERVICE_ADDRESS.
     """
 
     def __init__(self, folder, address="127.0.0.1", handler=Handler):

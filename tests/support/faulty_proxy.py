@@ -1,4 +1,7 @@
-"""A second `sandlot server` that plays the hosted services, behind a loopback proxy that can fail."""
+"""For tests of remote back ends: a loopback proxy that injects faults, and ways to see their effect.
+
+Behind the proxy is a second `sandlot server`, whose E2B and Daytona doors play the hosted services.
+"""
 
 import contextlib
 import json
@@ -19,7 +22,7 @@ class FaultyProxy:
         self._fault = None
         self._passing = threading.Event()
         self._sockets = set()
-        # Bound by number, a socket keeps its port while it does not listen.
+        # A socket that was bound to port 0 would lose its port when "refuse" stops it listening.
         with socket.create_server(("127.0.0.1", 0)) as trial:
             self.port = trial.getsockname()[1]
         self._listener = socket.socket()
@@ -35,7 +38,7 @@ class FaultyProxy:
         "refuse"   connections are refused, and those that are open are dropped
         "hang"     nothing passes either way
         "cut"      the next large piece of a reply is cut in half, with its connection; then all is well
-        a function given each request's method and path, it returns a reply of `answer()`, or None
+        a function takes each request's method and path; returns an `answer()`, or None to pass it on
         """
         self.heal()
         self._fault = fault
@@ -87,7 +90,7 @@ class FaultyProxy:
             return True
         client.sendall(reply)
         client.shutdown(socket.SHUT_WR)
-        # Closing on a body that is still coming would reset the reply away.
+        # Closing with some of the request unread would reset the connection and discard the reply.
         while client.recv(1 << 18):
             pass
         return False
@@ -107,6 +110,7 @@ class FaultyProxy:
 
 
 def answer(status, body=None, **headers):
+    """The bytes of an HTTP reply, for the proxy to send in the server's place."""
     text = json.dumps({"code": status, "message": "injected"} if body is None else body)
     lines = "".join(f"{name.replace('_', '-')}: {value}\r\n" for name, value in headers.items())
     head = f"HTTP/1.1 {status} Fault\r\nConnection: close\r\nContent-Length: {len(text)}\r\n{lines}"
@@ -114,6 +118,7 @@ def answer(status, body=None, **headers):
 
 
 def always(status, body=None, **headers):
+    """A fault that gives every request the same reply."""
     return lambda method, path: answer(status, body, **headers)
 
 
@@ -128,8 +133,10 @@ def remote_settings(url, key):
 
 
 def health(server, name):
+    """What `server` reports of the back end `name`."""
     return next(item for item in server.call("GET", "/v1/backends")["items"] if item["name"] == name)
 
 
 def attempts_of(result):
+    """The (back end, method, outcome) of each attempt that a run took."""
     return [(attempt["backend"], attempt["method"], attempt["outcome"]) for attempt in result["attempts"]]

@@ -95,7 +95,7 @@ class ControlPlane(contextlib.ExitStack):
         return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
 
     def deploy(self, release, *values):
-        """Installs or upgrades the chart, of which the API server may have nothing to say."""
+        """Installs or upgrades the chart. A warning from the API server fails the test."""
         settings = [f"--set={value}" for value in ("image.repository=sandlot", *values)]
         done = self.attempt("helm", "upgrade", "--install", release, CHART, *settings)
         assert (done.returncode, done.stderr) == (0, "")

@@ -1,4 +1,4 @@
-"""Two views of the MCP door: the official Python client made synchronous, and the bare wire."""
+"""Two MCP clients: the official Python one made synchronous, and one that sends raw JSON-RPC lines."""
 
 import contextlib
 import functools
@@ -28,6 +28,8 @@ def blocks_of(result, kind):
 
 
 class Agent:
+    """The official client, as `over_stdio` and `over_http` give it."""
+
     def __init__(self, portal, client):
         self.portal, self.client = portal, client
 
@@ -106,7 +108,7 @@ def initialize_request(version=LEGACY):
 
 
 class RawMcpClient:
-    """`sandlot mcp`, a line at a time."""
+    """Starts `sandlot mcp` and exchanges JSON-RPC lines with it, with no handshake or validation."""
 
     def __init__(self, sandlot, *flags, **options):
         self.process = sandlot.popen("mcp", *flags, stdin=-1, text=False, **options)

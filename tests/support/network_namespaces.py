@@ -1,6 +1,8 @@
-"""A network of the test's own: a host, joined to an outside that has an echo server and a resolver.
+"""Two network namespaces joined by a veth pair, with no route to any real network.
 
-Run as a program, this is that server: `network_namespaces.py ADDRESS...` answers on port 7000, and DNS on the first.
+One plays the host on which Sandlot runs. The other plays the outside, with public and private addresses. Each
+runs this file as a program: `network_namespaces.py ADDRESS...` echoes TCP and UDP on port 7000 of every
+address, and answers DNS queries for NAMES on the first.
 """
 
 import contextlib
@@ -20,7 +22,10 @@ NAMES = {"www.example.test": PUBLIC, "inner.example.test": PRIVATE, "host.exampl
 
 
 class IsolatedNetwork:
-    """`prefix` runs a command on the netns's host, where `tun_mode` is that of a /dev/net/tun of its own."""
+    """Put `prefix` before a command to run it in the host's namespace.
+
+    That has a /dev/net/tun of its own, with the permissions `tun_mode`. Closing `stack` removes everything.
+    """
 
     def __init__(self, stack, folder, tun_mode):
         self.stack = stack

@@ -1,4 +1,4 @@
-"""A client that holds each request and reply against the server's own OpenAPI file."""
+"""A client that validates each request and reply against the server's own OpenAPI file."""
 
 import json
 
@@ -26,7 +26,7 @@ class CheckedClient:
         return self.document["components"][section][name]
 
     def closed(self, schema):
-        """With references followed, and no room for a field that the file leaves out."""
+        """`schema` with its references resolved, and forbidding every property that it does not list."""
         if isinstance(schema, list):
             return [self.closed(each) for each in schema]
         if not isinstance(schema, dict):

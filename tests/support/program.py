@@ -24,7 +24,10 @@ BACKENDS = {
 
 
 def unused_uid():
-    """A uid with no account, and so no subuid range. It varies by process, as the kernel counts by uid."""
+    """A uid with no account, and so no subuid range.
+
+    Each test process gets its own, because the kernel counts processes and keys by uid.
+    """
     # Where systemd runs, a user with a manager of their own can get a cgroup.
     if given := os.environ.get("SANDLOT_TEST_UID"):
         return int(given)

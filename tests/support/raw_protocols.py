@@ -5,6 +5,7 @@ import struct
 
 
 def envelope(message):
+    """One message framed for a streaming call of the Connect protocol, which E2B uses."""
     data = message if isinstance(message, bytes) else json.dumps(message).encode()
     return struct.pack(">BI", 0, len(data)) + data
 
@@ -31,6 +32,7 @@ class E2BSandbox:
 
 
 def toolbox(sandbox):
+    """The path of Daytona's API for what is inside `sandbox`."""
     return f"/api/toolbox/{sandbox}"
 
 
@@ -54,7 +56,7 @@ def open_websocket(server, path):
 
 
 def text_frame(data):
-    """A client's frame. Its mask is zero, which leaves the data as it is."""
+    """A WebSocket text frame from a client. Its mask is zero, which leaves the data as it is."""
     if len(data) < 126:
         size = struct.pack("B", 0x80 | len(data))
     else:

@@ -1,9 +1,11 @@
-"""A sandbox on a server, with its contexts and shells as functions."""
+"""Runs code in one long-lived sandbox through the REST API: directly, in a context or in a shell."""
 
 import uuid
 
 
 class Box:
+    """Creates a sandbox with `fields`. Request paths are relative to /v1/sandboxes/ID."""
+
     def __init__(self, client, **fields):
         self.client = client
         self.id = client.create(**fields)
@@ -22,11 +24,14 @@ class Box:
         return Context(self, self.call("POST", "/contexts", {"language": language, **fields})["id"])
 
     def new_shell(self):
+        """A function that runs commands in one persistent shell."""
         name = uuid.uuid4().hex
         return lambda command, **fields: self.run(shell=name, command=command, **fields)
 
 
 class Context:
+    """An interpreter context of a sandbox. Calling it runs a cell and returns the result."""
+
     def __init__(self, box, name="default"):
         self.box = box
         self.id = name
@@ -36,7 +41,7 @@ class Context:
         return self.box.run(context=self.id, code=code, **fields)
 
     def ok(self, code, **fields):
-        """The result of a cell that has to succeed with nothing lost."""
+        """The result of a cell that has to succeed and keep the context's variables."""
         result = self(code, **fields)
         assert (result["outcome"], result["state"]) == ("ok", "kept"), result
         return result

@@ -1,7 +1,9 @@
-"""A new sandbox on a server, with its routes by their short names."""
+"""Calls the REST routes of one long-lived sandbox, with shortcuts for its files."""
 
 
 class SandboxRoutes:
+    """Creates a sandbox with `fields`. A `route` is what follows /v1/sandboxes/ID/."""
+
     def __init__(self, client, **fields):
         self.client = client
         self.sandbox = client.create(**fields)
@@ -30,12 +32,15 @@ class SandboxRoutes:
         return reply.body
 
     def names(self, route="dir", **query):
-        """The paths, from the workspace, of a listing that has to be whole."""
+        """The paths in a listing, relative to /workspace. The listing must not be truncated."""
         listing = self.call("GET", route, **query)
         assert not listing["truncated"]
         return [item["path"].removeprefix("/workspace/") for item in listing["items"]]
 
     def workers(self):
-        """How many processes the guest has beside the one that asks. They are hidden from /proc."""
+        """Counts the sandbox's processes, less PID 1 and this probe.
+
+        It signals each pid, because the guest's workers are hidden from /proc.
+        """
         probe = "n=0; for ((p = 2; p < $$; p++)); do kill -0 $p 2> /dev/null && ((n++)); done; echo $n"
         return int(self.sh(probe))

@@ -1,4 +1,4 @@
-"""An endpoint for chat completions, on loopback, that gives the replies it was handed."""
+"""A fake model: a chat completions endpoint on loopback that gives prepared replies in order."""
 
 import http.server
 import json
@@ -20,7 +20,10 @@ def truncated(text):
 
 
 class ScriptedModel(http.server.ThreadingHTTPServer):
-    """A reply is the content, a (status, body), HANG or HANG_UP. `asked` has (path, headers, body)."""
+    """`will_say` sets the replies: each is a message's text, a (status, body), HANG or HANG_UP.
+
+    `asked` lists each request as (path, headers, body). `caller_hung_up` is set when a HANG is abandoned.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -32,7 +35,7 @@ class ScriptedModel(http.server.ThreadingHTTPServer):
         self.replies, self.asked, self.caller_hung_up = list(replies), [], threading.Event()
 
     def told(self, number):
-        """The last message of that request."""
+        """The last message that the model was sent in request `number`."""
         return self.asked[number][2]["messages"][-1]["content"]
 
     def close(self):

@@ -42,7 +42,7 @@ def read_events(response):
 
 
 class Client:
-    """One key's view of a server. Each thread keeps a connection of its own. Keywords become the query."""
+    """Sends requests with one API key. Each thread keeps its own connection. Keywords become the query."""
 
     def __init__(self, server, key):
         self.server = server
@@ -132,7 +132,7 @@ def run_path(sandbox):
 
 
 class Server(Client):
-    """The process, and the first key's client. `prefix` is a command to start it under."""
+    """The server's process, and a client with its first key. `prefix` is a command to start it under."""
 
     def __init__(self, sandlot, *flags, env=None, prefix=(), tls=None):
         super().__init__(self, None)
@@ -174,7 +174,7 @@ class Server(Client):
         self.stop(signal.SIGKILL)
 
     def restart(self, number=signal.SIGTERM):
-        """The port changes."""
+        """Stops the server with a signal, and starts it again on another port."""
         self.stop(number)
         self.start()
 

@@ -1,4 +1,4 @@
-"""What the tests of services and previews share."""
+"""Web applications to run in sandboxes, and ways to start and fetch them as services and previews."""
 
 import contextlib
 import http.client
@@ -86,7 +86,10 @@ while True:
 
 @contextlib.contextmanager
 def reserved_slot_base():
-    """A base with room for five slots. Holding a port that no slot uses keeps parallel tests off it."""
+    """A port for `--slot-base`, with room for five slots.
+
+    A listener on a nearby port, which no slot uses, acts as a lock against tests that run in parallel.
+    """
     for base in random.sample(range(20000, 32000, 500), 24):
         with contextlib.suppress(OSError):
             lock = socket.create_server(("127.0.0.1", base + 99))

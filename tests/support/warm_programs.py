@@ -1,4 +1,7 @@
-"""Programs that must behave alike warm, cold and under plain Python: source, or a whole request."""
+"""Programs that must behave alike in a warm run, a cold run and plain Python.
+
+Each is either source text or a whole request.
+"""
 
 NOISY = """
 class Noisy:

@@ -1,4 +1,4 @@
-"""Web servers on loopback that stand for package indexes and for the outside."""
+"""Web servers on loopback that play package indexes and sites on the internet."""
 
 import base64
 import contextlib
@@ -15,7 +15,7 @@ from support.program import TIMEOUT_SECONDS
 
 
 class StalledPage:
-    """A page of which half is sent, and the rest once `resume` is set; or never, with `hangs_up`."""
+    """A page that stalls half-way until `resume` is set. With `hangs_up`, the connection closes there."""
 
     def __init__(self, content, hangs_up=False):
         self.content, self.hangs_up = content, hangs_up
@@ -29,9 +29,10 @@ class StalledPage:
 
 
 class Origin(http.server.ThreadingHTTPServer):
-    """Serves `pages`, or `otherwise`: each is content, a StalledPage, or (status, headers).
+    """An origin server. `pages` maps paths to replies, and `otherwise` is the reply to any other path.
 
-    `seen` has (method, path, headers).
+    A reply is text, bytes, a StalledPage, or (status, headers). A request's body is echoed. `seen` lists each
+    request as (method, path, headers).
     """
 
     request_queue_size = 64
@@ -53,7 +54,10 @@ class Origin(http.server.ThreadingHTTPServer):
         self.server_close()
 
     def add_wheel(self, name, version="1.0", requires=(), files=None, base="/simple", source=""):
-        """Lists a project whose module has `VERSION`. Its wheel is on `files`, or here."""
+        """Publishes a Python project whose module has `VERSION`, and returns the path of its wheel.
+
+        The wheel is served by the Origin `files`, or else by this one.
+        """
         folder = f"{name}-{version}.dist-info"
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         metadata += "".join(f"Requires-Dist: {other}\n" for other in requires)
@@ -74,7 +78,7 @@ class Origin(http.server.ThreadingHTTPServer):
         return f"{path}?a=1&b=2"
 
     def add_npm_package(self, name, tarball=None, **fields):
-        """Lists a package that exports its own name."""
+        """Publishes an npm package that exports its own name."""
         manifest = {"name": name, "version": "1.0.0"}
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
