@@ -4,8 +4,8 @@ common_sources += files(
   'image.c',
   'native.c',
   'podman.c',
+  'prestart.c',
   'process.c',
-  'standby.c',
 )
 
 subdir('remote')

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "backend/backend.h"
-#include "backend/standby.h"
+#include "backend/prestart.h"
 #include "base/clock.h"
 #include "base/layout.h"
 #include "launcher/client.h"

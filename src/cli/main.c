@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "cli/common/backends.h"
 #include "cli/common/commands.h"
-#include "egress/handover.h"
+#include "egress/gateway_protocol.h"
 #include "engine/agent/agent.h"
 #include "gateway/gateway.h"
 #include "images/import/worker.h"

@@ -4,7 +4,7 @@ subdir('client')
 subdir('server')
 
 common_sources += files(
-  'hand_over.c',
+  'exec_http.c',
 )
 
 main_c = files('main.c')

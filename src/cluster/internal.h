@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cluster/cluster.h"
-#include "cluster/steer.h"
+#include "cluster/routing.h"
 #include "http/round_trip.h"
 
 #define CLUSTER_PATH "/cluster/"

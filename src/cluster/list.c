@@ -2,7 +2,7 @@
  * Lists of sandboxes. The cursor is a time, which every server can page by, so their pages need only merging.
  */
 #include "cluster/internal.h"
-#include "sandbox/core/likeness.h"
+#include "sandbox/core/summary.h"
 
 int list_answer(struct http_call *call, struct error *error)
 {

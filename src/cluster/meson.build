@@ -5,10 +5,10 @@ http_sources += files(
   'forward.c',
   'greet.c',
   'holdings.c',
-  'link.c',
   'list.c',
   'members.c',
+  'name_digests.c',
+  'peer_connection.c',
   'place.c',
-  'roll.c',
   'room.c',
 )

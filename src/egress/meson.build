@@ -1,6 +1,6 @@
 common_sources += files(
   'address.c',
+  'gateway_process.c',
   'policy.c',
   'remedy.c',
-  'spawn.c',
 )

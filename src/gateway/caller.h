@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "gateway/lodger.h"
+#include "gateway/gateway_client.h"
 
 struct caller {
 	struct lodger *lodger; /* borrowed */

@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/frame.h"
-#include "gateway/links.h"
+#include "gateway/sealed_url.h"
 #include "gateway/packages.h"
 #include "gateway/proxy.h"
 #include "gateway/resolver.h"

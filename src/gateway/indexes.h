@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "egress/handover.h"
+#include "egress/gateway_protocol.h"
 
 extern const char *const tool_names[TOOL_COUNT];
 

@@ -3,9 +3,8 @@ http_sources += files(
   'caller.c',
   'fetch.c',
   'gateway.c',
+  'gateway_client.c',
   'indexes.c',
-  'links.c',
-  'lodger.c',
   'name_budget.c',
   'npm.c',
   'npm_document.c',
@@ -14,6 +13,7 @@ http_sources += files(
   'pip.c',
   'proxy.c',
   'resolver.c',
+  'sealed_url.c',
   'tap.c',
   'uplink.c',
 )

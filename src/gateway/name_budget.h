@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "gateway/lodger.h"
+#include "gateway/gateway_client.h"
 
 /*
  * Fails with ERROR_DENIED once the budget is spent. A name that was charged because its index was failing may

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/layout.h"
-#include "gateway/links.h"
+#include "gateway/sealed_url.h"
 #include "gateway/npm_document.h"
 #include "gateway/packages.h"
 

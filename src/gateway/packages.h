@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gateway/fetch.h"
-#include "gateway/links.h"
+#include "gateway/sealed_url.h"
 
 enum {
 	MAX_NAME_BYTES = 100 /* of a project of pip's, or a package of npm's */

@@ -1,7 +1,7 @@
 /* One page for a project, with the files of every index, as pip itself would gather them. */
 #include <string.h>
 
-#include "gateway/links.h"
+#include "gateway/sealed_url.h"
 #include "gateway/packages.h"
 
 #define ATTRIBUTES "(?:[^>\"']|\"[^\"]*+\"|'[^']*+')"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/lodger.h"
+#include "gateway/gateway_client.h"
 
 /*
  * Takes one DNS query. An open sandbox's goes to the host's resolver. Any other's goes nowhere, and shows

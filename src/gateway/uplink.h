@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "gateway/lodger.h"
+#include "gateway/gateway_client.h"
 
 /* passt dies with the calling thread. */
 struct uplink *uplink_open(const struct lodger *lodger, struct error *error);

@@ -7,10 +7,10 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "guest/census.h"
+#include "guest/process_list.h"
 #include "guest/contained.h"
 #include "guest/files.h"
-#include "guest/hold.h"
+#include "guest/freeze.h"
 #include "guest/runs.h"
 #include "guest/tags.h"
 

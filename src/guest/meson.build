@@ -1,10 +1,10 @@
 guest_sources = files(
   'bridge.c',
-  'census.c',
   'contained.c',
   'files.c',
-  'hold.c',
+  'freeze.c',
   'main.c',
+  'process_list.c',
   'runs.c',
   'source.c',
   'tags.c',

@@ -11,7 +11,7 @@
 #include "base/protocol.h"
 #include "launcher/ids/user_namespace.h"
 #include "launcher/loopback.h"
-#include "launcher/podman/keeper.h"
+#include "launcher/podman/podman_init.h"
 #include "launcher/rootfs/places.h"
 #include "walls/walls.h"
 

@@ -1,7 +1,7 @@
 /* The steps that a new child of the launcher takes to wall itself in. */
 #pragma once
 
-#include "launcher/cell.h"
+#include "launcher/launched_box.h"
 
 /*
  * Becomes a sandbox's guest, or greets the host on @control_fd with the reason that it could not. On the way

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/cleanup.h"
-#include "launcher/cell.h"
+#include "launcher/launched_box.h"
 
 /* Opens the folder that the sandbox knows as @path, which must lead only through mounts that it cannot alter.
  */

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "launcher/inside.h"
 #include "launcher/parents.h"
-#include "launcher/rootfs/image.h"
+#include "launcher/rootfs/host_root.h"
 #include "launcher/rootfs/overlay.h"
 #include "launcher/setup.h"
 #include "launcher/storage/copy.h"

@@ -1,8 +1,8 @@
 launcher_sources = files(
-  'cell.c',
   'client.c',
   'enclose.c',
   'inside.c',
+  'launched_box.c',
   'launcher.c',
   'loopback.c',
   'parents.c',

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "launcher/cell.h"
+#include "launcher/launched_box.h"
 
 struct parent {
 	uint64_t tenant;

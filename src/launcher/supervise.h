@@ -1,7 +1,7 @@
 /* Supervision from outside: the disk limit always, and the memory limit where no cgroup enforces it. */
 #pragma once
 
-#include "launcher/cell.h"
+#include "launcher/launched_box.h"
 
 /* Looks at one sandbox once, and kills what is over a limit, telling the client first. */
 void supervise(const struct launcher *launcher, struct cell *cell);

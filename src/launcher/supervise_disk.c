@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "launcher/inside.h"
-#include "launcher/podman/keeper.h"
+#include "launcher/podman/podman_init.h"
 #include "launcher/supervise.h"
 
 /* The longest that disk use goes unjudged while the processes killed for it are dying. */

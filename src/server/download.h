@@ -1,7 +1,7 @@
 /* A sandbox's file as the body of a reply, for every door. */
 #pragma once
 
-#include "engine/box/site.h"
+#include "engine/box/box_view.h"
 #include "http/http.h"
 
 /* Streams the file, or the part of it that the request's Range names. */

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/layout.h"
 #include "engine/box/network.h"
-#include "engine/run/fresh.h"
+#include "engine/run/exec_process.h"
 #include "sandbox/core/sandbox.h"
 #include "sandbox/services/services.h"
 #include "server/serving.h"

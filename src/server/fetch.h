@@ -6,7 +6,7 @@
 #pragma once
 
 #include "egress/remedy.h"
-#include "sandbox/core/visit.h"
+#include "sandbox/core/use.h"
 
 struct fetch {
 	const char *url;

@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "base/tree.h"
 #include "cli/common/beneath.h"
-#include "engine/box/site.h"
+#include "engine/box/box_view.h"
 #include "fuzz.h"
 #include "guest/files/worker.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/supply/lanes.h"
+#include "engine/supply/backend_list.h"
 
 #define FAKE_CONTENT "content"
 

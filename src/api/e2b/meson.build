@@ -11,10 +11,10 @@ http_sources += files(
   'process_streams.c',
   'processes.c',
   'results.c',
+  'routing.c',
   'rpc.c',
   'settings.c',
   'snapshots.c',
-  'steering.c',
   'transfer.c',
   'watchers.c',
 )

@@ -1,7 +1,7 @@
 /* A tool's result as it is put together: text first, then images and links. */
 #pragma once
 
-#include "sandbox/core/visit.h"
+#include "sandbox/core/use.h"
 
 /* Some clients drop a streamed message of 1 MiB or more. */
 enum {

@@ -1,6 +1,6 @@
 /* The routes of contexts and of persistent shells. */
 #include "sandbox/contexts/contexts.h"
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 
 int route_create_context(struct http_call *call, struct error *error)

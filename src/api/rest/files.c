@@ -1,7 +1,7 @@
 /* A sandbox's files and folders. Paths travel in the query, where they may be any bytes. */
 #include <sys/stat.h>
 
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "base/clock.h"
 #include "engine/box/files/files.h"

@@ -1,7 +1,7 @@
 /* What monitors ask. */
 #include <inttypes.h>
 
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "base/reservation.h"
 #include "engine/supply/failover.h"

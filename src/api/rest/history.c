@@ -1,5 +1,5 @@
 /* The latest runs. */
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "cluster/cluster.h"
 

@@ -6,15 +6,15 @@ http_sources += files(
   'history.c',
   'images.c',
   'keys.c',
-  'native.c',
   'openapi.c',
   'processes.c',
+  'rest.c',
+  'routing.c',
   'run_stream.c',
   'runs.c',
   'sandboxes.c',
   'services.c',
   'snapshots.c',
-  'steering.c',
   'volumes.c',
 )
 

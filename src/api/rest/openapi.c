@@ -1,4 +1,4 @@
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 
 static const unsigned char document[] = {

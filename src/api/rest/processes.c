@@ -8,7 +8,7 @@
 #include "api/rest/routes.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "sandbox/core/attended.h"
+#include "sandbox/core/foreground_runs.h"
 
 enum {
 	CANCEL_WAIT_MS = 10000,

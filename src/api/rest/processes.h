@@ -1,7 +1,7 @@
 /* What the route for runs needs of those for background processes. */
 #pragma once
 
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "sandbox/processes/background.h"
 
 /* Starts @request in the path's sandbox, as background_start does, and replies with the process. */

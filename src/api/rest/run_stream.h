@@ -1,7 +1,7 @@
 /* A foreground run as server-sent events: `start`, then `stdout`, `stderr` and rich events, `result` last. */
 #pragma once
 
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 
 struct run_stream {
 	struct http_call *call;

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "base/cleanup.h"
 #include "cluster/cluster.h"

@@ -1,7 +1,7 @@
 /* Serve mode: services, and the addresses of previews. */
 #include "sandbox/services/services.h"
 
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "base/cleanup.h"
 #include "server/serving.h"

@@ -1,7 +1,7 @@
 /* Snapshots, forks and rollbacks. */
 #include "sandbox/snapshots/snapshots.h"
 
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "cluster/cluster.h"
 

@@ -1,6 +1,6 @@
 #include "sandbox/core/volumes.h"
 
-#include "api/rest/native.h"
+#include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "cluster/cluster.h"
 

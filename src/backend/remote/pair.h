@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/process.h"
-#include "backend/remote/link.h"
+#include "backend/remote/remote_session.h"
 
 struct pair {
 	struct box box; /* its guest is the near end, and its ways out are the local box's */

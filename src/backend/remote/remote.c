@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "backend/remote/pair.h"
-#include "launcher/rootfs/image.h"
+#include "launcher/rootfs/host_root.h"
 
 enum {
 	/* Clear of those that a service which is itself a Sandlot gives its own runs, in the same folder. */

@@ -1,7 +1,7 @@
 /* Keeping what a throwaway run made, for --output; or saying that it is about to be lost. */
 #pragma once
 
-#include "engine/box/site.h"
+#include "engine/box/box_view.h"
 #include "engine/run/changes.h"
 
 struct keeper {

@@ -15,7 +15,7 @@
 #include "cli/server/mcp.h"
 #include "cli/server/memory.h"
 #include "cluster/cluster.h"
-#include "cluster/steer.h"
+#include "cluster/routing.h"
 #include "sandbox/services/slots.h"
 #include "sandbox/snapshots/snapshots.h"
 #include "server/api.h"

@@ -4,7 +4,7 @@
 #include "engine/agent/chat.h"
 #include "engine/agent/prompt.h"
 #include "engine/agent/reply.h"
-#include "engine/run/fresh.h"
+#include "engine/run/exec_process.h"
 
 enum {
 	PATIENCE_WITHOUT_TIMEOUT_MS = 600000,

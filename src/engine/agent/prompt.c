@@ -1,6 +1,6 @@
 #include "engine/agent/prompt.h"
 
-#include "engine/run/handoff.h"
+#include "engine/run/agent_fallback.h"
 
 #define HOW_TO_REPLY "Reply with one fenced code block tagged python or bash."
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/process.h"
-#include "engine/box/site.h"
+#include "engine/box/box_view.h"
 #include "engine/model/result.h"
 
 struct launch {

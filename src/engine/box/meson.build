@@ -1,7 +1,7 @@
 common_sources += files(
+  'box_view.c',
   'launch.c',
   'network.c',
-  'site.c',
 )
 
 subdir('files')

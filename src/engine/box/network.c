@@ -10,8 +10,8 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "egress/handover.h"
-#include "egress/spawn.h"
+#include "egress/gateway_protocol.h"
+#include "egress/gateway_process.h"
 #include "util/thread.h"
 
 enum {

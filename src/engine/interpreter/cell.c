@@ -12,7 +12,7 @@
 #include "base/layout.h"
 #include "engine/box/files/files.h"
 #include "engine/interpreter/cell_state.h"
-#include "engine/interpreter/dialect.h"
+#include "engine/interpreter/cell_encoding.h"
 #include "engine/interpreter/timeout_watch.h"
 
 char *cell_resolve_folder(const struct site *site, const char *path, struct error *error)

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "engine/interpreter/cell_state.h"
-#include "engine/interpreter/dialect.h"
+#include "engine/interpreter/cell_encoding.h"
 
 enum {
 	KILL_GRACE_MS = 5000,

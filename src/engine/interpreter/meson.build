@@ -1,9 +1,9 @@
 common_sources += files(
   'backlog.c',
   'cell.c',
+  'cell_encoding.c',
   'cell_follow.c',
   'cell_succession.c',
-  'dialect.c',
   'driver.c',
   'timeout_watch.c',
 )

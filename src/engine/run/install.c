@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/model/packages.h"
-#include "engine/run/fresh.h"
+#include "engine/run/exec_process.h"
 
 enum {
 	INSTALL_TIMEOUT_MS = 300000

@@ -1,9 +1,9 @@
 common_sources += files(
+  'agent_fallback.c',
   'breaches.c',
   'changes.c',
+  'exec_process.c',
   'expect.c',
-  'fresh.c',
-  'handoff.c',
   'hints.c',
   'install.c',
   'pipeline.c',

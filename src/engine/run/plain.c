@@ -1,6 +1,6 @@
 #include "engine/run/plain.h"
 
-#include "engine/run/fresh.h"
+#include "engine/run/exec_process.h"
 
 static void record_failure(const struct run *run)
 {

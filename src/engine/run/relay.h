@@ -5,7 +5,7 @@
 
 #include <sys/ioctl.h>
 
-#include "engine/box/site.h"
+#include "engine/box/box_view.h"
 #include "engine/model/result.h"
 #include "engine/run/changes.h"
 

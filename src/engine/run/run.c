@@ -9,7 +9,7 @@
 #include "engine/run/breaches.h"
 #include "engine/run/changes.h"
 #include "engine/run/expect.h"
-#include "engine/run/handoff.h"
+#include "engine/run/agent_fallback.h"
 #include "engine/run/hints.h"
 #include "engine/run/install.h"
 #include "engine/run/pipeline.h"

@@ -7,8 +7,8 @@
 
 #include "base/cleanup.h"
 #include "engine/box/launch.h"
-#include "engine/run/fresh.h"
-#include "engine/supply/arrival.h"
+#include "engine/run/exec_process.h"
+#include "engine/supply/restore_packages.h"
 #include "engine/supply/failover.h"
 #include "engine/supply/provision.h"
 #include "engine/supply/python.h"

@@ -5,8 +5,8 @@
 #include "backend/remote/remote.h"
 #include "engine/box/network.h"
 #include "engine/run/run.h"
-#include "engine/supply/lanes.h"
-#include "engine/supply/trail.h"
+#include "engine/supply/backend_list.h"
+#include "engine/supply/attempt_log.h"
 
 /* Borrowed for the length of engine_open. */
 struct engine_config {

@@ -1,7 +1,7 @@
 /* From a spec's `snapshot` and `volumes`, to what a box is ordered with. */
 #pragma once
 
-#include "engine/supply/shelf.h"
+#include "engine/supply/folder_store.h"
 
 /* Replaces the names of the snapshot and the volumes by their ids, and takes on the snapshot's image. */
 int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec, struct error *error);

@@ -1,7 +1,7 @@
 /* Private to this folder: getting an archive ready for skopeo. */
 #pragma once
 
-#include "images/import/workshop.h"
+#include "images/import/image_staging.h"
 
 struct archive_source {
 	const char

@@ -1,7 +1,7 @@
 /* An archive or a build's files on their way in from a door, which has no path on the host to give. */
 #pragma once
 
-#include "images/import/workshop.h"
+#include "images/import/image_staging.h"
 
 /* Returns a new file in @workshop, to be written. *@path is for an order's `from`. */
 int inbox_make_archive(const struct workshop *workshop, char **path, struct error *error);

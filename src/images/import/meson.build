@@ -1,12 +1,12 @@
 http_sources += files(
   'archives.c',
   'changes.c',
-  'furnish.c',
+  'image_staging.c',
   'inbox.c',
   'layer.c',
   'root.c',
+  'rootfs_prepare.c',
   'rootless.c',
   'sources.c',
   'worker.c',
-  'workshop.c',
 )

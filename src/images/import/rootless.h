@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "launcher/rootfs/image.h"
+#include "launcher/rootfs/host_root.h"
 
 #define ROOTLESS_TASK "rootless"
 

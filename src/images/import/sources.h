@@ -1,7 +1,7 @@
 /* Private to this folder: where images come from. skopeo and Podman do the transport and the build. */
 #pragma once
 
-#include "images/import/workshop.h"
+#include "images/import/image_staging.h"
 
 /*
  * Leaves in the workshop what the worker does (worker.h). *@name gets the source's name for it, if it has

@@ -11,7 +11,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "images/catalogue.h"
-#include "images/import/furnish.h"
+#include "images/import/rootfs_prepare.h"
 #include "images/import/layer.h"
 #include "images/import/rootless.h"
 #include "launcher/ids/identity.h"

@@ -1,7 +1,7 @@
 /* A sandbox's own user namespace, with its ids and its budgets. @proc_fd is a writable /proc. */
 #pragma once
 
-#include "launcher/cell.h"
+#include "launcher/launched_box.h"
 
 /* With a cgroup namespace. */
 int user_namespace_take(const struct identity *identity, const struct cell *cell, int proc_fd,

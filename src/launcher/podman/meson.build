@@ -1,4 +1,4 @@
 launcher_sources += files(
-  'keeper.c',
   'podman.c',
+  'podman_init.c',
 )

@@ -11,7 +11,7 @@
 #include "base/io.h"
 #include "base/layout.h"
 #include "launcher/enclose.h"
-#include "launcher/rootfs/image.h"
+#include "launcher/rootfs/host_root.h"
 
 enum {
 	MAX_WORDS = 64

@@ -1,5 +1,5 @@
 launcher_sources += files(
-  'image.c',
+  'host_root.c',
   'overlay.c',
   'places.c',
   'volumes.c',

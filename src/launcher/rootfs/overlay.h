@@ -5,7 +5,7 @@
 #pragma once
 
 #include "launcher/launcher.h"
-#include "launcher/rootfs/image.h"
+#include "launcher/rootfs/host_root.h"
 
 /* Stands in for SANDBOX_WRITABLE_LIST, since all of such a root is writable. */
 #define ALL_WRITABLE_LIST STAGE "/all-writable"

@@ -11,7 +11,7 @@
 
 #include "base/io.h"
 #include "base/layout.h"
-#include "launcher/rootfs/image.h"
+#include "launcher/rootfs/host_root.h"
 #include "launcher/rootfs/overlay.h"
 #include "launcher/storage/folder.h"
 

@@ -1,7 +1,7 @@
 /* What a child of the launcher mounts on the image, in a mount namespace of its own. */
 #pragma once
 
-#include "launcher/cell.h"
+#include "launcher/launched_box.h"
 
 /* A sandbox's. The working directory must be its folder. @overlay_fd is -1 on the host image. */
 int places_mount_own(const struct launcher *launcher, const struct cell *cell, int overlay_fd,

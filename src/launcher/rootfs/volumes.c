@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "launcher/rootfs/image.h"
+#include "launcher/rootfs/host_root.h"
 #include "launcher/storage/folder.h"
 
 enum {

@@ -2,7 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include "sandbox/core/roster.h"
+#include "sandbox/core/saved_contexts.h"
 
 enum {
 	MAX_OF_A_KIND = 32

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "sandbox/contexts/context_table.h"
-#include "sandbox/core/attended.h"
+#include "sandbox/core/foreground_runs.h"
 #include "util/tokens.h"
 
 enum {

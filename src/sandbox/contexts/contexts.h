@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/run/run.h"
-#include "sandbox/core/visit.h"
+#include "sandbox/core/use.h"
 
 #define DEFAULT_CONTEXT "default"
 

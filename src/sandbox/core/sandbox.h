@@ -4,7 +4,7 @@
 #pragma once
 
 #include "engine/run/run.h"
-#include "sandbox/core/visit.h"
+#include "sandbox/core/use.h"
 
 enum sandbox_state {
 	SANDBOX_RUNNING = 1,

@@ -2,7 +2,7 @@
 
 #include <sys/file.h>
 
-#include "engine/supply/shelf.h"
+#include "engine/supply/folder_store.h"
 #include "sandbox/core/internal.h"
 #include "util/log.h"
 #include "util/tokens.h"

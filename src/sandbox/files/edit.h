@@ -1,7 +1,7 @@
 /* Editing a file in place. Any thread may call. */
 #pragma once
 
-#include "sandbox/core/visit.h"
+#include "sandbox/core/use.h"
 
 enum {
 	EDIT_MAX_BYTES = 32 << 20

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/model/result.h"
-#include "sandbox/core/visit.h"
+#include "sandbox/core/use.h"
 
 enum {
 	SPILL_MAX_BYTES = 64 << 20, /* of each stream; the rest is left out */

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/reservation.h"
-#include "sandbox/core/visit.h"
+#include "sandbox/core/use.h"
 
 /* Owns its strings. Each operation says which it reads, besides @path; those in brackets are optional. */
 struct git_request {

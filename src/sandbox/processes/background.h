@@ -9,7 +9,7 @@
 
 #include "engine/model/request.h"
 #include "engine/run/relay.h"
-#include "sandbox/core/visit.h"
+#include "sandbox/core/use.h"
 #include "sandbox/processes/output_log.h"
 
 enum {

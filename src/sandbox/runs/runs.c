@@ -3,10 +3,10 @@
 
 #include "backend/process.h"
 #include "base/cleanup.h"
-#include "engine/run/fresh.h"
+#include "engine/run/exec_process.h"
 #include "engine/supply/failover.h"
 #include "sandbox/contexts/contexts.h"
-#include "sandbox/core/attended.h"
+#include "sandbox/core/foreground_runs.h"
 #include "sandbox/core/internal.h"
 
 enum {

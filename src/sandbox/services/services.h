@@ -10,8 +10,8 @@
 #pragma once
 
 #include "engine/model/request.h"
-#include "engine/supply/trail.h"
-#include "sandbox/core/visit.h"
+#include "engine/supply/attempt_log.h"
+#include "sandbox/core/use.h"
 #include "sandbox/services/slots.h"
 
 struct service_options {

@@ -6,7 +6,7 @@
 #include "base/cleanup.h"
 #include "engine/supply/provision.h"
 #include "sandbox/core/internal.h"
-#include "sandbox/core/roster.h"
+#include "sandbox/core/saved_contexts.h"
 #include "sandbox/services/services.h"
 #include "util/log.h"
 #include "util/tokens.h"

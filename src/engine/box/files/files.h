@@ -7,7 +7,7 @@
 
 #include "base/file_protocol.h"
 #include "base/reservation.h"
-#include "engine/box/site.h"
+#include "engine/box/box_view.h"
 #include "util/text.h"
 
 enum {

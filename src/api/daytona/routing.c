@@ -1,0 +1,60 @@
+/* Which of a cluster's servers answers each route. */
+#include "api/daytona/daytona.h"
+#include "cluster/routing.h"
+
+#define API DAYTONA_PREFIX
+
+/* The default one is on every server. */
+static struct holding snapshot_named(const char *name)
+{
+	return (struct holding){ HOLDING_SNAPSHOT,
+				 g_strcmp0(name, DAYTONA_DEFAULT_SNAPSHOT) == 0 ? NULL : name };
+}
+
+static int to_sandbox(struct http_call *call, struct error *error)
+{
+	return steer_to_holder(call, (struct holding){ HOLDING_SANDBOX, http_param(call, "id") }, error);
+}
+
+static int to_snapshot(struct http_call *call, struct error *error)
+{
+	return steer_to_holder(call, snapshot_named(http_param(call, "snapshot")), error);
+}
+
+static int place_blank(struct http_call *call, enum holding_kind made, struct error *error)
+{
+	g_autoptr(json_t) body = steer_peek(call, DAYTONA_SMALL_BODY_BYTES, error);
+	g_autofree char *image = daytona_image_asked_for(body);
+	const struct placement placement = {
+		.claims = { holding_in(body, "name", made) },
+		.needs = { snapshot_named(json_string_value(json_object_get(body, "snapshot"))),
+			   { HOLDING_IMAGE, image } },
+		.mounts = json_object_get(body, "volumes"),
+		.mount_member = "volumeId",
+	};
+	return body ? steer_to_room(call, &placement, error) : -1;
+}
+
+static int place_sandbox(struct http_call *call, struct error *error)
+{
+	return place_blank(call, HOLDING_SANDBOX, error);
+}
+
+static int place_image_snapshot(struct http_call *call, struct error *error)
+{
+	return place_blank(call, HOLDING_SNAPSHOT, error);
+}
+
+const struct http_route daytona_steering[] = {
+	{ "POST", API "/sandbox", place_sandbox },
+	{ "POST", API "/sandbox/{id}/fork", steer_fork },
+	{ "POST", API "/sandbox/{id}/snapshot", steer_snapshot },
+	{ "*", API "/sandbox/{id}/{rest...}", to_sandbox },
+	{ "*", DAYTONA_TOOLBOX "/{id}/{rest...}", to_sandbox },
+	{ "POST", API "/snapshots", place_image_snapshot },
+	{ "*", API "/snapshots/{snapshot}/{rest...}", to_snapshot },
+	{ "POST", API "/volumes", steer_new_volume },
+	{ "GET", API "/volumes/by-name/{volume}", steer_by_volume },
+	{ "*", API "/volumes/{volume}", steer_by_volume },
+	{ 0 },
+};

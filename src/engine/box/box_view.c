@@ -1,0 +1,139 @@
+#include "engine/box/box_view.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "backend/image.h"
+#include "base/cleanup.h"
+#include "base/layout.h"
+#include "images/programs.h"
+
+#define USER_PREFIX SANDBOX_HOME "/.local"
+#define OWN_HOSTS "localhost,.localhost,127.0.0.1,::1,0.0.0.0," SANDBOX_HOSTNAME
+
+char **base_environment(const struct interpreters *interpreters, const struct limits *limits)
+{
+	const char *head = interpreters->path_head;
+	g_autofree char *path = g_strconcat(
+		"PATH=", head ? head : "", head ? ":" : "",
+		USER_PREFIX
+		"/bin:/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:" SANDBOX_RUNTIME "/bin",
+		NULL);
+	/* Numeric libraries would otherwise start a thread for each of the host's cores. */
+	g_autofree char *threads = g_strdup_printf("OMP_NUM_THREADS=%u", limits_cores(limits));
+	return g_strdupv((char *[]){
+		path,
+		"HOME=" SANDBOX_HOME,
+		"USER=" SANDBOX_USER,
+		"LOGNAME=" SANDBOX_USER,
+		"SHELL=/bin/bash", /* which also spares each bash a look at the user database */
+		"LANG=C.UTF-8",
+		"PYTHONUNBUFFERED=1", /* or what was printed before a kill would be lost */
+		"NPM_CONFIG_PREFIX=" USER_PREFIX,
+		"NODE_PATH=" USER_PREFIX "/lib/node_modules",
+		"NPM_CONFIG_GLOBALCONFIG=/etc/npmrc",
+		/* The same under every policy, which may change while a process lives. */
+		"http_proxy=" SANDBOX_PROXY_URL,
+		"https_proxy=" SANDBOX_PROXY_URL,
+		"no_proxy=" OWN_HOSTS,
+		"HTTP_PROXY=" SANDBOX_PROXY_URL,
+		"HTTPS_PROXY=" SANDBOX_PROXY_URL,
+		"NO_PROXY=" OWN_HOSTS,
+		threads,
+		NULL,
+	});
+}
+
+static char ** override(char **environment, char **variables)
+{
+	for (; variables && *variables; variables++) {
+		size_t name_length = strcspn(*variables, "=");
+		g_autofree char *name = g_strndup(*variables, name_length);
+		environment = g_environ_setenv(environment, name, *variables + name_length + 1, TRUE);
+	}
+	return environment;
+}
+
+const char *site_python(const struct site *site)
+{
+	const struct image *image = site->box->image;
+	return image ? image->python ?: "python3" : site->interpreters->python;
+}
+
+bool site_has_program(const struct site *site, const char *name)
+{
+	bool is_python = g_str_equal(name, WORD_PYTHON);
+	if (site->box->image)
+		return image_box_has_program(site->box, is_python ? "python3" : name);
+	return is_python ? site->interpreters->python != NULL
+			 : box_ops(site->box)->has_program(site->box->backend, name);
+}
+
+const char *site_user(const struct site *site)
+{
+	return site->box->image ? g_environ_getenv(site->box->image->env, "USER") : SANDBOX_USER;
+}
+
+uint32_t site_uid(const struct site *site)
+{
+	return site->box->image ? site->box->image->key.uid : SANDBOX_UID;
+}
+
+char **site_environment(const struct site *site, char **overrides)
+{
+	g_auto(GStrv) base = base_environment(site->interpreters, &site->spec->limits);
+	char **environment =
+		site->box->image ? image_environment(site->box->image, base) : g_steal_pointer(&base);
+	return override(override(environment, site->spec->env), overrides);
+}
+
+/* What follows @name, if that is the first step of @path; else NULL. */
+static const char *after_step(const char *path, const char *name)
+{
+	size_t length = strlen(name);
+	return strncmp(path, name, length) == 0 && (!path[length] || path[length] == '/') ? path + length
+											  : NULL;
+}
+
+static bool has_inner_workspace(const struct site *site)
+{
+	struct stat status;
+	cleanup_fd int workspace_fd = box_ops(site->box)->open_workspace(site->box);
+	return fstatat(workspace_fd, "workspace", &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	       !S_ISREG(status.st_mode);
+}
+
+char *site_resolve(const struct site *site, const char *path)
+{
+	const char *workdir = sandbox_spec_workdir(site->spec);
+	if (!path)
+		return g_strdup(workdir);
+	if (path[0] == '/')
+		return g_strdup(path);
+	if (after_step(path, "~"))
+		return g_build_filename(site->box->image ? site->box->image->home : SANDBOX_HOME, path + 1,
+					NULL);
+
+	while (after_step(path, "."))
+		path += 1 + strspn(path + 1, "/");
+	const char *rest = g_str_equal(workdir, SANDBOX_WORKSPACE) ? after_step(path, "workspace") : NULL;
+	return g_build_filename(workdir, rest && !has_inner_workspace(site) ? rest : path, NULL);
+}
+
+int site_open_outputs(const struct site *site, const char **workdir)
+{
+	struct box *box = site->box;
+	const char *path = box->image ? box->image->workdir : NULL;
+	*workdir = NULL;
+	if (path && g_str_equal(path, sandbox_spec_workdir(site->spec)) && box_ops(box)->open_root) {
+		/* This fails for a path in the workspace, in a host folder or in a volume. */
+		cleanup_fd int root_fd = box_ops(box)->open_root(box);
+		int fd = open_in_root_mount(root_fd, path, O_PATH | O_DIRECTORY);
+		if (fd >= 0) {
+			*workdir = path;
+			return fd;
+		}
+	}
+	return box_ops(box)->open_workspace(box);
+}

@@ -1,0 +1,154 @@
+#include "engine/supply/backend_list.h"
+
+#include "engine/supply/engine.h"
+#include "engine/supply/pool.h"
+
+static struct backend *open_native(struct engine *engine, const struct engine_config *config,
+				   struct error *error)
+{
+	(void)config;
+	return native_open(&engine->launcher, error);
+}
+
+static struct backend *open_podman(struct engine *engine, const struct engine_config *config,
+				   struct error *error)
+{
+	return podman_open(&engine->podman, &engine->launcher, config->podman_runtime, engine->strings,
+			   error);
+}
+
+static struct backend *open_e2b(struct engine *engine, const struct engine_config *config,
+				struct error *error)
+{
+	return remote_backend_open(REMOTE_E2B, &config->remote, engine->copy_keeper, &engine->launcher,
+				   error);
+}
+
+static struct backend *open_daytona(struct engine *engine, const struct engine_config *config,
+				    struct error *error)
+{
+	return remote_backend_open(REMOTE_DAYTONA, &config->remote, engine->copy_keeper, &engine->launcher,
+				   error);
+}
+
+/* The first is the default. */
+static const struct backend_kind known_kinds[] = {
+	{ "native", open_native },
+	{ "podman", open_podman },
+	{ "e2b", open_e2b, .is_remote = true },
+	{ "daytona", open_daytona, .is_remote = true },
+};
+G_STATIC_ASSERT(G_N_ELEMENTS(known_kinds) <= MAX_LANES);
+
+static const struct backend_kind *kind_named(const char *name, struct error *error)
+{
+	g_autoptr(GString) names = g_string_new(NULL);
+	for (size_t i = 0; i < G_N_ELEMENTS(known_kinds); i++) {
+		if (g_ascii_strcasecmp(name, known_kinds[i].name) == 0)
+			return &known_kinds[i];
+		g_string_append_printf(names, "%s%s", i ? ", " : "", known_kinds[i].name);
+	}
+	error_set(error, ERROR_INVALID, "no back end is called \"%.40s\"; choose from %s", name, names->str);
+	return NULL;
+}
+
+int backend_kinds_parse(char *const *names, const struct backend_kind **kinds, struct error *error)
+{
+	if (!names[0])
+		return fail(error, ERROR_INVALID, "name at least one back end");
+	for (unsigned count = 0; names[count]; count++) {
+		const struct backend_kind *kind = kind_named(names[count], error);
+		if (!kind)
+			return -1;
+		for (unsigned i = 0; i < count; i++)
+			if (kinds[i] == kind)
+				return fail(error, ERROR_INVALID, "%s is listed twice", kind->name);
+		kinds[count] = kind;
+	}
+	return 0;
+}
+
+static void open_all(struct engine *engine, const struct engine_config *config, bool remote)
+{
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
+		if (lane->kind->is_remote == remote)
+			lane->backend = lane->kind->open(engine, config, &lane->failure);
+}
+
+static struct backend *first_open(const struct engine *engine)
+{
+	for (unsigned i = 0; i < engine->lane_count; i++)
+		if (engine->lanes[i].backend)
+			return engine->lanes[i].backend;
+	return NULL;
+}
+
+int lanes_open(struct engine *engine, const struct engine_config *config, struct error *error)
+{
+	static const struct backend_kind *const usual[] = { &known_kinds[0], NULL };
+	bool has_remote = false;
+	for (const struct backend_kind *const *kind = config->backends[0] ? config->backends : usual; *kind;
+	     kind++) {
+		engine->lanes[engine->lane_count++].kind = *kind;
+		has_remote |= (*kind)->is_remote;
+	}
+	bool only_native = engine->lane_count == 1 && engine->lanes[0].kind == usual[0];
+	engine->launcher.omits_drivers = only_native && config->commands_only;
+	engine->launcher.omits_system = only_native && config->images_only;
+	open_all(engine, config, false);
+	engine->backend = first_open(engine);
+
+	/* A remote's local box runs nobody's code, so it is the cheapest kind, listed or not. */
+	for (unsigned i = 0; i < engine->lane_count; i++)
+		if (engine->lanes[i].kind == usual[0])
+			engine->copy_keeper = engine->lanes[i].backend;
+	if (has_remote && !engine->copy_keeper) {
+		engine->unlisted = engine->copy_keeper = native_open(&engine->launcher, error);
+		if (!engine->unlisted)
+			return fail_context(error, "a remote's files are copied into a native sandbox");
+		engine->backend = engine->backend ?: engine->unlisted;
+	}
+	open_all(engine, config, true);
+	if (first_open(engine))
+		return 0;
+	*error = engine->lanes[0].failure;
+	return -1;
+}
+
+void lanes_start(struct engine *engine, const struct engine_config *config)
+{
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
+		if (!lane->backend)
+			continue;
+		/* Only the local back end that is asked first keeps boxes ready. */
+		lane->pool = pool_new(lane->backend, &config->limits,
+				      lane->backend == engine->backend ? config->pool_size : 0);
+		lane->breaker = breaker_new(lane->backend, &config->limits, config->on_breaker);
+	}
+}
+
+void lanes_withdraw(struct engine *engine)
+{
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
+		if (lane->backend && lane->backend->ops->withdraw)
+			lane->backend->ops->withdraw(lane->backend);
+}
+
+void lanes_stop(struct engine *engine)
+{
+	lanes_withdraw(engine);
+	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
+		g_clear_pointer(&lane->breaker, breaker_free);
+		g_clear_pointer(&lane->pool, pool_free);
+	}
+}
+
+void lanes_close(struct engine *engine, bool wait)
+{
+	/* Last first: a launcher may have inherited descriptors of those opened before it. */
+	if (engine->unlisted)
+		engine->unlisted->ops->close(engine->unlisted, wait);
+	for (unsigned i = engine->lane_count; i-- > 0;)
+		if (engine->lanes[i].backend)
+			engine->lanes[i].backend->ops->close(engine->lanes[i].backend, wait);
+}

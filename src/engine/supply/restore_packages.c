@@ -1,0 +1,90 @@
+/*
+ * The record is written by runtime/remote/near_files.py. Code can write it too, so it is trusted with nothing
+ * that code could not do itself.
+ */
+#include "engine/supply/restore_packages.h"
+
+#include "engine/box/files/files.h"
+#include "engine/run/exec_process.h"
+#include "util/json_text.h"
+
+#define RECORD SANDBOX_HOME "/.sandlot-remote"
+
+enum {
+	RECORD_MAX_BYTES = 1 << 20,
+	INSTALL_TIMEOUT_MS = 300 * 1000,
+	NAMED_IN_NOTICE = 5,
+};
+
+static char **strings_of(const json_t *array)
+{
+	g_autoptr(GStrvBuilder) strings = g_strv_builder_new();
+	for (size_t i = 0; i < json_array_size(array); i++)
+		if (json_is_string(json_array_get(array, i)))
+			g_strv_builder_add(strings, json_string_value(json_array_get(array, i)));
+	return g_strv_builder_end(strings);
+}
+
+static void name_some(struct trail *trail, const char *heading, char **names)
+{
+	unsigned count = g_strv_length(names);
+	g_autoptr(GString) list = g_string_new(NULL);
+	for (unsigned i = 0; i < MIN(count, NAMED_IN_NOTICE); i++)
+		g_string_append_printf(list, "%s%.200s", i ? ", " : "", names[i]);
+	if (count)
+		trail_add_notice(trail, "%s: %s%s.", heading, list->str,
+				 count > NAMED_IN_NOTICE ? " and more" : "");
+}
+
+static enum outcome install_again(const struct site *site, const struct run_io *io, char **packages,
+				  struct trail *trail)
+{
+	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
+	g_strv_builder_add_many(line, site->interpreters->python ?: "python3",
+				SANDBOX_RUNTIME "/remote/installs.py", NULL);
+	g_strv_builder_addv(line, (const char **)packages);
+	cleanup_request struct run_request request = { .program = true,
+						       .argv = g_strv_builder_end(line),
+						       .timeout_ms = INSTALL_TIMEOUT_MS,
+						       .skip_file_list = true };
+	cleanup_result struct run_result result = RUN_RESULT_INIT;
+	struct run_io errand_io = run_io_for_errand(io);
+	struct run run = { site, &request, &errand_io, &result };
+	bool ended = run_perform(&run, execute_fresh, NULL, &(struct error){ 0 }) == 0 &&
+		     result.outcome == OUTCOME_OK;
+
+	g_autofree char *printed = capture_tail(&result.output[STREAM_STDOUT]);
+	g_auto(GStrv) failed = g_strsplit(g_strchomp(printed), "\n", -1);
+	g_autofree char *all = g_strjoinv(", ", packages);
+	trail_add_attempt(trail, box_ops(site->box)->name, "reinstall",
+			  ended && failed[0] ? OUTCOME_ERROR : result.outcome, all);
+	if (ended && !failed[0])
+		name_some(trail, "Installed again", packages);
+	else
+		name_some(trail, "Could not be installed again", ended ? failed : packages);
+	return result.outcome;
+}
+
+bool arrival_catch_up(const struct site *site, const struct run_io *io, struct trail *trail)
+{
+	struct error ignored;
+	g_autoptr(GBytes) text = files_read(site, RECORD, 0, RECORD_MAX_BYTES, NULL, &ignored);
+	g_autoptr(json_t) record = text ? json_text_load(g_bytes_get_data(text, NULL), g_bytes_get_size(text),
+							 0, JSON_TEXT_MAX_VALUES, &(struct error){ 0 })
+					: NULL;
+	if (!record)
+		return true;
+	const struct backend_ops *ops = box_ops(site->box);
+	trail_add_notice(trail,
+			 "It is now on %s. Its workspace is as the last finished call left it; "
+			 "files elsewhere did not follow.",
+			 ops->name);
+	g_auto(GStrv) left_out = strings_of(json_object_get(record, "left_out"));
+	name_some(trail, "These were too large or unreadable, and did not follow", left_out);
+	g_auto(GStrv) packages = strings_of(json_object_get(record, "packages"));
+	if (packages[0] && install_again(site, io, packages, trail) == OUTCOME_CANCELLED)
+		return false;
+	if (!ops->is_remote)
+		files_remove(site, RECORD, false, &ignored);
+	return true;
+}

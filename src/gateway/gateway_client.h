@@ -1,0 +1,47 @@
+/* A lodger is a sandbox as the gateway knows it. Any thread may call. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/frame.h"
+#include "egress/gateway_protocol.h"
+
+enum {
+	LODGER_MAX_TASKS = 128,
+	GATEWAY_MAX_TASKS = 4096
+};
+
+struct lodger {
+	struct policy policy;
+	enum tool expected;
+	bool has_logins;
+	struct gateway_state *state; /* mapped */
+	int channel_fd;
+	int proxy_fd;
+	int resolver_fd;
+	int cancel_fd;  /* readable once the policy no longer holds */
+	int fetches_fd; /* a semaphore, of MAX_FETCHES */
+	atomic_int tasks;
+};
+
+/* Takes the descriptors of a handover. NULL if the process has run out of them. */
+struct lodger *lodger_new(const struct handover *handover, struct frame_fds *fds);
+void lodger_unref(struct lodger *lodger);
+
+/* Calls @work on a new thread, which keeps the lodger alive. False if a limit forbids it. */
+bool lodger_start_task(struct lodger *lodger, void (*work)(void *), void *data);
+
+/* False at the deadline, or once the lodger is cancelled. */
+bool lodger_wait(const struct lodger *lodger, int fd, short events, int64_t deadline_us);
+
+/* Gives the run under way this hint. @remedy may be NULL. */
+void lodger_hint(const struct lodger *lodger, const char *hint, const struct remedy *remedy);
+
+/* The same, and if the run fails, its cause is the infrastructure. No code may be able to bring this about.
+ */
+void lodger_report_fault(const struct lodger *lodger, const char *hint);
+
+/* The hint for a refusal: of a closed @address or, if that is NULL, of a destination that is not listed. Sets
+ * *@remedy. */
+char *lodger_explain(const struct lodger *lodger, const struct destination *destination,
+		     const struct in6_addr *address, struct remedy *remedy);

@@ -1,0 +1,208 @@
+#include "launcher/launched_box.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+
+#include "launcher/enclose.h"
+#include "launcher/podman/podman_init.h"
+#include "launcher/rootfs/overlay.h"
+#include "launcher/storage/folder.h"
+
+/* Address space that a process reserves for each thread's stack, though it uses little of it. */
+enum {
+	THREAD_STACK_BYTES = 8 << 20
+};
+
+/* With huge pages, a program fills this much between two of supervision's looks, and in very few page faults.
+ */
+enum {
+	HUGE_PAGES_MIN_BYTES = 512 << 20
+};
+
+/* From here on, copying the launcher's descriptors costs a child more than waiting for it costs the launcher.
+ */
+enum {
+	CROWDED_FD = 256
+};
+
+/* Successive sandboxes take successive processors. */
+static void choose_cpus(struct confinement *confinement, unsigned cores)
+{
+	static unsigned next_cpu;
+	cpu_set_t available;
+	if (sched_getaffinity(0, sizeof(available), &available) < 0 ||
+	    (unsigned)CPU_COUNT(&available) <= cores)
+		return;
+	confinement->pinned = true;
+	for (; (unsigned)CPU_COUNT(&confinement->cpus) < cores; next_cpu = (next_cpu + 1) % CPU_SETSIZE)
+		if (CPU_ISSET(next_cpu, &available))
+			CPU_SET(next_cpu, &confinement->cpus);
+}
+
+static void choose_confinement(const struct launcher *launcher, struct cell *cell)
+{
+	const struct limits *limits = &cell->limits;
+	struct confinement *confinement = &cell->confinement;
+	confinement->file_bytes = limits->disk_bytes;
+	for (size_t i = 0; i < launcher->config->mount_count; i++)
+		confinement->refuse_setid |= launcher->config->mounts[i].writable;
+
+	if (launcher->cgroups.version && !runs_gvisor(launcher->config)) {
+		/* The cgroup's own limit must be the one that is met, since only it counts refusals. */
+		confinement->processes = 2 * limits->processes + 1;
+	} else {
+		confinement->processes = limits->processes + 1; /* the guest counts */
+		/* Only a backstop to supervision, since programs reserve far more than they use. */
+		confinement->data_bytes = 2 * limits->memory_bytes + (1ULL << 30) +
+					  (uint64_t)limits->processes * THREAD_STACK_BYTES;
+		confinement->small_pages =
+			!runs_gvisor(launcher->config) && limits->memory_bytes < HUGE_PAGES_MIN_BYTES;
+	}
+	if (!launcher->cgroups.limits_cpu)
+		choose_cpus(confinement, limits_cores(limits));
+}
+
+/* gVisor dies whole if its cgroup refuses it anything, so there the cgroup is only a backstop. */
+static struct limits cgroup_limits(const struct launcher *launcher, struct limits limits)
+{
+	if (runs_gvisor(launcher->config)) {
+		limits.memory_bytes += limits.memory_bytes / 2 + 4ULL * GVISOR_MEMORY_BYTES;
+		limits.processes = GVISOR_THREADS + GVISOR_THREADS_EACH * limits.processes;
+	}
+	return limits;
+}
+
+/*
+ * A fork copies every cell's descriptors, only for the child to close them. This child starts on the
+ * launcher's own table, and leaves it with only the lowest, among which its end of @control has been put.
+ */
+static pid_t fork_lightly(const struct launcher *launcher, int control[2], int *pidfd)
+{
+	if (dup3(control[1], launcher->low_fd, O_CLOEXEC) < 0)
+		return -1;
+	pid_t pid = fork_into(CLONE_NEWPID | CLONE_PIDFD | CLONE_FILES, pidfd);
+	if (pid == 0) {
+		control[1] = launcher->low_fd;
+		if (close_range((unsigned)control[1] + 1, ~0U, CLOSE_RANGE_UNSHARE) < 0 ||
+		    frame_send(control[1], "", 1, NULL) < 0)
+			_exit(1);
+		return 0;
+	}
+	struct pollfd left_or_died[] = { { control[0], POLLIN }, { *pidfd, POLLIN } };
+	if (pid > 0 && TEMP_FAILURE_RETRY(poll(left_or_died, LENGTH(left_or_died), -1)) > 0)
+		recv(control[0], &(char){ 0 }, 1, MSG_DONTWAIT);
+	dup3(launcher->state_fd, launcher->low_fd, O_CLOEXEC);
+	return pid;
+}
+
+int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error)
+{
+	cleanup_pair int control[2] = { -1, -1 };
+	if (frame_pair(control) < 0)
+		return fail_errno(error, "make the guest's socket");
+	/* A child also needs its volumes' descriptors, which may be high. */
+	cell->guest_pid = control[0] >= CROWDED_FD && cell->volumes.count == 0
+				  ? fork_lightly(launcher, control, &cell->guest_pidfd)
+				  : fork_into(CLONE_NEWPID | CLONE_PIDFD, &cell->guest_pidfd);
+	if (cell->guest_pid < 0)
+		return errno == EPERM ? fail_user_namespace(error, "create a PID namespace")
+				      : fail_errno(error, "start the guest");
+	if (cell->guest_pid == 0) {
+		close_fd(&control[0]);
+		(launcher->config->podman ? enclose_keeper : enclose_guest)(launcher, cell, control[1]);
+	}
+	volumes_close_trees(&cell->volumes);
+	return steal_fd(&control[0]);
+}
+
+/* A child that has already failed has left its reason on the socket, for the client. */
+static int tell_child(int control_fd, const void *frame, size_t size, const struct frame_fds *fds,
+		      struct error *error)
+{
+	if (frame_send(control_fd, frame, size, fds) < 0 && errno != EPIPE && errno != ECONNRESET)
+		return fail_errno(error, "set up the guest");
+	return 0;
+}
+
+static int send_files(const struct launcher *launcher, struct cell *cell, int control_fd, struct error *error)
+{
+	cleanup_fd int root_fd = -1;
+	if (cell->image.id[0]) {
+		cell->work_fd = folder_open_empty(launcher->state_fd, cell->work_name, error);
+		if (cell->work_fd < 0)
+			return -1;
+		root_fd = overlay_open(launcher, &cell->image, cell->folder_fd, cell->work_fd, error);
+		if (root_fd < 0)
+			return -1;
+	}
+	return tell_child(control_fd, "", 1,
+			  &(struct frame_fds){ root_fd < 0 ? 1 : 2, { cell->folder_fd, root_fd } }, error);
+}
+
+int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd,
+		 const struct launcher_request *request, struct error *error)
+{
+	cell->folder_fd = request->draft_name[0]
+				  ? folder_adopt(launcher->state_fd, request->draft_name, cell->name, error)
+				  : folder_open(launcher->state_fd, request->kept_name, cell->name, error);
+	if (cell->folder_fd < 0 || send_files(launcher, cell, control_fd, error) < 0)
+		return -1;
+
+	/* While the child mounts. The guest starts nothing before it has these. */
+	cleanup_frame_fds struct frame_fds entrances = { 0 };
+	choose_confinement(launcher, cell);
+	struct limits limits = cgroup_limits(launcher, cell->limits);
+	if (cgroup_create(&launcher->cgroups, cell->name, &limits, error) < 0 ||
+	    cgroup_open_entrances(&launcher->cgroups, cell->name, &entrances, error) < 0)
+		return -1;
+	disk_watch_start(&cell->disk, launcher->config, cell->folder_fd);
+	cell->disk.volume_fds = cell->volumes.written_fds;
+	cell->disk.volume_count = cell->volumes.count;
+	return tell_child(control_fd, &cell->confinement, sizeof(cell->confinement), &entrances, error);
+}
+
+void cell_report_breaches(const struct cell *cell)
+{
+	/* The totals are cumulative, so one that does not fit is made up for by the next. */
+	send(cell->lease_fd, &cell->breaches, sizeof(cell->breaches), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* The processes that the host sees are gVisor's own, and it would not outlive any of them. */
+void cell_purge_gvisor(const struct cell *cell)
+{
+	pidfd_send_signal(cell->guest_pidfd, KEEPER_PURGE_SIGNAL, NULL, 0);
+}
+
+void cell_stop_walker(struct cell *cell)
+{
+	if (cell->walker_pidfd >= 0)
+		pidfd_send_signal(cell->walker_pidfd, SIGKILL, NULL, 0);
+	close_fd(&cell->walker_pidfd);
+	close_fd(&cell->walker_answer_fd);
+}
+
+void cell_end(struct cell *cell)
+{
+	cell->woken_us = 0;
+	cell_stop_walker(cell);
+	if (cell->guest_pidfd >= 0)
+		pidfd_send_signal(cell->guest_pidfd, SIGKILL, NULL, 0);
+}
+
+void cell_clear(const struct launcher *launcher, struct cell *cell)
+{
+	if (cell->folder_fd >= 0) {
+		cgroup_remove(&launcher->cgroups, cell->name);
+		folder_discard(launcher->state_fd, cell->name, cell->folder_fd);
+	}
+	volumes_close(&cell->volumes);
+	if (cell->work_fd >= 0)
+		folder_discard(launcher->state_fd, cell->work_name, cell->work_fd);
+	close_fd(&cell->work_fd);
+	close_fd(&cell->folder_fd);
+	close_fd(&cell->guest_pidfd);
+	close_fd(&cell->lease_fd);
+}

@@ -1,0 +1,20 @@
+/*
+ * A keeper stands where a native sandbox has its guest: the launcher's child, and PID 1 of the namespace in
+ * which Podman, its monitor and the container all live. So when it dies they all do, and none can be
+ * orphaned.
+ *
+ * It passes the host's requests on to the guest, but for those that return a descriptor, which gVisor cannot
+ * send out. Its working directory is the root of what the launcher supervises.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "launcher/launched_box.h"
+
+/* Has a keeper kill every process in its container, but for the guest. It is pending until they are dead. */
+#define KEEPER_PURGE_SIGNAL SIGUSR1
+
+/* Call with the sandbox's root complete. Returns only on failure, and before any greeting has been sent. */
+int keeper_main(const struct launcher *launcher, const struct cell *cell, int control_fd,
+		struct error *error);

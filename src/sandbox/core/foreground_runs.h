@@ -1,0 +1,37 @@
+/* Runs in the foreground, which a second caller can cancel while the first is still waiting. */
+#pragma once
+
+#include "engine/run/relay.h"
+#include "sandbox/core/use.h"
+
+/* Starts zeroed. It must stay where it is, and end before its visit does. */
+struct attendance {
+	struct run_io io;
+	struct roll *roll;
+	int steer_fds[2];
+};
+
+/* Returns what to run with in place of @io, or NULL. A run that has its own steering is left to that. */
+const struct run_io *attendance_begin(struct attendance *attendance, const struct visit *visit,
+				      const struct run_io *io, struct error *error);
+void attendance_end(struct attendance *attendance);
+#define cleanup_attendance __attribute__((cleanup(attendance_end)))
+
+/*
+ * A run that is blocked writing its stream cannot hear that it was cancelled. So whoever cancels it watches
+ * its client for a moment, and hangs up on one that has stopped reading.
+ */
+struct stall_watch {
+	int client_fd; /* -1 if the run does not stream */
+	int steer_fd;  /* hangs up when the run ends */
+	int64_t begun_us;
+};
+
+/* Call while the run cannot end. */
+struct stall_watch stall_watch_begin(const struct run_io *io);
+
+/* Call with no lock held. Returns once the run has ended or its client is dropped, or in about 2 seconds. */
+void stall_watch_finish(struct stall_watch *watch);
+
+/* Returns how many runs it cancelled. They may not have ended yet. */
+int attended_cancel_all(const struct visit *visit);

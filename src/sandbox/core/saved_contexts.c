@@ -1,0 +1,111 @@
+#include "sandbox/core/saved_contexts.h"
+
+#include "base/cleanup.h"
+#include "engine/supply/folder_store.h"
+#include "sandbox/contexts/contexts.h"
+#include "sandbox/core/internal.h"
+
+/* Its own contexts and shells, and as many again from snapshots. */
+enum {
+	MAX_ENTRIES = 144
+};
+
+static json_t *read_roster(struct sandbox *sandbox, struct error *error)
+{
+	g_autoptr(json_t) rows =
+		store_query(sandbox->registry->store, "SELECT contexts FROM rosters WHERE sandbox = ?",
+			    json_pack("[s]", sandbox->id), error);
+	if (!rows)
+		return NULL;
+	const char *text = row_text(json_array_get(rows, 0), "contexts");
+	json_t *roster = text ? json_loads(text, 0, NULL) : NULL;
+	return roster ? roster : json_array();
+}
+
+static int write_roster(struct sandbox *sandbox, const json_t *roster, struct error *error)
+{
+	cleanup_free char *text = json_dumps(roster, JSON_COMPACT);
+	/* Through its row, which a delete may have erased by now. */
+	return store_change(sandbox->registry->store,
+			    "REPLACE INTO rosters SELECT id, ? FROM sandboxes WHERE id = ?",
+			    json_pack("[s s]", text, sandbox->id), error);
+}
+
+json_t *roster_load(struct sandbox *sandbox, struct error *error)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->roster_lock);
+	return read_roster(sandbox, error);
+}
+
+static bool is_present(const struct visit *visit)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&visit->sandbox->registry->lock);
+	return visit->sandbox->life == visit->life;
+}
+
+int roster_store(const struct visit *visit, json_t *roster, struct error *error)
+{
+	struct sandbox *sandbox = visit->sandbox;
+	g_autoptr(json_t) owned = roster;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->roster_lock);
+	if (!is_present(visit))
+		return fail(error, ERROR_CONFLICT, "sandbox %s has just been stopped or deleted",
+			    sandbox->id);
+	return write_roster(sandbox, owned, error);
+}
+
+static json_t *find_namesake(const json_t *roster, const json_t *entry)
+{
+	static const char *const names[] = { "shell", "id", "language" };
+	for (size_t i = 0; i < json_array_size(roster); i++) {
+		json_t *other = json_array_get(roster, i);
+		size_t same = 0;
+		while (same < LENGTH(names) &&
+		       json_equal(json_object_get(entry, names[same]), json_object_get(other, names[same])))
+			same++;
+		if (same == LENGTH(names))
+			return other;
+	}
+	return NULL;
+}
+
+static json_t *copy_entry(const json_t *entry, const struct sandbox_spec *spec)
+{
+	json_t *copy = json_deep_copy(entry);
+	json_object_set_new(copy, "copied", json_true());
+	/* These were given no directory, and start wherever their sandbox does. */
+	if (json_is_true(json_object_get(entry, "shell")) ||
+	    g_strcmp0(row_text(entry, "id"), DEFAULT_CONTEXT) == 0)
+		json_object_set_new(copy, "cwd", text_or_null(sandbox_spec_workdir(spec)));
+	return copy;
+}
+
+int roster_inherit(struct sandbox *sandbox, const json_t *source, struct error *error)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->roster_lock);
+	g_autoptr(json_t) roster = read_roster(sandbox, error);
+	if (!roster)
+		return -1;
+	bool has_changed = false;
+	for (size_t i = 0; i < json_array_size(source); i++) {
+		const json_t *entry = json_array_get(source, i);
+		if (!json_is_true(json_object_get(entry, "used")))
+			continue;
+		json_t *own = find_namesake(roster, entry);
+		if (own)
+			json_object_set_new(own, "used", json_true());
+		else if (json_array_size(roster) < MAX_ENTRIES)
+			json_array_append_new(roster, copy_entry(entry, sandbox->record.spec));
+		has_changed = true;
+	}
+	return has_changed ? write_roster(sandbox, roster, error) : 0;
+}
+
+json_t *roster_of_snapshot(const struct sandbox *sandbox, const char *snapshot, struct error *error)
+{
+	cleanup_shelved struct shelved held = { 0 };
+	if (shelf_take(sandbox->registry->engine, &snapshot_shelf, sandbox->tenant, snapshot, &held, error) <
+	    0)
+		return NULL;
+	return json_incref(json_object_get(held.record, "contexts")) ?: json_array();
+}
