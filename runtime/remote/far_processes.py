@@ -81,7 +81,7 @@ def take_census(question: Message, blob: IO[bytes]) -> Answer:
     for pid, fields in living().items():
         blocks_all = fields[BLOCKED] & ALL_STANDARD_SIGNALS == ALL_STANDARD_SIGNALS
         processes.append([pid, fields[SESSION], blocks_all, microseconds(fields[OWN_TIMES]) % (1 << 32)])
-    return {"processes": processes[: frames.CENSUS_MAX_PROCESSES]}, ()
+    return {"processes": processes[: frames.PROCESS_LIST_MAX]}, ()
 
 
 def take_reading(question: Message, blob: IO[bytes]) -> Answer:

@@ -22,7 +22,7 @@ STARTED, REFUSED, EXITED = range(3)
 STAT, MAKE_FOLDER, MOVE, REMOVE, CHMOD, READ, WRITE, LIST, FILE_WATCH, READ_ATTRIBUTES = range(10)
 INVALID, TOO_LARGE, UNAVAILABLE = 1, 5, 8
 
-CENSUS_MAX_PROCESSES = 512
+PROCESS_LIST_MAX = 512
 MAX_FRAME_BYTES = 1 << 17
 
 
@@ -56,9 +56,9 @@ def file_refusal(refusal: bytes) -> bytes:
 
 
 def census(processes: list[list[int]]) -> bytes:
-    listed = processes[:CENSUS_MAX_PROCESSES]
+    listed = processes[:PROCESS_LIST_MAX]
     entries = b"".join(CENSUS_ENTRY.pack(*process) for process in listed)
-    return struct.pack("=I", len(listed)) + entries.ljust(CENSUS_MAX_PROCESSES * CENSUS_ENTRY.size, b"\0")
+    return struct.pack("=I", len(listed)) + entries.ljust(PROCESS_LIST_MAX * CENSUS_ENTRY.size, b"\0")
 
 
 def reading(cpu_us: int, memory_bytes: int, processes: int) -> bytes:

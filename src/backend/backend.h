@@ -20,11 +20,11 @@ struct backend {
 };
 
 /* What a box is to be. Borrowed for the length of a call. */
-struct box_order {
+struct box_params {
 	struct limits limits;
 	const char *kept_name;     /* with NULL its files are new, and go when it does */
 	const struct image *image; /* or NULL for the host's */
-	const char *draft_name;    /* a scratch folder that its new files are to be; or NULL for empty ones */
+	const char *staging_name;  /* a scratch folder that its new files are to be; or NULL for empty ones */
 	const struct volume_mounts *volumes; /* or NULL for none */
 
 	/* For a remote, which must know from the start: */
@@ -39,13 +39,13 @@ struct box {
 	_Atomic int64_t clock_lag_us; /* behind the host's clock; while it is frozen, minus its time */
 	struct image *image;          /* or NULL. The engine sets it; released as the box is destroyed */
 
-	int64_t patience_ms; /* for a process to start, where that is more than GUEST_PATIENCE_MS */
-	bool stays_open;     /* it reaches the network by a way of its own, which no policy can close */
+	int64_t start_timeout_ms; /* for a process to start, where that is more than GUEST_TIMEOUT_MS */
+	bool stays_open;          /* it reaches the network by a way of its own, which no policy can close */
 
 	uint64_t tenant; /* whose it is, once the engine has handed it out */
-	int outlet_fds[OUTLET_COUNT];
-	void *outlet; /* the engine's, for those sockets; released as the box is destroyed */
-	void (*release_outlet)(void *outlet);
+	int egress_fds[EGRESS_COUNT];
+	void *egress; /* the engine's, for those sockets; released as the box is destroyed */
+	void (*release_egress)(void *egress);
 	_Atomic uint64_t incoming_bytes; /* of uploads under way, which measure_disk cannot see */
 	_Atomic uint64_t stored_bytes;   /* when last measured in full, and what has been uploaded since */
 };
@@ -67,12 +67,12 @@ struct backend_ops {
 	/* Optional: makes each create fail at once, those under way included. */
 	void (*withdraw)(struct backend *backend);
 	/* Optional: fails if it could never make such a box. */
-	int (*check_order)(struct backend *backend, const struct box_order *order, struct error *error);
+	int (*check_params)(struct backend *backend, const struct box_params *order, struct error *error);
 	void (*close)(struct backend *backend, bool wait);
 	void (*describe)(struct backend *backend, struct backend_facts *facts);
 	bool (*has_program)(struct backend *backend, const char *name);
 
-	struct box *(*create)(struct backend *backend, const struct box_order *order, struct error *error);
+	struct box *(*create)(struct backend *backend, const struct box_params *order, struct error *error);
 	/*
 	 * Makes a new box's files outlive it, under @kept_name. Call before sharing the box between threads.
 	 * If the name is taken, the error's number is EEXIST.

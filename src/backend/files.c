@@ -8,7 +8,7 @@
 
 /* Renaming a large new file over an old one waits for the disk. */
 enum {
-	FILE_PATIENCE_S = 120
+	FILE_TIMEOUT_S = 120
 };
 
 static int fail_worker(struct error *error)
@@ -50,7 +50,7 @@ int box_file_request(struct box *box, const struct file_request *request, struct
 	if (channel_fd < 0)
 		return -1;
 
-	struct timeval patience = { .tv_sec = FILE_PATIENCE_S };
+	struct timeval patience = { .tv_sec = FILE_TIMEOUT_S };
 	setsockopt(channel_fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
 	setsockopt(channel_fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	/* If the worker has already failed, its reply says why. */

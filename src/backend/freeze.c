@@ -38,9 +38,9 @@ int64_t box_next_look_us(const struct box *box, int64_t deadline_us)
 }
 
 int box_receive(const struct box *box, int fd, void *frame, size_t size, struct frame_fds *fds,
-		int64_t patience_ms)
+		int64_t timeout_ms)
 {
-	int64_t deadline_us = box_deadline_after_ms(box, patience_ms);
+	int64_t deadline_us = box_deadline_after_ms(box, timeout_ms);
 	while (frame_receive_by(fd, frame, size, fds, box_next_look_us(box, deadline_us)) < 0)
 		if (errno != ETIMEDOUT || box_now_us(box) >= deadline_us)
 			return -1;
@@ -61,36 +61,37 @@ static bool has_frozen(int group_fd, int64_t deadline_us)
 	}
 }
 
-int box_freeze(struct box *box, struct frost *frost, struct error *error)
+int box_freeze(struct box *box, struct freeze_state *freeze, struct error *error)
 {
 	const struct backend_ops *ops = box_ops(box);
-	*frost = (struct frost){ box, -1, ops->open_freezer ? ops->open_freezer(box) : -1 };
+	*freeze = (struct freeze_state){ box, -1, ops->open_freezer ? ops->open_freezer(box) : -1 };
 	box->clock_lag_us = -box_now_us(box);
-	cleanup_fd int entrance_fd = openat(frost->group_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
-	if (entrance_fd < 0 || write_text_at(frost->group_fd, "cgroup.freeze", "1") < 0)
-		close_fd(&frost->group_fd);
+	cleanup_fd int entrance_fd = openat(freeze->group_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+	if (entrance_fd < 0 || write_text_at(freeze->group_fd, "cgroup.freeze", "1") < 0)
+		close_fd(&freeze->group_fd);
 
-	int64_t deadline_us = deadline_after_ms(GUEST_PATIENCE_MS);
-	frost->channel_fd = box_request(box, (struct guest_request){ .op = GUEST_HOLD },
-					&(struct frame_fds){ frost->group_fd >= 0, { entrance_fd } }, error);
-	if (frost->channel_fd >= 0 &&
-	    frame_receive_by(frost->channel_fd, &(char){ 0 }, 1, NULL, deadline_us) == 0 &&
-	    (frost->group_fd < 0 || has_frozen(frost->group_fd, deadline_us)))
+	int64_t deadline_us = deadline_after_ms(GUEST_TIMEOUT_MS);
+	freeze->channel_fd =
+		box_request(box, (struct guest_request){ .op = GUEST_FREEZE },
+			    &(struct frame_fds){ freeze->group_fd >= 0, { entrance_fd } }, error);
+	if (freeze->channel_fd >= 0 &&
+	    frame_receive_by(freeze->channel_fd, &(char){ 0 }, 1, NULL, deadline_us) == 0 &&
+	    (freeze->group_fd < 0 || has_frozen(freeze->group_fd, deadline_us)))
 		return 0;
-	box_thaw(frost);
+	box_thaw(freeze);
 	return box_is_dead(box) ? fail(error, ERROR_UNAVAILABLE, "the sandbox has died")
 				: fail(error, ERROR_BUSY, "the sandbox's processes did not stop in time");
 }
 
-void box_thaw(struct frost *frost)
+void box_thaw(struct freeze_state *freeze)
 {
-	if (!frost->box)
+	if (!freeze->box)
 		return;
-	if (frost->group_fd >= 0)
-		write_text_at(frost->group_fd, "cgroup.freeze", "0");
-	close_fd(&frost->group_fd);
-	close_fd(&frost->channel_fd);
-	int64_t stopped_us = box_now_us(frost->box);
-	frost->box->clock_lag_us = clock_now_us() - stopped_us;
-	*frost = (struct frost){ 0 };
+	if (freeze->group_fd >= 0)
+		write_text_at(freeze->group_fd, "cgroup.freeze", "0");
+	close_fd(&freeze->group_fd);
+	close_fd(&freeze->channel_fd);
+	int64_t stopped_us = box_now_us(freeze->box);
+	freeze->box->clock_lag_us = clock_now_us() - stopped_us;
+	*freeze = (struct freeze_state){ 0 };
 }

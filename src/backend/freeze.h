@@ -8,17 +8,17 @@
 #include "base/frame.h"
 
 /* Zeroed while the box is not frozen. One thread at a time may freeze or thaw a box. */
-struct frost {
+struct freeze_state {
 	struct box *box;
 	int channel_fd;
 	int group_fd; /* the cgroup that is frozen; or -1 */
 };
 
 /* Returns once no process in the box can run. Requests to its guest wait until it is thawed. */
-int box_freeze(struct box *box, struct frost *frost, struct error *error);
+int box_freeze(struct box *box, struct freeze_state *freeze, struct error *error);
 
 /* Accepts a zeroed frost, and a box that has ended. */
-void box_thaw(struct frost *frost);
+void box_thaw(struct freeze_state *freeze);
 
 /* Any thread may call the rest. */
 bool box_is_frozen(const struct box *box);
@@ -27,7 +27,7 @@ bool box_is_frozen(const struct box *box);
 int64_t box_now_us(const struct box *box);
 int64_t box_deadline_after_ms(const struct box *box, int64_t timeout_ms);
 int box_receive(const struct box *box, int fd, void *frame, size_t size, struct frame_fds *fds,
-		int64_t patience_ms);
+		int64_t timeout_ms);
 
 /* When, by the host's clock, to look again whether a deadline by the box's has come. */
 int64_t box_next_look_us(const struct box *box, int64_t deadline_us);

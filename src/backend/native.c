@@ -82,12 +82,12 @@ static bool has_program(struct backend *backend, const char *name)
 	return path != NULL;
 }
 
-static struct box *create(struct backend *backend, const struct box_order *order, struct error *error)
+static struct box *create(struct backend *backend, const struct box_params *order, struct error *error)
 {
 	const char *kept_name = order->kept_name;
 	struct launcher_request request = { .limits = order->limits };
 	g_strlcpy(request.kept_name, kept_name ?: "", sizeof(request.kept_name));
-	g_strlcpy(request.draft_name, order->draft_name ?: "", sizeof(request.draft_name));
+	g_strlcpy(request.staging_name, order->staging_name ?: "", sizeof(request.staging_name));
 	if (order->volumes)
 		request.volumes = *order->volumes;
 	if (order->image)
@@ -101,7 +101,7 @@ static struct box *create(struct backend *backend, const struct box_order *order
 	box->box.backend = backend;
 	box->box.control_fd = control_fd;
 	box->lease = lease;
-	memcpy(box->box.outlet_fds, lease.outlet_fds, sizeof(lease.outlet_fds));
+	memcpy(box->box.egress_fds, lease.egress_fds, sizeof(lease.egress_fds));
 	box->folder = kept_name ? g_build_filename(KEPT_FOLDER, kept_name, NULL)
 				: g_build_filename(SCRATCH_FOLDER, lease.name, NULL);
 	box->worker_fd = -1;
@@ -155,10 +155,10 @@ static void end(struct box *base)
 static void destroy(struct box *base)
 {
 	struct native_box *box = (struct native_box *)base;
-	if (base->outlet)
-		base->release_outlet(base->outlet);
-	for (int i = 0; i < OUTLET_COUNT; i++)
-		close_fd(&base->outlet_fds[i]);
+	if (base->egress)
+		base->release_egress(base->egress);
+	for (int i = 0; i < EGRESS_COUNT; i++)
+		close_fd(&base->egress_fds[i]);
 	close_fd(&box->lease.fd);
 	close_fd(&box->worker_fd);
 	close_fd(&base->control_fd);

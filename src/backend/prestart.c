@@ -28,6 +28,6 @@ int standby_start(struct box *box, const struct launcher_config *config)
 	if (process_spawn(box, &job, &fds, 0, &process, &(struct error){ 0 }) < 0)
 		return -1;
 	/* It exits when the socket is closed. */
-	process_order(&process, ORDER_RELEASE, 0);
+	process_send_action(&process, RUN_ACTION_RELEASE, 0);
 	return steal_fd(&sockets[0]);
 }

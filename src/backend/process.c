@@ -9,12 +9,12 @@
 
 /* A parent may have numpy, pandas and matplotlib to load first. */
 enum {
-	WORKER_PATIENCE_MS = 20000
+	WORKER_TIMEOUT_MS = 20000
 };
 
 /* For a question that can be left unanswered. */
 enum {
-	BRIEF_PATIENCE_MS = 1000
+	BRIEF_TIMEOUT_MS = 1000
 };
 
 static int fail_guest(struct error *error)
@@ -40,11 +40,11 @@ bool box_dies_within(const struct box *box, int wait_ms)
 }
 
 static int request_within(struct box *box, struct guest_request request, const struct frame_fds *fds,
-			  int64_t patience_ms, struct error *error)
+			  int64_t timeout_ms, struct error *error)
 {
 	box_ops(box)->wake(box);
 	int channel_fd = frame_open_channel_by(box->control_fd, &request, sizeof(request), fds,
-					       deadline_after_ms(patience_ms));
+					       deadline_after_ms(timeout_ms));
 	if (channel_fd < 0)
 		return errno == EPIPE || errno == ECONNRESET || errno == ETIMEDOUT
 			       ? fail_guest(error)
@@ -55,17 +55,17 @@ static int request_within(struct box *box, struct guest_request request, const s
 int box_request(struct box *box, struct guest_request request, const struct frame_fds *fds,
 		struct error *error)
 {
-	return request_within(box, request, fds, MAX(GUEST_PATIENCE_MS, box->patience_ms), error);
+	return request_within(box, request, fds, MAX(GUEST_TIMEOUT_MS, box->start_timeout_ms), error);
 }
 
 static int ask_briefly(struct box *box, enum guest_op op, void *answer, size_t size, struct error *error)
 {
 	cleanup_fd int channel_fd =
-		request_within(box, (struct guest_request){ .op = op }, NULL, BRIEF_PATIENCE_MS, error);
+		request_within(box, (struct guest_request){ .op = op }, NULL, BRIEF_TIMEOUT_MS, error);
 	if (channel_fd < 0)
 		return -1;
 	/* By the host's clock, since the box may be frozen meanwhile. */
-	if (frame_receive_by(channel_fd, answer, size, NULL, deadline_after_ms(BRIEF_PATIENCE_MS)) < 0)
+	if (frame_receive_by(channel_fd, answer, size, NULL, deadline_after_ms(BRIEF_TIMEOUT_MS)) < 0)
 		return fail_guest(error);
 	return 0;
 }
@@ -74,20 +74,20 @@ void box_drain(struct box *box, int pipe_fd)
 {
 	struct guest_request request = { .op = GUEST_DRAIN };
 	frame_send_by(box->control_fd, &request, sizeof(request), &(struct frame_fds){ 1, { pipe_fd } },
-		      deadline_after_ms(BRIEF_PATIENCE_MS));
+		      deadline_after_ms(BRIEF_TIMEOUT_MS));
 }
 
-int box_take_census(struct box *box, struct census *census, struct error *error)
+int box_list_processes(struct box *box, struct process_list *census, struct error *error)
 {
-	if (ask_briefly(box, GUEST_CENSUS, census, sizeof(*census), error) < 0)
+	if (ask_briefly(box, GUEST_LIST_PROCESSES, census, sizeof(*census), error) < 0)
 		return -1;
-	census->count = MIN(census->count, CENSUS_MAX_PROCESSES);
+	census->count = MIN(census->count, PROCESS_LIST_MAX);
 	return 0;
 }
 
-int box_take_reading(struct box *box, struct reading *reading, struct error *error)
+int box_read_usage(struct box *box, struct box_usage *reading, struct error *error)
 {
-	return ask_briefly(box, GUEST_READING, reading, sizeof(*reading), error);
+	return ask_briefly(box, GUEST_USAGE, reading, sizeof(*reading), error);
 }
 
 static bool is_terminal_master(int fd)
@@ -111,7 +111,7 @@ static int open_in_box(struct box *box, struct guest_request request, bool (*is_
 		return -1;
 	int32_t number;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
-	if (box_receive(box, channel_fd, &number, sizeof(number), &fds, GUEST_PATIENCE_MS) < 0)
+	if (box_receive(box, channel_fd, &number, sizeof(number), &fds, GUEST_TIMEOUT_MS) < 0)
 		return fail_guest(error);
 	/* GLib keeps the text of each number that it is asked for, for ever. */
 	if (number != 0 || fds.count != 1 || !is_right(fds.fd[0]))
@@ -142,18 +142,18 @@ static int begin(struct box *box, struct guest_request request, const struct fra
 	if (process->channel_fd < 0)
 		return -1;
 
-	struct notice notice;
+	struct run_status notice;
 	if (box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL,
-			MAX(GUEST_PATIENCE_MS, box->patience_ms)) < 0)
+			MAX(GUEST_TIMEOUT_MS, box->start_timeout_ms)) < 0)
 		return errno == ETIMEDOUT ? fail(error, ERROR_TIMEOUT, "the sandbox does not answer")
 					  : fail_guest(error);
-	if (notice.kind == NOTICE_REFUSED) {
+	if (notice.kind == RUN_REFUSED) {
 		*error = notice.error;
 		error_distrust(error);
 		return -1;
 	}
 	process->pid = notice.pid;
-	return notice.kind == NOTICE_STARTED && notice.pid > 0
+	return notice.kind == RUN_STARTED && notice.pid > 0
 		       ? 0
 		       : fail(error, ERROR_UNAVAILABLE, "the process died before it started");
 }
@@ -184,7 +184,7 @@ int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, co
 	if (process->job_fd < 0)
 		return -1;
 	struct greeting greeting;
-	if (box_receive(box, worker_fd, &greeting, sizeof(greeting), NULL, WORKER_PATIENCE_MS) < 0)
+	if (box_receive(box, worker_fd, &greeting, sizeof(greeting), NULL, WORKER_TIMEOUT_MS) < 0)
 		return fail(error, ERROR_UNAVAILABLE, "no warm Python came: %s", g_strerror(errno));
 	error_distrust(&greeting.error);
 	if (!greeting.pid)
@@ -199,7 +199,7 @@ int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, co
 	struct frame_fds all = after_job(process, fds);
 	char method = 0;
 	if (frame_send(worker_fd, "", 1, &all) < 0 ||
-	    box_receive(box, worker_fd, &method, 1, NULL, GUEST_PATIENCE_MS) < 0)
+	    box_receive(box, worker_fd, &method, 1, NULL, GUEST_TIMEOUT_MS) < 0)
 		return fail(error, errno == ETIMEDOUT ? ERROR_TIMEOUT : ERROR_UNAVAILABLE,
 			    "the warm Python did not take the job");
 	process->warm = method == WORKER_WARM;
@@ -214,25 +214,25 @@ int process_watch(struct box *box, pid_t pid, int64_t timeout_ms, struct process
 }
 
 /* To wait for a guest that has left hundreds unread would put off the run's deadline. */
-static void send_order(const struct process *process, struct order order)
+static void send_order(const struct process *process, struct run_action order)
 {
 	frame_send_by(process->channel_fd, &order, sizeof(order), NULL, 0);
 }
 
-void process_order(const struct process *process, enum order_kind kind, int signal)
+void process_send_action(const struct process *process, enum run_action_kind kind, int signal)
 {
-	send_order(process, (struct order){ kind, signal });
+	send_order(process, (struct run_action){ kind, signal });
 }
 
 void process_resize(const struct process *process, struct window window)
 {
-	send_order(process, (struct order){ .kind = ORDER_RESIZE, .window = window });
+	send_order(process, (struct run_action){ .kind = RUN_ACTION_RESIZE, .window = window });
 }
 
-int process_read_exit(const struct process *process, struct notice *notice, struct error *error)
+int process_read_exit(const struct process *process, struct run_status *notice, struct error *error)
 {
 	if (frame_receive_by(process->channel_fd, notice, sizeof(*notice), NULL, 0) < 0 ||
-	    notice->kind != NOTICE_EXITED)
+	    notice->kind != RUN_EXITED)
 		return fail(error, ERROR_UNAVAILABLE, "the sandbox has died");
 	return 0;
 }
@@ -243,7 +243,7 @@ void process_sweep(struct box *box, const struct process *process)
 	cleanup_fd int channel_fd = box_request(
 		box, (struct guest_request){ .op = GUEST_SWEEP, .tag = process->tag }, NULL, &ignored);
 	if (channel_fd >= 0)
-		poll(&(struct pollfd){ .fd = channel_fd, .events = POLLIN }, 1, GUEST_PATIENCE_MS);
+		poll(&(struct pollfd){ .fd = channel_fd, .events = POLLIN }, 1, GUEST_TIMEOUT_MS);
 }
 
 GBytes *process_read_report(const struct process *process)

@@ -10,7 +10,7 @@
 
 /* How long a live guest may take to answer, even in a box that is saturating its processors. */
 enum {
-	GUEST_PATIENCE_MS = 10000
+	GUEST_TIMEOUT_MS = 10000
 };
 
 /* The host's hold on a run. Clearing it while the run goes on kills every process that bears its tag. */
@@ -47,9 +47,9 @@ int box_request(struct box *box, struct guest_request request, const struct fram
 void box_drain(struct box *box, int pipe_fd);
 
 /* Waits for the guest only briefly. */
-int box_take_census(struct box *box, struct census *census, struct error *error);
+int box_list_processes(struct box *box, struct process_list *census, struct error *error);
 
-int box_take_reading(struct box *box, struct reading *reading, struct error *error);
+int box_read_usage(struct box *box, struct box_usage *reading, struct error *error);
 
 /* Returns the non-blocking master of a new terminal in the box. */
 int box_open_terminal(struct box *box, struct error *error);
@@ -70,12 +70,12 @@ int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, co
 
 /*
  * Begins one call in a live interpreter or shell: what @pid starts from now on bears a new tag. End it with
- * ORDER_RELEASE, or clearing @process will kill @pid and all of those.
+ * RUN_ACTION_RELEASE, or clearing @process will kill @pid and all of those.
  */
 int process_watch(struct box *box, pid_t pid, int64_t timeout_ms, struct process *process,
 		  struct error *error);
 
-void process_order(const struct process *process, enum order_kind kind, int signal);
+void process_send_action(const struct process *process, enum run_action_kind kind, int signal);
 
 /* Call after resizing the process's terminal. */
 void process_resize(const struct process *process, struct window window);
@@ -84,7 +84,7 @@ void process_resize(const struct process *process, struct window window);
  * Call once the channel or the box's control socket is readable. A wait with no deadline must watch both,
  * since a hostile guest can leave a channel open behind it.
  */
-int process_read_exit(const struct process *process, struct notice *notice, struct error *error);
+int process_read_exit(const struct process *process, struct run_status *notice, struct error *error);
 
 /* After the exit: kills whatever the run left behind. */
 void process_sweep(struct box *box, const struct process *process);

@@ -43,13 +43,13 @@ enum guest_op {
 	GUEST_FILE,     /* channel, on which file_protocol.h is spoken */
 	GUEST_SOCKET,   /* channel, which gets an int32_t errno with a new TCP socket of @family */
 	GUEST_SWEEP,    /* channel, which is closed once all that still bears @tag has been sent SIGKILL */
-	GUEST_CENSUS,   /* channel, which gets a `struct census` */
-	GUEST_READING,  /* channel, which gets a `struct reading` */
+	GUEST_LIST_PROCESSES, /* channel, which gets a `struct process_list` */
+	GUEST_USAGE,          /* channel, which gets a `struct box_usage` */
 	/*
 	 * channel, then perhaps a frozen cgroup's cgroup.procs. The channel gets a byte once no process can
 	 * run, and none does until it is closed
 	 */
-	GUEST_HOLD,
+	GUEST_FREEZE,
 	GUEST_OP_COUNT,
 };
 
@@ -78,52 +78,52 @@ struct guest_request {
 };
 
 enum {
-	CENSUS_MAX_PROCESSES = 512
+	PROCESS_LIST_MAX = 512
 };
 
 /* The live processes, but for the guest. */
-struct census {
+struct process_list {
 	uint32_t count;
-	struct census_entry {
+	struct listed_process {
 		int32_t pid;
 		int32_t session;
 		uint32_t blocks_all_signals;
 		uint32_t cpu_us; /* of all its threads so far; it wraps */
-	} processes[CENSUS_MAX_PROCESSES];
+	} processes[PROCESS_LIST_MAX];
 };
 
 /* Totals over every process but the guest. */
-struct reading {
+struct box_usage {
 	uint64_t cpu_us;       /* those that have ended included */
 	uint64_t memory_bytes; /* a page counts once for each process that has it */
 	uint32_t processes;
 };
 
-/* Host to guest, on a run's channel. Closing the channel without ORDER_RELEASE is ORDER_KILL. */
-enum order_kind {
-	ORDER_SIGNAL,          /* the main process */
-	ORDER_SIGNAL_GROUP,    /* its process group, as a terminal would */
-	ORDER_SIGNAL_CHILDREN, /* every process that bears the tag, but for the main one */
-	ORDER_KILL,            /* every process that bears the tag */
-	ORDER_RELEASE,         /* stop watching, and kill nothing */
-	ORDER_RESIZE,          /* the terminal has a new window, which a bridged one cannot see */
+/* Host to guest, on a run's channel. Closing the channel without RUN_ACTION_RELEASE is RUN_ACTION_KILL. */
+enum run_action_kind {
+	RUN_ACTION_SIGNAL,          /* the main process */
+	RUN_ACTION_SIGNAL_GROUP,    /* its process group, as a terminal would */
+	RUN_ACTION_SIGNAL_CHILDREN, /* every process that bears the tag, but for the main one */
+	RUN_ACTION_KILL,            /* every process that bears the tag */
+	RUN_ACTION_RELEASE,         /* stop watching, and kill nothing */
+	RUN_ACTION_RESIZE,          /* the terminal has a new window, which a bridged one cannot see */
 };
 
-struct order {
+struct run_action {
 	uint32_t kind;
 	int32_t signal;
 	struct window window;
 };
 
 /* Guest to host, on a run's channel. */
-enum notice_kind {
-	NOTICE_STARTED, /* @pid is the main process */
-	NOTICE_REFUSED, /* no code ran, and @error says why */
-	NOTICE_EXITED,  /* the main process ended, and the job's file now holds the run's report */
-	NOTICE_KIND_COUNT,
+enum run_status_kind {
+	RUN_STARTED, /* @pid is the main process */
+	RUN_REFUSED, /* no code ran, and @error says why */
+	RUN_EXITED,  /* the main process ended, and the job's file now holds the run's report */
+	RUN_STATUS_KIND_COUNT,
 };
 
-struct notice {
+struct run_status {
 	uint32_t kind;
 	int32_t pid;
 	int32_t wait_status;

@@ -3,7 +3,7 @@
 #include "cli/common/commands.h"
 #include "egress/gateway_process.h"
 
-int hand_over(char **argv, struct error *error)
+int exec_http(char **argv, struct error *error)
 {
 	g_autofree char *path = http_program_path();
 	if (!path)

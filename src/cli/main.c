@@ -79,16 +79,16 @@ static int perform(const struct command *command, int argc, char **argv, struct 
 	bool may_ask_model = option_value(&options, OPTION_MODEL_URL) &&
 			     (command->scope == FOR_BATCH || option_value(&options, OPTION_AGENT_FALLBACK));
 	if (may_ask_model && !task_executor)
-		return hand_over(argv, error);
+		return exec_http(argv, error);
 #ifndef SANDLOT_HTTP
 	if (backends_need_http(&options))
-		return hand_over(argv, error);
+		return exec_http(argv, error);
 #endif
 	if (!option_value(&options, OPTION_SANDBOX))
 		return command->run(&options, error);
 	int (*in_sandbox)(const struct options *, request_describer *, struct error *) =
 		IN_HTTP(run_in_sandbox);
-	return in_sandbox ? in_sandbox(&options, command->describe, error) : hand_over(argv, error);
+	return in_sandbox ? in_sandbox(&options, command->describe, error) : exec_http(argv, error);
 }
 
 static int dispatch(int argc, char **argv, struct error *error)
@@ -111,7 +111,7 @@ static int dispatch(int argc, char **argv, struct error *error)
 	for (const struct http_row *row = http_rows; row < http_rows + LENGTH(http_rows); row++)
 		if (g_str_equal(argv[1], row->name))
 			return row->command ? perform(row->command, argc, argv, error)
-					    : hand_over(argv, error);
+					    : exec_http(argv, error);
 	return fail(error, ERROR_INVALID, "unknown command \"%s\"; see `sandlot --help`", argv[1]);
 }
 

@@ -18,7 +18,7 @@ GString *ask_over_http(struct cluster *cluster, unsigned number, enum hop hop, s
 	struct round_trip sent = *trip;
 	sent.headers = headers;
 	sent.reply_limit_bytes = PEER_BODY_BYTES;
-	sent.deadline_us = deadline_after_ms(ANSWER_PATIENCE_MS);
+	sent.deadline_us = deadline_after_ms(ANSWER_TIMEOUT_MS);
 	GString *reply = round_trip_run(&sent, &link->transport, error);
 	link->is_reusable = sent.is_reusable;
 	trip->status = sent.status;

@@ -88,7 +88,7 @@ struct cluster *cluster_open(struct api *api, const struct cluster_config *confi
 	cluster->api = api;
 	cluster->config = *config;
 	cluster->config.secret = cluster->secret = g_strdup(config->secret);
-	cluster->key = link_key(cluster, config->number);
+	cluster->key = url_key(cluster, config->number);
 	cluster->clients = (struct side){ cluster, false };
 	cluster->peers = (struct side){ cluster, true };
 	cluster->peer_door = (struct http_door){ peer_routes, .admit = admit_question };

@@ -86,24 +86,24 @@ int owner_of(struct cluster *cluster, const char *id)
 	return is_known ? (int)number : NO_SERVER;
 }
 
-int steer_to_owner(struct http_call *call, const char *id, struct error *error)
+int routing_to_owner(struct http_call *call, const char *id, struct error *error)
 {
 	int owner = owner_of(cluster_of(call), id ?: "");
 	return owner == NO_SERVER ? http_serve(call, error) : forward(call, owner, error);
 }
 
-int steer_by_id(struct http_call *call, struct error *error)
+int routing_by_id(struct http_call *call, struct error *error)
 {
-	return steer_to_owner(call, http_param(call, "id"), error);
+	return routing_to_owner(call, http_param(call, "id"), error);
 }
 
-static int steer_preview(struct http_call *call, struct error *error)
+static int routing_preview(struct http_call *call, struct error *error)
 {
 	g_autofree char *id = preview_sandbox_id(call);
-	return steer_to_owner(call, id, error);
+	return routing_to_owner(call, id, error);
 }
 
-const struct http_route preview_steering[] = { { "*", "preview", steer_preview }, { 0 } };
+const struct http_route preview_routing[] = { { "*", "preview", routing_preview }, { 0 } };
 
 struct echo {
 	struct round_trip trip;
@@ -132,7 +132,7 @@ static json_t *echo_to_all(struct http_call *call, enum hop hop, GBytes *body)
 	return ask_each(cluster_of(call), send_echo, &echo, false);
 }
 
-int steer_to_all(struct http_call *call, struct error *error)
+int routing_to_all(struct http_call *call, struct error *error)
 {
 	GBytes *body = http_admit(call, error) < 0 ? NULL : http_body_peek(call, BROADCAST_BODY_BYTES, error);
 	if (!body)
@@ -141,7 +141,7 @@ int steer_to_all(struct http_call *call, struct error *error)
 	return http_serve(call, error);
 }
 
-int steer_to_each_copy(struct http_call *call, struct error *error)
+int routing_to_each_copy(struct http_call *call, struct error *error)
 {
 	bool was_found = http_serve(call, error) == 0, is_sure = true;
 	if (!was_found && error->kind != ERROR_NOT_FOUND)
@@ -162,7 +162,7 @@ int steer_to_each_copy(struct http_call *call, struct error *error)
 	return fail_for_now(call, error);
 }
 
-int steer_to_admitter(struct http_call *call, struct error *error)
+int routing_to_admitter(struct http_call *call, struct error *error)
 {
 	if (http_admit(call, error) == 0)
 		return http_serve(call, error);
@@ -183,7 +183,7 @@ int steer_to_admitter(struct http_call *call, struct error *error)
 	return fail_for_now(call, error);
 }
 
-json_t *steer_peek(struct http_call *call, int64_t limit_bytes, struct error *error)
+json_t *routing_peek(struct http_call *call, int64_t limit_bytes, struct error *error)
 {
 	GBytes *body = http_admit(call, error) < 0 ? NULL : http_body_peek(call, limit_bytes, error);
 	if (!body)

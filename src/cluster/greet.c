@@ -116,7 +116,7 @@ void *greeter_run(void *cluster)
 	return NULL;
 }
 
-int steer_key_change(struct http_call *call, struct error *error)
+int routing_key_change(struct http_call *call, struct error *error)
 {
 	if (http_serve(call, error) < 0)
 		return -1;

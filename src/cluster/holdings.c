@@ -180,7 +180,7 @@ struct servers holding_holders(struct cluster *cluster, uint64_t tenant, struct 
 	return holders;
 }
 
-int steer_to_holder(struct http_call *call, struct holding holding, struct error *error)
+int routing_to_holder(struct http_call *call, struct holding holding, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
 	int owner = holding_owner(cluster, holding);
@@ -197,13 +197,13 @@ int steer_to_holder(struct http_call *call, struct holding holding, struct error
 					  : fail_unlocated(call, holding, found.missing, error);
 }
 
-int steer_by_snapshot(struct http_call *call, struct error *error)
+int routing_by_snapshot(struct http_call *call, struct error *error)
 {
-	return steer_to_holder(call, (struct holding){ HOLDING_SNAPSHOT, http_param(call, "snapshot") },
-			       error);
+	return routing_to_holder(call, (struct holding){ HOLDING_SNAPSHOT, http_param(call, "snapshot") },
+				 error);
 }
 
-int steer_by_volume(struct http_call *call, struct error *error)
+int routing_by_volume(struct http_call *call, struct error *error)
 {
-	return steer_to_holder(call, (struct holding){ HOLDING_VOLUME, http_param(call, "volume") }, error);
+	return routing_to_holder(call, (struct holding){ HOLDING_VOLUME, http_param(call, "volume") }, error);
 }

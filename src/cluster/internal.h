@@ -10,7 +10,7 @@
 #define MISSING_HEADER "Sandlot-Missing-Servers"
 
 enum {
-	ANSWER_PATIENCE_MS = 5000, /* for connecting, and for each question */
+	ANSWER_TIMEOUT_MS = 5000, /* for connecting, and for each question */
 	PEER_BODY_BYTES = 256 << 20,
 	PEER_MAX_VALUES = 2000000, /* in a list of its sandboxes, names or keys */
 	NO_SERVER = -1,
@@ -104,7 +104,7 @@ struct link *link_take(struct cluster *cluster, unsigned number, struct error *e
 void link_release(struct link **held);
 #define cleanup_link __attribute__((cleanup(link_release)))
 void links_cut(struct member *member); /* with the lock held */
-struct tls_psk link_key(const struct cluster *cluster, unsigned called);
+struct tls_psk url_key(const struct cluster *cluster, unsigned called);
 char *hop_header(enum hop hop); /* a whole line */
 
 /* ask.c. A question is a path under CLUSTER_PATH with a JSON body. */

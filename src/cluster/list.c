@@ -21,7 +21,7 @@ int list_answer(struct http_call *call, struct error *error)
 	g_autoptr(GPtrArray) page = registry_list(cluster_of(call)->api->registry, &query, &next);
 	json_t *items = json_array();
 	for (unsigned i = 0; i < page->len; i++)
-		json_array_append_new(items, likeness_write(page->pdata[i]));
+		json_array_append_new(items, sandbox_summary_write(page->pdata[i]));
 	return http_reply_json(call, 200, json_pack("{so sb}", "items", items, "more", next != 0), error);
 }
 
@@ -44,7 +44,7 @@ static bool add_page(struct registry *registry, GPtrArray *page, const json_t *i
 {
 	bool is_whole = true;
 	for (size_t i = 0; i < json_array_size(items); i++) {
-		struct sandbox *sandbox = likeness_read(registry, json_array_get(items, i));
+		struct sandbox *sandbox = sandbox_summary_read(registry, json_array_get(items, i));
 		if (sandbox)
 			g_ptr_array_add(page, sandbox);
 		is_whole = is_whole && sandbox;

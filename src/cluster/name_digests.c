@@ -47,7 +47,7 @@ static void enter_sandbox(void *digests, uint64_t tenant, const char *name, cons
 int roll_answer(struct http_call *call, struct error *error)
 {
 	json_t *digests = json_object();
-	names_visit(cluster_of(call)->api->registry, enter_sandbox, digests);
+	names_foreach(cluster_of(call)->api->registry, enter_sandbox, digests);
 	return http_reply_json(call, 200, digests, error);
 }
 

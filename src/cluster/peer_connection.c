@@ -19,7 +19,7 @@ enum {
 	MAX_IDLE_US = HTTP_DEFAULT_IDLE_TIMEOUT_S / 4 * G_USEC_PER_SEC,
 };
 
-struct tls_psk link_key(const struct cluster *cluster, unsigned called)
+struct tls_psk url_key(const struct cluster *cluster, unsigned called)
 {
 	const char *secret = cluster->config.secret;
 	g_autofree char *purpose = g_strdup_printf("tls %u", called);
@@ -37,7 +37,7 @@ char *hop_header(enum hop hop)
 
 static int start_tls(struct link *link, const char *address, int64_t deadline_us, struct error *error)
 {
-	const struct tls_psk key = link_key(link->cluster, link->number);
+	const struct tls_psk key = url_key(link->cluster, link->number);
 	if (transport_start_tls(&link->transport, &key, deadline_us, error) == 0)
 		return 0;
 	if (error->kind != ERROR_DENIED)
@@ -91,7 +91,7 @@ struct link *link_take(struct cluster *cluster, unsigned number, struct error *e
 	if (link)
 		return link;
 	g_autofree char *address = member_address(cluster, number);
-	int64_t deadline_us = deadline_after_ms(ANSWER_PATIENCE_MS);
+	int64_t deadline_us = deadline_after_ms(ANSWER_TIMEOUT_MS);
 	int fd = address_connect(address, deadline_us, error);
 	if (fd < 0)
 		return NULL;

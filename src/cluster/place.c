@@ -16,7 +16,7 @@ enum {
 
 static int place(struct http_call *call, const struct placement *placement, struct error *error)
 {
-	return placement->source.name ? steer_to_holder(call, placement->source, error)
+	return placement->source.name ? routing_to_holder(call, placement->source, error)
 				      : room_find(call, placement, error);
 }
 
@@ -105,7 +105,7 @@ static int send_home(struct http_call *call, const struct placement *placement, 
 				   : defer_to(call, placement, holder, error);
 }
 
-int steer_to_room(struct http_call *call, const struct placement *placement, struct error *error)
+int routing_to_room(struct http_call *call, const struct placement *placement, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
 	struct holding claim = placement->claims[placement->claims[0].name ? 0 : 1];
@@ -125,30 +125,30 @@ int steer_to_room(struct http_call *call, const struct placement *placement, str
 	}
 }
 
-static int steer_copy(struct http_call *call, enum holding_kind made, struct error *error)
+static int routing_copy(struct http_call *call, enum holding_kind made, struct error *error)
 {
-	g_autoptr(json_t) body = steer_peek(call, NAMING_BODY_BYTES, error);
+	g_autoptr(json_t) body = routing_peek(call, NAMING_BODY_BYTES, error);
 	const struct placement placement = { { holding_in(body, "name", made) },
 					     .source = { HOLDING_SANDBOX, http_param(call, "id") } };
-	return body ? steer_to_room(call, &placement, error) : -1;
+	return body ? routing_to_room(call, &placement, error) : -1;
 }
 
-int steer_fork(struct http_call *call, struct error *error)
+int routing_fork(struct http_call *call, struct error *error)
 {
-	return steer_copy(call, HOLDING_SANDBOX, error);
+	return routing_copy(call, HOLDING_SANDBOX, error);
 }
 
-int steer_snapshot(struct http_call *call, struct error *error)
+int routing_snapshot(struct http_call *call, struct error *error)
 {
-	return steer_copy(call, HOLDING_SNAPSHOT, error);
+	return routing_copy(call, HOLDING_SNAPSHOT, error);
 }
 
 /* A tenant's volumes are kept together, so that a sandbox can mount several. */
-int steer_new_volume(struct http_call *call, struct error *error)
+int routing_new_volume(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) body = steer_peek(call, NAMING_BODY_BYTES, error);
+	g_autoptr(json_t) body = routing_peek(call, NAMING_BODY_BYTES, error);
 	const struct placement placement = { { holding_in(body, "name", HOLDING_VOLUME) },
 					     .needs = { { HOLDING_ANY_VOLUME, "" } },
 					     .takes_no_room = true };
-	return body ? steer_to_room(call, &placement, error) : -1;
+	return body ? routing_to_room(call, &placement, error) : -1;
 }

@@ -29,16 +29,16 @@ static inline struct holding holding_in(const json_t *object, const char *member
 }
 
 /* To the server whose number begins @id, which may be NULL or followed by more text. That server admits. */
-int steer_to_owner(struct http_call *call, const char *id, struct error *error);
+int routing_to_owner(struct http_call *call, const char *id, struct error *error);
 
 /* The same, for the path's {id}. */
-http_handler steer_by_id;
+http_handler routing_by_id;
 
 /* To the server that has it. */
-int steer_to_holder(struct http_call *call, struct holding holding, struct error *error);
+int routing_to_holder(struct http_call *call, struct holding holding, struct error *error);
 
 /* The same, for the path's {snapshot} or {volume}. */
-http_handler steer_by_snapshot, steer_by_volume;
+http_handler routing_by_snapshot, routing_by_volume;
 
 /* A request that makes something. */
 struct placement {
@@ -56,29 +56,29 @@ struct placement {
 	bool takes_no_room;
 };
 
-/* Else here, if there is room; else wherever there is. Call steer_peek first. */
-int steer_to_room(struct http_call *call, const struct placement *placement, struct error *error);
+/* Else here, if there is room; else wherever there is. Call routing_peek first. */
+int routing_to_room(struct http_call *call, const struct placement *placement, struct error *error);
 
 /* Each claims the body's `name`. The first two copy the sandbox that the path's {id} names. */
-http_handler steer_fork, steer_snapshot, steer_new_volume;
+http_handler routing_fork, routing_snapshot, routing_new_volume;
 
 /* To the server that admits it, for a request whose signature is all that tells. */
-http_handler steer_to_admitter;
+http_handler routing_to_admitter;
 
 /* To every server. The reply is this one's. */
-int steer_to_all(struct http_call *call, struct error *error);
+int routing_to_all(struct http_call *call, struct error *error);
 
 /* For deleting what several servers may have a copy of. It succeeds if some had one, and none refuses. */
-http_handler steer_to_each_copy;
+http_handler routing_to_each_copy;
 
 /* Here, and then tells the others of the keys. */
-http_handler steer_key_change;
+http_handler routing_key_change;
 
 /* Previews, by the id in their host or path. */
-extern const struct http_route preview_steering[];
+extern const struct http_route preview_routing[];
 
 /*
  * Admits, and parses the body while leaving it to be read. The caller owns the result, which is JSON's null
  * if the body is not JSON: saying so is for the handler. NULL on failure.
  */
-json_t *steer_peek(struct http_call *call, int64_t limit_bytes, struct error *error);
+json_t *routing_peek(struct http_call *call, int64_t limit_bytes, struct error *error);

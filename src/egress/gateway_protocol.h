@@ -18,14 +18,14 @@ enum tool {
 };
 
 enum {
-	LINK_KEY_BYTES = 32
+	URL_KEY_BYTES = 32
 };
 
-struct handover {
+struct gateway_attach {
 	struct policy policy;
-	enum tool expected;                     /* whose indexes are about to be wanted; or TOOL_COUNT */
-	bool has_logins;                        /* the sandbox is lent the host's logins for its indexes */
-	unsigned char link_key[LINK_KEY_BYTES]; /* the engine's, so that links outlast a gateway */
+	enum tool expected;                   /* whose indexes are about to be wanted; or TOOL_COUNT */
+	bool has_logins;                      /* the sandbox is lent the host's logins for its indexes */
+	unsigned char url_key[URL_KEY_BYTES]; /* the engine's, so that links outlast a gateway */
 };
 
 /* gateway/name_budget.h says what this budget is for. */
@@ -66,11 +66,11 @@ struct gateway_state {
  * gateway serves that sandbox until either side closes the channel.
  */
 enum {
-	HANDOVER_CHANNEL,
-	HANDOVER_PROXY,
-	HANDOVER_RESOLVER,
-	HANDOVER_STATE,
-	HANDOVER_FD_COUNT
+	ATTACH_CHANNEL,
+	ATTACH_PROXY,
+	ATTACH_RESOLVER,
+	ATTACH_STATE,
+	ATTACH_FD_COUNT
 };
 
 /* Gateway to engine, on the channel. A refusal is sent before the sandbox hears of it. */

@@ -18,7 +18,7 @@ enum {
 
 #define HEAD_END "\r\n\r\n"
 
-struct caller *caller_new(struct lodger *lodger, int fd)
+struct caller *caller_new(struct gateway_client *lodger, int fd)
 {
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	struct caller *caller = g_new(struct caller, 1);
@@ -33,7 +33,7 @@ void caller_free(struct caller *caller)
 		int64_t deadline_us = deadline_after_ms(LINGER_MS);
 		char unread[16384];
 		while (clock_now_us() < deadline_us &&
-		       lodger_wait(caller->lodger, caller->fd, POLLIN, deadline_us) &&
+		       gateway_client_wait(caller->lodger, caller->fd, POLLIN, deadline_us) &&
 		       recv(caller->fd, unread, sizeof(unread), MSG_TRUNC) > 0)
 			continue;
 	}
@@ -47,7 +47,7 @@ static ssize_t receive_head(const struct caller *caller, char *head)
 {
 	int64_t deadline_us = deadline_after_ms(HEAD_TIMEOUT_MS);
 	for (size_t size = 0; size < HEAD_MAX_BYTES;) {
-		if (!lodger_wait(caller->lodger, caller->fd, POLLIN, deadline_us))
+		if (!gateway_client_wait(caller->lodger, caller->fd, POLLIN, deadline_us))
 			return -1;
 		ssize_t seen = recv(caller->fd, head + size, HEAD_MAX_BYTES - size, MSG_PEEK);
 		if (seen <= 0)
@@ -107,10 +107,10 @@ const char *header_value(const char *line, const char *name)
 	return line + length + 1 + strspn(line + length + 1, " \t");
 }
 
-bool send_all(const struct lodger *lodger, int fd, const void *data, size_t size)
+bool send_all(const struct gateway_client *lodger, int fd, const void *data, size_t size)
 {
 	for (const char *next = data; size > 0;) {
-		if (!lodger_wait(lodger, fd, POLLOUT, deadline_after_ms(STALL_TIMEOUT_MS)))
+		if (!gateway_client_wait(lodger, fd, POLLOUT, deadline_after_ms(STALL_TIMEOUT_MS)))
 			return false;
 		ssize_t sent = send(fd, next, size, MSG_NOSIGNAL);
 		if (sent < 0 && errno != EAGAIN)
@@ -178,7 +178,7 @@ void caller_refuse(struct caller *caller, int status, const char *format, ...)
 	va_start(arguments, format);
 	g_autofree char *sentence = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	lodger_hint(caller->lodger, sentence, status == 403 ? &caller->remedy : NULL);
+	gateway_client_hint(caller->lodger, sentence, status == 403 ? &caller->remedy : NULL);
 	if (caller->replying) {
 		caller_break_off(caller);
 		return;

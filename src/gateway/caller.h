@@ -7,7 +7,7 @@
 #include "gateway/gateway_client.h"
 
 struct caller {
-	struct lodger *lodger; /* borrowed */
+	struct gateway_client *lodger; /* borrowed */
 	int fd;
 	char **lines; /* of the head; those after the first are headers */
 	const char *method;
@@ -22,7 +22,7 @@ struct caller {
 };
 
 /* Takes @fd, which must be non-blocking. */
-struct caller *caller_new(struct lodger *lodger, int fd);
+struct caller *caller_new(struct gateway_client *lodger, int fd);
 void caller_free(struct caller *caller);
 
 /* Reads the head and no more. False if it was refused or never came. */
@@ -45,4 +45,4 @@ void caller_break_off(struct caller *caller);
 void caller_refuse(struct caller *caller, int status, const char *format, ...) printf_like(3);
 
 /* Sends everything on any non-blocking socket, unless it stalls or @lodger is cancelled. */
-bool send_all(const struct lodger *lodger, int fd, const void *data, size_t size);
+bool send_all(const struct gateway_client *lodger, int fd, const void *data, size_t size);

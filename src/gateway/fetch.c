@@ -41,7 +41,7 @@ bool login_is_withheld(const struct caller *caller, const struct index *index)
 static int approve(void *context, const struct sockaddr *place, struct error *error)
 {
 	const struct fetch *fetch = context;
-	const struct lodger *lodger = fetch->caller->lodger;
+	const struct gateway_client *lodger = fetch->caller->lodger;
 	struct destination destination = { .port = port_of_socket(place) };
 	g_autofree char *host = g_ascii_strdown(g_uri_get_host(fetch->url), -1);
 	g_strlcpy(destination.host, host, sizeof(destination.host));
@@ -49,7 +49,8 @@ static int approve(void *context, const struct sockaddr *place, struct error *er
 	g_autoptr(GArray) own = own_addresses();
 	if (policy_opens(&lodger->policy, &destination, &address, own))
 		return 0;
-	g_autofree char *hint = lodger_explain(lodger, &destination, &address, &fetch->caller->remedy);
+	g_autofree char *hint =
+		gateway_client_explain(lodger, &destination, &address, &fetch->caller->remedy);
 	return fail(error, ERROR_DENIED, "%s", hint);
 }
 

@@ -4,10 +4,10 @@
 #include <sys/eventfd.h>
 
 #include "base/frame.h"
-#include "gateway/sealed_url.h"
 #include "gateway/packages.h"
 #include "gateway/proxy.h"
 #include "gateway/resolver.h"
+#include "gateway/sealed_url.h"
 #include "gateway/uplink.h"
 
 /* A sandbox that has been quiet for this long is handed back, so that it costs no thread. */
@@ -29,7 +29,7 @@ static void converse(void *data)
 	caller_free(caller);
 }
 
-static void admit(struct lodger *lodger)
+static void admit(struct gateway_client *lodger)
 {
 	int fd = accept4(lodger->proxy_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd < 0) {
@@ -39,13 +39,13 @@ static void admit(struct lodger *lodger)
 		return;
 	}
 	struct caller *caller = caller_new(lodger, fd);
-	if (lodger_start_task(lodger, converse, caller))
+	if (gateway_client_start_task(lodger, converse, caller))
 		return;
-	if (lodger->tasks >= LODGER_MAX_TASKS)
+	if (lodger->tasks >= CLIENT_MAX_TASKS)
 		caller_refuse(
 			caller, 429,
 			"The sandbox is at its limit of %d connections to the outside; open fewer at once.",
-			LODGER_MAX_TASKS);
+			CLIENT_MAX_TASKS);
 	else
 		caller_refuse(
 			caller, 429,
@@ -53,7 +53,7 @@ static void admit(struct lodger *lodger)
 	caller_free(caller);
 }
 
-static void serve(struct lodger *lodger)
+static void serve(struct gateway_client *lodger)
 {
 	struct pollfd watched[] = { { lodger->channel_fd, POLLIN },
 				    { lodger->proxy_fd, POLLIN },
@@ -72,17 +72,17 @@ static void serve(struct lodger *lodger)
 
 static void ask_ahead(void *data)
 {
-	const struct lodger *lodger = data;
+	const struct gateway_client *lodger = data;
 	G_GNUC_UNUSED g_autoptr(indexes) all = indexes_of(lodger->expected, &(struct error){ 0 });
 }
 
 static void *attend(void *data)
 {
-	struct lodger *lodger = data;
+	struct gateway_client *lodger = data;
 	struct gateway_note note = { NOTE_READY };
 	struct uplink *uplink = NULL;
 	if (lodger->expected != TOOL_COUNT)
-		lodger_start_task(lodger, ask_ahead, lodger);
+		gateway_client_start_task(lodger, ask_ahead, lodger);
 	if (lodger->policy.mode == NETWORK_OPEN && !(uplink = uplink_open(lodger, &note.error)))
 		note.kind = NOTE_FAILED;
 	if (frame_send(lodger->channel_fd, &note, sizeof(note), NULL) == 0 && note.kind == NOTE_READY)
@@ -90,24 +90,25 @@ static void *attend(void *data)
 	eventfd_write(lodger->cancel_fd, 1);
 	uplink_close(uplink);
 	shutdown(lodger->channel_fd, SHUT_RDWR);
-	lodger_unref(lodger);
+	gateway_client_unref(lodger);
 	return NULL;
 }
 
 noreturn void gateway_main(void)
 {
 	for (;;) {
-		static struct handover handover;
+		static struct gateway_attach handover;
 		cleanup_frame_fds struct frame_fds fds = { 0 };
 		if (frame_receive(STDIN_FILENO, &handover, sizeof(handover), &fds) < 0 && errno != EBADMSG)
 			_exit(errno != EPIPE);
-		struct lodger *lodger = fds.count == HANDOVER_FD_COUNT ? lodger_new(&handover, &fds) : NULL;
+		struct gateway_client *lodger =
+			fds.count == ATTACH_FD_COUNT ? gateway_client_new(&handover, &fds) : NULL;
 		if (lodger)
-			links_use_key(handover.link_key);
+			links_use_key(handover.url_key);
 		GThread *thread = lodger ? g_thread_try_new("lodger", attend, lodger, NULL) : NULL;
 		if (thread)
 			g_thread_unref(thread);
 		else if (lodger)
-			lodger_unref(lodger);
+			gateway_client_unref(lodger);
 	}
 }

@@ -7,16 +7,16 @@
 #include "base/clock.h"
 
 struct task {
-	struct lodger *lodger;
+	struct gateway_client *lodger;
 	void (*work)(void *);
 	void *data;
 };
 
 static atomic_int gateway_tasks;
 
-static void lodger_clear(void *data)
+static void gateway_client_clear(void *data)
 {
-	struct lodger *lodger = data;
+	struct gateway_client *lodger = data;
 	close_fd(&lodger->channel_fd);
 	close_fd(&lodger->proxy_fd);
 	close_fd(&lodger->resolver_fd);
@@ -26,9 +26,9 @@ static void lodger_clear(void *data)
 		munmap(lodger->state, sizeof(*lodger->state));
 }
 
-void lodger_unref(struct lodger *lodger)
+void gateway_client_unref(struct gateway_client *lodger)
 {
-	g_atomic_rc_box_release_full(lodger, lodger_clear);
+	g_atomic_rc_box_release_full(lodger, gateway_client_clear);
 }
 
 static struct gateway_state *map_state(int fd)
@@ -43,21 +43,21 @@ static struct gateway_state *map_state(int fd)
 	return state;
 }
 
-struct lodger *lodger_new(const struct handover *handover, struct frame_fds *fds)
+struct gateway_client *gateway_client_new(const struct gateway_attach *handover, struct frame_fds *fds)
 {
-	struct lodger *lodger = g_atomic_rc_box_new0(struct lodger);
+	struct gateway_client *lodger = g_atomic_rc_box_new0(struct gateway_client);
 	lodger->policy = handover->policy;
 	lodger->expected = handover->expected;
 	lodger->has_logins = handover->has_logins;
-	lodger->state = map_state(fds->fd[HANDOVER_STATE]);
-	lodger->channel_fd = steal_fd(&fds->fd[HANDOVER_CHANNEL]);
-	lodger->proxy_fd = steal_fd(&fds->fd[HANDOVER_PROXY]);
-	lodger->resolver_fd = steal_fd(&fds->fd[HANDOVER_RESOLVER]);
+	lodger->state = map_state(fds->fd[ATTACH_STATE]);
+	lodger->channel_fd = steal_fd(&fds->fd[ATTACH_CHANNEL]);
+	lodger->proxy_fd = steal_fd(&fds->fd[ATTACH_PROXY]);
+	lodger->resolver_fd = steal_fd(&fds->fd[ATTACH_RESOLVER]);
 	lodger->cancel_fd = eventfd(0, EFD_CLOEXEC);
 	lodger->fetches_fd = eventfd(MAX_FETCHES, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
 	if (lodger->state && lodger->cancel_fd >= 0 && lodger->fetches_fd >= 0)
 		return lodger;
-	lodger_unref(lodger);
+	gateway_client_unref(lodger);
 	return NULL;
 }
 
@@ -65,7 +65,7 @@ static void task_free(struct task *task)
 {
 	gateway_tasks--;
 	task->lodger->tasks--;
-	lodger_unref(task->lodger);
+	gateway_client_unref(task->lodger);
 	g_free(task);
 }
 
@@ -77,13 +77,13 @@ static void *task_run(void *data)
 	return NULL;
 }
 
-bool lodger_start_task(struct lodger *lodger, void (*work)(void *), void *data)
+bool gateway_client_start_task(struct gateway_client *lodger, void (*work)(void *), void *data)
 {
 	struct task *task = g_new(struct task, 1);
 	*task = (struct task){ g_atomic_rc_box_acquire(lodger), work, data };
 	int own = ++lodger->tasks;
 	int all = ++gateway_tasks;
-	GThread *thread = own <= LODGER_MAX_TASKS && all <= GATEWAY_MAX_TASKS
+	GThread *thread = own <= CLIENT_MAX_TASKS && all <= GATEWAY_MAX_TASKS
 				  ? g_thread_try_new("task", task_run, task, NULL)
 				  : NULL;
 	if (thread)
@@ -93,33 +93,33 @@ bool lodger_start_task(struct lodger *lodger, void (*work)(void *), void *data)
 	return thread != NULL;
 }
 
-bool lodger_wait(const struct lodger *lodger, int fd, short events, int64_t deadline_us)
+bool gateway_client_wait(const struct gateway_client *lodger, int fd, short events, int64_t deadline_us)
 {
 	struct pollfd watched[] = { { lodger->cancel_fd, POLLIN }, { fd, events } };
 	return poll(watched, LENGTH(watched), deadline_poll_ms(deadline_us)) > 0 && !watched[0].revents;
 }
 
-static void send_note(const struct lodger *lodger, struct gateway_note *note, const char *hint)
+static void send_note(const struct gateway_client *lodger, struct gateway_note *note, const char *hint)
 {
 	note->time_us = clock_now_us();
 	error_set(&note->error, ERROR_DENIED, "%s", hint);
 	send(lodger->channel_fd, note, sizeof(*note), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void lodger_hint(const struct lodger *lodger, const char *hint, const struct remedy *remedy)
+void gateway_client_hint(const struct gateway_client *lodger, const char *hint, const struct remedy *remedy)
 {
 	send_note(lodger,
 		  &(struct gateway_note){ NOTE_REFUSAL, .remedy = remedy ? *remedy : (struct remedy){ 0 } },
 		  hint);
 }
 
-void lodger_report_fault(const struct lodger *lodger, const char *hint)
+void gateway_client_report_fault(const struct gateway_client *lodger, const char *hint)
 {
 	send_note(lodger, &(struct gateway_note){ NOTE_FAULT }, hint);
 }
 
-char *lodger_explain(const struct lodger *lodger, const struct destination *destination,
-		     const struct in6_addr *address, struct remedy *remedy)
+char *gateway_client_explain(const struct gateway_client *lodger, const struct destination *destination,
+			     const struct in6_addr *address, struct remedy *remedy)
 {
 	const char *host = destination->host;
 	g_strlcpy(remedy->subject, host, sizeof(remedy->subject));

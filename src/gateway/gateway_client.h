@@ -7,11 +7,11 @@
 #include "egress/gateway_protocol.h"
 
 enum {
-	LODGER_MAX_TASKS = 128,
+	CLIENT_MAX_TASKS = 128,
 	GATEWAY_MAX_TASKS = 4096
 };
 
-struct lodger {
+struct gateway_client {
 	struct policy policy;
 	enum tool expected;
 	bool has_logins;
@@ -25,23 +25,23 @@ struct lodger {
 };
 
 /* Takes the descriptors of a handover. NULL if the process has run out of them. */
-struct lodger *lodger_new(const struct handover *handover, struct frame_fds *fds);
-void lodger_unref(struct lodger *lodger);
+struct gateway_client *gateway_client_new(const struct gateway_attach *handover, struct frame_fds *fds);
+void gateway_client_unref(struct gateway_client *lodger);
 
 /* Calls @work on a new thread, which keeps the lodger alive. False if a limit forbids it. */
-bool lodger_start_task(struct lodger *lodger, void (*work)(void *), void *data);
+bool gateway_client_start_task(struct gateway_client *lodger, void (*work)(void *), void *data);
 
 /* False at the deadline, or once the lodger is cancelled. */
-bool lodger_wait(const struct lodger *lodger, int fd, short events, int64_t deadline_us);
+bool gateway_client_wait(const struct gateway_client *lodger, int fd, short events, int64_t deadline_us);
 
 /* Gives the run under way this hint. @remedy may be NULL. */
-void lodger_hint(const struct lodger *lodger, const char *hint, const struct remedy *remedy);
+void gateway_client_hint(const struct gateway_client *lodger, const char *hint, const struct remedy *remedy);
 
 /* The same, and if the run fails, its cause is the infrastructure. No code may be able to bring this about.
  */
-void lodger_report_fault(const struct lodger *lodger, const char *hint);
+void gateway_client_report_fault(const struct gateway_client *lodger, const char *hint);
 
 /* The hint for a refusal: of a closed @address or, if that is NULL, of a destination that is not listed. Sets
  * *@remedy. */
-char *lodger_explain(const struct lodger *lodger, const struct destination *destination,
-		     const struct in6_addr *address, struct remedy *remedy);
+char *gateway_client_explain(const struct gateway_client *lodger, const struct destination *destination,
+			     const struct in6_addr *address, struct remedy *remedy);

@@ -24,7 +24,7 @@ static unsigned position_of(const struct gateway_state *state, const struct char
 	return at;
 }
 
-int name_budget_check(const struct lodger *lodger, const char *name, struct error *error)
+int name_budget_check(const struct gateway_client *lodger, const char *name, struct error *error)
 {
 	struct gateway_state *state = lodger->state;
 	struct charged_name wanted = entry_for(name, NAME_FAILED);
@@ -38,7 +38,7 @@ int name_budget_check(const struct lodger *lodger, const char *name, struct erro
 	return fail(error, ERROR_DENIED, INDEXES_CLOSED);
 }
 
-void name_budget_record(const struct lodger *lodger, const char *name, enum name_status status)
+void name_budget_record(const struct gateway_client *lodger, const char *name, enum name_status status)
 {
 	struct gateway_state *state = lodger->state;
 	struct charged_name entry = entry_for(name, status);

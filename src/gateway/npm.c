@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "base/layout.h"
-#include "gateway/sealed_url.h"
 #include "gateway/npm_document.h"
 #include "gateway/packages.h"
+#include "gateway/sealed_url.h"
 
 #define WORD "[A-Za-z0-9][A-Za-z0-9._~+-]*"
 #define NAME "(?:(?<scope>@" WORD ")(?:/|%2[fF])(?<name>[._-]*" WORD ")|(?<name>" WORD "))"
@@ -120,6 +120,7 @@ int npm_serve(struct caller *caller, const struct indexes *all, const char *path
 			     : serve_document(&(struct transfer){ caller, all, registry, paths }, url, error);
 	/* Registries tell strangers that a private package does not exist. */
 	if (status < 0 && error->kind == ERROR_NOT_FOUND && login_is_withheld(caller, registry))
-		lodger_hint(caller->lodger, "The registry has no such public package. " LOGIN_WITHHELD, NULL);
+		gateway_client_hint(caller->lodger,
+				    "The registry has no such public package. " LOGIN_WITHHELD, NULL);
 	return status;
 }

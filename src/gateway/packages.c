@@ -77,10 +77,10 @@ static int serve_shelf(struct caller *caller, const char *path, struct error *er
 /* The budget is checked only once it is the request's turn, so few requests can be under way past it. */
 static int serve_in_turn(struct caller *caller, const char *path, struct error *error)
 {
-	const struct lodger *lodger = caller->lodger;
+	const struct gateway_client *lodger = caller->lodger;
 	eventfd_t taken;
 	do {
-		if (!lodger_wait(lodger, lodger->fetches_fd, POLLIN, NO_DEADLINE))
+		if (!gateway_client_wait(lodger, lodger->fetches_fd, POLLIN, NO_DEADLINE))
 			return fail(error, ERROR_CANCELLED, "the sandbox has gone");
 	} while (eventfd_read(lodger->fetches_fd, &taken) < 0);
 	int status = name_budget_check(lodger, path, error);
@@ -121,7 +121,7 @@ void packages_serve_path(struct caller *caller, const char *path)
 	if (serve(caller, path, &error) == 0)
 		return;
 	if (caller->met_outage && error.kind == ERROR_UNAVAILABLE)
-		lodger_report_fault(caller->lodger, error.message);
+		gateway_client_report_fault(caller->lodger, error.message);
 	if (error.kind == ERROR_CANCELLED)
 		caller_break_off(caller);
 	else if (error.kind == ERROR_NOT_FOUND)

@@ -1,8 +1,8 @@
 /* One page for a project, with the files of every index, as pip itself would gather them. */
 #include <string.h>
 
-#include "gateway/sealed_url.h"
 #include "gateway/packages.h"
+#include "gateway/sealed_url.h"
 
 #define ATTRIBUTES "(?:[^>\"']|\"[^\"]*+\"|'[^']*+')"
 #define ANCHOR                                                                                               \
@@ -144,6 +144,6 @@ int pip_serve(struct caller *caller, const struct indexes *all, const char *path
 	if (listing.file_count == 0)
 		return -1;
 	if (error->kind != ERROR_NOT_FOUND)
-		lodger_hint(caller->lodger, error->message, NULL);
+		gateway_client_hint(caller->lodger, error->message, NULL);
 	return send_page_part(caller, HTML, html, true, error);
 }

@@ -18,13 +18,13 @@ typedef struct addrinfo addrinfo;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(addrinfo, freeaddrinfo)
 
 /* Returns a non-blocking socket, or -1 with errno set. */
-static int connect_to(const struct lodger *lodger, const struct addrinfo *place)
+static int connect_to(const struct gateway_client *lodger, const struct addrinfo *place)
 {
 	cleanup_fd int fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (fd < 0 || (connect(fd, place->ai_addr, place->ai_addrlen) < 0 && errno != EINPROGRESS))
 		return -1;
 	int number = ETIMEDOUT;
-	if (lodger_wait(lodger, fd, POLLOUT, deadline_after_ms(CONNECT_TIMEOUT_MS)))
+	if (gateway_client_wait(lodger, fd, POLLOUT, deadline_after_ms(CONNECT_TIMEOUT_MS)))
 		getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){ sizeof(number) });
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
@@ -34,7 +34,7 @@ static int connect_to(const struct lodger *lodger, const struct addrinfo *place)
 
 static int deny(struct caller *caller, const struct destination *destination, const struct in6_addr *address)
 {
-	g_autofree char *hint = lodger_explain(caller->lodger, destination, address, &caller->remedy);
+	g_autofree char *hint = gateway_client_explain(caller->lodger, destination, address, &caller->remedy);
 	caller_refuse(caller, 403, "%s", hint);
 	return -1;
 }

@@ -9,7 +9,7 @@ enum {
 };
 
 struct query {
-	const struct lodger *lodger;
+	const struct gateway_client *lodger;
 	struct sockaddr_in sender;
 	size_t question_end;
 	ssize_t size;
@@ -52,23 +52,23 @@ static void forward(void *data)
 		decline(query, ns_r_servfail);
 }
 
-static void explain(const struct lodger *lodger, const char *name)
+static void explain(const struct gateway_client *lodger, const char *name)
 {
 	struct destination destination;
 	if (!destination_parse(name, 443, &destination))
 		return;
 	struct remedy remedy = { 0 };
-	g_autofree char *hint = lodger_explain(lodger, &destination, NULL, &remedy);
+	g_autofree char *hint = gateway_client_explain(lodger, &destination, NULL, &remedy);
 	if (lodger->policy.mode != NETWORK_NONE) {
 		g_free(hint);
 		hint = g_strdup_printf("The sandbox cannot look up %s or connect to it directly.",
 				       destination.host);
 		remedy.kind = REMEDY_OPEN_NETWORK;
 	}
-	lodger_hint(lodger, hint, &remedy);
+	gateway_client_hint(lodger, hint, &remedy);
 }
 
-void resolver_answer(struct lodger *lodger)
+void resolver_answer(struct gateway_client *lodger)
 {
 	g_autofree struct query *query = g_new0(struct query, 1);
 	query->lodger = lodger;
@@ -88,7 +88,7 @@ void resolver_answer(struct lodger *lodger)
 		if (!g_str_has_suffix(name, ".arpa"))
 			explain(lodger, name);
 		decline(query, ns_r_nxdomain);
-	} else if (lodger_start_task(lodger, forward, query)) {
+	} else if (gateway_client_start_task(lodger, forward, query)) {
 		query = NULL;
 	} else {
 		decline(query, ns_r_servfail);

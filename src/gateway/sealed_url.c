@@ -20,12 +20,12 @@ typedef __typeof__(gnutls_aead_cipher_encrypt) transform;
 static GMutex lock;
 static gnutls_aead_cipher_hd_t handle;
 
-void links_use_key(const unsigned char key[LINK_KEY_BYTES])
+void links_use_key(const unsigned char key[URL_KEY_BYTES])
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
 	if (!handle)
 		gnutls_aead_cipher_init(&handle, GNUTLS_CIPHER_AES_128_SIV,
-					&(gnutls_datum_t){ (unsigned char *)key, LINK_KEY_BYTES });
+					&(gnutls_datum_t){ (unsigned char *)key, URL_KEY_BYTES });
 }
 
 /* *@size is that of @input, and then of the result, which a NUL follows. */

@@ -9,7 +9,7 @@
 #define LINK_FOLDER "/_file/"
 
 /* The first call sets the key, and must come before any other use. */
-void links_use_key(const unsigned char key[LINK_KEY_BYTES]);
+void links_use_key(const unsigned char key[URL_KEY_BYTES]);
 
 /* Where a link was read. */
 struct link_source {

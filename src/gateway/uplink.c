@@ -27,7 +27,7 @@ enum {
 };
 
 struct uplink {
-	const struct lodger *lodger;
+	const struct gateway_client *lodger;
 	int tap_fd;
 	int passt_fd;
 	pid_t passt;
@@ -95,8 +95,9 @@ static void reject(const struct uplink *uplink, const struct lane *lane, const s
 	g_autofree char *host = address_text(&target->address);
 	g_strlcpy(destination.host, host, sizeof(destination.host));
 	struct remedy remedy = { 0 };
-	g_autofree char *hint = lodger_explain(uplink->lodger, &destination, &target->address, &remedy);
-	lodger_hint(uplink->lodger, hint, &remedy);
+	g_autofree char *hint =
+		gateway_client_explain(uplink->lodger, &destination, &target->address, &remedy);
+	gateway_client_hint(uplink->lodger, hint, &remedy);
 	uint8_t rejection[REJECTION_BYTES];
 	packet_reject(lane->frame, rejection);
 	deliver(uplink, rejection, sizeof(rejection));
@@ -106,7 +107,7 @@ static void *carry_outward(void *data)
 {
 	const struct uplink *uplink = data;
 	cleanup_with(lane_free) struct lane *lane = g_new0(struct lane, 1);
-	while (lodger_wait(uplink->lodger, uplink->tap_fd, POLLIN, NO_DEADLINE)) {
+	while (gateway_client_wait(uplink->lodger, uplink->tap_fd, POLLIN, NO_DEADLINE)) {
 		ssize_t size = read(uplink->tap_fd, lane->frame, sizeof(lane->frame));
 		if (size < 0 && errno != EAGAIN)
 			break;
@@ -172,7 +173,8 @@ static bool passt_answers(const struct uplink *uplink)
 	cleanup_with(lane_free) struct lane *lane = g_new0(struct lane, 1);
 	memcpy(lane->frame, &question, sizeof(question));
 	return send_frame(uplink, lane, sizeof(question)) &&
-	       lodger_wait(uplink->lodger, uplink->passt_fd, POLLIN, deadline_after_ms(START_TIMEOUT_MS)) &&
+	       gateway_client_wait(uplink->lodger, uplink->passt_fd, POLLIN,
+				   deadline_after_ms(START_TIMEOUT_MS)) &&
 	       receive_frame(uplink, lane) > 0;
 }
 
@@ -197,7 +199,7 @@ static int start_passt(struct uplink *uplink, struct error *error)
 	return 0;
 }
 
-struct uplink *uplink_open(const struct lodger *lodger, struct error *error)
+struct uplink *uplink_open(const struct gateway_client *lodger, struct error *error)
 {
 	struct uplink *uplink = g_new(struct uplink, 1);
 	*uplink = (struct uplink){ .lodger = lodger,

@@ -2,5 +2,5 @@
 
 #include "guest/guest.h"
 
-/* GUEST_HOLD. It alone blocks: nothing is started, reaped or timed out until the host lets go. */
+/* GUEST_FREEZE. It alone blocks: nothing is started, reaped or timed out until the host lets go. */
 void hold_everything(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);

@@ -7,10 +7,10 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "guest/process_list.h"
 #include "guest/contained.h"
 #include "guest/files.h"
 #include "guest/freeze.h"
+#include "guest/process_list.h"
 #include "guest/runs.h"
 #include "guest/tags.h"
 
@@ -73,9 +73,9 @@ static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest
 	[GUEST_FILE] = files_serve,
 	[GUEST_SOCKET] = open_socket,
 	[GUEST_SWEEP] = sweep,
-	[GUEST_CENSUS] = census_send,
-	[GUEST_READING] = census_send_reading,
-	[GUEST_HOLD] = hold_everything,
+	[GUEST_LIST_PROCESSES] = census_send,
+	[GUEST_USAGE] = census_send_reading,
+	[GUEST_FREEZE] = hold_everything,
 };
 
 static void take_request(struct guest *guest, struct source *source)

@@ -25,7 +25,7 @@ static uint64_t cpu_us_of(pid_t pid)
 }
 
 /* False for a process that has ended. */
-static bool describe(DIR *processes, const char *pid, struct census_entry *entry)
+static bool describe(DIR *processes, const char *pid, struct listed_process *entry)
 {
 	char path[NAME_MAX + 16];
 	snprintf(path, sizeof(path), "%s/status", pid);
@@ -51,10 +51,10 @@ void census_send(struct guest *guest, const struct guest_request *request, struc
 {
 	(void)guest;
 	(void)request;
-	struct census census = { 0 };
+	struct process_list census = { 0 };
 	cleanup_dir DIR *processes = opendir("/proc");
 	for (struct dirent *entry = processes ? readdir(processes) : NULL;
-	     entry && census.count < CENSUS_MAX_PROCESSES; entry = readdir(processes))
+	     entry && census.count < PROCESS_LIST_MAX; entry = readdir(processes))
 		if (strtol(entry->d_name, NULL, 10) > 1)
 			census.count += describe(processes, entry->d_name, &census.processes[census.count]);
 	frame_send(fds->fd[0], &census, sizeof(census), NULL);
@@ -73,7 +73,7 @@ static uint64_t reaped_cpu_us(const char *stat)
 	return (ticks + strtoull(next, NULL, 10)) * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
 }
 
-static void add_process(DIR *processes, pid_t pid, struct reading *reading)
+static void add_process(DIR *processes, pid_t pid, struct box_usage *reading)
 {
 	char path[32];
 	char text[4096];
@@ -94,9 +94,9 @@ void census_send_reading(struct guest *guest, const struct guest_request *reques
 	(void)request;
 	struct rusage ended = { 0 };
 	getrusage(RUSAGE_CHILDREN, &ended);
-	struct reading reading = { .cpu_us = (uint64_t)((ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) *
-								1000000 +
-							ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) };
+	struct box_usage reading = { .cpu_us = (uint64_t)((ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) *
+								  1000000 +
+							  ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) };
 	cleanup_dir DIR *processes = opendir("/proc");
 	for (struct dirent *entry = processes ? readdir(processes) : NULL; entry;
 	     entry = readdir(processes)) {

@@ -2,7 +2,7 @@
 
 #include "guest/guest.h"
 
-/* Answers GUEST_CENSUS. */
+/* Answers GUEST_LIST_PROCESSES. */
 void census_send(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);
 void census_send_reading(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);
 

@@ -74,29 +74,29 @@ static void run_kill(struct run *run)
 static void take_order(struct guest *guest, struct source *channel)
 {
 	struct run *run = (struct run *)channel;
-	struct order order;
+	struct run_action order;
 	if (frame_receive(channel->fd, &order, sizeof(order), NULL) < 0) {
 		guest_forget(guest, channel);
-		order.kind = ORDER_KILL;
+		order.kind = RUN_ACTION_KILL;
 	}
 	if (!run->pid)
 		return;
 
 	switch (order.kind) {
-	case ORDER_SIGNAL:
+	case RUN_ACTION_SIGNAL:
 		kill(run->pid, order.signal);
 		break;
-	case ORDER_SIGNAL_GROUP:
+	case RUN_ACTION_SIGNAL_GROUP:
 		if (kill(-run->pid, order.signal) < 0)
 			kill(run->pid, order.signal);
 		break;
-	case ORDER_SIGNAL_CHILDREN:
+	case RUN_ACTION_SIGNAL_CHILDREN:
 		tag_signal(run->tag, order.signal, run->pid);
 		break;
-	case ORDER_RESIZE:
+	case RUN_ACTION_RESIZE:
 		bridge_resize(&run->bridge, order.window, run->pid);
 		break;
-	case ORDER_RELEASE:
+	case RUN_ACTION_RELEASE:
 		run_free(guest, run);
 		break;
 	default:
@@ -106,7 +106,7 @@ static void take_order(struct guest *guest, struct source *channel)
 
 static void refuse(int channel_fd, const struct error *error)
 {
-	struct notice notice = { .kind = NOTICE_REFUSED, .error = *error };
+	struct run_status notice = { .kind = RUN_REFUSED, .error = *error };
 	frame_send(channel_fd, &notice, sizeof(notice), NULL);
 }
 
@@ -137,7 +137,7 @@ static void run_add(struct guest *guest, const struct guest_request *request, pi
 
 static void announce(int channel_fd, pid_t pid)
 {
-	struct notice notice = { .kind = NOTICE_STARTED, .pid = pid };
+	struct run_status notice = { .kind = RUN_STARTED, .pid = pid };
 	frame_send(channel_fd, &notice, sizeof(notice), NULL);
 }
 
@@ -231,8 +231,8 @@ static void run_finish(struct guest *guest, struct run *run)
 	bool leaves_files = run->job_fd >= 0 && run->channel.fd >= 0 && has_files_beside_script(run);
 	if (run->job_fd >= 0)
 		hand_over_report(run, leaves_files ? SANDBOX_FILES_LEFT_LINE : "");
-	struct notice notice = {
-		.kind = NOTICE_EXITED,
+	struct run_status notice = {
+		.kind = RUN_EXITED,
 		.wait_status = run->wait_status,
 		.timed_out = run->timed_out,
 		.faulted_mib = (uint16_t)MIN(run->page_faults * (uint64_t)getpagesize() >> 20, UINT16_MAX),

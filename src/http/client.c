@@ -10,7 +10,7 @@
 
 #define HEADER_LIMIT_BYTES ((size_t)256 * 1024)
 
-struct http_keeper {
+struct http_session {
 	CURLM *multi;
 };
 
@@ -39,12 +39,12 @@ static void transfer_clear(struct transfer *transfer)
 	curl_slist_free_all(transfer->headers);
 }
 
-struct http_keeper *http_keeper_new(void)
+struct http_session *http_session_new(void)
 {
-	return g_new0(struct http_keeper, 1);
+	return g_new0(struct http_session, 1);
 }
 
-void http_keeper_free(struct http_keeper *keeper)
+void http_session_free(struct http_session *keeper)
 {
 	curl_multi_cleanup(keeper->multi);
 	g_free(keeper);
@@ -332,7 +332,7 @@ static int transfer_prepare(struct transfer *transfer)
 	pthread_once(&once, initialise_libcurl);
 
 	transfer->easy = curl_easy_init();
-	struct http_keeper *keeper = transfer->request->keeper;
+	struct http_session *keeper = transfer->request->keeper;
 	transfer->is_kept = keeper != NULL;
 	transfer->multi = keeper && keeper->multi ? keeper->multi : curl_multi_init();
 	if (keeper)

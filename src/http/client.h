@@ -8,9 +8,9 @@
 #define HTTP_DEFAULT_REPLY_LIMIT_BYTES ((size_t)16 * 1024 * 1024)
 
 /* For requests that follow one another, on one thread at a time. */
-struct http_keeper;
-struct http_keeper *http_keeper_new(void);
-void http_keeper_free(struct http_keeper *keeper);
+struct http_session;
+struct http_session *http_session_new(void);
+void http_session_free(struct http_session *keeper);
 
 /* Zero means none, or the default; descriptor 0 therefore cannot be used. */
 struct http_request {
@@ -36,7 +36,7 @@ struct http_request {
 	int64_t deadline_us; /* of base/clock.h, for the whole exchange */
 	int cancel_fd;       /* ends the request when readable or hung up; http_hangup_fd() will do */
 
-	struct http_keeper *keeper; /* holds the connection open for the next request */
+	struct http_session *keeper; /* holds the connection open for the next request */
 
 	bool decompress;             /* offers compression, and undoes it */
 	bool proxy_from_environment; /* approve() then sees the proxy's address, not the origin's */

@@ -63,7 +63,7 @@ struct http_door {
 	 * first row that matches a routed request counts; its method may be "*", and its pattern's names join
 	 * the route's. A claimed request takes the row that has the pattern of @claimed.
 	 */
-	const struct http_route *steering;
+	const struct http_route *routing;
 };
 
 /* For steering: each runs the door's admit(), if it has not yet passed; the second then runs the handler. */

@@ -7,7 +7,7 @@
 #include "http/proxy_private.h"
 
 /* A server that has begun its reply, and reads nothing for this long, does not want the rest. */
-#define ANSWERED_PATIENCE_MS 2000
+#define ANSWERED_TIMEOUT_MS 2000
 
 enum sent {
 	SENT_FAILED = -1,
@@ -74,7 +74,7 @@ static enum sent send_all(const struct http_call *call, const struct transport *
 		}
 		if (errno != EAGAIN)
 			return SENT_UNWANTED;
-		int ready = proxy_wait(call, server->fd, POLLOUT, ANSWERED_PATIENCE_MS, error);
+		int ready = proxy_wait(call, server->fd, POLLOUT, ANSWERED_TIMEOUT_MS, error);
 		if (ready < 0)
 			return SENT_FAILED;
 		if (ready == 0 && recv(server->fd, &(char){ 0 }, 1, MSG_PEEK) >= 0)

@@ -137,11 +137,11 @@ int http_serve(struct http_call *call, struct error *error)
 	return route->before_reply ? route->before_reply(call, error) : 0;
 }
 
-static http_handler *find_steering(struct http_call *call)
+static http_handler *find_routing(struct http_call *call)
 {
 	bool is_claimed = call->route == &call->door->claimed;
 	g_auto(GStrv) segments = is_claimed ? NULL : split_path(http_target(call));
-	for (const struct http_route *row = call->door->steering; row && row->method; row++) {
+	for (const struct http_route *row = call->door->routing; row && row->method; row++) {
 		if (is_claimed && g_str_equal(row->pattern, call->route->pattern))
 			return row->handler;
 		bool fits = row->method[0] == '*' || g_str_equal(row->method, call->route->method);
@@ -162,7 +162,7 @@ static int dispatch(struct http_call *call, struct error *error)
 				       find_route(call, error) < 0 || call_parse_query(call, error) < 0))
 		return -1;
 	const struct http_server_options *options = call->connection->options;
-	return options->intercept ? options->intercept(call, find_steering(call), error)
+	return options->intercept ? options->intercept(call, find_routing(call), error)
 				  : http_serve(call, error);
 }
 

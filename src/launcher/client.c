@@ -14,8 +14,8 @@
 
 /* Far longer than building or ending a sandbox takes on a loaded host. */
 enum {
-	PATIENCE_MS = 30000,
-	CANCEL_PATIENCE_MS = 1000,
+	TIMEOUT_MS = 30000,
+	CANCEL_TIMEOUT_MS = 1000,
 };
 
 int state_dir_open(const char *path, struct error *error)
@@ -99,7 +99,7 @@ void launcher_stop(struct launcher_client *client, bool wait)
 {
 	close_fd(&client->socket_fd);
 	if (wait && client->pidfd >= 0)
-		poll(&(struct pollfd){ .fd = client->pidfd, .events = POLLIN }, 1, PATIENCE_MS);
+		poll(&(struct pollfd){ .fd = client->pidfd, .events = POLLIN }, 1, TIMEOUT_MS);
 	close_fd(&client->pidfd);
 	close_fd(&client->state_fd);
 	for (int i = 0; i < client->cgroups.hierarchy_count; i++)
@@ -125,7 +125,7 @@ int launcher_create(const struct launcher_client *client, struct launcher_reques
 	request.op = LAUNCHER_CREATE;
 	cleanup_fd int lease_fd = frame_open_channel(client->socket_fd, &request, sizeof(request), NULL);
 
-	int64_t deadline_us = deadline_after_ms(PATIENCE_MS);
+	int64_t deadline_us = deadline_after_ms(TIMEOUT_MS);
 	struct launcher_reply reply;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
 	if (lease_fd < 0 || frame_receive_by(lease_fd, &reply, sizeof(reply), &fds, deadline_us) < 0)
@@ -139,8 +139,8 @@ int launcher_create(const struct launcher_client *client, struct launcher_reques
 	if (await_greeting(fds.fd[0], &outlets, deadline_us, error) < 0 ||
 	    await_greeting(fds.fd[0], NULL, deadline_us, error) < 0)
 		return -1;
-	for (int i = 0; i < OUTLET_COUNT; i++)
-		lease->outlet_fds[i] = steal_fd(&outlets.fd[i]);
+	for (int i = 0; i < EGRESS_COUNT; i++)
+		lease->egress_fds[i] = steal_fd(&outlets.fd[i]);
 	lease->fd = steal_fd(&lease_fd);
 	memcpy(lease->name, reply.name, sizeof(lease->name));
 	return steal_fd(&fds.fd[0]);
@@ -162,7 +162,7 @@ int launcher_copy(const struct launcher_client *client, int from_fd, int to_fd, 
 	if (channel_fd >= 0 && TEMP_FAILURE_RETRY(poll(waits, LENGTH(waits), -1)) > 0 && !waits[0].revents) {
 		/* That kills the copier, which should be gone before its half of a copy is swept away. */
 		shutdown(channel_fd, SHUT_WR);
-		poll(waits, 1, CANCEL_PATIENCE_MS);
+		poll(waits, 1, CANCEL_TIMEOUT_MS);
 		return fail(error, ERROR_CANCELLED, "the copy was cancelled");
 	}
 	struct copy_reply reply;
@@ -180,7 +180,7 @@ void lease_measure_memory(const struct lease *lease, struct memory_use *use)
 	struct launcher_request request = { .op = LAUNCHER_MEMORY };
 	cleanup_fd int channel_fd = frame_open_channel(lease->fd, &request, sizeof(request), NULL);
 	if (channel_fd >= 0)
-		frame_receive_by(channel_fd, use, sizeof(*use), NULL, deadline_after_ms(PATIENCE_MS));
+		frame_receive_by(channel_fd, use, sizeof(*use), NULL, deadline_after_ms(TIMEOUT_MS));
 }
 
 void lease_rank_standbys(const struct lease *lease)
@@ -188,7 +188,7 @@ void lease_rank_standbys(const struct lease *lease)
 	struct launcher_request request = { .op = LAUNCHER_STANDBYS };
 	cleanup_fd int channel_fd = frame_open_channel(lease->fd, &request, sizeof(request), NULL);
 	if (channel_fd >= 0)
-		frame_receive_by(channel_fd, &(char){ 0 }, 1, NULL, deadline_after_ms(PATIENCE_MS));
+		frame_receive_by(channel_fd, &(char){ 0 }, 1, NULL, deadline_after_ms(TIMEOUT_MS));
 }
 
 int lease_open_root(const struct lease *lease)
@@ -197,7 +197,7 @@ int lease_open_root(const struct lease *lease)
 	cleanup_fd int channel_fd = frame_open_channel(lease->fd, &request, sizeof(request), NULL);
 	cleanup_frame_fds struct frame_fds fds = { 0 };
 	if (channel_fd < 0 || frame_receive_by(channel_fd, &(int32_t){ 0 }, sizeof(int32_t), &fds,
-					       deadline_after_ms(PATIENCE_MS)) < 0)
+					       deadline_after_ms(TIMEOUT_MS)) < 0)
 		return -1;
 	return fds.count == 1 ? steal_fd(&fds.fd[0]) : -1;
 }
@@ -224,5 +224,5 @@ void lease_read_breaches(const struct lease *lease, struct breaches *breaches)
 void lease_end(const struct lease *lease)
 {
 	shutdown(lease->fd, SHUT_WR);
-	poll(&(struct pollfd){ .fd = lease->fd, .events = POLLRDHUP }, 1, PATIENCE_MS);
+	poll(&(struct pollfd){ .fd = lease->fd, .events = POLLRDHUP }, 1, TIMEOUT_MS);
 }

@@ -16,7 +16,7 @@ struct launcher_client {
 struct lease {
 	int fd;
 	char name[SANDBOX_NAME_SIZE];
-	int outlet_fds[OUTLET_COUNT]; /* the caller's to close */
+	int egress_fds[EGRESS_COUNT]; /* the caller's to close */
 };
 
 /* Makes it, with SCRATCH_FOLDER, if need be. Refuses one that is another user's. */

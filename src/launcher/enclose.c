@@ -46,36 +46,36 @@ static int execute(char *const *argv, char *const *env, int socket_fd)
 	return PARENT_SOCKET_FD;
 }
 
-static int build_surroundings(const struct launcher *launcher, const struct cell *cell, int control_fd,
+static int build_surroundings(const struct launcher *launcher, const struct launched_box *box, int control_fd,
 			      struct error *error)
 {
 	cleanup_fd int overlay_fd = -1;
 	if (take_network_namespaces(error) < 0 || loopback_send_outlets(control_fd, error) < 0 ||
 	    take_mount_namespace(control_fd, &overlay_fd, error) < 0 ||
-	    (overlay_fd < 0 && volumes_make_room(&cell->volumes, error) < 0) ||
-	    places_mount_own(launcher, cell, overlay_fd, error) < 0)
+	    (overlay_fd < 0 && volumes_make_room(&box->volumes, error) < 0) ||
+	    places_mount_own(launcher, box, overlay_fd, error) < 0)
 		return -1;
-	return volumes_attach(&cell->volumes, error);
+	return volumes_attach(&box->volumes, error);
 }
 
 /* The user namespace comes last, so that no capability inside could alter the other namespaces. */
-static int build_walls(const struct launcher *launcher, const struct cell *cell, int control_fd,
+static int build_walls(const struct launcher *launcher, const struct launched_box *box, int control_fd,
 		       struct error *error)
 {
-	if (build_surroundings(launcher, cell, control_fd, error) < 0)
+	if (build_surroundings(launcher, box, control_fd, error) < 0)
 		return -1;
 	cleanup_fd int proc_fd = places_open_writable_proc(error);
 	if (proc_fd < 0 || places_leave_host_root(error) < 0 ||
-	    user_namespace_take(&launcher->identity, cell, proc_fd, error) < 0)
+	    user_namespace_take(&launcher->identity, box, proc_fd, error) < 0)
 		return -1;
 	return walls_raise(error);
 }
 
-noreturn void enclose_guest(const struct launcher *launcher, const struct cell *cell, int control_fd)
+noreturn void enclose_guest(const struct launcher *launcher, const struct launched_box *box, int control_fd)
 {
 	struct greeting greeting = { 0 };
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-	if (build_walls(launcher, cell, control_fd, &greeting.error) == 0) {
+	if (build_walls(launcher, box, control_fd, &greeting.error) == 0) {
 		control_fd =
 			execute((char *[]){ SANDBOX_RUNTIME "/guest", NULL }, (char *[]){ NULL }, control_fd);
 		error_set_errno(&greeting.error, "start the guest");
@@ -84,15 +84,15 @@ noreturn void enclose_guest(const struct launcher *launcher, const struct cell *
 	_exit(1);
 }
 
-noreturn void enclose_keeper(const struct launcher *launcher, const struct cell *cell, int control_fd)
+noreturn void enclose_keeper(const struct launcher *launcher, const struct launched_box *box, int control_fd)
 {
 	struct greeting greeting = { 0 };
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-	if (build_surroundings(launcher, cell, control_fd, &greeting.error) == 0) {
+	if (build_surroundings(launcher, box, control_fd, &greeting.error) == 0) {
 		/* It executes nothing, and must not hold other sandboxes' leases and locks. */
 		close_range(0, (unsigned)control_fd - 1, 0);
 		close_range((unsigned)control_fd + 1, ~0U, 0);
-		keeper_main(launcher, cell, control_fd, &greeting.error);
+		keeper_main(launcher, box, control_fd, &greeting.error);
 	}
 	frame_send(control_fd, &greeting, sizeof(greeting), NULL);
 	_exit(1);

@@ -8,14 +8,14 @@
 #include "base/io.h"
 
 /* The guest, or its keeper, works in the sandbox's root. */
-int open_inside(const struct cell *cell, const char *path)
+int open_inside(const struct launched_box *box, const char *path)
 {
 	char full[96];
-	snprintf(full, sizeof(full), "/proc/%d/cwd%s", cell->guest_pid, path);
+	snprintf(full, sizeof(full), "/proc/%d/cwd%s", box->guest_pid, path);
 	cleanup_fd int fd = open(full, O_DIRECTORY | O_CLOEXEC);
 	/* The kernel reaps the launcher's children at once, so a dead guest's number may be another's by now.
 	 */
-	bool is_alive = poll(&(struct pollfd){ .fd = cell->guest_pidfd, .events = POLLIN }, 1, 0) == 0;
+	bool is_alive = poll(&(struct pollfd){ .fd = box->guest_pidfd, .events = POLLIN }, 1, 0) == 0;
 	return is_alive ? steal_fd(&fd) : -1;
 }
 

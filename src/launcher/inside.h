@@ -6,7 +6,7 @@
 
 /* Opens the folder that the sandbox knows as @path, which must lead only through mounts that it cannot alter.
  */
-int open_inside(const struct cell *cell, const char *path);
+int open_inside(const struct launched_box *box, const char *path);
 
 /* Opens the next numbered entry of a /proc folder, but for the guest's. Returns -1 at the end. */
 int open_next_process(DIR *dir);

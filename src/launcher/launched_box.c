@@ -42,10 +42,10 @@ static void choose_cpus(struct confinement *confinement, unsigned cores)
 			CPU_SET(next_cpu, &confinement->cpus);
 }
 
-static void choose_confinement(const struct launcher *launcher, struct cell *cell)
+static void choose_confinement(const struct launcher *launcher, struct launched_box *box)
 {
-	const struct limits *limits = &cell->limits;
-	struct confinement *confinement = &cell->confinement;
+	const struct limits *limits = &box->limits;
+	struct confinement *confinement = &box->confinement;
 	confinement->file_bytes = limits->disk_bytes;
 	for (size_t i = 0; i < launcher->config->mount_count; i++)
 		confinement->refuse_setid |= launcher->config->mounts[i].writable;
@@ -98,23 +98,23 @@ static pid_t fork_lightly(const struct launcher *launcher, int control[2], int *
 	return pid;
 }
 
-int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error)
+int launched_box_begin(const struct launcher *launcher, struct launched_box *box, struct error *error)
 {
 	cleanup_pair int control[2] = { -1, -1 };
 	if (frame_pair(control) < 0)
 		return fail_errno(error, "make the guest's socket");
 	/* A child also needs its volumes' descriptors, which may be high. */
-	cell->guest_pid = control[0] >= CROWDED_FD && cell->volumes.count == 0
-				  ? fork_lightly(launcher, control, &cell->guest_pidfd)
-				  : fork_into(CLONE_NEWPID | CLONE_PIDFD, &cell->guest_pidfd);
-	if (cell->guest_pid < 0)
+	box->guest_pid = control[0] >= CROWDED_FD && box->volumes.count == 0
+				 ? fork_lightly(launcher, control, &box->guest_pidfd)
+				 : fork_into(CLONE_NEWPID | CLONE_PIDFD, &box->guest_pidfd);
+	if (box->guest_pid < 0)
 		return errno == EPERM ? fail_user_namespace(error, "create a PID namespace")
 				      : fail_errno(error, "start the guest");
-	if (cell->guest_pid == 0) {
+	if (box->guest_pid == 0) {
 		close_fd(&control[0]);
-		(launcher->config->podman ? enclose_keeper : enclose_guest)(launcher, cell, control[1]);
+		(launcher->config->podman ? enclose_keeper : enclose_guest)(launcher, box, control[1]);
 	}
-	volumes_close_trees(&cell->volumes);
+	volumes_close_trees(&box->volumes);
 	return steal_fd(&control[0]);
 }
 
@@ -127,82 +127,83 @@ static int tell_child(int control_fd, const void *frame, size_t size, const stru
 	return 0;
 }
 
-static int send_files(const struct launcher *launcher, struct cell *cell, int control_fd, struct error *error)
+static int send_files(const struct launcher *launcher, struct launched_box *box, int control_fd,
+		      struct error *error)
 {
 	cleanup_fd int root_fd = -1;
-	if (cell->image.id[0]) {
-		cell->work_fd = folder_open_empty(launcher->state_fd, cell->work_name, error);
-		if (cell->work_fd < 0)
+	if (box->image.id[0]) {
+		box->work_fd = folder_open_empty(launcher->state_fd, box->work_name, error);
+		if (box->work_fd < 0)
 			return -1;
-		root_fd = overlay_open(launcher, &cell->image, cell->folder_fd, cell->work_fd, error);
+		root_fd = overlay_open(launcher, &box->image, box->folder_fd, box->work_fd, error);
 		if (root_fd < 0)
 			return -1;
 	}
 	return tell_child(control_fd, "", 1,
-			  &(struct frame_fds){ root_fd < 0 ? 1 : 2, { cell->folder_fd, root_fd } }, error);
+			  &(struct frame_fds){ root_fd < 0 ? 1 : 2, { box->folder_fd, root_fd } }, error);
 }
 
-int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd,
-		 const struct launcher_request *request, struct error *error)
+int launched_box_finish(const struct launcher *launcher, struct launched_box *box, int control_fd,
+			const struct launcher_request *request, struct error *error)
 {
-	cell->folder_fd = request->draft_name[0]
-				  ? folder_adopt(launcher->state_fd, request->draft_name, cell->name, error)
-				  : folder_open(launcher->state_fd, request->kept_name, cell->name, error);
-	if (cell->folder_fd < 0 || send_files(launcher, cell, control_fd, error) < 0)
+	box->folder_fd = request->staging_name[0]
+				 ? folder_adopt(launcher->state_fd, request->staging_name, box->name, error)
+				 : folder_open(launcher->state_fd, request->kept_name, box->name, error);
+	if (box->folder_fd < 0 || send_files(launcher, box, control_fd, error) < 0)
 		return -1;
 
 	/* While the child mounts. The guest starts nothing before it has these. */
 	cleanup_frame_fds struct frame_fds entrances = { 0 };
-	choose_confinement(launcher, cell);
-	struct limits limits = cgroup_limits(launcher, cell->limits);
-	if (cgroup_create(&launcher->cgroups, cell->name, &limits, error) < 0 ||
-	    cgroup_open_entrances(&launcher->cgroups, cell->name, &entrances, error) < 0)
+	choose_confinement(launcher, box);
+	struct limits limits = cgroup_limits(launcher, box->limits);
+	if (cgroup_create(&launcher->cgroups, box->name, &limits, error) < 0 ||
+	    cgroup_open_entrances(&launcher->cgroups, box->name, &entrances, error) < 0)
 		return -1;
-	disk_watch_start(&cell->disk, launcher->config, cell->folder_fd);
-	cell->disk.volume_fds = cell->volumes.written_fds;
-	cell->disk.volume_count = cell->volumes.count;
-	return tell_child(control_fd, &cell->confinement, sizeof(cell->confinement), &entrances, error);
+	disk_watch_start(&box->disk, launcher->config, box->folder_fd);
+	box->disk.volume_fds = box->volumes.written_fds;
+	box->disk.volume_count = box->volumes.count;
+	return tell_child(control_fd, &box->confinement, sizeof(box->confinement), &entrances, error);
 }
 
-void cell_report_breaches(const struct cell *cell)
+void launched_box_report_breaches(const struct launched_box *box)
 {
 	/* The totals are cumulative, so one that does not fit is made up for by the next. */
-	send(cell->lease_fd, &cell->breaches, sizeof(cell->breaches), MSG_DONTWAIT | MSG_NOSIGNAL);
+	send(box->lease_fd, &box->breaches, sizeof(box->breaches), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 /* The processes that the host sees are gVisor's own, and it would not outlive any of them. */
-void cell_purge_gvisor(const struct cell *cell)
+void launched_box_purge_gvisor(const struct launched_box *box)
 {
-	pidfd_send_signal(cell->guest_pidfd, KEEPER_PURGE_SIGNAL, NULL, 0);
+	pidfd_send_signal(box->guest_pidfd, KEEPER_PURGE_SIGNAL, NULL, 0);
 }
 
-void cell_stop_walker(struct cell *cell)
+void launched_box_stop_walker(struct launched_box *box)
 {
-	if (cell->walker_pidfd >= 0)
-		pidfd_send_signal(cell->walker_pidfd, SIGKILL, NULL, 0);
-	close_fd(&cell->walker_pidfd);
-	close_fd(&cell->walker_answer_fd);
+	if (box->walker_pidfd >= 0)
+		pidfd_send_signal(box->walker_pidfd, SIGKILL, NULL, 0);
+	close_fd(&box->walker_pidfd);
+	close_fd(&box->walker_answer_fd);
 }
 
-void cell_end(struct cell *cell)
+void launched_box_end(struct launched_box *box)
 {
-	cell->woken_us = 0;
-	cell_stop_walker(cell);
-	if (cell->guest_pidfd >= 0)
-		pidfd_send_signal(cell->guest_pidfd, SIGKILL, NULL, 0);
+	box->woken_us = 0;
+	launched_box_stop_walker(box);
+	if (box->guest_pidfd >= 0)
+		pidfd_send_signal(box->guest_pidfd, SIGKILL, NULL, 0);
 }
 
-void cell_clear(const struct launcher *launcher, struct cell *cell)
+void launched_box_clear(const struct launcher *launcher, struct launched_box *box)
 {
-	if (cell->folder_fd >= 0) {
-		cgroup_remove(&launcher->cgroups, cell->name);
-		folder_discard(launcher->state_fd, cell->name, cell->folder_fd);
+	if (box->folder_fd >= 0) {
+		cgroup_remove(&launcher->cgroups, box->name);
+		folder_discard(launcher->state_fd, box->name, box->folder_fd);
 	}
-	volumes_close(&cell->volumes);
-	if (cell->work_fd >= 0)
-		folder_discard(launcher->state_fd, cell->work_name, cell->work_fd);
-	close_fd(&cell->work_fd);
-	close_fd(&cell->folder_fd);
-	close_fd(&cell->guest_pidfd);
-	close_fd(&cell->lease_fd);
+	volumes_close(&box->volumes);
+	if (box->work_fd >= 0)
+		folder_discard(launcher->state_fd, box->work_name, box->work_fd);
+	close_fd(&box->work_fd);
+	close_fd(&box->folder_fd);
+	close_fd(&box->guest_pidfd);
+	close_fd(&box->lease_fd);
 }

@@ -13,8 +13,8 @@ enum {
 	GVISOR_THREADS_EACH = 8
 };
 
-struct cell {
-	struct cell *next;
+struct launched_box {
+	struct launched_box *next;
 	char name[SANDBOX_NAME_SIZE];
 	struct limits limits;
 	struct image_key image;
@@ -24,7 +24,7 @@ struct cell {
 	int guest_pidfd;
 	int lease_fd;
 	int folder_fd; /* holds its workspace, home and tmp, and is locked while it lives */
-	struct cell_volumes volumes;
+	struct box_volumes volumes;
 	int work_fd; /* on an image, the overlay's scratch folder */
 	char work_name[SANDBOX_NAME_SIZE];
 
@@ -40,24 +40,24 @@ struct cell {
 
 /*
  * A sandbox is built in two steps, so that its child and the launcher can work side by side. The first
- * returns the guest's control socket. The second needs the image. After a failure, @cell is still to be
+ * returns the guest's control socket. The second needs the image. After a failure, @box is still to be
  * cleared.
  */
-int cell_begin(const struct launcher *launcher, struct cell *cell, struct error *error);
-int cell_furnish(const struct launcher *launcher, struct cell *cell, int control_fd,
-		 const struct launcher_request *request, struct error *error);
+int launched_box_begin(const struct launcher *launcher, struct launched_box *box, struct error *error);
+int launched_box_finish(const struct launcher *launcher, struct launched_box *box, int control_fd,
+			const struct launcher_request *request, struct error *error);
 
 /* Tells the client the totals in @breaches. */
-void cell_report_breaches(const struct cell *cell);
+void launched_box_report_breaches(const struct launched_box *box);
 
 /* Kills every process of a sandbox under gVisor, but for the guest. */
-void cell_purge_gvisor(const struct cell *cell);
+void launched_box_purge_gvisor(const struct launched_box *box);
 
 /* Ends the child that is measuring its disk use, if there is one. */
-void cell_stop_walker(struct cell *cell);
+void launched_box_stop_walker(struct launched_box *box);
 
 /* Kills everything in the sandbox. The guest's pidfd becomes readable once all of it is gone. */
-void cell_end(struct cell *cell);
+void launched_box_end(struct launched_box *box);
 
 /* Removes its cgroups and its scratch folder. Its processes must be gone. */
-void cell_clear(const struct launcher *launcher, struct cell *cell);
+void launched_box_clear(const struct launcher *launcher, struct launched_box *box);

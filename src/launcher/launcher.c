@@ -36,7 +36,7 @@ struct loop {
 	bool ready;
 	bool has_image;
 	struct error setup_error;
-	struct cell *cells;
+	struct launched_box *cells;
 	struct parents parents;
 	int64_t next_tick_us;
 	int64_t pause_end_us;
@@ -66,20 +66,20 @@ static void sweep_once(struct loop *loop)
 	loop->swept = true;
 }
 
-static void remove_cell(struct loop *loop, struct cell *cell)
+static void remove_cell(struct loop *loop, struct launched_box *box)
 {
-	cell_end(cell);
-	if (cell->guest_pidfd >= 0)
-		poll(&(struct pollfd){ .fd = cell->guest_pidfd, .events = POLLIN }, 1, -1);
-	stop_listening(loop, cell->guest_pidfd);
-	stop_listening(loop, cell->lease_fd);
-	cell_clear(loop->launcher, cell);
+	launched_box_end(box);
+	if (box->guest_pidfd >= 0)
+		poll(&(struct pollfd){ .fd = box->guest_pidfd, .events = POLLIN }, 1, -1);
+	stop_listening(loop, box->guest_pidfd);
+	stop_listening(loop, box->lease_fd);
+	launched_box_clear(loop->launcher, box);
 
-	struct cell **link = &loop->cells;
-	while (*link != cell)
+	struct launched_box **link = &loop->cells;
+	while (*link != box)
 		link = &(*link)->next;
-	*link = cell->next;
-	free(cell);
+	*link = box->next;
+	free(box);
 }
 
 static int check_creation(const struct loop *loop, const struct launcher_request *request,
@@ -106,15 +106,15 @@ static int remember_failure(struct loop *loop, struct error *error)
 	return -1;
 }
 
-static int start_cell(struct loop *loop, struct cell *cell, const struct launcher_request *request,
+static int start_cell(struct loop *loop, struct launched_box *box, const struct launcher_request *request,
 		      struct error *error)
 {
 	struct launcher *launcher = loop->launcher;
 	if (check_creation(loop, request, error) < 0 ||
-	    volumes_open(launcher, &request->volumes, &cell->volumes, error) < 0)
+	    volumes_open(launcher, &request->volumes, &box->volumes, error) < 0)
 		return -1;
-	cell->inherits_files = request->kept_name[0] || request->draft_name[0];
-	cleanup_fd int control_fd = cell_begin(launcher, cell, error);
+	box->inherits_files = request->kept_name[0] || request->staging_name[0];
+	cleanup_fd int control_fd = launched_box_begin(launcher, box, error);
 	if (control_fd < 0)
 		return -1;
 
@@ -122,7 +122,7 @@ static int start_cell(struct loop *loop, struct cell *cell, const struct launche
 	bool is_first = !loop->has_image;
 	loop->has_image = true;
 	if (is_first)
-		move_to_another_cpu(cell->guest_pid);
+		move_to_another_cpu(box->guest_pid);
 	cleanup_fd int root_fd = is_first ? image_build(launcher->config, launcher->tree_fds, error) : -1;
 	if (is_first && root_fd < 0)
 		return remember_failure(loop, error);
@@ -130,24 +130,24 @@ static int start_cell(struct loop *loop, struct cell *cell, const struct launche
 	bool finish_early = is_first && (launcher->config->podman || request->volumes.count);
 	if (finish_early && image_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
-	int status = cell_furnish(launcher, cell, control_fd, request, error);
+	int status = launched_box_finish(launcher, box, control_fd, request, error);
 	if (is_first && !finish_early && image_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
 	if (status < 0)
 		return -1;
 
-	if (listen_for(loop, cell->lease_fd, (uintptr_t)cell) < 0 ||
-	    listen_for(loop, cell->guest_pidfd, (uintptr_t)cell + GUEST_EVENT) < 0)
+	if (listen_for(loop, box->lease_fd, (uintptr_t)box) < 0 ||
+	    listen_for(loop, box->guest_pidfd, (uintptr_t)box + GUEST_EVENT) < 0)
 		return fail_errno(error, "watch the sandbox");
 	return steal_fd(&control_fd);
 }
 
 static void create(struct loop *loop, const struct launcher_request *request, int *lease_fd)
 {
-	struct cell *cell = malloc(sizeof(*cell));
-	if (!cell)
+	struct launched_box *box = malloc(sizeof(*box));
+	if (!box)
 		return;
-	*cell = (struct cell){
+	*box = (struct launched_box){
 		.next = loop->cells,
 		.limits = request->limits,
 		.image = request->image,
@@ -158,22 +158,22 @@ static void create(struct loop *loop, const struct launcher_request *request, in
 		.walker_pidfd = -1,
 		.walker_answer_fd = -1,
 	};
-	loop->cells = cell;
+	loop->cells = box;
 
 	struct launcher_reply reply = { 0 };
-	cleanup_fd int control_fd = start_cell(loop, cell, request, &reply.error);
+	cleanup_fd int control_fd = start_cell(loop, box, request, &reply.error);
 	reply.failed = control_fd < 0;
-	memcpy(reply.name, cell->name, sizeof(reply.name));
-	frame_send(cell->lease_fd, &reply, sizeof(reply),
+	memcpy(reply.name, box->name, sizeof(reply.name));
+	frame_send(box->lease_fd, &reply, sizeof(reply),
 		   &(struct frame_fds){ !reply.failed, { control_fd } });
 	if (reply.failed)
-		remove_cell(loop, cell);
+		remove_cell(loop, box);
 }
 
 static noreturn void finish(struct loop *loop)
 {
-	for (struct cell *cell = loop->cells; cell; cell = cell->next)
-		cell_end(cell);
+	for (struct launched_box *box = loop->cells; box; box = box->next)
+		launched_box_end(box);
 	while (loop->cells)
 		remove_cell(loop, loop->cells);
 	sweep_once(loop);
@@ -196,32 +196,32 @@ static void take_request(struct loop *loop)
 	}
 }
 
-static void take_lease_request(struct loop *loop, struct cell *cell)
+static void take_lease_request(struct loop *loop, struct launched_box *box)
 {
 	struct launcher_request request;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
-	if (frame_receive(cell->lease_fd, &request, sizeof(request), &fds) < 0) {
+	if (frame_receive(box->lease_fd, &request, sizeof(request), &fds) < 0) {
 		if (errno == EPIPE) {
-			stop_listening(loop, cell->lease_fd);
-			cell_end(cell);
+			stop_listening(loop, box->lease_fd);
+			launched_box_end(box);
 		}
 	} else if (request.op == LAUNCHER_WORKER && fds.count == 1 && request.flavour < WARM_FLAVOUR_COUNT &&
-		   !cell->image.id[0]) {
-		parents_fork(&loop->parents, loop->launcher, cell, &request, fds.fd[0]);
+		   !box->image.id[0]) {
+		parents_fork(&loop->parents, loop->launcher, box, &request, fds.fd[0]);
 	} else if (request.op == LAUNCHER_MEMORY && fds.count == 1) {
-		struct memory_use use = { .used_bytes = supervise_measure_memory(cell),
-					  .most_mapped_bytes = cell->most_mapped_bytes };
+		struct memory_use use = { .used_bytes = supervise_measure_memory(box),
+					  .most_mapped_bytes = box->most_mapped_bytes };
 		frame_send(fds.fd[0], &use, sizeof(use), NULL);
 	} else if (request.op == LAUNCHER_STANDBYS) {
-		supervise_standbys(loop->launcher, cell);
+		supervise_standbys(loop->launcher, box);
 	} else if (request.op == LAUNCHER_ROOT && fds.count == 1) {
-		frame_send_opened(fds.fd[0], open_inside(cell, ""));
+		frame_send_opened(fds.fd[0], open_inside(box, ""));
 	} else if (request.op == LAUNCHER_WAKE) {
-		if (!cell->woken_us)
-			cell->most_mapped_bytes = 0;
-		cell->woken_us = clock_now_us();
+		if (!box->woken_us)
+			box->most_mapped_bytes = 0;
+		box->woken_us = clock_now_us();
 		if (loop->next_tick_us == NO_DEADLINE)
-			loop->next_tick_us = cell->woken_us + TICK_US;
+			loop->next_tick_us = box->woken_us + TICK_US;
 	}
 }
 
@@ -239,10 +239,10 @@ static void tick(struct loop *loop)
 	}
 
 	bool any_awake = false;
-	for (struct cell *cell = loop->cells; cell; cell = cell->next) {
-		if (cell->woken_us)
-			supervise(loop->launcher, cell);
-		any_awake |= cell->woken_us != 0;
+	for (struct launched_box *box = loop->cells; box; box = box->next) {
+		if (box->woken_us)
+			supervise(loop->launcher, box);
+		any_awake |= box->woken_us != 0;
 	}
 	int64_t end_us = clock_now_us();
 	int64_t pause_us = TICK_US + TICK_COST_RATIO * (end_us - start_us);

@@ -30,8 +30,8 @@ int loopback_send_outlets(int control_fd, struct error *error)
 {
 	cleanup_fd int proxy_fd = bind_loopback(SOCK_STREAM, "127.0.0.1", SANDBOX_PROXY_PORT);
 	cleanup_fd int resolver_fd = bind_loopback(SOCK_DGRAM, SANDBOX_RESOLVER, 53);
-	struct frame_fds fds = { OUTLET_COUNT,
-				 { [OUTLET_PROXY] = proxy_fd, [OUTLET_RESOLVER] = resolver_fd } };
+	struct frame_fds fds = { EGRESS_COUNT,
+				 { [EGRESS_PROXY] = proxy_fd, [EGRESS_RESOLVER] = resolver_fd } };
 	if (proxy_fd < 0 || resolver_fd < 0 || listen(proxy_fd, SOMAXCONN) < 0 ||
 	    frame_send(control_fd, &(struct greeting){ .pid = 1 }, sizeof(struct greeting), &fds) < 0)
 		return fail_errno(error, "listen on the sandbox's loopback");

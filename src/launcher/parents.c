@@ -69,7 +69,7 @@ static void renew(struct parent *parent, const struct launcher *launcher)
 		parent->successor_fd = start_process(launcher, parent->flavour);
 }
 
-void parents_fork(struct parents *parents, const struct launcher *launcher, const struct cell *cell,
+void parents_fork(struct parents *parents, const struct launcher *launcher, const struct launched_box *box,
 		  const struct launcher_request *request, int worker_fd)
 {
 	struct parent *parent = find_slot(parents, request);
@@ -78,9 +78,9 @@ void parents_fork(struct parents *parents, const struct launcher *launcher, cons
 	parent->forks++;
 
 	struct error error;
-	struct frame_fds fds = { 2, { worker_fd, cell->guest_pidfd } };
-	if (cgroup_open_entrances(&launcher->cgroups, cell->name, &fds, &error) == 0)
-		frame_send(parent->socket_fd, &cell->confinement, sizeof(cell->confinement), &fds);
+	struct frame_fds fds = { 2, { worker_fd, box->guest_pidfd } };
+	if (cgroup_open_entrances(&launcher->cgroups, box->name, &fds, &error) == 0)
+		frame_send(parent->socket_fd, &box->confinement, sizeof(box->confinement), &fds);
 	fds.fd[0] = fds.fd[1] = -1; /* borrowed */
 	frame_fds_close(&fds);
 }

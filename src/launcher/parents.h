@@ -20,6 +20,6 @@ struct parents {
 	struct parent slots[16];
 };
 
-/* Has a worker forked into @cell. If that fails, the client finds @worker_fd closed without a greeting. */
-void parents_fork(struct parents *parents, const struct launcher *launcher, const struct cell *cell,
+/* Has a worker forked into @box. If that fails, the client finds @worker_fd closed without a greeting. */
+void parents_fork(struct parents *parents, const struct launcher *launcher, const struct launched_box *box,
 		  const struct launcher_request *request, int worker_fd);

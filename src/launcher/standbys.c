@@ -29,10 +29,10 @@ static bool is_standby(const char *status)
 	return line && (strtoull(line + strlen(key), NULL, 16) | either) == ~SIGNAL_BIT(OPEN_SIGNAL);
 }
 
-static bool is_large_standby(const struct cell *cell, const char *status)
+static bool is_large_standby(const struct launched_box *box, const char *status)
 {
 	return is_standby(status) &&
-	       keyed_number(status, "RssAnon:") << 10 > limits_standby_bytes(&cell->limits);
+	       keyed_number(status, "RssAnon:") << 10 > limits_standby_bytes(&box->limits);
 }
 
 /* Slow: the kernel walks the process's page tables. */
@@ -42,14 +42,14 @@ static uint64_t measure_own_bytes(int process_fd)
 	return text ? keyed_number(text, "Private_Dirty:") << 10 : 0;
 }
 
-uint64_t standbys_kill(const struct cell *cell)
+uint64_t standbys_kill(const struct launched_box *box)
 {
 	uint64_t freed_bytes = 0;
-	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
 	for_each_process(process_fd, processes) {
 		const char *status = read_with_key(process_fd, "status", "RssAnon:");
-		uint64_t bytes = status && is_large_standby(cell, status) ? measure_own_bytes(process_fd) : 0;
-		if (bytes > limits_standby_bytes(&cell->limits) &&
+		uint64_t bytes = status && is_large_standby(box, status) ? measure_own_bytes(process_fd) : 0;
+		if (bytes > limits_standby_bytes(&box->limits) &&
 		    pidfd_send_signal(process_fd, SIGKILL, NULL, 0) == 0)
 			freed_bytes += bytes;
 	}
@@ -73,19 +73,19 @@ static const char *read_living_status(pid_t pid)
 }
 
 /* A ranked standby goes before any process but one that fills the limit alone, which it outlives. */
-static void count_kills(const struct launcher *launcher, struct cell *cell)
+static void count_kills(const struct launcher *launcher, struct launched_box *box)
 {
-	struct standby_watch *watch = &cell->standbys;
+	struct standby_watch *watch = &box->standbys;
 	struct breaches counted = { 0 };
-	cgroup_add_breaches(&launcher->cgroups, cell->name, &counted);
+	cgroup_add_breaches(&launcher->cgroups, box->name, &counted);
 	uint64_t unexplained = counted.memory_kills - watch->memory_kills;
 	watch->memory_kills = counted.memory_kills;
 	for (unsigned i = 0; i < watch->count && unexplained > 0; i++) {
 		if (read_living_status(watch->ranked[i].pid))
 			continue;
 		unexplained--;
-		cell->breaches.standby_kills++;
-		cell_report_breaches(cell);
+		box->breaches.standby_kills++;
+		launched_box_report_breaches(box);
 	}
 }
 
@@ -111,7 +111,7 @@ static const struct standby *find(const struct standby_watch *watch, pid_t pid)
 	return NULL;
 }
 
-static void take_survey(const struct cell *cell, FILE *members, struct survey *survey)
+static void take_survey(const struct launched_box *box, FILE *members, struct survey *survey)
 {
 	for (pid_t pid; (pid = next_pid(members));) {
 		const char *status = read_living_status(pid);
@@ -120,10 +120,10 @@ static void take_survey(const struct cell *cell, FILE *members, struct survey *s
 		int64_t bytes = (int64_t)(keyed_number(status, "VmRSS:") + keyed_number(status, "VmPTE:") +
 					  keyed_number(status, "VmSwap:"))
 				<< 10;
-		if (!is_large_standby(cell, status)) {
+		if (!is_large_standby(box, status)) {
 			survey->largest_bytes = MAX(survey->largest_bytes, bytes);
 		} else if (survey->count < MAX_RANKED_STANDBYS) {
-			const struct standby *known = find(&cell->standbys, pid);
+			const struct standby *known = find(&box->standbys, pid);
 			survey->standbys[survey->count] = known ? *known : (struct standby){ pid };
 			survey->standby_bytes[survey->count++] = bytes;
 		}
@@ -136,9 +136,10 @@ static void take_survey(const struct cell *cell, FILE *members, struct survey *s
  * meanwhile. So the standby is given the score that this process would have there if the standby's own memory
  * were just enough to matter.
  */
-static void choose_lead(const struct cell *cell, struct standby *standby, int64_t bytes, int64_t room_bytes)
+static void choose_lead(const struct launched_box *box, struct standby *standby, int64_t bytes,
+			int64_t room_bytes)
 {
-	int64_t small_bytes = (int64_t)limits_standby_bytes(&cell->limits);
+	int64_t small_bytes = (int64_t)limits_standby_bytes(&box->limits);
 	/* Its own memory only grows, and takes from the room as it does. */
 	if (standby->own_bytes < 2 * (uint64_t)small_bytes &&
 	    llabs(room_bytes - standby->measured_room_bytes) > small_bytes / 4) {
@@ -147,7 +148,7 @@ static void choose_lead(const struct cell *cell, struct standby *standby, int64_
 		standby->measured_room_bytes = room_bytes;
 	}
 	int64_t score_bytes = room_bytes + MIN((int64_t)standby->own_bytes, 2 * small_bytes) - small_bytes;
-	int64_t point_bytes = (int64_t)(cell->limits.memory_bytes / 1000) + 1;
+	int64_t point_bytes = (int64_t)(box->limits.memory_bytes / 1000) + 1;
 	standby->lead = (int)MIN(MAX((score_bytes - bytes) / point_bytes, 0), USUAL_ADJUSTMENT);
 }
 
@@ -168,39 +169,39 @@ static void write_adjustments(const struct standby_watch *watch, FILE *members)
 	}
 }
 
-static int64_t measure_use(const struct launcher *launcher, const struct cell *cell)
+static int64_t measure_use(const struct launcher *launcher, const struct launched_box *box)
 {
 	struct memory_use use = { 0 };
-	cgroup_measure_memory(&launcher->cgroups, cell->name, &use);
+	cgroup_measure_memory(&launcher->cgroups, box->name, &use);
 	return (int64_t)use.used_bytes;
 }
 
-void standbys_rank(const struct launcher *launcher, struct cell *cell)
+void standbys_rank(const struct launcher *launcher, struct launched_box *box)
 {
-	struct standby_watch *watch = &cell->standbys;
-	int64_t used_bytes = measure_use(launcher, cell);
-	bool is_near = (uint64_t)used_bytes > limits_standby_watch_bytes(&cell->limits);
+	struct standby_watch *watch = &box->standbys;
+	int64_t used_bytes = measure_use(launcher, box);
+	bool is_near = (uint64_t)used_bytes > limits_standby_watch_bytes(&box->limits);
 	bool is_idle = (uint64_t)used_bytes == watch->used_bytes && clock_now_us() < watch->next_look_us;
 	if (is_idle || (!is_near && watch->count == 0))
 		return;
 	watch->used_bytes = (uint64_t)used_bytes;
 	watch->next_look_us = deadline_after_ms(IDLE_LOOK_MS);
-	FILE *members = cgroup_open_members(&launcher->cgroups, cell->name);
+	FILE *members = cgroup_open_members(&launcher->cgroups, box->name);
 	if (!members)
 		return;
 
 	struct survey survey = { 0 };
 	if (is_near)
-		take_survey(cell, members, &survey);
+		take_survey(box, members, &survey);
 	/* After the survey, so that no standby is forgotten before its kill has been counted. */
-	count_kills(launcher, cell);
+	count_kills(launcher, box);
 	/* Figures from different instants do not add up, and an earlier choice is then the better one. */
-	bool is_steady = (uint64_t)llabs(measure_use(launcher, cell) - used_bytes) <
-			 limits_standby_bytes(&cell->limits) / 4;
-	int64_t room_bytes = survey.largest_bytes + (int64_t)cell->limits.memory_bytes - used_bytes;
+	bool is_steady = (uint64_t)llabs(measure_use(launcher, box) - used_bytes) <
+			 limits_standby_bytes(&box->limits) / 4;
+	int64_t room_bytes = survey.largest_bytes + (int64_t)box->limits.memory_bytes - used_bytes;
 	for (unsigned i = 0; i < survey.count; i++)
 		if (is_steady || !find(watch, survey.standbys[i].pid))
-			choose_lead(cell, &survey.standbys[i], survey.standby_bytes[i], room_bytes);
+			choose_lead(box, &survey.standbys[i], survey.standby_bytes[i], room_bytes);
 	bool was_ranked = watch->count > 0;
 	watch->count = survey.count;
 	memcpy(watch->ranked, survey.standbys, sizeof(watch->ranked));

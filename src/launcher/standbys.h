@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct cell;
+struct launched_box;
 struct launcher;
 
 enum {
@@ -36,10 +36,10 @@ struct standby_watch {
 };
 
 /* Without cgroups, for a sandbox that is past its limit: kills standbys. Returns how much that will free. */
-uint64_t standbys_kill(const struct cell *cell);
+uint64_t standbys_kill(const struct launched_box *box);
 
 /*
  * With cgroups, where the kernel chooses whom to kill: sets each process's oom_score_adj so that it chooses
  * as above, and counts the standbys that it has killed.
  */
-void standbys_rank(const struct launcher *launcher, struct cell *cell);
+void standbys_rank(const struct launcher *launcher, struct launched_box *box);

@@ -62,17 +62,17 @@ struct gauge {
 static const struct gauge quick_gauge = { "status", "RssAnon:", "VmSwap:", "RssShmem:" };
 static const struct gauge exact_gauge = { "smaps_rollup", "Pss_Anon:", "SwapPss:", "Pss_Shmem:" };
 
-struct census {
+struct process_list {
 	uint64_t bytes;
 	uint64_t threads;
 	uint64_t most_mapped_bytes; /* by the quick gauge alone */
 	int largest_fd;
 };
 
-static uint64_t bytes_in_tmpfs(const struct cell *cell, const char *path)
+static uint64_t bytes_in_tmpfs(const struct launched_box *box, const char *path)
 {
 	struct statfs status;
-	cleanup_fd int fd = open_inside(cell, path);
+	cleanup_fd int fd = open_inside(box, path);
 	return fstatfs(fd, &status) < 0 ? 0 : (status.f_blocks - status.f_bfree) * (uint64_t)status.f_bsize;
 }
 
@@ -81,10 +81,10 @@ static uint64_t bytes_in_tmpfs(const struct cell *cell, const char *path)
  * the host's numbers. So given the sandbox's @pid_namespace, and not 0, this goes through the host's list,
  * which is too long to read for any but the last look before a kill.
  */
-static void take_census(const struct cell *cell, const struct gauge *gauge, ino_t pid_namespace,
-			struct census *census)
+static void take_census(const struct launched_box *box, const struct gauge *gauge, ino_t pid_namespace,
+			struct process_list *census)
 {
-	cleanup_dir DIR *processes = pid_namespace ? opendir("/proc") : fdopendir(open_inside(cell, "/proc"));
+	cleanup_dir DIR *processes = pid_namespace ? opendir("/proc") : fdopendir(open_inside(box, "/proc"));
 	uint64_t private_bytes = 0;
 	uint64_t shared_bytes = 0;
 	uint64_t largest_bytes = 0;
@@ -111,14 +111,14 @@ static void take_census(const struct cell *cell, const struct gauge *gauge, ino_
 		}
 	}
 	/* Files in memory may be the same pages as the shared mappings. */
-	uint64_t file_bytes = bytes_in_tmpfs(cell, "/dev/shm") + bytes_in_tmpfs(cell, SANDBOX_CODE);
+	uint64_t file_bytes = bytes_in_tmpfs(box, "/dev/shm") + bytes_in_tmpfs(box, SANDBOX_CODE);
 	census->bytes = private_bytes + (file_bytes > shared_bytes ? file_bytes : shared_bytes);
 }
 
-uint64_t supervise_measure_memory(const struct cell *cell)
+uint64_t supervise_measure_memory(const struct launched_box *box)
 {
-	struct census census = { .largest_fd = -1 };
-	take_census(cell, &exact_gauge, 0, &census);
+	struct process_list census = { .largest_fd = -1 };
+	take_census(box, &exact_gauge, 0, &census);
 	close_fd(&census.largest_fd);
 	return census.bytes;
 }
@@ -133,50 +133,50 @@ static bool kill_in_time(int process_fd)
 }
 
 /* As the kernel would, kills the largest process until the rest fit. */
-static void enforce_memory(const struct launcher_config *config, struct cell *cell)
+static void enforce_memory(const struct launcher_config *config, struct launched_box *box)
 {
-	uint64_t limit_bytes = cell->limits.memory_bytes + (runs_gvisor(config) ? GVISOR_MEMORY_BYTES : 0);
-	struct census census = { .largest_fd = -1 };
-	take_census(cell, &quick_gauge, 0, &census);
-	if (census.most_mapped_bytes > cell->most_mapped_bytes)
-		cell->most_mapped_bytes = census.most_mapped_bytes;
-	if (!runs_gvisor(config) && census.threads >= cell->limits.processes) {
-		cell->breaches.process_refusals++;
-		cell_report_breaches(cell);
+	uint64_t limit_bytes = box->limits.memory_bytes + (runs_gvisor(config) ? GVISOR_MEMORY_BYTES : 0);
+	struct process_list census = { .largest_fd = -1 };
+	take_census(box, &quick_gauge, 0, &census);
+	if (census.most_mapped_bytes > box->most_mapped_bytes)
+		box->most_mapped_bytes = census.most_mapped_bytes;
+	if (!runs_gvisor(config) && census.threads >= box->limits.processes) {
+		box->breaches.process_refusals++;
+		launched_box_report_breaches(box);
 	}
 	if (census.bytes > limit_bytes)
-		take_census(cell, &exact_gauge, 0, &census);
+		take_census(box, &exact_gauge, 0, &census);
 	if (census.bytes > limit_bytes && !runs_gvisor(config))
-		take_census(cell, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
+		take_census(box, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
 	/* A census that overlaps the forking of a standby counts some pages twice. */
-	if (census.bytes > limit_bytes && !runs_gvisor(config) && cell->standbys.is_on) {
-		limit_bytes += standbys_kill(cell);
+	if (census.bytes > limit_bytes && !runs_gvisor(config) && box->standbys.is_on) {
+		limit_bytes += standbys_kill(box);
 		if (census.bytes > limit_bytes)
-			take_census(cell, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
+			take_census(box, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
 	}
 	if (census.bytes > limit_bytes && census.largest_fd >= 0) {
-		cell->breaches.memory_kills++;
-		cell_report_breaches(cell);
+		box->breaches.memory_kills++;
+		launched_box_report_breaches(box);
 		if (runs_gvisor(config)) {
-			cell_purge_gvisor(cell);
+			launched_box_purge_gvisor(box);
 		} else if (!kill_in_time(census.largest_fd)) {
-			cell->breaches.late_memory_kills++;
-			cell_report_breaches(cell);
+			box->breaches.late_memory_kills++;
+			launched_box_report_breaches(box);
 		}
 	}
 	close_fd(&census.largest_fd);
 }
 
-static bool has_processes(const struct launcher_config *config, const struct cell *cell)
+static bool has_processes(const struct launcher_config *config, const struct launched_box *box)
 {
 	if (config->podman) {
-		cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
+		cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
 		cleanup_fd int first_fd = open_next_process(processes);
 		return first_fd >= 0;
 	}
 	char path[64];
 	char children[8];
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/children", cell->guest_pid, cell->guest_pid);
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/children", box->guest_pid, box->guest_pid);
 	return read_text_at(AT_FDCWD, path, children, sizeof(children)) != 0;
 }
 
@@ -185,21 +185,21 @@ static bool kernel_limits_memory(const struct launcher *launcher)
 	return launcher->cgroups.version && !runs_gvisor(launcher->config);
 }
 
-void supervise_standbys(const struct launcher *launcher, struct cell *cell)
+void supervise_standbys(const struct launcher *launcher, struct launched_box *box)
 {
-	cell->standbys.is_on = true;
-	cell->standbys.next_look_us = 0;
+	box->standbys.is_on = true;
+	box->standbys.next_look_us = 0;
 	if (kernel_limits_memory(launcher))
-		standbys_rank(launcher, cell);
+		standbys_rank(launcher, box);
 }
 
-void supervise(const struct launcher *launcher, struct cell *cell)
+void supervise(const struct launcher *launcher, struct launched_box *box)
 {
 	if (!kernel_limits_memory(launcher))
-		enforce_memory(launcher->config, cell);
-	else if (cell->standbys.is_on)
-		standbys_rank(launcher, cell);
-	supervise_disk(launcher, cell);
-	if (cell->walker_answer_fd < 0 && clock_now_us() > cell->woken_us + AWAKE_US)
-		cell->woken_us = has_processes(launcher->config, cell) ? clock_now_us() : 0;
+		enforce_memory(launcher->config, box);
+	else if (box->standbys.is_on)
+		standbys_rank(launcher, box);
+	supervise_disk(launcher, box);
+	if (box->walker_answer_fd < 0 && clock_now_us() > box->woken_us + AWAKE_US)
+		box->woken_us = has_processes(launcher->config, box) ? clock_now_us() : 0;
 }

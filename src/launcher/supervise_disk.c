@@ -18,7 +18,7 @@
 
 /* The longest that disk use goes unjudged while the processes killed for it are dying. */
 enum {
-	PURGE_PATIENCE_MS = 1000
+	PURGE_TIMEOUT_MS = 1000
 };
 
 /* The most files and descriptors that the launcher looks at itself. They take about as long as a fork. */
@@ -64,15 +64,15 @@ static dev_t device_of(int opened_fd)
 }
 
 /* SIGKILL stays pending until its process has gone, and a keeper's signal until it has done the purge. */
-static bool is_purging(const struct launcher_config *config, const struct cell *cell)
+static bool is_purging(const struct launcher_config *config, const struct launched_box *box)
 {
 	if (runs_gvisor(config)) {
 		char path[32];
-		snprintf(path, sizeof(path), "/proc/%d/status", cell->guest_pid);
+		snprintf(path, sizeof(path), "/proc/%d/status", box->guest_pid);
 		return signal_is_pending(read_with_key(AT_FDCWD, path, "ShdPnd:") ?: "", KEEPER_PURGE_SIGNAL);
 	}
 	bool any_dying = false;
-	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
 	for_each_process(process_fd, processes)
 		any_dying = any_dying ||
 			    signal_is_pending(read_with_key(process_fd, "status", "ShdPnd:") ?: "", SIGKILL);
@@ -80,23 +80,24 @@ static bool is_purging(const struct launcher_config *config, const struct cell *
 }
 
 /* The result says whether @max_entries was enough. */
-static struct disk_use measure(const struct launcher *launcher, const struct cell *cell, uint64_t max_entries)
+static struct disk_use measure(const struct launcher *launcher, const struct launched_box *box,
+			       uint64_t max_entries)
 {
 	/* Without a cgroup, nothing else counts a memfd that is not mapped. */
 	struct unnamed_files unnamed = {
-		.shm_device = device_of(open_inside(cell, "/dev/shm")),
+		.shm_device = device_of(open_inside(box, "/dev/shm")),
 		.memfd_device = launcher->cgroups.version ? device_of(memfd_create("", MFD_CLOEXEC)) : 0,
 	};
 	/* gVisor holds all of the sandbox's memory in such a file. */
 	struct stat folder;
-	if (runs_gvisor(launcher->config) && fstat(cell->folder_fd, &folder) == 0)
+	if (runs_gvisor(launcher->config) && fstat(box->folder_fd, &folder) == 0)
 		unnamed.device = folder.st_dev;
 
 	struct disk_use use = { .entries_left = max_entries };
-	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
 	for_each_process(process_fd, processes)
 		add_unnamed_files(process_fd, &unnamed, &use);
-	disk_walk(&cell->disk, launcher->config, cell->folder_fd, &use);
+	disk_walk(&box->disk, launcher->config, box->folder_fd, &use);
 	return use;
 }
 
@@ -106,11 +107,11 @@ static int by_number(const void *a, const void *b)
 }
 
 /* A child that held other sandboxes' sockets would delay their end. The rest keep their numbers. */
-static void close_unneeded(const struct cell *cell, int answer_fd)
+static void close_unneeded(const struct launched_box *box, int answer_fd)
 {
-	int kept[3 + MAX_VOLUME_MOUNTS] = { answer_fd, cell->folder_fd, cell->guest_pidfd };
-	memcpy(kept + 3, cell->volumes.written_fds, cell->volumes.count * sizeof(int));
-	size_t count = 3 + cell->volumes.count;
+	int kept[3 + MAX_VOLUME_MOUNTS] = { answer_fd, box->folder_fd, box->guest_pidfd };
+	memcpy(kept + 3, box->volumes.written_fds, box->volumes.count * sizeof(int));
+	size_t count = 3 + box->volumes.count;
 	qsort(kept, count, sizeof(int), by_number);
 	int first = 0;
 	for (size_t i = 0; i < count; first = kept[i++] + 1)
@@ -119,79 +120,78 @@ static void close_unneeded(const struct cell *cell, int answer_fd)
 	close_range((unsigned)first, INT_MAX, 0);
 }
 
-static int start_walker(const struct launcher *launcher, struct cell *cell)
+static int start_walker(const struct launcher *launcher, struct launched_box *box)
 {
 	cleanup_pair int ends[2] = { -1, -1 };
-	pid_t pid =
-		pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0 ? -1 : fork_into(CLONE_PIDFD, &cell->walker_pidfd);
+	pid_t pid = pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0 ? -1 : fork_into(CLONE_PIDFD, &box->walker_pidfd);
 	if (pid < 0)
 		return -1;
 	if (pid == 0) {
-		close_unneeded(cell, ends[1]);
-		struct disk_use use = measure(launcher, cell, UINT64_MAX);
+		close_unneeded(box, ends[1]);
+		struct disk_use use = measure(launcher, box, UINT64_MAX);
 		_exit(write_all(ends[1], &use, sizeof(use)) < 0);
 	}
-	cell->walker_answer_fd = steal_fd(&ends[0]);
+	box->walker_answer_fd = steal_fd(&ends[0]);
 	return 0;
 }
 
 /* Returns whether *@use is known already. */
-static bool begin_walk(const struct launcher *launcher, struct cell *cell, struct disk_use *use)
+static bool begin_walk(const struct launcher *launcher, struct launched_box *box, struct disk_use *use)
 {
-	disk_walk_begin(&cell->disk);
-	*use = measure(launcher, cell, SMALL_WALK_ENTRIES);
+	disk_walk_begin(&box->disk);
+	*use = measure(launcher, box, SMALL_WALK_ENTRIES);
 	if (use->entries_left > 0)
 		return true;
-	if (start_walker(launcher, cell) == 0)
+	if (start_walker(launcher, box) == 0)
 		return false;
 	/* The limit must hold even when the host has no process to spare. */
-	*use = measure(launcher, cell, UINT64_MAX);
+	*use = measure(launcher, box, UINT64_MAX);
 	return true;
 }
 
 /* The same. If the child has died, the walk is still owed, and the next look begins another. */
-static bool collect_walk(struct cell *cell, struct disk_use *use)
+static bool collect_walk(struct launched_box *box, struct disk_use *use)
 {
-	ssize_t size = read(cell->walker_answer_fd, use, sizeof(*use));
+	ssize_t size = read(box->walker_answer_fd, use, sizeof(*use));
 	if (size >= 0)
-		cell_stop_walker(cell);
+		launched_box_stop_walker(box);
 	return size == sizeof(*use);
 }
 
 /* There is no telling which process wrote. */
-static void purge(const struct launcher_config *config, struct cell *cell)
+static void purge(const struct launcher_config *config, struct launched_box *box)
 {
-	cleanup_dir DIR *processes = fdopendir(open_inside(cell, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
 	if (!processes)
 		return;
-	cell->breaches.disk_kills++;
-	cell->purge_deadline_us = deadline_after_ms(PURGE_PATIENCE_MS);
-	cell_report_breaches(cell);
+	box->breaches.disk_kills++;
+	box->purge_deadline_us = deadline_after_ms(PURGE_TIMEOUT_MS);
+	launched_box_report_breaches(box);
 	if (runs_gvisor(config)) {
-		cell_purge_gvisor(cell);
+		launched_box_purge_gvisor(box);
 		return;
 	}
 	for_each_process(process_fd, processes)
 		pidfd_send_signal(process_fd, SIGKILL, NULL, 0);
 }
 
-void supervise_disk(const struct launcher *launcher, struct cell *cell)
+void supervise_disk(const struct launcher *launcher, struct launched_box *box)
 {
 	const struct launcher_config *config = launcher->config;
-	bool is_due = disk_walk_is_due(&cell->disk, config, cell->folder_fd, cell->limits.disk_bytes);
-	bool is_walking = cell->walker_answer_fd >= 0;
+	bool is_due = disk_walk_is_due(&box->disk, config, box->folder_fd, box->limits.disk_bytes);
+	bool is_walking = box->walker_answer_fd >= 0;
 	if (!is_walking) {
 		/*
 		 * Processes write on between the walk that condemns them and their death. So that the next
 		 * run is not killed for that growth, the first walk after they have gone only measures.
 		 */
-		cell->walk_only_measures = cell->purge_deadline_us && !is_purging(config, cell);
-		if (!cell->walk_only_measures && (!is_due || clock_now_us() < cell->purge_deadline_us))
+		box->walk_only_measures = box->purge_deadline_us && !is_purging(config, box);
+		if (!box->walk_only_measures && (!is_due || clock_now_us() < box->purge_deadline_us))
 			return;
-		cell->purge_deadline_us = 0;
+		box->purge_deadline_us = 0;
 	}
 	struct disk_use use;
-	if ((is_walking ? collect_walk(cell, &use) : begin_walk(launcher, cell, &use)) &&
-	    disk_walk_end(&cell->disk, &use, cell->limits.disk_bytes) && !cell->walk_only_measures)
-		purge(config, cell);
+	if ((is_walking ? collect_walk(box, &use) : begin_walk(launcher, box, &use)) &&
+	    disk_walk_end(&box->disk, &use, box->limits.disk_bytes) && !box->walk_only_measures)
+		purge(config, box);
 }

@@ -60,11 +60,11 @@ static int begin_content(struct http_call *call, struct range range, const struc
 				 error);
 }
 
-int api_reply_file(struct http_call *call, const struct site *site, const char *path, struct error *error)
+int api_reply_file(struct http_call *call, const struct box_view *view, const char *path, struct error *error)
 {
 	struct range range = read_range(call);
 	struct file_info info;
-	g_autoptr(download_t) download = download_begin(site, path, range.offset, range.length, &info, error);
+	g_autoptr(download_t) download = download_begin(view, path, range.offset, range.length, &info, error);
 	if (!download || begin_content(call, range, &info, error) < 0)
 		return -1;
 	const void *data;

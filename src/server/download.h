@@ -5,4 +5,5 @@
 #include "http/http.h"
 
 /* Streams the file, or the part of it that the request's Range names. */
-int api_reply_file(struct http_call *call, const struct site *site, const char *path, struct error *error);
+int api_reply_file(struct http_call *call, const struct box_view *view, const char *path,
+		   struct error *error);

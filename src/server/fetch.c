@@ -16,10 +16,10 @@ enum {
 	MAX_URL_BYTES = 16 << 10
 };
 
-static char *served_ports(const struct visit *visit)
+static char *served_ports(const struct sandbox_use *use)
 {
 	g_autoptr(json_t) ports = json_object();
-	g_autoptr(json_t) services = services_list(visit);
+	g_autoptr(json_t) services = services_list(use);
 	static const char *const names[] = { "port", "host_port" };
 	for (size_t name = 0; name < LENGTH(names); name++)
 		for (size_t i = 0; i < json_array_size(services); i++) {
@@ -33,26 +33,26 @@ static char *served_ports(const struct visit *visit)
 }
 
 /* The sandbox cannot reach the server, so a preview of its own becomes the port behind it. */
-static char *see_through_preview(const struct visit *visit, const char *url)
+static char *see_through_preview(const struct sandbox_use *use, const char *url)
 {
-	g_autofree char *pattern = g_strdup_printf("^https?://[^/]+" PREVIEW_PATH "(\\d+)-%s/[^/]+/?",
-						   sandbox_id(visit->sandbox));
+	g_autofree char *pattern =
+		g_strdup_printf("^https?://[^/]+" PREVIEW_PATH "(\\d+)-%s/[^/]+/?", sandbox_id(use->sandbox));
 	g_autoptr(GRegex) preview = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
 	return g_regex_replace(preview, url, -1, 0, "http://localhost:\\1/", 0, NULL);
 }
 
-static int run_fetcher(const struct visit *visit, const struct fetch *fetch, struct run_result *result,
+static int run_fetcher(const struct sandbox_use *use, const struct fetch *fetch, struct run_result *result,
 		       struct error *error)
 {
-	const char *python = site_python(&visit->site);
+	const char *python = box_python(&use->view);
 	if (!python)
 		return fail(error, ERROR_INVALID,
 			    "fetching needs python3. Run `sudo apt install python3` on the host");
 	if (strlen(fetch->url) > MAX_URL_BYTES)
 		return fail(error, ERROR_TOO_LARGE, "a URL may be at most %d KiB", MAX_URL_BYTES >> 10);
-	cleanup_free char *ports = served_ports(visit);
+	cleanup_free char *ports = served_ports(use);
 	g_autofree char *limit = g_strdup_printf("%u", fetch->limit_bytes);
-	g_autofree char *url = see_through_preview(visit, fetch->url);
+	g_autofree char *url = see_through_preview(use, fetch->url);
 	const char *script = SANDBOX_RUNTIME "/python/fetch.py";
 	struct run_request request = {
 		.program = true,
@@ -63,22 +63,22 @@ static int run_fetcher(const struct visit *visit, const struct fetch *fetch, str
 	};
 	struct run_io io = { RUN_IO_INIT };
 	io.hangup_fd = fetch->cancel_fd;
-	struct run run = { .site = &visit->site, .request = &request, .io = &io, .result = result };
-	return run_perform(&run, execute_fresh, NULL, error);
+	struct run run = { .view = &use->view, .request = &request, .io = &io, .result = result };
+	return run_perform(&run, execute_process, NULL, error);
 }
 
-json_t *visit_fetch(const struct visit *visit, const struct fetch *fetch, struct error *error)
+json_t *sandbox_use_fetch(const struct sandbox_use *use, const struct fetch *fetch, struct error *error)
 {
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
 	int64_t start_us = clock_now_us();
-	if (run_fetcher(visit, fetch, &result, error) < 0)
+	if (run_fetcher(use, fetch, &result, error) < 0)
 		return NULL;
 	g_autoptr(GString) printed = capture_render(&result.output[STREAM_STDOUT], CAPTURE_CAP_BYTES);
 	g_autoptr(json_t) page =
 		json_text_load(printed->str, printed->len, JSON_ALLOW_NUL, JSON_TEXT_MAX_VALUES, error);
 	/* The gateway refuses with a page of its own, which must not pass for the site's. */
 	struct remedy remedy;
-	g_autofree char *refusal = network_refusal(visit->site.box, start_us, &remedy);
+	g_autofree char *refusal = network_refusal(use->view.box, start_us, &remedy);
 	const char *text = json_string_value(json_object_get(page, "text"));
 	if (refusal && (!page || (text && g_str_has_prefix(text, refusal)))) {
 		g_autofree char *hint = remedy_append(refusal, &remedy, fetch->door);

@@ -17,4 +17,4 @@ struct fetch {
 };
 
 /* Returns {url, status, content_type, text, truncated}, where `text` is null for a binary type; or NULL. */
-json_t *visit_fetch(const struct visit *visit, const struct fetch *fetch, struct error *error);
+json_t *sandbox_use_fetch(const struct sandbox_use *use, const struct fetch *fetch, struct error *error);

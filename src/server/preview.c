@@ -150,16 +150,16 @@ static void *counter_create(void)
 
 static int forward(struct http_call *call, struct preview *preview, struct error *error)
 {
-	static const struct resident_kind request_counter = { counter_create, g_free };
+	static const struct instance_data_kind request_counter = { counter_create, g_free };
 	cleanup_sandbox struct sandbox *sandbox =
 		registry_find(preview->serving->config.registry, TENANT_ANY, preview->id, error);
-	cleanup_visit struct visit visit = { 0 };
-	if (!sandbox || visit_begin(&visit, sandbox, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (!sandbox || sandbox_use_begin(&use, sandbox, error) < 0)
 		return -1;
 
-	atomic_int *requests = visit_resident(&visit, &request_counter);
+	atomic_int *requests = instance_data_get(&use, &request_counter);
 	int status = atomic_fetch_add(requests, 1) < MAX_REQUESTS
-			     ? forward_to(call, preview, visit.site.box, error)
+			     ? forward_to(call, preview, use.view.box, error)
 			     : fail(error, ERROR_BUSY, "this sandbox's previews have %d requests under way",
 				    MAX_REQUESTS);
 	atomic_fetch_sub(requests, 1);

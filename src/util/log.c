@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-	READER_PATIENCE_MS = 250
+	READER_TIMEOUT_MS = 250
 };
 
 static const char *const level_names[] = { "debug", "info", "warning", "error", "off" };
@@ -68,7 +68,7 @@ static void write_or_drop(enum log_level level, const char *event, const struct 
 	static int64_t dropped;
 	struct pollfd room = { .fd = STDERR_FILENO, .events = POLLOUT };
 	flockfile(stderr);
-	if (poll(&room, 1, dropped ? 0 : READER_PATIENCE_MS) == 0) {
+	if (poll(&room, 1, dropped ? 0 : READER_TIMEOUT_MS) == 0) {
 		dropped++;
 	} else {
 		write_line(level, event, fields);

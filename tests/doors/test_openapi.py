@@ -11,7 +11,7 @@ from support.openapi import CheckedClient
 from support.program import ROOT
 from support.scripted_model import ScriptedModel, block
 
-NATIVE = ROOT / "src/api/rest"
+REST = ROOT / "src/api/rest"
 ENGINE_FOLDERS = ["util", "egress", "images", "engine", "sandbox", "server"]
 
 
@@ -21,11 +21,11 @@ def api(server):
 
 
 def test_the_file_is_served_as_it_is_written(server):
-    assert server.request("GET", "/v1/openapi.json").body == (NATIVE / "openapi.json").read_bytes()
+    assert server.request("GET", "/v1/openapi.json").body == (REST / "openapi.json").read_bytes()
 
 
 def test_the_file_and_the_door_have_the_same_routes(api):
-    table = (NATIVE / "door.c").read_text().replace('SANDBOX "', '"~').replace("SANDBOX,", '"~",')
+    table = (REST / "door.c").read_text().replace('SANDBOX "', '"~').replace("SANDBOX,", '"~",')
     routes = re.findall(r'{ "([A-Z]+)", "([^"]+)"', table)
     assert len(routes) == table.count(", route_")
     in_door = {(method, path.replace("~", "/v1/sandboxes/{id}")) for method, path in routes}
@@ -33,10 +33,10 @@ def test_the_file_and_the_door_have_the_same_routes(api):
 
 
 def test_the_file_names_every_field_and_query_parameter_that_is_read(api):
-    sources = [*NATIVE.glob("*.c"), *(path for name in ENGINE_FOLDERS for path in (ROOT / "src" / name).rglob("*.c"))]
+    sources = [*REST.glob("*.c"), *(path for name in ENGINE_FOLDERS for path in (ROOT / "src" / name).rglob("*.c"))]
     text = "".join(path.read_text() for path in sources)
     fields = re.findall(r'{ "(\w+)", read_\w+', text)
-    queries = re.findall(r'"(\w+)"', "".join(re.findall(r"native_allow_query\(call, error,[^)]*", text)))
+    queries = re.findall(r'"(\w+)"', "".join(re.findall(r"rest_allow_query\(call, error,[^)]*", text)))
     assert fields and queries
     document = json.dumps(api.document)
     assert [name for name in fields if f'"{name}": {{' not in document] == []

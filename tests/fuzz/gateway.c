@@ -14,13 +14,13 @@
 #include "gateway/packets.h"
 #include "gateway/resolver.h"
 
-static struct lodger the_lodger;
+static struct gateway_client the_lodger;
 static struct cutter unsent;
 static int sandbox_fd = -1;
 
 /* The next piece comes only when it is waited for. */
-bool lodger_wait(const struct lodger *lodger G_GNUC_UNUSED, int fd G_GNUC_UNUSED, short events,
-		 int64_t deadline_us G_GNUC_UNUSED)
+bool gateway_client_wait(const struct gateway_client *lodger G_GNUC_UNUSED, int fd G_GNUC_UNUSED,
+			 short events, int64_t deadline_us G_GNUC_UNUSED)
 {
 	if (events == POLLOUT)
 		return true;
@@ -28,21 +28,23 @@ bool lodger_wait(const struct lodger *lodger G_GNUC_UNUSED, int fd G_GNUC_UNUSED
 	return piece.size > 0 && write_all(sandbox_fd, piece.data, piece.size) == 0;
 }
 
-void lodger_hint(const struct lodger *lodger G_GNUC_UNUSED, const char *hint,
-		 const struct remedy *remedy G_GNUC_UNUSED)
+void gateway_client_hint(const struct gateway_client *lodger G_GNUC_UNUSED, const char *hint,
+			 const struct remedy *remedy G_GNUC_UNUSED)
 {
 	for (; *hint; hint++)
 		g_assert_true(g_ascii_isprint(*hint));
 }
 
-char *lodger_explain(const struct lodger *lodger G_GNUC_UNUSED, const struct destination *destination,
-		     const struct in6_addr *address G_GNUC_UNUSED, struct remedy *remedy G_GNUC_UNUSED)
+char *gateway_client_explain(const struct gateway_client *lodger G_GNUC_UNUSED,
+			     const struct destination *destination,
+			     const struct in6_addr *address G_GNUC_UNUSED,
+			     struct remedy *remedy G_GNUC_UNUSED)
 {
 	return g_strdup(destination->host);
 }
 
-bool lodger_start_task(struct lodger *lodger G_GNUC_UNUSED, void (*work)(void *) G_GNUC_UNUSED,
-		       void *data G_GNUC_UNUSED)
+bool gateway_client_start_task(struct gateway_client *lodger G_GNUC_UNUSED,
+			       void (*work)(void *) G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
 	return false;
 }

@@ -24,8 +24,8 @@ static int spare_fds[3]; /* the last alone is a TCP socket. None is connected */
 
 static void send_answer(int fd)
 {
-	static const size_t sizes[] = { sizeof(struct notice), sizeof(struct file_reply),
-					sizeof(struct census), sizeof(struct greeting),
+	static const size_t sizes[] = { sizeof(struct run_status), sizeof(struct file_reply),
+					sizeof(struct process_list), sizeof(struct greeting),
 					sizeof(struct file_chunk) + 1 };
 	static char frame[sizeof(struct file_chunk) + 1];
 	uint8_t shape = take_byte(&answers) % (2 * LENGTH(sizes));
@@ -73,7 +73,7 @@ int __wrap_frame_open_channel_by(int socket_fd G_GNUC_UNUSED, const void *frame 
 	return open_answered();
 }
 
-static int run_process(const struct site *site, bool warm, struct error *error)
+static int run_process(const struct box_view *view, bool warm, struct error *error)
 {
 	struct job job = { .tag = 1,
 			   .argv = (char *[]){ "true", NULL },
@@ -87,39 +87,39 @@ static int run_process(const struct site *site, bool warm, struct error *error)
 	cleanup_fd int worker_fd = open_answered();
 	answers = all;
 
-	struct notice notice;
-	if ((warm ? process_spawn_warm(site->box, worker_fd, &job, &none, 0, &process, error)
-		  : process_spawn(site->box, &job, &none, 0, &process, error)) < 0)
+	struct run_status notice;
+	if ((warm ? process_spawn_warm(view->box, worker_fd, &job, &none, 0, &process, error)
+		  : process_spawn(view->box, &job, &none, 0, &process, error)) < 0)
 		return -1;
 	g_assert_cmpint(process.pid, >, 0);
 	if (process_read_exit(&process, &notice, error) < 0)
 		return -1;
-	g_assert_cmpuint(notice.kind, ==, NOTICE_EXITED);
+	g_assert_cmpuint(notice.kind, ==, RUN_EXITED);
 	return 0;
 }
 
-static int run_cold(const struct site *site, struct error *error)
+static int run_cold(const struct box_view *view, struct error *error)
 {
-	return run_process(site, false, error);
+	return run_process(view, false, error);
 }
 
-static int run_warm(const struct site *site, struct error *error)
+static int run_warm(const struct box_view *view, struct error *error)
 {
-	return run_process(site, true, error);
+	return run_process(view, true, error);
 }
 
-static int count_processes(const struct site *site, struct error *error)
+static int count_processes(const struct box_view *view, struct error *error)
 {
-	struct census census;
-	if (box_take_census(site->box, &census, error) < 0)
+	struct process_list census;
+	if (box_list_processes(view->box, &census, error) < 0)
 		return -1;
 	g_assert_cmpuint(census.count, <=, LENGTH(census.processes));
 	return 0;
 }
 
-static int open_socket(const struct site *site, struct error *error)
+static int open_socket(const struct box_view *view, struct error *error)
 {
-	cleanup_fd int fd = box_open_socket(site->box, AF_INET, error);
+	cleanup_fd int fd = box_open_socket(view->box, AF_INET, error);
 	if (fd < 0)
 		return -1;
 	int protocol = 0;
@@ -131,9 +131,9 @@ static int open_socket(const struct site *site, struct error *error)
 	return 0;
 }
 
-static int open_terminal(const struct site *site, struct error *error)
+static int open_terminal(const struct box_view *view, struct error *error)
 {
-	g_assert_cmpint(box_open_terminal(site->box, error), ==, -1);
+	g_assert_cmpint(box_open_terminal(view->box, error), ==, -1);
 	return -1;
 }
 
@@ -145,10 +145,10 @@ static void assert_sound_entry(const struct file_entry *entry)
 	assert_sound_json(object);
 }
 
-static int describe_file(const struct site *site, struct error *error)
+static int describe_file(const struct box_view *view, struct error *error)
 {
 	cleanup_with(file_entry_clear) struct file_entry entry = { 0 };
-	if (files_stat(site, "/asked", &entry, error) < 0)
+	if (files_stat(view, "/asked", &entry, error) < 0)
 		return -1;
 	assert_sound_entry(&entry);
 	return 0;
@@ -160,10 +160,10 @@ static void assert_beneath_asked(const char *path)
 	g_assert_true(g_str_equal(plain, "/asked") || g_str_has_prefix(plain, "/asked/"));
 }
 
-static int list_folder(const struct site *site, struct error *error)
+static int list_folder(const struct box_view *view, struct error *error)
 {
 	cleanup_with(file_listing_clear) struct file_listing listing = { 0 };
-	if (files_list(site, "/asked", &(struct file_query){ .limit = WANTED_ENTRIES }, &listing, error) < 0)
+	if (files_list(view, "/asked", &(struct file_query){ .limit = WANTED_ENTRIES }, &listing, error) < 0)
 		return -1;
 	g_assert_cmpuint(listing.entries->len, <=, WANTED_ENTRIES);
 	for (unsigned i = 0; i < listing.entries->len; i++) {
@@ -174,25 +174,25 @@ static int list_folder(const struct site *site, struct error *error)
 	return 0;
 }
 
-static int read_file(const struct site *site, struct error *error)
+static int read_file(const struct box_view *view, struct error *error)
 {
-	g_autoptr(GBytes) content = files_read(site, "/asked", 0, WANTED_BYTES, NULL, error);
+	g_autoptr(GBytes) content = files_read(view, "/asked", 0, WANTED_BYTES, NULL, error);
 	g_assert_true(!content || g_bytes_get_size(content) <= WANTED_BYTES);
 	return content ? 0 : -1;
 }
 
-static int read_attributes(const struct site *site, struct error *error)
+static int read_attributes(const struct box_view *view, struct error *error)
 {
-	json_t *attributes = files_read_attributes(site, "/asked", error);
+	json_t *attributes = files_read_attributes(view, "/asked", error);
 	if (!attributes)
 		return -1;
 	assert_sound_json(attributes);
 	return 0;
 }
 
-static int watch_folder(const struct site *site, struct error *error)
+static int watch_folder(const struct box_view *view, struct error *error)
 {
-	g_autoptr(watch_t) watch = watch_begin(site, "/asked", true, error);
+	g_autoptr(watch_t) watch = watch_begin(view, "/asked", true, error);
 	struct file_event event;
 	while (watch && watch_next(watch, -1, 0, &event, error) > 0) {
 		assert_beneath_asked(event.path);
@@ -202,11 +202,11 @@ static int watch_folder(const struct site *site, struct error *error)
 	return -1;
 }
 
-static int upload_file(const struct site *site, struct error *error)
+static int upload_file(const struct box_view *view, struct error *error)
 {
 	struct file_reply reply;
 	cleanup_fd int channel_fd =
-		box_file_request(site->box, &(struct file_request){ .op = FILE_WRITE }, &reply, error);
+		box_file_request(view->box, &(struct file_request){ .op = FILE_WRITE }, &reply, error);
 	/* Nobody is reading, so it cannot have been written. */
 	g_assert_true(channel_fd < 0 || box_write_some(channel_fd, "x", 1, error) < 0);
 	return -1;
@@ -226,7 +226,7 @@ static void wake(struct box *box G_GNUC_UNUSED)
 
 void fuzz_one(struct input input)
 {
-	static int (*const calls[])(const struct site *, struct error *) = {
+	static int (*const calls[])(const struct box_view *, struct error *) = {
 		run_cold,    run_warm,  count_processes, open_socket,  open_terminal, describe_file,
 		list_folder, read_file, read_attributes, watch_folder, upload_file,
 	};
@@ -237,14 +237,14 @@ void fuzz_one(struct input input)
 		spare_fds[2] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	}
 	struct box box = { .backend = &(struct backend){ &ops }, .control_fd = -1 };
-	struct site site = { .box = &box, .spec = &(struct sandbox_spec){ 0 } };
+	struct box_view view = { .box = &box, .spec = &(struct sandbox_spec){ 0 } };
 	struct error error;
 	memset(&error, 0xff, sizeof(error));
 
 	uint64_t before = open_descriptors();
 	size_t call = (uint8_t)(take_byte(&input) - 'a') % LENGTH(calls);
 	answers = input;
-	if (calls[call](&site, &error) < 0)
+	if (calls[call](&view, &error) < 0)
 		assert_sound_error(&error);
 	g_assert_cmphex(open_descriptors(), ==, before);
 }

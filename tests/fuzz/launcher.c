@@ -18,7 +18,7 @@ static void edit(struct launcher_request *request, struct input *input)
 		size_t offset, size;
 	} fields[] = {
 		FIELD(kept_name),
-		FIELD(draft_name),
+		FIELD(staging_name),
 		FIELD(image.id),
 		FIELD(limits.memory_bytes),
 		FIELD(limits.disk_bytes),
@@ -69,7 +69,7 @@ void fuzz_one(struct input input)
 		return;
 	}
 	assert_name(request->kept_name, sizeof(request->kept_name));
-	assert_name(request->draft_name, sizeof(request->draft_name));
+	assert_name(request->staging_name, sizeof(request->staging_name));
 	assert_name(request->image.id, sizeof(request->image.id));
 	g_assert_cmpuint(request->volumes.count, <=, MAX_VOLUME_MOUNTS);
 	for (unsigned i = 0; i < request->volumes.count; i++) {

@@ -31,14 +31,14 @@ fuzz_targets = {
       'engine/box/files/transfer',
       'engine/box/files/watch',
       'util/tokens',
-      'engine/box/site',
+      'engine/box/box_view',
       'engine/model/spec',
     ],
     '-Wl,--wrap=frame_open_channel_by',
   ],
   'launcher': [10000, ['base/io', 'launcher/protocol/requests']],
   'npm': [20000, ['gateway/npm_document']],
-  'paths': [10000, ['base/tree', 'cli/common/beneath', 'engine/box/site', 'engine/model/spec', 'guest/files/glob']],
+  'paths': [10000, ['base/tree', 'cli/common/beneath', 'engine/box/box_view', 'engine/model/spec', 'guest/files/glob']],
   'preview': [
     5000,
     [

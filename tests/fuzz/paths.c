@@ -103,9 +103,9 @@ static void check_resolution(struct input input)
 	static const struct backend_ops ops = { .open_workspace = open_no_workspace };
 	g_autofree char *path = take_line(&input);
 	struct sandbox_spec spec = { .workdir = input.size > 0 ? "/tmp/elsewhere" : NULL };
-	struct site site = { &(struct box){ &(struct backend){ &ops } }, &spec };
-	g_autofree char *resolved = site_resolve(&site, path);
-	g_autofree char *again = site_resolve(&site, resolved);
+	struct box_view view = { &(struct box){ &(struct backend){ &ops } }, &spec };
+	g_autofree char *resolved = box_resolve_path(&view, path);
+	g_autofree char *again = box_resolve_path(&view, resolved);
 	g_assert_true(resolved[0] == '/' && g_str_equal(resolved, again));
 
 	/* It is what a shell in the working directory would mean, but for a leading workspace/. */

@@ -58,10 +58,14 @@ static unsigned draw(unsigned choices)
 static void babble(const struct guest_request *request, struct frame_fds *fds)
 {
 	static const size_t sizes[GUEST_OP_COUNT] = {
-		[GUEST_SPAWN] = sizeof(struct notice),    [GUEST_WATCH] = sizeof(struct notice),
-		[GUEST_TERMINAL] = sizeof(int32_t),       [GUEST_SOCKET] = sizeof(int32_t),
-		[GUEST_FILE] = sizeof(struct file_reply), [GUEST_CENSUS] = sizeof(struct census),
-		[GUEST_READING] = sizeof(struct reading), [GUEST_HOLD] = 1,
+		[GUEST_SPAWN] = sizeof(struct run_status),
+		[GUEST_WATCH] = sizeof(struct run_status),
+		[GUEST_TERMINAL] = sizeof(int32_t),
+		[GUEST_SOCKET] = sizeof(int32_t),
+		[GUEST_FILE] = sizeof(struct file_reply),
+		[GUEST_LIST_PROCESSES] = sizeof(struct process_list),
+		[GUEST_USAGE] = sizeof(struct box_usage),
+		[GUEST_FREEZE] = 1,
 	};
 	const size_t odd_sizes[] = { 0, 1, 100, sizeof(bytes) };
 	cleanup_fd int wrong_fd = draw(2) ? open("/", O_DIRECTORY) : socket(AF_INET, SOCK_DGRAM, 0);
@@ -81,7 +85,7 @@ static void babble(const struct guest_request *request, struct frame_fds *fds)
 /* Says that each process started, as the given pid, and never that it ended. Obeys no order. */
 static void pretend(const struct guest_request *request, struct frame_fds *fds)
 {
-	struct notice started = { NOTICE_STARTED, given_number };
+	struct run_status started = { RUN_STARTED, given_number };
 	if (request->op == GUEST_SPAWN || request->op == GUEST_WATCH)
 		frame_send(fds->fd[0], &started, sizeof(started), NULL);
 }

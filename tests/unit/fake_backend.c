@@ -102,18 +102,21 @@ static void serve_file(int channel_fd)
 /* Returns whether the channel is to stay open. */
 static bool serve(const struct guest_request *request, int channel_fd)
 {
-	static const struct census nothing;
-	static const size_t answer_sizes[GUEST_OP_COUNT] = { [GUEST_CENSUS] = sizeof(struct census),
-							     [GUEST_READING] = sizeof(struct reading),
-							     [GUEST_HOLD] = 1 };
+	static const struct process_list nothing;
+	static const size_t answer_sizes[GUEST_OP_COUNT] = { [GUEST_LIST_PROCESSES] =
+								     sizeof(struct process_list),
+							     [GUEST_USAGE] = sizeof(struct box_usage),
+							     [GUEST_FREEZE] = 1 };
 	if (request->op == GUEST_FILE) {
 		serve_file(channel_fd);
 	} else if (request->op == GUEST_SPAWN) {
 		state.processes++;
-		frame_send(channel_fd, &(struct notice){ NOTICE_STARTED, 2 }, sizeof(struct notice), NULL);
+		frame_send(channel_fd, &(struct run_status){ RUN_STARTED, 2 }, sizeof(struct run_status),
+			   NULL);
 		if (is_stalled(FAKE_PROCESS))
 			return true;
-		frame_send(channel_fd, &(struct notice){ NOTICE_EXITED, 2 }, sizeof(struct notice), NULL);
+		frame_send(channel_fd, &(struct run_status){ RUN_EXITED, 2 }, sizeof(struct run_status),
+			   NULL);
 	} else if (answer_sizes[request->op]) {
 		if (is_stalled(FAKE_ANSWER))
 			return true;
@@ -136,18 +139,18 @@ static void *run_guest(void *user)
 	return NULL;
 }
 
-static char *folder_for(const struct box_order *order)
+static char *folder_for(const struct box_params *order)
 {
 	if (order->kept_name)
 		return g_build_filename(state.state_dir, KEPT_FOLDER, order->kept_name, NULL);
-	if (order->draft_name)
-		return g_build_filename(state.state_dir, SCRATCH_FOLDER, order->draft_name, NULL);
+	if (order->staging_name)
+		return g_build_filename(state.state_dir, SCRATCH_FOLDER, order->staging_name, NULL);
 	char *folder = g_strdup_printf("%s/" SCRATCH_FOLDER "/box%u", state.state_dir, state.boxes_made++);
 	mkdir(folder, 0700);
 	return folder;
 }
 
-static struct box *create(struct backend *backend, const struct box_order *order, struct error *error)
+static struct box *create(struct backend *backend, const struct box_params *order, struct error *error)
 {
 	int pair[2];
 	pass(FAKE_CREATE, -1);
@@ -156,7 +159,7 @@ static struct box *create(struct backend *backend, const struct box_order *order
 		return NULL;
 	}
 	struct fake_box *box = g_new(struct fake_box, 1);
-	*box = (struct fake_box){ { backend, pair[0], .outlet_fds = { -1, -1 } },
+	*box = (struct fake_box){ { backend, pair[0], .egress_fds = { -1, -1 } },
 				  folder_for(order),
 				  pair[1] };
 	box->guest = g_thread_new("guest", run_guest, box);
@@ -190,8 +193,8 @@ static void destroy(struct box *base)
 	struct fake_box *box = (struct fake_box *)base;
 	end(base);
 	g_thread_join(box->guest);
-	if (base->outlet)
-		base->release_outlet(base->outlet);
+	if (base->egress)
+		base->release_egress(base->egress);
 	close(base->control_fd);
 	close(box->guest_fd);
 	g_free(box->folder);

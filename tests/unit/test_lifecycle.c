@@ -63,7 +63,7 @@ static struct sandbox *create_from(const char *snapshot_id, struct error *cause)
 {
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
 	spec.snapshot = g_strdup(snapshot_id);
-	return registry_create(registry, &(struct sandbox_order){ TENANT_FIRST, &spec }, NULL, cause);
+	return registry_create(registry, &(struct sandbox_params){ TENANT_FIRST, &spec }, NULL, cause);
 }
 
 static void update(struct sandbox *sandbox, const char *changes)
@@ -159,15 +159,15 @@ static int act_run_once(struct call *call)
 				 &(struct run_io){ RUN_IO_INIT }, &call->result, &call->error);
 }
 
-static int act_visit(struct call *call)
+static int act_use(struct call *call)
 {
-	cleanup_visit struct visit visit = { 0 };
-	return visit_begin(&visit, subject, &call->error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	return sandbox_use_begin(&use, subject, &call->error);
 }
 
 static int act_snapshot(struct call *call)
 {
-	g_autoptr(json_t) made = snapshot_create(subject, &(struct snapshot_order){ 0 }, &call->error);
+	g_autoptr(json_t) made = snapshot_create(subject, &(struct snapshot_params){ 0 }, &call->error);
 	return made ? 0 : -1;
 }
 
@@ -259,7 +259,7 @@ static int set_up(void **unused G_GNUC_UNUSED)
 	subject = create_from(NULL, &error);
 	assert_success(subject ? 0 : -1, &error);
 	set_content("old");
-	g_autoptr(json_t) made = snapshot_create(subject, &(struct snapshot_order){ 0 }, &error);
+	g_autoptr(json_t) made = snapshot_create(subject, &(struct snapshot_params){ 0 }, &error);
 	snapshot = g_strdup(json_string_value(json_object_get(made, "id")));
 	set_content("new");
 	return snapshot ? 0 : -1;
@@ -285,8 +285,8 @@ struct slow_step {
 };
 
 static const struct slow_step slow_steps[] = {
-	{ "reinstall", act_visit, FAKE_PROCESS, .after_restart = true },
-	{ "rebuild", act_visit, FAKE_CREATE, .after_restart = true },
+	{ "reinstall", act_use, FAKE_PROCESS, .after_restart = true },
+	{ "rebuild", act_use, FAKE_CREATE, .after_restart = true },
 	{ "snapshot", act_snapshot, FAKE_COPY },
 	{ "fork", act_fork, FAKE_COPY },
 	{ "rollback", act_roll_back, FAKE_COPY },
@@ -349,9 +349,9 @@ static void test_a_stop_ends_a_reinstall_and_the_next_start_repeats_it(void **un
 	fake.has_packages_to_restore = true;
 	fake_stall(FAKE_PROCESS);
 	struct call first, second;
-	begin(&first, act_visit);
+	begin(&first, act_use);
 	assert_true(fake_await_stalled(FAKE_PROCESS, 1));
-	begin(&second, act_visit);
+	begin(&second, act_use);
 	update(subject, "{\"labels\": {\"a\": \"b\"}}");
 	assert_succeeds(sandbox_stop(subject, &error));
 	assert_fails(&first, ERROR_CONFLICT, "is stopped");
@@ -531,7 +531,7 @@ static void test_a_breaker_that_can_have_no_thread_stays_closed(void **unused G_
 	fake.cannot_create = true;
 	for (int i = 0; i < 3; i++)
 		assert_null(create_from(NULL, &error));
-	assert_false(breaker_is_open(engine->lanes[0].breaker));
+	assert_false(breaker_is_open(engine->backends[0].breaker));
 }
 
 static void test_opening_without_threads_is_an_error(void **unused G_GNUC_UNUSED)

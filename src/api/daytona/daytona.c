@@ -13,10 +13,10 @@ struct sandbox *daytona_sandbox(struct http_call *call, struct error *error)
 		       ?: registry_find_named(registry, api_tenant(call), id, &(struct error){ 0 });
 }
 
-int daytona_visit(struct http_call *call, struct visit *visit, struct error *error)
+int daytona_use_sandbox(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
-	return sandbox ? visit_begin(visit, sandbox, error) : -1;
+	return sandbox ? sandbox_use_begin(use, sandbox, error) : -1;
 }
 
 int daytona_read_body(struct http_call *call, const struct field *fields, void *base, struct error *error)
@@ -82,11 +82,11 @@ int daytona_unsupported(const char *feature, struct error *error)
 	return fail(error, ERROR_INVALID, "%s is not supported by Sandlot", feature);
 }
 
-bool daytona_is_user(const struct site *site, const char *name)
+bool daytona_is_user(const struct box_view *view, const char *name)
 {
-	g_autofree char *number = g_strdup_printf("%u", site_uid(site));
-	return g_strcmp0(name, site_user(site)) == 0 || g_str_equal(name, number) ||
-	       (g_str_equal(name, "daytona") && site_uid(site) != 0);
+	g_autofree char *number = g_strdup_printf("%u", box_uid(view));
+	return g_strcmp0(name, box_user(view)) == 0 || g_str_equal(name, number) ||
+	       (g_str_equal(name, "daytona") && box_uid(view) != 0);
 }
 
 int daytona_exit_code(const struct run_result *result)

@@ -26,7 +26,7 @@ enum {
 
 /* The caller's sandbox that the path's {id} names, by id or name, for `cleanup_sandbox`; or NULL. */
 struct sandbox *daytona_sandbox(struct http_call *call, struct error *error);
-int daytona_visit(struct http_call *call, struct visit *visit, struct error *error);
+int daytona_use_sandbox(struct http_call *call, struct sandbox_use *use, struct error *error);
 
 /* Reads the JSON body into @base. */
 int daytona_read_body(struct http_call *call, const struct field *fields, void *base, struct error *error);
@@ -61,7 +61,7 @@ int daytona_unsupported(const char *feature, struct error *error);
 int daytona_exit_code(const struct run_result *result);
 
 /* The one user that a sandbox runs as. Daytona's usual name for it stands for any but root. */
-bool daytona_is_user(const struct site *site, const char *name);
+bool daytona_is_user(const struct box_view *view, const char *name);
 
 /* sandboxes.c: a new sandbox, from Daytona's fields for one. @name may be NULL. */
 struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *given, struct error *error);

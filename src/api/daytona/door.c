@@ -155,7 +155,7 @@ const struct http_door daytona_door = { .routes = routes,
 					.admit = admit,
 					.reply_error = reply_error,
 					.prefix = API,
-					.steering = daytona_steering };
+					.routing = daytona_routing };
 
 static const struct http_route event_routes[] = { { "GET", API "/socket.io", daytona_events }, { 0 } };
 const struct http_door daytona_events_door = { .routes = event_routes, .reply_error = reply_error };

@@ -17,10 +17,10 @@ const char *daytona_file_error_code(const struct error *error)
 	return error->number && error->kind == ERROR_DENIED ? "FILE_ACCESS_DENIED" : NULL;
 }
 
-static const char *visit_path(struct http_call *call, struct visit *visit, struct error *error)
+static const char *visit_path(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
 	const char *path = daytona_required(call, "path", error);
-	return path && daytona_visit(call, visit, error) == 0 ? path : NULL;
+	return path && daytona_use_sandbox(call, use, error) == 0 ? path : NULL;
 }
 
 static int read_mode(const struct http_call *call, int *mode, struct error *error)
@@ -68,11 +68,11 @@ static json_t *search(struct http_call *call, struct file_query query,
 		      json_t *(*view)(const struct file_entry *), struct error *error)
 {
 	const char *path = http_query(call, "path");
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	cleanup_file_listing struct file_listing listing = { 0 };
 	query.limit = FILES_MAX_ENTRIES;
-	if (daytona_visit(call, &visit, error) < 0 ||
-	    files_list(&visit.site, path && *path ? path : ".", &query, &listing, error) < 0)
+	if (daytona_use_sandbox(call, &use, error) < 0 ||
+	    files_list(&use.view, path && *path ? path : ".", &query, &listing, error) < 0)
 		return NULL;
 	if (listing.truncated) {
 		error_set(
@@ -113,10 +113,10 @@ int daytona_search_names(struct http_call *call, struct error *error)
 
 int daytona_file_info(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	cleanup_file_entry struct file_entry entry = { 0 };
-	const char *path = visit_path(call, &visit, error);
-	return !path || files_stat(&visit.site, path, &entry, error) < 0
+	const char *path = visit_path(call, &use, error);
+	return !path || files_stat(&use.view, path, &entry, error) < 0
 		       ? -1
 		       : http_reply_json(call, 200, entry_view(&entry), error);
 }
@@ -124,19 +124,19 @@ int daytona_file_info(struct http_call *call, struct error *error)
 int daytona_make_folder(struct http_call *call, struct error *error)
 {
 	int mode;
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = read_mode(call, &mode, error) < 0 ? NULL : visit_path(call, &visit, error);
-	return !path || files_make_folder(&visit.site, path, mode, NULL, error) < 0
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = read_mode(call, &mode, error) < 0 ? NULL : visit_path(call, &use, error);
+	return !path || files_make_folder(&use.view, path, mode, NULL, error) < 0
 		       ? -1
 		       : http_reply(call, 201, NULL, NULL, 0);
 }
 
 int daytona_remove_file(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = visit_path(call, &visit, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = visit_path(call, &use, error);
 	bool recursive = g_ascii_strcasecmp(http_query(call, "recursive") ?: "", "true") == 0;
-	if (path && files_remove(&visit.site, path, recursive, error) == 0)
+	if (path && files_remove(&use.view, path, recursive, error) == 0)
 		return 0;
 	return path && error->number == ENOTEMPTY ? http_fail_with(call, 400) : -1;
 }
@@ -145,22 +145,22 @@ int daytona_move_file(struct http_call *call, struct error *error)
 {
 	const char *from = daytona_required(call, "source", error);
 	const char *to = from ? daytona_required(call, "destination", error) : NULL;
-	cleanup_visit struct visit visit = { 0 };
-	if (!to || daytona_visit(call, &visit, error) < 0 ||
-	    files_move(&visit.site, from, to, false, NULL, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (!to || daytona_use_sandbox(call, &use, error) < 0 ||
+	    files_move(&use.view, from, to, false, NULL, error) < 0)
 		return -1;
 	return http_reply(call, 200, NULL, NULL, 0);
 }
 
 /* No owner is ever changed, so only the one that the file has already can be asked for. */
-static int check_owner(const struct site *site, const char *path, const char *name, struct error *error)
+static int check_owner(const struct box_view *view, const char *path, const char *name, struct error *error)
 {
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if (!name || !*name)
 		return 0;
-	if (files_stat(site, path, &entry, error) < 0)
+	if (files_stat(view, path, &entry, error) < 0)
 		return -1;
-	if (entry.info.uid == site_uid(site) && daytona_is_user(site, name))
+	if (entry.info.uid == box_uid(view) && daytona_is_user(view, name))
 		return 0;
 	return fail(error, ERROR_DENIED, "changing a file's owner or group to \"%.64s\" is not supported",
 		    name);
@@ -169,12 +169,12 @@ static int check_owner(const struct site *site, const char *path, const char *na
 int daytona_set_permissions(struct http_call *call, struct error *error)
 {
 	int mode;
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = read_mode(call, &mode, error) < 0 ? NULL : visit_path(call, &visit, error);
-	if (!path || check_owner(&visit.site, path, http_query(call, "owner"), error) < 0 ||
-	    check_owner(&visit.site, path, http_query(call, "group"), error) < 0 ||
-	    (mode == FILES_DEFAULT_MODE ? files_stat(&visit.site, path, NULL, error)
-					: files_chmod(&visit.site, path, mode, NULL, error)) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = read_mode(call, &mode, error) < 0 ? NULL : visit_path(call, &use, error);
+	if (!path || check_owner(&use.view, path, http_query(call, "owner"), error) < 0 ||
+	    check_owner(&use.view, path, http_query(call, "group"), error) < 0 ||
+	    (mode == FILES_DEFAULT_MODE ? files_stat(&use.view, path, NULL, error)
+					: files_chmod(&use.view, path, mode, NULL, error)) < 0)
 		return -1;
 	return http_reply(call, 200, NULL, NULL, 0);
 }
@@ -200,16 +200,17 @@ int daytona_replace_in_files(struct http_call *call, struct error *error)
 		{ NULL },
 	};
 	cleanup_with(replacement_clear) struct replacement order = { 0 };
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (daytona_read_body(call, fields, &order, error) < 0 ||
 	    daytona_require(order.old_text, "pattern", error) < 0 ||
-	    daytona_require(order.new_text, "newValue", error) < 0 || daytona_visit(call, &visit, error) < 0)
+	    daytona_require(order.new_text, "newValue", error) < 0 ||
+	    daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
 
 	json_t *results = json_array();
 	for (char **path = order.paths; path && *path; path++) {
 		/* A conflict with no errno is a file without the text, which to Daytona is a success. */
-		bool done = files_edit(&visit, *path, order.old_text, order.new_text, true, error) >= 0 ||
+		bool done = files_edit(&use, *path, order.old_text, order.new_text, true, error) >= 0 ||
 			    (error->kind == ERROR_CONFLICT && !error->number);
 		json_array_append_new(results,
 				      json_pack("{ss sb so*}", "file", *path, "success", done, "error",

@@ -135,14 +135,14 @@ static void release_git(struct git *git)
 static int perform(struct http_call *call, const struct action *action, struct error *error)
 {
 	cleanup_git_request struct git_request request = { 0 };
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	g_autoptr(json_t) given = given_by(call, error);
 	if (!given || fields_read(given, &(struct field_set){ fields, &request }, 1, error) < 0 ||
-	    daytona_visit(call, &visit, error) < 0)
+	    daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
 
 	g_autoptr(json_t) answer = json_object();
-	cleanup_with(release_git) struct git git = { &visit, &request, http_hangup_fd(call), answer };
+	cleanup_with(release_git) struct git git = { &use, &request, http_hangup_fd(call), answer };
 	if (action->perform(&git, error) < 0)
 		return git.fault
 			       ? daytona_refuse(call, faults[git.fault].status, faults[git.fault].code, error)

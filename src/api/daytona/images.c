@@ -12,10 +12,10 @@ static const char *home_of(const struct http_call *call)
 	return api_of(call)->engine->images_home;
 }
 
-static struct image_order order_of(const struct http_call *call, enum image_source source)
+static struct image_params order_of(const struct http_call *call, enum image_source source)
 {
-	return (struct image_order){ source, .max_bytes = api_of(call)->images.max_bytes,
-				     .cancel_fd = http_hangup_fd(call) };
+	return (struct image_params){ source, .max_bytes = api_of(call)->images.max_bytes,
+				      .cancel_fd = http_hangup_fd(call) };
 }
 
 static bool is_here(const struct http_call *call, const char *name)
@@ -35,7 +35,7 @@ int daytona_fetch_image(const struct http_call *call, const char *name, struct e
 {
 	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || is_here(call, name))
 		return 0;
-	struct image_order order = order_of(call, IMAGE_FROM_REGISTRY);
+	struct image_params order = order_of(call, IMAGE_FROM_REGISTRY);
 	order.from = name;
 	g_autoptr(json_t) image = images_add(home_of(call), &order, error);
 	return image ? 0 : -1;
@@ -72,7 +72,7 @@ char *daytona_build_image(const struct http_call *call, const char *dockerfile, 
 		return g_steal_pointer(&name);
 
 	g_autoptr(GBytes) text = g_bytes_new(dockerfile, strlen(dockerfile));
-	struct image_order order = order_of(call, IMAGE_FROM_BUILD);
+	struct image_params order = order_of(call, IMAGE_FROM_BUILD);
 	order.name = name;
 	g_autoptr(json_t) image = inbox_build(home_of(call), &(struct build_files){ text }, order, error);
 	return image ? g_steal_pointer(&name) : NULL;

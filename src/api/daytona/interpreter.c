@@ -9,7 +9,7 @@
 
 enum {
 	CLOSE_TIMED_OUT = 4008,
-	REQUEST_PATIENCE_MS = 60000,
+	REQUEST_TIMEOUT_MS = 60000,
 };
 
 static const struct field cell_fields[] = {
@@ -104,7 +104,7 @@ static int read_cell(struct http_call *call, struct websocket *socket, struct ru
 		     struct error *error)
 {
 	struct websocket_message message;
-	int came = websocket_receive(socket, &message, -1, deadline_after_ms(REQUEST_PATIENCE_MS), error);
+	int came = websocket_receive(socket, &message, -1, deadline_after_ms(REQUEST_TIMEOUT_MS), error);
 	if (came <= 0)
 		return came < 0 ? -1 : fail(error, ERROR_INVALID, "no request came");
 	g_autoptr(json_t) body = http_parse_json(call, message.data, message.size, error);
@@ -158,18 +158,19 @@ int daytona_create_context(struct http_call *call, struct error *error)
 					       { "language", read_language, AT(language) },
 					       { NULL } };
 	cleanup_request struct run_request request = { .language = LANGUAGE_PYTHON };
-	cleanup_visit struct visit visit = { 0 };
-	if (daytona_read_body(call, fields, &request, error) < 0 || daytona_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (daytona_read_body(call, fields, &request, error) < 0 ||
+	    daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autoptr(json_t) context = contexts_create(&visit, request.language, request.cwd, error);
+	g_autoptr(json_t) context = contexts_create(&use, request.language, request.cwd, error);
 	return context ? http_reply_json(call, 200, context_view(context), error) : -1;
 }
 
 int daytona_list_contexts(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	g_autoptr(json_t) all =
-		daytona_visit(call, &visit, error) < 0 ? NULL : contexts_list(&visit, KIND_CONTEXT, error);
+		daytona_use_sandbox(call, &use, error) < 0 ? NULL : contexts_list(&use, KIND_CONTEXT, error);
 	if (!all)
 		return -1;
 	json_t *contexts = json_array();
@@ -186,8 +187,8 @@ int daytona_delete_context(struct http_call *call, struct error *error)
 	struct context_name name = { KIND_CONTEXT, http_param(call, "context") };
 	if (g_str_equal(name.id, DEFAULT_CONTEXT))
 		return fail(error, ERROR_INVALID, "the default context cannot be deleted");
-	cleanup_visit struct visit visit = { 0 };
-	if (daytona_visit(call, &visit, error) < 0 || contexts_delete(&visit, &name, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (daytona_use_sandbox(call, &use, error) < 0 || contexts_delete(&use, &name, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, json_pack("{ss}", "message", "the context is deleted"), error);
 }

@@ -49,4 +49,4 @@ http_handler daytona_open_terminal, daytona_join_terminal, daytona_create_termin
 http_handler daytona_upload_many, daytona_upload, daytona_download, daytona_download_many;
 
 /* steering.c */
-extern const struct http_route daytona_steering[];
+extern const struct http_route daytona_routing[];

@@ -1,6 +1,6 @@
 /* Which of a cluster's servers answers each route. */
-#include "api/daytona/daytona.h"
 #include "cluster/routing.h"
+#include "api/daytona/daytona.h"
 
 #define API DAYTONA_PREFIX
 
@@ -13,17 +13,17 @@ static struct holding snapshot_named(const char *name)
 
 static int to_sandbox(struct http_call *call, struct error *error)
 {
-	return steer_to_holder(call, (struct holding){ HOLDING_SANDBOX, http_param(call, "id") }, error);
+	return routing_to_holder(call, (struct holding){ HOLDING_SANDBOX, http_param(call, "id") }, error);
 }
 
 static int to_snapshot(struct http_call *call, struct error *error)
 {
-	return steer_to_holder(call, snapshot_named(http_param(call, "snapshot")), error);
+	return routing_to_holder(call, snapshot_named(http_param(call, "snapshot")), error);
 }
 
 static int place_blank(struct http_call *call, enum holding_kind made, struct error *error)
 {
-	g_autoptr(json_t) body = steer_peek(call, DAYTONA_SMALL_BODY_BYTES, error);
+	g_autoptr(json_t) body = routing_peek(call, DAYTONA_SMALL_BODY_BYTES, error);
 	g_autofree char *image = daytona_image_asked_for(body);
 	const struct placement placement = {
 		.claims = { holding_in(body, "name", made) },
@@ -32,7 +32,7 @@ static int place_blank(struct http_call *call, enum holding_kind made, struct er
 		.mounts = json_object_get(body, "volumes"),
 		.mount_member = "volumeId",
 	};
-	return body ? steer_to_room(call, &placement, error) : -1;
+	return body ? routing_to_room(call, &placement, error) : -1;
 }
 
 static int place_sandbox(struct http_call *call, struct error *error)
@@ -45,16 +45,16 @@ static int place_image_snapshot(struct http_call *call, struct error *error)
 	return place_blank(call, HOLDING_SNAPSHOT, error);
 }
 
-const struct http_route daytona_steering[] = {
+const struct http_route daytona_routing[] = {
 	{ "POST", API "/sandbox", place_sandbox },
-	{ "POST", API "/sandbox/{id}/fork", steer_fork },
-	{ "POST", API "/sandbox/{id}/snapshot", steer_snapshot },
+	{ "POST", API "/sandbox/{id}/fork", routing_fork },
+	{ "POST", API "/sandbox/{id}/snapshot", routing_snapshot },
 	{ "*", API "/sandbox/{id}/{rest...}", to_sandbox },
 	{ "*", DAYTONA_TOOLBOX "/{id}/{rest...}", to_sandbox },
 	{ "POST", API "/snapshots", place_image_snapshot },
 	{ "*", API "/snapshots/{snapshot}/{rest...}", to_snapshot },
-	{ "POST", API "/volumes", steer_new_volume },
-	{ "GET", API "/volumes/by-name/{volume}", steer_by_volume },
-	{ "*", API "/volumes/{volume}", steer_by_volume },
+	{ "POST", API "/volumes", routing_new_volume },
+	{ "GET", API "/volumes/by-name/{volume}", routing_by_volume },
+	{ "*", API "/volumes/{volume}", routing_by_volume },
 	{ 0 },
 };

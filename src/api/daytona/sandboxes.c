@@ -17,15 +17,15 @@ static int reply_view(struct http_call *call, struct sandbox *sandbox, struct er
 /* Who a sandbox runs as is known only once its snapshot and image have been found. */
 static int check_user(struct sandbox *sandbox, const char *name, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (visit_begin(&visit, sandbox, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (sandbox_use_begin(&use, sandbox, error) < 0)
 		return -1;
-	if (daytona_is_user(&visit.site, name))
+	if (daytona_is_user(&use.view, name))
 		return 0;
 	return fail(error, ERROR_INVALID,
 		    "the user \"%.64s\" is not supported: this sandbox would run everything as \"%s\". "
 		    "For another, use an image with that USER",
-		    name, site_user(&visit.site));
+		    name, box_user(&use.view));
 }
 
 struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *given, struct error *error)
@@ -40,7 +40,7 @@ struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *g
 	    fields_read(fields, &(struct field_set){ sandbox_spec_fields, &spec }, 1, error) < 0)
 		return NULL;
 
-	struct sandbox_order order = { .tenant = api_tenant(call), .spec = &spec, .name = name };
+	struct sandbox_params order = { .tenant = api_tenant(call), .spec = &spec, .name = name };
 	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
 	const char *user = json_string_value(json_object_get(given, "user"));
 	if (sandbox && user && *user && check_user(sandbox, user, error) < 0) {
@@ -198,10 +198,10 @@ int daytona_set_env(struct http_call *call, struct error *error)
 
 static int reply_folder(struct http_call *call, const char *path, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (daytona_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autofree char *folder = site_resolve(&visit.site, path);
+	g_autofree char *folder = box_resolve_path(&use.view, path);
 	return http_reply_json(call, 200, json_pack("{so}", "dir", text_or_null(folder)), error);
 }
 

@@ -30,9 +30,9 @@ static json_t *command_view(struct background *process)
 			 result ? json_integer(daytona_exit_code(result)) : NULL);
 }
 
-static json_t *session_view(const struct visit *visit, const char *session)
+static json_t *session_view(const struct sandbox_use *use, const char *session)
 {
-	g_autoptr(GPtrArray) processes = background_list(visit);
+	g_autoptr(GPtrArray) processes = background_list(use);
 	json_t *commands = json_array();
 	for (unsigned i = 0; i < processes->len; i++)
 		if (is_of_session(processes->pdata[i], session))
@@ -41,11 +41,11 @@ static json_t *session_view(const struct visit *visit, const char *session)
 }
 
 /* Returns the path's {session}, or NULL if there is no such. */
-static const char *visit_session(struct http_call *call, struct visit *visit, struct error *error)
+static const char *visit_session(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
 	const char *session = http_param(call, "session");
 	g_autoptr(json_t) shells =
-		daytona_visit(call, visit, error) < 0 ? NULL : contexts_list(visit, KIND_SHELL, error);
+		daytona_use_sandbox(call, use, error) < 0 ? NULL : contexts_list(use, KIND_SHELL, error);
 	for (size_t i = 0; i < json_array_size(shells); i++)
 		if (g_strcmp0(text_in(json_array_get(shells, i), "id"), session) == 0)
 			return session;
@@ -63,43 +63,42 @@ int daytona_create_session(struct http_call *call, struct error *error)
 		return -1;
 	if (g_str_equal(session, RESERVED_SESSION))
 		return fail(error, ERROR_INVALID, "the session id \"" RESERVED_SESSION "\" is reserved");
-	cleanup_visit struct visit visit = { 0 };
-	if (daytona_visit(call, &visit, error) < 0 || contexts_open_shell(&visit, session, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (daytona_use_sandbox(call, &use, error) < 0 || contexts_open_shell(&use, session, error) < 0)
 		return -1;
 	return http_reply(call, 201, NULL, NULL, 0);
 }
 
 int daytona_list_sessions(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	g_autoptr(json_t) shells =
-		daytona_visit(call, &visit, error) < 0 ? NULL : contexts_list(&visit, KIND_SHELL, error);
+		daytona_use_sandbox(call, &use, error) < 0 ? NULL : contexts_list(&use, KIND_SHELL, error);
 	if (!shells)
 		return -1;
 	json_t *sessions = json_array();
 	for (size_t i = 0; i < json_array_size(shells); i++)
-		json_array_append_new(sessions,
-				      session_view(&visit, text_in(json_array_get(shells, i), "id")));
+		json_array_append_new(sessions, session_view(&use, text_in(json_array_get(shells, i), "id")));
 	return http_reply_json(call, 200, sessions, error);
 }
 
 int daytona_get_session(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	const char *session = visit_session(call, &visit, error);
-	return session ? http_reply_json(call, 200, session_view(&visit, session), error) : -1;
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *session = visit_session(call, &use, error);
+	return session ? http_reply_json(call, 200, session_view(&use, session), error) : -1;
 }
 
 int daytona_delete_session(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	const char *session = visit_session(call, &visit, error);
-	if (!session || contexts_delete(&visit, &(struct context_name){ KIND_SHELL, session }, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *session = visit_session(call, &use, error);
+	if (!session || contexts_delete(&use, &(struct context_name){ KIND_SHELL, session }, error) < 0)
 		return -1;
-	g_autoptr(GPtrArray) processes = background_list(&visit);
+	g_autoptr(GPtrArray) processes = background_list(&use);
 	for (unsigned i = 0; i < processes->len; i++)
 		if (is_of_session(processes->pdata[i], session))
-			background_remove(&visit, processes->pdata[i]);
+			background_remove(&use, processes->pdata[i]);
 	return 0;
 }
 
@@ -128,10 +127,10 @@ static struct background *start_command(struct http_call *call, const struct com
 					struct error *error)
 {
 	cleanup_request struct run_request request = { .door = DOOR_DAYTONA, .skip_file_list = true };
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (read_text(&(struct field){ "command" }, order->command, (void *)&request.command, error) < 0)
 		return NULL;
-	const char *session = visit_session(call, &visit, error);
+	const char *session = visit_session(call, &use, error);
 	if (!session)
 		return NULL;
 	request.shell = g_strdup(session);
@@ -139,7 +138,7 @@ static struct background *start_command(struct http_call *call, const struct com
 	struct background_options options = { .keep_stdin = order->detached,
 					      .echo_input = !order->quiet_input,
 					      .note = note };
-	return background_start(&visit, &request, &options, error);
+	return background_start(&use, &request, &options, error);
 }
 
 int daytona_session_execute(struct http_call *call, struct error *error)
@@ -177,9 +176,9 @@ int daytona_session_execute(struct http_call *call, struct error *error)
 
 static struct background *find_command(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	const char *session = visit_session(call, &visit, error), *id = http_param(call, "command");
-	g_autoptr(background_t) process = session ? background_find(&visit, id, error) : NULL;
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *session = visit_session(call, &use, error), *id = http_param(call, "command");
+	g_autoptr(background_t) process = session ? background_find(&use, id, error) : NULL;
 	if (process && is_of_session(process, session))
 		return g_steal_pointer(&process);
 	if (session)

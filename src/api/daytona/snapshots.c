@@ -123,7 +123,7 @@ int daytona_snapshot_image(struct http_call *call, struct error *error)
 	cleanup_sandbox struct sandbox *blank = daytona_make(call, NULL, given, error);
 	if (!blank)
 		return -1;
-	g_autoptr(json_t) snapshot = snapshot_create(blank, &(struct snapshot_order){ name }, error);
+	g_autoptr(json_t) snapshot = snapshot_create(blank, &(struct snapshot_params){ name }, error);
 	sandbox_delete(blank, &(struct error){ 0 });
 	return snapshot ? http_reply_json(call, 200, snapshot_view(snapshot), error) : -1;
 }
@@ -138,7 +138,7 @@ int daytona_snapshot_sandbox(struct http_call *call, struct error *error)
 		return daytona_unsupported("a snapshot of memory", error);
 	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
 	g_autoptr(json_t) snapshot =
-		sandbox ? snapshot_create(sandbox, &(struct snapshot_order){ name }, error) : NULL;
+		sandbox ? snapshot_create(sandbox, &(struct snapshot_params){ name }, error) : NULL;
 	return snapshot ? http_reply_json(call, 200, daytona_view(call, sandbox), error) : -1;
 }
 

@@ -43,9 +43,9 @@ static const char *id_of(struct background *process)
 		       : json_string_value(json_object_get(background_note(process), NOTE_ID));
 }
 
-static struct background *find_in(const struct visit *visit, const char *id, struct error *error)
+static struct background *find_in(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	g_autoptr(GPtrArray) processes = background_list(visit);
+	g_autoptr(GPtrArray) processes = background_list(use);
 	for (unsigned i = 0; i < processes->len; i++)
 		if (g_strcmp0(id_of(processes->pdata[i]), id) == 0)
 			return background_ref(processes->pdata[i]);
@@ -55,17 +55,18 @@ static struct background *find_in(const struct visit *visit, const char *id, str
 
 static struct background *find(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	return daytona_visit(call, &visit, error) < 0 ? NULL
-						      : find_in(&visit, http_param(call, "terminal"), error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	return daytona_use_sandbox(call, &use, error) < 0
+		       ? NULL
+		       : find_in(&use, http_param(call, "terminal"), error);
 }
 
 static struct background *start(struct http_call *call, struct terminal_order *order, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (daytona_require(order->id, "id", error) < 0 || daytona_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (daytona_require(order->id, "id", error) < 0 || daytona_use_sandbox(call, &use, error) < 0)
 		return NULL;
-	g_autoptr(background_t) namesake = find_in(&visit, order->id, error);
+	g_autoptr(background_t) namesake = find_in(&use, order->id, error);
 	if (namesake) {
 		error_set(error, ERROR_CONFLICT, "PTY session \"%.128s\" already exists", order->id);
 		return NULL;
@@ -74,14 +75,14 @@ static struct background *start(struct http_call *call, struct terminal_order *o
 	struct run_request *request = &order->request;
 	request->program = request->skip_file_list = true;
 	request->argv = g_strdupv((char *[]){ "bash", "-i", NULL });
-	g_autofree char *cwd = site_resolve(&visit.site, request->cwd);
+	g_autofree char *cwd = box_resolve_path(&use.view, request->cwd);
 	g_autoptr(json_t) note = json_pack("{ss so so}", NOTE_ID, order->id, "cwd", text_or_null(cwd), "envs",
 					   environment_to_json(request->env));
 	struct background_options options = { .on_terminal = true,
 					      .terminal_size = { order->rows, order->columns },
 					      .name = order->id,
 					      .note = note };
-	return background_start(&visit, request, &options, error);
+	return background_start(&use, request, &options, error);
 }
 
 static json_t *view_of(struct background *process)
@@ -204,10 +205,10 @@ int daytona_create_terminal(struct http_call *call, struct error *error)
 
 int daytona_list_terminals(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (daytona_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autoptr(GPtrArray) processes = background_list(&visit);
+	g_autoptr(GPtrArray) processes = background_list(&use);
 	json_t *sessions = json_array();
 	for (unsigned i = 0; i < processes->len; i++)
 		if (id_of(processes->pdata[i]))
@@ -236,12 +237,12 @@ int daytona_resize_terminal(struct http_call *call, struct error *error)
 
 int daytona_kill_terminal(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	g_autoptr(background_t) process = daytona_visit(call, &visit, error) < 0
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	g_autoptr(background_t) process = daytona_use_sandbox(call, &use, error) < 0
 						  ? NULL
-						  : find_in(&visit, http_param(call, "terminal"), error);
+						  : find_in(&use, http_param(call, "terminal"), error);
 	if (!process)
 		return -1;
-	background_remove(&visit, process);
+	background_remove(&use, process);
 	return http_reply_json(call, 200, json_pack("{ss}", "message", "the PTY session is deleted"), error);
 }

@@ -20,10 +20,10 @@ static int write_piece(void *upload, const void *data, size_t size, struct error
 }
 
 /* From the reader's current part, or without one from the whole body. */
-static int store(struct http_call *call, struct multipart *reader, const struct site *site, const char *path,
-		 struct file_entry *entry, struct error *error)
+static int store(struct http_call *call, struct multipart *reader, const struct box_view *view,
+		 const char *path, struct file_entry *entry, struct error *error)
 {
-	g_autoptr(upload_t) upload = upload_begin(site, path, FILES_DEFAULT_MODE, -1, error);
+	g_autoptr(upload_t) upload = upload_begin(view, path, FILES_DEFAULT_MODE, -1, error);
 	if (!upload || (!reader && http_body_to_sink(call, INT64_MAX, write_piece, upload, error) < 0))
 		return -1;
 	const void *data;
@@ -40,7 +40,7 @@ struct batch {
 };
 
 static int take_part(struct http_call *call, struct multipart *reader, const char *name,
-		     const struct site *site, struct batch *batch, struct error *error)
+		     const struct box_view *view, struct batch *batch, struct error *error)
 {
 	const char *dot = strrchr(name, '.');
 	g_autofree char *key = dot ? g_strndup(name, dot - name) : NULL;
@@ -62,7 +62,7 @@ static int take_part(struct http_call *call, struct multipart *reader, const cha
 			    "the part \"%.64s\" is not a files[N].file that follows its files[N].path", name);
 
 	cleanup_file_entry struct file_entry entry = { 0 };
-	if (store(call, reader, site, path, &entry, error) == 0)
+	if (store(call, reader, view, path, &entry, error) == 0)
 		json_array_append_new(batch->stored, json_pack("{so sI}", "path", text_or_null(path), "bytes",
 							       (json_int_t)entry.info.size));
 	else
@@ -73,9 +73,9 @@ static int take_part(struct http_call *call, struct multipart *reader, const cha
 
 int daytona_upload_many(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	cleanup_multipart struct multipart *reader =
-		daytona_visit(call, &visit, error) < 0 ? NULL : multipart_of_request(call, error);
+		daytona_use_sandbox(call, &use, error) < 0 ? NULL : multipart_of_request(call, error);
 	if (!reader)
 		return -1;
 	g_autoptr(GHashTable) paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -83,7 +83,7 @@ int daytona_upload_many(struct http_call *call, struct error *error)
 	struct batch batch = { paths, stored, errors };
 	struct multipart_part part;
 	for (int more; (more = multipart_next(reader, &part, error)) != 0;)
-		if (more < 0 || take_part(call, reader, part.name, &visit.site, &batch, error) < 0)
+		if (more < 0 || take_part(call, reader, part.name, &use.view, &batch, error) < 0)
 			return -1;
 
 	if (json_array_size(errors) == 0)
@@ -106,14 +106,14 @@ static int find_file_part(struct multipart *reader, struct error *error)
 int daytona_upload(struct http_call *call, struct error *error)
 {
 	const char *path = daytona_required(call, "path", error);
-	cleanup_visit struct visit visit = { 0 };
-	if (!path || daytona_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (!path || daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
 	bool is_form = multipart_is(http_header(call, "Content-Type"));
 	cleanup_multipart struct multipart *reader = is_form ? multipart_of_request(call, error) : NULL;
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if ((is_form && (!reader || find_file_part(reader, error) < 0)) ||
-	    store(call, reader, &visit.site, path, &entry, error) < 0)
+	    store(call, reader, &use.view, path, &entry, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, file_entry_to_json(&entry), error);
 }
@@ -130,10 +130,10 @@ static int send_content(struct http_call *call, struct download *download, struc
 int daytona_download(struct http_call *call, struct error *error)
 {
 	const char *path = daytona_required(call, "path", error);
-	cleanup_visit struct visit visit = { 0 };
-	if (!path || daytona_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (!path || daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
-	return api_reply_file(call, &visit.site, path, error);
+	return api_reply_file(call, &use.view, path, error);
 }
 
 /* The SDKs match a part to its request by the whole path, which one reads from each of the two parameters. */
@@ -152,11 +152,11 @@ static GString *part_head(const char *boundary, const char *name, const char *pa
 	return g_string_append(head, "\r\n");
 }
 
-static int send_part(struct http_call *call, const struct site *site, const char *boundary, const char *path,
-		     struct error *error)
+static int send_part(struct http_call *call, const struct box_view *view, const char *boundary,
+		     const char *path, struct error *error)
 {
 	struct file_info info;
-	g_autoptr(download_t) download = download_begin(site, path, 0, -1, &info, error);
+	g_autoptr(download_t) download = download_begin(view, path, 0, -1, &info, error);
 	g_autoptr(GString) head = part_head(boundary, download ? "file" : "error", path);
 	if (download) {
 		/* A file in /proc looks empty until it is read. */
@@ -181,13 +181,14 @@ int daytona_download_many(struct http_call *call, struct error *error)
 	g_auto(GStrv) paths = NULL;
 	g_autofree char *boundary = token_new("", BOUNDARY_DIGITS);
 	g_autofree char *type = g_strconcat("multipart/form-data; boundary=", boundary, NULL);
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (daytona_read_body(call, fields, (void *)&paths, error) < 0 ||
-	    daytona_require((void *)paths, "paths", error) < 0 || daytona_visit(call, &visit, error) < 0 ||
+	    daytona_require((void *)paths, "paths", error) < 0 ||
+	    daytona_use_sandbox(call, &use, error) < 0 ||
 	    http_stream_begin(call, 200, type, HTTP_SIZE_UNKNOWN, error) < 0)
 		return -1;
 	for (char **path = paths; path && *path; path++)
-		if (send_part(call, &visit.site, boundary, *path, error) < 0)
+		if (send_part(call, &use.view, boundary, *path, error) < 0)
 			return -1;
 	g_autofree char *end = g_strconcat("--", boundary, "--\r\n", NULL);
 	return http_stream_write(call, end, strlen(end), error);

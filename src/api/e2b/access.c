@@ -108,7 +108,7 @@ static int admit_header(struct http_call *call, struct error *error)
 }
 
 /* A call that asks for another user is refused rather than run as ours. */
-static int check_user(struct http_call *call, const struct site *site, struct error *error)
+static int check_user(struct http_call *call, const struct box_view *view, struct error *error)
 {
 	static const char scheme[] = "Basic ";
 	const char *header = http_header(call, "Authorization");
@@ -121,11 +121,11 @@ static int check_user(struct http_call *call, const struct site *site, struct er
 		user[size] = '\0';
 		user[strcspn(user, ":")] = '\0';
 	}
-	if (!user || !*user || g_str_equal(user, site_user(site)))
+	if (!user || !*user || g_str_equal(user, box_user(view)))
 		return 0;
 	return fail(error, ERROR_INVALID,
 		    "nothing can be done as `%.64s`: in this sandbox every call is made as `%s`", user,
-		    site_user(site));
+		    box_user(view));
 }
 
 int e2b_admit_token(struct http_call *call, struct error *error)
@@ -139,9 +139,10 @@ struct sandbox *e2b_sandbox(const struct http_call *call)
 	return http_caller(call);
 }
 
-int e2b_visit(struct http_call *call, struct visit *visit, struct error *error)
+int e2b_use_sandbox(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
-	return visit_begin(visit, e2b_sandbox(call), error) < 0 ? -1 : check_user(call, &visit->site, error);
+	return sandbox_use_begin(use, e2b_sandbox(call), error) < 0 ? -1
+								    : check_user(call, &use->view, error);
 }
 
 bool e2b_sandbox_has_gone(const struct http_call *call)

@@ -39,22 +39,22 @@ int e2b_create_context(struct http_call *call, struct error *error)
 	};
 	int status = e2b_read_body(call, fields, &asked, error);
 	g_autofree char *cwd = asked.cwd;
-	cleanup_visit struct visit visit = { 0 };
-	if (status < 0 || e2b_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (status < 0 || e2b_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autoptr(json_t) context = contexts_create(&visit, asked.language, cwd, error);
+	g_autoptr(json_t) context = contexts_create(&use, asked.language, cwd, error);
 	return context ? http_reply_json(call, 200, describe(context), error) : -1;
 }
 
 int e2b_list_contexts(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (e2b_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (e2b_use_sandbox(call, &use, error) < 0)
 		return -1;
 	/* E2B lists JavaScript's default before its first use. Where there is no Node.js, it is left out. */
 	struct context_name javascript = e2b_context_name(DEFAULT_PREFIX "javascript");
-	contexts_touch(&visit, &javascript, error);
-	g_autoptr(json_t) contexts = contexts_list(&visit, KIND_CONTEXT, error);
+	contexts_touch(&use, &javascript, error);
+	g_autoptr(json_t) contexts = contexts_list(&use, KIND_CONTEXT, error);
 	if (!contexts)
 		return -1;
 	/* The defaults come first, so that the last is the newest that the caller made. */
@@ -71,8 +71,8 @@ int e2b_list_contexts(struct http_call *call, struct error *error)
 static int act(struct http_call *call, context_action *action, struct error *error)
 {
 	struct context_name name = e2b_context_name(http_param(call, "context"));
-	cleanup_visit struct visit visit = { 0 };
-	return e2b_visit(call, &visit, error) < 0 ? -1 : action(&visit, &name, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	return e2b_use_sandbox(call, &use, error) < 0 ? -1 : action(&use, &name, error);
 }
 
 int e2b_restart_context(struct http_call *call, struct error *error)

@@ -84,12 +84,12 @@ const struct http_door e2b_control_door = { .routes = control_routes,
 					    .admit = e2b_admit_key,
 					    .reply_error = e2b_reply_error,
 					    .prefix = "/sandboxes",
-					    .steering = e2b_control_steering };
+					    .routing = e2b_control_routing };
 const struct http_door e2b_sandbox_door = { .routes = sandbox_routes,
 					    .admit = e2b_admit_token,
 					    .reply_error = e2b_reply_sandbox_error,
-					    .steering = e2b_sandbox_steering };
+					    .routing = e2b_sandbox_routing };
 const struct http_door e2b_rpc_door = { .routes = rpc_routes,
 					.admit = e2b_admit_token,
 					.reply_error = rpc_reply_error,
-					.steering = e2b_sandbox_steering };
+					.routing = e2b_sandbox_routing };

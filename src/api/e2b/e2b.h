@@ -49,8 +49,8 @@ struct sandbox *e2b_named_sandbox(struct http_call *call, struct error *error);
 /* Elsewhere: the one that was admitted, which lives as long as the call. */
 struct sandbox *e2b_sandbox(const struct http_call *call);
 
-/* Begins a visit to it, for `cleanup_visit`, unless the call asks to be made as some other user. */
-int e2b_visit(struct http_call *call, struct visit *visit, struct error *error);
+/* Begins a visit to it, for `cleanup_sandbox_use`, unless the call asks to be made as some other user. */
+int e2b_use_sandbox(struct http_call *call, struct sandbox_use *use, struct error *error);
 
 /* Killed, expired or paused. A stream must then break off, which has the SDK ask for the sandbox's health. */
 bool e2b_sandbox_has_gone(const struct http_call *call);
@@ -85,7 +85,7 @@ int e2b_reply_page(struct http_call *call, json_t *items, int64_t next, struct e
 
 /* filesystem.c */
 
-json_t *e2b_entry_to_json(const struct site *site, const struct file_entry *entry);
+json_t *e2b_entry_to_json(const struct box_view *view, const struct file_entry *entry);
 
 /*
  * An upload's metadata is kept in extended attributes that begin so, as programs in E2B's sandboxes expect.

@@ -20,16 +20,16 @@ static json_t *permissions_to_json(uint32_t mode)
 }
 
 /* On the host's system, what is not the user's is root's. */
-static char *owner_of(const struct site *site, uint32_t uid)
+static char *owner_of(const struct box_view *view, uint32_t uid)
 {
-	if (uid == site_uid(site))
-		return g_strdup(site_user(site));
-	return site->spec->image && uid ? g_strdup_printf("%u", uid) : g_strdup("root");
+	if (uid == box_uid(view))
+		return g_strdup(box_user(view));
+	return view->spec->image && uid ? g_strdup_printf("%u", uid) : g_strdup("root");
 }
 
-static json_t *metadata_of(const struct site *site, const char *path)
+static json_t *metadata_of(const struct box_view *view, const char *path)
 {
-	g_autoptr(json_t) attributes = files_read_attributes(site, path, &(struct error){ 0 });
+	g_autoptr(json_t) attributes = files_read_attributes(view, path, &(struct error){ 0 });
 	json_t *metadata = json_object();
 	const char *name;
 	json_t *value;
@@ -39,7 +39,7 @@ static json_t *metadata_of(const struct site *site, const char *path)
 	return metadata;
 }
 
-json_t *e2b_entry_to_json(const struct site *site, const struct file_entry *entry)
+json_t *e2b_entry_to_json(const struct box_view *view, const struct file_entry *entry)
 {
 	const struct file_info *info = &entry->info;
 	g_autofree char *path = g_canonicalize_filename(entry->path, "/");
@@ -47,7 +47,7 @@ json_t *e2b_entry_to_json(const struct site *site, const struct file_entry *entr
 	/* A link has the type of what it leads to, if that exists. */
 	uint32_t shown_mode = entry->link_target && info->target_mode ? info->target_mode : info->mode;
 	const char *type = S_ISLNK(shown_mode) ? "FILE_TYPE_SYMLINK" : "FILE_TYPE_FILE";
-	g_autofree char *owner = owner_of(site, info->uid);
+	g_autofree char *owner = owner_of(view, info->uid);
 	/* clang-format off */
 	json_t *object = json_pack("{so so ss so si so ss ss so}",
 		"name", text_or_null(name),
@@ -67,7 +67,7 @@ json_t *e2b_entry_to_json(const struct site *site, const struct file_entry *entr
 		json_object_set_new(object, "isSymlink", json_true());
 	}
 	if (info->has_attributes)
-		json_object_set_new(object, "metadata", metadata_of(site, entry->path));
+		json_object_set_new(object, "metadata", metadata_of(view, entry->path));
 	return object;
 }
 
@@ -75,7 +75,7 @@ json_t *e2b_entry_to_json(const struct site *site, const struct file_entry *entr
 struct asked {
 	char *path, *source, *destination;
 	uint32_t depth;
-	struct visit visit;
+	struct sandbox_use use;
 	struct file_entry entry;
 };
 
@@ -85,7 +85,7 @@ static void asked_clear(struct asked *asked)
 	g_free(asked->source);
 	g_free(asked->destination);
 	file_entry_clear(&asked->entry);
-	visit_end(&asked->visit);
+	sandbox_use_end(&asked->use);
 }
 
 #define cleanup_asked __attribute__((cleanup(asked_clear)))
@@ -99,14 +99,14 @@ static int begin(struct http_call *call, struct asked *asked, struct error *erro
 		{ "depth", read_count, offsetof(struct asked, depth), 0, UINT32_MAX },
 		{ NULL },
 	};
-	return e2b_read_body(call, fields, asked, error) < 0 ? -1 : e2b_visit(call, &asked->visit, error);
+	return e2b_read_body(call, fields, asked, error) < 0 ? -1 : e2b_use_sandbox(call, &asked->use, error);
 }
 
 static int reply_entry(struct http_call *call, const struct asked *asked, struct error *error)
 {
-	return http_reply_json(
-		call, 200, json_pack("{so}", "entry", e2b_entry_to_json(&asked->visit.site, &asked->entry)),
-		error);
+	return http_reply_json(call, 200,
+			       json_pack("{so}", "entry", e2b_entry_to_json(&asked->use.view, &asked->entry)),
+			       error);
 }
 
 int e2b_stat(struct http_call *call, struct error *error)
@@ -114,7 +114,7 @@ int e2b_stat(struct http_call *call, struct error *error)
 	cleanup_asked struct asked asked = { 0 };
 	if (begin(call, &asked, error) < 0)
 		return -1;
-	if (files_stat(&asked.visit.site, asked.path, &asked.entry, error) == 0)
+	if (files_stat(&asked.use.view, asked.path, &asked.entry, error) == 0)
 		return reply_entry(call, &asked, error);
 	/* Nothing exists beneath a file. */
 	if (error->number == ENOTDIR)
@@ -127,7 +127,7 @@ int e2b_make_dir(struct http_call *call, struct error *error)
 	cleanup_asked struct asked asked = { 0 };
 	if (begin(call, &asked, error) < 0)
 		return -1;
-	int made = files_make_folder(&asked.visit.site, asked.path, FILES_DEFAULT_MODE, &asked.entry, error);
+	int made = files_make_folder(&asked.use.view, asked.path, FILES_DEFAULT_MODE, &asked.entry, error);
 	if (made > 0)
 		return reply_entry(call, &asked, error);
 	/* The SDKs read `already_exists` as success, so a file in the way must not be that. */
@@ -146,7 +146,7 @@ int e2b_move(struct http_call *call, struct error *error)
 		return -1;
 	if (!asked.source || !*asked.source || !asked.destination || !*asked.destination)
 		return fail(error, ERROR_INVALID, "`source` and `destination` are required");
-	if (files_move(&asked.visit.site, asked.source, asked.destination, true, &asked.entry, error) < 0)
+	if (files_move(&asked.use.view, asked.source, asked.destination, true, &asked.entry, error) < 0)
 		return -1;
 	return reply_entry(call, &asked, error);
 }
@@ -156,11 +156,11 @@ int e2b_list_dir(struct http_call *call, struct error *error)
 	cleanup_asked struct asked asked = { 0 };
 	if (begin(call, &asked, error) < 0)
 		return -1;
-	const struct site *site = &asked.visit.site;
+	const struct box_view *view = &asked.use.view;
 	struct file_query query = { .depth = CLAMP(asked.depth, 1, FILES_MAX_DEPTH),
 				    .limit = FILES_MAX_ENTRIES };
 	cleanup_file_listing struct file_listing listing = { 0 };
-	if (files_list(site, asked.path, &query, &listing, error) < 0)
+	if (files_list(view, asked.path, &query, &listing, error) < 0)
 		return -1;
 	/* The reply has no way to say that it is partial. */
 	if (listing.truncated)
@@ -169,7 +169,7 @@ int e2b_list_dir(struct http_call *call, struct error *error)
 			    FILES_MAX_ENTRIES);
 	json_t *entries = json_array();
 	for (unsigned i = 0; i < listing.entries->len; i++)
-		json_array_append_new(entries, e2b_entry_to_json(site, &g_array_index(listing.entries,
+		json_array_append_new(entries, e2b_entry_to_json(view, &g_array_index(listing.entries,
 										      struct file_entry, i)));
 	return http_reply_json(call, 200, json_pack("{so}", "entries", entries), error);
 }
@@ -181,7 +181,7 @@ int e2b_remove(struct http_call *call, struct error *error)
 		return -1;
 	if (!asked.path || !*asked.path)
 		return fail(error, ERROR_INVALID, "`path` is required");
-	if (files_remove(&asked.visit.site, asked.path, true, error) < 0 && error->kind != ERROR_NOT_FOUND)
+	if (files_remove(&asked.use.view, asked.path, true, error) < 0 && error->kind != ERROR_NOT_FOUND)
 		return -1;
 	return rpc_reply_empty(call, error);
 }

@@ -10,8 +10,8 @@ int e2b_create(struct http_call *call, struct error *error)
 	g_autoptr(json_t) body = http_body_json(call, E2B_BODY_BYTES, error);
 	if (!body || e2b_read_new_sandbox(body, registry, api_tenant(call), &spec, error) < 0)
 		return -1;
-	struct sandbox_order order = { api_tenant(call), &spec,
-				       .idempotency_key = http_header(call, "Idempotency-Key") };
+	struct sandbox_params order = { api_tenant(call), &spec,
+					.idempotency_key = http_header(call, "Idempotency-Key") };
 	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
 	if (!sandbox && spec.image && error->kind == ERROR_NOT_FOUND)
 		return fail_context(error, "the template is neither a snapshot nor an image");

@@ -153,16 +153,16 @@ static struct background *start(struct http_call *call, const json_t *message, s
 	cleanup_request struct run_request request = { .timeout_ms = rpc_timeout_ms(call),
 						       .door = DOOR_E2B,
 						       .skip_file_list = true };
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (read_command(config, &request, error) < 0 ||
 	    e2b_read_terminal(terminal, &options.terminal_size, error) < 0 ||
-	    e2b_visit(call, &visit, error) < 0)
+	    e2b_use_sandbox(call, &use, error) < 0)
 		return NULL;
-	request.env = e2b_mark_environment(request.env, visit.sandbox);
+	request.env = e2b_mark_environment(request.env, use.sandbox);
 	g_autoptr(json_t) note =
 		json_pack("{sO ss* sb}", "config", config, "tag", tag, "terminal", options.on_terminal);
 	options.note = note;
-	return background_start(&visit, &request, &options, error);
+	return background_start(&use, &request, &options, error);
 }
 
 int e2b_start_process(struct http_call *call, struct error *error)

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 
 enum {
-	KILL_PATIENCE_MS = 5000
+	KILL_TIMEOUT_MS = 5000
 };
 
 static const json_t *config_of(const struct background *process)
@@ -25,8 +25,8 @@ static bool is_selected(struct background *process, const json_t *selector)
 
 static GPtrArray *list(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	return e2b_visit(call, &visit, error) < 0 ? NULL : background_list(&visit);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	return e2b_use_sandbox(call, &use, error) < 0 ? NULL : background_list(&use);
 }
 
 struct background *e2b_find_process(struct http_call *call, const json_t *message, struct error *error)
@@ -150,7 +150,7 @@ static int send_signal(struct background *process, const json_t *message, struct
 	if (background_signal(process, SIGKILL, error) < 0)
 		return -1;
 	/* The caller expects it done. */
-	return background_wait(process, BACKGROUND_END, -1, deadline_after_ms(KILL_PATIENCE_MS), error);
+	return background_wait(process, BACKGROUND_END, -1, deadline_after_ms(KILL_TIMEOUT_MS), error);
 }
 
 int e2b_send_signal(struct http_call *call, struct error *error)

@@ -38,4 +38,4 @@ http_handler e2b_create_context, e2b_list_contexts, e2b_restart_context, e2b_del
 http_handler e2b_execute;
 
 /* steering.c */
-extern const struct http_route e2b_control_steering[], e2b_sandbox_steering[];
+extern const struct http_route e2b_control_routing[], e2b_sandbox_routing[];

@@ -35,7 +35,7 @@ int e2b_create_snapshot(struct http_call *call, struct error *error)
 			error, ERROR_INVALID,
 			"Sandlot's snapshots hold files, not memory: ask for mode \"filesystem\", or pause the sandbox");
 	g_autoptr(json_t) snapshot =
-		snapshot_create(sandbox, &(struct snapshot_order){ name, .replace = true }, error);
+		snapshot_create(sandbox, &(struct snapshot_params){ name, .replace = true }, error);
 	return snapshot ? http_reply_json(call, 201, describe(snapshot), error) : -1;
 }
 

@@ -22,9 +22,9 @@ static const char *path_of(const struct http_call *call)
 
 int e2b_download(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	return e2b_visit(call, &visit, error) < 0 ? -1
-						  : api_reply_file(call, &visit.site, path_of(call), error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	return e2b_use_sandbox(call, &use, error) < 0 ? -1
+						      : api_reply_file(call, &use.view, path_of(call), error);
 }
 
 /* Returns what was set, or NULL. */
@@ -51,13 +51,13 @@ struct incoming {
 };
 
 /* Appends the file's entry to @written. */
-static int receive(struct http_call *call, const struct site *site, struct incoming file, json_t *written,
+static int receive(struct http_call *call, const struct box_view *view, struct incoming file, json_t *written,
 		   struct error *error)
 {
 	if (!file.path || !*file.path)
 		return fail(error, ERROR_INVALID,
 			    "name the file by the query parameter `path`, or a part's filename");
-	g_autoptr(upload_t) upload = upload_begin(site, file.path, FILES_DEFAULT_MODE, file.size, error);
+	g_autoptr(upload_t) upload = upload_begin(view, file.path, FILES_DEFAULT_MODE, file.size, error);
 	g_autoptr(json_t) metadata = upload ? set_metadata(call, upload, error) : NULL;
 	if (!metadata)
 		return -1;
@@ -83,8 +83,8 @@ static ssize_t next_of_part(void *form, const void **data, struct error *error)
 	return multipart_read(form, data, error);
 }
 
-static int receive_form(struct http_call *call, const struct site *site, struct gunzip *body, json_t *written,
-			struct error *error)
+static int receive_form(struct http_call *call, const struct box_view *view, struct gunzip *body,
+			json_t *written, struct error *error)
 {
 	cleanup_multipart struct multipart *form =
 		multipart_new(http_header(call, "Content-Type"), gunzip_next, body, error);
@@ -102,7 +102,7 @@ static int receive_form(struct http_call *call, const struct site *site, struct 
 				    "an upload holds one file with `path`, or %d without", MAX_FILES);
 		struct incoming file = { path_of(call) ?: part.filename, -1, next_of_part, form };
 		if (http_reserve(call, listed_bytes, error) < 0 ||
-		    receive(call, site, file, written, error) < 0)
+		    receive(call, view, file, written, error) < 0)
 			return -1;
 		listed_bytes += json_footprint(json_array_get(written, json_array_size(written) - 1));
 	}
@@ -113,14 +113,14 @@ static int receive_form(struct http_call *call, const struct site *site, struct 
 
 int e2b_upload(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	g_autoptr(gunzip_t) body = gunzip_new(call, error);
-	if (!body || e2b_visit(call, &visit, error) < 0)
+	if (!body || e2b_use_sandbox(call, &use, error) < 0)
 		return -1;
 	g_autoptr(json_t) written = json_array();
 	struct incoming whole = { path_of(call), http_body_size(call), gunzip_next, body };
 	int status = multipart_is(http_header(call, "Content-Type"))
-			     ? receive_form(call, &visit.site, body, written, error)
-			     : receive(call, &visit.site, whole, written, error);
+			     ? receive_form(call, &use.view, body, written, error)
+			     : receive(call, &use.view, whole, written, error);
 	return status < 0 ? -1 : http_reply_json(call, 200, g_steal_pointer(&written), error);
 }

@@ -38,7 +38,7 @@ static void watcher_unref(void *watcher)
 typedef struct watcher watcher_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(watcher_t, watcher_unref)
 
-static struct watcher *watcher_new(const struct site *site, const json_t *message, struct error *error)
+static struct watcher *watcher_new(const struct box_view *view, const json_t *message, struct error *error)
 {
 	static const struct field fields[] = {
 		{ "path", read_string, offsetof(struct watcher, folder) },
@@ -50,15 +50,15 @@ static struct watcher *watcher_new(const struct site *site, const json_t *messag
 	g_mutex_init(&watcher->polling);
 	if (e2b_read(message, fields, watcher, error) < 0)
 		return NULL;
-	g_autofree char *absolute = site_resolve(site, watcher->folder);
+	g_autofree char *absolute = box_resolve_path(view, watcher->folder);
 	g_free(watcher->folder);
 	watcher->folder = g_canonicalize_filename(absolute, "/");
-	watcher->watch = watch_begin(site, watcher->folder, watcher->recursive, error);
+	watcher->watch = watch_begin(view, watcher->folder, watcher->recursive, error);
 	return watcher->watch ? g_steal_pointer(&watcher) : NULL;
 }
 
 /* As watch_next, with the event in E2B's form. */
-static int watcher_next(const struct watcher *watcher, struct http_call *call, const struct site *site,
+static int watcher_next(const struct watcher *watcher, struct http_call *call, const struct box_view *view,
 			int64_t deadline_us, json_t **message, struct error *error)
 {
 	static const char *const types[FILE_CHANGE_COUNT] = {
@@ -78,18 +78,18 @@ static int watcher_next(const struct watcher *watcher, struct http_call *call, c
 			     types[event.change]);
 	cleanup_file_entry struct file_entry entry = { 0 };
 	bool exists = event.change != FILE_REMOVED && event.change != FILE_MOVED_FROM;
-	if (watcher->include_entry && exists && files_stat(site, event.path, &entry, error) == 0)
-		json_object_set_new(*message, "entry", e2b_entry_to_json(site, &entry));
+	if (watcher->include_entry && exists && files_stat(view, event.path, &entry, error) == 0)
+		json_object_set_new(*message, "entry", e2b_entry_to_json(view, &entry));
 	return 1;
 }
 
-static int send_changes(struct http_call *call, const struct site *site, const struct watcher *watcher,
+static int send_changes(struct http_call *call, const struct box_view *view, const struct watcher *watcher,
 			struct error *error)
 {
 	int64_t deadline_us = deadline_after_ms(rpc_timeout_ms(call));
 	while (clock_now_us() < deadline_us) {
 		json_t *change = NULL;
-		int came = watcher_next(watcher, call, site, MIN(deadline_us, rpc_keepalive_deadline(call)),
+		int came = watcher_next(watcher, call, view, MIN(deadline_us, rpc_keepalive_deadline(call)),
 					&change, error);
 		if (came < 0 ||
 		    rpc_send(call,
@@ -102,15 +102,15 @@ static int send_changes(struct http_call *call, const struct site *site, const s
 
 int e2b_watch_dir(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	g_autoptr(json_t) message = rpc_receive_only(call, error);
-	if (!message || e2b_visit(call, &visit, error) < 0)
+	if (!message || e2b_use_sandbox(call, &use, error) < 0)
 		return -1;
 	http_forgo_grace(call);
-	g_autoptr(watcher_t) watcher = watcher_new(&visit.site, message, error);
+	g_autoptr(watcher_t) watcher = watcher_new(&use.view, message, error);
 	if (!watcher || rpc_begin(call, json_pack("{s{}}", "start"), error) < 0)
 		return -1;
-	return rpc_end(call, send_changes(call, &visit.site, watcher, error), error);
+	return rpc_end(call, send_changes(call, &use.view, watcher, error), error);
 }
 
 struct table {
@@ -134,22 +134,22 @@ static void table_free(void *pointer)
 	g_free(table);
 }
 
-static struct table *table_of(const struct visit *visit)
+static struct table *table_of(const struct sandbox_use *use)
 {
-	static const struct resident_kind kind = { table_new, table_free };
-	return visit_resident(visit, &kind);
+	static const struct instance_data_kind kind = { table_new, table_free };
+	return instance_data_get(use, &kind);
 }
 
 int e2b_create_watcher(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	g_autoptr(json_t) message = http_body_json(call, E2B_BODY_BYTES, error);
-	if (!message || e2b_visit(call, &visit, error) < 0)
+	if (!message || e2b_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autoptr(watcher_t) watcher = watcher_new(&visit.site, message, error);
+	g_autoptr(watcher_t) watcher = watcher_new(&use.view, message, error);
 	if (!watcher)
 		return -1;
-	struct table *table = table_of(&visit);
+	struct table *table = table_of(&use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	if (g_hash_table_size(table->by_id) == MAX_WATCHERS)
 		return fail(error, ERROR_BUSY, "a sandbox may have at most %d watchers; stop one first",
@@ -159,13 +159,13 @@ int e2b_create_watcher(struct http_call *call, struct error *error)
 	return http_reply_json(call, 200, json_pack("{ss}", "watcherId", id), error);
 }
 
-static struct watcher *find(struct http_call *call, struct visit *visit, bool remove, struct error *error)
+static struct watcher *find(struct http_call *call, struct sandbox_use *use, bool remove, struct error *error)
 {
 	static const struct field fields[] = { { "watcherId", read_string }, { NULL } };
 	g_autofree char *id = NULL;
-	if (e2b_read_body(call, fields, (void *)&id, error) < 0 || e2b_visit(call, visit, error) < 0)
+	if (e2b_read_body(call, fields, (void *)&id, error) < 0 || e2b_use_sandbox(call, use, error) < 0)
 		return NULL;
-	struct table *table = table_of(visit);
+	struct table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	struct watcher *watcher = id ? g_hash_table_lookup(table->by_id, id) : NULL;
 	if (!watcher) {
@@ -180,8 +180,8 @@ static struct watcher *find(struct http_call *call, struct visit *visit, bool re
 
 int e2b_get_watcher_events(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	g_autoptr(watcher_t) watcher = find(call, &visit, false, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	g_autoptr(watcher_t) watcher = find(call, &use, false, error);
 	if (!watcher)
 		return -1;
 	g_autoptr(GMutexLocker) polling = g_mutex_locker_new(&watcher->polling);
@@ -189,7 +189,7 @@ int e2b_get_watcher_events(struct http_call *call, struct error *error)
 	int came = 1;
 	for (int64_t end_us = deadline_after_ms(MAX_POLL_MS); came > 0 && clock_now_us() < end_us;) {
 		json_t *change = NULL;
-		came = watcher_next(watcher, call, &visit.site, deadline_after_ms(SETTLE_MS), &change, error);
+		came = watcher_next(watcher, call, &use.view, deadline_after_ms(SETTLE_MS), &change, error);
 		json_array_append_new(events, change);
 	}
 	/* What came before the watch ended is given first; the next poll fails too. */
@@ -200,7 +200,7 @@ int e2b_get_watcher_events(struct http_call *call, struct error *error)
 
 int e2b_remove_watcher(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	g_autoptr(watcher_t) watcher = find(call, &visit, true, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	g_autoptr(watcher_t) watcher = find(call, &use, true, error);
 	return watcher ? rpc_reply_empty(call, error) : -1;
 }

@@ -55,13 +55,13 @@ bool answer_image(struct answer *answer, const char *mime_type, const char *base
 	return true;
 }
 
-static bool show_image(struct answer *answer, const struct visit *visit, const char *path, uint64_t size)
+static bool show_image(struct answer *answer, const struct sandbox_use *use, const char *path, uint64_t size)
 {
 	if (!g_str_has_prefix(mime_type_of(path), "image/") || size > ANSWER_IMAGE_BYTES ||
 	    !has_room(answer, size * 4 / 3))
 		return false;
 	struct error error;
-	g_autoptr(GBytes) content = files_read(&visit->site, path, 0, ANSWER_IMAGE_BYTES, NULL, &error);
+	g_autoptr(GBytes) content = files_read(&use->view, path, 0, ANSWER_IMAGE_BYTES, NULL, &error);
 	size_t length = 0;
 	const void *bytes = content ? g_bytes_get_data(content, &length) : NULL;
 	const char *mime_type = image_type_of(bytes, length);
@@ -69,11 +69,11 @@ static bool show_image(struct answer *answer, const struct visit *visit, const c
 	return base64 && answer_image(answer, mime_type, base64);
 }
 
-bool answer_file(struct answer *answer, const struct visit *visit, const char *path, uint64_t size)
+bool answer_file(struct answer *answer, const struct sandbox_use *use, const char *path, uint64_t size)
 {
-	if (show_image(answer, visit, path, size))
+	if (show_image(answer, use, path, size))
 		return true;
-	g_autoptr(json_t) link = resource_link(visit->sandbox, path, size);
+	g_autoptr(json_t) link = resource_link(use->sandbox, path, size);
 	for (size_t i = 0; i < json_array_size(answer->links); i++)
 		if (json_equal(link, json_array_get(answer->links, i)))
 			return false;

@@ -34,7 +34,7 @@ bool answer_image(struct answer *answer, const char *mime_type, const char *base
 /*
  * As an image if it is one and there is room; else as a link. @path is absolute. Returns whether as an image.
  */
-bool answer_file(struct answer *answer, const struct visit *visit, const char *path, uint64_t size);
+bool answer_file(struct answer *answer, const struct sandbox_use *use, const char *path, uint64_t size);
 
 json_t *answer_to_json(const struct answer *answer, bool with_links, bool with_structured);
 

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "api/mcp/protocol.h"
-#include "api/mcp/sessions.h"
 #include "api/mcp/routing.h"
+#include "api/mcp/sessions.h"
 #include "server/serving.h"
 
 #define VERSION_HEADER "MCP-Protocol-Version"
@@ -238,4 +238,4 @@ static const struct http_route routes[] = {
 };
 
 const struct http_door mcp_door = { routes, .admit = api_admit, .reply_error = reply_error, .prefix = "/mcp",
-				    .steering = mcp_steering };
+				    .routing = mcp_routing };

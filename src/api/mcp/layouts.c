@@ -221,14 +221,14 @@ static void export_artifacts(struct tool_call *call, json_t *object)
 		pieces[i][strcspn(pieces[i], "\n")] = '\0';
 		struct error error;
 		struct file_info info;
-		g_autofree char *path = site_resolve(&call->visit.site, g_strstrip(pieces[i]));
-		g_autoptr(GBytes) readable = files_read(&call->visit.site, path, 0, 1, &info, &error);
+		g_autofree char *path = box_resolve_path(&call->use.view, g_strstrip(pieces[i]));
+		g_autoptr(GBytes) readable = files_read(&call->use.view, path, 0, 1, &info, &error);
 		const char *key = readable ? "downloaded_artifacts" : "missing_artifacts";
 		if (!json_object_get(object, key))
 			json_object_set_new(object, key, json_array());
 		json_array_append_new(json_object_get(object, key), text_or_null(path));
 		if (readable)
-			answer_file(&call->answer, &call->visit, path, info.size);
+			answer_file(&call->answer, &call->use, path, info.size);
 	}
 }
 
@@ -242,7 +242,7 @@ void report_as_json(struct tool_call *call)
 		"exit_code", json_is_integer(exit_code) ? json_incref(exit_code) : json_integer(call->answer.failed),
 		"stdout", json_object_get(result, "stdout"),
 		"stderr", json_object_get(result, "stderr"),
-		"sandbox_id", sandbox_id(call->visit.sandbox));
+		"sandbox_id", sandbox_id(call->use.sandbox));
 	/* clang-format on */
 	for (const struct remark *remark = remarks; remark < remarks + LENGTH(remarks); remark++) {
 		g_autoptr(GString) text = word(remark, result);

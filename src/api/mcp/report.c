@@ -52,9 +52,9 @@ static bool attach_picture(struct tool_call *call, const char *mime_type, const 
 	size_t size = 0;
 	guchar *bytes = g_base64_decode(json_string_value(base64), &size);
 	g_autoptr(GBytes) content = g_bytes_new_take(bytes, size);
-	g_autofree char *path = spill_save(&call->visit, strchr(mime_type, '/') + 1, content);
+	g_autofree char *path = spill_save(&call->use, strchr(mime_type, '/') + 1, content);
 	if (path)
-		answer_file(&call->answer, &call->visit, path, size);
+		answer_file(&call->answer, &call->use, path, size);
 	return path != NULL;
 }
 
@@ -71,11 +71,11 @@ static void attach_expected(struct tool_call *call)
 	const json_t *expected = json_object_get(call->arguments, "expect");
 	for (size_t i = 0; i < MIN(json_array_size(expected), MAX_FILES_ATTACHED); i++) {
 		g_autofree char *path =
-			site_resolve(&call->visit.site, json_string_value(json_array_get(expected, i)));
+			box_resolve_path(&call->use.view, json_string_value(json_array_get(expected, i)));
 		cleanup_file_entry struct file_entry entry = { 0 };
-		if (files_stat(&call->visit.site, path, &entry, &(struct error){ 0 }) == 0 &&
+		if (files_stat(&call->use.view, path, &entry, &(struct error){ 0 }) == 0 &&
 		    S_ISREG(entry.info.mode) && entry.info.size > 0)
-			answer_file(&call->answer, &call->visit, entry.path, entry.info.size);
+			answer_file(&call->answer, &call->use, entry.path, entry.info.size);
 	}
 }
 
@@ -103,7 +103,7 @@ static void attach_all(struct tool_call *call, const struct run_result *result, 
 		json_t *file = json_array_get(outputs, i);
 		g_autofree char *path = g_strconcat(result->files_dir ?: SANDBOX_WORKSPACE, "/",
 						    field_text(file, "path"), NULL);
-		answer_file(&call->answer, &call->visit, path, (uint64_t)field_number(file, "size"));
+		answer_file(&call->answer, &call->use, path, (uint64_t)field_number(file, "size"));
 	}
 }
 

@@ -108,10 +108,10 @@ json_t *resource_read(const struct mcp_server *server, uint64_t tenant, const ch
 		return NULL;
 	}
 	g_autofree char *name = resource_sandbox(uri);
-	cleanup_visit struct visit visit = { 0 };
-	if (mcp_visit(server, tenant, name, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (mcp_use_sandbox(server, tenant, name, &use, error) < 0)
 		return NULL;
-	g_autoptr(GBytes) content = files_read(&visit.site, path, 0, READ_MAX_BYTES + 1, NULL, error);
+	g_autoptr(GBytes) content = files_read(&use.view, path, 0, READ_MAX_BYTES + 1, NULL, error);
 	if (!content)
 		return NULL;
 	if (g_bytes_get_size(content) <= READ_MAX_BYTES)

@@ -38,10 +38,10 @@ static int to_sandbox(struct http_call *call, const json_t *request, struct erro
 {
 	g_autofree char *name = sandbox_named_by(request);
 	if (name && name[0] && !g_str_equal(name, DEFAULT_SANDBOX_NAME))
-		return steer_to_holder(call, (struct holding){ HOLDING_SANDBOX, name }, error);
+		return routing_to_holder(call, (struct holding){ HOLDING_SANDBOX, name }, error);
 	const struct placement placement = { { { HOLDING_SANDBOX, DEFAULT_SANDBOX_NAME } },
 					     .is_implied = true };
-	return steer_to_room(call, &placement, error);
+	return routing_to_room(call, &placement, error);
 }
 
 int mcp_reply_passing_failure(struct http_call *call, const json_t *message, struct error *error)
@@ -53,21 +53,21 @@ int mcp_reply_passing_failure(struct http_call *call, const json_t *message, str
 			       error);
 }
 
-static int steer_message(struct http_call *call, struct error *error)
+static int routing_message(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) message = steer_peek(call, REQUEST_MAX_BYTES, error);
+	g_autoptr(json_t) message = routing_peek(call, REQUEST_MAX_BYTES, error);
 	if (!message)
 		return -1;
 	/* A batch with a call in it goes to one server even if it also cancels, or each would run the call.
 	 */
 	json_t *request = first_call(message);
 	if (!request)
-		return (cancels(message) ? steer_to_all : http_serve)(call, error);
+		return (cancels(message) ? routing_to_all : http_serve)(call, error);
 	return to_sandbox(call, request, error) == 0 ? 0 : mcp_reply_passing_failure(call, message, error);
 }
 
-const struct http_route mcp_steering[] = {
-	{ "POST", "/mcp", steer_message },
-	{ "DELETE", "/mcp", steer_to_all },
+const struct http_route mcp_routing[] = {
+	{ "POST", "/mcp", routing_message },
+	{ "DELETE", "/mcp", routing_to_all },
 	{ 0 },
 };

@@ -2,7 +2,7 @@
 
 #include "http/http.h"
 
-extern const struct http_route mcp_steering[];
+extern const struct http_route mcp_routing[];
 
 /*
  * Clients take an HTTP error for the end of the conversation. So if @error will pass, this makes it the reply

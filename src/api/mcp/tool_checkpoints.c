@@ -23,7 +23,7 @@ static const char *label_of(const json_t *checkpoint)
 /* Oldest first. */
 static json_t *list_checkpoints(const struct tool_call *call, struct error *error)
 {
-	const char *id = sandbox_id(call->visit.sandbox);
+	const char *id = sandbox_id(call->use.sandbox);
 	g_autofree char *prefix = g_strconcat(id, "/", NULL);
 	json_t *snapshots = snapshots_list(call->server->registry, call->tenant, error);
 	for (size_t i = json_array_size(snapshots); i-- > 0;) {
@@ -56,7 +56,7 @@ static bool name_left_out(struct tool_call *call, const char *fate)
 		if (g_array_index(mounts, struct host_mount, i).writable)
 			answer_line(&call->answer, "%s is a real folder of the user's, and %s.",
 				    g_array_index(mounts, struct host_mount, i).target, fate);
-	const json_t *volumes = call->visit.site.spec->volumes;
+	const json_t *volumes = call->use.view.spec->volumes;
 	for (size_t i = 0; i < json_array_size(volumes); i++)
 		if (!json_is_true(json_object_get(json_array_get(volumes, i), "read_only")))
 			answer_line(&call->answer, "%s is a volume, and %s.",
@@ -90,9 +90,9 @@ int tool_checkpoint(struct tool_call *call, struct error *error)
 	g_autofree char *label = g_strdup(call_string(call, "name")) ?: next_number(earlier);
 	if (strlen(label) > MAX_LABEL_BYTES)
 		return fail(error, ERROR_INVALID, "`name` must be at most %d bytes long", MAX_LABEL_BYTES);
-	g_autofree char *name = g_strconcat(sandbox_id(call->visit.sandbox), "/", label, NULL);
-	struct snapshot_order order = { name, .replace = true, .idle_timeout_ms = SNAPSHOT_WEEK_MS };
-	g_autoptr(json_t) snapshot = snapshot_create(call->visit.sandbox, &order, error);
+	g_autofree char *name = g_strconcat(sandbox_id(call->use.sandbox), "/", label, NULL);
+	struct snapshot_params order = { name, .replace = true, .idle_timeout_ms = SNAPSHOT_WEEK_MS };
+	g_autoptr(json_t) snapshot = snapshot_create(call->use.sandbox, &order, error);
 	if (!snapshot)
 		return -1;
 	answer_line(&call->answer, "Saved checkpoint %s: files only, not variables or processes.", label);
@@ -127,7 +127,7 @@ static const json_t *choose(const json_t *checkpoints, const char *label, struct
 static int spare_other_sessions(const struct tool_call *call, const json_t *checkpoint, struct error *error)
 {
 	if (!mcp_sessions_others_have_worked(call->server->sessions, call->session,
-					     sandbox_id(call->visit.sandbox),
+					     sandbox_id(call->use.sandbox),
 					     time_from_json(json_object_get(checkpoint, "created_at"))))
 		return 0;
 	return fail(
@@ -147,12 +147,12 @@ int tool_rollback(struct tool_call *call, struct error *error)
 	if (spare_other_sessions(call, chosen, error) < 0 ||
 	    project_lock_exclude(call->server->project_lock, error) < 0)
 		return fail_context(error, "nothing was rolled back");
-	int status = sandbox_roll_back(call->visit.sandbox, field_text(chosen, "id"), error);
+	int status = sandbox_roll_back(call->use.sandbox, field_text(chosen, "id"), error);
 	project_lock_share(call->server->project_lock);
 	if (status < 0 || call_revisit(call, error) < 0)
 		return -1;
 	/* This loss was asked for, so the next call need not be told of it. */
-	visit_take_notice(&call->visit);
+	sandbox_use_take_notice(&call->use);
 	answer_line(
 		&call->answer,
 		"The sandbox's own files are as at checkpoint %s. Variables, shells and jobs are gone; servers were started again.",

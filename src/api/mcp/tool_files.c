@@ -34,7 +34,7 @@ int tool_write_file(struct tool_call *call, struct error *error)
 {
 	g_autoptr(GBytes) content = call_bytes(call, "content");
 	cleanup_file_entry struct file_entry entry = { 0 };
-	if (files_write(&call->visit.site, call_string(call, "path"), FILES_DEFAULT_MODE, content, &entry,
+	if (files_write(&call->use.view, call_string(call, "path"), FILES_DEFAULT_MODE, content, &entry,
 			error) < 0)
 		return -1;
 	call->answer.structured = file_entry_to_json(&entry);
@@ -44,10 +44,10 @@ int tool_write_file(struct tool_call *call, struct error *error)
 
 int tool_edit_file(struct tool_call *call, struct error *error)
 {
-	g_autofree char *path = site_resolve(&call->visit.site, call_string(call, "path"));
+	g_autofree char *path = box_resolve_path(&call->use.view, call_string(call, "path"));
 	g_autoptr(GBytes) old_text = call_bytes(call, "old_string");
 	g_autoptr(GBytes) new_text = call_bytes(call, "new_string");
-	int count = files_edit(&call->visit, path, old_text, new_text, call_flag(call, "replace_all"), error);
+	int count = files_edit(&call->use, path, old_text, new_text, call_flag(call, "replace_all"), error);
 	if (count < 0)
 		return -1;
 	call->answer.structured = json_pack("{so si}", "path", text_or_null(path), "replacements", count);
@@ -60,9 +60,9 @@ int tool_read_file(struct tool_call *call, struct error *error)
 	int64_t offset = (int64_t)call_number(call, "offset", 0);
 	int64_t limit = CLAMP((int64_t)call_number(call, "limit", 0) ?: READ_BYTES, LONGEST_CHARACTER_BYTES,
 			      MAX_READ_BYTES);
-	g_autofree char *path = site_resolve(&call->visit.site, call_string(call, "path"));
+	g_autofree char *path = box_resolve_path(&call->use.view, call_string(call, "path"));
 	struct file_info info;
-	g_autoptr(GBytes) content = files_read(&call->visit.site, path, offset, limit, &info, error);
+	g_autoptr(GBytes) content = files_read(&call->use.view, path, offset, limit, &info, error);
 	if (!content)
 		return -1;
 
@@ -70,7 +70,7 @@ int tool_read_file(struct tool_call *call, struct error *error)
 	const char *bytes = g_bytes_get_data(content, &size) ?: "";
 	struct answer *answer = &call->answer;
 	if (memchr(bytes, '\0', size) || (g_str_has_prefix(bytes, "%PDF-") && !text_is_valid(bytes, size))) {
-		bool shown = answer_file(answer, &call->visit, path, info.size);
+		bool shown = answer_file(answer, &call->use, path, info.size);
 		answer_line(answer, "%s: %s, %" PRIu64 " bytes.%s", path, mime_type_of(path), info.size,
 			    shown ? "" : " It is not text; use code to read it.");
 		return 0;
@@ -105,9 +105,9 @@ static void list_entry(struct answer *answer, const struct file_entry *entry, co
 
 int tool_list_dir(struct tool_call *call, struct error *error)
 {
-	const struct site *site = &call->visit.site;
+	const struct box_view *view = &call->use.view;
 	cleanup_file_entry struct file_entry top = { 0 };
-	if (files_stat(site, call_string(call, "path") ?: ".", &top, error) < 0)
+	if (files_stat(view, call_string(call, "path") ?: ".", &top, error) < 0)
 		return -1;
 	if (!S_ISDIR(top.info.mode) && !S_ISDIR(top.info.target_mode)) {
 		list_entry(&call->answer, &top, top.path);
@@ -118,7 +118,7 @@ int tool_list_dir(struct tool_call *call, struct error *error)
 							     FILES_MAX_DEPTH),
 				    .limit = MAX_ENTRIES };
 	cleanup_file_listing struct file_listing listing = { 0 };
-	if (files_list(site, top.path, &query, &listing, error) < 0)
+	if (files_list(view, top.path, &query, &listing, error) < 0)
 		return -1;
 	answer_line(&call->answer, "%s:%s", top.path, listing.entries->len ? "" : " empty");
 	for (unsigned i = 0; i < listing.entries->len; i++) {

@@ -13,7 +13,7 @@ enum {
 
 int call_start_job(struct tool_call *call, struct run_request *request, struct error *error)
 {
-	g_autoptr(background_t) job = background_start(&call->visit, request, NULL, error);
+	g_autoptr(background_t) job = background_start(&call->use, request, NULL, error);
 	if (!job)
 		return -1;
 	call->answer.structured = json_pack("{ss}", "job_id", background_id(job));
@@ -90,7 +90,7 @@ static int wait_for_end(const struct tool_call *call, struct background *job, in
 
 int tool_job_logs(struct tool_call *call, struct error *error)
 {
-	g_autoptr(background_t) job = background_find(&call->visit, call_string(call, "job_id"), error);
+	g_autoptr(background_t) job = background_find(&call->use, call_string(call, "job_id"), error);
 	double wait_s = MIN(call_number(call, "wait", 0), MAX_WAIT_S);
 	if (!job || wait_for_end(call, job, (int64_t)(wait_s * 1000), error) < 0)
 		return -1;
@@ -98,21 +98,21 @@ int tool_job_logs(struct tool_call *call, struct error *error)
 }
 
 /* A service whose process is merely ended would be started again. */
-static int stop_service_of(const struct visit *visit, const struct background *job, struct error *error)
+static int stop_service_of(const struct sandbox_use *use, const struct background *job, struct error *error)
 {
-	g_autoptr(json_t) services = services_list(visit);
+	g_autoptr(json_t) services = services_list(use);
 	size_t index;
 	json_t *service;
 	json_array_foreach(services, index, service)
 		if (g_str_equal(field_text(service, "process"), background_id(job)))
-			return service_stop(visit, field_text(service, "id"), error);
+			return service_stop(use, field_text(service, "id"), error);
 	return 0;
 }
 
 int tool_job_interrupt(struct tool_call *call, struct error *error)
 {
-	g_autoptr(background_t) job = background_find(&call->visit, call_string(call, "job_id"), error);
-	if (!job || stop_service_of(&call->visit, job, error) < 0)
+	g_autoptr(background_t) job = background_find(&call->use, call_string(call, "job_id"), error);
+	if (!job || stop_service_of(&call->use, job, error) < 0)
 		return -1;
 	if (background_signal(job, SIGINT, error) < 0 ||
 	    wait_for_end(call, job, INTERRUPT_GRACE_MS, error) <= 0)

@@ -40,7 +40,7 @@ static int run_to_end(struct follower *follower, const struct run_request *reque
 	struct run_io io = { RUN_IO_INIT, .on_output = take_output, .user = follower };
 	io.hangup_fd = follower->call->cancel_fd;
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	if (sandbox_run(follower->call->visit.sandbox, request, &io, &result, error) < 0)
+	if (sandbox_run(follower->call->use.sandbox, request, &io, &result, error) < 0)
 		return -1;
 	return report(follower, &result, error);
 }
@@ -72,7 +72,7 @@ static int run_as_job(struct follower *follower, struct run_request *request, st
 	struct tool_call *call = follower->call;
 	int64_t deadline_us = deadline_after_ms(call->server->timeout_s * 1000LL + STOP_ALLOWANCE_MS);
 	g_autoptr(background_t) job = background_start(
-		&call->visit, request, &(struct background_options){ .attached = true }, error);
+		&call->use, request, &(struct background_options){ .attached = true }, error);
 	if (!job)
 		return -1;
 	int status = follow_job(follower, job, deadline_us, error);
@@ -82,7 +82,7 @@ static int run_as_job(struct follower *follower, struct run_request *request, st
 			    background_id(job));
 		return call_show_job(call, job, error);
 	}
-	background_remove(&call->visit, job);
+	background_remove(&call->use, job);
 	if (status < 0)
 		return -1;
 	cleanup_result_copy struct run_result result = { 0 };
@@ -109,7 +109,7 @@ static int run(struct tool_call *call, const char *context, report_layout *lay_o
 	bool has_several_steps = request.task || request.install_missing || request.agent_fallback;
 	struct follower follower = { call,
 				     lay_out,
-				     { .visit = &call->visit, .threshold_bytes = TOOL_OUTPUT_BYTES } };
+				     { .use = &call->use, .threshold_bytes = TOOL_OUTPUT_BYTES } };
 	int status = must_answer && has_several_steps ? run_as_job(&follower, &request, error)
 						      : run_to_end(&follower, &request, error);
 	spill_clear(&follower.spill);

@@ -9,7 +9,7 @@
 
 static json_t *show_services(struct tool_call *call)
 {
-	json_t *services = services_list(&call->visit);
+	json_t *services = services_list(&call->use);
 	size_t index;
 	json_t *service;
 	json_array_foreach(services, index, service) {
@@ -26,7 +26,7 @@ static json_t *show_services(struct tool_call *call)
 static json_t *show_jobs(struct tool_call *call)
 {
 	json_t *list = json_array();
-	g_autoptr(GPtrArray) jobs = background_list(&call->visit);
+	g_autoptr(GPtrArray) jobs = background_list(&call->use);
 	for (unsigned i = 0; i < jobs->len; i++) {
 		g_autoptr(json_t) job = background_to_json(jobs->pdata[i], false);
 		const char *state = field_text(job, background_result(jobs->pdata[i]) ? "outcome" : "state");
@@ -41,7 +41,7 @@ static json_t *show_jobs(struct tool_call *call)
 
 static json_t *show_contexts(struct tool_call *call, struct error *error)
 {
-	json_t *contexts = contexts_list(&call->visit, KIND_CONTEXT, error);
+	json_t *contexts = contexts_list(&call->use, KIND_CONTEXT, error);
 	size_t index;
 	json_t *context;
 	json_array_foreach(contexts, index, context)
@@ -53,8 +53,8 @@ static json_t *show_contexts(struct tool_call *call, struct error *error)
 
 static json_t *show_backends(struct tool_call *call)
 {
-	json_t *backends = failover_describe(visit_engine(&call->visit));
-	const struct backend_ops *ours = box_ops(call->visit.site.box);
+	json_t *backends = failover_describe(sandbox_use_engine(&call->use));
+	const struct backend_ops *ours = box_ops(call->use.view.box);
 	size_t index;
 	json_t *backend;
 	json_array_foreach(backends, index, backend) {
@@ -79,7 +79,7 @@ static json_t *show_images(struct tool_call *call)
 		json_array_extend(names, json_object_get(json_array_get(images, i), "names"));
 	if (json_array_size(names))
 		answer_line(&call->answer, "Image: %s. The operator can choose among:",
-			    call->visit.site.spec->image ?: "the host's system");
+			    call->use.view.spec->image ?: "the host's system");
 	for (size_t i = 0; i < json_array_size(names); i++)
 		g_string_append_printf(call->answer.text, " %s", json_string_value(json_array_get(names, i)));
 	return names;
@@ -88,18 +88,18 @@ static json_t *show_images(struct tool_call *call)
 int tool_status(struct tool_call *call, struct error *error)
 {
 	(void)error;
-	g_autoptr(json_t) facts = mcp_facts_of(call->server, call->visit.site.spec);
-	g_autoptr(json_t) services = services_list(&call->visit);
+	g_autoptr(json_t) facts = mcp_facts_of(call->server, call->use.view.spec);
+	g_autoptr(json_t) services = services_list(&call->use);
 	g_autoptr(json_t) text = mcp_fill_in("Workspace: {workdir}"
 					     "\nLanguages: {languages}\nLimits: {limits}\n{network}\n{ports}",
 					     facts);
-	answer_line(&call->answer, "Sandbox %s: %s\n%s", sandbox_id(call->visit.sandbox),
+	answer_line(&call->answer, "Sandbox %s: %s\n%s", sandbox_id(call->use.sandbox),
 		    json_array_size(services) ? "serving" : "ready", json_string_value(text));
 
-	json_t *status = sandbox_to_json(call->visit.sandbox);
+	json_t *status = sandbox_to_json(call->use.sandbox);
 	/* The operator's variables may be secrets, meant for the code and not for the conversation. */
 	json_object_del(status, "env");
-	json_object_set_new(status, "backend", json_string(box_ops(call->visit.site.box)->name));
+	json_object_set_new(status, "backend", json_string(box_ops(call->use.view.box)->name));
 	json_object_set_new(status, "backends", show_backends(call));
 	json_object_set_new(status, "images", show_images(call));
 	json_object_set_new(status, "services", show_services(call));
@@ -125,7 +125,7 @@ static int act_on_context(struct tool_call *call, const char *action, const stru
 	for (size_t i = 0; i < G_N_ELEMENTS(actions); i++) {
 		if (g_ascii_strcasecmp(action, actions[i].name) != 0)
 			continue;
-		if (actions[i].act(&call->visit, &name, error) < 0)
+		if (actions[i].act(&call->use, &name, error) < 0)
 			return -1;
 		answer_line(&call->answer, "%s context %s", actions[i].done, name.id);
 		return 0;
@@ -152,7 +152,7 @@ int tool_contexts(struct tool_call *call, struct error *error)
 	}
 	if (g_ascii_strcasecmp(action, "create") != 0)
 		return act_on_context(call, action, language, error);
-	answer->structured = contexts_create(&call->visit, language, call_string(call, "cwd"), error);
+	answer->structured = contexts_create(&call->use, language, call_string(call, "cwd"), error);
 	if (!answer->structured)
 		return -1;
 	answer_line(answer, "Context ID: %s", field_text(answer->structured, "id"));
@@ -161,12 +161,12 @@ int tool_contexts(struct tool_call *call, struct error *error)
 
 int tool_reset(struct tool_call *call, struct error *error)
 {
-	struct sandbox *sandbox = call->visit.sandbox;
+	struct sandbox *sandbox = call->use.sandbox;
 	if (sandbox_stop(sandbox, error) < 0 || sandbox_start(sandbox, error) < 0 ||
 	    call_revisit(call, error) < 0)
 		return -1;
 	/* This loss was asked for, so the next call need not be told of it. */
-	visit_take_notice(&call->visit);
+	sandbox_use_take_notice(&call->use);
 	answer_line(
 		&call->answer,
 		"The sandbox was reset: processes, servers, jobs and variables are gone; files are kept.");

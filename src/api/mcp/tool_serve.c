@@ -29,7 +29,7 @@ static void probe(struct tool_call *call, long long port)
 	struct error error;
 	g_autofree char *url = g_strdup_printf("http://localhost:%lld/", port);
 	struct fetch fetch = { url, PREVIEW_BYTES, PROBE_TIMEOUT_MS, call->cancel_fd, DOOR_MCP };
-	g_autoptr(json_t) page = visit_fetch(&call->visit, &fetch, &error);
+	g_autoptr(json_t) page = sandbox_use_fetch(&call->use, &fetch, &error);
 	if (!page) {
 		answer_line(&call->answer, "Verification: UNVERIFIED (%s)", error.message);
 		return;
@@ -48,7 +48,7 @@ static void show_address(struct tool_call *call, json_t *service)
 		answer_line(answer, "Slot ID: %lld", field_number(service, "slot"));
 	} else if (call->origin) {
 		g_autofree char *url =
-			preview_path_url(call->server->serving, call->origin, sandbox_id(call->visit.sandbox),
+			preview_path_url(call->server->serving, call->origin, sandbox_id(call->use.sandbox),
 					 (uint32_t)field_number(service, "port"), 0);
 		json_object_set_new(service, "url", text_or_null(url));
 		answer_line(answer, "Host URL: %s", url);
@@ -66,7 +66,7 @@ int tool_serve(struct tool_call *call, struct error *error)
 		return -1;
 	options.start_timeout_ms = MAX(request.timeout_ms, 0);
 	request.timeout_ms = TIMEOUT_DEFAULT;
-	json_t *service = service_start(&call->visit, &request, &options, error);
+	json_t *service = service_start(&call->use, &request, &options, error);
 	if (!service)
 		return -1;
 
@@ -93,13 +93,13 @@ int tool_stop_serve(struct tool_call *call, struct error *error)
 	uint32_t port = 0;
 	if (read_port(call, &port, error) < 0)
 		return -1;
-	g_autoptr(json_t) services = services_list(&call->visit);
+	g_autoptr(json_t) services = services_list(&call->use);
 	size_t index;
 	json_t *service;
 	json_array_foreach(services, index, service) {
 		if (!is_meant(call, port, service))
 			continue;
-		if (service_stop(&call->visit, field_text(service, "id"), error) < 0)
+		if (service_stop(&call->use, field_text(service, "id"), error) < 0)
 			return -1;
 		answer_line(&call->answer, "Stopped the server on port %lld", field_number(service, "port"));
 		if (field_number(service, "host_port"))
@@ -117,7 +117,7 @@ int tool_fetch_url(struct tool_call *call, struct error *error)
 {
 	struct fetch fetch = { call_string(call, "url"), FETCH_BYTES, FETCH_TIMEOUT_MS, call->cancel_fd,
 			       DOOR_MCP };
-	json_t *page = visit_fetch(&call->visit, &fetch, error);
+	json_t *page = sandbox_use_fetch(&call->use, &fetch, error);
 	if (!page)
 		return -1;
 	json_t *text = json_object_get(page, "text");

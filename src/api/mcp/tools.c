@@ -85,15 +85,16 @@ json_t *tools_list(const struct mcp_server *server, uint64_t tenant)
 	return list;
 }
 
-int mcp_visit(const struct mcp_server *server, uint64_t tenant, const char *name, struct visit *visit,
-	      struct error *error)
+int mcp_use_sandbox(const struct mcp_server *server, uint64_t tenant, const char *name,
+		    struct sandbox_use *use, struct error *error)
 {
 	if (!server->registry) {
 		*error = server->failure;
 		return fail_context(error, "no sandbox can be started (`sandlot doctor` says more)");
 	}
-	cleanup_sandbox struct sandbox *sandbox = registry_reach(server->registry, tenant, name, error);
-	return sandbox ? visit_begin(visit, sandbox, error) : -1;
+	cleanup_sandbox struct sandbox *sandbox =
+		registry_find_or_default(server->registry, tenant, name, error);
+	return sandbox ? sandbox_use_begin(use, sandbox, error) : -1;
 }
 
 uint32_t mcp_slot_base(const struct mcp_server *server)
@@ -103,9 +104,9 @@ uint32_t mcp_slot_base(const struct mcp_server *server)
 
 int call_revisit(struct tool_call *call, struct error *error)
 {
-	cleanup_sandbox struct sandbox *sandbox = sandbox_ref(call->visit.sandbox);
-	visit_end(&call->visit);
-	return visit_begin(&call->visit, sandbox, error);
+	cleanup_sandbox struct sandbox *sandbox = sandbox_ref(call->use.sandbox);
+	sandbox_use_end(&call->use);
+	return sandbox_use_begin(&call->use, sandbox, error);
 }
 
 int call_read_request(const struct tool_call *call, struct run_request *request, struct error *error)
@@ -121,7 +122,7 @@ int call_read_request(const struct tool_call *call, struct run_request *request,
 
 static int handle_as_work(struct tool_call *call, struct error *error)
 {
-	g_autofree char *id = g_strdup(sandbox_id(call->visit.sandbox));
+	g_autofree char *id = g_strdup(sandbox_id(call->use.sandbox));
 	mcp_session_begin_work(call->session, id);
 	int status = call->tool->handle(call, error);
 	mcp_session_end_work(call->session, id);
@@ -133,12 +134,12 @@ static int handle(struct tool_call *call, struct error *error)
 	g_autoptr(json_t) arguments = arguments_check(call->tool->arguments, call->arguments, error);
 	call->arguments = arguments;
 	if (!arguments ||
-	    mcp_visit(call->server, call->tenant, call_string(call, "sandbox"), &call->visit, error) < 0)
+	    mcp_use_sandbox(call->server, call->tenant, call_string(call, "sandbox"), &call->use, error) < 0)
 		return -1;
 	if (mcp_is_cancelled(call->cancel_fd))
 		return fail(error, ERROR_CANCELLED, "the call was cancelled");
-	call->notice = visit_take_notice(&call->visit);
-	const struct engine *engine = visit_engine(&call->visit);
+	call->notice = sandbox_use_take_notice(&call->use);
+	const struct engine *engine = sandbox_use_engine(&call->use);
 	bool is_work = !(call->tool->traits & (READS_ONLY | KEEPS_FILES));
 	if ((is_work ? handle_as_work : call->tool->handle)(call, error) < 0)
 		return -1;
@@ -154,7 +155,7 @@ json_t *tool_perform(struct tool_call *call)
 		answer->failed = true;
 		answer_line(answer, "Error: %s", error.message);
 	}
-	visit_end(&call->visit);
+	sandbox_use_end(&call->use);
 	if (call->notice) {
 		g_autofree char *line = g_strdup_printf("Notice: %s\n", call->notice);
 		g_string_prepend(answer->text, line);

@@ -23,7 +23,7 @@ struct tool_call {
 	void *user;
 
 	/* For the handler: */
-	struct visit visit;
+	struct sandbox_use use;
 	struct answer answer;
 	const char *printed; /* while a run is laid out: its stdout, before that was cut for the model */
 	const char *notice; /* what the sandbox lost. It opens the text, unless the handler sets it to NULL */
@@ -64,8 +64,8 @@ json_t *tools_list(const struct mcp_server *server, uint64_t tenant);
 json_t *tool_perform(struct tool_call *call);
 
 /* Begins a visit to the sandbox that @name stands for; with NULL, to the default one. */
-int mcp_visit(const struct mcp_server *server, uint64_t tenant, const char *name, struct visit *visit,
-	      struct error *error);
+int mcp_use_sandbox(const struct mcp_server *server, uint64_t tenant, const char *name,
+		    struct sandbox_use *use, struct error *error);
 
 /* 0 while no port is to be published on the host. */
 uint32_t mcp_slot_base(const struct mcp_server *server);

@@ -11,21 +11,20 @@ int route_create_context(struct http_call *call, struct error *error)
 		{ (const struct field[]){ { "language", read_language }, { NULL } }, &language },
 		{ (const struct field[]){ { "cwd", read_string }, { NULL } }, &cwd },
 	};
-	cleanup_visit struct visit visit = { 0 };
-	if (native_allow_query(call, error) < 0 ||
-	    native_read_body(call, sets, G_N_ELEMENTS(sets), error) < 0 ||
-	    native_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (rest_allow_query(call, error) < 0 || rest_read_body(call, sets, G_N_ELEMENTS(sets), error) < 0 ||
+	    rest_use_sandbox(call, &use, error) < 0)
 		return -1;
-	json_t *context = contexts_create(&visit, language, cwd, error);
+	json_t *context = contexts_create(&use, language, cwd, error);
 	return context ? http_reply_json(call, 201, context, error) : -1;
 }
 
 static int list(struct http_call *call, enum context_kind kind, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (native_allow_query(call, error) < 0 || native_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (rest_allow_query(call, error) < 0 || rest_use_sandbox(call, &use, error) < 0)
 		return -1;
-	return native_reply_items(call, contexts_list(&visit, kind, error), error);
+	return rest_reply_items(call, contexts_list(&use, kind, error), error);
 }
 
 int route_list_contexts(struct http_call *call, struct error *error)
@@ -44,14 +43,14 @@ static int act(struct http_call *call, context_action *action, struct error *err
 	const char *shell = http_param(call, "shell");
 	struct context_name name = { shell ? KIND_SHELL : KIND_CONTEXT,
 				     shell ? shell : http_param(call, "context") };
-	if ((shell ? native_allow_query(call, error) : native_allow_query(call, error, "language")) < 0)
+	if ((shell ? rest_allow_query(call, error) : rest_allow_query(call, error, "language")) < 0)
 		return -1;
 	const char *language = http_query(call, "language");
 	name.language = language ? language_named(language, error) : NULL;
-	cleanup_visit struct visit visit = { 0 };
-	if ((language && !name.language) || native_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if ((language && !name.language) || rest_use_sandbox(call, &use, error) < 0)
 		return -1;
-	return action(&visit, &name, error);
+	return action(&use, &name, error);
 }
 
 int route_interrupt_context(struct http_call *call, struct error *error)

@@ -99,5 +99,5 @@ static const struct http_route open_routes[] = {
 	{ 0 },
 };
 
-const struct http_door native_door = { .routes = routes, .admit = api_admit, .steering = native_steering };
-const struct http_door native_open_door = { .routes = open_routes };
+const struct http_door rest_door = { .routes = routes, .admit = api_admit, .routing = rest_routing };
+const struct http_door rest_open_door = { .routes = open_routes };

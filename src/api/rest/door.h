@@ -3,5 +3,5 @@
 
 #include "http/http.h"
 
-extern const struct http_door native_door;
-extern const struct http_door native_open_door; /* what needs no key */
+extern const struct http_door rest_door;
+extern const struct http_door rest_open_door; /* what needs no key */

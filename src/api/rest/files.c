@@ -17,10 +17,10 @@ static const char *required(const struct http_call *call, const char *name, stru
 }
 
 /* Begins a visit for a route that must name a path, and returns that. */
-static const char *visit_path(struct http_call *call, struct visit *visit, struct error *error)
+static const char *visit_path(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
 	const char *path = required(call, "path", error);
-	return path && native_visit(call, visit, error) == 0 ? path : NULL;
+	return path && rest_use_sandbox(call, use, error) == 0 ? path : NULL;
 }
 
 static int query_mode(const struct http_call *call, int *mode, struct error *error)
@@ -41,12 +41,12 @@ static int write_piece(void *upload, const void *data, size_t size, struct error
 int route_upload_file(struct http_call *call, struct error *error)
 {
 	int mode;
-	if (native_allow_query(call, error, "path", "mode") < 0 || query_mode(call, &mode, error) < 0)
+	if (rest_allow_query(call, error, "path", "mode") < 0 || query_mode(call, &mode, error) < 0)
 		return -1;
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = visit_path(call, &visit, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = visit_path(call, &use, error);
 	g_autoptr(upload_t) upload =
-		path ? upload_begin(&visit.site, path, mode, http_body_size(call), error) : NULL;
+		path ? upload_begin(&use.view, path, mode, http_body_size(call), error) : NULL;
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if (!upload || http_body_to_sink(call, INT64_MAX, write_piece, upload, error) < 0 ||
 	    upload_commit(upload, &entry, error) < 0)
@@ -56,30 +56,28 @@ int route_upload_file(struct http_call *call, struct error *error)
 
 int route_download_file(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	const char *path =
-		native_allow_query(call, error, "path") < 0 ? NULL : visit_path(call, &visit, error);
-	return path ? api_reply_file(call, &visit.site, path, error) : -1;
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = rest_allow_query(call, error, "path") < 0 ? NULL : visit_path(call, &use, error);
+	return path ? api_reply_file(call, &use.view, path, error) : -1;
 }
 
 int route_remove_file(struct http_call *call, struct error *error)
 {
 	bool recursive = false;
-	if (native_allow_query(call, error, "path", "recursive") < 0 ||
-	    native_query_boolean(call, "recursive", &recursive, error) < 0)
+	if (rest_allow_query(call, error, "path", "recursive") < 0 ||
+	    rest_query_boolean(call, "recursive", &recursive, error) < 0)
 		return -1;
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = visit_path(call, &visit, error);
-	return path ? files_remove(&visit.site, path, recursive, error) : -1;
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = visit_path(call, &use, error);
+	return path ? files_remove(&use.view, path, recursive, error) : -1;
 }
 
 int route_stat_file(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	const char *path =
-		native_allow_query(call, error, "path") < 0 ? NULL : visit_path(call, &visit, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = rest_allow_query(call, error, "path") < 0 ? NULL : visit_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
-	if (!path || files_stat(&visit.site, path, &entry, error) < 0)
+	if (!path || files_stat(&use.view, path, &entry, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, file_entry_to_json(&entry), error);
 }
@@ -87,13 +85,13 @@ int route_stat_file(struct http_call *call, struct error *error)
 int route_chmod_file(struct http_call *call, struct error *error)
 {
 	int mode;
-	if (native_allow_query(call, error, "path", "mode") < 0 || !required(call, "mode", error) ||
+	if (rest_allow_query(call, error, "path", "mode") < 0 || !required(call, "mode", error) ||
 	    query_mode(call, &mode, error) < 0)
 		return -1;
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = visit_path(call, &visit, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = visit_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
-	if (!path || files_chmod(&visit.site, path, mode, &entry, error) < 0)
+	if (!path || files_chmod(&use.view, path, mode, &entry, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, file_entry_to_json(&entry), error);
 }
@@ -101,13 +99,13 @@ int route_chmod_file(struct http_call *call, struct error *error)
 int route_move_file(struct http_call *call, struct error *error)
 {
 	bool overwrite = false;
-	if (native_allow_query(call, error, "path", "to", "overwrite") < 0 || !required(call, "to", error) ||
-	    native_query_boolean(call, "overwrite", &overwrite, error) < 0)
+	if (rest_allow_query(call, error, "path", "to", "overwrite") < 0 || !required(call, "to", error) ||
+	    rest_query_boolean(call, "overwrite", &overwrite, error) < 0)
 		return -1;
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = visit_path(call, &visit, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = visit_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
-	if (!path || files_move(&visit.site, path, http_query(call, "to"), overwrite, &entry, error) < 0)
+	if (!path || files_move(&use.view, path, http_query(call, "to"), overwrite, &entry, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, file_entry_to_json(&entry), error);
 }
@@ -115,15 +113,14 @@ int route_move_file(struct http_call *call, struct error *error)
 int route_make_link(struct http_call *call, struct error *error)
 {
 	bool overwrite = false;
-	if (native_allow_query(call, error, "path", "target", "overwrite") < 0 ||
-	    !required(call, "target", error) ||
-	    native_query_boolean(call, "overwrite", &overwrite, error) < 0)
+	if (rest_allow_query(call, error, "path", "target", "overwrite") < 0 ||
+	    !required(call, "target", error) || rest_query_boolean(call, "overwrite", &overwrite, error) < 0)
 		return -1;
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = visit_path(call, &visit, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = visit_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if (!path ||
-	    files_make_link(&visit.site, path, http_query(call, "target"), overwrite, &entry, error) < 0)
+	    files_make_link(&use.view, path, http_query(call, "target"), overwrite, &entry, error) < 0)
 		return -1;
 	return http_reply_json(call, 201, file_entry_to_json(&entry), error);
 }
@@ -131,12 +128,12 @@ int route_make_link(struct http_call *call, struct error *error)
 int route_make_folder(struct http_call *call, struct error *error)
 {
 	int mode;
-	if (native_allow_query(call, error, "path", "mode") < 0 || query_mode(call, &mode, error) < 0)
+	if (rest_allow_query(call, error, "path", "mode") < 0 || query_mode(call, &mode, error) < 0)
 		return -1;
-	cleanup_visit struct visit visit = { 0 };
-	const char *path = visit_path(call, &visit, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	const char *path = visit_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
-	int made = path ? files_make_folder(&visit.site, path, mode, &entry, error) : -1;
+	int made = path ? files_make_folder(&use.view, path, mode, &entry, error) : -1;
 	return made < 0 ? -1 : http_reply_json(call, made ? 201 : 200, file_entry_to_json(&entry), error);
 }
 
@@ -144,22 +141,22 @@ static int reply_listing(struct http_call *call, struct file_query query, struct
 {
 	uint64_t depth = query.depth;
 	uint64_t limit = query.limit;
-	cleanup_visit struct visit visit = { 0 };
-	if (native_query_number(call, "depth", 1, FILES_MAX_DEPTH, &depth, error) < 0 ||
-	    native_query_number(call, "limit", 1, FILES_MAX_ENTRIES, &limit, error) < 0 ||
-	    native_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (rest_query_number(call, "depth", 1, FILES_MAX_DEPTH, &depth, error) < 0 ||
+	    rest_query_number(call, "limit", 1, FILES_MAX_ENTRIES, &limit, error) < 0 ||
+	    rest_use_sandbox(call, &use, error) < 0)
 		return -1;
 	query.depth = (unsigned)depth;
 	query.limit = (unsigned)limit;
 	cleanup_file_listing struct file_listing listing = { 0 };
-	if (files_list(&visit.site, http_query(call, "path"), &query, &listing, error) < 0)
+	if (files_list(&use.view, http_query(call, "path"), &query, &listing, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, file_listing_to_json(&listing), error);
 }
 
 int route_list_folder(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error, "path", "depth", "limit") < 0)
+	if (rest_allow_query(call, error, "path", "depth", "limit") < 0)
 		return -1;
 	return reply_listing(call, (struct file_query){ .depth = 1 }, error);
 }
@@ -167,8 +164,8 @@ int route_list_folder(struct http_call *call, struct error *error)
 int route_search_files(struct http_call *call, struct error *error)
 {
 	struct file_query query = { .glob = http_query(call, "glob"), .text = http_query(call, "text") };
-	if (native_allow_query(call, error, "path", "depth", "limit", "glob", "text", "ignore_case") < 0 ||
-	    native_query_boolean(call, "ignore_case", &query.ignore_case, error) < 0)
+	if (rest_allow_query(call, error, "path", "depth", "limit", "glob", "text", "ignore_case") < 0 ||
+	    rest_query_boolean(call, "ignore_case", &query.ignore_case, error) < 0)
 		return -1;
 	if (!(query.glob && *query.glob) && !(query.text && *query.text))
 		return fail(error, ERROR_INVALID, "give the query parameter `glob`, `text` or both");
@@ -184,8 +181,8 @@ static int send_changes(struct http_call *call, struct watch *watch, struct erro
 		if (came < 0)
 			return error->kind == ERROR_CANCELLED
 				       ? -1
-				       : native_send_event(call, "failure", native_failure(error), error);
-		status = came ? native_send_event(call, "change", file_event_to_json(&event), error)
+				       : rest_send_event(call, "failure", rest_failure(error), error);
+		status = came ? rest_send_event(call, "change", file_event_to_json(&event), error)
 			      : http_events_keep_alive(call, error);
 	}
 	return -1;
@@ -194,14 +191,14 @@ static int send_changes(struct http_call *call, struct watch *watch, struct erro
 int route_watch_files(struct http_call *call, struct error *error)
 {
 	bool recursive = false;
-	cleanup_visit struct visit visit = { 0 };
-	if (native_allow_query(call, error, "path", "recursive") < 0 ||
-	    native_query_boolean(call, "recursive", &recursive, error) < 0 ||
-	    native_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (rest_allow_query(call, error, "path", "recursive") < 0 ||
+	    rest_query_boolean(call, "recursive", &recursive, error) < 0 ||
+	    rest_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autoptr(watch_t) watch = watch_begin(&visit.site, http_query(call, "path"), recursive, error);
+	g_autoptr(watch_t) watch = watch_begin(&use.view, http_query(call, "path"), recursive, error);
 	if (!watch || http_events_begin(call, error) < 0 ||
-	    native_send_event(call, "start", json_object(), error) < 0)
+	    rest_send_event(call, "start", json_object(), error) < 0)
 		return -1;
 	return send_changes(call, watch, error);
 }

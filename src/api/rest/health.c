@@ -12,8 +12,8 @@ int route_health(struct http_call *call, struct error *error)
 {
 	struct engine *engine = api_of(call)->engine;
 	bool checks_disk = true;
-	if (native_allow_query(call, error, "disk") < 0 ||
-	    native_query_boolean(call, "disk", &checks_disk, error) < 0 || engine_check(engine, error) < 0 ||
+	if (rest_allow_query(call, error, "disk") < 0 ||
+	    rest_query_boolean(call, "disk", &checks_disk, error) < 0 || engine_check(engine, error) < 0 ||
 	    (checks_disk && engine_check_disk(engine, error) < 0))
 		return -1;
 	return http_reply_json(call, 200, json_pack("{ss ss}", "status", "ok", "version", SANDLOT_VERSION),
@@ -22,7 +22,7 @@ int route_health(struct http_call *call, struct error *error)
 
 int route_list_backends(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error) < 0)
+	if (rest_allow_query(call, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, json_pack("{so}", "items", failover_describe(api_of(call)->engine)),
 			       error);
@@ -70,7 +70,7 @@ static void print_backends(GString *text, struct engine *engine)
 
 int route_metrics(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error) < 0)
+	if (rest_allow_query(call, error) < 0)
 		return -1;
 	struct registry_counts counts = registry_count(api_of(call)->registry);
 	g_autoptr(GString) text = g_string_new(NULL);

@@ -12,14 +12,14 @@ static const char *home_of(const struct http_call *call)
 
 int route_list_images(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error) < 0)
+	if (rest_allow_query(call, error) < 0)
 		return -1;
-	return native_reply_items(call, cluster_collect(call, COLLECTION_IMAGES, NULL, error), error);
+	return rest_reply_items(call, cluster_collect(call, COLLECTION_IMAGES, NULL, error), error);
 }
 
 int route_get_image(struct http_call *call, struct error *error)
 {
-	json_t *image = native_allow_query(call, error) < 0
+	json_t *image = rest_allow_query(call, error) < 0
 				? NULL
 				: images_describe(home_of(call), http_param(call, "name"), error);
 	return image ? http_reply_json(call, 200, image, error) : -1;
@@ -27,7 +27,7 @@ int route_get_image(struct http_call *call, struct error *error)
 
 int route_remove_image(struct http_call *call, struct error *error)
 {
-	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || native_allow_query(call, error) < 0)
+	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || rest_allow_query(call, error) < 0)
 		return -1;
 	return images_remove(home_of(call), http_param(call, "name"), error);
 }
@@ -50,10 +50,10 @@ static void wish_clear(struct wish *wish)
 
 #define AT(member) offsetof(struct wish, member)
 
-static struct image_order order_of(const struct http_call *call, enum image_source source,
-				   const struct wish *wish)
+static struct image_params order_of(const struct http_call *call, enum image_source source,
+				    const struct wish *wish)
 {
-	return (struct image_order){
+	return (struct image_params){
 		.source = source,
 		.from = wish->reference,
 		.name = wish->name,
@@ -78,14 +78,13 @@ int route_pull_image(struct http_call *call, struct error *error)
 		{ NULL },
 	};
 	cleanup_with(wish_clear) struct wish wish = { 0 };
-	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 ||
-	    native_allow_query(call, error) < 0 ||
-	    native_read_body(call, &(struct field_set){ fields, &wish }, 1, error) < 0)
+	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || rest_allow_query(call, error) < 0 ||
+	    rest_read_body(call, &(struct field_set){ fields, &wish }, 1, error) < 0)
 		return -1;
 	if (!wish.reference)
 		return fail(error, ERROR_INVALID,
 			    "`reference` is needed, such as docker.io/library/debian:12");
-	struct image_order order = order_of(call, IMAGE_FROM_REGISTRY, &wish);
+	struct image_params order = order_of(call, IMAGE_FROM_REGISTRY, &wish);
 	return reply_added(call, images_add(home_of(call), &order, error), error);
 }
 
@@ -96,13 +95,14 @@ static int save(void *user, const void *data, size_t size, struct error *error)
 
 int route_import_image(struct http_call *call, struct error *error)
 {
-	cleanup_workshop struct workshop workshop = WORKSHOP_INIT;
+	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
 	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 ||
-	    native_allow_query(call, error, "name") < 0 || workshop_open(&workshop, home_of(call), error) < 0)
+	    rest_allow_query(call, error, "name") < 0 ||
+	    image_staging_open(&staging, home_of(call), error) < 0)
 		return -1;
 	cleanup_with(wish_clear) struct wish wish = { .name = g_strdup(http_query(call, "name")) };
-	cleanup_fd int fd = inbox_make_archive(&workshop, &wish.reference, error);
-	struct image_order order = order_of(call, IMAGE_FROM_ARCHIVE, &wish);
+	cleanup_fd int fd = inbox_make_archive(&staging, &wish.reference, error);
+	struct image_params order = order_of(call, IMAGE_FROM_ARCHIVE, &wish);
 	if (fd < 0 || http_body_to_sink(call, (int64_t)order.max_bytes, save, &fd, error) < 0)
 		return -1;
 	return reply_added(call, images_add(home_of(call), &order, error), error);
@@ -119,8 +119,7 @@ int route_build_image(struct http_call *call, struct error *error)
 		{ "insecure", read_boolean, AT(insecure) },
 		{ NULL },
 	};
-	if (api_check_image_rights(call, IMAGE_RIGHTS_BUILD, error) < 0 ||
-	    native_allow_query(call, error) < 0)
+	if (api_check_image_rights(call, IMAGE_RIGHTS_BUILD, error) < 0 || rest_allow_query(call, error) < 0)
 		return -1;
 	cleanup_with(wish_clear) struct wish wish = { 0 };
 	g_autoptr(json_t) body = http_body_json(call, 2LL * IMAGE_CONTEXT_MAX_BYTES, error);

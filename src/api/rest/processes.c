@@ -83,7 +83,7 @@ static int follow(struct http_call *call, struct background *process, uint64_t o
 static int attend(struct http_call *call, struct background *process, struct error *error)
 {
 	bool begun = http_events_begin(call, error) == 0 &&
-		     native_send_event(call, "start", background_to_json(process, false), error) == 0;
+		     rest_send_event(call, "start", background_to_json(process, false), error) == 0;
 	int status = begun ? follow(call, process, 0, true, error) : -1;
 	background_cancel(process);
 	return status;
@@ -92,13 +92,13 @@ static int attend(struct http_call *call, struct background *process, struct err
 static struct background *start(struct http_call *call, struct run_request *request,
 				const struct background_options *options, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	return native_visit(call, &visit, error) < 0 ? NULL
-						     : background_start(&visit, request, options, error);
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	return rest_use_sandbox(call, &use, error) < 0 ? NULL
+						       : background_start(&use, request, options, error);
 }
 
-int native_start_process(struct http_call *call, struct run_request *request,
-			 const struct background_options *options, struct error *error)
+int rest_start_process(struct http_call *call, struct run_request *request,
+		       const struct background_options *options, struct error *error)
 {
 	g_autoptr(background_t) process = start(call, request, options, error);
 	if (process && options && options->attached)
@@ -114,7 +114,7 @@ int route_start_process(struct http_call *call, struct error *error)
 		{ NULL },
 	};
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
-	request.door = native_door_of(call);
+	request.door = rest_door_of(call);
 	struct background_options options = { 0 };
 	struct size size = { 0 };
 	g_autofree char *name = NULL;
@@ -122,10 +122,10 @@ int route_start_process(struct http_call *call, struct error *error)
 		{ run_request_fields, &request },
 		{ option_fields, &options },
 		{ size_fields, &size },
-		{ native_name_fields, &name },
+		{ rest_name_fields, &name },
 	};
 	g_autoptr(json_t) body =
-		native_allow_query(call, error) < 0 ? NULL : http_body_json(call, REQUEST_MAX_BYTES, error);
+		rest_allow_query(call, error) < 0 ? NULL : http_body_json(call, REQUEST_MAX_BYTES, error);
 	if (!body || fields_read(body, sets, LENGTH(sets), error) < 0)
 		return -1;
 	if ((size.rows || size.columns) && !options.on_terminal)
@@ -136,41 +136,41 @@ int route_start_process(struct http_call *call, struct error *error)
 	options.attached = request.stream && !request.background;
 	request.stream &= !options.attached;
 	request.program = !request.code && !request.command && request.argv && request.argv[0];
-	return native_start_process(call, &request, &options, error);
+	return rest_start_process(call, &request, &options, error);
 }
 
 int route_list_processes(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (native_allow_query(call, error) < 0 || native_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (rest_allow_query(call, error) < 0 || rest_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autoptr(GPtrArray) processes = background_list(&visit);
+	g_autoptr(GPtrArray) processes = background_list(&use);
 	json_t *items = json_array();
 	for (unsigned i = 0; i < processes->len; i++)
 		json_array_append_new(items, background_to_json(processes->pdata[i], false));
-	return native_reply_items(call, items, error);
+	return rest_reply_items(call, items, error);
 }
 
 /* The visit ends here, so that a slow reader does not hold up the sandbox's end. */
 static struct background *find_process(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	return native_visit(call, &visit, error) < 0
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	return rest_use_sandbox(call, &use, error) < 0
 		       ? NULL
-		       : background_find(&visit, http_param(call, "process"), error);
+		       : background_find(&use, http_param(call, "process"), error);
 }
 
 /* For a route that takes no query. */
 static struct background *find_plainly(struct http_call *call, struct error *error)
 {
-	return native_allow_query(call, error) < 0 ? NULL : find_process(call, error);
+	return rest_allow_query(call, error) < 0 ? NULL : find_process(call, error);
 }
 
 static int wait_as_asked(struct http_call *call, struct background *process, uint64_t offset,
 			 struct error *error)
 {
 	uint64_t wait_s = 0;
-	if (native_query_number(call, "wait", 0, MAX_WAIT_S, &wait_s, error) < 0)
+	if (rest_query_number(call, "wait", 0, MAX_WAIT_S, &wait_s, error) < 0)
 		return -1;
 	return wait_s ? background_wait(process, offset, http_hangup_fd(call),
 					deadline_after_ms((int64_t)wait_s * 1000), error)
@@ -180,7 +180,7 @@ static int wait_as_asked(struct http_call *call, struct background *process, uin
 int route_get_process(struct http_call *call, struct error *error)
 {
 	g_autoptr(background_t) process =
-		native_allow_query(call, error, "wait") < 0 ? NULL : find_process(call, error);
+		rest_allow_query(call, error, "wait") < 0 ? NULL : find_process(call, error);
 	if (!process || wait_as_asked(call, process, BACKGROUND_END, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, background_to_json(process, true), error);
@@ -200,13 +200,13 @@ int route_cancel_process(struct http_call *call, struct error *error)
 
 int route_delete_process(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (native_allow_query(call, error) < 0 || native_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (rest_allow_query(call, error) < 0 || rest_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autoptr(background_t) process = background_find(&visit, http_param(call, "process"), error);
+	g_autoptr(background_t) process = background_find(&use, http_param(call, "process"), error);
 	if (!process)
 		return -1;
-	background_remove(&visit, process);
+	background_remove(&use, process);
 	return 0;
 }
 
@@ -215,7 +215,7 @@ static int reply_page(struct http_call *call, struct background *process, uint64
 {
 	uint64_t limit_bytes = OUTPUT_LOG_MAX_BYTES;
 	cleanup_log_page struct log_page page = { 0 };
-	if (native_query_number(call, "limit", 1, OUTPUT_LOG_MAX_BYTES, &limit_bytes, error) < 0 ||
+	if (rest_query_number(call, "limit", 1, OUTPUT_LOG_MAX_BYTES, &limit_bytes, error) < 0 ||
 	    wait_as_asked(call, process, offset, error) < 0 ||
 	    background_read(process, offset, limit_bytes, &page, error) < 0)
 		return -1;
@@ -234,9 +234,9 @@ int route_process_output(struct http_call *call, struct error *error)
 {
 	uint64_t offset = 0;
 	bool following = false;
-	if (native_allow_query(call, error, "offset", "follow", "limit", "wait") < 0 ||
-	    native_query_number(call, "offset", 0, INT64_MAX, &offset, error) < 0 ||
-	    native_query_boolean(call, "follow", &following, error) < 0)
+	if (rest_allow_query(call, error, "offset", "follow", "limit", "wait") < 0 ||
+	    rest_query_number(call, "offset", 0, INT64_MAX, &offset, error) < 0 ||
+	    rest_query_boolean(call, "follow", &following, error) < 0)
 		return -1;
 	if (following && (http_query(call, "limit") || http_query(call, "wait")))
 		return fail(error, ERROR_INVALID, "`limit` and `wait` do not go with `follow`");
@@ -259,8 +259,8 @@ static int write_piece(void *process, const void *data, size_t size, struct erro
 int route_process_input(struct http_call *call, struct error *error)
 {
 	bool closing = false;
-	if (native_allow_query(call, error, "close") < 0 ||
-	    native_query_boolean(call, "close", &closing, error) < 0)
+	if (rest_allow_query(call, error, "close") < 0 ||
+	    rest_query_boolean(call, "close", &closing, error) < 0)
 		return -1;
 	g_autoptr(background_t) process = find_process(call, error);
 	if (!process || http_body_to_sink(call, INT64_MAX, write_piece, process, error) < 0)
@@ -291,7 +291,7 @@ int route_signal_process(struct http_call *call, struct error *error)
 	bool cancel = false;
 	const struct field_set sets[] = { { fields, &signal }, { cancel_fields, &cancel } };
 	g_autoptr(background_t) process = find_plainly(call, error);
-	if (!process || native_read_body(call, sets, LENGTH(sets), error) < 0)
+	if (!process || rest_read_body(call, sets, LENGTH(sets), error) < 0)
 		return -1;
 	return signal ? (cancel ? background_interrupt : background_signal)(process, (int)signal, error)
 		      : fail(error, ERROR_INVALID, "`signal` is required");
@@ -301,7 +301,7 @@ int route_resize_process(struct http_call *call, struct error *error)
 {
 	struct size size = { 0 };
 	g_autoptr(background_t) process = find_plainly(call, error);
-	if (!process || native_read_body(call, &(struct field_set){ size_fields, &size }, 1, error) < 0)
+	if (!process || rest_read_body(call, &(struct field_set){ size_fields, &size }, 1, error) < 0)
 		return -1;
 	if (!size.rows || !size.columns)
 		return fail(error, ERROR_INVALID, "`rows` and `columns` are required");
@@ -310,8 +310,9 @@ int route_resize_process(struct http_call *call, struct error *error)
 
 int route_cancel_runs(struct http_call *call, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (native_allow_query(call, error) < 0 || native_visit(call, &visit, error) < 0)
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (rest_allow_query(call, error) < 0 || rest_use_sandbox(call, &use, error) < 0)
 		return -1;
-	return http_reply_json(call, 200, json_pack("{si}", "cancelled", attended_cancel_all(&visit)), error);
+	return http_reply_json(call, 200, json_pack("{si}", "cancelled", foreground_runs_cancel_all(&use)),
+			       error);
 }

@@ -7,42 +7,42 @@
 #include "server/api.h"
 
 enum {
-	NATIVE_SMALL_BODY_BYTES = 4 << 20, /* of a JSON body that carries no code or files */
-	NATIVE_DEFAULT_PAGE_SIZE = 100,
-	NATIVE_MAX_PAGE_SIZE = 1000,
+	REST_SMALL_BODY_BYTES = 4 << 20, /* of a JSON body that carries no code or files */
+	REST_DEFAULT_PAGE_SIZE = 100,
+	REST_MAX_PAGE_SIZE = 1000,
 };
 
 /* Reads `name` into a char *. */
-extern const struct field native_name_fields[];
+extern const struct field rest_name_fields[];
 
 /* The caller's sandbox that the path's {id} names, for `cleanup_sandbox`; or NULL. */
-struct sandbox *native_sandbox(struct http_call *call, struct error *error);
+struct sandbox *rest_sandbox(struct http_call *call, struct error *error);
 
-/* Begins a visit to that sandbox, for `cleanup_visit`. */
-int native_visit(struct http_call *call, struct visit *visit, struct error *error);
+/* Begins a visit to that sandbox, for `cleanup_sandbox_use`. */
+int rest_use_sandbox(struct http_call *call, struct sandbox_use *use, struct error *error);
 
 /* Whom a run's hint is to advise: a program, or someone at the command line, which calls these routes too. */
-enum door native_door_of(const struct http_call *call);
+enum door rest_door_of(const struct http_call *call);
 
 /* Fails, naming it, on a query parameter that is not among those listed. Every handler calls this. */
-#define native_allow_query(call, error, ...)                                                                 \
-	native_check_query((call), (const char *const[]){ __VA_ARGS__ __VA_OPT__(, ) NULL }, (error))
-int native_check_query(const struct http_call *call, const char *const *known, struct error *error);
+#define rest_allow_query(call, error, ...)                                                                   \
+	rest_check_query((call), (const char *const[]){ __VA_ARGS__ __VA_OPT__(, ) NULL }, (error))
+int rest_check_query(const struct http_call *call, const char *const *known, struct error *error);
 
 /* Each leaves its target alone if the parameter is absent, and names it if it is malformed. */
-int native_query_number(const struct http_call *call, const char *name, uint64_t least, uint64_t most,
-			uint64_t *number, struct error *error);
-int native_query_boolean(const struct http_call *call, const char *name, bool *value, struct error *error);
+int rest_query_number(const struct http_call *call, const char *name, uint64_t least, uint64_t most,
+		      uint64_t *number, struct error *error);
+int rest_query_boolean(const struct http_call *call, const char *name, bool *value, struct error *error);
 
 /* Reads a small JSON body by tables of fields. An empty body is {}. */
-int native_read_body(struct http_call *call, const struct field_set *sets, size_t set_count,
-		     struct error *error);
+int rest_read_body(struct http_call *call, const struct field_set *sets, size_t set_count,
+		   struct error *error);
 
 /* Replies with a list that has no further page. Takes over @items; NULL passes on the error already set. */
-int native_reply_items(struct http_call *call, json_t *items, struct error *error);
+int rest_reply_items(struct http_call *call, json_t *items, struct error *error);
 
 /* Sends @data, which it takes over, as one server-sent event. */
-int native_send_event(struct http_call *call, const char *name, json_t *data, struct error *error);
+int rest_send_event(struct http_call *call, const char *name, json_t *data, struct error *error);
 
 /* The data of a `failure` event, which stands for an error once a stream has begun. */
-json_t *native_failure(const struct error *error);
+json_t *rest_failure(const struct error *error);

@@ -51,7 +51,7 @@ http_handler route_health, route_list_backends, route_metrics;
 
 /* steering.c */
 http_handler route_list_servers;
-extern const struct http_route native_steering[];
+extern const struct http_route rest_routing[];
 
 /* openapi.c */
 http_handler route_openapi;

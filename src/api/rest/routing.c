@@ -1,8 +1,8 @@
 /* Which of a cluster's servers answers each route. */
+#include "cluster/routing.h"
 #include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "cluster/cluster.h"
-#include "cluster/routing.h"
 
 static struct placement placement_of(const json_t *body)
 {
@@ -16,47 +16,47 @@ static struct placement placement_of(const json_t *body)
 
 static int place_run(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) body = steer_peek(call, REQUEST_MAX_BYTES, error);
+	g_autoptr(json_t) body = routing_peek(call, REQUEST_MAX_BYTES, error);
 	const struct placement placement = placement_of(body);
-	return body ? steer_to_room(call, &placement, error) : -1;
+	return body ? routing_to_room(call, &placement, error) : -1;
 }
 
 static int place_sandbox(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) body = steer_peek(call, NATIVE_SMALL_BODY_BYTES, error);
+	g_autoptr(json_t) body = routing_peek(call, REST_SMALL_BODY_BYTES, error);
 	struct placement placement = placement_of(body);
 	placement.claims[0] = holding_in(body, "name", HOLDING_SANDBOX);
 	placement.claims[1] =
 		(struct holding){ HOLDING_IDEMPOTENCY_KEY, http_header(call, "Idempotency-Key") };
-	return body ? steer_to_room(call, &placement, error) : -1;
+	return body ? routing_to_room(call, &placement, error) : -1;
 }
 
 static int to_image(struct http_call *call, struct error *error)
 {
-	return steer_to_holder(call, (struct holding){ HOLDING_IMAGE, http_param(call, "name") }, error);
+	return routing_to_holder(call, (struct holding){ HOLDING_IMAGE, http_param(call, "name") }, error);
 }
 
-const struct http_route native_steering[] = {
+const struct http_route rest_routing[] = {
 	{ "POST", "/v1/run", place_run },
 	{ "POST", "/v1/agent", place_run },
 	{ "POST", "/v1/sandboxes", place_sandbox },
-	{ "POST", "/v1/sandboxes/{id}/fork", steer_fork },
-	{ "POST", "/v1/sandboxes/{id}/snapshot", steer_snapshot },
-	{ "*", "/v1/sandboxes/{id}/{rest...}", steer_by_id },
-	{ "GET", "/v1/runs/{id}", steer_by_id },
-	{ "*", "/v1/snapshots/{snapshot}", steer_by_snapshot },
-	{ "POST", "/v1/volumes", steer_new_volume },
-	{ "*", "/v1/volumes/{volume}", steer_by_volume },
+	{ "POST", "/v1/sandboxes/{id}/fork", routing_fork },
+	{ "POST", "/v1/sandboxes/{id}/snapshot", routing_snapshot },
+	{ "*", "/v1/sandboxes/{id}/{rest...}", routing_by_id },
+	{ "GET", "/v1/runs/{id}", routing_by_id },
+	{ "*", "/v1/snapshots/{snapshot}", routing_by_snapshot },
+	{ "POST", "/v1/volumes", routing_new_volume },
+	{ "*", "/v1/volumes/{volume}", routing_by_volume },
 	{ "GET", "/v1/images/{name}", to_image },
-	{ "DELETE", "/v1/images/{name}", steer_to_each_copy },
-	{ "POST", "/v1/keys", steer_key_change },
-	{ "DELETE", "/v1/keys/{id}", steer_key_change },
+	{ "DELETE", "/v1/images/{name}", routing_to_each_copy },
+	{ "POST", "/v1/keys", routing_key_change },
+	{ "DELETE", "/v1/keys/{id}", routing_key_change },
 	{ 0 },
 };
 
 int route_list_servers(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error) < 0)
+	if (rest_allow_query(call, error) < 0)
 		return -1;
-	return native_reply_items(call, cluster_describe(call), error);
+	return rest_reply_items(call, cluster_describe(call), error);
 }

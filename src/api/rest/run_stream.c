@@ -13,7 +13,7 @@ static int send_event(struct run_stream *stream, const char *name, json_t *data)
 	struct error error;
 	g_autoptr(json_t) owned = data;
 	if (begin(stream, &error) == 0)
-		stream->broken = native_send_event(stream->call, name, g_steal_pointer(&owned), &error) < 0;
+		stream->broken = rest_send_event(stream->call, name, g_steal_pointer(&owned), &error) < 0;
 	return stream->broken ? -1 : 0;
 }
 
@@ -77,7 +77,7 @@ int run_stream_finish(struct run_stream *stream, const struct run_result *result
 	if (result)
 		send_event(stream, "result", run_result_to_json(result));
 	else
-		send_event(stream, "failure", native_failure(error));
+		send_event(stream, "failure", rest_failure(error));
 	return begin(stream, error);
 }
 

@@ -34,7 +34,7 @@ static int conclude(struct attended *run, struct http_call *call, int status, st
 static int read_request(struct http_call *call, const struct field_set *sets, size_t set_count,
 			struct error *error)
 {
-	if (native_allow_query(call, error) < 0)
+	if (rest_allow_query(call, error) < 0)
 		return -1;
 	g_autoptr(json_t) body = http_body_json(call, REQUEST_MAX_BYTES, error);
 	return body ? fields_read(body, sets, set_count, error) : -1;
@@ -49,7 +49,7 @@ static int run_once(struct http_call *call, bool is_for_agent, struct error *err
 {
 	struct registry *registry = api_of(call)->registry;
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
-	request.door = native_door_of(call);
+	request.door = rest_door_of(call);
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
 	/* `language` and `env` go to the first set. In a sandbox of one run, the run's are the sandbox's. */
 	struct field_set sets[] = { { run_request_fields, &request }, { sandbox_spec_fields, &spec } };
@@ -66,15 +66,15 @@ static int run_once(struct http_call *call, bool is_for_agent, struct error *err
 
 static int run_in_sandbox(struct http_call *call, bool is_for_agent, struct error *error)
 {
-	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
+	cleanup_sandbox struct sandbox *sandbox = rest_sandbox(call, error);
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
-	request.door = native_door_of(call);
+	request.door = rest_door_of(call);
 	struct field_set sets[] = { { run_request_fields, &request } };
 	if (!sandbox || read_request(call, sets, LENGTH(sets), error) < 0 ||
 	    (is_for_agent && require_task(&request, error) < 0))
 		return -1;
 	if (request.background)
-		return native_start_process(call, &request, NULL, error);
+		return rest_start_process(call, &request, NULL, error);
 
 	struct attended run;
 	attend(&run, call, &request);

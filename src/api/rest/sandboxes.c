@@ -13,14 +13,14 @@ int route_create_sandbox(struct http_call *call, struct error *error)
 	struct registry *registry = api_of(call)->registry;
 	g_autofree char *name = NULL;
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
-	struct field_set sets[] = { { native_name_fields, (void *)&name }, { sandbox_spec_fields, &spec } };
-	if (native_allow_query(call, error) < 0 || native_read_body(call, sets, LENGTH(sets), error) < 0)
+	struct field_set sets[] = { { rest_name_fields, (void *)&name }, { sandbox_spec_fields, &spec } };
+	if (rest_allow_query(call, error) < 0 || rest_read_body(call, sets, LENGTH(sets), error) < 0)
 		return -1;
 
-	struct sandbox_order order = { .tenant = api_tenant(call),
-				       .spec = &spec,
-				       .name = name,
-				       .idempotency_key = http_header(call, "Idempotency-Key") };
+	struct sandbox_params order = { .tenant = api_tenant(call),
+					.spec = &spec,
+					.name = name,
+					.idempotency_key = http_header(call, "Idempotency-Key") };
 	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
 	return sandbox ? http_reply_json(call, 201, sandbox_to_json(sandbox), error) : -1;
 }
@@ -60,12 +60,12 @@ static int read_state_filter(const struct http_call *call, enum sandbox_state *s
 int route_list_sandboxes(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) labels = json_object();
-	uint64_t limit = NATIVE_DEFAULT_PAGE_SIZE;
+	uint64_t limit = REST_DEFAULT_PAGE_SIZE;
 	uint64_t cursor = 0;
 	struct sandbox_query query = { api_tenant(call), http_query(call, "name"), labels };
-	if (native_allow_query(call, error, "label", "name", "state", "limit", "cursor") < 0 ||
-	    native_query_number(call, "limit", 1, NATIVE_MAX_PAGE_SIZE, &limit, error) < 0 ||
-	    native_query_number(call, "cursor", 0, INT64_MAX, &cursor, error) < 0 ||
+	if (rest_allow_query(call, error, "label", "name", "state", "limit", "cursor") < 0 ||
+	    rest_query_number(call, "limit", 1, REST_MAX_PAGE_SIZE, &limit, error) < 0 ||
+	    rest_query_number(call, "cursor", 0, INT64_MAX, &cursor, error) < 0 ||
 	    read_label_filters(call, labels, error) < 0 || read_state_filter(call, &query.state, error) < 0)
 		return -1;
 	query.limit = (unsigned)limit;
@@ -90,7 +90,7 @@ int route_list_sandboxes(struct http_call *call, struct error *error)
 
 static struct sandbox *find(struct http_call *call, struct error *error)
 {
-	return native_allow_query(call, error) < 0 ? NULL : native_sandbox(call, error);
+	return rest_allow_query(call, error) < 0 ? NULL : rest_sandbox(call, error);
 }
 
 int route_get_sandbox(struct http_call *call, struct error *error)
@@ -102,7 +102,7 @@ int route_get_sandbox(struct http_call *call, struct error *error)
 int route_update_sandbox(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox = find(call, error);
-	g_autoptr(json_t) changes = sandbox ? http_body_json(call, NATIVE_SMALL_BODY_BYTES, error) : NULL;
+	g_autoptr(json_t) changes = sandbox ? http_body_json(call, REST_SMALL_BODY_BYTES, error) : NULL;
 	if (!changes || sandbox_update(sandbox, changes, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, sandbox_to_json(sandbox), error);
@@ -118,7 +118,7 @@ static int change_state(struct http_call *call, int (*change)(struct sandbox *, 
 			struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox = find(call, error);
-	if (!sandbox || native_read_body(call, NULL, 0, error) < 0 || change(sandbox, error) < 0)
+	if (!sandbox || rest_read_body(call, NULL, 0, error) < 0 || change(sandbox, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, sandbox_to_json(sandbox), error);
 }
@@ -147,10 +147,10 @@ int route_sandbox_usage(struct http_call *call, struct error *error)
 {
 	struct sandbox_usage usage;
 	bool with_disk = true;
-	if (native_allow_query(call, error, "disk") < 0 ||
-	    native_query_boolean(call, "disk", &with_disk, error) < 0)
+	if (rest_allow_query(call, error, "disk") < 0 ||
+	    rest_query_boolean(call, "disk", &with_disk, error) < 0)
 		return -1;
-	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
+	cleanup_sandbox struct sandbox *sandbox = rest_sandbox(call, error);
 	if (!sandbox || (with_disk ? sandbox_measure : sandbox_measure_box)(sandbox, &usage, error) < 0)
 		return -1;
 	/* clang-format off */

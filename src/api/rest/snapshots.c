@@ -8,17 +8,17 @@
 int route_create_snapshot(struct http_call *call, struct error *error)
 {
 	static const struct field fields[] = {
-		{ "name", read_string, offsetof(struct snapshot_order, name) },
-		{ "replace", read_boolean, offsetof(struct snapshot_order, replace) },
-		{ "idle_timeout", read_seconds, offsetof(struct snapshot_order, idle_timeout_ms), 0,
+		{ "name", read_string, offsetof(struct snapshot_params, name) },
+		{ "replace", read_boolean, offsetof(struct snapshot_params, replace) },
+		{ "idle_timeout", read_seconds, offsetof(struct snapshot_params, idle_timeout_ms), 0,
 		  SPEC_LONGEST_TERM_S },
 		{ NULL },
 	};
-	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
-	if (!sandbox || native_allow_query(call, error) < 0)
+	cleanup_sandbox struct sandbox *sandbox = rest_sandbox(call, error);
+	if (!sandbox || rest_allow_query(call, error) < 0)
 		return -1;
-	struct snapshot_order order = { .idle_timeout_ms = SNAPSHOT_USUAL_TIMEOUT };
-	int status = native_read_body(call, &(struct field_set){ fields, &order }, 1, error);
+	struct snapshot_params order = { .idle_timeout_ms = SNAPSHOT_USUAL_TIMEOUT };
+	int status = rest_read_body(call, &(struct field_set){ fields, &order }, 1, error);
 	json_t *snapshot = status < 0 ? NULL : snapshot_create(sandbox, &order, error);
 	g_free((char *)order.name);
 	return snapshot ? http_reply_json(call, 201, snapshot, error) : -1;
@@ -26,7 +26,7 @@ int route_create_snapshot(struct http_call *call, struct error *error)
 
 int route_list_snapshots(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error, "sandbox") < 0)
+	if (rest_allow_query(call, error, "sandbox") < 0)
 		return -1;
 	json_t *items = cluster_collect(call, COLLECTION_SNAPSHOTS, NULL, error);
 	const char *source = http_query(call, "sandbox");
@@ -34,12 +34,12 @@ int route_list_snapshots(struct http_call *call, struct error *error)
 		if (g_strcmp0(json_string_value(json_object_get(json_array_get(items, i), "sandbox")),
 			      source) != 0)
 			json_array_remove(items, i);
-	return native_reply_items(call, items, error);
+	return rest_reply_items(call, items, error);
 }
 
 int route_get_snapshot(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error) < 0)
+	if (rest_allow_query(call, error) < 0)
 		return -1;
 	json_t *snapshot = snapshot_describe(api_of(call)->registry, api_tenant(call),
 					     http_param(call, "snapshot"), error);
@@ -48,21 +48,21 @@ int route_get_snapshot(struct http_call *call, struct error *error)
 
 int route_delete_snapshot(struct http_call *call, struct error *error)
 {
-	if (native_allow_query(call, error) < 0)
+	if (rest_allow_query(call, error) < 0)
 		return -1;
 	return snapshot_delete(api_of(call)->registry, api_tenant(call), http_param(call, "snapshot"), error);
 }
 
 int route_fork_sandbox(struct http_call *call, struct error *error)
 {
-	cleanup_sandbox struct sandbox *source = native_sandbox(call, error);
-	if (!source || native_allow_query(call, error) < 0)
+	cleanup_sandbox struct sandbox *source = rest_sandbox(call, error);
+	if (!source || rest_allow_query(call, error) < 0)
 		return -1;
-	g_autoptr(json_t) changes = http_body_json(call, NATIVE_SMALL_BODY_BYTES, error);
+	g_autoptr(json_t) changes = http_body_json(call, REST_SMALL_BODY_BYTES, error);
 	g_autoptr(json_t) naming = json_pack("{sO?}", "name", json_object_get(changes, "name"));
 	g_autofree char *name = NULL;
 	if (!changes ||
-	    fields_read(naming, &(struct field_set){ native_name_fields, (void *)&name }, 1, error) < 0)
+	    fields_read(naming, &(struct field_set){ rest_name_fields, (void *)&name }, 1, error) < 0)
 		return -1;
 	json_object_del(changes, "name");
 	cleanup_sandbox struct sandbox *fork = sandbox_fork(source, name, changes, error);
@@ -73,9 +73,9 @@ int route_roll_back_sandbox(struct http_call *call, struct error *error)
 {
 	static const struct field fields[] = { { "snapshot", read_string }, { NULL } };
 	g_autofree char *snapshot = NULL;
-	cleanup_sandbox struct sandbox *sandbox = native_sandbox(call, error);
-	if (!sandbox || native_allow_query(call, error) < 0 ||
-	    native_read_body(call, &(struct field_set){ fields, (void *)&snapshot }, 1, error) < 0)
+	cleanup_sandbox struct sandbox *sandbox = rest_sandbox(call, error);
+	if (!sandbox || rest_allow_query(call, error) < 0 ||
+	    rest_read_body(call, &(struct field_set){ fields, (void *)&snapshot }, 1, error) < 0)
 		return -1;
 	if (!snapshot)
 		return fail(error, ERROR_INVALID, "give `snapshot`, the id or name of the one to go back to");

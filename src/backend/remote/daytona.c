@@ -40,7 +40,7 @@ static int call_on_sandbox(const struct rental *rental, struct service_call call
 static int await_start(const struct rental *rental, json_t **sandbox, struct error *error)
 {
 	static const char *const hopeless[] = { "error", "build_failed", "destroying", "destroyed", NULL };
-	int64_t deadline_us = rental->asked_us + MAX(START_LIMIT_US, rental->patience_ms * 1000);
+	int64_t deadline_us = rental->asked_us + MAX(START_LIMIT_US, rental->timeout_ms * 1000);
 	for (;;) {
 		const char *state = reply_word(*sandbox, "state") ?: "unknown";
 		if (g_str_equal(state, "started"))
@@ -111,7 +111,7 @@ static int ask_for_sandbox(struct rental *rental, bool open_network, json_t **sa
 	if (!rental->may_have_strays || error->kind == ERROR_INVALID || error->kind == ERROR_CANCELLED)
 		return -1;
 	struct rental hurried = *rental;
-	hurried.patience_ms = MIN(rental->patience_ms, FIND_TIMEOUT_MS);
+	hurried.timeout_ms = MIN(rental->timeout_ms, FIND_TIMEOUT_MS);
 	struct service_call find = { .action = "find the sandbox", .method = "GET", .url = "" };
 	return call_on_sandbox(&hurried, find, sandbox, &(struct error){ 0 });
 }
@@ -211,13 +211,13 @@ struct following {
 	struct rental *rental;
 	http_sink *sink;
 	void *context;
-	struct http_keeper *keeper;
+	struct http_session *keeper;
 	char stream;
 };
 
 static void following_clear(struct following *following)
 {
-	http_keeper_free(following->keeper);
+	http_session_free(following->keeper);
 }
 
 static int take_outbox(const struct following *following, struct error *error)
@@ -263,7 +263,7 @@ static int follow(struct rental *rental, const char *command, http_sink *sink, v
 	g_autofree char *url = g_strconcat(rental->url, rental->process, "/logs?follow=true", NULL);
 	struct http_request request = { .url = url,
 					.headers = (const char *const *)rental->headers,
-					.deadline_us = deadline_after_ms(rental->patience_ms),
+					.deadline_us = deadline_after_ms(rental->timeout_ms),
 					.cancel_fd = rental->cancel_fd,
 					.proxy_from_environment = true };
 	int status = 0;
@@ -272,7 +272,7 @@ static int follow(struct rental *rental, const char *command, http_sink *sink, v
 		return fail_context(error, "follow the sandbox");
 
 	__attribute__((cleanup(following_clear))) struct following following = { rental, sink, context,
-										 http_keeper_new(),
+										 http_session_new(),
 										 MARK_STDOUT };
 	struct websocket_message log;
 	while ((status = websocket_receive(socket, &log, rental->cancel_fd, NO_DEADLINE, error)) > 0)

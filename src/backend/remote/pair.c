@@ -9,14 +9,14 @@
 #include "base/file_protocol.h"
 
 /* runtime/remote/frames.py lays these out for the near end, and must change with them. */
-G_STATIC_ASSERT(offsetof(struct guest_request, timeout_ms) == 16 && sizeof(struct notice) == 808);
-G_STATIC_ASSERT(GUEST_OP_COUNT == 10 && FILE_OP_COUNT == 11 && sizeof(struct reading) == 24);
-G_STATIC_ASSERT(sizeof(struct census) == 8196 && sizeof(struct file_reply) == 4920);
+G_STATIC_ASSERT(offsetof(struct guest_request, timeout_ms) == 16 && sizeof(struct run_status) == 808);
+G_STATIC_ASSERT(GUEST_OP_COUNT == 10 && FILE_OP_COUNT == 11 && sizeof(struct box_usage) == 24);
+G_STATIC_ASSERT(sizeof(struct process_list) == 8196 && sizeof(struct file_reply) == 4920);
 G_STATIC_ASSERT(offsetof(struct file_request, path) == 40 && offsetof(struct file_reply, error) == 48);
 
 enum {
 	NEAR_SETTLE = 1000, /* a request of the near end's own: its channel gets a `struct greeting` */
-	CAUSE_PATIENCE_MS = 1000,
+	CAUSE_TIMEOUT_MS = 1000,
 };
 
 static int start_near(struct pair *pair, const char *python, const json_t *settings, int pipes[2],
@@ -54,7 +54,7 @@ static int start_near(struct pair *pair, const char *python, const json_t *setti
 	return 0;
 }
 
-int pair_join(struct pair *pair, const char *python, const json_t *settings, int64_t patience_ms,
+int pair_join(struct pair *pair, const char *python, const json_t *settings, int64_t timeout_ms,
 	      struct error *error)
 {
 	int pipes[2];
@@ -64,11 +64,11 @@ int pair_join(struct pair *pair, const char *python, const json_t *settings, int
 
 	struct greeting greeting;
 	if (frame_receive_by(pair->box.control_fd, &greeting, sizeof(greeting), NULL,
-			     deadline_after_ms(2 * patience_ms)) < 0) {
+			     deadline_after_ms(2 * timeout_ms)) < 0) {
 		if (errno != ETIMEDOUT)
 			return fail(error, ERROR_INVALID, "the local copy of its files could not be set up");
 		return fail(error, ERROR_TIMEOUT, "the sandbox did not start within %g s",
-			    (double)patience_ms / 500);
+			    (double)timeout_ms / 500);
 	}
 	if (greeting.pid)
 		return 0;
@@ -83,7 +83,7 @@ static int fail_lost(struct pair *pair, struct error *error)
 {
 	struct greeting farewell;
 	int control_fd = pair->box.control_fd;
-	poll(&(struct pollfd){ control_fd, POLLIN }, 1, CAUSE_PATIENCE_MS);
+	poll(&(struct pollfd){ control_fd, POLLIN }, 1, CAUSE_TIMEOUT_MS);
 	if (recv(control_fd, &farewell, sizeof(farewell), MSG_PEEK | MSG_DONTWAIT) == sizeof(farewell))
 		*error = farewell.error;
 	else
@@ -104,7 +104,8 @@ int pair_settle(struct box *box, char **note, struct error *error)
 	cleanup_fd int channel_fd =
 		box_request(box, (struct guest_request){ .op = NEAR_SETTLE }, NULL, error);
 	if (channel_fd < 0 ||
-	    box_receive(box, channel_fd, &answer, sizeof(answer), NULL, box->patience_ms) < 0 || !answer.pid)
+	    box_receive(box, channel_fd, &answer, sizeof(answer), NULL, box->start_timeout_ms) < 0 ||
+	    !answer.pid)
 		return fail_lost((struct pair *)box, error);
 	error_distrust(&answer.error);
 	*note = answer.error.message[0] ? g_strdup(answer.error.message) : NULL;

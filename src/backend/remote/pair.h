@@ -12,7 +12,7 @@ struct pair {
 };
 
 /* Starts both ends, once @pair has its local box and its link, and waits until they have met. */
-int pair_join(struct pair *pair, const char *python, const json_t *settings, int64_t patience_ms,
+int pair_join(struct pair *pair, const char *python, const json_t *settings, int64_t timeout_ms,
 	      struct error *error);
 
 /* As backend_ops.settle. */

@@ -11,7 +11,7 @@ enum {
 	NEAR_MEMORY_BYTES = 256 << 20,
 	NEAR_THREADS = 512,
 	/* A start may wait for the whole workspace to be sent. A silent service is noticed much sooner. */
-	TRANSFER_PATIENCE_MS = 15 * 60 * 1000,
+	TRANSFER_TIMEOUT_MS = 15 * 60 * 1000,
 };
 
 struct remote {
@@ -57,12 +57,12 @@ static bool has_program(struct backend *backend G_GNUC_UNUSED, const char *name 
 	return true;
 }
 
-static int check_order(struct backend *backend, const struct box_order *order, struct error *error)
+static int check_params(struct backend *backend, const struct box_params *order, struct error *error)
 {
 	const struct remote *remote = (struct remote *)backend;
 	if (order->image)
 		return fail(error, ERROR_INVALID, "it cannot use a local image");
-	if (order->draft_name || order->volumes)
+	if (order->staging_name || order->volumes)
 		return fail(error, ERROR_INVALID, "snapshots and volumes need a back end on this machine");
 	for (size_t i = 0; i < remote->launcher->mount_count; i++) {
 		const struct host_mount *mount = &remote->launcher->mounts[i];
@@ -81,7 +81,7 @@ static const char *local_gitconfig(void)
 }
 
 /* Numbers and strings only, since the far end reads them as Python. */
-static json_t *settings_for(const struct remote *remote, const struct box_order *order)
+static json_t *settings_for(const struct remote *remote, const struct box_params *order)
 {
 	/* The copy, and a batch of changes on its way in, both count against the local box's limit. */
 	uint64_t follow_bytes = MIN(remote->follow_bytes, order->limits.disk_bytes / 2);
@@ -91,7 +91,7 @@ static json_t *settings_for(const struct remote *remote, const struct box_order 
 		"workdir", order->workdir ?: SANDBOX_WORKSPACE,
 		"python", remote->launcher->python,
 		"gitconfig", local_gitconfig(),
-		"patience", (double)remote->provider.patience_ms / 1000,
+		"patience", (double)remote->provider.timeout_ms / 1000,
 		"follow_bytes", (json_int_t)follow_bytes,
 		"memory_bytes", (json_int_t)order->limits.memory_bytes,
 		"disk_bytes", (json_int_t)order->limits.disk_bytes,
@@ -104,8 +104,8 @@ static json_t *settings_for(const struct remote *remote, const struct box_order 
 static void destroy(struct box *box)
 {
 	struct pair *pair = (struct pair *)box;
-	if (box->outlet)
-		box->release_outlet(box->outlet);
+	if (box->egress)
+		box->release_egress(box->egress);
 	link_free(pair->link);
 	process_clear(&pair->near);
 	close_fd(&box->control_fd);
@@ -125,7 +125,7 @@ static bool is_ending(const struct box *box)
 	return link_is_ending(((const struct pair *)box)->link);
 }
 
-static struct box *create(struct backend *backend, const struct box_order *order, struct error *error)
+static struct box *create(struct backend *backend, const struct box_params *order, struct error *error)
 {
 	struct remote *remote = (struct remote *)backend;
 	struct link *link = link_new(&remote->provider, order->open_network, error);
@@ -135,22 +135,22 @@ static struct box *create(struct backend *backend, const struct box_order *order
 		return NULL;
 
 	/* The caller's limits are meant for the code, and may be too tight for the near end. */
-	struct box_order local_order = *order;
+	struct box_params local_order = *order;
 	local_order.limits.memory_bytes = MAX(order->limits.memory_bytes, NEAR_MEMORY_BYTES);
 	local_order.limits.processes = MAX(order->limits.processes, NEAR_THREADS);
 
 	struct pair *pair = g_new(struct pair, 1);
 	*pair = (struct pair){
 		.box = { backend, .control_fd = -1, .last_tag = FIRST_TAG,
-			 .patience_ms = TRANSFER_PATIENCE_MS, .stays_open = order->open_network },
+			 .start_timeout_ms = TRANSFER_TIMEOUT_MS, .stays_open = order->open_network },
 		.local = remote->local->ops->create(remote->local, &local_order, error),
 		.near = PROCESS_INIT,
 		.link = link,
 	};
 	json_auto_t *settings = settings_for(remote, order);
 	if (pair->local &&
-	    pair_join(pair, remote->launcher->python, settings, remote->provider.patience_ms, error) == 0) {
-		memcpy(pair->box.outlet_fds, pair->local->outlet_fds, sizeof(pair->box.outlet_fds));
+	    pair_join(pair, remote->launcher->python, settings, remote->provider.timeout_ms, error) == 0) {
+		memcpy(pair->box.egress_fds, pair->local->egress_fds, sizeof(pair->box.egress_fds));
 		return &pair->box;
 	}
 	if (pair->local)
@@ -202,7 +202,7 @@ static const struct backend_ops remote_ops = {
 		  "totals, processors and the number of processes are limited by the service alone.",
 	.is_remote = true,
 	.withdraw = withdraw,
-	.check_order = check_order,
+	.check_params = check_params,
 	.close = close_backend,
 	.describe = describe,
 	.has_program = has_program,
@@ -239,7 +239,7 @@ struct backend *remote_backend_open(enum remote_service service, const struct re
 	*remote = (struct remote){
 		.backend = { &remote->ops },
 		.ops = remote_ops,
-		.provider = { services[service], config->accounts[service], config->patience_ms, closing_fd },
+		.provider = { services[service], config->accounts[service], config->timeout_ms, closing_fd },
 		.local = local,
 		.launcher = launcher,
 		.follow_bytes = config->follow_bytes,

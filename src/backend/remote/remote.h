@@ -25,7 +25,7 @@ struct remote_account {
 /* Its strings must outlive the back end. */
 struct remote_config {
 	struct remote_account accounts[REMOTE_SERVICE_COUNT];
-	int64_t patience_ms;   /* how long a service may be silent */
+	int64_t timeout_ms;    /* how long a service may be silent */
 	uint64_t follow_bytes; /* how much of a workspace is copied */
 };
 

@@ -21,7 +21,7 @@ enum {
 	ENDING_MS = RENTAL_TERM_S * 1000 / 2, /* with no more left than this, a sandbox is ending */
 	FIRST_DELETE_REST_MS = 250,
 	MAX_DELETE_REST_MS = 16000,
-	CLOSING_PATIENCE_S = 5,
+	CLOSING_TIMEOUT_S = 5,
 };
 
 struct link {
@@ -112,12 +112,12 @@ static void *keep_sending(void *user)
 	struct link *link = user;
 	struct error error = { ERROR_CANCELLED };
 	g_autoptr(GString) batch = g_string_new("\n");
-	link->rental.keeper = http_keeper_new();
+	link->rental.keeper = http_session_new();
 	struct pollfd watch[] = { { link->broken_fd, POLLIN }, { link->from_near_fd, POLLIN } };
 	do
 		poll(watch, LENGTH(watch), -1);
 	while (!watch[0].revents && send_lines(link, batch, &error) == 0);
-	http_keeper_free(link->rental.keeper);
+	http_session_free(link->rental.keeper);
 	break_with(link, &error);
 	return NULL;
 }
@@ -239,7 +239,7 @@ struct link *link_new(struct provider *provider, bool open_network, struct error
 	struct link *link = g_atomic_rc_box_new(struct link);
 	*link = (struct link){
 		.provider = provider,
-		.rental = { &provider->account, provider->patience_ms, provider->closing_fd },
+		.rental = { &provider->account, provider->timeout_ms, provider->closing_fd },
 		.broken_fd = eventfd(0, EFD_CLOEXEC),
 	};
 	g_autofree char *unique = g_uuid_string_random();
@@ -306,7 +306,7 @@ void link_free(struct link *link)
 
 bool provider_await_links(struct provider *provider)
 {
-	int64_t end_us = g_get_monotonic_time() + (int64_t)CLOSING_PATIENCE_S * G_USEC_PER_SEC;
+	int64_t end_us = g_get_monotonic_time() + (int64_t)CLOSING_TIMEOUT_S * G_USEC_PER_SEC;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&provider->lock);
 	while (provider->links > 0 && g_cond_wait_until(&provider->all_gone, &provider->lock, end_us))
 		continue;

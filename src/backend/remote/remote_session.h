@@ -10,7 +10,7 @@
 struct provider {
 	const struct service *service;
 	struct remote_account account;
-	int64_t patience_ms;
+	int64_t timeout_ms;
 	int closing_fd; /* an eventfd: once written, a create is given up and a delete tried only once more */
 
 	GMutex lock;

@@ -71,7 +71,7 @@ static int64_t rest_for(const struct rental *rental, const struct http_response 
 	guint64 seconds = 0;
 	const char *asked = g_hash_table_lookup(response->headers, "retry-after");
 	/* A sandbox that is in use has variables and processes to lose, so it is worth a longer wait. */
-	guint64 most_ms = rental->process ? MAX(rental->patience_ms, MAX_RETRY_AFTER_MS) : MAX_RETRY_AFTER_MS;
+	guint64 most_ms = rental->process ? MAX(rental->timeout_ms, MAX_RETRY_AFTER_MS) : MAX_RETRY_AFTER_MS;
 	if (asked && !g_ascii_string_to_unsigned(asked, 10, 0, most_ms / 1000, &seconds, NULL))
 		return -1;
 	/* To a create, a 429 that names no time is the cap on sandboxes, which will not lift soon. */
@@ -91,12 +91,11 @@ static int try_once(const struct rental *rental, struct http_request request, st
 		    struct error *error)
 {
 	if (!request.sink)
-		request.deadline_us = deadline_after_ms(rental->patience_ms);
+		request.deadline_us = deadline_after_ms(rental->timeout_ms);
 	if (http_fetch(&request, response, error) == 0)
 		return response->status / 100 == 2 ? 0 : fail_refused(rental, response, error);
 	if (error->kind == ERROR_TIMEOUT)
-		return fail(error, ERROR_TIMEOUT, "no answer within %g s",
-			    (double)rental->patience_ms / 1000);
+		return fail(error, ERROR_TIMEOUT, "no answer within %g s", (double)rental->timeout_ms / 1000);
 	if (error->kind == ERROR_TOO_LARGE)
 		error->kind = ERROR_UNAVAILABLE;
 	return -1;

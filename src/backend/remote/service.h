@@ -19,19 +19,19 @@ enum {
 /* One sandbox of a service. It owns its strings. */
 struct rental {
 	const struct remote_account *account;
-	int64_t patience_ms;
+	int64_t timeout_ms;
 	int cancel_fd; /* ends any call */
 
-	char *name;                 /* ours, by which one can be found whose id never came */
-	bool may_have_strays;       /* a create reached the service, and failed or was not answered */
-	int64_t asked_us;           /* when it was asked for */
-	char *id;                   /* set as soon as it is known */
-	json_t *far_settings;       /* what this service adds to the far end's settings; or NULL */
-	char *url;                  /* of what runs inside it, */
-	char **headers;             /* and the headers that this needs */
-	char *process;              /* set before the process's first output is passed on */
-	char *complaint;            /* the end of what it wrote to stderr */
-	struct http_keeper *keeper; /* for send() */
+	char *name;                  /* ours, by which one can be found whose id never came */
+	bool may_have_strays;        /* a create reached the service, and failed or was not answered */
+	int64_t asked_us;            /* when it was asked for */
+	char *id;                    /* set as soon as it is known */
+	json_t *far_settings;        /* what this service adds to the far end's settings; or NULL */
+	char *url;                   /* of what runs inside it, */
+	char **headers;              /* and the headers that this needs */
+	char *process;               /* set before the process's first output is passed on */
+	char *complaint;             /* the end of what it wrote to stderr */
+	struct http_session *keeper; /* for send() */
 };
 
 struct service {
@@ -62,7 +62,7 @@ struct service_call {
 	const char *content_type;
 	http_sink *sink; /* takes a reply that lasts for as long as it likes */
 	void *context;
-	struct http_keeper *keeper;
+	struct http_session *keeper;
 	bool is_repeatable;            /* a brief refusal is then tried again */
 	bool *may_have_acted;          /* set if a try failed that the service may have carried out */
 	struct sockaddr_storage *peer; /* gets the address that was called; not with a sink */

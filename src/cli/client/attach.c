@@ -77,9 +77,9 @@ static void *feed(void *user)
 static void *steer(void *user)
 {
 	const struct attachment *run = user;
-	struct steer order;
-	while (read_while_running(run, run->io->steer_fd, &order, sizeof(order)) == sizeof(order)) {
-		bool resizes = order.kind == STEER_RESIZE;
+	struct run_control order;
+	while (read_while_running(run, run->io->run_control_fd, &order, sizeof(order)) == sizeof(order)) {
+		bool resizes = order.kind == RUN_CONTROL_RESIZE;
 		g_autoptr(json_t) body =
 			resizes ? json_pack("{si si}", "rows", order.size.ws_row, "columns",
 					    order.size.ws_col)

@@ -47,7 +47,7 @@ static int add(const struct shelf *shelf, enum image_source source, const char *
 	struct image_policy policy;
 	if (image_policy_from_options(&policy, options, error) < 0)
 		return -1;
-	struct image_order order = {
+	struct image_params order = {
 		.source = source,
 		.from = from,
 		.containerfile = option_value(options, OPTION_CONTAINERFILE),

@@ -8,4 +8,4 @@ int image_policy_from_options(struct image_policy *policy, const struct options 
 			      struct error *error);
 
 /* As images_add. An archive or a build's context is on this machine, and is sent. */
-json_t *image_add_remote(const struct remote *remote, const struct image_order *order, struct error *error);
+json_t *image_add_remote(const struct remote *remote, const struct image_params *order, struct error *error);

@@ -4,7 +4,8 @@
 #include "base/tree.h"
 #include "cli/client/image.h"
 
-static json_t *send_archive(const struct remote *remote, const struct image_order *order, struct error *error)
+static json_t *send_archive(const struct remote *remote, const struct image_params *order,
+			    struct error *error)
 {
 	struct stat status;
 	cleanup_fd int fd = open(order->from, O_RDONLY | O_CLOEXEC);
@@ -71,7 +72,7 @@ static enum tree_step visit(const struct tree_entry *entry, void *user)
 	return add_file(user, entry) < 0 ? TREE_STOP : TREE_CONTINUE;
 }
 
-static json_t *send_build(const struct remote *remote, const struct image_order *order, struct error *error)
+static json_t *send_build(const struct remote *remote, const struct image_params *order, struct error *error)
 {
 	g_autofree char *path = images_find_containerfile(order, error);
 	json_t *containerfile = path ? read_file(path, error) : NULL;
@@ -89,7 +90,7 @@ static json_t *send_build(const struct remote *remote, const struct image_order 
 	return remote_call(remote, "POST", "/v1/images/build", json_incref(body), error);
 }
 
-json_t *image_add_remote(const struct remote *remote, const struct image_order *order, struct error *error)
+json_t *image_add_remote(const struct remote *remote, const struct image_params *order, struct error *error)
 {
 	if (order->source == IMAGE_FROM_ARCHIVE)
 		return send_archive(remote, order, error);

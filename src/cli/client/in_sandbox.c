@@ -47,7 +47,7 @@ static int keep_file(const struct remote *remote, struct keeper *keeper, const c
 	const char *type = member_text(entry, "type");
 	if (g_str_equal(type, "symlink")) {
 		g_autoptr(GString) target = member_bytes(entry, "target", "target_base64");
-		return keeper_save_link(keeper, folder, path, target->str) < 0
+		return output_saver_save_link(keeper, folder, path, target->str) < 0
 			       ? fail_errno(error, "make the link")
 			       : 0;
 	}

@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-	USUAL_PATIENCE_S = 20,
+	USUAL_TIMEOUT_S = 20,
 	USUAL_FOLLOW_MB = 256,
 };
 
@@ -57,7 +57,7 @@ static int read_key(const char **key, const struct service_options *service, GSt
 
 static int read_bounds(struct remote_config *remote, const struct options *options, struct error *error)
 {
-	double seconds = USUAL_PATIENCE_S;
+	double seconds = USUAL_TIMEOUT_S;
 	double megabytes = USUAL_FOLLOW_MB;
 	if (option_number(options, OPTION_REMOTE_TIMEOUT, &seconds, error) < 0 ||
 	    option_megabytes(options, OPTION_FOLLOW_LIMIT, &megabytes, error) < 0)
@@ -68,7 +68,7 @@ static int read_bounds(struct remote_config *remote, const struct options *optio
 	if (megabytes < 1 || megabytes > 1 << 20)
 		return fail(error, ERROR_INVALID, "%s: expected 1M to 1T",
 			    options->origins[OPTION_FOLLOW_LIMIT]);
-	remote->patience_ms = (int64_t)(seconds * 1000);
+	remote->timeout_ms = (int64_t)(seconds * 1000);
 	remote->follow_bytes = (uint64_t)(megabytes * (1 << 20));
 	return 0;
 }

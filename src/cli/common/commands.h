@@ -43,7 +43,7 @@ struct run;
 extern int (*const task_executor)(struct run *run, void *user, struct error *error);
 
 /* Becomes sandlot-http, with the same arguments. Returns only if it cannot. */
-int hand_over(char **argv, struct error *error);
+int exec_http(char **argv, struct error *error);
 
 /* UTF-8 with its control characters escaped. The caller frees it. */
 char *printable(const char *text);

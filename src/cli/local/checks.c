@@ -224,9 +224,9 @@ static void check_network(const struct doctor *doctor)
 	}
 }
 
-static bool check_backend(const struct doctor *doctor, const struct lane *lane)
+static bool check_backend(const struct doctor *doctor, const struct backend_entry *lane)
 {
-	doctor->engine->only_lane = lane;
+	doctor->engine->only_backend = lane;
 	cleanup_result struct run_result trial = try_request(doctor, json_pack("{ss}", "command", "true"));
 	if (trial.outcome != OUTCOME_OK) {
 		bool key_refused = lane->backend && breaker_status(lane->breaker).key_refused;
@@ -241,11 +241,11 @@ static bool check_backend(const struct doctor *doctor, const struct lane *lane)
 }
 
 /* Returns the one to examine further: the first local one that works, else the first remote one. */
-static const struct lane *check_backends(const struct doctor *doctor)
+static const struct backend_entry *check_backends(const struct doctor *doctor)
 {
-	const struct lane *chosen = NULL;
-	for (unsigned i = 0; i < doctor->engine->lane_count; i++) {
-		const struct lane *lane = &doctor->engine->lanes[i];
+	const struct backend_entry *chosen = NULL;
+	for (unsigned i = 0; i < doctor->engine->backend_count; i++) {
+		const struct backend_entry *lane = &doctor->engine->backends[i];
 		if (check_backend(doctor, lane) &&
 		    (!chosen || chosen->kind->is_remote > lane->kind->is_remote))
 			chosen = lane;
@@ -264,10 +264,10 @@ json_t *checks_perform(struct setup *setup, bool *can_run)
 		note(&doctor, "back ends",
 		     setup->config.backends[0] ? setup->config.backends[0]->name : "native", STATUS_MISSING,
 		     "cannot build a sandbox", error.message);
-	const struct lane *lane = doctor.engine ? check_backends(&doctor) : NULL;
+	const struct backend_entry *lane = doctor.engine ? check_backends(&doctor) : NULL;
 	*can_run = lane != NULL;
 	if (lane) {
-		doctor.engine->only_lane = lane;
+		doctor.engine->only_backend = lane;
 		lane->backend->ops->describe(lane->backend, &doctor.facts);
 	}
 	/* A remote's walls are its service's. */

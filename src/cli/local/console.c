@@ -13,7 +13,7 @@ enum {
 };
 
 /* Signal handlers can reach nothing else. */
-static int steer_pipe[2] = { -1, -1 };
+static int run_control_pipe[2] = { -1, -1 };
 static volatile sig_atomic_t interruption;
 static struct termios saved_terminal;
 static volatile sig_atomic_t terminal_is_raw;
@@ -28,15 +28,15 @@ static void restore_terminal(void)
 static void pass_on(int number)
 {
 	int saved_errno = errno;
-	struct steer steer = { .kind = STEER_INTERRUPT, .signal = number };
+	struct run_control steer = { .kind = RUN_CONTROL_INTERRUPT, .signal = number };
 	if (number == SIGWINCH) {
-		steer.kind = STEER_RESIZE;
+		steer.kind = RUN_CONTROL_RESIZE;
 		ioctl(STDIN_FILENO, TIOCGWINSZ, &steer.size);
 	} else if (!interruption) {
 		interruption = number;
 		alarm(LAST_RESORT_S);
 	}
-	(void)!write(steer_pipe[1], &steer, sizeof(steer));
+	(void)!write(run_control_pipe[1], &steer, sizeof(steer));
 	errno = saved_errno;
 }
 
@@ -70,9 +70,9 @@ void console_attach(struct run_io *io, bool interactive)
 	/* A background job that reads its terminal is stopped, even if the program never wanted input. */
 	signal(SIGTTIN, SIG_IGN);
 	io->input_fd = STDIN_FILENO;
-	if (pipe2(steer_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+	if (pipe2(run_control_pipe, O_CLOEXEC | O_NONBLOCK) < 0)
 		return;
-	io->steer_fd = steer_pipe[0];
+	io->run_control_fd = run_control_pipe[0];
 
 	static const int stopping[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 	for (size_t i = 0; i < LENGTH(stopping); i++)

@@ -21,10 +21,10 @@ static int print_output(void *user, enum stream stream, const char *bytes, size_
 	return foreground->failed ? -1 : 0;
 }
 
-static void keep_files(void *user, const struct site *site, const struct inventory *before)
+static void keep_files(void *user, const struct box_view *view, const struct inventory *before)
 {
 	struct foreground *foreground = user;
-	foreground->failed |= keeper_save_files(&foreground->keeper, site, before, &foreground->error) < 0;
+	foreground->failed |= keeper_save_files(&foreground->keeper, view, before, &foreground->error) < 0;
 }
 
 static void attach_streams(struct run_io *io, struct run_request *request)

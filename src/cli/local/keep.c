@@ -53,7 +53,7 @@ static int copy_content(int source_fd, int copy_fd, off_t size)
 	return ftruncate(copy_fd, size);
 }
 
-int keeper_save_link(struct keeper *keeper, const char *top, const char *path, const char *target)
+int output_saver_save_link(struct keeper *keeper, const char *top, const char *path, const char *target)
 {
 	struct position position = { top, 1 };
 	for (const char *at = path; *at; at++)
@@ -75,7 +75,7 @@ int keeper_save_link(struct keeper *keeper, const char *top, const char *path, c
 struct copying {
 	struct keeper *keeper;
 	const struct inventory *before;
-	const char *workdir; /* as site_open_outputs gives it */
+	const char *workdir; /* as box_open_outputs gives it */
 	struct stat folder;
 	uint64_t room_bytes;
 	struct error *error;
@@ -107,7 +107,8 @@ static int copy_link(const struct copying *copying, const struct tree_entry *ent
 	char target[PATH_MAX] = "";
 	if (readlinkat(entry->parent_fd, entry->name, target, sizeof(target) - 1) < 0)
 		return -1;
-	return keeper_save_link(copying->keeper, copying->workdir ?: SANDBOX_WORKSPACE, entry->path, target);
+	return output_saver_save_link(copying->keeper, copying->workdir ?: SANDBOX_WORKSPACE, entry->path,
+				      target);
 }
 
 /* From outside, that is a new and empty file, whose copy could replace the very file that was mounted. */
@@ -153,16 +154,16 @@ static enum tree_step copy_entry(const struct tree_entry *entry, void *user)
 	return TREE_CONTINUE;
 }
 
-int keeper_save_files(struct keeper *keeper, const struct site *site, const struct inventory *before,
+int keeper_save_files(struct keeper *keeper, const struct box_view *view, const struct inventory *before,
 		      struct error *error)
 {
 	if (!keeper->folder || !before->files)
 		return 0;
 	struct copying copying = { .keeper = keeper,
 				   .before = before,
-				   .room_bytes = 2 * site->spec->limits.disk_bytes,
+				   .room_bytes = 2 * view->spec->limits.disk_bytes,
 				   .error = error };
-	cleanup_fd int workspace_fd = site_open_outputs(site, &copying.workdir);
+	cleanup_fd int workspace_fd = box_open_outputs(view, &copying.workdir);
 	struct stat workspace;
 	if (fstat(workspace_fd, &workspace) < 0 || fstat(keeper->folder_fd, &copying.folder) < 0 ||
 	    faccessat(workspace_fd, ".", R_OK | X_OK, AT_EACCESS) < 0)

@@ -32,8 +32,8 @@ enum {
 
 /* A door that needs a key has api_admit for its `admit`. Each gets the `struct api` for its context. */
 static const struct http_door *const door_kinds[] = {
-	&native_door,
-	&native_open_door,
+	&rest_door,
+	&rest_open_door,
 	&mcp_door,
 	/* Ahead of daytona_door, which answers for all else under its prefix. */
 	&daytona_events_door,
@@ -220,7 +220,7 @@ static int open_doors(struct server *server, struct error *error)
 		server->door_list[i] = &server->doors[i];
 	}
 	server->preview_door = preview_door(server->api.serving);
-	server->preview_door.steering = preview_steering;
+	server->preview_door.routing = preview_routing;
 	server->door_list[LENGTH(door_kinds)] = &server->preview_door;
 	server->mcp.registry = server->api.registry;
 	server->mcp.serving = server->api.serving;

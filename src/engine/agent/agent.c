@@ -7,7 +7,7 @@
 #include "engine/run/exec_process.h"
 
 enum {
-	PATIENCE_WITHOUT_TIMEOUT_MS = 600000,
+	DEFAULT_REPLY_TIMEOUT_MS = 600000,
 	TRANSCRIPT_STREAM_BYTES = 4000
 };
 
@@ -68,16 +68,16 @@ static int run_step(struct agent *agent, const struct step *planned, struct erro
 		.door = run->request->door,
 		.cwd = run->request->cwd,
 		.expect = run->request->expect,
-		.timeout_ms = CLAMP(left_ms, 1, agent->chat.patience_ms),
+		.timeout_ms = CLAMP(left_ms, 1, agent->chat.timeout_ms),
 		.install_missing = run->request->install_missing,
 		.skip_file_list = true,
 	};
-	struct run_io io = run_io_for_errand(run->io);
+	struct run_io io = run_io_for_subtask(run->io);
 	io.on_output = run->io->on_output;
 	run_result_clear(&agent->last);
 	agent->has_run = true;
-	struct run step = { .site = run->site, .request = &request, .io = &io, .result = &agent->last };
-	int status = run_perform(&step, execute_fresh, NULL, error);
+	struct run step = { .view = run->view, .request = &request, .io = &io, .result = &agent->last };
+	int status = run_perform(&step, execute_process, NULL, error);
 	agent->has_started |= agent->last.started;
 	return status;
 }
@@ -246,11 +246,11 @@ int execute_task(struct run *run, void *user, struct error *error)
 	(void)user;
 	/* A step or a question that hangs leaves time for another. */
 	int64_t timeout_ms = run_request_timeout_ms(run->request);
-	int64_t patience_ms = timeout_ms ? timeout_ms / 2 + 1 : PATIENCE_WITHOUT_TIMEOUT_MS;
+	int64_t reply_timeout_ms = timeout_ms ? timeout_ms / 2 + 1 : DEFAULT_REPLY_TIMEOUT_MS;
 	g_autoptr(json_t) messages = json_array();
 	struct agent agent = {
 		.run = run,
-		.chat = { run, messages, deadline_after_ms(timeout_ms), patience_ms },
+		.chat = { run, messages, deadline_after_ms(timeout_ms), reply_timeout_ms },
 		.last = RUN_RESULT_INIT,
 		.steps = json_array(),
 	};

@@ -39,14 +39,14 @@ void chat_narrate(const struct chat *chat, const char *format, ...)
 static int await(const struct chat *chat, int fd, int64_t until_us, struct error *error)
 {
 	struct relay relay = relay_new(chat->run->io, chat->run->result, (int[]){ -1, -1 }, -1, NULL);
-	const int watched[] = { fd, chat->run->site->box->control_fd };
-	struct steer steer;
+	const int watched[] = { fd, chat->run->view->box->control_fd };
+	struct run_control steer;
 	int event;
 	do
 		event = relay_wait(&relay, watched, G_N_ELEMENTS(watched), MIN(until_us, chat->deadline_us),
 				   &steer);
-	while (event == RELAY_STEERED && steer.kind == STEER_RESIZE);
-	if (event == RELAY_STEERED)
+	while (event == RELAY_CONTROL && steer.kind == RUN_CONTROL_RESIZE);
+	if (event == RELAY_CONTROL)
 		return fail(error, ERROR_CANCELLED, "the caller has gone");
 	if (event > 0)
 		return fail(error, ERROR_UNAVAILABLE, "the sandbox has died");
@@ -87,7 +87,7 @@ static int refuse_reply(const struct error *reason, struct error *error)
 /* Returns 1 with a response, or 0 with the transport's error. */
 static int post(const struct chat *chat, struct http_response *response, struct error *error)
 {
-	const struct model *model = &chat->run->site->interpreters->model;
+	const struct model *model = &chat->run->view->interpreters->model;
 	g_autofree char *url = completions_url(model->url);
 	g_autofree char *authorization =
 		model->key ? g_strconcat("Authorization: Bearer ", model->key, NULL) : NULL;
@@ -100,7 +100,7 @@ static int post(const struct chat *chat, struct http_response *response, struct 
 	const char *headers[] = { "Content-Type: application/json", authorization, NULL };
 	struct exchange exchange = {
 		{ "POST", url, headers, .body = text->str, .body_size = (int64_t)text->len,
-		  .reply_limit_bytes = REPLY_LIMIT_BYTES, .deadline_us = deadline_after_ms(chat->patience_ms),
+		  .reply_limit_bytes = REPLY_LIMIT_BYTES, .deadline_us = deadline_after_ms(chat->timeout_ms),
 		  .cancel_fd = ended_fd, .proxy_from_environment = true },
 		response,
 	};
@@ -123,7 +123,7 @@ static int post(const struct chat *chat, struct http_response *response, struct 
 static void describe_refusal(const struct chat *chat, const struct http_response *response,
 			     struct error *error)
 {
-	const char *key = chat->run->site->interpreters->model.key;
+	const char *key = chat->run->view->interpreters->model.key;
 	g_autoptr(json_t) body = json_text_load(response->body->str, response->body->len, 0,
 						JSON_TEXT_MAX_VALUES, &(struct error){ 0 });
 	const char *message = json_string_value(json_object_get(json_object_get(body, "error"), "message"));

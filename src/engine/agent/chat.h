@@ -9,8 +9,8 @@ struct chat {
 	const struct run *run; /* whose caller may cancel the wait, and is told of retries */
 	json_t *messages;
 	int64_t deadline_us;
-	int64_t patience_ms; /* for one try */
-	bool was_truncated;  /* the endpoint stopped the model before it had finished its latest message */
+	int64_t timeout_ms; /* for one try */
+	bool was_truncated; /* the endpoint stopped the model before it had finished its latest message */
 };
 
 /* Takes over @content. */

@@ -20,7 +20,7 @@ json_t *prompt_rules(const struct run *run)
 		"Once a step has exited with 0 and finished "
 		"the task, write " COMPLETED_FORM " on a line of its own. If the task cannot be "
 		"done, write " FAILED_FORM ". You have at most %u replies.",
-		run->result->cwd, reach[run->site->spec->network], run_request_max_steps(run->request));
+		run->result->cwd, reach[run->view->spec->network], run_request_max_steps(run->request));
 	return text_or_null(rules);
 }
 
@@ -43,7 +43,7 @@ void prompt_add_step(GString *answer, const struct reply *reply, unsigned index,
 {
 	if (reply->step_count > 1)
 		g_string_append_printf(answer, "Block %u of %u:\n", index + 1, reply->step_count);
-	handoff_describe(answer, result);
+	agent_describe_result(answer, result);
 }
 
 static void add_what_did_not_run(GString *answer, const struct reply *reply, unsigned steps_run)

@@ -55,37 +55,37 @@ static char ** override(char **environment, char **variables)
 	return environment;
 }
 
-const char *site_python(const struct site *site)
+const char *box_python(const struct box_view *view)
 {
-	const struct image *image = site->box->image;
-	return image ? image->python ?: "python3" : site->interpreters->python;
+	const struct image *image = view->box->image;
+	return image ? image->python ?: "python3" : view->interpreters->python;
 }
 
-bool site_has_program(const struct site *site, const char *name)
+bool box_has_program(const struct box_view *view, const char *name)
 {
 	bool is_python = g_str_equal(name, WORD_PYTHON);
-	if (site->box->image)
-		return image_box_has_program(site->box, is_python ? "python3" : name);
-	return is_python ? site->interpreters->python != NULL
-			 : box_ops(site->box)->has_program(site->box->backend, name);
+	if (view->box->image)
+		return image_box_has_program(view->box, is_python ? "python3" : name);
+	return is_python ? view->interpreters->python != NULL
+			 : box_ops(view->box)->has_program(view->box->backend, name);
 }
 
-const char *site_user(const struct site *site)
+const char *box_user(const struct box_view *view)
 {
-	return site->box->image ? g_environ_getenv(site->box->image->env, "USER") : SANDBOX_USER;
+	return view->box->image ? g_environ_getenv(view->box->image->env, "USER") : SANDBOX_USER;
 }
 
-uint32_t site_uid(const struct site *site)
+uint32_t box_uid(const struct box_view *view)
 {
-	return site->box->image ? site->box->image->key.uid : SANDBOX_UID;
+	return view->box->image ? view->box->image->key.uid : SANDBOX_UID;
 }
 
-char **site_environment(const struct site *site, char **overrides)
+char **box_environment(const struct box_view *view, char **overrides)
 {
-	g_auto(GStrv) base = base_environment(site->interpreters, &site->spec->limits);
+	g_auto(GStrv) base = base_environment(view->interpreters, &view->spec->limits);
 	char **environment =
-		site->box->image ? image_environment(site->box->image, base) : g_steal_pointer(&base);
-	return override(override(environment, site->spec->env), overrides);
+		view->box->image ? image_environment(view->box->image, base) : g_steal_pointer(&base);
+	return override(override(environment, view->spec->env), overrides);
 }
 
 /* What follows @name, if that is the first step of @path; else NULL. */
@@ -96,37 +96,37 @@ static const char *after_step(const char *path, const char *name)
 											  : NULL;
 }
 
-static bool has_inner_workspace(const struct site *site)
+static bool has_inner_workspace(const struct box_view *view)
 {
 	struct stat status;
-	cleanup_fd int workspace_fd = box_ops(site->box)->open_workspace(site->box);
+	cleanup_fd int workspace_fd = box_ops(view->box)->open_workspace(view->box);
 	return fstatat(workspace_fd, "workspace", &status, AT_SYMLINK_NOFOLLOW) == 0 &&
 	       !S_ISREG(status.st_mode);
 }
 
-char *site_resolve(const struct site *site, const char *path)
+char *box_resolve_path(const struct box_view *view, const char *path)
 {
-	const char *workdir = sandbox_spec_workdir(site->spec);
+	const char *workdir = sandbox_spec_workdir(view->spec);
 	if (!path)
 		return g_strdup(workdir);
 	if (path[0] == '/')
 		return g_strdup(path);
 	if (after_step(path, "~"))
-		return g_build_filename(site->box->image ? site->box->image->home : SANDBOX_HOME, path + 1,
+		return g_build_filename(view->box->image ? view->box->image->home : SANDBOX_HOME, path + 1,
 					NULL);
 
 	while (after_step(path, "."))
 		path += 1 + strspn(path + 1, "/");
 	const char *rest = g_str_equal(workdir, SANDBOX_WORKSPACE) ? after_step(path, "workspace") : NULL;
-	return g_build_filename(workdir, rest && !has_inner_workspace(site) ? rest : path, NULL);
+	return g_build_filename(workdir, rest && !has_inner_workspace(view) ? rest : path, NULL);
 }
 
-int site_open_outputs(const struct site *site, const char **workdir)
+int box_open_outputs(const struct box_view *view, const char **workdir)
 {
-	struct box *box = site->box;
+	struct box *box = view->box;
 	const char *path = box->image ? box->image->workdir : NULL;
 	*workdir = NULL;
-	if (path && g_str_equal(path, sandbox_spec_workdir(site->spec)) && box_ops(box)->open_root) {
+	if (path && g_str_equal(path, sandbox_spec_workdir(view->spec)) && box_ops(box)->open_root) {
 		/* This fails for a path in the workspace, in a host folder or in a volume. */
 		cleanup_fd int root_fd = box_ops(box)->open_root(box);
 		int fd = open_in_root_mount(root_fd, path, O_PATH | O_DIRECTORY);

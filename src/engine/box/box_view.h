@@ -24,7 +24,7 @@ struct interpreters {
 	unsigned warm_cores;
 };
 
-struct site {
+struct box_view {
 	struct box *box;
 	const struct sandbox_spec *spec;
 	const struct interpreters *interpreters;
@@ -35,22 +35,22 @@ struct site {
 char **base_environment(const struct interpreters *interpreters, const struct limits *limits);
 
 /* The command that starts Python, or NULL if the host image has none. */
-const char *site_python(const struct site *site);
+const char *box_python(const struct box_view *view);
 
-bool site_has_program(const struct site *site, const char *name);
+bool box_has_program(const struct box_view *view, const char *name);
 
 /* The user that everything in the box runs as. */
-const char *site_user(const struct site *site);
-uint32_t site_uid(const struct site *site);
+const char *box_user(const struct box_view *view);
+uint32_t box_uid(const struct box_view *view);
 
 /* The whole environment of a process. @overrides may be NULL. */
-char **site_environment(const struct site *site, char **overrides);
+char **box_environment(const struct box_view *view, char **overrides);
 
 /*
  * Makes a caller's path absolute. It starts at the sandbox's `workdir`, which NULL stands for. If that is the
  * workspace, it loses a leading "workspace/" unless such a folder exists. "~" is the home directory.
  */
-char *site_resolve(const struct site *site, const char *path);
+char *box_resolve_path(const struct box_view *view, const char *path);
 
 /*
  * Opens, for the host, the folder whose files count as a run's outputs; or returns -1. Its content is
@@ -58,4 +58,4 @@ char *site_resolve(const struct site *site, const char *path);
  * that path, which lasts as long as the box, and the caller must pass over any mount that it finds in the
  * folder.
  */
-int site_open_outputs(const struct site *site, const char **workdir);
+int box_open_outputs(const struct box_view *view, const char **workdir);

@@ -12,12 +12,12 @@ enum {
 	DATA_MIN_MEMORY_BYTES = 256 << 20
 };
 
-int launch_process(const struct site *site, const struct launch *launch, struct process *process,
+int launch_process(const struct box_view *view, const struct launch *launch, struct process *process,
 		   struct run_result *result, struct error *error)
 {
-	struct box *box = site->box;
-	bool warm = launch->may_start_warm && site->interpreters->start_warm;
-	cleanup_fd int worker_fd = warm ? box_ops(box)->take_worker(box, site->tenant, launch->flavour) : -1;
+	struct box *box = view->box;
+	bool warm = launch->may_start_warm && view->interpreters->start_warm;
+	cleanup_fd int worker_fd = warm ? box_ops(box)->take_worker(box, view->tenant, launch->flavour) : -1;
 	if (worker_fd >= 0) {
 		if (process_spawn_warm(box, worker_fd, &launch->job, &launch->fds, launch->timeout_ms,
 				       process, error) == 0)
@@ -27,11 +27,11 @@ int launch_process(const struct site *site, const struct launch *launch, struct 
 		result_add_attempt(result, "warm", OUTCOME_UNAVAILABLE, error->message);
 
 		/* The second try has the same tag, so the first must be over before it begins. */
-		struct notice notice;
+		struct run_status notice;
 		if (process->pid) {
-			process_order(process, ORDER_KILL, 0);
+			process_send_action(process, RUN_ACTION_KILL, 0);
 			box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL,
-				    GUEST_PATIENCE_MS);
+				    GUEST_TIMEOUT_MS);
 		}
 		process_clear(process);
 	}
@@ -49,12 +49,12 @@ static bool mentions_any(GBytes *code, const char *const *words)
 	return false;
 }
 
-enum warm_flavour launch_flavour(const struct site *site, GBytes *code)
+enum warm_flavour launch_flavour(const struct box_view *view, GBytes *code)
 {
 	/* Those libraries size their thread pools as they load. */
-	if (limits_cores(&site->spec->limits) != site->interpreters->warm_cores)
+	if (limits_cores(&view->spec->limits) != view->interpreters->warm_cores)
 		return WARM_BARE;
-	if (site->spec->limits.memory_bytes < DATA_MIN_MEMORY_BYTES)
+	if (view->spec->limits.memory_bytes < DATA_MIN_MEMORY_BYTES)
 		return WARM_BARE;
 
 	static const char *const heavy[] = { "numpy", "pandas", "matplotlib", "seaborn", NULL };
@@ -66,19 +66,19 @@ enum warm_flavour launch_flavour(const struct site *site, GBytes *code)
 	return mentions_any(code, heavy) && !mentions_any(code, preparations) ? WARM_DATA : WARM_BARE;
 }
 
-int launch_check_language(const struct site *site, const struct language *language, struct error *error)
+int launch_check_language(const struct box_view *view, const struct language *language, struct error *error)
 {
 	for (size_t i = 0; i < LENGTH(language->needs) && language->needs[i].program; i++) {
 		const char *program = language->needs[i].program;
-		if (site_has_program(site, program))
+		if (box_has_program(view, program))
 			continue;
 		if (g_str_equal(program, WORD_PYTHON))
 			program = "python3";
-		if (site->box->image)
+		if (view->box->image)
 			return fail(
 				error, ERROR_INVALID,
 				"image %s has no %s on its PATH, which %s needs. Install it there, or run one of the image's own programs",
-				site->spec->image ?: site->box->image->key.id, program, language->name);
+				view->spec->image ?: view->box->image->key.id, program, language->name);
 		return fail(error, ERROR_INVALID,
 			    "%s is not installed: it needs %s. Run `sudo apt install %s` on the host",
 			    language->name, program, language->needs[i].package);

@@ -17,11 +17,11 @@ struct launch {
  * A failed warm start is added to @result's attempts. If this fails with anything but ERROR_TIMEOUT, no code
  * ran.
  */
-int launch_process(const struct site *site, const struct launch *launch, struct process *process,
+int launch_process(const struct box_view *view, const struct launch *launch, struct process *process,
 		   struct run_result *result, struct error *error);
 
 /* The warm parent that suits @code. */
-enum warm_flavour launch_flavour(const struct site *site, GBytes *code);
+enum warm_flavour launch_flavour(const struct box_view *view, GBytes *code);
 
 /* Fails, naming the package, if a program that @language needs is absent. */
-int launch_check_language(const struct site *site, const struct language *language, struct error *error);
+int launch_check_language(const struct box_view *view, const struct language *language, struct error *error);

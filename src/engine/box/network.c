@@ -10,12 +10,12 @@
 
 #include "base/clock.h"
 #include "base/frame.h"
-#include "egress/gateway_protocol.h"
 #include "egress/gateway_process.h"
+#include "egress/gateway_protocol.h"
 #include "util/thread.h"
 
 enum {
-	PATIENCE_MS = 30000,
+	TIMEOUT_MS = 30000,
 	DYING_MS = 100,
 	STOP_EVENT = 0
 };
@@ -25,7 +25,7 @@ struct network {
 	int epoll_fd;
 	int stop_fd;
 	GThread *watcher;
-	unsigned char link_key[LINK_KEY_BYTES];
+	unsigned char url_key[URL_KEY_BYTES];
 
 	GMutex lock;         /* guards all below; taken after an outlet's, never before */
 	GHashTable *outlets; /* by id, since an event may outlast its outlet */
@@ -35,7 +35,7 @@ struct network {
 };
 
 /* One box's way out. Either its sockets are watched, or the gateway has them and the channel is. */
-struct outlet {
+struct egress {
 	struct network *network;
 	size_t id;
 
@@ -51,168 +51,168 @@ struct outlet {
 	struct gateway_note *fault;
 };
 
-static void watch(const struct outlet *outlet, int operation, int fd)
+static void watch(const struct egress *egress, int operation, int fd)
 {
-	epoll_ctl(outlet->network->epoll_fd, operation, fd,
-		  &(struct epoll_event){ EPOLLIN, { .u64 = outlet->id } });
+	epoll_ctl(egress->network->epoll_fd, operation, fd,
+		  &(struct epoll_event){ EPOLLIN, { .u64 = egress->id } });
 }
 
-static void watch_sockets(const struct outlet *outlet, int operation)
+static void watch_sockets(const struct egress *egress, int operation)
 {
-	watch(outlet, operation, outlet->box->outlet_fds[OUTLET_PROXY]);
-	watch(outlet, operation, outlet->box->outlet_fds[OUTLET_RESOLVER]);
+	watch(egress, operation, egress->box->egress_fds[EGRESS_PROXY]);
+	watch(egress, operation, egress->box->egress_fds[EGRESS_RESOLVER]);
 }
 
-static int make_state(struct outlet *outlet, struct error *error)
+static int make_state(struct egress *egress, struct error *error)
 {
 	cleanup_fd int fd = memfd_create("gateway-state", MFD_CLOEXEC);
 	if (fd < 0 || ftruncate(fd, sizeof(struct gateway_state)) < 0)
 		return fail_errno(error, "make room for the gateway's state");
-	outlet->state_fd = steal_fd(&fd);
+	egress->state_fd = steal_fd(&fd);
 	return 0;
 }
 
-static struct gateway_state read_state(const struct outlet *outlet)
+static struct gateway_state read_state(const struct egress *egress)
 {
 	struct gateway_state state;
-	if (outlet->state_fd < 0 || pread(outlet->state_fd, &state, sizeof(state), 0) != sizeof(state))
+	if (egress->state_fd < 0 || pread(egress->state_fd, &state, sizeof(state), 0) != sizeof(state))
 		return (struct gateway_state){ 0 };
 	return state;
 }
 
-static bool has_connections(const struct outlet *outlet)
+static bool has_connections(const struct egress *egress)
 {
-	struct gateway_state state = read_state(outlet);
+	struct gateway_state state = read_state(egress);
 	return state.connections > 0;
 }
 
-static int hand_over(struct outlet *outlet, enum tool expected, struct error *error)
+static int hand_over(struct egress *egress, enum tool expected, struct error *error)
 {
-	struct network *network = outlet->network;
-	g_autofree struct handover *handover = g_new0(struct handover, 1);
+	struct network *network = egress->network;
+	g_autofree struct gateway_attach *handover = g_new0(struct gateway_attach, 1);
 	handover->expected = expected;
-	memcpy(handover->link_key, network->link_key, sizeof(handover->link_key));
+	memcpy(handover->url_key, network->url_key, sizeof(handover->url_key));
 	struct policy *policy = &handover->policy;
-	policy->mode = outlet->mode;
-	policy->package_indexes = outlet->package_indexes;
-	if (rules_parse(outlet->allow, &policy->allowed, error) < 0 ||
-	    rules_parse(network->config.caller_is_operator ? outlet->allow : network->config.named,
+	policy->mode = egress->mode;
+	policy->package_indexes = egress->package_indexes;
+	if (rules_parse(egress->allow, &policy->allowed, error) < 0 ||
+	    rules_parse(network->config.caller_is_operator ? egress->allow : network->config.named,
 			&policy->named, error) < 0 ||
-	    (outlet->state_fd < 0 && make_state(outlet, error) < 0))
+	    (egress->state_fd < 0 && make_state(egress, error) < 0))
 		return -1;
 
-	const int *sockets = outlet->box->outlet_fds;
-	struct frame_fds fds = { 3, { sockets[OUTLET_PROXY], sockets[OUTLET_RESOLVER], outlet->state_fd } };
+	const int *sockets = egress->box->egress_fds;
+	struct frame_fds fds = { 3, { sockets[EGRESS_PROXY], sockets[EGRESS_RESOLVER], egress->state_fd } };
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
 	handover->has_logins = network->config.caller_is_operator ||
-			       g_hash_table_contains(network->login_tenants, &outlet->box->tenant);
-	outlet->channel_fd = frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
-	if (outlet->channel_fd < 0) {
+			       g_hash_table_contains(network->login_tenants, &egress->box->tenant);
+	egress->channel_fd = frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
+	if (egress->channel_fd < 0) {
 		if (network->gateway.fd >= 0 && errno != EPIPE && errno != ECONNRESET)
 			return fail_errno(error, "reach the gateway");
 		if (gateway_process_start(&network->gateway, error) < 0)
 			return -1;
-		outlet->channel_fd =
+		egress->channel_fd =
 			frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
 	}
-	if (outlet->channel_fd < 0)
+	if (egress->channel_fd < 0)
 		return fail_errno(error, "reach the gateway");
-	outlet->answered = false;
-	watch_sockets(outlet, EPOLL_CTL_DEL);
-	watch(outlet, EPOLL_CTL_ADD, outlet->channel_fd);
+	egress->answered = false;
+	watch_sockets(egress, EPOLL_CTL_DEL);
+	watch(egress, EPOLL_CTL_ADD, egress->channel_fd);
 	return 0;
 }
 
-static void take_back(struct outlet *outlet)
+static void take_back(struct egress *egress)
 {
-	watch(outlet, EPOLL_CTL_DEL, outlet->channel_fd);
-	close_fd(&outlet->channel_fd);
-	watch_sockets(outlet, EPOLL_CTL_ADD);
+	watch(egress, EPOLL_CTL_DEL, egress->channel_fd);
+	close_fd(&egress->channel_fd);
+	watch_sockets(egress, EPOLL_CTL_ADD);
 }
 
-static void remember(struct outlet *outlet, const struct gateway_note *note)
+static void remember(struct egress *egress, const struct gateway_note *note)
 {
-	struct gateway_note **kept = note->kind == NOTE_FAULT ? &outlet->fault : &outlet->refusal;
+	struct gateway_note **kept = note->kind == NOTE_FAULT ? &egress->fault : &egress->refusal;
 	g_free(*kept);
 	*kept = g_memdup2(note, sizeof(*note));
 }
 
-static void remember_fault(struct outlet *outlet, const char *reason)
+static void remember_fault(struct egress *egress, const char *reason)
 {
 	struct gateway_note note = { NOTE_FAULT, clock_now_us() };
 	error_set(&note.error, ERROR_UNAVAILABLE,
 		  "The sandbox's network failed, through Sandlot's fault and not the code's: %s.", reason);
-	remember(outlet, &note);
+	remember(egress, &note);
 }
 
 /* With no gateway to be had, whoever is waiting must fail now. */
-static void turn_away(struct outlet *outlet, const char *reason)
+static void turn_away(struct egress *egress, const char *reason)
 {
-	remember_fault(outlet, reason);
-	cleanup_fd int caller_fd = accept4(outlet->box->outlet_fds[OUTLET_PROXY], NULL, NULL, SOCK_CLOEXEC);
-	recv(outlet->box->outlet_fds[OUTLET_RESOLVER], NULL, 0, MSG_DONTWAIT);
+	remember_fault(egress, reason);
+	cleanup_fd int caller_fd = accept4(egress->box->egress_fds[EGRESS_PROXY], NULL, NULL, SOCK_CLOEXEC);
+	recv(egress->box->egress_fds[EGRESS_RESOLVER], NULL, 0, MSG_DONTWAIT);
 }
 
-static void read_notes(struct outlet *outlet)
+static void read_notes(struct egress *egress)
 {
 	/* Bounded, or a sandbox that is refused without pause would hold the watcher. */
-	for (int i = 0; i < 256 && outlet->channel_fd >= 0; i++) {
+	for (int i = 0; i < 256 && egress->channel_fd >= 0; i++) {
 		struct gateway_note note;
-		ssize_t size = recv(outlet->channel_fd, &note, sizeof(note), MSG_DONTWAIT);
+		ssize_t size = recv(egress->channel_fd, &note, sizeof(note), MSG_DONTWAIT);
 		if (size < 0 && errno == EAGAIN)
 			return;
 		if (size == sizeof(note) && note.kind != NOTE_FAILED) {
-			outlet->answered = true;
+			egress->answered = true;
 			error_distrust(&note.error);
 			if (note.kind != NOTE_READY)
-				remember(outlet, &note);
+				remember(egress, &note);
 			continue;
 		}
-		take_back(outlet);
-		if (!outlet->answered)
-			turn_away(outlet, "its gateway did not start");
-		else if (outlet->mode == NETWORK_OPEN || has_connections(outlet))
+		take_back(egress);
+		if (!egress->answered)
+			turn_away(egress, "its gateway did not start");
+		else if (egress->mode == NETWORK_OPEN || has_connections(egress))
 			remember_fault(
-				outlet,
+				egress,
 				"its gateway stopped, which cut the transfers under way. A new one will serve the next try");
 	}
 }
 
 static void outlet_clear(void *data)
 {
-	struct outlet *outlet = data;
-	g_mutex_clear(&outlet->lock);
-	g_strfreev(outlet->allow);
-	close_fd(&outlet->state_fd);
-	g_free(outlet->refusal);
-	g_free(outlet->fault);
+	struct egress *egress = data;
+	g_mutex_clear(&egress->lock);
+	g_strfreev(egress->allow);
+	close_fd(&egress->state_fd);
+	g_free(egress->refusal);
+	g_free(egress->fault);
 }
 
 static bool has_caller(const struct box *box)
 {
-	struct pollfd sockets[] = { { box->outlet_fds[OUTLET_PROXY], POLLIN },
-				    { box->outlet_fds[OUTLET_RESOLVER], POLLIN } };
+	struct pollfd sockets[] = { { box->egress_fds[EGRESS_PROXY], POLLIN },
+				    { box->egress_fds[EGRESS_RESOLVER], POLLIN } };
 	return poll(sockets, LENGTH(sockets), 0) > 0;
 }
 
 static void attend(struct network *network, size_t id)
 {
 	g_mutex_lock(&network->lock);
-	struct outlet *outlet = g_hash_table_lookup(network->outlets, GSIZE_TO_POINTER(id));
-	if (outlet)
-		g_atomic_rc_box_acquire(outlet);
+	struct egress *egress = g_hash_table_lookup(network->outlets, GSIZE_TO_POINTER(id));
+	if (egress)
+		g_atomic_rc_box_acquire(egress);
 	g_mutex_unlock(&network->lock);
-	if (!outlet)
+	if (!egress)
 		return;
 
 	struct error error;
-	g_mutex_lock(&outlet->lock);
-	if (outlet->channel_fd >= 0)
-		read_notes(outlet);
-	else if (outlet->box && has_caller(outlet->box) && hand_over(outlet, TOOL_COUNT, &error) < 0)
-		turn_away(outlet, error.message);
-	g_mutex_unlock(&outlet->lock);
-	g_atomic_rc_box_release_full(outlet, outlet_clear);
+	g_mutex_lock(&egress->lock);
+	if (egress->channel_fd >= 0)
+		read_notes(egress);
+	else if (egress->box && has_caller(egress->box) && hand_over(egress, TOOL_COUNT, &error) < 0)
+		turn_away(egress, error.message);
+	g_mutex_unlock(&egress->lock);
+	g_atomic_rc_box_release_full(egress, outlet_clear);
 }
 
 static void *keep_watch(void *data)
@@ -237,8 +237,8 @@ struct network *network_open(const struct network_config *config, const GArray *
 		error_set_errno(error, "watch the sandboxes' sockets");
 		return NULL;
 	}
-	unsigned char link_key[LINK_KEY_BYTES];
-	if (getentropy(link_key, sizeof(link_key)) < 0) {
+	unsigned char url_key[URL_KEY_BYTES];
+	if (getentropy(url_key, sizeof(url_key)) < 0) {
 		error_set_errno(error, "make a key for package links");
 		return NULL;
 	}
@@ -249,7 +249,7 @@ struct network *network_open(const struct network_config *config, const GArray *
 				     .outlets = g_hash_table_new(NULL, NULL),
 				     .login_tenants = g_hash_table_new_full(g_int64_hash, g_int64_equal,
 									    g_free, NULL) };
-	memcpy(network->link_key, link_key, sizeof(link_key));
+	memcpy(network->url_key, url_key, sizeof(url_key));
 	network->config.login_keys = g_strdupv(config->login_keys);
 	gateway_process_init(&network->gateway, mounts);
 	network->config.named = config->named ? g_strdupv(config->named) : g_new0(char *, 1);
@@ -322,56 +322,56 @@ int network_check(const struct network *network, const struct sandbox_spec *spec
 
 static void detach(void *data)
 {
-	struct outlet *outlet = data;
-	g_mutex_lock(&outlet->lock);
-	if (outlet->channel_fd >= 0)
-		take_back(outlet);
-	watch_sockets(outlet, EPOLL_CTL_DEL);
-	outlet->box = NULL;
-	g_mutex_unlock(&outlet->lock);
+	struct egress *egress = data;
+	g_mutex_lock(&egress->lock);
+	if (egress->channel_fd >= 0)
+		take_back(egress);
+	watch_sockets(egress, EPOLL_CTL_DEL);
+	egress->box = NULL;
+	g_mutex_unlock(&egress->lock);
 
-	g_mutex_lock(&outlet->network->lock);
-	g_hash_table_remove(outlet->network->outlets, GSIZE_TO_POINTER(outlet->id));
-	g_mutex_unlock(&outlet->network->lock);
-	g_atomic_rc_box_release_full(outlet, outlet_clear);
+	g_mutex_lock(&egress->network->lock);
+	g_hash_table_remove(egress->network->outlets, GSIZE_TO_POINTER(egress->id));
+	g_mutex_unlock(&egress->network->lock);
+	g_atomic_rc_box_release_full(egress, outlet_clear);
 }
 
 static void add_outlet(struct network *network, struct box *box)
 {
-	struct outlet *outlet = g_atomic_rc_box_new(struct outlet);
-	*outlet = (struct outlet){
+	struct egress *egress = g_atomic_rc_box_new(struct egress);
+	*egress = (struct egress){
 		.network = network, .box = box, .allow = g_new0(char *, 1), .channel_fd = -1, .state_fd = -1
 	};
-	g_mutex_init(&outlet->lock);
-	box->outlet = outlet;
-	box->release_outlet = detach;
+	g_mutex_init(&egress->lock);
+	box->egress = egress;
+	box->release_egress = detach;
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
-	outlet->id = ++network->last_id;
-	g_hash_table_insert(network->outlets, GSIZE_TO_POINTER(outlet->id), outlet);
-	watch_sockets(outlet, EPOLL_CTL_ADD);
+	egress->id = ++network->last_id;
+	g_hash_table_insert(network->outlets, GSIZE_TO_POINTER(egress->id), egress);
+	watch_sockets(egress, EPOLL_CTL_ADD);
 }
 
 /* The gateway closes its end once nothing more can pass under the old policy. */
-static void recall(struct outlet *outlet)
+static void recall(struct egress *egress)
 {
-	shutdown(outlet->channel_fd, SHUT_WR);
-	poll(&(struct pollfd){ outlet->channel_fd, POLLRDHUP }, 1, PATIENCE_MS);
-	take_back(outlet);
+	shutdown(egress->channel_fd, SHUT_WR);
+	poll(&(struct pollfd){ egress->channel_fd, POLLRDHUP }, 1, TIMEOUT_MS);
+	take_back(egress);
 }
 
 /* An open sandbox needs its interface before it sends anything. */
-static int open_up(struct outlet *outlet, struct error *error)
+static int open_up(struct egress *egress, struct error *error)
 {
-	if (hand_over(outlet, TOOL_COUNT, error) < 0)
+	if (hand_over(egress, TOOL_COUNT, error) < 0)
 		return -1;
 	struct gateway_note note;
-	if (frame_receive_by(outlet->channel_fd, &note, sizeof(note), NULL, deadline_after_ms(PATIENCE_MS)) <
+	if (frame_receive_by(egress->channel_fd, &note, sizeof(note), NULL, deadline_after_ms(TIMEOUT_MS)) <
 	    0)
 		return fail(error, ERROR_UNAVAILABLE, "the gateway did not answer: %s", g_strerror(errno));
 	*error = note.error;
 	error_distrust(error);
-	outlet->answered = true;
+	egress->answered = true;
 	return note.kind == NOTE_READY ? 0 : -1;
 }
 
@@ -396,25 +396,25 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
 			g_strv_builder_add(permitted, *rule);
 	g_auto(GStrv) allow = g_strv_builder_end(permitted);
 
-	if (!box->outlet)
+	if (!box->egress)
 		add_outlet(network, box);
-	struct outlet *outlet = box->outlet;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
-	if (mode == outlet->mode && spec->package_indexes == outlet->package_indexes &&
-	    g_strv_equal((const char *const *)allow, (const char *const *)outlet->allow))
+	struct egress *egress = box->egress;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
+	if (mode == egress->mode && spec->package_indexes == egress->package_indexes &&
+	    g_strv_equal((const char *const *)allow, (const char *const *)egress->allow))
 		return 0;
-	if (outlet->channel_fd >= 0)
-		recall(outlet);
-	outlet->mode = mode;
-	outlet->package_indexes = spec->package_indexes;
-	g_strfreev(outlet->allow);
-	outlet->allow = g_steal_pointer(&allow);
-	if (mode != NETWORK_OPEN || open_up(outlet, error) == 0)
+	if (egress->channel_fd >= 0)
+		recall(egress);
+	egress->mode = mode;
+	egress->package_indexes = spec->package_indexes;
+	g_strfreev(egress->allow);
+	egress->allow = g_steal_pointer(&allow);
+	if (mode != NETWORK_OPEN || open_up(egress, error) == 0)
 		return 0;
 
-	if (outlet->channel_fd >= 0)
-		take_back(outlet);
-	outlet->mode = NETWORK_NONE;
+	if (egress->channel_fd >= 0)
+		take_back(egress);
+	egress->mode = NETWORK_NONE;
 	return fail_context(error, "the network cannot be `open` here");
 }
 
@@ -425,13 +425,13 @@ static char *message_since(const struct gateway_note *note, int64_t since_us)
 
 char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy)
 {
-	struct outlet *outlet = box->outlet;
-	if (!outlet)
+	struct egress *egress = box->egress;
+	if (!egress)
 		return NULL;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
-	read_notes(outlet);
-	bool has_fault = outlet->fault && outlet->fault->time_us >= since_us;
-	const struct gateway_note *note = has_fault ? outlet->fault : outlet->refusal;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
+	read_notes(egress);
+	bool has_fault = egress->fault && egress->fault->time_us >= since_us;
+	const struct gateway_note *note = has_fault ? egress->fault : egress->refusal;
 	if (note)
 		*remedy = note->remedy;
 	return message_since(note, since_us);
@@ -439,27 +439,27 @@ char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy)
 
 /* A dying gateway may close a connection, and the run end of it, before the gateway has closed its channel.
  */
-static void wait_if_dying(struct outlet *outlet)
+static void wait_if_dying(struct egress *egress)
 {
-	g_mutex_lock(&outlet->lock);
-	bool is_busy = outlet->channel_fd >= 0 && has_connections(outlet);
-	cleanup_fd int channel_fd = is_busy ? fcntl(outlet->channel_fd, F_DUPFD_CLOEXEC, 0) : -1;
-	g_mutex_unlock(&outlet->lock);
+	g_mutex_lock(&egress->lock);
+	bool is_busy = egress->channel_fd >= 0 && has_connections(egress);
+	cleanup_fd int channel_fd = is_busy ? fcntl(egress->channel_fd, F_DUPFD_CLOEXEC, 0) : -1;
+	g_mutex_unlock(&egress->lock);
 	if (channel_fd >= 0)
 		poll(&(struct pollfd){ channel_fd, POLLRDHUP }, 1, DYING_MS);
 }
 
 void network_blame(struct box *box, int64_t since_us, struct run_result *result)
 {
-	struct outlet *outlet = box->outlet;
-	if (!outlet)
+	struct egress *egress = box->egress;
+	if (!egress)
 		return;
 	bool has_failed = result->outcome == OUTCOME_ERROR && !result->limit;
 	if (has_failed)
-		wait_if_dying(outlet);
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
-	read_notes(outlet);
-	g_autofree char *hint = message_since(outlet->fault, since_us);
+		wait_if_dying(egress);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
+	read_notes(egress);
+	g_autofree char *hint = message_since(egress->fault, since_us);
 	if (!hint)
 		return;
 	if (has_failed)
@@ -472,11 +472,11 @@ void network_blame(struct box *box, int64_t since_us, struct run_result *result)
 
 const char *network_notice(struct box *box, int64_t since_us)
 {
-	struct outlet *outlet = box->outlet;
-	if (!outlet)
+	struct egress *egress = box->egress;
+	if (!egress)
 		return NULL;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
-	return read_state(outlet).closed_us >= since_us ? INDEXES_CLOSED : NULL;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
+	return read_state(egress).closed_us >= since_us ? INDEXES_CLOSED : NULL;
 }
 
 static enum tool tool_invoked(const struct run_request *request)
@@ -498,20 +498,20 @@ static enum tool tool_invoked(const struct run_request *request)
 
 void network_foresee(struct box *box, const struct run_request *request)
 {
-	struct outlet *outlet = box->outlet;
-	if (!outlet)
+	struct egress *egress = box->egress;
+	if (!egress)
 		return;
 	enum tool tool = tool_invoked(request);
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&outlet->lock);
-	if (outlet->mode == NETWORK_OPEN)
-		read_notes(outlet);
-	if (outlet->mode == NETWORK_NONE || outlet->channel_fd >= 0)
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
+	if (egress->mode == NETWORK_OPEN)
+		read_notes(egress);
+	if (egress->mode == NETWORK_NONE || egress->channel_fd >= 0)
 		return;
 	struct error error;
-	if (outlet->mode != NETWORK_OPEN) {
+	if (egress->mode != NETWORK_OPEN) {
 		if (tool != TOOL_COUNT)
-			hand_over(outlet, tool, &error);
-	} else if (open_up(outlet, &error) < 0) {
-		remember_fault(outlet, error.message);
+			hand_over(egress, tool, &error);
+	} else if (open_up(egress, &error) < 0) {
+		remember_fault(egress, error.message);
 	}
 }

@@ -11,15 +11,15 @@
 #include "backend/files.h"
 #include "base/layout.h"
 #include "engine/box/files/files.h"
-#include "engine/interpreter/cell_state.h"
 #include "engine/interpreter/cell_encoding.h"
+#include "engine/interpreter/cell_state.h"
 #include "engine/interpreter/timeout_watch.h"
 
-char *cell_resolve_folder(const struct site *site, const char *path, struct error *error)
+char *cell_resolve_folder(const struct box_view *view, const char *path, struct error *error)
 {
-	g_autofree char *folder = site_resolve(site, path);
+	g_autofree char *folder = box_resolve_path(view, path);
 	struct file_info info;
-	if (box_stat(site->box, folder, &info, error) < 0) {
+	if (box_stat(view->box, folder, &info, error) < 0) {
 		if (error->number)
 			error_set(error, ERROR_INVALID, "cwd %s: %s", folder, g_strerror(error->number));
 		return NULL;
@@ -48,15 +48,15 @@ static int send_order(struct cell *cell, const struct cell_order *order, struct 
 }
 
 /* Supervision looks only now and then, which is too late for a cell that starts close to the memory limit. */
-static void rank_standby(const struct site *site, const struct interpreter *interpreter)
+static void rank_standby(const struct box_view *view, const struct interpreter *interpreter)
 {
 	struct driver *driver = interpreter->driver;
-	uint64_t small_bytes = driver->standby_is_ranked ? limits_standby_watch_bytes(&site->spec->limits)
-							 : limits_standby_bytes(&site->spec->limits);
-	if (!driver->has_standby || !box_ops(site->box)->rank_standbys ||
+	uint64_t small_bytes = driver->standby_is_ranked ? limits_standby_watch_bytes(&view->spec->limits)
+							 : limits_standby_bytes(&view->spec->limits);
+	if (!driver->has_standby || !box_ops(view->box)->rank_standbys ||
 	    driver->peak_memory_bytes <= small_bytes)
 		return;
-	box_ops(site->box)->rank_standbys(site->box);
+	box_ops(view->box)->rank_standbys(view->box);
 	driver->standby_is_ranked = true;
 }
 
@@ -68,14 +68,14 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct timeout_
 	if (status <= 0)
 		return status;
 	if (cell->stopped_as) {
-		process_order(&cell->watch, ORDER_RELEASE, 0);
+		process_send_action(&cell->watch, RUN_ACTION_RELEASE, 0);
 		return 0;
 	}
 
-	rank_standby(run->site, cell->interpreter);
+	rank_standby(run->view, cell->interpreter);
 	order->number = run->result->cell = ++cell->interpreter->cells;
 	order->pid = cell->watch.pid;
-	g_autoptr(json_t) env_changes = driver_take_env_changes(cell->interpreter->driver, run->site);
+	g_autoptr(json_t) env_changes = driver_take_env_changes(cell->interpreter->driver, run->view);
 	order->env_changes = env_changes;
 	run->method = cell->interpreter->driver->warm ? "warm" : "cold";
 	run->result->started = true;
@@ -83,8 +83,8 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct timeout_
 		return -1;
 	if (run->io->on_start)
 		run->io->on_start(run->io->user, order->pid);
-	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, run_request_timeout_ms(run->request));
-	timeout_watch_begin(timeout_watch, run->site->box, run->io, cell->deadline_us);
+	cell->deadline_us = box_deadline_after_ms(cell->run->view->box, run_request_timeout_ms(run->request));
+	timeout_watch_begin(timeout_watch, run->view->box, run->io, cell->deadline_us);
 
 	/* Once the kill is on its way, a late `done` does not save the interpreter. */
 	status = cell_follow(cell, &cell->watch, &cell->done, error);
@@ -94,8 +94,8 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct timeout_
 		return status < 0 ? -1 : cell_take_death(cell, &cell->watch, error);
 	cell->interpreter->driver->peak_memory_bytes = run->result->peak_memory_bytes;
 	if (cell->nudges > 0)
-		process_order(&cell->watch, ORDER_SIGNAL_CHILDREN, SIGKILL);
-	process_order(&cell->watch, ORDER_RELEASE, 0);
+		process_send_action(&cell->watch, RUN_ACTION_SIGNAL_CHILDREN, SIGKILL);
+	process_send_action(&cell->watch, RUN_ACTION_RELEASE, 0);
 	return 0;
 }
 
@@ -110,7 +110,7 @@ static char *lend_input(const struct run *run, struct process *holder, struct er
 		error_set_errno(error, "set up the command's input");
 		return NULL;
 	}
-	struct job job = { .tag = box_new_tag(run->site->box),
+	struct job job = { .tag = box_new_tag(run->view->box),
 			   .argv = (char *[]){ "sh", "-c", "echo; exec sleep 2147483647", NULL },
 			   .env = (char *[]){ "PATH=/usr/bin:/bin", NULL },
 			   .cwd = "/",
@@ -118,12 +118,12 @@ static char *lend_input(const struct run *run, struct process *holder, struct er
 			   .has_stdin = true };
 	cleanup_pair int said[2] = { -1, -1 };
 	if (relay_pipe(PIPE_FROM_SANDBOX, &said[0], &said[1], error) < 0 ||
-	    process_spawn(run->site->box, &job, &(struct frame_fds){ 3, { said[1], said[1], pipe_fd } }, 0,
+	    process_spawn(run->view->box, &job, &(struct frame_fds){ 3, { said[1], said[1], pipe_fd } }, 0,
 			  holder, error) < 0)
 		return NULL;
 	/* Until it has executed its program, its descriptors are closed to others, as the guest's are. */
 	close_fd(&said[1]);
-	poll(&(struct pollfd){ .fd = said[0], .events = POLLIN }, 1, GUEST_PATIENCE_MS);
+	poll(&(struct pollfd){ .fd = said[0], .events = POLLIN }, 1, GUEST_TIMEOUT_MS);
 	return g_strdup_printf("/proc/%d/fd/0", holder->pid);
 }
 
@@ -132,14 +132,14 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 	struct cell *cell = user;
 	struct interpreter *interpreter = cell->interpreter;
 	const struct run_request *request = run->request;
-	g_autofree char *cwd = request->cwd ? cell_resolve_folder(run->site, request->cwd, error) : NULL;
+	g_autofree char *cwd = request->cwd ? cell_resolve_folder(run->view, request->cwd, error) : NULL;
 	if (request->cwd && !cwd)
 		return -1;
 	g_autofree char *stdin_path =
-		request->input ? g_strdup_printf(SANDBOX_CODE "/%u.stdin", box_new_tag(run->site->box))
+		request->input ? g_strdup_printf(SANDBOX_CODE "/%u.stdin", box_new_tag(run->view->box))
 			       : NULL;
 	if (stdin_path &&
-	    files_write(run->site, stdin_path, FILES_DEFAULT_MODE, request->input, NULL, error) < 0)
+	    files_write(run->view, stdin_path, FILES_DEFAULT_MODE, request->input, NULL, error) < 0)
 		return fail_context(error, "`stdin`");
 	cleanup_process struct process holder = PROCESS_INIT;
 	if (!stdin_path && request->shell && run->io->input_fd >= 0) {

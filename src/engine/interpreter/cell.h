@@ -21,4 +21,4 @@ struct interpreter {
 int cell_perform(struct interpreter *interpreter, struct run *run, struct error *error);
 
 /* Resolves @path, which must name a folder. Returns NULL on failure. */
-char *cell_resolve_folder(const struct site *site, const char *path, struct error *error);
+char *cell_resolve_folder(const struct box_view *view, const char *path, struct error *error);

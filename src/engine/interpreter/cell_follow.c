@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "engine/interpreter/cell_state.h"
 #include "engine/interpreter/cell_encoding.h"
+#include "engine/interpreter/cell_state.h"
 
 enum {
 	KILL_GRACE_MS = 5000,
@@ -83,10 +83,10 @@ bool cell_take_events(struct cell *cell)
 static void kill_cell(struct cell *cell, const struct process *process)
 {
 	if (cell->interpreter->ending)
-		process_order(process, ORDER_SIGNAL_GROUP, SIGKILL);
-	process_order(process, ORDER_KILL, 0);
+		process_send_action(process, RUN_ACTION_SIGNAL_GROUP, SIGKILL);
+	process_send_action(process, RUN_ACTION_KILL, 0);
 	cell->killed = true;
-	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, KILL_GRACE_MS);
+	cell->deadline_us = box_deadline_after_ms(cell->run->view->box, KILL_GRACE_MS);
 }
 
 /* The next step in stopping the cell. */
@@ -100,10 +100,10 @@ static void nudge(struct cell *cell, const struct process *process)
 	cell->nudges++;
 	if (!cell->interrupt_heard || dialect->repeats_interrupt) {
 		cell->interrupt_heard = driver_has_read_all(cell->interpreter->driver);
-		process_order(process, ORDER_SIGNAL, dialect->interrupt_signal);
-		process_order(process, ORDER_SIGNAL_CHILDREN, SIGKILL);
+		process_send_action(process, RUN_ACTION_SIGNAL, dialect->interrupt_signal);
+		process_send_action(process, RUN_ACTION_SIGNAL_CHILDREN, SIGKILL);
 	}
-	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, NUDGE_MS);
+	cell->deadline_us = box_deadline_after_ms(cell->run->view->box, NUDGE_MS);
 }
 
 static void cancel(struct cell *cell)
@@ -111,7 +111,7 @@ static void cancel(struct cell *cell)
 	if (cell->stopped_as)
 		return;
 	/* A client that was dropped for holding up the timeout looks like one that cancelled. */
-	int64_t now_us = box_now_us(cell->run->site->box);
+	int64_t now_us = box_now_us(cell->run->view->box);
 	cell->stopped_as = now_us < cell->deadline_us ? OUTCOME_CANCELLED : OUTCOME_TIMEOUT;
 	cell->deadline_us = now_us;
 }
@@ -127,11 +127,11 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 	struct interpreter *interpreter = cell->interpreter;
 	while (!*goal) {
 		const struct driver *driver = interpreter->driver;
-		int watched[] = { process->channel_fd, cell->run->site->box->control_fd,
+		int watched[] = { process->channel_fd, cell->run->view->box->control_fd,
 				  interpreter->interrupt_fd, driver->socket_ended ? -1 : driver->socket_fd };
-		struct steer steer;
+		struct run_control steer;
 		int event = relay_wait(&cell->relay, watched, LENGTH(watched),
-				       box_next_look_us(cell->run->site->box, cell->deadline_us), &steer);
+				       box_next_look_us(cell->run->view->box, cell->deadline_us), &steer);
 		if (event == AT_EXIT || event == AT_DEATH) {
 			for (int reads = 0; reads < LAST_READS && cell_take_events(cell); reads++)
 				continue;
@@ -141,14 +141,14 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 			cell_take_events(cell);
 		else if (event == AT_INTERRUPT)
 			eventfd_read(interpreter->interrupt_fd, &(eventfd_t){ 0 });
-		if (event == AT_INTERRUPT || (event == RELAY_STEERED && steer.kind != STEER_RESIZE))
+		if (event == AT_INTERRUPT || (event == RELAY_CONTROL && steer.kind != RUN_CONTROL_RESIZE))
 			cancel(cell);
 
 		/* By the clock, since a stream of events would hide the relay's deadline. */
-		if (*goal || box_now_us(cell->run->site->box) < cell->deadline_us)
+		if (*goal || box_now_us(cell->run->view->box) < cell->deadline_us)
 			continue;
 		if (cell->killed) {
-			box_ops(cell->run->site->box)->end(cell->run->site->box);
+			box_ops(cell->run->view->box)->end(cell->run->view->box);
 			return fail(error, ERROR_UNAVAILABLE, "the sandbox does not answer");
 		}
 		if (!cell->stopped_as)

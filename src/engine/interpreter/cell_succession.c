@@ -9,8 +9,8 @@
 #include "engine/interpreter/cell_state.h"
 
 enum {
-	START_PATIENCE_MS = 30000,
-	TAKEOVER_PATIENCE_MS = 5000,
+	START_TIMEOUT_MS = 30000,
+	TAKEOVER_TIMEOUT_MS = 5000,
 };
 
 void cell_attach(struct cell *cell)
@@ -32,8 +32,8 @@ void cell_discard_driver(struct cell *cell)
 {
 	struct driver *driver = cell->interpreter->driver;
 	cell_detach(cell);
-	box_drain(cell->run->site->box, driver->output_fds[STREAM_STDOUT]);
-	box_drain(cell->run->site->box, driver->output_fds[STREAM_STDERR]);
+	box_drain(cell->run->view->box, driver->output_fds[STREAM_STDOUT]);
+	box_drain(cell->run->view->box, driver->output_fds[STREAM_STDERR]);
 	g_clear_pointer(&cell->interpreter->driver, driver_free);
 }
 
@@ -43,17 +43,17 @@ static bool adopt_standby(struct cell *cell)
 	struct driver *driver = cell->interpreter->driver;
 	if (!cell->interpreter->language->has_standby || cell->interpreter->ending)
 		return false;
-	int64_t deadline_us = box_deadline_after_ms(cell->run->site->box, TAKEOVER_PATIENCE_MS);
-	while (!driver->socket_ended && box_now_us(cell->run->site->box) < deadline_us) {
+	int64_t deadline_us = box_deadline_after_ms(cell->run->view->box, TAKEOVER_TIMEOUT_MS);
+	while (!driver->socket_ended && box_now_us(cell->run->view->box) < deadline_us) {
 		/* There may have been several deaths since the last cell. */
-		struct steer steer;
+		struct run_control steer;
 		if (cell_take_events(cell))
 			continue;
 		struct error error;
 		cleanup_process struct process standby = PROCESS_INIT;
 		pid_t pid = cell->standby_pid;
 		cell->standby_pid = 0;
-		if (pid && process_watch(cell->run->site->box, pid, 0, &standby, &error) == 0) {
+		if (pid && process_watch(cell->run->view->box, pid, 0, &standby, &error) == 0) {
 			process_clear(&driver->interpreter);
 			driver->interpreter = standby;
 			standby = (struct process)PROCESS_INIT;
@@ -64,8 +64,8 @@ static bool adopt_standby(struct cell *cell)
 		}
 		if (!driver->socket_ended &&
 		    relay_wait(&cell->relay, &driver->socket_fd, 1,
-			       box_next_look_us(cell->run->site->box, deadline_us),
-			       &steer) == RELAY_STEERED &&
+			       box_next_look_us(cell->run->view->box, deadline_us),
+			       &steer) == RELAY_CONTROL &&
 		    !cell->stopped_as && !cell->run->result->started)
 			cell->stopped_as = OUTCOME_CANCELLED;
 	}
@@ -87,7 +87,7 @@ static void recover(struct cell *cell, const char *when)
 
 int cell_take_death(struct cell *cell, const struct process *process, struct error *error)
 {
-	struct notice notice;
+	struct run_status notice;
 	if (process_read_exit(process, &notice, error) < 0)
 		return -1;
 	result_set_status(cell->run->result, notice.wait_status);
@@ -95,7 +95,7 @@ int cell_take_death(struct cell *cell, const struct process *process, struct err
 	if (notice.timed_out && !cell->stopped_as)
 		cell->stopped_as = OUTCOME_TIMEOUT;
 	if (cell->stopped_as)
-		process_sweep(cell->run->site->box, process);
+		process_sweep(cell->run->view->box, process);
 	recover(cell, cell->stopped_as ? "had to be killed" : "ended during this run");
 	return 0;
 }
@@ -105,7 +105,7 @@ static int start_interpreter(struct cell *cell, struct error *error)
 {
 	struct interpreter *interpreter = cell->interpreter;
 	/* An earlier cell may have removed the folder that it was in. */
-	const char *folders[] = { interpreter->cwd, sandbox_spec_workdir(cell->run->site->spec),
+	const char *folders[] = { interpreter->cwd, sandbox_spec_workdir(cell->run->view->spec),
 				  SANDBOX_WORKSPACE };
 	for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
 		interpreter->driver = driver_start(cell->run, interpreter->language, folders[i], error);
@@ -116,7 +116,7 @@ static int start_interpreter(struct cell *cell, struct error *error)
 		return -1;
 	cell_attach(cell);
 	cell->ready = false;
-	cell->deadline_us = box_deadline_after_ms(cell->run->site->box, START_PATIENCE_MS);
+	cell->deadline_us = box_deadline_after_ms(cell->run->view->box, START_TIMEOUT_MS);
 	int status = cell_follow(cell, &interpreter->driver->interpreter, &cell->ready, error);
 	if (status > 0 && !cell->killed)
 		return 1;
@@ -138,7 +138,7 @@ int cell_watch_interpreter(struct cell *cell, struct error *error)
 		if (status <= 0)
 			return status;
 		process_clear(&cell->watch);
-		if (process_watch(cell->run->site->box, interpreter->driver->interpreter.pid, backstop_ms,
+		if (process_watch(cell->run->view->box, interpreter->driver->interpreter.pid, backstop_ms,
 				  &cell->watch, error) == 0)
 			return 1;
 	}

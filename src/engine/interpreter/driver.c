@@ -36,7 +36,7 @@ static int plumb(struct driver *driver, struct frame_fds *theirs, struct error *
 static int launch_driver(struct driver *driver, const struct run *run, const struct language *language,
 			 const char *cwd, struct error *error)
 {
-	const struct site *site = run->site;
+	const struct box_view *view = run->view;
 	cleanup_frame_fds struct frame_fds theirs = { 0 };
 	if (plumb(driver, &theirs, error) < 0)
 		return -1;
@@ -44,11 +44,11 @@ static int launch_driver(struct driver *driver, const struct run *run, const str
 	char *argv[LENGTH(language->context_command)] = { 0 };
 	for (size_t i = 0; language->context_command[i]; i++) {
 		const char *word = language->context_command[i];
-		argv[i] = (char *)(g_str_equal(word, WORD_PYTHON) ? site_python(site) : word);
+		argv[i] = (char *)(g_str_equal(word, WORD_PYTHON) ? box_python(view) : word);
 	}
-	driver->env = site_environment(site, NULL);
+	driver->env = box_environment(view, NULL);
 	struct launch launch = {
-		.job = { .tag = box_new_tag(site->box),
+		.job = { .tag = box_new_tag(view->box),
 			 .argv = argv,
 			 .env = driver->env,
 			 .cwd = cwd,
@@ -56,9 +56,9 @@ static int launch_driver(struct driver *driver, const struct run *run, const str
 			 .has_driver_socket = true },
 		.fds = theirs,
 		.may_start_warm = language->starts_warm,
-		.flavour = launch_flavour(site, run->request->code),
+		.flavour = launch_flavour(view, run->request->code),
 	};
-	return launch_process(site, &launch, &driver->interpreter, run->result, error);
+	return launch_process(view, &launch, &driver->interpreter, run->result, error);
 }
 
 struct driver *driver_start(const struct run *run, const struct language *language, const char *cwd,
@@ -92,7 +92,7 @@ void driver_free(struct driver *driver)
 	 */
 	if (driver->has_standby)
 		close_fd(&driver->socket_fd);
-	process_order(&driver->interpreter, ORDER_SIGNAL_GROUP, SIGKILL);
+	process_send_action(&driver->interpreter, RUN_ACTION_SIGNAL_GROUP, SIGKILL);
 	close_fd(&driver->socket_fd);
 	process_clear(&driver->interpreter);
 	backlog_free(driver->backlog);
@@ -120,10 +120,10 @@ static json_t *compare_env(char **before, char **after)
 	return changes;
 }
 
-json_t *driver_take_env_changes(struct driver *driver, const struct site *site)
+json_t *driver_take_env_changes(struct driver *driver, const struct box_view *view)
 {
 	g_auto(GStrv) before = driver->env;
-	driver->env = site_environment(site, NULL);
+	driver->env = box_environment(view, NULL);
 	json_t *changes = NULL;
 	if (!g_strv_equal((const char *const *)before, (const char *const *)driver->env)) {
 		changes = compare_env(before, driver->env);

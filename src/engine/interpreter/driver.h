@@ -39,7 +39,7 @@ void driver_free(struct driver *driver);
  * How the sandbox's variables have changed since it was last told: values, or null to remove. NULL if not at
  * all.
  */
-json_t *driver_take_env_changes(struct driver *driver, const struct site *site);
+json_t *driver_take_env_changes(struct driver *driver, const struct box_view *view);
 
 bool driver_has_died(const struct driver *driver);
 

@@ -7,9 +7,9 @@ enum {
 	SHOWN_STREAM_BYTES = 4000
 };
 
-int handoff_task(struct run *run, void *user, struct error *error)
+int agent_run_task(struct run *run, void *user, struct error *error)
 {
-	const struct model *model = &run->site->interpreters->model;
+	const struct model *model = &run->view->interpreters->model;
 	run->method = "agent";
 	if (!model->url)
 		return fail(
@@ -31,7 +31,7 @@ static void append_section(GString *text, const char *heading, const struct capt
 	g_string_append(text, shown->str[shown->len - 1] == '\n' ? "" : "\n");
 }
 
-void handoff_describe(GString *text, const struct run_result *result)
+void agent_describe_result(GString *text, const struct run_result *result)
 {
 	g_string_append_printf(text, "Outcome: %s\n", outcome_names[result->outcome]);
 	if (result->exit_code >= 0)
@@ -63,11 +63,11 @@ static GBytes *task_of_failure(const struct run *run)
 		g_autofree char *arguments = g_strjoinv(" ", request->argv);
 		g_string_append_printf(task, "Arguments: %.*s\n", SHOWN_STREAM_BYTES, arguments);
 	}
-	handoff_describe(g_string_append_c(task, '\n'), run->result);
+	agent_describe_result(g_string_append_c(task, '\n'), run->result);
 	return g_string_free_to_bytes(task);
 }
 
-void handoff_failure(struct run *run)
+void agent_take_over(struct run *run)
 {
 	struct run_result *result = run->result;
 	if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_CANCELLED ||
@@ -87,12 +87,12 @@ void handoff_failure(struct run *run)
 				       .max_steps = run->request->max_steps,
 				       .install_missing = run->request->install_missing,
 				       .skip_file_list = true };
-	struct run_io io = run_io_for_errand(run->io);
+	struct run_io io = run_io_for_subtask(run->io);
 	io.on_output = run->io->on_output;
 	cleanup_result struct run_result done = RUN_RESULT_INIT;
-	struct run errand = { .site = run->site, .request = &request, .io = &io, .result = &done };
+	struct run errand = { .view = run->view, .request = &request, .io = &io, .result = &done };
 	struct error error;
-	if (run_perform(&errand, execute_fresh, NULL, &error) < 0)
+	if (run_perform(&errand, execute_process, NULL, &error) < 0)
 		result_set_unavailable(&done, &error);
 
 	result_add_attempt(result, "agent", done.outcome, done.hint);

@@ -4,10 +4,10 @@
 #include "engine/run/run.h"
 
 /* With no model configured, it fails and says how to configure one. It takes no @user. */
-run_executor handoff_task;
+run_executor agent_run_task;
 
 /* `agent_fallback`, for a run that has been judged. Its result stands unless the agent succeeds. */
-void handoff_failure(struct run *run);
+void agent_take_over(struct run *run);
 
 /* Appends how a run ended, for a model to read. */
-void handoff_describe(GString *text, const struct run_result *result);
+void agent_describe_result(GString *text, const struct run_result *result);

@@ -16,9 +16,9 @@ enum {
  */
 static bool passed_memory_unstopped(const struct run *run, const struct breaches *before)
 {
-	struct box *box = run->site->box;
+	struct box *box = run->view->box;
 	const struct run_result *result = run->result;
-	uint64_t limit_bytes = run->site->spec->limits.memory_bytes;
+	uint64_t limit_bytes = run->view->spec->limits.memory_bytes;
 	if (result->peak_memory_bytes <= limit_bytes || box_ops(box)->is_remote)
 		return false;
 	struct backend_facts facts;
@@ -47,7 +47,7 @@ static bool has_failed(const struct run_result *result)
 static void blame_full_disk(const struct run *run)
 {
 	struct run_result *result = run->result;
-	struct backend *backend = run->site->box->backend;
+	struct backend *backend = run->view->box->backend;
 	struct error error;
 	if (!backend->ops->check_disk || backend->ops->check_disk(backend, &error) == 0)
 		return;
@@ -65,7 +65,7 @@ void breaches_judge(const struct run *run, const struct breaches *before)
 	struct run_result *result = run->result;
 	bool unstopped = passed_memory_unstopped(run, before);
 	struct breaches after;
-	box_ops(run->site->box)->read_breaches(run->site->box, &after);
+	box_ops(run->view->box)->read_breaches(run->view->box, &after);
 
 	/* Time comes last: a program often waits for ever for a child that another limit killed or refused.
 	 */

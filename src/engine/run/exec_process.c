@@ -32,7 +32,7 @@ static void plumbing_clear(struct plumbing *plumbing)
 
 static int plumb_terminal(const struct run *run, struct plumbing *plumbing, struct error *error)
 {
-	int master_fd = box_open_terminal(run->site->box, error);
+	int master_fd = box_open_terminal(run->view->box, error);
 	if (master_fd < 0)
 		return -1;
 	plumbing->output_fds[STREAM_STDOUT] = master_fd;
@@ -88,7 +88,7 @@ static int start(struct run *run, const struct run_request *request, struct plum
 {
 	cleanup_script struct script script = { 0 };
 	struct launch *launch = &script.launch;
-	if (script_prepare(&script, run->site, request, run->result->cwd, error) < 0 ||
+	if (script_prepare(&script, run->view, request, run->result->cwd, error) < 0 ||
 	    (run->io->on_terminal ? plumb_terminal : plumb_pipes)(run, plumbing, error) < 0 ||
 	    (script.driver && plumb_announcement(plumbing, error) < 0))
 		return -1;
@@ -101,7 +101,7 @@ static int start(struct run *run, const struct run_request *request, struct plum
 		launch->may_start_warm = false;
 	}
 
-	int status = launch_process(run->site, launch, process, run->result, error);
+	int status = launch_process(run->view, launch, process, run->result, error);
 	run->result->started = status == 0 || error->kind == ERROR_TIMEOUT;
 	run->method = process->warm ? "warm" : "cold";
 	/* A warm driver has said as much by taking the job. */
@@ -120,22 +120,22 @@ struct supervision {
 
 static void send_kill(const struct process *process, struct supervision *supervision)
 {
-	process_order(process, ORDER_KILL, 0);
+	process_send_action(process, RUN_ACTION_KILL, 0);
 	supervision->kill_sent = true;
 	supervision->deadline_us = box_deadline_after_ms(supervision->box, KILL_GRACE_MS);
 }
 
-static void obey(const struct steer *steer, const struct process *process, int terminal_fd,
+static void obey(const struct run_control *steer, const struct process *process, int terminal_fd,
 		 struct supervision *supervision)
 {
-	if (steer->kind == STEER_RESIZE) {
+	if (steer->kind == RUN_CONTROL_RESIZE) {
 		ioctl(terminal_fd, TIOCSWINSZ, &steer->size);
 		process_resize(process, (struct window){ steer->size.ws_row, steer->size.ws_col });
-	} else if (steer->kind == STEER_SIGNAL) {
-		process_order(process, ORDER_SIGNAL_GROUP, steer->signal);
+	} else if (steer->kind == RUN_CONTROL_SIGNAL) {
+		process_send_action(process, RUN_ACTION_SIGNAL_GROUP, steer->signal);
 		supervision->signalled = true;
-	} else if (steer->kind == STEER_INTERRUPT && !supervision->cancelled) {
-		process_order(process, ORDER_SIGNAL_GROUP, steer->signal);
+	} else if (steer->kind == RUN_CONTROL_INTERRUPT && !supervision->cancelled) {
+		process_send_action(process, RUN_ACTION_SIGNAL_GROUP, steer->signal);
 		supervision->deadline_us = box_deadline_after_ms(supervision->box, INTERRUPT_GRACE_MS);
 		supervision->cancelled = true;
 		supervision->kill_sent = false;
@@ -155,7 +155,7 @@ static int follow(struct run *run, struct plumbing *plumbing, struct relay *rela
 	};
 	/* The guest keeps the deadline. Ours is for a guest that does not. */
 	int64_t timeout_ms = run_request_timeout_ms(run->request);
-	const struct box *box = run->site->box;
+	const struct box *box = run->view->box;
 	struct supervision supervision = {
 		box, box_deadline_after_ms(box, timeout_ms ? timeout_ms + KILL_GRACE_MS : 0),
 		.kill_sent = true
@@ -163,7 +163,7 @@ static int follow(struct run *run, struct plumbing *plumbing, struct relay *rela
 	struct run_result *result = run->result;
 	bool listening = hear_announcement(plumbing, relay);
 	for (;;) {
-		struct steer steer;
+		struct run_control steer;
 		int watched[] = { process->channel_fd, box->control_fd, plumbing->announcement_fd };
 		int event = relay_wait(relay, watched, AT_ANNOUNCEMENT + listening,
 				       box_next_look_us(box, supervision.deadline_us), &steer);
@@ -171,20 +171,20 @@ static int follow(struct run *run, struct plumbing *plumbing, struct relay *rela
 			break;
 		if (event == AT_ANNOUNCEMENT) {
 			listening = hear_announcement(plumbing, relay);
-		} else if (event == RELAY_STEERED) {
+		} else if (event == RELAY_CONTROL) {
 			obey(&steer, process, relay->output_fds[STREAM_STDOUT], &supervision);
 		} else if (box_now_us(box) < supervision.deadline_us) {
 			continue;
 		} else if (!supervision.kill_sent) {
 			send_kill(process, &supervision);
 		} else {
-			box_ops(run->site->box)->end(run->site->box);
+			box_ops(run->view->box)->end(run->view->box);
 			result->outcome = supervision.cancelled ? OUTCOME_CANCELLED : OUTCOME_TIMEOUT;
 			return 0;
 		}
 	}
 
-	struct notice notice;
+	struct run_status notice;
 	if (process_read_exit(process, &notice, error) < 0)
 		return -1;
 	result->cpu_us = notice.cpu_us;
@@ -222,16 +222,16 @@ static void drain_survivors(const struct run *run, const struct relay *relay)
 	for (enum stream stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++) {
 		struct pollfd writers = { .fd = relay->output_fds[stream] };
 		if (writers.fd >= 0 && !run->io->on_terminal && poll(&writers, 1, 0) == 0)
-			box_drain(run->site->box, writers.fd);
+			box_drain(run->view->box, writers.fd);
 	}
 }
 
-int execute_fresh(struct run *run, void *user, struct error *error)
+int execute_process(struct run *run, void *user, struct error *error)
 {
 	(void)user;
 	struct run_request request = *run->request;
 	cleanup_saved_script struct saved_script saved = { 0 };
-	saved_script_place(&saved, run->site, &request, run->result->cwd);
+	saved_script_place(&saved, run->view, &request, run->result->cwd);
 	cleanup_with(plumbing_clear) struct plumbing plumbing = { .output_fds = { -1, -1 },
 								  .input_fd = -1,
 								  .announcement_fd = -1 };
@@ -249,7 +249,7 @@ int execute_fresh(struct run *run, void *user, struct error *error)
 	if (status < 0)
 		return -1;
 	if (run->request->kill_leftovers)
-		process_sweep(run->site->box, &process);
+		process_sweep(run->view->box, &process);
 	drain_survivors(run, &relay);
 	take_report(run, &process);
 	return 0;

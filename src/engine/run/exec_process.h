@@ -3,4 +3,4 @@
 #include "engine/run/run.h"
 
 /* The executor that gives a run a process of its own. It takes no @user. */
-run_executor execute_fresh;
+run_executor execute_process;

@@ -12,17 +12,17 @@ enum {
 	SEARCH_DEPTH = 8
 };
 
-static bool holds_something(const struct site *site, const char *path)
+static bool holds_something(const struct box_view *view, const char *path)
 {
 	struct error error;
 	struct file_info info;
-	if (box_stat(site->box, path, &info, &error) < 0)
+	if (box_stat(view->box, path, &info, &error) < 0)
 		return false;
 	if (!S_ISDIR(info.mode))
 		return info.size > 0;
 
 	cleanup_file_listing struct file_listing listing = { 0 };
-	return files_list(site, path, &(struct file_query){ .depth = 1, .limit = 1 }, &listing, &error) ==
+	return files_list(view, path, &(struct file_query){ .depth = 1, .limit = 1 }, &listing, &error) ==
 		       0 &&
 	       listing.entries->len > 0;
 }
@@ -31,8 +31,8 @@ void expect_check(const struct run *run)
 {
 	struct run_result *result = run->result;
 	for (char **expected = run->request->expect; expected && *expected; expected++) {
-		g_autofree char *path = site_resolve(run->site, *expected);
-		if (holds_something(run->site, path))
+		g_autofree char *path = box_resolve_path(run->view, *expected);
+		if (holds_something(run->view, path))
 			continue;
 		if (!result->missing)
 			result->missing = json_array();
@@ -61,7 +61,7 @@ static bool is_of_a_package(const char *path)
 }
 
 /* Returns the path of the newest file or folder of the same name that is not empty, or NULL. */
-static char *find_elsewhere(const struct site *site, const char *expected)
+static char *find_elsewhere(const struct box_view *view, const char *expected)
 {
 	static const char *const writable[] = { SANDBOX_WORKSPACE, "/tmp", SANDBOX_HOME, "/dev/shm" };
 	g_autofree char *glob = glob_of_name(expected);
@@ -70,13 +70,13 @@ static char *find_elsewhere(const struct site *site, const char *expected)
 	int64_t found_ns = INT64_MIN;
 	for (size_t i = 0; i < G_N_ELEMENTS(writable); i++) {
 		cleanup_file_listing struct file_listing listing = { 0 };
-		if (files_list(site, writable[i], &query, &listing, &(struct error){ 0 }) < 0)
+		if (files_list(view, writable[i], &query, &listing, &(struct error){ 0 }) < 0)
 			continue;
 		for (unsigned j = 0; j < listing.entries->len; j++) {
 			const struct file_entry *entry =
 				&g_array_index(listing.entries, struct file_entry, j);
 			if (entry->info.modified_ns <= found_ns || is_of_a_package(entry->path) ||
-			    !holds_something(site, entry->path))
+			    !holds_something(view, entry->path))
 				continue;
 			g_free(found);
 			found = g_strdup(entry->path);
@@ -91,12 +91,12 @@ char *expect_hint(const struct run *run)
 	const json_t *missing = run->result->missing;
 	for (size_t i = 0; i < MIN(json_array_size(missing), MAX_SOUGHT); i++) {
 		const char *expected = json_string_value(json_array_get(missing, i));
-		g_autofree char *found = find_elsewhere(run->site, expected);
+		g_autofree char *found = find_elsewhere(run->view, expected);
 		if (found)
 			return g_strdup_printf("The expected file `%s` is missing, but there is one at `%s`.",
 					       expected, found);
 	}
 	return g_strdup_printf("The expected file `%s` is missing or empty; relative paths start at %s.",
 			       json_string_value(json_array_get(missing, 0)),
-			       sandbox_spec_workdir(run->site->spec));
+			       sandbox_spec_workdir(run->view->spec));
 }

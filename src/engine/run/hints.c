@@ -33,7 +33,7 @@ static bool has_writable_volume(const struct sandbox_spec *spec)
 
 static char *limit_hint(const struct run *run, enum limit limit)
 {
-	const struct limits *limits = &run->site->spec->limits;
+	const struct limits *limits = &run->view->spec->limits;
 	g_autofree char *memory = size_text(limits->memory_bytes);
 	g_autofree char *disk = size_text(limits->disk_bytes);
 	switch (limit) {
@@ -48,7 +48,7 @@ static char *limit_hint(const struct run *run, enum limit limit)
 		return with_remedy(
 			run, (struct remedy){ REMEDY_MORE_DISK },
 			"The sandbox reached its disk limit of %s%s.", disk,
-			has_writable_volume(run->site->spec)
+			has_writable_volume(run->view->spec)
 				? ", which counts new files in its writable volumes, whoever made them"
 				: "");
 	case LIMIT_PROCESSES:
@@ -124,7 +124,7 @@ static char *doubled_workspace(const struct run *run, const char *rest)
 	(void)rest;
 	g_autofree char *text = capture_tail(
 		&run->result->output[run->request->merge_output ? STREAM_STDOUT : STREAM_STDERR]);
-	if (!g_str_equal(sandbox_spec_workdir(run->site->spec), SANDBOX_WORKSPACE) ||
+	if (!g_str_equal(sandbox_spec_workdir(run->view->spec), SANDBOX_WORKSPACE) ||
 	    !g_regex_match_simple("(^|[\\s'\"‘]|\\./|/workspace/)workspace/", text, 0, 0))
 		return NULL;
 	return g_strdup("The working directory is already " SANDBOX_WORKSPACE
@@ -135,7 +135,7 @@ static char *doubled_workspace(const struct run *run, const char *rest)
 static char *no_route(const struct run *run, const char *rest)
 {
 	(void)rest;
-	if (run->site->spec->network == NETWORK_OPEN)
+	if (run->view->spec->network == NETWORK_OPEN)
 		return g_strdup(
 			"Direct connections are IPv4 only; IPv6 goes through the proxy in $https_proxy.");
 	return with_remedy(run, (struct remedy){ REMEDY_OPEN_NETWORK, "HOST" },
@@ -230,7 +230,7 @@ static char *choose_hint(const struct run *run, int64_t start_us)
 	if (result->limit)
 		return met_limit_hint(run);
 	struct remedy remedy;
-	g_autofree char *refusal = network_refusal(run->site->box, start_us, &remedy);
+	g_autofree char *refusal = network_refusal(run->view->box, start_us, &remedy);
 	if (refusal)
 		return remedy_append(refusal, &remedy, run->request->door);
 	if (result->outcome == OUTCOME_MISSING_OUTPUT)
@@ -255,6 +255,6 @@ void hints_add(const struct run *run, int64_t start_us)
 		run->result->hint = choose_hint(run, start_us);
 	/* A task has the hint and the cause of its last step. */
 	if (!run->request->task)
-		network_blame(run->site->box, start_us, run->result);
-	notice_add(&run->result->notice, network_notice(run->site->box, start_us));
+		network_blame(run->view->box, start_us, run->result);
+	notice_add(&run->result->notice, network_notice(run->view->box, start_us));
 }

@@ -62,10 +62,10 @@ static int install(struct run *run, const char *command, struct error *error)
 				       .timeout_ms = INSTALL_TIMEOUT_MS,
 				       .kill_leftovers = true,
 				       .skip_file_list = true };
-	struct run_io io = run_io_for_errand(run->io);
+	struct run_io io = run_io_for_subtask(run->io);
 	cleanup_result struct run_result done = RUN_RESULT_INIT;
-	struct run errand = { .site = run->site, .request = &request, .io = &io, .result = &done };
-	if (run_perform(&errand, execute_fresh, NULL, error) < 0)
+	struct run errand = { .view = run->view, .request = &request, .io = &io, .result = &done };
+	if (run_perform(&errand, execute_process, NULL, error) < 0)
 		return -1;
 	if (done.outcome == OUTCOME_OK) {
 		result_add_attempt(run->result, "install", OUTCOME_OK, command);
@@ -92,7 +92,7 @@ static int install_for(struct run *run, struct error *error)
 		result->outcome == OUTCOME_ERROR ? choose_package(result->missing_import, &installer) : NULL;
 	if (!package)
 		return 0;
-	if (!is_permitted(run->site->interpreters->installable, installer, package)) {
+	if (!is_permitted(run->view->interpreters->installable, installer, package)) {
 		result->hint = g_strdup_printf(
 			"The package `%s` is missing, and the operator's --installable does not list it.",
 			package);

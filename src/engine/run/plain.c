@@ -23,8 +23,8 @@ int execute_plainly(struct run *run, void *user, struct error *error)
 	request.language = run->failed_driver;
 	request.without_driver = true;
 
-	struct run plain = { .site = run->site, .request = &request, .io = run->io, .result = run->result };
-	int status = execute_fresh(&plain, NULL, error);
+	struct run plain = { .view = run->view, .request = &request, .io = run->io, .result = run->result };
+	int status = execute_process(&plain, NULL, error);
 	run->method = "shell";
 	run_remark(run, "The %s driver could not start, so the code ran as a plain script; see `attempts`.",
 		   request.language->name);

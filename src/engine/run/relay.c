@@ -136,7 +136,7 @@ enum {
 	AT_ROOM,
 	AT_INPUT,
 	AT_CALLER_INPUT,
-	AT_STEER,
+	AT_CONTROL,
 	AT_HANGUP,
 	AT_WATCHED
 };
@@ -153,12 +153,12 @@ static void choose_waits(struct relay *relay, struct pollfd *waits)
 	waits[AT_STDERR] = (struct pollfd){ room_fd < 0 ? relay->output_fds[STREAM_STDERR] : -1, POLLIN };
 	waits[AT_INPUT] = (struct pollfd){ relay->pending ? relay->input_fd : -1, POLLOUT };
 	waits[AT_CALLER_INPUT] = (struct pollfd){ wants_input ? relay->io->input_fd : -1, POLLIN };
-	waits[AT_STEER] = (struct pollfd){ relay->steering_ended ? -1 : relay->io->steer_fd, POLLIN };
+	waits[AT_CONTROL] = (struct pollfd){ relay->control_ended ? -1 : relay->io->run_control_fd, POLLIN };
 	waits[AT_HANGUP] = (struct pollfd){ relay->caller_gone ? -1 : relay->io->hangup_fd, POLLRDHUP };
 }
 
 /* Returns whether the caller steered. */
-static bool serve_waits(struct relay *relay, const struct pollfd *waits, struct steer *steer)
+static bool serve_waits(struct relay *relay, const struct pollfd *waits, struct run_control *steer)
 {
 	bool was_gone = relay->caller_gone;
 	for (enum stream stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++)
@@ -173,18 +173,18 @@ static bool serve_waits(struct relay *relay, const struct pollfd *waits, struct 
 	relay->caller_gone |= waits[AT_HANGUP].revents != 0;
 
 	if (relay->caller_gone && !was_gone) {
-		*steer = (struct steer){ .kind = STEER_CANCEL };
+		*steer = (struct run_control){ .kind = RUN_CONTROL_CANCEL };
 		return true;
 	}
-	if (!waits[AT_STEER].revents)
+	if (!waits[AT_CONTROL].revents)
 		return false;
-	ssize_t size = read(relay->io->steer_fd, steer, sizeof(*steer));
-	relay->steering_ended = size == 0;
+	ssize_t size = read(relay->io->run_control_fd, steer, sizeof(*steer));
+	relay->control_ended = size == 0;
 	return size == sizeof(*steer);
 }
 
 int relay_wait(struct relay *relay, const int *watched, int watched_count, int64_t deadline_us,
-	       struct steer *steer)
+	       struct run_control *steer)
 {
 	for (;;) {
 		struct pollfd waits[AT_WATCHED + RELAY_MAX_WATCHED];
@@ -203,7 +203,7 @@ int relay_wait(struct relay *relay, const int *watched, int watched_count, int64
 		/* Judged before serving, which can wait long on a slow caller. */
 		bool overdue = deadline_us != NO_DEADLINE && clock_now_us() >= deadline_us;
 		if (serve_waits(relay, waits, steer))
-			return RELAY_STEERED;
+			return RELAY_CONTROL;
 		for (int i = 0; i < watched_count; i++)
 			if (waits[AT_WATCHED + i].revents)
 				return i;

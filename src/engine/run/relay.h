@@ -10,15 +10,16 @@
 #include "engine/run/changes.h"
 
 /* What a caller may write, whole, to its steering descriptor while a run goes on. */
-struct steer {
+struct run_control {
 	enum {
-		STEER_SIGNAL,
-		STEER_INTERRUPT,
-		STEER_CANCEL,
-		STEER_RESIZE
+		RUN_CONTROL_SIGNAL,
+		RUN_CONTROL_INTERRUPT,
+		RUN_CONTROL_CANCEL,
+		RUN_CONTROL_RESIZE
 	} kind;
-	int signal; /* for STEER_SIGNAL and STEER_INTERRUPT; the second cancels too, after a short grace */
-	struct winsize size; /* for STEER_RESIZE */
+	int signal; /* for RUN_CONTROL_SIGNAL and RUN_CONTROL_INTERRUPT; the second cancels too, after a short
+		       grace */
+	struct winsize size; /* for RUN_CONTROL_RESIZE */
 };
 
 /* How a caller follows and steers a run. Callbacks may be NULL, and are called on the thread that runs it. */
@@ -38,19 +39,19 @@ struct run_io {
 	int (*on_quiet)(void *user);
 	/* After the run, while the sandbox is still there. @before is of the workspace as the run found it.
 	 */
-	void (*on_finish)(void *user, const struct site *site, const struct inventory *before);
+	void (*on_finish)(void *user, const struct box_view *view, const struct inventory *before);
 	void *user;
 	int quiet_ms; /* 0 for RELAY_QUIET_MS */
 
 	int input_fd;       /* read for stdin, after the request's own */
-	int steer_fd;       /* carries `struct steer` */
+	int run_control_fd; /* carries `struct run_control` */
 	int hangup_fd;      /* a socket whose peer's leaving cancels the run */
 	int stdout_pipe_fd; /* a pipe that takes stdout directly. The result then only counts it */
 	bool on_terminal;
 	struct winsize terminal_size;
 };
 
-#define RUN_IO_INIT .input_fd = -1, .steer_fd = -1, .hangup_fd = -1, .stdout_pipe_fd = -1
+#define RUN_IO_INIT .input_fd = -1, .run_control_fd = -1, .hangup_fd = -1, .stdout_pipe_fd = -1
 
 /*
  * It borrows the output descriptors, and sets one to -1 at its end. It owns @input_fd, and closes it to end
@@ -66,7 +67,7 @@ struct relay {
 	GByteArray *input_copy;
 	bool caller_input_ended;
 	bool caller_gone;
-	bool steering_ended;
+	bool control_ended;
 };
 
 /* The descriptors must be non-blocking; any may be -1. @input may be NULL. */
@@ -77,7 +78,7 @@ void relay_clear(struct relay *relay);
 
 enum {
 	RELAY_DEADLINE = -1,
-	RELAY_STEERED = -2,
+	RELAY_CONTROL = -2,
 	RELAY_QUIET_MS = 5000,
 	RELAY_INPUT_COPY_BYTES = 128 << 20,
 	RELAY_MAX_WATCHED = 4
@@ -86,10 +87,10 @@ enum {
 /*
  * Relays until one of @watched is readable, and returns the lowest such index; or until the deadline; or
  * until the caller steers, and then fills in *@steer. A caller that has gone is reported once, as
- * STEER_CANCEL.
+ * RUN_CONTROL_CANCEL.
  */
 int relay_wait(struct relay *relay, const int *watched, int watched_count, int64_t deadline_us,
-	       struct steer *steer);
+	       struct run_control *steer);
 
 /* Relays the output that is waiting now, without waiting for writers that live on. */
 void relay_flush(struct relay *relay);

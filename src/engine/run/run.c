@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "engine/box/files/files.h"
 #include "engine/box/network.h"
+#include "engine/run/agent_fallback.h"
 #include "engine/run/breaches.h"
 #include "engine/run/changes.h"
 #include "engine/run/expect.h"
-#include "engine/run/agent_fallback.h"
 #include "engine/run/hints.h"
 #include "engine/run/install.h"
 #include "engine/run/pipeline.h"
@@ -47,12 +47,12 @@ char *run_last_words(const struct run *run)
 	return g_utf8_substring(tail, MAX(length - LAST_WORDS_CHARACTERS, 0), length);
 }
 
-struct run_io run_io_for_errand(const struct run_io *io)
+struct run_io run_io_for_subtask(const struct run_io *io)
 {
 	struct run_io errand = { RUN_IO_INIT, .on_quiet = io->on_quiet, .user = io->user,
 				 .quiet_ms = io->quiet_ms };
 	errand.ask_for_room = io->ask_for_room;
-	errand.steer_fd = io->steer_fd;
+	errand.run_control_fd = io->run_control_fd;
 	errand.hangup_fd = io->hangup_fd;
 	return errand;
 }
@@ -62,7 +62,7 @@ static int write_files(const struct run *run, struct error *error)
 	const GPtrArray *files = run->request->files;
 	for (unsigned i = 0; files && i < files->len; i++) {
 		const struct input_file *file = files->pdata[i];
-		if (files_write(run->site, file->path, FILES_DEFAULT_MODE, file->content, NULL, error) < 0)
+		if (files_write(run->view, file->path, FILES_DEFAULT_MODE, file->content, NULL, error) < 0)
 			return fail_context(error, "`files`");
 	}
 	return 0;
@@ -77,7 +77,7 @@ static bool is_our_fault(const struct error *error)
 static int execute_and_mend(struct run *run, run_executor *execute, void *user, struct error *error)
 {
 	if (run->request->task)
-		return handoff_task(run, NULL, error);
+		return agent_run_task(run, NULL, error);
 	int status = run->request->install_missing ? execute_installing(run, execute, user, error)
 						   : execute(run, user, error);
 	return status == 0 && run->failed_driver ? execute_plainly(run, NULL, error) : status;
@@ -86,7 +86,7 @@ static int execute_and_mend(struct run *run, run_executor *execute, void *user, 
 /* A run is not over until its files are safe here. If they cannot be, that also says best why it failed. */
 static int settle(const struct run *run, int status, struct error *error)
 {
-	struct box *box = run->site->box;
+	struct box *box = run->view->box;
 	if (!box_ops(box)->settle || (status < 0 && !is_our_fault(error)))
 		return status;
 	g_autofree char *note = NULL;
@@ -105,16 +105,16 @@ static int settle(const struct run *run, int status, struct error *error)
 static int execute_and_judge(struct run *run, run_executor *execute, void *user, struct inventory *inventory,
 			     struct error *error)
 {
-	struct box *box = run->site->box;
+	struct box *box = run->view->box;
 	struct run_result *result = run->result;
 	if (write_files(run, error) < 0)
 		return -1;
 	g_free(result->cwd);
-	result->cwd = site_resolve(run->site, run->request->cwd);
+	result->cwd = box_resolve_path(run->view, run->request->cwd);
 
 	const char *workdir = NULL;
 	cleanup_fd int workspace_fd =
-		run->request->skip_file_list ? -1 : site_open_outputs(run->site, &workdir);
+		run->request->skip_file_list ? -1 : box_open_outputs(run->view, &workdir);
 	*inventory = inventory_take(workspace_fd, run->request->all_files, workdir != NULL);
 	struct breaches before = { 0 };
 	if (box->last_tag)
@@ -135,7 +135,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	}
 	hints_add(run, start_us);
 	if (run->request->agent_fallback)
-		handoff_failure(run);
+		agent_take_over(run);
 	inventory_list_changes(inventory, workspace_fd, result);
 	g_free(result->files_dir);
 	result->files_dir = g_strdup(workdir);
@@ -145,7 +145,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 int run_perform(struct run *run, run_executor *execute, void *user, struct error *error)
 {
 	struct run_result *result = run->result;
-	result->backend = box_ops(run->site->box)->name;
+	result->backend = box_ops(run->view->box)->name;
 	run->method = "cold";
 	run->failed_driver = NULL;
 	cleanup_inventory struct inventory inventory = { 0 };
@@ -159,12 +159,12 @@ int run_perform(struct run *run, run_executor *execute, void *user, struct error
 	if (run->method)
 		result_add_attempt(result, run->method, result->outcome,
 				   result->outcome == OUTCOME_UNAVAILABLE ? result->hint
-									  : box_ops(run->site->box)->caveat);
+									  : box_ops(run->view->box)->caveat);
 	if (remark) {
 		g_autofree char *advice = result->hint;
 		result->hint = g_strjoin(" ", remark, advice, NULL);
 	}
 	if (run->io->on_finish)
-		run->io->on_finish(run->io->user, run->site, &inventory);
+		run->io->on_finish(run->io->user, run->view, &inventory);
 	return 0;
 }

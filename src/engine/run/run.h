@@ -5,7 +5,7 @@
 #include "engine/run/relay.h"
 
 struct run {
-	const struct site *site;
+	const struct box_view *view;
 	const struct run_request *request;
 	const struct run_io *io;
 	struct run_result *result;
@@ -42,4 +42,4 @@ void run_remark(struct run *run, const char *format, ...) printf_like(2);
 char *run_last_words(const struct run *run);
 
 /* For a run on another's behalf. The caller can still cancel it, but neither feeds it nor hears of it. */
-struct run_io run_io_for_errand(const struct run_io *io);
+struct run_io run_io_for_subtask(const struct run_io *io);

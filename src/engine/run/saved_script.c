@@ -26,8 +26,8 @@ static bool refers_to_itself(GBytes *code, const struct language *language)
 }
 
 /* Tries NAME.EXT, then NAME_2.EXT and so on, which Python can still import. */
-static int move_to_free_name(const struct site *site, const char *from, const char *folder, const char *name,
-			     struct file_entry *moved)
+static int move_to_free_name(const struct box_view *view, const char *from, const char *folder,
+			     const char *name, struct file_entry *moved)
 {
 	const char *extension = strrchr(name + 1, '.') ?: name + strlen(name);
 	struct error error = { .kind = ERROR_CONFLICT };
@@ -35,7 +35,7 @@ static int move_to_free_name(const struct site *site, const char *from, const ch
 		g_autofree char *numbered =
 			g_strdup_printf("%.*s_%d%s", (int)(extension - name), name, number, extension);
 		g_autofree char *path = g_build_filename(folder, number == 1 ? name : numbered, NULL);
-		if (files_move(site, from, path, false, moved, &error) == 0)
+		if (files_move(view, from, path, false, moved, &error) == 0)
 			return 0;
 	}
 	return -1;
@@ -48,23 +48,23 @@ static int save(struct saved_script *saved, const char *folder, const char *name
 	struct file_info info;
 	g_autofree char *id = g_uuid_string_random();
 	g_autofree char *temporary = g_strdup_printf("%s/.sandlot-%.8s", folder, id);
-	if (box_stat(saved->site->box, folder, &info, &error) < 0 ||
-	    files_write(saved->site, temporary, FILES_DEFAULT_MODE, saved->code, NULL, &error) < 0)
+	if (box_stat(saved->view->box, folder, &info, &error) < 0 ||
+	    files_write(saved->view, temporary, FILES_DEFAULT_MODE, saved->code, NULL, &error) < 0)
 		return -1;
-	if (move_to_free_name(saved->site, temporary, folder, name, &saved->file) == 0)
+	if (move_to_free_name(saved->view, temporary, folder, name, &saved->file) == 0)
 		return 0;
-	files_remove(saved->site, temporary, false, &error);
+	files_remove(saved->view, temporary, false, &error);
 	return -1;
 }
 
-void saved_script_place(struct saved_script *saved, const struct site *site, struct run_request *request,
+void saved_script_place(struct saved_script *saved, const struct box_view *view, struct run_request *request,
 			const char *cwd)
 {
 	/* Without its driver, an interpreter imports from the script's own folder. */
-	const struct language *language = request->language ?: site->spec->language;
+	const struct language *language = request->language ?: view->spec->language;
 	if (!request->code || !(request->without_driver || refers_to_itself(request->code, language)))
 		return;
-	saved->site = site;
+	saved->view = view;
 	saved->code = script_text(request->code, language);
 	if (script_runs_in_place(request, language, saved->code))
 		return;
@@ -92,7 +92,7 @@ static void remove_from_outside(const struct saved_script *saved)
 	if (!g_str_has_prefix(path, SANDBOX_WORKSPACE "/") || path_climbs(path))
 		return;
 	g_auto(GStrv) steps = g_strsplit(path + strlen(SANDBOX_WORKSPACE "/"), "/", -1);
-	cleanup_fd int folder_fd = box_ops(saved->site->box)->open_workspace(saved->site->box);
+	cleanup_fd int folder_fd = box_ops(saved->view->box)->open_workspace(saved->view->box);
 	char **step = steps;
 	for (; step[1]; step++) {
 		cleanup_fd int parent_fd = folder_fd;
@@ -110,9 +110,9 @@ static void remove_if_as_saved(const struct saved_script *saved)
 {
 	struct error error;
 	struct file_info now;
-	if (box_stat(saved->site->box, saved->file.path, &now, &error) == 0 &&
+	if (box_stat(saved->view->box, saved->file.path, &now, &error) == 0 &&
 	    (!is_as_saved(saved, now.size, now.modified_ns) ||
-	     files_remove(saved->site, saved->file.path, false, &error) == 0))
+	     files_remove(saved->view, saved->file.path, false, &error) == 0))
 		return;
 	if (error.kind != ERROR_NOT_FOUND && error.kind != ERROR_DENIED)
 		remove_from_outside(saved);
@@ -131,7 +131,7 @@ static bool is_written_by_code(const char *name, const struct run *run)
 	static const char *const driver_files[] = { SANDBOX_DRIVER_FILES, NULL };
 	const struct run_request *request = run->request;
 	g_autofree char *script =
-		script_name(request, request->command ? &shell_text : request->language ?: run->site->spec->language);
+		script_name(request, request->command ? &shell_text : request->language ?: run->view->spec->language);
 	return !g_str_equal(name, script) && !g_strv_contains(driver_files, name);
 }
 
@@ -141,7 +141,7 @@ void keep_files_beside_script(const struct run *run, uint32_t tag)
 	g_autofree char *folder = g_strdup_printf(SANDBOX_CODE "/%u", tag);
 	cleanup_file_listing struct file_listing listing = { 0 };
 	bool kept_all =
-		files_list(run->site, folder, &(struct file_query){ .depth = 1 }, &listing, &error) == 0;
+		files_list(run->view, folder, &(struct file_query){ .depth = 1 }, &listing, &error) == 0;
 	g_autoptr(GString) names = g_string_new(NULL);
 	for (unsigned i = 0, count = 0; kept_all && i < listing.entries->len; i++) {
 		const char *path = g_array_index(listing.entries, struct file_entry, i).path;
@@ -149,7 +149,7 @@ void keep_files_beside_script(const struct run *run, uint32_t tag)
 		cleanup_file_entry struct file_entry moved = { 0 };
 		if (!is_written_by_code(name, run))
 			continue;
-		kept_all = move_to_free_name(run->site, path, run->result->cwd, name, &moved) == 0;
+		kept_all = move_to_free_name(run->view, path, run->result->cwd, name, &moved) == 0;
 		if (kept_all && ++count <= NAMED_IN_NOTICE)
 			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", moved.path);
 		else if (kept_all && count == NAMED_IN_NOTICE + 1)
@@ -163,7 +163,7 @@ void keep_files_beside_script(const struct run *run, uint32_t tag)
 			"The code wrote files beside its own, in %s, and not all could be moved to the working directory. The rest go when the sandbox stops.",
 			folder);
 	} else {
-		files_remove(run->site, folder, true, &error);
+		files_remove(run->view, folder, true, &error);
 		if (*text)
 			sentence = g_strdup_printf(
 				"The code wrote beside its own file, in a temporary folder. What it wrote was moved to %s.",

@@ -10,7 +10,7 @@
 
 /* Starts zeroed. */
 struct saved_script {
-	const struct site *site;
+	const struct box_view *view;
 	struct file_entry file; /* its path is NULL if nothing was saved */
 	GBytes *code;
 };
@@ -19,7 +19,7 @@ struct saved_script {
  * Saves the code of *@request if it needs that, under a name that no file has, and then points the request at
  * the saved file. The request borrows from @saved. Where the folder cannot be written, nothing changes.
  */
-void saved_script_place(struct saved_script *saved, const struct site *site, struct run_request *request,
+void saved_script_place(struct saved_script *saved, const struct box_view *view, struct run_request *request,
 			const char *cwd);
 
 /* Removes the file, unless something else has been written there meanwhile. */

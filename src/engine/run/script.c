@@ -82,14 +82,14 @@ static void watch_pipelines(struct script *script)
 	job->env = g_environ_setenv(job->env, "BASH_ENV", SANDBOX_RUNTIME "/pipeline.sh", TRUE);
 }
 
-static char **command_line(const struct site *site, const char *const *words, uint32_t tag,
+static char **command_line(const struct box_view *view, const char *const *words, uint32_t tag,
 			   const char *script_path, char **arguments)
 {
 	g_autofree char *report = report_path(tag);
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
 	for (const char *const *word = words; *word; word++) {
 		if (g_str_equal(*word, WORD_PYTHON))
-			g_strv_builder_add(line, site_python(site));
+			g_strv_builder_add(line, box_python(view));
 		else if (g_str_equal(*word, WORD_REPORT))
 			g_strv_builder_add(line, report);
 		else
@@ -100,13 +100,13 @@ static char **command_line(const struct site *site, const char *const *words, ui
 	return g_strv_builder_end(line);
 }
 
-int script_prepare(struct script *script, const struct site *site, const struct run_request *request,
+int script_prepare(struct script *script, const struct box_view *view, const struct run_request *request,
 		   const char *cwd, struct error *error)
 {
 	struct launch *launch = &script->launch;
 	launch->timeout_ms = run_request_timeout_ms(request);
-	launch->job = (struct job){ .tag = box_new_tag(site->box),
-				    .env = site_environment(site, request->env),
+	launch->job = (struct job){ .tag = box_new_tag(view->box),
+				    .env = box_environment(view, request->env),
 				    .cwd = cwd,
 				    .script_name = "" };
 	if (request->program) {
@@ -114,21 +114,21 @@ int script_prepare(struct script *script, const struct site *site, const struct 
 		return 0;
 	}
 
-	const struct language *language = request->language ? request->language : site->spec->language;
+	const struct language *language = request->language ? request->language : view->spec->language;
 	if (request->command)
 		language =
-			site->box->image && !site_has_program(site, "bash") ? &plain_shell_text : &shell_text;
-	if (launch_check_language(site, language, error) < 0)
+			view->box->image && !box_has_program(view, "bash") ? &plain_shell_text : &shell_text;
+	if (launch_check_language(view, language, error) < 0)
 		return -1;
 	g_autofree char *path = place_script(script, request, language);
 	if (language == &shell_text || language == LANGUAGE_BASH)
 		watch_pipelines(script);
 	bool plainly = request->without_driver && language->plain_command[0];
 	script->driver = language->plain_command[0] && !plainly ? language : NULL;
-	launch->job.argv = command_line(site, plainly ? language->plain_command : language->command,
+	launch->job.argv = command_line(view, plainly ? language->plain_command : language->command,
 					launch->job.tag, path, request->argv);
 	launch->may_start_warm = language->starts_warm && !plainly;
-	launch->flavour = language->starts_warm ? launch_flavour(site, request->code) : WARM_BARE;
+	launch->flavour = language->starts_warm ? launch_flavour(view, request->code) : WARM_BARE;
 	return 0;
 }
 

@@ -13,7 +13,7 @@ struct script {
 };
 
 /* Leaves the launch's descriptors to the caller. @cwd must outlive @script. */
-int script_prepare(struct script *script, const struct site *site, const struct run_request *request,
+int script_prepare(struct script *script, const struct box_view *view, const struct run_request *request,
 		   const char *cwd, struct error *error);
 void script_clear(struct script *script);
 #define cleanup_script cleanup_with(script_clear)

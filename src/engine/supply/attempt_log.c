@@ -2,40 +2,40 @@
 
 #include <stdarg.h>
 
-void trail_add_attempt(struct trail *trail, const char *backend, const char *method, enum outcome outcome,
-		       const char *detail)
+void attempt_log_add(struct attempt_log *log, const char *backend, const char *method, enum outcome outcome,
+		     const char *detail)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&trail->lock);
-	struct run_result draft = { .backend = backend, .attempts = trail->attempts };
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&log->lock);
+	struct run_result draft = { .backend = backend, .attempts = log->attempts };
 	result_add_attempt(&draft, method, outcome, detail);
-	trail->attempts = draft.attempts;
+	log->attempts = draft.attempts;
 }
 
-void trail_add_notice(struct trail *trail, const char *format, ...)
+void attempt_log_add_notice(struct attempt_log *log, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
 	g_autofree char *sentence = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&trail->lock);
-	notice_add(&trail->notice, sentence);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&log->lock);
+	notice_add(&log->notice, sentence);
 }
 
-void trail_tell(struct trail *trail, struct run_result *result)
+void attempt_log_move_to(struct attempt_log *log, struct run_result *result)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&trail->lock);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&log->lock);
 	if (result->attempts)
-		json_array_extend(result->attempts, trail->attempts);
+		json_array_extend(result->attempts, log->attempts);
 	else
-		result->attempts = json_incref(trail->attempts);
-	notice_add(&result->notice, trail->notice);
-	g_clear_pointer(&trail->attempts, json_decref);
-	g_clear_pointer(&trail->notice, g_free);
+		result->attempts = json_incref(log->attempts);
+	notice_add(&result->notice, log->notice);
+	g_clear_pointer(&log->attempts, json_decref);
+	g_clear_pointer(&log->notice, g_free);
 }
 
-void trail_clear(struct trail *trail)
+void attempt_log_clear(struct attempt_log *log)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&trail->lock);
-	g_clear_pointer(&trail->attempts, json_decref);
-	g_clear_pointer(&trail->notice, g_free);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&log->lock);
+	g_clear_pointer(&log->attempts, json_decref);
+	g_clear_pointer(&log->notice, g_free);
 }

@@ -6,7 +6,7 @@
 #include "engine/model/result.h"
 
 /* It starts zeroed. */
-struct trail {
+struct attempt_log {
 	atomic_uint shunned; /* a bit for each lane that the next box should avoid if it can */
 
 	GMutex lock;
@@ -14,13 +14,13 @@ struct trail {
 	char *notice;
 };
 
-void trail_add_attempt(struct trail *trail, const char *backend, const char *method, enum outcome outcome,
-		       const char *detail);
-void trail_add_notice(struct trail *trail, const char *format, ...) printf_like(2);
+void attempt_log_add(struct attempt_log *log, const char *backend, const char *method, enum outcome outcome,
+		     const char *detail);
+void attempt_log_add_notice(struct attempt_log *log, const char *format, ...) printf_like(2);
 
 /* Moves the attempts and the notice to the end of @result's. */
-void trail_tell(struct trail *trail, struct run_result *result);
+void attempt_log_move_to(struct attempt_log *log, struct run_result *result);
 
 /* Forgets what has not been told. */
-void trail_clear(struct trail *trail);
-#define cleanup_trail __attribute__((cleanup(trail_clear)))
+void attempt_log_clear(struct attempt_log *log);
+#define cleanup_attempt_log __attribute__((cleanup(attempt_log_clear)))

@@ -38,7 +38,7 @@ static const struct backend_kind known_kinds[] = {
 	{ "e2b", open_e2b, .is_remote = true },
 	{ "daytona", open_daytona, .is_remote = true },
 };
-G_STATIC_ASSERT(G_N_ELEMENTS(known_kinds) <= MAX_LANES);
+G_STATIC_ASSERT(G_N_ELEMENTS(known_kinds) <= MAX_BACKENDS);
 
 static const struct backend_kind *kind_named(const char *name, struct error *error)
 {
@@ -70,38 +70,39 @@ int backend_kinds_parse(char *const *names, const struct backend_kind **kinds, s
 
 static void open_all(struct engine *engine, const struct engine_config *config, bool remote)
 {
-	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
+	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
+	     lane++)
 		if (lane->kind->is_remote == remote)
 			lane->backend = lane->kind->open(engine, config, &lane->failure);
 }
 
 static struct backend *first_open(const struct engine *engine)
 {
-	for (unsigned i = 0; i < engine->lane_count; i++)
-		if (engine->lanes[i].backend)
-			return engine->lanes[i].backend;
+	for (unsigned i = 0; i < engine->backend_count; i++)
+		if (engine->backends[i].backend)
+			return engine->backends[i].backend;
 	return NULL;
 }
 
-int lanes_open(struct engine *engine, const struct engine_config *config, struct error *error)
+int backend_list_open(struct engine *engine, const struct engine_config *config, struct error *error)
 {
 	static const struct backend_kind *const usual[] = { &known_kinds[0], NULL };
 	bool has_remote = false;
 	for (const struct backend_kind *const *kind = config->backends[0] ? config->backends : usual; *kind;
 	     kind++) {
-		engine->lanes[engine->lane_count++].kind = *kind;
+		engine->backends[engine->backend_count++].kind = *kind;
 		has_remote |= (*kind)->is_remote;
 	}
-	bool only_native = engine->lane_count == 1 && engine->lanes[0].kind == usual[0];
+	bool only_native = engine->backend_count == 1 && engine->backends[0].kind == usual[0];
 	engine->launcher.omits_drivers = only_native && config->commands_only;
 	engine->launcher.omits_system = only_native && config->images_only;
 	open_all(engine, config, false);
 	engine->backend = first_open(engine);
 
 	/* A remote's local box runs nobody's code, so it is the cheapest kind, listed or not. */
-	for (unsigned i = 0; i < engine->lane_count; i++)
-		if (engine->lanes[i].kind == usual[0])
-			engine->copy_keeper = engine->lanes[i].backend;
+	for (unsigned i = 0; i < engine->backend_count; i++)
+		if (engine->backends[i].kind == usual[0])
+			engine->copy_keeper = engine->backends[i].backend;
 	if (has_remote && !engine->copy_keeper) {
 		engine->unlisted = engine->copy_keeper = native_open(&engine->launcher, error);
 		if (!engine->unlisted)
@@ -111,13 +112,14 @@ int lanes_open(struct engine *engine, const struct engine_config *config, struct
 	open_all(engine, config, true);
 	if (first_open(engine))
 		return 0;
-	*error = engine->lanes[0].failure;
+	*error = engine->backends[0].failure;
 	return -1;
 }
 
-void lanes_start(struct engine *engine, const struct engine_config *config)
+void backend_list_start(struct engine *engine, const struct engine_config *config)
 {
-	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
+	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
+	     lane++) {
 		if (!lane->backend)
 			continue;
 		/* Only the local back end that is asked first keeps boxes ready. */
@@ -127,28 +129,30 @@ void lanes_start(struct engine *engine, const struct engine_config *config)
 	}
 }
 
-void lanes_withdraw(struct engine *engine)
+void backend_list_withdraw(struct engine *engine)
 {
-	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++)
+	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
+	     lane++)
 		if (lane->backend && lane->backend->ops->withdraw)
 			lane->backend->ops->withdraw(lane->backend);
 }
 
-void lanes_stop(struct engine *engine)
+void backend_list_stop(struct engine *engine)
 {
-	lanes_withdraw(engine);
-	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
+	backend_list_withdraw(engine);
+	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
+	     lane++) {
 		g_clear_pointer(&lane->breaker, breaker_free);
 		g_clear_pointer(&lane->pool, pool_free);
 	}
 }
 
-void lanes_close(struct engine *engine, bool wait)
+void backend_list_close(struct engine *engine, bool wait)
 {
 	/* Last first: a launcher may have inherited descriptors of those opened before it. */
 	if (engine->unlisted)
 		engine->unlisted->ops->close(engine->unlisted, wait);
-	for (unsigned i = engine->lane_count; i-- > 0;)
-		if (engine->lanes[i].backend)
-			engine->lanes[i].backend->ops->close(engine->lanes[i].backend, wait);
+	for (unsigned i = engine->backend_count; i-- > 0;)
+		if (engine->backends[i].backend)
+			engine->backends[i].backend->ops->close(engine->backends[i].backend, wait);
 }

@@ -10,7 +10,7 @@ struct engine;
 struct engine_config;
 
 enum {
-	MAX_LANES = 4
+	MAX_BACKENDS = 4
 };
 
 struct backend_kind {
@@ -24,7 +24,7 @@ struct backend_kind {
 	bool is_remote; /* its boxes are on another machine */
 };
 
-struct lane {
+struct backend_entry {
 	const struct backend_kind *kind;
 	struct backend *backend; /* or NULL if it could not be opened, */
 	struct error failure;    /* for this reason */
@@ -32,18 +32,18 @@ struct lane {
 	struct breaker *breaker;
 };
 
-/* Fills @kinds, which is zeroed and has room for MAX_LANES and a NULL, from names in any letter case. */
+/* Fills @kinds, which is zeroed and has room for MAX_BACKENDS and a NULL, from names in any letter case. */
 int backend_kinds_parse(char *const *names, const struct backend_kind **kinds, struct error *error);
 
 /* Fails only if none of them can be opened. */
-int lanes_open(struct engine *engine, const struct engine_config *config, struct error *error);
+int backend_list_open(struct engine *engine, const struct engine_config *config, struct error *error);
 
 /* Starts their threads. */
-void lanes_start(struct engine *engine, const struct engine_config *config);
+void backend_list_start(struct engine *engine, const struct engine_config *config);
 
 /* Makes each remote's creates fail at once, those under way included. */
-void lanes_withdraw(struct engine *engine);
+void backend_list_withdraw(struct engine *engine);
 
 /* Ends their threads, and the boxes that were never used. */
-void lanes_stop(struct engine *engine);
-void lanes_close(struct engine *engine, bool wait);
+void backend_list_stop(struct engine *engine);
+void backend_list_close(struct engine *engine, bool wait);

@@ -32,7 +32,7 @@ static void probe(struct breaker *breaker)
 	const struct backend_ops *ops = breaker->backend->ops;
 	struct error error;
 	struct box *box =
-		ops->create(breaker->backend, &(struct box_order){ .limits = breaker->limits }, &error);
+		ops->create(breaker->backend, &(struct box_params){ .limits = breaker->limits }, &error);
 	if (box)
 		ops->destroy(box);
 	breaker_note(breaker, box ? NULL : &error);

@@ -8,10 +8,10 @@
 #include "base/cleanup.h"
 #include "engine/box/launch.h"
 #include "engine/run/exec_process.h"
-#include "engine/supply/restore_packages.h"
 #include "engine/supply/failover.h"
 #include "engine/supply/provision.h"
 #include "engine/supply/python.h"
+#include "engine/supply/restore_packages.h"
 #include "engine/supply/workspace.h"
 #include "images/images.h"
 #include "images/programs.h"
@@ -63,7 +63,7 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 	struct rlimit files;
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-	if (lanes_open(engine, config, error) < 0)
+	if (backend_list_open(engine, config, error) < 0)
 		return -1;
 	engine->interrupt_fd = eventfd(0, EFD_CLOEXEC);
 	if (engine->interrupt_fd < 0)
@@ -71,7 +71,7 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 	engine->network = network_open(&config->network, engine->mounts, error);
 	if (!engine->network)
 		return -1;
-	lanes_start(engine, config);
+	backend_list_start(engine, config);
 	return 0;
 }
 
@@ -122,9 +122,9 @@ void engine_close(struct engine *engine, bool wait)
 {
 	if (!engine)
 		return;
-	lanes_stop(engine);
+	backend_list_stop(engine);
 	network_close(engine->network);
-	lanes_close(engine, wait);
+	backend_list_close(engine, wait);
 	close_fd(&engine->interrupt_fd);
 	g_mutex_clear(&engine->one_shot_lock);
 	g_strfreev(engine->launcher.python_env);
@@ -164,19 +164,19 @@ int engine_check_disk(struct engine *engine, struct error *error)
 
 /* @files says what the box is built on. */
 static struct box *order_box(struct engine *engine, const struct sandbox_spec *spec,
-			     const struct box_order *files, uint64_t tenant, enum warm_flavour worker,
-			     struct trail *trail, struct error *error)
+			     const struct box_params *files, uint64_t tenant, enum warm_flavour worker,
+			     struct attempt_log *attempts, struct error *error)
 {
 	struct volume_mounts volumes;
 	if (provision_volumes(engine, tenant, spec, &volumes, error) < 0)
 		return NULL;
-	struct box_order order = *files;
+	struct box_params order = *files;
 	order.limits = spec->limits;
 	order.volumes = volumes.count ? &volumes : NULL;
 	order.workdir = sandbox_spec_workdir(spec);
 	order.open_network = network_would_open(engine->network, spec);
 
-	struct box *box = failover_take(engine, &order, tenant, worker, trail, error);
+	struct box *box = failover_take(engine, &order, tenant, worker, attempts, error);
 	if (!box)
 		return NULL;
 	box->image = image_ref(order.image);
@@ -185,21 +185,21 @@ static struct box *order_box(struct engine *engine, const struct sandbox_spec *s
 }
 
 static struct box *take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    enum warm_flavour worker, struct trail *trail, struct error *error)
+			    enum warm_flavour worker, struct attempt_log *attempts, struct error *error)
 {
 	if (spec->snapshot) {
-		cleanup_draft struct draft draft = { 0 };
-		return provision_files(engine, tenant, spec, spec->snapshot, engine->interrupt_fd, &draft,
+		cleanup_staging_dir struct staging_dir staging = { 0 };
+		return provision_files(engine, tenant, spec, spec->snapshot, engine->interrupt_fd, &staging,
 				       error) < 0
 			       ? NULL
-			       : engine_box_draft(engine, spec, tenant, &draft, trail, error);
+			       : engine_box_from_staging(engine, spec, tenant, &staging, attempts, error);
 	}
 	cleanup_image struct image *image =
 		spec->image ? images_find(engine->images_home, spec->image, error) : NULL;
 	if (spec->image && !image)
 		return NULL;
-	struct box *box =
-		order_box(engine, spec, &(struct box_order){ .image = image }, tenant, worker, trail, error);
+	struct box *box = order_box(engine, spec, &(struct box_params){ .image = image }, tenant, worker,
+				    attempts, error);
 	if (box && image_fill_workspace(engine, box, &spec->limits, error) < 0) {
 		box_ops(box)->destroy(box);
 		return NULL;
@@ -208,16 +208,16 @@ static struct box *take_box(struct engine *engine, const struct sandbox_spec *sp
 }
 
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    enum warm_flavour worker, struct trail *trail, struct error *error)
+			    enum warm_flavour worker, struct attempt_log *attempts, struct error *error)
 {
-	struct box *box = take_box(engine, spec, tenant, worker, trail, error);
+	struct box *box = take_box(engine, spec, tenant, worker, attempts, error);
 	if (!box && engine->interrupted)
 		fail_shutting_down(error);
 	return box;
 }
 
 static struct box *order_round(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			       const char *folder, struct box_order *order, struct trail *trail,
+			       const char *folder, struct box_params *order, struct attempt_log *attempts,
 			       struct error *error)
 {
 	/* The name in @spec may have moved to a newer image since. */
@@ -225,56 +225,59 @@ static struct box *order_round(struct engine *engine, const struct sandbox_spec 
 	if (images_find_pinned(engine->images_home, folder, &image, error) < 0)
 		return NULL;
 	order->image = image;
-	return order_box(engine, spec, order, tenant, WARM_NONE, trail, error);
+	return order_box(engine, spec, order, tenant, WARM_NONE, attempts, error);
 }
 
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			      const char *kept_name, struct trail *trail, struct error *error)
+			      const char *kept_name, struct attempt_log *attempts, struct error *error)
 {
 	g_autofree char *folder = g_build_filename(engine->launcher.state_dir, KEPT_FOLDER, kept_name, NULL);
-	return order_round(engine, spec, tenant, folder, &(struct box_order){ .kept_name = kept_name }, trail,
-			   error);
+	return order_round(engine, spec, tenant, folder, &(struct box_params){ .kept_name = kept_name },
+			   attempts, error);
 }
 
-struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			     const struct draft *draft, struct trail *trail, struct error *error)
+struct box *engine_box_from_staging(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+				    const struct staging_dir *staging, struct attempt_log *attempts,
+				    struct error *error)
 {
-	return order_round(engine, spec, tenant, draft->path,
-			   &(struct box_order){ .draft_name = draft->name }, trail, error);
+	return order_round(engine, spec, tenant, staging->path,
+			   &(struct box_params){ .staging_name = staging->name }, attempts, error);
 }
 
-static enum warm_flavour worker_for(const struct site *site, const struct run_request *request)
+static enum warm_flavour worker_for(const struct box_view *view, const struct run_request *request)
 {
-	const struct language *language = request->language ? request->language : site->spec->language;
-	if (!site->interpreters->start_warm || !request->code || !language->starts_warm)
+	const struct language *language = request->language ? request->language : view->spec->language;
+	if (!view->interpreters->start_warm || !request->code || !language->starts_warm)
 		return WARM_NONE;
-	return site->spec->image ? WARM_BARE : launch_flavour(site, request->code);
+	return view->spec->image ? WARM_BARE : launch_flavour(view, request->code);
 }
 
-static int run_in_box(struct engine *engine, struct run *run, struct trail *trail, struct error *error)
+static int run_in_box(struct engine *engine, struct run *run, struct attempt_log *attempts,
+		      struct error *error)
 {
-	const struct site *site = run->site;
-	if (network_attach(engine->network, site->box, site->spec, error) < 0)
+	const struct box_view *view = run->view;
+	if (network_attach(engine->network, view->box, view->spec, error) < 0)
 		return -1;
-	bool is_wanted = !site->spec->snapshot || arrival_catch_up(site, run->io, trail);
-	trail_tell(trail, run->result);
+	bool is_wanted = !view->spec->snapshot || restore_packages(view, run->io, attempts);
+	attempt_log_move_to(attempts, run->result);
 	if (is_wanted)
-		return run_perform(run, execute_fresh, NULL, error);
+		return run_perform(run, execute_process, NULL, error);
 	run->result->outcome = OUTCOME_CANCELLED;
-	run->result->backend = box_ops(site->box)->name;
+	run->result->backend = box_ops(view->box)->name;
 	return 0;
 }
 
-static int run_interruptibly(struct engine *engine, struct run *run, struct trail *trail, struct error *error)
+static int run_interruptibly(struct engine *engine, struct run *run, struct attempt_log *attempts,
+			     struct error *error)
 {
-	GList link = { run->site->box };
+	GList link = { run->view->box };
 	g_mutex_lock(&engine->one_shot_lock);
 	g_queue_push_tail_link(&engine->one_shots, &link);
 	if (engine->interrupted)
 		cut_off(link.data, NULL);
 	g_mutex_unlock(&engine->one_shot_lock);
 
-	int status = run_in_box(engine, run, trail, error);
+	int status = run_in_box(engine, run, attempts, error);
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&engine->one_shot_lock);
 	g_queue_unlink(&engine->one_shots, &link);
@@ -283,21 +286,21 @@ static int run_interruptibly(struct engine *engine, struct run *run, struct trai
 	return status;
 }
 
-static int attempt(struct engine *engine, struct sandbox_spec *spec, struct site *site, struct run *run,
-		   struct trail *trail, struct error *error)
+static int attempt(struct engine *engine, struct sandbox_spec *spec, struct box_view *view, struct run *run,
+		   struct attempt_log *attempts, struct error *error)
 {
-	site->box = engine_take_box(engine, site->spec, site->tenant, worker_for(site, run->request), trail,
-				    error);
-	if (!site->box && (site->spec->image || site->spec->snapshot || site->spec->volumes) &&
+	view->box = engine_take_box(engine, view->spec, view->tenant, worker_for(view, run->request),
+				    attempts, error);
+	if (!view->box && (view->spec->image || view->spec->snapshot || view->spec->volumes) &&
 	    (error->kind == ERROR_NOT_FOUND || error->kind == ERROR_INVALID))
 		return -1;
-	if (!site->box) {
-		failover_give_up(engine, trail, error, run->result);
+	if (!view->box) {
+		failover_give_up(engine, attempts, error, run->result);
 		return 0;
 	}
-	image_choose_workdir(engine->mounts, site->box->image, spec);
-	int status = run_interruptibly(engine, run, trail, error);
-	box_ops(site->box)->destroy(site->box);
+	image_choose_workdir(engine->mounts, view->box->image, spec);
+	int status = run_interruptibly(engine, run, attempts, error);
+	box_ops(view->box)->destroy(view->box);
 	return status;
 }
 
@@ -306,17 +309,17 @@ int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec
 	       struct error *error)
 {
 	cleanup_spec struct sandbox_spec settled = sandbox_spec_copy(spec);
-	struct site site = { .spec = &settled, .interpreters = &engine->interpreters, .tenant = tenant };
-	struct run run = { .site = &site, .request = request, .io = io, .result = result };
+	struct box_view view = { .spec = &settled, .interpreters = &engine->interpreters, .tenant = tenant };
+	struct run run = { .view = &view, .request = request, .io = io, .result = result };
 	if (run_request_check_one_shot(request, error) < 0 ||
 	    network_check(engine->network, spec, error) < 0 ||
-	    provision_settle(engine, tenant, &settled, error) < 0)
+	    provision_resolve(engine, tenant, &settled, error) < 0)
 		return -1;
-	cleanup_trail struct trail trail = { 0 };
+	cleanup_attempt_log struct attempt_log attempts = { 0 };
 	struct tries tries = { 0 };
 	do {
-		if (attempt(engine, &settled, &site, &run, &trail, error) < 0)
+		if (attempt(engine, &settled, &view, &run, &attempts, error) < 0)
 			return -1;
-	} while (failover_try_again(engine, &tries, request->idempotent, &trail, result));
+	} while (failover_try_again(engine, &tries, request->idempotent, &attempts, result));
 	return 0;
 }

@@ -5,15 +5,15 @@
 #include "backend/remote/remote.h"
 #include "engine/box/network.h"
 #include "engine/run/run.h"
-#include "engine/supply/backend_list.h"
 #include "engine/supply/attempt_log.h"
+#include "engine/supply/backend_list.h"
 
 /* Borrowed for the length of engine_open. */
 struct engine_config {
 	const char *state_dir;
 	/* The state directory of images, snapshots and volumes; NULL if none will be asked for. */
 	const char *images_home;
-	const struct backend_kind *backends[MAX_LANES + 1]; /* in order; none means native alone */
+	const struct backend_kind *backends[MAX_BACKENDS + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
 	const char *podman_runtime; /* or NULL for Podman's choice */
@@ -32,12 +32,12 @@ struct engine_config {
 };
 
 struct engine {
-	struct lane lanes[MAX_LANES];
-	unsigned lane_count;
-	struct backend *backend;      /* the first local one, which looks after kept files for them all */
-	struct backend *copy_keeper;  /* builds the local boxes of remote ones */
-	struct backend *unlisted;     /* the same, if it was opened only for that */
-	const struct lane *only_lane; /* for trying each in turn, on one thread; else NULL */
+	struct backend_entry backends[MAX_BACKENDS];
+	unsigned backend_count;
+	struct backend *backend;     /* the first local one, which looks after kept files for them all */
+	struct backend *copy_keeper; /* builds the local boxes of remote ones */
+	struct backend *unlisted;    /* the same, if it was opened only for that */
+	const struct backend_entry *only_backend; /* for trying each in turn, on one thread; else NULL */
 	struct network *network;
 	struct interpreters interpreters;
 	const char *images_home;
@@ -82,16 +82,17 @@ int engine_check_disk(struct engine *engine, struct error *error);
 
 /* A new box from the first back end that can make one. The last three are as for failover_take. */
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    enum warm_flavour worker, struct trail *trail, struct error *error);
+			    enum warm_flavour worker, struct attempt_log *attempts, struct error *error);
 
 /* The same, round the files kept under @kept_name. */
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			      const char *kept_name, struct trail *trail, struct error *error);
+			      const char *kept_name, struct attempt_log *attempts, struct error *error);
 
-/* A new box, which takes over the files in @draft. */
-struct draft;
-struct box *engine_box_draft(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			     const struct draft *draft, struct trail *trail, struct error *error);
+/* A new box, which takes over the files in @staging. */
+struct staging_dir;
+struct box *engine_box_from_staging(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+				    const struct staging_dir *staging, struct attempt_log *attempts,
+				    struct error *error);
 
 /*
  * One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform

@@ -9,14 +9,16 @@ enum {
 };
 
 /* Why @lane is not to be asked now, or NULL. */
-static const char *reason_to_pass(const struct engine *engine, const struct lane *lane, unsigned shunned)
+static const char *reason_to_pass(const struct engine *engine, const struct backend_entry *lane,
+				  unsigned shunned)
 {
 	if (!lane->backend)
 		return lane->failure.message;
 	bool is_last = true;
-	for (const struct lane *later = lane + 1; later < engine->lanes + engine->lane_count; later++)
+	for (const struct backend_entry *later = lane + 1; later < engine->backends + engine->backend_count;
+	     later++)
 		is_last &= !later->backend;
-	if (!is_last && shunned & 1U << (lane - engine->lanes))
+	if (!is_last && shunned & 1U << (lane - engine->backends))
 		return "this call has twice lost its sandbox there";
 	/* A local back end fails quickly, so there is nothing to gain by sparing the last. */
 	if ((!is_last || lane->kind->is_remote) && breaker_is_open(lane->breaker))
@@ -24,20 +26,21 @@ static const char *reason_to_pass(const struct engine *engine, const struct lane
 	return NULL;
 }
 
-static void tell_of_limits(const struct lane *lane, const struct box_order *order, struct trail *trail)
+static void tell_of_limits(const struct backend_entry *lane, const struct box_params *order,
+			   struct attempt_log *attempts)
 {
 	const char *caveat = lane->backend->ops->caveat;
 	if (caveat && memcmp(&order->limits, &sandbox_spec_defaults.limits, sizeof(order->limits)) != 0)
-		trail_add_notice(trail, "The sandbox is on %s. %s", lane->kind->name, caveat);
+		attempt_log_add_notice(attempts, "The sandbox is on %s. %s", lane->kind->name, caveat);
 }
 
-static struct box *ask(struct lane *lane, const struct box_order *order, uint64_t tenant,
-		       enum warm_flavour worker, struct trail *trail, struct error *error)
+static struct box *ask(struct backend_entry *lane, const struct box_params *order, uint64_t tenant,
+		       enum warm_flavour worker, struct attempt_log *attempts, struct error *error)
 {
 	const struct backend_ops *ops = lane->backend->ops;
 	const char *name = lane->kind->name;
-	if (ops->check_order && ops->check_order(lane->backend, order, error) < 0) {
-		trail_add_attempt(trail, name, "skip", OUTCOME_ERROR, error->message);
+	if (ops->check_params && ops->check_params(lane->backend, order, error) < 0) {
+		attempt_log_add(attempts, name, "skip", OUTCOME_ERROR, error->message);
 		return NULL;
 	}
 	struct box *box = pool_take(lane->pool, order, tenant, worker, error);
@@ -45,39 +48,41 @@ static struct box *ask(struct lane *lane, const struct box_order *order, uint64_
 	if (box || (ops->is_remote ? error->kind != ERROR_TOO_LARGE : !order->image && !order->kept_name))
 		breaker_note(lane->breaker, box ? NULL : error);
 	if (box) {
-		tell_of_limits(lane, order, trail);
+		tell_of_limits(lane, order, attempts);
 		return box;
 	}
 	bool is_refusal = ops->is_remote && !is_outage(error);
-	trail_add_attempt(trail, name, "create", is_refusal ? OUTCOME_ERROR : OUTCOME_UNAVAILABLE,
-			  error->message);
+	attempt_log_add(attempts, name, "create", is_refusal ? OUTCOME_ERROR : OUTCOME_UNAVAILABLE,
+			error->message);
 	if (is_refusal)
-		trail_add_notice(trail, "The back end %s was passed over: %s.", name, error->message);
+		attempt_log_add_notice(attempts, "The back end %s was passed over: %s.", name,
+				       error->message);
 	/* The caller's own key and request were good. */
 	if (ops->is_remote)
 		error->kind = ERROR_UNAVAILABLE;
 	return NULL;
 }
 
-struct box *failover_take(struct engine *engine, const struct box_order *order, uint64_t tenant,
-			  enum warm_flavour worker, struct trail *trail, struct error *error)
+struct box *failover_take(struct engine *engine, const struct box_params *order, uint64_t tenant,
+			  enum warm_flavour worker, struct attempt_log *attempts, struct error *error)
 {
-	trail_clear(trail);
-	unsigned shunned = atomic_exchange(&trail->shunned, 0);
+	attempt_log_clear(attempts);
+	unsigned shunned = atomic_exchange(&attempts->shunned, 0);
 	g_autoptr(GString) causes = NULL;
-	for (struct lane *lane = engine->lanes; lane < engine->lanes + engine->lane_count; lane++) {
-		if (engine->only_lane && lane != engine->only_lane)
+	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
+	     lane++) {
+		if (engine->only_backend && lane != engine->only_backend)
 			continue;
 		const char *reason = reason_to_pass(engine, lane, shunned);
-		struct box *box = reason ? NULL : ask(lane, order, tenant, worker, trail, error);
+		struct box *box = reason ? NULL : ask(lane, order, tenant, worker, attempts, error);
 		if (box)
 			return box;
 		if (reason) {
-			trail_add_attempt(trail, lane->kind->name, "skip", OUTCOME_UNAVAILABLE, reason);
+			attempt_log_add(attempts, lane->kind->name, "skip", OUTCOME_UNAVAILABLE, reason);
 			error_set(error, ERROR_UNAVAILABLE, "%s", reason);
 		}
 		causes = causes ? g_string_append(causes, "; ") : g_string_new(NULL);
-		if (lane->kind->is_remote || (engine->lane_count > 1 && !engine->only_lane))
+		if (lane->kind->is_remote || (engine->backend_count > 1 && !engine->only_backend))
 			g_string_append_printf(causes, "%s: ", lane->kind->name);
 		g_string_append(causes, error->message);
 	}
@@ -85,12 +90,12 @@ struct box *failover_take(struct engine *engine, const struct box_order *order, 
 	return NULL;
 }
 
-void failover_give_up(const struct engine *engine, struct trail *trail, const struct error *error,
+void failover_give_up(const struct engine *engine, struct attempt_log *attempts, const struct error *error,
 		      struct run_result *result)
 {
 	size_t told = json_array_size(result->attempts);
-	trail_tell(trail, result);
-	result->backend = engine->lanes[engine->lane_count - 1].kind->name;
+	attempt_log_move_to(attempts, result);
+	result->backend = engine->backends[engine->backend_count - 1].kind->name;
 	result->had_no_box = true;
 	result_set_unavailable(result, error);
 	if (json_array_size(result->attempts) == told)
@@ -98,15 +103,15 @@ void failover_give_up(const struct engine *engine, struct trail *trail, const st
 }
 
 bool failover_try_again(const struct engine *engine, struct tries *tries, bool idempotent,
-			struct trail *trail, struct run_result *result)
+			struct attempt_log *attempts, struct run_result *result)
 {
 	if (result->outcome != OUTCOME_UNAVAILABLE || engine->interrupted)
 		return false;
 	unsigned index = 0;
-	while (index + 1 < engine->lane_count &&
-	       !g_str_equal(engine->lanes[index].kind->name, result->backend))
+	while (index + 1 < engine->backend_count &&
+	       !g_str_equal(engine->backends[index].kind->name, result->backend))
 		index++;
-	bool is_remote = engine->lanes[index].kind->is_remote;
+	bool is_remote = engine->backends[index].kind->is_remote;
 	tries->count++;
 	tries->lost[index]++;
 
@@ -116,13 +121,13 @@ bool failover_try_again(const struct engine *engine, struct tries *tries, bool i
 	if (!is_worth_it || !result_prepare_retry(result, idempotent))
 		return false;
 	unsigned shunned = 0;
-	for (unsigned i = 0; i < engine->lane_count; i++)
+	for (unsigned i = 0; i < engine->backend_count; i++)
 		shunned |= (unsigned)(tries->lost[i] >= LOSSES_TO_SHUN) << i;
-	trail->shunned = shunned;
+	attempts->shunned = shunned;
 	return true;
 }
 
-static json_t *describe(const struct lane *lane)
+static json_t *describe(const struct backend_entry *lane)
 {
 	struct breaker_status status = lane->backend ? breaker_status(lane->breaker)
 						     : (struct breaker_status){ .latest = lane->failure };
@@ -150,7 +155,7 @@ static json_t *describe(const struct lane *lane)
 json_t *failover_describe(struct engine *engine)
 {
 	json_t *items = json_array();
-	for (unsigned i = 0; i < engine->lane_count; i++)
-		json_array_append_new(items, describe(&engine->lanes[i]));
+	for (unsigned i = 0; i < engine->backend_count; i++)
+		json_array_append_new(items, describe(&engine->backends[i]));
 	return items;
 }

@@ -7,28 +7,28 @@
 #include "engine/supply/engine.h"
 
 /*
- * A box from the first back end that can make one. Those passed over, and why, replace what was in @trail.
+ * A box from the first back end that can make one. Those passed over, and why, replace what was in @attempts.
  * @worker is as for pool_take.
  */
-struct box *failover_take(struct engine *engine, const struct box_order *order, uint64_t tenant,
-			  enum warm_flavour worker, struct trail *trail, struct error *error);
+struct box *failover_take(struct engine *engine, const struct box_params *order, uint64_t tenant,
+			  enum warm_flavour worker, struct attempt_log *attempts, struct error *error);
 
-/* Makes @result say that no box could be had, for the reasons in @trail and @error. */
-void failover_give_up(const struct engine *engine, struct trail *trail, const struct error *error,
+/* Makes @result say that no box could be had, for the reasons in @attempts and @error. */
+void failover_give_up(const struct engine *engine, struct attempt_log *attempts, const struct error *error,
 		      struct run_result *result);
 
 /* One call's tries. It starts zeroed. */
 struct tries {
 	unsigned count;
-	int lost[MAX_LANES];
+	int lost[MAX_BACKENDS];
 };
 
 /*
  * After a try: whether to make another, for which @result is then cleared. A back end on which this call has
- * twice lost a box is shunned in @trail. That moves this caller alone, unlike a breaker.
+ * twice lost a box is shunned in @attempts. That moves this caller alone, unlike a breaker.
  */
 bool failover_try_again(const struct engine *engine, struct tries *tries, bool idempotent,
-			struct trail *trail, struct run_result *result);
+			struct attempt_log *attempts, struct run_result *result);
 
 /* An array, as GET /v1/backends has it. */
 json_t *failover_describe(struct engine *engine);

@@ -17,12 +17,12 @@ enum {
 	MAX_PER_TENANT = 10000,
 };
 
-const struct shelf snapshot_shelf = { SNAPSHOTS_FOLDER, "snapshot" };
-const struct shelf volume_shelf = { VOLUMES_FOLDER, "volume" };
+const struct folder_store snapshot_store = { SNAPSHOTS_FOLDER, "snapshot" };
+const struct folder_store volume_store = { VOLUMES_FOLDER, "volume" };
 
-static char *path_of(const struct engine *engine, const struct shelf *shelf, const char *id)
+static char *path_of(const struct engine *engine, const struct folder_store *store, const char *id)
 {
-	return g_build_filename(engine->images_home, shelf->folder, id, NULL);
+	return g_build_filename(engine->images_home, store->folder, id, NULL);
 }
 
 static int64_t number_in(const json_t *record, const char *member)
@@ -36,16 +36,16 @@ static const char *text_in(const json_t *record, const char *member)
 }
 
 /* NULL if there is none that is the tenant's. */
-static json_t *read_record(const struct engine *engine, const struct shelf *shelf, uint64_t tenant,
+static json_t *read_record(const struct engine *engine, const struct folder_store *store, uint64_t tenant,
 			   const char *id)
 {
 	if (!id[0] || id[strspn(id, G_CSET_a_2_z G_CSET_DIGITS)])
 		return NULL;
-	g_autofree char *path = g_build_filename(engine->images_home, shelf->folder, id, RECORD_FILE, NULL);
+	g_autofree char *path = g_build_filename(engine->images_home, store->folder, id, RECORD_FILE, NULL);
 	struct stat status;
 	g_autoptr(json_t) record = stat(path, &status) < 0 ? NULL : json_load_file(path, 0, NULL);
 	if (number_in(record, "format") != RECORD_FORMAT || g_strcmp0(text_in(record, "id"), id) != 0 ||
-	    (tenant != SHELF_ANY_TENANT && (uint64_t)number_in(record, "tenant") != MAX(tenant, 1)))
+	    (tenant != STORE_ANY_TENANT && (uint64_t)number_in(record, "tenant") != MAX(tenant, 1)))
 		return NULL;
 	int64_t used_us = status.st_mtim.tv_sec * G_USEC_PER_SEC + status.st_mtim.tv_nsec / 1000;
 	json_object_set_new(record, "used_us", json_integer(MAX(used_us, number_in(record, "created_us"))));
@@ -75,9 +75,10 @@ static int by_age(const void *a, const void *b)
 	return (one > other) - (one < other);
 }
 
-json_t *shelf_list(struct engine *engine, const struct shelf *shelf, uint64_t tenant, struct error *error)
+json_t *folder_store_list(struct engine *engine, const struct folder_store *store, uint64_t tenant,
+			  struct error *error)
 {
-	g_autofree char *folder = path_of(engine, shelf, NULL);
+	g_autofree char *folder = path_of(engine, store, NULL);
 	cleanup_dir DIR *dir = opendir(folder);
 	if (!dir && errno != ENOENT) {
 		error_set_errno(error, "read %s", folder);
@@ -85,9 +86,9 @@ json_t *shelf_list(struct engine *engine, const struct shelf *shelf, uint64_t te
 	}
 	g_autoptr(GPtrArray) found = g_ptr_array_new();
 	for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
-		g_autoptr(json_t) record = read_record(engine, shelf, tenant, entry->d_name);
+		g_autoptr(json_t) record = read_record(engine, store, tenant, entry->d_name);
 		json_object_del(record, "contexts");
-		g_autofree char *path = path_of(engine, shelf, entry->d_name);
+		g_autofree char *path = path_of(engine, store, entry->d_name);
 		if (has_lapsed(record))
 			discard(engine, path, &(struct error){ 0 });
 		else if (record)
@@ -101,36 +102,36 @@ json_t *shelf_list(struct engine *engine, const struct shelf *shelf, uint64_t te
 }
 
 /* The newest, since a crash in the middle of replacing one leaves two of a name. */
-static int find_named(struct engine *engine, const struct shelf *shelf, uint64_t tenant, const char *name,
-		      json_t **found, struct error *error)
+static int find_named(struct engine *engine, const struct folder_store *store, uint64_t tenant,
+		      const char *name, json_t **found, struct error *error)
 {
-	g_autoptr(json_t) records = shelf_list(engine, shelf, tenant, error);
+	g_autoptr(json_t) records = folder_store_list(engine, store, tenant, error);
 	for (size_t i = json_array_size(records); !*found && i-- > 0;)
 		if (g_strcmp0(text_in(json_array_get(records, i), "name"), name) == 0)
 			*found =
-				read_record(engine, shelf, tenant, text_in(json_array_get(records, i), "id"));
+				read_record(engine, store, tenant, text_in(json_array_get(records, i), "id"));
 	return records ? 0 : -1;
 }
 
-int shelf_take(struct engine *engine, const struct shelf *shelf, uint64_t tenant, const char *id_or_name,
-	       struct shelved *held, struct error *error)
+int folder_store_take(struct engine *engine, const struct folder_store *store, uint64_t tenant,
+		      const char *id_or_name, struct stored_folder *held, struct error *error)
 {
-	*held = (struct shelved){ engine, .fd = -1,
-				  .record = read_record(engine, shelf, tenant, id_or_name) };
-	if (!held->record && find_named(engine, shelf, tenant, id_or_name, &held->record, error) < 0)
+	*held = (struct stored_folder){ engine, .fd = -1,
+					.record = read_record(engine, store, tenant, id_or_name) };
+	if (!held->record && find_named(engine, store, tenant, id_or_name, &held->record, error) < 0)
 		return -1;
 	if (held->record && !has_lapsed(held->record)) {
-		held->path = path_of(engine, shelf, shelved_text(held, "id"));
+		held->path = path_of(engine, store, stored_folder_text(held, "id"));
 		held->fd = open(held->path, O_DIRECTORY | O_CLOEXEC);
 		if (held->fd >= 0 && flock(held->fd, LOCK_SH) == 0 && access(held->path, F_OK) == 0)
 			return 0;
 		if (errno != ENOENT)
 			return fail_errno(error, "open %s", held->path);
 	}
-	return fail(error, ERROR_NOT_FOUND, "no %s has the id or name \"%.128s\"", shelf->noun, id_or_name);
+	return fail(error, ERROR_NOT_FOUND, "no %s has the id or name \"%.128s\"", store->noun, id_or_name);
 }
 
-void shelved_release(struct shelved *held)
+void stored_folder_release(struct stored_folder *held)
 {
 	if (!held->engine)
 		return;
@@ -140,51 +141,51 @@ void shelved_release(struct shelved *held)
 		held->engine->backend->ops->sweep(held->engine->backend);
 	g_free(held->path);
 	json_decref(held->record);
-	*held = (struct shelved){ 0 };
+	*held = (struct stored_folder){ 0 };
 }
 
-void shelved_mark_used(const struct shelved *held)
+void stored_folder_mark_used(const struct stored_folder *held)
 {
 	utimensat(held->fd, RECORD_FILE, NULL, 0);
 }
 
-int shelved_remove(const struct shelved *held, struct error *error)
+int stored_folder_remove(const struct stored_folder *held, struct error *error)
 {
 	return discard(held->engine, held->path, error);
 }
 
-static int find_rival(struct engine *engine, const struct shelf *shelf, uint64_t tenant, const char *name,
-		      bool replace, json_t **rival, struct error *error)
+static int find_rival(struct engine *engine, const struct folder_store *store, uint64_t tenant,
+		      const char *name, bool replace, json_t **rival, struct error *error)
 {
 	if (!name)
 		return 0;
 	if (!name[0] || strlen(name) > MAX_NAME_BYTES || !g_utf8_validate(name, -1, NULL))
 		return fail(error, ERROR_INVALID, "`name` must be 1 to %d bytes of UTF-8", MAX_NAME_BYTES);
-	if (find_named(engine, shelf, tenant, name, rival, error) < 0)
+	if (find_named(engine, store, tenant, name, rival, error) < 0)
 		return -1;
 	if (*rival && !replace)
-		return fail(error, ERROR_CONFLICT, "%s %s is already named \"%s\"", shelf->noun,
+		return fail(error, ERROR_CONFLICT, "%s %s is already named \"%s\"", store->noun,
 			    text_in(*rival, "id"), name);
 	return 0;
 }
 
-int shelf_check_name(struct engine *engine, const struct shelf *shelf, uint64_t tenant, const char *name,
-		     bool replace, struct error *error)
+int folder_store_check_name(struct engine *engine, const struct folder_store *store, uint64_t tenant,
+			    const char *name, bool replace, struct error *error)
 {
 	g_autoptr(json_t) rival = NULL;
-	return find_rival(engine, shelf, tenant, name, replace, &rival, error);
+	return find_rival(engine, store, tenant, name, replace, &rival, error);
 }
 
-static int write_record(const struct draft *draft, json_t *record)
+static int write_record(const struct staging_dir *staging, json_t *record)
 {
 	json_int_t now_us = g_get_real_time();
 	json_object_update_new(record, json_pack("{si sI}", "format", RECORD_FORMAT, "created_us", now_us));
-	cleanup_fd int fd = openat(draft->fd, RECORD_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	cleanup_fd int fd = openat(staging->fd, RECORD_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0 || json_dumpfd(record, fd, JSON_COMPACT) < 0)
 		return -1;
 	json_object_set_new(record, "used_us", json_integer(now_us));
 	/* One flush of the filesystem costs far less than one for each of many files. */
-	return draft->bytes ? syncfs(fd) : fsync(fd);
+	return staging->bytes ? syncfs(fd) : fsync(fd);
 }
 
 static size_t count_entries(const char *folder)
@@ -196,23 +197,25 @@ static size_t count_entries(const char *folder)
 	return count;
 }
 
-static int check_count(struct engine *engine, const struct shelf *shelf, uint64_t tenant, struct error *error)
+static int check_count(struct engine *engine, const struct folder_store *store, uint64_t tenant,
+		       struct error *error)
 {
 	/* Counting every tenant's folders is far quicker than reading their records. */
-	g_autofree char *folder = path_of(engine, shelf, NULL);
+	g_autofree char *folder = path_of(engine, store, NULL);
 	if (count_entries(folder) < MAX_PER_TENANT)
 		return 0;
-	g_autoptr(json_t) others = shelf_list(engine, shelf, tenant, error);
+	g_autoptr(json_t) others = folder_store_list(engine, store, tenant, error);
 	if (json_array_size(others) >= MAX_PER_TENANT)
 		return fail(error, ERROR_NO_SPACE, "a key may have at most %d %ss; delete some first",
-			    MAX_PER_TENANT, shelf->noun);
+			    MAX_PER_TENANT, store->noun);
 	return others ? 0 : -1;
 }
 
-static int check_quota(struct engine *engine, const struct shelf *shelf, const json_t *record,
+static int check_quota(struct engine *engine, const struct folder_store *store, const json_t *record,
 		       const json_t *replaced, uint64_t quota_bytes, struct error *error)
 {
-	g_autoptr(json_t) others = shelf_list(engine, shelf, (uint64_t)number_in(record, "tenant"), error);
+	g_autoptr(json_t) others =
+		folder_store_list(engine, store, (uint64_t)number_in(record, "tenant"), error);
 	if (!others)
 		return -1;
 	int64_t bytes = number_in(record, "size_bytes") - number_in(replaced, "size_bytes");
@@ -222,31 +225,31 @@ static int check_quota(struct engine *engine, const struct shelf *shelf, const j
 		return fail(error, ERROR_NO_SPACE,
 			    "this key's %ss would hold more than %" G_GUINT64_FORMAT
 			    " MiB (--%s-quota); delete some first",
-			    shelf->noun, quota_bytes >> 20, shelf->noun);
+			    store->noun, quota_bytes >> 20, store->noun);
 	return 0;
 }
 
-int shelf_add(struct draft *draft, const struct shelf *shelf, json_t *record, bool replace,
-	      uint64_t quota_bytes, struct error *error)
+int folder_store_add(struct staging_dir *staging, const struct folder_store *store, json_t *record,
+		     bool replace, uint64_t quota_bytes, struct error *error)
 {
-	struct engine *engine = draft->engine;
-	g_autofree char *folder = path_of(engine, shelf, NULL);
-	if (write_record(draft, record) < 0 || (mkdir(folder, 0700) < 0 && errno != EEXIST))
-		return fail_errno(error, "store the %s", shelf->noun);
+	struct engine *engine = staging->engine;
+	g_autofree char *folder = path_of(engine, store, NULL);
+	if (write_record(staging, record) < 0 || (mkdir(folder, 0700) < 0 && errno != EEXIST))
+		return fail_errno(error, "store the %s", store->noun);
 
 	/* Those who add take turns, so that no two have one name, or the same room. */
 	cleanup_fd int shelf_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
 	if (shelf_fd < 0 || flock(shelf_fd, LOCK_EX) < 0)
 		return fail_errno(error, "lock %s", folder);
 	g_autoptr(json_t) rival = NULL;
-	if (find_rival(engine, shelf, (uint64_t)number_in(record, "tenant"), text_in(record, "name"), replace,
+	if (find_rival(engine, store, (uint64_t)number_in(record, "tenant"), text_in(record, "name"), replace,
 		       &rival, error) < 0 ||
-	    (!rival && check_count(engine, shelf, (uint64_t)number_in(record, "tenant"), error) < 0) ||
-	    (quota_bytes && check_quota(engine, shelf, record, rival, quota_bytes, error) < 0))
+	    (!rival && check_count(engine, store, (uint64_t)number_in(record, "tenant"), error) < 0) ||
+	    (quota_bytes && check_quota(engine, store, record, rival, quota_bytes, error) < 0))
 		return -1;
-	if (renameat(AT_FDCWD, draft->path, shelf_fd, text_in(record, "id")) < 0 || fsync(shelf_fd) < 0)
-		return fail_errno(error, "store the %s", shelf->noun);
-	g_autofree char *replaced = rival ? path_of(engine, shelf, text_in(rival, "id")) : NULL;
+	if (renameat(AT_FDCWD, staging->path, shelf_fd, text_in(record, "id")) < 0 || fsync(shelf_fd) < 0)
+		return fail_errno(error, "store the %s", store->noun);
+	g_autofree char *replaced = rival ? path_of(engine, store, text_in(rival, "id")) : NULL;
 	if (replaced)
 		discard(engine, replaced, &(struct error){ 0 });
 	return 0;

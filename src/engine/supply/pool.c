@@ -80,7 +80,7 @@ static void add_box(struct pool *pool, struct shelf *shelf)
 	g_mutex_unlock(&pool->lock);
 
 	struct error error;
-	struct box_order order = { .limits = pool->limits, .image = image };
+	struct box_params order = { .limits = pool->limits, .image = image };
 	struct box *box = ops->create(pool->backend, &order, &error);
 	if (box)
 		box->image = image_ref(image);
@@ -203,10 +203,10 @@ static struct box *take_ready(struct pool *pool, const struct image *image, stru
 	return box;
 }
 
-struct box *pool_take(struct pool *pool, const struct box_order *order, uint64_t tenant,
+struct box *pool_take(struct pool *pool, const struct box_params *order, uint64_t tenant,
 		      enum warm_flavour worker, struct error *error)
 {
-	bool fits = !order->kept_name && !order->draft_name && !order->volumes &&
+	bool fits = !order->kept_name && !order->staging_name && !order->volumes &&
 		    memcmp(&order->limits, &pool->limits, sizeof(pool->limits)) == 0;
 	struct box *box = fits ? take_ready(pool, order->image, (struct wish){ tenant, worker }) : NULL;
 	return box ? box : pool->backend->ops->create(pool->backend, order, error);

@@ -7,14 +7,15 @@
 #include "engine/supply/workspace.h"
 #include "images/images.h"
 
-static int fail_image(const struct shelved *snapshot, struct error *error)
+static int fail_image(const struct stored_folder *snapshot, struct error *error)
 {
 	return fail(error, ERROR_CONFLICT, "snapshot %s was taken on %.200s, and fits no other image",
-		    shelved_text(snapshot, "id"), shelved_text(snapshot, "image") ?: "the host's image");
+		    stored_folder_text(snapshot, "id"),
+		    stored_folder_text(snapshot, "image") ?: "the host's image");
 }
 
-int provision_settle_volumes(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec,
-			     struct error *error)
+int provision_resolve_volumes(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec,
+			      struct error *error)
 {
 	struct volume_mounts mounts;
 	if (provision_volumes(engine, tenant, spec, &mounts, error) < 0)
@@ -25,24 +26,24 @@ int provision_settle_volumes(struct engine *engine, uint64_t tenant, struct sand
 	return 0;
 }
 
-int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec, struct error *error)
+int provision_resolve(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec, struct error *error)
 {
-	cleanup_shelved struct shelved snapshot = { 0 };
+	cleanup_stored_folder struct stored_folder snapshot = { 0 };
 	if (spec->snapshot) {
-		if (shelf_take(engine, &snapshot_shelf, tenant, spec->snapshot, &snapshot, error) < 0)
+		if (folder_store_take(engine, &snapshot_store, tenant, spec->snapshot, &snapshot, error) < 0)
 			return -1;
 		g_free(spec->snapshot);
 		g_free(spec->image);
-		spec->snapshot = g_strdup(shelved_text(&snapshot, "id"));
-		spec->image = g_strdup(shelved_text(&snapshot, "image"));
+		spec->snapshot = g_strdup(stored_folder_text(&snapshot, "id"));
+		spec->image = g_strdup(stored_folder_text(&snapshot, "image"));
 	}
-	return provision_settle_volumes(engine, tenant, spec, error);
+	return provision_resolve_volumes(engine, tenant, spec, error);
 }
 
 /* The name that a snapshot was taken under may have moved to a newer image since. */
-static struct image *find_pinned_image(const struct engine *engine, const struct shelved *snapshot)
+static struct image *find_pinned_image(const struct engine *engine, const struct stored_folder *snapshot)
 {
-	g_autofree char *files = g_build_filename(snapshot->path, SHELVED_FILES, NULL);
+	g_autofree char *files = g_build_filename(snapshot->path, STORED_FILES, NULL);
 	struct image *image = NULL;
 	images_find_pinned(engine->images_home, files, &image, &(struct error){ 0 });
 	return image;
@@ -52,9 +53,9 @@ static struct image *find_pinned_image(const struct engine *engine, const struct
 void provision_workdir(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec)
 {
 	struct error error;
-	cleanup_shelved struct shelved snapshot = { 0 };
-	if (!spec->image || (spec->snapshot && shelf_take(engine, &snapshot_shelf, tenant, spec->snapshot,
-							  &snapshot, &error) < 0))
+	cleanup_stored_folder struct stored_folder snapshot = { 0 };
+	if (!spec->image || (spec->snapshot && folder_store_take(engine, &snapshot_store, tenant,
+								 spec->snapshot, &snapshot, &error) < 0))
 		return;
 	cleanup_image struct image *image = spec->snapshot
 						    ? find_pinned_image(engine, &snapshot)
@@ -71,9 +72,9 @@ int provision_check_room(const struct sandbox_spec *spec, uint64_t bytes, struct
 }
 
 /* An image may go by several names. */
-static bool is_on_image(const struct engine *engine, const struct shelved *snapshot, const char *name)
+static bool is_on_image(const struct engine *engine, const struct stored_folder *snapshot, const char *name)
 {
-	if (g_strcmp0(name, shelved_text(snapshot, "image")) == 0)
+	if (g_strcmp0(name, stored_folder_text(snapshot, "image")) == 0)
 		return true;
 	cleanup_image struct image *named =
 		name ? images_find(engine->images_home, name, &(struct error){ 0 }) : NULL;
@@ -82,10 +83,10 @@ static bool is_on_image(const struct engine *engine, const struct shelved *snaps
 }
 
 int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
-		    const char *snapshot, int cancel_fd, struct draft *draft, struct error *error)
+		    const char *snapshot, int cancel_fd, struct staging_dir *staging, struct error *error)
 {
-	cleanup_shelved struct shelved held = { 0 };
-	if (shelf_take(engine, &snapshot_shelf, tenant, snapshot, &held, error) < 0)
+	cleanup_stored_folder struct stored_folder held = { 0 };
+	if (folder_store_take(engine, &snapshot_store, tenant, snapshot, &held, error) < 0)
 		return -1;
 	if (!is_on_image(engine, &held, spec->image))
 		return fail_image(&held, error);
@@ -94,13 +95,13 @@ int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox
 				 error) < 0)
 		return -1;
 
-	shelved_mark_used(&held);
-	cleanup_fd int files_fd = openat(held.fd, SHELVED_FILES, O_DIRECTORY | O_CLOEXEC);
+	stored_folder_mark_used(&held);
+	cleanup_fd int files_fd = openat(held.fd, STORED_FILES, O_DIRECTORY | O_CLOEXEC);
 	if (files_fd < 0)
-		return fail_errno(error, "open the files of snapshot %s", shelved_text(&held, "id"));
-	if (draft_open(draft, engine, error) < 0)
+		return fail_errno(error, "open the files of snapshot %s", stored_folder_text(&held, "id"));
+	if (staging_dir_open(staging, engine, error) < 0)
 		return -1;
-	return draft_fill(draft, ".", files_fd, spec->limits.disk_bytes, cancel_fd, error);
+	return staging_dir_fill(staging, ".", files_fd, spec->limits.disk_bytes, cancel_fd, error);
 }
 
 static const char *text_in(const json_t *mount, const char *member)
@@ -114,11 +115,12 @@ int provision_volumes(struct engine *engine, uint64_t tenant, const struct sandb
 	*mounts = (struct volume_mounts){ .count = MIN(json_array_size(spec->volumes), MAX_VOLUME_MOUNTS) };
 	for (unsigned i = 0; i < mounts->count; i++) {
 		const json_t *asked = json_array_get(spec->volumes, i);
-		cleanup_shelved struct shelved volume = { 0 };
-		if (shelf_take(engine, &volume_shelf, tenant, text_in(asked, "volume"), &volume, error) < 0)
+		cleanup_stored_folder struct stored_folder volume = { 0 };
+		if (folder_store_take(engine, &volume_store, tenant, text_in(asked, "volume"), &volume,
+				      error) < 0)
 			return -1;
 		struct volume_mount *mount = &mounts->items[i];
-		g_strlcpy(mount->id, shelved_text(&volume, "id"), sizeof(mount->id));
+		g_strlcpy(mount->id, stored_folder_text(&volume, "id"), sizeof(mount->id));
 		g_strlcpy(mount->path, text_in(asked, "path"), sizeof(mount->path));
 		g_strlcpy(mount->subpath, text_in(asked, "subpath"), sizeof(mount->subpath));
 		mount->read_only = json_is_true(json_object_get(asked, "read_only"));

@@ -4,18 +4,18 @@
 #include "engine/supply/folder_store.h"
 
 /* Replaces the names of the snapshot and the volumes by their ids, and takes on the snapshot's image. */
-int provision_settle(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec, struct error *error);
+int provision_resolve(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec, struct error *error);
 
 /* The same for the volumes alone. */
-int provision_settle_volumes(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec,
-			     struct error *error);
+int provision_resolve_volumes(struct engine *engine, uint64_t tenant, struct sandbox_spec *spec,
+			      struct error *error);
 
 int provision_check_room(const struct sandbox_spec *spec, uint64_t bytes, struct error *error);
 
-/* Opens @draft with a copy of the files of @snapshot, if they suit a sandbox of this @spec. @cancel_fd is as
- * for draft_fill. */
+/* Opens @staging with a copy of the files of @snapshot, if they suit a sandbox of this @spec. @cancel_fd is
+ * as for staging_dir_fill. */
 int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
-		    const char *snapshot, int cancel_fd, struct draft *draft, struct error *error);
+		    const char *snapshot, int cancel_fd, struct staging_dir *staging, struct error *error);
 
 int provision_volumes(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 		      struct volume_mounts *mounts, struct error *error);

@@ -25,22 +25,22 @@ static char **strings_of(const json_t *array)
 	return g_strv_builder_end(strings);
 }
 
-static void name_some(struct trail *trail, const char *heading, char **names)
+static void name_some(struct attempt_log *attempts, const char *heading, char **names)
 {
 	unsigned count = g_strv_length(names);
 	g_autoptr(GString) list = g_string_new(NULL);
 	for (unsigned i = 0; i < MIN(count, NAMED_IN_NOTICE); i++)
 		g_string_append_printf(list, "%s%.200s", i ? ", " : "", names[i]);
 	if (count)
-		trail_add_notice(trail, "%s: %s%s.", heading, list->str,
-				 count > NAMED_IN_NOTICE ? " and more" : "");
+		attempt_log_add_notice(attempts, "%s: %s%s.", heading, list->str,
+				       count > NAMED_IN_NOTICE ? " and more" : "");
 }
 
-static enum outcome install_again(const struct site *site, const struct run_io *io, char **packages,
-				  struct trail *trail)
+static enum outcome install_again(const struct box_view *view, const struct run_io *io, char **packages,
+				  struct attempt_log *attempts)
 {
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
-	g_strv_builder_add_many(line, site->interpreters->python ?: "python3",
+	g_strv_builder_add_many(line, view->interpreters->python ?: "python3",
 				SANDBOX_RUNTIME "/remote/installs.py", NULL);
 	g_strv_builder_addv(line, (const char **)packages);
 	cleanup_request struct run_request request = { .program = true,
@@ -48,43 +48,43 @@ static enum outcome install_again(const struct site *site, const struct run_io *
 						       .timeout_ms = INSTALL_TIMEOUT_MS,
 						       .skip_file_list = true };
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	struct run_io errand_io = run_io_for_errand(io);
-	struct run run = { site, &request, &errand_io, &result };
-	bool ended = run_perform(&run, execute_fresh, NULL, &(struct error){ 0 }) == 0 &&
+	struct run_io errand_io = run_io_for_subtask(io);
+	struct run run = { view, &request, &errand_io, &result };
+	bool ended = run_perform(&run, execute_process, NULL, &(struct error){ 0 }) == 0 &&
 		     result.outcome == OUTCOME_OK;
 
 	g_autofree char *printed = capture_tail(&result.output[STREAM_STDOUT]);
 	g_auto(GStrv) failed = g_strsplit(g_strchomp(printed), "\n", -1);
 	g_autofree char *all = g_strjoinv(", ", packages);
-	trail_add_attempt(trail, box_ops(site->box)->name, "reinstall",
-			  ended && failed[0] ? OUTCOME_ERROR : result.outcome, all);
+	attempt_log_add(attempts, box_ops(view->box)->name, "reinstall",
+			ended && failed[0] ? OUTCOME_ERROR : result.outcome, all);
 	if (ended && !failed[0])
-		name_some(trail, "Installed again", packages);
+		name_some(attempts, "Installed again", packages);
 	else
-		name_some(trail, "Could not be installed again", ended ? failed : packages);
+		name_some(attempts, "Could not be installed again", ended ? failed : packages);
 	return result.outcome;
 }
 
-bool arrival_catch_up(const struct site *site, const struct run_io *io, struct trail *trail)
+bool restore_packages(const struct box_view *view, const struct run_io *io, struct attempt_log *attempts)
 {
 	struct error ignored;
-	g_autoptr(GBytes) text = files_read(site, RECORD, 0, RECORD_MAX_BYTES, NULL, &ignored);
+	g_autoptr(GBytes) text = files_read(view, RECORD, 0, RECORD_MAX_BYTES, NULL, &ignored);
 	g_autoptr(json_t) record = text ? json_text_load(g_bytes_get_data(text, NULL), g_bytes_get_size(text),
 							 0, JSON_TEXT_MAX_VALUES, &(struct error){ 0 })
 					: NULL;
 	if (!record)
 		return true;
-	const struct backend_ops *ops = box_ops(site->box);
-	trail_add_notice(trail,
-			 "It is now on %s. Its workspace is as the last finished call left it; "
-			 "files elsewhere did not follow.",
-			 ops->name);
+	const struct backend_ops *ops = box_ops(view->box);
+	attempt_log_add_notice(attempts,
+			       "It is now on %s. Its workspace is as the last finished call left it; "
+			       "files elsewhere did not follow.",
+			       ops->name);
 	g_auto(GStrv) left_out = strings_of(json_object_get(record, "left_out"));
-	name_some(trail, "These were too large or unreadable, and did not follow", left_out);
+	name_some(attempts, "These were too large or unreadable, and did not follow", left_out);
 	g_auto(GStrv) packages = strings_of(json_object_get(record, "packages"));
-	if (packages[0] && install_again(site, io, packages, trail) == OUTCOME_CANCELLED)
+	if (packages[0] && install_again(view, io, packages, attempts) == OUTCOME_CANCELLED)
 		return false;
 	if (!ops->is_remote)
-		files_remove(site, RECORD, false, &ignored);
+		files_remove(view, RECORD, false, &ignored);
 	return true;
 }

@@ -5,7 +5,7 @@
 
 /*
  * For a box just built round kept files. If it or the last one is remote, installs again the packages that
- * were recorded, and notes in @trail what followed and what did not. Returns false if the caller cancelled
+ * were recorded, and notes in @attempts what followed and what did not. Returns false if the caller cancelled
  * that through @io. The record then stays, as it does if the box is ended.
  */
-bool arrival_catch_up(const struct site *site, const struct run_io *io, struct trail *trail);
+bool restore_packages(const struct box_view *view, const struct run_io *io, struct attempt_log *attempts);

@@ -6,7 +6,7 @@
 
 #include "engine/supply/engine.h"
 
-struct draft {
+struct staging_dir {
 	struct engine *engine; /* NULL in a zeroed draft */
 	char *name;
 	char *path;
@@ -14,15 +14,15 @@ struct draft {
 	uint64_t bytes; /* copied into it, as the disk limit counts them */
 };
 
-int draft_open(struct draft *draft, struct engine *engine, struct error *error);
+int staging_dir_open(struct staging_dir *staging, struct engine *engine, struct error *error);
 
 /*
  * Copies the sandbox's folder at @from_fd to the draft's folder @inner, or to "." itself. @disk_bytes is the
  * limit that those files were made under. @cancel_fd is as for a back end's copy_files.
  */
-int draft_fill(struct draft *draft, const char *inner, int from_fd, uint64_t disk_bytes, int cancel_fd,
-	       struct error *error);
+int staging_dir_fill(struct staging_dir *staging, const char *inner, int from_fd, uint64_t disk_bytes,
+		     int cancel_fd, struct error *error);
 
 /* Whatever is still at its path is removed. Accepts a zeroed draft. */
-void draft_clear(struct draft *draft);
-#define cleanup_draft __attribute__((cleanup(draft_clear)))
+void staging_dir_clear(struct staging_dir *staging);
+#define cleanup_staging_dir __attribute__((cleanup(staging_dir_clear)))

@@ -60,7 +60,7 @@ static int read_next(struct archive *reader, struct archive_entry **entry, const
 	return 1;
 }
 
-static int look_into(const struct image_order *order, struct contents *contents, struct error *error)
+static int look_into(const struct image_params *order, struct contents *contents, struct error *error)
 {
 	static const char own_files[] =
 		"^(blobs|[0-9a-f]{64}|(index|manifest)\\.json$|oci-layout$|repositories$|\\.?$)";
@@ -101,11 +101,12 @@ static char *name_within(const struct contents *contents)
 }
 
 /* Older versions of skopeo misread a compressed archive. */
-static int decompress(const struct workshop *workshop, const struct image_order *order, struct error *error)
+static int decompress(const struct image_staging *staging, const struct image_params *order,
+		      struct error *error)
 {
 	g_autoptr(archive_reader) reader = archive_reader_new();
 	archive_read_support_format_raw(reader);
-	cleanup_fd int fd = openat(workshop->fd, ARCHIVE_LINK, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	cleanup_fd int fd = openat(staging->fd, ARCHIVE_LINK, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	la_ssize_t size = archive_read_open_filename(reader, order->from, 1 << 16) == ARCHIVE_OK &&
 					  archive_read_next_header(
 						  reader, &(struct archive_entry *){ NULL }) == ARCHIVE_OK
@@ -122,7 +123,7 @@ static int decompress(const struct workshop *workshop, const struct image_order 
 }
 
 /* skopeo would unpack all of an OCI archive, owners included, which only root may do. */
-static int extract_layout(const struct workshop *workshop, const struct image_order *order,
+static int extract_layout(const struct image_staging *staging, const struct image_params *order,
 			  struct error *error)
 {
 	static const char wanted[] = "^(blobs/sha256/[0-9a-f]{64}|index\\.json|oci-layout)\\z";
@@ -134,9 +135,9 @@ static int extract_layout(const struct workshop *workshop, const struct image_or
 		if (!g_regex_match_simple(wanted, path, G_REGEX_RAW, 0))
 			continue;
 		g_autofree char *place = g_build_filename(ARCHIVE_LINK, path, NULL);
-		make_parents_at(workshop->fd, place, 0700);
+		make_parents_at(staging->fd, place, 0700);
 		cleanup_fd int fd =
-			openat(workshop->fd, place, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+			openat(staging->fd, place, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 		if (fd < 0)
 			return fail_errno(error, "write to the state directory");
 		if (archive_read_data_into_fd(reader, fd) < ARCHIVE_WARN)
@@ -149,7 +150,7 @@ static int extract_layout(const struct workshop *workshop, const struct image_or
 /*
  * As far as can be told: skopeo would take half a minute over too many, and they are counted again after it.
  */
-static size_t count_oci_layers(const struct workshop *workshop, const json_t *index)
+static size_t count_oci_layers(const struct image_staging *staging, const json_t *index)
 {
 	const json_t *first = json_array_get(json_object_get(index, "manifests"), 0);
 	const char *digest = json_string_value(json_object_get(first, "digest")) ?: "";
@@ -157,13 +158,12 @@ static size_t count_oci_layers(const struct workshop *workshop, const json_t *in
 		return 0;
 	g_autofree char *path = g_strconcat(ARCHIVE_LINK "/blobs/sha256/", digest + strlen(ID_PREFIX), NULL);
 	g_autofree char *text = g_malloc(MAX_INDEX_BYTES);
-	g_autoptr(json_t) manifest = read_text_at(workshop->fd, path, text, MAX_INDEX_BYTES) < 0
-					     ? NULL
-					     : json_loads(text, 0, NULL);
+	g_autoptr(json_t) manifest =
+		read_text_at(staging->fd, path, text, MAX_INDEX_BYTES) < 0 ? NULL : json_loads(text, 0, NULL);
 	return json_array_size(json_object_get(manifest, "layers"));
 }
 
-int archive_prepare(const struct workshop *workshop, const struct image_order *order,
+int archive_prepare(const struct image_staging *staging, const struct image_params *order,
 		    struct archive_source *source, struct error *error)
 {
 	struct stat status;
@@ -189,12 +189,12 @@ int archive_prepare(const struct workshop *workshop, const struct image_order *o
 	else if (contents.oci_index || is_layout)
 		source->reference = "oci:" ARCHIVE_LINK;
 	if (contents.docker_manifest && contents.is_compressed)
-		return decompress(workshop, order, error);
+		return decompress(staging, order, error);
 	if (contents.oci_index && !contents.docker_manifest)
-		return extract_layout(workshop, order, error) < 0
+		return extract_layout(staging, order, error) < 0
 			       ? -1
-			       : layers_check_count(count_oci_layers(workshop, contents.oci_index), error);
-	return symlinkat(path, workshop->fd, ARCHIVE_LINK) < 0
+			       : layers_check_count(count_oci_layers(staging, contents.oci_index), error);
+	return symlinkat(path, staging->fd, ARCHIVE_LINK) < 0
 		       ? fail_errno(error, "write to the state directory")
 		       : 0;
 }

@@ -10,5 +10,5 @@ struct archive_source {
 };
 
 /* Tells the kind of @order's archive by its content. */
-int archive_prepare(const struct workshop *workshop, const struct image_order *order,
+int archive_prepare(const struct image_staging *staging, const struct image_params *order,
 		    struct archive_source *source, struct error *error);

@@ -35,25 +35,25 @@ static int write_names(const char *home, const json_t *names, struct error *erro
 	return 0;
 }
 
-static json_t *publish(const struct workshop *workshop, const char *name, struct error *error)
+static json_t *publish(const struct image_staging *staging, const char *name, struct error *error)
 {
 	char id[2 * IMAGE_ID_SIZE];
-	cleanup_fd int images_fd = take_turn(workshop->home, error);
-	g_autoptr(json_t) names = images_fd < 0 ? NULL : catalogue_read_names(workshop->home, error);
+	cleanup_fd int images_fd = take_turn(staging->home, error);
+	g_autoptr(json_t) names = images_fd < 0 ? NULL : catalogue_read_names(staging->home, error);
 	if (!names)
 		return NULL;
-	if (read_text_at(workshop->fd, ID_FILE, id, sizeof(id)) < 0 ||
+	if (read_text_at(staging->fd, ID_FILE, id, sizeof(id)) < 0 ||
 	    (faccessat(images_fd, id, F_OK, 0) < 0 &&
-	     renameat(workshop->fd, IMAGE_FOLDER, images_fd, id) < 0)) {
+	     renameat(staging->fd, IMAGE_FOLDER, images_fd, id) < 0)) {
 		error_set_errno(error, "keep the image, which may have just been removed");
 		return NULL;
 	}
 	json_object_set_new(names, name, json_string(id));
-	return write_names(workshop->home, names, error) < 0 ? NULL
-							     : images_describe(workshop->home, name, error);
+	return write_names(staging->home, names, error) < 0 ? NULL
+							    : images_describe(staging->home, name, error);
 }
 
-json_t *images_add(const char *home, const struct image_order *order, struct error *error)
+json_t *images_add(const char *home, const struct image_params *order, struct error *error)
 {
 	if (order->source == IMAGE_FROM_BUILD && !order->name) {
 		error_set(error, ERROR_INVALID, "a build needs a name for its image; give one with --name");
@@ -61,11 +61,11 @@ json_t *images_add(const char *home, const struct image_order *order, struct err
 	}
 	g_autofree char *given_name = order->name ? image_name_parse(order->name, error) : NULL;
 	g_autofree char *own_name = NULL;
-	cleanup_workshop struct workshop workshop = WORKSHOP_INIT;
-	if ((order->name && !given_name) || workshop_open(&workshop, home, error) < 0 ||
-	    source_fetch(&workshop, order, &own_name, error) < 0)
+	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
+	if ((order->name && !given_name) || image_staging_open(&staging, home, error) < 0 ||
+	    source_fetch(&staging, order, &own_name, error) < 0)
 		return NULL;
-	return publish(&workshop, given_name ?: own_name, error);
+	return publish(&staging, given_name ?: own_name, error);
 }
 
 /* Stopped sandboxes and snapshots hold no lock, but their folders name their image. Adds those of @kind. */
@@ -86,12 +86,12 @@ static int list_pins(const char *home, const char *kind, const char *inner, cons
 }
 
 /* A sandbox whose id begins with a letter is one that `sandlot mcp` keeps. */
-static int unpin(const struct workshop *workshop, const char *id, bool purge, struct error *error)
+static int unpin(const struct image_staging *staging, const char *id, bool purge, struct error *error)
 {
 	g_autoptr(GPtrArray) sandboxes = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GPtrArray) snapshots = g_ptr_array_new_with_free_func(g_free);
-	if (list_pins(workshop->home, KEPT_FOLDER, "", id, sandboxes, error) < 0 ||
-	    list_pins(workshop->home, SNAPSHOTS_FOLDER, SHELVED_FILES, id, snapshots, error) < 0)
+	if (list_pins(staging->home, KEPT_FOLDER, "", id, sandboxes, error) < 0 ||
+	    list_pins(staging->home, SNAPSHOTS_FOLDER, STORED_FILES, id, snapshots, error) < 0)
 		return -1;
 	if (snapshots->len)
 		return fail(error, ERROR_CONFLICT, "delete snapshot %s first", (char *)snapshots->pdata[0]);
@@ -106,8 +106,8 @@ static int unpin(const struct workshop *workshop, const char *id, bool purge, st
 	}
 	for (unsigned i = 0; i < sandboxes->len; i++) {
 		g_autofree char *path =
-			g_build_filename(workshop->home, KEPT_FOLDER, sandboxes->pdata[i], NULL);
-		if (renameat(AT_FDCWD, path, workshop->fd, sandboxes->pdata[i]) < 0)
+			g_build_filename(staging->home, KEPT_FOLDER, sandboxes->pdata[i], NULL);
+		if (renameat(AT_FDCWD, path, staging->fd, sandboxes->pdata[i]) < 0)
 			return fail_errno(error, "delete %s", path);
 	}
 	return 0;
@@ -133,8 +133,9 @@ static bool drop_names(json_t *names, const char *name, const char *id)
 
 static int remove_image(const char *home, const char *name, bool purge, struct error *error)
 {
-	cleanup_workshop struct workshop workshop = WORKSHOP_INIT;
-	cleanup_fd int images_fd = workshop_open(&workshop, home, error) < 0 ? -1 : take_turn(home, error);
+	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
+	cleanup_fd int images_fd =
+		image_staging_open(&staging, home, error) < 0 ? -1 : take_turn(home, error);
 	g_autoptr(json_t) names = images_fd < 0 ? NULL : catalogue_read_names(home, error);
 	g_autofree char *matched = NULL;
 	g_autofree char *id = names ? catalogue_resolve(home, names, name, &matched, error) : NULL;
@@ -147,11 +148,11 @@ static int remove_image(const char *home, const char *name, bool purge, struct e
 	cleanup_fd int fd = openat(images_fd, id, O_DIRECTORY | O_CLOEXEC);
 	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
 		return fail(error, ERROR_CONFLICT, "image %s is in use: a sandbox is running on it", name);
-	if (unpin(&workshop, id, purge, error) < 0)
+	if (unpin(&staging, id, purge, error) < 0)
 		return fail_context(error, "image %s is in use", name);
 	if (write_names(home, names, error) < 0)
 		return -1;
-	if (fd >= 0 && renameat(images_fd, id, workshop.fd, IMAGE_FOLDER) < 0)
+	if (fd >= 0 && renameat(images_fd, id, staging.fd, IMAGE_FOLDER) < 0)
 		return fail_errno(error, "remove image %s", name);
 	return 0;
 }

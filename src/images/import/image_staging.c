@@ -25,9 +25,9 @@ enum {
 	COPIES = 3, /* a tool may hold an archive, its contents, and its own copy of them */
 };
 
-struct job_site {
+struct job_view {
 	const char *folder;
-	const struct image_order *order;
+	const struct image_params *order;
 	int output_fd;
 };
 
@@ -46,7 +46,7 @@ static bool is_worker(const struct tool *tool)
 	return g_str_equal(tool->argv[0], IMAGE_WORKER_ARGUMENT);
 }
 
-static pid_t start(const struct job_site *site, const struct tool *tool, int log_fd, struct error *error)
+static pid_t start(const struct job_view *view, const struct tool *tool, int log_fd, struct error *error)
 {
 	/* Neither is looked for in a place that a sandbox could write to. */
 	g_autofree char *program =
@@ -69,8 +69,8 @@ static pid_t start(const struct job_site *site, const struct tool *tool, int log
 		return fail_errno(error, "open %s", tool->input);
 	GPid pid;
 	g_autoptr(GError) problem = NULL;
-	if (!g_spawn_async_with_fds(site->folder, argv, env, G_SPAWN_DO_NOT_REAP_CHILD, prepare_child, NULL,
-				    &pid, input_fd, site->output_fd >= 0 ? site->output_fd : log_fd, log_fd,
+	if (!g_spawn_async_with_fds(view->folder, argv, env, G_SPAWN_DO_NOT_REAP_CHILD, prepare_child, NULL,
+				    &pid, input_fd, view->output_fd >= 0 ? view->output_fd : log_fd, log_fd,
 				    &problem))
 		return fail(error, ERROR_UNAVAILABLE, "start %s: %s", program, problem->message);
 	return pid;
@@ -91,10 +91,10 @@ static bool take_log(int fd, int copy_fd, GString *log)
 	return true;
 }
 
-static int follow(const struct job_site *site, const struct tool *tool, int pidfd, int log_fd, GString *log,
+static int follow(const struct job_view *view, const struct tool *tool, int pidfd, int log_fd, GString *log,
 		  struct error *error)
 {
-	const struct image_order *order = site->order;
+	const struct image_params *order = view->order;
 	struct pollfd watched[] = { { log_fd, POLLIN },
 				    { pidfd, POLLIN },
 				    { order->cancel_fd ?: -1, POLLRDHUP } };
@@ -110,7 +110,7 @@ static int follow(const struct job_site *site, const struct tool *tool, int pidf
 		if (clock_now_us() < measure_us)
 			continue;
 		/* The worker counts for itself. */
-		if (!is_worker(tool) && disk_measure(AT_FDCWD, site->folder, 0) / COPIES > order->max_bytes)
+		if (!is_worker(tool) && disk_measure(AT_FDCWD, view->folder, 0) / COPIES > order->max_bytes)
 			return fail(error, ERROR_TOO_LARGE,
 				    "the image is larger than %" G_GUINT64_FORMAT " MiB (--max-image-size)",
 				    order->max_bytes >> 20);
@@ -118,7 +118,7 @@ static int follow(const struct job_site *site, const struct tool *tool, int pidf
 	}
 }
 
-static int fail_tool(const struct image_order *order, const struct tool *tool, int status, GString *log,
+static int fail_tool(const struct image_params *order, const struct tool *tool, int status, GString *log,
 		     struct error *error)
 {
 	g_autofree char *text = g_strstrip(g_utf8_make_valid(log->str, (gssize)log->len));
@@ -139,12 +139,12 @@ static int fail_tool(const struct image_order *order, const struct tool *tool, i
 	return fail(error, ERROR_INVALID, "%s failed: %s", tool->argv[0], reason ?: text);
 }
 
-static int run_at(const struct job_site *site, const struct tool *tool, struct error *error)
+static int run_at(const struct job_view *view, const struct tool *tool, struct error *error)
 {
 	cleanup_pair int pipe_fds[2] = { -1, -1 };
 	if (pipe2(pipe_fds, O_CLOEXEC) < 0)
 		return fail_errno(error, "make a pipe");
-	pid_t pid = start(site, tool, pipe_fds[1], error);
+	pid_t pid = start(view, tool, pipe_fds[1], error);
 	if (pid < 0)
 		return -1;
 	close_fd(&pipe_fds[1]);
@@ -152,7 +152,7 @@ static int run_at(const struct job_site *site, const struct tool *tool, struct e
 	cleanup_fd int pidfd = pidfd_open(pid, 0);
 	g_autoptr(GString) log = g_string_new(NULL);
 	int followed = pidfd < 0 ? fail_errno(error, "watch %s", tool->argv[0])
-				 : follow(site, tool, pidfd, pipe_fds[0], log, error);
+				 : follow(view, tool, pidfd, pipe_fds[0], log, error);
 	if (followed < 0) {
 		kill(pid, SIGTERM);
 		poll(&(struct pollfd){ pidfd, POLLIN }, 1, END_GRACE_MS);
@@ -160,20 +160,20 @@ static int run_at(const struct job_site *site, const struct tool *tool, struct e
 	}
 	int status = -1;
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-	return followed < 0 ? -1 : status == 0 ? 0 : fail_tool(site->order, tool, status, log, error);
+	return followed < 0 ? -1 : status == 0 ? 0 : fail_tool(view->order, tool, status, log, error);
 }
 
-int workshop_run(const struct workshop *workshop, const struct image_order *order, struct tool tool,
-		 struct error *error)
+int image_staging_run(const struct image_staging *staging, const struct image_params *order, struct tool tool,
+		      struct error *error)
 {
 	cleanup_fd int output_fd =
-		tool.output ? openat(workshop->fd, tool.output, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+		tool.output ? openat(staging->fd, tool.output, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
 	if (tool.output && output_fd < 0)
 		return fail_errno(error, "write to the state directory");
-	return run_at(&(struct job_site){ workshop->path, order, output_fd }, &tool, error);
+	return run_at(&(struct job_view){ staging->path, order, output_fd }, &tool, error);
 }
 
-int workshop_open(struct workshop *workshop, const char *home, struct error *error)
+int image_staging_open(struct image_staging *staging, const char *home, struct error *error)
 {
 	char name[SANDBOX_NAME_SIZE];
 	cleanup_fd int state_fd = state_dir_open(home, error);
@@ -181,24 +181,24 @@ int workshop_open(struct workshop *workshop, const char *home, struct error *err
 		return -1;
 	if (mkdirat(state_fd, IMAGES_FOLDER, 0700) < 0 && errno != EEXIST)
 		return fail_errno(error, "write to the state directory %s", home);
-	workshop->fd = folder_open_empty(state_fd, name, error);
-	if (workshop->fd < 0)
+	staging->fd = folder_open_empty(state_fd, name, error);
+	if (staging->fd < 0)
 		return -1;
 	cleanup_free char *whole_home = realpath(home, NULL);
-	workshop->home = home;
-	workshop->path = g_build_filename(whole_home ?: home, SCRATCH_FOLDER, name, NULL);
+	staging->home = home;
+	staging->path = g_build_filename(whole_home ?: home, SCRATCH_FOLDER, name, NULL);
 	return 0;
 }
 
-void workshop_clear(struct workshop *workshop)
+void image_staging_clear(struct image_staging *staging)
 {
-	if (workshop->fd < 0)
+	if (staging->fd < 0)
 		return;
 	/* A child that another thread is starting may share the descriptor. */
-	flock(workshop->fd, LOCK_UN);
-	close_fd(&workshop->fd);
-	g_clear_pointer(&workshop->path, g_free);
+	flock(staging->fd, LOCK_UN);
+	close_fd(&staging->fd);
+	g_clear_pointer(&staging->path, g_free);
 	struct tool sweep = { .argv = (const char *[]){ IMAGE_WORKER_ARGUMENT, "sweep", NULL } };
-	run_at(&(struct job_site){ workshop->home, &(struct image_order){ 0 }, -1 }, &sweep,
+	run_at(&(struct job_view){ staging->home, &(struct image_params){ 0 }, -1 }, &sweep,
 	       &(struct error){ 0 });
 }

@@ -6,22 +6,22 @@
 
 #include "images/images.h"
 
-struct workshop {
+struct image_staging {
 	const char *home; /* borrowed */
 	char *path;
 	int fd;
 };
 
-#define WORKSHOP_INIT                                                                                        \
+#define IMAGE_STAGING_INIT                                                                                   \
 	{                                                                                                    \
 		.fd = -1                                                                                     \
 	}
 
-int workshop_open(struct workshop *workshop, const char *home, struct error *error);
+int image_staging_open(struct image_staging *staging, const char *home, struct error *error);
 
 /* Removes it, and waits for that. */
-void workshop_clear(struct workshop *workshop);
-#define cleanup_workshop __attribute__((cleanup(workshop_clear)))
+void image_staging_clear(struct image_staging *staging);
+#define cleanup_image_staging __attribute__((cleanup(image_staging_clear)))
 
 struct tool {
 	const char *const *argv; /* of a program on the system's path, or IMAGE_WORKER_ARGUMENT and a task */
@@ -32,5 +32,5 @@ struct tool {
 };
 
 /* Runs it in the workshop. It is ended if @order is cancelled, or if it fills the workshop past its cap. */
-int workshop_run(const struct workshop *workshop, const struct image_order *order, struct tool tool,
-		 struct error *error);
+int image_staging_run(const struct image_staging *staging, const struct image_params *order, struct tool tool,
+		      struct error *error);

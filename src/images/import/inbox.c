@@ -11,20 +11,20 @@
 #define CONTEXT_FOLDER "context"
 #define CONTAINERFILE "Containerfile"
 
-int inbox_make_archive(const struct workshop *workshop, char **path, struct error *error)
+int inbox_make_archive(const struct image_staging *staging, char **path, struct error *error)
 {
-	*path = g_build_filename(workshop->path, "upload", NULL);
+	*path = g_build_filename(staging->path, "upload", NULL);
 	int fd = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	return fd < 0 ? fail_errno(error, "write to the state directory") : fd;
 }
 
-static int write_file(const struct workshop *workshop, const char *path, mode_t mode, GBytes *content,
+static int write_file(const struct image_staging *staging, const char *path, mode_t mode, GBytes *content,
 		      struct error *error)
 {
 	size_t size;
 	const void *data = g_bytes_get_data(content, &size);
-	if (make_parents_at(workshop->fd, path, 0755) < 0 ||
-	    create_file_at(workshop->fd, path, mode, data, size) < 0)
+	if (make_parents_at(staging->fd, path, 0755) < 0 ||
+	    create_file_at(staging->fd, path, mode, data, size) < 0)
 		return fail_errno(error, "write %.200s", path);
 	return 0;
 }
@@ -37,12 +37,12 @@ static enum tree_step undo_umask(const struct tree_entry *entry, void *user G_GN
 }
 
 /* The folder holds no link, so a path without dots stays inside it. */
-static int write_context(const struct workshop *workshop, const struct build_files *files,
+static int write_context(const struct image_staging *staging, const struct build_files *files,
 			 struct error *error)
 {
 	if (files->files && !json_is_object(files->files))
 		return fail(error, ERROR_INVALID, "`files` must be an object of paths and their contents");
-	if (mkdirat(workshop->fd, CONTEXT_FOLDER, 0755) < 0)
+	if (mkdirat(staging->fd, CONTEXT_FOLDER, 0755) < 0)
 		return fail_errno(error, "write to the state directory");
 	const char *name;
 	json_t *value;
@@ -55,21 +55,21 @@ static int write_context(const struct workshop *workshop, const struct build_fil
 		bool is_executable =
 			files->executables && g_strv_contains((const char *const *)files->executables, name);
 		if (read_content(&(struct field){ .name = "files" }, value, (void *)&content, error) < 0 ||
-		    write_file(workshop, path, is_executable ? 0755 : 0644, content, error) < 0)
+		    write_file(staging, path, is_executable ? 0755 : 0644, content, error) < 0)
 			return -1;
 	}
-	return write_file(workshop, CONTAINERFILE, 0644, files->containerfile, error);
+	return write_file(staging, CONTAINERFILE, 0644, files->containerfile, error);
 }
 
-json_t *inbox_build(const char *home, const struct build_files *files, struct image_order order,
+json_t *inbox_build(const char *home, const struct build_files *files, struct image_params order,
 		    struct error *error)
 {
-	cleanup_workshop struct workshop workshop = WORKSHOP_INIT;
-	if (workshop_open(&workshop, home, error) < 0 || write_context(&workshop, files, error) < 0)
+	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
+	if (image_staging_open(&staging, home, error) < 0 || write_context(&staging, files, error) < 0)
 		return NULL;
-	tree_walk(workshop.fd, ".", undo_umask, NULL);
-	g_autofree char *context = g_build_filename(workshop.path, CONTEXT_FOLDER, NULL);
-	g_autofree char *containerfile = g_build_filename(workshop.path, CONTAINERFILE, NULL);
+	tree_walk(staging.fd, ".", undo_umask, NULL);
+	g_autofree char *context = g_build_filename(staging.path, CONTEXT_FOLDER, NULL);
+	g_autofree char *containerfile = g_build_filename(staging.path, CONTAINERFILE, NULL);
 	order.source = IMAGE_FROM_BUILD;
 	order.is_callers = true;
 	order.from = context;

@@ -3,8 +3,8 @@
 
 #include "images/import/image_staging.h"
 
-/* Returns a new file in @workshop, to be written. *@path is for an order's `from`. */
-int inbox_make_archive(const struct workshop *workshop, char **path, struct error *error);
+/* Returns a new file in @staging, to be written. *@path is for an order's `from`. */
+int inbox_make_archive(const struct image_staging *staging, char **path, struct error *error);
 
 struct build_files {
 	GBytes *containerfile;
@@ -13,5 +13,5 @@ struct build_files {
 };
 
 /* As images_add, with these for @order's source. */
-json_t *inbox_build(const char *home, const struct build_files *files, struct image_order order,
+json_t *inbox_build(const char *home, const struct build_files *files, struct image_params order,
 		    struct error *error);

@@ -223,14 +223,15 @@ static int add_files(struct root *root, const struct user *user, struct error *e
 	return apt_fd < 0 ? 0 : add_text(root, "/etc/apt/apt.conf.d/99sandlot", apt_settings, error);
 }
 
-struct handover {
+struct gateway_attach {
 	uid_t uid;
 	gid_t gid;
 	uint64_t bytes;
 	int number;
 };
 
-static int hand_over(int folder_fd, const char *name, uid_t uid, gid_t gid, const struct handover *handover)
+static int hand_over(int folder_fd, const char *name, uid_t uid, gid_t gid,
+		     const struct gateway_attach *handover)
 {
 	if (uid != handover->uid && gid != handover->gid)
 		return 0;
@@ -240,7 +241,7 @@ static int hand_over(int folder_fd, const char *name, uid_t uid, gid_t gid, cons
 
 static enum tree_step visit(const struct tree_entry *entry, void *user)
 {
-	struct handover *handover = user;
+	struct gateway_attach *handover = user;
 	const struct statx *status = &entry->status;
 	handover->bytes +=
 		status->stx_blocks * 512 / (S_ISDIR(status->stx_mode) ? 1 : MAX(status->stx_nlink, 1));
@@ -253,10 +254,10 @@ static enum tree_step visit(const struct tree_entry *entry, void *user)
 /* The user is known only once every layer is there. Returns the image's size on disk. */
 static int64_t give_to_user(const struct root *root, const struct user *user, struct error *error)
 {
-	struct handover handover = { (uid_t)-1, (gid_t)-1 };
+	struct gateway_attach handover = { (uid_t)-1, (gid_t)-1 };
 	if (root->range.first_uid)
-		handover = (struct handover){ root->range.first_uid + root_offset_of(user->uid),
-					      root->range.first_gid + root_offset_of(user->gid) };
+		handover = (struct gateway_attach){ root->range.first_uid + root_offset_of(user->uid),
+						    root->range.first_gid + root_offset_of(user->gid) };
 	enum tree_outcome outcome = tree_walk(root->fd, ".", visit, &handover);
 	if (outcome == TREE_TOO_DEEP)
 		return fail(error, ERROR_TOO_LARGE, "the image's folders are more than %d deep",

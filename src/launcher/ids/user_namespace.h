@@ -4,7 +4,7 @@
 #include "launcher/launched_box.h"
 
 /* With a cgroup namespace. */
-int user_namespace_take(const struct identity *identity, const struct cell *cell, int proc_fd,
+int user_namespace_take(const struct identity *identity, const struct launched_box *box, int proc_fd,
 			struct error *error);
 
 /* One whose root is the sandbox's id, and in which one more can be made. */

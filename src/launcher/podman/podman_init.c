@@ -23,7 +23,7 @@ enum {
 };
 
 struct keeper {
-	const struct cell *cell;
+	const struct launched_box *box;
 	bool is_gvisor;
 	int host_fd;
 	int guest_fd;
@@ -57,7 +57,7 @@ static int start_container(struct keeper *keeper, const struct launcher *launche
 	if (pid < 0)
 		return fail_errno(error, "start Podman");
 	if (pid == 0)
-		podman_run(launcher, keeper->cell->image.many_ids, control[1], log[1]);
+		podman_run(launcher, keeper->box->image.many_ids, control[1], log[1]);
 	keeper->guest_fd = steal_fd(&control[0]);
 	keeper->log_fd = steal_fd(&log[0]);
 	poll(&(struct pollfd){ podman_pidfd, POLLIN }, 1, -1);
@@ -108,7 +108,7 @@ static int move_gvisor(const struct frame_fds *cgroups, struct error *error)
 
 static void send_containment(const struct keeper *keeper)
 {
-	const struct image_key *image = &keeper->cell->image;
+	const struct image_key *image = &keeper->box->image;
 	struct containment containment;
 	memset(&containment, 0, sizeof(containment)); /* the padding enters the sandbox too */
 	containment.in_gvisor = keeper->is_gvisor;
@@ -116,7 +116,7 @@ static void send_containment(const struct keeper *keeper)
 	containment.uid = image->id[0] ? image->uid : SANDBOX_UID;
 	containment.gid = image->id[0] ? image->gid : SANDBOX_UID;
 	containment.groups = image->groups;
-	containment.limits = keeper->cell->limits;
+	containment.limits = keeper->box->limits;
 	frame_send(keeper->guest_fd, &containment, sizeof(containment), NULL);
 }
 
@@ -217,9 +217,10 @@ static void purge(const struct keeper *keeper, int signal_fd)
 		_exit(1);
 }
 
-int keeper_main(const struct launcher *launcher, const struct cell *cell, int control_fd, struct error *error)
+int keeper_main(const struct launcher *launcher, const struct launched_box *box, int control_fd,
+		struct error *error)
 {
-	struct keeper keeper = { .cell = cell,
+	struct keeper keeper = { .box = box,
 				 .is_gvisor = launcher->config->podman->is_gvisor,
 				 .host_fd = control_fd };
 	sigset_t signals;

@@ -16,5 +16,5 @@
 #define KEEPER_PURGE_SIGNAL SIGUSR1
 
 /* Call with the sandbox's root complete. Returns only on failure, and before any greeting has been sent. */
-int keeper_main(const struct launcher *launcher, const struct cell *cell, int control_fd,
+int keeper_main(const struct launcher *launcher, const struct launched_box *box, int control_fd,
 		struct error *error);

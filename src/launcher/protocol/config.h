@@ -46,10 +46,10 @@ static inline bool runs_gvisor(const struct launcher_config *config)
 #define SCRATCH_FOLDER "scratch"
 #define KEPT_FOLDER "sandboxes"
 
-/* These have a folder for each, named by its id, with its files in SHELVED_FILES. */
+/* These have a folder for each, named by its id, with its files in STORED_FILES. */
 #define SNAPSHOTS_FOLDER "snapshots"
 #define VOLUMES_FOLDER "volumes"
-#define SHELVED_FILES "files"
+#define STORED_FILES "files"
 #define IMAGES_FOLDER "images"
 
 /* In an image's folder, its files; in a sandbox's, its changes to them, as an overlay's upper layer. */

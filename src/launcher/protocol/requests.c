@@ -45,7 +45,7 @@ int launcher_check_creation(const struct launcher_request *request, struct error
 {
 	if (!is_image_id(request->image.id) || request->image.groups.count > MAX_GROUPS)
 		return fail(error, ERROR_INVALID, "the launcher has no such image");
-	if (!is_name(request->kept_name) || !is_name(request->draft_name))
+	if (!is_name(request->kept_name) || !is_name(request->staging_name))
 		return fail(error, ERROR_INVALID, "a sandbox's name may hold only a-z and 0-9");
 	if (!are_limits(&request->limits))
 		return fail(error, ERROR_INVALID, "a sandbox needs all of its limits");

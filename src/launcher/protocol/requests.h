@@ -48,7 +48,7 @@ struct launcher_request {
 	struct limits limits;
 	struct image_key image;
 	struct volume_mounts volumes;
-	char draft_name[SANDBOX_NAME_SIZE]; /* a folder of SCRATCH_FOLDER to take over as its own; or "" */
+	char staging_name[SANDBOX_NAME_SIZE]; /* a folder of SCRATCH_FOLDER to take over as its own; or "" */
 	/* A folder of KEPT_FOLDER to use; or "" for a new one in scratch. */
 	char kept_name[SANDBOX_NAME_SIZE];
 };

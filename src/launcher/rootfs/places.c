@@ -170,27 +170,27 @@ static int lay_overlay(const struct image_key *image, int overlay_fd, struct err
 	return 0;
 }
 
-int places_mount_own(const struct launcher *launcher, const struct cell *cell, int overlay_fd,
+int places_mount_own(const struct launcher *launcher, const struct launched_box *box, int overlay_fd,
 		     struct error *error)
 {
 	char shm_options[64];
 	snprintf(shm_options, sizeof(shm_options), "mode=1777,nr_inodes=16k,size=%" PRIu64,
-		 cell->limits.memory_bytes / 2);
+		 box->limits.memory_bytes / 2);
 
 	/* /proc comes first, while /dev/shm is still the empty read-only folder that hides the guest. */
 	if ((!launcher->config->podman && mount_proc(error) < 0) ||
 	    mount_new("tmpfs", "/dev/shm", PLAIN_FILES, shm_options, error) < 0 ||
 	    mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,max=64", error) <
 		    0 ||
-	    mount_code_folder(limits_cores(&cell->limits), error) < 0)
+	    mount_code_folder(limits_cores(&box->limits), error) < 0)
 		return -1;
-	if (cell->inherits_files && !launcher->config->podman && renew_boot_id(error) < 0)
+	if (box->inherits_files && !launcher->config->podman && renew_boot_id(error) < 0)
 		return -1;
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
 		if (attach(folder_parts[i].name, folder_parts[i].target, error) < 0)
 			return -1;
 	if ((overlay_fd < 0 ? attach("tmp", "/var/tmp", error)
-			    : lay_overlay(&cell->image, overlay_fd, error)) < 0)
+			    : lay_overlay(&box->image, overlay_fd, error)) < 0)
 		return -1;
 	return attach_host_mounts(launcher->config, false, error);
 }

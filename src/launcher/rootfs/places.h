@@ -4,7 +4,7 @@
 #include "launcher/launched_box.h"
 
 /* A sandbox's. The working directory must be its folder. @overlay_fd is -1 on the host image. */
-int places_mount_own(const struct launcher *launcher, const struct cell *cell, int overlay_fd,
+int places_mount_own(const struct launcher *launcher, const struct launched_box *box, int overlay_fd,
 		     struct error *error);
 
 /* A warm parent's: empty ones, and no host folder but an interpreter's. */

@@ -67,13 +67,13 @@ static int open_locked(const struct launcher *launcher, const char *id)
 	if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) < 0 ||
 	    faccessat(launcher->images_home_fd, path, F_OK, AT_EACCESS) < 0)
 		return -1;
-	return mkdirat(fd, SHELVED_FILES, 0755) < 0 && errno != EEXIST ? -1 : steal_fd(&fd);
+	return mkdirat(fd, STORED_FILES, 0755) < 0 && errno != EEXIST ? -1 : steal_fd(&fd);
 }
 
 int volumes_open(const struct launcher *launcher, const struct volume_mounts *asked,
-		 struct cell_volumes *volumes, struct error *error)
+		 struct box_volumes *volumes, struct error *error)
 {
-	*volumes = (struct cell_volumes){ .mounts = asked->items };
+	*volumes = (struct box_volumes){ .mounts = asked->items };
 	while (volumes->count < asked->count) {
 		unsigned i = volumes->count;
 		const struct volume_mount *mount = &asked->items[volumes->count++];
@@ -81,7 +81,7 @@ int volumes_open(const struct launcher *launcher, const struct volume_mounts *as
 		volumes->lock_fds[i] = open_locked(launcher, mount->id);
 		if (volumes->lock_fds[i] < 0)
 			return fail_errno(error, "open volume %s", mount->id);
-		cleanup_fd int folder_fd = open_beneath(volumes->lock_fds[i], SHELVED_FILES, mount->subpath);
+		cleanup_fd int folder_fd = open_beneath(volumes->lock_fds[i], STORED_FILES, mount->subpath);
 		if (folder_fd < 0)
 			return fail_errno(error, "open the folder \"%s\" of volume %s", mount->subpath,
 					  mount->id);
@@ -94,14 +94,14 @@ int volumes_open(const struct launcher *launcher, const struct volume_mounts *as
 	return 0;
 }
 
-void volumes_close_trees(struct cell_volumes *volumes)
+void volumes_close_trees(struct box_volumes *volumes)
 {
 	volumes->mounts = NULL;
 	for (unsigned i = 0; i < volumes->count; i++)
 		close_fd(&volumes->tree_fds[i]);
 }
 
-void volumes_close(struct cell_volumes *volumes)
+void volumes_close(struct box_volumes *volumes)
 {
 	volumes_close_trees(volumes);
 	for (unsigned i = 0; i < volumes->count; i++) {
@@ -152,7 +152,7 @@ static bool is_in_own_place(const char *path)
 	return false;
 }
 
-int volumes_make_room(const struct cell_volumes *volumes, struct error *error)
+int volumes_make_room(const struct box_volumes *volumes, struct error *error)
 {
 	for (unsigned i = 0; i < volumes->count; i++) {
 		const char *rest = volumes->mounts[i].path;
@@ -166,7 +166,7 @@ int volumes_make_room(const struct cell_volumes *volumes, struct error *error)
 }
 
 /* Landlock's list is the image's, so this sandbox gets a longer one over it. */
-static int list_as_writable(const struct cell_volumes *volumes)
+static int list_as_writable(const struct box_volumes *volumes)
 {
 	static const char own_list[] = IMAGE_ROOT SANDBOX_CODE "/.writable";
 	char list[16384];
@@ -187,7 +187,7 @@ static int list_as_writable(const struct cell_volumes *volumes)
 	return unlink(own_list);
 }
 
-int volumes_attach(const struct cell_volumes *volumes, struct error *error)
+int volumes_attach(const struct box_volumes *volumes, struct error *error)
 {
 	for (unsigned i = 0; i < volumes->count; i++) {
 		const struct volume_mount *mount = &volumes->mounts[i];

@@ -6,7 +6,7 @@
 
 #include "launcher/launcher.h"
 
-struct cell_volumes {
+struct box_volumes {
 	unsigned count;
 	const struct volume_mount *mounts;  /* the request's, so only until the child has been forked */
 	int tree_fds[MAX_VOLUME_MOUNTS];    /* likewise */
@@ -16,14 +16,14 @@ struct cell_volumes {
 
 /* After a failure, @volumes is still to be closed. */
 int volumes_open(const struct launcher *launcher, const struct volume_mounts *asked,
-		 struct cell_volumes *volumes, struct error *error);
-void volumes_close_trees(struct cell_volumes *volumes);
-void volumes_close(struct cell_volumes *volumes);
+		 struct box_volumes *volumes, struct error *error);
+void volumes_close_trees(struct box_volumes *volumes);
+void volumes_close(struct box_volumes *volumes);
 
 /*
  * In the child, before its own places are mounted: makes the mount points that fall in the read-only image.
  */
-int volumes_make_room(const struct cell_volumes *volumes, struct error *error);
+int volumes_make_room(const struct box_volumes *volumes, struct error *error);
 
 /* In the child, after them. */
-int volumes_attach(const struct cell_volumes *volumes, struct error *error);
+int volumes_attach(const struct box_volumes *volumes, struct error *error);

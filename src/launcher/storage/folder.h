@@ -23,7 +23,7 @@ extern const struct folder_part folder_parts[FOLDER_PART_COUNT];
 int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE], struct error *error);
 
 /* The same for a scratch folder that the client has filled, and holds a shared lock on. */
-int folder_adopt(int state_fd, const char *draft_name, char name[SANDBOX_NAME_SIZE], struct error *error);
+int folder_adopt(int state_fd, const char *staging_name, char name[SANDBOX_NAME_SIZE], struct error *error);
 
 /* Names and returns a new, locked scratch folder with nothing in it. Any process may call. */
 int folder_open_empty(int state_fd, char name[SANDBOX_NAME_SIZE], struct error *error);

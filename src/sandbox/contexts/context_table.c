@@ -90,18 +90,18 @@ static int check_room(const struct context_table *table, enum context_kind kind,
 		    MAX_OF_A_KIND, context_kind_names[kind]);
 }
 
-static int check_language(const struct site *site, const struct language *language, struct error *error)
+static int check_language(const struct box_view *view, const struct language *language, struct error *error)
 {
 	if (!language->context_command[0])
 		return fail(error, ERROR_INVALID, "%s has no contexts: run it without `context`",
 			    language->name);
-	return launch_check_language(site, language, error);
+	return launch_check_language(view, language, error);
 }
 
-static struct context *add(struct context_table *table, const struct site *site,
+static struct context *add(struct context_table *table, const struct box_view *view,
 			   const struct context_name *name, const char *cwd, struct error *error)
 {
-	if (check_language(site, name->language, error) < 0 ||
+	if (check_language(view, name->language, error) < 0 ||
 	    (!context_is_default(name->kind, name->id) && check_room(table, name->kind, error) < 0))
 		return NULL;
 	struct context *context = context_new(name, cwd, error);
@@ -110,7 +110,7 @@ static struct context *add(struct context_table *table, const struct site *site,
 	return context;
 }
 
-static int store(const struct context_table *table, const struct visit *visit, struct error *error)
+static int store(const struct context_table *table, const struct sandbox_use *use, struct error *error)
 {
 	json_t *roster = json_array();
 	for (unsigned i = 0; i < table->contexts->len; i++) {
@@ -122,13 +122,13 @@ static int store(const struct context_table *table, const struct visit *visit, s
 						text_or_null(context->first_cwd), "used", context->used,
 						"created_us", (json_int_t)context->created_us));
 	}
-	return roster_store(visit, roster, error);
+	return saved_contexts_store(use, roster, error);
 }
 
 /* On a full disk, a shell is just what the caller needs to make room. */
-static void store_if_possible(const struct context_table *table, const struct visit *visit)
+static void store_if_possible(const struct context_table *table, const struct sandbox_use *use)
 {
-	store(table, visit, &(struct error){ 0 });
+	store(table, use, &(struct error){ 0 });
 }
 
 /* An entry that cannot be read is passed over. */
@@ -159,10 +159,10 @@ static int recall_one(struct context_table *table, json_t *entry, struct error *
 	return 0;
 }
 
-static int recall(struct context_table *table, const struct visit *visit, struct error *error)
+static int recall(struct context_table *table, const struct sandbox_use *use, struct error *error)
 {
 	g_autoptr(json_t) roster =
-		visit_follows_loss(visit) ? roster_load(visit->sandbox, error) : json_array();
+		sandbox_use_follows_loss(use) ? saved_contexts_load(use->sandbox, error) : json_array();
 	size_t index;
 	json_t *entry;
 	json_array_foreach(roster, index, entry) {
@@ -174,25 +174,25 @@ static int recall(struct context_table *table, const struct visit *visit, struct
 	return roster ? 0 : -1;
 }
 
-struct context_table *context_table_of(const struct visit *visit, struct error *error)
+struct context_table *context_table_of(const struct sandbox_use *use, struct error *error)
 {
-	static const struct resident_kind kind = { table_new, table_free, table_list_waiting };
-	struct context_table *table = visit_resident(visit, &kind);
+	static const struct instance_data_kind kind = { table_new, table_free, table_list_waiting };
+	struct context_table *table = instance_data_get(use, &kind);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	if (!table->recalled && recall(table, visit, error) < 0)
+	if (!table->recalled && recall(table, use, error) < 0)
 		return NULL;
 	table->recalled = true;
 	return table;
 }
 
-struct context *context_table_find(struct context_table *table, const struct visit *visit,
+struct context *context_table_find(struct context_table *table, const struct sandbox_use *use,
 				   struct context_name name, bool make_shell, struct error *error)
 {
 	bool by_language = context_is_default(name.kind, name.id);
 	if (name.kind == KIND_SHELL)
 		name.language = LANGUAGE_BASH;
 	else if (!name.language)
-		name.language = visit->site.spec->language;
+		name.language = use->view.spec->language;
 	for (unsigned i = 0; i < table->contexts->len; i++) {
 		struct context *context = table->contexts->pdata[i];
 		if (context->kind == name.kind && g_str_equal(context->id, name.id) &&
@@ -201,23 +201,23 @@ struct context *context_table_find(struct context_table *table, const struct vis
 	}
 
 	if (by_language || (name.kind == KIND_SHELL && make_shell))
-		return add(table, &visit->site, &name, sandbox_spec_workdir(visit->site.spec), error);
+		return add(table, &use->view, &name, sandbox_spec_workdir(use->view.spec), error);
 	error_set(error, ERROR_NOT_FOUND, "there is no %s \"%.128s\"", context_kind_names[name.kind],
 		  name.id);
 	return NULL;
 }
 
-struct context *context_table_create(struct context_table *table, const struct visit *visit,
+struct context *context_table_create(struct context_table *table, const struct sandbox_use *use,
 				     const struct context_name *name, const char *cwd, struct error *error)
 {
-	struct context *context = add(table, &visit->site, name, cwd, error);
-	if (!context || store(table, visit, error) == 0)
+	struct context *context = add(table, &use->view, name, cwd, error);
+	if (!context || store(table, use, error) == 0)
 		return context;
 	g_ptr_array_remove(table->contexts, context);
 	return NULL;
 }
 
-int context_table_take(struct context_table *table, const struct visit *visit, struct context *context,
+int context_table_take(struct context_table *table, const struct sandbox_use *use, struct context *context,
 		       bool replace, struct error *error)
 {
 	unsigned index = 0;
@@ -230,14 +230,15 @@ int context_table_take(struct context_table *table, const struct visit *visit, s
 		g_ptr_array_insert(table->contexts, (int)index + 1, successor);
 	}
 	g_ptr_array_steal_index(table->contexts, index);
-	store_if_possible(table, visit);
+	store_if_possible(table, use);
 	return 0;
 }
 
-void context_table_mark_used(struct context_table *table, const struct visit *visit, struct context *context)
+void context_table_mark_used(struct context_table *table, const struct sandbox_use *use,
+			     struct context *context)
 {
 	if (context->used)
 		return;
 	context->used = true;
-	store_if_possible(table, visit);
+	store_if_possible(table, use);
 }

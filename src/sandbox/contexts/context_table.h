@@ -36,20 +36,21 @@ struct context_table {
 void context_release(void *context);
 bool context_is_default(enum context_kind kind, const char *id);
 
-struct context_table *context_table_of(const struct visit *visit, struct error *error);
+struct context_table *context_table_of(const struct sandbox_use *use, struct error *error);
 
 /* A default context is made if need be, and so is a shell if @make_shell. */
-struct context *context_table_find(struct context_table *table, const struct visit *visit,
+struct context *context_table_find(struct context_table *table, const struct sandbox_use *use,
 				   struct context_name name, bool make_shell, struct error *error);
 
 /* Fails unless the new context is stored. */
-struct context *context_table_create(struct context_table *table, const struct visit *visit,
+struct context *context_table_create(struct context_table *table, const struct sandbox_use *use,
 				     const struct context_name *name, const char *cwd, struct error *error);
 
 /*
  * Takes it out, leaving the caller the table's reference. With @replace, one that is as new takes its place.
  */
-int context_table_take(struct context_table *table, const struct visit *visit, struct context *context,
+int context_table_take(struct context_table *table, const struct sandbox_use *use, struct context *context,
 		       bool replace, struct error *error);
 
-void context_table_mark_used(struct context_table *table, const struct visit *visit, struct context *context);
+void context_table_mark_used(struct context_table *table, const struct sandbox_use *use,
+			     struct context *context);

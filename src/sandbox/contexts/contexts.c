@@ -22,19 +22,19 @@ static json_t *describe(const struct context *context)
 			 time_to_json(context->created_us));
 }
 
-json_t *contexts_create(const struct visit *visit, const struct language *language, const char *cwd,
+json_t *contexts_create(const struct sandbox_use *use, const struct language *language, const char *cwd,
 			struct error *error)
 {
-	g_autofree char *folder = cell_resolve_folder(&visit->site, cwd, error);
+	g_autofree char *folder = cell_resolve_folder(&use->view, cwd, error);
 	if (!folder)
 		return NULL;
 	g_autofree char *id = g_uuid_string_random();
-	struct context_name name = { KIND_CONTEXT, id, language ? language : visit->site.spec->language };
-	struct context_table *table = context_table_of(visit, error);
+	struct context_name name = { KIND_CONTEXT, id, language ? language : use->view.spec->language };
+	struct context_table *table = context_table_of(use, error);
 	if (!table)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	const struct context *context = context_table_create(table, visit, &name, folder, error);
+	const struct context *context = context_table_create(table, use, &name, folder, error);
 	return context ? describe(context) : NULL;
 }
 
@@ -46,17 +46,16 @@ static int check_name(const struct context_name *name, struct error *error)
 	return 0;
 }
 
-int contexts_open_shell(const struct visit *visit, const char *id, struct error *error)
+int contexts_open_shell(const struct sandbox_use *use, const char *id, struct error *error)
 {
 	struct context_name name = { KIND_SHELL, id, LANGUAGE_BASH };
-	struct context_table *table = check_name(&name, error) < 0 ? NULL : context_table_of(visit, error);
+	struct context_table *table = check_name(&name, error) < 0 ? NULL : context_table_of(use, error);
 	if (!table)
 		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	struct context *namesake = context_table_find(table, visit, name, false, error);
+	struct context *namesake = context_table_find(table, use, name, false, error);
 	if (!namesake)
-		return context_table_create(table, visit, &name, sandbox_spec_workdir(visit->site.spec),
-					    error)
+		return context_table_create(table, use, &name, sandbox_spec_workdir(use->view.spec), error)
 			       ? 0
 			       : -1;
 	if (!namesake->inherited)
@@ -65,14 +64,14 @@ int contexts_open_shell(const struct visit *visit, const char *id, struct error 
 	return 0;
 }
 
-json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct error *error)
+json_t *contexts_list(const struct sandbox_use *use, enum context_kind kind, struct error *error)
 {
-	struct context_table *table = context_table_of(visit, error);
+	struct context_table *table = context_table_of(use, error);
 	if (!table)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	/* The sandbox's default is listed even before its first use, if its language can have one. */
-	context_table_find(table, visit, (struct context_name){ kind, DEFAULT_CONTEXT }, false,
+	context_table_find(table, use, (struct context_name){ kind, DEFAULT_CONTEXT }, false,
 			   &(struct error){ 0 });
 	json_t *items = json_array();
 	for (unsigned i = 0; i < table->contexts->len; i++) {
@@ -83,13 +82,13 @@ json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct 
 	return items;
 }
 
-int contexts_touch(const struct visit *visit, const struct context_name *name, struct error *error)
+int contexts_touch(const struct sandbox_use *use, const struct context_name *name, struct error *error)
 {
-	struct context_table *table = context_table_of(visit, error);
+	struct context_table *table = context_table_of(use, error);
 	if (!table)
 		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	return context_table_find(table, visit, *name, false, error) ? 0 : -1;
+	return context_table_find(table, use, *name, false, error) ? 0 : -1;
 }
 
 static void interrupt(struct context *context)
@@ -109,13 +108,13 @@ static void interrupt_and_unlock(struct context *context, GMutexLocker **locked)
 	stall_watch_finish(&watch);
 }
 
-int contexts_interrupt(const struct visit *visit, const struct context_name *name, struct error *error)
+int contexts_interrupt(const struct sandbox_use *use, const struct context_name *name, struct error *error)
 {
-	struct context_table *table = context_table_of(visit, error);
+	struct context_table *table = context_table_of(use, error);
 	if (!table)
 		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	struct context *context = context_table_find(table, visit, *name, false, error);
+	struct context *context = context_table_find(table, use, *name, false, error);
 	if (!context)
 		return -1;
 	interrupt_and_unlock(context, &locked);
@@ -123,15 +122,15 @@ int contexts_interrupt(const struct visit *visit, const struct context_name *nam
 }
 
 /* The interpreter goes with the last reference, which is a running cell's if there is one. */
-static int end_context(const struct visit *visit, const struct context_name *name, bool replace,
+static int end_context(const struct sandbox_use *use, const struct context_name *name, bool replace,
 		       struct error *error)
 {
-	struct context_table *table = context_table_of(visit, error);
+	struct context_table *table = context_table_of(use, error);
 	if (!table)
 		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	struct context *context = context_table_find(table, visit, *name, false, error);
-	if (!context || context_table_take(table, visit, context, replace, error) < 0)
+	struct context *context = context_table_find(table, use, *name, false, error);
+	if (!context || context_table_take(table, use, context, replace, error) < 0)
 		return -1;
 	context->interpreter.ending = true;
 	interrupt_and_unlock(context, &locked);
@@ -139,14 +138,14 @@ static int end_context(const struct visit *visit, const struct context_name *nam
 	return 0;
 }
 
-int contexts_restart(const struct visit *visit, const struct context_name *name, struct error *error)
+int contexts_restart(const struct sandbox_use *use, const struct context_name *name, struct error *error)
 {
-	return end_context(visit, name, true, error);
+	return end_context(use, name, true, error);
 }
 
-int contexts_delete(const struct visit *visit, const struct context_name *name, struct error *error)
+int contexts_delete(const struct sandbox_use *use, const struct context_name *name, struct error *error)
 {
-	return end_context(visit, name, context_is_default(name->kind, name->id), error);
+	return end_context(use, name, context_is_default(name->kind, name->id), error);
 }
 
 /*
@@ -170,17 +169,17 @@ static int take_turn(struct context_table *table, struct context *context, const
 	g_mutex_unlock(&table->lock);
 
 	struct relay relay = relay_new(run->io, run->result, (int[]){ -1, -1 }, -1, NULL);
-	struct steer steer;
+	struct run_control steer;
 	int event;
 	do
 		event = relay_wait(&relay, &turn_fd, 1, deadline_us, &steer);
-	while (event == RELAY_STEERED && steer.kind == STEER_RESIZE);
+	while (event == RELAY_CONTROL && steer.kind == RUN_CONTROL_RESIZE);
 
 	g_mutex_lock(&table->lock);
 	if (g_queue_remove(&context->waiting, &turn_fd))
 		return 0;
 	/* The turn came just as the caller gave up. */
-	if (event == RELAY_STEERED)
+	if (event == RELAY_CONTROL)
 		interrupt(context);
 	return 1;
 }
@@ -205,7 +204,7 @@ static void set_never_ran(const struct context *context, const struct run *run)
 	struct run_result *result = run->result;
 	result->outcome = OUTCOME_CANCELLED;
 	result->state = context->interpreter.ending ? STATE_LOST : STATE_KEPT;
-	result->backend = box_ops(run->site->box)->name;
+	result->backend = box_ops(run->view->box)->name;
 	result->cwd = g_strdup(context->shown_cwd);
 	result->hint =
 		g_strdup_printf(context->interpreter.ending
@@ -261,16 +260,16 @@ static int run_in_turn(struct context_table *table, struct context *context, str
 	return status;
 }
 
-int contexts_run(const struct visit *visit, struct run *run, struct error *error)
+int contexts_run(const struct sandbox_use *use, struct run *run, struct error *error)
 {
 	const struct run_request *request = run->request;
 	struct context_name name = { request->shell ? KIND_SHELL : KIND_CONTEXT,
 				     request->shell ? request->shell : request->context, request->language };
-	struct context_table *table = check_name(&name, error) < 0 ? NULL : context_table_of(visit, error);
+	struct context_table *table = check_name(&name, error) < 0 ? NULL : context_table_of(use, error);
 	if (!table)
 		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	struct context *context = context_table_find(table, visit, name, true, error);
+	struct context *context = context_table_find(table, use, name, true, error);
 	if (!context)
 		return -1;
 	const struct language *language = context->interpreter.language;
@@ -278,7 +277,7 @@ int contexts_run(const struct visit *visit, struct run *run, struct error *error
 		return fail(error, ERROR_INVALID, "`language` is %s, but the context runs %s",
 			    request->language->name, language->name);
 
-	context_table_mark_used(table, visit, context);
+	context_table_mark_used(table, use, context);
 	int status = run_in_turn(table, g_atomic_rc_box_acquire(context), run, error);
 	context_release(context);
 	return status;

@@ -21,25 +21,26 @@ struct context_name {
 };
 
 /* Performs a run whose request has `context` or `shell`, once its turn comes. Returns as run_perform does. */
-int contexts_run(const struct visit *visit, struct run *run, struct error *error);
+int contexts_run(const struct sandbox_use *use, struct run *run, struct error *error);
 
 /*
  * Returns `{id, language, cwd, cells, busy, created_at}`, or NULL. @language and @cwd may be NULL. The
  * interpreter starts with the first cell.
  */
-json_t *contexts_create(const struct visit *visit, const struct language *language, const char *cwd,
+json_t *contexts_create(const struct sandbox_use *use, const struct language *language, const char *cwd,
 			struct error *error);
 
 /*
  * Makes a shell ahead of its first command. A name that is taken is a conflict, unless an earlier life took
  * it.
  */
-int contexts_open_shell(const struct visit *visit, const char *id, struct error *error);
+int contexts_open_shell(const struct sandbox_use *use, const char *id, struct error *error);
 
 /* An array of such objects, oldest first; or NULL. */
-json_t *contexts_list(const struct visit *visit, enum context_kind kind, struct error *error);
+json_t *contexts_list(const struct sandbox_use *use, enum context_kind kind, struct error *error);
 
-typedef int context_action(const struct visit *visit, const struct context_name *name, struct error *error);
+typedef int context_action(const struct sandbox_use *use, const struct context_name *name,
+			   struct error *error);
 
 /* Makes a default context if it is not there yet, so that it is listed. */
 context_action contexts_touch;

@@ -5,7 +5,7 @@
 #include "sandbox/core/internal.h"
 
 enum {
-	QUEUE_PATIENCE_US = 2 * G_USEC_PER_SEC
+	QUEUE_TIMEOUT_US = 2 * G_USEC_PER_SEC
 };
 
 int ceilings_check(const struct registry *registry, const struct limits *asked, const struct limits *held,
@@ -41,9 +41,9 @@ bool registry_has_room(struct registry *registry)
 	return registry->seats_taken < registry->counts.capacity;
 }
 
-int seat_take(struct registry *registry, struct error *error)
+int capacity_take(struct registry *registry, struct error *error)
 {
-	int64_t deadline_us = g_get_monotonic_time() + QUEUE_PATIENCE_US;
+	int64_t deadline_us = g_get_monotonic_time() + QUEUE_TIMEOUT_US;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	while (registry->seats_taken >= registry->counts.capacity) {
 		if (g_get_monotonic_time() >= deadline_us) {
@@ -53,15 +53,15 @@ int seat_take(struct registry *registry, struct error *error)
 				    " running sandboxes is reached; stop or delete one, or try again soon",
 				    registry->counts.capacity);
 		}
-		g_cond_wait_until(&registry->seat_freed, &registry->lock, deadline_us);
+		g_cond_wait_until(&registry->capacity_freed, &registry->lock, deadline_us);
 	}
 	registry->seats_taken++;
 	return 0;
 }
 
-void seat_release(struct registry *registry)
+void capacity_release(struct registry *registry)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	registry->seats_taken--;
-	g_cond_signal(&registry->seat_freed);
+	g_cond_signal(&registry->capacity_freed);
 }

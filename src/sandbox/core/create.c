@@ -21,7 +21,7 @@ static int check_name(const char *what, const char *text, struct error *error)
 	return 0;
 }
 
-static char *digest_of(const struct sandbox_order *order)
+static char *digest_of(const struct sandbox_params *order)
 {
 	g_autoptr(json_t) whole = json_pack("[s? o]", order->name, sandbox_spec_to_json(order->spec));
 	cleanup_free char *text = json_dumps(whole, JSON_COMPACT | JSON_SORT_KEYS);
@@ -35,14 +35,14 @@ static bool same(const char *a, const char *b)
 
 static gboolean is_rival(const void *a, const void *b)
 {
-	const struct sandbox_order *one = a;
-	const struct sandbox_order *other = b;
+	const struct sandbox_params *one = a;
+	const struct sandbox_params *other = b;
 	return one->tenant == other->tenant &&
 	       (same(one->name, other->name) || same(one->idempotency_key, other->idempotency_key));
 }
 
 /* Orders that share a name or a key go one at a time. */
-static void claim(struct registry *registry, const struct sandbox_order *order)
+static void claim(struct registry *registry, const struct sandbox_params *order)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	while (g_ptr_array_find_with_equal_func(registry->claims, order, is_rival, NULL))
@@ -50,14 +50,14 @@ static void claim(struct registry *registry, const struct sandbox_order *order)
 	g_ptr_array_add(registry->claims, (void *)order);
 }
 
-static void give_up_claim(struct registry *registry, const struct sandbox_order *order)
+static void give_up_claim(struct registry *registry, const struct sandbox_params *order)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	g_ptr_array_remove_fast(registry->claims, (void *)order);
 	g_cond_broadcast(&registry->changed);
 }
 
-static int find_repeat(struct registry *registry, const struct sandbox_order *order, struct sandbox **found,
+static int find_repeat(struct registry *registry, const struct sandbox_params *order, struct sandbox **found,
 		       struct error *error)
 {
 	g_autoptr(GPtrArray) all =
@@ -77,8 +77,8 @@ static int find_repeat(struct registry *registry, const struct sandbox_order *or
 	return 0;
 }
 
-static int find_namesake(struct registry *registry, const struct sandbox_order *order, struct sandbox **found,
-			 struct error *error)
+static int find_namesake(struct registry *registry, const struct sandbox_params *order,
+			 struct sandbox **found, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox =
 		registry_find_named(registry, order->tenant, order->name, error);
@@ -99,7 +99,7 @@ char *registry_new_id(const struct registry *registry, char letter)
 	return token_new(prefix, ID_RANDOM_DIGITS);
 }
 
-static struct sandbox *describe(struct registry *registry, const struct sandbox_order *order,
+static struct sandbox *describe(struct registry *registry, const struct sandbox_params *order,
 				const struct sandbox_spec *settled)
 {
 	struct sandbox *sandbox = sandbox_new(registry, settled);
@@ -125,16 +125,16 @@ static struct sandbox *describe(struct registry *registry, const struct sandbox_
 static int note_uncopied_state(struct sandbox *sandbox, struct sandbox *source, struct error *error)
 {
 	g_autoptr(json_t) roster =
-		source ? roster_load(source, error)
-		       : roster_of_snapshot(sandbox, sandbox->record.spec->snapshot, error);
+		source ? saved_contexts_load(source, error)
+		       : saved_contexts_of_snapshot(sandbox, sandbox->record.spec->snapshot, error);
 	sandbox->has_lived = true;
 	sandbox_tell_files_only(sandbox);
-	return roster ? roster_inherit(sandbox, roster, error) : -1;
+	return roster ? saved_contexts_inherit(sandbox, roster, error) : -1;
 }
 
 static int build(struct sandbox *sandbox, struct sandbox *source, struct error *error)
 {
-	cleanup_draft struct draft files = { 0 };
+	cleanup_staging_dir struct staging_dir files = { 0 };
 	if (source && (sandbox_capture(source, &files, ".", error) < 0 ||
 		       provision_check_room(sandbox->record.spec, files.bytes, error) < 0))
 		return -1;
@@ -144,28 +144,28 @@ static int build(struct sandbox *sandbox, struct sandbox *source, struct error *
 	    (record_write(sandbox, &sandbox->record, error) < 0 ||
 	     note_uncopied_state(sandbox, source, error) < 0))
 		return -1;
-	if (life_begin_new(sandbox, source ? &files : NULL, error) < 0)
+	if (instance_begin_new(sandbox, source ? &files : NULL, error) < 0)
 		return -1;
 	return record_write(sandbox, &sandbox->record, error);
 }
 
-static struct sandbox *create(struct registry *registry, const struct sandbox_order *order,
+static struct sandbox *create(struct registry *registry, const struct sandbox_params *order,
 			      struct error *error)
 {
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(order->spec);
-	if (provision_settle(registry->engine, order->tenant, &spec, error) < 0 ||
-	    spec_check_room(&spec, NULL, error) < 0 || seat_take(registry, error) < 0)
+	if (provision_resolve(registry->engine, order->tenant, &spec, error) < 0 ||
+	    spec_check_room(&spec, NULL, error) < 0 || capacity_take(registry, error) < 0)
 		return NULL;
 	if (!order->source)
 		provision_workdir(registry->engine, order->tenant, &spec);
 	cleanup_sandbox struct sandbox *sandbox = describe(registry, order, &spec);
 	if (build(sandbox, order->source, error) < 0) {
 		struct backend *backend = registry->engine->backend;
-		life_unref(life_end(sandbox, LOSS_NONE));
+		instance_unref(instance_end(sandbox, LOSS_NONE));
 		if (!registry->shared_id[0])
 			backend->ops->forget(backend, sandbox->id, &(struct error){ 0 });
 		record_erase(registry, sandbox->id, &(struct error){ 0 });
-		seat_release(registry);
+		capacity_release(registry);
 		return NULL;
 	}
 	log_info("sandbox_created", log_text("sandbox", sandbox->id),
@@ -177,7 +177,7 @@ static struct sandbox *create(struct registry *registry, const struct sandbox_or
 	return g_steal_pointer(&sandbox);
 }
 
-struct sandbox *registry_create(struct registry *registry, const struct sandbox_order *order, bool *created,
+struct sandbox *registry_create(struct registry *registry, const struct sandbox_params *order, bool *created,
 				struct error *error)
 {
 	if (network_check(registry->engine->network, order->spec, error) < 0 ||

@@ -1,11 +1,11 @@
 #include "sandbox/core/default.h"
 
-struct sandbox *registry_reach(struct registry *registry, uint64_t tenant, const char *id_or_name,
-			       struct error *error)
+struct sandbox *registry_find_or_default(struct registry *registry, uint64_t tenant, const char *id_or_name,
+					 struct error *error)
 {
 	if (!id_or_name || !id_or_name[0] || g_str_equal(id_or_name, DEFAULT_SANDBOX_NAME)) {
 		cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
-		struct sandbox_order order = { tenant, &spec, DEFAULT_SANDBOX_NAME, .reuse_named = true };
+		struct sandbox_params order = { tenant, &spec, DEFAULT_SANDBOX_NAME, .reuse_named = true };
 		return registry_create(registry, &order, NULL, error);
 	}
 	struct error unnamed;

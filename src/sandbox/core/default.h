@@ -9,5 +9,5 @@
  * The sandbox with this id or name, started if it was stopped. NULL, "" and DEFAULT_SANDBOX_NAME stand for
  * the default one, which is made if there is none.
  */
-struct sandbox *registry_reach(struct registry *registry, uint64_t tenant, const char *id_or_name,
-			       struct error *error);
+struct sandbox *registry_find_or_default(struct registry *registry, uint64_t tenant, const char *id_or_name,
+					 struct error *error);

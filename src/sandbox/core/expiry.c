@@ -48,7 +48,7 @@ static bool looks_idle(const struct sandbox *sandbox)
 
 static bool needs_sample(const struct sandbox *sandbox)
 {
-	return sandbox->life && sandbox->sampled_us <= sandbox->active_us && has_rested(sandbox, 0.5);
+	return sandbox->instance && sandbox->sampled_us <= sandbox->active_us && has_rested(sandbox, 0.5);
 }
 
 static bool has_unstored_activity(const struct sandbox *sandbox)
@@ -78,8 +78,8 @@ static bool expires_without_guest(const struct sandbox *sandbox)
 {
 	if (!has_expired(sandbox))
 		return false;
-	return is_due_for_deletion(sandbox) || !sandbox->life ||
-	       (sandbox->record.spec->on_expiry != EXPIRY_PAUSE && !box_ops(sandbox->life->box)->settle);
+	return is_due_for_deletion(sandbox) || !sandbox->instance ||
+	       (sandbox->record.spec->on_expiry != EXPIRY_PAUSE && !box_ops(sandbox->instance->box)->settle);
 }
 
 /* Short of its deletion, one that is being changed or copied waits for a later round. */
@@ -88,7 +88,7 @@ static bool needs_attention(const struct sandbox *sandbox)
 	return is_due_for_deletion(sandbox) ||
 	       (turn_is_free(sandbox) &&
 		(has_expired(sandbox) || needs_sample(sandbox) || looks_idle(sandbox) ||
-		 has_unstored_activity(sandbox) || life_should_move(sandbox)));
+		 has_unstored_activity(sandbox) || instance_should_move(sandbox)));
 }
 
 static bool ask(struct sandbox *sandbox, bool (*question)(const struct sandbox *))
@@ -103,10 +103,10 @@ static bool check_idle(struct sandbox *sandbox)
 	bool takes_sample = ask(sandbox, needs_sample);
 	if (!takes_sample && !ask(sandbox, looks_idle))
 		return false;
-	cleanup_life struct life *life = life_ref_present(sandbox);
-	if (!life)
+	cleanup_instance struct instance *instance = instance_ref_present(sandbox);
+	if (!instance)
 		return !takes_sample;
-	struct survey survey = life_survey(life);
+	struct survey survey = instance_survey(instance);
 	if (takes_sample) {
 		g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
 		sandbox->sampled_cpu_us = survey.cpu_us;
@@ -120,7 +120,7 @@ static bool check_idle(struct sandbox *sandbox)
 	return false;
 }
 
-static int expire(struct sandbox *sandbox, struct life **ended, struct error *error)
+static int expire(struct sandbox *sandbox, struct instance **ended, struct error *error)
 {
 	log_info("sandbox_expired", log_text("sandbox", sandbox->id));
 	if (ask(sandbox, is_due_for_deletion))
@@ -134,7 +134,7 @@ static int expire(struct sandbox *sandbox, struct life **ended, struct error *er
 static int enforce_deadlines(struct sandbox *sandbox, struct error *error)
 {
 	bool is_idle = !ask(sandbox, has_expired) && check_idle(sandbox);
-	cleanup_life struct life *ended = NULL;
+	cleanup_instance struct instance *ended = NULL;
 	cleanup_turn struct sandbox *turn =
 		ask(sandbox, is_due_for_deletion) ? turn_seize(sandbox, LOSS_DELETE) : turn_try(sandbox);
 	if (!turn || sandbox->record.state == SANDBOX_DELETED)
@@ -142,8 +142,8 @@ static int enforce_deadlines(struct sandbox *sandbox, struct error *error)
 	if (ask(sandbox, has_expired))
 		return expire(sandbox, &ended, error);
 	/* What its background processes wrote can be saved only now. The next call builds the new box. */
-	if (ask(sandbox, life_should_move)) {
-		ended = life_end(sandbox, LOSS_MOVE);
+	if (ask(sandbox, instance_should_move)) {
+		ended = instance_end(sandbox, LOSS_MOVE);
 		return 0;
 	}
 	if (!is_idle || !ask(sandbox, looks_idle))
@@ -235,7 +235,8 @@ static void queue_due(struct warden *warden)
 static void reclaim_snapshots(struct registry *registry)
 {
 	g_mutex_unlock(&registry->lock);
-	json_decref(shelf_list(registry->engine, &snapshot_shelf, SHELF_ANY_TENANT, &(struct error){ 0 }));
+	json_decref(
+		folder_store_list(registry->engine, &snapshot_store, STORE_ANY_TENANT, &(struct error){ 0 }));
 	g_mutex_lock(&registry->lock);
 }
 
@@ -259,7 +260,7 @@ static void *poll_deadlines(void *user)
 	}
 }
 
-struct warden *warden_start(struct registry *registry, struct error *error)
+struct warden *expiry_start(struct registry *registry, struct error *error)
 {
 	struct warden *warden = g_new0(struct warden, 1);
 	warden->registry = registry;
@@ -271,11 +272,11 @@ struct warden *warden_start(struct registry *registry, struct error *error)
 	g_mutex_unlock(&registry->lock);
 	if (warden->poller)
 		return warden;
-	warden_stop(warden);
+	expiry_stop(warden);
 	return NULL;
 }
 
-void warden_stop(struct warden *warden)
+void expiry_stop(struct warden *warden)
 {
 	if (!warden)
 		return;

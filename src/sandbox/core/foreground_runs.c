@@ -32,20 +32,20 @@ static void roll_free(void *resident)
 	g_free(roll);
 }
 
-static const struct resident_kind roll_kind = { roll_create, roll_free };
+static const struct instance_data_kind roll_kind = { roll_create, roll_free };
 
-const struct run_io *attendance_begin(struct attendance *attendance, const struct visit *visit,
+const struct run_io *attendance_begin(struct attendance *attendance, const struct sandbox_use *use,
 				      const struct run_io *io, struct error *error)
 {
-	if (io->steer_fd >= 0)
+	if (io->run_control_fd >= 0)
 		return io;
-	if (pipe2(attendance->steer_fds, O_CLOEXEC | O_NONBLOCK) < 0) {
+	if (pipe2(attendance->run_control_fds, O_CLOEXEC | O_NONBLOCK) < 0) {
 		error_set_errno(error, "make a pipe");
 		return NULL;
 	}
 	attendance->io = *io;
-	attendance->io.steer_fd = attendance->steer_fds[0];
-	struct roll *roll = attendance->roll = visit_resident(visit, &roll_kind);
+	attendance->io.run_control_fd = attendance->run_control_fds[0];
+	struct roll *roll = attendance->roll = instance_data_get(use, &roll_kind);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roll->lock);
 	roll->attendances = g_slist_prepend(roll->attendances, attendance);
 	return &attendance->io;
@@ -58,7 +58,7 @@ void attendance_end(struct attendance *attendance)
 		return;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roll->lock);
 	roll->attendances = g_slist_remove(roll->attendances, attendance);
-	close_pair(&attendance->steer_fds);
+	close_pair(&attendance->run_control_fds);
 }
 
 struct stall_watch stall_watch_begin(const struct run_io *io)
@@ -66,13 +66,13 @@ struct stall_watch stall_watch_begin(const struct run_io *io)
 	if (!io || !io->on_output || io->hangup_fd < 0)
 		return (struct stall_watch){ -1, -1 };
 	return (struct stall_watch){ fcntl(io->hangup_fd, F_DUPFD_CLOEXEC, 0),
-				     fcntl(io->steer_fd, F_DUPFD_CLOEXEC, 0), clock_now_us() };
+				     fcntl(io->run_control_fd, F_DUPFD_CLOEXEC, 0), clock_now_us() };
 }
 
 static bool client_stalls(const struct stall_watch *watch)
 {
 	for (int64_t writable_us = watch->begun_us;;) {
-		if (poll(&(struct pollfd){ .fd = watch->steer_fd }, 1, LOOK_INTERVAL_MS) > 0)
+		if (poll(&(struct pollfd){ .fd = watch->run_control_fd }, 1, LOOK_INTERVAL_MS) > 0)
 			return false;
 		int64_t now_us = clock_now_us();
 		if (poll(&(struct pollfd){ watch->client_fd, POLLOUT }, 1, 0) != 0)
@@ -89,18 +89,18 @@ void stall_watch_finish(struct stall_watch *watch)
 	if (watch->client_fd >= 0 && client_stalls(watch))
 		shutdown(watch->client_fd, SHUT_RDWR);
 	close_fd(&watch->client_fd);
-	close_fd(&watch->steer_fd);
+	close_fd(&watch->run_control_fd);
 }
 
-int attended_cancel_all(const struct visit *visit)
+int foreground_runs_cancel_all(const struct sandbox_use *use)
 {
-	static const struct steer cancel = { .kind = STEER_CANCEL };
-	struct roll *roll = visit_resident(visit, &roll_kind);
+	static const struct run_control cancel = { .kind = RUN_CONTROL_CANCEL };
+	struct roll *roll = instance_data_get(use, &roll_kind);
 	g_autoptr(GArray) watches = g_array_new(FALSE, FALSE, sizeof(struct stall_watch));
 	g_mutex_lock(&roll->lock);
 	for (const GSList *link = roll->attendances; link; link = link->next) {
 		const struct attendance *attendance = link->data;
-		if (write(attendance->steer_fds[1], &cancel, sizeof(cancel)) < 0)
+		if (write(attendance->run_control_fds[1], &cancel, sizeof(cancel)) < 0)
 			continue;
 		struct stall_watch watch = stall_watch_begin(&attendance->io);
 		g_array_append_val(watches, watch);

@@ -8,11 +8,11 @@
 struct attendance {
 	struct run_io io;
 	struct roll *roll;
-	int steer_fds[2];
+	int run_control_fds[2];
 };
 
 /* Returns what to run with in place of @io, or NULL. A run that has its own steering is left to that. */
-const struct run_io *attendance_begin(struct attendance *attendance, const struct visit *visit,
+const struct run_io *attendance_begin(struct attendance *attendance, const struct sandbox_use *use,
 				      const struct run_io *io, struct error *error);
 void attendance_end(struct attendance *attendance);
 #define cleanup_attendance __attribute__((cleanup(attendance_end)))
@@ -22,8 +22,8 @@ void attendance_end(struct attendance *attendance);
  * its client for a moment, and hangs up on one that has stopped reading.
  */
 struct stall_watch {
-	int client_fd; /* -1 if the run does not stream */
-	int steer_fd;  /* hangs up when the run ends */
+	int client_fd;      /* -1 if the run does not stream */
+	int run_control_fd; /* hangs up when the run ends */
 	int64_t begun_us;
 };
 
@@ -34,4 +34,4 @@ struct stall_watch stall_watch_begin(const struct run_io *io);
 void stall_watch_finish(struct stall_watch *watch);
 
 /* Returns how many runs it cancelled. They may not have ended yet. */
-int attended_cancel_all(const struct visit *visit);
+int foreground_runs_cancel_all(const struct sandbox_use *use);

@@ -34,14 +34,14 @@ struct registry {
 	struct warden *warden;
 
 	GMutex lock;
-	GCond seat_freed;
+	GCond capacity_freed;
 	GCond changed; /* a claim was given up, or the last life was freed */
 	GHashTable *by_id;
 	GTree *by_age;     /* holds the references */
 	GPtrArray *claims; /* the orders being carried out */
 	int64_t last_created_us;
 	uint64_t seats_taken;
-	unsigned lives;
+	unsigned instances;
 	struct registry_counts counts;
 	bool closing;
 };
@@ -73,7 +73,7 @@ struct survey {
 
 /* The latest reading of a life's box, and the share of its processors that it used up to a mark. */
 struct meter {
-	struct reading reading;
+	struct box_usage reading;
 	int64_t marked_us;
 	uint64_t marked_cpu_us;
 	double percent;
@@ -81,13 +81,13 @@ struct meter {
 };
 
 /* The sandbox holds one reference to its present life, and each visit another. */
-struct life {
+struct instance {
 	struct registry *registry;
 	struct box *box;
 	bool follows_loss;
-	struct trail trail; /* of restoring its packages and services */
-	enum loss ending;   /* under the registry's lock: why it is being ended, once it is */
-	unsigned calls;     /* under the registry's lock: its visits, but for those of background work */
+	struct attempt_log attempts; /* of restoring its packages and services */
+	enum loss ending;            /* under the registry's lock: why it is being ended, once it is */
+	unsigned calls; /* under the registry's lock: its visits, but for those of background work */
 
 	GMutex lock;       /* guards all below */
 	GArray *residents; /* in the order they were made */
@@ -119,15 +119,15 @@ struct sandbox {
 	char *order_digest;
 	int64_t created_us; /* no two have the same */
 
-	GMutex roster_lock; /* held while its roster is read or written */
+	GMutex saved_contexts_lock; /* held while its roster is read or written */
 	struct turn turn;
 	struct record record;
-	struct life *life; /* or NULL */
+	struct instance *instance; /* or NULL */
 	bool has_lived;
-	struct trail trail; /* to its present life */
+	struct attempt_log attempts; /* to its present life */
 
 	/* Under the turn, and for as long as the life lasts: */
-	struct frost frost;
+	struct freeze_state freeze;
 
 	/* The warden's own, for whichever of its threads has the sandbox in hand: */
 	bool in_hand;
@@ -174,8 +174,8 @@ void cancellation_end(struct cancellation *cancellation);
 /* seats.c. A limit that is no higher than in @held, which may be NULL, passes whatever the ceiling. */
 int ceilings_check(const struct registry *registry, const struct limits *asked, const struct limits *held,
 		   struct error *error);
-int seat_take(struct registry *registry, struct error *error);
-void seat_release(struct registry *registry);
+int capacity_take(struct registry *registry, struct error *error);
+void capacity_release(struct registry *registry);
 
 /* sandbox.c */
 struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec *spec);
@@ -188,19 +188,21 @@ int spec_read_changes(const struct sandbox *sandbox, struct sandbox_spec *spec, 
 
 /* These are called during the sandbox's turn. Those that end a life hand it over, to unref after the turn. */
 int sandbox_commit_state(struct sandbox *sandbox, enum sandbox_state state, struct error *error);
-int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error);
-int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error);
+int sandbox_stop_in_turn(struct sandbox *sandbox, struct instance **ended, struct error *error);
+int sandbox_delete_in_turn(struct sandbox *sandbox, struct instance **ended, struct error *error);
 
 /* pause.c, for the sandbox's turn. Freezing succeeds if there is no live box. */
 int sandbox_pause_in_turn(struct sandbox *sandbox, struct error *error);
 int sandbox_resume_in_turn(struct sandbox *sandbox, struct error *error);
-int life_freeze(struct sandbox *sandbox, struct error *error);
+int instance_freeze(struct sandbox *sandbox, struct error *error);
 
 /* usage.c: takes a reading of the box, unless it is frozen. */
-void usage_refresh(struct life *life, uint64_t cpu_millis);
+void usage_refresh(struct instance *instance, uint64_t cpu_millis);
 
-/* snapshots.c: opens @draft, and puts in its folder @inner the sandbox's files as they are at one instant. */
-int sandbox_capture(struct sandbox *sandbox, struct draft *draft, const char *inner, struct error *error);
+/* snapshots.c: opens @staging, and puts in its folder @inner the sandbox's files as they are at one instant.
+ */
+int sandbox_capture(struct sandbox *sandbox, struct staging_dir *staging, const char *inner,
+		    struct error *error);
 
 /* create.c: an id that begins with the server's number, which @letter ends. */
 char *registry_new_id(const struct registry *registry, char letter);
@@ -215,29 +217,31 @@ void registry_insert(struct registry *registry, struct sandbox *sandbox);
 void registry_remove(struct registry *registry, struct sandbox *sandbox);
 
 /* visit.c. Beginning and ending a life are for the sandbox's turn, which beginning lends. */
-int life_begin_new(struct sandbox *sandbox, const struct draft *files /* or NULL */, struct error *error);
-int life_begin_again(struct sandbox *sandbox, struct error *error);
-int life_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error);
+int instance_begin_new(struct sandbox *sandbox, const struct staging_dir *files /* or NULL */,
+		       struct error *error);
+int instance_begin_again(struct sandbox *sandbox, struct error *error);
+int instance_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error);
 /* Fetches what a remote's background processes have written since the last call. */
-void life_save_remote_files(struct sandbox *sandbox);
-struct life *life_end(struct sandbox *sandbox, enum loss loss);
+void instance_save_remote_files(struct sandbox *sandbox);
+struct instance *instance_end(struct sandbox *sandbox, enum loss loss);
 /* With the registry's lock held: whether its box is about to be ended by a service, and no call is using it.
  */
-bool life_should_move(const struct sandbox *sandbox);
-struct visit life_visit(struct sandbox *sandbox);       /* to the life that it has, as it is */
-struct life *life_ref_present(struct sandbox *sandbox); /* or NULL. It needs no turn, and is not use */
-struct survey life_survey(struct life *life);
-void life_unref(struct life *life); /* accepts NULL */
+bool instance_should_move(const struct sandbox *sandbox);
+struct sandbox_use instance_use(struct sandbox *sandbox); /* to the life that it has, as it is */
+struct instance *
+instance_ref_present(struct sandbox *sandbox); /* or NULL. It needs no turn, and is not use */
+struct survey instance_survey(struct instance *instance);
+void instance_unref(struct instance *instance); /* accepts NULL */
 
-static inline void life_unref_indirect(struct life **life)
+static inline void instance_unref_indirect(struct instance **instance)
 {
-	life_unref(*life);
+	instance_unref(*instance);
 }
-#define cleanup_life __attribute__((cleanup(life_unref_indirect)))
+#define cleanup_instance __attribute__((cleanup(instance_unref_indirect)))
 
 /* warden.c: the threads that enforce lifetimes and idle timeouts. Stop them once the registry is closing. */
-struct warden *warden_start(struct registry *registry, struct error *error);
-void warden_stop(struct warden *warden); /* accepts NULL */
+struct warden *expiry_start(struct registry *registry, struct error *error);
+void expiry_stop(struct warden *warden); /* accepts NULL */
 
 static inline bool record_has_expired(const struct record *record)
 {

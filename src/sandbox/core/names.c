@@ -2,7 +2,7 @@
 
 #include "sandbox/core/internal.h"
 
-void names_visit(struct registry *registry, name_visitor *visit, void *user)
+void names_foreach(struct registry *registry, name_visitor *visit, void *user)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node)) {

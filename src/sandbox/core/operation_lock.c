@@ -28,14 +28,14 @@ struct sandbox *turn_try(struct sandbox *sandbox)
 }
 
 /* With the registry's lock held. A shutdown leaves a remote's box to finish sending its files. */
-static struct life *life_to_interrupt(const struct sandbox *sandbox, enum loss reason)
+static struct instance *instance_to_interrupt(const struct sandbox *sandbox, enum loss reason)
 {
-	struct life *life = sandbox->life;
-	if (!sandbox->turn.awaits_guest || !life || life->ending ||
-	    (reason == LOSS_RESTART && box_ops(life->box)->settle))
+	struct instance *instance = sandbox->instance;
+	if (!sandbox->turn.awaits_guest || !instance || instance->ending ||
+	    (reason == LOSS_RESTART && box_ops(instance->box)->settle))
 		return NULL;
-	life->ending = reason;
-	return g_atomic_rc_box_acquire(life);
+	instance->ending = reason;
+	return g_atomic_rc_box_acquire(instance);
 }
 
 struct sandbox *turn_seize(struct sandbox *sandbox, enum loss reason)
@@ -47,14 +47,14 @@ struct sandbox *turn_seize(struct sandbox *sandbox, enum loss reason)
 	for (const GSList *link = turn->cancellations; link; link = link->next)
 		eventfd_write(((const struct cancellation *)link->data)->fd, 1);
 	while (turn->taken) {
-		struct life *life = life_to_interrupt(sandbox, reason);
-		if (!life) {
+		struct instance *instance = instance_to_interrupt(sandbox, reason);
+		if (!instance) {
 			g_cond_wait(&turn->changed, lock);
 			continue;
 		}
 		g_mutex_unlock(lock);
-		box_ops(life->box)->end(life->box);
-		life_unref(life);
+		box_ops(instance->box)->end(instance->box);
+		instance_unref(instance);
 		g_mutex_lock(lock);
 	}
 	turn->seizers--;

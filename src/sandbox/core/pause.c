@@ -2,12 +2,12 @@
 #include "sandbox/core/internal.h"
 #include "util/log.h"
 
-int life_freeze(struct sandbox *sandbox, struct error *error)
+int instance_freeze(struct sandbox *sandbox, struct error *error)
 {
-	if (!sandbox->life || box_is_dead(sandbox->life->box))
+	if (!sandbox->instance || box_is_dead(sandbox->instance->box))
 		return turn_check(sandbox, error);
 	turn_set_awaiting_guest(sandbox, true);
-	int status = box_freeze(sandbox->life->box, &sandbox->frost, error);
+	int status = box_freeze(sandbox->instance->box, &sandbox->freeze, error);
 	turn_set_awaiting_guest(sandbox, false);
 	/* If a delete or a shutdown has ended the box, that is the better reason. */
 	if (status < 0)
@@ -32,13 +32,13 @@ int sandbox_pause_in_turn(struct sandbox *sandbox, struct error *error)
 		return check_has_seat(sandbox, error);
 	/* A frozen guest gives no readings, so the last must do until it thaws. */
 	turn_set_awaiting_guest(sandbox, true);
-	if (sandbox->life)
-		usage_refresh(sandbox->life, sandbox->record.spec->limits.cpu_millis);
+	if (sandbox->instance)
+		usage_refresh(sandbox->instance, sandbox->record.spec->limits.cpu_millis);
 	turn_set_awaiting_guest(sandbox, false);
-	if (life_freeze(sandbox, error) < 0)
+	if (instance_freeze(sandbox, error) < 0)
 		return fail_context(error, "pause sandbox %s", sandbox->id);
 	if (sandbox_commit_state(sandbox, SANDBOX_PAUSED, error) < 0) {
-		box_thaw(&sandbox->frost);
+		box_thaw(&sandbox->freeze);
 		return -1;
 	}
 	log_info("sandbox_paused", log_text("sandbox", sandbox->id));
@@ -52,7 +52,7 @@ int sandbox_resume_in_turn(struct sandbox *sandbox, struct error *error)
 		return check_has_seat(sandbox, error);
 	if (sandbox_commit_state(sandbox, SANDBOX_RUNNING, error) < 0)
 		return -1;
-	box_thaw(&sandbox->frost);
+	box_thaw(&sandbox->freeze);
 	log_info("sandbox_resumed", log_text("sandbox", sandbox->id));
 	return 0;
 }

@@ -2,7 +2,7 @@
 #include "util/thread.h"
 
 enum {
-	CLOSE_PATIENCE_US = 10 * G_USEC_PER_SEC,
+	CLOSE_TIMEOUT_US = 10 * G_USEC_PER_SEC,
 	CLOSERS = 32,
 };
 
@@ -29,12 +29,12 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 			config->max_sandboxes ? config->max_sandboxes : REGISTRY_DEFAULT_MAX_SANDBOXES,
 	};
 	g_mutex_init(&registry->lock);
-	g_cond_init(&registry->seat_freed);
+	g_cond_init(&registry->capacity_freed);
 	g_cond_init(&registry->changed);
 	g_strlcpy(registry->shared_id, config->shared_id ?: "", sizeof(registry->shared_id));
 	registry->store = store_open(config->shared_id ? NULL : engine->launcher.state_dir, error);
 	if (registry->store && (config->shared_id || records_load(registry, error) == 0))
-		registry->warden = warden_start(registry, error);
+		registry->warden = expiry_start(registry, error);
 	if (registry->warden)
 		return registry;
 	registry_close(registry);
@@ -43,9 +43,9 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 
 static void put_away(struct sandbox *sandbox)
 {
-	cleanup_life struct life *ended = NULL;
+	cleanup_instance struct instance *ended = NULL;
 	cleanup_turn struct sandbox *turn = turn_seize(sandbox, LOSS_RESTART);
-	ended = life_end(sandbox, LOSS_RESTART);
+	ended = instance_end(sandbox, LOSS_RESTART);
 	/* Only the time of its last use is at stake. */
 	if (ended)
 		record_write(sandbox, &sandbox->record, &(struct error){ 0 });
@@ -78,18 +78,18 @@ void registry_end_boxes(struct registry *registry)
 	engine_interrupt(registry->engine);
 	threads_run("closer", MIN(all->len, CLOSERS), put_away_all, &(struct closing){ all });
 	/* Only now, since remote boxes have been sending their files. */
-	lanes_withdraw(registry->engine);
+	backend_list_withdraw(registry->engine);
 	/* Its threads may have been waiting for a box. */
-	g_clear_pointer(&registry->warden, warden_stop);
+	g_clear_pointer(&registry->warden, expiry_stop);
 }
 
 static bool wait_for_lives(struct registry *registry)
 {
-	int64_t deadline_us = g_get_monotonic_time() + CLOSE_PATIENCE_US;
+	int64_t deadline_us = g_get_monotonic_time() + CLOSE_TIMEOUT_US;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
-	while (registry->lives > 0 && g_cond_wait_until(&registry->changed, &registry->lock, deadline_us))
+	while (registry->instances > 0 && g_cond_wait_until(&registry->changed, &registry->lock, deadline_us))
 		continue;
-	return registry->lives == 0;
+	return registry->instances == 0;
 }
 
 void registry_close(struct registry *registry)
@@ -108,7 +108,7 @@ void registry_close(struct registry *registry)
 	g_ptr_array_unref(registry->claims);
 	sandbox_spec_clear(&registry->defaults);
 	g_cond_clear(&registry->changed);
-	g_cond_clear(&registry->seat_freed);
+	g_cond_clear(&registry->capacity_freed);
 	g_mutex_clear(&registry->lock);
 	g_free(registry);
 }

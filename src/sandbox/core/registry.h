@@ -47,7 +47,7 @@ void registry_close(struct registry *registry);
 /* What a caller's fields are read on top of. The caller clears it. */
 struct sandbox_spec registry_default_spec(const struct registry *registry);
 
-struct sandbox_order {
+struct sandbox_params {
 	uint64_t tenant;
 	const struct sandbox_spec *spec;
 	const char *name; /* unique among the tenant's sandboxes; or NULL */
@@ -60,7 +60,7 @@ struct sandbox_order {
 };
 
 /* ERROR_BUSY if no room came within a short wait. @created, if not NULL, tells whether the sandbox is new. */
-struct sandbox *registry_create(struct registry *registry, const struct sandbox_order *order, bool *created,
+struct sandbox *registry_create(struct registry *registry, const struct sandbox_params *order, bool *created,
 				struct error *error);
 
 /* Another tenant's sandbox is ERROR_NOT_FOUND, like one that never was. */

@@ -20,7 +20,7 @@ struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec
 	sandbox->registry = registry;
 	sandbox->record.spec = spec_share(spec);
 	g_cond_init(&sandbox->turn.changed);
-	g_mutex_init(&sandbox->roster_lock);
+	g_mutex_init(&sandbox->saved_contexts_lock);
 	return sandbox;
 }
 
@@ -28,9 +28,9 @@ static void sandbox_clear(void *pointer)
 {
 	struct sandbox *sandbox = pointer;
 	spec_release(sandbox->record.spec);
-	trail_clear(&sandbox->trail);
+	attempt_log_clear(&sandbox->attempts);
 	g_cond_clear(&sandbox->turn.changed);
-	g_mutex_clear(&sandbox->roster_lock);
+	g_mutex_clear(&sandbox->saved_contexts_lock);
 	g_free(sandbox->name);
 	g_free(sandbox->idempotency_key);
 	g_free(sandbox->order_digest);
@@ -174,7 +174,7 @@ int spec_read_changes(const struct sandbox *sandbox, struct sandbox_spec *spec, 
 		return fail(error, ERROR_INVALID, "`image` cannot change, since the files were made on it");
 	if (!json_object_get(changes, "volumes"))
 		return 0;
-	return provision_settle_volumes(sandbox->registry->engine, sandbox->tenant, spec, error);
+	return provision_resolve_volumes(sandbox->registry->engine, sandbox->tenant, spec, error);
 }
 
 static int check_live_changes(const struct sandbox_spec *before, const struct sandbox_spec *after,
@@ -220,14 +220,14 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 		record.expires_us = spec.lifetime_ms ? g_get_real_time() + spec.lifetime_ms * 1000 : 0;
 	record.spec = spec_share(&spec);
 	sandbox_touch(sandbox);
-	int status = life_set_network(sandbox, &spec, error) < 0 ? -1 : commit(sandbox, record, error);
+	int status = instance_set_network(sandbox, &spec, error) < 0 ? -1 : commit(sandbox, record, error);
 	if (status < 0)
-		life_set_network(sandbox, before, &(struct error){ 0 });
+		instance_set_network(sandbox, before, &(struct error){ 0 });
 	spec_release(status < 0 ? record.spec : before);
 	return status;
 }
 
-int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error)
+int sandbox_stop_in_turn(struct sandbox *sandbox, struct instance **ended, struct error *error)
 {
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
@@ -239,32 +239,32 @@ int sandbox_stop_in_turn(struct sandbox *sandbox, struct life **ended, struct er
 		sandbox_touch(sandbox);
 	if (sandbox_commit_state(sandbox, SANDBOX_STOPPED, error) < 0)
 		return -1;
-	*ended = life_end(sandbox, LOSS_STOP);
-	seat_release(sandbox->registry);
+	*ended = instance_end(sandbox, LOSS_STOP);
+	capacity_release(sandbox->registry);
 	log_info("sandbox_stopped", log_text("sandbox", sandbox->id));
 	return 0;
 }
 
 int sandbox_stop(struct sandbox *sandbox, struct error *error)
 {
-	cleanup_life struct life *ended = NULL;
+	cleanup_instance struct instance *ended = NULL;
 	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	return sandbox_stop_in_turn(sandbox, &ended, error);
 }
 
 int sandbox_start(struct sandbox *sandbox, struct error *error)
 {
-	cleanup_life struct life *ended = NULL;
+	cleanup_instance struct instance *ended = NULL;
 	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	if (sandbox->record.state != SANDBOX_STOPPED)
 		return sandbox_resume_in_turn(sandbox, error);
 	sandbox_touch(sandbox);
-	if (seat_take(sandbox->registry, error) < 0)
+	if (capacity_take(sandbox->registry, error) < 0)
 		return -1;
-	if (life_begin_again(sandbox, error) < 0 ||
+	if (instance_begin_again(sandbox, error) < 0 ||
 	    sandbox_commit_state(sandbox, SANDBOX_RUNNING, error) < 0) {
-		ended = life_end(sandbox, LOSS_STOP);
-		seat_release(sandbox->registry);
+		ended = instance_end(sandbox, LOSS_STOP);
+		capacity_release(sandbox->registry);
 		return -1;
 	}
 	log_info("sandbox_started", log_text("sandbox", sandbox->id));
@@ -277,7 +277,7 @@ static void set_state(struct sandbox *sandbox, enum sandbox_state state)
 	sandbox->record.state = state;
 }
 
-int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct error *error)
+int sandbox_delete_in_turn(struct sandbox *sandbox, struct instance **ended, struct error *error)
 {
 	struct registry *registry = sandbox->registry;
 	struct backend *backend = registry->engine->backend;
@@ -286,7 +286,7 @@ int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct 
 		return fail_no_sandbox(sandbox->id, error);
 
 	set_state(sandbox, SANDBOX_DELETED);
-	*ended = life_end(sandbox, LOSS_DELETE);
+	*ended = instance_end(sandbox, LOSS_DELETE);
 	if (backend->ops->forget(backend, sandbox->id, error) < 0) {
 		set_state(sandbox, before);
 		return -1;
@@ -295,7 +295,7 @@ int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct 
 	registry_remove(registry, sandbox);
 	g_mutex_unlock(&registry->lock);
 	if (before != SANDBOX_STOPPED)
-		seat_release(registry);
+		capacity_release(registry);
 
 	/* A row without its folder is no sandbox, and the next start clears it. */
 	if (record_erase(registry, sandbox->id, error) < 0)
@@ -307,7 +307,7 @@ int sandbox_delete_in_turn(struct sandbox *sandbox, struct life **ended, struct 
 
 int sandbox_delete(struct sandbox *sandbox, struct error *error)
 {
-	cleanup_life struct life *ended = NULL;
+	cleanup_instance struct instance *ended = NULL;
 	cleanup_turn struct sandbox *turn = turn_seize(sandbox, LOSS_DELETE);
 	return sandbox_delete_in_turn(sandbox, &ended, error);
 }

@@ -77,5 +77,5 @@ int sandbox_run(struct sandbox *sandbox, const struct run_request *request, cons
 		struct run_result *result, struct error *error);
 
 /* The same for a request that has been checked, but within this visit's life, so with no second try. */
-int visit_run(const struct visit *visit, const struct run_request *request, const struct run_io *io,
-	      struct run_result *result, struct error *error);
+int sandbox_use_run(const struct sandbox_use *use, const struct run_request *request, const struct run_io *io,
+		    struct run_result *result, struct error *error);

@@ -31,24 +31,24 @@ static int write_roster(struct sandbox *sandbox, const json_t *roster, struct er
 			    json_pack("[s s]", text, sandbox->id), error);
 }
 
-json_t *roster_load(struct sandbox *sandbox, struct error *error)
+json_t *saved_contexts_load(struct sandbox *sandbox, struct error *error)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->roster_lock);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->saved_contexts_lock);
 	return read_roster(sandbox, error);
 }
 
-static bool is_present(const struct visit *visit)
+static bool is_present(const struct sandbox_use *use)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&visit->sandbox->registry->lock);
-	return visit->sandbox->life == visit->life;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&use->sandbox->registry->lock);
+	return use->sandbox->instance == use->instance;
 }
 
-int roster_store(const struct visit *visit, json_t *roster, struct error *error)
+int saved_contexts_store(const struct sandbox_use *use, json_t *roster, struct error *error)
 {
-	struct sandbox *sandbox = visit->sandbox;
+	struct sandbox *sandbox = use->sandbox;
 	g_autoptr(json_t) owned = roster;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->roster_lock);
-	if (!is_present(visit))
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->saved_contexts_lock);
+	if (!is_present(use))
 		return fail(error, ERROR_CONFLICT, "sandbox %s has just been stopped or deleted",
 			    sandbox->id);
 	return write_roster(sandbox, owned, error);
@@ -80,9 +80,9 @@ static json_t *copy_entry(const json_t *entry, const struct sandbox_spec *spec)
 	return copy;
 }
 
-int roster_inherit(struct sandbox *sandbox, const json_t *source, struct error *error)
+int saved_contexts_inherit(struct sandbox *sandbox, const json_t *source, struct error *error)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->roster_lock);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->saved_contexts_lock);
 	g_autoptr(json_t) roster = read_roster(sandbox, error);
 	if (!roster)
 		return -1;
@@ -101,11 +101,11 @@ int roster_inherit(struct sandbox *sandbox, const json_t *source, struct error *
 	return has_changed ? write_roster(sandbox, roster, error) : 0;
 }
 
-json_t *roster_of_snapshot(const struct sandbox *sandbox, const char *snapshot, struct error *error)
+json_t *saved_contexts_of_snapshot(const struct sandbox *sandbox, const char *snapshot, struct error *error)
 {
-	cleanup_shelved struct shelved held = { 0 };
-	if (shelf_take(sandbox->registry->engine, &snapshot_shelf, sandbox->tenant, snapshot, &held, error) <
-	    0)
+	cleanup_stored_folder struct stored_folder held = { 0 };
+	if (folder_store_take(sandbox->registry->engine, &snapshot_store, sandbox->tenant, snapshot, &held,
+			      error) < 0)
 		return NULL;
 	return json_incref(json_object_get(held.record, "contexts")) ?: json_array();
 }

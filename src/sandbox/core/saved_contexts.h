@@ -4,16 +4,16 @@
 #include "sandbox/core/use.h"
 
 /* The array last stored, or an empty one; NULL on failure. */
-json_t *roster_load(struct sandbox *sandbox, struct error *error);
+json_t *saved_contexts_load(struct sandbox *sandbox, struct error *error);
 
 /* Takes over @roster. Fails if the visit's life has ended, since the next may have loaded it already. */
-int roster_store(const struct visit *visit, json_t *roster, struct error *error);
+int saved_contexts_store(const struct sandbox_use *use, json_t *roster, struct error *error);
 
 /*
  * For a sandbox that has no box, and whose files have just become a copy of another's: takes from that one's
  * roster, @source, the contexts and shells that had state, so that the first result of each says `lost`.
  */
-int roster_inherit(struct sandbox *sandbox, const json_t *source, struct error *error);
+int saved_contexts_inherit(struct sandbox *sandbox, const json_t *source, struct error *error);
 
 /* The roster that was stored with @snapshot, which is of the same tenant as @sandbox; NULL on failure. */
-json_t *roster_of_snapshot(const struct sandbox *sandbox, const char *snapshot, struct error *error);
+json_t *saved_contexts_of_snapshot(const struct sandbox *sandbox, const char *snapshot, struct error *error);

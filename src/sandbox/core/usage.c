@@ -12,13 +12,13 @@ enum {
 	LONGEST_SPAN_US = 30 * G_USEC_PER_SEC,
 };
 
-void usage_refresh(struct life *life, uint64_t cpu_millis)
+void usage_refresh(struct instance *instance, uint64_t cpu_millis)
 {
-	struct reading reading;
-	if (box_is_frozen(life->box) || box_take_reading(life->box, &reading, &(struct error){ 0 }) < 0)
+	struct box_usage reading;
+	if (box_is_frozen(instance->box) || box_read_usage(instance->box, &reading, &(struct error){ 0 }) < 0)
 		return;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&life->lock);
-	struct meter *meter = &life->meter;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&instance->lock);
+	struct meter *meter = &instance->meter;
 	/* The time of a process that nobody waited for is lost when it ends. */
 	reading.cpu_us = MAX(reading.cpu_us, meter->reading.cpu_us);
 	meter->reading = reading;
@@ -42,16 +42,16 @@ static int read_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct
 	g_mutex_unlock(&sandbox->registry->lock);
 	if (deleted)
 		return fail_no_sandbox(sandbox->id, error);
-	cleanup_life struct life *life = life_ref_present(sandbox);
-	if (!life || box_is_dead(life->box))
+	cleanup_instance struct instance *instance = instance_ref_present(sandbox);
+	if (!instance || box_is_dead(instance->box))
 		return 1;
 
-	struct box *box = life->box;
+	struct box *box = instance->box;
 	bool running = !box_is_frozen(box);
-	usage_refresh(life, cpu_millis);
-	g_mutex_lock(&life->lock);
-	struct meter meter = life->meter;
-	g_mutex_unlock(&life->lock);
+	usage_refresh(instance, cpu_millis);
+	g_mutex_lock(&instance->lock);
+	struct meter meter = instance->meter;
+	g_mutex_unlock(&instance->lock);
 	struct memory_use memory = { .used_bytes = meter.reading.memory_bytes };
 	if (box_ops(box)->measure_memory)
 		box_ops(box)->measure_memory(box, &memory);

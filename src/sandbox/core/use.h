@@ -7,13 +7,13 @@
 #include "engine/box/box_view.h"
 
 struct sandbox;
-struct life;
+struct instance;
 
-struct visit {
-	struct site site; /* valid until the visit ends, though a stop may end the box beneath it */
+struct sandbox_use {
+	struct box_view view; /* valid until the visit ends, though a stop may end the box beneath it */
 	struct sandbox *sandbox;
-	struct life *life;
-	bool is_call; /* it is from visit_begin, not a copy that background work holds */
+	struct instance *instance;
+	bool is_call; /* it is from sandbox_use_begin, not a copy that background work holds */
 };
 
 /*
@@ -21,17 +21,17 @@ struct visit {
  * A stopped or deleted sandbox is an error. While any visit lasts, the sandbox is not idle. Any thread may
  * call.
  */
-int visit_begin(struct visit *visit, struct sandbox *sandbox, struct error *error);
+int sandbox_use_begin(struct sandbox_use *use, struct sandbox *sandbox, struct error *error);
 
 /* Another visit to the same life, for a thread that will outlast its caller's. */
-struct visit visit_copy(const struct visit *visit);
+struct sandbox_use sandbox_use_copy(const struct sandbox_use *use);
 
 /* Accepts a zeroed visit. */
-void visit_end(struct visit *visit);
-#define cleanup_visit __attribute__((cleanup(visit_end)))
+void sandbox_use_end(struct sandbox_use *use);
+#define cleanup_sandbox_use __attribute__((cleanup(sandbox_use_end)))
 
 /* Something kept for as long as a life lasts, such as its table of contexts. It does its own locking. */
-struct resident_kind {
+struct instance_data_kind {
 	void *(*create)(void);
 	/* Called once the box has ended and the last visit is over. */
 	void (*free)(void *resident);
@@ -44,12 +44,12 @@ struct resident_kind {
 };
 
 /* The life's one resident of this kind, made on first use. */
-void *visit_resident(const struct visit *visit, const struct resident_kind *kind);
+void *instance_data_get(const struct sandbox_use *use, const struct instance_data_kind *kind);
 
-struct engine *visit_engine(const struct visit *visit);
+struct engine *sandbox_use_engine(const struct sandbox_use *use);
 
 /* Whether an earlier life of this sandbox has ended, taking its processes and variables with it. */
-bool visit_follows_loss(const struct visit *visit);
+bool sandbox_use_follows_loss(const struct sandbox_use *use);
 
 /* A sentence on what the last life took with it, or NULL. It is given once: here, or as a run's `notice`. */
-const char *visit_take_notice(const struct visit *visit);
+const char *sandbox_use_take_notice(const struct sandbox_use *use);

@@ -21,14 +21,14 @@ static json_t *describe(const json_t *record)
 
 json_t *volume_create(struct registry *registry, uint64_t tenant, const char *name, struct error *error)
 {
-	cleanup_draft struct draft draft = { 0 };
-	if (shelf_check_name(registry->engine, &volume_shelf, tenant, name ?: "", false, error) < 0 ||
-	    draft_open(&draft, registry->engine, error) < 0)
+	cleanup_staging_dir struct staging_dir staging = { 0 };
+	if (folder_store_check_name(registry->engine, &volume_store, tenant, name ?: "", false, error) < 0 ||
+	    staging_dir_open(&staging, registry->engine, error) < 0)
 		return NULL;
 	g_autofree char *id = registry_new_id(registry, 'v');
 	g_autoptr(json_t) record =
 		json_pack("{ss ss sI}", "id", id, "name", name, "tenant", (json_int_t)tenant);
-	if (shelf_add(&draft, &volume_shelf, record, false, 0, error) < 0)
+	if (folder_store_add(&staging, &volume_store, record, false, 0, error) < 0)
 		return NULL;
 	log_info("volume_created", log_text("volume", id), log_number("tenant", (int64_t)tenant));
 	return describe(record);
@@ -36,15 +36,15 @@ json_t *volume_create(struct registry *registry, uint64_t tenant, const char *na
 
 json_t *volume_describe(struct registry *registry, uint64_t tenant, const char *volume, struct error *error)
 {
-	cleanup_shelved struct shelved held = { 0 };
-	return shelf_take(registry->engine, &volume_shelf, tenant, volume, &held, error) < 0
+	cleanup_stored_folder struct stored_folder held = { 0 };
+	return folder_store_take(registry->engine, &volume_store, tenant, volume, &held, error) < 0
 		       ? NULL
 		       : describe(held.record);
 }
 
 json_t *volumes_list(struct registry *registry, uint64_t tenant, struct error *error)
 {
-	json_t *records = shelf_list(registry->engine, &volume_shelf, tenant, error);
+	json_t *records = folder_store_list(registry->engine, &volume_store, tenant, error);
 	for (size_t i = 0; i < json_array_size(records); i++)
 		json_array_set_new(records, i, describe(json_array_get(records, i)));
 	return records;
@@ -67,7 +67,7 @@ static int check_unlisted(struct registry *registry, uint64_t tenant, const char
 }
 
 /* Every box holds a shared lock on the volumes that it mounts. */
-static int lock_out_boxes(const struct shelved *held, struct error *error)
+static int lock_out_boxes(const struct stored_folder *held, struct error *error)
 {
 	for (int tries = 0; tries < RELEASE_TRIES; tries++, g_usleep(RELEASE_INTERVAL_US))
 		if (flock(held->fd, LOCK_EX | LOCK_NB) == 0)
@@ -77,11 +77,11 @@ static int lock_out_boxes(const struct shelved *held, struct error *error)
 
 int volume_delete(struct registry *registry, uint64_t tenant, const char *volume, struct error *error)
 {
-	cleanup_shelved struct shelved held = { 0 };
-	if (shelf_take(registry->engine, &volume_shelf, tenant, volume, &held, error) < 0 ||
-	    check_unlisted(registry, tenant, shelved_text(&held, "id"), error) < 0 ||
-	    lock_out_boxes(&held, error) < 0 || shelved_remove(&held, error) < 0)
+	cleanup_stored_folder struct stored_folder held = { 0 };
+	if (folder_store_take(registry->engine, &volume_store, tenant, volume, &held, error) < 0 ||
+	    check_unlisted(registry, tenant, stored_folder_text(&held, "id"), error) < 0 ||
+	    lock_out_boxes(&held, error) < 0 || stored_folder_remove(&held, error) < 0)
 		return -1;
-	log_info("volume_deleted", log_text("volume", shelved_text(&held, "id")));
+	log_info("volume_deleted", log_text("volume", stored_folder_text(&held, "id")));
 	return 0;
 }

@@ -18,7 +18,7 @@ static void turn_free(void *turn)
 }
 
 /* Agents send several edits of one file at once, and each must start from the last one's work. */
-static const struct resident_kind edit_turn = { turn_new, turn_free };
+static const struct instance_data_kind edit_turn = { turn_new, turn_free };
 
 static GString *string_of(GBytes *bytes)
 {
@@ -61,13 +61,13 @@ static int replace(const GString *content, const GString *old_text, const GStrin
 	return count;
 }
 
-int files_edit(const struct visit *visit, const char *path, GBytes *old_text, GBytes *new_text, bool all,
+int files_edit(const struct sandbox_use *use, const char *path, GBytes *old_text, GBytes *new_text, bool all,
 	       struct error *error)
 {
 	if (g_bytes_get_size(old_text) == 0)
 		return fail(error, ERROR_INVALID, "the text to replace is empty");
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(visit_resident(visit, &edit_turn));
-	g_autoptr(GBytes) before = files_read(&visit->site, path, 0, EDIT_MAX_BYTES + 1, NULL, error);
+	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(instance_data_get(use, &edit_turn));
+	g_autoptr(GBytes) before = files_read(&use->view, path, 0, EDIT_MAX_BYTES + 1, NULL, error);
 	if (!before)
 		return -1;
 
@@ -91,5 +91,5 @@ int files_edit(const struct visit *visit, const char *path, GBytes *old_text, GB
 			    "%.300s holds that text %d times; give more of what surrounds it, or replace all",
 			    path, count);
 	g_autoptr(GBytes) after = g_bytes_new_static(edited->str, edited->len);
-	return files_write(&visit->site, path, FILES_DEFAULT_MODE, after, NULL, error) < 0 ? -1 : count;
+	return files_write(&use->view, path, FILES_DEFAULT_MODE, after, NULL, error) < 0 ? -1 : count;
 }

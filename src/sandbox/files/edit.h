@@ -11,5 +11,5 @@ enum {
  * Replaces @old_text, which must occur exactly once unless @all is set, and returns how often it did. In a
  * file with CRLF line ends, a bare LF in either text stands for one. A failure leaves the file as it was.
  */
-int files_edit(const struct visit *visit, const char *path, GBytes *old_text, GBytes *new_text, bool all,
+int files_edit(const struct sandbox_use *use, const char *path, GBytes *old_text, GBytes *new_text, bool all,
 	       struct error *error);

@@ -7,13 +7,13 @@
 #define FOLDER "/tmp/sandlot-output"
 
 /* Names are times, so a listing has the oldest first. */
-static char *make_room(const struct site *site, const char *extension)
+static char *make_room(const struct box_view *view, const char *extension)
 {
 	struct error error;
 	cleanup_file_listing struct file_listing listing = { 0 };
-	if (files_list(site, FOLDER, &(struct file_query){ .depth = 1 }, &listing, &error) == 0)
+	if (files_list(view, FOLDER, &(struct file_query){ .depth = 1 }, &listing, &error) == 0)
 		for (unsigned i = 0; i + SPILL_FILES_KEPT <= listing.entries->len; i++)
-			files_remove(site, g_array_index(listing.entries, struct file_entry, i).path, false,
+			files_remove(view, g_array_index(listing.entries, struct file_entry, i).path, false,
 				     &error);
 	return g_strdup_printf(FOLDER "/%" PRIx64 ".%s", (uint64_t)g_get_real_time(), extension);
 }
@@ -47,8 +47,8 @@ void spill_add(struct spill *spill, enum stream stream, const char *bytes, size_
 	if (spilled->size <= spill->threshold_bytes)
 		return;
 	struct error error;
-	spilled->path = make_room(&spill->visit->site, stream == STREAM_STDOUT ? "stdout" : "stderr");
-	spilled->upload = upload_begin(&spill->visit->site, spilled->path, FILES_DEFAULT_MODE, -1, &error);
+	spilled->path = make_room(&spill->use->view, stream == STREAM_STDOUT ? "stdout" : "stderr");
+	spilled->upload = upload_begin(&spill->use->view, spilled->path, FILES_DEFAULT_MODE, -1, &error);
 	pass_on(spilled, spilled->head->str, spilled->head->len);
 }
 
@@ -71,11 +71,11 @@ void spill_clear(struct spill *spill)
 	}
 }
 
-char *spill_save(const struct visit *visit, const char *extension, GBytes *content)
+char *spill_save(const struct sandbox_use *use, const char *extension, GBytes *content)
 {
 	struct error error;
-	g_autofree char *path = make_room(&visit->site, extension);
-	return files_write(&visit->site, path, FILES_DEFAULT_MODE, content, NULL, &error) < 0
+	g_autofree char *path = make_room(&use->view, extension);
+	return files_write(&use->view, path, FILES_DEFAULT_MODE, content, NULL, &error) < 0
 		       ? NULL
 		       : g_steal_pointer(&path);
 }

@@ -14,7 +14,7 @@ enum {
 
 /* Starts zeroed, but for the first two. */
 struct spill {
-	const struct visit *visit;
+	const struct sandbox_use *use;
 	size_t threshold_bytes; /* a stream no longer than this is not saved */
 	struct spilled_stream {
 		GString *head;
@@ -29,4 +29,4 @@ void spill_finish(struct spill *spill);
 void spill_clear(struct spill *spill);
 
 /* Saves something else among those files. Returns its path, which the caller frees, or NULL. */
-char *spill_save(const struct visit *visit, const char *extension, GBytes *content);
+char *spill_save(const struct sandbox_use *use, const char *extension, GBytes *content);

@@ -14,7 +14,7 @@ int git_clone(struct git *git, struct error *error)
 	const struct git_request *request = git->request;
 	if (git_need(request->url, "a URL", error) < 0 || git_need(request->path, "a path", error) < 0)
 		return -1;
-	g_autofree char *folder = site_resolve(&git->visit->site, request->path);
+	g_autofree char *folder = box_resolve_path(&git->use->view, request->path);
 	g_autofree char *depth = g_strdup_printf("--depth=%u", request->depth);
 	if (git_do(git,
 		   COMMAND({ "clone", "--quiet", WHEN(request->depth, depth),
@@ -31,7 +31,7 @@ int git_clone(struct git *git, struct error *error)
 int git_init(struct git *git, struct error *error)
 {
 	const struct git_request *request = git->request;
-	g_autofree char *folder = site_resolve(&git->visit->site, request->path);
+	g_autofree char *folder = box_resolve_path(&git->use->view, request->path);
 	return git_do(git,
 		      COMMAND({ "init", "--quiet", WHEN(request->bare, "--bare"),
 				WHEN(request->branch, "--initial-branch"), request->branch, folder },

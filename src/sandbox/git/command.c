@@ -83,7 +83,7 @@ static int check_words(const struct git_request *request, struct error *error)
 static void describe(struct run_request *run, const struct git *git, const struct git_command *command)
 {
 	const struct git_request *request = git->request;
-	g_autofree char *folder = site_resolve(&git->visit->site, command->anywhere ? NULL : request->path);
+	g_autofree char *folder = box_resolve_path(&git->use->view, command->anywhere ? NULL : request->path);
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
 	g_strv_builder_add_many(line, "git", "-C", folder, NULL);
 	run->env = g_environ_setenv(g_strdupv(command->env), "GIT_TERMINAL_PROMPT", "0", TRUE);
@@ -161,7 +161,7 @@ GString *git_ask(struct git *git, const struct git_command *command, struct erro
 	struct run_io io = { RUN_IO_INIT, .on_output = collect, .user = &collector };
 	io.hangup_fd = git->hangup_fd;
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	if (visit_run(git->visit, &run, &io, &result, error) < 0)
+	if (sandbox_use_run(git->use, &run, &io, &result, error) < 0)
 		return NULL;
 
 	if (collector.refused)

@@ -39,7 +39,7 @@ enum git_fault {
 };
 
 struct git {
-	const struct visit *visit;
+	const struct sandbox_use *use;
 	const struct git_request *request;
 	int hangup_fd;  /* a socket whose peer's leaving cancels the operation; or -1 */
 	json_t *answer; /* an object, which an operation adds to */

@@ -11,7 +11,7 @@
 #include "util/tokens.h"
 
 enum {
-	QUEUE_PATIENCE_MS = 1000,
+	QUEUE_TIMEOUT_MS = 1000,
 	DESCRIBED_BYTES = 1024, /* of a command or of code */
 	MAX_NAME_BYTES = 256,
 };
@@ -19,7 +19,7 @@ enum {
 /* What only the thread uses. */
 struct runner {
 	struct background *process;
-	struct visit visit;
+	struct sandbox_use use;
 	struct run_request request;
 	struct reservation request_memory;
 	struct run_io io;
@@ -31,11 +31,11 @@ struct runner {
 static void runner_free(struct runner *runner)
 {
 	close_fd(&runner->io.input_fd);
-	close_fd(&runner->io.steer_fd);
+	close_fd(&runner->io.run_control_fd);
 	run_request_clear(&runner->request);
 	reservation_release(&runner->request_memory);
 	background_unref(runner->process);
-	visit_end(&runner->visit);
+	sandbox_use_end(&runner->use);
 	g_free(runner);
 }
 
@@ -47,7 +47,7 @@ static void clear(void *pointer)
 	json_decref(process->note);
 	reservation_release(&process->note_memory);
 	close_fd(&process->input_fd);
-	close_fd(&process->steer_fd);
+	close_fd(&process->run_control_fd);
 	close_fd(&process->room_fd);
 	run_result_clear(&process->result);
 	output_log_clear(&process->log);
@@ -122,7 +122,7 @@ static bool take_end(struct background *process, struct run_result *result, cons
 	process->result = *result;
 	process->ended = true;
 	process->ended_us = g_get_real_time();
-	close_fd(&process->steer_fd);
+	close_fd(&process->run_control_fd);
 	close_fd(&process->room_fd);
 	output_log_finish(&process->log);
 	/* From here on only the budgets of background_memory.c count the result. */
@@ -141,7 +141,7 @@ static void *run_to_end(void *argument)
 	struct run_result *result = &runner->result;
 	struct error error;
 	/* In a later life it would run on unlisted, where nobody could find or cancel it. */
-	bool failed = visit_run(&runner->visit, &runner->request, &runner->io, result, &error) < 0;
+	bool failed = sandbox_use_run(&runner->use, &runner->request, &runner->io, result, &error) < 0;
 	if (failed) {
 		result->outcome = error.kind == ERROR_CANCELLED ? OUTCOME_CANCELLED : OUTCOME_ERROR;
 		result_set_error(result, "RequestError", error.message);
@@ -197,7 +197,7 @@ static struct background *background_new(const struct run_request *request,
 	process->attached = options->attached;
 	process->echo_input = options->echo_input;
 	process->input_fd = -1;
-	process->steer_fd = -1;
+	process->run_control_fd = -1;
 	process->room_fd = -1;
 	g_mutex_init(&process->input_lock);
 	g_mutex_init(&process->lock);
@@ -256,14 +256,14 @@ static int runner_start(struct runner *runner, const struct background_options *
 	bool has_input = options->keep_stdin || options->on_terminal;
 	if (reservation_raise(&runner->request_memory, request_size(&runner->request), error) < 0 ||
 	    reservation_raise(&process->note_memory, json_footprint(process->note), error) < 0 ||
-	    open_pipe(&runner->io.steer_fd, &process->steer_fd, error) < 0 ||
+	    open_pipe(&runner->io.run_control_fd, &process->run_control_fd, error) < 0 ||
 	    (has_input && open_pipe(&runner->io.input_fd, &process->input_fd, error) < 0) ||
-	    background_enlist(&runner->visit, process, error) < 0)
+	    background_enlist(&runner->use, process, error) < 0)
 		return -1;
 
 	GThread *thread = g_thread_try_new("background", run_to_end, runner, NULL);
 	if (!thread) {
-		background_delist(&runner->visit, process);
+		background_delist(&runner->use, process);
 		return fail(error, ERROR_BUSY, "the server has no room for another thread");
 	}
 	g_thread_unref(thread);
@@ -273,7 +273,7 @@ static int runner_start(struct runner *runner, const struct background_options *
 static int await_start(struct background *process, struct error *error)
 {
 	int64_t deadline_us = process->in_interpreter
-				      ? g_get_monotonic_time() + QUEUE_PATIENCE_MS * G_TIME_SPAN_MILLISECOND
+				      ? g_get_monotonic_time() + QUEUE_TIMEOUT_MS * G_TIME_SPAN_MILLISECOND
 				      : G_MAXINT64;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	while (!process->started && !process->ended)
@@ -298,7 +298,7 @@ static int check(const struct run_request *request, const struct background_opti
 	return run_request_check(request, error);
 }
 
-struct background *background_start(const struct visit *visit, struct run_request *request,
+struct background *background_start(const struct sandbox_use *use, struct run_request *request,
 				    const struct background_options *options, struct error *error)
 {
 	static const struct background_options defaults;
@@ -315,7 +315,7 @@ struct background *background_start(const struct visit *visit, struct run_reques
 	g_autoptr(background_t) process = background_new(&taken, options);
 	struct runner *runner = g_new(struct runner, 1);
 	*runner = (struct runner){
-		background_ref(process),   visit_copy(visit),         taken,
+		background_ref(process),   sandbox_use_copy(use),     taken,
 		.result = RUN_RESULT_INIT, .on_end = options->on_end, .user = options->user
 	};
 	taken = (struct run_request)RUN_REQUEST_INIT;
@@ -324,7 +324,7 @@ struct background *background_start(const struct visit *visit, struct run_reques
 		return NULL;
 	}
 	if (await_start(process, error) < 0) {
-		background_delist(visit, process);
+		background_delist(use, process);
 		return NULL;
 	}
 	return g_steal_pointer(&process);

@@ -14,7 +14,7 @@
 
 enum {
 	BACKGROUND_MAX_PROCESSES = 64, /* in a sandbox; those that have ended make room, oldest first */
-	BACKGROUND_INPUT_PATIENCE_MS = 10000,
+	BACKGROUND_INPUT_TIMEOUT_MS = 10000,
 	/* The most that processes' logs and results hold together, in a sandbox and in the whole server. */
 	BACKGROUND_SANDBOX_BYTES = 64 << 20,
 	BACKGROUND_DEFAULT_SERVER_MB = 512
@@ -46,7 +46,7 @@ struct background_options {
  * Takes over *@request and leaves it empty. Returns once the code has started, or has queued behind other
  * work in its context or shell; or NULL, if the request cannot be carried out. @options may be NULL.
  */
-struct background *background_start(const struct visit *visit, struct run_request *request,
+struct background *background_start(const struct sandbox_use *use, struct run_request *request,
 				    const struct background_options *options, struct error *error);
 
 struct background *background_ref(struct background *process);
@@ -54,13 +54,13 @@ void background_unref(struct background *process); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(background_t, background_unref)
 
 /* Returns a handle, or NULL with ERROR_NOT_FOUND. */
-struct background *background_find(const struct visit *visit, const char *id, struct error *error);
+struct background *background_find(const struct sandbox_use *use, const char *id, struct error *error);
 
 /* An array of handles, oldest first, which releases them when it is freed. */
-GPtrArray *background_list(const struct visit *visit);
+GPtrArray *background_list(const struct sandbox_use *use);
 
 /* Cancels the process, waits for its end, and takes it off the list. */
-void background_remove(const struct visit *visit, struct background *process);
+void background_remove(const struct sandbox_use *use, struct background *process);
 
 const char *background_id(const struct background *process);
 const json_t *background_note(const struct background *process);
@@ -108,7 +108,7 @@ struct winsize background_terminal_size(struct background *process);
 
 /* These fail with ERROR_CONFLICT once the process has ended. */
 
-/* Also fails so if stdin is closed, or if the process takes nothing for BACKGROUND_INPUT_PATIENCE_MS. */
+/* Also fails so if stdin is closed, or if the process takes nothing for BACKGROUND_INPUT_TIMEOUT_MS. */
 int background_write(struct background *process, const void *data, size_t size, struct error *error);
 /* Succeeds if it is closed already. A terminal is sent Ctrl-D, and stays open. */
 int background_close_input(struct background *process, struct error *error);

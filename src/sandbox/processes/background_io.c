@@ -138,7 +138,7 @@ int background_write(struct background *process, const void *data, size_t size, 
 			sent += (size_t)written;
 		else if (errno == EPIPE || background_result(process))
 			return fail_ended(process, error);
-		else if (poll(&room, 1, BACKGROUND_INPUT_PATIENCE_MS) == 0 && !process->attached)
+		else if (poll(&room, 1, BACKGROUND_INPUT_TIMEOUT_MS) == 0 && !process->attached)
 			return fail(error, ERROR_CONFLICT,
 				    "process %s is not reading its input: %zu of %zu bytes were taken",
 				    process->id, sent, size);
@@ -155,14 +155,14 @@ int background_close_input(struct background *process, struct error *error)
 	return 0;
 }
 
-static int steer(struct background *process, struct steer order, struct error *error)
+static int steer(struct background *process, struct run_control order, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	if (process->ended)
 		return fail_ended(process, error);
-	if (order.kind == STEER_RESIZE)
+	if (order.kind == RUN_CONTROL_RESIZE)
 		process->terminal_size = order.size;
-	if (write(process->steer_fd, &order, sizeof(order)) < 0)
+	if (write(process->run_control_fd, &order, sizeof(order)) < 0)
 		return fail(error, ERROR_BUSY, "process %s has too many signals waiting", process->id);
 	return 0;
 }
@@ -179,24 +179,24 @@ int background_signal(struct background *process, int signal, struct error *erro
 			"process %s is a cell or a shell's command, which takes only SIGHUP, SIGINT, SIGQUIT, "
 			"SIGKILL and SIGTERM, and is cancelled by each",
 			process->id);
-	return steer(process, (struct steer){ .kind = STEER_SIGNAL, .signal = signal }, error);
+	return steer(process, (struct run_control){ .kind = RUN_CONTROL_SIGNAL, .signal = signal }, error);
 }
 
 int background_interrupt(struct background *process, int signal, struct error *error)
 {
-	return steer(process, (struct steer){ .kind = STEER_INTERRUPT, .signal = signal }, error);
+	return steer(process, (struct run_control){ .kind = RUN_CONTROL_INTERRUPT, .signal = signal }, error);
 }
 
 int background_resize(struct background *process, struct winsize size, struct error *error)
 {
 	if (!process->on_terminal)
 		return fail(error, ERROR_CONFLICT, "process %s has no terminal", process->id);
-	return steer(process, (struct steer){ .kind = STEER_RESIZE, .size = size }, error);
+	return steer(process, (struct run_control){ .kind = RUN_CONTROL_RESIZE, .size = size }, error);
 }
 
 void background_cancel(struct background *process)
 {
 	struct error ignored;
-	steer(process, (struct steer){ .kind = STEER_CANCEL }, &ignored);
+	steer(process, (struct run_control){ .kind = RUN_CONTROL_CANCEL }, &ignored);
 	background_acknowledge(process, BACKGROUND_END);
 }

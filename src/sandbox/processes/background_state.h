@@ -28,7 +28,7 @@ struct background {
 
 	GMutex lock; /* for all that follows */
 	GCond progressed;
-	int steer_fd;
+	int run_control_fd;
 	pid_t pid;
 	struct winsize terminal_size;
 	bool started, announced, ended;
@@ -75,5 +75,5 @@ void background_enforce_budgets(struct background *process);
 /* background_table.c */
 
 /* Gives the process an id and lists it. Fails with ERROR_BUSY if the list is full of running ones. */
-int background_enlist(const struct visit *visit, struct background *process, struct error *error);
-void background_delist(const struct visit *visit, struct background *process);
+int background_enlist(const struct sandbox_use *use, struct background *process, struct error *error);
+void background_delist(const struct sandbox_use *use, struct background *process);

@@ -4,7 +4,7 @@
 
 /* Longer than a run needs to end its whole sandbox, which is what it does if a kill has no effect. */
 enum {
-	REMOVE_PATIENCE_MS = 10000
+	REMOVE_TIMEOUT_MS = 10000
 };
 
 struct table {
@@ -36,10 +36,10 @@ static void table_free(void *resident)
 	g_free(table);
 }
 
-static struct table *table_of(const struct visit *visit)
+static struct table *table_of(const struct sandbox_use *use)
 {
-	static const struct resident_kind kind = { table_create, table_free };
-	return visit_resident(visit, &kind);
+	static const struct instance_data_kind kind = { table_create, table_free };
+	return instance_data_get(use, &kind);
 }
 
 /* By when they ended, so that a long job's result is not the first to go once it is there. */
@@ -54,9 +54,9 @@ static bool reap_oldest(struct table *table)
 	return oldest && g_ptr_array_remove(table->processes, oldest);
 }
 
-int background_enlist(const struct visit *visit, struct background *process, struct error *error)
+int background_enlist(const struct sandbox_use *use, struct background *process, struct error *error)
 {
-	struct table *table = table_of(visit);
+	struct table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	if (table->processes->len == BACKGROUND_MAX_PROCESSES && !reap_oldest(table))
 		return fail(error, ERROR_BUSY,
@@ -69,28 +69,29 @@ int background_enlist(const struct visit *visit, struct background *process, str
 	return 0;
 }
 
-void background_delist(const struct visit *visit, struct background *process)
+void background_delist(const struct sandbox_use *use, struct background *process)
 {
-	struct table *table = table_of(visit);
+	struct table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	g_ptr_array_remove(table->processes, process);
 }
 
-struct background *background_find(const struct visit *visit, const char *id, struct error *error)
+struct background *background_find(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	struct table *table = table_of(visit);
+	struct table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	for (unsigned i = 0; i < table->processes->len; i++)
 		if (g_str_equal(background_id(table->processes->pdata[i]), id))
 			return background_ref(table->processes->pdata[i]);
 	error_set(error, ERROR_NOT_FOUND, "there is no process %s%s", id,
-		  visit_follows_loss(visit) ? "; those from before the sandbox last started are gone" : "");
+		  sandbox_use_follows_loss(use) ? "; those from before the sandbox last started are gone"
+						: "");
 	return NULL;
 }
 
-GPtrArray *background_list(const struct visit *visit)
+GPtrArray *background_list(const struct sandbox_use *use)
 {
-	struct table *table = table_of(visit);
+	struct table *table = table_of(use);
 	GPtrArray *handles = new_handles();
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	for (unsigned i = 0; i < table->processes->len; i++)
@@ -98,10 +99,10 @@ GPtrArray *background_list(const struct visit *visit)
 	return handles;
 }
 
-void background_remove(const struct visit *visit, struct background *process)
+void background_remove(const struct sandbox_use *use, struct background *process)
 {
 	struct error ignored;
 	background_cancel(process);
-	background_wait(process, BACKGROUND_END, -1, deadline_after_ms(REMOVE_PATIENCE_MS), &ignored);
-	background_delist(visit, process);
+	background_wait(process, BACKGROUND_END, -1, deadline_after_ms(REMOVE_TIMEOUT_MS), &ignored);
+	background_delist(use, process);
 }

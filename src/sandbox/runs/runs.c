@@ -30,26 +30,26 @@ static const char *const notices[] = {
 		"The sandbox was rolled back: its files are the snapshot's, and its processes, shells and variables in contexts are gone.",
 };
 
-static int perform(const struct visit *visit, struct run run, struct error *error)
+static int perform(const struct sandbox_use *use, struct run run, struct error *error)
 {
-	run.site = &visit->site;
+	run.view = &use->view;
 	cleanup_attendance struct attendance attendance = { 0 };
-	run.io = attendance_begin(&attendance, visit, run.io, error);
+	run.io = attendance_begin(&attendance, use, run.io, error);
 	if (!run.io)
 		return -1;
 	if (run.request->context || run.request->shell)
-		return contexts_run(visit, &run, error);
-	return run_perform(&run, execute_fresh, NULL, error);
+		return contexts_run(use, &run, error);
+	return run_perform(&run, execute_process, NULL, error);
 }
 
 /* A box that its owner ended is no fault of ours, and no reason to try again. */
-static void explain_ending(const struct visit *visit, struct run_result *result)
+static void explain_ending(const struct sandbox_use *use, struct run_result *result)
 {
 	static const char *const acts[LENGTH(notices)] = {
 		[LOSS_STOP] = "stopped", [LOSS_ROLLBACK] = "rolled back", [LOSS_DELETE] = "deleted"
 	};
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&visit->sandbox->registry->lock);
-	enum loss ending = visit->life->ending;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&use->sandbox->registry->lock);
+	enum loss ending = use->instance->ending;
 	if (ending == LOSS_RESTART)
 		engine_blame_shutdown(result);
 	if (!acts[ending] || (result->outcome != OUTCOME_UNAVAILABLE && result->outcome != OUTCOME_SIGNAL))
@@ -59,12 +59,12 @@ static void explain_ending(const struct visit *visit, struct run_result *result)
 	result->hint = g_strdup_printf("The sandbox was %s during the run.", acts[ending]);
 }
 
-const char *visit_take_notice(const struct visit *visit)
+const char *sandbox_use_take_notice(const struct sandbox_use *use)
 {
-	struct sandbox *sandbox = visit->sandbox;
+	struct sandbox *sandbox = use->sandbox;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
 	/* The end of this very life is for a run in the next to tell. */
-	if (sandbox->life != visit->life || !sandbox->loss)
+	if (sandbox->instance != use->instance || !sandbox->loss)
 		return NULL;
 	const char *notice = notices[sandbox->loss];
 	sandbox->loss = LOSS_NONE;
@@ -77,9 +77,9 @@ void sandbox_tell_files_only(struct sandbox *copy)
 	copy->loss = LOSS_COPY;
 }
 
-static void tell_loss(const struct visit *visit, struct run_result *result)
+static void tell_loss(const struct sandbox_use *use, struct run_result *result)
 {
-	const char *notice = visit_take_notice(visit);
+	const char *notice = sandbox_use_take_notice(use);
 	if (!notice || (result->notice && strstr(result->notice, notice)))
 		return;
 	g_autofree char *rest = result->notice;
@@ -87,33 +87,33 @@ static void tell_loss(const struct visit *visit, struct run_result *result)
 	notice_add(&result->notice, rest);
 }
 
-static int attempt_in(const struct visit *visit, struct run run, struct error *error)
+static int attempt_in(const struct sandbox_use *use, struct run run, struct error *error)
 {
 	if (!run.request->leaves_notices) {
-		trail_tell(&visit->sandbox->trail, run.result);
-		trail_tell(&visit->life->trail, run.result);
+		attempt_log_move_to(&use->sandbox->attempts, run.result);
+		attempt_log_move_to(&use->instance->attempts, run.result);
 	}
-	if (perform(visit, run, error) < 0)
+	if (perform(use, run, error) < 0)
 		return -1;
 	/* A dying guest closes a run's channel before its own socket. The next visit must find it dead. */
 	if (run.result->outcome == OUTCOME_UNAVAILABLE)
-		box_dies_within(visit->site.box, DYING_MS);
-	explain_ending(visit, run.result);
+		box_dies_within(use->view.box, DYING_MS);
+	explain_ending(use, run.result);
 	if (!run.request->leaves_notices)
-		tell_loss(visit, run.result);
+		tell_loss(use, run.result);
 	return 0;
 }
 
 static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
 {
-	cleanup_visit struct visit visit = { 0 };
-	if (visit_begin(&visit, sandbox, error) < 0) {
+	cleanup_sandbox_use struct sandbox_use use = { 0 };
+	if (sandbox_use_begin(&use, sandbox, error) < 0) {
 		if (error->kind != ERROR_UNAVAILABLE && error->kind != ERROR_INTERNAL)
 			return -1;
-		failover_give_up(sandbox->registry->engine, &sandbox->trail, error, run.result);
+		failover_give_up(sandbox->registry->engine, &sandbox->attempts, error, run.result);
 		return 0;
 	}
-	return attempt_in(&visit, run, error);
+	return attempt_in(&use, run, error);
 }
 
 static void note_run(struct registry *registry, uint64_t tenant, const char *sandbox_id,
@@ -136,18 +136,18 @@ int sandbox_run(struct sandbox *sandbox, const struct run_request *request, cons
 	do {
 		if (attempt(sandbox, run, error) < 0)
 			return -1;
-	} while (failover_try_again(sandbox->registry->engine, &tries, request->idempotent, &sandbox->trail,
-				    result));
+	} while (failover_try_again(sandbox->registry->engine, &tries, request->idempotent,
+				    &sandbox->attempts, result));
 	note_run(sandbox->registry, sandbox->tenant, sandbox->id, request, result);
 	return 0;
 }
 
-int visit_run(const struct visit *visit, const struct run_request *request, const struct run_io *io,
-	      struct run_result *result, struct error *error)
+int sandbox_use_run(const struct sandbox_use *use, const struct run_request *request, const struct run_io *io,
+		    struct run_result *result, struct error *error)
 {
-	if (attempt_in(visit, (struct run){ .request = request, .io = io, .result = result }, error) < 0)
+	if (attempt_in(use, (struct run){ .request = request, .io = io, .result = result }, error) < 0)
 		return -1;
-	note_run(visit->sandbox->registry, visit->site.tenant, visit->sandbox->id, request, result);
+	note_run(use->sandbox->registry, use->view.tenant, use->sandbox->id, request, result);
 	return 0;
 }
 
@@ -163,12 +163,12 @@ int registry_run_once(struct registry *registry, uint64_t tenant, const struct s
 {
 	/* A bad request is not made to queue. */
 	if (run_request_check_one_shot(request, error) < 0 ||
-	    ceilings_check(registry, &spec->limits, NULL, error) < 0 || seat_take(registry, error) < 0)
+	    ceilings_check(registry, &spec->limits, NULL, error) < 0 || capacity_take(registry, error) < 0)
 		return -1;
 	count_one_shot(registry, 1);
 	int status = engine_run(registry->engine, tenant, spec, request, io, result, error);
 	count_one_shot(registry, -1);
-	seat_release(registry);
+	capacity_release(registry);
 	if (status == 0)
 		note_run(registry, tenant, NULL, request, result);
 	return status;

@@ -8,8 +8,8 @@
 #include "base/layout.h"
 
 enum {
-	CONNECT_PATIENCE_MS = 20000,
-	PROBE_PATIENCE_MS = 500
+	CONNECT_TIMEOUT_MS = 20000,
+	PROBE_TIMEOUT_MS = 500
 };
 
 union address {
@@ -82,12 +82,12 @@ int port_connect(struct box *box, uint32_t port, int cancel_fd, struct error *er
 	if (port == SANDBOX_PROXY_PORT)
 		return fail(error, ERROR_DENIED,
 			    "port %u is the sandbox's way out, and is closed to visitors", port);
-	return connect_within(box, port, cancel_fd, CONNECT_PATIENCE_MS, error);
+	return connect_within(box, port, cancel_fd, CONNECT_TIMEOUT_MS, error);
 }
 
 bool port_answers(struct box *box, uint32_t port)
 {
 	struct error error;
-	cleanup_fd int fd = connect_within(box, port, -1, PROBE_PATIENCE_MS, &error);
+	cleanup_fd int fd = connect_within(box, port, -1, PROBE_TIMEOUT_MS, &error);
 	return fd >= 0 || error.kind == ERROR_TIMEOUT;
 }

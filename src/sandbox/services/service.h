@@ -49,7 +49,8 @@ void service_collect_log(struct service *service);
 struct run_request service_next_request(struct service *service);
 
 /* Starts the process and waits for its port. On failure the process has ended. @cancel_fd may be -1. */
-int service_launch(struct service *service, const struct visit *visit, int cancel_fd, struct error *error);
+int service_launch(struct service *service, const struct sandbox_use *use, int cancel_fd,
+		   struct error *error);
 
 /* Hands a running service to a thread of its own, which retires it in the end. */
-int service_supervise(struct service *service, const struct visit *visit, struct error *error);
+int service_supervise(struct service *service, const struct sandbox_use *use, struct error *error);

@@ -54,10 +54,10 @@ static void table_free(void *resident)
 	g_free(table);
 }
 
-static struct service_table *table_of(const struct visit *visit)
+static struct service_table *table_of(const struct sandbox_use *use)
 {
-	static const struct resident_kind kind = { table_create, table_free };
-	return visit_resident(visit, &kind);
+	static const struct instance_data_kind kind = { table_create, table_free };
+	return instance_data_get(use, &kind);
 }
 
 static const struct service *holder_of(const struct service_table *table, uint32_t port)
@@ -120,13 +120,13 @@ void service_retire(struct service *service)
 }
 
 /* For one that has retired. */
-static void forget(struct service *service, const struct visit *visit)
+static void forget(struct service *service, const struct sandbox_use *use)
 {
 	g_mutex_lock(&service->table->lock);
 	g_ptr_array_remove(service->table->services, service);
 	g_mutex_unlock(&service->table->lock);
 	if (service->process)
-		background_remove(visit, service->process);
+		background_remove(use, service->process);
 }
 
 static json_t *describe(const struct service *service)
@@ -160,12 +160,12 @@ static int check_request(const struct run_request *request, struct error *error)
 	return run_request_check(request, error);
 }
 
-static json_t *start(const struct visit *visit, const char *id, struct run_request *request,
+static json_t *start(const struct sandbox_use *use, const char *id, struct run_request *request,
 		     const struct service_options *options, struct error *error)
 {
 	g_autoptr(service_t) service = g_atomic_rc_box_new(struct service);
 	*service = (struct service){
-		.table = table_of(visit),
+		.table = table_of(use),
 		.port = options->port,
 		.start_timeout_ms = options->start_timeout_ms ?: DEFAULT_START_TIMEOUT_MS,
 		.slot_base = options->slot_base,
@@ -180,24 +180,24 @@ static json_t *start(const struct visit *visit, const char *id, struct run_reque
 	}
 	g_strlcpy(service->id, id, sizeof(service->id));
 	if (check_request(&service->request, error) < 0 ||
-	    enrol(service, visit->site.box, options->slot_base, error) < 0)
+	    enrol(service, use->view.box, options->slot_base, error) < 0)
 		return NULL;
 
-	if (service_launch(service, visit, options->cancel_fd ?: -1, error) < 0 ||
-	    service_supervise(service, visit, error) < 0) {
+	if (service_launch(service, use, options->cancel_fd ?: -1, error) < 0 ||
+	    service_supervise(service, use, error) < 0) {
 		service_retire(service);
-		forget(service, visit);
+		forget(service, use);
 		return NULL;
 	}
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
 	return describe(service);
 }
 
-json_t *service_start(const struct visit *visit, struct run_request *request,
+json_t *service_start(const struct sandbox_use *use, struct run_request *request,
 		      const struct service_options *options, struct error *error)
 {
 	g_autofree char *id = g_strdup_printf("svc%08x", g_random_int());
-	return start(visit, id, request, options, error);
+	return start(use, id, request, options, error);
 }
 
 static bool has_all_retired(const struct service_table *table)
@@ -223,7 +223,8 @@ static GPtrArray *list_cut_off(struct service_table *table)
 	return cut_off;
 }
 
-void services_carry_over(const struct visit *ended, const struct visit *visit, struct trail *trail)
+void services_carry_over(const struct sandbox_use *ended, const struct sandbox_use *use,
+			 struct attempt_log *attempts)
 {
 	g_autoptr(GPtrArray) services = list_cut_off(table_of(ended));
 	for (unsigned i = 0; i < services->len; i++) {
@@ -232,18 +233,18 @@ void services_carry_over(const struct visit *ended, const struct visit *visit, s
 		struct run_request request = service_next_request(service);
 		struct service_options options = { service->port, service->start_timeout_ms,
 						   service->slot_base };
-		g_autoptr(json_t) started = start(visit, service->id, &request, &options, &error);
+		g_autoptr(json_t) started = start(use, service->id, &request, &options, &error);
 		if (started)
 			continue;
 		log_info("service_not_restarted", log_text("service", service->id));
-		trail_add_notice(trail, "The service %s, on port %u, did not start again.", service->id,
-				 service->port);
+		attempt_log_add_notice(attempts, "The service %s, on port %u, did not start again.",
+				       service->id, service->port);
 	}
 }
 
-json_t *services_list(const struct visit *visit)
+json_t *services_list(const struct sandbox_use *use)
 {
-	struct service_table *table = table_of(visit);
+	struct service_table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	json_t *list = json_array();
 	for (unsigned i = 0; i < table->services->len; i++)
@@ -251,9 +252,9 @@ json_t *services_list(const struct visit *visit)
 	return list;
 }
 
-static struct service *find(const struct visit *visit, const char *id, struct error *error)
+static struct service *find(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	struct service_table *table = table_of(visit);
+	struct service_table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	for (unsigned i = 0; i < table->services->len; i++) {
 		struct service *service = table->services->pdata[i];
@@ -261,22 +262,23 @@ static struct service *find(const struct visit *visit, const char *id, struct er
 			return g_atomic_rc_box_acquire(service);
 	}
 	error_set(error, ERROR_NOT_FOUND, "there is no service '%.100s'%s", id,
-		  visit_follows_loss(visit) ? ": services end when their sandbox stops or is rebuilt" : "");
+		  sandbox_use_follows_loss(use) ? ": services end when their sandbox stops or is rebuilt"
+						: "");
 	return NULL;
 }
 
-json_t *service_describe(const struct visit *visit, const char *id, struct error *error)
+json_t *service_describe(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	g_autoptr(service_t) service = find(visit, id, error);
+	g_autoptr(service_t) service = find(use, id, error);
 	if (!service)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
 	return describe(service);
 }
 
-json_t *service_logs(const struct visit *visit, const char *id, struct error *error)
+json_t *service_logs(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	g_autoptr(service_t) service = find(visit, id, error);
+	g_autoptr(service_t) service = find(use, id, error);
 	if (!service)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
@@ -284,9 +286,9 @@ json_t *service_logs(const struct visit *visit, const char *id, struct error *er
 	return text_to_json(service->log->str, service->log->len);
 }
 
-int service_stop(const struct visit *visit, const char *id, struct error *error)
+int service_stop(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	g_autoptr(service_t) service = find(visit, id, error);
+	g_autoptr(service_t) service = find(use, id, error);
 	if (!service)
 		return -1;
 	g_mutex_lock(&service->table->lock);
@@ -297,6 +299,6 @@ int service_stop(const struct visit *visit, const char *id, struct error *error)
 	while (service->state != SERVICE_FAILED)
 		g_cond_wait(&service->table->retired, &service->table->lock);
 	g_mutex_unlock(&service->table->lock);
-	forget(service, visit);
+	forget(service, use);
 	return 0;
 }

@@ -29,20 +29,21 @@ extern const struct field service_option_fields[];
  * exits first or never listens, nothing is left running and the error ends with the last of its output. Takes
  * over the contents of @request, leaving it cleared.
  */
-json_t *service_start(const struct visit *visit, struct run_request *request,
+json_t *service_start(const struct sandbox_use *use, struct run_request *request,
 		      const struct service_options *options, struct error *error);
 
-/* Starts again, under the same ids, the services that ended with the life of @ended. @trail gets a notice of
- * each that does not start. */
-void services_carry_over(const struct visit *ended, const struct visit *visit, struct trail *trail);
+/* Starts again, under the same ids, the services that ended with the life of @ended. @attempts gets a notice
+ * of each that does not start. */
+void services_carry_over(const struct sandbox_use *ended, const struct sandbox_use *use,
+			 struct attempt_log *attempts);
 
 /* An array of descriptions, oldest first. */
-json_t *services_list(const struct visit *visit);
+json_t *services_list(const struct sandbox_use *use);
 
-json_t *service_describe(const struct visit *visit, const char *id, struct error *error);
+json_t *service_describe(const struct sandbox_use *use, const char *id, struct error *error);
 
 /* The last of what the service has written, both streams in order and across restarts, as a JSON string. */
-json_t *service_logs(const struct visit *visit, const char *id, struct error *error);
+json_t *service_logs(const struct sandbox_use *use, const char *id, struct error *error);
 
 /* Returns once its processes are gone and, if it was the last to need the slot, the slot is free. */
-int service_stop(const struct visit *visit, const char *id, struct error *error);
+int service_stop(const struct sandbox_use *use, const char *id, struct error *error);

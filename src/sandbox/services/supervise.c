@@ -9,7 +9,7 @@
 enum {
 	FIRST_PROBE_MS = 2,
 	LONGEST_PROBE_MS = 25,
-	RELEASE_PATIENCE_MS = 1000,
+	RELEASE_TIMEOUT_MS = 1000,
 	FIRST_PAUSE_MS = 250, /* doubled for each restart in a row */
 	MAX_RESTARTS_IN_A_ROW = 5,
 	STEADY_US = 10000000, /* a process that serves for this long ends the row */
@@ -18,7 +18,7 @@ enum {
 
 struct supervisor {
 	struct service *service;
-	struct visit visit;
+	struct sandbox_use use;
 };
 
 void service_collect_log(struct service *service)
@@ -68,11 +68,11 @@ struct run_request service_next_request(struct service *service)
 	};
 }
 
-static int replace_process(struct service *service, const struct visit *visit, struct error *error)
+static int replace_process(struct service *service, const struct sandbox_use *use, struct error *error)
 {
 	cleanup_request struct run_request request = service_next_request(service);
 	struct background *process =
-		background_start(visit, &request, &(struct background_options){ .name = service->id }, error);
+		background_start(use, &request, &(struct background_options){ .name = service->id }, error);
 	if (!process)
 		return -1;
 
@@ -85,7 +85,7 @@ static int replace_process(struct service *service, const struct visit *visit, s
 		background_cancel(process);
 	g_mutex_unlock(&service->table->lock);
 	if (previous)
-		background_remove(visit, previous);
+		background_remove(use, previous);
 	return 0;
 }
 
@@ -96,7 +96,7 @@ static void wait_for_end(struct service *service, struct box *box)
 	/* The wait fails while the host is out of descriptors. */
 	while (background_wait(service->process, BACKGROUND_END, -1, NO_DEADLINE, &ignored) <= 0)
 		poll(NULL, 0, LONGEST_PROBE_MS);
-	int64_t deadline_us = deadline_after_ms(RELEASE_PATIENCE_MS);
+	int64_t deadline_us = deadline_after_ms(RELEASE_TIMEOUT_MS);
 	while (port_answers(box, service->port) && clock_now_us() < deadline_us)
 		poll(NULL, 0, FIRST_PROBE_MS);
 }
@@ -143,16 +143,16 @@ static void add_output(struct service *service, struct error *error)
 		  sizeof(error->message));
 }
 
-int service_launch(struct service *service, const struct visit *visit, int cancel_fd, struct error *error)
+int service_launch(struct service *service, const struct sandbox_use *use, int cancel_fd, struct error *error)
 {
-	if (port_answers(visit->site.box, service->port))
+	if (port_answers(use->view.box, service->port))
 		return fail(error, ERROR_CONFLICT,
 			    "port %u is already taken by another process in the sandbox", service->port);
-	if (replace_process(service, visit, error) < 0)
+	if (replace_process(service, use, error) < 0)
 		return -1;
-	if (wait_for_port(service, visit->site.box, cancel_fd, error) < 0) {
+	if (wait_for_port(service, use->view.box, cancel_fd, error) < 0) {
 		background_cancel(service->process);
-		wait_for_end(service, visit->site.box);
+		wait_for_end(service, use->view.box);
 		add_output(service, error);
 		return -1;
 	}
@@ -186,27 +186,27 @@ static void *supervise(void *argument)
 	struct error ignored;
 	for (unsigned in_a_row = 0;; in_a_row++) {
 		int64_t answered_us = clock_now_us();
-		wait_for_end(service, supervisor->visit.site.box);
+		wait_for_end(service, supervisor->use.view.box);
 		if (clock_now_us() - answered_us >= STEADY_US)
 			in_a_row = 0;
-		if (!pause_before_restart(service, supervisor->visit.site.box, in_a_row))
+		if (!pause_before_restart(service, supervisor->use.view.box, in_a_row))
 			break;
-		service_launch(service, &supervisor->visit, -1, &ignored);
+		service_launch(service, &supervisor->use, -1, &ignored);
 	}
-	service->cut_off = box_is_dead(supervisor->visit.site.box);
+	service->cut_off = box_is_dead(supervisor->use.view.box);
 	service_retire(service);
 	service_unref(service);
-	visit_end(&supervisor->visit);
+	sandbox_use_end(&supervisor->use);
 	return NULL;
 }
 
-int service_supervise(struct service *service, const struct visit *visit, struct error *error)
+int service_supervise(struct service *service, const struct sandbox_use *use, struct error *error)
 {
 	struct supervisor *supervisor = g_new(struct supervisor, 1);
-	*supervisor = (struct supervisor){ g_atomic_rc_box_acquire(service), visit_copy(visit) };
+	*supervisor = (struct supervisor){ g_atomic_rc_box_acquire(service), sandbox_use_copy(use) };
 	if (thread_start_detached("service", supervise, supervisor, error) == 0)
 		return 0;
-	visit_end(&supervisor->visit);
+	sandbox_use_end(&supervisor->use);
 	service_unref(service);
 	g_free(supervisor);
 	return fail_context(error, "start the service");

@@ -22,12 +22,13 @@ static json_t *present(json_t *record)
 	return record;
 }
 
-int sandbox_capture(struct sandbox *sandbox, struct draft *draft, const char *inner, struct error *error)
+int sandbox_capture(struct sandbox *sandbox, struct staging_dir *staging, const char *inner,
+		    struct error *error)
 {
 	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	cleanup_cancellation struct cancellation cancellation = { 0 };
 	if (cancellation_begin(&cancellation, sandbox, error) < 0 ||
-	    draft_open(draft, sandbox->registry->engine, error) < 0)
+	    staging_dir_open(staging, sandbox->registry->engine, error) < 0)
 		return -1;
 	g_autofree char *folder = sandbox_folder(sandbox);
 	cleanup_fd int folder_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
@@ -36,18 +37,18 @@ int sandbox_capture(struct sandbox *sandbox, struct draft *draft, const char *in
 
 	bool running = sandbox->record.state == SANDBOX_RUNNING;
 	if (running)
-		life_save_remote_files(sandbox);
-	if (running && life_freeze(sandbox, error) < 0)
+		instance_save_remote_files(sandbox);
+	if (running && instance_freeze(sandbox, error) < 0)
 		return -1;
-	int status = draft_fill(draft, inner, folder_fd, sandbox->record.spec->limits.disk_bytes,
-				cancellation.fd, error);
+	int status = staging_dir_fill(staging, inner, folder_fd, sandbox->record.spec->limits.disk_bytes,
+				      cancellation.fd, error);
 	if (running)
-		box_thaw(&sandbox->frost);
+		box_thaw(&sandbox->freeze);
 	sandbox_touch(sandbox);
 	return status < 0 ? cancellation_explain(&cancellation, error) : 0;
 }
 
-static json_t *record_of(struct sandbox *sandbox, const struct snapshot_order *order, uint64_t bytes)
+static json_t *record_of(struct sandbox *sandbox, const struct snapshot_params *order, uint64_t bytes)
 {
 	g_autofree char *id = registry_new_id(sandbox->registry, 's');
 	g_autoptr(json_t) source = sandbox_to_json(sandbox);
@@ -75,38 +76,38 @@ void snapshots_set_quota(struct registry *registry, uint64_t bytes)
 	registry->snapshot_quota_bytes = bytes;
 }
 
-json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_order *order, struct error *error)
+json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_params *order, struct error *error)
 {
-	cleanup_draft struct draft draft = { 0 };
-	if (shelf_check_name(sandbox->registry->engine, &snapshot_shelf, sandbox->tenant, order->name,
-			     order->replace, error) < 0 ||
-	    sandbox_capture(sandbox, &draft, SHELVED_FILES, error) < 0)
+	cleanup_staging_dir struct staging_dir staging = { 0 };
+	if (folder_store_check_name(sandbox->registry->engine, &snapshot_store, sandbox->tenant, order->name,
+				    order->replace, error) < 0 ||
+	    sandbox_capture(sandbox, &staging, STORED_FILES, error) < 0)
 		return NULL;
-	json_t *contexts = roster_load(sandbox, error);
+	json_t *contexts = saved_contexts_load(sandbox, error);
 	if (!contexts)
 		return NULL;
-	g_autoptr(json_t) record = record_of(sandbox, order, draft.bytes);
+	g_autoptr(json_t) record = record_of(sandbox, order, staging.bytes);
 	json_object_set_new(record, "contexts", contexts);
-	if (shelf_add(&draft, &snapshot_shelf, record, order->replace,
-		      sandbox->registry->snapshot_quota_bytes, error) < 0)
+	if (folder_store_add(&staging, &snapshot_store, record, order->replace,
+			     sandbox->registry->snapshot_quota_bytes, error) < 0)
 		return NULL;
 	log_info("snapshot_created", log_text("snapshot", row_text(record, "id")),
-		 log_text("sandbox", sandbox->id), log_number("bytes", (int64_t)draft.bytes));
+		 log_text("sandbox", sandbox->id), log_number("bytes", (int64_t)staging.bytes));
 	return present(g_steal_pointer(&record));
 }
 
 json_t *snapshot_describe(struct registry *registry, uint64_t tenant, const char *snapshot,
 			  struct error *error)
 {
-	cleanup_shelved struct shelved held = { 0 };
-	if (shelf_take(registry->engine, &snapshot_shelf, tenant, snapshot, &held, error) < 0)
+	cleanup_stored_folder struct stored_folder held = { 0 };
+	if (folder_store_take(registry->engine, &snapshot_store, tenant, snapshot, &held, error) < 0)
 		return NULL;
 	return present(json_incref(held.record));
 }
 
 json_t *snapshots_list(struct registry *registry, uint64_t tenant, struct error *error)
 {
-	json_t *records = shelf_list(registry->engine, &snapshot_shelf, tenant, error);
+	json_t *records = folder_store_list(registry->engine, &snapshot_store, tenant, error);
 	for (size_t i = 0; i < json_array_size(records); i++)
 		present(json_array_get(records, i));
 	return records;
@@ -114,11 +115,11 @@ json_t *snapshots_list(struct registry *registry, uint64_t tenant, struct error 
 
 int snapshot_delete(struct registry *registry, uint64_t tenant, const char *snapshot, struct error *error)
 {
-	cleanup_shelved struct shelved held = { 0 };
-	if (shelf_take(registry->engine, &snapshot_shelf, tenant, snapshot, &held, error) < 0 ||
-	    shelved_remove(&held, error) < 0)
+	cleanup_stored_folder struct stored_folder held = { 0 };
+	if (folder_store_take(registry->engine, &snapshot_store, tenant, snapshot, &held, error) < 0 ||
+	    stored_folder_remove(&held, error) < 0)
 		return -1;
-	log_info("snapshot_deleted", log_text("snapshot", shelved_text(&held, "id")));
+	log_info("snapshot_deleted", log_text("snapshot", stored_folder_text(&held, "id")));
 	return 0;
 }
 
@@ -128,40 +129,40 @@ struct sandbox *sandbox_fork(struct sandbox *source, const char *name, json_t *c
 	if (changes && spec_read_changes(source, &spec, changes, error) < 0)
 		return NULL;
 	g_clear_pointer(&spec.snapshot, g_free);
-	struct sandbox_order order = { source->tenant, &spec, name, .source = source };
+	struct sandbox_params order = { source->tenant, &spec, name, .source = source };
 	return registry_create(source->registry, &order, NULL, error);
 }
 
 /* *@before becomes a visit to the life that this ends, if there was one. */
-static int swap_files(struct sandbox *sandbox, const struct draft *draft, const json_t *roster,
-		      struct visit *before, struct error *error)
+static int swap_files(struct sandbox *sandbox, const struct staging_dir *staging, const json_t *roster,
+		      struct sandbox_use *before, struct error *error)
 {
-	cleanup_life struct life *ended = NULL;
+	cleanup_instance struct instance *ended = NULL;
 	cleanup_turn struct sandbox *turn = turn_take(sandbox);
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 
 	/* First, so that a failure changes nothing. A live box keeps the old files mounted until it ends. */
 	g_autofree char *folder = sandbox_folder(sandbox);
-	if (renameat2(AT_FDCWD, draft->path, AT_FDCWD, folder, RENAME_EXCHANGE) < 0)
+	if (renameat2(AT_FDCWD, staging->path, AT_FDCWD, folder, RENAME_EXCHANGE) < 0)
 		return fail_errno(error, "replace the files of sandbox %s", sandbox->id);
-	if (sandbox->life)
-		*before = life_visit(sandbox);
-	ended = life_end(sandbox, LOSS_ROLLBACK);
+	if (sandbox->instance)
+		*before = instance_use(sandbox);
+	ended = instance_end(sandbox, LOSS_ROLLBACK);
 	g_mutex_lock(&sandbox->registry->lock);
 	sandbox->loss = LOSS_ROLLBACK; /* even if it had no box to end */
 	g_mutex_unlock(&sandbox->registry->lock);
 	/* The files have changed by now, and the notice says what a full disk keeps from being stored. */
-	roster_inherit(sandbox, roster, &(struct error){ 0 });
+	saved_contexts_inherit(sandbox, roster, &(struct error){ 0 });
 	log_info("sandbox_rolled_back", log_text("sandbox", sandbox->id));
 	if (sandbox->record.state != SANDBOX_STOPPED &&
-	    (sandbox_resume_in_turn(sandbox, error) < 0 || life_begin_again(sandbox, error) < 0))
+	    (sandbox_resume_in_turn(sandbox, error) < 0 || instance_begin_again(sandbox, error) < 0))
 		return fail_context(error, "the files were rolled back, but the sandbox did not start again");
 	return 0;
 }
 
 /* The sandbox runs on during the copy, and is untouched if that fails. */
-static int copy_snapshot(struct sandbox *sandbox, const char *snapshot, struct draft *draft,
+static int copy_snapshot(struct sandbox *sandbox, const char *snapshot, struct staging_dir *staging,
 			 struct error *error)
 {
 	cleanup_spec struct sandbox_spec spec = sandbox_status(sandbox).spec;
@@ -169,23 +170,23 @@ static int copy_snapshot(struct sandbox *sandbox, const char *snapshot, struct d
 	if (cancellation_begin(&cancellation, sandbox, error) < 0)
 		return -1;
 	if (provision_files(sandbox->registry->engine, sandbox->tenant, &spec, snapshot, cancellation.fd,
-			    draft, error) < 0)
+			    staging, error) < 0)
 		return cancellation_explain(&cancellation, error);
 	/* Otherwise a power cut could keep the swap and lose the copy, leaving neither set of files. */
-	return syncfs(draft->fd) < 0 ? fail_errno(error, "flush the snapshot's copy") : 0;
+	return syncfs(staging->fd) < 0 ? fail_errno(error, "flush the snapshot's copy") : 0;
 }
 
 int sandbox_roll_back(struct sandbox *sandbox, const char *snapshot, struct error *error)
 {
-	cleanup_draft struct draft draft = { 0 };
-	g_autoptr(json_t) roster = roster_of_snapshot(sandbox, snapshot, error);
-	if (!roster || copy_snapshot(sandbox, snapshot, &draft, error) < 0)
+	cleanup_staging_dir struct staging_dir staging = { 0 };
+	g_autoptr(json_t) roster = saved_contexts_of_snapshot(sandbox, snapshot, error);
+	if (!roster || copy_snapshot(sandbox, snapshot, &staging, error) < 0)
 		return -1;
-	cleanup_visit struct visit before = { 0 };
-	cleanup_visit struct visit after = { 0 };
-	if (swap_files(sandbox, &draft, roster, &before, error) < 0)
+	cleanup_sandbox_use struct sandbox_use before = { 0 };
+	cleanup_sandbox_use struct sandbox_use after = { 0 };
+	if (swap_files(sandbox, &staging, roster, &before, error) < 0)
 		return -1;
-	if (before.sandbox && visit_begin(&after, sandbox, &(struct error){ 0 }) == 0)
-		services_carry_over(&before, &after, &after.life->trail);
+	if (before.sandbox && sandbox_use_begin(&after, sandbox, &(struct error){ 0 }) == 0)
+		services_carry_over(&before, &after, &after.instance->attempts);
 	return 0;
 }

@@ -7,7 +7,7 @@
 
 #include "sandbox/core/registry.h"
 
-struct snapshot_order {
+struct snapshot_params {
 	const char *name;        /* unique among the tenant's snapshots; or NULL */
 	bool replace;            /* if the name is taken, delete that snapshot instead of ERROR_CONFLICT */
 	int64_t idle_timeout_ms; /* it is deleted once it has not been used for this long; 0 for never */
@@ -27,7 +27,7 @@ void snapshots_set_quota(struct registry *registry, uint64_t bytes);
  * size_bytes, memory_mb, disk_mb, cpus, idle_timeout, created_at, used_at}, where the limits are those that
  * the sandbox had.
  */
-json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_order *order, struct error *error);
+json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_params *order, struct error *error);
 
 json_t *snapshot_describe(struct registry *registry, uint64_t tenant, const char *snapshot,
 			  struct error *error);

@@ -6,7 +6,7 @@
 #include "engine/box/files/files.h"
 
 /* Resolves @path into @request and sends it. Returns the channel, as box_file_request does. */
-int files_ask(const struct site *site, const char *path, struct file_request *request,
+int files_ask(const struct box_view *view, const char *path, struct file_request *request,
 	      struct file_reply *reply, struct error *error);
 
 /* Accepts FILES_DEFAULT_MODE. */

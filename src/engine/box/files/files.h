@@ -1,7 +1,7 @@
 /*
- * A sandbox's files, for every door. Paths are the caller's, of any bytes, and go through site_resolve. The
- * work is done inside the sandbox with the rights of its user, so a link can lead nowhere else. Any thread
- * may call.
+ * A sandbox's files, for every door. Paths are the caller's, of any bytes, and go through box_resolve_path.
+ * The work is done inside the sandbox with the rights of its user, so a link can lead nowhere else. Any
+ * thread may call.
  */
 #pragma once
 
@@ -38,28 +38,28 @@ void json_set_path(json_t *object, const char *path);
 
 /* In all of these, an @entry that is to receive the outcome may be NULL. */
 
-int files_stat(const struct site *site, const char *path, struct file_entry *entry, struct error *error);
+int files_stat(const struct box_view *view, const char *path, struct file_entry *entry, struct error *error);
 
 /* Makes its parents too. Returns 1 if it was made, and 0 if it was there. */
-int files_make_folder(const struct site *site, const char *path, int mode, struct file_entry *entry,
+int files_make_folder(const struct box_view *view, const char *path, int mode, struct file_entry *entry,
 		      struct error *error);
 
 /* A symbolic link with the text @target. With @overwrite it replaces a file or a link, but never a folder. */
-int files_make_link(const struct site *site, const char *path, const char *target, bool overwrite,
+int files_make_link(const struct box_view *view, const char *path, const char *target, bool overwrite,
 		    struct file_entry *entry, struct error *error);
 
 /* @to is the whole new name; its parents are made. Without @overwrite, a name that is taken is a conflict. */
-int files_move(const struct site *site, const char *from, const char *to, bool overwrite,
+int files_move(const struct box_view *view, const char *from, const char *to, bool overwrite,
 	       struct file_entry *entry, struct error *error);
 
 /* Removes a link, never what it leads to. Without @recursive, a folder must be empty. */
-int files_remove(const struct site *site, const char *path, bool recursive, struct error *error);
+int files_remove(const struct box_view *view, const char *path, bool recursive, struct error *error);
 
-int files_chmod(const struct site *site, const char *path, int mode, struct file_entry *entry,
+int files_chmod(const struct box_view *view, const char *path, int mode, struct file_entry *entry,
 		struct error *error);
 
 /* An object of the file's extended attributes whose names begin with "user.", as text; or NULL. */
-json_t *files_read_attributes(const struct site *site, const char *path, struct error *error);
+json_t *files_read_attributes(const struct box_view *view, const char *path, struct error *error);
 
 /* Listing and searching. No link beneath the folder is followed. */
 
@@ -82,7 +82,7 @@ struct file_listing {
 void file_listing_clear(struct file_listing *listing);
 #define cleanup_file_listing __attribute__((cleanup(file_listing_clear)))
 
-int files_list(const struct site *site, const char *path, const struct file_query *query,
+int files_list(const struct box_view *view, const char *path, const struct file_query *query,
 	       struct file_listing *listing, struct error *error);
 
 /* {items, truncated} */
@@ -92,8 +92,8 @@ json_t *file_listing_to_json(const struct file_listing *listing);
 
 typedef struct upload upload_t;
 
-/* Makes the file's parents. @size is what is to come, or -1 if that is unknown. @site must outlive it. */
-struct upload *upload_begin(const struct site *site, const char *path, int mode, int64_t size,
+/* Makes the file's parents. @size is what is to come, or -1 if that is unknown. @view must outlive it. */
+struct upload *upload_begin(const struct box_view *view, const char *path, int mode, int64_t size,
 			    struct error *error);
 int upload_write(struct upload *upload, const void *data, size_t size, struct error *error);
 /* The new file has no extended attributes but those given so. @name begins with "user.". */
@@ -102,7 +102,7 @@ int upload_commit(struct upload *upload, struct file_entry *entry, struct error 
 void upload_free(struct upload *upload);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(upload_t, upload_free)
 
-int files_write(const struct site *site, const char *path, int mode, GBytes *content,
+int files_write(const struct box_view *view, const char *path, int mode, GBytes *content,
 		struct file_entry *entry, struct error *error);
 
 /* Downloads, of regular files only. */
@@ -113,7 +113,7 @@ typedef struct download download_t;
  * Reads at most @length bytes (-1 for all) from @offset, which counts from the end if it is negative. *@info
  * is that of the whole file.
  */
-struct download *download_begin(const struct site *site, const char *path, int64_t offset, int64_t length,
+struct download *download_begin(const struct box_view *view, const char *path, int64_t offset, int64_t length,
 				struct file_info *info, struct error *error);
 /* Returns the size of the next piece, which is valid until the next call; 0 at the end; or -1. */
 ssize_t download_next(struct download *download, const void **data, struct error *error);
@@ -121,7 +121,7 @@ void download_free(struct download *download);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(download_t, download_free)
 
 /* The same range, in memory. @length must not be -1, and @info may be NULL. */
-GBytes *files_read(const struct site *site, const char *path, int64_t offset, int64_t length,
+GBytes *files_read(const struct box_view *view, const char *path, int64_t offset, int64_t length,
 		   struct file_info *info, struct error *error);
 
 /* Watches. Changes are reported from when watch_begin returns. */
@@ -141,7 +141,7 @@ void file_event_clear(struct file_event *event);
 /* {type, path, is_directory} */
 json_t *file_event_to_json(const struct file_event *event);
 
-struct watch *watch_begin(const struct site *site, const char *path, bool recursive, struct error *error);
+struct watch *watch_begin(const struct box_view *view, const char *path, bool recursive, struct error *error);
 
 /*
  * Returns 1 with *@event filled in, or 0 at the deadline. -1 ends the watch: ERROR_NOT_FOUND if the folder

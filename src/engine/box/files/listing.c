@@ -56,7 +56,7 @@ static int collect(int channel_fd, const struct file_request *request, struct fi
 	return 0;
 }
 
-int files_list(const struct site *site, const char *path, const struct file_query *query,
+int files_list(const struct box_view *view, const char *path, const struct file_query *query,
 	       struct file_listing *listing, struct error *error)
 {
 	struct file_request request = {
@@ -72,7 +72,7 @@ int files_list(const struct site *site, const char *path, const struct file_quer
 	    file_request_set(request.text, sizeof(request.text), query->text, error) < 0)
 		return -1;
 	struct file_reply reply;
-	cleanup_fd int channel_fd = files_ask(site, path, &request, &reply, error);
+	cleanup_fd int channel_fd = files_ask(view, path, &request, &reply, error);
 	if (channel_fd < 0)
 		return -1;
 

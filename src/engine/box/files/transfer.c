@@ -16,7 +16,7 @@ enum {
 };
 
 struct upload {
-	const struct site *site;
+	const struct box_view *view;
 	struct file_request request;
 	int channel_fd;
 	uint64_t written_bytes;
@@ -29,19 +29,19 @@ static int fail_full(const struct upload *upload, struct error *error)
 {
 	return fail(error, ERROR_NO_SPACE,
 		    "the upload does not fit in the sandbox's disk limit of %" PRIu64 " MB",
-		    upload->site->spec->limits.disk_bytes >> 20);
+		    upload->view->spec->limits.disk_bytes >> 20);
 }
 
 static bool fits(const struct upload *upload)
 {
-	const struct site *site = upload->site;
-	return upload->used_bytes + site->box->incoming_bytes + SLACK_BYTES <= site->spec->limits.disk_bytes;
+	const struct box_view *view = upload->view;
+	return upload->used_bytes + view->box->incoming_bytes + SLACK_BYTES <= view->spec->limits.disk_bytes;
 }
 
 /* A small upload makes do with an estimate, unless that would refuse it. */
 static void measure(struct upload *upload)
 {
-	struct box *box = upload->site->box;
+	struct box *box = upload->view->box;
 	uint64_t stored_bytes = box->stored_bytes;
 	if (stored_bytes && upload->claimed_bytes <= SMALL_UPLOAD_BYTES) {
 		/* Where nothing has run yet, only uploads have written. */
@@ -59,10 +59,10 @@ static int claim(struct upload *upload, uint64_t size, struct error *error)
 	uint64_t before = upload->claimed_bytes;
 	if (size <= before)
 		return 0;
-	if (size > upload->site->spec->limits.disk_bytes)
+	if (size > upload->view->spec->limits.disk_bytes)
 		return fail_full(upload, error);
 	upload->claimed_bytes = size;
-	upload->site->box->incoming_bytes += size - before;
+	upload->view->box->incoming_bytes += size - before;
 	if (before == 0 || (before <= SMALL_UPLOAD_BYTES && (size > SMALL_UPLOAD_BYTES || !fits(upload))))
 		measure(upload);
 	return fits(upload) ? 0 : fail_full(upload, error);
@@ -72,11 +72,11 @@ static int claim(struct upload *upload, uint64_t size, struct error *error)
 static int explain(const struct upload *upload, struct error *error)
 {
 	struct breaches now;
-	box_ops(upload->site->box)->read_breaches(upload->site->box, &now);
+	box_ops(upload->view->box)->read_breaches(upload->view->box, &now);
 	return now.disk_kills > upload->breaches.disk_kills ? fail_full(upload, error) : -1;
 }
 
-struct upload *upload_begin(const struct site *site, const char *path, int mode, int64_t size,
+struct upload *upload_begin(const struct box_view *view, const char *path, int mode, int64_t size,
 			    struct error *error)
 {
 	if (g_str_has_suffix(path, "/")) {
@@ -84,13 +84,13 @@ struct upload *upload_begin(const struct site *site, const char *path, int mode,
 		return NULL;
 	}
 	g_autoptr(upload_t) upload = g_new(struct upload, 1);
-	*upload = (struct upload){ .site = site, .request.op = FILE_WRITE, .channel_fd = -1 };
+	*upload = (struct upload){ .view = view, .request.op = FILE_WRITE, .channel_fd = -1 };
 	files_ask_for_mode(&upload->request, mode);
 	if (claim(upload, (uint64_t)MAX(size, 0), error) < 0)
 		return NULL;
-	box_ops(site->box)->read_breaches(site->box, &upload->breaches);
+	box_ops(view->box)->read_breaches(view->box, &upload->breaches);
 	struct file_reply reply;
-	upload->channel_fd = files_ask(site, path, &upload->request, &reply, error);
+	upload->channel_fd = files_ask(view, path, &upload->request, &reply, error);
 	return upload->channel_fd < 0 ? NULL : g_steal_pointer(&upload);
 }
 
@@ -115,7 +115,7 @@ int upload_commit(struct upload *upload, struct file_entry *entry, struct error 
 	struct file_reply reply;
 	if (box_write_commit(upload->channel_fd, &reply, error) < 0)
 		return explain(upload, error);
-	upload->site->box->stored_bytes += upload->written_bytes + BLOCK_BYTES;
+	upload->view->box->stored_bytes += upload->written_bytes + BLOCK_BYTES;
 	file_entry_fill(entry, upload->request.path, &reply.info, reply.link_target);
 	return 0;
 }
@@ -125,16 +125,16 @@ void upload_free(struct upload *upload)
 	if (!upload)
 		return;
 	close_fd(&upload->channel_fd);
-	upload->site->box->incoming_bytes -= upload->claimed_bytes;
+	upload->view->box->incoming_bytes -= upload->claimed_bytes;
 	g_free(upload);
 }
 
-int files_write(const struct site *site, const char *path, int mode, GBytes *content,
+int files_write(const struct box_view *view, const char *path, int mode, GBytes *content,
 		struct file_entry *entry, struct error *error)
 {
 	size_t size;
 	const void *data = g_bytes_get_data(content, &size);
-	g_autoptr(upload_t) upload = upload_begin(site, path, mode, (int64_t)size, error);
+	g_autoptr(upload_t) upload = upload_begin(view, path, mode, (int64_t)size, error);
 	if (!upload || upload_write(upload, data, size, error) < 0)
 		return -1;
 	return upload_commit(upload, entry, error);
@@ -146,12 +146,12 @@ struct download {
 	struct file_chunk chunk;
 };
 
-struct download *download_begin(const struct site *site, const char *path, int64_t offset, int64_t length,
+struct download *download_begin(const struct box_view *view, const char *path, int64_t offset, int64_t length,
 				struct file_info *info, struct error *error)
 {
 	struct file_request request = { .op = FILE_READ, .offset = offset, .length = length };
 	struct file_reply reply;
-	int channel_fd = files_ask(site, path, &request, &reply, error);
+	int channel_fd = files_ask(view, path, &request, &reply, error);
 	if (channel_fd < 0)
 		return NULL;
 	if (info)
@@ -182,10 +182,10 @@ void download_free(struct download *download)
 	g_free(download);
 }
 
-GBytes *files_read(const struct site *site, const char *path, int64_t offset, int64_t length,
+GBytes *files_read(const struct box_view *view, const char *path, int64_t offset, int64_t length,
 		   struct file_info *info, struct error *error)
 {
-	g_autoptr(download_t) download = download_begin(site, path, offset, length, info, error);
+	g_autoptr(download_t) download = download_begin(view, path, offset, length, info, error);
 	if (!download)
 		return NULL;
 	g_autoptr(GString) content = g_string_new(NULL);
