@@ -140,6 +140,24 @@ static inline const struct backend_ops *box_ops(const struct box *box)
 	return box->backend->ops;
 }
 
+static inline const char *box_backend_name(const struct box *box)
+{
+	return box_ops(box)->name;
+}
+
+/* A sentence on the limits that @backend cannot enforce; or NULL. */
+static inline const char *backend_caveat(const struct backend *backend)
+{
+	return backend->ops->caveat;
+}
+
+static inline struct backend_facts backend_describe(struct backend *backend)
+{
+	struct backend_facts facts = { 0 };
+	backend->ops->describe(backend, &facts);
+	return facts;
+}
+
 /* Starts the launcher, so call it before any thread starts. @config must outlive the back end. */
 struct backend *native_open(const struct launcher_config *config, struct error *error);
 

@@ -2,6 +2,7 @@ common_sources += files(
   'files.c',
   'freeze.c',
   'image.c',
+  'kinds.c',
   'native.c',
   'podman.c',
   'prestart.c',

@@ -9,6 +9,7 @@
 #include "backend/prestart.h"
 #include "base/clock.h"
 #include "base/layout.h"
+#include "base/state_dir.h"
 #include "launcher/client.h"
 #include "launcher/storage/disk.h"
 #include "walls/walls.h"

@@ -1,12 +1,28 @@
-/*
- * The Podman back end: a launcher that has Podman put each guest in a container (launcher/keeper.h). Files,
- * images, limits and the way out are the launcher's as ever, so the table is the native one.
- */
 #include "backend/podman.h"
 
-static struct backend_ops podman_ops;
+/* What this back end adds to a native one. The back end's `ops` points at the first member. */
+struct podman {
+	struct backend_ops ops;
+	const struct backend_ops *native_ops;
+	struct launcher_config launcher;
+	struct podman_config config;
+	GStringChunk *strings;
+};
 
-/* Podman runs in another directory. */
+static void podman_free(struct podman *podman)
+{
+	g_string_chunk_free(podman->strings);
+	g_free(podman);
+}
+
+static void close_backend(struct backend *backend, bool wait)
+{
+	struct podman *podman = (struct podman *)backend->ops;
+	podman->native_ops->close(backend, wait);
+	podman_free(podman);
+}
+
+/* Takes over @path. It is made absolute because Podman is started in another directory. */
 static const char *keep_absolute(char *path, GStringChunk *strings)
 {
 	g_autofree char *given = path;
@@ -32,18 +48,23 @@ static int configure(struct podman_config *podman, const char *runtime, GStringC
 	return 0;
 }
 
-struct backend *podman_open(struct podman_setup *setup, const struct launcher_config *config,
-			    const char *runtime, GStringChunk *strings, struct error *error)
+struct backend *podman_open(const struct launcher_config *config, const char *runtime, struct error *error)
 {
-	setup->launcher = *config;
-	setup->launcher.podman = &setup->podman;
-	if (configure(&setup->podman, runtime, strings, error) < 0)
+	struct podman *podman = g_new0(struct podman, 1);
+	podman->strings = g_string_chunk_new(64);
+	podman->launcher = *config;
+	podman->launcher.podman = &podman->config;
+	struct backend *backend = configure(&podman->config, runtime, podman->strings, error) < 0
+					  ? NULL
+					  : native_open(&podman->launcher, error);
+	if (!backend) {
+		podman_free(podman);
 		return NULL;
-	struct backend *backend = native_open(&setup->launcher, error);
-	if (!backend)
-		return NULL;
-	podman_ops = *backend->ops;
-	podman_ops.name = "podman";
-	backend->ops = &podman_ops;
+	}
+	podman->native_ops = backend->ops;
+	podman->ops = *backend->ops;
+	podman->ops.name = "podman";
+	podman->ops.close = close_backend;
+	backend->ops = &podman->ops;
 	return backend;
 }

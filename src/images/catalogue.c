@@ -6,7 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "launcher/protocol/config.h"
+#include "base/state_dir.h"
 
 enum {
 	ID_DIGITS = IMAGE_ID_SIZE - 1,

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/protocol.h"
+#include "base/state_dir.h"
 #include "launcher/launcher.h"
 
 /* Far longer than building or ending a sandbox takes on a loaded host. */

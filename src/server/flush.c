@@ -42,15 +42,15 @@ static int flush_filesystem(const char *path, GArray *flushed, struct error *err
 
 static int flush_filesystems(const struct engine *engine, struct error *error)
 {
-	const struct launcher_config *config = &engine->launcher;
 	g_autoptr(GArray) flushed = g_array_new(FALSE, FALSE, sizeof(dev_t));
-	if (flush_filesystem(config->state_dir, flushed, error) < 0 ||
+	if (flush_filesystem(engine->state_dir, flushed, error) < 0 ||
 	    (engine->images_home && flush_filesystem(engine->images_home, flushed, error) < 0))
 		return -1;
-	for (size_t i = 0; i < config->mount_count; i++)
-		if (config->mounts[i].writable &&
-		    flush_filesystem(config->mounts[i].source, flushed, error) < 0)
+	for (unsigned i = 0; i < engine->mounts->len; i++) {
+		const struct host_mount *mount = &g_array_index(engine->mounts, struct host_mount, i);
+		if (mount->writable && flush_filesystem(mount->source, flushed, error) < 0)
 			return -1;
+	}
 	return 0;
 }
 

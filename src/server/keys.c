@@ -70,8 +70,7 @@ static char *read_or_make_first(const char *path, struct error *error)
 static int admit_first(struct keys *keys, const char *given, struct error *error)
 {
 	if (!given)
-		keys->first_path =
-			g_build_filename(keys->registry->engine->launcher.state_dir, FIRST_KEY_FILE, NULL);
+		keys->first_path = g_build_filename(keys->registry->engine->state_dir, FIRST_KEY_FILE, NULL);
 	g_autofree char *secret = given ? g_strdup(given) : read_or_make_first(keys->first_path, error);
 	if (!secret)
 		return -1;

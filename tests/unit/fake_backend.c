@@ -10,6 +10,7 @@
 #include "backend/process.h"
 #include "base/file_protocol.h"
 #include "base/io.h"
+#include "base/state_dir.h"
 #include "base/tree.h"
 #include "engine/supply/engine.h"
 
@@ -252,8 +253,7 @@ static int open_workspace(struct box *box G_GNUC_UNUSED)
 	return -1;
 }
 
-static struct backend *open_fake(struct engine *engine, const struct engine_config *config G_GNUC_UNUSED,
-				 struct error *error G_GNUC_UNUSED)
+static struct backend *open_fake(const struct backend_params *params, struct error *error G_GNUC_UNUSED)
 {
 	fake = (struct fake_switches){ 0 };
 	state = (typeof(state)){
@@ -262,7 +262,7 @@ static struct backend *open_fake(struct engine *engine, const struct engine_conf
 			 .create = create, .keep = keep, .forget = forget, .end = end, .destroy = destroy,
 			 .wake = wake, .read_breaches = read_breaches, .open_workspace = open_workspace,
 			 .copy_files = copy_files, .sweep = sweep },
-		.state_dir = engine->launcher.state_dir,
+		.state_dir = params->launcher->state_dir,
 	};
 	for (enum fake_step step = 0; step < FAKE_STEP_COUNT; step++)
 		state.steps[step].open_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -272,10 +272,9 @@ static struct backend *open_fake(struct engine *engine, const struct engine_conf
 	return &state.backend;
 }
 
-static struct backend *open_settling(struct engine *engine, const struct engine_config *config,
-				     struct error *error)
+static struct backend *open_settling(const struct backend_params *params, struct error *error)
 {
-	struct backend *backend = open_fake(engine, config, error);
+	struct backend *backend = open_fake(params, error);
 	state.ops.settle = settle;
 	return backend;
 }

@@ -16,6 +16,7 @@
 #undef fail
 
 #include "base/cleanup.h"
+#include "base/state_dir.h"
 #include "base/tree.h"
 #include "fake_backend.h"
 #include "sandbox/core/usage.h"

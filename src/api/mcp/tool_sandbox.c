@@ -54,18 +54,18 @@ static json_t *show_contexts(struct tool_call *call, struct error *error)
 static json_t *show_backends(struct tool_call *call)
 {
 	json_t *backends = failover_describe(sandbox_use_engine(&call->use));
-	const struct backend_ops *ours = box_ops(call->use.view.box);
+	const struct box *box = call->use.view.box;
+	const char *caveat = backend_caveat(box->backend);
 	size_t index;
 	json_t *backend;
 	json_array_foreach(backends, index, backend) {
 		const char *detail = json_string_value(json_object_get(backend, "detail"));
-		bool is_ours = g_str_equal(field_text(backend, "name"), ours->name);
-		if (json_array_size(backends) > 1 || ours->caveat)
+		bool is_ours = g_str_equal(field_text(backend, "name"), box_backend_name(box));
+		if (json_array_size(backends) > 1 || caveat)
 			answer_line(&call->answer, "Back end %s: %s, breaker %s%s%s%s. %s",
 				    field_text(backend, "name"), field_text(backend, "state"),
 				    field_text(backend, "breaker"), is_ours ? ", runs this sandbox" : "",
-				    detail ? "; " : "", detail ?: "",
-				    is_ours && ours->caveat ? ours->caveat : "");
+				    detail ? "; " : "", detail ?: "", is_ours && caveat ? caveat : "");
 	}
 	return backends;
 }
@@ -99,7 +99,7 @@ int tool_status(struct tool_call *call, struct error *error)
 	json_t *status = sandbox_to_json(call->use.sandbox);
 	/* The operator's variables may be secrets, meant for the code and not for the conversation. */
 	json_object_del(status, "env");
-	json_object_set_new(status, "backend", json_string(box_ops(call->use.view.box)->name));
+	json_object_set_new(status, "backend", json_string(box_backend_name(call->use.view.box)));
 	json_object_set_new(status, "backends", show_backends(call));
 	json_object_set_new(status, "images", show_images(call));
 	json_object_set_new(status, "services", show_services(call));

@@ -95,7 +95,7 @@ static int fail_lost(struct pair *pair, struct error *error)
 	shutdown(control_fd, SHUT_RD);
 	link_break(pair->link);
 	error->kind = ERROR_UNAVAILABLE;
-	return fail_context(error, "the sandbox on %s was lost", box_ops(&pair->box)->name);
+	return fail_context(error, "the sandbox on %s was lost", box_backend_name(&pair->box));
 }
 
 int pair_settle(struct box *box, char **note, struct error *error)

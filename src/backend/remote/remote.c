@@ -1,7 +1,16 @@
+/*
+ * The remote back ends: sandboxes of E2B or Daytona.
+ *
+ * A remote box is a pair. Code runs in the service's sandbox, under one long-lived process of ours, the far
+ * end. A local box holds the copy of the files and the near end, which answers the guest protocol, so the
+ * engine treats the pair as any other box. This folder only makes the service's sandbox and carries bytes
+ * between the two ends. It alone has the key, and what the far end sends is read only inside the local box.
+ */
 /* The table of a remote back end. Whatever concerns files at rest is the local box's. */
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "backend/kinds.h"
 #include "backend/remote/pair.h"
 #include "launcher/rootfs/host_root.h"
 
@@ -220,10 +229,11 @@ static const struct backend_ops remote_ops = {
 	.measure_disk = measure_disk,
 };
 
-struct backend *remote_backend_open(enum remote_service service, const struct remote_config *config,
-				    struct backend *local, const struct launcher_config *launcher,
+struct backend *remote_backend_open(enum remote_service service, const struct backend_params *params,
 				    struct error *error)
 {
+	const struct remote_config *config = &params->settings->remote;
+	struct backend *local = params->mirror_backend;
 	static const struct service *const services[] = { &e2b_service, &daytona_service };
 	if (!local->ops->has_program(local, "python3")) {
 		error_set(error, ERROR_INVALID,
@@ -241,7 +251,7 @@ struct backend *remote_backend_open(enum remote_service service, const struct re
 		.ops = remote_ops,
 		.provider = { services[service], config->accounts[service], config->timeout_ms, closing_fd },
 		.local = local,
-		.launcher = launcher,
+		.launcher = params->launcher,
 		.follow_bytes = config->follow_bytes,
 	};
 	remote->ops.name = services[service]->name;

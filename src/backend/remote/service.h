@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "backend/remote/remote.h"
+#include "backend/kinds.h"
 #include "http/client.h"
 
 /* A sandbox whose owner stops renewing it is deleted by the service after this long. */

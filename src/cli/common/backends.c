@@ -96,7 +96,7 @@ int backends_from_options(struct engine_config *config, GStringChunk *strings, c
 
 	for (enum remote_service id = 0; id < REMOTE_SERVICE_COUNT; id++) {
 		const struct service_options *service = &services[id];
-		struct remote_account *account = &config->remote.accounts[id];
+		struct remote_account *account = &config->backend_settings.remote.accounts[id];
 		if (lists(options, service) &&
 		    (read_url(&account->url, service, strings, options, error) < 0 ||
 		     read_key(&account->key, service, strings, error) < 0))
@@ -107,7 +107,7 @@ int backends_from_options(struct engine_config *config, GStringChunk *strings, c
 				    options->origins[service->image]);
 		account->image = image ? g_string_chunk_insert(strings, image) : NULL;
 	}
-	return read_bounds(&config->remote, options, error);
+	return read_bounds(&config->backend_settings.remote, options, error);
 }
 
 bool backends_need_http(const struct options *options)

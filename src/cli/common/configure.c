@@ -287,7 +287,7 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 		.state_dir = g_string_chunk_insert(setup->strings, state_dir ? state_dir : default_state_dir),
 		.mounts = g_array_new(FALSE, FALSE, sizeof(struct host_mount)),
 		.python = option_value(options, OPTION_PYTHON),
-		.podman_runtime = option_value(options, OPTION_PODMAN_RUNTIME),
+		.backend_settings.podman_runtime = option_value(options, OPTION_PODMAN_RUNTIME),
 		.use_cgroups = true,
 	};
 

@@ -234,7 +234,7 @@ static bool check_backend(const struct doctor *doctor, const struct backend_entr
 		     key_refused ? "answers, but refuses the key" : "cannot build a sandbox", trial.hint);
 		return false;
 	}
-	const char *caveat = lane->backend->ops->caveat;
+	const char *caveat = backend_caveat(lane->backend);
 	note(doctor, "back ends", lane->kind->name, caveat ? STATUS_WEAK : STATUS_OK, "builds sandboxes",
 	     caveat);
 	return true;
@@ -268,7 +268,7 @@ json_t *checks_perform(struct setup *setup, bool *can_run)
 	*can_run = lane != NULL;
 	if (lane) {
 		doctor.engine->only_backend = lane;
-		lane->backend->ops->describe(lane->backend, &doctor.facts);
+		doctor.facts = backend_describe(lane->backend);
 	}
 	/* A remote's walls are its service's. */
 	if (lane && !lane->kind->is_remote) {

@@ -98,8 +98,8 @@ static void open_engine(void *user)
 	struct registry_config config = { .defaults = &host->setup.spec, .shared_id = host->sandbox_id };
 	host->engine = engine_open(&host->setup.config, &server->failure);
 	if (host->engine)
-		server->project_lock = project_lock_open(host->engine->launcher.state_dir, host->sandbox_id,
-							 &server->failure);
+		server->project_lock =
+			project_lock_open(host->engine->state_dir, host->sandbox_id, &server->failure);
 	if (server->project_lock)
 		server->registry = registry_open(host->engine, &config, &server->failure);
 	if (!server->registry)

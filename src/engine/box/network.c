@@ -387,7 +387,7 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
 	if (box->stays_open && mode != NETWORK_OPEN)
 		return fail(error, ERROR_CONFLICT,
 			    "on %s, an `open` network can be narrowed only while the sandbox is stopped",
-			    box_ops(box)->name);
+			    box_backend_name(box));
 	if (box->stays_open)
 		return 0;
 	g_autoptr(GStrvBuilder) permitted = g_strv_builder_new();

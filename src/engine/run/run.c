@@ -145,7 +145,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 int run_perform(struct run *run, run_executor *execute, void *user, struct error *error)
 {
 	struct run_result *result = run->result;
-	result->backend = box_ops(run->view->box)->name;
+	result->backend = box_backend_name(run->view->box);
 	run->method = "cold";
 	run->failed_driver = NULL;
 	cleanup_inventory struct inventory inventory = { 0 };

@@ -3,77 +3,14 @@
 #include "engine/supply/engine.h"
 #include "engine/supply/pool.h"
 
-static struct backend *open_native(struct engine *engine, const struct engine_config *config,
-				   struct error *error)
-{
-	(void)config;
-	return native_open(&engine->launcher, error);
-}
-
-static struct backend *open_podman(struct engine *engine, const struct engine_config *config,
-				   struct error *error)
-{
-	return podman_open(&engine->podman, &engine->launcher, config->podman_runtime, engine->strings,
-			   error);
-}
-
-static struct backend *open_e2b(struct engine *engine, const struct engine_config *config,
-				struct error *error)
-{
-	return remote_backend_open(REMOTE_E2B, &config->remote, engine->copy_keeper, &engine->launcher,
-				   error);
-}
-
-static struct backend *open_daytona(struct engine *engine, const struct engine_config *config,
-				    struct error *error)
-{
-	return remote_backend_open(REMOTE_DAYTONA, &config->remote, engine->copy_keeper, &engine->launcher,
-				   error);
-}
-
-/* The first is the default. */
-static const struct backend_kind known_kinds[] = {
-	{ "native", open_native },
-	{ "podman", open_podman },
-	{ "e2b", open_e2b, .is_remote = true },
-	{ "daytona", open_daytona, .is_remote = true },
-};
-G_STATIC_ASSERT(G_N_ELEMENTS(known_kinds) <= MAX_BACKENDS);
-
-static const struct backend_kind *kind_named(const char *name, struct error *error)
-{
-	g_autoptr(GString) names = g_string_new(NULL);
-	for (size_t i = 0; i < G_N_ELEMENTS(known_kinds); i++) {
-		if (g_ascii_strcasecmp(name, known_kinds[i].name) == 0)
-			return &known_kinds[i];
-		g_string_append_printf(names, "%s%s", i ? ", " : "", known_kinds[i].name);
-	}
-	error_set(error, ERROR_INVALID, "no back end is called \"%.40s\"; choose from %s", name, names->str);
-	return NULL;
-}
-
-int backend_kinds_parse(char *const *names, const struct backend_kind **kinds, struct error *error)
-{
-	if (!names[0])
-		return fail(error, ERROR_INVALID, "name at least one back end");
-	for (unsigned count = 0; names[count]; count++) {
-		const struct backend_kind *kind = kind_named(names[count], error);
-		if (!kind)
-			return -1;
-		for (unsigned i = 0; i < count; i++)
-			if (kinds[i] == kind)
-				return fail(error, ERROR_INVALID, "%s is listed twice", kind->name);
-		kinds[count] = kind;
-	}
-	return 0;
-}
-
 static void open_all(struct engine *engine, const struct engine_config *config, bool remote)
 {
+	const struct backend_params params = { &engine->launcher, &config->backend_settings,
+					       engine->mirror_backend };
 	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
 	     lane++)
 		if (lane->kind->is_remote == remote)
-			lane->backend = lane->kind->open(engine, config, &lane->failure);
+			lane->backend = lane->kind->open(&params, &lane->failure);
 }
 
 static struct backend *first_open(const struct engine *engine)
@@ -86,7 +23,7 @@ static struct backend *first_open(const struct engine *engine)
 
 int backend_list_open(struct engine *engine, const struct engine_config *config, struct error *error)
 {
-	static const struct backend_kind *const usual[] = { &known_kinds[0], NULL };
+	static const struct backend_kind *const usual[] = { &native_kind, NULL };
 	bool has_remote = false;
 	for (const struct backend_kind *const *kind = config->backends[0] ? config->backends : usual; *kind;
 	     kind++) {
@@ -102,9 +39,9 @@ int backend_list_open(struct engine *engine, const struct engine_config *config,
 	/* A remote's local box runs nobody's code, so it is the cheapest kind, listed or not. */
 	for (unsigned i = 0; i < engine->backend_count; i++)
 		if (engine->backends[i].kind == usual[0])
-			engine->copy_keeper = engine->backends[i].backend;
-	if (has_remote && !engine->copy_keeper) {
-		engine->unlisted = engine->copy_keeper = native_open(&engine->launcher, error);
+			engine->mirror_backend = engine->backends[i].backend;
+	if (has_remote && !engine->mirror_backend) {
+		engine->unlisted = engine->mirror_backend = native_open(&engine->launcher, error);
 		if (!engine->unlisted)
 			return fail_context(error, "a remote's files are copied into a native sandbox");
 		engine->backend = engine->backend ?: engine->unlisted;

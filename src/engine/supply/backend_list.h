@@ -4,25 +4,11 @@
  */
 #pragma once
 
+#include "backend/kinds.h"
 #include "engine/supply/breaker.h"
 
 struct engine;
 struct engine_config;
-
-enum {
-	MAX_BACKENDS = 4
-};
-
-struct backend_kind {
-	const char *name;
-	/*
-	 * Called for the local ones first, before any thread starts, and starts none. @engine has its
-	 * launcher's configuration and its interpreters; @config is borrowed.
-	 */
-	struct backend *(*open)(struct engine *engine, const struct engine_config *config,
-				struct error *error);
-	bool is_remote; /* its boxes are on another machine */
-};
 
 struct backend_entry {
 	const struct backend_kind *kind;
@@ -31,9 +17,6 @@ struct backend_entry {
 	struct pool *pool;
 	struct breaker *breaker;
 };
-
-/* Fills @kinds, which is zeroed and has room for MAX_BACKENDS and a NULL, from names in any letter case. */
-int backend_kinds_parse(char *const *names, const struct backend_kind **kinds, struct error *error);
 
 /* Fails only if none of them can be opened. */
 int backend_list_open(struct engine *engine, const struct engine_config *config, struct error *error);

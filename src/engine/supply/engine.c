@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
+#include "base/state_dir.h"
 #include "engine/box/launch.h"
 #include "engine/run/exec_process.h"
 #include "engine/supply/failover.h"
@@ -47,10 +48,11 @@ static int start(struct engine *engine, const struct engine_config *config, stru
 	engine->interpreters.model = config->model;
 	engine->interpreters.start_warm = config->start_warm;
 	engine->interpreters.warm_cores = limits_cores(&config->limits);
+	engine->state_dir = g_string_chunk_insert(engine->strings, config->state_dir);
 	engine->images_home =
 		g_string_chunk_insert(engine->strings, config->images_home ?: config->state_dir);
 	engine->launcher = (struct launcher_config){
-		.state_dir = g_string_chunk_insert(engine->strings, config->state_dir),
+		.state_dir = engine->state_dir,
 		.images_home = config->images_home ? engine->images_home : NULL,
 		.mounts = (const struct host_mount *)engine->mounts->data,
 		.mount_count = engine->mounts->len,
@@ -150,8 +152,7 @@ bool engine_would_run(const struct engine_config *config, const char *image_name
 
 int engine_check(struct engine *engine, struct error *error)
 {
-	struct backend_facts facts;
-	engine->backend->ops->describe(engine->backend, &facts);
+	struct backend_facts facts = backend_describe(engine->backend);
 	return facts.alive
 		       ? 0
 		       : fail(error, ERROR_UNAVAILABLE, "the launcher has died, so no sandbox can be built");
@@ -231,7 +232,7 @@ static struct box *order_round(struct engine *engine, const struct sandbox_spec 
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			      const char *kept_name, struct attempt_log *attempts, struct error *error)
 {
-	g_autofree char *folder = g_build_filename(engine->launcher.state_dir, KEPT_FOLDER, kept_name, NULL);
+	g_autofree char *folder = g_build_filename(engine->state_dir, KEPT_FOLDER, kept_name, NULL);
 	return order_round(engine, spec, tenant, folder, &(struct box_params){ .kept_name = kept_name },
 			   attempts, error);
 }
@@ -263,7 +264,7 @@ static int run_in_box(struct engine *engine, struct run *run, struct attempt_log
 	if (is_wanted)
 		return run_perform(run, execute_process, NULL, error);
 	run->result->outcome = OUTCOME_CANCELLED;
-	run->result->backend = box_ops(view->box)->name;
+	run->result->backend = box_backend_name(view->box);
 	return 0;
 }
 

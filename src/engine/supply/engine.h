@@ -1,8 +1,7 @@
 /* The engine: what a sandbox and a run mean, for every door. Once it is open, any thread may use it. */
 #pragma once
 
-#include "backend/podman.h"
-#include "backend/remote/remote.h"
+#include "backend/kinds.h"
 #include "engine/box/network.h"
 #include "engine/run/run.h"
 #include "engine/supply/attempt_log.h"
@@ -16,13 +15,12 @@ struct engine_config {
 	const struct backend_kind *backends[MAX_BACKENDS + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
-	const char *podman_runtime; /* or NULL for Podman's choice */
-	char **installable;         /* as in `struct interpreters`; it must outlive the engine */
-	struct model model;         /* its strings must too */
-	struct limits limits;       /* those of pooled sandboxes */
+	char **installable; /* as in `struct interpreters`; it must outlive the engine */
+	struct model model; /* its strings must too */
+	struct limits limits; /* those of pooled sandboxes */
 	struct network_config network;
-	struct remote_config remote;  /* its strings must outlive the engine */
-	breaker_listener *on_breaker; /* or NULL */
+	struct backend_settings backend_settings; /* its strings must outlive the engine */
+	breaker_listener *on_breaker;             /* or NULL */
 	unsigned pool_size;
 	bool start_warm;
 	bool use_cgroups;
@@ -34,12 +32,13 @@ struct engine_config {
 struct engine {
 	struct backend_entry backends[MAX_BACKENDS];
 	unsigned backend_count;
-	struct backend *backend;     /* the first local one, which looks after kept files for them all */
-	struct backend *copy_keeper; /* builds the local boxes of remote ones */
-	struct backend *unlisted;    /* the same, if it was opened only for that */
+	struct backend *backend;        /* the first local one, which looks after kept files for them all */
+	struct backend *mirror_backend; /* builds the local boxes of remote ones */
+	struct backend *unlisted;       /* the same, if it was opened only for that */
 	const struct backend_entry *only_backend; /* for trying each in turn, on one thread; else NULL */
 	struct network *network;
 	struct interpreters interpreters;
+	const char *state_dir;
 	const char *images_home;
 
 	atomic_bool interrupted;
@@ -48,7 +47,6 @@ struct engine {
 	GQueue one_shots; /* the box of each one-shot run under way */
 
 	struct launcher_config launcher;
-	struct podman_setup podman;
 	GArray *mounts;
 	GStringChunk *strings;
 };

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/state_dir.h"
 
 /* The time of its last change is that of the last use. */
 #define RECORD_FILE "record.json"

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "base/state_dir.h"
 #include "engine/supply/workspace.h"
 #include "images/images.h"
 

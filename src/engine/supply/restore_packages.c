@@ -56,7 +56,7 @@ static enum outcome install_again(const struct box_view *view, const struct run_
 	g_autofree char *printed = capture_tail(&result.output[STREAM_STDOUT]);
 	g_auto(GStrv) failed = g_strsplit(g_strchomp(printed), "\n", -1);
 	g_autofree char *all = g_strjoinv(", ", packages);
-	attempt_log_add(attempts, box_ops(view->box)->name, "reinstall",
+	attempt_log_add(attempts, box_backend_name(view->box), "reinstall",
 			ended && failed[0] ? OUTCOME_ERROR : result.outcome, all);
 	if (ended && !failed[0])
 		name_some(attempts, "Installed again", packages);

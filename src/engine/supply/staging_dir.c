@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/state_dir.h"
 #include "util/tokens.h"
 
 enum {
@@ -19,8 +20,7 @@ int staging_dir_open(struct staging_dir *staging, struct engine *engine, struct 
 	for (int tries = 0; tries < MAX_TRIES; tries++) {
 		staging_dir_clear(staging);
 		*staging = (struct staging_dir){ engine, token_new("draft", NAME_DIGITS), .fd = -1 };
-		staging->path =
-			g_build_filename(engine->launcher.state_dir, SCRATCH_FOLDER, staging->name, NULL);
+		staging->path = g_build_filename(engine->state_dir, SCRATCH_FOLDER, staging->name, NULL);
 		if (mkdir(staging->path, 0700) < 0)
 			break;
 		staging->fd = open(staging->path, O_DIRECTORY | O_CLOEXEC);

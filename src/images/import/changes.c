@@ -6,10 +6,10 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/state_dir.h"
 #include "images/catalogue.h"
 #include "images/import/sources.h"
 #include "images/import/worker.h"
-#include "launcher/protocol/config.h"
 
 const char *const image_rights_names[IMAGE_RIGHTS_COUNT] = { "none", "pull", "build" };
 

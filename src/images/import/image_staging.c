@@ -13,6 +13,7 @@
 #include "backend/backend.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/state_dir.h"
 #include "images/import/worker.h"
 #include "launcher/client.h"
 #include "launcher/storage/disk.h"

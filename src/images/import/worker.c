@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/state_dir.h"
 #include "images/catalogue.h"
 #include "images/import/layer.h"
 #include "images/import/rootfs_prepare.h"

@@ -41,18 +41,3 @@ static inline bool runs_gvisor(const struct launcher_config *config)
 {
 	return config->podman && config->podman->is_gvisor;
 }
-
-/* Beneath the state directory. Whatever is in the first belongs to a live launcher, or is rubbish. */
-#define SCRATCH_FOLDER "scratch"
-#define KEPT_FOLDER "sandboxes"
-
-/* These have a folder for each, named by its id, with its files in STORED_FILES. */
-#define SNAPSHOTS_FOLDER "snapshots"
-#define VOLUMES_FOLDER "volumes"
-#define STORED_FILES "files"
-#define IMAGES_FOLDER "images"
-
-/* In an image's folder, its files; in a sandbox's, its changes to them, as an overlay's upper layer. */
-#define IMAGE_ROOT_NAME "root"
-/* In the folder of a sandbox on an image: the image's id. */
-#define IMAGE_PIN_NAME "image"

@@ -8,6 +8,7 @@
 
 #include "base/cleanup.h"
 #include "base/io.h"
+#include "base/state_dir.h"
 
 int overlay_check_key(const struct launcher *launcher, const struct image_key *key, struct error *error)
 {

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/state_dir.h"
 #include "launcher/rootfs/host_root.h"
 #include "launcher/storage/folder.h"
 

@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/state_dir.h"
 #include "base/tree.h"
 #include "launcher/protocol/config.h"
 

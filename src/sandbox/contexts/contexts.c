@@ -204,7 +204,7 @@ static void set_never_ran(const struct context *context, const struct run *run)
 	struct run_result *result = run->result;
 	result->outcome = OUTCOME_CANCELLED;
 	result->state = context->interpreter.ending ? STATE_LOST : STATE_KEPT;
-	result->backend = box_ops(run->view->box)->name;
+	result->backend = box_backend_name(run->view->box);
 	result->cwd = g_strdup(context->shown_cwd);
 	result->hint =
 		g_strdup_printf(context->interpreter.ending

@@ -32,7 +32,7 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 	g_cond_init(&registry->capacity_freed);
 	g_cond_init(&registry->changed);
 	g_strlcpy(registry->shared_id, config->shared_id ?: "", sizeof(registry->shared_id));
-	registry->store = store_open(config->shared_id ? NULL : engine->launcher.state_dir, error);
+	registry->store = store_open(config->shared_id ? NULL : engine->state_dir, error);
 	if (registry->store && (config->shared_id || records_load(registry, error) == 0))
 		registry->warden = expiry_start(registry, error);
 	if (registry->warden)

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/state_dir.h"
 #include "engine/supply/provision.h"
 #include "sandbox/core/internal.h"
 #include "sandbox/core/shared_specs.h"
@@ -64,8 +65,7 @@ uint64_t sandbox_tenant(const struct sandbox *sandbox)
 
 char *sandbox_folder(const struct sandbox *sandbox)
 {
-	return g_build_filename(sandbox->registry->engine->launcher.state_dir, KEPT_FOLDER, sandbox->id,
-				NULL);
+	return g_build_filename(sandbox->registry->engine->state_dir, KEPT_FOLDER, sandbox->id, NULL);
 }
 
 int fail_no_sandbox(const char *id, struct error *error)

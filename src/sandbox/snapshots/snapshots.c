@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/cleanup.h"
+#include "base/state_dir.h"
 #include "engine/supply/provision.h"
 #include "sandbox/core/internal.h"
 #include "sandbox/core/saved_contexts.h"
