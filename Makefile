@@ -147,6 +147,7 @@ deb: packages-deb all
 lint: lint-c lint-python lint-javascript lint-shell
 
 lint-c: packages-build packages-lint
+	$(PYTHON) scripts/check_layers.py
 	@clang-format --dry-run --Werror $(C_FILES)
 	test -f build/lint/build.ninja || meson setup build/lint --werror
 	ninja -C build/lint

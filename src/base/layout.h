@@ -34,6 +34,11 @@
 #define SANDBOX_PROXY_URL "http://127.0.0.1:47100"
 #define SANDBOX_RESOLVER "127.0.0.53"
 
+/* The addresses on the interface that a sandbox has while its network is `open`. */
+#define TAP_ADDRESS "169.254.73.2"
+#define TAP_GATEWAY "169.254.73.1"
+#define TAP_NETMASK "255.255.255.252"
+
 enum {
 	EGRESS_PROXY,
 	EGRESS_RESOLVER,

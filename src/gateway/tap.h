@@ -2,10 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-
-#define TAP_ADDRESS "169.254.73.2"
-#define TAP_GATEWAY "169.254.73.1"
-#define TAP_NETMASK "255.255.255.252"
+#include "base/layout.h"
 
 enum {
 	TAP_MTU = 65520

@@ -3,8 +3,6 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "engine/model/language.h"
-
 enum {
 	MAX_LABELS = 64,
 	MAX_LABEL_BYTES = 1024
@@ -20,7 +18,7 @@ static int must_be(const struct field *field, const char *what, struct error *er
 	return fail(error, ERROR_INVALID, "`%s` must be %s", field->name, what);
 }
 
-static bool is_c_string(const json_t *value)
+bool is_short_string(const json_t *value)
 {
 	return json_is_string(value) && strlen(json_string_value(value)) == json_string_length(value) &&
 	       json_string_length(value) <= MAX_STRING_BYTES;
@@ -36,7 +34,7 @@ int read_boolean(const struct field *field, json_t *value, void *target, struct 
 
 int read_string(const struct field *field, json_t *value, void *target, struct error *error)
 {
-	if (!is_c_string(value))
+	if (!is_short_string(value))
 		return must_be(field, "a string of under 128 KiB, without NUL", error);
 	g_free(*(char **)target);
 	*(char **)target = g_strdup(json_string_value(value));
@@ -48,7 +46,7 @@ int read_strings(const struct field *field, json_t *value, void *target, struct 
 	g_auto(GStrv) strings = g_new0(char *, json_array_size(value) + 1);
 	bool valid = json_is_array(value);
 	for (size_t i = 0; valid && i < json_array_size(value); i++) {
-		valid = is_c_string(json_array_get(value, i));
+		valid = is_short_string(json_array_get(value, i));
 		strings[i] = g_strdup(json_string_value(json_array_get(value, i)));
 	}
 	if (!valid)
@@ -114,7 +112,7 @@ int read_variables(const struct field *field, json_t *value, void *target, struc
 			return fail(error, ERROR_INVALID,
 				    "`%s` has a name that is empty or holds \"=\": \"%.64s\"", field->name,
 				    name);
-		if (!is_c_string(text) || strlen(name) + 1 + json_string_length(text) > MAX_STRING_BYTES)
+		if (!is_short_string(text) || strlen(name) + 1 + json_string_length(text) > MAX_STRING_BYTES)
 			return fail(error, ERROR_INVALID,
 				    "`%s.%.64s` must be a string of under 128 KiB, without NUL", field->name,
 				    name);
@@ -129,7 +127,7 @@ int read_labels(const struct field *field, json_t *value, void *target, struct e
 	const char *name;
 	json_t *text;
 	json_object_foreach(value, name, text)
-		valid = valid && is_c_string(text) &&
+		valid = valid && is_short_string(text) &&
 			strlen(name) + json_string_length(text) <= MAX_LABEL_BYTES;
 	if (!valid)
 		return must_be(field, "an object of at most 64 strings, each at most 1 KiB with its name",
@@ -143,17 +141,6 @@ int read_json(const struct field *field, json_t *value, void *target, struct err
 	(void)error;
 	json_decref(*(json_t **)target);
 	*(json_t **)target = json_incref(value);
-	return 0;
-}
-
-int read_language(const struct field *field, json_t *value, void *target, struct error *error)
-{
-	if (!is_c_string(value))
-		return must_be(field, "a string", error);
-	const struct language *language = language_named(json_string_value(value), error);
-	if (!language)
-		return fail_context(error, "`%s`", field->name);
-	*(const struct language **)target = language;
 	return 0;
 }
 

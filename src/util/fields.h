@@ -33,9 +33,11 @@ field_reader read_text;        /* GBytes *, from any string */
 field_reader read_content;     /* GBytes *, from a string or {"base64": …} */
 field_reader read_variables;   /* char ** of NAME=VALUE, from an object; adds to those already there */
 field_reader read_labels;      /* json_t *, an object of strings */
-field_reader read_language;    /* const struct language * */
 field_reader read_count;       /* uint32_t */
 field_reader read_megabytes;   /* uint64_t bytes */
 field_reader read_thousandths; /* uint32_t, from a number with fractions */
 field_reader read_seconds;     /* int64_t milliseconds, rounded up */
 field_reader read_json;        /* json_t *, anything */
+
+/* Whether @value is a string that read_string would accept. */
+bool is_short_string(const json_t *value);

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/layout.h"
 #include "engine/box/launch.h"
-#include "gateway/tap.h"
 
 #define CGROUP_REMEDY                                                                                                     \
 	"Start Sandlot in a delegated cgroup: `systemd-run --user --scope -p Delegate=yes sandlot …`, or as a service " \

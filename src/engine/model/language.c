@@ -138,3 +138,14 @@ const struct language *language_of_file(const char *path)
 			return &languages[i];
 	return NULL;
 }
+
+int read_language(const struct field *field, json_t *value, void *target, struct error *error)
+{
+	if (!is_short_string(value))
+		return fail(error, ERROR_INVALID, "`%s` must be a string", field->name);
+	const struct language *language = language_named(json_string_value(value), error);
+	if (!language)
+		return fail_context(error, "`%s`", field->name);
+	*(const struct language **)target = language;
+	return 0;
+}

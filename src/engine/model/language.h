@@ -3,6 +3,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "util/fields.h"
 
 /* Words of a command line that stand for something of each run's. */
 #define WORD_PYTHON "{python}"
@@ -49,3 +50,6 @@ const struct language *language_named(const char *name, struct error *error);
 
 /* By its extension, or NULL. */
 const struct language *language_of_file(const char *path);
+
+/* Reads a language's name into a `const struct language *`. */
+field_reader read_language;
