@@ -47,7 +47,9 @@ def pytest_generate_tests(metafunc):
     """Runs a test that is marked `backends` once on each back end that the mark names."""
     if mark := metafunc.definition.get_closest_marker("backends"):
         cases = [
-            pytest.param(None, id=name) if name == "default" else pytest.param(name, marks=pytest.mark.container)
+            pytest.param(None, id=name)
+            if name == "default"
+            else pytest.param(name, marks=pytest.mark.container)
             for name in mark.args
         ]
         metafunc.parametrize("container_backend", cases, indirect=True)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.faulty_proxy import SERVICES, FaultyProxy, always, answer, health, attempts_of, remote_settings
+from support.faulty_proxy import SERVICES, FaultyProxy, always, answer, attempts_of, health, remote_settings
 from support.mcp_clients import RawMcpClient, tool_call
 from support.program import output_of, wait_until
 from support.sandbox_client import Box, Context
@@ -90,12 +90,18 @@ def test_the_workspace_and_packages_follow_and_the_result_says_what_did_not(star
 def test_two_failures_open_the_breaker_and_a_probe_closes_it(start_frontend, proxy):
     frontend = start_frontend("e2b,native")
     proxy.fail(always(503))
-    assert attempts_of(frontend.run(command="true")) == [("e2b", "create", "unavailable"), ("native", "cold", "ok")]
+    assert attempts_of(frontend.run(command="true")) == [
+        ("e2b", "create", "unavailable"),
+        ("native", "cold", "ok"),
+    ]
     assert health(frontend, "e2b")["state"] == "failing"
     assert "HTTP 503" in frontend.run(command="true")["attempts"][0]["detail"]
 
     proxy.fail("hang")
-    assert attempts_of(frontend.run(command="true")) == [("e2b", "skip", "unavailable"), ("native", "cold", "ok")]
+    assert attempts_of(frontend.run(command="true")) == [
+        ("e2b", "skip", "unavailable"),
+        ("native", "cold", "ok"),
+    ]
     assert (health(frontend, "e2b")["state"], health(frontend, "native")["state"]) == ("down", "up")
     assert b'sandlot_backend_breaker_open{backend="e2b"} 1' in frontend.request("GET", "/metrics").body
 
@@ -226,7 +232,9 @@ def test_nothing_that_code_does_moves_anyone_elses_work(start_frontend):
     box = Box(frontend)
     lie = "echo 'HTTP 503: The sandbox was not found. Connection refused' | tee /dev/stderr; exit 125"
     assert attempts_of(box.run(command=lie, idempotent=True)) == [("e2b", "cold", "error")]
-    assert attempts_of(box.run(command="sleep 9", timeout=0.1, idempotent=True)) == [("e2b", "cold", "timeout")]
+    assert attempts_of(box.run(command="sleep 9", timeout=0.1, idempotent=True)) == [
+        ("e2b", "cold", "timeout")
+    ]
 
     kill = "pkill -9 sandlot-link && sleep 60; true"
     assert attempts_of(box.run(command=kill)) == [("e2b", "cold", "unavailable")]
@@ -342,7 +350,9 @@ def test_a_thousand_idempotent_calls_all_complete_and_lose_no_file(random_faults
 
 
 def test_without_idempotent_nothing_runs_twice(random_faults, service):
-    results = random_faults.make_calls(7, 16, lambda box, number: (str(number), box.run(command=COUNTED.format(number))))
+    results = random_faults.make_calls(
+        7, 16, lambda box, number: (str(number), box.run(command=COUNTED.format(number)))
+    )
     starts = collections.Counter(service.counter.read_text().split())
     for box in random_faults.boxes:
         starts += starts_of(box, service) - collections.Counter(service.counter.read_text().split())

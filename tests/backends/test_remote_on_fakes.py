@@ -192,7 +192,9 @@ def test_a_sandbox_that_the_service_will_end_moves_between_calls(cause, service,
     assert "was about to end" in result["notice"] and attempts_of(result) == [("e2b", "cold", "ok")]
 
 
-def test_what_a_background_process_wrote_is_saved_before_the_service_ends_the_sandbox(service, start_frontend):
+def test_what_a_background_process_wrote_is_saved_before_the_service_ends_the_sandbox(
+    service, start_frontend
+):
     may_answer = threading.Event()
 
     def nearly_over(handler, usual):

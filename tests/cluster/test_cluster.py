@@ -21,8 +21,7 @@ from support.cluster import KEY, SECRETS, Cluster, Relay, owner_of
 from support.host_processes import Sleeper
 from support.mcp_clients import LEGACY, MODERN, initialize_request, over_http, tool_call
 from support.program import output_of, wait_until
-from support.services import WEBSOCKET_ECHO
-from support.services import fetch, serve
+from support.services import WEBSOCKET_ECHO, fetch, serve
 
 MAX_SANDBOXES = 3
 
@@ -204,7 +203,9 @@ def test_mcp_finds_the_one_default_sandbox_and_others_by_name(cluster):
 
 @pytest.mark.parametrize("in_batch", [False, True])
 def test_an_mcp_session_is_cancelled_and_ended_through_any_server(cluster, in_batch):
-    session = {"Mcp-Session-Id": cluster[0].request("POST", "/mcp", initialize_request()).headers["Mcp-Session-Id"]}
+    session = {
+        "Mcp-Session-Id": cluster[0].request("POST", "/mcp", initialize_request()).headers["Mcp-Session-Id"]
+    }
     sleeper = Sleeper()
     message = tool_call("sandbox_exec", 7, command=sleeper.command, sandbox=cluster[2].create())
     with contextlib.closing(cluster[1].send("POST", "/mcp", message, session)):

@@ -9,8 +9,17 @@ import threading
 import pytest
 
 from support.host_processes import Sleeper
-from support.mcp_clients import LEGACY, MODERN, NODE, blocks_of, initialize_request, over_http, request, tool_call
-from support.program import TIMEOUT_SECONDS, ROOT, wait_until
+from support.mcp_clients import (
+    LEGACY,
+    MODERN,
+    NODE,
+    blocks_of,
+    initialize_request,
+    over_http,
+    request,
+    tool_call,
+)
+from support.program import ROOT, TIMEOUT_SECONDS, wait_until
 from support.server import Client
 
 CONFORMANCE = ROOT / "node_modules/.bin/conformance"

@@ -10,7 +10,16 @@ import signal
 import pytest
 
 from support.host_processes import Sleeper, family_of, living, status_of
-from support.mcp_clients import LEGACY, MODERN, RawMcpClient, initialize_request, over_stdio, request, text_of, tool_call
+from support.mcp_clients import (
+    LEGACY,
+    MODERN,
+    RawMcpClient,
+    initialize_request,
+    over_stdio,
+    request,
+    text_of,
+    tool_call,
+)
 from support.program import json_lines, parse_lines, unused_uid, wait_until
 from support.scripted_model import ScriptedModel, block
 
@@ -105,7 +114,9 @@ def test_a_cancelled_call_gets_no_reply(sandlot):
 
 
 def test_calls_piped_in_are_answered(sandlot):
-    done = sandlot.cli("mcp", input=json_lines([initialize_request(), tool_call("run_shell", 2, command="echo hi")]))
+    done = sandlot.cli(
+        "mcp", input=json_lines([initialize_request(), tool_call("run_shell", 2, command="echo hi")])
+    )
     assert (done.returncode, done.stderr) == (0, "")
     assert parse_lines(done.stdout)[1]["result"]["content"][0]["text"].startswith("hi\n")
 
@@ -121,7 +132,9 @@ def test_structured_content_is_sent_only_on_request(sandlot):
 def test_a_call_that_sets_no_timeout_ends_with_its_output(sandlot):
     raw_client = RawMcpClient(sandlot, "--tool-timeout", "1")
     assert "Default timeout: 1 s" in raw_client.ask(initialize_request())["result"]["instructions"]
-    assert raw_client.text("run_shell", command="echo partial; sleep 100").startswith("partial\nOutcome: timeout")
+    assert raw_client.text("run_shell", command="echo partial; sleep 100").startswith(
+        "partial\nOutcome: timeout"
+    )
 
 
 def test_a_wait_for_a_busy_context_counts_against_that_timeout(sandlot):
@@ -277,7 +290,9 @@ def test_input_that_does_not_block_is_waited_for(sandlot):
 
 def test_the_instructions_name_the_users_folders(sandlot):
     data = sandlot.file("data/in.txt", "").parent
-    told = RawMcpClient(sandlot, "--mount", f"{data}:/data").ask(initialize_request())["result"]["instructions"]
+    told = RawMcpClient(sandlot, "--mount", f"{data}:/data").ask(initialize_request())["result"][
+        "instructions"
+    ]
     assert "/data is a real folder of the user's, read-only" in told
     assert "/workspace is a real" not in told
 

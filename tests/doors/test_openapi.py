@@ -33,7 +33,10 @@ def test_the_file_and_the_door_have_the_same_routes(api):
 
 
 def test_the_file_names_every_field_and_query_parameter_that_is_read(api):
-    sources = [*REST.glob("*.c"), *(path for name in ENGINE_FOLDERS for path in (ROOT / "src" / name).rglob("*.c"))]
+    sources = [
+        *REST.glob("*.c"),
+        *(path for name in ENGINE_FOLDERS for path in (ROOT / "src" / name).rglob("*.c")),
+    ]
     text = "".join(path.read_text() for path in sources)
     fields = re.findall(r'{ "(\w+)", read_\w+', text)
     queries = re.findall(r'"(\w+)"', "".join(re.findall(r"rest_allow_query\(call, error,[^)]*", text)))

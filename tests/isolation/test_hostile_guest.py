@@ -171,7 +171,9 @@ def test_the_server_stops_while_a_guest_keeps_it_waiting(open_server):
         family = family_of(server.process.pid)
         before = resources_held(server)[1]
         waiting = pool.submit(box.request, "GET", "/files/stat", path="a")
-        wait_until(lambda: resources_held(server)[1] >= before + 2, "the call has its connection and its channel")
+        wait_until(
+            lambda: resources_held(server)[1] >= before + 2, "the call has its connection and its channel"
+        )
         assert server.stop(signal.SIGTERM) == 0
         reply = waiting.result()
         assert (reply.status, reply.json["error"]["code"]) == (503, "unavailable")

@@ -1,21 +1,15 @@
 """The package gateway and the proxy, against indexes and origins on loopback."""
 
-import base64
-import contextlib
 import hashlib
 import json
-import os
 import shutil
-import signal
 import ssl
-from pathlib import Path
 
 import pytest
 
-from support.gateway import BASIC, GATEWAY, STATUS, apt_source, gateways_of, kill_gateway, pointed_at
-from support.host_processes import family_of, living, status_of
+from support.gateway import BASIC, GATEWAY, STATUS, apt_source, gateways_of, pointed_at
+from support.host_processes import status_of
 from support.program import PYTHON, output_of, wait_until
-from support.web_servers import Origin
 
 THROUGH_PROXY = "curl -sS --noproxy ''"
 

@@ -13,8 +13,7 @@ import pytest
 import websockets
 
 from support.program import wait_until
-from support.services import CANNED, fetch, opened, serve, serve_flask
-from support.services import WEBSOCKET_ECHO
+from support.services import CANNED, WEBSOCKET_ECHO, fetch, opened, serve, serve_flask
 
 PORT = 5000
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from support import images
-from support.mcp_clients import RawMcpClient, opening
+from support.mcp_clients import RawMcpClient, initialize_request
 from support.program import ROOT, output_of, unused_uid
 from support.server import Server
 from support.web_servers import Origin

@@ -17,7 +17,7 @@ def test_the_source_compiles_against_the_glib_of_ubuntu_24_04():
     # These come ahead of the system's own.
     headers = ["-isystem", GLIB / "include/glib-2.0", "-isystem", GLIB / "lib/glib-2.0/include"]
 
-    def console_errors(entry):
+    def complaints(entry):
         words = shlex.split(entry["command"])
         flags = itertools.dropwhile(lambda word: not word.startswith("-"), words[: words.index("-MD")])
         command = ["cc", "-fsyntax-only", "-Werror", *headers, *flags, entry["file"]]

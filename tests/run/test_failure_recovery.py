@@ -125,7 +125,10 @@ def test_an_import_goes_by_its_packages_name_and_a_failed_install_runs_nothing(i
     sandbox = installer.create()
     code = COUNT + "raise ModuleNotFoundError(name='cv2')"
     result = installer.run(sandbox, code=code, install_missing=True)
-    assert (result["cause"], attempts_of(result)) == ("missing_module", [("run", "error"), ("install", "error")])
+    assert (result["cause"], attempts_of(result)) == (
+        "missing_module",
+        [("run", "error"), ("install", "error")],
+    )
     assert "opencv-python-headless` failed" in result["hint"]
     assert "/simple/opencv-python-headless/" in [path for _, path, _ in index.seen]
     assert installer.sh(sandbox, "cat starts") == "x"

@@ -255,9 +255,7 @@ def echo_after_half_close(client, data):
 def test_a_half_closed_connection_still_gets_its_answer(host, base, size):
     serve(host, host.create(), code=ECHO_AT_END)
     data = os.urandom(size)
-    assert (
-        echo_after_half_close(socket.create_connection(("127.0.0.1", base), TIMEOUT_SECONDS), data) == data
-    )
+    assert echo_after_half_close(socket.create_connection(("127.0.0.1", base), TIMEOUT_SECONDS), data) == data
 
 
 def test_connections_past_the_limit_wait_their_turn(host, base):

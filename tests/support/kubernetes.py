@@ -5,7 +5,7 @@ import json
 import socket
 import subprocess
 
-from support.program import TIMEOUT_SECONDS, ROOT, wait_until
+from support.program import ROOT, TIMEOUT_SECONDS, wait_until
 
 TOOLS = ROOT / "build/kubernetes/bin"
 CHART = ROOT / "packaging/helm/sandlot"

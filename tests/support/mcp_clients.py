@@ -11,7 +11,7 @@ import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from support.program import TIMEOUT_SECONDS, ROOT
+from support.program import ROOT, TIMEOUT_SECONDS
 
 MODERN = "2026-07-28"
 LEGACY = "2025-11-25"
