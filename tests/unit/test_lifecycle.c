@@ -20,6 +20,7 @@
 #include "base/tree.h"
 #include "fake_backend.h"
 #include "sandbox/core/usage.h"
+#include "sandbox/runs/runs.h"
 #include "sandbox/snapshots/snapshots.h"
 #include "util/log.h"
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "http/websocket.h"
 #include "sandbox/contexts/contexts.h"
+#include "sandbox/runs/runs.h"
 
 #define AT(member) offsetof(struct run_request, member)
 

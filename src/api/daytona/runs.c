@@ -1,6 +1,7 @@
 /* Commands and code, each in a fresh process, with both streams as one text. */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
+#include "sandbox/runs/runs.h"
 
 #define AT(member) offsetof(struct run_request, member)
 

@@ -5,6 +5,7 @@
 #include "api/e2b/routes.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "sandbox/runs/runs.h"
 #include "util/tokens.h"
 
 /*

@@ -7,6 +7,7 @@
 #include "api/mcp/project_lock.h"
 #include "api/mcp/sessions.h"
 #include "api/mcp/tools.h"
+#include "sandbox/runs/runs.h"
 #include "sandbox/snapshots/snapshots.h"
 #include "util/tokens.h"
 

@@ -1,6 +1,7 @@
 #include "api/mcp/report.h"
 #include "base/clock.h"
 #include "sandbox/contexts/contexts.h"
+#include "sandbox/runs/runs.h"
 
 enum {
 	JOB_PAGE_BYTES = 256 << 10,

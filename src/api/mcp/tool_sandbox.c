@@ -5,6 +5,7 @@
 #include "images/images.h"
 #include "sandbox/contexts/contexts.h"
 #include "sandbox/processes/background.h"
+#include "sandbox/runs/runs.h"
 #include "sandbox/services/services.h"
 
 static json_t *show_services(struct tool_call *call)

@@ -3,6 +3,7 @@
 #include "api/mcp/describe.h"
 #include "api/mcp/session.h"
 #include "sandbox/core/default.h"
+#include "sandbox/runs/runs.h"
 #include "server/flush.h"
 #include "server/serving.h"
 

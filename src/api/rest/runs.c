@@ -3,6 +3,7 @@
 #include "api/rest/routes.h"
 #include "api/rest/run_stream.h"
 #include "base/cleanup.h"
+#include "sandbox/runs/runs.h"
 
 /* A run in the foreground. A client that leaves cancels it. */
 struct attended {

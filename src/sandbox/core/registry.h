@@ -83,11 +83,6 @@ struct sandbox_query {
 /* Oldest first. The array holds the references. *@next, if not NULL, gets a cursor, or 0 on the last page. */
 GPtrArray *registry_list(struct registry *registry, const struct sandbox_query *query, int64_t *next);
 
-/* engine_run, counted against the limit on sandboxes. */
-int registry_run_once(struct registry *registry, uint64_t tenant, const struct sandbox_spec *spec,
-		      const struct run_request *request, const struct run_io *io, struct run_result *result,
-		      struct error *error);
-
 struct history *registry_history(const struct registry *registry);
 
 /* Whether a sandbox could start now without waiting. */

@@ -68,14 +68,3 @@ int sandbox_delete(struct sandbox *sandbox, struct error *error);
 /* For a new fork, or a sandbox made from a snapshot: its first run's `notice` says that memory was not
  * copied. */
 void sandbox_tell_files_only(struct sandbox *copy);
-
-/*
- * One run in the foreground, as engine_run. If the box dies, code that cannot have started, or is
- * `idempotent`, is tried once more in a rebuilt one. The result's `notice` says what an earlier life took.
- */
-int sandbox_run(struct sandbox *sandbox, const struct run_request *request, const struct run_io *io,
-		struct run_result *result, struct error *error);
-
-/* The same for a request that has been checked, but within this visit's life, so with no second try. */
-int sandbox_use_run(const struct sandbox_use *use, const struct run_request *request, const struct run_io *io,
-		    struct run_result *result, struct error *error);

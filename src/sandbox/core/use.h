@@ -50,6 +50,3 @@ struct engine *sandbox_use_engine(const struct sandbox_use *use);
 
 /* Whether an earlier life of this sandbox has ended, taking its processes and variables with it. */
 bool sandbox_use_follows_loss(const struct sandbox_use *use);
-
-/* A sentence on what the last life took with it, or NULL. It is given once: here, or as a run's `notice`. */
-const char *sandbox_use_take_notice(const struct sandbox_use *use);

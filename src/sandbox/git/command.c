@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "sandbox/core/sandbox.h"
+#include "sandbox/runs/runs.h"
 
 #define PASSWORD_HELPER                                                                                      \
 	"credential.helper=!f() { printf 'username=%s\\npassword=%s\\n' \"$SANDLOT_GIT_USER\" \"$SANDLOT_GIT_PASSWORD\"; }; f"

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "sandbox/core/sandbox.h"
 #include "sandbox/processes/background_state.h"
+#include "sandbox/runs/runs.h"
 #include "util/json_text.h"
 #include "util/tokens.h"
 

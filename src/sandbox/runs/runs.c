@@ -1,4 +1,5 @@
-/* Runs under the registry: in a long-lived sandbox, with its recovery, or in one of their own. */
+#include "sandbox/runs/runs.h"
+
 #include <string.h>
 
 #include "backend/process.h"
