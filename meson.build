@@ -49,8 +49,7 @@ if get_option('b_sanitize') == 'none'
 endif
 sandlot = executable(
   'sandlot',
-  main_c,
-  remote_absent,
+  sandlot_sources,
   link_with: common,
   link_args: static_link,
   include_directories: src,
@@ -59,8 +58,7 @@ sandlot = executable(
 )
 sandlot_http = executable(
   'sandlot-http',
-  main_c,
-  c_args: '-DSANDLOT_HTTP',
+  sandlot_http_sources,
   dependencies: [http_dep, tsan_dep],
   install: true,
 )

@@ -4,8 +4,11 @@ subdir('client')
 subdir('server')
 
 common_sources += files(
-  'exec_http.c',
+  'dispatch.c',
 )
 
-main_c = files('main.c')
-remote_absent = files('remote_absent.c')
+# Each program's main function. These are in no library, so that tests can link all the rest.
+sandlot_sources = []
+sandlot_http_sources = []
+subdir('sandlot')
+subdir('sandlot_http')

@@ -31,7 +31,6 @@ test(
     'test_lifecycle',
     'test_lifecycle.c',
     'fake_backend.c',
-    remote_absent,
     dependencies: [cmocka, http_dep, tsan_dep],
     build_by_default: false,
   ),

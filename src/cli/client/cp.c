@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "cli/client/commands.h"
 #include "cli/client/transfer.h"
-#include "cli/common/commands.h"
 
 struct copy {
 	const struct remote *remote;

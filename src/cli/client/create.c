@@ -1,9 +1,9 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "cli/client/commands.h"
 #include "cli/client/remote.h"
 #include "cli/client/table.h"
-#include "cli/common/commands.h"
 #include "cli/common/configure.h"
 
 /* Only what was asked for is sent, so that the rest is the server's default and not ours. */

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "cli/client/commands.h"
 #include "cli/client/table.h"
-#include "cli/common/commands.h"
 #include "cli/common/configure.h"
 
 /* The state directory, unless @remote has been opened. */

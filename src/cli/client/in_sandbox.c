@@ -2,8 +2,8 @@
 #include "base/cleanup.h"
 #include "base/layout.h"
 #include "cli/client/attach.h"
+#include "cli/client/commands.h"
 #include "cli/client/transfer.h"
-#include "cli/common/commands.h"
 #include "cli/local/foreground.h"
 
 /* The other options describe a new sandbox. */

@@ -1,5 +1,5 @@
 #include "cli/client/actions.h"
-#include "cli/common/commands.h"
+#include "cli/client/commands.h"
 
 static int create_key(struct remote *remote, const struct options *options, struct error *error)
 {

@@ -1,9 +1,9 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
+#include "cli/client/commands.h"
 #include "cli/client/remote.h"
 #include "cli/client/table.h"
-#include "cli/common/commands.h"
 
 struct reading {
 	const struct options *options;

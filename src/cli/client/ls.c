@@ -1,6 +1,6 @@
+#include "cli/client/commands.h"
 #include "cli/client/remote.h"
 #include "cli/client/table.h"
-#include "cli/common/commands.h"
 
 static const struct column columns[] = {
 	{ "ID", "id" },

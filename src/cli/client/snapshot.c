@@ -1,6 +1,6 @@
 /* `sandlot snapshot`, and the commands that act on one sandbox: fork, rollback, pause and resume. */
 #include "cli/client/actions.h"
-#include "cli/common/commands.h"
+#include "cli/client/commands.h"
 
 static int create_snapshot(struct remote *remote, const struct options *options, struct error *error)
 {

@@ -8,7 +8,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "cli/common/beneath.h"
-#include "cli/common/commands.h"
+#include "cli/common/command.h"
 #include "cli/common/links.h"
 #include "engine/box/files/files.h"
 

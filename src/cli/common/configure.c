@@ -5,7 +5,6 @@
 #include "base/cleanup.h"
 #include "base/layout.h"
 #include "cli/common/backends.h"
-#include "cli/common/commands.h"
 
 typedef int number_parser(const struct options *options, enum option_id id, double *number,
 			  struct error *error);
@@ -266,7 +265,7 @@ static int read_model(struct setup *setup, const struct options *options, struct
 	char *key = g_strstrip(g_string_chunk_insert(setup->strings, getenv("SANDLOT_MODEL_KEY") ?: ""));
 	if (strpbrk(key, "\r\n") || (name && !g_utf8_validate(name, -1, NULL)))
 		return fail(error, ERROR_INVALID, "SANDLOT_MODEL_KEY must be one line, and --model UTF-8");
-	setup->config.model = (struct model){ url, name, key[0] ? key : NULL, task_executor };
+	setup->config.model = (struct model){ url, name, key[0] ? key : NULL, options->execute_task };
 	return 0;
 }
 

@@ -126,6 +126,8 @@ enum option_scope {
 	FOR_AGENT = 1 << 20,
 };
 
+struct run;
+
 struct options {
 	const char *command;
 	enum option_scope scope;
@@ -133,6 +135,10 @@ struct options {
 	char *origins[OPTION_COUNT];     /* "--memory", "SANDLOT_MEMORY", or the file and key */
 	char **operands;                 /* NULL-terminated */
 	int operands_before_dashes;      /* how many came before "--"; all of them if there was none */
+
+	/* The agent's loop, which goes with --model-url. The dispatcher sets it; NULL in the static program.
+	 */
+	int (*execute_task)(struct run *run, void *user, struct error *error);
 };
 
 /* @argv begins with the subcommand's name, and must outlive @options. */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "cli/common/commands.h"
+#include "cli/common/command.h"
 
 char *printable(const char *text)
 {

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "cli/common/commands.h"
 #include "cli/common/configure.h"
 #include "cli/common/lines.h"
+#include "cli/local/commands.h"
 #include "cli/local/ledger.h"
 #include "util/json_text.h"
 #include "util/thread.h"

@@ -1,5 +1,5 @@
-#include "cli/common/commands.h"
 #include "cli/local/checks.h"
+#include "cli/local/commands.h"
 
 static const char *text_of(const json_t *check, const char *name)
 {

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "cli/common/commands.h"
+#include "cli/local/commands.h"
 #include "cli/local/foreground.h"
 
 static int describe_exec(struct run_request *request, const struct options *options,

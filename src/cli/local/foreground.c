@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "cli/common/commands.h"
+#include "cli/common/command.h"
 #include "cli/local/console.h"
 #include "cli/local/keep.h"
 #include "cli/local/unshared.h"

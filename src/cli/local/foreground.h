@@ -1,7 +1,7 @@
 /* One run, attached to our own streams and signals. `run`, `exec` and `shell` differ only in the request. */
 #pragma once
 
-#include "cli/common/commands.h"
+#include "cli/common/command.h"
 #include "cli/common/configure.h"
 #include "cli/local/keep.h"
 

@@ -10,7 +10,7 @@
 #include "base/layout.h"
 #include "base/tree.h"
 #include "cli/common/beneath.h"
-#include "cli/common/commands.h"
+#include "cli/common/command.h"
 #include "cli/common/links.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "cli/common/commands.h"
+#include "cli/local/commands.h"
 #include "cli/local/foreground.h"
 
 static GBytes *read_source(const char *path, struct error *error)

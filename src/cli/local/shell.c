@@ -1,4 +1,4 @@
-#include "cli/common/commands.h"
+#include "cli/local/commands.h"
 #include "cli/local/foreground.h"
 
 static int describe_shell(struct run_request *request, const struct options *options,

@@ -3,8 +3,8 @@
 
 #include "api/mcp/project_lock.h"
 #include "base/cleanup.h"
-#include "cli/common/commands.h"
 #include "cli/common/lines.h"
+#include "cli/server/commands.h"
 #include "cli/server/memory.h"
 #include "sandbox/services/slots.h"
 #include "util/log.h"

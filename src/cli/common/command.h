@@ -27,24 +27,6 @@ struct command {
 	request_describer *describe; /* of those that take --sandbox */
 };
 
-extern const struct command run_command, exec_command, shell_command, batch_command, doctor_command;
-
-/* These are in sandlot-http alone. */
-extern const struct command server_command, mcp_command, agent_command, image_command;
-extern const struct command ls_command, create_command, rm_command, cp_command, logs_command, key_command;
-extern const struct command snapshot_command, fork_command, rollback_command, pause_command, resume_command,
-	volume_command;
-
-/* Also in sandlot-http alone: a command's `run`, when it is given --sandbox. */
-int run_in_sandbox(const struct options *options, request_describer *describe, struct error *error);
-
-/* The agent's loop; NULL in the static program, which hands over before it could be needed. */
-struct run;
-extern int (*const task_executor)(struct run *run, void *user, struct error *error);
-
-/* Becomes sandlot-http, with the same arguments. Returns only if it cannot. */
-int exec_http(char **argv, struct error *error);
-
 /* UTF-8 with its control characters escaped. The caller frees it. */
 char *printable(const char *text);
 

@@ -1,0 +1,3 @@
+sandlot_sources += files(
+  'main.c',
+)

@@ -1,0 +1,3 @@
+sandlot_http_sources += files(
+  'main.c',
+)
