@@ -1,3 +1,4 @@
 http_sources += files(
+  'checkpoints.c',
   'snapshots.c',
 )
