@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "cli/common/backends.h"
+#include "cli/common/print.h"
 #include "cli/local/commands.h"
 #include "egress/gateway_process.h"
 

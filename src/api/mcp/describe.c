@@ -1,6 +1,6 @@
 #include "api/mcp/describe.h"
 
-#include "api/mcp/tools.h"
+#include "engine/supply/engine.h"
 #include "engine/supply/workspace.h"
 #include "images/images.h"
 #include "sandbox/core/default.h"

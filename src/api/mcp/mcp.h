@@ -1,6 +1,7 @@
 /* The MCP door, on stdio and on HTTP. docs/mcp.md describes its tools. */
 #pragma once
 
+#include "sandbox/core/use.h"
 #include "server/api.h"
 
 /* Clients commonly give up on a call after 60 s. Starting a sandbox and stopping a run take time too. */
@@ -30,6 +31,13 @@ struct mcp_server {
 
 /* @names is a list of families and tools, with commas between; NULL stands for all. */
 int mcp_choose_tools(const char *names, uint32_t *tools, struct error *error);
+
+/* Begins a visit to the sandbox that @name stands for; with NULL, to the default one. */
+int mcp_use_sandbox(const struct mcp_server *server, uint64_t tenant, const char *name,
+		    struct sandbox_use *use, struct error *error);
+
+/* 0 while no port is to be published on the host. */
+uint32_t mcp_slot_base(const struct mcp_server *server);
 
 /* Needs the api's @mcp. */
 extern const struct http_door mcp_door;

@@ -1,11 +1,12 @@
 http_sources += files(
   'answer.c',
   'arguments.c',
+  'call.c',
   'catalogue.c',
   'describe.c',
   'http.c',
-  'layout_steps.c',
   'layouts.c',
+  'mcp.c',
   'outputs.c',
   'progress.c',
   'project_lock.c',

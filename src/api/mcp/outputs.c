@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "api/mcp/tools.h"
+#include "api/mcp/call.h"
 
 /* Hidden names, and the folders in which tools keep packages, caches and a bare repository. */
 #define TOOL_FILES "(^|/)(\\.|(venv|site-packages|[^/]*\\.(git|egg-info|dist-info)|CMakeFiles)/)"

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "api/mcp/tools.h"
 #include "engine/box/files/files.h"
 #include "sandbox/core/default.h"
 

@@ -1,7 +1,9 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "api/mcp/layouts.h"
 #include "api/mcp/report.h"
+#include "api/mcp/tools.h"
 #include "base/clock.h"
 #include "sandbox/services/services.h"
 

@@ -1,4 +1,6 @@
+#include "api/mcp/layouts.h"
 #include "api/mcp/report.h"
+#include "api/mcp/tools.h"
 #include "base/clock.h"
 #include "sandbox/contexts/contexts.h"
 #include "sandbox/runs/runs.h"

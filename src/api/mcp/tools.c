@@ -2,10 +2,8 @@
 
 #include "api/mcp/describe.h"
 #include "api/mcp/session.h"
-#include "sandbox/core/default.h"
 #include "sandbox/runs/runs.h"
 #include "server/flush.h"
-#include "server/serving.h"
 
 enum {
 	LONG_TEXT_CHARACTERS = 140000 /* more than any tool gives */
@@ -84,41 +82,6 @@ json_t *tools_list(const struct mcp_server *server, uint64_t tenant)
 		    (server->config->model.url || !(tool->traits & NEEDS_MODEL)))
 			json_array_append_new(list, describe_tool(server, tool, facts));
 	return list;
-}
-
-int mcp_use_sandbox(const struct mcp_server *server, uint64_t tenant, const char *name,
-		    struct sandbox_use *use, struct error *error)
-{
-	if (!server->registry) {
-		*error = server->failure;
-		return fail_context(error, "no sandbox can be started (`sandlot doctor` says more)");
-	}
-	cleanup_sandbox struct sandbox *sandbox =
-		registry_find_or_default(server->registry, tenant, name, error);
-	return sandbox ? sandbox_use_begin(use, sandbox, error) : -1;
-}
-
-uint32_t mcp_slot_base(const struct mcp_server *server)
-{
-	return server->serving ? serving_slot_base(server->serving) : server->slot_base;
-}
-
-int call_revisit(struct tool_call *call, struct error *error)
-{
-	cleanup_sandbox struct sandbox *sandbox = sandbox_ref(call->use.sandbox);
-	sandbox_use_end(&call->use);
-	return sandbox_use_begin(&call->use, sandbox, error);
-}
-
-int call_read_request(const struct tool_call *call, struct run_request *request, struct error *error)
-{
-	request->door = DOOR_MCP;
-	g_autoptr(json_t) fields = json_object();
-	for (const struct field *field = run_request_fields; field->name; field++)
-		json_object_set(fields, field->name, json_object_get(call->arguments, field->name));
-	if (fields_read(fields, &(struct field_set){ run_request_fields, request }, 1, error) < 0)
-		return -1;
-	return run_request_check(request, error);
 }
 
 static int handle_as_work(struct tool_call *call, struct error *error)

@@ -1,33 +1,9 @@
 /* The tools. catalogue.c has their table, and a handler only translates between a call and the engine. */
 #pragma once
 
-#include "api/mcp/answer.h"
 #include "api/mcp/arguments.h"
-#include "api/mcp/mcp.h"
+#include "api/mcp/call.h"
 #include "sandbox/processes/background.h"
-
-enum {
-	TOOL_OUTPUT_BYTES = 10000, /* shown of each stream */
-};
-
-struct tool_call {
-	const struct mcp_server *server;
-	struct mcp_session *session;
-	uint64_t tenant;
-	const struct tool *tool;
-	json_t *arguments;  /* checked by the time a handler sees them */
-	const char *origin; /* as the peer's */
-	int cancel_fd;
-	bool takes_links;
-	void (*on_output)(void *user, const char *bytes, size_t size);
-	void *user;
-
-	/* For the handler: */
-	struct sandbox_use use;
-	struct answer answer;
-	const char *printed; /* while a run is laid out: its stdout, before that was cut for the model */
-	const char *notice; /* what the sandbox lost. It opens the text, unless the handler sets it to NULL */
-};
 
 /* Fills in the call's answer; or returns -1, and the error is the answer. */
 typedef int tool_handler(struct tool_call *call, struct error *error);
@@ -62,47 +38,6 @@ json_t *tools_list(const struct mcp_server *server, uint64_t tenant);
 
 /* Returns the result of `tools/call`. */
 json_t *tool_perform(struct tool_call *call);
-
-/* Begins a visit to the sandbox that @name stands for; with NULL, to the default one. */
-int mcp_use_sandbox(const struct mcp_server *server, uint64_t tenant, const char *name,
-		    struct sandbox_use *use, struct error *error);
-
-/* 0 while no port is to be published on the host. */
-uint32_t mcp_slot_base(const struct mcp_server *server);
-
-/* Ends the call's visit and begins another, to a sandbox that may have been rebuilt meanwhile. */
-int call_revisit(struct tool_call *call, struct error *error);
-
-/* NULL if it was not given. */
-static inline const char *call_string(const struct tool_call *call, const char *name)
-{
-	return json_string_value(json_object_get(call->arguments, name));
-}
-
-static inline double call_number(const struct tool_call *call, const char *name, double otherwise)
-{
-	json_t *value = json_object_get(call->arguments, name);
-	return value ? json_number_value(value) : otherwise;
-}
-
-static inline bool call_flag(const struct tool_call *call, const char *name)
-{
-	return json_is_true(json_object_get(call->arguments, name));
-}
-
-/* Reads those arguments that are fields of a run request. */
-int call_read_request(const struct tool_call *call, struct run_request *request, struct error *error);
-
-/* "" for a field that is no string. */
-static inline const char *field_text(const json_t *object, const char *name)
-{
-	return json_string_value(json_object_get(object, name)) ?: "";
-}
-
-static inline long long field_number(const json_t *object, const char *name)
-{
-	return json_integer_value(json_object_get(object, name));
-}
 
 /* tool_runs.c */
 tool_handler tool_run, tool_run_shell, tool_run_cell, tool_agent;

@@ -6,6 +6,7 @@
 #include "cli/client/commands.h"
 #include "cli/client/table.h"
 #include "cli/common/configure.h"
+#include "cli/common/print.h"
 
 /* The state directory, unless @remote has been opened. */
 struct shelf {

@@ -1,5 +1,6 @@
 #include "cli/client/actions.h"
 #include "cli/client/commands.h"
+#include "cli/common/print.h"
 
 static int create_key(struct remote *remote, const struct options *options, struct error *error)
 {

@@ -4,6 +4,7 @@
 #include "cli/client/commands.h"
 #include "cli/client/remote.h"
 #include "cli/client/table.h"
+#include "cli/common/print.h"
 
 struct reading {
 	const struct options *options;

@@ -1,6 +1,7 @@
 #include "cli/client/commands.h"
 #include "cli/client/remote.h"
 #include "cli/client/table.h"
+#include "cli/common/print.h"
 
 static const struct column columns[] = {
 	{ "ID", "id" },

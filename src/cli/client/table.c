@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "cli/common/command.h"
+#include "cli/common/print.h"
 
 enum {
 	GUTTER = 2,

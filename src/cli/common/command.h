@@ -1,7 +1,5 @@
 #pragma once
 
-#include <stdnoreturn.h>
-
 #include "cli/common/options.h"
 
 /* Sandlot's own exit statuses. Any other is the program's. */
@@ -26,18 +24,3 @@ struct command {
 	int (*run)(const struct options *options, struct error *error);
 	request_describer *describe; /* of those that take --sandbox */
 };
-
-/* UTF-8 with its control characters escaped. The caller frees it. */
-char *printable(const char *text);
-
-/* Prints "sandlot: MESSAGE" on stderr. A message may quote a sandbox, so control characters are escaped. */
-void say(const char *format, ...) printf_like(1);
-
-/* As if @signal had not been handled, so that a calling shell knows to stop too. */
-noreturn void die_by(int signal);
-
-/* Writes to stdout. If its reader has gone, dies quietly, as any Unix tool does. */
-int print_bytes(const char *bytes, size_t size, struct error *error);
-
-/* The same for stderr, where any other failure has nowhere to be told. */
-void print_error_bytes(const char *bytes, size_t size);

@@ -6,5 +6,5 @@ common_sources += files(
   'lines.c',
   'links.c',
   'options.c',
-  'say.c',
+  'print.c',
 )

@@ -7,6 +7,7 @@
 #include "base/cleanup.h"
 #include "cli/common/configure.h"
 #include "cli/common/lines.h"
+#include "cli/common/print.h"
 #include "cli/local/commands.h"
 #include "cli/local/ledger.h"
 #include "util/json_text.h"

@@ -5,7 +5,7 @@
 #include <termios.h>
 
 #include "base/cleanup.h"
-#include "cli/common/command.h"
+#include "cli/common/print.h"
 
 /* Past the run's own grace. It matters only if we are stuck writing to a reader that has stalled. */
 enum {

@@ -1,3 +1,4 @@
+#include "cli/common/print.h"
 #include "cli/local/checks.h"
 #include "cli/local/commands.h"
 

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "cli/common/command.h"
+#include "cli/common/print.h"
 #include "cli/local/console.h"
 #include "cli/local/keep.h"
 #include "cli/local/unshared.h"

@@ -10,8 +10,8 @@
 #include "base/layout.h"
 #include "base/tree.h"
 #include "cli/common/beneath.h"
-#include "cli/common/command.h"
 #include "cli/common/links.h"
+#include "cli/common/print.h"
 
 enum {
 	NAMED_IN_WARNING = 3

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/common/command.h"
+#include "cli/common/print.h"
 
 enum {
 	MAX_WAITING_BYTES = 16 << 20,

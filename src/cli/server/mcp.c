@@ -4,6 +4,7 @@
 #include "api/mcp/project_lock.h"
 #include "base/cleanup.h"
 #include "cli/common/lines.h"
+#include "cli/common/print.h"
 #include "cli/server/commands.h"
 #include "cli/server/memory.h"
 #include "sandbox/services/slots.h"

@@ -38,8 +38,8 @@ static char *next_number(const json_t *checkpoints)
 	guint64 highest = 0;
 	for (size_t i = 0; i < json_array_size(checkpoints); i++) {
 		guint64 number = 0;
-		g_ascii_string_to_unsigned(checkpoint_label(json_array_get(checkpoints, i)), 10, 0, G_MAXINT64,
-					   &number, NULL);
+		g_ascii_string_to_unsigned(checkpoint_label(json_array_get(checkpoints, i)), 10, 0,
+					   G_MAXINT64, &number, NULL);
 		highest = MAX(highest, number);
 	}
 	return g_strdup_printf("%" G_GUINT64_FORMAT, highest + 1);
@@ -88,7 +88,8 @@ json_t *checkpoint_find(const struct checkpoint_owner *owner, const char *label,
 		g_string_append_printf(known, "%s%s", known->len ? ", " : "", checkpoint_label(checkpoint));
 	}
 	if (known->len)
-		error_set(error, ERROR_NOT_FOUND, "no such checkpoint; newest first, there are: %s", known->str);
+		error_set(error, ERROR_NOT_FOUND, "no such checkpoint; newest first, there are: %s",
+			  known->str);
 	else
 		error_set(error, ERROR_NOT_FOUND, "this sandbox has no checkpoint");
 	return NULL;

@@ -1,7 +1,7 @@
 /*
- * Checkpoints: the snapshots that a sandbox keeps of itself, to roll back to. Each is named "SANDBOX_ID/LABEL",
- * so that a label never replaces a snapshot made by someone else, and sandboxes that share a state directory
- * keep theirs apart. A checkpoint is described as a snapshot is. Any thread may call.
+ * Checkpoints: the snapshots that a sandbox keeps of itself, to roll back to. Each is named
+ * "SANDBOX_ID/LABEL", so that a label never replaces a snapshot made by someone else, and sandboxes that
+ * share a state directory keep theirs apart. A checkpoint is described as a snapshot is. Any thread may call.
  */
 #pragma once
 

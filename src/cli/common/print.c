@@ -1,4 +1,5 @@
-/* What the command line itself prints, and how it ends. */
+#include "cli/common/print.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
