@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import re
 import select
 import subprocess
 import threading
@@ -171,6 +172,40 @@ def test_a_rollback_spares_a_call_that_another_session_has_under_way(server):
         assert "another client" in mine.fails("rollback")
         assert sleeper.pids()
         running.cancel()
+
+
+def job_id_in(text):
+    return re.search(r"Job ID: (\w+)", text)[1]
+
+
+def test_a_rollback_spares_a_job_of_another_session(server):
+    sleeper = Sleeper()
+    with over_http(server, LEGACY) as mine, over_http(server, LEGACY) as theirs:
+        job = job_id_in(theirs.ok("run_shell", command=sleeper.command, background=True))
+        short_job = job_id_in(theirs.ok("run_shell", command="true", background=True))
+        theirs.ok("job_logs", job_id=short_job, wait=TIMEOUT_SECONDS)
+        sleeper.wait_started()
+        mine.ok("checkpoint")
+        assert f"another client's job {job} is running" in mine.fails("rollback")
+        assert sleeper.pids()
+
+        mine.ok("job_interrupt", job_id=job)
+        mine.ok("run_shell", command=sleeper.command, background=True)
+        mine.ok("rollback")
+        sleeper.wait_gone()
+
+
+def test_a_rollback_spares_a_service_until_its_session_ends(server):
+    with over_http(server, LEGACY) as mine:
+        with over_http(server, LEGACY) as theirs:
+            job = job_id_in(theirs.ok("serve", command="python3 -m http.server $PORT"))
+            mine.ok("checkpoint")
+            assert f"another client's server on port 47200 (job {job})" in mine.fails("rollback")
+
+            # Their own rollback starts the service again, and it is still theirs.
+            theirs.ok("rollback")
+            assert "another client's server on port 47200" in mine.fails("rollback")
+        mine.ok("rollback")
 
 
 def test_a_checkpoint_does_not_pass_over_a_writable_volume(server):

@@ -5,6 +5,7 @@ http_sources += files(
   'catalogue.c',
   'describe.c',
   'http.c',
+  'job_owners.c',
   'layouts.c',
   'mcp.c',
   'outputs.c',

@@ -15,6 +15,7 @@ struct mcp_session {
 struct work {
 	unsigned under_way;
 	int64_t ended_us; /* since 1970, as a checkpoint's time is */
+	GHashTable *jobs; /* the set of ids of the jobs and services that the session started */
 };
 
 struct mcp_pending {
@@ -23,12 +24,19 @@ struct mcp_pending {
 	int pair[2];
 };
 
+static void work_free(void *pointer)
+{
+	struct work *work = pointer;
+	g_hash_table_unref(work->jobs);
+	g_free(work);
+}
+
 struct mcp_session *mcp_session_new(void)
 {
 	struct mcp_session *session = g_atomic_rc_box_new0(struct mcp_session);
 	g_mutex_init(&session->lock);
 	g_cond_init(&session->emptied);
-	session->work = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	session->work = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, work_free);
 	return session;
 }
 
@@ -75,6 +83,7 @@ void mcp_session_begin_work(struct mcp_session *session, const char *sandbox_id)
 	struct work *work = g_hash_table_lookup(session->work, sandbox_id);
 	if (!work) {
 		work = g_new0(struct work, 1);
+		work->jobs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 		g_hash_table_insert(session->work, g_strdup(sandbox_id), work);
 	}
 	work->under_way++;
@@ -93,6 +102,32 @@ bool mcp_session_has_worked(struct mcp_session *session, const char *sandbox_id,
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
 	const struct work *work = g_hash_table_lookup(session->work, sandbox_id);
 	return work && (work->under_way > 0 || work->ended_us > since_1970_us);
+}
+
+void mcp_session_add_job(struct mcp_session *session, const char *sandbox_id, const char *id)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	const struct work *work = g_hash_table_lookup(session->work, sandbox_id);
+	g_hash_table_add(work->jobs, g_strdup(id));
+}
+
+void mcp_session_remove_job(struct mcp_session *session, const char *sandbox_id, const char *id)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	const struct work *work = g_hash_table_lookup(session->work, sandbox_id);
+	g_hash_table_remove(work->jobs, id);
+}
+
+void mcp_session_list_jobs(struct mcp_session *session, const char *sandbox_id, GPtrArray *ids)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&session->lock);
+	const struct work *work = g_hash_table_lookup(session->work, sandbox_id);
+	if (!work)
+		return;
+	GHashTableIter jobs;
+	void *id;
+	for (g_hash_table_iter_init(&jobs, work->jobs); g_hash_table_iter_next(&jobs, &id, NULL);)
+		g_ptr_array_add(ids, g_strdup(id));
 }
 
 struct mcp_pending *mcp_pending_new(struct mcp_session *session, json_t *id, struct error *error)

@@ -1,4 +1,5 @@
 /* The tools `checkpoint` and `rollback`. */
+#include "api/mcp/job_owners.h"
 #include "api/mcp/project_lock.h"
 #include "api/mcp/sessions.h"
 #include "api/mcp/tools.h"
@@ -82,7 +83,7 @@ int tool_rollback(struct tool_call *call, struct error *error)
 	g_autoptr(json_t) chosen = checkpoint_find(&owner, call_string(call, "name"), error);
 	if (!chosen)
 		return -1;
-	if (spare_other_sessions(call, chosen, error) < 0 ||
+	if (job_owners_refuse_others(call, error) < 0 || spare_other_sessions(call, chosen, error) < 0 ||
 	    project_lock_exclude(call->server->project_lock, error) < 0)
 		return fail_context(error, "nothing was rolled back");
 	int status = sandbox_roll_back(call->use.sandbox, field_text(chosen, "id"), error);

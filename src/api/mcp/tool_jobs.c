@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "api/mcp/job_owners.h"
 #include "api/mcp/layouts.h"
 #include "api/mcp/report.h"
 #include "api/mcp/tools.h"
@@ -18,6 +19,7 @@ int call_start_job(struct tool_call *call, struct run_request *request, struct e
 	g_autoptr(background_t) job = background_start(&call->use, request, NULL, error);
 	if (!job)
 		return -1;
+	job_owners_claim(call, background_id(job));
 	call->answer.structured = json_pack("{ss}", "job_id", background_id(job));
 	answer_line(&call->answer, "Started in the background.\nJob ID: %s", background_id(job));
 	return 0;

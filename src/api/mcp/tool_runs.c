@@ -1,3 +1,4 @@
+#include "api/mcp/job_owners.h"
 #include "api/mcp/layouts.h"
 #include "api/mcp/report.h"
 #include "api/mcp/tools.h"
@@ -81,6 +82,7 @@ static int run_as_job(struct follower *follower, struct run_request *request, st
 	int status = follow_job(follower, job, deadline_us, error);
 	background_acknowledge(job, BACKGROUND_END);
 	if (status == 0) {
+		job_owners_claim(call, background_id(job));
 		answer_line(&call->answer, "Not finished yet, so it goes on in the background.\nJob ID: %s",
 			    background_id(job));
 		return call_show_job(call, job, error);

@@ -1,3 +1,4 @@
+#include "api/mcp/job_owners.h"
 #include "api/mcp/tools.h"
 #include "sandbox/services/services.h"
 #include "server/fetch.h"
@@ -69,6 +70,7 @@ int tool_serve(struct tool_call *call, struct error *error)
 	json_t *service = service_start(&call->use, &request, &options, error);
 	if (!service)
 		return -1;
+	job_owners_claim(call, field_text(service, "id"));
 
 	struct answer *answer = &call->answer;
 	answer->structured = service;
