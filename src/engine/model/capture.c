@@ -5,7 +5,8 @@
 #include "util/text.h"
 
 enum {
-	TAIL_BYTES = 4096
+	TAIL_BYTES = 4096,
+	EXCERPT_CHARACTERS = 300
 };
 
 static size_t cap_of(const struct capture *capture)
@@ -93,4 +94,12 @@ char *capture_tail(const struct capture *capture)
 	const GString *kept = capture->kept;
 	size_t size = kept ? MIN(kept->len, TAIL_BYTES) : 0;
 	return size ? g_utf8_make_valid(kept->str + kept->len - size, (gssize)size) : g_strdup("");
+}
+
+char *capture_excerpt(const struct capture *capture)
+{
+	g_autofree char *tail = capture_tail(capture);
+	g_strstrip(g_strdelimit(tail, "\r\n", ' '));
+	long length = g_utf8_strlen(tail, -1);
+	return g_utf8_substring(tail, MAX(length - EXCERPT_CHARACTERS, 0), length);
 }

@@ -36,3 +36,6 @@ GString *capture_render(const struct capture *capture, size_t cap_bytes);
 
 /* Its last few kilobytes as a C string, which the caller frees. */
 char *capture_tail(const struct capture *capture);
+
+/* The last few hundred characters on one line, to quote in a message. The caller frees the string. */
+char *capture_excerpt(const struct capture *capture);

@@ -51,8 +51,7 @@ static void blame_full_disk(const struct run *run)
 	struct error error;
 	if (!backend->ops->check_disk || backend->ops->check_disk(backend, &error) == 0)
 		return;
-	bool merged = run->request->merge_output || run->io->on_terminal;
-	g_autofree char *printed = capture_tail(&result->output[merged ? STREAM_STDOUT : STREAM_STDERR]);
+	g_autofree char *printed = capture_tail(run_stderr(run));
 	if (has_failed(result) && !result->limit && strcasestr(printed, "No space left on device"))
 		result_set_unavailable(result, &error);
 	else

@@ -186,8 +186,7 @@ static char *symptom_hint(const struct run *run)
 		result->limit = LIMIT_PROCESSES;
 		return limit_hint(run, result->limit);
 	}
-	bool merged = run->request->merge_output || run->io->on_terminal;
-	g_autofree char *printed = capture_tail(&result->output[merged ? STREAM_STDOUT : STREAM_STDERR]);
+	g_autofree char *printed = capture_tail(run_stderr(run));
 	const char *name = json_string_value(json_object_get(result->error, "name"));
 	const char *value = json_string_value(json_object_get(result->error, "value"));
 

@@ -72,7 +72,7 @@ static int install(struct run *run, const char *command, struct error *error)
 		return 1;
 	}
 
-	g_autofree char *said = run_last_words(&errand);
+	g_autofree char *said = capture_excerpt(&done.output[STREAM_STDERR]);
 	g_autofree char *detail = g_strdup_printf("%s: %s", command, said);
 	result_add_attempt(run->result, "install", done.outcome, detail);
 	run->method = NULL;

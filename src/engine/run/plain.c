@@ -7,7 +7,7 @@ static void record_failure(const struct run *run)
 	struct run_result *result = run->result;
 	g_autofree char *status = result->signal ? g_strdup_printf("signal %d", result->signal)
 						 : g_strdup_printf("exit code %d", result->exit_code);
-	g_autofree char *said = run_last_words(run);
+	g_autofree char *said = capture_excerpt(run_stderr(run));
 	g_autofree char *detail =
 		g_strdup_printf("the %s driver ended with %s before any code ran%s%s",
 				run->failed_driver->name, status, said[0] ? ": " : "", said);

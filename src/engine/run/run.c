@@ -15,10 +15,6 @@
 #include "engine/run/pipeline.h"
 #include "engine/run/plain.h"
 
-enum {
-	LAST_WORDS_CHARACTERS = 300
-};
-
 bool run_take_event(const struct run *run, json_t *event, size_t size)
 {
 	if (!result_add_event(run->result, event, size))
@@ -38,13 +34,10 @@ void run_remark(struct run *run, const char *format, ...)
 	run->remark = earlier ? g_strjoin(" ", earlier, sentence, NULL) : g_steal_pointer(&sentence);
 }
 
-char *run_last_words(const struct run *run)
+const struct capture *run_stderr(const struct run *run)
 {
 	bool merged = run->request->merge_output || run->io->on_terminal;
-	g_autofree char *tail = capture_tail(&run->result->output[merged ? STREAM_STDOUT : STREAM_STDERR]);
-	g_strstrip(g_strdelimit(tail, "\r\n", ' '));
-	long length = g_utf8_strlen(tail, -1);
-	return g_utf8_substring(tail, MAX(length - LAST_WORDS_CHARACTERS, 0), length);
+	return &run->result->output[merged ? STREAM_STDOUT : STREAM_STDERR];
 }
 
 struct run_io run_io_for_subtask(const struct run_io *io)

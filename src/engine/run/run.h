@@ -38,8 +38,8 @@ bool run_take_event(const struct run *run, json_t *event, size_t size);
 /* Adds a sentence to the hint that the run will have. */
 void run_remark(struct run *run, const char *format, ...) printf_like(2);
 
-/* The end of what the run wrote to stderr, on one line. The caller frees it. */
-char *run_last_words(const struct run *run);
+/* The capture that holds the run's stderr, which is that of stdout when the two are merged. */
+const struct capture *run_stderr(const struct run *run);
 
 /* For a run on another's behalf. The caller can still cancel it, but neither feeds it nor hears of it. */
 struct run_io run_io_for_subtask(const struct run_io *io);
