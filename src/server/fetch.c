@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/layout.h"
 #include "engine/box/network.h"
-#include "engine/run/exec_process.h"
+#include "engine/run/subtask.h"
 #include "sandbox/core/sandbox.h"
 #include "sandbox/services/services.h"
 #include "server/serving.h"
@@ -59,12 +59,10 @@ static int run_fetcher(const struct sandbox_use *use, const struct fetch *fetch,
 		.argv = (char **)(const char *[]){ python, "-IS", script, limit, ports, url, NULL },
 		.timeout_ms = fetch->timeout_ms,
 		.door = fetch->door,
-		.skip_file_list = true,
 	};
 	struct run_io io = { RUN_IO_INIT };
 	io.hangup_fd = fetch->cancel_fd;
-	struct run run = { .view = &use->view, .request = &request, .io = &io, .result = result };
-	return run_perform(&run, execute_process, NULL, error);
+	return subtask_perform(&use->view, &request, &io, SUBTASK_SILENT, result, error);
 }
 
 json_t *sandbox_use_fetch(const struct sandbox_use *use, const struct fetch *fetch, struct error *error)

@@ -4,7 +4,7 @@
 #include "engine/agent/chat.h"
 #include "engine/agent/prompt.h"
 #include "engine/agent/reply.h"
-#include "engine/run/exec_process.h"
+#include "engine/run/subtask.h"
 
 enum {
 	DEFAULT_REPLY_TIMEOUT_MS = 600000,
@@ -70,14 +70,10 @@ static int run_step(struct agent *agent, const struct step *planned, struct erro
 		.expect = run->request->expect,
 		.timeout_ms = CLAMP(left_ms, 1, agent->chat.timeout_ms),
 		.install_missing = run->request->install_missing,
-		.skip_file_list = true,
 	};
-	struct run_io io = run_io_for_subtask(run->io);
-	io.on_output = run->io->on_output;
 	run_result_clear(&agent->last);
 	agent->has_run = true;
-	struct run step = { .view = run->view, .request = &request, .io = &io, .result = &agent->last };
-	int status = run_perform(&step, execute_process, NULL, error);
+	int status = subtask_perform(run->view, &request, run->io, SUBTASK_STREAMED, &agent->last, error);
 	agent->has_started |= agent->last.started;
 	return status;
 }

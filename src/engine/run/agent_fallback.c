@@ -1,6 +1,6 @@
 #include "engine/run/agent_fallback.h"
 
-#include "engine/run/exec_process.h"
+#include "engine/run/subtask.h"
 
 enum {
 	SHOWN_CODE_BYTES = 32 << 10,
@@ -85,14 +85,10 @@ void agent_take_over(struct run *run)
 				       .expect = run->request->expect,
 				       .timeout_ms = TIMEOUT_DEFAULT,
 				       .max_steps = run->request->max_steps,
-				       .install_missing = run->request->install_missing,
-				       .skip_file_list = true };
-	struct run_io io = run_io_for_subtask(run->io);
-	io.on_output = run->io->on_output;
+				       .install_missing = run->request->install_missing };
 	cleanup_result struct run_result done = RUN_RESULT_INIT;
-	struct run errand = { .view = run->view, .request = &request, .io = &io, .result = &done };
 	struct error error;
-	if (run_perform(&errand, execute_process, NULL, &error) < 0)
+	if (subtask_perform(run->view, &request, run->io, SUBTASK_STREAMED, &done, &error) < 0)
 		result_set_unavailable(&done, &error);
 
 	result_add_attempt(result, "agent", done.outcome, done.hint);

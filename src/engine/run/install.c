@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/model/packages.h"
-#include "engine/run/exec_process.h"
+#include "engine/run/subtask.h"
 
 enum {
 	INSTALL_TIMEOUT_MS = 300000
@@ -60,12 +60,9 @@ static int install(struct run *run, const char *command, struct error *error)
 				       .env = run->request->env,
 				       .door = run->request->door,
 				       .timeout_ms = INSTALL_TIMEOUT_MS,
-				       .kill_leftovers = true,
-				       .skip_file_list = true };
-	struct run_io io = run_io_for_subtask(run->io);
+				       .kill_leftovers = true };
 	cleanup_result struct run_result done = RUN_RESULT_INIT;
-	struct run errand = { .view = run->view, .request = &request, .io = &io, .result = &done };
-	if (run_perform(&errand, execute_process, NULL, error) < 0)
+	if (subtask_perform(run->view, &request, run->io, SUBTASK_SILENT, &done, error) < 0)
 		return -1;
 	if (done.outcome == OUTCOME_OK) {
 		result_add_attempt(run->result, "install", OUTCOME_OK, command);

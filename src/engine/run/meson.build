@@ -12,4 +12,5 @@ common_sources += files(
   'run.c',
   'saved_script.c',
   'script.c',
+  'subtask.c',
 )

@@ -40,16 +40,6 @@ const struct capture *run_stderr(const struct run *run)
 	return &run->result->output[merged ? STREAM_STDOUT : STREAM_STDERR];
 }
 
-struct run_io run_io_for_subtask(const struct run_io *io)
-{
-	struct run_io errand = { RUN_IO_INIT, .on_quiet = io->on_quiet, .user = io->user,
-				 .quiet_ms = io->quiet_ms };
-	errand.ask_for_room = io->ask_for_room;
-	errand.run_control_fd = io->run_control_fd;
-	errand.hangup_fd = io->hangup_fd;
-	return errand;
-}
-
 static int write_files(const struct run *run, struct error *error)
 {
 	const GPtrArray *files = run->request->files;

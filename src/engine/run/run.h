@@ -40,6 +40,3 @@ void run_remark(struct run *run, const char *format, ...) printf_like(2);
 
 /* The capture that holds the run's stderr, which is that of stdout when the two are merged. */
 const struct capture *run_stderr(const struct run *run);
-
-/* For a run on another's behalf. The caller can still cancel it, but neither feeds it nor hears of it. */
-struct run_io run_io_for_subtask(const struct run_io *io);

@@ -5,7 +5,7 @@
 #include "engine/supply/restore_packages.h"
 
 #include "engine/box/files/files.h"
-#include "engine/run/exec_process.h"
+#include "engine/run/subtask.h"
 #include "util/json_text.h"
 
 #define RECORD SANDBOX_HOME "/.sandlot-remote"
@@ -45,13 +45,11 @@ static enum outcome install_again(const struct box_view *view, const struct run_
 	g_strv_builder_addv(line, (const char **)packages);
 	cleanup_request struct run_request request = { .program = true,
 						       .argv = g_strv_builder_end(line),
-						       .timeout_ms = INSTALL_TIMEOUT_MS,
-						       .skip_file_list = true };
+						       .timeout_ms = INSTALL_TIMEOUT_MS };
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	struct run_io errand_io = run_io_for_subtask(io);
-	struct run run = { view, &request, &errand_io, &result };
-	bool ended = run_perform(&run, execute_process, NULL, &(struct error){ 0 }) == 0 &&
-		     result.outcome == OUTCOME_OK;
+	bool ended =
+		subtask_perform(view, &request, io, SUBTASK_SILENT, &result, &(struct error){ 0 }) == 0 &&
+		result.outcome == OUTCOME_OK;
 
 	g_autofree char *printed = capture_tail(&result.output[STREAM_STDOUT]);
 	g_auto(GStrv) failed = g_strsplit(g_strchomp(printed), "\n", -1);
