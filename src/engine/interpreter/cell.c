@@ -14,6 +14,7 @@
 #include "engine/interpreter/cell_encoding.h"
 #include "engine/interpreter/cell_state.h"
 #include "engine/interpreter/timeout_watch.h"
+#include "engine/run/perform.h"
 
 char *cell_resolve_folder(const struct box_view *view, const char *path, struct error *error)
 {

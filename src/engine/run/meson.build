@@ -6,6 +6,7 @@ common_sources += files(
   'expect.c',
   'hints.c',
   'install.c',
+  'perform.c',
   'pipeline.c',
   'plain.c',
   'relay.c',

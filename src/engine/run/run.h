@@ -23,13 +23,6 @@ struct run {
 typedef int run_executor(struct run *run, void *user, struct error *error);
 
 /*
- * Writes the request's files, calls @execute, recovers as mend/ can, and then judges the limits, the expected
- * files, the files changed and the hint. A failed run is a result, OUTCOME_UNAVAILABLE included; -1 is for a
- * request that cannot be carried out.
- */
-int run_perform(struct run *run, run_executor *execute, void *user, struct error *error);
-
-/*
  * Takes a driver's event into the result, and passes it to the caller. False if it is of no type that results
  * hold.
  */

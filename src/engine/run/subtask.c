@@ -1,6 +1,7 @@
 #include "engine/run/subtask.h"
 
 #include "engine/run/exec_process.h"
+#include "engine/run/perform.h"
 
 int subtask_perform(const struct box_view *view, const struct run_request *request,
 		    const struct run_io *caller_io, enum subtask_output output, struct run_result *result,

@@ -9,6 +9,7 @@
 #include "base/state_dir.h"
 #include "engine/box/launch.h"
 #include "engine/run/exec_process.h"
+#include "engine/run/perform.h"
 #include "engine/supply/failover.h"
 #include "engine/supply/provision.h"
 #include "engine/supply/python.h"

@@ -5,6 +5,7 @@
 #include "backend/process.h"
 #include "base/cleanup.h"
 #include "engine/run/exec_process.h"
+#include "engine/run/perform.h"
 #include "engine/supply/failover.h"
 #include "sandbox/contexts/contexts.h"
 #include "sandbox/core/foreground_runs.h"
