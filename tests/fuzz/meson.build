@@ -27,7 +27,7 @@ fuzz_targets = {
       'base/job',
       'engine/box/files/entry',
       'engine/box/files/listing',
-      'engine/box/files/names',
+      'engine/box/files/operations',
       'engine/box/files/transfer',
       'engine/box/files/watch',
       'util/tokens',

@@ -3,7 +3,7 @@ common_sources += files(
   'cell.c',
   'cell_encoding.c',
   'cell_follow.c',
-  'cell_succession.c',
+  'cell_interpreter.c',
   'driver.c',
   'timeout_watch.c',
 )

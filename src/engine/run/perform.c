@@ -7,11 +7,11 @@
 #include "engine/run/agent_fallback.h"
 #include "engine/run/breaches.h"
 #include "engine/run/changes.h"
+#include "engine/run/driver_fallback.h"
 #include "engine/run/expect.h"
 #include "engine/run/hints.h"
 #include "engine/run/install.h"
 #include "engine/run/pipeline.h"
-#include "engine/run/plain.h"
 
 static int write_files(const struct run *run, struct error *error)
 {

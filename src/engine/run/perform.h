@@ -5,8 +5,8 @@
 
 /*
  * Writes the request's files and calls @execute. Recovers from a missing package (install.h) or a driver that
- * cannot start (plain.h). Then judges the limits and the expected files, chooses the hint, falls back
- * to the agent if the request asks for that, and lists the changed files.
+ * cannot start (driver_fallback.h). Then judges the limits and the expected files, chooses the hint, falls
+ * back to the agent if the request asks for that, and lists the changed files.
  *
  * A failed run is a result, OUTCOME_UNAVAILABLE included; -1 is for a request that cannot be carried out.
  * Installing and the agent call this function again, through subtask.h.

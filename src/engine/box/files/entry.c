@@ -1,7 +1,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "engine/box/files/ask.h"
+#include "engine/box/files/internal.h"
 #include "util/tokens.h"
 
 void file_entry_fill(struct file_entry *entry, const char *path, const struct file_info *info,

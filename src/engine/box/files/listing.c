@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "engine/box/files/ask.h"
+#include "engine/box/files/internal.h"
 
 /* Of paths and lines. With long ones, the number of entries alone is a poor bound. */
 enum {

@@ -1,7 +1,7 @@
 common_sources += files(
   'entry.c',
   'listing.c',
-  'names.c',
+  'operations.c',
   'transfer.c',
   'watch.c',
 )

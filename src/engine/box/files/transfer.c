@@ -4,7 +4,7 @@
  */
 #include <inttypes.h>
 
-#include "engine/box/files/ask.h"
+#include "engine/box/files/internal.h"
 
 enum {
 	/* Measuring means walking every file, which a small upload does only part of. */

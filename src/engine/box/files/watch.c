@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "engine/box/files/ask.h"
+#include "engine/box/files/internal.h"
 
 struct watch {
 	int channel_fd;

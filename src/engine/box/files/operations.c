@@ -1,7 +1,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "engine/box/files/ask.h"
+#include "engine/box/files/internal.h"
 
 /* A last slash is dropped, since with it a link would stand for what it leads to. */
 static int resolve(const struct box_view *view, const char *path, char resolved[PATH_MAX],

@@ -1,4 +1,4 @@
-#include "engine/run/plain.h"
+#include "engine/run/driver_fallback.h"
 
 #include "engine/run/exec_process.h"
 
