@@ -2,7 +2,10 @@
  * Each cell is a watch on the interpreter, which gives it a new tag, so stopping a cell reaches only what was
  * born in it.
  */
+#include "engine/interpreter/cell.h"
+
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
@@ -12,7 +15,8 @@
 #include "base/layout.h"
 #include "engine/box/files/files.h"
 #include "engine/interpreter/cell_encoding.h"
-#include "engine/interpreter/cell_state.h"
+#include "engine/interpreter/cell_follow.h"
+#include "engine/interpreter/cell_interpreter.h"
 #include "engine/interpreter/timeout_watch.h"
 #include "engine/run/perform.h"
 
@@ -181,6 +185,27 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 	return status;
 }
 
+/* For the hint, when the state was not kept. */
+static char *describe_state(const struct cell *cell)
+{
+	const struct run_result *result = cell->run->result;
+	if (result->state == STATE_LOST && cell->interpreter->language == LANGUAGE_BASH)
+		return g_strdup_printf(
+			"The shell %s, so its variables and functions are gone; a new one takes "
+			"its place.",
+			cell->loss);
+	if (result->state == STATE_LOST)
+		return g_strdup_printf("The interpreter %s, so its variables are gone; run the earlier cells "
+				       "again.",
+				       cell->loss);
+	if (result->restored_cell == 0)
+		return g_strdup_printf(
+			"The interpreter %s and went back to how it was before its first cell.", cell->loss);
+	return g_strdup_printf("The interpreter %s and went back to how it was after cell %" PRId64
+			       "; what later cells did to its variables is undone.",
+			       cell->loss, result->restored_cell);
+}
+
 int cell_perform(struct interpreter *interpreter, struct run *run, struct error *error)
 {
 	struct run_result *result = run->result;
@@ -201,7 +226,7 @@ int cell_perform(struct interpreter *interpreter, struct run *run, struct error 
 
 	if (result->state != STATE_KEPT) {
 		g_autofree char *cause = result->hint;
-		g_autofree char *effect = cell_describe_state(&cell);
+		g_autofree char *effect = describe_state(&cell);
 		result->hint = cause ? g_strjoin(" ", cause, effect, NULL) : g_steal_pointer(&effect);
 	}
 	if (result->state == STATE_RESTORED && losses) {

@@ -1,11 +1,11 @@
-/* Following a cell's events to its end. A stop is an interrupt, then after a grace a kill. */
+#include "engine/interpreter/cell_follow.h"
+
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "engine/interpreter/cell_encoding.h"
-#include "engine/interpreter/cell_state.h"
 
 enum {
 	KILL_GRACE_MS = 5000,

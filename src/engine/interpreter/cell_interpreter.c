@@ -1,12 +1,9 @@
-/*
- * Keeping an interpreter for a cell to run in. When one dies, its standby takes over if it has one; otherwise
- * the next cell starts a new one.
- */
-#include <inttypes.h>
+#include "engine/interpreter/cell_interpreter.h"
+
 #include <sys/socket.h>
 
 #include "base/layout.h"
-#include "engine/interpreter/cell_state.h"
+#include "engine/interpreter/cell_follow.h"
 
 enum {
 	START_TIMEOUT_MS = 30000,
@@ -143,24 +140,4 @@ int cell_watch_interpreter(struct cell *cell, struct error *error)
 			return 1;
 	}
 	return -1;
-}
-
-char *cell_describe_state(const struct cell *cell)
-{
-	const struct run_result *result = cell->run->result;
-	if (result->state == STATE_LOST && cell->interpreter->language == LANGUAGE_BASH)
-		return g_strdup_printf(
-			"The shell %s, so its variables and functions are gone; a new one takes "
-			"its place.",
-			cell->loss);
-	if (result->state == STATE_LOST)
-		return g_strdup_printf("The interpreter %s, so its variables are gone; run the earlier cells "
-				       "again.",
-				       cell->loss);
-	if (result->restored_cell == 0)
-		return g_strdup_printf(
-			"The interpreter %s and went back to how it was before its first cell.", cell->loss);
-	return g_strdup_printf("The interpreter %s and went back to how it was after cell %" PRId64
-			       "; what later cells did to its variables is undone.",
-			       cell->loss, result->restored_cell);
 }
