@@ -33,7 +33,7 @@ static char *served_ports(const struct sandbox_use *use)
 }
 
 /* The sandbox cannot reach the server, so a preview of its own becomes the port behind it. */
-static char *see_through_preview(const struct sandbox_use *use, const char *url)
+static char *preview_to_localhost(const struct sandbox_use *use, const char *url)
 {
 	g_autofree char *pattern =
 		g_strdup_printf("^https?://[^/]+" PREVIEW_PATH "(\\d+)-%s/[^/]+/?", sandbox_id(use->sandbox));
@@ -52,7 +52,7 @@ static int run_fetcher(const struct sandbox_use *use, const struct fetch *fetch,
 		return fail(error, ERROR_TOO_LARGE, "a URL may be at most %d KiB", MAX_URL_BYTES >> 10);
 	cleanup_free char *ports = served_ports(use);
 	g_autofree char *limit = g_strdup_printf("%u", fetch->limit_bytes);
-	g_autofree char *url = see_through_preview(use, fetch->url);
+	g_autofree char *url = preview_to_localhost(use, fetch->url);
 	const char *script = SANDBOX_RUNTIME "/python/fetch.py";
 	struct run_request request = {
 		.program = true,
@@ -86,11 +86,11 @@ json_t *sandbox_use_fetch(const struct sandbox_use *use, const struct fetch *fet
 	if (json_is_object(page))
 		return g_steal_pointer(&page);
 
-	g_autofree char *complaint = capture_tail(&result.output[STREAM_STDERR]);
+	g_autofree char *stderr_tail = capture_tail(&result.output[STREAM_STDERR]);
 	if (result.outcome == OUTCOME_TIMEOUT)
 		error_set(error, ERROR_TIMEOUT, "no whole answer came within %.10g s",
 			  (double)fetch->timeout_ms / 1000);
 	else
-		error_set(error, ERROR_UNAVAILABLE, "%s", complaint[0] ? g_strchomp(complaint) : result.hint ?: outcome_names[result.outcome]);
+		error_set(error, ERROR_UNAVAILABLE, "%s", stderr_tail[0] ? g_strchomp(stderr_tail) : result.hint ?: outcome_names[result.outcome]);
 	return NULL;
 }

@@ -27,15 +27,15 @@ struct agent {
 	bool has_run;
 	bool has_started; /* some step's code may have */
 	json_t *steps;
-	json_t *last_complaint; /* the code of the latest reply, and our answer; NULL if it found no fault */
+	json_t *last_failure; /* the code of the latest reply, and our answer; NULL if it found no fault */
 	char *summary;
 };
 
 /* What came of one reply. */
 struct turn {
 	unsigned steps_run;
-	bool has_doubtful_stderr;
-	GString *answer; /* for the model */
+	bool has_suspect_stderr;
+	GString *feedback; /* for the model */
 };
 
 static bool last_step_succeeded(const struct agent *agent)
@@ -49,7 +49,7 @@ static bool last_step_succeeded(const struct agent *agent)
  * A shell's exit status is only its last command's, so stderr may tell of a failure that the status hides.
  * Lines that call themselves warnings do not, nor do the indented lines that go with them.
  */
-static bool is_doubtful(const struct capture *stderr_capture)
+static bool suggests_failure(const struct capture *stderr_capture)
 {
 	g_autoptr(GString) text = capture_render(stderr_capture, TRANSCRIPT_STREAM_BYTES);
 	return !g_regex_match_simple(
@@ -86,7 +86,7 @@ static json_t *code_to_json(const struct step *step)
 }
 
 /* @ran is the latest step, or NULL for a reply that had none. */
-static void transcribe(struct agent *agent, const char *text, const struct step *ran)
+static void add_to_transcript(struct agent *agent, const char *text, const struct step *ran)
 {
 	json_t *step = json_pack("{ss ss? so?}", "reply", text, "language", ran ? ran->language->name : NULL,
 				 "code", ran ? code_to_json(ran) : NULL);
@@ -108,49 +108,50 @@ static int run_steps(struct agent *agent, const char *text, const struct reply *
 		     struct error *error)
 {
 	if (reply->step_count == 0)
-		transcribe(agent, text, NULL);
+		add_to_transcript(agent, text, NULL);
 	for (unsigned i = 0; i < reply->step_count && (i == 0 || last_step_succeeded(agent)); i++) {
 		if (i > 0 && check_time(agent, error) < 0)
 			return -1;
 		const struct step *step = &reply->steps[i];
 		g_autoptr(json_t) code = code_to_json(step);
-		chat_narrate(&agent->chat, "%s[agent] step %zu: running that in %s\n",
-			     json_string_value(code), json_array_size(agent->steps) + 1,
-			     step->language->name);
+		chat_report_progress(&agent->chat, "%s[agent] step %zu: running that in %s\n",
+				     json_string_value(code), json_array_size(agent->steps) + 1,
+				     step->language->name);
 		if (run_step(agent, step, error) < 0)
 			return -1;
-		transcribe(agent, i == 0 ? text : "", step);
-		prompt_add_step(turn->answer, reply, i, &agent->last);
-		turn->has_doubtful_stderr |= is_doubtful(&agent->last.output[STREAM_STDERR]);
+		add_to_transcript(agent, i == 0 ? text : "", step);
+		prompt_add_step(turn->feedback, reply, i, &agent->last);
+		turn->has_suspect_stderr |= suggests_failure(&agent->last.output[STREAM_STDERR]);
 		turn->steps_run++;
 	}
 	return 0;
 }
 
-static enum demand demand_after(const struct agent *agent, const struct reply *reply, const struct turn *turn)
+static enum follow_up choose_follow_up(const struct agent *agent, const struct reply *reply,
+				       const struct turn *turn)
 {
 	if (!last_step_succeeded(agent) || agent->last.missing)
-		return DEMAND_MORE_WORK;
+		return FOLLOW_UP_MORE_WORK;
 	bool needs_confirming =
-		reply->verdict == VERDICT_COMPLETED && !reply->flaw && turn->has_doubtful_stderr;
-	return needs_confirming ? DEMAND_CONFIRMATION : DEMAND_NEXT_STEP_OR_VERDICT;
+		reply->verdict == VERDICT_COMPLETED && !reply->flaw && turn->has_suspect_stderr;
+	return needs_confirming ? FOLLOW_UP_CONFIRMATION : FOLLOW_UP_NEXT_STEP_OR_VERDICT;
 }
 
 /* Tells the model how its reply fared. Returns whether the reply before had the same code and the same fault.
  */
-static bool answer(struct agent *agent, const struct reply *reply, const struct turn *turn,
-		   enum demand demand)
+static bool send_feedback(struct agent *agent, const struct reply *reply, const struct turn *turn,
+			  enum follow_up follow_up)
 {
-	prompt_add_demand(turn->answer, reply, turn->steps_run, demand);
-	json_t *message = text_to_json(turn->answer->str, turn->answer->len);
+	prompt_add_follow_up(turn->feedback, reply, turn->steps_run, follow_up);
+	json_t *message = text_to_json(turn->feedback->str, turn->feedback->len);
 	bool is_progress = turn->steps_run > 0 && last_step_succeeded(agent) && !reply->flaw &&
-			   demand != DEMAND_CONFIRMATION;
-	g_autoptr(json_t) before = agent->last_complaint;
-	agent->last_complaint = is_progress ? NULL : json_pack("[O]", message);
+			   follow_up != FOLLOW_UP_CONFIRMATION;
+	g_autoptr(json_t) before = agent->last_failure;
+	agent->last_failure = is_progress ? NULL : json_pack("[O]", message);
 	for (unsigned i = 0; !is_progress && i < reply->step_count; i++)
-		json_array_append_new(agent->last_complaint, code_to_json(&reply->steps[i]));
+		json_array_append_new(agent->last_failure, code_to_json(&reply->steps[i]));
 	chat_add(&agent->chat, "user", message);
-	return json_equal(before, agent->last_complaint);
+	return json_equal(before, agent->last_failure);
 }
 
 static enum ending accept_verdict(struct agent *agent, struct reply *reply)
@@ -160,39 +161,40 @@ static enum ending accept_verdict(struct agent *agent, struct reply *reply)
 }
 
 /* Returns an ending, or -1. */
-static int take_turn(struct agent *agent, struct error *error)
+static int run_turn(struct agent *agent, struct error *error)
 {
-	chat_narrate(&agent->chat, "[agent] step %zu: asking the model\n", json_array_size(agent->steps) + 1);
-	const char *text = chat_ask(&agent->chat, error);
+	chat_report_progress(&agent->chat, "[agent] step %zu: asking the model\n",
+			     json_array_size(agent->steps) + 1);
+	const char *text = chat_complete(&agent->chat, error);
 	if (!text)
 		return -1;
 	cleanup_reply struct reply reply = reply_parse(text, agent->chat.was_truncated);
-	g_autoptr(GString) told = g_string_new(NULL);
-	struct turn turn = { .answer = told };
+	g_autoptr(GString) feedback = g_string_new(NULL);
+	struct turn turn = { .feedback = feedback };
 	if (run_steps(agent, text, &reply, &turn, error) < 0)
 		return -1;
 	if (agent->last.outcome == OUTCOME_CANCELLED || agent->last.outcome == OUTCOME_UNAVAILABLE)
 		return INTERRUPTED;
 
-	enum demand demand = demand_after(agent, &reply, &turn);
-	bool is_done =
-		reply.verdict == VERDICT_COMPLETED && !reply.flaw && demand == DEMAND_NEXT_STEP_OR_VERDICT;
+	enum follow_up follow_up = choose_follow_up(agent, &reply, &turn);
+	bool is_done = reply.verdict == VERDICT_COMPLETED && !reply.flaw &&
+		       follow_up == FOLLOW_UP_NEXT_STEP_OR_VERDICT;
 	if (is_done || reply.verdict == VERDICT_FAILED)
 		return (int)accept_verdict(agent, &reply);
 	if (check_time(agent, error) < 0)
 		return -1;
-	if (!answer(agent, &reply, &turn, demand))
+	if (!send_feedback(agent, &reply, &turn, follow_up))
 		return GOES_ON;
 	/* A model that repeats itself has by now seen the stderr that it was asked about. */
-	return demand == DEMAND_CONFIRMATION ? (int)accept_verdict(agent, &reply) : STUCK;
+	return follow_up == FOLLOW_UP_CONFIRMATION ? (int)accept_verdict(agent, &reply) : STUCK;
 }
 
-static int converse(struct agent *agent, struct error *error)
+static int run_turns(struct agent *agent, struct error *error)
 {
 	chat_add(&agent->chat, "system", prompt_rules(agent->run));
 	chat_add(&agent->chat, "user", prompt_task(agent->run));
 	for (unsigned number = 1; number <= run_request_max_steps(agent->run->request); number++) {
-		int ending = take_turn(agent, error);
+		int ending = run_turn(agent, error);
 		if (ending != GOES_ON)
 			return ending;
 	}
@@ -204,12 +206,12 @@ static void set_unfinished(const struct agent *agent, enum ending ending)
 {
 	struct run *run = agent->run;
 	if (ending == GAVE_UP)
-		run_remark(run, "The model gave up: %s.", agent->summary);
+		run_add_hint(run, "The model gave up: %s.", agent->summary);
 	else if (ending == STUCK)
-		run_remark(run, "The model failed in the same way twice running.");
+		run_add_hint(run, "The model failed in the same way twice running.");
 	else
-		run_remark(run, "The task was not complete within its limit of %u for `max_steps`.",
-			   run_request_max_steps(run->request));
+		run_add_hint(run, "The task was not complete within its limit of %u for `max_steps`.",
+			     run_request_max_steps(run->request));
 
 	struct run_result *result = run->result;
 	if (result->outcome == OUTCOME_MISSING_OUTPUT)
@@ -252,20 +254,20 @@ int execute_task(struct run *run, void *user, struct error *error)
 	};
 	if (run->io->on_start)
 		run->io->on_start(run->io->user, 0);
-	int ending = converse(&agent, error);
+	int ending = run_turns(&agent, error);
 
 	struct run_result *result = run->result;
-	result_take_over(result, &agent.last);
+	result_adopt(result, &agent.last);
 	/* A task whose sandbox was lost before its first step has done nothing, and may begin again. */
 	result->started = agent.has_started || ending != INTERRUPTED;
 	result->agent = json_pack("{so so}", "summary", text_or_null(agent.summary), "steps", agent.steps);
 	if (ending == COMPLETED)
-		chat_narrate(&agent.chat, "[agent] completed: %s\n", agent.summary);
+		chat_report_progress(&agent.chat, "[agent] completed: %s\n", agent.summary);
 	else if (ending > COMPLETED && ending != INTERRUPTED)
 		set_unfinished(&agent, ending);
 	int status = ending < 0 ? set_cut_short(&agent, error) : 0;
 	run_result_clear(&agent.last);
-	json_decref(agent.last_complaint);
+	json_decref(agent.last_failure);
 	g_free(agent.summary);
 	return status;
 }

@@ -23,7 +23,7 @@ void chat_add(struct chat *chat, const char *role, json_t *content)
 	json_array_append_new(chat->messages, json_pack("{ss so}", "role", role, "content", content));
 }
 
-void chat_narrate(const struct chat *chat, const char *format, ...)
+void chat_report_progress(const struct chat *chat, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
@@ -36,16 +36,16 @@ void chat_narrate(const struct chat *chat, const char *format, ...)
 
 /* Until @fd, which may be -1, is readable, or until @until_us. It keeps the caller's connection alive, and
  * fails if the box ends. */
-static int await(const struct chat *chat, int fd, int64_t until_us, struct error *error)
+static int wait_cancellably(const struct chat *chat, int fd, int64_t until_us, struct error *error)
 {
 	struct relay relay = relay_new(chat->run->io, chat->run->result, (int[]){ -1, -1 }, -1, NULL);
 	const int watched[] = { fd, chat->run->view->box->control_fd };
-	struct run_control steer;
+	struct run_control control;
 	int event;
 	do
 		event = relay_wait(&relay, watched, G_N_ELEMENTS(watched), MIN(until_us, chat->deadline_us),
-				   &steer);
-	while (event == RELAY_CONTROL && steer.kind == RUN_CONTROL_RESIZE);
+				   &control);
+	while (event == RELAY_CONTROL && control.kind == RUN_CONTROL_RESIZE);
 	if (event == RELAY_CONTROL)
 		return fail(error, ERROR_CANCELLED, "the caller has gone");
 	if (event > 0)
@@ -61,7 +61,7 @@ struct exchange {
 	struct error error;
 };
 
-static void *fetch(void *user)
+static void *perform_exchange(void *user)
 {
 	struct exchange *exchange = user;
 	exchange->status = http_fetch(&exchange->request, exchange->response, &exchange->error);
@@ -85,7 +85,7 @@ static int refuse_reply(const struct error *reason, struct error *error)
 }
 
 /* Returns 1 with a response, or 0 with the transport's error. */
-static int post(const struct chat *chat, struct http_response *response, struct error *error)
+static int post_messages(const struct chat *chat, struct http_response *response, struct error *error)
 {
 	const struct model *model = &chat->run->view->interpreters->model;
 	g_autofree char *url = completions_url(model->url);
@@ -104,10 +104,10 @@ static int post(const struct chat *chat, struct http_response *response, struct 
 		  .cancel_fd = ended_fd, .proxy_from_environment = true },
 		response,
 	};
-	GThread *thread = g_thread_try_new("model", fetch, &exchange, NULL);
+	GThread *thread = g_thread_try_new("model", perform_exchange, &exchange, NULL);
 	if (!thread)
 		return fail(error, ERROR_UNAVAILABLE, "the host has no thread to spare");
-	int status = await(chat, ended_fd, NO_DEADLINE, error);
+	int status = wait_cancellably(chat, ended_fd, NO_DEADLINE, error);
 	eventfd_write(ended_fd, 1);
 	g_thread_join(thread);
 	if (status < 0 || exchange.status == 0)
@@ -127,12 +127,12 @@ static void describe_refusal(const struct chat *chat, const struct http_response
 	g_autoptr(json_t) body = json_text_load(response->body->str, response->body->len, 0,
 						JSON_TEXT_MAX_VALUES, &(struct error){ 0 });
 	const char *message = json_string_value(json_object_get(json_object_get(body, "error"), "message"));
-	g_autoptr(GString) said = g_string_new(message ?: response->body->str);
+	g_autoptr(GString) detail = g_string_new(message ?: response->body->str);
 	if (key)
-		g_string_replace(said, key, "[the key]", 0);
+		g_string_replace(detail, key, "[the key]", 0);
 	bool is_about_key = response->status == 401 || response->status == 403;
 	error_set(error, ERROR_UNAVAILABLE, "it answered %d%s: %.300s", response->status,
-		  is_about_key ? " (check SANDLOT_MODEL_KEY)" : "", g_strdelimit(said->str, "\r\n", ' '));
+		  is_about_key ? " (check SANDLOT_MODEL_KEY)" : "", g_strdelimit(detail->str, "\r\n", ' '));
 }
 
 static void append_text(GString *text, const json_t *string)
@@ -165,7 +165,8 @@ static json_t *text_of_message(const json_t *message)
 	return json_string(text->str[strspn(text->str, " \t\r\n")] ? text->str : "(no reply)");
 }
 
-static const char *take_message(struct chat *chat, const struct http_response *response, struct error *error)
+static const char *read_completion(struct chat *chat, const struct http_response *response,
+				   struct error *error)
 {
 	struct error fault = { 0 };
 	g_autoptr(json_t) body = json_text_load(response->body->str, response->body->len, JSON_ALLOW_NUL,
@@ -201,15 +202,15 @@ static bool is_transient(int status)
 	return status == 408 || status == 429 || (status >= 500 && status != 501);
 }
 
-const char *chat_ask(struct chat *chat, struct error *error)
+const char *chat_complete(struct chat *chat, struct error *error)
 {
 	for (int tries = 1;; tries++) {
 		cleanup_response struct http_response response = { 0 };
-		int answered = post(chat, &response, error);
+		int answered = post_messages(chat, &response, error);
 		if (answered < 0)
 			return NULL;
 		if (answered && response.status == 200)
-			return take_message(chat, &response, error);
+			return read_completion(chat, &response, error);
 		if (answered)
 			describe_refusal(chat, &response, error);
 		if (tries == MAX_TRIES || (answered && !is_transient(response.status))) {
@@ -217,8 +218,9 @@ const char *chat_ask(struct chat *chat, struct error *error)
 			error_add_context(error, "the model could not be asked");
 			return NULL;
 		}
-		chat_narrate(chat, "[agent] asking the model again: %s\n", error->message);
-		if (await(chat, -1, deadline_after_ms(pause_before(tries + 1, &response)), error) < 0)
+		chat_report_progress(chat, "[agent] asking the model again: %s\n", error->message);
+		if (wait_cancellably(chat, -1, deadline_after_ms(pause_before(tries + 1, &response)), error) <
+		    0)
 			return NULL;
 	}
 }

@@ -20,7 +20,7 @@ void chat_add(struct chat *chat, const char *role, json_t *content);
  * Adds the model's next message to the chat, and returns its text. NULL comes with ERROR_TIMEOUT at the
  * deadline, ERROR_CANCELLED, or ERROR_UNAVAILABLE once retries are of no more use.
  */
-const char *chat_ask(struct chat *chat, struct error *error);
+const char *chat_complete(struct chat *chat, struct error *error);
 
 /* Progress for the caller. It is passed on as stderr, but is no part of the result. */
-void chat_narrate(const struct chat *chat, const char *format, ...) printf_like(2);
+void chat_report_progress(const struct chat *chat, const char *format, ...) printf_like(2);

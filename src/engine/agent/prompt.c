@@ -38,43 +38,45 @@ json_t *prompt_task(const struct run *run)
 	return text_to_json(text->str, text->len);
 }
 
-void prompt_add_step(GString *answer, const struct reply *reply, unsigned index,
+void prompt_add_step(GString *feedback, const struct reply *reply, unsigned index,
 		     const struct run_result *result)
 {
 	if (reply->step_count > 1)
-		g_string_append_printf(answer, "Block %u of %u:\n", index + 1, reply->step_count);
-	agent_describe_result(answer, result);
+		g_string_append_printf(feedback, "Block %u of %u:\n", index + 1, reply->step_count);
+	agent_describe_result(feedback, result);
 }
 
-static void add_what_did_not_run(GString *answer, const struct reply *reply, unsigned steps_run)
+static void add_what_did_not_run(GString *feedback, const struct reply *reply, unsigned steps_run)
 {
 	if (steps_run < reply->step_count)
-		g_string_append_printf(answer, "Block %u failed, so the blocks after it did not run. ",
+		g_string_append_printf(feedback, "Block %u failed, so the blocks after it did not run. ",
 				       steps_run);
 	if (reply->flaw == FLAW_TRUNCATED)
-		g_string_append(answer, "The reply was cut off, so nothing ran. Write a shorter one. ");
+		g_string_append(feedback, "The reply was cut off, so nothing ran. Write a shorter one. ");
 	else if (reply->flaw == FLAW_TOO_MANY_STEPS)
-		g_string_append_printf(answer, "The reply had over %d code blocks, so nothing ran. ",
+		g_string_append_printf(feedback, "The reply had over %d code blocks, so nothing ran. ",
 				       REPLY_MAX_STEPS);
 	else if (reply->flaw == FLAW_UNRUNNABLE_BLOCK)
 		g_string_append(
-			answer,
+			feedback,
 			"A block did not run, as it was not tagged python or bash, or its fences were not "
 			"on lines of their own. A verdict does not count in a reply with such a block. ");
 	else if (reply->step_count == 0)
-		g_string_append(answer, "The reply had no code block, so nothing ran. ");
+		g_string_append(feedback, "The reply had no code block, so nothing ran. ");
 }
 
-void prompt_add_demand(GString *answer, const struct reply *reply, unsigned steps_run, enum demand demand)
+void prompt_add_follow_up(GString *feedback, const struct reply *reply, unsigned steps_run,
+			  enum follow_up follow_up)
 {
-	static const char *const demands[] = {
-		[DEMAND_MORE_WORK] = "The task is not complete. " HOW_TO_REPLY,
-		[DEMAND_NEXT_STEP_OR_VERDICT] = "If the task is now done, write " COMPLETED_FORM
-						" and no code block. If not, give the next step.",
-		[DEMAND_CONFIRMATION] = "You had not seen STDERR when you gave your verdict. If the task is "
-					"done all the same, write " COMPLETED_FORM
-					" and no code block. If not, give the next step.",
+	static const char *const follow_ups[] = {
+		[FOLLOW_UP_MORE_WORK] = "The task is not complete. " HOW_TO_REPLY,
+		[FOLLOW_UP_NEXT_STEP_OR_VERDICT] = "If the task is now done, write " COMPLETED_FORM
+						   " and no code block. If not, give the next step.",
+		[FOLLOW_UP_CONFIRMATION] =
+			"You had not seen STDERR when you gave your verdict. If the task is "
+			"done all the same, write " COMPLETED_FORM
+			" and no code block. If not, give the next step.",
 	};
-	add_what_did_not_run(answer, reply, steps_run);
-	g_string_append(answer, demands[demand]);
+	add_what_did_not_run(feedback, reply, steps_run);
+	g_string_append(feedback, follow_ups[follow_up]);
 }

@@ -14,8 +14,8 @@ enum {
 };
 
 struct parser {
-	char **lines;    /* those still to be read */
-	const char *now; /* what is left of the first of them */
+	char **lines;     /* those still to be read */
+	const char *rest; /* what is left of the first of them */
 	GRegex *tags;
 	GString *prose;
 	struct reply reply;
@@ -36,7 +36,7 @@ struct fence {
 
 static void next_line(struct parser *parser)
 {
-	parser->now = *++parser->lines;
+	parser->rest = *++parser->lines;
 }
 
 /* The first reasoning tag in @line. One between quotes is only being talked about. */
@@ -66,7 +66,7 @@ static struct fence fence_of(const char *line)
 	return fence;
 }
 
-static bool is_peer(const struct fence *fence, const struct fence *opening)
+static bool is_same_level(const struct fence *fence, const struct fence *opening)
 {
 	return fence->mark == opening->mark && fence->length >= opening->length &&
 	       fence->indent < opening->indent + 4;
@@ -84,18 +84,18 @@ static void start_over(struct parser *parser, const struct tag *closing)
 	drop_steps(&parser->reply);
 	parser->reply.flaw = FLAW_NONE;
 	g_string_truncate(parser->prose, 0);
-	parser->now = closing->end;
+	parser->rest = closing->end;
 }
 
 static void skip_reasoning(struct parser *parser, const struct tag *opening)
 {
-	for (parser->now = opening->end; parser->now;) {
-		struct tag tag = find_tag(parser, parser->now);
+	for (parser->rest = opening->end; parser->rest;) {
+		struct tag tag = find_tag(parser, parser->rest);
 		if (!tag.start) {
 			next_line(parser);
 			continue;
 		}
-		parser->now = tag.end;
+		parser->rest = tag.end;
 		if (tag.closes)
 			return;
 	}
@@ -134,10 +134,10 @@ static void read_block(struct parser *parser, const struct fence *opening)
 	char **closing_line = NULL;
 	bool has_opening_tag = false;
 	size_t inner_blocks = 0; /* that are open */
-	for (next_line(parser); parser->now; next_line(parser)) {
-		const char *line = parser->now;
+	for (next_line(parser); parser->rest; next_line(parser)) {
+		const char *line = parser->rest;
 		struct fence fence = fence_of(line);
-		bool closes_block = is_peer(&fence, opening) && !fence.info[0];
+		bool closes_block = is_same_level(&fence, opening) && !fence.info[0];
 		if (closes_block && inner_blocks == 0) {
 			add_block(&parser->reply, opening->info, code);
 			next_line(parser);
@@ -149,10 +149,10 @@ static void read_block(struct parser *parser, const struct fence *opening)
 			closing = tag;
 			closing_line = parser->lines;
 		}
-		if (closing.start && (is_peer(&fence, opening) || closing.start == line + fence.indent))
+		if (closing.start && (is_same_level(&fence, opening) || closing.start == line + fence.indent))
 			break;
 		inner_blocks -= closes_block;
-		inner_blocks += is_peer(&fence, opening) && g_ascii_isalpha(fence.info[0]) &&
+		inner_blocks += is_same_level(&fence, opening) && g_ascii_isalpha(fence.info[0]) &&
 				!strchr(fence.info, '`');
 		g_string_append_printf(code, "%s\n", line + MIN(opening->indent, fence.indent));
 	}
@@ -165,11 +165,11 @@ static void read_block(struct parser *parser, const struct fence *opening)
 
 static void read_prose(struct parser *parser, const struct tag *tag)
 {
-	size_t length = tag->start ? (size_t)(tag->start - parser->now) : strlen(parser->now);
+	size_t length = tag->start ? (size_t)(tag->start - parser->rest) : strlen(parser->rest);
 	/* A block that shares its line with other words is no block to Markdown, but was meant as one. */
-	if (g_strstr_len(parser->now, (gssize)length, "```"))
+	if (g_strstr_len(parser->rest, (gssize)length, "```"))
 		note_flaw(&parser->reply, FLAW_UNRUNNABLE_BLOCK);
-	g_string_append_c(g_string_append_len(parser->prose, parser->now, (gssize)length), '\n');
+	g_string_append_c(g_string_append_len(parser->prose, parser->rest, (gssize)length), '\n');
 	if (!tag->start)
 		next_line(parser);
 	else if (tag->closes)
@@ -195,7 +195,7 @@ static char *find_verdict(const char *prose, const char *mark)
 		g_utf8_substring(words, 0, MIN(g_utf8_strlen(words, end - words), SUMMARY_CHARACTERS)));
 }
 
-static void take_verdict(struct reply *reply, GString *prose)
+static void parse_verdict(struct reply *reply, GString *prose)
 {
 	/* Small models repeat their instructions, and mean nothing by it. */
 	g_string_replace(prose, COMPLETED_FORM, "", 0);
@@ -216,15 +216,15 @@ struct reply reply_parse(const char *text, bool is_truncated)
 	g_autoptr(GRegex) tags = g_regex_new(REASONING_TAG, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
 	g_autoptr(GString) prose = g_string_new(NULL);
 	struct parser parser = { lines, lines[0], tags, prose };
-	while (parser.now) {
-		struct fence fence = fence_of(parser.now);
-		struct tag tag = find_tag(&parser, parser.now);
+	while (parser.rest) {
+		struct fence fence = fence_of(parser.rest);
+		struct tag tag = find_tag(&parser, parser.rest);
 		if (fence.length && !strchr(fence.info, '`') && !tag.start)
 			read_block(&parser, &fence);
 		else
 			read_prose(&parser, &tag);
 	}
-	take_verdict(&parser.reply, prose);
+	parse_verdict(&parser.reply, prose);
 	if (parser.reply.verdict == VERDICT_FAILED || parser.reply.flaw == FLAW_TOO_MANY_STEPS)
 		drop_steps(&parser.reply);
 	return parser.reply;

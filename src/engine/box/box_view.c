@@ -45,7 +45,7 @@ char **base_environment(const struct interpreters *interpreters, const struct li
 	});
 }
 
-static char ** override(char **environment, char **variables)
+static char **apply_overrides(char **environment, char **variables)
 {
 	for (; variables && *variables; variables++) {
 		size_t name_length = strcspn(*variables, "=");
@@ -85,11 +85,11 @@ char **box_environment(const struct box_view *view, char **overrides)
 	g_auto(GStrv) base = base_environment(view->interpreters, &view->spec->limits);
 	char **environment =
 		view->box->image ? image_environment(view->box->image, base) : g_steal_pointer(&base);
-	return override(override(environment, view->spec->env), overrides);
+	return apply_overrides(apply_overrides(environment, view->spec->env), overrides);
 }
 
 /* What follows @name, if that is the first step of @path; else NULL. */
-static const char *after_step(const char *path, const char *name)
+static const char *after_component(const char *path, const char *name)
 {
 	size_t length = strlen(name);
 	return strncmp(path, name, length) == 0 && (!path[length] || path[length] == '/') ? path + length
@@ -111,13 +111,14 @@ char *box_resolve_path(const struct box_view *view, const char *path)
 		return g_strdup(workdir);
 	if (path[0] == '/')
 		return g_strdup(path);
-	if (after_step(path, "~"))
+	if (after_component(path, "~"))
 		return g_build_filename(view->box->image ? view->box->image->home : SANDBOX_HOME, path + 1,
 					NULL);
 
-	while (after_step(path, "."))
+	while (after_component(path, "."))
 		path += 1 + strspn(path + 1, "/");
-	const char *rest = g_str_equal(workdir, SANDBOX_WORKSPACE) ? after_step(path, "workspace") : NULL;
+	const char *rest =
+		g_str_equal(workdir, SANDBOX_WORKSPACE) ? after_component(path, "workspace") : NULL;
 	return g_build_filename(workdir, rest && !has_inner_workspace(view) ? rest : path, NULL);
 }
 

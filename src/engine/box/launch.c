@@ -27,10 +27,10 @@ int launch_process(const struct box_view *view, const struct launch *launch, str
 		result_add_attempt(result, "warm", OUTCOME_UNAVAILABLE, error->message);
 
 		/* The second try has the same tag, so the first must be over before it begins. */
-		struct run_status notice;
+		struct run_status exit_status;
 		if (process->pid) {
 			process_send_action(process, RUN_ACTION_KILL, 0);
-			box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL,
+			box_receive(box, process->channel_fd, &exit_status, sizeof(exit_status), NULL,
 				    GUEST_TIMEOUT_MS);
 		}
 		process_clear(process);
@@ -57,13 +57,14 @@ enum warm_flavour launch_flavour(const struct box_view *view, GBytes *code)
 	if (view->spec->limits.memory_bytes < DATA_MIN_MEMORY_BYTES)
 		return WARM_BARE;
 
-	static const char *const heavy[] = { "numpy", "pandas", "matplotlib", "seaborn", NULL };
+	static const char *const data_libraries[] = { "numpy", "pandas", "matplotlib", "seaborn", NULL };
 	/* Code that chooses their copy or their settings before it imports them would come too late. */
-	static const char *const preparations[] = {
+	static const char *const library_setup[] = {
 		"sys.path.insert", "sys.path[", "sys.path =", "OMP_",         "OPENBLAS_",    "MKL_", "NPY_",
 		"NUMPY_",          "PANDAS_",   "MPLBACKEND", "MPLCONFIGDIR", "MATPLOTLIBRC", NULL
 	};
-	return mentions_any(code, heavy) && !mentions_any(code, preparations) ? WARM_DATA : WARM_BARE;
+	return mentions_any(code, data_libraries) && !mentions_any(code, library_setup) ? WARM_DATA
+											: WARM_BARE;
 }
 
 int launch_check_language(const struct box_view *view, const struct language *language, struct error *error)

@@ -22,7 +22,7 @@ struct backlog {
 };
 
 /* Returns false at the end of the stream. */
-static bool keep_some(struct backlog *backlog, enum stream stream)
+static bool buffer_output(struct backlog *backlog, enum stream stream)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&backlog->lock);
 	char bytes[READ_BYTES];
@@ -39,7 +39,7 @@ static bool keep_some(struct backlog *backlog, enum stream stream)
 	return true;
 }
 
-static void *keep(void *pointer)
+static void *drain_until_stopped(void *pointer)
 {
 	struct backlog *backlog = pointer;
 	struct pollfd waits[] = { { backlog->output_fds[STREAM_STDOUT], POLLIN },
@@ -50,7 +50,7 @@ static void *keep(void *pointer)
 		if (poll(waits, LENGTH(waits), -1) < 0)
 			continue;
 		for (enum stream stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++)
-			if (waits[stream].revents && !keep_some(backlog, stream))
+			if (waits[stream].revents && !buffer_output(backlog, stream))
 				waits[stream].fd = -1;
 	} while (poll(stop, 1, REST_MS) <= 0);
 	return NULL;
@@ -64,7 +64,7 @@ struct backlog *backlog_new(const int output_fds[2], struct error *error)
 				     .stop_fd = eventfd(0, EFD_CLOEXEC) };
 	g_mutex_init(&backlog->lock);
 	if (backlog->stop_fd >= 0)
-		backlog->thread = g_thread_try_new("backlog", keep, backlog, NULL);
+		backlog->thread = g_thread_try_new("backlog", drain_until_stopped, backlog, NULL);
 	if (backlog->thread)
 		return backlog;
 	error_set(error, ERROR_BUSY, "the server has no thread or descriptor left for another interpreter");

@@ -37,11 +37,11 @@ char *cell_resolve_folder(const struct box_view *view, const char *path, struct 
 }
 
 /* Nearly every request fits the socket at once. The relay writes the rest of one that does not. */
-static int send_order(struct cell *cell, const struct cell_order *order, struct error *error)
+static int send_cell(struct cell *cell, const struct cell_params *params, struct error *error)
 {
 	int socket_fd = cell->interpreter->driver->socket_fd;
 	g_autoptr(GBytes) line =
-		g_string_free_to_bytes(dialect_of(cell->interpreter->language)->encode(order));
+		g_string_free_to_bytes(cell_encoding_of(cell->interpreter->language)->encode(params));
 	size_t size = g_bytes_get_size(line);
 	ssize_t sent = send(socket_fd, g_bytes_get_data(line, NULL), size, MSG_NOSIGNAL);
 	size_t offset = sent > 0 ? (size_t)sent : 0;
@@ -65,7 +65,7 @@ static void rank_standby(const struct box_view *view, const struct interpreter *
 	driver->standby_is_ranked = true;
 }
 
-static int run_cell(struct cell *cell, struct cell_order *order, struct timeout_watch *timeout_watch,
+static int run_cell(struct cell *cell, struct cell_params *params, struct timeout_watch *timeout_watch,
 		    struct error *error)
 {
 	struct run *run = cell->run;
@@ -78,16 +78,16 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct timeout_
 	}
 
 	rank_standby(run->view, cell->interpreter);
-	order->number = run->result->cell = ++cell->interpreter->cells;
-	order->pid = cell->watch.pid;
+	params->number = run->result->cell = ++cell->interpreter->cells;
+	params->pid = cell->watch.pid;
 	g_autoptr(json_t) env_changes = driver_take_env_changes(cell->interpreter->driver, run->view);
-	order->env_changes = env_changes;
+	params->env_changes = env_changes;
 	run->method = cell->interpreter->driver->warm ? "warm" : "cold";
 	run->result->started = true;
-	if (send_order(cell, order, error) < 0)
+	if (send_cell(cell, params, error) < 0)
 		return -1;
 	if (run->io->on_start)
-		run->io->on_start(run->io->user, order->pid);
+		run->io->on_start(run->io->user, params->pid);
 	cell->deadline_us = box_deadline_after_ms(cell->run->view->box, run_request_timeout_ms(run->request));
 	timeout_watch_begin(timeout_watch, run->view->box, run->io, cell->deadline_us);
 
@@ -96,9 +96,9 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct timeout_
 	if (status > 0 && cell->killed)
 		status = cell_follow(cell, &cell->watch, &(bool){ false }, error);
 	if (status <= 0)
-		return status < 0 ? -1 : cell_take_death(cell, &cell->watch, error);
+		return status < 0 ? -1 : cell_handle_exit(cell, &cell->watch, error);
 	cell->interpreter->driver->peak_memory_bytes = run->result->peak_memory_bytes;
-	if (cell->nudges > 0)
+	if (cell->stop_steps > 0)
 		process_send_action(&cell->watch, RUN_ACTION_SIGNAL_CHILDREN, SIGKILL);
 	process_send_action(&cell->watch, RUN_ACTION_RELEASE, 0);
 	return 0;
@@ -108,7 +108,7 @@ static int run_cell(struct cell *cell, struct cell_order *order, struct timeout_
  * A live shell cannot be handed a descriptor, but it can open one that another process holds. So the caller's
  * pipe goes to a process that only waits, until *@holder is cleared. Returns the path to open; or NULL.
  */
-static char *lend_input(const struct run *run, struct process *holder, struct error *error)
+static char *share_input_pipe(const struct run *run, struct process *holder, struct error *error)
 {
 	int pipe_fd = run->io->input_fd;
 	if (fchmod(pipe_fd, 0444) < 0) {
@@ -121,14 +121,15 @@ static char *lend_input(const struct run *run, struct process *holder, struct er
 			   .cwd = "/",
 			   .script_name = "",
 			   .has_stdin = true };
-	cleanup_pair int said[2] = { -1, -1 };
-	if (relay_pipe(PIPE_FROM_SANDBOX, &said[0], &said[1], error) < 0 ||
-	    process_spawn(run->view->box, &job, &(struct frame_fds){ 3, { said[1], said[1], pipe_fd } }, 0,
-			  holder, error) < 0)
+	cleanup_pair int ready_pipe[2] = { -1, -1 };
+	if (relay_pipe(PIPE_FROM_SANDBOX, &ready_pipe[0], &ready_pipe[1], error) < 0 ||
+	    process_spawn(run->view->box, &job,
+			  &(struct frame_fds){ 3, { ready_pipe[1], ready_pipe[1], pipe_fd } }, 0, holder,
+			  error) < 0)
 		return NULL;
 	/* Until it has executed its program, its descriptors are closed to others, as the guest's are. */
-	close_fd(&said[1]);
-	poll(&(struct pollfd){ .fd = said[0], .events = POLLIN }, 1, GUEST_TIMEOUT_MS);
+	close_fd(&ready_pipe[1]);
+	poll(&(struct pollfd){ .fd = ready_pipe[0], .events = POLLIN }, 1, GUEST_TIMEOUT_MS);
 	return g_strdup_printf("/proc/%d/fd/0", holder->pid);
 }
 
@@ -148,7 +149,7 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 		return fail_context(error, "`stdin`");
 	cleanup_process struct process holder = PROCESS_INIT;
 	if (!stdin_path && request->shell && run->io->input_fd >= 0) {
-		stdin_path = lend_input(run, &holder, error);
+		stdin_path = share_input_pipe(run, &holder, error);
 		if (!stdin_path)
 			return -1;
 	}
@@ -160,7 +161,7 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 		cell_attach(cell);
 	/* It also covers the last of the output, which is sent while the context is still busy. */
 	cleanup_timeout_watch struct timeout_watch timeout_watch = { 0 };
-	int status = run_cell(cell, &(struct cell_order){ request, .cwd = cwd, .stdin_path = stdin_path },
+	int status = run_cell(cell, &(struct cell_params){ request, .cwd = cwd, .stdin_path = stdin_path },
 			      &timeout_watch, error);
 	process_clear(&cell->watch);
 	if (status < 0 && interpreter->driver) {
@@ -215,7 +216,7 @@ int cell_perform(struct interpreter *interpreter, struct run *run, struct error 
 	cell.io.input_fd = -1;
 	cell.io.on_terminal = false;
 	result->state = cell.loss ? STATE_LOST : STATE_KEPT;
-	bool failed = dialect_of(interpreter->language)->check(run->request, error) < 0 ||
+	bool failed = cell_encoding_of(interpreter->language)->check(run->request, error) < 0 ||
 		      run_perform(run, execute_cell, &cell, error) < 0;
 	g_autofree char *losses = cell.standby_losses;
 	if (failed) {

@@ -20,9 +20,9 @@ static int check_json(const struct run_request *request, struct error *error)
 	return text_is_valid(code, size) ? 0 : fail(error, ERROR_INVALID, "a cell's `code` must be UTF-8");
 }
 
-static GString *encode_json(const struct cell_order *order)
+static GString *encode_json(const struct cell_params *params)
 {
-	const struct run_request *request = order->request;
+	const struct run_request *request = params->request;
 	json_t *env = request->env ? environment_to_json(request->env) : NULL;
 	json_t *argv = request->argv ? json_array() : NULL;
 	for (char **argument = request->argv; argument && *argument; argument++)
@@ -33,14 +33,14 @@ static GString *encode_json(const struct cell_order *order)
 	code = text_skip_bom(code, &size);
 	/* clang-format off */
 	g_autoptr(json_t) object = json_pack("{sI si so sO* so* so* so* ss* sb}",
-		"cell", (json_int_t)order->number,
-		"pid", order->pid,
+		"cell", (json_int_t)params->number,
+		"pid", params->pid,
 		"code", text_to_json(size ? code : "", size),
-		"env_changes", order->env_changes,
+		"env_changes", params->env_changes,
 		"env", env,
 		"argv", argv,
-		"cwd", order->cwd ? text_or_null(order->cwd) : NULL,
-		"stdin_path", order->stdin_path,
+		"cwd", params->cwd ? text_or_null(params->cwd) : NULL,
+		"stdin_path", params->stdin_path,
 		"merge_output", request->merge_output);
 	/* clang-format on */
 	return json_to_line(object);
@@ -101,9 +101,9 @@ static void append_env_changes(GString *line, json_t *changes)
 	}
 }
 
-static GString *encode_shell(const struct cell_order *order)
+static GString *encode_shell(const struct cell_params *params)
 {
-	const struct run_request *request = order->request;
+	const struct run_request *request = params->request;
 	/* Decoded by @E: bash takes quadratic time over a $'…' that has many quotes in it. */
 	GString *line = g_string_new("__sandlot_text='");
 	g_autoptr(GBytes) text =
@@ -111,32 +111,32 @@ static GString *encode_shell(const struct cell_order *order)
 	append_escaped(line, g_bytes_get_data(text, NULL), g_bytes_get_size(text));
 
 	g_string_append_c(line, '\'');
-	if (order->env_changes)
-		append_env_changes(line, order->env_changes);
+	if (params->env_changes)
+		append_env_changes(line, params->env_changes);
 	g_string_append(line, "; \\__sandlot_begin");
-	append_word(line, order->cwd);
-	append_word(line, order->stdin_path);
+	append_word(line, params->cwd);
+	append_word(line, params->stdin_path);
 	append_words(line, request->env);
 
 	/* Not in a function, where `declare` would make local variables. */
 	g_string_append(line, " && ((1)); \\builtin source /dev/fd/57");
 	append_words(line, request->argv);
 	g_string_append(line, " 57<<<\"${__sandlot_text@E}\" 56<");
-	append_word(line, order->stdin_path ? order->stdin_path : "/dev/null");
+	append_word(line, params->stdin_path ? params->stdin_path : "/dev/null");
 	/* Bash saves what it replaces by a copy of a high descriptor higher still, out of a script's way. */
 	g_string_append_printf(line, " <&56 >&58 2>&%d", request->merge_output ? 58 : 59);
 
 	/* An interrupt abandons one line, which may be the first of these. */
 	for (int copy = 0; copy < 2; copy++)
-		g_string_append_printf(line, "\n\\__sandlot_end %" PRId64, order->number);
+		g_string_append_printf(line, "\n\\__sandlot_end %" PRId64, params->number);
 	return g_string_append_c(line, '\n');
 }
 
-const struct dialect *dialect_of(const struct language *language)
+const struct cell_encoding *cell_encoding_of(const struct language *language)
 {
-	static const struct dialect python = { check_json, encode_json, SIGINT };
-	static const struct dialect node = { check_json, encode_json, SIGINT, true };
-	static const struct dialect shell = { check_shell, encode_shell, SHELL_INTERRUPT, true };
+	static const struct cell_encoding python = { check_json, encode_json, SIGINT };
+	static const struct cell_encoding node = { check_json, encode_json, SIGINT, true };
+	static const struct cell_encoding shell = { check_shell, encode_shell, SHELL_INTERRUPT, true };
 	if (language == LANGUAGE_BASH)
 		return &shell;
 	return language == LANGUAGE_PYTHON ? &python : &node;

@@ -4,7 +4,7 @@
 #include "engine/model/request.h"
 
 /* Borrows all that it points to. */
-struct cell_order {
+struct cell_params {
 	const struct run_request *request;
 	int64_t number;
 	pid_t pid;              /* of the interpreter that it is meant for */
@@ -13,12 +13,12 @@ struct cell_order {
 	json_t *env_changes;    /* to make for good, before the cell; or NULL */
 };
 
-struct dialect {
+struct cell_encoding {
 	/* Refuses a request that it could not put. */
 	int (*check)(const struct run_request *request, struct error *error);
-	GString *(*encode)(const struct cell_order *order);
+	GString *(*encode)(const struct cell_params *params);
 	int interrupt_signal;
 	bool repeats_interrupt; /* code cannot catch one, so a second spoils no clean-up */
 };
 
-const struct dialect *dialect_of(const struct language *language);
+const struct cell_encoding *cell_encoding_of(const struct language *language);

@@ -19,7 +19,7 @@ static int64_t count_in(const json_t *event, const char *name)
 	return CLAMP(json_integer_value(json_object_get(event, name)), 0, INT64_MAX / 1000);
 }
 
-static void take_done(struct cell *cell, const json_t *event)
+static void apply_done_event(struct cell *cell, const json_t *event)
 {
 	struct run_result *result = cell->run->result;
 	cell->done = true;
@@ -36,7 +36,7 @@ static void take_done(struct cell *cell, const json_t *event)
 	}
 }
 
-static void take_losses(struct cell *cell, const json_t *losses)
+static void add_standby_losses(struct cell *cell, const json_t *losses)
 {
 	g_autoptr(GString) text = g_string_new(cell->standby_losses);
 	for (size_t i = 0; i < json_array_size(losses) && text->len < MAX_LOSSES_BYTES; i++) {
@@ -56,7 +56,7 @@ static void take_losses(struct cell *cell, const json_t *losses)
 	cell->standby_losses = text->len ? g_strdup(text->str) : NULL;
 }
 
-bool cell_take_events(struct cell *cell)
+bool cell_read_events(struct cell *cell)
 {
 	struct driver *driver = cell->interpreter->driver;
 	struct run_result *result = cell->run->result;
@@ -70,11 +70,11 @@ bool cell_take_events(struct cell *cell)
 		} else if (g_str_equal(type, "restored")) {
 			cell->standby_pid = (pid_t)MIN(count_in(event, "pid"), INT32_MAX);
 			result->restored_cell = count_in(event, "cell");
-			take_losses(cell, json_object_get(event, "losses"));
+			add_standby_losses(cell, json_object_get(event, "losses"));
 		} else if (!g_str_equal(type, "done")) {
-			run_take_event(cell->run, event, size);
+			run_add_event(cell->run, event, size);
 		} else if (result->started && count_in(event, "cell") == result->cell) {
-			take_done(cell, event);
+			apply_done_event(cell, event);
 		}
 	}
 	return true;
@@ -90,23 +90,23 @@ static void kill_cell(struct cell *cell, const struct process *process)
 }
 
 /* The next step in stopping the cell. */
-static void nudge(struct cell *cell, const struct process *process)
+static void advance_stop(struct cell *cell, const struct process *process)
 {
-	const struct dialect *dialect = dialect_of(cell->interpreter->language);
-	if (cell->nudges == GRACE_NUDGES || !cell->ready || cell->interpreter->ending) {
+	const struct cell_encoding *encoding = cell_encoding_of(cell->interpreter->language);
+	if (cell->stop_steps == MAX_STOP_STEPS || !cell->ready || cell->interpreter->ending) {
 		kill_cell(cell, process);
 		return;
 	}
-	cell->nudges++;
-	if (!cell->interrupt_heard || dialect->repeats_interrupt) {
-		cell->interrupt_heard = driver_has_read_all(cell->interpreter->driver);
-		process_send_action(process, RUN_ACTION_SIGNAL, dialect->interrupt_signal);
+	cell->stop_steps++;
+	if (!cell->interrupt_delivered || encoding->repeats_interrupt) {
+		cell->interrupt_delivered = driver_has_read_all(cell->interpreter->driver);
+		process_send_action(process, RUN_ACTION_SIGNAL, encoding->interrupt_signal);
 		process_send_action(process, RUN_ACTION_SIGNAL_CHILDREN, SIGKILL);
 	}
-	cell->deadline_us = box_deadline_after_ms(cell->run->view->box, NUDGE_MS);
+	cell->deadline_us = box_deadline_after_ms(cell->run->view->box, STOP_STEP_MS);
 }
 
-static void cancel(struct cell *cell)
+static void cancel_cell(struct cell *cell)
 {
 	if (cell->stopped_as)
 		return;
@@ -129,20 +129,20 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 		const struct driver *driver = interpreter->driver;
 		int watched[] = { process->channel_fd, cell->run->view->box->control_fd,
 				  interpreter->interrupt_fd, driver->socket_ended ? -1 : driver->socket_fd };
-		struct run_control steer;
+		struct run_control control;
 		int event = relay_wait(&cell->relay, watched, LENGTH(watched),
-				       box_next_look_us(cell->run->view->box, cell->deadline_us), &steer);
+				       box_next_look_us(cell->run->view->box, cell->deadline_us), &control);
 		if (event == AT_EXIT || event == AT_DEATH) {
-			for (int reads = 0; reads < LAST_READS && cell_take_events(cell); reads++)
+			for (int reads = 0; reads < LAST_READS && cell_read_events(cell); reads++)
 				continue;
 			return *goal;
 		}
 		if (event == AT_SOCKET)
-			cell_take_events(cell);
+			cell_read_events(cell);
 		else if (event == AT_INTERRUPT)
 			eventfd_read(interpreter->interrupt_fd, &(eventfd_t){ 0 });
-		if (event == AT_INTERRUPT || (event == RELAY_CONTROL && steer.kind != RUN_CONTROL_RESIZE))
-			cancel(cell);
+		if (event == AT_INTERRUPT || (event == RELAY_CONTROL && control.kind != RUN_CONTROL_RESIZE))
+			cancel_cell(cell);
 
 		/* By the clock, since a stream of events would hide the relay's deadline. */
 		if (*goal || box_now_us(cell->run->view->box) < cell->deadline_us)
@@ -153,7 +153,7 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 		}
 		if (!cell->stopped_as)
 			cell->stopped_as = OUTCOME_TIMEOUT;
-		nudge(cell, process);
+		advance_stop(cell, process);
 	}
 	return 1;
 }

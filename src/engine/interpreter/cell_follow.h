@@ -8,13 +8,13 @@
 
 /* A cell that must stop is interrupted at this interval, this many times; then its interpreter is killed. */
 enum {
-	NUDGE_MS = 100,
-	GRACE_NUDGES = 10,
+	STOP_STEP_MS = 100,
+	MAX_STOP_STEPS = 10,
 };
 
 /* Applies the events that have arrived to @cell and its result. Returns whether the driver had sent anything.
  */
-bool cell_take_events(struct cell *cell);
+bool cell_read_events(struct cell *cell);
 
 /*
  * Relays output and events until *@goal, a flag in @cell, is set. Returns 1 then, 0 if @process ended first,

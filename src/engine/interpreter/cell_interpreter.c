@@ -43,8 +43,8 @@ static bool adopt_standby(struct cell *cell)
 	int64_t deadline_us = box_deadline_after_ms(cell->run->view->box, TAKEOVER_TIMEOUT_MS);
 	while (!driver->socket_ended && box_now_us(cell->run->view->box) < deadline_us) {
 		/* There may have been several deaths since the last cell. */
-		struct run_control steer;
-		if (cell_take_events(cell))
+		struct run_control control;
+		if (cell_read_events(cell))
 			continue;
 		struct error error;
 		cleanup_process struct process standby = PROCESS_INIT;
@@ -54,7 +54,7 @@ static bool adopt_standby(struct cell *cell)
 			process_clear(&driver->interpreter);
 			driver->interpreter = standby;
 			standby = (struct process)PROCESS_INIT;
-			driver->env_in_doubt = true;
+			driver->must_resend_env = true;
 			/* It may have read a part of a request. */
 			send(driver->socket_fd, "\n", 1, MSG_NOSIGNAL);
 			return true;
@@ -62,14 +62,14 @@ static bool adopt_standby(struct cell *cell)
 		if (!driver->socket_ended &&
 		    relay_wait(&cell->relay, &driver->socket_fd, 1,
 			       box_next_look_us(cell->run->view->box, deadline_us),
-			       &steer) == RELAY_CONTROL &&
+			       &control) == RELAY_CONTROL &&
 		    !cell->stopped_as && !cell->run->result->started)
 			cell->stopped_as = OUTCOME_CANCELLED;
 	}
 	return false;
 }
 
-static void recover(struct cell *cell, const char *when)
+static void recover_interpreter(struct cell *cell, const char *when)
 {
 	struct run_result *result = cell->run->result;
 	relay_clear(&cell->relay);
@@ -82,18 +82,18 @@ static void recover(struct cell *cell, const char *when)
 	}
 }
 
-int cell_take_death(struct cell *cell, const struct process *process, struct error *error)
+int cell_handle_exit(struct cell *cell, const struct process *process, struct error *error)
 {
-	struct run_status notice;
-	if (process_read_exit(process, &notice, error) < 0)
+	struct run_status exit_status;
+	if (process_read_exit(process, &exit_status, error) < 0)
 		return -1;
-	result_set_status(cell->run->result, notice.wait_status);
-	cell->run->result->peak_memory_bytes = notice.peak_memory_bytes;
-	if (notice.timed_out && !cell->stopped_as)
+	result_set_status(cell->run->result, exit_status.wait_status);
+	cell->run->result->peak_memory_bytes = exit_status.peak_memory_bytes;
+	if (exit_status.timed_out && !cell->stopped_as)
 		cell->stopped_as = OUTCOME_TIMEOUT;
 	if (cell->stopped_as)
 		process_sweep(cell->run->view->box, process);
-	recover(cell, cell->stopped_as ? "had to be killed" : "ended during this run");
+	recover_interpreter(cell, cell->stopped_as ? "had to be killed" : "ended during this run");
 	return 0;
 }
 
@@ -119,7 +119,8 @@ static int start_interpreter(struct cell *cell, struct error *error)
 		return 1;
 	if (status > 0)
 		cell_discard_driver(cell);
-	return status == 0 ? cell_take_death(cell, &interpreter->driver->interpreter, error) : MIN(status, 0);
+	return status == 0 ? cell_handle_exit(cell, &interpreter->driver->interpreter, error)
+			   : MIN(status, 0);
 }
 
 int cell_watch_interpreter(struct cell *cell, struct error *error)
@@ -127,10 +128,10 @@ int cell_watch_interpreter(struct cell *cell, struct error *error)
 	struct interpreter *interpreter = cell->interpreter;
 	/* The guest's deadline is for when a slow caller keeps this thread from ours. */
 	int64_t timeout_ms = run_request_timeout_ms(cell->run->request);
-	int64_t backstop_ms = timeout_ms ? timeout_ms + 2L * GRACE_NUDGES * NUDGE_MS : 0;
+	int64_t backstop_ms = timeout_ms ? timeout_ms + 2L * MAX_STOP_STEPS * STOP_STEP_MS : 0;
 	for (int tries = 0; tries < 2; tries++) {
 		if (interpreter->driver && (tries > 0 || driver_has_died(interpreter->driver)))
-			recover(cell, "had died before this run");
+			recover_interpreter(cell, "had died before this run");
 		int status = interpreter->driver ? 1 : start_interpreter(cell, error);
 		if (status <= 0)
 			return status;

@@ -20,4 +20,4 @@ void cell_discard_driver(struct cell *cell);
 int cell_watch_interpreter(struct cell *cell, struct error *error);
 
 /* Makes the exit of @process the cell's result. The standby then takes over, or the driver is discarded. */
-int cell_take_death(struct cell *cell, const struct process *process, struct error *error);
+int cell_handle_exit(struct cell *cell, const struct process *process, struct error *error);

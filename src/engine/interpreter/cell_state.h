@@ -18,7 +18,7 @@ struct cell {
 
 	int64_t deadline_us;
 	enum outcome stopped_as; /* OUTCOME_OK while nobody has stopped it */
-	int nudges;
-	bool interrupt_heard; /* a driver ignores one that comes before it has read the cell */
+	int stop_steps;
+	bool interrupt_delivered; /* a driver ignores one that comes before it has read the cell */
 	bool killed;
 };

@@ -14,7 +14,7 @@ enum {
 #define SO_PASSRIGHTS 83 /* Linux 6.16 */
 #endif
 
-static int plumb(struct driver *driver, struct frame_fds *theirs, struct error *error)
+static int open_driver_fds(struct driver *driver, struct frame_fds *theirs, struct error *error)
 {
 	*theirs = (struct frame_fds){ 3, { -1, -1, -1 } };
 	for (enum stream stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++)
@@ -38,7 +38,7 @@ static int launch_driver(struct driver *driver, const struct run *run, const str
 {
 	const struct box_view *view = run->view;
 	cleanup_frame_fds struct frame_fds theirs = { 0 };
-	if (plumb(driver, &theirs, error) < 0)
+	if (open_driver_fds(driver, &theirs, error) < 0)
 		return -1;
 
 	char *argv[LENGTH(language->context_command)] = { 0 };
@@ -129,9 +129,9 @@ json_t *driver_take_env_changes(struct driver *driver, const struct box_view *vi
 		changes = compare_env(before, driver->env);
 		json_object_update(driver->env_changes, changes);
 	}
-	if (!driver->env_in_doubt)
+	if (!driver->must_resend_env)
 		return changes;
-	driver->env_in_doubt = false;
+	driver->must_resend_env = false;
 	json_decref(changes);
 	return json_copy(driver->env_changes);
 }
@@ -165,19 +165,19 @@ bool driver_receive(struct driver *driver)
 static bool compact(struct driver *driver)
 {
 	GString *received = driver->received;
-	size_t unfinished = received->len - driver->taken;
+	size_t unfinished = received->len - driver->parsed;
 	/* A line is copied once before it is parsed. */
 	bool fits = unfinished <= REPORT_MAX_BYTES &&
 		    reservation_raise(&driver->received_memory, 2 * unfinished, &(struct error){ 0 }) == 0;
 	if (!fits)
-		driver->taken = received->len;
-	if (driver->taken > 0) {
+		driver->parsed = received->len;
+	if (driver->parsed > 0) {
 		reservation_release(&driver->received_memory);
-		driver->received = g_string_new_len(received->str + driver->taken,
-						    (gssize)(received->len - driver->taken));
+		driver->received = g_string_new_len(received->str + driver->parsed,
+						    (gssize)(received->len - driver->parsed));
 		g_string_free(received, TRUE);
 	}
-	driver->taken = 0;
+	driver->parsed = 0;
 	driver->searched = driver->received->len;
 	return fits;
 }
@@ -187,8 +187,8 @@ json_t *driver_next_event(struct driver *driver, size_t *size)
 	const GString *received = driver->received;
 	for (const char *end;
 	     (end = memchr(received->str + driver->searched, '\n', received->len - driver->searched));) {
-		const char *line = received->str + driver->taken;
-		driver->taken = driver->searched = (size_t)(end + 1 - received->str);
+		const char *line = received->str + driver->parsed;
+		driver->parsed = driver->searched = (size_t)(end + 1 - received->str);
 		/* A shell names its directory in whatever bytes that has. */
 		g_autofree char *text = g_utf8_make_valid(line, end - line);
 		*size = strlen(text);

@@ -16,13 +16,13 @@ struct driver {
 	int output_fds[2];
 	struct backlog *backlog;
 
-	char **env;          /* the sandbox's environment, as it last heard of it */
-	json_t *env_changes; /* all that it has been told since it started */
-	bool env_in_doubt;   /* a standby took over, which may not hold them */
+	char **env;           /* the sandbox's environment, as it last heard of it */
+	json_t *env_changes;  /* all that it has been told since it started */
+	bool must_resend_env; /* a standby took over, which may not hold them */
 
 	GString *received;
 	struct reservation received_memory;
-	size_t taken;    /* how much of @received has been made into events */
+	size_t parsed;   /* how much of @received has been made into events */
 	size_t searched; /* how much of it is known to hold no further newline */
 };
 

@@ -10,7 +10,7 @@
 
 /* Together well under the time after which the guest kills an overdue cell's interpreter. */
 enum {
-	LOOK_INTERVAL_US = 100000,
+	CHECK_INTERVAL_US = 100000,
 	STALL_US = 1000000
 };
 
@@ -18,7 +18,7 @@ static GMutex lock;
 static GSList *watches;
 static bool has_thread;
 
-static void look(struct timeout_watch *watch)
+static void check_client(struct timeout_watch *watch)
 {
 	int unsent_bytes = 0;
 	bool is_full = poll(&(struct pollfd){ watch->client_fd, POLLOUT }, 1, 0) == 0 &&
@@ -30,16 +30,16 @@ static void look(struct timeout_watch *watch)
 		shutdown(watch->client_fd, SHUT_RDWR);
 }
 
-static void *look_while_any(void *unused G_GNUC_UNUSED)
+static void *watch_clients(void *unused G_GNUC_UNUSED)
 {
 	for (;;) {
-		g_usleep(LOOK_INTERVAL_US);
+		g_usleep(CHECK_INTERVAL_US);
 		g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
 		has_thread = watches != NULL;
 		if (!has_thread)
 			return NULL;
-		for (const GSList *link = watches; link; link = link->next)
-			look(link->data);
+		for (const GSList *node = watches; node; node = node->next)
+			check_client(node->data);
 	}
 }
 
@@ -54,7 +54,7 @@ void timeout_watch_begin(struct timeout_watch *watch, const struct box *box, con
 	/* If the host has no thread to spare, the guest's own deadline still stops the code. */
 	if (!has_thread)
 		has_thread =
-			thread_start_detached("timeouts", look_while_any, NULL, &(struct error){ 0 }) == 0;
+			thread_start_detached("timeouts", watch_clients, NULL, &(struct error){ 0 }) == 0;
 }
 
 void timeout_watch_end(struct timeout_watch *watch)

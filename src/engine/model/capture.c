@@ -57,7 +57,7 @@ void capture_shrink(struct capture *capture, size_t cap_bytes)
 		return;
 	capture->cap_bytes = MIN(cap_of(capture), cap_bytes);
 	drop_middle(capture);
-	g_autoptr(GString) roomy = capture->kept;
+	g_autoptr(GString) oversized = capture->kept;
 	*capture = capture_copy(capture);
 }
 

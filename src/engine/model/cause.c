@@ -10,7 +10,7 @@ enum {
 	EXIT_NOT_FOUND = 127
 };
 
-static const char *const names[] = {
+static const char *const cause_names[] = {
 	[CAUSE_CODE] = "code",
 	[CAUSE_MISSING_MODULE] = "missing_module",
 	[CAUSE_PERMISSION_OR_PATH] = "permission_or_path",
@@ -46,7 +46,7 @@ enum {
 	IMPORT_MAX_BYTES = 16 << 10
 };
 
-void cause_take_report(struct run_result *result, const json_t *event)
+void cause_read_event(struct run_result *result, const json_t *event)
 {
 	json_t *import = json_object_get(event, "import");
 	json_decref(result->missing_import);
@@ -58,13 +58,13 @@ void cause_take_report(struct run_result *result, const json_t *event)
 }
 
 /* Any other signal was sent by somebody, and the kernel does not say who. */
-static bool is_own_fault(int signal)
+static bool is_crash_signal(int signal)
 {
 	return signal == SIGABRT || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
 	       signal == SIGPIPE || signal == SIGSEGV || signal == SIGSYS || signal == SIGTRAP;
 }
 
-static enum cause judge(const struct run_result *result)
+static enum cause decide_cause(const struct run_result *result)
 {
 	switch (result->outcome) {
 	case OUTCOME_OK:
@@ -83,12 +83,12 @@ static enum cause judge(const struct run_result *result)
 	if (result->cause)
 		return result->cause;
 	if (result->signal)
-		return is_own_fault(result->signal) ? CAUSE_CODE : CAUSE_UNKNOWN;
+		return is_crash_signal(result->signal) ? CAUSE_CODE : CAUSE_UNKNOWN;
 	bool did_not_run = result->exit_code == EXIT_CANNOT_EXECUTE || result->exit_code == EXIT_NOT_FOUND;
 	return did_not_run ? CAUSE_PERMISSION_OR_PATH : CAUSE_CODE;
 }
 
 const char *cause_name(const struct run_result *result)
 {
-	return names[judge(result)];
+	return cause_names[decide_cause(result)];
 }

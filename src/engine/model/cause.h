@@ -4,7 +4,7 @@
 #include "engine/model/result.h"
 
 /* Takes in what an `error` event knows beyond its text. Code can forge that, so it never blames Sandlot. */
-void cause_take_report(struct run_result *result, const json_t *event);
+void cause_read_event(struct run_result *result, const json_t *event);
 
 /* NULL if the run did not fail. */
 const char *cause_name(const struct run_result *result);

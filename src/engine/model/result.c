@@ -174,13 +174,13 @@ bool result_prepare_retry(struct run_result *result, bool idempotent)
 	return true;
 }
 
-void result_begin_again(struct run_result *result)
+void result_reset(struct run_result *result)
 {
 	cleanup_result struct run_result blank = RUN_RESULT_INIT;
-	result_take_over(result, &blank);
+	result_adopt(result, &blank);
 }
 
-void result_take_over(struct run_result *result, struct run_result *other)
+void result_adopt(struct run_result *result, struct run_result *other)
 {
 	struct run_result next = *other;
 	*other = *result;
@@ -267,7 +267,7 @@ bool result_add_event(struct run_result *result, json_t *event, size_t size)
 				  "value", string_field(event, "value", ERROR_VALUE_BYTES), "traceback",
 				  string_field(event, "traceback", ERROR_TRACEBACK_BYTES)));
 		result->did_not_compile = names_compile_stage(event);
-		cause_take_report(result, event);
+		cause_read_event(result, event);
 		return true;
 	}
 	if (g_strcmp0(type, "stage") == 0) {

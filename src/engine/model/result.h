@@ -122,10 +122,10 @@ void result_set_unavailable(struct run_result *result, const struct error *error
 bool result_prepare_retry(struct run_result *result, bool idempotent);
 
 /* For another attempt in the same place: clears all but the attempts and what is known of that place. */
-void result_begin_again(struct run_result *result);
+void result_reset(struct run_result *result);
 
 /* The same, but @result then tells of what @other did. @other is still to be cleared. */
-void result_take_over(struct run_result *result, struct run_result *other);
+void result_adopt(struct run_result *result, struct run_result *other);
 
 /* Adds @sentence, which may be NULL, to a `notice` that does not have it yet. */
 void notice_add(char **notice, const char *sentence);

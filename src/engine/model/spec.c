@@ -25,12 +25,12 @@ static int read_annotations(const struct field *field, json_t *value, void *targ
 {
 	g_autoptr(json_t) merged = json_copy(*(json_t **)target) ?: json_object();
 	const char *name;
-	json_t *note;
-	json_object_foreach(value, name, note)
-		if (json_is_null(note))
+	json_t *annotation;
+	json_object_foreach(value, name, annotation)
+		if (json_is_null(annotation))
 			json_object_del(merged, name);
 		else
-			json_object_set(merged, name, note);
+			json_object_set(merged, name, annotation);
 	cleanup_free char *text = json_is_object(value) ? json_dumps(merged, JSON_COMPACT) : NULL;
 	if (!text || strlen(text) > MAX_ANNOTATION_BYTES || strstr(text, "\\u0000"))
 		return fail(error, ERROR_INVALID, "`%s` must be an object of at most %d KiB, without NUL",

@@ -6,18 +6,18 @@
 #include "base/io.h"
 #include "launcher/protocol/volume_mount.h"
 
-struct wish {
+struct mount_params {
 	char *volume;
 	char *path;
 	char *subpath;
 	bool read_only;
 };
 
-static void wish_clear(struct wish *wish)
+static void mount_params_clear(struct mount_params *params)
 {
-	g_free(wish->volume);
-	g_free(wish->path);
-	g_free(wish->subpath);
+	g_free(params->volume);
+	g_free(params->path);
+	g_free(params->subpath);
 }
 
 static bool is_within(const char *path, const char *folder)
@@ -27,7 +27,7 @@ static bool is_within(const char *path, const char *folder)
 }
 
 /* Returns it as an absolute path, without "." or empty steps. */
-static char *make_plain(const char *member, const char *path, struct error *error)
+static char *normalize_path(const char *member, const char *path, struct error *error)
 {
 	if (path_climbs(path) || strlen(path) >= VOLUME_PATH_SIZE) {
 		error_set(error, ERROR_INVALID, "`%s` must be under %d bytes long, and free of \"..\"",
@@ -37,17 +37,17 @@ static char *make_plain(const char *member, const char *path, struct error *erro
 	return g_canonicalize_filename(path + strspn(path, "/"), "/");
 }
 
-static int check_place(const char *path, const json_t *earlier, struct error *error)
+static int check_mount_path(const char *path, const json_t *earlier, struct error *error)
 {
-	static const char *const systems[] = { "/bin",    "/dev",  "/etc", "/lib",  "/lib32", "/lib64",
-					       "/libx32", "/proc", "/run", "/sbin", "/sys",   "/usr" };
-	static const char *const owns[] = { SANDBOX_WORKSPACE, SANDBOX_HOME, "/tmp", "/var/tmp" };
-	bool taken = !path[1];
-	for (size_t i = 0; i < LENGTH(systems); i++)
-		taken |= is_within(path, systems[i]);
-	for (size_t i = 0; i < LENGTH(owns); i++)
-		taken |= is_within(owns[i], path);
-	if (taken)
+	static const char *const system_folders[] = { "/bin",    "/dev",  "/etc", "/lib",  "/lib32", "/lib64",
+						      "/libx32", "/proc", "/run", "/sbin", "/sys",   "/usr" };
+	static const char *const writable_folders[] = { SANDBOX_WORKSPACE, SANDBOX_HOME, "/tmp", "/var/tmp" };
+	bool hides_folder = !path[1];
+	for (size_t i = 0; i < LENGTH(system_folders); i++)
+		hides_folder |= is_within(path, system_folders[i]);
+	for (size_t i = 0; i < LENGTH(writable_folders); i++)
+		hides_folder |= is_within(writable_folders[i], path);
+	if (hides_folder)
 		return fail(
 			error, ERROR_INVALID,
 			"a volume at %s would hide what the sandbox needs; try /data or " SANDBOX_WORKSPACE
@@ -65,26 +65,26 @@ static int check_place(const char *path, const json_t *earlier, struct error *er
 static int add_mount(json_t *mounts, json_t *given, struct error *error)
 {
 	static const struct field fields[] = {
-		{ "volume", read_string, offsetof(struct wish, volume) },
-		{ "path", read_string, offsetof(struct wish, path) },
-		{ "subpath", read_string, offsetof(struct wish, subpath) },
-		{ "read_only", read_boolean, offsetof(struct wish, read_only) },
+		{ "volume", read_string, offsetof(struct mount_params, volume) },
+		{ "path", read_string, offsetof(struct mount_params, path) },
+		{ "subpath", read_string, offsetof(struct mount_params, subpath) },
+		{ "read_only", read_boolean, offsetof(struct mount_params, read_only) },
 		{ NULL },
 	};
-	cleanup_with(wish_clear) struct wish wish = { 0 };
-	if (json_is_object(given) && fields_read(given, &(struct field_set){ fields, &wish }, 1, error) < 0)
+	cleanup_with(mount_params_clear) struct mount_params params = { 0 };
+	if (json_is_object(given) && fields_read(given, &(struct field_set){ fields, &params }, 1, error) < 0)
 		return -1;
-	if (!wish.volume || !wish.path || wish.path[0] != '/')
+	if (!params.volume || !params.path || params.path[0] != '/')
 		return fail(error, ERROR_INVALID,
 			    "each must be an object with a `volume` and an absolute `path`");
 
-	g_autofree char *path = make_plain("path", wish.path, error);
-	g_autofree char *subpath = path ? make_plain("subpath", wish.subpath ?: "", error) : NULL;
-	if (!subpath || check_place(path, mounts, error) < 0)
+	g_autofree char *path = normalize_path("path", params.path, error);
+	g_autofree char *subpath = path ? normalize_path("subpath", params.subpath ?: "", error) : NULL;
+	if (!subpath || check_mount_path(path, mounts, error) < 0)
 		return -1;
-	return json_array_append_new(mounts, json_pack("{ss ss ss? sb}", "volume", wish.volume, "path", path,
-						       "subpath", subpath[1] ? subpath + 1 : NULL,
-						       "read_only", wish.read_only));
+	return json_array_append_new(mounts, json_pack("{ss ss ss? sb}", "volume", params.volume, "path",
+						       path, "subpath", subpath[1] ? subpath + 1 : NULL,
+						       "read_only", params.read_only));
 }
 
 int read_volume_mounts(const struct field *field, json_t *value, void *target, struct error *error)

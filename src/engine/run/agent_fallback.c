@@ -67,7 +67,7 @@ static GBytes *task_of_failure(const struct run *run)
 	return g_string_free_to_bytes(task);
 }
 
-void agent_take_over(struct run *run)
+void agent_fall_back(struct run *run)
 {
 	struct run_result *result = run->result;
 	if (result->outcome == OUTCOME_OK || result->outcome == OUTCOME_CANCELLED ||
@@ -86,19 +86,20 @@ void agent_take_over(struct run *run)
 				       .timeout_ms = TIMEOUT_DEFAULT,
 				       .max_steps = run->request->max_steps,
 				       .install_missing = run->request->install_missing };
-	cleanup_result struct run_result done = RUN_RESULT_INIT;
+	cleanup_result struct run_result agent_result = RUN_RESULT_INIT;
 	struct error error;
-	if (subtask_perform(run->view, &request, run->io, SUBTASK_STREAMED, &done, &error) < 0)
-		result_set_unavailable(&done, &error);
+	if (subtask_perform(run->view, &request, run->io, SUBTASK_STREAMED, &agent_result, &error) < 0)
+		result_set_unavailable(&agent_result, &error);
 
-	result_add_attempt(result, "agent", done.outcome, done.hint);
-	done.duration_us = result->duration_us += done.duration_us;
-	if (done.outcome == OUTCOME_OK) {
-		result_take_over(result, &done);
-		run_remark(run, "The run failed, and the agent did its work instead; `agent` has the steps.");
+	result_add_attempt(result, "agent", agent_result.outcome, agent_result.hint);
+	agent_result.duration_us = result->duration_us += agent_result.duration_us;
+	if (agent_result.outcome == OUTCOME_OK) {
+		result_adopt(result, &agent_result);
+		run_add_hint(run,
+			     "The run failed, and the agent did its work instead; `agent` has the steps.");
 		return;
 	}
-	result->agent = g_steal_pointer(&done.agent);
-	if (done.outcome == OUTCOME_CANCELLED)
+	result->agent = g_steal_pointer(&agent_result.agent);
+	if (agent_result.outcome == OUTCOME_CANCELLED)
 		result->outcome = OUTCOME_CANCELLED;
 }

@@ -7,7 +7,7 @@
 run_executor agent_run_task;
 
 /* `agent_fallback`, for a run that has been judged. Its result stands unless the agent succeeds. */
-void agent_take_over(struct run *run);
+void agent_fall_back(struct run *run);
 
 /* Appends how a run ended, for a model to read. */
 void agent_describe_result(GString *text, const struct run_result *result);

@@ -45,10 +45,10 @@ struct change {
 struct scan {
 	struct inventory *inventory;
 	/* Gets each file, link and opaque folder. Returns whether to go on. */
-	bool (*take)(struct scan *scan, const struct tree_entry *entry, const char *path);
+	bool (*on_file)(struct scan *scan, const struct tree_entry *entry, const char *path);
 	unsigned walked;
 	size_t bytes; /* of the inventory before the run, and of the paths in @changes after it */
-	bool has_shut_folder;
+	bool has_unreadable_folder;
 	GArray *changes;
 	bool left_some_out;
 };
@@ -69,12 +69,12 @@ static struct stamp stamp_of(const struct statx *status)
 	};
 }
 
-static bool is_shut(mode_t mode)
+static bool is_unreadable_folder(mode_t mode)
 {
 	return S_ISDIR(mode) && (~mode & (S_IRUSR | S_IXUSR)) && geteuid() != 0;
 }
 
-static enum tree_step visit(const struct tree_entry *entry, void *user)
+static enum tree_step scan_entry(const struct tree_entry *entry, void *user)
 {
 	struct scan *scan = user;
 	if (++scan->walked > MAX_WALKED)
@@ -82,25 +82,26 @@ static enum tree_step visit(const struct tree_entry *entry, void *user)
 	if (scan->inventory->skips_mounts && entry->status.stx_attributes & STATX_ATTR_MOUNT_ROOT)
 		return TREE_SKIP;
 	if (!S_ISDIR(entry->status.stx_mode))
-		return scan->take(scan, entry, entry->path) ? TREE_SKIP : TREE_STOP;
+		return scan->on_file(scan, entry, entry->path) ? TREE_SKIP : TREE_STOP;
 	if (g_str_equal(entry->name, "__pycache__"))
 		return TREE_SKIP;
-	scan->has_shut_folder |= is_shut(entry->status.stx_mode);
+	scan->has_unreadable_folder |= is_unreadable_folder(entry->status.stx_mode);
 	if (scan->inventory->lists_all || !g_strv_contains(opaque_folders, entry->name))
 		return TREE_CONTINUE;
 	g_autofree char *path = g_strconcat(entry->path, "/", NULL);
-	return scan->take(scan, entry, path) ? TREE_SKIP : TREE_STOP;
+	return scan->on_file(scan, entry, path) ? TREE_SKIP : TREE_STOP;
 }
 
 /* Returns whether it saw every file. */
 static bool scan_workspace(struct scan *scan, int workspace_fd)
 {
 	struct stat top;
-	return fstat(workspace_fd, &top) == 0 && tree_walk(workspace_fd, ".", visit, scan) == TREE_WALKED &&
-	       !is_shut(top.st_mode) && !scan->has_shut_folder;
+	return fstat(workspace_fd, &top) == 0 &&
+	       tree_walk(workspace_fd, ".", scan_entry, scan) == TREE_WALKED &&
+	       !is_unreadable_folder(top.st_mode) && !scan->has_unreadable_folder;
 }
 
-static bool note_file(struct scan *scan, const struct tree_entry *entry, const char *path)
+static bool record_file(struct scan *scan, const struct tree_entry *entry, const char *path)
 {
 	size_t path_size = strlen(path) + 1;
 	struct stamp *stamp = g_malloc(sizeof(*stamp) + path_size);
@@ -120,7 +121,7 @@ struct inventory inventory_take(int workspace_fd, bool lists_all, bool skips_mou
 				       .taken_ns = nanoseconds(now.tv_sec, now.tv_nsec),
 				       .lists_all = lists_all,
 				       .skips_mounts = skips_mounts };
-	inventory.partial = !scan_workspace(&(struct scan){ &inventory, note_file }, workspace_fd);
+	inventory.partial = !scan_workspace(&(struct scan){ &inventory, record_file }, workspace_fd);
 	return inventory;
 }
 

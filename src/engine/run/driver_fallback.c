@@ -7,15 +7,15 @@ static void record_failure(const struct run *run)
 	struct run_result *result = run->result;
 	g_autofree char *status = result->signal ? g_strdup_printf("signal %d", result->signal)
 						 : g_strdup_printf("exit code %d", result->exit_code);
-	g_autofree char *said = capture_excerpt(run_stderr(run));
+	g_autofree char *excerpt = capture_excerpt(run_stderr(run));
 	g_autofree char *detail =
 		g_strdup_printf("the %s driver ended with %s before any code ran%s%s",
-				run->failed_driver->name, status, said[0] ? ": " : "", said);
+				run->failed_driver->name, status, excerpt[0] ? ": " : "", excerpt);
 	result_add_attempt(result, run->method, OUTCOME_UNAVAILABLE, detail);
-	result_begin_again(result);
+	result_reset(result);
 }
 
-int execute_plainly(struct run *run, void *user, struct error *error)
+int execute_without_driver(struct run *run, void *user, struct error *error)
 {
 	(void)user;
 	record_failure(run);
@@ -23,10 +23,10 @@ int execute_plainly(struct run *run, void *user, struct error *error)
 	request.language = run->failed_driver;
 	request.without_driver = true;
 
-	struct run plain = { .view = run->view, .request = &request, .io = run->io, .result = run->result };
-	int status = execute_process(&plain, NULL, error);
+	struct run retry = { .view = run->view, .request = &request, .io = run->io, .result = run->result };
+	int status = execute_process(&retry, NULL, error);
 	run->method = "shell";
-	run_remark(run, "The %s driver could not start, so the code ran as a plain script; see `attempts`.",
-		   request.language->name);
+	run_add_hint(run, "The %s driver could not start, so the code ran as a plain script; see `attempts`.",
+		     request.language->name);
 	return status;
 }

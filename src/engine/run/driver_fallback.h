@@ -4,4 +4,4 @@
 #include "engine/run/run.h"
 
 /* For a run with a @failed_driver. It records that attempt, and makes the next. It takes no @user. */
-run_executor execute_plainly;
+run_executor execute_without_driver;

@@ -14,30 +14,31 @@ enum {
 	KILL_GRACE_MS = 5000
 };
 
-struct plumbing {
+struct run_pipes {
 	int output_fds[2];
 	int input_fd;
 	int announcement_fd;
-	const struct language *awaited; /* the driver that has yet to announce the code's start, or NULL */
+	const struct language
+		*awaited_driver; /* the driver that has yet to announce the code's start, or NULL */
 	struct frame_fds theirs;
 };
 
-static void plumbing_clear(struct plumbing *plumbing)
+static void run_pipes_clear(struct run_pipes *pipes)
 {
-	close_pair(&plumbing->output_fds);
-	close_fd(&plumbing->input_fd);
-	close_fd(&plumbing->announcement_fd);
-	frame_fds_close(&plumbing->theirs);
+	close_pair(&pipes->output_fds);
+	close_fd(&pipes->input_fd);
+	close_fd(&pipes->announcement_fd);
+	frame_fds_close(&pipes->theirs);
 }
 
-static int plumb_terminal(const struct run *run, struct plumbing *plumbing, struct error *error)
+static int open_terminal(const struct run *run, struct run_pipes *pipes, struct error *error)
 {
 	int master_fd = box_open_terminal(run->view->box, error);
 	if (master_fd < 0)
 		return -1;
-	plumbing->output_fds[STREAM_STDOUT] = master_fd;
-	plumbing->input_fd = fcntl(master_fd, F_DUPFD_CLOEXEC, 0);
-	struct frame_fds *theirs = &plumbing->theirs;
+	pipes->output_fds[STREAM_STDOUT] = master_fd;
+	pipes->input_fd = fcntl(master_fd, F_DUPFD_CLOEXEC, 0);
+	struct frame_fds *theirs = &pipes->theirs;
 	for (; theirs->count < 3; theirs->count++)
 		theirs->fd[theirs->count] = ioctl(master_fd, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
 	if (theirs->fd[2] < 0 || ioctl(master_fd, TIOCSWINSZ, &run->io->terminal_size) < 0)
@@ -45,56 +46,56 @@ static int plumb_terminal(const struct run *run, struct plumbing *plumbing, stru
 	return 0;
 }
 
-static int plumb_pipes(const struct run *run, struct plumbing *plumbing, struct error *error)
+static int open_stdio_pipes(const struct run *run, struct run_pipes *pipes, struct error *error)
 {
 	bool has_input = run->request->input || run->io->input_fd >= 0;
-	int *theirs = plumbing->theirs.fd;
-	plumbing->theirs = (struct frame_fds){ 2 + has_input, { -1, -1, -1 } };
-	if (relay_pipe(PIPE_FROM_SANDBOX, &plumbing->output_fds[STREAM_STDOUT], &theirs[0], error) < 0)
+	int *theirs = pipes->theirs.fd;
+	pipes->theirs = (struct frame_fds){ 2 + has_input, { -1, -1, -1 } };
+	if (relay_pipe(PIPE_FROM_SANDBOX, &pipes->output_fds[STREAM_STDOUT], &theirs[0], error) < 0)
 		return -1;
 	if (run->request->merge_output)
 		theirs[1] = fcntl(theirs[0], F_DUPFD_CLOEXEC, 0);
-	else if (relay_pipe(PIPE_FROM_SANDBOX, &plumbing->output_fds[STREAM_STDERR], &theirs[1], error) < 0)
+	else if (relay_pipe(PIPE_FROM_SANDBOX, &pipes->output_fds[STREAM_STDERR], &theirs[1], error) < 0)
 		return -1;
-	return has_input ? relay_pipe(PIPE_TO_SANDBOX, &plumbing->input_fd, &theirs[2], error) : 0;
+	return has_input ? relay_pipe(PIPE_TO_SANDBOX, &pipes->input_fd, &theirs[2], error) : 0;
 }
 
 /* A driver writes a byte here and closes it before it runs any code, which so cannot take the byte back. */
-static int plumb_announcement(struct plumbing *plumbing, struct error *error)
+static int open_announcement_pipe(struct run_pipes *pipes, struct error *error)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return fail_errno(error, "make a pipe");
-	plumbing->announcement_fd = ends[0];
-	plumbing->theirs.fd[plumbing->theirs.count++] = ends[1];
+	pipes->announcement_fd = ends[0];
+	pipes->theirs.fd[pipes->theirs.count++] = ends[1];
 	return 0;
 }
 
 /* Input waits for the code, so that a driver which fails has used none up. Returns whether more may come. */
-static bool hear_announcement(struct plumbing *plumbing, struct relay *relay)
+static bool read_announcement(struct run_pipes *pipes, struct relay *relay)
 {
 	char byte;
-	ssize_t size = plumbing->awaited ? read(plumbing->announcement_fd, &byte, 1) : 1;
+	ssize_t size = pipes->awaited_driver ? read(pipes->announcement_fd, &byte, 1) : 1;
 	if (size == 1) {
-		plumbing->awaited = NULL;
-		if (plumbing->input_fd >= 0)
-			relay->input_fd = steal_fd(&plumbing->input_fd);
+		pipes->awaited_driver = NULL;
+		if (pipes->input_fd >= 0)
+			relay->input_fd = steal_fd(&pipes->input_fd);
 	}
 	return size < 0;
 }
 
-static int start(struct run *run, const struct run_request *request, struct plumbing *plumbing,
-		 struct process *process, struct error *error)
+static int start_process(struct run *run, const struct run_request *request, struct run_pipes *pipes,
+			 struct process *process, struct error *error)
 {
 	cleanup_script struct script script = { 0 };
 	struct launch *launch = &script.launch;
 	if (script_prepare(&script, run->view, request, run->result->cwd, error) < 0 ||
-	    (run->io->on_terminal ? plumb_terminal : plumb_pipes)(run, plumbing, error) < 0 ||
-	    (script.driver && plumb_announcement(plumbing, error) < 0))
+	    (run->io->on_terminal ? open_terminal : open_stdio_pipes)(run, pipes, error) < 0 ||
+	    (script.driver && open_announcement_pipe(pipes, error) < 0))
 		return -1;
 	launch->job.has_driver_socket = script.driver != NULL;
-	launch->fds = plumbing->theirs;
-	launch->job.has_stdin = plumbing->input_fd >= 0;
+	launch->fds = pipes->theirs;
+	launch->job.has_stdin = pipes->input_fd >= 0;
 	launch->job.on_terminal = run->io->on_terminal;
 	if (run->io->on_terminal) {
 		launch->job.env = g_environ_setenv(launch->job.env, "TERM", "xterm-256color", FALSE);
@@ -105,12 +106,12 @@ static int start(struct run *run, const struct run_request *request, struct plum
 	run->result->started = status == 0 || error->kind == ERROR_TIMEOUT;
 	run->method = process->warm ? "warm" : "cold";
 	/* A warm driver has said as much by taking the job. */
-	plumbing->awaited = process->warm ? NULL : script.driver;
-	frame_fds_close(&plumbing->theirs);
+	pipes->awaited_driver = process->warm ? NULL : script.driver;
+	frame_fds_close(&pipes->theirs);
 	return status;
 }
 
-struct supervision {
+struct stop_state {
 	const struct box *box;
 	int64_t deadline_us; /* by its clock */
 	bool cancelled;
@@ -118,35 +119,35 @@ struct supervision {
 	bool kill_sent; /* by us, or due from the guest's own deadline */
 };
 
-static void send_kill(const struct process *process, struct supervision *supervision)
+static void send_kill(const struct process *process, struct stop_state *stop)
 {
 	process_send_action(process, RUN_ACTION_KILL, 0);
-	supervision->kill_sent = true;
-	supervision->deadline_us = box_deadline_after_ms(supervision->box, KILL_GRACE_MS);
+	stop->kill_sent = true;
+	stop->deadline_us = box_deadline_after_ms(stop->box, KILL_GRACE_MS);
 }
 
-static void obey(const struct run_control *steer, const struct process *process, int terminal_fd,
-		 struct supervision *supervision)
+static void apply_control(const struct run_control *control, const struct process *process, int terminal_fd,
+			  struct stop_state *stop)
 {
-	if (steer->kind == RUN_CONTROL_RESIZE) {
-		ioctl(terminal_fd, TIOCSWINSZ, &steer->size);
-		process_resize(process, (struct window){ steer->size.ws_row, steer->size.ws_col });
-	} else if (steer->kind == RUN_CONTROL_SIGNAL) {
-		process_send_action(process, RUN_ACTION_SIGNAL_GROUP, steer->signal);
-		supervision->signalled = true;
-	} else if (steer->kind == RUN_CONTROL_INTERRUPT && !supervision->cancelled) {
-		process_send_action(process, RUN_ACTION_SIGNAL_GROUP, steer->signal);
-		supervision->deadline_us = box_deadline_after_ms(supervision->box, INTERRUPT_GRACE_MS);
-		supervision->cancelled = true;
-		supervision->kill_sent = false;
+	if (control->kind == RUN_CONTROL_RESIZE) {
+		ioctl(terminal_fd, TIOCSWINSZ, &control->size);
+		process_resize(process, (struct window){ control->size.ws_row, control->size.ws_col });
+	} else if (control->kind == RUN_CONTROL_SIGNAL) {
+		process_send_action(process, RUN_ACTION_SIGNAL_GROUP, control->signal);
+		stop->signalled = true;
+	} else if (control->kind == RUN_CONTROL_INTERRUPT && !stop->cancelled) {
+		process_send_action(process, RUN_ACTION_SIGNAL_GROUP, control->signal);
+		stop->deadline_us = box_deadline_after_ms(stop->box, INTERRUPT_GRACE_MS);
+		stop->cancelled = true;
+		stop->kill_sent = false;
 	} else {
-		supervision->cancelled = true;
-		send_kill(process, supervision);
+		stop->cancelled = true;
+		send_kill(process, stop);
 	}
 }
 
-static int follow(struct run *run, struct plumbing *plumbing, struct relay *relay,
-		  const struct process *process, struct error *error)
+static int follow_process(struct run *run, struct run_pipes *pipes, struct relay *relay,
+			  const struct process *process, struct error *error)
 {
 	enum {
 		AT_EXIT,
@@ -156,63 +157,62 @@ static int follow(struct run *run, struct plumbing *plumbing, struct relay *rela
 	/* The guest keeps the deadline. Ours is for a guest that does not. */
 	int64_t timeout_ms = run_request_timeout_ms(run->request);
 	const struct box *box = run->view->box;
-	struct supervision supervision = {
-		box, box_deadline_after_ms(box, timeout_ms ? timeout_ms + KILL_GRACE_MS : 0),
-		.kill_sent = true
-	};
+	struct stop_state stop = { box,
+				   box_deadline_after_ms(box, timeout_ms ? timeout_ms + KILL_GRACE_MS : 0),
+				   .kill_sent = true };
 	struct run_result *result = run->result;
-	bool listening = hear_announcement(plumbing, relay);
+	bool listening = read_announcement(pipes, relay);
 	for (;;) {
-		struct run_control steer;
-		int watched[] = { process->channel_fd, box->control_fd, plumbing->announcement_fd };
+		struct run_control control;
+		int watched[] = { process->channel_fd, box->control_fd, pipes->announcement_fd };
 		int event = relay_wait(relay, watched, AT_ANNOUNCEMENT + listening,
-				       box_next_look_us(box, supervision.deadline_us), &steer);
+				       box_next_look_us(box, stop.deadline_us), &control);
 		if (event == AT_EXIT || event == AT_DEATH)
 			break;
 		if (event == AT_ANNOUNCEMENT) {
-			listening = hear_announcement(plumbing, relay);
+			listening = read_announcement(pipes, relay);
 		} else if (event == RELAY_CONTROL) {
-			obey(&steer, process, relay->output_fds[STREAM_STDOUT], &supervision);
-		} else if (box_now_us(box) < supervision.deadline_us) {
+			apply_control(&control, process, relay->output_fds[STREAM_STDOUT], &stop);
+		} else if (box_now_us(box) < stop.deadline_us) {
 			continue;
-		} else if (!supervision.kill_sent) {
-			send_kill(process, &supervision);
+		} else if (!stop.kill_sent) {
+			send_kill(process, &stop);
 		} else {
 			box_ops(run->view->box)->end(run->view->box);
-			result->outcome = supervision.cancelled ? OUTCOME_CANCELLED : OUTCOME_TIMEOUT;
+			result->outcome = stop.cancelled ? OUTCOME_CANCELLED : OUTCOME_TIMEOUT;
 			return 0;
 		}
 	}
 
-	struct run_status notice;
-	if (process_read_exit(process, &notice, error) < 0)
+	struct run_status exit_status;
+	if (process_read_exit(process, &exit_status, error) < 0)
 		return -1;
-	result->cpu_us = notice.cpu_us;
-	result->peak_memory_bytes = notice.peak_memory_bytes;
-	result->faulted_bytes = (uint64_t)notice.faulted_mib << 20;
-	if (!notice.timed_out)
-		result_set_status(result, notice.wait_status);
-	if (notice.timed_out || supervision.cancelled)
-		result->outcome = notice.timed_out ? OUTCOME_TIMEOUT : OUTCOME_CANCELLED;
-	hear_announcement(plumbing, relay);
-	if (!supervision.signalled && (result->outcome == OUTCOME_ERROR || result->outcome == OUTCOME_SIGNAL))
-		run->failed_driver = plumbing->awaited;
+	result->cpu_us = exit_status.cpu_us;
+	result->peak_memory_bytes = exit_status.peak_memory_bytes;
+	result->faulted_bytes = (uint64_t)exit_status.faulted_mib << 20;
+	if (!exit_status.timed_out)
+		result_set_status(result, exit_status.wait_status);
+	if (exit_status.timed_out || stop.cancelled)
+		result->outcome = exit_status.timed_out ? OUTCOME_TIMEOUT : OUTCOME_CANCELLED;
+	read_announcement(pipes, relay);
+	if (!stop.signalled && (result->outcome == OUTCOME_ERROR || result->outcome == OUTCOME_SIGNAL))
+		run->failed_driver = pipes->awaited_driver;
 	return 0;
 }
 
-static void take_report(const struct run *run, const struct process *process)
+static void read_report(const struct run *run, const struct process *process)
 {
 	g_autoptr(GBytes) report = process_read_report(process);
 	size_t size = 0;
 	const char *line = report ? g_bytes_get_data(report, &size) : NULL;
 	size_t mark_size = strlen(SANDBOX_FILES_LEFT_LINE);
 	if (size >= mark_size && memcmp(line, SANDBOX_FILES_LEFT_LINE, mark_size) == 0)
-		keep_files_beside_script(run, process->tag);
+		move_files_from_script_folder(run, process->tag);
 	for (const char *end; size > 0 && (end = memchr(line, '\n', size));
 	     size -= (size_t)(end + 1 - line), line = end + 1) {
 		g_autoptr(json_t) event = event_parse(line, (size_t)(end - line));
 		if (event)
-			run_take_event(run, event, (size_t)(end - line));
+			run_add_event(run, event, (size_t)(end - line));
 	}
 }
 
@@ -232,25 +232,25 @@ int execute_process(struct run *run, void *user, struct error *error)
 	struct run_request request = *run->request;
 	cleanup_saved_script struct saved_script saved = { 0 };
 	saved_script_place(&saved, run->view, &request, run->result->cwd);
-	cleanup_with(plumbing_clear) struct plumbing plumbing = { .output_fds = { -1, -1 },
-								  .input_fd = -1,
-								  .announcement_fd = -1 };
+	cleanup_with(run_pipes_clear) struct run_pipes pipes = { .output_fds = { -1, -1 },
+								 .input_fd = -1,
+								 .announcement_fd = -1 };
 	cleanup_process struct process process = PROCESS_INIT;
-	if (start(run, &request, &plumbing, &process, error) < 0)
+	if (start_process(run, &request, &pipes, &process, error) < 0)
 		return -1;
 	if (run->io->on_start)
 		run->io->on_start(run->io->user, process.pid);
 
 	cleanup_relay struct relay relay =
-		relay_new(run->io, run->result, plumbing.output_fds, -1, run->request->input);
+		relay_new(run->io, run->result, pipes.output_fds, -1, run->request->input);
 	relay.input_copy = run->input_copy;
-	int status = follow(run, &plumbing, &relay, &process, error);
+	int status = follow_process(run, &pipes, &relay, &process, error);
 	relay_flush(&relay);
 	if (status < 0)
 		return -1;
 	if (run->request->kill_leftovers)
 		process_sweep(run->view->box, &process);
 	drain_survivors(run, &relay);
-	take_report(run, &process);
+	read_report(run, &process);
 	return 0;
 }

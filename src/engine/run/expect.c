@@ -8,11 +8,11 @@
 #include "engine/box/files/files.h"
 
 enum {
-	MAX_SOUGHT = 3,
+	MAX_SEARCHED_FILES = 3,
 	SEARCH_DEPTH = 8
 };
 
-static bool holds_something(const struct box_view *view, const char *path)
+static bool is_nonempty(const struct box_view *view, const char *path)
 {
 	struct error error;
 	struct file_info info;
@@ -32,7 +32,7 @@ void expect_check(const struct run *run)
 	struct run_result *result = run->result;
 	for (char **expected = run->request->expect; expected && *expected; expected++) {
 		g_autofree char *path = box_resolve_path(run->view, *expected);
-		if (holds_something(run->view, path))
+		if (is_nonempty(run->view, path))
 			continue;
 		if (!result->missing)
 			result->missing = json_array();
@@ -55,7 +55,7 @@ static char *glob_of_name(const char *path)
 }
 
 /* Installed packages have files of every common name. */
-static bool is_of_a_package(const char *path)
+static bool is_in_package(const char *path)
 {
 	return strstr(path, "/site-packages/") || strstr(path, "/node_modules/") || strstr(path, "/.git/");
 }
@@ -75,8 +75,8 @@ static char *find_elsewhere(const struct box_view *view, const char *expected)
 		for (unsigned j = 0; j < listing.entries->len; j++) {
 			const struct file_entry *entry =
 				&g_array_index(listing.entries, struct file_entry, j);
-			if (entry->info.modified_ns <= found_ns || is_of_a_package(entry->path) ||
-			    !holds_something(view, entry->path))
+			if (entry->info.modified_ns <= found_ns || is_in_package(entry->path) ||
+			    !is_nonempty(view, entry->path))
 				continue;
 			g_free(found);
 			found = g_strdup(entry->path);
@@ -89,7 +89,7 @@ static char *find_elsewhere(const struct box_view *view, const char *expected)
 char *expect_hint(const struct run *run)
 {
 	const json_t *missing = run->result->missing;
-	for (size_t i = 0; i < MIN(json_array_size(missing), MAX_SOUGHT); i++) {
+	for (size_t i = 0; i < MIN(json_array_size(missing), MAX_SEARCHED_FILES); i++) {
 		const char *expected = json_string_value(json_array_get(missing, i));
 		g_autofree char *found = find_elsewhere(run->view, expected);
 		if (found)

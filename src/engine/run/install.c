@@ -52,7 +52,7 @@ static bool is_permitted(char **installable, const struct installer *installer, 
 }
 
 /* Returns 1 if it succeeded, or 0 with the run's hint set. */
-static int install(struct run *run, const char *command, struct error *error)
+static int run_installer(struct run *run, const char *command, struct error *error)
 {
 	g_autoptr(GBytes) text = g_bytes_new(command, strlen(command));
 	struct run_request request = { .command = text,
@@ -61,27 +61,28 @@ static int install(struct run *run, const char *command, struct error *error)
 				       .door = run->request->door,
 				       .timeout_ms = INSTALL_TIMEOUT_MS,
 				       .kill_leftovers = true };
-	cleanup_result struct run_result done = RUN_RESULT_INIT;
-	if (subtask_perform(run->view, &request, run->io, SUBTASK_SILENT, &done, error) < 0)
+	cleanup_result struct run_result install_result = RUN_RESULT_INIT;
+	if (subtask_perform(run->view, &request, run->io, SUBTASK_SILENT, &install_result, error) < 0)
 		return -1;
-	if (done.outcome == OUTCOME_OK) {
+	if (install_result.outcome == OUTCOME_OK) {
 		result_add_attempt(run->result, "install", OUTCOME_OK, command);
 		return 1;
 	}
 
-	g_autofree char *said = capture_excerpt(&done.output[STREAM_STDERR]);
-	g_autofree char *detail = g_strdup_printf("%s: %s", command, said);
-	result_add_attempt(run->result, "install", done.outcome, detail);
+	g_autofree char *excerpt = capture_excerpt(&install_result.output[STREAM_STDERR]);
+	g_autofree char *detail = g_strdup_printf("%s: %s", command, excerpt);
+	result_add_attempt(run->result, "install", install_result.outcome, detail);
 	run->method = NULL;
-	if (done.outcome == OUTCOME_CANCELLED || done.outcome == OUTCOME_UNAVAILABLE)
-		run->result->outcome = done.outcome;
-	run->result->hint = g_strdup_printf("A module is missing, and `%s` failed: %s", command,
-					    done.hint ?: (said[0] ? said : outcome_names[done.outcome]));
+	if (install_result.outcome == OUTCOME_CANCELLED || install_result.outcome == OUTCOME_UNAVAILABLE)
+		run->result->outcome = install_result.outcome;
+	run->result->hint = g_strdup_printf(
+		"A module is missing, and `%s` failed: %s", command,
+		install_result.hint ?: (excerpt[0] ? excerpt : outcome_names[install_result.outcome]));
 	return 0;
 }
 
 /* Returns as install does; also 0 if there is nothing to install. */
-static int install_for(struct run *run, struct error *error)
+static int install_missing_package(struct run *run, struct error *error)
 {
 	struct run_result *result = run->result;
 	const struct installer *installer;
@@ -101,10 +102,10 @@ static int install_for(struct run *run, struct error *error)
 	g_autofree char *detail = g_strdup_printf("the package %s is missing", package);
 	g_autofree char *command = g_strdup_printf("%s %s", installer->command, package);
 	result_add_attempt(result, run->method, result->outcome, detail);
-	int status = install(run, command, error);
+	int status = run_installer(run, command, error);
 	if (status > 0)
-		run_remark(run, "The package `%s` was missing, so it was installed and the code ran again.",
-			   package);
+		run_add_hint(run, "The package `%s` was missing, so it was installed and the code ran again.",
+			     package);
 	return status;
 }
 
@@ -123,7 +124,7 @@ static GBytes *input_so_far(const struct run *run)
 int execute_installing(struct run *run, run_executor *execute, void *user, struct error *error)
 {
 	g_autoptr(GByteArray) input_copy = run->input_copy = g_byte_array_new();
-	int status = execute(run, user, error) < 0 ? -1 : install_for(run, error);
+	int status = execute(run, user, error) < 0 ? -1 : install_missing_package(run, error);
 	g_autoptr(GBytes) input = status > 0 ? input_so_far(run) : NULL;
 	run->input_copy = NULL;
 	if (status <= 0)
@@ -132,7 +133,7 @@ int execute_installing(struct run *run, run_executor *execute, void *user, struc
 	const struct run_request *first = run->request;
 	struct run_request second = *first;
 	second.input = input;
-	result_begin_again(run->result);
+	result_reset(run->result);
 	run->request = &second;
 	status = execute(run, user, error);
 	run->request = first;

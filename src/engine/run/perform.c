@@ -30,17 +30,17 @@ static bool is_our_fault(const struct error *error)
 	       error->kind == ERROR_TIMEOUT;
 }
 
-static int execute_and_mend(struct run *run, run_executor *execute, void *user, struct error *error)
+static int execute_and_recover(struct run *run, run_executor *execute, void *user, struct error *error)
 {
 	if (run->request->task)
 		return agent_run_task(run, NULL, error);
 	int status = run->request->install_missing ? execute_installing(run, execute, user, error)
 						   : execute(run, user, error);
-	return status == 0 && run->failed_driver ? execute_plainly(run, NULL, error) : status;
+	return status == 0 && run->failed_driver ? execute_without_driver(run, NULL, error) : status;
 }
 
 /* A run is not over until its files are safe here. If they cannot be, that also says best why it failed. */
-static int settle(const struct run *run, int status, struct error *error)
+static int sync_files(const struct run *run, int status, struct error *error)
 {
 	struct box *box = run->view->box;
 	if (!box_ops(box)->settle || (status < 0 && !is_our_fault(error)))
@@ -78,9 +78,9 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 
 	network_foresee(box, run->request);
 	int64_t start_us = clock_now_us();
-	int status = execute_and_mend(run, execute, user, error);
+	int status = execute_and_recover(run, execute, user, error);
 	result->duration_us = clock_now_us() - start_us;
-	if (settle(run, status, error) < 0)
+	if (sync_files(run, status, error) < 0)
 		return -1;
 
 	/* A task's result is that of its last step, which has been judged. */
@@ -91,7 +91,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	}
 	hints_add(run, start_us);
 	if (run->request->agent_fallback)
-		agent_take_over(run);
+		agent_fall_back(run);
 	inventory_list_changes(inventory, workspace_fd, result);
 	g_free(result->files_dir);
 	result->files_dir = g_strdup(workdir);
@@ -106,7 +106,7 @@ int run_perform(struct run *run, run_executor *execute, void *user, struct error
 	run->failed_driver = NULL;
 	cleanup_inventory struct inventory inventory = { 0 };
 	int status = execute_and_judge(run, execute, user, &inventory, error);
-	g_autofree char *remark = g_steal_pointer(&run->remark);
+	g_autofree char *hint_prefix = g_steal_pointer(&run->hint_prefix);
 	if (status < 0) {
 		if (!is_our_fault(error))
 			return -1;
@@ -116,9 +116,9 @@ int run_perform(struct run *run, run_executor *execute, void *user, struct error
 		result_add_attempt(result, run->method, result->outcome,
 				   result->outcome == OUTCOME_UNAVAILABLE ? result->hint
 									  : box_ops(run->view->box)->caveat);
-	if (remark) {
+	if (hint_prefix) {
 		g_autofree char *advice = result->hint;
-		result->hint = g_strjoin(" ", remark, advice, NULL);
+		result->hint = g_strjoin(" ", hint_prefix, advice, NULL);
 	}
 	if (run->io->on_finish)
 		run->io->on_finish(run->io->user, run->view, &inventory);

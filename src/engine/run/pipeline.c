@@ -24,7 +24,7 @@ void pipeline_judge(struct run *run)
 			continue;
 		json_array_append_new(result->failed_stages,
 				      json_pack("{sI si}", "stage", (json_int_t)stage, "exit_code", code));
-		run_remark(run, "Stage %zu of %zu in the last pipeline failed with exit code %d.", stage,
-			   count, code);
+		run_add_hint(run, "Stage %zu of %zu in the last pipeline failed with exit code %d.", stage,
+			     count, code);
 	}
 }

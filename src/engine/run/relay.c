@@ -95,7 +95,7 @@ static size_t move_output(struct relay *relay, enum stream stream)
 	return (size_t)size;
 }
 
-static void take_input(struct relay *relay)
+static void read_caller_input(struct relay *relay)
 {
 	char bytes[READ_BYTES];
 	ssize_t size = read(relay->io->input_fd, bytes, sizeof(bytes));
@@ -107,7 +107,7 @@ static void take_input(struct relay *relay)
 		relay->caller_input_ended = true;
 }
 
-static void give_input(struct relay *relay)
+static void write_pending_input(struct relay *relay)
 {
 	size_t size;
 	const char *bytes = g_bytes_get_data(relay->pending, &size);
@@ -158,7 +158,7 @@ static void choose_waits(struct relay *relay, struct pollfd *waits)
 }
 
 /* Returns whether the caller steered. */
-static bool serve_waits(struct relay *relay, const struct pollfd *waits, struct run_control *steer)
+static bool serve_waits(struct relay *relay, const struct pollfd *waits, struct run_control *control)
 {
 	bool was_gone = relay->caller_gone;
 	for (enum stream stream = STREAM_STDOUT; stream <= STREAM_STDERR; stream++)
@@ -167,24 +167,24 @@ static bool serve_waits(struct relay *relay, const struct pollfd *waits, struct 
 	if (waits[AT_INPUT].revents & POLLHUP)
 		relay_clear(relay);
 	else if (waits[AT_INPUT].revents)
-		give_input(relay);
+		write_pending_input(relay);
 	if (waits[AT_CALLER_INPUT].revents)
-		take_input(relay);
+		read_caller_input(relay);
 	relay->caller_gone |= waits[AT_HANGUP].revents != 0;
 
 	if (relay->caller_gone && !was_gone) {
-		*steer = (struct run_control){ .kind = RUN_CONTROL_CANCEL };
+		*control = (struct run_control){ .kind = RUN_CONTROL_CANCEL };
 		return true;
 	}
 	if (!waits[AT_CONTROL].revents)
 		return false;
-	ssize_t size = read(relay->io->run_control_fd, steer, sizeof(*steer));
+	ssize_t size = read(relay->io->run_control_fd, control, sizeof(*control));
 	relay->control_ended = size == 0;
-	return size == sizeof(*steer);
+	return size == sizeof(*control);
 }
 
 int relay_wait(struct relay *relay, const int *watched, int watched_count, int64_t deadline_us,
-	       struct run_control *steer)
+	       struct run_control *control)
 {
 	for (;;) {
 		struct pollfd waits[AT_WATCHED + RELAY_MAX_WATCHED];
@@ -202,7 +202,7 @@ int relay_wait(struct relay *relay, const int *watched, int watched_count, int64
 
 		/* Judged before serving, which can wait long on a slow caller. */
 		bool overdue = deadline_us != NO_DEADLINE && clock_now_us() >= deadline_us;
-		if (serve_waits(relay, waits, steer))
+		if (serve_waits(relay, waits, control))
 			return RELAY_CONTROL;
 		for (int i = 0; i < watched_count; i++)
 			if (waits[AT_WATCHED + i].revents)

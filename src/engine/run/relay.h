@@ -86,11 +86,11 @@ enum {
 
 /*
  * Relays until one of @watched is readable, and returns the lowest such index; or until the deadline; or
- * until the caller steers, and then fills in *@steer. A caller that has gone is reported once, as
+ * until the caller steers, and then fills in *@control. A caller that has gone is reported once, as
  * RUN_CONTROL_CANCEL.
  */
 int relay_wait(struct relay *relay, const int *watched, int watched_count, int64_t deadline_us,
-	       struct run_control *steer);
+	       struct run_control *control);
 
 /* Relays the output that is waiting now, without waiting for writers that live on. */
 void relay_flush(struct relay *relay);

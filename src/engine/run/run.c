@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-bool run_take_event(const struct run *run, json_t *event, size_t size)
+bool run_add_event(const struct run *run, json_t *event, size_t size)
 {
 	if (!result_add_event(run->result, event, size))
 		return false;
@@ -11,14 +11,14 @@ bool run_take_event(const struct run *run, json_t *event, size_t size)
 	return true;
 }
 
-void run_remark(struct run *run, const char *format, ...)
+void run_add_hint(struct run *run, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
 	g_autofree char *sentence = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	g_autofree char *earlier = run->remark;
-	run->remark = earlier ? g_strjoin(" ", earlier, sentence, NULL) : g_steal_pointer(&sentence);
+	g_autofree char *earlier = run->hint_prefix;
+	run->hint_prefix = earlier ? g_strjoin(" ", earlier, sentence, NULL) : g_steal_pointer(&sentence);
 }
 
 const struct capture *run_stderr(const struct run *run)

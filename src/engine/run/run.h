@@ -12,7 +12,7 @@ struct run {
 	const char *method; /* for `attempts`; set by the executor. NULL once the last one is recorded */
 	const struct language *failed_driver; /* set by the executor if that ended before any code ran */
 	GByteArray *input_copy;               /* as a relay's */
-	char *remark;                         /* on what was done to recover, for the hint */
+	char *hint_prefix;                    /* on what was done to recover, for the hint */
 };
 
 /*
@@ -26,10 +26,10 @@ typedef int run_executor(struct run *run, void *user, struct error *error);
  * Takes a driver's event into the result, and passes it to the caller. False if it is of no type that results
  * hold.
  */
-bool run_take_event(const struct run *run, json_t *event, size_t size);
+bool run_add_event(const struct run *run, json_t *event, size_t size);
 
 /* Adds a sentence to the hint that the run will have. */
-void run_remark(struct run *run, const char *format, ...) printf_like(2);
+void run_add_hint(struct run *run, const char *format, ...) printf_like(2);
 
 /* The capture that holds the run's stderr, which is that of stdout when the two are merged. */
 const struct capture *run_stderr(const struct run *run);

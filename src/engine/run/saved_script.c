@@ -41,7 +41,7 @@ static int move_to_free_name(const struct box_view *view, const char *from, cons
 	return -1;
 }
 
-static int save(struct saved_script *saved, const char *folder, const char *name)
+static int save_script(struct saved_script *saved, const char *folder, const char *name)
 {
 	/* An upload would make a missing folder, and replace a file. A move can refuse to. */
 	struct error error;
@@ -74,7 +74,7 @@ void saved_script_place(struct saved_script *saved, const struct box_view *view,
 	g_autofree char *folder =
 		request->script_path ? g_path_get_dirname(request->script_path) : g_strdup(cwd);
 	g_autofree char *name = script_name(request, language);
-	if (save(saved, folder, name) < 0)
+	if (save_script(saved, folder, name) < 0)
 		return;
 	request->code = saved->code;
 	request->script_path = saved->file.path;
@@ -91,19 +91,19 @@ static void remove_from_outside(const struct saved_script *saved)
 	const char *path = saved->file.path;
 	if (!g_str_has_prefix(path, SANDBOX_WORKSPACE "/") || path_climbs(path))
 		return;
-	g_auto(GStrv) steps = g_strsplit(path + strlen(SANDBOX_WORKSPACE "/"), "/", -1);
+	g_auto(GStrv) components = g_strsplit(path + strlen(SANDBOX_WORKSPACE "/"), "/", -1);
 	cleanup_fd int folder_fd = box_ops(saved->view->box)->open_workspace(saved->view->box);
-	char **step = steps;
-	for (; step[1]; step++) {
+	char **component = components;
+	for (; component[1]; component++) {
 		cleanup_fd int parent_fd = folder_fd;
-		folder_fd = openat(parent_fd, **step ? *step : ".",
+		folder_fd = openat(parent_fd, **component ? *component : ".",
 				   O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	}
 	struct stat status;
-	if (fstatat(folder_fd, *step, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	if (fstatat(folder_fd, *component, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
 	    is_as_saved(saved, (uint64_t)status.st_size,
 			(int64_t)((uint64_t)status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec)))
-		unlinkat(folder_fd, *step, 0);
+		unlinkat(folder_fd, *component, 0);
 }
 
 static void remove_if_as_saved(const struct saved_script *saved)
@@ -135,30 +135,30 @@ static bool is_written_by_code(const char *name, const struct run *run)
 	return !g_str_equal(name, script) && !g_strv_contains(driver_files, name);
 }
 
-void keep_files_beside_script(const struct run *run, uint32_t tag)
+void move_files_from_script_folder(const struct run *run, uint32_t tag)
 {
 	struct error error;
 	g_autofree char *folder = g_strdup_printf(SANDBOX_CODE "/%u", tag);
 	cleanup_file_listing struct file_listing listing = { 0 };
-	bool kept_all =
+	bool moved_all =
 		files_list(run->view, folder, &(struct file_query){ .depth = 1 }, &listing, &error) == 0;
 	g_autoptr(GString) names = g_string_new(NULL);
-	for (unsigned i = 0, count = 0; kept_all && i < listing.entries->len; i++) {
+	for (unsigned i = 0, count = 0; moved_all && i < listing.entries->len; i++) {
 		const char *path = g_array_index(listing.entries, struct file_entry, i).path;
 		g_autofree char *name = g_path_get_basename(path);
 		cleanup_file_entry struct file_entry moved = { 0 };
 		if (!is_written_by_code(name, run))
 			continue;
-		kept_all = move_to_free_name(run->view, path, run->result->cwd, name, &moved) == 0;
-		if (kept_all && ++count <= NAMED_IN_NOTICE)
+		moved_all = move_to_free_name(run->view, path, run->result->cwd, name, &moved) == 0;
+		if (moved_all && ++count <= NAMED_IN_NOTICE)
 			g_string_append_printf(names, "%s%s", count > 1 ? ", " : "", moved.path);
-		else if (kept_all && count == NAMED_IN_NOTICE + 1)
+		else if (moved_all && count == NAMED_IN_NOTICE + 1)
 			g_string_append(names, " and more");
 	}
 
 	g_autofree char *text = g_utf8_make_valid(names->str, -1);
 	g_autofree char *sentence = NULL;
-	if (!kept_all || listing.truncated) {
+	if (!moved_all || listing.truncated) {
 		sentence = g_strdup_printf(
 			"The code wrote files beside its own, in %s, and not all could be moved to the working directory. The rest go when the sandbox stops.",
 			folder);

@@ -30,4 +30,4 @@ void saved_script_clear(struct saved_script *saved);
  * Code that was not saved can still find its folder, through a module that it imports. This moves what it
  * wrote there to the working directory, replacing nothing, and says so in the result's notice.
  */
-void keep_files_beside_script(const struct run *run, uint32_t tag);
+void move_files_from_script_folder(const struct run *run, uint32_t tag);

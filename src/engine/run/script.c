@@ -123,11 +123,11 @@ int script_prepare(struct script *script, const struct box_view *view, const str
 	g_autofree char *path = place_script(script, request, language);
 	if (language == &shell_text || language == LANGUAGE_BASH)
 		watch_pipelines(script);
-	bool plainly = request->without_driver && language->plain_command[0];
-	script->driver = language->plain_command[0] && !plainly ? language : NULL;
-	launch->job.argv = command_line(view, plainly ? language->plain_command : language->command,
+	bool without_driver = request->without_driver && language->plain_command[0];
+	script->driver = language->plain_command[0] && !without_driver ? language : NULL;
+	launch->job.argv = command_line(view, without_driver ? language->plain_command : language->command,
 					launch->job.tag, path, request->argv);
-	launch->may_start_warm = language->starts_warm && !plainly;
+	launch->may_start_warm = language->starts_warm && !without_driver;
 	launch->flavour = language->starts_warm ? launch_flavour(view, request->code) : WARM_BARE;
 	return 0;
 }

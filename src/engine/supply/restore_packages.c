@@ -25,7 +25,7 @@ static char **strings_of(const json_t *array)
 	return g_strv_builder_end(strings);
 }
 
-static void name_some(struct attempt_log *attempts, const char *heading, char **names)
+static void add_list_notice(struct attempt_log *attempts, const char *heading, char **names)
 {
 	unsigned count = g_strv_length(names);
 	g_autoptr(GString) list = g_string_new(NULL);
@@ -36,8 +36,8 @@ static void name_some(struct attempt_log *attempts, const char *heading, char **
 				       count > NAMED_IN_NOTICE ? " and more" : "");
 }
 
-static enum outcome install_again(const struct box_view *view, const struct run_io *io, char **packages,
-				  struct attempt_log *attempts)
+static enum outcome reinstall(const struct box_view *view, const struct run_io *io, char **packages,
+			      struct attempt_log *attempts)
 {
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
 	g_strv_builder_add_many(line, view->interpreters->python ?: "python3",
@@ -47,7 +47,7 @@ static enum outcome install_again(const struct box_view *view, const struct run_
 						       .argv = g_strv_builder_end(line),
 						       .timeout_ms = INSTALL_TIMEOUT_MS };
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	bool ended =
+	bool completed =
 		subtask_perform(view, &request, io, SUBTASK_SILENT, &result, &(struct error){ 0 }) == 0 &&
 		result.outcome == OUTCOME_OK;
 
@@ -55,11 +55,11 @@ static enum outcome install_again(const struct box_view *view, const struct run_
 	g_auto(GStrv) failed = g_strsplit(g_strchomp(printed), "\n", -1);
 	g_autofree char *all = g_strjoinv(", ", packages);
 	attempt_log_add(attempts, box_backend_name(view->box), "reinstall",
-			ended && failed[0] ? OUTCOME_ERROR : result.outcome, all);
-	if (ended && !failed[0])
-		name_some(attempts, "Installed again", packages);
+			completed && failed[0] ? OUTCOME_ERROR : result.outcome, all);
+	if (completed && !failed[0])
+		add_list_notice(attempts, "Installed again", packages);
 	else
-		name_some(attempts, "Could not be installed again", ended ? failed : packages);
+		add_list_notice(attempts, "Could not be installed again", completed ? failed : packages);
 	return result.outcome;
 }
 
@@ -78,9 +78,9 @@ bool restore_packages(const struct box_view *view, const struct run_io *io, stru
 			       "files elsewhere did not follow.",
 			       ops->name);
 	g_auto(GStrv) left_out = strings_of(json_object_get(record, "left_out"));
-	name_some(attempts, "These were too large or unreadable, and did not follow", left_out);
+	add_list_notice(attempts, "These were too large or unreadable, and did not follow", left_out);
 	g_auto(GStrv) packages = strings_of(json_object_get(record, "packages"));
-	if (packages[0] && install_again(view, io, packages, attempts) == OUTCOME_CANCELLED)
+	if (packages[0] && reinstall(view, io, packages, attempts) == OUTCOME_CANCELLED)
 		return false;
 	if (!ops->is_remote)
 		files_remove(view, RECORD, false, &ignored);

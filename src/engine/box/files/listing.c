@@ -31,8 +31,8 @@ static void add_entry(struct file_listing *listing, const char *folder,
 	g_array_append_val(listing->entries, entry);
 }
 
-static int collect(int channel_fd, const struct file_request *request, struct file_listing *listing,
-		   struct error *error)
+static int receive_entries(int channel_fd, const struct file_request *request, struct file_listing *listing,
+			   struct error *error)
 {
 	g_autofree struct file_chunk *chunk = g_new(struct file_chunk, 1);
 	for (size_t total_bytes = 0; !listing->truncated;) {
@@ -72,13 +72,13 @@ int files_list(const struct box_view *view, const char *path, const struct file_
 	    file_request_set(request.text, sizeof(request.text), query->text, error) < 0)
 		return -1;
 	struct file_reply reply;
-	cleanup_fd int channel_fd = files_ask(view, path, &request, &reply, error);
+	cleanup_fd int channel_fd = files_send_request(view, path, &request, &reply, error);
 	if (channel_fd < 0)
 		return -1;
 
 	listing->entries = g_array_new(FALSE, FALSE, sizeof(struct file_entry));
 	g_array_set_clear_func(listing->entries, (GDestroyNotify)file_entry_clear);
-	if (collect(channel_fd, &request, listing, error) < 0)
+	if (receive_entries(channel_fd, &request, listing, error) < 0)
 		return -1;
 	g_array_sort(listing->entries, compare_entries);
 	return 0;

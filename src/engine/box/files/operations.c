@@ -4,8 +4,8 @@
 #include "engine/box/files/internal.h"
 
 /* A last slash is dropped, since with it a link would stand for what it leads to. */
-static int resolve(const struct box_view *view, const char *path, char resolved[PATH_MAX],
-		   struct error *error)
+static int resolve_path(const struct box_view *view, const char *path, char resolved[PATH_MAX],
+			struct error *error)
 {
 	g_autofree char *absolute = box_resolve_path(view, path);
 	for (size_t length = strlen(absolute); length > 1 && absolute[length - 1] == '/';)
@@ -13,15 +13,15 @@ static int resolve(const struct box_view *view, const char *path, char resolved[
 	return file_request_set(resolved, PATH_MAX, absolute, error);
 }
 
-int files_ask(const struct box_view *view, const char *path, struct file_request *request,
-	      struct file_reply *reply, struct error *error)
+int files_send_request(const struct box_view *view, const char *path, struct file_request *request,
+		       struct file_reply *reply, struct error *error)
 {
-	if (resolve(view, path, request->path, error) < 0)
+	if (resolve_path(view, path, request->path, error) < 0)
 		return -1;
 	return box_file_request(view->box, request, reply, error);
 }
 
-void files_ask_for_mode(struct file_request *request, int mode)
+void files_set_request_mode(struct file_request *request, int mode)
 {
 	if (mode != FILES_DEFAULT_MODE) {
 		request->flags |= FILE_SET_MODE;
@@ -30,11 +30,11 @@ void files_ask_for_mode(struct file_request *request, int mode)
 }
 
 /* Returns whether the worker made something, or -1. */
-static int ask_once(const struct box_view *view, const char *path, struct file_request *request,
-		    struct file_entry *entry, struct error *error)
+static int perform_operation(const struct box_view *view, const char *path, struct file_request *request,
+			     struct file_entry *entry, struct error *error)
 {
 	struct file_reply reply;
-	cleanup_fd int channel_fd = files_ask(view, path, request, &reply, error);
+	cleanup_fd int channel_fd = files_send_request(view, path, request, &reply, error);
 	if (channel_fd < 0)
 		return -1;
 	file_entry_fill(entry, request->op == FILE_MOVE ? request->destination : request->path, &reply.info,
@@ -44,15 +44,15 @@ static int ask_once(const struct box_view *view, const char *path, struct file_r
 
 int files_stat(const struct box_view *view, const char *path, struct file_entry *entry, struct error *error)
 {
-	return ask_once(view, path, &(struct file_request){ .op = FILE_STAT }, entry, error);
+	return perform_operation(view, path, &(struct file_request){ .op = FILE_STAT }, entry, error);
 }
 
 int files_make_folder(const struct box_view *view, const char *path, int mode, struct file_entry *entry,
 		      struct error *error)
 {
 	struct file_request request = { .op = FILE_MAKE_FOLDER };
-	files_ask_for_mode(&request, mode);
-	return ask_once(view, path, &request, entry, error);
+	files_set_request_mode(&request, mode);
+	return perform_operation(view, path, &request, entry, error);
 }
 
 int files_make_link(const struct box_view *view, const char *path, const char *target, bool overwrite,
@@ -61,37 +61,37 @@ int files_make_link(const struct box_view *view, const char *path, const char *t
 	struct file_request request = { .op = FILE_MAKE_LINK, .flags = overwrite ? FILE_OVERWRITE : 0 };
 	if (file_request_set(request.destination, sizeof(request.destination), target, error) < 0)
 		return -1;
-	return ask_once(view, path, &request, entry, error);
+	return perform_operation(view, path, &request, entry, error);
 }
 
 int files_move(const struct box_view *view, const char *from, const char *to, bool overwrite,
 	       struct file_entry *entry, struct error *error)
 {
 	struct file_request request = { .op = FILE_MOVE, .flags = overwrite ? FILE_OVERWRITE : 0 };
-	if (resolve(view, to, request.destination, error) < 0)
+	if (resolve_path(view, to, request.destination, error) < 0)
 		return -1;
-	return ask_once(view, from, &request, entry, error);
+	return perform_operation(view, from, &request, entry, error);
 }
 
 int files_remove(const struct box_view *view, const char *path, bool recursive, struct error *error)
 {
 	struct file_request request = { .op = FILE_REMOVE, .flags = recursive ? FILE_RECURSIVE : 0 };
-	return ask_once(view, path, &request, NULL, error);
+	return perform_operation(view, path, &request, NULL, error);
 }
 
 int files_chmod(const struct box_view *view, const char *path, int mode, struct file_entry *entry,
 		struct error *error)
 {
 	struct file_request request = { .op = FILE_CHMOD };
-	files_ask_for_mode(&request, mode);
-	return ask_once(view, path, &request, entry, error);
+	files_set_request_mode(&request, mode);
+	return perform_operation(view, path, &request, entry, error);
 }
 
 json_t *files_read_attributes(const struct box_view *view, const char *path, struct error *error)
 {
 	struct file_reply reply;
-	cleanup_fd int channel_fd =
-		files_ask(view, path, &(struct file_request){ .op = FILE_READ_ATTRIBUTES }, &reply, error);
+	cleanup_fd int channel_fd = files_send_request(
+		view, path, &(struct file_request){ .op = FILE_READ_ATTRIBUTES }, &reply, error);
 	if (channel_fd < 0)
 		return NULL;
 	g_autoptr(json_t) attributes = json_object();

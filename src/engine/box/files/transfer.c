@@ -20,8 +20,8 @@ struct upload {
 	struct file_request request;
 	int channel_fd;
 	uint64_t written_bytes;
-	uint64_t claimed_bytes; /* its share of the box's incoming_bytes */
-	uint64_t used_bytes;    /* by the sandbox's files, when last measured */
+	uint64_t reserved_bytes; /* its share of the box's incoming_bytes */
+	uint64_t used_bytes;     /* by the sandbox's files, when last measured */
 	struct breaches breaches;
 };
 
@@ -32,44 +32,45 @@ static int fail_full(const struct upload *upload, struct error *error)
 		    upload->view->spec->limits.disk_bytes >> 20);
 }
 
-static bool fits(const struct upload *upload)
+static bool fits_disk_limit(const struct upload *upload)
 {
 	const struct box_view *view = upload->view;
 	return upload->used_bytes + view->box->incoming_bytes + SLACK_BYTES <= view->spec->limits.disk_bytes;
 }
 
 /* A small upload makes do with an estimate, unless that would refuse it. */
-static void measure(struct upload *upload)
+static void measure_used_bytes(struct upload *upload)
 {
 	struct box *box = upload->view->box;
 	uint64_t stored_bytes = box->stored_bytes;
-	if (stored_bytes && upload->claimed_bytes <= SMALL_UPLOAD_BYTES) {
+	if (stored_bytes && upload->reserved_bytes <= SMALL_UPLOAD_BYTES) {
 		/* Where nothing has run yet, only uploads have written. */
 		uint64_t seen_bytes =
 			box->last_tag ? box_ops(box)->measure_disk(box, SMALL_UPLOAD_ENTRIES) : 0;
 		upload->used_bytes = MAX(stored_bytes, seen_bytes);
-		if (fits(upload))
+		if (fits_disk_limit(upload))
 			return;
 	}
 	box->stored_bytes = upload->used_bytes = box_ops(box)->measure_disk(box, UINT64_MAX);
 }
 
-static int claim(struct upload *upload, uint64_t size, struct error *error)
+static int reserve_space(struct upload *upload, uint64_t size, struct error *error)
 {
-	uint64_t before = upload->claimed_bytes;
+	uint64_t before = upload->reserved_bytes;
 	if (size <= before)
 		return 0;
 	if (size > upload->view->spec->limits.disk_bytes)
 		return fail_full(upload, error);
-	upload->claimed_bytes = size;
+	upload->reserved_bytes = size;
 	upload->view->box->incoming_bytes += size - before;
-	if (before == 0 || (before <= SMALL_UPLOAD_BYTES && (size > SMALL_UPLOAD_BYTES || !fits(upload))))
-		measure(upload);
-	return fits(upload) ? 0 : fail_full(upload, error);
+	if (before == 0 ||
+	    (before <= SMALL_UPLOAD_BYTES && (size > SMALL_UPLOAD_BYTES || !fits_disk_limit(upload))))
+		measure_used_bytes(upload);
+	return fits_disk_limit(upload) ? 0 : fail_full(upload, error);
 }
 
 /* What code writes meanwhile can still bring the limit down on the worker. */
-static int explain(const struct upload *upload, struct error *error)
+static int fail_write(const struct upload *upload, struct error *error)
 {
 	struct breaches now;
 	box_ops(upload->view->box)->read_breaches(upload->view->box, &now);
@@ -85,21 +86,21 @@ struct upload *upload_begin(const struct box_view *view, const char *path, int m
 	}
 	g_autoptr(upload_t) upload = g_new(struct upload, 1);
 	*upload = (struct upload){ .view = view, .request.op = FILE_WRITE, .channel_fd = -1 };
-	files_ask_for_mode(&upload->request, mode);
-	if (claim(upload, (uint64_t)MAX(size, 0), error) < 0)
+	files_set_request_mode(&upload->request, mode);
+	if (reserve_space(upload, (uint64_t)MAX(size, 0), error) < 0)
 		return NULL;
 	box_ops(view->box)->read_breaches(view->box, &upload->breaches);
 	struct file_reply reply;
-	upload->channel_fd = files_ask(view, path, &upload->request, &reply, error);
+	upload->channel_fd = files_send_request(view, path, &upload->request, &reply, error);
 	return upload->channel_fd < 0 ? NULL : g_steal_pointer(&upload);
 }
 
 int upload_write(struct upload *upload, const void *data, size_t size, struct error *error)
 {
 	upload->written_bytes += size;
-	if (claim(upload, upload->written_bytes, error) < 0)
+	if (reserve_space(upload, upload->written_bytes, error) < 0)
 		return -1;
-	return box_write_some(upload->channel_fd, data, size, error) < 0 ? explain(upload, error) : 0;
+	return box_write_some(upload->channel_fd, data, size, error) < 0 ? fail_write(upload, error) : 0;
 }
 
 int upload_set_attribute(struct upload *upload, const char *name, const char *value, struct error *error)
@@ -114,7 +115,7 @@ int upload_commit(struct upload *upload, struct file_entry *entry, struct error 
 {
 	struct file_reply reply;
 	if (box_write_commit(upload->channel_fd, &reply, error) < 0)
-		return explain(upload, error);
+		return fail_write(upload, error);
 	upload->view->box->stored_bytes += upload->written_bytes + BLOCK_BYTES;
 	file_entry_fill(entry, upload->request.path, &reply.info, reply.link_target);
 	return 0;
@@ -125,7 +126,7 @@ void upload_free(struct upload *upload)
 	if (!upload)
 		return;
 	close_fd(&upload->channel_fd);
-	upload->view->box->incoming_bytes -= upload->claimed_bytes;
+	upload->view->box->incoming_bytes -= upload->reserved_bytes;
 	g_free(upload);
 }
 
@@ -151,7 +152,7 @@ struct download *download_begin(const struct box_view *view, const char *path, i
 {
 	struct file_request request = { .op = FILE_READ, .offset = offset, .length = length };
 	struct file_reply reply;
-	int channel_fd = files_ask(view, path, &request, &reply, error);
+	int channel_fd = files_send_request(view, path, &request, &reply, error);
 	if (channel_fd < 0)
 		return NULL;
 	if (info)

@@ -15,7 +15,7 @@ struct watch *watch_begin(const struct box_view *view, const char *path, bool re
 	g_autoptr(watch_t) watch = g_new(struct watch, 1);
 	watch->request = (struct file_request){ .op = FILE_WATCH, .flags = recursive ? FILE_RECURSIVE : 0 };
 	struct file_reply reply;
-	watch->channel_fd = files_ask(view, path, &watch->request, &reply, error);
+	watch->channel_fd = files_send_request(view, path, &watch->request, &reply, error);
 	return watch->channel_fd < 0 ? NULL : g_steal_pointer(&watch);
 }
 
