@@ -16,6 +16,7 @@ enum {
 	MAX_URL_BYTES = 16 << 10
 };
 
+/* A JSON object that maps each service's port, and its host port, to the port inside the sandbox. */
 static char *served_ports(const struct sandbox_use *use)
 {
 	g_autoptr(json_t) ports = json_object();
@@ -32,7 +33,10 @@ static char *served_ports(const struct sandbox_use *use)
 	return json_dumps(ports, JSON_COMPACT);
 }
 
-/* The sandbox cannot reach the server, so a preview of its own becomes the port behind it. */
+/*
+ * The sandbox cannot reach the server, so the URL of one of its own previews is rewritten to the port behind
+ * it.
+ */
 static char *preview_to_localhost(const struct sandbox_use *use, const char *url)
 {
 	g_autofree char *pattern =
@@ -74,7 +78,7 @@ json_t *sandbox_use_fetch(const struct sandbox_use *use, const struct fetch *fet
 	g_autoptr(GString) printed = capture_render(&result.output[STREAM_STDOUT], CAPTURE_CAP_BYTES);
 	g_autoptr(json_t) page =
 		json_text_load(printed->str, printed->len, JSON_ALLOW_NUL, JSON_TEXT_MAX_VALUES, error);
-	/* The gateway refuses with a page of its own, which must not pass for the site's. */
+	/* The gateway refuses with a page of its own, which must not be taken for the web site's. */
 	struct remedy remedy;
 	g_autofree char *refusal = network_refusal(use->view.box, start_us, &remedy);
 	const char *text = json_string_value(json_object_get(page, "text"));

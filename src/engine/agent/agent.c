@@ -17,7 +17,7 @@ enum ending {
 	GAVE_UP,
 	STUCK,
 	OUT_OF_STEPS,
-	INTERRUPTED /* by an error, or by the end of the last step */
+	INTERRUPTED /* the last step was cancelled, or its sandbox failed */
 };
 
 struct agent {
@@ -25,9 +25,10 @@ struct agent {
 	struct chat chat;
 	struct run_result last; /* of the latest step that ran */
 	bool has_run;
-	bool has_started; /* some step's code may have */
+	bool has_started; /* the code of some step may have begun */
 	json_t *steps;
-	json_t *last_failure; /* the code of the latest reply, and our answer; NULL if it found no fault */
+	/* To detect a model that repeats itself: */
+	json_t *last_failure; /* the latest feedback and code; NULL if that reply made progress */
 	char *summary;
 };
 
@@ -103,7 +104,7 @@ static int check_time(const struct agent *agent, struct error *error)
 	return clock_now_us() < agent->chat.deadline_us ? 0 : fail(error, ERROR_TIMEOUT, "the time is up");
 }
 
-/* In order, until one fails. */
+/* Runs the reply's steps in order, until one fails. */
 static int run_steps(struct agent *agent, const char *text, const struct reply *reply, struct turn *turn,
 		     struct error *error)
 {
@@ -137,7 +138,9 @@ static enum follow_up choose_follow_up(const struct agent *agent, const struct r
 	return needs_confirming ? FOLLOW_UP_CONFIRMATION : FOLLOW_UP_NEXT_STEP_OR_VERDICT;
 }
 
-/* Tells the model how its reply fared. Returns whether the reply before had the same code and the same fault.
+/*
+ * Tells the model how its reply went. Returns whether the previous reply had the same code and failed in the
+ * same way.
  */
 static bool send_feedback(struct agent *agent, const struct reply *reply, const struct turn *turn,
 			  enum follow_up follow_up)
@@ -201,7 +204,10 @@ static int run_turns(struct agent *agent, struct error *error)
 	return OUT_OF_STEPS;
 }
 
-/* The result is the last step's so far, and that step may well have exited with 0. */
+/*
+ * Marks a task that was not completed as failed. Until now the result is that of the last step, which may
+ * well have exited with 0.
+ */
 static void set_unfinished(const struct agent *agent, enum ending ending)
 {
 	struct run *run = agent->run;
@@ -242,7 +248,10 @@ static int set_cut_short(const struct agent *agent, const struct error *error)
 int execute_task(struct run *run, void *user, struct error *error)
 {
 	(void)user;
-	/* A step or a question that hangs leaves time for another. */
+	/*
+	 * Each step and each request to the model gets half the time, so one that hangs leaves time for
+	 * another.
+	 */
 	int64_t timeout_ms = run_request_timeout_ms(run->request);
 	int64_t reply_timeout_ms = timeout_ms ? timeout_ms / 2 + 1 : DEFAULT_REPLY_TIMEOUT_MS;
 	g_autoptr(json_t) messages = json_array();

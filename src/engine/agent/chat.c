@@ -34,8 +34,10 @@ void chat_report_progress(const struct chat *chat, const char *format, ...)
 		io->on_output(io->user, STREAM_STDERR, text, strlen(text));
 }
 
-/* Until @fd, which may be -1, is readable, or until @until_us. It keeps the caller's connection alive, and
- * fails if the box ends. */
+/*
+ * Waits until @fd, which may be -1, is readable, or until @until_us. Keeps the caller's connection alive
+ * meanwhile. Fails if the caller cancels, the box ends or the task's time is up.
+ */
 static int wait_cancellably(const struct chat *chat, int fd, int64_t until_us, struct error *error)
 {
 	struct relay relay = relay_new(chat->run->io, chat->run->result, (int[]){ -1, -1 }, -1, NULL);
@@ -53,7 +55,10 @@ static int wait_cancellably(const struct chat *chat, int fd, int64_t until_us, s
 	return clock_now_us() < chat->deadline_us ? 0 : fail(error, ERROR_TIMEOUT, "the time is up");
 }
 
-/* One request, on a thread of its own. Whichever thread has finished writes to the request's `cancel_fd`. */
+/*
+ * One HTTP request, made on a thread of its own. The request's `cancel_fd` works both ways: that thread
+ * writes to it when it has finished, and the run's thread writes to it to cancel.
+ */
 struct exchange {
 	struct http_request request;
 	struct http_response *response;
@@ -112,7 +117,7 @@ static int post_messages(const struct chat *chat, struct http_response *response
 	g_thread_join(thread);
 	if (status < 0 || exchange.status == 0)
 		return status < 0 ? -1 : 1;
-	/* Asking again would most likely buy the same reply. */
+	/* Asking again would most likely get the same reply. */
 	if (exchange.error.kind == ERROR_TOO_LARGE)
 		return refuse_reply(&exchange.error, error);
 	*error = exchange.error;

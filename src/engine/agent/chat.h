@@ -1,5 +1,6 @@
 /*
- * Asking the operator's model, at an endpoint for OpenAI's chat completions. The request is the host's own.
+ * Calling the operator's model, at an endpoint for OpenAI's chat completions. The host makes the request, not
+ * the sandbox.
  */
 #pragma once
 
@@ -22,5 +23,5 @@ void chat_add(struct chat *chat, const char *role, json_t *content);
  */
 const char *chat_complete(struct chat *chat, struct error *error);
 
-/* Progress for the caller. It is passed on as stderr, but is no part of the result. */
+/* Tells the caller of progress. It is passed on as stderr, but is no part of the result. */
 void chat_report_progress(const struct chat *chat, const char *format, ...) printf_like(2);

@@ -1,4 +1,4 @@
-/* What the model is told. */
+/* The messages to the model: its rules, its task, and the feedback on each reply. */
 #pragma once
 
 #include "engine/agent/reply.h"
@@ -15,7 +15,7 @@ enum follow_up {
 	FOLLOW_UP_CONFIRMATION /* of a verdict that it gave before it could see a step's stderr */
 };
 
-/* Each adds to the answer to @reply: how its step @index ended; and, last, what is to happen now. */
+/* These build the feedback on @reply: first how each step ended, then what the model is to do next. */
 void prompt_add_step(GString *feedback, const struct reply *reply, unsigned index,
 		     const struct run_result *result);
 void prompt_add_follow_up(GString *feedback, const struct reply *reply, unsigned steps_run,

@@ -66,6 +66,7 @@ static struct fence fence_of(const char *line)
 	return fence;
 }
 
+/* Whether @fence has the mark, length and indent to close the block that @opening began. */
 static bool is_same_level(const struct fence *fence, const struct fence *opening)
 {
 	return fence->mark == opening->mark && fence->length >= opening->length &&
@@ -121,7 +122,7 @@ static void add_block(struct reply *reply, const char *info, const GString *code
 }
 
 /*
- * Code may hold a reasoning tag as data, and a draft may be left open when the reasoning ends. A closing tag
+ * Code may hold a reasoning tag as data, and a block may be left open when the reasoning ends. A closing tag
  * ends the reasoning if it begins its line, or if the block then turns out to have no fence that closes it.
  *
  * Code that writes Markdown holds blocks of its own, and models seldom lengthen the outer fence for them. By

@@ -1,4 +1,4 @@
-/* Reading what a model wrote. */
+/* Parsing a model's reply into steps to run and a verdict on the task. */
 #pragma once
 
 #include <glib.h>
@@ -20,7 +20,7 @@ enum verdict {
 	VERDICT_FAILED
 };
 
-/* Why some of a reply cannot run, in rising order of gravity. Its claim of completion then does not count. */
+/* Why some of a reply cannot run, least severe first. A reply with a flaw cannot complete the task. */
 enum flaw {
 	FLAW_NONE,
 	FLAW_UNRUNNABLE_BLOCK, /* in another language, or not closed; the reply's other blocks run */

@@ -27,13 +27,13 @@ char **base_environment(const struct interpreters *interpreters, const struct li
 		"HOME=" SANDBOX_HOME,
 		"USER=" SANDBOX_USER,
 		"LOGNAME=" SANDBOX_USER,
-		"SHELL=/bin/bash", /* which also spares each bash a look at the user database */
+		"SHELL=/bin/bash", /* set, so that bash need not read the user database */
 		"LANG=C.UTF-8",
 		"PYTHONUNBUFFERED=1", /* or what was printed before a kill would be lost */
 		"NPM_CONFIG_PREFIX=" USER_PREFIX,
 		"NODE_PATH=" USER_PREFIX "/lib/node_modules",
 		"NPM_CONFIG_GLOBALCONFIG=/etc/npmrc",
-		/* The same under every policy, which may change while a process lives. */
+		/* Set under every network policy, because the policy can change while a process lives. */
 		"http_proxy=" SANDBOX_PROXY_URL,
 		"https_proxy=" SANDBOX_PROXY_URL,
 		"no_proxy=" OWN_HOSTS,
@@ -88,7 +88,7 @@ char **box_environment(const struct box_view *view, char **overrides)
 	return apply_overrides(apply_overrides(environment, view->spec->env), overrides);
 }
 
-/* What follows @name, if that is the first step of @path; else NULL. */
+/* What follows @name, if that is the first component of @path; else NULL. */
 static const char *after_component(const char *path, const char *name)
 {
 	size_t length = strlen(name);

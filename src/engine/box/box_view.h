@@ -1,4 +1,7 @@
-/* A site is where a run happens: a live box, with what the engine knows about it. It owns nothing. */
+/*
+ * A box view is a live box together with its sandbox's spec and the engine's settings: all that a run or a
+ * file operation needs. It owns nothing.
+ */
 #pragma once
 
 #include "backend/backend.h"
@@ -9,17 +12,18 @@ struct run;
 /* The operator's language model. Its strings stay on the host. */
 struct model {
 	const char *url;  /* NULL if there is none */
-	const char *name; /* these two may be NULL */
+	const char *name; /* may be NULL, as may @key */
 	const char *key;
-	int (*execute_task)(struct run *run, void *user, struct error *error); /* of agent/agent.h */
+	int (*execute_task)(struct run *run, void *user, struct error *error); /* engine/agent/agent.h */
 };
 
-/* What holds for every sandbox of an engine. */
+/* The engine's settings for running code, which are the same for all its sandboxes. */
 struct interpreters {
 	const char *python;    /* its path in the sandbox, or NULL if there is none */
 	const char *path_head; /* a folder to put first on the PATH, or NULL */
 	char **installable;    /* the packages that `install_missing` may install; NULL for any */
 	struct model model;
+	/* Whether to use the warm parents, and the number of cores that their libraries were loaded for. */
 	bool start_warm;
 	unsigned warm_cores;
 };
@@ -28,13 +32,13 @@ struct box_view {
 	struct box *box;
 	const struct sandbox_spec *spec;
 	const struct interpreters *interpreters;
-	uint64_t tenant; /* whose it is; 0 on the command line */
+	uint64_t tenant; /* the box's owner; 0 on the command line */
 };
 
 /* The environment of a sandbox with these limits, before its own variables and a run's. */
 char **base_environment(const struct interpreters *interpreters, const struct limits *limits);
 
-/* The command that starts Python, or NULL if the host image has none. */
+/* The command that starts Python, or NULL if the host root has none. */
 const char *box_python(const struct box_view *view);
 
 bool box_has_program(const struct box_view *view, const char *name);
@@ -53,9 +57,10 @@ char **box_environment(const struct box_view *view, char **overrides);
 char *box_resolve_path(const struct box_view *view, const char *path);
 
 /*
- * Opens, for the host, the folder whose files count as a run's outputs; or returns -1. Its content is
- * hostile. That is the workspace, unless the sandbox starts in its image's WORKDIR: then *@workdir is set to
- * that path, which lasts as long as the box, and the caller must pass over any mount that it finds in the
- * folder.
+ * Opens, on the host, the folder whose files count as a run's outputs; or returns -1. Treat its content as
+ * hostile.
+ *
+ * The folder is the workspace, and *@workdir is NULL, unless the sandbox starts in its image's WORKDIR. Then
+ * *@workdir is that path, valid as long as the box is, and the caller must skip any mount in the folder.
  */
 int box_open_outputs(const struct box_view *view, const char **workdir);

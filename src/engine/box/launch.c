@@ -5,8 +5,8 @@
 #include "base/clock.h"
 
 /*
- * Supervision counts a worker's share of its parent's heap, whether or not the code uses what is loaded
- * there.
+ * The least memory limit for WARM_DATA. The launcher counts a worker's share of its parent's heap against the
+ * limit, whether or not the code uses what is loaded there.
  */
 enum {
 	DATA_MIN_MEMORY_BYTES = 256 << 20
@@ -26,7 +26,7 @@ int launch_process(const struct box_view *view, const struct launch *launch, str
 			return -1;
 		result_add_attempt(result, "warm", OUTCOME_UNAVAILABLE, error->message);
 
-		/* The second try has the same tag, so the first must be over before it begins. */
+		/* The cold attempt has the same tag, so the first must be over before it begins. */
 		struct run_status exit_status;
 		if (process->pid) {
 			process_send_action(process, RUN_ACTION_KILL, 0);
@@ -38,7 +38,7 @@ int launch_process(const struct box_view *view, const struct launch *launch, str
 	return process_spawn(box, &launch->job, &launch->fds, launch->timeout_ms, process, error);
 }
 
-/* Up to a NULL. */
+/* @words ends with NULL. */
 static bool mentions_any(GBytes *code, const char *const *words)
 {
 	size_t size = 0;
@@ -51,14 +51,14 @@ static bool mentions_any(GBytes *code, const char *const *words)
 
 enum warm_flavour launch_flavour(const struct box_view *view, GBytes *code)
 {
-	/* Those libraries size their thread pools as they load. */
+	/* numpy and the others size their thread pools as they load. */
 	if (limits_cores(&view->spec->limits) != view->interpreters->warm_cores)
 		return WARM_BARE;
 	if (view->spec->limits.memory_bytes < DATA_MIN_MEMORY_BYTES)
 		return WARM_BARE;
 
 	static const char *const data_libraries[] = { "numpy", "pandas", "matplotlib", "seaborn", NULL };
-	/* Code that chooses their copy or their settings before it imports them would come too late. */
+	/* Code that picks a copy of these libraries, or sets them up, must do so before they are loaded. */
 	static const char *const library_setup[] = {
 		"sys.path.insert", "sys.path[", "sys.path =", "OMP_",         "OPENBLAS_",    "MKL_", "NPY_",
 		"NUMPY_",          "PANDAS_",   "MPLBACKEND", "MPLCONFIGDIR", "MATPLOTLIBRC", NULL

@@ -1,4 +1,7 @@
-/* Starting a process at a site: warm if it can be, else cold. */
+/*
+ * Starting a process in a box: warm (forked from a warm parent) if it can be, else cold (executed by the
+ * guest).
+ */
 #pragma once
 
 #include "backend/process.h"

@@ -13,7 +13,7 @@ enum {
 };
 
 struct backlog {
-	GMutex lock; /* held throughout a cell, so handing the descriptors over takes no system call */
+	GMutex lock; /* guards all reads and @kept. A cell holds it, which takes no system call */
 	GThread *thread;
 	int output_fds[2];
 	int stop_fd;

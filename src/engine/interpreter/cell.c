@@ -1,6 +1,6 @@
 /*
- * Each cell is a watch on the interpreter, which gives it a new tag, so stopping a cell reaches only what was
- * born in it.
+ * For each cell, the guest watches the interpreter (process_watch) and gives it a new tag. So stopping a cell
+ * kills only the processes that the cell started.
  */
 #include "engine/interpreter/cell.h"
 
@@ -52,7 +52,10 @@ static int send_cell(struct cell *cell, const struct cell_params *params, struct
 	return cell->relay.input_fd < 0 ? fail_errno(error, "send the cell") : 0;
 }
 
-/* Supervision looks only now and then, which is too late for a cell that starts close to the memory limit. */
+/*
+ * Has the launcher mark the standby to be killed first at the memory limit. The launcher's own polling would
+ * do that too late for a cell that starts close to the limit.
+ */
 static void rank_standby(const struct box_view *view, const struct interpreter *interpreter)
 {
 	struct driver *driver = interpreter->driver;
@@ -159,7 +162,7 @@ static int execute_cell(struct run *run, void *user, struct error *error)
 	cell->done = false;
 	if (interpreter->driver)
 		cell_attach(cell);
-	/* It also covers the last of the output, which is sent while the context is still busy. */
+	/* The watch also covers the last of the output, which is sent while the context is still busy. */
 	cleanup_timeout_watch struct timeout_watch timeout_watch = { 0 };
 	int status = run_cell(cell, &(struct cell_params){ request, .cwd = cwd, .stdin_path = stdin_path },
 			      &timeout_watch, error);

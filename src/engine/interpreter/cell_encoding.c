@@ -123,7 +123,10 @@ static GString *encode_shell(const struct cell_params *params)
 	append_words(line, request->argv);
 	g_string_append(line, " 57<<<\"${__sandlot_text@E}\" 56<");
 	append_word(line, params->stdin_path ? params->stdin_path : "/dev/null");
-	/* Bash saves what it replaces by a copy of a high descriptor higher still, out of a script's way. */
+	/*
+	 * When bash redirects from a high descriptor, it saves the replaced one higher still, out of a
+	 * script's way.
+	 */
 	g_string_append_printf(line, " <&56 >&58 2>&%d", request->merge_output ? 58 : 59);
 
 	/* An interrupt abandons one line, which may be the first of these. */

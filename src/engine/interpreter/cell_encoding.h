@@ -1,4 +1,4 @@
-/* How a cell is put to a driver: as JSON, or as shell text. docs/drivers.md gives both. */
+/* How a cell is encoded for a driver: as JSON, or as shell text. docs/drivers.md gives both. */
 #pragma once
 
 #include "engine/model/request.h"
@@ -14,11 +14,11 @@ struct cell_params {
 };
 
 struct cell_encoding {
-	/* Refuses a request that it could not put. */
+	/* Refuses a request that cannot be encoded. */
 	int (*check)(const struct run_request *request, struct error *error);
 	GString *(*encode)(const struct cell_params *params);
 	int interrupt_signal;
-	bool repeats_interrupt; /* code cannot catch one, so a second spoils no clean-up */
+	bool repeats_interrupt; /* code cannot catch the interrupt, so a second spoils no clean-up */
 };
 
 const struct cell_encoding *cell_encoding_of(const struct language *language);

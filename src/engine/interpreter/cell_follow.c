@@ -89,7 +89,7 @@ static void kill_cell(struct cell *cell, const struct process *process)
 	cell->deadline_us = box_deadline_after_ms(cell->run->view->box, KILL_GRACE_MS);
 }
 
-/* The next step in stopping the cell. */
+/* The next step in stopping the cell: an interrupt or, once the grace is over, a kill. */
 static void advance_stop(struct cell *cell, const struct process *process)
 {
 	const struct cell_encoding *encoding = cell_encoding_of(cell->interpreter->language);
@@ -144,7 +144,10 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 		if (event == AT_INTERRUPT || (event == RELAY_CONTROL && control.kind != RUN_CONTROL_RESIZE))
 			cancel_cell(cell);
 
-		/* By the clock, since a stream of events would hide the relay's deadline. */
+		/*
+		 * Read the clock, since a steady stream of events would keep relay_wait from reporting the
+		 * deadline.
+		 */
 		if (*goal || box_now_us(cell->run->view->box) < cell->deadline_us)
 			continue;
 		if (cell->killed) {

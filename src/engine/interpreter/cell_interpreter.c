@@ -55,7 +55,7 @@ static bool adopt_standby(struct cell *cell)
 			driver->interpreter = standby;
 			standby = (struct process)PROCESS_INIT;
 			driver->must_resend_env = true;
-			/* It may have read a part of a request. */
+			/* The dead interpreter may have read part of a request. End that line. */
 			send(driver->socket_fd, "\n", 1, MSG_NOSIGNAL);
 			return true;
 		}
@@ -101,7 +101,7 @@ int cell_handle_exit(struct cell *cell, const struct process *process, struct er
 static int start_interpreter(struct cell *cell, struct error *error)
 {
 	struct interpreter *interpreter = cell->interpreter;
-	/* An earlier cell may have removed the folder that it was in. */
+	/* An earlier cell may have removed the interpreter's working directory. */
 	const char *folders[] = { interpreter->cwd, sandbox_spec_workdir(cell->run->view->spec),
 				  SANDBOX_WORKSPACE };
 	for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
@@ -126,7 +126,10 @@ static int start_interpreter(struct cell *cell, struct error *error)
 int cell_watch_interpreter(struct cell *cell, struct error *error)
 {
 	struct interpreter *interpreter = cell->interpreter;
-	/* The guest's deadline is for when a slow caller keeps this thread from ours. */
+	/*
+	 * The guest gets a later deadline of its own, in case a slow caller keeps this thread from enforcing
+	 * the timeout.
+	 */
 	int64_t timeout_ms = run_request_timeout_ms(cell->run->request);
 	int64_t backstop_ms = timeout_ms ? timeout_ms + 2L * MAX_STOP_STEPS * STOP_STEP_MS : 0;
 	for (int tries = 0; tries < 2; tries++) {

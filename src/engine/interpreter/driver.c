@@ -26,7 +26,10 @@ static int open_driver_fds(struct driver *driver, struct frame_fds *theirs, stru
 		return fail_errno(error, "make a socket for the interpreter");
 	driver->socket_fd = pair[0];
 	theirs->fd[2] = pair[1];
-	/* To drop a descriptor unread is to close it, which code can make take as long as it likes. */
+	/*
+	 * Refuse descriptors from the sandbox. Discarding one closes it, and code can make a close block for
+	 * as long as it likes.
+	 */
 	setsockopt(driver->socket_fd, SOL_SOCKET, SO_PASSRIGHTS, &(int){ 0 }, sizeof(int));
 	if (ioctl(driver->socket_fd, FIONBIO, &(int){ 1 }) < 0)
 		return fail_errno(error, "set up the interpreter's socket");
@@ -87,8 +90,9 @@ void driver_free(struct driver *driver)
 	if (!driver)
 		return;
 	/*
-	 * A driver ends with its socket, and an order that comes later no longer reaches its group. But a
-	 * standby must see that end first, or it would take over; so such a driver kills its own group.
+	 * A driver exits when its socket closes, and after that a signal no longer reaches its process group.
+	 * So the kill normally comes first. But a standby must see the socket close first, or it would take
+	 * over; such a driver kills its own group.
 	 */
 	if (driver->has_standby)
 		close_fd(&driver->socket_fd);

@@ -1,4 +1,7 @@
-/* A running context driver and the descriptors that lead to it. One thread at a time may use it. */
+/*
+ * A context's driver, which is the program in the sandbox that runs its cells (docs/drivers.md), and the
+ * host's descriptors for it. One thread at a time may use it.
+ */
 #pragma once
 
 #include "engine/box/launch.h"
@@ -16,18 +19,19 @@ struct driver {
 	int output_fds[2];
 	struct backlog *backlog;
 
-	char **env;           /* the sandbox's environment, as it last heard of it */
-	json_t *env_changes;  /* all that it has been told since it started */
-	bool must_resend_env; /* a standby took over, which may not hold them */
+	char **env;           /* the sandbox's environment, as last sent to the driver */
+	json_t *env_changes;  /* all the changes sent since it started */
+	bool must_resend_env; /* a standby took over, which may lack those changes */
 
 	GString *received;
 	struct reservation received_memory;
-	size_t parsed;   /* how much of @received has been made into events */
+	size_t parsed;   /* how much of @received has been parsed into events */
 	size_t searched; /* how much of it is known to hold no further newline */
 };
 
 /*
- * Starts it in @cwd, warm if that suits the run's code. It has yet to say `ready`. Returns NULL on failure.
+ * Starts a driver in @cwd, warm if that suits the run's code. It has yet to say `ready`. Returns NULL on
+ * failure.
  */
 struct driver *driver_start(const struct run *run, const struct language *language, const char *cwd,
 			    struct error *error);
@@ -36,8 +40,8 @@ struct driver *driver_start(const struct run *run, const struct language *langua
 void driver_free(struct driver *driver);
 
 /*
- * How the sandbox's variables have changed since it was last told: values, or null to remove. NULL if not at
- * all.
+ * How the sandbox's variables have changed since the last call: new values, or null for a removal. NULL if
+ * none has. The caller must send them to the driver.
  */
 json_t *driver_take_env_changes(struct driver *driver, const struct box_view *view);
 
@@ -49,5 +53,5 @@ bool driver_has_read_all(const struct driver *driver);
 /* Reads what the socket holds now. Returns whether there was anything. */
 bool driver_receive(struct driver *driver);
 
-/* The next event among those received, or NULL. Lines that are no event are passed over. */
+/* The next event among those received, or NULL. Lines that are not events are skipped. */
 json_t *driver_next_event(struct driver *driver, size_t *size);

@@ -1,6 +1,6 @@
 /*
- * A cell that is blocked writing to its client cannot act on its timeout. So one thread looks at the clients
- * of streamed cells, and hangs up on any that has stopped reading when its cell's time is up.
+ * A cell that is blocked writing to its client cannot act on its timeout. So one thread checks the clients of
+ * streamed cells, and hangs up on any that has stopped reading when its cell's time is up.
  */
 #pragma once
 

@@ -26,7 +26,7 @@ void capture_add(struct capture *capture, const char *bytes, size_t size)
 		capture->kept = g_string_new(NULL);
 	g_string_append_len(capture->kept, bytes, (gssize)size);
 	capture->total_bytes += size;
-	/* The middle goes in large pieces, so that the tail is seldom moved. */
+	/* The middle is dropped in large pieces, so that the tail is seldom moved. */
 	if (capture->kept->len > 2 * cap_of(capture))
 		drop_middle(capture);
 }

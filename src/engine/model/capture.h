@@ -9,7 +9,7 @@ enum {
 	CAPTURE_CAP_BYTES = 1 << 20
 };
 
-/* Starts zeroed. */
+/* Starts zeroed. The cap is applied lazily, so @kept can grow to twice its size. */
 struct capture {
 	GString *kept;
 	uint64_t total_bytes;
@@ -20,21 +20,22 @@ void capture_add(struct capture *capture, const char *bytes, size_t size);
 void capture_clear(struct capture *capture);
 struct capture capture_copy(const struct capture *capture);
 
-/* How many bytes it holds, which can be twice its cap. */
+/* How many bytes are in memory, which can be twice the cap. */
 size_t capture_size(const struct capture *capture);
 
-/* Frees all that is past the cap, which it first lowers to @cap_bytes if that is less. */
+/* Lowers the cap to @cap_bytes if that is less, and frees all that is past it. */
 void capture_shrink(struct capture *capture, size_t cap_bytes);
 
 /* Whether capture_render leaves something out. */
 bool capture_is_cut(const struct capture *capture, size_t cap_bytes);
 
 /*
- * At most @cap_bytes of it, cut between characters, with a line in the middle that counts what is left out.
+ * At most @cap_bytes of the stream, cut between characters, with a line in the middle that counts what is
+ * left out.
  */
 GString *capture_render(const struct capture *capture, size_t cap_bytes);
 
-/* Its last few kilobytes as a C string, which the caller frees. */
+/* The last few kilobytes as a C string, which the caller frees. */
 char *capture_tail(const struct capture *capture);
 
 /* The last few hundred characters on one line, to quote in a message. The caller frees the string. */

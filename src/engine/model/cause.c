@@ -57,7 +57,10 @@ void cause_read_event(struct run_result *result, const json_t *event)
 				: cause_of_errno(json_integer_value(json_object_get(event, "errno")));
 }
 
-/* Any other signal was sent by somebody, and the kernel does not say who. */
+/*
+ * Signals that a program brings on itself. Any other was sent by a process, and the kernel does not say
+ * which.
+ */
 static bool is_crash_signal(int signal)
 {
 	return signal == SIGABRT || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||

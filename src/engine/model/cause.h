@@ -3,8 +3,11 @@
 
 #include "engine/model/result.h"
 
-/* Takes in what an `error` event knows beyond its text. Code can forge that, so it never blames Sandlot. */
+/*
+ * Sets the result's cause and missing import from a driver's `error` event. Code can forge the event, so it
+ * never yields CAUSE_INFRASTRUCTURE.
+ */
 void cause_read_event(struct run_result *result, const json_t *event);
 
-/* NULL if the run did not fail. */
+/* The result's `cause`, or NULL if the run did not fail. */
 const char *cause_name(const struct run_result *result);

@@ -10,7 +10,9 @@
 #define IN_SHELL(text) "bash", "-c", text, "bash"
 #define COMPILE(compiler) "bash", SANDBOX_RUNTIME "/compile.sh", compiler, WORD_REPORT, WORD_SCRIPT
 
-/* Flask and its like take the module's name to find its folder; dotenv and uvicorn look for the file unasked.
+/*
+ * Flask and similar libraries find their folder from the module's name. dotenv and uvicorn look for the
+ * script's file by themselves.
  */
 #define PYTHON_SELF_REFERENCE                                                                                \
 	"__file__|argv\\[0\\]|(?<!getLogger\\()(?<![.\\w])__name__\\s*[,)]|_dotenv|['\"]main:"
@@ -93,8 +95,8 @@ const unsigned language_count = G_N_ELEMENTS(languages);
 G_STATIC_ASSERT(G_N_ELEMENTS(languages) <= LANGUAGE_MAX_COUNT);
 
 /*
- * From a file: an argument has a size limit, and `pkill -f` would find its own pattern in the shell's. The
- * epilogue is runtime/pipeline.sh's.
+ * The text comes from a file, because an argument has a size limit, and `pkill -f` would find its own pattern
+ * in the shell's command line. runtime/pipeline.sh sets the epilogue.
  */
 const struct language shell_text = {
 	.name = "bash",

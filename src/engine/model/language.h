@@ -1,3 +1,4 @@
+/* The table of languages: how each is named, what it needs installed, and the commands that run it. */
 #pragma once
 
 #include <stdbool.h>
@@ -5,7 +6,7 @@
 #include "base/error.h"
 #include "util/fields.h"
 
-/* Words of a command line that stand for something of each run's. */
+/* Placeholders in a command, for the box's Python, the file that a driver reports to, and the code's file. */
 #define WORD_PYTHON "{python}"
 #define WORD_REPORT "{report}"
 #define WORD_SCRIPT "{script}"
@@ -15,20 +16,23 @@ struct language {
 	const char *aliases[4];
 	const char *extensions[5]; /* code sent as text is saved with the first */
 	const char *command[10];   /* the run's own arguments follow */
-	/* The same without the driver, if @command has one that can fail to start. */
+	/* Runs the script without its driver. Empty unless @command has a driver that can fail to start. */
 	const char *plain_command[8];
 	const char *context_command[4]; /* empty if it has no contexts */
 	struct {
 		const char *program;
 		const char *package;
 	} needs[2];
-	/* A regular expression for code that asks where its own file is, or has a library ask
-	 * (saved_script.h). */
+	/*
+	 * A regular expression for code that depends on its own file's location (engine/run/saved_script.h).
+	 */
 	const char *self_reference;
-	const char *says_42; /* a program to try it with */
+	const char *says_42; /* a test program, for `sandlot doctor` */
+	/* Whether a run can be forked from the warm parent. */
 	bool starts_warm;
+	/* Whether a context keeps a forked copy of itself, to take over after a crash. */
 	bool has_standby;
-	bool needs_clean_text; /* its interpreter takes a byte order mark or a carriage return for code */
+	bool needs_clean_text; /* its interpreter mistakes a byte order mark or a CR for code */
 };
 
 enum {
@@ -41,7 +45,7 @@ extern const unsigned language_count;
 #define LANGUAGE_PYTHON (&languages[0])
 #define LANGUAGE_BASH (&languages[3])
 
-/* How a `command` is run. It is no language that a caller can name. */
+/* How a request's `command` is run. A caller cannot name these as languages. */
 extern const struct language shell_text;
 extern const struct language plain_shell_text; /* in an image without bash */
 

@@ -61,7 +61,7 @@ char *package_of_python_module(const char *module)
 	for (size_t i = 0; i < G_N_ELEMENTS(packages); i++)
 		if (g_str_equal(module, packages[i].module))
 			return g_strdup(packages[i].package);
-	/* With a dot, the package is there and only the part asked for is not. */
+	/* Python reports a dotted name only when the package is installed and lacks that submodule. */
 	return strchr(module, '.') ? NULL : g_strdup(module);
 }
 

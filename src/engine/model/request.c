@@ -104,7 +104,7 @@ void run_request_clear(struct run_request *request)
 static int check_task(const struct run_request *request, struct error *error)
 {
 	size_t size = g_bytes_get_size(request->task);
-	/* A second attempt would bring a second deadline. */
+	/* `idempotent` and `agent_fallback` are refused because a second attempt would get a new deadline. */
 	if (request->code || request->command || request->program || request->context || request->shell ||
 	    request->input || request->idempotent || request->agent_fallback ||
 	    (request->argv && request->argv[0]))

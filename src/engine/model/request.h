@@ -23,12 +23,12 @@ struct run_request {
 	/* One of these four: */
 	GBytes *code;
 	GBytes *command;
-	GBytes *task; /* in words, for the agent */
+	GBytes *task; /* in natural language, for the agent */
 	bool program; /* @argv is a whole command line */
 
 	const struct language *language;
 	char *script_name; /* what to save @code as */
-	char *script_path; /* where the sandbox already has @code, to run it in place */
+	char *script_path; /* where @code already is in the sandbox, to run it in place */
 
 	char **argv;
 	char **env;
@@ -42,15 +42,15 @@ struct run_request {
 	bool merge_output;
 	bool background;
 	bool stream;
-	bool all_files; /* `files` is to be a long list, with no folder as one entry */
+	bool all_files; /* list more changed files, and those within .git and the like */
 	bool idempotent;
 	bool install_missing;
 	bool agent_fallback;
 	uint32_t max_steps; /* 0 for the default */
 	enum door door;
-	bool timeout_counts_wait; /* for its turn in a busy context or shell */
-	bool without_driver;      /* the language's plain command runs @code */
-	bool leaves_notices;      /* for the caller's next run, since nobody reads this one's */
+	bool timeout_counts_wait; /* waiting for a busy context or shell uses up the timeout */
+	bool without_driver;      /* run @code with the language's plain_command */
+	bool leaves_notices;      /* pending notices wait for the next run: nobody reads this result */
 	bool kill_leftovers;      /* no process of the run outlives its main one */
 	bool skip_file_list;      /* nobody will read the result's `files` */
 };
@@ -67,7 +67,7 @@ extern const struct field run_request_fields[];
 /* Checks that the fields make sense together. */
 int run_request_check(const struct run_request *request, struct error *error);
 
-/* The same, for a run in a sandbox of its own. */
+/* As run_request_check, and also refuses the fields that need a long-lived sandbox. */
 int run_request_check_one_shot(const struct run_request *request, struct error *error);
 
 /* The timeout in force: the request's, or the default for its kind. 0 for none. */

@@ -115,7 +115,7 @@ json_t *run_result_to_json_within(const struct run_result *result, size_t cap_by
 	return object;
 }
 
-/* Returns @otherwise for what is none of the @count @names. */
+/* The index of @value among the @count @names, or @otherwise. */
 static size_t index_of(const json_t *value, const char *const *names, size_t count, size_t otherwise)
 {
 	for (size_t i = 0; i < count; i++)

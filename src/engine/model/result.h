@@ -36,6 +36,7 @@ enum cause {
 	CAUSE_INFRASTRUCTURE,
 	CAUSE_UNKNOWN
 };
+/* What became of the variables of a context or shell. STATE_NONE for any other run. */
 enum state {
 	STATE_NONE,
 	STATE_KEPT,
@@ -51,7 +52,7 @@ enum stream {
 struct run_result {
 	enum outcome outcome;
 	enum limit limit;
-	enum cause cause; /* where a counter or a driver gave one. cause_name has the verdict */
+	enum cause cause; /* if a counter or a driver gave one; cause_name decides the rest */
 	enum state state;
 	int exit_code;   /* -1 for none */
 	int signal;      /* 0 for none */
@@ -67,12 +68,12 @@ struct run_result {
 	json_t *value_data;
 	json_t *displays;
 	json_t *charts;
-	size_t event_bytes;     /* taken so far by the last four, as text */
-	size_t event_footprint; /* and in memory */
+	size_t event_bytes;     /* the size as text of the value, displays and charts */
+	size_t event_footprint; /* their size in memory */
 	struct reservation event_memory;
 
 	json_t *missing_import; /* `{installer, module}`, as the driver reported it */
-	json_t *pipeline;       /* the exit codes of a shell's last pipeline, likewise */
+	json_t *pipeline;       /* the exit codes of the last pipeline, as the shell reported them */
 	json_t *failed_stages;
 
 	char *cwd;
@@ -89,7 +90,7 @@ struct run_result {
 	char *notice; /* what the sandbox lost since the caller's last run */
 	const char *backend;
 	json_t *attempts;
-	json_t *agent; /* `{summary, steps}`, if one worked */
+	json_t *agent; /* `{summary, steps}`, if the agent ran */
 };
 
 #define RUN_RESULT_INIT                                                                                      \
@@ -99,7 +100,7 @@ struct run_result {
 void run_result_clear(struct run_result *result);
 #define cleanup_result __attribute__((cleanup(run_result_clear)))
 
-/* With at most @cap_bytes of each stream. */
+/* The result as JSON, with at most @cap_bytes of each stream. */
 json_t *run_result_to_json_within(const struct run_result *result, size_t cap_bytes);
 
 static inline json_t *run_result_to_json(const struct run_result *result)
@@ -107,24 +108,34 @@ static inline json_t *run_result_to_json(const struct run_result *result)
 	return run_result_to_json_within(result, CAPTURE_CAP_BYTES);
 }
 
-/* From that JSON, what says how the run ended: outcome, limit, status, hint and notice. Also the charts. */
+/*
+ * Reads back from a result's JSON how the run ended (outcome, limit, status, hint and notice), and the
+ * charts.
+ */
 void run_result_read_verdict(struct run_result *result, const json_t *object);
 
 /* Sets the outcome, exit code and signal from a wait status. */
 void result_set_status(struct run_result *result, int wait_status);
 
-/* The fault was ours. */
+/* Records that Sandlot failed, not the code. The error's message becomes the hint. */
 void result_set_unavailable(struct run_result *result, const struct error *error);
 
 /*
- * If the fault was ours and the code may safely be run again, clears all but the attempts and returns true.
+ * If the outcome is OUTCOME_UNAVAILABLE and the code may safely run again, clears all but the attempts and
+ * the notice, and returns true.
  */
 bool result_prepare_retry(struct run_result *result, bool idempotent);
 
-/* For another attempt in the same place: clears all but the attempts and what is known of that place. */
+/*
+ * Clears @result for another attempt in the same box. It keeps the attempts, the notice, the back end, the
+ * working directory, the context's state and cell numbers, and `started`.
+ */
 void result_reset(struct run_result *result);
 
-/* The same, but @result then tells of what @other did. @other is still to be cleared. */
+/*
+ * Moves @other's outcome and output into @result, which keeps what result_reset keeps. The caller must still
+ * clear @other.
+ */
 void result_adopt(struct run_result *result, struct run_result *other);
 
 /* Adds @sentence, which may be NULL, to a `notice` that does not have it yet. */
@@ -149,7 +160,7 @@ json_t *event_too_large(void);
 void result_drop_events(struct run_result *result);
 
 /*
- * Takes in an `error`, `chart`, `display` or `value` event of @size bytes. False for any other, or past the
- * cap.
+ * Applies a driver's event, of @size bytes, to the result. Returns true if the event is one to pass on to the
+ * caller: an `error`, or a `chart`, `display` or `value` that fits under the caps.
  */
 bool result_add_event(struct run_result *result, json_t *event, size_t size);

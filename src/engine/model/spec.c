@@ -20,7 +20,10 @@ static int read_folder(const struct field *field, json_t *value, void *target, s
 	return read_string(field, value, target, error);
 }
 
-/* They merge with those already there, and a null removes one, so that each door can mind only its own. */
+/*
+ * Annotations merge with those already there, and a null removes one, so that a door can change its own
+ * without touching another's.
+ */
 static int read_annotations(const struct field *field, json_t *value, void *target, struct error *error)
 {
 	g_autoptr(json_t) merged = json_copy(*(json_t **)target) ?: json_object();

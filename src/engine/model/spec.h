@@ -1,4 +1,4 @@
-/* What a sandbox is to be. */
+/* A sandbox's settings, as a caller gives them and as the store keeps them. */
 #pragma once
 
 #include "base/budget.h"
@@ -6,7 +6,7 @@
 #include "engine/model/language.h"
 #include "util/fields.h"
 
-/* Of a lifetime or an idle timeout: ten years. */
+/* The longest lifetime or idle timeout: ten years. */
 enum {
 	SPEC_LONGEST_TERM_S = 10 * 365 * 24 * 3600
 };
@@ -22,24 +22,24 @@ enum expiry {
 /* Owns all that it points to. */
 struct sandbox_spec {
 	const struct language *language; /* of code that names none */
-	char *image;                     /* the name of an OCI image; or NULL for the host's */
+	char *image;                     /* the name of an OCI image; or NULL for the host root */
 	char **env;                      /* NAME=VALUE; or NULL */
 	json_t *labels;                  /* or NULL */
 	struct limits limits;
 	enum network_mode network;
 	char **allow;            /* or NULL */
-	bool package_indexes;    /* are among what it reaches, unless it has no network */
+	bool package_indexes;    /* it can reach the package indexes, unless it has no network */
 	bool public;             /* its previews need no token */
 	char *workdir;           /* where runs and relative paths start; NULL for the workspace */
-	bool workdir_is_default; /* a door's own choice, which gives way to an image's WORKDIR. Not stored */
-	json_t *annotations; /* what a door or a caller keeps with it, which means nothing here; or NULL */
-	char *snapshot;      /* the id or name of the one that its files start as; or NULL */
-	json_t *volumes;     /* as read_volume_mounts leaves it; or NULL */
+	bool workdir_is_default; /* set by a door, so an image's WORKDIR overrides it. Not stored */
+	json_t *annotations;     /* a door's or a caller's own data, opaque here; or NULL */
+	char *snapshot;          /* the id or name of the snapshot that its files come from; or NULL */
+	json_t *volumes;         /* as read_volume_mounts leaves it; or NULL */
 	int64_t idle_timeout_ms; /* 0 for none */
 	int64_t lifetime_ms;     /* 0 for none */
 	enum expiry on_expiry;
 	bool auto_resume; /* using it while it is paused resumes it */
-	/* How long it may lie stopped and unchanged before it is deleted; 0 for ever. */
+	/* How long it may stay stopped and unchanged before it is deleted; 0 for ever. */
 	int64_t stopped_lifetime_ms;
 	bool pauses_when_idle; /* instead of stopping */
 	bool ephemeral;        /* stopping deletes it */

@@ -26,7 +26,7 @@ static bool is_within(const char *path, const char *folder)
 	return strncmp(path, folder, length) == 0 && (path[length] == '/' || !path[length]);
 }
 
-/* Returns it as an absolute path, without "." or empty steps. */
+/* Returns @path as an absolute path, without "." or empty components. */
 static char *normalize_path(const char *member, const char *path, struct error *error)
 {
 	if (path_climbs(path) || strlen(path) >= VOLUME_PATH_SIZE) {

@@ -3,5 +3,5 @@
 
 #include "util/fields.h"
 
-/* json_t *, in which each mount has all four members and plain paths. */
+/* Reads into a `json_t *`, in which each mount has all four members and normalised paths. */
 field_reader read_volume_mounts;

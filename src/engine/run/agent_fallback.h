@@ -1,12 +1,21 @@
-/* Handing work to the agent, which the static program does not have: a `task`, or a run that has failed. */
+/*
+ * Calling the agent, for a `task` or after a failed run. Only sandlot-http links the agent, so the call goes
+ * through a pointer in `struct model`.
+ */
 #pragma once
 
 #include "engine/run/run.h"
 
-/* With no model configured, it fails and says how to configure one. It takes no @user. */
+/*
+ * Runs a request's `task`. With no model configured, it fails and says how to configure one. It takes no
+ * @user.
+ */
 run_executor agent_run_task;
 
-/* `agent_fallback`, for a run that has been judged. Its result stands unless the agent succeeds. */
+/*
+ * Carries out `agent_fallback` on a run that has been judged: if the run failed, the agent tries to do its
+ * work. The run's result stands unless the agent succeeds.
+ */
 void agent_fall_back(struct run *run);
 
 /* Appends how a run ended, for a model to read. */

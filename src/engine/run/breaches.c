@@ -3,16 +3,19 @@
 #include <signal.h>
 #include <string.h>
 
-/* Of a process's resident size, what may be libraries that supervision never saw, or a warm parent's heap. */
+/*
+ * How much of a process's resident size may be shared: libraries that the launcher's polling never saw, or a
+ * warm parent's heap.
+ */
 enum {
 	SHARED_ALLOWANCE_BYTES = 32 << 20
 };
 
 /*
- * Without a cgroup, memory is polled, so a program can pass its limit and end between two looks. Its peak
- * size shows that, but also counts mapped files, which the limit does not. So all that could be files is
- * taken off, and there must have been a page fault for each page of the limit: the kernel maps a file's pages
- * many at a time.
+ * Without a cgroup, memory is polled, so a program can pass its limit and end between two polls. Its peak
+ * size shows that, but also counts mapped files, which the limit does not. So everything that could be a
+ * mapped file is subtracted. There must also have been a page fault for each page of the limit: heap pages
+ * fault one by one, while the kernel maps a file's pages many at a time.
  */
 static bool passed_memory_unstopped(const struct run *run, const struct breaches *before)
 {
@@ -26,7 +29,7 @@ static bool passed_memory_unstopped(const struct run *run, const struct breaches
 	if (facts.cgroup_version || facts.in_gvisor)
 		return false;
 
-	/* The launcher answers between its looks, so its totals are then complete. */
+	/* The launcher answers between its polls, so its totals are then complete. */
 	struct memory_use use = { 0 };
 	struct breaches after;
 	box_ops(box)->measure_memory(box, &use);
@@ -66,7 +69,9 @@ void breaches_judge(const struct run *run, const struct breaches *before)
 	struct breaches after;
 	box_ops(run->view->box)->read_breaches(run->view->box, &after);
 
-	/* Time comes last: a program often waits for ever for a child that another limit killed or refused.
+	/*
+	 * The time limit is checked last: a program often waits for ever for a child that another limit
+	 * killed or refused.
 	 */
 	if (after.disk_kills > before->disk_kills || result->signal == SIGXFSZ) {
 		result->limit = LIMIT_DISK;

@@ -1,5 +1,7 @@
-/* Which limit a run met, from the kernel's counters and the launcher's; and whether the host's disk is to
- * blame. */
+/*
+ * Which limit a run met, from the kernel's and the launcher's counters; and whether the host's disk is to
+ * blame.
+ */
 #pragma once
 
 #include "engine/run/run.h"

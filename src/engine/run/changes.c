@@ -1,6 +1,7 @@
 /*
- * The workspace is walked before a run, to note each file's stamp, and again after it, to compare. Both the
- * notes and the list of changes have a budget of memory, since the sandbox chooses how many files there are.
+ * The workspace is walked before a run, to record each file's size and times, and again after it, to compare.
+ * Both the inventory and the list of changes have a budget of memory, since the sandbox chooses how many
+ * files there are.
  */
 #include "engine/run/changes.h"
 
@@ -16,10 +17,13 @@ enum {
 	LIST_MAX_BYTES = 8 << 20,  /* of paths */
 	MAX_LISTED = 200,
 	MAX_LISTED_OF_ALL = 100000,
-	FOLDER_SHARE = 50, /* of a list that must be cut, before any other folder has had its own */
+	FOLDER_SHARE = 50, /* when the list is cut, a folder's entries past this many go first */
 };
 
-/* In an inventory, the file's path follows it in the same allocation. */
+/*
+ * What is compared to see whether a file has changed. In an inventory, the file's path follows the stamp in
+ * the same allocation.
+ */
 struct stamp {
 	uint64_t inode;
 	uint64_t size;
@@ -30,8 +34,8 @@ struct stamp {
 };
 
 /*
- * Each of these counts as one entry, whose path ends in a slash. Their thousands of files would crowd out the
- * rest.
+ * Each of these folders counts as one entry, whose path ends in a slash. Their thousands of files would crowd
+ * out the rest.
  */
 static const char *const opaque_folders[] = { ".git", ".venv", "node_modules", NULL };
 
@@ -197,8 +201,10 @@ static void add_change(struct scan *scan, const char *path, const char *kind, ui
 		cut_list(scan);
 }
 
-/* A program can put back the time of modification, but not that of the change. A new hard link moves that
- * too. */
+/*
+ * A program can restore a file's mtime, but not its ctime. A new hard link changes the ctime too, and is not
+ * counted as a change.
+ */
 static bool differs(const struct stamp *old, const struct stamp *new)
 {
 	return old->inode != new->inode || old->size != new->size || old->modified_ns != new->modified_ns ||

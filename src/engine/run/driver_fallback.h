@@ -1,7 +1,12 @@
-/* Doing without a driver that could not start: the code is saved as a file, and the shell runs that. */
+/*
+ * Recovery from a driver that could not start: the code is saved as a file, and run by the language's
+ * plain_command.
+ */
 #pragma once
 
 #include "engine/run/run.h"
 
-/* For a run with a @failed_driver. It records that attempt, and makes the next. It takes no @user. */
+/*
+ * For a run whose @failed_driver is set. Records the failed attempt, and makes the next. It takes no @user.
+ */
 run_executor execute_without_driver;

@@ -14,6 +14,7 @@ enum {
 	KILL_GRACE_MS = 5000
 };
 
+/* The host's ends of a process's pipes or terminal, and in @theirs the ends to send to the guest. */
 struct run_pipes {
 	int output_fds[2];
 	int input_fd;
@@ -60,7 +61,10 @@ static int open_stdio_pipes(const struct run *run, struct run_pipes *pipes, stru
 	return has_input ? relay_pipe(PIPE_TO_SANDBOX, &pipes->input_fd, &theirs[2], error) : 0;
 }
 
-/* A driver writes a byte here and closes it before it runs any code, which so cannot take the byte back. */
+/*
+ * A driver announces the code's start by writing a byte to this pipe. It closes the pipe before it runs any
+ * code, so the code cannot take the byte back.
+ */
 static int open_announcement_pipe(struct run_pipes *pipes, struct error *error)
 {
 	int ends[2];
@@ -71,7 +75,10 @@ static int open_announcement_pipe(struct run_pipes *pipes, struct error *error)
 	return 0;
 }
 
-/* Input waits for the code, so that a driver which fails has used none up. Returns whether more may come. */
+/*
+ * Input is held back until the announcement, so that a driver which fails has consumed none. Returns whether
+ * the announcement may still come.
+ */
 static bool read_announcement(struct run_pipes *pipes, struct relay *relay)
 {
 	char byte;
@@ -105,15 +112,16 @@ static int start_process(struct run *run, const struct run_request *request, str
 	int status = launch_process(run->view, launch, process, run->result, error);
 	run->result->started = status == 0 || error->kind == ERROR_TIMEOUT;
 	run->method = process->warm ? "warm" : "cold";
-	/* A warm driver has said as much by taking the job. */
+	/* A warm driver has shown that it works by taking the job. */
 	pipes->awaited_driver = process->warm ? NULL : script.driver;
 	frame_fds_close(&pipes->theirs);
 	return status;
 }
 
+/* How far the stopping of a run has gone. */
 struct stop_state {
 	const struct box *box;
-	int64_t deadline_us; /* by its clock */
+	int64_t deadline_us; /* by the box's clock */
 	bool cancelled;
 	bool signalled;
 	bool kill_sent; /* by us, or due from the guest's own deadline */
@@ -154,7 +162,7 @@ static int follow_process(struct run *run, struct run_pipes *pipes, struct relay
 		AT_DEATH,
 		AT_ANNOUNCEMENT
 	};
-	/* The guest keeps the deadline. Ours is for a guest that does not. */
+	/* The guest enforces the timeout. The later deadline here is for a guest that fails to. */
 	int64_t timeout_ms = run_request_timeout_ms(run->request);
 	const struct box *box = run->view->box;
 	struct stop_state stop = { box,

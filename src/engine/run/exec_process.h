@@ -1,6 +1,10 @@
+/* Running a request in a new process, as opposed to a cell in a live interpreter. */
 #pragma once
 
 #include "engine/run/run.h"
 
-/* The executor that gives a run a process of its own. It takes no @user. */
+/*
+ * Starts the process, relays its input and output until it exits, and reads its driver's report. It takes no
+ * @user.
+ */
 run_executor execute_process;

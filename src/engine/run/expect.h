@@ -1,4 +1,4 @@
-/* The files that a request expects. */
+/* The `expect` field: files that must exist, and not be empty, after a run. */
 #pragma once
 
 #include "engine/run/run.h"
@@ -6,5 +6,5 @@
 /* Lists those that are missing or empty, and makes a run that was otherwise fine OUTCOME_MISSING_OUTPUT. */
 void expect_check(const struct run *run);
 
-/* For a result with missing files. It says where the sandbox has one of them instead, if it does. */
+/* The hint for a result with missing files. If one of them is elsewhere in the sandbox, it says where. */
 char *expect_hint(const struct run *run);

@@ -145,7 +145,7 @@ static char *no_route(const struct run *run, const char *rest)
 static const struct symptom {
 	const char *text;
 	advisor *advise;
-	enum limit limit; /* the one that the text betrays, where the kernel counts nothing */
+	enum limit limit; /* the one that the text implies, for when no counter shows it */
 } symptoms[] = {
 	{ "No module named ", missing_python_module },
 	{ "Cannot find module '", missing_node_module },
@@ -169,7 +169,7 @@ static const struct symptom {
 	{ "Cannot find module '", doubled_workspace },
 };
 
-/* Python's words for a refused fork are those for any EAGAIN, so the line that raised it must tell. */
+/* Python reports a refused fork like any other EAGAIN, so look at the line that raised it. */
 static bool is_refused_fork(const json_t *error)
 {
 	const char *traceback = json_string_value(json_object_get(error, "traceback")) ?: "";
@@ -207,7 +207,7 @@ static char *symptom_hint(const struct run *run)
 	return NULL;
 }
 
-/* Says first what the limit's own advice does not: when the limit was met, and what came of it. */
+/* The limit's usual advice, after a sentence on when the limit was met, if that matters. */
 static char *met_limit_hint(const struct run *run)
 {
 	const struct run_result *result = run->result;

@@ -1,3 +1,4 @@
+/* The `hint` of a result: what went wrong, and what the caller can do about it. */
 #pragma once
 
 #include "engine/run/run.h"

@@ -13,7 +13,7 @@ enum {
 static const struct installer {
 	const char *name;
 	const char *command;
-	const char *pattern; /* of a module's name. The report is the code's to forge */
+	const char *pattern; /* for a module's name, which code can forge in the report */
 	char *(*package_of)(const char *module);
 } installers[] = {
 	{ "pip", "pip install --quiet", "^[A-Za-z][A-Za-z0-9_.]{0,99}$", package_of_python_module },
@@ -21,7 +21,7 @@ static const struct installer {
 	  package_of_node_module },
 };
 
-/* Returns NULL if no package could supply it. */
+/* The package that provides the missing @import, with its installer in *@chosen; or NULL. */
 static char *choose_package(const json_t *import, const struct installer **chosen)
 {
 	const char *module = json_string_value(json_object_get(import, "module"));
@@ -81,7 +81,7 @@ static int run_installer(struct run *run, const char *command, struct error *err
 	return 0;
 }
 
-/* Returns as install does; also 0 if there is nothing to install. */
+/* Returns as run_installer does; also 0 if there is nothing to install. */
 static int install_missing_package(struct run *run, struct error *error)
 {
 	struct run_result *result = run->result;

@@ -39,7 +39,10 @@ static int execute_and_recover(struct run *run, run_executor *execute, void *use
 	return status == 0 && run->failed_driver ? execute_without_driver(run, NULL, error) : status;
 }
 
-/* A run is not over until its files are safe here. If they cannot be, that also says best why it failed. */
+/*
+ * A run in a remote box is not over until its files are copied to the host. If the copy fails, its error
+ * replaces the run's, since it best explains the failure. @status is the run's so far.
+ */
 static int sync_files(const struct run *run, int status, struct error *error)
 {
 	struct box *box = run->view->box;

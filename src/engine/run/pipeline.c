@@ -11,7 +11,8 @@ void pipeline_judge(struct run *run)
 {
 	struct run_result *result = run->result;
 	size_t count = json_array_size(result->pipeline);
-	/* If the last stage failed and the shell did not, the pipeline was a condition that came out false.
+	/*
+	 * If the last stage failed and the shell did not, the pipeline was a condition that came out false.
 	 */
 	if (count < 2 ||
 	    (json_integer_value(json_array_get(result->pipeline, count - 1)) && result->exit_code == 0))

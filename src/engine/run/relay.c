@@ -51,7 +51,7 @@ void relay_clear(struct relay *relay)
 
 static ssize_t splice_output(struct relay *relay)
 {
-	/* One non-blocking end makes splice so at both, so the wait for room is ours to do. */
+	/* If either pipe is non-blocking, splice blocks on neither, so wait for room here. */
 	int pipe_fd = relay->io->stdout_pipe_fd;
 	TEMP_FAILURE_RETRY(poll(&(struct pollfd){ .fd = pipe_fd, .events = POLLOUT }, 1, -1));
 	ssize_t size = splice(relay->output_fds[STREAM_STDOUT], NULL, pipe_fd, NULL, WIDE_PIPE_BYTES, 0);
@@ -81,12 +81,14 @@ static size_t move_output(struct relay *relay, enum stream stream)
 	bool direct = stream == STREAM_STDOUT && relay->io->stdout_pipe_fd >= 0 && !relay->caller_gone;
 	ssize_t size = direct ? splice_output(relay) : copy_output(relay, stream);
 	if (size <= 0) {
-		/* A terminal's end is EIO. */
+		/* A terminal reports the end of its output as EIO. */
 		if (size == 0 || errno == EIO)
 			relay->output_fds[stream] = -1;
 		return 0;
 	}
-	/* Wide pipes come out of a budget, so only a stream that has shown itself to be long gets one. */
+	/*
+	 * The kernel limits each user's pipe buffers, so only a stream that has proved long gets a wide pipe.
+	 */
 	if (before < WIDE_PIPE_BYTES && before + (uint64_t)size >= WIDE_PIPE_BYTES) {
 		fcntl(relay->output_fds[stream], F_SETPIPE_SZ, WIDE_PIPE_BYTES);
 		if (direct)
@@ -157,7 +159,7 @@ static void choose_waits(struct relay *relay, struct pollfd *waits)
 	waits[AT_HANGUP] = (struct pollfd){ relay->caller_gone ? -1 : relay->io->hangup_fd, POLLRDHUP };
 }
 
-/* Returns whether the caller steered. */
+/* Returns whether there is a run control in *@control. */
 static bool serve_waits(struct relay *relay, const struct pollfd *waits, struct run_control *control)
 {
 	bool was_gone = relay->caller_gone;
@@ -200,7 +202,7 @@ int relay_wait(struct relay *relay, const int *watched, int watched_count, int64
 		if (ready == 0 && quiet_us < deadline_us && relay->io->on_quiet(relay->io->user) < 0)
 			waits[AT_HANGUP].revents = POLLRDHUP;
 
-		/* Judged before serving, which can wait long on a slow caller. */
+		/* Checked before serve_waits, which can block for long on a slow caller. */
 		bool overdue = deadline_us != NO_DEADLINE && clock_now_us() >= deadline_us;
 		if (serve_waits(relay, waits, control))
 			return RELAY_CONTROL;

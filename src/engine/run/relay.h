@@ -9,7 +9,7 @@
 #include "engine/model/result.h"
 #include "engine/run/changes.h"
 
-/* What a caller may write, whole, to its steering descriptor while a run goes on. */
+/* What a caller may write, in one piece, to its run_control_fd during a run. */
 struct run_control {
 	enum {
 		RUN_CONTROL_SIGNAL,
@@ -17,23 +17,24 @@ struct run_control {
 		RUN_CONTROL_CANCEL,
 		RUN_CONTROL_RESIZE
 	} kind;
-	int signal; /* for RUN_CONTROL_SIGNAL and RUN_CONTROL_INTERRUPT; the second cancels too, after a short
-		       grace */
+	int signal;          /* for SIGNAL, and for INTERRUPT, which then cancels after a short grace */
 	struct winsize size; /* for RUN_CONTROL_RESIZE */
 };
 
-/* How a caller follows and steers a run. Callbacks may be NULL, and are called on the thread that runs it. */
+/*
+ * How a caller follows and controls a run. Callbacks may be NULL, and are called on the thread that runs it.
+ */
 struct run_io {
 	void (*on_start)(void *user, pid_t pid);
 	/* Bytes as they come, not cut at characters. Returning -1 cancels the run. */
 	int (*on_output)(void *user, enum stream stream, const char *bytes, size_t size);
 	/*
-	 * Lets a caller slow the output without blocking in on_output, where no steering or deadline is
-	 * heard. Returns -1 if it can take more now; else a descriptor that turns readable when it can. The
-	 * output that is waiting when the run ends comes regardless.
+	 * Lets a caller slow the output without blocking in on_output, where neither run control nor the
+	 * deadline would be noticed. Returns -1 if it can take more now; else a descriptor that turns
+	 * readable when it can. The output that is waiting when the run ends comes regardless.
 	 */
 	int (*ask_for_room)(void *user);
-	/* An `error`, `chart`, `display` or `value` event that the result has taken in. */
+	/* An `error`, `chart`, `display` or `value` event that was added to the result. */
 	void (*on_event)(void *user, json_t *event);
 	/* After each @quiet_ms in which nothing moved. Returning -1 cancels the run. */
 	int (*on_quiet)(void *user);
@@ -45,7 +46,7 @@ struct run_io {
 
 	int input_fd;       /* read for stdin, after the request's own */
 	int run_control_fd; /* carries `struct run_control` */
-	int hangup_fd;      /* a socket whose peer's leaving cancels the run */
+	int hangup_fd;      /* a socket; the run is cancelled if its peer hangs up */
 	int stdout_pipe_fd; /* a pipe that takes stdout directly. The result then only counts it */
 	bool on_terminal;
 	struct winsize terminal_size;
@@ -54,8 +55,8 @@ struct run_io {
 #define RUN_IO_INIT .input_fd = -1, .run_control_fd = -1, .hangup_fd = -1, .stdout_pipe_fd = -1
 
 /*
- * It borrows the output descriptors, and sets one to -1 at its end. It owns @input_fd, and closes it to end
- * stdin.
+ * The state of relaying one run. It borrows @output_fds, and sets each to -1 at the end of its stream. It
+ * owns @input_fd, and closes that to end stdin.
  */
 struct relay {
 	const struct run_io *io;
@@ -63,7 +64,10 @@ struct relay {
 	int output_fds[2];
 	int input_fd;
 	GBytes *pending; /* input not yet written */
-	/* Borrowed, or NULL: takes the caller's input, until past RELAY_INPUT_COPY_BYTES. */
+	/*
+	 * Borrowed, or NULL: gets a copy of the caller's input, for a second attempt. Copying stops once it
+	 * is past RELAY_INPUT_COPY_BYTES.
+	 */
 	GByteArray *input_copy;
 	bool caller_input_ended;
 	bool caller_gone;
@@ -85,9 +89,9 @@ enum {
 };
 
 /*
- * Relays until one of @watched is readable, and returns the lowest such index; or until the deadline; or
- * until the caller steers, and then fills in *@control. A caller that has gone is reported once, as
- * RUN_CONTROL_CANCEL.
+ * Relays until one of @watched is readable, and returns the lowest such index; or until the deadline
+ * (RELAY_DEADLINE); or until the caller sends a run control, which goes in *@control (RELAY_CONTROL). A
+ * caller that has gone is reported once, as RUN_CONTROL_CANCEL.
  */
 int relay_wait(struct relay *relay, const int *watched, int watched_count, int64_t deadline_us,
 	       struct run_control *control);

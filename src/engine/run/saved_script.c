@@ -43,7 +43,10 @@ static int move_to_free_name(const struct box_view *view, const char *from, cons
 
 static int save_script(struct saved_script *saved, const char *folder, const char *name)
 {
-	/* An upload would make a missing folder, and replace a file. A move can refuse to. */
+	/*
+	 * An upload would make a missing folder, and replace an existing file. So check the folder, upload
+	 * under a temporary name, and move without overwriting.
+	 */
 	struct error error;
 	struct file_info info;
 	g_autofree char *id = g_uuid_string_random();
@@ -69,8 +72,10 @@ void saved_script_place(struct saved_script *saved, const struct box_view *view,
 	if (script_runs_in_place(request, language, saved->code))
 		return;
 
-	/* A file of the user's that cannot run as it is, for its line ends or its name, gets a copy beside
-	 * it. */
+	/*
+	 * A user's file that cannot run as it is, because of its line ends or its name, gets a copy beside
+	 * it.
+	 */
 	g_autofree char *folder =
 		request->script_path ? g_path_get_dirname(request->script_path) : g_strdup(cwd);
 	g_autofree char *name = script_name(request, language);
@@ -85,7 +90,10 @@ static bool is_as_saved(const struct saved_script *saved, uint64_t size, int64_t
 	return size == saved->file.info.size && modified_ns == saved->file.info.modified_ns;
 }
 
-/* For a box that has been stopped. The sandbox chose every step of the path, so no link is followed. */
+/*
+ * Removes the file from the host's side, when the box has stopped. The sandbox controls every component of
+ * the path, so no link is followed.
+ */
 static void remove_from_outside(const struct saved_script *saved)
 {
 	const char *path = saved->file.path;

@@ -1,7 +1,7 @@
 /*
  * Code sent as text is normally kept outside the workspace, where listing, packing or committing the working
- * directory does not meet it. Code that asks where its own file is must get a true answer that leads to its
- * neighbours, so that code is saved in the working directory for as long as it runs.
+ * directory does not pick it up. But code that asks where its own file is expects to find the working
+ * directory's files beside it, so such code is saved in the working directory for as long as it runs.
  */
 #pragma once
 

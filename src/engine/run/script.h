@@ -1,4 +1,4 @@
-/* From a request to the job that carries it out in a fresh process. */
+/* From a request to the job that carries it out in a new process. */
 #pragma once
 
 #include "engine/box/launch.h"
@@ -7,7 +7,7 @@
 /* Owns what its launch points to. */
 struct script {
 	struct launch launch;
-	const struct language *driver; /* the one that will announce the code's start, or NULL */
+	const struct language *driver; /* the language whose driver will announce the code's start, or NULL */
 	char *name;
 	GBytes *text;
 };
@@ -18,10 +18,10 @@ int script_prepare(struct script *script, const struct box_view *view, const str
 void script_clear(struct script *script);
 #define cleanup_script cleanup_with(script_clear)
 
-/* Without its byte order mark, and with plain line ends if its first line was saved with CRLF. */
+/* @code without its byte order mark, and with plain line ends if its first line was saved with CRLF. */
 GBytes *script_clean_text(GBytes *code);
 
-/* What @language is to be given for @code. The caller releases it. */
+/* @code, cleaned if @language needs that. The caller releases it. */
 GBytes *script_text(GBytes *code, const struct language *language);
 
 /* Whether the sandbox already has a file that can be run for the request's @code, whose script_text is @text.

@@ -1,6 +1,6 @@
 /*
- * The record is written by runtime/remote/near_files.py. Code can write it too, so it is trusted with nothing
- * that code could not do itself.
+ * runtime/remote/near_files.py records the packages in a file. Code can write that file too, so nothing is
+ * done with it that code could not do itself.
  */
 #include "engine/supply/restore_packages.h"
 

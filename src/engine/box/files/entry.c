@@ -1,3 +1,4 @@
+/* A file's details, as a struct and as JSON. */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -57,7 +58,8 @@ json_t *file_entry_to_json(const struct file_entry *entry)
 	json_object_set_new(object, "size", json_integer((json_int_t)info->size));
 	json_object_set_new(object, "mode", json_sprintf("%04o", info->mode & ALLPERMS));
 	/*
-	 * The odd microsecond, which is not shown, keeps the first instant of 1970 from reading as no time.
+	 * To time_to_json, 0 means no time. Setting the lowest bit, which is never shown, keeps a file dated
+	 * at the epoch from reading as that.
 	 */
 	json_object_set_new(object, "modified_at", time_to_json(info->modified_ns / 1000 | 1));
 	if (entry->link_target) {

@@ -23,8 +23,8 @@ struct file_entry {
 	char *path;            /* absolute */
 	struct file_info info; /* of a link itself, not of what it leads to */
 	char *link_target;     /* NULL unless it is a link */
-	uint64_t line;         /* in a search by content: from 1, */
-	char *text;            /* and that line, or the part of it around the match */
+	uint64_t line;         /* in a search by content: the line's number, from 1 */
+	char *text;            /* that line, or the part of it around the match */
 };
 
 void file_entry_clear(struct file_entry *entry);
@@ -36,15 +36,15 @@ json_t *file_entry_to_json(const struct file_entry *entry);
 /* Sets `path`, and `path_base64` if the path is not UTF-8. */
 void json_set_path(json_t *object, const char *path);
 
-/* In all of these, an @entry that is to receive the outcome may be NULL. */
+/* In all the functions below, @entry receives the file's details, and may be NULL. */
 
 int files_stat(const struct box_view *view, const char *path, struct file_entry *entry, struct error *error);
 
-/* Makes its parents too. Returns 1 if it was made, and 0 if it was there. */
+/* Makes the folder's parents too. Returns 1 if the folder was made, and 0 if it was already there. */
 int files_make_folder(const struct box_view *view, const char *path, int mode, struct file_entry *entry,
 		      struct error *error);
 
-/* A symbolic link with the text @target. With @overwrite it replaces a file or a link, but never a folder. */
+/* Makes a symbolic link to @target. With @overwrite it replaces a file or a link, but never a folder. */
 int files_make_link(const struct box_view *view, const char *path, const char *target, bool overwrite,
 		    struct file_entry *entry, struct error *error);
 
@@ -96,7 +96,9 @@ typedef struct upload upload_t;
 struct upload *upload_begin(const struct box_view *view, const char *path, int mode, int64_t size,
 			    struct error *error);
 int upload_write(struct upload *upload, const void *data, size_t size, struct error *error);
-/* The new file has no extended attributes but those given so. @name begins with "user.". */
+/*
+ * Sets an extended attribute, whose @name begins with "user.". The new file inherits none from the old one.
+ */
 int upload_set_attribute(struct upload *upload, const char *name, const char *value, struct error *error);
 int upload_commit(struct upload *upload, struct file_entry *entry, struct error *error);
 void upload_free(struct upload *upload);
@@ -120,7 +122,7 @@ ssize_t download_next(struct download *download, const void **data, struct error
 void download_free(struct download *download);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(download_t, download_free)
 
-/* The same range, in memory. @length must not be -1, and @info may be NULL. */
+/* Reads a range, as download_begin takes it, into memory. @length must not be -1, and @info may be NULL. */
 GBytes *files_read(const struct box_view *view, const char *path, int64_t offset, int64_t length,
 		   struct file_info *info, struct error *error);
 
@@ -145,7 +147,7 @@ struct watch *watch_begin(const struct box_view *view, const char *path, bool re
 
 /*
  * Returns 1 with *@event filled in, or 0 at the deadline. -1 ends the watch: ERROR_NOT_FOUND if the folder
- * has gone, ERROR_CANCELLED if the peer of @hangup_fd (which may be -1) has.
+ * has gone, or ERROR_CANCELLED if the peer of @hangup_fd (which may be -1) has hung up.
  */
 int watch_next(struct watch *watch, int hangup_fd, int64_t deadline_us, struct file_event *event,
 	       struct error *error);

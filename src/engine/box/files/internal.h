@@ -1,4 +1,4 @@
-/* Private to this folder: putting a request to a sandbox's file worker. */
+/* Private to this folder: sending a request to the guest's file worker, and reading its reply. */
 #pragma once
 
 #include "backend/files.h"
@@ -9,7 +9,7 @@
 int files_send_request(const struct box_view *view, const char *path, struct file_request *request,
 		       struct file_reply *reply, struct error *error);
 
-/* Accepts FILES_DEFAULT_MODE. */
+/* Leaves @request as it is for FILES_DEFAULT_MODE. */
 void files_set_request_mode(struct file_request *request, int mode);
 
 /* @entry may be NULL. */

@@ -1,13 +1,14 @@
+/* Listing a folder, and searching beneath it by name or by content. */
 #include <string.h>
 
 #include "engine/box/files/internal.h"
 
-/* Of paths and lines. With long ones, the number of entries alone is a poor bound. */
+/* The cap on a listing's paths and lines. With long ones, the number of entries alone is a poor bound. */
 enum {
 	LISTING_MAX_BYTES = 16 << 20
 };
 
-/* An entry as a JSON object, beside its path and line. */
+/* The memory that an entry takes as a JSON object, apart from its path and line. */
 enum {
 	ENTRY_JSON_BYTES = 2048
 };

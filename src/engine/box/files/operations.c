@@ -1,9 +1,12 @@
+/*
+ * Sending file requests, and the simple operations: stat, make, move, remove, chmod and reading attributes.
+ */
 #include <string.h>
 #include <sys/stat.h>
 
 #include "engine/box/files/internal.h"
 
-/* A last slash is dropped, since with it a link would stand for what it leads to. */
+/* A trailing slash is dropped, because it would make the kernel follow a final link. */
 static int resolve_path(const struct box_view *view, const char *path, char resolved[PATH_MAX],
 			struct error *error)
 {

@@ -1,13 +1,13 @@
 /*
- * A sandbox found past its disk limit has all its processes killed. So an upload is measured against the room
- * that is left, and refused before it comes to that.
+ * Uploads and downloads. A sandbox found past its disk limit has all its processes killed. So an upload is
+ * measured against the room that is left, and refused before it comes to that.
  */
 #include <inttypes.h>
 
 #include "engine/box/files/internal.h"
 
 enum {
-	/* Measuring means walking every file, which a small upload does only part of. */
+	/* A full measure of disk use walks every file. A small upload walks only this many entries. */
 	SMALL_UPLOAD_BYTES = 1 << 20,
 	SMALL_UPLOAD_ENTRIES = 256,
 	/* For new folders, and for rounding up to blocks. */
@@ -69,7 +69,10 @@ static int reserve_space(struct upload *upload, uint64_t size, struct error *err
 	return fits_disk_limit(upload) ? 0 : fail_full(upload, error);
 }
 
-/* What code writes meanwhile can still bring the limit down on the worker. */
+/*
+ * Returns -1. Code that writes during an upload can still pass the disk limit, which kills the file worker;
+ * the error then says that the disk is full.
+ */
 static int fail_write(const struct upload *upload, struct error *error)
 {
 	struct breaches now;

@@ -1,3 +1,4 @@
+/* Watching a folder for changes. */
 #include <poll.h>
 #include <sys/stat.h>
 
