@@ -115,6 +115,7 @@ int launched_box_begin(const struct launcher *launcher, struct launched_box *box
 		(launcher->config->podman ? enclose_keeper : enclose_guest)(launcher, box, control[1]);
 	}
 	volumes_close_trees(&box->volumes);
+	shared_volumes_open(box, control[0]);
 	return steal_fd(&control[0]);
 }
 
@@ -200,6 +201,7 @@ void launched_box_clear(const struct launcher *launcher, struct launched_box *bo
 		folder_discard(launcher->state_fd, box->name, box->folder_fd);
 	}
 	volumes_close(&box->volumes);
+	shared_volumes_close(&box->shared);
 	if (box->work_fd >= 0)
 		folder_discard(launcher->state_fd, box->work_name, box->work_fd);
 	close_fd(&box->work_fd);

@@ -3,6 +3,7 @@
 
 #include "launcher/launcher.h"
 #include "launcher/rootfs/volumes.h"
+#include "launcher/shared_volumes.h"
 #include "launcher/standbys.h"
 #include "launcher/storage/disk.h"
 
@@ -31,6 +32,7 @@ struct launched_box {
 	int64_t woken_us;           /* 0 while it has no process but the guest, and needs no supervision */
 	uint64_t most_mapped_bytes; /* as in `struct memory_use` */
 	struct disk_watch disk;
+	struct shared_volumes shared;
 	int64_t purge_deadline_us;          /* 0 unless a kill for disk use has yet to be seen to end */
 	int walker_pidfd, walker_answer_fd; /* of a child that is measuring its disk use; or -1 */
 	bool walk_only_measures;

@@ -36,7 +36,6 @@ struct loop {
 	bool ready;
 	bool has_image;
 	struct error setup_error;
-	struct launched_box *cells;
 	struct parents parents;
 	int64_t next_tick_us;
 	int64_t pause_end_us;
@@ -75,7 +74,7 @@ static void remove_cell(struct loop *loop, struct launched_box *box)
 	stop_listening(loop, box->lease_fd);
 	launched_box_clear(loop->launcher, box);
 
-	struct launched_box **link = &loop->cells;
+	struct launched_box **link = &loop->launcher->boxes;
 	while (*link != box)
 		link = &(*link)->next;
 	*link = box->next;
@@ -148,7 +147,7 @@ static void create(struct loop *loop, const struct launcher_request *request, in
 	if (!box)
 		return;
 	*box = (struct launched_box){
-		.next = loop->cells,
+		.next = loop->launcher->boxes,
 		.limits = request->limits,
 		.image = request->image,
 		.guest_pidfd = -1,
@@ -157,8 +156,9 @@ static void create(struct loop *loop, const struct launcher_request *request, in
 		.work_fd = -1,
 		.walker_pidfd = -1,
 		.walker_answer_fd = -1,
+		.shared = { .guest_io_fd = -1, .control_fd = -1 },
 	};
-	loop->cells = box;
+	loop->launcher->boxes = box;
 
 	struct launcher_reply reply = { 0 };
 	cleanup_fd int control_fd = start_cell(loop, box, request, &reply.error);
@@ -172,10 +172,10 @@ static void create(struct loop *loop, const struct launcher_request *request, in
 
 static noreturn void finish(struct loop *loop)
 {
-	for (struct launched_box *box = loop->cells; box; box = box->next)
+	for (struct launched_box *box = loop->launcher->boxes; box; box = box->next)
 		launched_box_end(box);
-	while (loop->cells)
-		remove_cell(loop, loop->cells);
+	while (loop->launcher->boxes)
+		remove_cell(loop, loop->launcher->boxes);
 	sweep_once(loop);
 	_exit(0);
 }
@@ -203,6 +203,7 @@ static void take_lease_request(struct loop *loop, struct launched_box *box)
 	if (frame_receive(box->lease_fd, &request, sizeof(request), &fds) < 0) {
 		if (errno == EPIPE) {
 			stop_listening(loop, box->lease_fd);
+			shared_volumes_count_writes(loop->launcher->boxes, box);
 			launched_box_end(box);
 		}
 	} else if (request.op == LAUNCHER_WORKER && fds.count == 1 && request.flavour < WARM_FLAVOUR_COUNT &&
@@ -239,7 +240,7 @@ static void tick(struct loop *loop)
 	}
 
 	bool any_awake = false;
-	for (struct launched_box *box = loop->cells; box; box = box->next) {
+	for (struct launched_box *box = loop->launcher->boxes; box; box = box->next) {
 		if (box->woken_us)
 			supervise(loop->launcher, box);
 		any_awake |= box->woken_us != 0;

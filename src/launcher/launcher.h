@@ -22,6 +22,7 @@ struct launcher {
 	int low_fd;         /* the launcher holds this number for its children, as a copy of @state_fd */
 	int images_home_fd; /* the launcher opens it; -1 if it has no images */
 	int tree_fds[MAX_HOST_MOUNTS]; /* -1 where the launcher is to clone the mount itself */
+	struct launched_box *boxes;
 };
 
 /* Runs in the new process. It waits for one byte on its socket, which says that its ids are mapped. */

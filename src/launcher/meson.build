@@ -7,6 +7,7 @@ launcher_sources = files(
   'loopback.c',
   'parents.c',
   'setup.c',
+  'shared_volumes.c',
   'standbys.c',
   'supervise.c',
   'supervise_disk.c',

@@ -139,6 +139,7 @@ static int start_walker(const struct launcher *launcher, struct launched_box *bo
 static bool begin_walk(const struct launcher *launcher, struct launched_box *box, struct disk_use *use)
 {
 	disk_walk_begin(&box->disk);
+	shared_volumes_walk_begin(box);
 	*use = measure(launcher, box, SMALL_WALK_ENTRIES);
 	if (use->entries_left > 0)
 		return true;
@@ -178,6 +179,7 @@ static void purge(const struct launcher_config *config, struct launched_box *box
 void supervise_disk(const struct launcher *launcher, struct launched_box *box)
 {
 	const struct launcher_config *config = launcher->config;
+	shared_volumes_count_writes(launcher->boxes, box);
 	bool is_due = disk_walk_is_due(&box->disk, config, box->folder_fd, box->limits.disk_bytes);
 	bool is_walking = box->walker_answer_fd >= 0;
 	if (!is_walking) {
@@ -191,7 +193,9 @@ void supervise_disk(const struct launcher *launcher, struct launched_box *box)
 		box->purge_deadline_us = 0;
 	}
 	struct disk_use use;
-	if ((is_walking ? collect_walk(box, &use) : begin_walk(launcher, box, &use)) &&
-	    disk_walk_end(&box->disk, &use, box->limits.disk_bytes) && !box->walk_only_measures)
+	if (!(is_walking ? collect_walk(box, &use) : begin_walk(launcher, box, &use)))
+		return;
+	shared_volumes_walk_end(launcher->boxes, box, &use);
+	if (disk_walk_end(&box->disk, &use, box->limits.disk_bytes) && !box->walk_only_measures)
 		purge(config, box);
 }

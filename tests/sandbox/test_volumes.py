@@ -1,5 +1,6 @@
 """Named volumes, through the native API."""
 
+import contextlib
 import signal
 
 import pytest
@@ -63,6 +64,38 @@ def test_writing_to_a_volume_counts_against_the_disk_limit(client):
     flood = "for i in $(seq 12); do head -c 4M /dev/zero >/data/$i; done; sleep 30"
     result = client.run(command=flood, timeout=40, disk_mb=8, volumes=[at("/data")])
     assert (result["limit"], "writable volumes" in result["hint"]) == ("disk", True)
+
+
+def fill(prefix, mib):
+    return f"for i in $(seq {mib}); do head -c 1M /dev/zero >/data/{prefix}$i; done"
+
+
+@pytest.mark.parametrize("subpath", ["", "inner"])
+def test_a_sandbox_is_not_killed_for_what_another_writes_to_a_volume(client, subpath):
+    reader = client.create(disk_mb=8, volumes=[at("/data")])
+    mounts = [at("/data", subpath=subpath)]
+    # First while the reader has no process, from a sandbox that is gone before the reader has one.
+    client.sh(None, fill("a", 16), volumes=mounts)
+    client.sh(reader, "echo note >note; sleep 1")
+
+    wait = f"until [ -e /data/{subpath}/done ]; do sleep 0.05; done; sleep 1"
+    with contextlib.closing(client.stream(reader, command=wait, timeout=30)) as events:
+        next(events)
+        client.sh(client.create(volumes=mounts), fill("b", 16) + "; touch /data/done")
+        _, result = list(events)[-1]
+    assert (result["outcome"], result["limit"]) == ("ok", None)
+
+
+@pytest.mark.parametrize(
+    "flood",
+    [fill("mine", 24), "cd /data; seq 6000 | xargs touch"],
+    ids=["bytes", "empty files"],
+)
+def test_a_writer_keeps_its_disk_limit_on_a_volume_that_another_writes_to(client, flood):
+    writer = client.create(disk_mb=8, volumes=[at("/data")])
+    client.sh(client.create(volumes=[at("/data")]), fill("theirs", 32))
+    client.sh(writer, "sleep 1")
+    assert client.run(writer, command=f"{flood}; sleep 30", timeout=40)["limit"] == "disk"
 
 
 def test_a_volume_can_be_deleted_only_when_nothing_mounts_it(client):

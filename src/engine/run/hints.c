@@ -45,12 +45,11 @@ static char *limit_hint(const struct run *run, enum limit limit)
 		return with_remedy(run, (struct remedy){ REMEDY_MORE_MEMORY },
 				   "The sandbox ran out of its memory limit of %s.", memory);
 	case LIMIT_DISK:
-		return with_remedy(
-			run, (struct remedy){ REMEDY_MORE_DISK },
-			"The sandbox reached its disk limit of %s%s.", disk,
-			has_writable_volume(run->view->spec)
-				? ", which counts new files in its writable volumes, whoever made them"
-				: "");
+		return with_remedy(run, (struct remedy){ REMEDY_MORE_DISK },
+				   "The sandbox reached its disk limit of %s%s.", disk,
+				   has_writable_volume(run->view->spec)
+					   ? ", which counts new files in its writable volumes"
+					   : "");
 	case LIMIT_PROCESSES:
 		return with_remedy(run, (struct remedy){ REMEDY_MORE_PROCESSES },
 				   "The sandbox reached its limit of %u processes and threads.",

@@ -128,9 +128,12 @@ void disk_walk(const struct disk_watch *watch, const struct launcher_config *con
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (name_writable_mount(config, i, path))
 			add_folder(&tally, AT_FDCWD, path);
-	for (unsigned i = 0; i < watch->volume_count; i++)
+	for (unsigned i = 0; i < watch->volume_count; i++) {
+		uint64_t before_bytes = use->bytes;
 		if (watch->volume_fds[i] >= 0)
 			add_folder(&tally, watch->volume_fds[i], ".");
+		use->volume_bytes[i] = use->bytes - before_bytes;
+	}
 }
 
 bool disk_walk_end(struct disk_watch *watch, const struct disk_use *use, uint64_t limit_bytes)

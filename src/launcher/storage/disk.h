@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "launcher/protocol/config.h"
+#include "launcher/protocol/volume_mount.h"
 
 /* What even an empty file counts as, so that inodes cannot be used up for free. */
 enum {
@@ -33,8 +34,9 @@ struct disk_watch {
 /* What a walk has found so far. */
 struct disk_use {
 	uint64_t bytes;
-	uint64_t entries_left; /* that it may look at. At 0 it is unfinished */
-	bool has_hidden;       /* some lie too deep to walk */
+	uint64_t volume_bytes[MAX_VOLUME_MOUNTS]; /* the part of @bytes that is in each volume */
+	uint64_t entries_left;                    /* that it may look at. At 0 it is unfinished */
+	bool has_hidden;                          /* some lie too deep to walk */
 };
 
 /* Counts one more entry as looked at. False once the walk must stop. */
