@@ -53,7 +53,8 @@ static int build_surroundings(const struct launcher *launcher, const struct laun
 	if (take_network_namespaces(error) < 0 || loopback_send_outlets(control_fd, error) < 0 ||
 	    take_mount_namespace(control_fd, &overlay_fd, error) < 0 ||
 	    (overlay_fd < 0 && volumes_make_room(&box->volumes, error) < 0) ||
-	    places_mount_own(launcher, box, overlay_fd, error) < 0)
+	    places_mount_own(launcher->config, &box->limits, &box->image, box->inherits_files, overlay_fd,
+			     error) < 0)
 		return -1;
 	return volumes_attach(&box->volumes, error);
 }
@@ -66,7 +67,7 @@ static int build_walls(const struct launcher *launcher, const struct launched_bo
 		return -1;
 	cleanup_fd int proc_fd = places_open_writable_proc(error);
 	if (proc_fd < 0 || places_leave_host_root(error) < 0 ||
-	    user_namespace_take(&launcher->identity, box, proc_fd, error) < 0)
+	    user_namespace_take(&launcher->identity, &box->image, &box->limits, proc_fd, error) < 0)
 		return -1;
 	return walls_raise(error);
 }
@@ -92,18 +93,11 @@ noreturn void enclose_keeper(const struct launcher *launcher, const struct launc
 		/* It executes nothing, and must not hold other sandboxes' leases and locks. */
 		close_range(0, (unsigned)control_fd - 1, 0);
 		close_range((unsigned)control_fd + 1, ~0U, 0);
-		keeper_main(launcher, box, control_fd, &greeting.error);
+		keeper_main(launcher->config->podman, &launcher->identity, &box->image, &box->limits,
+			    control_fd, &greeting.error);
 	}
 	frame_send(control_fd, &greeting, sizeof(greeting), NULL);
 	_exit(1);
-}
-
-int enclose_podman_user(const struct identity *identity, bool many_ids, struct error *error)
-{
-	cleanup_fd int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (user_namespace_take_podmans(identity, many_ids, proc_fd, error) < 0)
-		return -1;
-	return unshare(CLONE_NEWNS) < 0 ? fail_errno(error, "create Podman's mount namespace") : 0;
 }
 
 noreturn void enclose_warm_parent(const struct launcher *launcher, enum warm_flavour flavour, int socket_fd)

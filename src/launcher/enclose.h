@@ -14,6 +14,3 @@ noreturn void enclose_warm_parent(const struct launcher *launcher, enum warm_fla
 
 /* As enclose_guest, but leaves the walls to Podman, and becomes the container's keeper. */
 noreturn void enclose_keeper(const struct launcher *launcher, const struct launched_box *box, int control_fd);
-
-/* In a keeper's child: takes a user namespace whose root is the sandbox's id, as rootless Podman would. */
-int enclose_podman_user(const struct identity *identity, bool many_ids, struct error *error);

@@ -136,7 +136,8 @@ static int send_files(const struct launcher *launcher, struct launched_box *box,
 		box->work_fd = folder_open_empty(launcher->state_fd, box->work_name, error);
 		if (box->work_fd < 0)
 			return -1;
-		root_fd = overlay_open(launcher, &box->image, box->folder_fd, box->work_fd, error);
+		root_fd = overlay_open(launcher->images_home_fd, &launcher->identity, &box->image,
+				       box->folder_fd, box->work_fd, error);
 		if (root_fd < 0)
 			return -1;
 	}

@@ -90,7 +90,8 @@ static int check_creation(const struct loop *loop, const struct launcher_request
 	}
 	return launcher_check_creation(request, error) < 0
 		       ? -1
-		       : overlay_check_key(loop->launcher, &request->image, error);
+		       : overlay_check_key(loop->launcher->images_home_fd, &loop->launcher->identity,
+					   &request->image, error);
 }
 
 /* A step of the launcher's own set-up is tried once. Its failure is the answer to every later request. */
@@ -110,7 +111,7 @@ static int start_cell(struct loop *loop, struct launched_box *box, const struct 
 {
 	struct launcher *launcher = loop->launcher;
 	if (check_creation(loop, request, error) < 0 ||
-	    volumes_open(launcher, &request->volumes, &box->volumes, error) < 0)
+	    volumes_open(launcher->images_home_fd, &request->volumes, &box->volumes, error) < 0)
 		return -1;
 	box->inherits_files = request->kept_name[0] || request->staging_name[0];
 	cleanup_fd int control_fd = launched_box_begin(launcher, box, error);

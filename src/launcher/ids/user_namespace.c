@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
+#include "base/cleanup.h"
 #include "base/io.h"
 #include "base/layout.h"
 #include "walls/walls.h"
@@ -31,16 +32,15 @@ static int set_budgets(int proc_fd, int user_namespaces, struct error *error)
  * The kernel keeps its budgets for each user of a namespace, and root can be any of them. But it also charges
  * them all to the namespace's owner, in the one above: so the sandbox has that one to itself too.
  */
-static int take_many_ids(const struct identity *identity, const struct launched_box *box, int proc_fd,
-			 struct error *error)
+static int take_many_ids(const struct identity *identity, const struct image_key *image,
+			 const struct limits *limits, int proc_fd, struct error *error)
 {
-	const struct image_key *image = &box->image;
 	struct id_map uids = id_range_format(image->uid, identity->uid, identity->range.first_uid);
 	struct id_map gids = id_range_format(image->gid, identity->gid, identity->range.first_gid);
 	if (id_range_enter(&uids, &gids, proc_fd) < 0 ||
 	    setgroups(image->groups.count, image->groups.ids) < 0)
 		return fail_user_namespace(error, "map the image's ids");
-	if (set_budgets(proc_fd, 1, error) < 0 || walls_share_budgets(&box->limits, error) < 0)
+	if (set_budgets(proc_fd, 1, error) < 0 || walls_share_budgets(limits, error) < 0)
 		return -1;
 	uids = id_range_format(image->uid, image->uid, 0);
 	gids = id_range_format(image->gid, image->gid, 0);
@@ -49,14 +49,13 @@ static int take_many_ids(const struct identity *identity, const struct launched_
 	return set_budgets(proc_fd, 0, error);
 }
 
-int user_namespace_take(const struct identity *identity, const struct launched_box *box, int proc_fd,
-			struct error *error)
+int user_namespace_take(const struct identity *identity, const struct image_key *image,
+			const struct limits *limits, int proc_fd, struct error *error)
 {
 	/* Leaving root's id made our files in /proc root's. */
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
-	const struct image_key *image = &box->image;
 	if (image->many_ids)
-		return take_many_ids(identity, box, proc_fd, error);
+		return take_many_ids(identity, image, limits, proc_fd, error);
 	if (unshare(CLONE_NEWUSER | CLONE_NEWCGROUP) < 0)
 		return fail_user_namespace(error, "create the sandbox's");
 	if (identity_map_sandbox(identity, image->id[0] ? image->uid : SANDBOX_UID,

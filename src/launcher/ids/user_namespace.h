@@ -1,11 +1,12 @@
 /* A sandbox's own user namespace, with its ids and its budgets. @proc_fd is a writable /proc. */
 #pragma once
 
-#include "launcher/launched_box.h"
+#include "launcher/ids/identity.h"
+#include "launcher/protocol/requests.h"
 
 /* With a cgroup namespace. */
-int user_namespace_take(const struct identity *identity, const struct launched_box *box, int proc_fd,
-			struct error *error);
+int user_namespace_take(const struct identity *identity, const struct image_key *image,
+			const struct limits *limits, int proc_fd, struct error *error);
 
 /* One whose root is the sandbox's id, and in which one more can be made. */
 int user_namespace_take_podmans(const struct identity *identity, bool many_ids, int proc_fd,

@@ -8,9 +8,10 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "base/cleanup.h"
 #include "base/io.h"
 #include "base/layout.h"
-#include "launcher/enclose.h"
+#include "launcher/ids/user_namespace.h"
 #include "launcher/rootfs/host_root.h"
 
 enum {
@@ -184,20 +185,30 @@ int podman_write_settings(bool decline_keyring, struct error *error)
 	return 0;
 }
 
-static int execute(const struct launcher *launcher, bool many_ids, struct error *error)
+/* Enters a user namespace whose root is the box's id on the host, as rootless Podman would. */
+static int enter_rootless_namespaces(const struct identity *identity, bool many_ids, struct error *error)
+{
+	cleanup_fd int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (user_namespace_take_podmans(identity, many_ids, proc_fd, error) < 0)
+		return -1;
+	return unshare(CLONE_NEWNS) < 0 ? fail_errno(error, "create Podman's mount namespace") : 0;
+}
+
+static int execute(const struct podman_config *podman, const struct identity *identity, bool many_ids,
+		   struct error *error)
 {
 	static struct words command;
 	static struct words environment;
-	compose_command(&command, launcher->config->podman, many_ids);
-	compose_environment(&environment, &launcher->identity);
+	compose_command(&command, podman, many_ids);
+	compose_environment(&environment, identity);
 	if (command.incomplete || environment.incomplete)
 		return fail(error, ERROR_INTERNAL, "there is no room for Podman's command");
 	/*
 	 * The kernel allows a user 200 keys, and the guest's filter refuses every call on one. gVisor makes
 	 * no keyring, and does not know the flag that declines it.
 	 */
-	bool decline_keyring = !launcher->config->podman->is_gvisor;
-	if (enclose_podman_user(&launcher->identity, many_ids, error) < 0 ||
+	bool decline_keyring = !podman->is_gvisor;
+	if (enter_rootless_namespaces(identity, many_ids, error) < 0 ||
 	    podman_write_settings(decline_keyring, error) < 0)
 		return -1;
 	sigset_t none;
@@ -207,12 +218,13 @@ static int execute(const struct launcher *launcher, bool many_ids, struct error 
 	return fail_errno(error, "execute %s", command.list[0]);
 }
 
-noreturn void podman_run(const struct launcher *launcher, bool many_ids, int control_fd, int log_fd)
+noreturn void podman_run(const struct podman_config *podman, const struct identity *identity, bool many_ids,
+			 int control_fd, int log_fd)
 {
 	struct error error;
 	int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
 	if (chdir("/") == 0 && keep_only_fds((int[]){ control_fd, null_fd, log_fd }, 3) == 0) {
-		execute(launcher, many_ids, &error);
+		execute(podman, identity, many_ids, &error);
 		dprintf(STDERR_FILENO, "%s\n", error.message);
 	}
 	_exit(1);

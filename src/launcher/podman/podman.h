@@ -7,7 +7,9 @@
 
 #include <stdnoreturn.h>
 
-#include "launcher/launcher.h"
+#include "launcher/ids/identity.h"
+#include "launcher/protocol/config.h"
+#include "launcher/storage/stage.h"
 
 #define PODMAN_HOME STAGE "/podman"
 
@@ -27,4 +29,5 @@ int podman_write_settings(bool decline_keyring, struct error *error);
  * Becomes `podman run`, which exits once the container has started. The guest gets @control_fd, and whatever
  * goes wrong is written to @log_fd.
  */
-noreturn void podman_run(const struct launcher *launcher, bool many_ids, int control_fd, int log_fd);
+noreturn void podman_run(const struct podman_config *podman, const struct identity *identity, bool many_ids,
+			 int control_fd, int log_fd);

@@ -12,6 +12,7 @@
 #include <sys/socket.h>
 #include <termios.h>
 
+#include "base/frame.h"
 #include "base/io.h"
 #include "base/layout.h"
 #include "base/protocol.h"
@@ -23,7 +24,8 @@ enum {
 };
 
 struct keeper {
-	const struct launched_box *box;
+	const struct image_key *image;
+	const struct limits *limits;
 	bool is_gvisor;
 	int host_fd;
 	int guest_fd;
@@ -46,7 +48,8 @@ static int fail_start(const struct keeper *keeper, struct error *error)
 		    size > 0 ? log : "it gave no reason");
 }
 
-static int start_container(struct keeper *keeper, const struct launcher *launcher, struct error *error)
+static int start_container(struct keeper *keeper, const struct podman_config *podman,
+			   const struct identity *identity, struct error *error)
 {
 	cleanup_pair int control[2] = { -1, -1 };
 	cleanup_pair int log[2] = { -1, -1 };
@@ -57,7 +60,7 @@ static int start_container(struct keeper *keeper, const struct launcher *launche
 	if (pid < 0)
 		return fail_errno(error, "start Podman");
 	if (pid == 0)
-		podman_run(launcher, keeper->box->image.many_ids, control[1], log[1]);
+		podman_run(podman, identity, keeper->image->many_ids, control[1], log[1]);
 	keeper->guest_fd = steal_fd(&control[0]);
 	keeper->log_fd = steal_fd(&log[0]);
 	poll(&(struct pollfd){ podman_pidfd, POLLIN }, 1, -1);
@@ -108,7 +111,7 @@ static int move_gvisor(const struct frame_fds *cgroups, struct error *error)
 
 static void send_containment(const struct keeper *keeper)
 {
-	const struct image_key *image = &keeper->box->image;
+	const struct image_key *image = keeper->image;
 	struct containment containment;
 	memset(&containment, 0, sizeof(containment)); /* the padding enters the sandbox too */
 	containment.in_gvisor = keeper->is_gvisor;
@@ -116,7 +119,7 @@ static void send_containment(const struct keeper *keeper)
 	containment.uid = image->id[0] ? image->uid : SANDBOX_UID;
 	containment.gid = image->id[0] ? image->gid : SANDBOX_UID;
 	containment.groups = image->groups;
-	containment.limits = keeper->box->limits;
+	containment.limits = *keeper->limits;
 	frame_send(keeper->guest_fd, &containment, sizeof(containment), NULL);
 }
 
@@ -144,7 +147,8 @@ static int enter_supervised_root(const struct keeper *keeper, struct error *erro
 	return 0;
 }
 
-static int set_up(struct keeper *keeper, const struct launcher *launcher, struct error *error)
+static int set_up(struct keeper *keeper, const struct podman_config *podman, const struct identity *identity,
+		  struct error *error)
 {
 	struct confinement confinement;
 	cleanup_frame_fds struct frame_fds cgroups = { 0 };
@@ -155,7 +159,7 @@ static int set_up(struct keeper *keeper, const struct launcher *launcher, struct
 		return fail_errno(error, "choose processors");
 	confinement.pinned &= !keeper->is_gvisor;
 
-	if (podman_prepare(error) < 0 || start_container(keeper, launcher, error) < 0)
+	if (podman_prepare(error) < 0 || start_container(keeper, podman, identity, error) < 0)
 		return -1;
 	send_containment(keeper);
 	frame_send(keeper->guest_fd, &confinement, sizeof(confinement), keeper->is_gvisor ? NULL : &cgroups);
@@ -217,12 +221,13 @@ static void purge(const struct keeper *keeper, int signal_fd)
 		_exit(1);
 }
 
-int keeper_main(const struct launcher *launcher, const struct launched_box *box, int control_fd,
+int keeper_main(const struct podman_config *podman, const struct identity *identity,
+		const struct image_key *image, const struct limits *limits, int control_fd,
 		struct error *error)
 {
-	struct keeper keeper = { .box = box,
-				 .is_gvisor = launcher->config->podman->is_gvisor,
-				 .host_fd = control_fd };
+	struct keeper keeper = {
+		.image = image, .limits = limits, .is_gvisor = podman->is_gvisor, .host_fd = control_fd
+	};
 	sigset_t signals;
 	sigemptyset(&signals);
 	sigaddset(&signals, KEEPER_PURGE_SIGNAL);
@@ -233,7 +238,7 @@ int keeper_main(const struct launcher *launcher, const struct launched_box *box,
 	cleanup_fd int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
 	if (signal_fd < 0)
 		return fail_errno(error, "listen for the launcher");
-	if (set_up(&keeper, launcher, error) < 0)
+	if (set_up(&keeper, podman, identity, error) < 0)
 		return -1;
 	frame_send(control_fd, &(struct greeting){ .pid = 1 }, sizeof(struct greeting), NULL);
 

@@ -6,14 +6,9 @@
 
 #include "base/error.h"
 #include "launcher/protocol/config.h"
+#include "launcher/storage/stage.h"
 
-/*
- * A tmpfs hides the host's /tmp from the launcher, and holds these. Host mounts wait beside the root, by
- * index.
- */
-#define STAGE "/tmp"
 #define IMAGE_ROOT STAGE "/root"
-#define STAGED_MOUNT_FORMAT STAGE "/mount-%zu"
 
 /*
  * libc counts processors here. It leads to a file of each sandbox's own, so that programs size pools to fit.

@@ -10,13 +10,14 @@
 #include "base/io.h"
 #include "base/state_dir.h"
 
-int overlay_check_key(const struct launcher *launcher, const struct image_key *key, struct error *error)
+int overlay_check_key(int images_home_fd, const struct identity *identity, const struct image_key *key,
+		      struct error *error)
 {
 	if (!key->id[0])
 		return 0;
-	if (launcher->images_home_fd < 0)
+	if (images_home_fd < 0)
 		return fail(error, ERROR_INVALID, "the launcher has no such image");
-	if (key->many_ids && !launcher->identity.range.first_uid)
+	if (key->many_ids && !identity->range.first_uid)
 		return fail(
 			error, ERROR_UNAVAILABLE,
 			"the image's files belong to subordinate ids, which can no longer be mapped: check "
@@ -45,10 +46,10 @@ static int set_layer(int context_fd, const char *option, int folder_fd, const ch
 	return fsconfig(context_fd, FSCONFIG_SET_STRING, option, path, 0);
 }
 
-int overlay_open(const struct launcher *launcher, const struct image_key *key, int folder_fd, int work_fd,
-		 struct error *error)
+int overlay_open(int images_home_fd, const struct identity *identity, const struct image_key *key,
+		 int folder_fd, int work_fd, struct error *error)
 {
-	if (make_upper(&launcher->identity, key, folder_fd) < 0 ||
+	if (make_upper(identity, key, folder_fd) < 0 ||
 	    (access(ALL_WRITABLE_LIST, F_OK) < 0 &&
 	     create_file_at(AT_FDCWD, ALL_WRITABLE_LIST, 0644, "/", 2) < 0))
 		return fail_errno(error, "make the sandbox's layer over its image");
@@ -58,7 +59,7 @@ int overlay_open(const struct launcher *launcher, const struct image_key *key, i
 	cleanup_fd int context_fd = fsopen("overlay", FSOPEN_CLOEXEC);
 	int mount_fd = -1;
 	/* Unless it is volatile, unmounting it would sync the host's whole filesystem. */
-	if (context_fd >= 0 && set_layer(context_fd, "lowerdir", launcher->images_home_fd, lower) == 0 &&
+	if (context_fd >= 0 && set_layer(context_fd, "lowerdir", images_home_fd, lower) == 0 &&
 	    set_layer(context_fd, "upperdir", folder_fd, IMAGE_ROOT_NAME) == 0 &&
 	    set_layer(context_fd, "workdir", work_fd, "") == 0 &&
 	    fsconfig(context_fd, FSCONFIG_SET_STRING, "index", "off", 0) == 0 &&

@@ -4,14 +4,16 @@
  */
 #pragma once
 
-#include "launcher/launcher.h"
+#include "launcher/ids/identity.h"
+#include "launcher/protocol/requests.h"
 #include "launcher/rootfs/host_root.h"
 
 /* Stands in for SANDBOX_WRITABLE_LIST, since all of such a root is writable. */
 #define ALL_WRITABLE_LIST STAGE "/all-writable"
 
-int overlay_check_key(const struct launcher *launcher, const struct image_key *key, struct error *error);
+int overlay_check_key(int images_home_fd, const struct identity *identity, const struct image_key *key,
+		      struct error *error);
 
 /* Returns the mount, detached. @work_fd is an empty folder, for this mount alone. */
-int overlay_open(const struct launcher *launcher, const struct image_key *key, int folder_fd, int work_fd,
-		 struct error *error);
+int overlay_open(int images_home_fd, const struct identity *identity, const struct image_key *key,
+		 int folder_fd, int work_fd, struct error *error);

@@ -9,8 +9,10 @@
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
+#include "base/cleanup.h"
 #include "base/io.h"
 #include "base/layout.h"
+#include "launcher/ids/identity.h"
 #include "launcher/rootfs/host_root.h"
 #include "launcher/rootfs/overlay.h"
 #include "launcher/storage/folder.h"
@@ -170,29 +172,28 @@ static int lay_overlay(const struct image_key *image, int overlay_fd, struct err
 	return 0;
 }
 
-int places_mount_own(const struct launcher *launcher, const struct launched_box *box, int overlay_fd,
-		     struct error *error)
+int places_mount_own(const struct launcher_config *config, const struct limits *limits,
+		     const struct image_key *image, bool inherits_files, int overlay_fd, struct error *error)
 {
 	char shm_options[64];
 	snprintf(shm_options, sizeof(shm_options), "mode=1777,nr_inodes=16k,size=%" PRIu64,
-		 box->limits.memory_bytes / 2);
+		 limits->memory_bytes / 2);
 
 	/* /proc comes first, while /dev/shm is still the empty read-only folder that hides the guest. */
-	if ((!launcher->config->podman && mount_proc(error) < 0) ||
+	if ((!config->podman && mount_proc(error) < 0) ||
 	    mount_new("tmpfs", "/dev/shm", PLAIN_FILES, shm_options, error) < 0 ||
 	    mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0620,max=64", error) <
 		    0 ||
-	    mount_code_folder(limits_cores(&box->limits), error) < 0)
+	    mount_code_folder(limits_cores(limits), error) < 0)
 		return -1;
-	if (box->inherits_files && !launcher->config->podman && renew_boot_id(error) < 0)
+	if (inherits_files && !config->podman && renew_boot_id(error) < 0)
 		return -1;
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
 		if (attach(folder_parts[i].name, folder_parts[i].target, error) < 0)
 			return -1;
-	if ((overlay_fd < 0 ? attach("tmp", "/var/tmp", error)
-			    : lay_overlay(&box->image, overlay_fd, error)) < 0)
+	if ((overlay_fd < 0 ? attach("tmp", "/var/tmp", error) : lay_overlay(image, overlay_fd, error)) < 0)
 		return -1;
-	return attach_host_mounts(launcher->config, false, error);
+	return attach_host_mounts(config, false, error);
 }
 
 int places_mount_bare(const struct launcher_config *config, struct error *error)

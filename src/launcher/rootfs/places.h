@@ -1,11 +1,12 @@
 /* What a child of the launcher mounts on the image, in a mount namespace of its own. */
 #pragma once
 
-#include "launcher/launched_box.h"
+#include "launcher/protocol/config.h"
+#include "launcher/protocol/requests.h"
 
 /* A sandbox's. The working directory must be its folder. @overlay_fd is -1 on the host image. */
-int places_mount_own(const struct launcher *launcher, const struct launched_box *box, int overlay_fd,
-		     struct error *error);
+int places_mount_own(const struct launcher_config *config, const struct limits *limits,
+		     const struct image_key *image, bool inherits_files, int overlay_fd, struct error *error);
 
 /* A warm parent's: empty ones, and no host folder but an interpreter's. */
 int places_mount_bare(const struct launcher_config *config, struct error *error);

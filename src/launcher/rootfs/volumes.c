@@ -8,6 +8,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "base/cleanup.h"
 #include "base/io.h"
 #include "base/state_dir.h"
 #include "launcher/rootfs/host_root.h"
@@ -59,27 +60,27 @@ static int mount_over(int tree_fd, int point_fd)
 	return move_mount(tree_fd, "", point_fd, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-static int open_locked(const struct launcher *launcher, const char *id)
+static int open_locked(int images_home_fd, const char *id)
 {
 	char path[sizeof(VOLUMES_FOLDER) + VOLUME_ID_SIZE];
 	snprintf(path, sizeof(path), VOLUMES_FOLDER "/%s", id);
-	cleanup_fd int fd = openat(launcher->images_home_fd, path, FOLDER_FLAGS);
+	cleanup_fd int fd = openat(images_home_fd, path, FOLDER_FLAGS);
 	/* It may have been deleted just before the lock was had. */
 	if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) < 0 ||
-	    faccessat(launcher->images_home_fd, path, F_OK, AT_EACCESS) < 0)
+	    faccessat(images_home_fd, path, F_OK, AT_EACCESS) < 0)
 		return -1;
 	return mkdirat(fd, STORED_FILES, 0755) < 0 && errno != EEXIST ? -1 : steal_fd(&fd);
 }
 
-int volumes_open(const struct launcher *launcher, const struct volume_mounts *asked,
-		 struct box_volumes *volumes, struct error *error)
+int volumes_open(int images_home_fd, const struct volume_mounts *asked, struct box_volumes *volumes,
+		 struct error *error)
 {
 	*volumes = (struct box_volumes){ .mounts = asked->items };
 	while (volumes->count < asked->count) {
 		unsigned i = volumes->count;
 		const struct volume_mount *mount = &asked->items[volumes->count++];
 		volumes->tree_fds[i] = volumes->written_fds[i] = -1;
-		volumes->lock_fds[i] = open_locked(launcher, mount->id);
+		volumes->lock_fds[i] = open_locked(images_home_fd, mount->id);
 		if (volumes->lock_fds[i] < 0)
 			return fail_errno(error, "open volume %s", mount->id);
 		cleanup_fd int folder_fd = open_beneath(volumes->lock_fds[i], STORED_FILES, mount->subpath);

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "launcher/launcher.h"
+#include "base/error.h"
+#include "launcher/protocol/volume_mount.h"
 
 struct box_volumes {
 	unsigned count;
@@ -15,8 +16,8 @@ struct box_volumes {
 };
 
 /* After a failure, @volumes is still to be closed. */
-int volumes_open(const struct launcher *launcher, const struct volume_mounts *asked,
-		 struct box_volumes *volumes, struct error *error);
+int volumes_open(int images_home_fd, const struct volume_mounts *asked, struct box_volumes *volumes,
+		 struct error *error);
 void volumes_close_trees(struct box_volumes *volumes);
 void volumes_close(struct box_volumes *volumes);
 

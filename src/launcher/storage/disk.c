@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/tree.h"
-#include "launcher/rootfs/host_root.h"
+#include "launcher/storage/stage.h"
 
 enum {
 	WALK_INTERVAL_US = 2000000,
