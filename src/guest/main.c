@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "guest/contained.h"
-#include "guest/files.h"
+#include "guest/files/worker.h"
 #include "guest/freeze.h"
 #include "guest/process_list.h"
 #include "guest/runs.h"
@@ -53,6 +53,13 @@ static void open_socket(struct guest *guest, const struct guest_request *request
 	frame_send_opened(fds->fd[0], socket(request->family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
+static void serve_file_request(struct guest *guest, const struct guest_request *request,
+			       struct frame_fds *fds)
+{
+	(void)request;
+	file_worker_start(&guest->confinement, &guest->cgroups, fds->fd[0]);
+}
+
 static void sweep(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
 {
 	(void)guest;
@@ -70,7 +77,7 @@ static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest
 	[GUEST_WATCH] = runs_watch,
 	[GUEST_DRAIN] = drain,
 	[GUEST_TERMINAL] = open_terminal,
-	[GUEST_FILE] = files_serve,
+	[GUEST_FILE] = serve_file_request,
 	[GUEST_SOCKET] = open_socket,
 	[GUEST_SWEEP] = sweep,
 	[GUEST_LIST_PROCESSES] = census_send,

@@ -1,7 +1,6 @@
 guest_sources = files(
   'bridge.c',
   'contained.c',
-  'files.c',
   'freeze.c',
   'main.c',
   'process_list.c',

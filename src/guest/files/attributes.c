@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
-#include "guest/files/worker.h"
+#include "guest/files/operations.h"
 
 static char names[64 << 10]; /* the kernel's limit */
 static char value[FILE_CHUNK_BYTES / 2];

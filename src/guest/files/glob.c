@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "guest/files/worker.h"
+#include "guest/files/operations.h"
 
 static const char *next_step(const char *path)
 {

@@ -3,6 +3,8 @@ guest_sources += files(
   'glob.c',
   'names.c',
   'search.c',
+  'stream.c',
   'transfer.c',
   'watch.c',
+  'worker.c',
 )

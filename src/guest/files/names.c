@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "base/tree.h"
-#include "guest/files/worker.h"
+#include "guest/files/operations.h"
 
 struct file_info info_of(const struct stat *status)
 {

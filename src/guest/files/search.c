@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "base/tree.h"
-#include "guest/files/worker.h"
+#include "guest/files/operations.h"
 
 enum {
 	SEARCH_TIME_MS = 10000,

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "guest/files/worker.h"
+#include "guest/files/operations.h"
 
 static char chunk[1 + FILE_CHUNK_BYTES];
 

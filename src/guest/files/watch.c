@@ -8,7 +8,7 @@
 #include <sys/inotify.h>
 
 #include "base/tree.h"
-#include "guest/files/worker.h"
+#include "guest/files/operations.h"
 
 static const uint32_t change_masks[FILE_CHANGE_COUNT] = {
 	[FILE_CREATED] = IN_CREATE,    [FILE_WRITTEN] = IN_MODIFY,

@@ -1,11 +1,10 @@
-#include "guest/files.h"
+#include "guest/files/worker.h"
 
 #include <signal.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #include "base/io.h"
-#include "guest/files/worker.h"
+#include "guest/files/operations.h"
 #include "walls/walls.h"
 
 static file_operation *const operations[FILE_OP_COUNT] = {
@@ -17,27 +16,6 @@ static file_operation *const operations[FILE_OP_COUNT] = {
 	[FILE_MAKE_LINK] = make_link,
 };
 
-static bool streaming;
-
-void begin_stream(const struct file_reply *reply)
-{
-	frame_send(CHANNEL_FD, reply, sizeof(*reply), NULL);
-	streaming = true;
-}
-
-void send_record(const struct file_record *record, const char *path, const char *detail)
-{
-	struct iovec parts[] = {
-		{ &(char){ FILE_CHUNK_DATA }, 1 },
-		{ (void *)record, sizeof(*record) },
-		{ (void *)path, strlen(path) + 1 },
-		{ (void *)detail, strlen(detail) + 1 },
-	};
-	struct msghdr message = { .msg_iov = parts, .msg_iovlen = LENGTH(parts) };
-	if (TEMP_FAILURE_RETRY(sendmsg(CHANNEL_FD, &message, MSG_NOSIGNAL)) < 0)
-		_exit(0);
-}
-
 static bool is_well_formed(const struct file_request *request)
 {
 	return request->op < FILE_OP_COUNT && request->path[0] == '/' && is_terminated(request->path) &&
@@ -45,9 +23,10 @@ static bool is_well_formed(const struct file_request *request)
 	       is_terminated(request->text);
 }
 
-static int serve(const struct guest *guest, int channel_fd, struct file_reply *reply)
+static int serve(const struct confinement *confinement, const struct frame_fds *cgroups, int channel_fd,
+		 struct file_reply *reply)
 {
-	int confined = walls_confine(&guest->confinement, &guest->cgroups, &reply->error);
+	int confined = walls_confine(confinement, cgroups, &reply->error);
 	if (keep_only_fds(&channel_fd, 1) < 0)
 		_exit(1);
 	if (confined < 0)
@@ -69,9 +48,8 @@ static void blame_caller(struct error *error)
 		error->kind = ERROR_CONFLICT;
 }
 
-void files_serve(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+void file_worker_start(const struct confinement *confinement, const struct frame_fds *cgroups, int channel_fd)
 {
-	(void)request;
 	pid_t pid = fork();
 	if (pid > 0)
 		return;
@@ -79,14 +57,13 @@ void files_serve(struct guest *guest, const struct guest_request *request, struc
 	if (pid < 0) {
 		reply.failed = true;
 		error_set(&reply.error, ERROR_BUSY, "the sandbox has no room for another process");
-		frame_send(fds->fd[0], &reply, sizeof(reply), NULL);
+		frame_send(channel_fd, &reply, sizeof(reply), NULL);
 		return;
 	}
 
-	reply.failed = serve(guest, fds->fd[0], &reply) < 0;
+	reply.failed = serve(confinement, cgroups, channel_fd, &reply) < 0;
 	blame_caller(&reply.error);
-	if (streaming)
-		frame_send(CHANNEL_FD, &(char){ FILE_CHUNK_END }, 1, NULL);
+	end_stream();
 	frame_send(CHANNEL_FD, &reply, sizeof(reply), NULL);
 	_exit(0);
 }
