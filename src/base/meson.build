@@ -1,2 +1,2 @@
 base_sources = files('error.c', 'frame.c', 'id_map.c', 'io.c', 'job.c', 'tree.c')
-base = static_library('base', base_sources, 'reservation.c', include_directories: src, pic: true)
+base = static_library('base', base_sources, 'fork.c', 'reservation.c', include_directories: src, pic: true)

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/io.h"
 #include "base/protocol.h"
 #include "base/state_dir.h"

@@ -6,6 +6,7 @@
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
+#include "base/fork.h"
 #include "launcher/enclose.h"
 #include "launcher/podman/podman_init.h"
 #include "launcher/rootfs/overlay.h"

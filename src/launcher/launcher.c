@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "launcher/inside.h"
 #include "launcher/parents.h"
 #include "launcher/rootfs/host_root.h"

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "launcher/enclose.h"
 
 enum {

@@ -14,6 +14,7 @@
 #include "base/io.h"
 #include "base/layout.h"
 #include "launcher/inside.h"
+#include "launcher/supervise_disk.h"
 
 /* Longer than the client's interval between wake-ups. */
 enum {

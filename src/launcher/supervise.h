@@ -6,9 +6,6 @@
 /* Looks at one sandbox once, and kills what is over a limit, telling the client first. */
 void supervise(const struct launcher *launcher, struct launched_box *box);
 
-/* The part of that which concerns the disk limit. */
-void supervise_disk(const struct launcher *launcher, struct launched_box *box);
-
 /* What counts against its memory limit where there are no cgroups. */
 uint64_t supervise_measure_memory(const struct launched_box *box);
 

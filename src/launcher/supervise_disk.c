@@ -1,7 +1,5 @@
-/*
- * Enforcing the disk limit. The launcher has one thread for all sandboxes, so it walks only a small sandbox's
- * files itself. A child process walks a large one's, and the launcher collects the answer on a later look.
- */
+#include "launcher/supervise_disk.h"
+
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,10 +9,10 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/fork.h"
 #include "base/io.h"
 #include "launcher/inside.h"
 #include "launcher/podman/podman_init.h"
-#include "launcher/supervise.h"
 
 /* The longest that disk use goes unjudged while the processes killed for it are dying. */
 enum {

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/fork.h"
 #include "base/io.h"
 #include "images/import/worker.h"
 #include "launcher/podman/podman.h"

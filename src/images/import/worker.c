@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/fork.h"
 #include "base/io.h"
 #include "base/state_dir.h"
 #include "images/catalogue.h"

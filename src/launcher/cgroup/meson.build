@@ -2,5 +2,4 @@ launcher_sources += files(
   'cgroup.c',
   'cgroup_find.c',
   'cgroup_systemd.c',
-  'cgroup_usage.c',
 )

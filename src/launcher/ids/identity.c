@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
+#include "base/fork.h"
 #include "base/io.h"
 #include "base/layout.h"
 
@@ -50,23 +51,6 @@ struct identity identity_choose(bool for_images)
 	return (struct identity){
 		UNASSIGNED_ID, UNASSIGNED_ID, true, { UNASSIGNED_ID + 1, UNASSIGNED_ID + 1 }
 	};
-}
-
-pid_t fork_into(unsigned long flags, int *pidfd)
-{
-	return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, pidfd, NULL, NULL);
-}
-
-void move_to_another_cpu(pid_t child)
-{
-	cpu_set_t allowed;
-	int own_cpu = sched_getcpu();
-	if (own_cpu < 0 || sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
-		return;
-	cpu_set_t others = allowed;
-	CPU_CLR(own_cpu, &others);
-	if (sched_setaffinity(child, sizeof(others), &others) == 0)
-		sched_setaffinity(child, sizeof(allowed), &allowed);
 }
 
 static bool setting_is(const char *path, char value)

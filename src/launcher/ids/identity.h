@@ -20,15 +20,6 @@ struct identity {
 /* An ordinary user's range takes two programs to map, so it is looked for only @for_images. */
 struct identity identity_choose(bool for_images);
 
-/* A fork that may make namespaces. With CLONE_PIDFD, *@pidfd refers to the child. */
-pid_t fork_into(unsigned long flags, int *pidfd);
-
-/*
- * The kernel often queues a new child behind its parent, even while another processor is idle. The child must
- * not fork or read its affinity until this has returned.
- */
-void move_to_another_cpu(pid_t child);
-
 /* Call just after a step that needs a user namespace has failed. Names the likely cause and its remedy. */
 int fail_user_namespace(struct error *error, const char *step);
 

@@ -12,6 +12,7 @@
 #include <sys/socket.h>
 #include <termios.h>
 
+#include "base/fork.h"
 #include "base/frame.h"
 #include "base/io.h"
 #include "base/layout.h"
