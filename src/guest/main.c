@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
-#include "guest/contained.h"
+#include "guest/container.h"
 #include "guest/files/worker.h"
 #include "guest/freeze.h"
 #include "guest/process_list.h"

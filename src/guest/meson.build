@@ -1,11 +1,11 @@
 guest_sources = files(
   'bridge.c',
-  'contained.c',
+  'container.c',
+  'event_source.c',
   'freeze.c',
   'main.c',
   'process_list.c',
   'runs.c',
-  'source.c',
   'tags.c',
 )
 # The warm library has this one too.

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 
 #include "base/fork.h"
-#include "launcher/enclose.h"
+#include "launcher/child.h"
 #include "launcher/podman/podman_init.h"
 #include "launcher/rootfs/overlay.h"
 #include "launcher/storage/folder.h"

@@ -6,14 +6,14 @@
 
 #include "base/clock.h"
 #include "base/fork.h"
-#include "launcher/inside.h"
-#include "launcher/parents.h"
+#include "launcher/inspect.h"
 #include "launcher/rootfs/host_root.h"
 #include "launcher/rootfs/overlay.h"
 #include "launcher/setup.h"
 #include "launcher/storage/copy.h"
 #include "launcher/storage/folder.h"
 #include "launcher/supervise.h"
+#include "launcher/warm_parents.h"
 
 /*
  * Supervision takes about a tenth of a core, however many sandboxes are busy. But its pause is cut short once

@@ -1,16 +1,16 @@
 launcher_sources = files(
+  'child.c',
   'client.c',
-  'enclose.c',
-  'inside.c',
+  'inspect.c',
   'launched_box.c',
   'launcher.c',
   'loopback.c',
-  'parents.c',
   'setup.c',
   'shared_volumes.c',
   'standbys.c',
   'supervise.c',
   'supervise_disk.c',
+  'warm_parents.c',
 )
 
 subdir('protocol')

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "launcher/inside.h"
+#include "launcher/inspect.h"
 
 #define WRITTEN_KEY "write_bytes:"
 

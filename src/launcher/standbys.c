@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "launcher/inside.h"
+#include "launcher/inspect.h"
 
 enum {
 	USUAL_ADJUSTMENT = 1000, /* every sandboxed process's oom_score_adj, and the highest there is */

@@ -13,7 +13,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/layout.h"
-#include "launcher/inside.h"
+#include "launcher/inspect.h"
 #include "launcher/supervise_disk.h"
 
 /* Longer than the client's interval between wake-ups. */

@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/fork.h"
 #include "base/io.h"
-#include "launcher/inside.h"
+#include "launcher/inspect.h"
 #include "launcher/podman/podman_init.h"
 
 /* The longest that disk use goes unjudged while the processes killed for it are dying. */

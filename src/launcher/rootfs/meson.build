@@ -1,6 +1,6 @@
 launcher_sources += files(
   'host_root.c',
+  'mounts.c',
   'overlay.c',
-  'places.c',
   'volumes.c',
 )

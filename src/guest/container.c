@@ -1,4 +1,4 @@
-#include "guest/contained.h"
+#include "guest/container.h"
 
 #include <fcntl.h>
 #include <grp.h>

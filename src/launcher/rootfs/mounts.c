@@ -1,4 +1,4 @@
-#include "launcher/rootfs/places.h"
+#include "launcher/rootfs/mounts.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

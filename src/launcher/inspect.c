@@ -1,4 +1,4 @@
-#include "launcher/inside.h"
+#include "launcher/inspect.h"
 
 #include <fcntl.h>
 #include <poll.h>

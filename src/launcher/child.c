@@ -1,4 +1,4 @@
-#include "launcher/enclose.h"
+#include "launcher/child.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -12,7 +12,7 @@
 #include "launcher/ids/user_namespace.h"
 #include "launcher/loopback.h"
 #include "launcher/podman/podman_init.h"
-#include "launcher/rootfs/places.h"
+#include "launcher/rootfs/mounts.h"
 #include "walls/walls.h"
 
 /* The slowest step, so it comes first, while the launcher makes the folder and perhaps the image. */

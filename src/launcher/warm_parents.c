@@ -1,11 +1,11 @@
-#include "launcher/parents.h"
+#include "launcher/warm_parents.h"
 
 #include <fcntl.h>
 #include <poll.h>
 
 #include "base/clock.h"
 #include "base/fork.h"
-#include "launcher/enclose.h"
+#include "launcher/child.h"
 
 enum {
 	MAX_FORKS = 10000,
