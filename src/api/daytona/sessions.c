@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "http/websocket.h"
 #include "sandbox/contexts/contexts.h"
-#include "sandbox/processes/background.h"
+#include "sandbox/processes/follow.h"
 
 #define RESERVED_SESSION "entrypoint"
 
@@ -195,7 +195,7 @@ int daytona_get_command(struct http_call *call, struct error *error)
 }
 
 /* Three bytes of 1 lead stdout, and three of 2 stderr. */
-static int send_marked(struct websocket *socket, struct log_page *page, struct error *error)
+static int send_marked(void *socket, struct log_page *page, struct error *error)
 {
 	log_page_mark_gap(page, "\n");
 	for (unsigned i = 0; page->chunks && i < page->chunks->len; i++) {
@@ -209,20 +209,24 @@ static int send_marked(struct websocket *socket, struct log_page *page, struct e
 	return 0;
 }
 
+/* The client's messages mean nothing, but receiving them answers its pings and notices its close. */
+static int discard_input(void *socket, struct error *error)
+{
+	struct websocket_message unwanted;
+	return websocket_receive(socket, &unwanted, -1, 0, error);
+}
+
 static int follow(struct websocket *socket, struct background *process, struct error *error)
 {
-	for (uint64_t offset = 0;;) {
-		cleanup_log_page struct log_page page = { 0 };
-		struct websocket_message unwanted;
-		if (websocket_receive(socket, &unwanted, -1, 0, error) < 0 ||
-		    background_wait_or_wake(process, offset, websocket_fd(socket), error) < 0 ||
-		    background_read(process, offset, PAGE_BYTES, &page, error) < 0 ||
-		    send_marked(socket, &page, error) < 0)
-			return -1;
-		if (page.last)
-			return 0;
-		offset = page.next_offset;
-	}
+	const struct follow_params params = {
+		.page_bytes = PAGE_BYTES,
+		.deadline_us = NO_DEADLINE,
+		.client_fd = websocket_fd(socket),
+		.send_page = send_marked,
+		.read_input = discard_input,
+		.user = socket,
+	};
+	return background_follow(process, &params, error);
 }
 
 int daytona_command_logs(struct http_call *call, struct error *error)

@@ -1,8 +1,9 @@
 /* A PTY session is an interactive shell on a terminal, in the background, which WebSockets join and leave. */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "http/websocket.h"
-#include "sandbox/processes/background.h"
+#include "sandbox/processes/follow.h"
 
 #define EXIT_PROTOCOL "X-Daytona-Pty-Exit-Control"
 #define ENVS_PROTOCOL "X-Daytona-Pty-Envs~"
@@ -96,28 +97,50 @@ static json_t *view_of(struct background *process)
 			 "active", !background_result(process), "lazyStart", false);
 }
 
-static int carry(struct websocket *socket, struct background *process, uint64_t offset, struct error *error)
+struct follower {
+	struct websocket *socket;
+	struct background *process;
+};
+
+static int send_page(void *user, struct log_page *page, struct error *error)
 {
-	for (;;) {
-		struct websocket_message typed;
-		int got = websocket_receive(socket, &typed, -1, 0, error);
-		if (got < 0 || (got > 0 && background_write(process, typed.data, typed.size, error) < 0 &&
-				!background_result(process)))
+	const struct follower *follower = user;
+	log_page_mark_gap(page, "\r\n");
+	for (unsigned i = 0; i < page->chunks->len; i++) {
+		const GString *bytes = ((const struct log_chunk *)page->chunks->pdata[i])->bytes;
+		if (websocket_send_binary(follower->socket, bytes->str, bytes->len, error) < 0)
 			return -1;
-		cleanup_log_page struct log_page page = { 0 };
-		if ((got == 0 && background_wait_or_wake(process, offset, websocket_fd(socket), error) < 0) ||
-		    background_read(process, offset, PAGE_BYTES, &page, error) < 0)
-			return -1;
-		log_page_mark_gap(&page, "\r\n");
-		for (unsigned i = 0; page.chunks && i < page.chunks->len; i++) {
-			const GString *bytes = ((const struct log_chunk *)page.chunks->pdata[i])->bytes;
-			if (websocket_send_binary(socket, bytes->str, bytes->len, error) < 0)
-				return -1;
-		}
-		if (page.last)
-			return 0;
-		offset = page.next_offset;
 	}
+	return 0;
+}
+
+static int forward_input(void *user, struct error *error)
+{
+	const struct follower *follower = user;
+	struct websocket_message typed;
+	int received = websocket_receive(follower->socket, &typed, -1, 0, error);
+	if (received <= 0)
+		return received;
+	/* Typing at a shell that has just ended is no failure: its last output is still to be sent. */
+	if (background_write(follower->process, typed.data, typed.size, error) < 0 &&
+	    !background_result(follower->process))
+		return -1;
+	return 1;
+}
+
+static int follow(struct websocket *socket, struct background *process, uint64_t offset, struct error *error)
+{
+	struct follower follower = { socket, process };
+	const struct follow_params params = {
+		.offset = offset,
+		.page_bytes = PAGE_BYTES,
+		.deadline_us = NO_DEADLINE,
+		.client_fd = websocket_fd(socket),
+		.send_page = send_page,
+		.read_input = forward_input,
+		.user = &follower,
+	};
+	return background_follow(process, &params, error);
 }
 
 /* @process is NULL after a failure, which the SDKs can show only if it comes over the socket. */
@@ -134,7 +157,7 @@ static int attend(struct http_call *call, struct background *process, uint64_t o
 	}
 	http_await_last_reply(call);
 	if (websocket_send_json(socket, greeting, error) < 0 || !process ||
-	    carry(socket, process, offset, error) < 0) {
+	    follow(socket, process, offset, error) < 0) {
 		websocket_close(socket, WEBSOCKET_INTERNAL_ERROR, error->message);
 		return 0;
 	}
@@ -190,9 +213,7 @@ int daytona_open_terminal(struct http_call *call, struct error *error)
 int daytona_join_terminal(struct http_call *call, struct error *error)
 {
 	g_autoptr(background_t) process = find(call, error);
-	g_autoptr(json_t) facts = process ? background_to_json(process, false) : NULL;
-	return attend(call, process, (uint64_t)json_integer_value(json_object_get(facts, "next_offset")),
-		      error);
+	return attend(call, process, process ? background_end_offset(process) : 0, error);
 }
 
 int daytona_create_terminal(struct http_call *call, struct error *error)

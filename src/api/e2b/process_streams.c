@@ -5,6 +5,7 @@
 #include "api/e2b/routes.h"
 #include "api/e2b/rpc.h"
 #include "base/clock.h"
+#include "sandbox/processes/follow.h"
 
 enum {
 	PAGE_BYTES = 128 << 10
@@ -34,9 +35,16 @@ static int send_notice(struct http_call *call, struct background *process, const
 	return send_data(call, process, STREAM_STDERR, line, strlen(line), error);
 }
 
-static int send_page(struct http_call *call, struct background *process, const struct log_page *page,
-		     struct error *error)
+struct follower {
+	struct http_call *call;
+	struct background *process;
+};
+
+static int send_page(void *user, struct log_page *page, struct error *error)
 {
+	const struct follower *follower = user;
+	struct http_call *call = follower->call;
+	struct background *process = follower->process;
 	if (page->dropped_bytes) {
 		g_autofree char *notice = g_strdup_printf(
 			"%" PRIu64 " bytes of output came faster than they were read, and are left out.",
@@ -50,6 +58,12 @@ static int send_page(struct http_call *call, struct background *process, const s
 			return -1;
 	}
 	return 0;
+}
+
+static int send_keepalive(void *user, struct error *error)
+{
+	const struct follower *follower = user;
+	return rpc_send(follower->call, event("keepalive", json_object()), error);
 }
 
 /* In the words of Go's os/exec, which callers match. */
@@ -85,22 +99,21 @@ static int send_end(struct http_call *call, struct background *process, struct e
 static int send_events(struct http_call *call, struct background *process, uint64_t offset, bool started_it,
 		       struct error *error)
 {
-	int64_t deadline_us = started_it ? NO_DEADLINE : deadline_after_ms(rpc_timeout_ms(call));
-	while (clock_now_us() < deadline_us) {
-		cleanup_log_page struct log_page page = { 0 };
-		if (background_read(process, offset, PAGE_BYTES, &page, error) < 0 ||
-		    send_page(call, process, &page, error) < 0)
-			return -1;
-		if (page.last)
-			return send_end(call, process, error);
-		offset = page.next_offset;
-		if (started_it)
-			background_acknowledge(process, offset);
-		int came = background_wait(process, offset, http_hangup_fd(call),
-					   MIN(deadline_us, rpc_keepalive_deadline(call)), error);
-		if (came < 0 || (!came && rpc_send(call, event("keepalive", json_object()), error) < 0))
-			return -1;
-	}
+	struct follower follower = { call, process };
+	const struct follow_params params = {
+		.offset = offset,
+		.page_bytes = PAGE_BYTES,
+		.deadline_us = started_it ? NO_DEADLINE : deadline_after_ms(rpc_timeout_ms(call)),
+		.sets_pace = started_it,
+		.client_fd = http_hangup_fd(call),
+		.send_page = send_page,
+		.send_keepalive = send_keepalive,
+		.keepalive_ms = rpc_keepalive_ms(call),
+		.user = &follower,
+	};
+	int ended = background_follow(process, &params, error);
+	if (ended != 0)
+		return ended < 0 ? -1 : send_end(call, process, error);
 	return fail(error, ERROR_TIMEOUT, "the connection's timeout passed; the process runs on");
 }
 
@@ -181,9 +194,5 @@ int e2b_connect_process(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) message = rpc_receive_only(call, error);
 	g_autoptr(background_t) process = message ? e2b_find_process(call, message, error) : NULL;
-	if (!process)
-		return -1;
-	g_autoptr(json_t) facts = background_to_json(process, false);
-	return follow(call, process, (uint64_t)json_integer_value(json_object_get(facts, "next_offset")),
-		      false, error);
+	return process ? follow(call, process, background_end_offset(process), false, error) : -1;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
 #include "http/envelope.h"
 #include "util/json_text.h"
 
@@ -138,8 +137,8 @@ int64_t rpc_timeout_ms(const struct http_call *call)
 	return header_number(call, "Connect-Timeout-Ms", MAX_TIMEOUT_MS, 0);
 }
 
-int64_t rpc_keepalive_deadline(const struct http_call *call)
+int64_t rpc_keepalive_ms(const struct http_call *call)
 {
-	return deadline_after_ms(1000 * header_number(call, "Keepalive-Ping-Interval", DEFAULT_KEEPALIVE_S,
-						      DEFAULT_KEEPALIVE_S));
+	return 1000 *
+	       header_number(call, "Keepalive-Ping-Interval", DEFAULT_KEEPALIVE_S, DEFAULT_KEEPALIVE_S);
 }

@@ -25,5 +25,5 @@ int rpc_end(struct http_call *call, int status, struct error *error);
 /* How long the caller allows the call; 0 for no limit. */
 int64_t rpc_timeout_ms(const struct http_call *call);
 
-/* When a quiet stream needs its next keepalive. */
-int64_t rpc_keepalive_deadline(const struct http_call *call);
+/* How long a stream may be quiet before it needs a keepalive. */
+int64_t rpc_keepalive_ms(const struct http_call *call);

@@ -89,8 +89,9 @@ static int send_changes(struct http_call *call, const struct box_view *view, con
 	int64_t deadline_us = deadline_after_ms(rpc_timeout_ms(call));
 	while (clock_now_us() < deadline_us) {
 		json_t *change = NULL;
-		int came = watcher_next(watcher, call, view, MIN(deadline_us, rpc_keepalive_deadline(call)),
-					&change, error);
+		int came = watcher_next(watcher, call, view,
+					MIN(deadline_us, deadline_after_ms(rpc_keepalive_ms(call))), &change,
+					error);
 		if (came < 0 ||
 		    rpc_send(call,
 			     came ? json_pack("{so}", "filesystem", change) : json_pack("{s{}}", "keepalive"),

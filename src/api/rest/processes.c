@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "sandbox/core/foreground_runs.h"
+#include "sandbox/processes/follow.h"
 
 enum {
 	CANCEL_WAIT_MS = 10000,
@@ -40,13 +41,25 @@ static void append_event(GString *events, const char *name, uint64_t next_offset
 			       line->str);
 }
 
-static int send_page(struct http_call *call, struct background *process, uint64_t offset,
-		     const struct log_page *page, struct error *error)
+struct follower {
+	struct http_call *call;
+	struct background *process;
+	bool stream_begun;
+};
+
+static int send_page(void *user, struct log_page *page, struct error *error)
 {
+	struct follower *follower = user;
+	struct http_call *call = follower->call;
+	/* The stream begins only with the first page, so that a bad offset still gets an error status. */
+	if (!follower->stream_begun && http_events_begin(call, error) < 0)
+		return -1;
+	follower->stream_begun = true;
+
 	g_autoptr(GString) events = g_string_new(NULL);
 	if (page->dropped_bytes)
-		append_event(events, "dropped", offset + page->dropped_bytes,
-			     json_pack("{sI sI}", "offset", (json_int_t)offset, "bytes",
+		append_event(events, "dropped", page->offset + page->dropped_bytes,
+			     json_pack("{sI sI}", "offset", (json_int_t)page->offset, "bytes",
 				       (json_int_t)page->dropped_bytes));
 	for (unsigned i = 0; i < page->chunks->len; i++) {
 		const struct log_chunk *chunk = page->chunks->pdata[i];
@@ -54,29 +67,33 @@ static int send_page(struct http_call *call, struct background *process, uint64_
 			     chunk->offset + chunk->bytes->len, log_chunk_to_json(chunk));
 	}
 	if (page->last)
-		append_event(events, "result", page->next_offset, background_result_to_json(process));
+		append_event(events, "result", page->next_offset,
+			     background_result_to_json(follower->process));
 	return events->len ? http_stream_write(call, events->str, events->len, error) : 0;
+}
+
+static int send_keepalive(void *user, struct error *error)
+{
+	const struct follower *follower = user;
+	return http_events_keep_alive(follower->call, error);
 }
 
 static int follow(struct http_call *call, struct background *process, uint64_t offset, bool attached,
 		  struct error *error)
 {
-	for (bool begun = attached;; begun = true) {
-		cleanup_log_page struct log_page page = { 0 };
-		if (background_read(process, offset, FOLLOW_PAGE_BYTES, &page, error) < 0 ||
-		    (!begun && http_events_begin(call, error) < 0) ||
-		    send_page(call, process, offset, &page, error) < 0)
-			return -1;
-		if (page.last)
-			return 0;
-		offset = page.next_offset;
-		if (attached)
-			background_acknowledge(process, offset);
-		int came = background_wait(process, offset, http_hangup_fd(call),
-					   deadline_after_ms(RELAY_QUIET_MS), error);
-		if (came < 0 || (!came && http_events_keep_alive(call, error) < 0))
-			return -1;
-	}
+	struct follower follower = { call, process, .stream_begun = attached };
+	const struct follow_params params = {
+		.offset = offset,
+		.page_bytes = FOLLOW_PAGE_BYTES,
+		.deadline_us = NO_DEADLINE,
+		.sets_pace = attached,
+		.client_fd = http_hangup_fd(call),
+		.send_page = send_page,
+		.send_keepalive = send_keepalive,
+		.keepalive_ms = RELAY_QUIET_MS,
+		.user = &follower,
+	};
+	return background_follow(process, &params, error) < 0 ? -1 : 0;
 }
 
 /* Follows it from its first byte. Whatever ends that ends the process. */

@@ -89,6 +89,9 @@ json_t *background_to_json(struct background *process, bool with_result);
 int background_read(struct background *process, uint64_t offset, size_t limit_bytes, struct log_page *page,
 		    struct error *error);
 
+/* The offset just past the output so far. */
+uint64_t background_end_offset(struct background *process);
+
 /* Tells an attached process that its reader has all the output before @offset. */
 void background_acknowledge(struct background *process, uint64_t offset);
 

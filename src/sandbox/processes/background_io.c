@@ -26,6 +26,12 @@ int background_read(struct background *process, uint64_t offset, size_t limit_by
 	return 0;
 }
 
+uint64_t background_end_offset(struct background *process)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
+	return process->log.end_offset;
+}
+
 bool background_is_ahead_of_reader(const struct background *process)
 {
 	return process->log.end_offset > process->acknowledged_offset &&

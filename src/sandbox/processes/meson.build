@@ -3,5 +3,6 @@ http_sources += files(
   'background_io.c',
   'background_memory.c',
   'background_table.c',
+  'follow.c',
   'output_log.c',
 )

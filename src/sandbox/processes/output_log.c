@@ -150,6 +150,7 @@ static const GList *find_chunk(const struct output_log *log, uint64_t offset)
 void output_log_read(const struct output_log *log, uint64_t offset, size_t limit_bytes, struct log_page *page)
 {
 	page->chunks = g_ptr_array_new_with_free_func(chunk_free);
+	page->offset = offset;
 	page->next_offset = MAX(offset, log->start_offset);
 	page->dropped_bytes = page->next_offset - offset;
 	size_t room = MAX(limit_bytes, sizeof(log->unfinished[0].bytes));

@@ -17,6 +17,7 @@ struct log_chunk {
 /* Starts zeroed. */
 struct log_page {
 	GPtrArray *chunks;      /* of struct log_chunk, in order */
+	uint64_t offset;        /* the one that was asked for */
 	uint64_t dropped_bytes; /* asked for, but no longer kept */
 	uint64_t next_offset;
 	bool last; /* the process has ended, and no output follows this */
