@@ -1,4 +1,5 @@
 http_sources += files(
   'edit.c',
   'spill.c',
+  'watchers.c',
 )
