@@ -4,6 +4,7 @@
 #include "http/websocket.h"
 #include "sandbox/contexts/contexts.h"
 #include "sandbox/processes/follow.h"
+#include "sandbox/processes/shell_commands.h"
 
 #define RESERVED_SESSION "entrypoint"
 
@@ -17,26 +18,19 @@ static const char *text_in(const json_t *object, const char *name)
 	return json_string_value(json_object_get(object, name));
 }
 
-static bool is_of_session(const struct background *process, const char *session)
-{
-	return g_strcmp0(text_in(background_note(process), "daytona_session"), session) == 0;
-}
-
 static json_t *command_view(struct background *process)
 {
 	const struct run_result *result = background_result(process);
-	return json_pack("{ss sO so*}", "id", background_id(process), "command",
-			 json_object_get(background_note(process), "command"), "exitCode",
-			 result ? json_integer(daytona_exit_code(result)) : NULL);
+	return json_pack("{ss sO so*}", "id", background_id(process), "command", shell_command_text(process),
+			 "exitCode", result ? json_integer(daytona_exit_code(result)) : NULL);
 }
 
 static json_t *session_view(const struct sandbox_use *use, const char *session)
 {
-	g_autoptr(GPtrArray) processes = background_list(use);
+	g_autoptr(GPtrArray) processes = shell_commands_list(use, session);
 	json_t *commands = json_array();
 	for (unsigned i = 0; i < processes->len; i++)
-		if (is_of_session(processes->pdata[i], session))
-			json_array_append_new(commands, command_view(processes->pdata[i]));
+		json_array_append_new(commands, command_view(processes->pdata[i]));
 	return json_pack("{ss so}", "sessionId", session, "commands", commands);
 }
 
@@ -93,13 +87,7 @@ int daytona_delete_session(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	const char *session = visit_session(call, &use, error);
-	if (!session || contexts_delete(&use, &(struct context_name){ KIND_SHELL, session }, error) < 0)
-		return -1;
-	g_autoptr(GPtrArray) processes = background_list(&use);
-	for (unsigned i = 0; i < processes->len; i++)
-		if (is_of_session(processes->pdata[i], session))
-			background_remove(&use, processes->pdata[i]);
-	return 0;
+	return session ? shell_delete_with_commands(&use, session, error) : -1;
 }
 
 static json_t *logs_of(struct background *process)
@@ -134,11 +122,9 @@ static struct background *start_command(struct http_call *call, const struct com
 	if (!session)
 		return NULL;
 	request.shell = g_strdup(session);
-	g_autoptr(json_t) note = json_pack("{ss sO}", "daytona_session", session, "command", order->command);
 	struct background_options options = { .keep_stdin = order->detached,
-					      .echo_input = !order->quiet_input,
-					      .note = note };
-	return background_start(&use, &request, &options, error);
+					      .echo_input = !order->quiet_input };
+	return shell_command_start(&use, &request, options, error);
 }
 
 int daytona_session_execute(struct http_call *call, struct error *error)
@@ -178,14 +164,12 @@ static struct background *find_command(struct http_call *call, struct error *err
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	const char *session = visit_session(call, &use, error), *id = http_param(call, "command");
-	g_autoptr(background_t) process = session ? background_find(&use, id, error) : NULL;
-	if (process && is_of_session(process, session))
-		return g_steal_pointer(&process);
-	if (session)
+	struct background *process = session ? shell_command_find(&use, session, id) : NULL;
+	if (session && !process)
 		error_set(error, ERROR_NOT_FOUND,
 			  "command not found: \"%.64s\"; a sandbox remembers its last %d", id,
 			  BACKGROUND_MAX_PROCESSES);
-	return NULL;
+	return process;
 }
 
 int daytona_get_command(struct http_call *call, struct error *error)

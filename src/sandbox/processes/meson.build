@@ -5,4 +5,5 @@ http_sources += files(
   'background_table.c',
   'follow.c',
   'output_log.c',
+  'shell_commands.c',
 )
