@@ -1,4 +1,15 @@
-/* Private to the files that implement background.h. */
+/*
+ * Private to the files that implement background.h. Each calls only those above it:
+ *
+ *   background_memory.c  the budgets for logs and results
+ *   background.c         the handle
+ *   background_io.c      reading, waiting, input and signals
+ *   background_table.c   an instance's list of processes
+ *   background_start.c   starting one, and its thread
+ *
+ * Locks are taken in this order: the table's or a process's `input_lock`, then a budget's, then a process's
+ * `lock`.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -54,10 +65,6 @@ struct waiter {
 	bool wants_output;
 };
 
-/* Call these two with the lock held. */
-bool background_is_ahead_of_reader(const struct background *process);
-void background_wake_waiters(const struct background *process);
-
 /* background_memory.c */
 
 struct log_budget *log_budget_new(void); /* a sandbox's */
@@ -71,6 +78,18 @@ void background_count_result(struct background *process, struct run_result *resu
 
 /* After either, without the lock. */
 void background_enforce_budgets(struct background *process);
+
+/* background.c */
+
+/* Returns a handle that has no id, descriptors or budgets yet. */
+struct background *background_new(const struct run_request *request,
+				  const struct background_options *options);
+
+/* background_io.c */
+
+/* Call these two with the lock held. */
+bool background_is_ahead_of_reader(const struct background *process);
+void background_wake_waiters(const struct background *process);
 
 /* background_table.c */
 
