@@ -79,7 +79,7 @@ json_t *daytona_image_user(const struct http_call *call, const char *image);
 /* The image that a new sandbox's fields name, which the caller frees; NULL for the host's. */
 char *daytona_image_asked_for(const json_t *given);
 
-/* view.c: a sandbox as Daytona shows it. */
+/* describe.c: a sandbox as Daytona shows it. */
 json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox);
 char *daytona_toolbox_url(const struct http_call *call);
 

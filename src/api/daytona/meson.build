@@ -1,6 +1,7 @@
 http_sources += files(
   'charts.c',
   'daytona.c',
+  'describe.c',
   'door.c',
   'events.c',
   'files.c',
@@ -17,5 +18,4 @@ http_sources += files(
   'snapshots.c',
   'terminals.c',
   'transfer.c',
-  'view.c',
 )
