@@ -17,7 +17,7 @@ static const struct http_field headers[] = {
 	{ "Cache-Control", "no-cache" },
 };
 
-static const char *type_of(const char *path)
+static const char *content_type_of(const char *path)
 {
 	static const struct http_field types[] = {
 		{ ".html", "text/html; charset=utf-8" },
@@ -43,7 +43,7 @@ static int route_file(struct http_call *call, struct error *error)
 	for (size_t i = 0; i < G_N_ELEMENTS(headers); i++)
 		if (http_reply_header(call, headers[i].name, headers[i].value, error) < 0)
 			return -1;
-	return http_reply(call, 200, type_of(path), file->start, (size_t)(file->end - file->start));
+	return http_reply(call, 200, content_type_of(path), file->start, (size_t)(file->end - file->start));
 }
 
 static const struct http_route routes[] = {

@@ -46,8 +46,8 @@ static json_t *coordinate(const struct axis *axis, json_t *value)
 		    : NULL;
 }
 
-static struct axis take_axis(json_t *to, const json_t *chart, const char *scale, const char *ticks,
-			     const char *labels)
+static struct axis convert_axis(json_t *to, const json_t *chart, const char *scale, const char *ticks,
+				const char *labels)
 {
 	struct axis axis = { g_strcmp0(json_string_value(json_object_get(chart, scale)), "datetime") == 0,
 			     json_object() };
@@ -107,8 +107,10 @@ static json_t *chart_of(const json_t *chart)
 	copy_texts(to, chart, "type", "title", "png", "x_label", "y_label", "x_scale", "y_scale");
 	if (g_strcmp0(json_string_value(json_object_get(chart, "type")), "composite") == 0)
 		json_object_set_new(to, "type", json_string("composite_chart"));
-	cleanup_with(axis_clear) struct axis x = take_axis(to, chart, "x_scale", "x_ticks", "x_tick_labels");
-	cleanup_with(axis_clear) struct axis y = take_axis(to, chart, "y_scale", "y_ticks", "y_tick_labels");
+	cleanup_with(axis_clear) struct axis x =
+		convert_axis(to, chart, "x_scale", "x_ticks", "x_tick_labels");
+	cleanup_with(axis_clear) struct axis y =
+		convert_axis(to, chart, "y_scale", "y_ticks", "y_tick_labels");
 	size_t index;
 	json_t *element;
 	json_array_foreach(json_object_get(chart, "elements"), index, element)

@@ -36,13 +36,13 @@ json_t *daytona_read_named(struct http_call *call, char **name, struct error *er
 	return g_steal_pointer(&body);
 }
 
-int daytona_pass_over(const struct field *field G_GNUC_UNUSED, json_t *value G_GNUC_UNUSED,
-		      void *target G_GNUC_UNUSED, struct error *error G_GNUC_UNUSED)
+int daytona_ignore_field(const struct field *field G_GNUC_UNUSED, json_t *value G_GNUC_UNUSED,
+			 void *target G_GNUC_UNUSED, struct error *error G_GNUC_UNUSED)
 {
 	return 0;
 }
 
-const char *daytona_required(const struct http_call *call, const char *name, struct error *error)
+const char *daytona_required_query(const struct http_call *call, const char *name, struct error *error)
 {
 	const char *value = http_query(call, name);
 	return daytona_require(value && *value ? value : NULL, name, error) < 0 ? NULL : value;
@@ -53,8 +53,8 @@ int daytona_require(const void *value, const char *name, struct error *error)
 	return value ? 0 : fail(error, ERROR_INVALID, "`%s` is required", name);
 }
 
-int daytona_number(const char *text, const char *name, int64_t least, int64_t most, int64_t *number,
-		   struct error *error)
+int daytona_parse_number(const char *text, const char *name, int64_t least, int64_t most, int64_t *number,
+			 struct error *error)
 {
 	if (text && !g_ascii_string_to_signed(text, 10, least, most, number, NULL))
 		return fail(error, ERROR_INVALID, "`%s` must be a whole number from %" PRId64 " to %" PRId64,
@@ -72,7 +72,7 @@ json_t *daytona_error_body(const struct http_call *call, int status, const char 
 			 code ? "DAYTONA_DAEMON" : NULL);
 }
 
-int daytona_refuse(struct http_call *call, int status, const char *code, struct error *error)
+int daytona_reply_error(struct http_call *call, int status, const char *code, struct error *error)
 {
 	return http_reply_json(call, status, daytona_error_body(call, status, code, error->message), error);
 }

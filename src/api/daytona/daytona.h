@@ -11,11 +11,11 @@
 #define DAYTONA_ORGANIZATION "sandlot"
 
 /* A sandbox's annotations that are this door's. */
-#define NOTE_ARCHIVED "daytona.archived"
-#define NOTE_ARCHIVE_MINUTES "daytona.auto_archive_interval"
-#define NOTE_KEY_SALT "daytona.signing_salt"
-#define NOTE_SNAPSHOT "daytona.snapshot"
-#define NOTE_TARGET "daytona.target"
+#define ANNOTATION_ARCHIVED "daytona.archived"
+#define ANNOTATION_ARCHIVE_MINUTES "daytona.auto_archive_interval"
+#define ANNOTATION_KEY_SALT "daytona.signing_salt"
+#define ANNOTATION_SNAPSHOT "daytona.snapshot"
+#define ANNOTATION_TARGET "daytona.target"
 
 enum {
 	DAYTONA_SMALL_BODY_BYTES = 4 << 20,
@@ -38,21 +38,21 @@ int daytona_read_body(struct http_call *call, const struct field *fields, void *
 json_t *daytona_read_named(struct http_call *call, char **name, struct error *error);
 
 /* For a field that tells us nothing. */
-field_reader daytona_pass_over;
+field_reader daytona_ignore_field;
 
 /* A query parameter that must be there; or NULL. */
-const char *daytona_required(const struct http_call *call, const char *name, struct error *error);
+const char *daytona_required_query(const struct http_call *call, const char *name, struct error *error);
 
 /* Fails, naming the field, unless @value was given. */
 int daytona_require(const void *value, const char *name, struct error *error);
 
 /* Leaves *@number alone if @text is NULL. */
-int daytona_number(const char *text, const char *name, int64_t least, int64_t most, int64_t *number,
-		   struct error *error);
+int daytona_parse_number(const char *text, const char *name, int64_t least, int64_t most, int64_t *number,
+			 struct error *error);
 
 /* The SDKs choose an exception by the status, and a narrower one by @code, which may be NULL. */
 json_t *daytona_error_body(const struct http_call *call, int status, const char *code, const char *message);
-int daytona_refuse(struct http_call *call, int status, const char *code, struct error *error);
+int daytona_reply_error(struct http_call *call, int status, const char *code, struct error *error);
 
 /* Sets @error to say that Sandlot has no @feature. Returns -1. */
 int daytona_unsupported(const char *feature, struct error *error);
@@ -64,7 +64,8 @@ int daytona_exit_code(const struct run_result *result);
 bool daytona_is_user(const struct box_view *view, const char *name);
 
 /* sandboxes.c: a new sandbox, from Daytona's fields for one. @name may be NULL. */
-struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *given, struct error *error);
+struct sandbox *daytona_new_sandbox(struct http_call *call, const char *name, json_t *given,
+				    struct error *error);
 
 /* snapshots.c: as snapshot_describe, but it also knows the default one, which has `general` set. */
 json_t *daytona_find_snapshot(const struct http_call *call, const char *name, struct error *error);
@@ -77,10 +78,10 @@ char *daytona_build_image(const struct http_call *call, const char *dockerfile, 
 json_t *daytona_image_user(const struct http_call *call, const char *image);
 
 /* The image that a new sandbox's fields name, which the caller frees; NULL for the host's. */
-char *daytona_image_asked_for(const json_t *given);
+char *daytona_requested_image(const json_t *given);
 
 /* describe.c: a sandbox as Daytona shows it. */
-json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox);
+json_t *daytona_describe(const struct http_call *call, struct sandbox *sandbox);
 char *daytona_toolbox_url(const struct http_call *call);
 
 /* The rules that are host names, or else those that are addresses, with commas between; NULL for none. */
@@ -94,7 +95,7 @@ int daytona_translate(const struct http_call *call, json_t *given, const struct 
 		      json_t *changes, struct error *error);
 
 /* Sets one of a sandbox's annotations, taking over @value. */
-int daytona_note(struct sandbox *sandbox, const char *name, json_t *value, struct error *error);
+int daytona_annotate(struct sandbox *sandbox, const char *name, json_t *value, struct error *error);
 
 /* charts.c: from the engine's array of charts, which may be NULL. */
 json_t *daytona_charts(const json_t *charts);

@@ -22,7 +22,7 @@ static json_t *rounded_up(uint64_t value, uint64_t unit)
 static const char *state_name(const struct sandbox_status *status)
 {
 	if (status->state == SANDBOX_STOPPED &&
-	    json_is_true(json_object_get(status->spec.annotations, NOTE_ARCHIVED)))
+	    json_is_true(json_object_get(status->spec.annotations, ANNOTATION_ARCHIVED)))
 		return "archived";
 	if (status->state == SANDBOX_DELETED)
 		return "destroyed";
@@ -64,13 +64,13 @@ static json_t *mounts_of(const struct sandbox_spec *spec)
 	return mounts;
 }
 
-static json_t *note_or(const struct sandbox_spec *spec, const char *name, json_t *otherwise)
+static json_t *annotation_or(const struct sandbox_spec *spec, const char *name, json_t *otherwise)
 {
-	json_t *note = json_object_get(spec->annotations, name);
-	if (!note || json_typeof(note) != json_typeof(otherwise))
+	json_t *annotation = json_object_get(spec->annotations, name);
+	if (!annotation || json_typeof(annotation) != json_typeof(otherwise))
 		return otherwise;
 	json_decref(otherwise);
-	return json_incref(note);
+	return json_incref(annotation);
 }
 
 static json_t *delete_interval(const struct sandbox_spec *spec)
@@ -81,7 +81,7 @@ static json_t *delete_interval(const struct sandbox_spec *spec)
 					 : json_integer(-1);
 }
 
-json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox)
+json_t *daytona_describe(const struct http_call *call, struct sandbox *sandbox)
 {
 	struct sandbox_status status = sandbox_status(sandbox);
 	cleanup_spec struct sandbox_spec spec = status.spec;
@@ -95,8 +95,9 @@ json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox)
 		{ "organizationId", json_string(DAYTONA_ORGANIZATION) },
 		{ "state", json_string(state_name(&status)) },
 		{ "user", daytona_image_user(call, spec.image) },
-		{ "target", note_or(&spec, NOTE_TARGET, json_string("local")) },
-		{ "snapshot", note_or(&spec, NOTE_SNAPSHOT, json_string(DAYTONA_DEFAULT_SNAPSHOT)) },
+		{ "target", annotation_or(&spec, ANNOTATION_TARGET, json_string("local")) },
+		{ "snapshot",
+		  annotation_or(&spec, ANNOTATION_SNAPSHOT, json_string(DAYTONA_DEFAULT_SNAPSHOT)) },
 		{ "toolboxProxyUrl", text_or_null(toolbox) },
 		{ "env", environment_to_json(spec.env) },
 		{ "labels", labels_of(&spec) },
@@ -116,16 +117,16 @@ json_t *daytona_view(const struct http_call *call, struct sandbox *sandbox)
 		{ "autoPauseInterval",
 		  rounded_up(spec.pauses_when_idle ? spec.idle_timeout_ms : 0, MINUTE_MS) },
 		{ "autoArchiveInterval",
-		  note_or(&spec, NOTE_ARCHIVE_MINUTES, json_integer(DEFAULT_ARCHIVE_MINUTES)) },
+		  annotation_or(&spec, ANNOTATION_ARCHIVE_MINUTES, json_integer(DEFAULT_ARCHIVE_MINUTES)) },
 		{ "autoDeleteInterval", delete_interval(&spec) },
 		{ "autoDestroyAt", time_to_json(status.expires_us) },
 		{ "createdAt", time_to_json(status.created_us) },
 		{ "updatedAt", time_to_json(status.active_us) },
 		{ "lastActivityAt", time_to_json(status.active_us) },
 	};
-	json_t *view = json_object();
+	json_t *description = json_object();
 	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++)
 		if (fields[i].value)
-			json_object_set_new(view, fields[i].name, fields[i].value);
-	return view;
+			json_object_set_new(description, fields[i].name, fields[i].value);
+	return description;
 }

@@ -12,7 +12,7 @@
 /* By a part of the path. */
 static const struct {
 	const char *segment, *feature;
-} absent[] = {
+} unsupported_features[] = {
 	{ "/lsp/", "LSP" },
 	{ "/computeruse/", "computer use" },
 	{ "/ssh-access", "SSH access" },
@@ -25,15 +25,15 @@ static const struct {
 	{ API "/v2/", "Daytona's v2 API (use the client's `v0` instead)" },
 };
 
-static int refuse_absent(struct http_call *call, struct error *error)
+static int refuse_unsupported(struct http_call *call, struct error *error)
 {
 	const char *target = http_target(call);
 	g_autofree char *path = g_strndup(target, strcspn(target, "?"));
 	g_autofree char *route = g_strdup_printf("%s %.200s", http_method(call), path);
 	const char *feature = route;
-	for (size_t i = 0; i < LENGTH(absent); i++)
-		if (strstr(path, absent[i].segment))
-			feature = absent[i].feature;
+	for (size_t i = 0; i < LENGTH(unsupported_features); i++)
+		if (strstr(path, unsupported_features[i].segment))
+			feature = unsupported_features[i].feature;
 	daytona_unsupported(feature, error);
 	return http_fail_with(call, 501);
 }
@@ -95,8 +95,8 @@ static const struct http_route routes[] = {
 
 	{ "POST", TOOLBOX "/process/session", daytona_create_session },
 	{ "GET", TOOLBOX "/process/session", daytona_list_sessions },
-	{ "GET", TOOLBOX "/process/session/entrypoint/{rest...}", refuse_absent },
-	{ "GET", TOOLBOX "/process/session/entrypoint", refuse_absent },
+	{ "GET", TOOLBOX "/process/session/entrypoint/{rest...}", refuse_unsupported },
+	{ "GET", TOOLBOX "/process/session/entrypoint", refuse_unsupported },
 	{ "GET", SESSION, daytona_get_session },
 	{ "DELETE", SESSION, daytona_delete_session },
 	{ "POST", SESSION "/exec", daytona_session_execute },
@@ -131,11 +131,11 @@ static const struct http_route routes[] = {
 	{ "POST", TOOLBOX "/git/{action...}", daytona_git },
 	{ "DELETE", TOOLBOX "/git/{action...}", daytona_git },
 
-	{ "GET", API "/{rest...}", refuse_absent },
-	{ "POST", API "/{rest...}", refuse_absent },
-	{ "PUT", API "/{rest...}", refuse_absent },
-	{ "PATCH", API "/{rest...}", refuse_absent },
-	{ "DELETE", API "/{rest...}", refuse_absent },
+	{ "GET", API "/{rest...}", refuse_unsupported },
+	{ "POST", API "/{rest...}", refuse_unsupported },
+	{ "PUT", API "/{rest...}", refuse_unsupported },
+	{ "PATCH", API "/{rest...}", refuse_unsupported },
+	{ "DELETE", API "/{rest...}", refuse_unsupported },
 	{ 0 },
 };
 
@@ -148,7 +148,7 @@ static void reply_error(struct http_call *call, int status, const struct error *
 {
 	struct error shown = *error;
 	bool of_a_file = http_param(call, "id") && strstr(http_target(call), "/files");
-	daytona_refuse(call, status, of_a_file ? daytona_file_error_code(error) : NULL, &shown);
+	daytona_reply_error(call, status, of_a_file ? daytona_file_error_code(error) : NULL, &shown);
 }
 
 const struct http_door daytona_door = { .routes = routes,

@@ -20,9 +20,9 @@ enum {
 	SID_DIGITS = 20,
 };
 
-static int say(struct websocket *socket, struct error *error, const char *format, ...) printf_like(3);
+static int send_packet(struct websocket *socket, struct error *error, const char *format, ...) printf_like(3);
 
-static int say(struct websocket *socket, struct error *error, const char *format, ...)
+static int send_packet(struct websocket *socket, struct error *error, const char *format, ...)
 {
 	va_list values;
 	va_start(values, format);
@@ -31,13 +31,14 @@ static int say(struct websocket *socket, struct error *error, const char *format
 	return websocket_send_text(socket, text, strlen(text), error);
 }
 
-static int greet(struct http_call *call, struct websocket *socket, struct error *error)
+static int handshake(struct http_call *call, struct websocket *socket, struct error *error)
 {
 	g_autofree char *sid = token_new("", SID_DIGITS);
 	struct websocket_message hello;
-	if (say(socket, error,
-		"0{\"sid\":\"%s\",\"upgrades\":[],\"pingInterval\":%d,\"pingTimeout\":%d,\"maxPayload\":%d}",
-		sid, PING_INTERVAL_MS, PING_TIMEOUT_MS, MESSAGE_BYTES) < 0 ||
+	if (send_packet(
+		    socket, error,
+		    "0{\"sid\":\"%s\",\"upgrades\":[],\"pingInterval\":%d,\"pingTimeout\":%d,\"maxPayload\":%d}",
+		    sid, PING_INTERVAL_MS, PING_TIMEOUT_MS, MESSAGE_BYTES) < 0 ||
 	    websocket_receive(socket, &hello, -1, deadline_after_ms(PING_TIMEOUT_MS), error) <= 0)
 		return -1;
 
@@ -48,30 +49,30 @@ static int greet(struct http_call *call, struct websocket *socket, struct error 
 			: NULL;
 	const char *key = json_string_value(json_object_get(credentials, "token"));
 	if (key && keys_check(api_of(call)->keys, key))
-		return say(socket, error, CONNECT "{\"sid\":\"%s\"}", sid);
-	say(socket, error, "44{\"message\":\"the API key is wrong, or was revoked\"}");
+		return send_packet(socket, error, CONNECT "{\"sid\":\"%s\"}", sid);
+	send_packet(socket, error, "44{\"message\":\"the API key is wrong, or was revoked\"}");
 	return -1;
 }
 
 /* An event that wants an answer has a number before its arguments. */
-static int answer(struct websocket *socket, const char *packet, struct error *error)
+static int decline_event(struct websocket *socket, const char *packet, struct error *error)
 {
 	size_t digits = g_str_has_prefix(packet, EVENT) ? strspn(packet + strlen(EVENT), G_CSET_DIGITS) : 0;
 	if (digits == 0)
 		return 0;
-	return say(socket, error, "43%.*s[{\"ok\":false,\"error\":\"unsupported\"}]", (int)digits,
-		   packet + strlen(EVENT));
+	return send_packet(socket, error, "43%.*s[{\"ok\":false,\"error\":\"unsupported\"}]", (int)digits,
+			   packet + strlen(EVENT));
 }
 
 /* Returns 1 if the client said anything in the time, if only the pong for the last ping. */
-static int listen_for(struct websocket *socket, int64_t duration_ms, struct error *error)
+static int receive_for(struct websocket *socket, int64_t duration_ms, struct error *error)
 {
 	int64_t deadline_us = deadline_after_ms(duration_ms);
 	struct websocket_message message;
 	int heard = 0, status;
 	while ((status = websocket_receive(socket, &message, -1, deadline_us, error)) > 0) {
 		heard = 1;
-		if (answer(socket, message.data, error) < 0)
+		if (decline_event(socket, message.data, error) < 0)
 			return -1;
 	}
 	return status < 0 ? -1 : heard;
@@ -83,9 +84,9 @@ int daytona_events(struct http_call *call, struct error *error)
 	if (!socket)
 		return -1;
 	http_forgo_grace(call);
-	if (greet(call, socket, error) < 0 || listen_for(socket, PING_INTERVAL_MS, error) < 0)
+	if (handshake(call, socket, error) < 0 || receive_for(socket, PING_INTERVAL_MS, error) < 0)
 		return 0;
-	while (say(socket, error, "2") == 0 && listen_for(socket, PING_INTERVAL_MS, error) > 0)
+	while (send_packet(socket, error, "2") == 0 && receive_for(socket, PING_INTERVAL_MS, error) > 0)
 		continue;
 	return 0;
 }

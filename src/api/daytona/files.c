@@ -17,9 +17,9 @@ const char *daytona_file_error_code(const struct error *error)
 	return error->number && error->kind == ERROR_DENIED ? "FILE_ACCESS_DENIED" : NULL;
 }
 
-static const char *visit_path(struct http_call *call, struct sandbox_use *use, struct error *error)
+static const char *use_sandbox_for_path(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
-	const char *path = daytona_required(call, "path", error);
+	const char *path = daytona_required_query(call, "path", error);
 	return path && daytona_use_sandbox(call, use, error) == 0 ? path : NULL;
 }
 
@@ -33,7 +33,7 @@ static int read_mode(const struct http_call *call, int *mode, struct error *erro
 	return 0;
 }
 
-static json_t *entry_view(const struct file_entry *entry)
+static json_t *describe_entry(const struct file_entry *entry)
 {
 	const struct file_info *info = &entry->info;
 	bool is_folder = S_ISDIR(info->mode) || S_ISDIR(info->target_mode);
@@ -52,12 +52,12 @@ static json_t *entry_view(const struct file_entry *entry)
 			 json_sprintf("%u", info->uid));
 }
 
-static json_t *path_view(const struct file_entry *entry)
+static json_t *describe_path(const struct file_entry *entry)
 {
 	return text_or_null(entry->path);
 }
 
-static json_t *match_view(const struct file_entry *entry)
+static json_t *describe_match(const struct file_entry *entry)
 {
 	return json_pack("{so sI so}", "file", text_or_null(entry->path), "line", (json_int_t)entry->line,
 			 "content", text_or_null(entry->text ?: ""));
@@ -65,7 +65,7 @@ static json_t *match_view(const struct file_entry *entry)
 
 /* The SDKs have no way to tell of a list cut short, so that is an error. */
 static json_t *search(struct http_call *call, struct file_query query,
-		      json_t *(*view)(const struct file_entry *), struct error *error)
+		      json_t *(*describe)(const struct file_entry *), struct error *error)
 {
 	const char *path = http_query(call, "path");
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
@@ -83,31 +83,32 @@ static json_t *search(struct http_call *call, struct file_query query,
 	}
 	json_t *items = json_array();
 	for (unsigned i = 0; i < listing.entries->len; i++)
-		json_array_append_new(items, view(&g_array_index(listing.entries, struct file_entry, i)));
+		json_array_append_new(items, describe(&g_array_index(listing.entries, struct file_entry, i)));
 	return items;
 }
 
 int daytona_list_files(struct http_call *call, struct error *error)
 {
 	int64_t depth = 1;
-	if (daytona_number(http_query(call, "depth"), "depth", 1, INT32_MAX, &depth, error) < 0)
+	if (daytona_parse_number(http_query(call, "depth"), "depth", 1, INT32_MAX, &depth, error) < 0)
 		return -1;
-	json_t *items =
-		search(call, (struct file_query){ .depth = MIN(depth, FILES_MAX_DEPTH) }, entry_view, error);
+	json_t *items = search(call, (struct file_query){ .depth = MIN(depth, FILES_MAX_DEPTH) },
+			       describe_entry, error);
 	return items ? http_reply_json(call, 200, items, error) : -1;
 }
 
 int daytona_find_in_files(struct http_call *call, struct error *error)
 {
-	const char *text = daytona_required(call, "pattern", error);
-	json_t *items = text ? search(call, (struct file_query){ .text = text }, match_view, error) : NULL;
+	const char *text = daytona_required_query(call, "pattern", error);
+	json_t *items =
+		text ? search(call, (struct file_query){ .text = text }, describe_match, error) : NULL;
 	return items ? http_reply_json(call, 200, items, error) : -1;
 }
 
 int daytona_search_names(struct http_call *call, struct error *error)
 {
-	const char *glob = daytona_required(call, "pattern", error);
-	json_t *items = glob ? search(call, (struct file_query){ .glob = glob }, path_view, error) : NULL;
+	const char *glob = daytona_required_query(call, "pattern", error);
+	json_t *items = glob ? search(call, (struct file_query){ .glob = glob }, describe_path, error) : NULL;
 	return items ? http_reply_json(call, 200, json_pack("{so}", "files", items), error) : -1;
 }
 
@@ -115,17 +116,17 @@ int daytona_file_info(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	cleanup_file_entry struct file_entry entry = { 0 };
-	const char *path = visit_path(call, &use, error);
+	const char *path = use_sandbox_for_path(call, &use, error);
 	return !path || files_stat(&use.view, path, &entry, error) < 0
 		       ? -1
-		       : http_reply_json(call, 200, entry_view(&entry), error);
+		       : http_reply_json(call, 200, describe_entry(&entry), error);
 }
 
 int daytona_make_folder(struct http_call *call, struct error *error)
 {
 	int mode;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = read_mode(call, &mode, error) < 0 ? NULL : visit_path(call, &use, error);
+	const char *path = read_mode(call, &mode, error) < 0 ? NULL : use_sandbox_for_path(call, &use, error);
 	return !path || files_make_folder(&use.view, path, mode, NULL, error) < 0
 		       ? -1
 		       : http_reply(call, 201, NULL, NULL, 0);
@@ -134,7 +135,7 @@ int daytona_make_folder(struct http_call *call, struct error *error)
 int daytona_remove_file(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = visit_path(call, &use, error);
+	const char *path = use_sandbox_for_path(call, &use, error);
 	bool recursive = g_ascii_strcasecmp(http_query(call, "recursive") ?: "", "true") == 0;
 	if (path && files_remove(&use.view, path, recursive, error) == 0)
 		return 0;
@@ -143,8 +144,8 @@ int daytona_remove_file(struct http_call *call, struct error *error)
 
 int daytona_move_file(struct http_call *call, struct error *error)
 {
-	const char *from = daytona_required(call, "source", error);
-	const char *to = from ? daytona_required(call, "destination", error) : NULL;
+	const char *from = daytona_required_query(call, "source", error);
+	const char *to = from ? daytona_required_query(call, "destination", error) : NULL;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (!to || daytona_use_sandbox(call, &use, error) < 0 ||
 	    files_move(&use.view, from, to, false, NULL, error) < 0)
@@ -170,7 +171,7 @@ int daytona_set_permissions(struct http_call *call, struct error *error)
 {
 	int mode;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = read_mode(call, &mode, error) < 0 ? NULL : visit_path(call, &use, error);
+	const char *path = read_mode(call, &mode, error) < 0 ? NULL : use_sandbox_for_path(call, &use, error);
 	if (!path || check_owner(&use.view, path, http_query(call, "owner"), error) < 0 ||
 	    check_owner(&use.view, path, http_query(call, "group"), error) < 0 ||
 	    (mode == FILES_DEFAULT_MODE ? files_stat(&use.view, path, NULL, error)
@@ -199,18 +200,18 @@ int daytona_replace_in_files(struct http_call *call, struct error *error)
 		{ "newValue", read_text, offsetof(struct replacement, new_text) },
 		{ NULL },
 	};
-	cleanup_with(replacement_clear) struct replacement order = { 0 };
+	cleanup_with(replacement_clear) struct replacement params = { 0 };
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	if (daytona_read_body(call, fields, &order, error) < 0 ||
-	    daytona_require(order.old_text, "pattern", error) < 0 ||
-	    daytona_require(order.new_text, "newValue", error) < 0 ||
+	if (daytona_read_body(call, fields, &params, error) < 0 ||
+	    daytona_require(params.old_text, "pattern", error) < 0 ||
+	    daytona_require(params.new_text, "newValue", error) < 0 ||
 	    daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
 
 	json_t *results = json_array();
-	for (char **path = order.paths; path && *path; path++) {
+	for (char **path = params.paths; path && *path; path++) {
 		/* A conflict with no errno is a file without the text, which to Daytona is a success. */
-		bool done = files_edit(&use, *path, order.old_text, order.new_text, true, error) >= 0 ||
+		bool done = files_edit(&use, *path, params.old_text, params.new_text, true, error) >= 0 ||
 			    (error->kind == ERROR_CONFLICT && !error->number);
 		json_array_append_new(results,
 				      json_pack("{ss sb so*}", "file", *path, "success", done, "error",

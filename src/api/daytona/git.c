@@ -65,7 +65,7 @@ static const char *change_name(const json_t *file, const char *side)
 	return names[found ? found - letters : 0];
 }
 
-static json_t *status_view(json_t *status)
+static json_t *describe_status(json_t *status)
 {
 	json_t *files = json_array();
 	size_t index;
@@ -84,7 +84,7 @@ static json_t *status_view(json_t *status)
 			 json_object_get(status, "behind"));
 }
 
-static json_t *history_view(json_t *history)
+static json_t *describe_history(json_t *history)
 {
 	return json_incref(json_object_get(history, "commits"));
 }
@@ -93,12 +93,12 @@ static const struct action {
 	const char *method, *path;
 	git_operation *perform;
 	int status;
-	json_t *(*view)(json_t *answer); /* without one, the reply has no body */
+	json_t *(*describe)(json_t *answer); /* without one, the reply has no body */
 } actions[] = {
 	{ "POST", "clone", git_clone, 200 },
 	{ "POST", "init", git_init, 201 },
-	{ "GET", "status", git_status, 200, status_view },
-	{ "GET", "history", git_history, 200, history_view },
+	{ "GET", "status", git_status, 200, describe_status },
+	{ "GET", "history", git_history, 200, describe_history },
 	{ "POST", "add", git_add, 200 },
 	{ "POST", "commit", git_commit, 200, json_incref },
 	{ "POST", "checkout", git_checkout, 200 },
@@ -117,7 +117,7 @@ static const struct action {
 	{ "POST", "credentials", git_store_credentials, 200 },
 };
 
-static json_t *given_by(struct http_call *call, struct error *error)
+static json_t *read_arguments(struct http_call *call, struct error *error)
 {
 	if (!g_str_equal(http_method(call), "GET"))
 		return http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error);
@@ -132,11 +132,11 @@ static void release_git(struct git *git)
 	reservation_release(&git->memory);
 }
 
-static int perform(struct http_call *call, const struct action *action, struct error *error)
+static int run_action(struct http_call *call, const struct action *action, struct error *error)
 {
 	cleanup_git_request struct git_request request = { 0 };
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	g_autoptr(json_t) given = given_by(call, error);
+	g_autoptr(json_t) given = read_arguments(call, error);
 	if (!given || fields_read(given, &(struct field_set){ fields, &request }, 1, error) < 0 ||
 	    daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
@@ -144,11 +144,11 @@ static int perform(struct http_call *call, const struct action *action, struct e
 	g_autoptr(json_t) answer = json_object();
 	cleanup_with(release_git) struct git git = { &use, &request, http_hangup_fd(call), answer };
 	if (action->perform(&git, error) < 0)
-		return git.fault
-			       ? daytona_refuse(call, faults[git.fault].status, faults[git.fault].code, error)
-			       : -1;
-	return action->view ? http_reply_json(call, action->status, action->view(answer), error)
-			    : http_reply(call, action->status, NULL, NULL, 0);
+		return git.fault ? daytona_reply_error(call, faults[git.fault].status, faults[git.fault].code,
+						       error)
+				 : -1;
+	return action->describe ? http_reply_json(call, action->status, action->describe(answer), error)
+				: http_reply(call, action->status, NULL, NULL, 0);
 }
 
 int daytona_git(struct http_call *call, struct error *error)
@@ -156,6 +156,6 @@ int daytona_git(struct http_call *call, struct error *error)
 	const char *path = http_param(call, "action") ?: "";
 	for (size_t i = 0; i < LENGTH(actions); i++)
 		if (g_str_equal(actions[i].method, http_method(call)) && g_str_equal(actions[i].path, path))
-			return perform(call, &actions[i], error);
+			return run_action(call, &actions[i], error);
 	return fail(error, ERROR_NOT_FOUND, "there is no git operation %s %.64s", http_method(call), path);
 }

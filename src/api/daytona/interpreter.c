@@ -21,7 +21,7 @@ static const struct field cell_fields[] = {
 	{ NULL },
 };
 
-struct listener {
+struct cell_client {
 	struct websocket *socket;
 	GString *held[2]; /* by stream: the start of a character */
 };
@@ -35,28 +35,29 @@ static int send_text(struct websocket *socket, const char *type, const char *tex
 				   &(struct error){ 0 });
 }
 
-static int send_held(struct listener *listener, enum stream stream, size_t size)
+static int send_held(struct cell_client *client, enum stream stream, size_t size)
 {
-	GString *held = listener->held[stream];
+	GString *held = client->held[stream];
 	int status =
-		send_text(listener->socket, stream == STREAM_STDOUT ? "stdout" : "stderr", held->str, size);
+		send_text(client->socket, stream == STREAM_STDOUT ? "stdout" : "stderr", held->str, size);
 	g_string_erase(held, 0, (gssize)size);
 	return status;
 }
 
 /* Clients ping, and give up unless they are answered. */
-static int attend(void *user)
+static int answer_pings(void *user)
 {
-	struct listener *listener = user;
+	struct cell_client *client = user;
 	struct websocket_message unwanted;
-	return MIN(websocket_receive(listener->socket, &unwanted, -1, 0, &(struct error){ 0 }), 0);
+	return MIN(websocket_receive(client->socket, &unwanted, -1, 0, &(struct error){ 0 }), 0);
 }
 
 static int on_output(void *user, enum stream stream, const char *bytes, size_t size)
 {
-	struct listener *listener = user;
-	const GString *held = g_string_append_len(listener->held[stream], bytes, (gssize)size);
-	return send_held(listener, stream, text_whole_length(held->str, held->len)) < 0 ? -1 : attend(user);
+	struct cell_client *client = user;
+	const GString *held = g_string_append_len(client->held[stream], bytes, (gssize)size);
+	return send_held(client, stream, text_whole_length(held->str, held->len)) < 0 ? -1
+										      : answer_pings(user);
 }
 
 static json_t *error_frame(const struct run_result *result)
@@ -72,17 +73,17 @@ static json_t *error_frame(const struct run_result *result)
 	return frame;
 }
 
-/* The protocol has no place but stderr for what Sandlot itself must tell. @remark may be NULL. */
-static void send_remark(struct websocket *socket, const char *remark)
+/* The protocol has no place but stderr for what Sandlot itself must tell. @notice may be NULL. */
+static void send_notice(struct websocket *socket, const char *notice)
 {
-	g_autofree char *line = remark ? g_strconcat("sandlot: ", remark, "\n", NULL) : NULL;
+	g_autofree char *line = notice ? g_strconcat("sandlot: ", notice, "\n", NULL) : NULL;
 	if (line)
 		send_text(socket, "stderr", line, strlen(line));
 }
 
-static void conclude(struct websocket *socket, const struct run_result *result)
+static void send_outcome_and_close(struct websocket *socket, const struct run_result *result)
 {
-	send_remark(socket, result->notice);
+	send_notice(socket, result->notice);
 	if (result->outcome == OUTCOME_TIMEOUT || result->outcome == OUTCOME_UNAVAILABLE) {
 		websocket_close(socket,
 				result->outcome == OUTCOME_TIMEOUT ? CLOSE_TIMED_OUT
@@ -94,7 +95,7 @@ static void conclude(struct websocket *socket, const struct run_result *result)
 	bool exited = result->outcome == OUTCOME_ERROR && !result->error && result->state == STATE_KEPT;
 	bool failed = result->outcome != OUTCOME_OK && !exited;
 	if (result->state != STATE_KEPT && (!failed || result->error))
-		send_remark(socket, result->hint);
+		send_notice(socket, result->hint);
 	if (failed)
 		websocket_send_json(socket, error_frame(result), &(struct error){ 0 });
 	send_text(socket, "control", "completed", strlen("completed"));
@@ -105,9 +106,9 @@ static int read_cell(struct http_call *call, struct websocket *socket, struct ru
 		     struct error *error)
 {
 	struct websocket_message message;
-	int came = websocket_receive(socket, &message, -1, deadline_after_ms(REQUEST_TIMEOUT_MS), error);
-	if (came <= 0)
-		return came < 0 ? -1 : fail(error, ERROR_INVALID, "no request came");
+	int received = websocket_receive(socket, &message, -1, deadline_after_ms(REQUEST_TIMEOUT_MS), error);
+	if (received <= 0)
+		return received < 0 ? -1 : fail(error, ERROR_INVALID, "no request came");
 	g_autoptr(json_t) body = http_parse_json(call, message.data, message.size, error);
 	if (!body || fields_read(body, &(struct field_set){ cell_fields, request }, 1, error) < 0)
 		return -1;
@@ -129,8 +130,8 @@ int daytona_interpret(struct http_call *call, struct error *error)
 		return -1;
 
 	g_autoptr(GString) out = g_string_new(NULL), err = g_string_new(NULL);
-	struct listener listener = { socket, { out, err } };
-	struct run_io io = { RUN_IO_INIT, .on_output = on_output, .on_quiet = attend, .user = &listener };
+	struct cell_client client = { socket, { out, err } };
+	struct run_io io = { RUN_IO_INIT, .on_output = on_output, .on_quiet = answer_pings, .user = &client };
 	io.hangup_fd = http_hangup_fd(call);
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	request.door = DOOR_DAYTONA;
@@ -140,13 +141,13 @@ int daytona_interpret(struct http_call *call, struct error *error)
 		websocket_close(socket, WEBSOCKET_POLICY_VIOLATION, error->message);
 		return 0;
 	}
-	send_held(&listener, STREAM_STDOUT, out->len);
-	send_held(&listener, STREAM_STDERR, err->len);
-	conclude(socket, &result);
+	send_held(&client, STREAM_STDOUT, out->len);
+	send_held(&client, STREAM_STDERR, err->len);
+	send_outcome_and_close(socket, &result);
 	return 0;
 }
 
-static json_t *context_view(const json_t *context)
+static json_t *describe_context(const json_t *context)
 {
 	return json_pack("{sO sO sO sO sb}", "id", json_object_get(context, "id"), "cwd",
 			 json_object_get(context, "cwd"), "language", json_object_get(context, "language"),
@@ -164,7 +165,7 @@ int daytona_create_context(struct http_call *call, struct error *error)
 	    daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
 	g_autoptr(json_t) context = contexts_create(&use, request.language, request.cwd, error);
-	return context ? http_reply_json(call, 200, context_view(context), error) : -1;
+	return context ? http_reply_json(call, 200, describe_context(context), error) : -1;
 }
 
 int daytona_list_contexts(struct http_call *call, struct error *error)
@@ -179,7 +180,7 @@ int daytona_list_contexts(struct http_call *call, struct error *error)
 	json_t *context;
 	json_array_foreach(all, index, context)
 		if (g_strcmp0(json_string_value(json_object_get(context, "id")), DEFAULT_CONTEXT) != 0)
-			json_array_append_new(contexts, context_view(context));
+			json_array_append_new(contexts, describe_context(context));
 	return http_reply_json(call, 200, json_pack("{so}", "contexts", contexts), error);
 }
 

@@ -60,7 +60,7 @@ static const struct {
 	{ "memoryGib", "memory" },    { "diskGib", "disk" },
 };
 
-struct order {
+struct sort_order {
 	const char *field;
 	int direction;
 };
@@ -137,7 +137,7 @@ static bool passes(enum test test, const json_t *value, json_t *wanted)
 	}
 }
 
-static int apply_filters(const struct http_call *call, GPtrArray *views, struct error *error)
+static int apply_filters(const struct http_call *call, GPtrArray *descriptions, struct error *error)
 {
 	for (const struct filter *filter = filters; filter < filters + LENGTH(filters); filter++) {
 		if (!http_query(call, filter->parameter))
@@ -145,14 +145,15 @@ static int apply_filters(const struct http_call *call, GPtrArray *views, struct 
 		g_autoptr(json_t) wanted = parse_wanted(call, filter);
 		if (!wanted)
 			return fail(error, ERROR_INVALID, "the filter `%s` is malformed", filter->parameter);
-		for (unsigned i = views->len; i-- > 0;)
-			if (!passes(filter->test, json_object_get(views->pdata[i], filter->field), wanted))
-				g_ptr_array_remove_index_fast(views, i);
+		for (unsigned i = descriptions->len; i-- > 0;)
+			if (!passes(filter->test, json_object_get(descriptions->pdata[i], filter->field),
+				    wanted))
+				g_ptr_array_remove_index_fast(descriptions, i);
 	}
 	return 0;
 }
 
-static int read_order(const struct http_call *call, struct order *order, struct error *error)
+static int read_sort_order(const struct http_call *call, struct sort_order *order, struct error *error)
 {
 	const char *name = http_query(call, "sort") ?: sorts[0].name;
 	for (size_t i = 0; i < LENGTH(sorts); i++)
@@ -162,53 +163,56 @@ static int read_order(const struct http_call *call, struct order *order, struct 
 	return order->field ? 0 : fail(error, ERROR_INVALID, "sandboxes cannot be sorted by \"%.64s\"", name);
 }
 
-static int compare_views(const void *one, const void *other, void *user)
+static int compare_descriptions(const void *one, const void *other, void *user)
 {
-	const struct order *order = user;
+	const struct sort_order *order = user;
 	const json_t *a = *(json_t *const *)one, *b = *(json_t *const *)other;
 	return order->direction *
 	       (compare_values(json_object_get(a, order->field), json_object_get(b, order->field))
 			?: compare_values(json_object_get(a, "id"), json_object_get(b, "id")));
 }
 
-static json_t *cursor_at(const json_t *view, const struct order *order)
+static json_t *cursor_at(const json_t *description, const struct sort_order *order)
 {
-	g_autoptr(json_t) place = json_pack("{sO sO}", order->field, json_object_get(view, order->field),
-					    "id", json_object_get(view, "id"));
-	cleanup_free char *text = json_dumps(place, JSON_COMPACT);
+	g_autoptr(json_t) position =
+		json_pack("{sO sO}", order->field, json_object_get(description, order->field), "id",
+			  json_object_get(description, "id"));
+	cleanup_free char *text = json_dumps(position, JSON_COMPACT);
 	return json_string(text);
 }
 
 int daytona_list(struct http_call *call, struct error *error)
 {
 	int64_t limit = DEFAULT_PAGE_SIZE;
-	struct order order = { 0 };
+	struct sort_order order = { 0 };
 	const char *cursor = http_query(call, "cursor");
 	g_autoptr(json_t) last = cursor ? json_loads(cursor, 0, NULL) : NULL;
 	if (cursor && !last)
 		return fail(error, ERROR_INVALID, "`cursor` is not one that this server gave");
-	if (daytona_number(http_query(call, "limit"), "limit", 1, INT32_MAX, &limit, error) < 0 ||
-	    read_order(call, &order, error) < 0)
+	if (daytona_parse_number(http_query(call, "limit"), "limit", 1, INT32_MAX, &limit, error) < 0 ||
+	    read_sort_order(call, &order, error) < 0)
 		return -1;
 
 	g_autoptr(GPtrArray) all =
 		cluster_list(call, &(struct sandbox_query){ .tenant = api_tenant(call) }, NULL, NULL);
-	g_autoptr(GPtrArray) views = g_ptr_array_new_with_free_func((GDestroyNotify)json_decref);
+	g_autoptr(GPtrArray) descriptions = g_ptr_array_new_with_free_func((GDestroyNotify)json_decref);
 	for (size_t i = 0, listed_bytes = 0; i < all->len; i++) {
-		g_ptr_array_add(views, daytona_view(call, all->pdata[i]));
-		listed_bytes += json_footprint(views->pdata[i]);
+		g_ptr_array_add(descriptions, daytona_describe(call, all->pdata[i]));
+		listed_bytes += json_footprint(descriptions->pdata[i]);
 		if (http_reserve(call, listed_bytes, error) < 0)
 			return -1;
 	}
-	if (apply_filters(call, views, error) < 0)
+	if (apply_filters(call, descriptions, error) < 0)
 		return -1;
-	g_ptr_array_sort_with_data(views, compare_views, &order);
+	g_ptr_array_sort_with_data(descriptions, compare_descriptions, &order);
 
 	json_t *items = json_array();
 	unsigned next = 0;
-	for (; next < views->len && json_array_size(items) < (size_t)MIN(limit, MAX_PAGE_SIZE); next++)
-		if (!last || compare_views((void *)&views->pdata[next], (void *)&last, &order) > 0)
-			json_array_append(items, views->pdata[next]);
-	json_t *more = next < views->len ? cursor_at(views->pdata[next - 1], &order) : json_null();
+	for (; next < descriptions->len && json_array_size(items) < (size_t)MIN(limit, MAX_PAGE_SIZE); next++)
+		if (!last ||
+		    compare_descriptions((void *)&descriptions->pdata[next], (void *)&last, &order) > 0)
+			json_array_append(items, descriptions->pdata[next]);
+	json_t *more =
+		next < descriptions->len ? cursor_at(descriptions->pdata[next - 1], &order) : json_null();
 	return http_reply_json(call, 200, json_pack("{so so}", "items", items, "nextCursor", more), error);
 }

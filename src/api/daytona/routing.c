@@ -21,12 +21,12 @@ static int to_snapshot(struct http_call *call, struct error *error)
 	return routing_to_holder(call, snapshot_named(http_param(call, "snapshot")), error);
 }
 
-static int place_blank(struct http_call *call, enum holding_kind made, struct error *error)
+static int place_new_sandbox(struct http_call *call, enum holding_kind claimed_kind, struct error *error)
 {
 	g_autoptr(json_t) body = routing_peek(call, DAYTONA_SMALL_BODY_BYTES, error);
-	g_autofree char *image = daytona_image_asked_for(body);
+	g_autofree char *image = daytona_requested_image(body);
 	const struct placement placement = {
-		.claims = { holding_in(body, "name", made) },
+		.claims = { holding_in(body, "name", claimed_kind) },
 		.needs = { snapshot_named(json_string_value(json_object_get(body, "snapshot"))),
 			   { HOLDING_IMAGE, image } },
 		.mounts = json_object_get(body, "volumes"),
@@ -37,12 +37,12 @@ static int place_blank(struct http_call *call, enum holding_kind made, struct er
 
 static int place_sandbox(struct http_call *call, struct error *error)
 {
-	return place_blank(call, HOLDING_SANDBOX, error);
+	return place_new_sandbox(call, HOLDING_SANDBOX, error);
 }
 
 static int place_image_snapshot(struct http_call *call, struct error *error)
 {
-	return place_blank(call, HOLDING_SNAPSHOT, error);
+	return place_new_sandbox(call, HOLDING_SNAPSHOT, error);
 }
 
 const struct http_route daytona_routing[] = {

@@ -38,7 +38,7 @@ static void whole_output_clear(struct whole_output *output)
 }
 
 /* Programs parse what comes back, so more of it is kept whole than a result holds. */
-static int collect(void *user, enum stream stream G_GNUC_UNUSED, const char *bytes, size_t size)
+static int collect_output(void *user, enum stream stream G_GNUC_UNUSED, const char *bytes, size_t size)
 {
 	struct whole_output *output = user;
 	size_t total_bytes = output->text ? output->text->len + size : SIZE_MAX;
@@ -51,7 +51,7 @@ static int collect(void *user, enum stream stream G_GNUC_UNUSED, const char *byt
 	return 0;
 }
 
-static json_t *describe(const struct run_result *result, const GString *output)
+static json_t *describe_result(const struct run_result *result, const GString *output)
 {
 	g_autoptr(GString) ends =
 		output ? NULL : capture_render(&result->output[STREAM_STDOUT], CAPTURE_CAP_BYTES);
@@ -66,14 +66,14 @@ static json_t *describe(const struct run_result *result, const GString *output)
 	return reply;
 }
 
-static int perform(struct http_call *call, struct run_request *request, struct error *error)
+static int run_and_reply(struct http_call *call, struct run_request *request, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
 	if (!sandbox)
 		return -1;
 	request->merge_output = request->skip_file_list = true;
 	cleanup_with(whole_output_clear) struct whole_output output = { call, g_string_new(NULL) };
-	struct run_io io = { RUN_IO_INIT, .on_output = collect, .user = &output };
+	struct run_io io = { RUN_IO_INIT, .on_output = collect_output, .user = &output };
 	io.hangup_fd = http_hangup_fd(call);
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
 	if (sandbox_run(sandbox, request, &io, &result, error) < 0) {
@@ -89,12 +89,12 @@ static int perform(struct http_call *call, struct run_request *request, struct e
 		error_set(error, ERROR_TIMEOUT,
 			  "command execution timeout: it was stopped at its limit of %.10g s",
 			  (double)request->timeout_ms / 1000);
-		return daytona_refuse(call, 408, "PROCESS_EXECUTION_TIMEOUT", error);
+		return daytona_reply_error(call, 408, "PROCESS_EXECUTION_TIMEOUT", error);
 	}
 	if (result.outcome == OUTCOME_UNAVAILABLE || result.outcome == OUTCOME_CANCELLED)
 		return fail(error, result.outcome == OUTCOME_CANCELLED ? ERROR_CONFLICT : ERROR_UNAVAILABLE,
 			    "%s", result.hint ?: "the run was cancelled");
-	return http_reply_json(call, 200, describe(&result, output.text), error);
+	return http_reply_json(call, 200, describe_result(&result, output.text), error);
 }
 
 int daytona_execute(struct http_call *call, struct error *error)
@@ -106,7 +106,7 @@ int daytona_execute(struct http_call *call, struct error *error)
 	bool given = request.command && g_bytes_get_size(request.command) > 0;
 	return daytona_require(given ? request.command : NULL, "command", error) < 0
 		       ? -1
-		       : perform(call, &request, error);
+		       : run_and_reply(call, &request, error);
 }
 
 int daytona_code_run(struct http_call *call, struct error *error)
@@ -118,5 +118,5 @@ int daytona_code_run(struct http_call *call, struct error *error)
 	/* Under Daytona, Node's arguments begin at process.argv[1]. */
 	if (request.language && g_str_equal(request.language->command[0], "node"))
 		request.env = g_environ_setenv(request.env, "SANDLOT_ARGV", "eval", TRUE);
-	return perform(call, &request, error);
+	return run_and_reply(call, &request, error);
 }

@@ -9,9 +9,9 @@ enum {
 	DEFAULT_IDLE_TIMEOUT_MS = 15 * 60 * 1000
 };
 
-static int reply_view(struct http_call *call, struct sandbox *sandbox, struct error *error)
+static int reply_sandbox(struct http_call *call, struct sandbox *sandbox, struct error *error)
 {
-	return http_reply_json(call, 200, daytona_view(call, sandbox), error);
+	return http_reply_json(call, 200, daytona_describe(call, sandbox), error);
 }
 
 /* Who a sandbox runs as is known only once its snapshot and image have been found. */
@@ -28,7 +28,8 @@ static int check_user(struct sandbox *sandbox, const char *name, struct error *e
 		    name, box_user(&use.view));
 }
 
-struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *given, struct error *error)
+struct sandbox *daytona_new_sandbox(struct http_call *call, const char *name, json_t *given,
+				    struct error *error)
 {
 	struct registry *registry = api_of(call)->registry;
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
@@ -40,8 +41,8 @@ struct sandbox *daytona_make(struct http_call *call, const char *name, json_t *g
 	    fields_read(fields, &(struct field_set){ sandbox_spec_fields, &spec }, 1, error) < 0)
 		return NULL;
 
-	struct sandbox_params order = { .tenant = api_tenant(call), .spec = &spec, .name = name };
-	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
+	struct sandbox_params params = { .tenant = api_tenant(call), .spec = &spec, .name = name };
+	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &params, NULL, error);
 	const char *user = json_string_value(json_object_get(given, "user"));
 	if (sandbox && user && *user && check_user(sandbox, user, error) < 0) {
 		sandbox_delete(sandbox, &(struct error){ 0 });
@@ -54,62 +55,64 @@ int daytona_create(struct http_call *call, struct error *error)
 {
 	g_autofree char *name = NULL;
 	g_autoptr(json_t) given = daytona_read_named(call, &name, error);
-	cleanup_sandbox struct sandbox *sandbox = given ? daytona_make(call, name, given, error) : NULL;
-	return sandbox ? reply_view(call, sandbox, error) : -1;
+	cleanup_sandbox struct sandbox *sandbox =
+		given ? daytona_new_sandbox(call, name, given, error) : NULL;
+	return sandbox ? reply_sandbox(call, sandbox, error) : -1;
 }
 
 typedef int sandbox_action(struct sandbox *sandbox, struct error *error);
 
-static int act(struct http_call *call, sandbox_action *action, struct error *error)
+static int apply_to_sandbox(struct http_call *call, sandbox_action *action, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
-	return !sandbox || (action && action(sandbox, error) < 0) ? -1 : reply_view(call, sandbox, error);
+	return !sandbox || (action && action(sandbox, error) < 0) ? -1 : reply_sandbox(call, sandbox, error);
 }
 
-static int start(struct sandbox *sandbox, struct error *error)
+static int start_sandbox(struct sandbox *sandbox, struct error *error)
 {
-	return sandbox_start(sandbox, error) < 0 ? -1
-						 : daytona_note(sandbox, NOTE_ARCHIVED, json_null(), error);
+	return sandbox_start(sandbox, error) < 0
+		       ? -1
+		       : daytona_annotate(sandbox, ANNOTATION_ARCHIVED, json_null(), error);
 }
 
 /* A stopped sandbox already costs nothing but its files, so this only changes what its state is called. */
-static int archive(struct sandbox *sandbox, struct error *error)
+static int archive_sandbox(struct sandbox *sandbox, struct error *error)
 {
 	struct sandbox_status status = sandbox_status(sandbox);
 	sandbox_spec_clear(&status.spec);
 	if (status.state != SANDBOX_STOPPED)
 		return fail(error, ERROR_INVALID, "stop the sandbox before you archive it");
-	return daytona_note(sandbox, NOTE_ARCHIVED, json_true(), error);
+	return daytona_annotate(sandbox, ANNOTATION_ARCHIVED, json_true(), error);
 }
 
 int daytona_get(struct http_call *call, struct error *error)
 {
-	return act(call, NULL, error);
+	return apply_to_sandbox(call, NULL, error);
 }
 
 int daytona_delete(struct http_call *call, struct error *error)
 {
-	return act(call, sandbox_delete, error);
+	return apply_to_sandbox(call, sandbox_delete, error);
 }
 
 int daytona_start(struct http_call *call, struct error *error)
 {
-	return act(call, start, error);
+	return apply_to_sandbox(call, start_sandbox, error);
 }
 
 int daytona_stop(struct http_call *call, struct error *error)
 {
-	return act(call, sandbox_stop, error);
+	return apply_to_sandbox(call, sandbox_stop, error);
 }
 
 int daytona_pause(struct http_call *call, struct error *error)
 {
-	return act(call, sandbox_pause, error);
+	return apply_to_sandbox(call, sandbox_pause, error);
 }
 
 int daytona_archive(struct http_call *call, struct error *error)
 {
-	return act(call, archive, error);
+	return apply_to_sandbox(call, archive_sandbox, error);
 }
 
 int daytona_touch(struct http_call *call, struct error *error)
@@ -128,7 +131,7 @@ int daytona_get_toolbox_url(struct http_call *call, struct error *error)
 }
 
 /* Takes over @given, which is NULL after a failure. Returns the view afterwards, or NULL. */
-static json_t *change(struct http_call *call, json_t *given, struct error *error)
+static json_t *apply_settings(struct http_call *call, json_t *given, struct error *error)
 {
 	g_autoptr(json_t) owned = given;
 	cleanup_sandbox struct sandbox *sandbox = owned ? daytona_sandbox(call, error) : NULL;
@@ -139,21 +142,25 @@ static json_t *change(struct http_call *call, json_t *given, struct error *error
 	if (daytona_translate(call, owned, &current, changes, error) < 0 ||
 	    sandbox_update(sandbox, changes, error) < 0)
 		return NULL;
-	return daytona_view(call, sandbox);
+	return daytona_describe(call, sandbox);
 }
 
 int daytona_change(struct http_call *call, struct error *error)
 {
-	json_t *view = change(call, http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error), error);
-	return view ? http_reply_json(call, 200, view, error) : -1;
+	json_t *description =
+		apply_settings(call, http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error), error);
+	return description ? http_reply_json(call, 200, description, error) : -1;
 }
 
 int daytona_set_labels(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) view = change(call, http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error), error);
-	return view ? http_reply_json(call, 200, json_pack("{sO}", "labels", json_object_get(view, "labels")),
-				      error)
-		    : -1;
+	g_autoptr(json_t) description =
+		apply_settings(call, http_body_json(call, DAYTONA_SMALL_BODY_BYTES, error), error);
+	return description
+		       ? http_reply_json(call, 200,
+					 json_pack("{sO}", "labels", json_object_get(description, "labels")),
+					 error)
+		       : -1;
 }
 
 /* The route names its last segment after the field that it sets. */
@@ -171,8 +178,8 @@ int daytona_change_by_path(struct http_call *call, struct error *error)
 		if (text && json_object_set_new(given, names[i], json_loads(text, JSON_DECODE_ANY, NULL)) < 0)
 			return fail(error, ERROR_INVALID, "\"%.64s\" is no value for `%s`", text, names[i]);
 	}
-	json_t *view = change(call, g_steal_pointer(&given), error);
-	return view ? http_reply_json(call, 200, view, error) : -1;
+	json_t *description = apply_settings(call, g_steal_pointer(&given), error);
+	return description ? http_reply_json(call, 200, description, error) : -1;
 }
 
 int daytona_set_env(struct http_call *call, struct error *error)

@@ -18,24 +18,25 @@ static const char *text_in(const json_t *object, const char *name)
 	return json_string_value(json_object_get(object, name));
 }
 
-static json_t *command_view(struct background *process)
+static json_t *describe_command(struct background *process)
 {
 	const struct run_result *result = background_result(process);
 	return json_pack("{ss sO so*}", "id", background_id(process), "command", shell_command_text(process),
 			 "exitCode", result ? json_integer(daytona_exit_code(result)) : NULL);
 }
 
-static json_t *session_view(const struct sandbox_use *use, const char *session)
+static json_t *describe_session(const struct sandbox_use *use, const char *session)
 {
 	g_autoptr(GPtrArray) processes = shell_commands_list(use, session);
 	json_t *commands = json_array();
 	for (unsigned i = 0; i < processes->len; i++)
-		json_array_append_new(commands, command_view(processes->pdata[i]));
+		json_array_append_new(commands, describe_command(processes->pdata[i]));
 	return json_pack("{ss so}", "sessionId", session, "commands", commands);
 }
 
 /* Returns the path's {session}, or NULL if there is no such. */
-static const char *visit_session(struct http_call *call, struct sandbox_use *use, struct error *error)
+static const char *use_sandbox_for_session(struct http_call *call, struct sandbox_use *use,
+					   struct error *error)
 {
 	const char *session = http_param(call, "session");
 	g_autoptr(json_t) shells =
@@ -72,21 +73,22 @@ int daytona_list_sessions(struct http_call *call, struct error *error)
 		return -1;
 	json_t *sessions = json_array();
 	for (size_t i = 0; i < json_array_size(shells); i++)
-		json_array_append_new(sessions, session_view(&use, text_in(json_array_get(shells, i), "id")));
+		json_array_append_new(sessions,
+				      describe_session(&use, text_in(json_array_get(shells, i), "id")));
 	return http_reply_json(call, 200, sessions, error);
 }
 
 int daytona_get_session(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *session = visit_session(call, &use, error);
-	return session ? http_reply_json(call, 200, session_view(&use, session), error) : -1;
+	const char *session = use_sandbox_for_session(call, &use, error);
+	return session ? http_reply_json(call, 200, describe_session(&use, session), error) : -1;
 }
 
 int daytona_delete_session(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *session = visit_session(call, &use, error);
+	const char *session = use_sandbox_for_session(call, &use, error);
 	return session ? shell_delete_with_commands(&use, session, error) : -1;
 }
 
@@ -106,44 +108,44 @@ static json_t *logs_of(struct background *process)
 			 text_to_json(out->str, out->len), "stderr", text_to_json(err->str, err->len));
 }
 
-struct command_order {
+struct command_params {
 	json_t *command;
 	bool detached, quiet_input;
 };
 
-static struct background *start_command(struct http_call *call, const struct command_order *order,
+static struct background *start_command(struct http_call *call, const struct command_params *params,
 					struct error *error)
 {
 	cleanup_request struct run_request request = { .door = DOOR_DAYTONA, .skip_file_list = true };
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	if (read_text(&(struct field){ "command" }, order->command, (void *)&request.command, error) < 0)
+	if (read_text(&(struct field){ "command" }, params->command, (void *)&request.command, error) < 0)
 		return NULL;
-	const char *session = visit_session(call, &use, error);
+	const char *session = use_sandbox_for_session(call, &use, error);
 	if (!session)
 		return NULL;
 	request.shell = g_strdup(session);
-	struct background_options options = { .keep_stdin = order->detached,
-					      .echo_input = !order->quiet_input };
+	struct background_options options = { .keep_stdin = params->detached,
+					      .echo_input = !params->quiet_input };
 	return shell_command_start(&use, &request, options, error);
 }
 
 int daytona_session_execute(struct http_call *call, struct error *error)
 {
 	static const struct field fields[] = {
-		{ "command", read_json, offsetof(struct command_order, command) },
-		{ "runAsync", read_boolean, offsetof(struct command_order, detached) },
-		{ "async", read_boolean, offsetof(struct command_order, detached) },
-		{ "suppressInputEcho", read_boolean, offsetof(struct command_order, quiet_input) },
+		{ "command", read_json, offsetof(struct command_params, command) },
+		{ "runAsync", read_boolean, offsetof(struct command_params, detached) },
+		{ "async", read_boolean, offsetof(struct command_params, detached) },
+		{ "suppressInputEcho", read_boolean, offsetof(struct command_params, quiet_input) },
 		{ NULL },
 	};
-	struct command_order order = { 0 };
-	g_autoptr(background_t) process = daytona_read_body(call, fields, &order, error) < 0
+	struct command_params params = { 0 };
+	g_autoptr(background_t) process = daytona_read_body(call, fields, &params, error) < 0
 						  ? NULL
-						  : start_command(call, &order, error);
-	json_decref(order.command);
+						  : start_command(call, &params, error);
+	json_decref(params.command);
 	if (!process)
 		return -1;
-	if (order.detached)
+	if (params.detached)
 		return http_reply_json(call, 202, json_pack("{ss}", "cmdId", background_id(process)), error);
 
 	/* A client that stops waiting leaves the command running, and can still ask for its logs. */
@@ -163,7 +165,7 @@ int daytona_session_execute(struct http_call *call, struct error *error)
 static struct background *find_command(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *session = visit_session(call, &use, error), *id = http_param(call, "command");
+	const char *session = use_sandbox_for_session(call, &use, error), *id = http_param(call, "command");
 	struct background *process = session ? shell_command_find(&use, session, id) : NULL;
 	if (session && !process)
 		error_set(error, ERROR_NOT_FOUND,
@@ -175,7 +177,7 @@ static struct background *find_command(struct http_call *call, struct error *err
 int daytona_get_command(struct http_call *call, struct error *error)
 {
 	g_autoptr(background_t) process = find_command(call, error);
-	return process ? http_reply_json(call, 200, command_view(process), error) : -1;
+	return process ? http_reply_json(call, 200, describe_command(process), error) : -1;
 }
 
 /* Three bytes of 1 lead stdout, and three of 2 stderr. */
@@ -244,6 +246,6 @@ int daytona_command_input(struct http_call *call, struct error *error)
 		g_string_append_c(line, '\n');
 	if (background_write(process, line->str, line->len, error) == 0)
 		return 0;
-	return background_result(process) ? daytona_refuse(call, 410, "COMMAND_ALREADY_COMPLETED", error)
+	return background_result(process) ? daytona_reply_error(call, 410, "COMMAND_ALREADY_COMPLETED", error)
 					  : -1;
 }

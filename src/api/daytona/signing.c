@@ -15,7 +15,7 @@ enum {
 
 static struct sandbox *find_port(struct http_call *call, int64_t *port, struct error *error)
 {
-	return daytona_number(http_param(call, "port"), "port", 1, UINT16_MAX, port, error) < 0
+	return daytona_parse_number(http_param(call, "port"), "port", 1, UINT16_MAX, port, error) < 0
 		       ? NULL
 		       : daytona_sandbox(call, error);
 }
@@ -44,8 +44,8 @@ int daytona_signed_preview(struct http_call *call, struct error *error)
 {
 	int64_t port = 0, seconds = DEFAULT_PREVIEW_S;
 	cleanup_sandbox struct sandbox *sandbox = find_port(call, &port, error);
-	if (!sandbox || daytona_number(http_query(call, "expiresInSeconds"), "expiresInSeconds", 1,
-				       DAYTONA_MAX_TIMEOUT_S, &seconds, error) < 0)
+	if (!sandbox || daytona_parse_number(http_query(call, "expiresInSeconds"), "expiresInSeconds", 1,
+					     DAYTONA_MAX_TIMEOUT_S, &seconds, error) < 0)
 		return -1;
 	int64_t expires_s = g_get_real_time() / G_USEC_PER_SEC + seconds + 1;
 	g_autofree char *token =
@@ -66,8 +66,9 @@ int daytona_expire_preview(struct http_call *call, struct error *error)
 static char *signing_key(const struct http_call *call, struct sandbox *sandbox)
 {
 	cleanup_spec struct sandbox_spec spec = sandbox_status(sandbox).spec;
-	g_autofree char *purpose = g_strconcat(
-		"daytona-files ", json_string_value(json_object_get(spec.annotations, NOTE_KEY_SALT)), NULL);
+	g_autofree char *purpose =
+		g_strconcat("daytona-files ",
+			    json_string_value(json_object_get(spec.annotations, ANNOTATION_KEY_SALT)), NULL);
 	return serving_token(api_of(call)->serving, purpose, sandbox_id(sandbox));
 }
 
@@ -82,7 +83,7 @@ int daytona_rotate_signing_key(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
 	g_autofree char *salt = token_new("", SALT_DIGITS);
-	if (!sandbox || daytona_note(sandbox, NOTE_KEY_SALT, json_string(salt), error) < 0)
+	if (!sandbox || daytona_annotate(sandbox, ANNOTATION_KEY_SALT, json_string(salt), error) < 0)
 		return -1;
 	return daytona_get_signing_key(call, error);
 }
@@ -107,7 +108,7 @@ static bool is_route(const struct http_call *call, struct sandbox *sandbox, cons
 	return g_str_has_prefix(http_target(call), start);
 }
 
-static bool opens_file(const struct http_call *call, struct sandbox *sandbox)
+static bool has_file_signature(const struct http_call *call, struct sandbox *sandbox)
 {
 	const char *path = http_query(call, "path"), *expires = http_query(call, "expires");
 	bool uploads = is_route(call, sandbox, "/files/upload-v2?");
@@ -122,7 +123,7 @@ static bool opens_file(const struct http_call *call, struct sandbox *sandbox)
 }
 
 /* Only this one port's own token: one that opens every port is handed to visitors. */
-static bool opens_socket(const struct http_call *call, struct sandbox *sandbox)
+static bool has_socket_token(const struct http_call *call, struct sandbox *sandbox)
 {
 	g_autofree char *expected =
 		preview_token(api_of(call)->serving, sandbox_id(sandbox), TOOLBOX_PORT, 0);
@@ -140,7 +141,7 @@ int daytona_admit_signed(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox =
 		registry_find(api_of(call)->registry, TENANT_ANY, http_param(call, "id"), error);
-	if (sandbox && (opens_file(call, sandbox) || opens_socket(call, sandbox))) {
+	if (sandbox && (has_file_signature(call, sandbox) || has_socket_token(call, sandbox))) {
 		api_admit_as(call, sandbox_tenant(sandbox));
 		return 0;
 	}

@@ -40,7 +40,7 @@ static double scaled(const json_t *object, const char *name, double unit)
 	return json_number_value(json_object_get(object, name)) / unit;
 }
 
-static json_t *snapshot_view(const json_t *snapshot)
+static json_t *describe_snapshot(const json_t *snapshot)
 {
 	json_t *id = json_object_get(snapshot, "id"), *name = json_object_get(snapshot, "name"),
 	       *made = json_object_get(snapshot, "created_at");
@@ -66,19 +66,19 @@ static json_t *snapshot_view(const json_t *snapshot)
 	/* clang-format on */
 }
 
-static bool is_wanted(const struct http_call *call, const json_t *view)
+static bool is_wanted(const struct http_call *call, const json_t *description)
 {
 	const char *part = http_query(call, "name"), *source = http_query(call, "sourceSandboxId");
-	return (!part || strcasestr(json_string_value(json_object_get(view, "name")), part)) &&
+	return (!part || strcasestr(json_string_value(json_object_get(description, "name")), part)) &&
 	       (!source ||
-		g_strcmp0(source, json_string_value(json_object_get(view, "sourceSandboxId"))) == 0);
+		g_strcmp0(source, json_string_value(json_object_get(description, "sourceSandboxId"))) == 0);
 }
 
 int daytona_list_snapshots(struct http_call *call, struct error *error)
 {
 	int64_t page = 1, limit = DEFAULT_PAGE_SIZE, total = 0;
-	if (daytona_number(http_query(call, "page"), "page", 1, INT32_MAX, &page, error) < 0 ||
-	    daytona_number(http_query(call, "limit"), "limit", 1, INT32_MAX, &limit, error) < 0)
+	if (daytona_parse_number(http_query(call, "page"), "page", 1, INT32_MAX, &page, error) < 0 ||
+	    daytona_parse_number(http_query(call, "limit"), "limit", 1, INT32_MAX, &limit, error) < 0)
 		return -1;
 	g_autoptr(json_t) all = cluster_collect(call, COLLECTION_SNAPSHOTS, NULL, error);
 	if (!all)
@@ -87,9 +87,9 @@ int daytona_list_snapshots(struct http_call *call, struct error *error)
 
 	json_t *items = json_array();
 	for (size_t i = json_array_size(all); i-- > 0;) {
-		g_autoptr(json_t) view = snapshot_view(json_array_get(all, i));
-		if (is_wanted(call, view) && total++ / limit == page - 1)
-			json_array_append(items, view);
+		g_autoptr(json_t) description = describe_snapshot(json_array_get(all, i));
+		if (is_wanted(call, description) && total++ / limit == page - 1)
+			json_array_append(items, description);
 	}
 	return http_reply_json(call, 200,
 			       json_pack("{so sI sI sI}", "items", items, "total", (json_int_t)total, "page",
@@ -101,7 +101,7 @@ int daytona_list_snapshots(struct http_call *call, struct error *error)
 int daytona_get_snapshot(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) snapshot = daytona_find_snapshot(call, http_param(call, "snapshot"), error);
-	return snapshot ? http_reply_json(call, 200, snapshot_view(snapshot), error) : -1;
+	return snapshot ? http_reply_json(call, 200, describe_snapshot(snapshot), error) : -1;
 }
 
 int daytona_delete_snapshot(struct http_call *call, struct error *error)
@@ -120,12 +120,12 @@ int daytona_snapshot_image(struct http_call *call, struct error *error)
 	if (!given || daytona_require(name, "name", error) < 0)
 		return -1;
 	json_object_set_new(given, "ttlMinutes", json_integer(10)); /* in case the server dies meanwhile */
-	cleanup_sandbox struct sandbox *blank = daytona_make(call, NULL, given, error);
+	cleanup_sandbox struct sandbox *blank = daytona_new_sandbox(call, NULL, given, error);
 	if (!blank)
 		return -1;
 	g_autoptr(json_t) snapshot = snapshot_create(blank, &(struct snapshot_params){ name }, error);
 	sandbox_delete(blank, &(struct error){ 0 });
-	return snapshot ? http_reply_json(call, 200, snapshot_view(snapshot), error) : -1;
+	return snapshot ? http_reply_json(call, 200, describe_snapshot(snapshot), error) : -1;
 }
 
 int daytona_snapshot_sandbox(struct http_call *call, struct error *error)
@@ -139,7 +139,7 @@ int daytona_snapshot_sandbox(struct http_call *call, struct error *error)
 	cleanup_sandbox struct sandbox *sandbox = daytona_sandbox(call, error);
 	g_autoptr(json_t) snapshot =
 		sandbox ? snapshot_create(sandbox, &(struct snapshot_params){ name }, error) : NULL;
-	return snapshot ? http_reply_json(call, 200, daytona_view(call, sandbox), error) : -1;
+	return snapshot ? http_reply_json(call, 200, daytona_describe(call, sandbox), error) : -1;
 }
 
 int daytona_fork(struct http_call *call, struct error *error)
@@ -148,10 +148,10 @@ int daytona_fork(struct http_call *call, struct error *error)
 	g_autoptr(json_t) given = daytona_read_named(call, &name, error);
 	cleanup_sandbox struct sandbox *source = given ? daytona_sandbox(call, error) : NULL;
 	cleanup_sandbox struct sandbox *copy = source ? sandbox_fork(source, name, NULL, error) : NULL;
-	return copy ? http_reply_json(call, 200, daytona_view(call, copy), error) : -1;
+	return copy ? http_reply_json(call, 200, daytona_describe(call, copy), error) : -1;
 }
 
-static json_t *volume_view(const json_t *volume)
+static json_t *describe_volume(const json_t *volume)
 {
 	json_t *made = json_object_get(volume, "created_at");
 	return json_pack("{sO sO ss ss sO sO sn}", "id", json_object_get(volume, "id"), "name",
@@ -166,14 +166,14 @@ int daytona_create_volume(struct http_call *call, struct error *error)
 	if (!given || daytona_require(name, "name", error) < 0)
 		return -1;
 	g_autoptr(json_t) volume = volume_create(api_of(call)->registry, api_tenant(call), name, error);
-	return volume ? http_reply_json(call, 200, volume_view(volume), error) : -1;
+	return volume ? http_reply_json(call, 200, describe_volume(volume), error) : -1;
 }
 
 int daytona_get_volume(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) volume =
 		volume_describe(api_of(call)->registry, api_tenant(call), http_param(call, "volume"), error);
-	return volume ? http_reply_json(call, 200, volume_view(volume), error) : -1;
+	return volume ? http_reply_json(call, 200, describe_volume(volume), error) : -1;
 }
 
 int daytona_list_volumes(struct http_call *call, struct error *error)
@@ -181,10 +181,10 @@ int daytona_list_volumes(struct http_call *call, struct error *error)
 	g_autoptr(json_t) all = cluster_collect(call, COLLECTION_VOLUMES, NULL, error);
 	if (!all)
 		return -1;
-	json_t *views = json_array();
+	json_t *descriptions = json_array();
 	for (size_t i = 0; i < json_array_size(all); i++)
-		json_array_append_new(views, volume_view(json_array_get(all, i)));
-	return http_reply_json(call, 200, views, error);
+		json_array_append_new(descriptions, describe_volume(json_array_get(all, i)));
+	return http_reply_json(call, 200, descriptions, error);
 }
 
 int daytona_delete_volume(struct http_call *call, struct error *error)

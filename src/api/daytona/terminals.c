@@ -15,78 +15,79 @@ enum {
 	MAX_SIDE = 1000,
 };
 
-struct terminal_order {
+struct terminal_params {
 	struct run_request request;
 	char *id;
 	uint32_t columns, rows;
 };
 
-static const struct field order_fields[] = {
-	{ "id", read_string, offsetof(struct terminal_order, id) },
-	{ "cwd", read_string, offsetof(struct terminal_order, request.cwd) },
-	{ "envs", read_variables, offsetof(struct terminal_order, request.env) },
-	{ "cols", read_count, offsetof(struct terminal_order, columns), 1, MAX_SIDE },
-	{ "rows", read_count, offsetof(struct terminal_order, rows), 1, MAX_SIDE },
-	{ "lazyStart", daytona_pass_over },
+static const struct field terminal_fields[] = {
+	{ "id", read_string, offsetof(struct terminal_params, id) },
+	{ "cwd", read_string, offsetof(struct terminal_params, request.cwd) },
+	{ "envs", read_variables, offsetof(struct terminal_params, request.env) },
+	{ "cols", read_count, offsetof(struct terminal_params, columns), 1, MAX_SIDE },
+	{ "rows", read_count, offsetof(struct terminal_params, rows), 1, MAX_SIDE },
+	{ "lazyStart", daytona_ignore_field },
 	{ NULL },
 };
 
-static void order_clear(struct terminal_order *order)
+static void terminal_params_clear(struct terminal_params *params)
 {
-	run_request_clear(&order->request);
-	g_free(order->id);
+	run_request_clear(&params->request);
+	g_free(params->id);
 }
 
-static const char *id_of(struct background *process)
+static const char *terminal_id_of(struct background *process)
 {
 	return background_result(process)
 		       ? NULL
 		       : json_string_value(json_object_get(background_note(process), NOTE_ID));
 }
 
-static struct background *find_in(const struct sandbox_use *use, const char *id, struct error *error)
+static struct background *find_terminal(const struct sandbox_use *use, const char *id, struct error *error)
 {
 	g_autoptr(GPtrArray) processes = background_list(use);
 	for (unsigned i = 0; i < processes->len; i++)
-		if (g_strcmp0(id_of(processes->pdata[i]), id) == 0)
+		if (g_strcmp0(terminal_id_of(processes->pdata[i]), id) == 0)
 			return background_ref(processes->pdata[i]);
 	error_set(error, ERROR_NOT_FOUND, "PTY session not found: \"%.128s\"", id);
 	return NULL;
 }
 
-static struct background *find(struct http_call *call, struct error *error)
+static struct background *find_path_terminal(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	return daytona_use_sandbox(call, &use, error) < 0
 		       ? NULL
-		       : find_in(&use, http_param(call, "terminal"), error);
+		       : find_terminal(&use, http_param(call, "terminal"), error);
 }
 
-static struct background *start(struct http_call *call, struct terminal_order *order, struct error *error)
+static struct background *start_terminal(struct http_call *call, struct terminal_params *params,
+					 struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	if (daytona_require(order->id, "id", error) < 0 || daytona_use_sandbox(call, &use, error) < 0)
+	if (daytona_require(params->id, "id", error) < 0 || daytona_use_sandbox(call, &use, error) < 0)
 		return NULL;
-	g_autoptr(background_t) namesake = find_in(&use, order->id, error);
-	if (namesake) {
-		error_set(error, ERROR_CONFLICT, "PTY session \"%.128s\" already exists", order->id);
+	g_autoptr(background_t) existing = find_terminal(&use, params->id, error);
+	if (existing) {
+		error_set(error, ERROR_CONFLICT, "PTY session \"%.128s\" already exists", params->id);
 		return NULL;
 	}
 
-	struct run_request *request = &order->request;
+	struct run_request *request = &params->request;
 	request->program = request->skip_file_list = true;
 	request->argv = g_strdupv((char *[]){ "bash", "-i", NULL });
 	g_autofree char *cwd = box_resolve_path(&use.view, request->cwd);
-	g_autoptr(json_t) note = json_pack("{ss so so}", NOTE_ID, order->id, "cwd", text_or_null(cwd), "envs",
-					   environment_to_json(request->env));
+	g_autoptr(json_t) note = json_pack("{ss so so}", NOTE_ID, params->id, "cwd", text_or_null(cwd),
+					   "envs", environment_to_json(request->env));
 	struct background_options options = { .on_terminal = true,
-					      .terminal_size = { order->rows, order->columns },
-					      .name = order->id,
+					      .terminal_size = { params->rows, params->columns },
+					      .name = params->id,
 					      .note = note };
 	return background_start(&use, request, &options, error);
 }
 
-static json_t *view_of(struct background *process)
+static json_t *describe_terminal(struct background *process)
 {
 	const json_t *note = background_note(process);
 	g_autoptr(json_t) facts = background_to_json(process, false);
@@ -144,7 +145,8 @@ static int follow(struct websocket *socket, struct background *process, uint64_t
 }
 
 /* @process is NULL after a failure, which the SDKs can show only if it comes over the socket. */
-static int attend(struct http_call *call, struct background *process, uint64_t offset, struct error *error)
+static int serve_socket(struct http_call *call, struct background *process, uint64_t offset,
+			struct error *error)
 {
 	json_t *greeting =
 		json_pack("{ss ss so*}", "type", "control", "status", process ? "connected" : "error",
@@ -196,32 +198,34 @@ int daytona_open_terminal(struct http_call *call, struct error *error)
 	if (!websocket_is_requested(call))
 		return fail(error, ERROR_INVALID, "this route takes a WebSocket");
 	int64_t columns = 80, rows = 24;
-	if (daytona_number(http_query(call, "cols"), "cols", 1, MAX_SIDE, &columns, error) < 0 ||
-	    daytona_number(http_query(call, "rows"), "rows", 1, MAX_SIDE, &rows, error) < 0)
-		return attend(call, NULL, 0, error);
+	if (daytona_parse_number(http_query(call, "cols"), "cols", 1, MAX_SIDE, &columns, error) < 0 ||
+	    daytona_parse_number(http_query(call, "rows"), "rows", 1, MAX_SIDE, &rows, error) < 0)
+		return serve_socket(call, NULL, 0, error);
 	g_autoptr(json_t) given =
 		json_pack("{so so so*}", "id", text_or_null(http_query(call, "id")), "cwd",
 			  text_or_null(http_query(call, "cwd")), "envs", offered_envs(call));
-	cleanup_with(order_clear) struct terminal_order order = { .columns = columns, .rows = rows };
+	cleanup_with(terminal_params_clear) struct terminal_params params = { .columns = columns,
+									      .rows = rows };
 	g_autoptr(background_t) process =
-		fields_read(given, &(struct field_set){ order_fields, &order }, 1, error) < 0
+		fields_read(given, &(struct field_set){ terminal_fields, &params }, 1, error) < 0
 			? NULL
-			: start(call, &order, error);
-	return attend(call, process, 0, error);
+			: start_terminal(call, &params, error);
+	return serve_socket(call, process, 0, error);
 }
 
 int daytona_join_terminal(struct http_call *call, struct error *error)
 {
-	g_autoptr(background_t) process = find(call, error);
-	return attend(call, process, process ? background_end_offset(process) : 0, error);
+	g_autoptr(background_t) process = find_path_terminal(call, error);
+	return serve_socket(call, process, process ? background_end_offset(process) : 0, error);
 }
 
 int daytona_create_terminal(struct http_call *call, struct error *error)
 {
-	cleanup_with(order_clear) struct terminal_order order = { 0 };
-	g_autoptr(background_t) process =
-		daytona_read_body(call, order_fields, &order, error) < 0 ? NULL : start(call, &order, error);
-	return process ? http_reply_json(call, 201, json_pack("{ss}", "sessionId", order.id), error) : -1;
+	cleanup_with(terminal_params_clear) struct terminal_params params = { 0 };
+	g_autoptr(background_t) process = daytona_read_body(call, terminal_fields, &params, error) < 0
+						  ? NULL
+						  : start_terminal(call, &params, error);
+	return process ? http_reply_json(call, 201, json_pack("{ss}", "sessionId", params.id), error) : -1;
 }
 
 int daytona_list_terminals(struct http_call *call, struct error *error)
@@ -232,28 +236,29 @@ int daytona_list_terminals(struct http_call *call, struct error *error)
 	g_autoptr(GPtrArray) processes = background_list(&use);
 	json_t *sessions = json_array();
 	for (unsigned i = 0; i < processes->len; i++)
-		if (id_of(processes->pdata[i]))
-			json_array_append_new(sessions, view_of(processes->pdata[i]));
+		if (terminal_id_of(processes->pdata[i]))
+			json_array_append_new(sessions, describe_terminal(processes->pdata[i]));
 	return http_reply_json(call, 200, json_pack("{so}", "sessions", sessions), error);
 }
 
 int daytona_get_terminal(struct http_call *call, struct error *error)
 {
-	g_autoptr(background_t) process = find(call, error);
-	return process ? http_reply_json(call, 200, view_of(process), error) : -1;
+	g_autoptr(background_t) process = find_path_terminal(call, error);
+	return process ? http_reply_json(call, 200, describe_terminal(process), error) : -1;
 }
 
 int daytona_resize_terminal(struct http_call *call, struct error *error)
 {
-	cleanup_with(order_clear) struct terminal_order order = { 0 };
-	if (daytona_read_body(call, order_fields, &order, error) < 0)
+	cleanup_with(terminal_params_clear) struct terminal_params params = { 0 };
+	if (daytona_read_body(call, terminal_fields, &params, error) < 0)
 		return -1;
-	if (!order.rows || !order.columns)
+	if (!params.rows || !params.columns)
 		return fail(error, ERROR_INVALID, "`cols` and `rows` are required");
-	g_autoptr(background_t) process = find(call, error);
-	if (!process || background_resize(process, (struct winsize){ order.rows, order.columns }, error) < 0)
+	g_autoptr(background_t) process = find_path_terminal(call, error);
+	if (!process ||
+	    background_resize(process, (struct winsize){ params.rows, params.columns }, error) < 0)
 		return -1;
-	return http_reply_json(call, 200, view_of(process), error);
+	return http_reply_json(call, 200, describe_terminal(process), error);
 }
 
 int daytona_kill_terminal(struct http_call *call, struct error *error)
@@ -261,7 +266,7 @@ int daytona_kill_terminal(struct http_call *call, struct error *error)
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	g_autoptr(background_t) process = daytona_use_sandbox(call, &use, error) < 0
 						  ? NULL
-						  : find_in(&use, http_param(call, "terminal"), error);
+						  : find_terminal(&use, http_param(call, "terminal"), error);
 	if (!process)
 		return -1;
 	background_remove(&use, process);

@@ -20,8 +20,8 @@ static int write_piece(void *upload, const void *data, size_t size, struct error
 }
 
 /* From the reader's current part, or without one from the whole body. */
-static int store(struct http_call *call, struct multipart *reader, const struct box_view *view,
-		 const char *path, struct file_entry *entry, struct error *error)
+static int store_file(struct http_call *call, struct multipart *reader, const struct box_view *view,
+		      const char *path, struct file_entry *entry, struct error *error)
 {
 	g_autoptr(upload_t) upload = upload_begin(view, path, FILES_DEFAULT_MODE, -1, error);
 	if (!upload || (!reader && http_body_to_sink(call, INT64_MAX, write_piece, upload, error) < 0))
@@ -39,8 +39,8 @@ struct batch {
 	size_t held_bytes;
 };
 
-static int take_part(struct http_call *call, struct multipart *reader, const char *name,
-		     const struct box_view *view, struct batch *batch, struct error *error)
+static int receive_part(struct http_call *call, struct multipart *reader, const char *name,
+			const struct box_view *view, struct batch *batch, struct error *error)
 {
 	const char *dot = strrchr(name, '.');
 	g_autofree char *key = dot ? g_strndup(name, dot - name) : NULL;
@@ -62,7 +62,7 @@ static int take_part(struct http_call *call, struct multipart *reader, const cha
 			    "the part \"%.64s\" is not a files[N].file that follows its files[N].path", name);
 
 	cleanup_file_entry struct file_entry entry = { 0 };
-	if (store(call, reader, view, path, &entry, error) == 0)
+	if (store_file(call, reader, view, path, &entry, error) == 0)
 		json_array_append_new(batch->stored, json_pack("{so sI}", "path", text_or_null(path), "bytes",
 							       (json_int_t)entry.info.size));
 	else
@@ -83,7 +83,7 @@ int daytona_upload_many(struct http_call *call, struct error *error)
 	struct batch batch = { paths, stored, errors };
 	struct multipart_part part;
 	for (int more; (more = multipart_next(reader, &part, error)) != 0;)
-		if (more < 0 || take_part(call, reader, part.name, &use.view, &batch, error) < 0)
+		if (more < 0 || receive_part(call, reader, part.name, &use.view, &batch, error) < 0)
 			return -1;
 
 	if (json_array_size(errors) == 0)
@@ -105,7 +105,7 @@ static int find_file_part(struct multipart *reader, struct error *error)
 
 int daytona_upload(struct http_call *call, struct error *error)
 {
-	const char *path = daytona_required(call, "path", error);
+	const char *path = daytona_required_query(call, "path", error);
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (!path || daytona_use_sandbox(call, &use, error) < 0)
 		return -1;
@@ -113,7 +113,7 @@ int daytona_upload(struct http_call *call, struct error *error)
 	cleanup_multipart struct multipart *reader = is_form ? multipart_of_request(call, error) : NULL;
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if ((is_form && (!reader || find_file_part(reader, error) < 0)) ||
-	    store(call, reader, &use.view, path, &entry, error) < 0)
+	    store_file(call, reader, &use.view, path, &entry, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, file_entry_to_json(&entry), error);
 }
@@ -129,7 +129,7 @@ static int send_content(struct http_call *call, struct download *download, struc
 
 int daytona_download(struct http_call *call, struct error *error)
 {
-	const char *path = daytona_required(call, "path", error);
+	const char *path = daytona_required_query(call, "path", error);
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (!path || daytona_use_sandbox(call, &use, error) < 0)
 		return -1;

@@ -73,7 +73,7 @@ static int admit_signature(struct http_call *call, struct error *error)
 	return fail_unauthorized(call, "the signature is wrong, or its sandbox has gone", error);
 }
 
-static bool is_for(const struct http_call *call, const char *path)
+static bool path_is_under(const struct http_call *call, const char *path)
 {
 	const char *target = http_target(call);
 	return g_str_has_prefix(target, path) && strchr("/?", target[strlen(path)]);
@@ -86,7 +86,7 @@ static bool has_token(const struct http_call *call, const char *id)
 	if (tokens_match(http_header(call, "X-Access-Token"), access))
 		return true;
 	g_autofree char *traffic = e2b_traffic_token(call, id);
-	return is_for(call, "/contexts") &&
+	return path_is_under(call, "/contexts") &&
 	       tokens_match(http_header(call, "E2B-Traffic-Access-Token"), traffic);
 }
 
@@ -98,7 +98,7 @@ static int admit_header(struct http_call *call, struct error *error)
 			    "this route is for E2B's SDKs, which name a sandbox in " E2B_SANDBOX_HEADER
 			    "; the server's own health is at /healthz");
 	g_autofree char *id = id_without_host_token(header);
-	if (!is_for(call, "/health") && !has_token(call, id))
+	if (!path_is_under(call, "/health") && !has_token(call, id))
 		return fail_unauthorized(call, "the sandbox's access token is missing or wrong", error);
 	struct sandbox *sandbox = registry_find(api_of(call)->registry, TENANT_ANY, id, error);
 	if (!sandbox)
@@ -130,7 +130,7 @@ static int check_user(struct http_call *call, const struct box_view *view, struc
 
 int e2b_admit_token(struct http_call *call, struct error *error)
 {
-	bool is_signed = is_for(call, "/files") && http_query(call, "signature");
+	bool is_signed = path_is_under(call, "/files") && http_query(call, "signature");
 	return (is_signed ? admit_signature : admit_header)(call, error);
 }
 

@@ -15,7 +15,7 @@ struct context_name e2b_context_name(const char *id)
 	return (struct context_name){ KIND_CONTEXT, language ? DEFAULT_CONTEXT : id, language };
 }
 
-static json_t *describe(const json_t *context)
+static json_t *describe_context(const json_t *context)
 {
 	json_t *id = json_object_get(context, "id");
 	json_t *language = json_object_get(context, "language");
@@ -28,22 +28,22 @@ static json_t *describe(const json_t *context)
 
 int e2b_create_context(struct http_call *call, struct error *error)
 {
-	struct asked {
+	struct new_context_params {
 		const struct language *language;
 		char *cwd;
-	} asked = { LANGUAGE_PYTHON };
+	} params = { LANGUAGE_PYTHON };
 	static const struct field fields[] = {
-		{ "language", read_language, offsetof(struct asked, language) },
-		{ "cwd", read_string, offsetof(struct asked, cwd) },
+		{ "language", read_language, offsetof(struct new_context_params, language) },
+		{ "cwd", read_string, offsetof(struct new_context_params, cwd) },
 		{ NULL },
 	};
-	int status = e2b_read_body(call, fields, &asked, error);
-	g_autofree char *cwd = asked.cwd;
+	int status = e2b_read_body(call, fields, &params, error);
+	g_autofree char *cwd = params.cwd;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (status < 0 || e2b_use_sandbox(call, &use, error) < 0)
 		return -1;
-	g_autoptr(json_t) context = contexts_create(&use, asked.language, cwd, error);
-	return context ? http_reply_json(call, 200, describe(context), error) : -1;
+	g_autoptr(json_t) context = contexts_create(&use, params.language, cwd, error);
+	return context ? http_reply_json(call, 200, describe_context(context), error) : -1;
 }
 
 int e2b_list_contexts(struct http_call *call, struct error *error)
@@ -61,14 +61,14 @@ int e2b_list_contexts(struct http_call *call, struct error *error)
 	json_t *items = json_array();
 	size_t default_count = 0;
 	for (size_t i = 0; i < json_array_size(contexts); i++) {
-		json_t *item = describe(json_array_get(contexts, i));
+		json_t *item = describe_context(json_array_get(contexts, i));
 		bool is_default = e2b_context_name(json_string_value(json_object_get(item, "id"))).language;
 		json_array_insert_new(items, is_default ? default_count++ : i, item);
 	}
 	return http_reply_json(call, 200, items, error);
 }
 
-static int act(struct http_call *call, context_action *action, struct error *error)
+static int apply_to_context(struct http_call *call, context_action *action, struct error *error)
 {
 	struct context_name name = e2b_context_name(http_param(call, "context"));
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
@@ -77,10 +77,10 @@ static int act(struct http_call *call, context_action *action, struct error *err
 
 int e2b_restart_context(struct http_call *call, struct error *error)
 {
-	return act(call, contexts_restart, error);
+	return apply_to_context(call, contexts_restart, error);
 }
 
 int e2b_delete_context(struct http_call *call, struct error *error)
 {
-	return act(call, contexts_delete, error);
+	return apply_to_context(call, contexts_delete, error);
 }

@@ -9,14 +9,14 @@
 /* E2B's sandboxes always have an end. For one that has none, this is the start of the year 9999. */
 #define NEVER_US (INT64_C(253370764800) * G_USEC_PER_SEC)
 
-static json_t *asked_for(const struct sandbox_spec *spec, const char *key)
+static json_t *creation_setting(const struct sandbox_spec *spec, const char *key)
 {
 	return json_object_get(json_object_get(spec->annotations, E2B_ANNOTATION), key);
 }
 
 const char *e2b_template_of(const struct sandbox_spec *spec)
 {
-	return json_string_value(asked_for(spec, "templateID")) ?: spec->snapshot ?: spec->image ?: "base";
+	return json_string_value(creation_setting(spec, "templateID")) ?: spec->snapshot ?: spec->image ?: "base";
 }
 
 static json_t *id_of(const struct http_call *call, const char *id, const struct sandbox_spec *spec)
@@ -83,7 +83,7 @@ json_t *e2b_describe_in_full(const struct http_call *call, struct sandbox *sandb
 	g_autofree char *domain = domain_of(call, sandbox_id(sandbox), &spec);
 	g_autofree char *access_token = e2b_access_token(call, sandbox_id(sandbox));
 	g_autofree char *traffic_token = e2b_traffic_token(call, sandbox_id(sandbox));
-	json_t *network = json_copy(asked_for(&spec, "network")) ?: json_object();
+	json_t *network = json_copy(creation_setting(&spec, "network")) ?: json_object();
 	json_object_set_new(network, "allowPublicTraffic", json_boolean(spec.public));
 
 	json_t *object = e2b_describe(call, sandbox, &status);

@@ -8,7 +8,7 @@
 #define PROCESS "/process.Process/"
 #define FILESYSTEM "/filesystem.Filesystem/"
 
-static int refuse(struct http_call *call, struct error *error)
+static int refuse_unsupported(struct http_call *call, struct error *error)
 {
 	error_set(error, ERROR_INVALID,
 		  "Sandlot has no template builds, volumes, secrets or paused retention for E2B's clients. A "
@@ -35,13 +35,13 @@ static const struct http_route control_routes[] = {
 	{ "POST", SANDBOX "/fork", e2b_fork, api_flush },
 	{ "GET", SANDBOX "/metrics", e2b_metrics },
 
-	{ "PUT", SANDBOX "/paused-retention", refuse },
-	{ "POST", "/v3/templates", refuse },
-	{ "GET", "/templates/{rest...}", refuse },
-	{ "GET", "/volumes/{rest...}", refuse },
-	{ "POST", "/volumes", refuse },
-	{ "GET", "/secrets/{rest...}", refuse },
-	{ "POST", "/secrets/{rest...}", refuse },
+	{ "PUT", SANDBOX "/paused-retention", refuse_unsupported },
+	{ "POST", "/v3/templates", refuse_unsupported },
+	{ "GET", "/templates/{rest...}", refuse_unsupported },
+	{ "GET", "/volumes/{rest...}", refuse_unsupported },
+	{ "POST", "/volumes", refuse_unsupported },
+	{ "GET", "/secrets/{rest...}", refuse_unsupported },
+	{ "POST", "/secrets/{rest...}", refuse_unsupported },
 	{ 0 },
 };
 

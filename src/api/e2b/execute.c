@@ -122,7 +122,7 @@ static void on_start(void *user, pid_t pid G_GNUC_UNUSED)
 				       (json_int_t)execution->result.cell));
 }
 
-static int finish(struct execution *execution)
+static int send_ending(struct execution *execution)
 {
 	const struct run_result *result = &execution->result;
 	bool lost_state = result->outcome == OUTCOME_OK && result->state != STATE_KEPT;
@@ -180,5 +180,5 @@ int e2b_execute(struct http_call *call, struct error *error)
 	}
 	if (execution.result.outcome != OUTCOME_OK && e2b_sandbox_has_gone(call))
 		return fail(error, ERROR_NOT_FOUND, "the sandbox has gone");
-	return finish(&execution) < 0 ? fail(error, ERROR_CANCELLED, "the client has gone") : 0;
+	return send_ending(&execution) < 0 ? fail(error, ERROR_CANCELLED, "the client has gone") : 0;
 }

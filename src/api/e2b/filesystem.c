@@ -72,50 +72,51 @@ json_t *e2b_entry_to_json(const struct box_view *view, const struct file_entry *
 }
 
 /* One of these calls, read and admitted. */
-struct asked {
+struct path_request {
 	char *path, *source, *destination;
 	uint32_t depth;
 	struct sandbox_use use;
 	struct file_entry entry;
 };
 
-static void asked_clear(struct asked *asked)
+static void path_request_clear(struct path_request *request)
 {
-	g_free(asked->path);
-	g_free(asked->source);
-	g_free(asked->destination);
-	file_entry_clear(&asked->entry);
-	sandbox_use_end(&asked->use);
+	g_free(request->path);
+	g_free(request->source);
+	g_free(request->destination);
+	file_entry_clear(&request->entry);
+	sandbox_use_end(&request->use);
 }
 
-#define cleanup_asked __attribute__((cleanup(asked_clear)))
+#define cleanup_path_request __attribute__((cleanup(path_request_clear)))
 
-static int begin(struct http_call *call, struct asked *asked, struct error *error)
+static int read_request(struct http_call *call, struct path_request *request, struct error *error)
 {
 	static const struct field fields[] = {
-		{ "path", read_string, offsetof(struct asked, path) },
-		{ "source", read_string, offsetof(struct asked, source) },
-		{ "destination", read_string, offsetof(struct asked, destination) },
-		{ "depth", read_count, offsetof(struct asked, depth), 0, UINT32_MAX },
+		{ "path", read_string, offsetof(struct path_request, path) },
+		{ "source", read_string, offsetof(struct path_request, source) },
+		{ "destination", read_string, offsetof(struct path_request, destination) },
+		{ "depth", read_count, offsetof(struct path_request, depth), 0, UINT32_MAX },
 		{ NULL },
 	};
-	return e2b_read_body(call, fields, asked, error) < 0 ? -1 : e2b_use_sandbox(call, &asked->use, error);
+	return e2b_read_body(call, fields, request, error) < 0 ? -1
+							       : e2b_use_sandbox(call, &request->use, error);
 }
 
-static int reply_entry(struct http_call *call, const struct asked *asked, struct error *error)
+static int reply_entry(struct http_call *call, const struct path_request *request, struct error *error)
 {
-	return http_reply_json(call, 200,
-			       json_pack("{so}", "entry", e2b_entry_to_json(&asked->use.view, &asked->entry)),
-			       error);
+	return http_reply_json(
+		call, 200, json_pack("{so}", "entry", e2b_entry_to_json(&request->use.view, &request->entry)),
+		error);
 }
 
 int e2b_stat(struct http_call *call, struct error *error)
 {
-	cleanup_asked struct asked asked = { 0 };
-	if (begin(call, &asked, error) < 0)
+	cleanup_path_request struct path_request request = { 0 };
+	if (read_request(call, &request, error) < 0)
 		return -1;
-	if (files_stat(&asked.use.view, asked.path, &asked.entry, error) == 0)
-		return reply_entry(call, &asked, error);
+	if (files_stat(&request.use.view, request.path, &request.entry, error) == 0)
+		return reply_entry(call, &request, error);
 	/* Nothing exists beneath a file. */
 	if (error->number == ENOTDIR)
 		error->kind = ERROR_NOT_FOUND;
@@ -124,43 +125,45 @@ int e2b_stat(struct http_call *call, struct error *error)
 
 int e2b_make_dir(struct http_call *call, struct error *error)
 {
-	cleanup_asked struct asked asked = { 0 };
-	if (begin(call, &asked, error) < 0)
+	cleanup_path_request struct path_request request = { 0 };
+	if (read_request(call, &request, error) < 0)
 		return -1;
-	int made = files_make_folder(&asked.use.view, asked.path, FILES_DEFAULT_MODE, &asked.entry, error);
+	int made =
+		files_make_folder(&request.use.view, request.path, FILES_DEFAULT_MODE, &request.entry, error);
 	if (made > 0)
-		return reply_entry(call, &asked, error);
+		return reply_entry(call, &request, error);
 	/* The SDKs read `already_exists` as success, so a file in the way must not be that. */
 	if (made < 0 && error->number == EEXIST)
 		error->kind = ERROR_INVALID;
 	if (made < 0)
 		return -1;
 	errno = EEXIST;
-	return fail_errno(error, "make the folder %s", asked.entry.path);
+	return fail_errno(error, "make the folder %s", request.entry.path);
 }
 
 int e2b_move(struct http_call *call, struct error *error)
 {
-	cleanup_asked struct asked asked = { 0 };
-	if (begin(call, &asked, error) < 0)
+	cleanup_path_request struct path_request request = { 0 };
+	if (read_request(call, &request, error) < 0)
 		return -1;
-	if (!asked.source || !*asked.source || !asked.destination || !*asked.destination)
+	if (!request.source || !*request.source || !request.destination || !*request.destination)
 		return fail(error, ERROR_INVALID, "`source` and `destination` are required");
-	if (files_move(&asked.use.view, asked.source, asked.destination, true, &asked.entry, error) < 0)
+	if (files_move(&request.use.view, request.source, request.destination, true, &request.entry, error) <
+	    0)
 		return -1;
-	return reply_entry(call, &asked, error);
+	return reply_entry(call, &request, error);
 }
 
 int e2b_list_dir(struct http_call *call, struct error *error)
 {
-	cleanup_asked struct asked asked = { 0 };
-	if (begin(call, &asked, error) < 0)
+	cleanup_path_request struct path_request request = { 0 };
+	if (read_request(call, &request, error) < 0)
 		return -1;
-	const struct box_view *view = &asked.use.view;
-	struct file_query query = { .depth = CLAMP(asked.depth, 1, FILES_MAX_DEPTH),
+	const struct box_view *view = &request.use.view;
+	struct file_query query = { .depth = CLAMP(request.depth, 1, FILES_MAX_DEPTH),
 				    .limit = FILES_MAX_ENTRIES };
 	cleanup_file_listing struct file_listing listing = { 0 };
-	if (files_list(view, asked.path, &query, &listing, error) < 0)
+	if (files_list(view, request.path, &query, &listing, error) < 0)
 		return -1;
 	/* The reply has no way to say that it is partial. */
 	if (listing.truncated)
@@ -176,12 +179,12 @@ int e2b_list_dir(struct http_call *call, struct error *error)
 
 int e2b_remove(struct http_call *call, struct error *error)
 {
-	cleanup_asked struct asked asked = { 0 };
-	if (begin(call, &asked, error) < 0)
+	cleanup_path_request struct path_request request = { 0 };
+	if (read_request(call, &request, error) < 0)
 		return -1;
-	if (!asked.path || !*asked.path)
+	if (!request.path || !*request.path)
 		return fail(error, ERROR_INVALID, "`path` is required");
-	if (files_remove(&asked.use.view, asked.path, true, error) < 0 && error->kind != ERROR_NOT_FOUND)
+	if (files_remove(&request.use.view, request.path, true, error) < 0 && error->kind != ERROR_NOT_FOUND)
 		return -1;
 	return rpc_reply_empty(call, error);
 }

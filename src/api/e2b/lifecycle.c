@@ -10,9 +10,9 @@ int e2b_create(struct http_call *call, struct error *error)
 	g_autoptr(json_t) body = http_body_json(call, E2B_BODY_BYTES, error);
 	if (!body || e2b_read_new_sandbox(body, registry, api_tenant(call), &spec, error) < 0)
 		return -1;
-	struct sandbox_params order = { api_tenant(call), &spec,
-					.idempotency_key = http_header(call, "Idempotency-Key") };
-	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
+	struct sandbox_params params = { api_tenant(call), &spec,
+					 .idempotency_key = http_header(call, "Idempotency-Key") };
+	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &params, NULL, error);
 	if (!sandbox && spec.image && error->kind == ERROR_NOT_FOUND)
 		return fail_context(error, "the template is neither a snapshot nor an image");
 	if (!sandbox)
@@ -39,7 +39,7 @@ static int set_lifetime(struct sandbox *sandbox, int64_t lifetime_ms, struct err
 }
 
 /* Without its spec. */
-static struct sandbox_status brief_status(struct sandbox *sandbox)
+static struct sandbox_status status_without_spec(struct sandbox *sandbox)
 {
 	struct sandbox_status status = sandbox_status(sandbox);
 	sandbox_spec_clear(&status.spec);
@@ -55,13 +55,13 @@ int e2b_set_timeout(struct http_call *call, struct error *error)
 		return -1;
 	if (!timeout_ms)
 		return fail(error, ERROR_INVALID, "`timeout` is required");
-	if (brief_status(sandbox).state != SANDBOX_RUNNING)
+	if (status_without_spec(sandbox).state != SANDBOX_RUNNING)
 		return fail(error, ERROR_NOT_FOUND, "sandbox %s is paused; connect to it first",
 			    sandbox_id(sandbox));
 	return set_lifetime(sandbox, timeout_ms, error);
 }
 
-struct connection {
+struct connect_params {
 	int64_t timeout_ms;
 	bool keep_memory;
 };
@@ -80,20 +80,21 @@ static int resume(struct sandbox *sandbox, const json_t *body, bool keep_memory,
 int e2b_connect(struct http_call *call, struct error *error)
 {
 	static const struct field fields[] = {
-		{ "timeout", e2b_read_timeout, offsetof(struct connection, timeout_ms) },
-		{ "memory", read_boolean, offsetof(struct connection, keep_memory) },
+		{ "timeout", e2b_read_timeout, offsetof(struct connect_params, timeout_ms) },
+		{ "memory", read_boolean, offsetof(struct connect_params, keep_memory) },
 		{ NULL },
 	};
-	struct connection asked = { E2B_DEFAULT_TIMEOUT_MS, true };
+	struct connect_params params = { E2B_DEFAULT_TIMEOUT_MS, true };
 	cleanup_sandbox struct sandbox *sandbox = e2b_named_sandbox(call, error);
 	g_autoptr(json_t) body = sandbox ? http_body_json(call, E2B_BODY_BYTES, error) : NULL;
-	if (!body || e2b_read(body, fields, &asked, error) < 0)
+	if (!body || e2b_read(body, fields, &params, error) < 0)
 		return -1;
-	struct sandbox_status before = brief_status(sandbox);
+	struct sandbox_status before = status_without_spec(sandbox);
 	bool resumes = before.state != SANDBOX_RUNNING;
-	bool lengthens = before.expires_us && before.expires_us < g_get_real_time() + asked.timeout_ms * 1000;
-	if (resume(sandbox, body, asked.keep_memory || !resumes, error) < 0 ||
-	    ((resumes || lengthens) && set_lifetime(sandbox, asked.timeout_ms, error) < 0))
+	bool lengthens =
+		before.expires_us && before.expires_us < g_get_real_time() + params.timeout_ms * 1000;
+	if (resume(sandbox, body, params.keep_memory || !resumes, error) < 0 ||
+	    ((resumes || lengthens) && set_lifetime(sandbox, params.timeout_ms, error) < 0))
 		return -1;
 	return http_reply_json(call, resumes ? 201 : 200, e2b_describe_in_full(call, sandbox), error);
 }
@@ -105,7 +106,7 @@ int e2b_pause(struct http_call *call, struct error *error)
 	cleanup_sandbox struct sandbox *sandbox = e2b_named_sandbox(call, error);
 	if (!sandbox || e2b_read_body(call, fields, &keep_memory, error) < 0)
 		return -1;
-	struct sandbox_status status = brief_status(sandbox);
+	struct sandbox_status status = status_without_spec(sandbox);
 	if (status.state != SANDBOX_RUNNING)
 		return fail(error, ERROR_CONFLICT, "sandbox %s is already paused", sandbox_id(sandbox));
 	if ((keep_memory ? sandbox_pause : sandbox_stop)(sandbox, error) < 0)

@@ -15,7 +15,7 @@ struct filter {
 };
 
 /* The SDKs percent-encode each side, and then form-encode the pair. */
-static char *decode(const char *text)
+static char *decode_twice(const char *text)
 {
 	g_autofree char *spaced = g_strdelimit(g_strdup(text), "+", ' ');
 	g_autofree char *once = g_uri_unescape_string(spaced, NULL);
@@ -28,8 +28,8 @@ static int read_metadata(const struct http_call *call, json_t *labels, struct er
 	g_auto(GStrv) pairs = g_strsplit(given, "&", -1);
 	for (char **pair = pairs; *pair; pair++) {
 		g_auto(GStrv) sides = g_strsplit(*pair, "=", 2);
-		g_autofree char *name = g_strv_length(sides) == 2 ? decode(sides[0]) : NULL;
-		g_autofree char *value = name ? decode(sides[1]) : NULL;
+		g_autofree char *name = g_strv_length(sides) == 2 ? decode_twice(sides[0]) : NULL;
+		g_autofree char *value = name ? decode_twice(sides[1]) : NULL;
 		if (!value || json_object_set_new(labels, name, json_string(value)) < 0)
 			return fail(
 				error, ERROR_INVALID,
@@ -79,7 +79,7 @@ static int read_range(const struct http_call *call, struct filter *filter, struc
 	return 0;
 }
 
-static bool passes(const struct filter *filter, const struct sandbox_status *status)
+static bool matches_filter(const struct filter *filter, const struct sandbox_status *status)
 {
 	return (status->state == SANDBOX_RUNNING ? filter->running : filter->paused) &&
 	       status->created_us > filter->after_us && status->created_us < filter->before_us &&
@@ -113,7 +113,7 @@ int e2b_list(struct http_call *call, struct error *error)
 		struct sandbox *sandbox = all->pdata[filter.oldest_first ? i : all->len - 1 - i];
 		struct sandbox_status status = sandbox_status(sandbox);
 		cleanup_spec struct sandbox_spec spec = status.spec;
-		if (!passes(&filter, &status))
+		if (!matches_filter(&filter, &status))
 			continue;
 		if (json_array_size(items) == (size_t)limit)
 			return e2b_reply_page(call, items, last_us, error);

@@ -12,7 +12,7 @@ enum {
 };
 
 /* Takes over @value. */
-static json_t *event(const char *kind, json_t *value)
+static json_t *process_event(const char *kind, json_t *value)
 {
 	return json_pack("{s{so}}", "event", kind, value);
 }
@@ -24,7 +24,8 @@ static int send_data(struct http_call *call, struct background *process, enum st
 	if (json_is_true(json_object_get(background_note(process), "terminal")))
 		name = "pty";
 	g_autofree char *encoded = g_base64_encode((const guchar *)bytes, size);
-	return rpc_send(call, event("data", json_pack("{so}", name, json_string_nocheck(encoded))), error);
+	return rpc_send(call, process_event("data", json_pack("{so}", name, json_string_nocheck(encoded))),
+			error);
 }
 
 /* The protocol has no place but stderr for what Sandlot itself must tell. */
@@ -63,7 +64,7 @@ static int send_page(void *user, struct log_page *page, struct error *error)
 static int send_keepalive(void *user, struct error *error)
 {
 	const struct follower *follower = user;
-	return rpc_send(follower->call, event("keepalive", json_object()), error);
+	return rpc_send(follower->call, process_event("keepalive", json_object()), error);
 }
 
 /* In the words of Go's os/exec, which callers match. */
@@ -92,19 +93,19 @@ static int send_end(struct http_call *call, struct background *process, struct e
 		return fail(error, ERROR_UNAVAILABLE, "%s", result->hint ?: "the sandbox has gone");
 	if (result->notice && send_notice(call, process, result->notice, error) < 0)
 		return -1;
-	return rpc_send(call, event("end", end_to_json(result)), error);
+	return rpc_send(call, process_event("end", end_to_json(result)), error);
 }
 
 /* The caller that started a process sets its pace, and the process keeps that caller's deadline itself. */
-static int send_events(struct http_call *call, struct background *process, uint64_t offset, bool started_it,
+static int send_events(struct http_call *call, struct background *process, uint64_t offset, bool is_starter,
 		       struct error *error)
 {
 	struct follower follower = { call, process };
 	const struct follow_params params = {
 		.offset = offset,
 		.page_bytes = PAGE_BYTES,
-		.deadline_us = started_it ? NO_DEADLINE : deadline_after_ms(rpc_timeout_ms(call)),
-		.sets_pace = started_it,
+		.deadline_us = is_starter ? NO_DEADLINE : deadline_after_ms(rpc_timeout_ms(call)),
+		.sets_pace = is_starter,
 		.client_fd = http_hangup_fd(call),
 		.send_page = send_page,
 		.send_keepalive = send_keepalive,
@@ -117,14 +118,15 @@ static int send_events(struct http_call *call, struct background *process, uint6
 	return fail(error, ERROR_TIMEOUT, "the connection's timeout passed; the process runs on");
 }
 
-static int follow(struct http_call *call, struct background *process, uint64_t offset, bool started_it,
+static int follow(struct http_call *call, struct background *process, uint64_t offset, bool is_starter,
 		  struct error *error)
 {
-	if (!started_it || !rpc_timeout_ms(call))
+	if (!is_starter || !rpc_timeout_ms(call))
 		http_await_last_reply(call);
-	if (rpc_begin(call, event("start", json_pack("{si}", "pid", background_pid(process))), error) < 0)
+	if (rpc_begin(call, process_event("start", json_pack("{si}", "pid", background_pid(process))),
+		      error) < 0)
 		return -1;
-	return rpc_end(call, send_events(call, process, offset, started_it, error), error);
+	return rpc_end(call, send_events(call, process, offset, is_starter, error), error);
 }
 
 static int read_command(const json_t *config, struct run_request *request, struct error *error)
@@ -152,7 +154,7 @@ static int read_command(const json_t *config, struct run_request *request, struc
 	return 0;
 }
 
-static struct background *start(struct http_call *call, const json_t *message, struct error *error)
+static struct background *start_process(struct http_call *call, const json_t *message, struct error *error)
 {
 	json_t *config = json_object_get(message, "process");
 	const json_t *terminal = json_object_get(message, "pty");
@@ -181,7 +183,7 @@ static struct background *start(struct http_call *call, const json_t *message, s
 int e2b_start_process(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) message = rpc_receive_only(call, error);
-	g_autoptr(background_t) process = message ? start(call, message, error) : NULL;
+	g_autoptr(background_t) process = message ? start_process(call, message, error) : NULL;
 	if (!process)
 		return -1;
 	int status = follow(call, process, 0, true, error);

@@ -23,7 +23,7 @@ static bool is_selected(struct background *process, const json_t *selector)
 	return background_pid(process) == json_integer_value(json_object_get(selector, "pid"));
 }
 
-static GPtrArray *list(struct http_call *call, struct error *error)
+static GPtrArray *list_processes(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	return e2b_use_sandbox(call, &use, error) < 0 ? NULL : background_list(&use);
@@ -31,7 +31,7 @@ static GPtrArray *list(struct http_call *call, struct error *error)
 
 struct background *e2b_find_process(struct http_call *call, const json_t *message, struct error *error)
 {
-	g_autoptr(GPtrArray) all = list(call, error);
+	g_autoptr(GPtrArray) all = list_processes(call, error);
 	if (!all)
 		return NULL;
 	for (unsigned i = all->len; i-- > 0;)
@@ -43,7 +43,7 @@ struct background *e2b_find_process(struct http_call *call, const json_t *messag
 }
 
 /* To E2B a process that has ended is not found. */
-static int explain(struct background *process, int status, struct error *error)
+static int map_ended_to_not_found(struct background *process, int status, struct error *error)
 {
 	if (status < 0 && background_result(process))
 		return fail(error, ERROR_NOT_FOUND, "process %d has ended", background_pid(process));
@@ -52,7 +52,7 @@ static int explain(struct background *process, int status, struct error *error)
 
 int e2b_list_processes(struct http_call *call, struct error *error)
 {
-	g_autoptr(GPtrArray) all = list(call, error);
+	g_autoptr(GPtrArray) all = list_processes(call, error);
 	if (!all)
 		return -1;
 	json_t *items = json_array();
@@ -70,11 +70,11 @@ int e2b_list_processes(struct http_call *call, struct error *error)
 
 typedef int process_action(struct background *process, const json_t *message, struct error *error);
 
-static int act(struct http_call *call, process_action *action, struct error *error)
+static int apply_to_process(struct http_call *call, process_action *action, struct error *error)
 {
 	g_autoptr(json_t) message = http_body_json(call, REQUEST_MAX_BYTES, error);
 	g_autoptr(background_t) process = message ? e2b_find_process(call, message, error) : NULL;
-	if (!process || explain(process, action(process, message, error), error) < 0)
+	if (!process || map_ended_to_not_found(process, action(process, message, error), error) < 0)
 		return -1;
 	return rpc_reply_empty(call, error);
 }
@@ -94,11 +94,11 @@ static int send_input(struct background *process, const json_t *message, struct 
 
 int e2b_send_input(struct http_call *call, struct error *error)
 {
-	return act(call, send_input, error);
+	return apply_to_process(call, send_input, error);
 }
 
-static int take_input_message(struct http_call *call, struct background **process, const json_t *message,
-			      struct error *error)
+static int handle_input_message(struct http_call *call, struct background **process, const json_t *message,
+				struct error *error)
 {
 	const json_t *start = json_object_get(message, "start");
 	const json_t *data = json_object_get(message, "data");
@@ -109,7 +109,7 @@ static int take_input_message(struct http_call *call, struct background **proces
 	}
 	if (data && !*process)
 		return fail(error, ERROR_INVALID, "the first message must be `start`");
-	return data ? explain(*process, send_input(*process, data, error), error) : 0;
+	return data ? map_ended_to_not_found(*process, send_input(*process, data, error), error) : 0;
 }
 
 int e2b_stream_input(struct http_call *call, struct error *error)
@@ -123,7 +123,7 @@ int e2b_stream_input(struct http_call *call, struct error *error)
 		int received = rpc_receive(call, pending, &message, error);
 		if (received == 0)
 			return rpc_begin(call, json_object(), error) < 0 ? -1 : rpc_end(call, 0, error);
-		if (received < 0 || take_input_message(call, &process, message, error) < 0)
+		if (received < 0 || handle_input_message(call, &process, message, error) < 0)
 			return -1;
 	}
 }
@@ -135,7 +135,7 @@ static int close_stdin(struct background *process, const json_t *message G_GNUC_
 
 int e2b_close_stdin(struct http_call *call, struct error *error)
 {
-	return act(call, close_stdin, error);
+	return apply_to_process(call, close_stdin, error);
 }
 
 static int send_signal(struct background *process, const json_t *message, struct error *error)
@@ -155,7 +155,7 @@ static int send_signal(struct background *process, const json_t *message, struct
 
 int e2b_send_signal(struct http_call *call, struct error *error)
 {
-	return act(call, send_signal, error);
+	return apply_to_process(call, send_signal, error);
 }
 
 int e2b_read_terminal(const json_t *terminal, struct winsize *size, struct error *error)
@@ -171,7 +171,7 @@ int e2b_read_terminal(const json_t *terminal, struct winsize *size, struct error
 	return status;
 }
 
-static int update(struct background *process, const json_t *message, struct error *error)
+static int resize_terminal(struct background *process, const json_t *message, struct error *error)
 {
 	const json_t *terminal = json_object_get(message, "pty");
 	struct winsize size;
@@ -182,5 +182,5 @@ static int update(struct background *process, const json_t *message, struct erro
 
 int e2b_update_process(struct http_call *call, struct error *error)
 {
-	return act(call, update, error);
+	return apply_to_process(call, resize_terminal, error);
 }

@@ -32,7 +32,7 @@ static json_t *failure_to_json(int status, const struct error *error)
 }
 
 /* Takes over @message. */
-static GString *frame(json_t *message, bool last)
+static GString *encode_frame(json_t *message, bool last)
 {
 	GString *bytes = g_string_new(NULL);
 	envelope_append(bytes, message, last);
@@ -46,7 +46,7 @@ void rpc_reply_error(struct http_call *call, int status, const struct error *err
 		e2b_reply_sandbox_error(call, status, error);
 	} else if (g_str_has_prefix(http_header(call, "Content-Type") ?: "", ENVELOPE_CONTENT_TYPE)) {
 		g_autoptr(GString) last =
-			frame(json_pack("{so}", "error", failure_to_json(status, error)), true);
+			encode_frame(json_pack("{so}", "error", failure_to_json(status, error)), true);
 		http_reply(call, 200, ENVELOPE_CONTENT_TYPE, last->str, last->len);
 	} else {
 		http_reply_json(call, status, failure_to_json(status, error), &(struct error){ 0 });
@@ -94,7 +94,7 @@ json_t *rpc_receive_only(struct http_call *call, struct error *error)
 
 static int send_frame(struct http_call *call, json_t *message, bool last, struct error *error)
 {
-	g_autoptr(GString) bytes = frame(message, last);
+	g_autoptr(GString) bytes = encode_frame(message, last);
 	return http_stream_write(call, bytes->str, bytes->len, error);
 }
 

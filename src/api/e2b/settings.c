@@ -20,7 +20,8 @@ int e2b_read_timeout(const struct field *field, json_t *value, void *target, str
 }
 
 /* For what Sandlot does not have. Asking for none of it is fine. */
-static int refuse(const struct field *field, json_t *value, void *target G_GNUC_UNUSED, struct error *error)
+static int refuse_unless_empty(const struct field *field, json_t *value, void *target G_GNUC_UNUSED,
+			       struct error *error)
 {
 	bool is_empty = (json_is_array(value) && !json_array_size(value)) ||
 			(json_is_object(value) && !json_object_size(value));
@@ -28,13 +29,13 @@ static int refuse(const struct field *field, json_t *value, void *target G_GNUC_
 }
 
 /* For what is always so. */
-static int refuse_false(const struct field *field, json_t *value, void *target, struct error *error)
+static int refuse_unless_true(const struct field *field, json_t *value, void *target, struct error *error)
 {
-	return json_is_true(value) ? 0 : refuse(field, value, target, error);
+	return json_is_true(value) ? 0 : refuse_unless_empty(field, value, target, error);
 }
 
-static int ignore(const struct field *field G_GNUC_UNUSED, json_t *value G_GNUC_UNUSED,
-		  void *target G_GNUC_UNUSED, struct error *error G_GNUC_UNUSED)
+static int ignore_field(const struct field *field G_GNUC_UNUSED, json_t *value G_GNUC_UNUSED,
+			void *target G_GNUC_UNUSED, struct error *error G_GNUC_UNUSED)
 {
 	return 0;
 }
@@ -60,17 +61,17 @@ static const struct field internet_fields[] = {
 static const struct field egress_fields[] = {
 	{ "allowOut", read_rules, offsetof(struct egress, allow) },
 	{ "denyOut", read_strings, offsetof(struct egress, deny) },
-	{ "rules", refuse },
-	{ "egressProxy", refuse },
-	{ "dnsServers", refuse },
+	{ "rules", refuse_unless_empty },
+	{ "egressProxy", refuse_unless_empty },
+	{ "dnsServers", refuse_unless_empty },
 	{ NULL },
 };
 
 static const struct field ingress_fields[] = {
 	{ "allowPublicTraffic", read_boolean, SPEC(public) },
-	{ "exposeLocalhostPorts", refuse_false },
-	{ "maskRequestHost", refuse },
-	{ "httpsPorts", refuse },
+	{ "exposeLocalhostPorts", refuse_unless_true },
+	{ "maskRequestHost", refuse_unless_empty },
+	{ "httpsPorts", refuse_unless_empty },
 	{ NULL },
 };
 
@@ -110,14 +111,14 @@ static int apply_egress(const struct egress *egress, struct sandbox_spec *spec, 
 }
 
 /* What get_info gives back of @network. */
-static json_t *echo_of(const json_t *network)
+static json_t *reported_network(const json_t *network)
 {
-	json_t *echo = json_object();
+	json_t *reported = json_object();
 	static const char *const lists[] = { "allowOut", "denyOut" };
 	for (size_t i = 0; i < LENGTH(lists); i++)
 		if (json_is_array(json_object_get(network, lists[i])))
-			json_object_set(echo, lists[i], json_object_get(network, lists[i]));
-	return echo;
+			json_object_set(reported, lists[i], json_object_get(network, lists[i]));
+	return reported;
 }
 
 json_t *e2b_read_network_update(json_t *body, struct registry *registry, struct sandbox *sandbox,
@@ -133,7 +134,7 @@ json_t *e2b_read_network_update(json_t *body, struct registry *registry, struct 
 	json_t *annotations = json_object();
 	json_object_set_new(annotations, E2B_ANNOTATION,
 			    json_pack("{so so}", "templateID", text_or_null(e2b_template_of(&now)), "network",
-				      echo_of(body)));
+				      reported_network(body)));
 	g_autoptr(json_t) fields = sandbox_spec_to_json(&spec);
 	return json_pack("{sO sO sb so}", "network", json_object_get(fields, "network"), "allow",
 			 json_object_get(fields, "allow"), "package_indexes", spec.package_indexes,
@@ -192,13 +193,13 @@ static const struct field spec_fields[] = {
 	{ "cpuCount", read_thousandths, SPEC(limits.cpu_millis), 1, 1024 },
 	{ "memoryMB", read_megabytes, SPEC(limits.memory_bytes), 8, 1 << 24 },
 	{ "autoResume", read_auto_resume, SPEC(auto_resume) },
-	{ "templateID", ignore }, /* these two are read apart */
-	{ "network", ignore },
-	{ "secure", ignore }, /* every sandbox is */
-	{ "pausedRetentionSeconds", refuse },
+	{ "templateID", ignore_field }, /* these two are read apart */
+	{ "network", ignore_field },
+	{ "secure", ignore_field }, /* every sandbox is */
+	{ "pausedRetentionSeconds", refuse_unless_empty },
 	{ "volumeMounts", read_mounts, SPEC(volumes) },
-	{ "mcp", refuse },
-	{ "iam", refuse },
+	{ "mcp", refuse_unless_empty },
+	{ "iam", refuse_unless_empty },
 	{ NULL },
 };
 
@@ -238,7 +239,8 @@ int e2b_read_new_sandbox(json_t *body, struct registry *registry, uint64_t tenan
 	    apply_template(template, registry, tenant, spec, error) < 0 ||
 	    read_settings(body, spec, error) < 0)
 		return -1;
-	g_autoptr(json_t) rest = json_pack("{s{s{ss so}}}", "annotations", E2B_ANNOTATION, "templateID",
-					   template, "network", echo_of(json_object_get(body, "network")));
+	g_autoptr(json_t) rest =
+		json_pack("{s{s{ss so}}}", "annotations", E2B_ANNOTATION, "templateID", template, "network",
+			  reported_network(json_object_get(body, "network")));
 	return fields_read(rest, &(struct field_set){ sandbox_spec_fields, spec }, 1, error);
 }

@@ -15,7 +15,7 @@ enum {
 	METRIC_SLACK_S = 5,
 };
 
-static json_t *describe(const json_t *snapshot)
+static json_t *describe_snapshot(const json_t *snapshot)
 {
 	json_t *name = json_object_get(snapshot, "name");
 	return json_pack("{sO s[O*]}", "snapshotID", json_object_get(snapshot, "id"), "names",
@@ -36,7 +36,7 @@ int e2b_create_snapshot(struct http_call *call, struct error *error)
 			"Sandlot's snapshots hold files, not memory: ask for mode \"filesystem\", or pause the sandbox");
 	g_autoptr(json_t) snapshot =
 		snapshot_create(sandbox, &(struct snapshot_params){ name, .replace = true }, error);
-	return snapshot ? http_reply_json(call, 201, describe(snapshot), error) : -1;
+	return snapshot ? http_reply_json(call, 201, describe_snapshot(snapshot), error) : -1;
 }
 
 static bool matches(const json_t *snapshot, const char *key, const char *wanted)
@@ -67,7 +67,7 @@ int e2b_list_snapshots(struct http_call *call, struct error *error)
 			continue;
 		if (json_array_size(items) >= (size_t)limit && created_ms(snapshot) < last_ms)
 			return e2b_reply_page(call, items, last_ms, error);
-		json_array_append_new(items, describe(snapshot));
+		json_array_append_new(items, describe_snapshot(snapshot));
 		last_ms = created_ms(snapshot);
 	}
 	return all ? e2b_reply_page(call, items, 0, error) : -1;
@@ -78,7 +78,7 @@ int e2b_delete_snapshot(struct http_call *call, struct error *error)
 	return snapshot_delete(api_of(call)->registry, api_tenant(call), http_param(call, "snapshot"), error);
 }
 
-struct forking {
+struct fork_params {
 	uint32_t count;
 	int64_t timeout_ms;
 };
@@ -86,17 +86,17 @@ struct forking {
 int e2b_fork(struct http_call *call, struct error *error)
 {
 	static const struct field fields[] = {
-		{ "count", read_count, offsetof(struct forking, count), 1, MAX_FORKS },
-		{ "timeout", e2b_read_timeout, offsetof(struct forking, timeout_ms) },
+		{ "count", read_count, offsetof(struct fork_params, count), 1, MAX_FORKS },
+		{ "timeout", e2b_read_timeout, offsetof(struct fork_params, timeout_ms) },
 		{ NULL },
 	};
-	struct forking asked = { 1, E2B_DEFAULT_TIMEOUT_MS };
+	struct fork_params params = { 1, E2B_DEFAULT_TIMEOUT_MS };
 	cleanup_sandbox struct sandbox *source = e2b_named_sandbox(call, error);
-	if (!source || e2b_read_body(call, fields, &asked, error) < 0)
+	if (!source || e2b_read_body(call, fields, &params, error) < 0)
 		return -1;
-	g_autoptr(json_t) changes = json_pack("{sf}", "lifetime", (double)asked.timeout_ms / 1000);
+	g_autoptr(json_t) changes = json_pack("{sf}", "lifetime", (double)params.timeout_ms / 1000);
 	json_t *forks = json_array();
-	for (uint32_t i = 0; i < asked.count; i++) {
+	for (uint32_t i = 0; i < params.count; i++) {
 		struct sandbox *fork = sandbox_fork(source, NULL, changes, error);
 		if (fork) {
 			/* All must hold the same files. The source runs on; this one is at rest. */

@@ -43,7 +43,7 @@ static json_t *set_metadata(const struct http_call *call, struct upload *upload,
 	return g_steal_pointer(&metadata);
 }
 
-struct incoming {
+struct incoming_file {
 	const char *path;
 	int64_t size;
 	multipart_source *next;
@@ -51,8 +51,8 @@ struct incoming {
 };
 
 /* Appends the file's entry to @written. */
-static int receive(struct http_call *call, const struct box_view *view, struct incoming file, json_t *written,
-		   struct error *error)
+static int receive_file(struct http_call *call, const struct box_view *view, struct incoming_file file,
+			json_t *written, struct error *error)
 {
 	if (!file.path || !*file.path)
 		return fail(error, ERROR_INVALID,
@@ -100,9 +100,9 @@ static int receive_form(struct http_call *call, const struct box_view *view, str
 		if (json_array_size(written) == most)
 			return fail(error, ERROR_INVALID,
 				    "an upload holds one file with `path`, or %d without", MAX_FILES);
-		struct incoming file = { path_of(call) ?: part.filename, -1, next_of_part, form };
+		struct incoming_file file = { path_of(call) ?: part.filename, -1, next_of_part, form };
 		if (http_reserve(call, listed_bytes, error) < 0 ||
-		    receive(call, view, file, written, error) < 0)
+		    receive_file(call, view, file, written, error) < 0)
 			return -1;
 		listed_bytes += json_footprint(json_array_get(written, json_array_size(written) - 1));
 	}
@@ -118,9 +118,9 @@ int e2b_upload(struct http_call *call, struct error *error)
 	if (!body || e2b_use_sandbox(call, &use, error) < 0)
 		return -1;
 	g_autoptr(json_t) written = json_array();
-	struct incoming whole = { path_of(call), http_body_size(call), gunzip_next, body };
+	struct incoming_file whole = { path_of(call), http_body_size(call), gunzip_next, body };
 	int status = multipart_is(http_header(call, "Content-Type"))
 			     ? receive_form(call, &use.view, body, written, error)
-			     : receive(call, &use.view, whole, written, error);
+			     : receive_file(call, &use.view, whole, written, error);
 	return status < 0 ? -1 : http_reply_json(call, 200, g_steal_pointer(&written), error);
 }

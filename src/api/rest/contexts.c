@@ -19,7 +19,7 @@ int route_create_context(struct http_call *call, struct error *error)
 	return context ? http_reply_json(call, 201, context, error) : -1;
 }
 
-static int list(struct http_call *call, enum context_kind kind, struct error *error)
+static int reply_list(struct http_call *call, enum context_kind kind, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (rest_allow_query(call, error) < 0 || rest_use_sandbox(call, &use, error) < 0)
@@ -29,16 +29,16 @@ static int list(struct http_call *call, enum context_kind kind, struct error *er
 
 int route_list_contexts(struct http_call *call, struct error *error)
 {
-	return list(call, KIND_CONTEXT, error);
+	return reply_list(call, KIND_CONTEXT, error);
 }
 
 int route_list_shells(struct http_call *call, struct error *error)
 {
-	return list(call, KIND_SHELL, error);
+	return reply_list(call, KIND_SHELL, error);
 }
 
 /* On the one that the path's {context} or {shell} names. */
-static int act(struct http_call *call, context_action *action, struct error *error)
+static int apply_to_context(struct http_call *call, context_action *action, struct error *error)
 {
 	const char *shell = http_param(call, "shell");
 	struct context_name name = { shell ? KIND_SHELL : KIND_CONTEXT,
@@ -55,15 +55,15 @@ static int act(struct http_call *call, context_action *action, struct error *err
 
 int route_interrupt_context(struct http_call *call, struct error *error)
 {
-	return act(call, contexts_interrupt, error);
+	return apply_to_context(call, contexts_interrupt, error);
 }
 
 int route_restart_context(struct http_call *call, struct error *error)
 {
-	return act(call, contexts_restart, error);
+	return apply_to_context(call, contexts_restart, error);
 }
 
 int route_delete_context(struct http_call *call, struct error *error)
 {
-	return act(call, contexts_delete, error);
+	return apply_to_context(call, contexts_delete, error);
 }

@@ -7,7 +7,7 @@
 #include "engine/box/files/files.h"
 #include "server/download.h"
 
-static const char *required(const struct http_call *call, const char *name, struct error *error)
+static const char *required_query(const struct http_call *call, const char *name, struct error *error)
 {
 	const char *value = http_query(call, name);
 	if (value && *value)
@@ -17,9 +17,9 @@ static const char *required(const struct http_call *call, const char *name, stru
 }
 
 /* Begins a visit for a route that must name a path, and returns that. */
-static const char *visit_path(struct http_call *call, struct sandbox_use *use, struct error *error)
+static const char *use_sandbox_for_path(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
-	const char *path = required(call, "path", error);
+	const char *path = required_query(call, "path", error);
 	return path && rest_use_sandbox(call, use, error) == 0 ? path : NULL;
 }
 
@@ -44,7 +44,7 @@ int route_upload_file(struct http_call *call, struct error *error)
 	if (rest_allow_query(call, error, "path", "mode") < 0 || query_mode(call, &mode, error) < 0)
 		return -1;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = visit_path(call, &use, error);
+	const char *path = use_sandbox_for_path(call, &use, error);
 	g_autoptr(upload_t) upload =
 		path ? upload_begin(&use.view, path, mode, http_body_size(call), error) : NULL;
 	cleanup_file_entry struct file_entry entry = { 0 };
@@ -57,7 +57,8 @@ int route_upload_file(struct http_call *call, struct error *error)
 int route_download_file(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = rest_allow_query(call, error, "path") < 0 ? NULL : visit_path(call, &use, error);
+	const char *path =
+		rest_allow_query(call, error, "path") < 0 ? NULL : use_sandbox_for_path(call, &use, error);
 	return path ? api_reply_file(call, &use.view, path, error) : -1;
 }
 
@@ -68,14 +69,15 @@ int route_remove_file(struct http_call *call, struct error *error)
 	    rest_query_boolean(call, "recursive", &recursive, error) < 0)
 		return -1;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = visit_path(call, &use, error);
+	const char *path = use_sandbox_for_path(call, &use, error);
 	return path ? files_remove(&use.view, path, recursive, error) : -1;
 }
 
 int route_stat_file(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = rest_allow_query(call, error, "path") < 0 ? NULL : visit_path(call, &use, error);
+	const char *path =
+		rest_allow_query(call, error, "path") < 0 ? NULL : use_sandbox_for_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if (!path || files_stat(&use.view, path, &entry, error) < 0)
 		return -1;
@@ -85,11 +87,11 @@ int route_stat_file(struct http_call *call, struct error *error)
 int route_chmod_file(struct http_call *call, struct error *error)
 {
 	int mode;
-	if (rest_allow_query(call, error, "path", "mode") < 0 || !required(call, "mode", error) ||
+	if (rest_allow_query(call, error, "path", "mode") < 0 || !required_query(call, "mode", error) ||
 	    query_mode(call, &mode, error) < 0)
 		return -1;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = visit_path(call, &use, error);
+	const char *path = use_sandbox_for_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if (!path || files_chmod(&use.view, path, mode, &entry, error) < 0)
 		return -1;
@@ -99,11 +101,12 @@ int route_chmod_file(struct http_call *call, struct error *error)
 int route_move_file(struct http_call *call, struct error *error)
 {
 	bool overwrite = false;
-	if (rest_allow_query(call, error, "path", "to", "overwrite") < 0 || !required(call, "to", error) ||
+	if (rest_allow_query(call, error, "path", "to", "overwrite") < 0 ||
+	    !required_query(call, "to", error) ||
 	    rest_query_boolean(call, "overwrite", &overwrite, error) < 0)
 		return -1;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = visit_path(call, &use, error);
+	const char *path = use_sandbox_for_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if (!path || files_move(&use.view, path, http_query(call, "to"), overwrite, &entry, error) < 0)
 		return -1;
@@ -114,10 +117,11 @@ int route_make_link(struct http_call *call, struct error *error)
 {
 	bool overwrite = false;
 	if (rest_allow_query(call, error, "path", "target", "overwrite") < 0 ||
-	    !required(call, "target", error) || rest_query_boolean(call, "overwrite", &overwrite, error) < 0)
+	    !required_query(call, "target", error) ||
+	    rest_query_boolean(call, "overwrite", &overwrite, error) < 0)
 		return -1;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = visit_path(call, &use, error);
+	const char *path = use_sandbox_for_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
 	if (!path ||
 	    files_make_link(&use.view, path, http_query(call, "target"), overwrite, &entry, error) < 0)
@@ -131,7 +135,7 @@ int route_make_folder(struct http_call *call, struct error *error)
 	if (rest_allow_query(call, error, "path", "mode") < 0 || query_mode(call, &mode, error) < 0)
 		return -1;
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	const char *path = visit_path(call, &use, error);
+	const char *path = use_sandbox_for_path(call, &use, error);
 	cleanup_file_entry struct file_entry entry = { 0 };
 	int made = path ? files_make_folder(&use.view, path, mode, &entry, error) : -1;
 	return made < 0 ? -1 : http_reply_json(call, made ? 201 : 200, file_entry_to_json(&entry), error);
@@ -176,14 +180,14 @@ static int send_changes(struct http_call *call, struct watch *watch, struct erro
 {
 	for (int status = 0; status == 0;) {
 		cleanup_file_event struct file_event event = { 0 };
-		int came = watch_next(watch, http_hangup_fd(call), deadline_after_ms(RELAY_QUIET_MS), &event,
-				      error);
-		if (came < 0)
+		int received = watch_next(watch, http_hangup_fd(call), deadline_after_ms(RELAY_QUIET_MS),
+					  &event, error);
+		if (received < 0)
 			return error->kind == ERROR_CANCELLED
 				       ? -1
-				       : rest_send_event(call, "failure", rest_failure(error), error);
-		status = came ? rest_send_event(call, "change", file_event_to_json(&event), error)
-			      : http_events_keep_alive(call, error);
+				       : rest_send_event(call, "failure", rest_error_to_json(error), error);
+		status = received ? rest_send_event(call, "change", file_event_to_json(&event), error)
+				  : http_events_keep_alive(call, error);
 	}
 	return -1;
 }

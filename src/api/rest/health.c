@@ -28,15 +28,15 @@ int route_list_backends(struct http_call *call, struct error *error)
 			       error);
 }
 
-static void print_head(GString *text, const char *name, const char *help)
+static void print_metric_header(GString *text, const char *name, const char *help)
 {
 	g_string_append_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
 			       g_str_has_suffix(name, "_total") ? "counter" : "gauge");
 }
 
-static void print_single(GString *text, const char *name, const char *help, uint64_t value)
+static void print_metric(GString *text, const char *name, const char *help, uint64_t value)
 {
-	print_head(text, name, help);
+	print_metric_header(text, name, help);
 	g_string_append_printf(text, "%s %" PRIu64 "\n", name, value);
 }
 
@@ -55,7 +55,7 @@ static void print_backends(GString *text, struct engine *engine)
 	};
 	g_autoptr(json_t) backends = failover_describe(engine);
 	for (size_t i = 0; i < G_N_ELEMENTS(metrics); i++) {
-		print_head(text, metrics[i].name, metrics[i].help);
+		print_metric_header(text, metrics[i].name, metrics[i].help);
 		for (size_t index = 0; index < json_array_size(backends); index++) {
 			const json_t *backend = json_array_get(backends, index);
 			const json_t *value = json_object_get(backend, metrics[i].field);
@@ -74,24 +74,24 @@ int route_metrics(struct http_call *call, struct error *error)
 		return -1;
 	struct registry_counts counts = registry_count(api_of(call)->registry);
 	g_autoptr(GString) text = g_string_new(NULL);
-	print_head(text, "sandlot_sandboxes", "Sandboxes that exist now.");
+	print_metric_header(text, "sandlot_sandboxes", "Sandboxes that exist now.");
 	g_string_append_printf(text,
 			       "sandlot_sandboxes{state=\"running\"} %" PRIu64 "\n"
 			       "sandlot_sandboxes{state=\"paused\"} %" PRIu64 "\n"
 			       "sandlot_sandboxes{state=\"stopped\"} %" PRIu64 "\n"
 			       "sandlot_sandboxes{state=\"one_shot\"} %" PRIu64 "\n",
 			       counts.running, counts.paused, counts.stopped, counts.one_shot);
-	print_single(text, "sandlot_sandbox_limit", "How many may run at once.", counts.capacity);
-	print_single(text, "sandlot_sandboxes_created_total", "Long-lived sandboxes made.", counts.created);
-	print_single(text, "sandlot_sandboxes_rebuilt_total", "Rebuilds after a crash or a restart.",
+	print_metric(text, "sandlot_sandbox_limit", "How many may run at once.", counts.capacity);
+	print_metric(text, "sandlot_sandboxes_created_total", "Long-lived sandboxes made.", counts.created);
+	print_metric(text, "sandlot_sandboxes_rebuilt_total", "Rebuilds after a crash or a restart.",
 		     counts.rebuilt);
-	print_single(text, "sandlot_sandboxes_refused_total", "Requests refused at the limit.",
+	print_metric(text, "sandlot_sandboxes_refused_total", "Requests refused at the limit.",
 		     counts.refused);
-	print_single(text, "sandlot_buffer_memory_bytes", "Held for large requests, replies and results.",
+	print_metric(text, "sandlot_buffer_memory_bytes", "Held for large requests, replies and results.",
 		     reservation_total_bytes());
-	print_single(text, "sandlot_log_memory_bytes", "Held for background processes' output.",
+	print_metric(text, "sandlot_log_memory_bytes", "Held for background processes' output.",
 		     background_held_bytes());
-	print_head(text, "sandlot_runs_total", "Runs that have ended.");
+	print_metric_header(text, "sandlot_runs_total", "Runs that have ended.");
 	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
 		g_string_append_printf(text, "sandlot_runs_total{outcome=\"%s\"} %" PRIu64 "\n",
 				       outcome_names[outcome], counts.runs[outcome]);

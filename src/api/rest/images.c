@@ -5,7 +5,7 @@
 #include "cluster/cluster.h"
 #include "images/import/inbox.h"
 
-static const char *home_of(const struct http_call *call)
+static const char *images_home(const struct http_call *call)
 {
 	return api_of(call)->engine->images_home;
 }
@@ -21,7 +21,7 @@ int route_get_image(struct http_call *call, struct error *error)
 {
 	json_t *image = rest_allow_query(call, error) < 0
 				? NULL
-				: images_describe(home_of(call), http_param(call, "name"), error);
+				: images_describe(images_home(call), http_param(call, "name"), error);
 	return image ? http_reply_json(call, 200, image, error) : -1;
 }
 
@@ -29,36 +29,36 @@ int route_remove_image(struct http_call *call, struct error *error)
 {
 	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || rest_allow_query(call, error) < 0)
 		return -1;
-	return images_remove(home_of(call), http_param(call, "name"), error);
+	return images_remove(images_home(call), http_param(call, "name"), error);
 }
 
-struct wish {
+struct image_request {
 	char *name;
 	char *reference;
 	bool insecure, offline;
 	struct build_files build;
 };
 
-static void wish_clear(struct wish *wish)
+static void image_request_clear(struct image_request *request)
 {
-	g_free(wish->name);
-	g_free(wish->reference);
-	g_bytes_unref(wish->build.containerfile);
-	json_decref(wish->build.files);
-	g_strfreev(wish->build.executables);
+	g_free(request->name);
+	g_free(request->reference);
+	g_bytes_unref(request->build.containerfile);
+	json_decref(request->build.files);
+	g_strfreev(request->build.executables);
 }
 
-#define AT(member) offsetof(struct wish, member)
+#define AT(member) offsetof(struct image_request, member)
 
-static struct image_params order_of(const struct http_call *call, enum image_source source,
-				    const struct wish *wish)
+static struct image_params params_of(const struct http_call *call, enum image_source source,
+				     const struct image_request *request)
 {
 	return (struct image_params){
 		.source = source,
-		.from = wish->reference,
-		.name = wish->name,
-		.insecure = wish->insecure,
-		.offline = wish->offline,
+		.from = request->reference,
+		.name = request->name,
+		.insecure = request->insecure,
+		.offline = request->offline,
 		.max_bytes = api_of(call)->images.max_bytes,
 		.cancel_fd = http_hangup_fd(call),
 	};
@@ -77,18 +77,18 @@ int route_pull_image(struct http_call *call, struct error *error)
 		{ "insecure", read_boolean, AT(insecure) },
 		{ NULL },
 	};
-	cleanup_with(wish_clear) struct wish wish = { 0 };
+	cleanup_with(image_request_clear) struct image_request request = { 0 };
 	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || rest_allow_query(call, error) < 0 ||
-	    rest_read_body(call, &(struct field_set){ fields, &wish }, 1, error) < 0)
+	    rest_read_body(call, &(struct field_set){ fields, &request }, 1, error) < 0)
 		return -1;
-	if (!wish.reference)
+	if (!request.reference)
 		return fail(error, ERROR_INVALID,
 			    "`reference` is needed, such as docker.io/library/debian:12");
-	struct image_params order = order_of(call, IMAGE_FROM_REGISTRY, &wish);
-	return reply_added(call, images_add(home_of(call), &order, error), error);
+	struct image_params params = params_of(call, IMAGE_FROM_REGISTRY, &request);
+	return reply_added(call, images_add(images_home(call), &params, error), error);
 }
 
-static int save(void *user, const void *data, size_t size, struct error *error)
+static int write_archive(void *user, const void *data, size_t size, struct error *error)
 {
 	return write_all(*(int *)user, data, size) < 0 ? fail_errno(error, "save the archive") : 0;
 }
@@ -98,14 +98,15 @@ int route_import_image(struct http_call *call, struct error *error)
 	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
 	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 ||
 	    rest_allow_query(call, error, "name") < 0 ||
-	    image_staging_open(&staging, home_of(call), error) < 0)
+	    image_staging_open(&staging, images_home(call), error) < 0)
 		return -1;
-	cleanup_with(wish_clear) struct wish wish = { .name = g_strdup(http_query(call, "name")) };
-	cleanup_fd int fd = inbox_make_archive(&staging, &wish.reference, error);
-	struct image_params order = order_of(call, IMAGE_FROM_ARCHIVE, &wish);
-	if (fd < 0 || http_body_to_sink(call, (int64_t)order.max_bytes, save, &fd, error) < 0)
+	cleanup_with(image_request_clear) struct image_request request = { .name = g_strdup(http_query(
+										   call, "name")) };
+	cleanup_fd int fd = inbox_make_archive(&staging, &request.reference, error);
+	struct image_params params = params_of(call, IMAGE_FROM_ARCHIVE, &request);
+	if (fd < 0 || http_body_to_sink(call, (int64_t)params.max_bytes, write_archive, &fd, error) < 0)
 		return -1;
-	return reply_added(call, images_add(home_of(call), &order, error), error);
+	return reply_added(call, images_add(images_home(call), &params, error), error);
 }
 
 int route_build_image(struct http_call *call, struct error *error)
@@ -121,13 +122,14 @@ int route_build_image(struct http_call *call, struct error *error)
 	};
 	if (api_check_image_rights(call, IMAGE_RIGHTS_BUILD, error) < 0 || rest_allow_query(call, error) < 0)
 		return -1;
-	cleanup_with(wish_clear) struct wish wish = { 0 };
+	cleanup_with(image_request_clear) struct image_request request = { 0 };
 	g_autoptr(json_t) body = http_body_json(call, 2LL * IMAGE_CONTEXT_MAX_BYTES, error);
-	if (!body || fields_read(body, &(struct field_set){ fields, &wish }, 1, error) < 0)
+	if (!body || fields_read(body, &(struct field_set){ fields, &request }, 1, error) < 0)
 		return -1;
-	if (!wish.name || !wish.build.containerfile)
+	if (!request.name || !request.build.containerfile)
 		return fail(error, ERROR_INVALID, "`name` and `containerfile` are needed");
-	return reply_added(
-		call, inbox_build(home_of(call), &wish.build, order_of(call, IMAGE_FROM_BUILD, &wish), error),
-		error);
+	return reply_added(call,
+			   inbox_build(images_home(call), &request.build,
+				       params_of(call, IMAGE_FROM_BUILD, &request), error),
+			   error);
 }

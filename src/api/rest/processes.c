@@ -17,17 +17,17 @@ enum {
 	FOLLOW_PAGE_BYTES = 128 << 10,
 };
 
-struct size {
+struct terminal_size {
 	uint32_t rows, columns;
 };
 
-static const struct field size_fields[] = {
-	{ "rows", read_count, offsetof(struct size, rows), 1, UINT16_MAX },
-	{ "columns", read_count, offsetof(struct size, columns), 1, UINT16_MAX },
+static const struct field terminal_size_fields[] = {
+	{ "rows", read_count, offsetof(struct terminal_size, rows), 1, UINT16_MAX },
+	{ "columns", read_count, offsetof(struct terminal_size, columns), 1, UINT16_MAX },
 	{ NULL },
 };
 
-static struct winsize winsize_of(struct size size)
+static struct winsize winsize_of(struct terminal_size size)
 {
 	return (struct winsize){ .ws_row = (uint16_t)size.rows, .ws_col = (uint16_t)size.columns };
 }
@@ -97,7 +97,7 @@ static int follow(struct http_call *call, struct background *process, uint64_t o
 }
 
 /* Follows it from its first byte. Whatever ends that ends the process. */
-static int attend(struct http_call *call, struct background *process, struct error *error)
+static int follow_attached(struct http_call *call, struct background *process, struct error *error)
 {
 	bool begun = http_events_begin(call, error) == 0 &&
 		     rest_send_event(call, "start", background_to_json(process, false), error) == 0;
@@ -106,8 +106,8 @@ static int attend(struct http_call *call, struct background *process, struct err
 	return status;
 }
 
-static struct background *start(struct http_call *call, struct run_request *request,
-				const struct background_options *options, struct error *error)
+static struct background *start_process(struct http_call *call, struct run_request *request,
+					const struct background_options *options, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	return rest_use_sandbox(call, &use, error) < 0 ? NULL
@@ -117,9 +117,9 @@ static struct background *start(struct http_call *call, struct run_request *requ
 int rest_start_process(struct http_call *call, struct run_request *request,
 		       const struct background_options *options, struct error *error)
 {
-	g_autoptr(background_t) process = start(call, request, options, error);
+	g_autoptr(background_t) process = start_process(call, request, options, error);
 	if (process && options && options->attached)
-		return attend(call, process, error);
+		return follow_attached(call, process, error);
 	return process ? http_reply_json(call, 201, background_to_json(process, false), error) : -1;
 }
 
@@ -133,12 +133,12 @@ int route_start_process(struct http_call *call, struct error *error)
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	request.door = rest_door_of(call);
 	struct background_options options = { 0 };
-	struct size size = { 0 };
+	struct terminal_size size = { 0 };
 	g_autofree char *name = NULL;
 	struct field_set sets[] = {
 		{ run_request_fields, &request },
 		{ option_fields, &options },
-		{ size_fields, &size },
+		{ terminal_size_fields, &size },
 		{ rest_name_fields, &name },
 	};
 	g_autoptr(json_t) body =
@@ -178,13 +178,13 @@ static struct background *find_process(struct http_call *call, struct error *err
 }
 
 /* For a route that takes no query. */
-static struct background *find_plainly(struct http_call *call, struct error *error)
+static struct background *find_process_no_query(struct http_call *call, struct error *error)
 {
 	return rest_allow_query(call, error) < 0 ? NULL : find_process(call, error);
 }
 
-static int wait_as_asked(struct http_call *call, struct background *process, uint64_t offset,
-			 struct error *error)
+static int wait_as_requested(struct http_call *call, struct background *process, uint64_t offset,
+			     struct error *error)
 {
 	uint64_t wait_s = 0;
 	if (rest_query_number(call, "wait", 0, MAX_WAIT_S, &wait_s, error) < 0)
@@ -198,14 +198,14 @@ int route_get_process(struct http_call *call, struct error *error)
 {
 	g_autoptr(background_t) process =
 		rest_allow_query(call, error, "wait") < 0 ? NULL : find_process(call, error);
-	if (!process || wait_as_asked(call, process, BACKGROUND_END, error) < 0)
+	if (!process || wait_as_requested(call, process, BACKGROUND_END, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, background_to_json(process, true), error);
 }
 
 int route_cancel_process(struct http_call *call, struct error *error)
 {
-	g_autoptr(background_t) process = find_plainly(call, error);
+	g_autoptr(background_t) process = find_process_no_query(call, error);
 	if (!process)
 		return -1;
 	background_cancel(process);
@@ -233,7 +233,7 @@ static int reply_page(struct http_call *call, struct background *process, uint64
 	uint64_t limit_bytes = OUTPUT_LOG_MAX_BYTES;
 	cleanup_log_page struct log_page page = { 0 };
 	if (rest_query_number(call, "limit", 1, OUTPUT_LOG_MAX_BYTES, &limit_bytes, error) < 0 ||
-	    wait_as_asked(call, process, offset, error) < 0 ||
+	    wait_as_requested(call, process, offset, error) < 0 ||
 	    background_read(process, offset, limit_bytes, &page, error) < 0)
 		return -1;
 	json_t *items = json_array();
@@ -307,7 +307,7 @@ int route_signal_process(struct http_call *call, struct error *error)
 	uint32_t signal = 0;
 	bool cancel = false;
 	const struct field_set sets[] = { { fields, &signal }, { cancel_fields, &cancel } };
-	g_autoptr(background_t) process = find_plainly(call, error);
+	g_autoptr(background_t) process = find_process_no_query(call, error);
 	if (!process || rest_read_body(call, sets, LENGTH(sets), error) < 0)
 		return -1;
 	return signal ? (cancel ? background_interrupt : background_signal)(process, (int)signal, error)
@@ -316,9 +316,10 @@ int route_signal_process(struct http_call *call, struct error *error)
 
 int route_resize_process(struct http_call *call, struct error *error)
 {
-	struct size size = { 0 };
-	g_autoptr(background_t) process = find_plainly(call, error);
-	if (!process || rest_read_body(call, &(struct field_set){ size_fields, &size }, 1, error) < 0)
+	struct terminal_size size = { 0 };
+	g_autoptr(background_t) process = find_process_no_query(call, error);
+	if (!process ||
+	    rest_read_body(call, &(struct field_set){ terminal_size_fields, &size }, 1, error) < 0)
 		return -1;
 	if (!size.rows || !size.columns)
 		return fail(error, ERROR_INVALID, "`rows` and `columns` are required");

@@ -77,7 +77,7 @@ int rest_send_event(struct http_call *call, const char *name, json_t *data, stru
 	return http_events_send(call, name, line->str, error);
 }
 
-json_t *rest_failure(const struct error *error)
+json_t *rest_error_to_json(const struct error *error)
 {
 	return json_pack("{s{ss so}}", "error", "code", http_error_code(http_status_of(error->kind)),
 			 "message", text_or_null(error->message));

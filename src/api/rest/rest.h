@@ -45,4 +45,4 @@ int rest_reply_items(struct http_call *call, json_t *items, struct error *error)
 int rest_send_event(struct http_call *call, const char *name, json_t *data, struct error *error);
 
 /* The data of a `failure` event, which stands for an error once a stream has begun. */
-json_t *rest_failure(const struct error *error);
+json_t *rest_error_to_json(const struct error *error);

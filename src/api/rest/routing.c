@@ -31,7 +31,7 @@ static int place_sandbox(struct http_call *call, struct error *error)
 	return body ? routing_to_room(call, &placement, error) : -1;
 }
 
-static int to_image(struct http_call *call, struct error *error)
+static int to_image_holder(struct http_call *call, struct error *error)
 {
 	return routing_to_holder(call, (struct holding){ HOLDING_IMAGE, http_param(call, "name") }, error);
 }
@@ -47,7 +47,7 @@ const struct http_route rest_routing[] = {
 	{ "*", "/v1/snapshots/{snapshot}", routing_by_snapshot },
 	{ "POST", "/v1/volumes", routing_new_volume },
 	{ "*", "/v1/volumes/{volume}", routing_by_volume },
-	{ "GET", "/v1/images/{name}", to_image },
+	{ "GET", "/v1/images/{name}", to_image_holder },
 	{ "DELETE", "/v1/images/{name}", routing_to_each_copy },
 	{ "POST", "/v1/keys", routing_key_change },
 	{ "DELETE", "/v1/keys/{id}", routing_key_change },

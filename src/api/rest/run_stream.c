@@ -1,6 +1,6 @@
 #include "api/rest/run_stream.h"
 
-static int begin(struct run_stream *stream, struct error *error)
+static int ensure_begun(struct run_stream *stream, struct error *error)
 {
 	stream->broken |= !stream->begun && http_events_begin(stream->call, error) < 0;
 	stream->begun = true;
@@ -12,7 +12,7 @@ static int send_event(struct run_stream *stream, const char *name, json_t *data)
 {
 	struct error error;
 	g_autoptr(json_t) owned = data;
-	if (begin(stream, &error) == 0)
+	if (ensure_begun(stream, &error) == 0)
 		stream->broken = rest_send_event(stream->call, name, g_steal_pointer(&owned), &error) < 0;
 	return stream->broken ? -1 : 0;
 }
@@ -53,7 +53,7 @@ static int on_quiet(void *user)
 {
 	struct error error;
 	struct run_stream *stream = user;
-	if (begin(stream, &error) == 0)
+	if (ensure_begun(stream, &error) == 0)
 		stream->broken = http_events_keep_alive(stream->call, &error) < 0;
 	return stream->broken ? -1 : 0;
 }
@@ -77,8 +77,8 @@ int run_stream_finish(struct run_stream *stream, const struct run_result *result
 	if (result)
 		send_event(stream, "result", run_result_to_json(result));
 	else
-		send_event(stream, "failure", rest_failure(error));
-	return begin(stream, error);
+		send_event(stream, "failure", rest_error_to_json(error));
+	return ensure_begun(stream, error);
 }
 
 void run_stream_clear(struct run_stream *stream)

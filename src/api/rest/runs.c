@@ -6,22 +6,24 @@
 #include "sandbox/runs/runs.h"
 
 /* A run in the foreground. A client that leaves cancels it. */
-struct attended {
+struct foreground_call {
 	struct run_io io;
 	struct run_stream stream;
 	struct run_result result;
 };
 
-static void attend(struct attended *run, struct http_call *call, const struct run_request *request)
+static void foreground_call_init(struct foreground_call *run, struct http_call *call,
+				 const struct run_request *request)
 {
-	*run = (struct attended){ .io = { RUN_IO_INIT }, .result = RUN_RESULT_INIT };
+	*run = (struct foreground_call){ .io = { RUN_IO_INIT }, .result = RUN_RESULT_INIT };
 	run->io.hangup_fd = http_hangup_fd(call);
 	if (request->stream)
 		run_stream_attach(&run->stream, call, &run->io);
 }
 
 /* Replies, and clears @run. */
-static int conclude(struct attended *run, struct http_call *call, int status, struct error *error)
+static int foreground_call_finish(struct foreground_call *run, struct http_call *call, int status,
+				  struct error *error)
 {
 	if (run->stream.call)
 		status = run_stream_finish(&run->stream, status < 0 ? NULL : &run->result, error);
@@ -58,11 +60,11 @@ static int run_once(struct http_call *call, bool is_for_agent, struct error *err
 	    (is_for_agent && require_task(&request, error) < 0))
 		return -1;
 
-	struct attended run;
-	attend(&run, call, &request);
+	struct foreground_call run;
+	foreground_call_init(&run, call, &request);
 	int status =
 		registry_run_once(registry, api_tenant(call), &spec, &request, &run.io, &run.result, error);
-	return conclude(&run, call, status, error);
+	return foreground_call_finish(&run, call, status, error);
 }
 
 static int run_in_sandbox(struct http_call *call, bool is_for_agent, struct error *error)
@@ -77,9 +79,10 @@ static int run_in_sandbox(struct http_call *call, bool is_for_agent, struct erro
 	if (request.background)
 		return rest_start_process(call, &request, NULL, error);
 
-	struct attended run;
-	attend(&run, call, &request);
-	return conclude(&run, call, sandbox_run(sandbox, &request, &run.io, &run.result, error), error);
+	struct foreground_call run;
+	foreground_call_init(&run, call, &request);
+	return foreground_call_finish(&run, call, sandbox_run(sandbox, &request, &run.io, &run.result, error),
+				      error);
 }
 
 int route_run_once(struct http_call *call, struct error *error)

@@ -17,11 +17,11 @@ int route_create_sandbox(struct http_call *call, struct error *error)
 	if (rest_allow_query(call, error) < 0 || rest_read_body(call, sets, LENGTH(sets), error) < 0)
 		return -1;
 
-	struct sandbox_params order = { .tenant = api_tenant(call),
-					.spec = &spec,
-					.name = name,
-					.idempotency_key = http_header(call, "Idempotency-Key") };
-	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &order, NULL, error);
+	struct sandbox_params params = { .tenant = api_tenant(call),
+					 .spec = &spec,
+					 .name = name,
+					 .idempotency_key = http_header(call, "Idempotency-Key") };
+	cleanup_sandbox struct sandbox *sandbox = registry_create(registry, &params, NULL, error);
 	return sandbox ? http_reply_json(call, 201, sandbox_to_json(sandbox), error) : -1;
 }
 
@@ -88,20 +88,20 @@ int route_list_sandboxes(struct http_call *call, struct error *error)
 	return http_reply_json(call, 200, list, error);
 }
 
-static struct sandbox *find(struct http_call *call, struct error *error)
+static struct sandbox *find_sandbox_no_query(struct http_call *call, struct error *error)
 {
 	return rest_allow_query(call, error) < 0 ? NULL : rest_sandbox(call, error);
 }
 
 int route_get_sandbox(struct http_call *call, struct error *error)
 {
-	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	cleanup_sandbox struct sandbox *sandbox = find_sandbox_no_query(call, error);
 	return sandbox ? http_reply_json(call, 200, sandbox_to_json(sandbox), error) : -1;
 }
 
 int route_update_sandbox(struct http_call *call, struct error *error)
 {
-	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	cleanup_sandbox struct sandbox *sandbox = find_sandbox_no_query(call, error);
 	g_autoptr(json_t) changes = sandbox ? http_body_json(call, REST_SMALL_BODY_BYTES, error) : NULL;
 	if (!changes || sandbox_update(sandbox, changes, error) < 0)
 		return -1;
@@ -110,14 +110,14 @@ int route_update_sandbox(struct http_call *call, struct error *error)
 
 int route_delete_sandbox(struct http_call *call, struct error *error)
 {
-	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	cleanup_sandbox struct sandbox *sandbox = find_sandbox_no_query(call, error);
 	return sandbox ? sandbox_delete(sandbox, error) : -1;
 }
 
 static int change_state(struct http_call *call, int (*change)(struct sandbox *, struct error *),
 			struct error *error)
 {
-	cleanup_sandbox struct sandbox *sandbox = find(call, error);
+	cleanup_sandbox struct sandbox *sandbox = find_sandbox_no_query(call, error);
 	if (!sandbox || rest_read_body(call, NULL, 0, error) < 0 || change(sandbox, error) < 0)
 		return -1;
 	return http_reply_json(call, 200, sandbox_to_json(sandbox), error);

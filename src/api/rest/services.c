@@ -23,7 +23,7 @@ static json_t *with_preview(const struct http_call *call, const struct sandbox_u
 	return service;
 }
 
-static int begin(struct http_call *call, struct sandbox_use *use, struct error *error)
+static int use_sandbox_no_query(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
 	return rest_allow_query(call, error) < 0 ? -1 : rest_use_sandbox(call, use, error);
 }
@@ -38,7 +38,8 @@ int route_start_service(struct http_call *call, struct error *error)
 					  { service_option_fields, &options } };
 	g_autoptr(json_t) body = http_body_json(call, REQUEST_MAX_BYTES, error);
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	if (!body || fields_read(body, sets, LENGTH(sets), error) < 0 || begin(call, &use, error) < 0)
+	if (!body || fields_read(body, sets, LENGTH(sets), error) < 0 ||
+	    use_sandbox_no_query(call, &use, error) < 0)
 		return -1;
 	json_t *service = with_preview(call, &use, service_start(&use, &request, &options, error));
 	return service ? http_reply_json(call, 201, service, error) : -1;
@@ -47,7 +48,7 @@ int route_start_service(struct http_call *call, struct error *error)
 int route_list_services(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	if (begin(call, &use, error) < 0)
+	if (use_sandbox_no_query(call, &use, error) < 0)
 		return -1;
 	json_t *services = services_list(&use);
 	for (size_t i = 0; i < json_array_size(services); i++)
@@ -58,7 +59,7 @@ int route_list_services(struct http_call *call, struct error *error)
 int route_get_service(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	if (begin(call, &use, error) < 0)
+	if (use_sandbox_no_query(call, &use, error) < 0)
 		return -1;
 	json_t *service =
 		with_preview(call, &use, service_describe(&use, http_param(call, "service"), error));
@@ -68,7 +69,7 @@ int route_get_service(struct http_call *call, struct error *error)
 int route_service_logs(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	if (begin(call, &use, error) < 0)
+	if (use_sandbox_no_query(call, &use, error) < 0)
 		return -1;
 	json_t *text = service_logs(&use, http_param(call, "service"), error);
 	return text ? http_reply_json(call, 200, json_pack("{s:o}", "text", text), error) : -1;
@@ -77,7 +78,9 @@ int route_service_logs(struct http_call *call, struct error *error)
 int route_stop_service(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
-	return begin(call, &use, error) < 0 ? -1 : service_stop(&use, http_param(call, "service"), error);
+	return use_sandbox_no_query(call, &use, error) < 0
+		       ? -1
+		       : service_stop(&use, http_param(call, "service"), error);
 }
 
 int route_get_preview(struct http_call *call, struct error *error)

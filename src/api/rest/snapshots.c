@@ -17,10 +17,10 @@ int route_create_snapshot(struct http_call *call, struct error *error)
 	cleanup_sandbox struct sandbox *sandbox = rest_sandbox(call, error);
 	if (!sandbox || rest_allow_query(call, error) < 0)
 		return -1;
-	struct snapshot_params order = { .idle_timeout_ms = SNAPSHOT_USUAL_TIMEOUT };
-	int status = rest_read_body(call, &(struct field_set){ fields, &order }, 1, error);
-	json_t *snapshot = status < 0 ? NULL : snapshot_create(sandbox, &order, error);
-	g_free((char *)order.name);
+	struct snapshot_params params = { .idle_timeout_ms = SNAPSHOT_USUAL_TIMEOUT };
+	int status = rest_read_body(call, &(struct field_set){ fields, &params }, 1, error);
+	json_t *snapshot = status < 0 ? NULL : snapshot_create(sandbox, &params, error);
+	g_free((char *)params.name);
 	return snapshot ? http_reply_json(call, 201, snapshot, error) : -1;
 }
 

@@ -4,21 +4,21 @@
 
 #include "engine/box/files/files.h"
 
-static void *turn_new(void)
+static void *edit_lock_new(void)
 {
-	GMutex *turn = g_new(GMutex, 1);
-	g_mutex_init(turn);
-	return turn;
+	GMutex *lock = g_new(GMutex, 1);
+	g_mutex_init(lock);
+	return lock;
 }
 
-static void turn_free(void *turn)
+static void edit_lock_free(void *lock)
 {
-	g_mutex_clear(turn);
-	g_free(turn);
+	g_mutex_clear(lock);
+	g_free(lock);
 }
 
 /* Agents send several edits of one file at once, and each must start from the last one's work. */
-static const struct instance_data_kind edit_turn = { turn_new, turn_free };
+static const struct instance_data_kind edit_lock_kind = { edit_lock_new, edit_lock_free };
 
 static GString *string_of(GBytes *bytes)
 {
@@ -66,7 +66,7 @@ int files_edit(const struct sandbox_use *use, const char *path, GBytes *old_text
 {
 	if (g_bytes_get_size(old_text) == 0)
 		return fail(error, ERROR_INVALID, "the text to replace is empty");
-	g_autoptr(GMutexLocker) turn = g_mutex_locker_new(instance_data_get(use, &edit_turn));
+	g_autoptr(GMutexLocker) lock = g_mutex_locker_new(instance_data_get(use, &edit_lock_kind));
 	g_autoptr(GBytes) before = files_read(&use->view, path, 0, EDIT_MAX_BYTES + 1, NULL, error);
 	if (!before)
 		return -1;

@@ -7,7 +7,7 @@
 #define FOLDER "/tmp/sandlot-output"
 
 /* Names are times, so a listing has the oldest first. */
-static char *make_room(const struct box_view *view, const char *extension)
+static char *prune_and_name_file(const struct box_view *view, const char *extension)
 {
 	struct error error;
 	cleanup_file_listing struct file_listing listing = { 0 };
@@ -18,17 +18,17 @@ static char *make_room(const struct box_view *view, const char *extension)
 	return g_strdup_printf(FOLDER "/%" PRIx64 ".%s", (uint64_t)g_get_real_time(), extension);
 }
 
-static void give_up(struct spilled_stream *stream)
+static void abandon_file(struct spilled_stream *stream)
 {
 	g_clear_pointer(&stream->upload, upload_free);
 	g_clear_pointer(&stream->path, g_free);
 }
 
-static void pass_on(struct spilled_stream *stream, const char *bytes, size_t size)
+static void write_to_file(struct spilled_stream *stream, const char *bytes, size_t size)
 {
 	struct error error;
 	if (!stream->upload || upload_write(stream->upload, bytes, size, &error) < 0)
-		give_up(stream);
+		abandon_file(stream);
 }
 
 void spill_add(struct spill *spill, enum stream stream, const char *bytes, size_t size)
@@ -40,16 +40,16 @@ void spill_add(struct spill *spill, enum stream stream, const char *bytes, size_
 	if (size == 0)
 		return;
 	if (begun) {
-		pass_on(spilled, bytes, size);
+		write_to_file(spilled, bytes, size);
 		return;
 	}
 	spilled->head = g_string_append_len(spilled->head ?: g_string_new(NULL), bytes, (gssize)size);
 	if (spilled->size <= spill->threshold_bytes)
 		return;
 	struct error error;
-	spilled->path = make_room(&spill->use->view, stream == STREAM_STDOUT ? "stdout" : "stderr");
+	spilled->path = prune_and_name_file(&spill->use->view, stream == STREAM_STDOUT ? "stdout" : "stderr");
 	spilled->upload = upload_begin(&spill->use->view, spilled->path, FILES_DEFAULT_MODE, -1, &error);
-	pass_on(spilled, spilled->head->str, spilled->head->len);
+	write_to_file(spilled, spilled->head->str, spilled->head->len);
 }
 
 void spill_finish(struct spill *spill)
@@ -57,7 +57,7 @@ void spill_finish(struct spill *spill)
 	struct error error;
 	for (struct spilled_stream *stream = spill->streams; stream < spill->streams + 2; stream++) {
 		if (stream->upload && upload_commit(stream->upload, NULL, &error) < 0)
-			give_up(stream);
+			abandon_file(stream);
 		g_clear_pointer(&stream->upload, upload_free);
 	}
 }
@@ -65,7 +65,7 @@ void spill_finish(struct spill *spill)
 void spill_clear(struct spill *spill)
 {
 	for (struct spilled_stream *stream = spill->streams; stream < spill->streams + 2; stream++) {
-		give_up(stream);
+		abandon_file(stream);
 		if (stream->head)
 			g_string_free(stream->head, TRUE);
 	}
@@ -74,7 +74,7 @@ void spill_clear(struct spill *spill)
 char *spill_save(const struct sandbox_use *use, const char *extension, GBytes *content)
 {
 	struct error error;
-	g_autofree char *path = make_room(&use->view, extension);
+	g_autofree char *path = prune_and_name_file(&use->view, extension);
 	return files_write(&use->view, path, FILES_DEFAULT_MODE, content, NULL, &error) < 0
 		       ? NULL
 		       : g_steal_pointer(&path);

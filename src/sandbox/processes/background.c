@@ -9,7 +9,7 @@ enum {
 	DESCRIBED_BYTES = 1024 /* of a command or of code */
 };
 
-static void clear(void *pointer)
+static void background_clear(void *pointer)
 {
 	struct background *process = pointer;
 	background_leave_budgets(process);
@@ -23,7 +23,7 @@ static void clear(void *pointer)
 	output_log_clear(&process->log);
 	g_mutex_clear(&process->input_lock);
 	g_mutex_clear(&process->lock);
-	g_cond_clear(&process->progressed);
+	g_cond_clear(&process->state_changed);
 }
 
 struct background *background_ref(struct background *process)
@@ -34,7 +34,7 @@ struct background *background_ref(struct background *process)
 void background_unref(struct background *process)
 {
 	if (process)
-		g_atomic_rc_box_release_full(process, clear);
+		g_atomic_rc_box_release_full(process, background_clear);
 }
 
 static json_t *excerpt(GBytes *source)
@@ -73,7 +73,7 @@ struct background *background_new(const struct run_request *request, const struc
 	process->room_fd = -1;
 	g_mutex_init(&process->input_lock);
 	g_mutex_init(&process->lock);
-	g_cond_init(&process->progressed);
+	g_cond_init(&process->state_changed);
 	return process;
 }
 
@@ -106,7 +106,7 @@ json_t *background_result_to_json(struct background *process)
 	return run_result_to_json(&copy);
 }
 
-static json_t *describe(struct background *process)
+static json_t *status_to_json(struct background *process)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	const struct run_result *result = process->ended ? &process->result : NULL;
@@ -126,7 +126,7 @@ static json_t *describe(struct background *process)
 
 json_t *background_to_json(struct background *process, bool with_result)
 {
-	json_t *object = describe(process);
+	json_t *object = status_to_json(process);
 	bool ended = json_is_string(json_object_get(object, "outcome"));
 	if (with_result)
 		json_object_set_new(object, "result",

@@ -118,7 +118,7 @@ static int require_input(struct background *process, struct error *error)
 	return 0;
 }
 
-static void echo(struct background *process, const char *data, size_t size)
+static void echo_to_log(struct background *process, const char *data, size_t size)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	if (process->ended)
@@ -134,7 +134,7 @@ int background_write(struct background *process, const void *data, size_t size, 
 	if (require_input(process, error) < 0)
 		return -1;
 	if (process->echo_input) {
-		echo(process, data, size);
+		echo_to_log(process, data, size);
 		background_enforce_budgets(process);
 	}
 	struct pollfd room = { process->input_fd, POLLOUT };
@@ -161,14 +161,14 @@ int background_close_input(struct background *process, struct error *error)
 	return 0;
 }
 
-static int steer(struct background *process, struct run_control order, struct error *error)
+static int send_run_control(struct background *process, struct run_control control, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	if (process->ended)
 		return fail_ended(process, error);
-	if (order.kind == RUN_CONTROL_RESIZE)
-		process->terminal_size = order.size;
-	if (write(process->run_control_fd, &order, sizeof(order)) < 0)
+	if (control.kind == RUN_CONTROL_RESIZE)
+		process->terminal_size = control.size;
+	if (write(process->run_control_fd, &control, sizeof(control)) < 0)
 		return fail(error, ERROR_BUSY, "process %s has too many signals waiting", process->id);
 	return 0;
 }
@@ -185,24 +185,27 @@ int background_signal(struct background *process, int signal, struct error *erro
 			"process %s is a cell or a shell's command, which takes only SIGHUP, SIGINT, SIGQUIT, "
 			"SIGKILL and SIGTERM, and is cancelled by each",
 			process->id);
-	return steer(process, (struct run_control){ .kind = RUN_CONTROL_SIGNAL, .signal = signal }, error);
+	return send_run_control(process, (struct run_control){ .kind = RUN_CONTROL_SIGNAL, .signal = signal },
+				error);
 }
 
 int background_interrupt(struct background *process, int signal, struct error *error)
 {
-	return steer(process, (struct run_control){ .kind = RUN_CONTROL_INTERRUPT, .signal = signal }, error);
+	return send_run_control(
+		process, (struct run_control){ .kind = RUN_CONTROL_INTERRUPT, .signal = signal }, error);
 }
 
 int background_resize(struct background *process, struct winsize size, struct error *error)
 {
 	if (!process->on_terminal)
 		return fail(error, ERROR_CONFLICT, "process %s has no terminal", process->id);
-	return steer(process, (struct run_control){ .kind = RUN_CONTROL_RESIZE, .size = size }, error);
+	return send_run_control(process, (struct run_control){ .kind = RUN_CONTROL_RESIZE, .size = size },
+				error);
 }
 
 void background_cancel(struct background *process)
 {
 	struct error ignored;
-	steer(process, (struct run_control){ .kind = RUN_CONTROL_CANCEL }, &ignored);
+	send_run_control(process, (struct run_control){ .kind = RUN_CONTROL_CANCEL }, &ignored);
 	background_acknowledge(process, BACKGROUND_END);
 }

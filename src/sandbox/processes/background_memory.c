@@ -16,7 +16,7 @@ enum {
 struct log_budget {
 	size_t limit_bytes;
 	atomic_size_t held_bytes;
-	atomic_size_t stuck_bytes; /* how far the last cut fell short, where little could be dropped */
+	atomic_size_t slack_bytes; /* how far the last cut fell short, where little could be dropped */
 	GMutex lock;
 	GQueue members; /* of struct background */
 };
@@ -64,7 +64,7 @@ void background_join_budgets(struct background *process, struct log_budget *sand
 }
 
 /* Call with the process's lock held. */
-static void set_held(struct background *process, size_t bytes)
+static void set_held_bytes(struct background *process, size_t bytes)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(process->memberships); i++)
 		process->memberships[i].budget->held_bytes += bytes - process->held_bytes;
@@ -80,13 +80,13 @@ void background_leave_budgets(struct background *process)
 		g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&membership->budget->lock);
 		g_queue_unlink(&membership->budget->members, &membership->link);
 	}
-	set_held(process, 0);
+	set_held_bytes(process, 0);
 	log_budget_unref(process->memberships[0].budget);
 }
 
 void background_count_log(struct background *process)
 {
-	set_held(process, process->log.cost_bytes + process->stream_bytes + process->event_bytes);
+	set_held_bytes(process, process->log.cost_bytes + process->stream_bytes + process->event_bytes);
 }
 
 /* Call with the process's lock held. */
@@ -153,32 +153,32 @@ static size_t find_share(const struct log_budget *budget, size_t room_bytes)
 	return SIZE_MAX;
 }
 
-static bool is_passed(struct log_budget *budget, size_t target_bytes)
+static bool is_exceeded(struct log_budget *budget, size_t target_bytes)
 {
-	if (budget->stuck_bytes && budget->held_bytes <= target_bytes)
-		budget->stuck_bytes = 0;
-	return budget->held_bytes > budget->limit_bytes + budget->stuck_bytes;
+	if (budget->slack_bytes && budget->held_bytes <= target_bytes)
+		budget->slack_bytes = 0;
+	return budget->held_bytes > budget->limit_bytes + budget->slack_bytes;
 }
 
-static void enforce(struct log_budget *budget)
+static void enforce_budget(struct log_budget *budget)
 {
 	size_t target_bytes = budget->limit_bytes - budget->limit_bytes / HEADROOM_DIVISOR;
-	if (!is_passed(budget, target_bytes))
+	if (!is_exceeded(budget, target_bytes))
 		return;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&budget->lock);
-	if (!is_passed(budget, target_bytes))
+	if (!is_exceeded(budget, target_bytes))
 		return;
 	size_t share_bytes = find_share(budget, target_bytes);
 	for (const GList *link = budget->members.head; link; link = link->next)
 		cut_to_share(link->data, share_bytes);
 	size_t held_bytes = budget->held_bytes;
-	budget->stuck_bytes = held_bytes > budget->limit_bytes ? held_bytes - target_bytes : 0;
+	budget->slack_bytes = held_bytes > budget->limit_bytes ? held_bytes - target_bytes : 0;
 }
 
 void background_enforce_budgets(struct background *process)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(process->memberships); i++)
-		enforce(process->memberships[i].budget);
+		enforce_budget(process->memberships[i].budget);
 }
 
 void background_copy_result(struct background *process, struct run_result *copy)

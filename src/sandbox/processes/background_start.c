@@ -37,16 +37,16 @@ static void runner_free(struct runner *runner)
 	g_free(runner);
 }
 
-static void take_start(void *user, pid_t pid)
+static void on_start(void *user, pid_t pid)
 {
 	struct background *process = ((struct runner *)user)->process;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	process->pid = pid;
 	process->started = true;
-	g_cond_broadcast(&process->progressed);
+	g_cond_broadcast(&process->state_changed);
 }
 
-static int count_result(void *user)
+static int account_for_result(void *user)
 {
 	struct runner *runner = user;
 	g_mutex_lock(&runner->process->lock);
@@ -56,19 +56,19 @@ static int count_result(void *user)
 	return 0;
 }
 
-static void take_event(void *user, json_t *event G_GNUC_UNUSED)
+static void on_event(void *user, json_t *event G_GNUC_UNUSED)
 {
-	count_result(user);
+	account_for_result(user);
 }
 
-static int take_output(void *user, enum stream stream, const char *bytes, size_t size)
+static int on_output(void *user, enum stream stream, const char *bytes, size_t size)
 {
 	struct background *process = ((struct runner *)user)->process;
 	g_mutex_lock(&process->lock);
 	output_log_add(&process->log, stream, bytes, size);
 	background_wake_waiters(process);
 	g_mutex_unlock(&process->lock);
-	return count_result(user);
+	return account_for_result(user);
 }
 
 static int ask_for_room(void *user)
@@ -82,13 +82,13 @@ static int ask_for_room(void *user)
 	return process->room_fd;
 }
 
-/* Returns whether background_start has returned the process, or will. @refusal may be NULL. */
-static bool take_end(struct background *process, struct run_result *result, const struct error *refusal)
+/* Returns whether background_start has returned the process, or will. @start_error may be NULL. */
+static bool record_end(struct background *process, struct run_result *result, const struct error *start_error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
-	process->refused = refusal && !process->started && !process->announced;
-	if (refusal)
-		process->refusal = *refusal;
+	process->start_failed = start_error && !process->started && !process->announced;
+	if (start_error)
+		process->start_error = *start_error;
 	process->result = *result;
 	process->ended = true;
 	process->ended_us = g_get_real_time();
@@ -100,8 +100,8 @@ static bool take_end(struct background *process, struct run_result *result, cons
 	process->stream_cap_bytes = process->stream_cap_bytes ?: CAPTURE_CAP_BYTES;
 	background_count_result(process, &process->result);
 	background_wake_waiters(process);
-	g_cond_broadcast(&process->progressed);
-	return !process->refused;
+	g_cond_broadcast(&process->state_changed);
+	return !process->start_failed;
 }
 
 static void *run_to_end(void *argument)
@@ -119,7 +119,7 @@ static void *run_to_end(void *argument)
 		failed = true;
 		error_set(&error, ERROR_UNAVAILABLE, "%s", result->hint);
 	}
-	bool known = take_end(process, result, failed ? &error : NULL);
+	bool announced = record_end(process, result, failed ? &error : NULL);
 	background_enforce_budgets(process);
 
 	/* Closing our end releases a writer that is waiting with the lock. */
@@ -128,7 +128,7 @@ static void *run_to_end(void *argument)
 	close_fd(&process->input_fd);
 	g_mutex_unlock(&process->input_lock);
 
-	if (known && runner->on_end)
+	if (announced && runner->on_end)
 		runner->on_end(runner->user, process);
 	runner_free(runner);
 	return NULL;
@@ -167,11 +167,11 @@ static int runner_start(struct runner *runner, const struct background_options *
 	struct winsize size = options->terminal_size;
 	runner->io = (struct run_io){
 		RUN_IO_INIT,
-		.on_start = take_start,
-		.on_output = take_output,
+		.on_start = on_start,
+		.on_output = on_output,
 		.ask_for_room = options->attached ? ask_for_room : NULL,
-		.on_event = take_event,
-		.on_quiet = count_result,
+		.on_event = on_event,
+		.on_quiet = account_for_result,
 		.user = runner,
 		.on_terminal = options->on_terminal,
 		.terminal_size = { .ws_row = size.ws_row ? size.ws_row : 24,
@@ -187,12 +187,12 @@ static int runner_start(struct runner *runner, const struct background_options *
 	    reservation_raise(&process->note_memory, json_footprint(process->note), error) < 0 ||
 	    open_pipe(&runner->io.run_control_fd, &process->run_control_fd, error) < 0 ||
 	    (has_input && open_pipe(&runner->io.input_fd, &process->input_fd, error) < 0) ||
-	    background_enlist(&runner->use, process, error) < 0)
+	    background_table_add(&runner->use, process, error) < 0)
 		return -1;
 
 	GThread *thread = g_thread_try_new("background", run_to_end, runner, NULL);
 	if (!thread) {
-		background_delist(&runner->use, process);
+		background_table_remove(&runner->use, process);
 		return fail(error, ERROR_BUSY, "the server has no room for another thread");
 	}
 	g_thread_unref(thread);
@@ -206,16 +206,16 @@ static int await_start(struct background *process, struct error *error)
 				      : G_MAXINT64;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
 	while (!process->started && !process->ended)
-		if (!g_cond_wait_until(&process->progressed, &process->lock, deadline_us))
+		if (!g_cond_wait_until(&process->state_changed, &process->lock, deadline_us))
 			break;
-	process->announced = !process->refused;
-	if (process->refused)
-		*error = process->refusal;
-	return process->refused ? -1 : 0;
+	process->announced = !process->start_failed;
+	if (process->start_failed)
+		*error = process->start_error;
+	return process->start_failed ? -1 : 0;
 }
 
-static int check(const struct run_request *request, const struct background_options *options,
-		 struct error *error)
+static int check_request(const struct run_request *request, const struct background_options *options,
+			 struct error *error)
 {
 	if (options->on_terminal && (request->context || request->shell))
 		return fail(error, ERROR_INVALID, "`terminal` does not go with `context` or `shell`");
@@ -232,28 +232,28 @@ struct background *background_start(const struct sandbox_use *use, struct run_re
 {
 	static const struct background_options defaults;
 	options = options ? options : &defaults;
-	cleanup_request struct run_request taken = *request;
+	cleanup_request struct run_request owned = *request;
 	*request = (struct run_request)RUN_REQUEST_INIT;
-	taken.background = true;
-	if (check(&taken, options, error) < 0)
+	owned.background = true;
+	if (check_request(&owned, options, error) < 0)
 		return NULL;
 	/* To its own thread, it is a run like any other. */
-	taken.timeout_ms = run_request_timeout_ms(&taken);
-	taken.background = false;
+	owned.timeout_ms = run_request_timeout_ms(&owned);
+	owned.background = false;
 
-	g_autoptr(background_t) process = background_new(&taken, options);
+	g_autoptr(background_t) process = background_new(&owned, options);
 	struct runner *runner = g_new(struct runner, 1);
 	*runner = (struct runner){
-		background_ref(process),   sandbox_use_copy(use),     taken,
+		background_ref(process),   sandbox_use_copy(use),     owned,
 		.result = RUN_RESULT_INIT, .on_end = options->on_end, .user = options->user
 	};
-	taken = (struct run_request)RUN_REQUEST_INIT;
+	owned = (struct run_request)RUN_REQUEST_INIT;
 	if (runner_start(runner, options, error) < 0) {
 		runner_free(runner);
 		return NULL;
 	}
 	if (await_start(process, error) < 0) {
-		background_delist(use, process);
+		background_table_remove(use, process);
 		return NULL;
 	}
 	return g_steal_pointer(&process);

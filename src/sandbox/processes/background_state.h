@@ -38,13 +38,13 @@ struct background {
 	int input_fd;
 
 	GMutex lock; /* for all that follows */
-	GCond progressed;
+	GCond state_changed;
 	int run_control_fd;
 	pid_t pid;
 	struct winsize terminal_size;
 	bool started, announced, ended;
-	bool refused; /* no code ran, and @refusal says why */
-	struct error refusal;
+	bool start_failed; /* no code ran, and @start_error says why */
+	struct error start_error;
 	int64_t ended_us;
 	struct run_result result;
 	struct output_log log;
@@ -94,5 +94,5 @@ void background_wake_waiters(const struct background *process);
 /* background_table.c */
 
 /* Gives the process an id and lists it. Fails with ERROR_BUSY if the list is full of running ones. */
-int background_enlist(const struct sandbox_use *use, struct background *process, struct error *error);
-void background_delist(const struct sandbox_use *use, struct background *process);
+int background_table_add(const struct sandbox_use *use, struct background *process, struct error *error);
+void background_table_remove(const struct sandbox_use *use, struct background *process);

@@ -27,9 +27,9 @@ static void *table_create(void)
 	return table;
 }
 
-static void table_free(void *resident)
+static void table_free(void *data)
 {
-	struct table *table = resident;
+	struct table *table = data;
 	g_ptr_array_unref(table->processes);
 	log_budget_unref(table->budget);
 	g_mutex_clear(&table->lock);
@@ -54,7 +54,7 @@ static bool reap_oldest(struct table *table)
 	return oldest && g_ptr_array_remove(table->processes, oldest);
 }
 
-int background_enlist(const struct sandbox_use *use, struct background *process, struct error *error)
+int background_table_add(const struct sandbox_use *use, struct background *process, struct error *error)
 {
 	struct table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
@@ -69,7 +69,7 @@ int background_enlist(const struct sandbox_use *use, struct background *process,
 	return 0;
 }
 
-void background_delist(const struct sandbox_use *use, struct background *process)
+void background_table_remove(const struct sandbox_use *use, struct background *process)
 {
 	struct table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
@@ -104,5 +104,5 @@ void background_remove(const struct sandbox_use *use, struct background *process
 	struct error ignored;
 	background_cancel(process);
 	background_wait(process, BACKGROUND_END, -1, deadline_after_ms(REMOVE_TIMEOUT_MS), &ignored);
-	background_delist(use, process);
+	background_table_remove(use, process);
 }
