@@ -1,6 +1,6 @@
 /*
- * The dashboard's own files. They hold no data, so they need no key: the page asks for one, and calls the
- * API.
+ * Serves the dashboard's static files. They hold no data, so they need no key: the page asks the user for
+ * one, and calls the REST API with it.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * Daytona's schema takes only numbers for coordinates and only text for a bar's value, and one misfit fails
- * the whole call. So a date becomes seconds since 1970, and a category its position.
+ * Converts the engine's charts to Daytona's. Its schema takes only numbers for coordinates and only text for
+ * a bar's value, and one wrong type fails the whole call. So a date becomes seconds since 1970, and a
+ * category its position.
  */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
@@ -28,7 +29,7 @@ static void axis_clear(struct axis *axis)
 	json_decref(axis->positions);
 }
 
-/* NULL for a gap. */
+/* @value as a number on @axis; or NULL if it has none, as in a gap in the data. */
 static json_t *coordinate(const struct axis *axis, json_t *value)
 {
 	const char *text = json_string_value(value);

@@ -7,10 +7,10 @@
 #define DAYTONA_PREFIX "/api"
 #define DAYTONA_TOOLBOX DAYTONA_PREFIX "/toolbox"
 #define DAYTONA_LANGUAGE_LABEL "code-toolbox-language"
-#define DAYTONA_DEFAULT_SNAPSHOT "default" /* also as an image: the one that the server uses unless told */
+#define DAYTONA_DEFAULT_SNAPSHOT "default" /* as an image's name, the server's default image */
 #define DAYTONA_ORGANIZATION "sandlot"
 
-/* A sandbox's annotations that are this door's. */
+/* The keys that this door keeps in a sandbox's `annotations`. */
 #define ANNOTATION_ARCHIVED "daytona.archived"
 #define ANNOTATION_ARCHIVE_MINUTES "daytona.auto_archive_interval"
 #define ANNOTATION_KEY_SALT "daytona.signing_salt"
@@ -37,10 +37,10 @@ int daytona_read_body(struct http_call *call, const struct field *fields, void *
  */
 json_t *daytona_read_named(struct http_call *call, char **name, struct error *error);
 
-/* For a field that tells us nothing. */
+/* For a field that is accepted and has no effect. */
 field_reader daytona_ignore_field;
 
-/* A query parameter that must be there; or NULL. */
+/* Returns the query parameter @name; or NULL, with @error set, if it is absent or empty. */
 const char *daytona_required_query(const struct http_call *call, const char *name, struct error *error);
 
 /* Fails, naming the field, unless @value was given. */
@@ -57,10 +57,10 @@ int daytona_reply_error(struct http_call *call, int status, const char *code, st
 /* Sets @error to say that Sandlot has no @feature. Returns -1. */
 int daytona_unsupported(const char *feature, struct error *error);
 
-/* As a shell would give it; -1 if the code never ran. */
+/* The exit code as a shell would report it; -1 if the code never ran. */
 int daytona_exit_code(const struct run_result *result);
 
-/* The one user that a sandbox runs as. Daytona's usual name for it stands for any but root. */
+/* Whether @name is the one user that the sandbox runs as. "daytona" stands for any user but root. */
 bool daytona_is_user(const struct box_view *view, const char *name);
 
 /* sandboxes.c: a new sandbox, from Daytona's fields for one. @name may be NULL. */
@@ -74,17 +74,20 @@ json_t *daytona_find_snapshot(const struct http_call *call, const char *name, st
 int daytona_fetch_image(const struct http_call *call, const char *name, struct error *error);
 char *daytona_build_image(const struct http_call *call, const char *dockerfile, struct error *error);
 
-/* The user of @image, which is NULL for the host's. */
+/* The name of the user that @image runs as. @image is NULL for the host root. */
 json_t *daytona_image_user(const struct http_call *call, const char *image);
 
-/* The image that a new sandbox's fields name, which the caller frees; NULL for the host's. */
+/* The image that a new sandbox's fields name, which the caller frees; NULL if they name none. */
 char *daytona_requested_image(const json_t *given);
 
 /* describe.c: a sandbox as Daytona shows it. */
 json_t *daytona_describe(const struct http_call *call, struct sandbox *sandbox);
+
+/* The base URL of the routes that work inside a sandbox, which Daytona calls the toolbox. The caller frees
+ * it. */
 char *daytona_toolbox_url(const struct http_call *call);
 
-/* The rules that are host names, or else those that are addresses, with commas between; NULL for none. */
+/* The spec's allow rules for host names if @of_names, else for addresses, joined by commas; NULL for none. */
 json_t *daytona_allow_list(const struct sandbox_spec *spec, bool of_names);
 
 /*
@@ -97,12 +100,12 @@ int daytona_translate(const struct http_call *call, json_t *given, const struct 
 /* Sets one of a sandbox's annotations, taking over @value. */
 int daytona_annotate(struct sandbox *sandbox, const char *name, json_t *value, struct error *error);
 
-/* charts.c: from the engine's array of charts, which may be NULL. */
+/* charts.c: Daytona's form of the engine's array of charts, which may be NULL. */
 json_t *daytona_charts(const json_t *charts);
 
-/* files.c: the code that narrows a file's error, or NULL. */
+/* files.c: Daytona's error code for a failed file operation, or NULL if it has none. */
 const char *daytona_file_error_code(const struct error *error);
 
-/* signing.c: admits a request that has no key, by what its address carries. Fails with 401. */
+/* signing.c: admits a request that has no key, by the signature or token in its URL. Fails with 401. */
 bool daytona_is_signed(const struct http_call *call);
 http_handler daytona_admit_signed;

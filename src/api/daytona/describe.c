@@ -1,3 +1,4 @@
+/* A sandbox as Daytona's API describes it. */
 #include "api/daytona/daytona.h"
 #include "server/serving.h"
 #include "util/tokens.h"

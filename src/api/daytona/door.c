@@ -1,3 +1,4 @@
+/* The Daytona door's table of routes, and its answer to those that Sandlot lacks. */
 #include "api/daytona/door.h"
 
 #include "api/daytona/daytona.h"
@@ -9,7 +10,7 @@
 #define SESSION TOOLBOX "/process/session/{session}"
 #define TERMINAL TOOLBOX "/process/pty/{terminal}"
 
-/* By a part of the path. */
+/* Names the missing feature in the refusal, by a part of the request's path. */
 static const struct {
 	const char *segment, *feature;
 } unsupported_features[] = {

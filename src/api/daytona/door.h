@@ -4,4 +4,4 @@
 #include "http/http.h"
 
 extern const struct http_door daytona_door;
-extern const struct http_door daytona_events_door; /* whose clients give their key once connected */
+extern const struct http_door daytona_events_door; /* its clients send their key after they connect */

@@ -1,7 +1,7 @@
 /*
- * The SDKs' event socket: Socket.IO over Engine.IO 4. A client that is turned away redials for ever, so it is
- * let in. No event is sent, as each reply waits for its change; subscriptions are declined, so that a client
- * which awaits somebody else's change polls for it.
+ * The SDKs' event socket: Socket.IO over Engine.IO 4. A client that is refused reconnects for ever, so it is
+ * accepted. No event is ever sent, since each HTTP reply waits until its change is complete. Subscriptions
+ * are declined, so that a client which waits for another client's change polls instead.
  */
 #include "api/daytona/daytona.h"
 #include "base/clock.h"
@@ -16,7 +16,7 @@ enum {
 	PING_INTERVAL_MS = 25000,
 	PING_TIMEOUT_MS = 20000,
 	MESSAGE_BYTES = 64 << 10,
-	CREDENTIAL_VALUES = 64, /* anybody may send them */
+	CREDENTIAL_VALUES = 64, /* the most JSON values parsed before the key is checked */
 	SID_DIGITS = 20,
 };
 
@@ -64,7 +64,7 @@ static int decline_event(struct websocket *socket, const char *packet, struct er
 			   packet + strlen(EVENT));
 }
 
-/* Returns 1 if the client said anything in the time, if only the pong for the last ping. */
+/* Returns 1 if the client sent anything in that time, even just the pong for the last ping; else 0, or -1. */
 static int receive_for(struct websocket *socket, int64_t duration_ms, struct error *error)
 {
 	int64_t deadline_us = deadline_after_ms(duration_ms);

@@ -63,7 +63,7 @@ static json_t *describe_match(const struct file_entry *entry)
 			 "content", text_or_null(entry->text ?: ""));
 }
 
-/* The SDKs have no way to tell of a list cut short, so that is an error. */
+/* The SDKs cannot report that a list was cut short, so that is an error. */
 static json_t *search(struct http_call *call, struct file_query query,
 		      json_t *(*describe)(const struct file_entry *), struct error *error)
 {

@@ -1,4 +1,7 @@
-/* Git. A request is a JSON body, or for a GET its query; the row of its method and path says what it asks. */
+/*
+ * The git routes. The arguments are a JSON body, or the query of a GET. The method and path select a row of
+ * `actions`.
+ */
 #include "sandbox/git/git.h"
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"

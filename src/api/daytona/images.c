@@ -1,4 +1,7 @@
-/* Daytona pulls or builds an image as a sandbox asks for it. Here, only a caller with the right to may. */
+/*
+ * Pulling or building an image when a new sandbox asks for it, as Daytona does. Here the caller needs the
+ * image rights for that.
+ */
 #include "api/daytona/daytona.h"
 #include "base/layout.h"
 #include "images/import/inbox.h"
@@ -42,7 +45,10 @@ int daytona_fetch_image(const struct http_call *call, const char *name, struct e
 	return image ? 0 : -1;
 }
 
-/* An image's name comes as a Dockerfile of one line. */
+/*
+ * The SDKs send an image's name as a Dockerfile with only a FROM line. Returns that name, or NULL for any
+ * other Dockerfile.
+ */
 static char *image_if_only_from(const char *dockerfile)
 {
 	static const char pattern[] = "\\A\\x{feff}?(?:\\s|#.*+)*+FROM[ \\t]+(\\S++)(?:\\s|#.*+)*+\\z";

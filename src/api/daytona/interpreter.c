@@ -44,7 +44,7 @@ static int send_held(struct cell_client *client, enum stream stream, size_t size
 	return status;
 }
 
-/* Clients ping, and give up unless they are answered. */
+/* Clients ping, and disconnect unless they are answered. Receiving sends the answers. */
 static int answer_pings(void *user)
 {
 	struct cell_client *client = user;
@@ -73,7 +73,7 @@ static json_t *error_frame(const struct run_result *result)
 	return frame;
 }
 
-/* The protocol has no place but stderr for what Sandlot itself must tell. @notice may be NULL. */
+/* The protocol has no place but stderr for Sandlot's own notices. @notice may be NULL. */
 static void send_notice(struct websocket *socket, const char *notice)
 {
 	g_autofree char *line = notice ? g_strconcat("sandlot: ", notice, "\n", NULL) : NULL;

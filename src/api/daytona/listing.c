@@ -1,6 +1,6 @@
 /*
- * Listing sandboxes, by filtering and sorting them as they are shown. A cursor holds the last item's place in
- * the order, so deleting sandboxes while paging skips none.
+ * Listing sandboxes. Filters and sorting work on Daytona's JSON descriptions. A cursor holds the last item's
+ * sort key and id, so deleting sandboxes while paging skips none.
  */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"

@@ -48,5 +48,5 @@ http_handler daytona_open_terminal, daytona_join_terminal, daytona_create_termin
 /* transfer.c */
 http_handler daytona_upload_many, daytona_upload, daytona_download, daytona_download_many;
 
-/* steering.c */
+/* routing.c */
 extern const struct http_route daytona_routing[];

@@ -4,7 +4,7 @@
 
 #define API DAYTONA_PREFIX
 
-/* The default one is on every server. */
+/* The default snapshot is on every server, so it ties a request to none. */
 static struct holding snapshot_named(const char *name)
 {
 	return (struct holding){ HOLDING_SNAPSHOT,

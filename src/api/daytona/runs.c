@@ -1,4 +1,4 @@
-/* Commands and code, each in a fresh process, with both streams as one text. */
+/* Running a command or code in a new process, and replying with both streams as one text. */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "sandbox/runs/runs.h"
@@ -37,7 +37,7 @@ static void whole_output_clear(struct whole_output *output)
 		g_string_free(g_steal_pointer(&output->text), TRUE);
 }
 
-/* Programs parse what comes back, so more of it is kept whole than a result holds. */
+/* Clients parse this output, so it is kept whole up to a larger size than a run's result allows. */
 static int collect_output(void *user, enum stream stream G_GNUC_UNUSED, const char *bytes, size_t size)
 {
 	struct whole_output *output = user;

@@ -1,4 +1,7 @@
-/* A sandbox's life and settings. Each reply waits for the change to be whole, so that no SDK has to poll. */
+/*
+ * Creating, starting, stopping and changing a sandbox. Each reply waits until the change is complete, so that
+ * no SDK has to poll.
+ */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "base/layout.h"
@@ -130,7 +133,9 @@ int daytona_get_toolbox_url(struct http_call *call, struct error *error)
 	return sandbox ? http_reply_json(call, 200, json_pack("{ss}", "url", url), error) : -1;
 }
 
-/* Takes over @given, which is NULL after a failure. Returns the view afterwards, or NULL. */
+/*
+ * Takes over @given, which is NULL after an earlier failure. Returns the sandbox's new description, or NULL.
+ */
 static json_t *apply_settings(struct http_call *call, json_t *given, struct error *error)
 {
 	g_autoptr(json_t) owned = given;

@@ -1,4 +1,4 @@
-/* A session is a persistent shell, and its commands are the background processes that ran in that shell. */
+/* Daytona's sessions. A session is a persistent shell, and each of its commands is a background process. */
 #include "api/daytona/daytona.h"
 #include "base/clock.h"
 #include "http/websocket.h"
@@ -34,7 +34,7 @@ static json_t *describe_session(const struct sandbox_use *use, const char *sessi
 	return json_pack("{ss so}", "sessionId", session, "commands", commands);
 }
 
-/* Returns the path's {session}, or NULL if there is no such. */
+/* Begins a use of the sandbox. Returns the path's {session}, or NULL if the sandbox has no such shell. */
 static const char *use_sandbox_for_session(struct http_call *call, struct sandbox_use *use,
 					   struct error *error)
 {
@@ -180,7 +180,7 @@ int daytona_get_command(struct http_call *call, struct error *error)
 	return process ? http_reply_json(call, 200, describe_command(process), error) : -1;
 }
 
-/* Three bytes of 1 lead stdout, and three of 2 stderr. */
+/* Each frame starts with a marker for its stream: three bytes of 1 for stdout, or of 2 for stderr. */
 static int send_marked(void *socket, struct log_page *page, struct error *error)
 {
 	log_page_mark_gap(page, "\n");

@@ -1,4 +1,4 @@
-/* From the fields of Daytona's sandboxes to the engine's, which then checks them. */
+/* Translates the fields of Daytona's sandboxes to the engine's, which the engine then checks. */
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
 #include "base/layout.h"
@@ -20,8 +20,8 @@ typedef int translator(const struct setting *setting, json_t *value, const struc
 struct setting {
 	const char *name;
 	translator *translate;
-	const char *our_name;
-	int scale;
+	const char *our_name; /* usually the engine's field or the annotation that it sets */
+	int scale;            /* our units in one of Daytona's */
 };
 
 static int set_change(const struct translation *translation, const char *name, json_t *value)
@@ -82,7 +82,7 @@ static int refuse_unless_empty(const struct setting *setting, json_t *value,
 	return asks ? daytona_unsupported(feature, error) : 0;
 }
 
-/* It sets nothing: daytona_new_sandbox holds a new sandbox to it. */
+/* Checks only the type. daytona_new_sandbox compares the name with the sandbox's user once that is known. */
 static int check_user_field(const struct setting *setting, json_t *value,
 			    const struct translation *translation G_GNUC_UNUSED, struct error *error)
 {
@@ -167,7 +167,7 @@ static int translate_dockerfile(const struct setting *setting, json_t *value,
 	return name ? translate_image(setting, named, translation, error) : -1;
 }
 
-/* A mount point cannot lie beyond a link. */
+/* Daytona's home folder is a link to ours, and a mount point's path cannot pass through a link. */
 static json_t *mount_point(json_t *path)
 {
 	const char *text = json_string_value(path) ?: "";
@@ -271,7 +271,7 @@ static const struct setting settings[] = {
 	{ "volumes", translate_volumes, "volumes" },
 	{ "user", check_user_field },
 
-	/* A sandbox is never queued for long, and is never evicted. */
+	/* Accepted and ignored: a sandbox is never queued for long, and is never evicted. */
 	{ "queueTimeout", translate_as_is },
 	{ "spot", translate_as_is },
 };
@@ -295,8 +295,8 @@ int daytona_translate(const struct http_call *call, json_t *given, const struct 
 	json_t *value;
 	json_object_foreach(given, name, value) {
 		/*
-		 * Such as a GPU, a proxy or a secret. Even one that we have never heard of may be a
-		 * restriction.
+		 * A field that is not in the table, such as a GPU, a proxy or a secret, is refused unless it
+		 * is empty. Even one that we have never heard of may be a restriction.
 		 */
 		const struct setting unknown = { name, refuse_unless_empty },
 				     *setting = setting_named(name) ?: &unknown;

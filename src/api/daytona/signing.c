@@ -1,4 +1,4 @@
-/* Addresses that work without the API key: previews, signed file URLs, and WebSockets opened by a browser. */
+/* URLs that work without the API key: previews, signed file URLs, and WebSockets opened by a browser. */
 #include <inttypes.h>
 
 #include "api/daytona/daytona.h"
@@ -101,7 +101,10 @@ static char *signature_of(const char *key, const char *method, const char *path,
 	return g_strdup_printf("v1_%.*s", (int)strcspn(encoded, "="), encoded);
 }
 
-/* A signature names no route, so without this one for a download would also list or search a folder. */
+/*
+ * A signature does not cover the route. Without this check, a signature for a download could also list or
+ * search a folder.
+ */
 static bool is_route(const struct http_call *call, struct sandbox *sandbox, const char *rest)
 {
 	g_autofree char *start = g_strconcat(DAYTONA_TOOLBOX "/", sandbox_id(sandbox), rest, NULL);
@@ -122,7 +125,10 @@ static bool has_file_signature(const struct http_call *call, struct sandbox *san
 	return tokens_match(http_query(call, "signature"), expected);
 }
 
-/* Only this one port's own token: one that opens every port is handed to visitors. */
+/*
+ * Accepts only the toolbox port's own token, because the token for every port is given to a preview's
+ * visitors.
+ */
 static bool has_socket_token(const struct http_call *call, struct sandbox *sandbox)
 {
 	g_autofree char *expected =

@@ -1,4 +1,4 @@
-/* Snapshots, which to Daytona are also what images are used by, and volumes. */
+/* Snapshots, forks and volumes. Daytona's clients also use an image by making a snapshot of it. */
 #include "sandbox/snapshots/snapshots.h"
 
 #include "api/daytona/daytona.h"
@@ -11,7 +11,10 @@ enum {
 	DEFAULT_PAGE_SIZE = 100
 };
 
-/* The host's image with the server's limits, in the engine's shape. */
+/*
+ * The default snapshot, which is not stored: the server's default settings, in the form that
+ * snapshot_describe returns.
+ */
 static json_t *default_snapshot(struct registry *registry)
 {
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
@@ -112,7 +115,7 @@ int daytona_delete_snapshot(struct http_call *call, struct error *error)
 	return http_reply(call, 200, NULL, NULL, 0);
 }
 
-/* One from an image is that of a sandbox which nothing has run in. */
+/* Makes a snapshot from an image, by way of a temporary sandbox in which nothing runs. */
 int daytona_snapshot_image(struct http_call *call, struct error *error)
 {
 	g_autofree char *name = NULL;

@@ -144,7 +144,10 @@ static int follow(struct websocket *socket, struct background *process, uint64_t
 	return background_follow(process, &params, error);
 }
 
-/* @process is NULL after a failure, which the SDKs can show only if it comes over the socket. */
+/*
+ * Connects a WebSocket to the terminal until either ends. @process is NULL after a failure, which the SDKs
+ * can show only if it comes over the socket.
+ */
 static int serve_socket(struct http_call *call, struct background *process, uint64_t offset,
 			struct error *error)
 {
@@ -176,7 +179,10 @@ static int serve_socket(struct http_call *call, struct background *process, uint
 	return 0;
 }
 
-/* As JSON in unpadded base64url, since a subprotocol's name is the one thing that a browser can send. */
+/*
+ * The variables come as JSON in unpadded base64url, in a subprotocol's name, since a browser can set no other
+ * header on a WebSocket.
+ */
 static json_t *offered_envs(const struct http_call *call)
 {
 	g_auto(GStrv) protocols = websocket_offered_protocols(call);

@@ -19,7 +19,7 @@ static int write_piece(void *upload, const void *data, size_t size, struct error
 	return upload_write(upload, data, size, error);
 }
 
-/* From the reader's current part, or without one from the whole body. */
+/* Writes the file from @reader's current part, or from the whole body if @reader is NULL. */
 static int store_file(struct http_call *call, struct multipart *reader, const struct box_view *view,
 		      const char *path, struct file_entry *entry, struct error *error)
 {
@@ -136,7 +136,10 @@ int daytona_download(struct http_call *call, struct error *error)
 	return api_reply_file(call, &use.view, path, error);
 }
 
-/* The SDKs match a part to its request by the whole path, which one reads from each of the two parameters. */
+/*
+ * The SDKs match a part to its request by the whole path. Some read that from `filename` and some from
+ * `filename*`.
+ */
 static GString *part_head(const char *boundary, const char *name, const char *path)
 {
 	GString *head = g_string_new(NULL);

@@ -1,4 +1,4 @@
-/* Who may call what: the API key, a sandbox's two tokens, and signed addresses of files. */
+/* Who may call what: the API key, a sandbox's two tokens, and signed file URLs. */
 #include <string.h>
 
 #include "api/e2b/e2b.h"
@@ -54,7 +54,7 @@ static bool is_signed_by(const struct http_call *call, const char *id)
 	return tokens_match(http_query(call, "signature"), expected);
 }
 
-/* A signed address does not name its sandbox, so each is tried. */
+/* A signed URL does not name its sandbox, so the signature is checked against each. */
 static int admit_signature(struct http_call *call, struct error *error)
 {
 	int64_t expires_s = INT64_MAX;
@@ -107,7 +107,7 @@ static int admit_header(struct http_call *call, struct error *error)
 	return 0;
 }
 
-/* A call that asks for another user is refused rather than run as ours. */
+/* A call that asks to run as another user is refused, rather than run as the sandbox's user. */
 static int check_user(struct http_call *call, const struct box_view *view, struct error *error)
 {
 	static const char scheme[] = "Basic ";

@@ -3,10 +3,15 @@
 #include "sandbox/core/volumes.h"
 #include "util/tokens.h"
 
-/* The SDKs choose what to send by this. It is the first that has all which the door does. */
+/*
+ * The SDKs choose what to send by this version. It is the earliest with every feature that this door
+ * supports.
+ */
 #define DAEMON_VERSION "0.6.4"
 
-/* E2B's sandboxes always have an end. For one that has none, this is the start of the year 9999. */
+/*
+ * E2B's sandboxes always have an end time. One that never expires reports this: the start of the year 9999.
+ */
 #define NEVER_US (INT64_C(253370764800) * G_USEC_PER_SEC)
 
 static json_t *creation_setting(const struct sandbox_spec *spec, const char *key)

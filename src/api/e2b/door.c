@@ -1,3 +1,4 @@
+/* The tables of routes for E2B's three services. */
 #include "api/e2b/door.h"
 
 #include "api/e2b/e2b.h"

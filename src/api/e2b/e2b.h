@@ -23,10 +23,10 @@ enum {
 json_t *e2b_error_to_json(int status, const struct error *error);
 void e2b_reply_error(struct http_call *call, int status, const struct error *error);
 
-/* The same, but if the admitted sandbox has gone, the reply says that instead. */
+/* As e2b_reply_error, but if the call's sandbox has gone, the reply says that instead. */
 void e2b_reply_sandbox_error(struct http_call *call, int status, const struct error *error);
 
-/* As fields_read, but a key that @fields lacks is passed over, as protobuf's JSON has it. */
+/* As fields_read, but a key that @fields lacks is ignored, as in protobuf's JSON. */
 int e2b_read(const json_t *object, const struct field *fields, void *base, struct error *error);
 int e2b_read_body(struct http_call *call, const struct field *fields, void *base, struct error *error);
 
@@ -39,25 +39,34 @@ char **e2b_mark_environment(char **variables, const struct sandbox *sandbox);
 
 /* access.c */
 
-/* The caller frees each. The first opens the daemon and the interpreter, the second ports and contexts. */
+/*
+ * The caller frees each. The access token admits calls to the daemon and the interpreter; the traffic token,
+ * to ports and /contexts.
+ */
 char *e2b_access_token(const struct http_call *call, const char *id);
 char *e2b_traffic_token(const struct http_call *call, const char *id);
 
 /* In the control plane: the caller's sandbox that the path's {id} names, for `cleanup_sandbox`; or NULL. */
 struct sandbox *e2b_named_sandbox(struct http_call *call, struct error *error);
 
-/* Elsewhere: the one that was admitted, which lives as long as the call. */
+/* In the daemon and the interpreter: the sandbox that the call was admitted to, valid for the whole call. */
 struct sandbox *e2b_sandbox(const struct http_call *call);
 
-/* Begins a visit to it, for `cleanup_sandbox_use`, unless the call asks to be made as some other user. */
+/* Begins a use of that sandbox, for `cleanup_sandbox_use`. Fails if the call asks to run as another user. */
 int e2b_use_sandbox(struct http_call *call, struct sandbox_use *use, struct error *error);
 
-/* Killed, expired or paused. A stream must then break off, which has the SDK ask for the sandbox's health. */
+/*
+ * Whether the call's sandbox is killed, expired or paused. A stream must then break off, which makes the SDK
+ * ask for the sandbox's health.
+ */
 bool e2b_sandbox_has_gone(const struct http_call *call);
 
 /* settings.c */
 
-/* Reads seconds into int64_t milliseconds, for a `lifetime`. E2B's 0 is at once, where ours is never. */
+/*
+ * Reads seconds into int64_t milliseconds, for a `lifetime`. To E2B 0 means at once, but to us it means
+ * never, so it becomes 1 ms.
+ */
 field_reader e2b_read_timeout;
 
 int e2b_read_new_sandbox(json_t *body, struct registry *registry, uint64_t tenant, struct sandbox_spec *spec,
@@ -70,14 +79,17 @@ json_t *e2b_read_network_update(json_t *body, struct registry *registry, struct 
 
 /* describe.c */
 
-/* What a sandbox was asked for with, in E2B's words, is under E2B_ANNOTATION in its `annotations`. */
+/*
+ * The template's name. The settings that E2B's client gave at creation are kept under E2B_ANNOTATION in the
+ * spec's `annotations`.
+ */
 const char *e2b_template_of(const struct sandbox_spec *spec);
 
-/* As a list has it. */
+/* A sandbox as an item of E2B's list. */
 json_t *e2b_describe(const struct http_call *call, const struct sandbox *sandbox,
 		     const struct sandbox_status *status);
 
-/* The same, with its domain and tokens. */
+/* As e2b_describe, with the sandbox's domain, tokens, network and volumes. */
 json_t *e2b_describe_in_full(const struct http_call *call, struct sandbox *sandbox);
 
 /* listing.c. @next is the following page's token, or 0. */
@@ -88,7 +100,8 @@ int e2b_reply_page(struct http_call *call, json_t *items, int64_t next, struct e
 json_t *e2b_entry_to_json(const struct box_view *view, const struct file_entry *entry);
 
 /*
- * An upload's metadata is kept in extended attributes that begin so, as programs in E2B's sandboxes expect.
+ * An upload's metadata is kept in extended attributes with this prefix, as programs in E2B's sandboxes
+ * expect.
  */
 #define E2B_ATTRIBUTES USER_ATTRIBUTES "e2b."
 

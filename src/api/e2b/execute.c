@@ -9,8 +9,8 @@
 #include "util/tokens.h"
 
 /*
- * Callers take each message for whole lines, as Jupyter sends them, but print() writes its newline apart. So
- * an unfinished line is held for a moment.
+ * Clients expect each message to hold whole lines, as Jupyter's do, but print() writes its newline
+ * separately. So an unfinished line is held back for a moment.
  */
 enum {
 	HOLD_MS = 100,
@@ -105,7 +105,7 @@ static void on_event(void *user, json_t *event)
 	send_line(user, line);
 }
 
-/* The first also begins the reply of a cell that waits for its turn. */
+/* The first keepalive also begins the reply, if the cell is still queued behind another. */
 static int on_quiet(void *user)
 {
 	struct execution *execution = user;
@@ -161,7 +161,7 @@ static int read_request(struct http_call *call, struct run_request *request, str
 
 int e2b_execute(struct http_call *call, struct error *error)
 {
-	/* It has no timeout: the client keeps that. */
+	/* The run has no timeout: the client enforces its own, by hanging up. */
 	cleanup_request struct run_request request = { .door = DOOR_E2B, .skip_file_list = true };
 	if (read_request(call, &request, error) < 0)
 		return -1;

@@ -1,4 +1,7 @@
-/* The daemon's calls on names. Relative paths start at the sandbox's `workdir`, which is its home. */
+/*
+ * The daemon's calls to stat, list, move and remove files and make folders. Relative paths start at the
+ * sandbox's `workdir`, which is its home.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -19,7 +22,7 @@ static json_t *permissions_to_json(uint32_t mode)
 	return json_string(text);
 }
 
-/* On the host's system, what is not the user's is root's. */
+/* Without an image, every file that is not the user's is shown as root's. */
 static char *owner_of(const struct box_view *view, uint32_t uid)
 {
 	if (uid == box_uid(view))
@@ -71,7 +74,7 @@ json_t *e2b_entry_to_json(const struct box_view *view, const struct file_entry *
 	return object;
 }
 
-/* One of these calls, read and admitted. */
+/* The arguments of any of these calls, and what its handler holds until it returns. */
 struct path_request {
 	char *path, *source, *destination;
 	uint32_t depth;

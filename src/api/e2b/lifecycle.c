@@ -1,4 +1,7 @@
-/* A sandbox's life. E2B's `timeout` is our `lifetime`, and its pause without memory is our stop. */
+/*
+ * Creating, connecting to, pausing and killing a sandbox. E2B's `timeout` is our `lifetime`, and its pause
+ * without memory is our stop.
+ */
 #include "api/e2b/e2b.h"
 #include "api/e2b/routes.h"
 #include "base/cleanup.h"
@@ -38,7 +41,7 @@ static int set_lifetime(struct sandbox *sandbox, int64_t lifetime_ms, struct err
 	return sandbox_update(sandbox, changes, error);
 }
 
-/* Without its spec. */
+/* The spec's allocated members are freed, but its plain values can still be read. */
 static struct sandbox_status status_without_spec(struct sandbox *sandbox)
 {
 	struct sandbox_status status = sandbox_status(sandbox);
@@ -76,7 +79,7 @@ static int resume(struct sandbox *sandbox, const json_t *body, bool keep_memory,
 	return sandbox_start(sandbox, error);
 }
 
-/* It never shortens the life of a running sandbox. */
+/* Resumes a paused sandbox. A running one's lifetime may be extended, but is never shortened. */
 int e2b_connect(struct http_call *call, struct error *error)
 {
 	static const struct field fields[] = {

@@ -1,4 +1,4 @@
-/* The list of sandboxes. A page's token is when the last sandbox of the page before was made. */
+/* Listing sandboxes. A page's token is the creation time of the last sandbox on the page before. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -28,7 +28,7 @@ static int send_data(struct http_call *call, struct background *process, enum st
 			error);
 }
 
-/* The protocol has no place but stderr for what Sandlot itself must tell. */
+/* The protocol has no place but stderr for Sandlot's own notices. */
 static int send_notice(struct http_call *call, struct background *process, const char *notice,
 		       struct error *error)
 {
@@ -96,7 +96,10 @@ static int send_end(struct http_call *call, struct background *process, struct e
 	return rpc_send(call, process_event("end", end_to_json(result)), error);
 }
 
-/* The caller that started a process sets its pace, and the process keeps that caller's deadline itself. */
+/*
+ * @is_starter is true for the call that started the process. That call sets the pace of its output, and needs
+ * no deadline here, because its timeout became the process's own.
+ */
 static int send_events(struct http_call *call, struct background *process, uint64_t offset, bool is_starter,
 		       struct error *error)
 {
@@ -187,7 +190,7 @@ int e2b_start_process(struct http_call *call, struct error *error)
 	if (!process)
 		return -1;
 	int status = follow(call, process, 0, true, error);
-	/* It runs on without its reader. */
+	/* Stop pacing the process, so that it runs on without this reader. */
 	background_acknowledge(process, BACKGROUND_END);
 	return status;
 }

@@ -1,4 +1,7 @@
-/* Finding a process, and steering it. The door sees only those that it started, which carry its note. */
+/*
+ * Finding a process, and sending it input and signals. The door sees only the processes that it started,
+ * whose note has a `config`.
+ */
 #include <signal.h>
 #include <string.h>
 
@@ -149,7 +152,7 @@ static int send_signal(struct background *process, const json_t *message, struct
 		return fail(error, ERROR_INVALID, "`signal` must be SIGNAL_SIGTERM or SIGNAL_SIGKILL");
 	if (background_signal(process, SIGKILL, error) < 0)
 		return -1;
-	/* The caller expects it done. */
+	/* E2B's clients expect the process to be gone when the reply comes. */
 	return background_wait(process, BACKGROUND_END, -1, deadline_after_ms(KILL_TIMEOUT_MS), error);
 }
 

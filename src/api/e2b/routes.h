@@ -37,5 +37,5 @@ http_handler e2b_create_context, e2b_list_contexts, e2b_restart_context, e2b_del
 /* execute.c */
 http_handler e2b_execute;
 
-/* steering.c */
+/* routing.c */
 extern const struct http_route e2b_control_routing[], e2b_sandbox_routing[];

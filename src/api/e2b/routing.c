@@ -33,7 +33,7 @@ static int by_header(struct http_call *call, struct error *error)
 	return routing_to_owner(call, http_header(call, E2B_SANDBOX_HEADER), error);
 }
 
-/* A signed address does not name its sandbox. */
+/* A signed URL does not name its sandbox. */
 static int by_signature(struct http_call *call, struct error *error)
 {
 	return (http_query(call, "signature") ? routing_to_admitter : by_header)(call, error);

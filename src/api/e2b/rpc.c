@@ -14,7 +14,10 @@ enum {
 
 static json_t *failure_to_json(int status, const struct error *error)
 {
-	/* Not `unavailable` for a fault of ours: the SDKs read that as the sandbox's timeout. */
+	/*
+	 * Never `unavailable` for a fault of ours: the SDKs take that code to mean that the sandbox timed
+	 * out.
+	 */
 	static const char *const codes[ERROR_KIND_COUNT] = {
 		[ERROR_INTERNAL] = "internal",        [ERROR_INVALID] = "invalid_argument",
 		[ERROR_NOT_FOUND] = "not_found",      [ERROR_CONFLICT] = "failed_precondition",

@@ -19,7 +19,7 @@ int e2b_read_timeout(const struct field *field, json_t *value, void *target, str
 	return 0;
 }
 
-/* For what Sandlot does not have. Asking for none of it is fine. */
+/* For a feature that Sandlot lacks. An empty array or object asks for none of it, and is accepted. */
 static int refuse_unless_empty(const struct field *field, json_t *value, void *target G_GNUC_UNUSED,
 			       struct error *error)
 {
@@ -28,7 +28,7 @@ static int refuse_unless_empty(const struct field *field, json_t *value, void *t
 	return is_empty ? 0 : fail(error, ERROR_INVALID, "Sandlot does not support `%s`", field->name);
 }
 
-/* For what is always so. */
+/* For a feature that is always on in Sandlot. */
 static int refuse_unless_true(const struct field *field, json_t *value, void *target, struct error *error)
 {
 	return json_is_true(value) ? 0 : refuse_unless_empty(field, value, target, error);
@@ -110,7 +110,7 @@ static int apply_egress(const struct egress *egress, struct sandbox_spec *spec, 
 	return 0;
 }
 
-/* What get_info gives back of @network. */
+/* The part of @network that the SDK's get_info reports back. */
 static json_t *reported_network(const json_t *network)
 {
 	json_t *reported = json_object();
@@ -193,9 +193,9 @@ static const struct field spec_fields[] = {
 	{ "cpuCount", read_thousandths, SPEC(limits.cpu_millis), 1, 1024 },
 	{ "memoryMB", read_megabytes, SPEC(limits.memory_bytes), 8, 1 << 24 },
 	{ "autoResume", read_auto_resume, SPEC(auto_resume) },
-	{ "templateID", ignore_field }, /* these two are read apart */
+	{ "templateID", ignore_field }, /* this and the next are read separately */
 	{ "network", ignore_field },
-	{ "secure", ignore_field }, /* every sandbox is */
+	{ "secure", ignore_field }, /* every sandbox needs its token anyway */
 	{ "pausedRetentionSeconds", refuse_unless_empty },
 	{ "volumeMounts", read_mounts, SPEC(volumes) },
 	{ "mcp", refuse_unless_empty },

@@ -1,6 +1,6 @@
 /*
- * Snapshots, forks and metrics. E2B's copies hold memory and ours only files, which each copy's first run
- * says.
+ * Snapshots, forks and metrics. E2B's snapshots and forks include memory. Ours hold only files, and the first
+ * run in a copy has a notice that says so.
  */
 #include "sandbox/snapshots/snapshots.h"
 #include "api/e2b/e2b.h"
@@ -11,7 +11,7 @@
 
 enum {
 	MAX_FORKS = 100,
-	/* Callers pass the time at which they ask as the end of a range. */
+	/* Clients give their own "now" as the end of a range, which is past by the time that it arrives. */
 	METRIC_SLACK_S = 5,
 };
 
@@ -99,7 +99,10 @@ int e2b_fork(struct http_call *call, struct error *error)
 	for (uint32_t i = 0; i < params.count; i++) {
 		struct sandbox *fork = sandbox_fork(source, NULL, changes, error);
 		if (fork) {
-			/* All must hold the same files. The source runs on; this one is at rest. */
+			/*
+			 * Every fork must get the same files. The source may be changing them, so make the
+			 * rest from this idle fork.
+			 */
 			sandbox_unref(source);
 			source = fork;
 		}

@@ -11,7 +11,7 @@
 #define METADATA_HEADER "X-Metadata-"
 
 enum {
-	MAX_FILES = 100000 /* in a form; each has its place in the reply */
+	MAX_FILES = 100000 /* in one form; each takes memory in the reply */
 };
 
 static const char *path_of(const struct http_call *call)
@@ -27,7 +27,7 @@ int e2b_download(struct http_call *call, struct error *error)
 						      : api_reply_file(call, &use.view, path_of(call), error);
 }
 
-/* Returns what was set, or NULL. */
+/* Stores the request's X-Metadata- headers on the upload. Returns them as an object, or NULL. */
 static json_t *set_metadata(const struct http_call *call, struct upload *upload, struct error *error)
 {
 	g_autoptr(json_t) metadata = json_object();

@@ -37,7 +37,7 @@ int route_list_shells(struct http_call *call, struct error *error)
 	return reply_list(call, KIND_SHELL, error);
 }
 
-/* On the one that the path's {context} or {shell} names. */
+/* Applies @action to the context or shell that the path's {context} or {shell} names. */
 static int apply_to_context(struct http_call *call, context_action *action, struct error *error)
 {
 	const char *shell = http_param(call, "shell");

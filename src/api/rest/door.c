@@ -1,3 +1,4 @@
+/* The REST API's table of routes. */
 #include "api/rest/door.h"
 
 #include "api/rest/routes.h"

@@ -16,7 +16,10 @@ static const char *required_query(const struct http_call *call, const char *name
 	return NULL;
 }
 
-/* Begins a visit for a route that must name a path, and returns that. */
+/*
+ * For a route that requires the query parameter `path`: begins a use of the sandbox, and returns the path or
+ * NULL.
+ */
 static const char *use_sandbox_for_path(struct http_call *call, struct sandbox_use *use, struct error *error)
 {
 	const char *path = required_query(call, "path", error);

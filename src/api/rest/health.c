@@ -1,4 +1,4 @@
-/* What monitors ask. */
+/* The routes for monitoring: health, the back ends' state, and Prometheus metrics. */
 #include <inttypes.h>
 
 #include "api/rest/rest.h"
@@ -44,7 +44,7 @@ static void print_backends(GString *text, struct engine *engine)
 {
 	static const struct {
 		const char *name, *help, *field;
-		const char *word; /* which the field has when a gauge is 1 */
+		const char *word; /* if set, the gauge is 1 when the field has this value */
 	} metrics[] = {
 		{ "sandlot_backend_up", "Whether its latest try to make a sandbox worked.", "state", "up" },
 		{ "sandlot_backend_breaker_open", "Whether calls pass it over.", "breaker", "open" },

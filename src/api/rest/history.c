@@ -1,4 +1,4 @@
-/* The latest runs. */
+/* The routes that list and show recent runs. */
 #include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "cluster/cluster.h"

@@ -1,3 +1,4 @@
+/* The routes that list, pull, import, build and remove images. */
 #include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "base/cleanup.h"

@@ -1,3 +1,4 @@
+/* The routes that create, list and revoke API keys. */
 #include "api/rest/rest.h"
 #include "api/rest/routes.h"
 #include "util/json_text.h"

@@ -1,3 +1,4 @@
+/* Serves openapi.json, which is embedded at build time. */
 #include "api/rest/rest.h"
 #include "api/rest/routes.h"
 

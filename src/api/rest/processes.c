@@ -32,7 +32,7 @@ static struct winsize winsize_of(struct terminal_size size)
 	return (struct winsize){ .ws_row = (uint16_t)size.rows, .ws_col = (uint16_t)size.columns };
 }
 
-/* Takes over @data. Its id is the offset to resume from. */
+/* Takes over @data. The event's id is the offset from which a client can resume. */
 static void append_event(GString *events, const char *name, uint64_t next_offset, json_t *data)
 {
 	g_autoptr(json_t) owned = data;
@@ -96,7 +96,7 @@ static int follow(struct http_call *call, struct background *process, uint64_t o
 	return background_follow(process, &params, error) < 0 ? -1 : 0;
 }
 
-/* Follows it from its first byte. Whatever ends that ends the process. */
+/* Streams the process from its first byte, and cancels it when the stream ends for any reason. */
 static int follow_attached(struct http_call *call, struct background *process, struct error *error)
 {
 	bool begun = http_events_begin(call, error) == 0 &&
@@ -168,7 +168,7 @@ int route_list_processes(struct http_call *call, struct error *error)
 	return rest_reply_items(call, items, error);
 }
 
-/* The visit ends here, so that a slow reader does not hold up the sandbox's end. */
+/* The use of the sandbox ends on return, so that a slow reader does not hold up a stop or a delete. */
 static struct background *find_process(struct http_call *call, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
@@ -177,7 +177,7 @@ static struct background *find_process(struct http_call *call, struct error *err
 		       : background_find(&use, http_param(call, "process"), error);
 }
 
-/* For a route that takes no query. */
+/* For a route that takes no query parameters. */
 static struct background *find_process_no_query(struct http_call *call, struct error *error)
 {
 	return rest_allow_query(call, error) < 0 ? NULL : find_process(call, error);
@@ -257,7 +257,7 @@ int route_process_output(struct http_call *call, struct error *error)
 		return -1;
 	if (following && (http_query(call, "limit") || http_query(call, "wait")))
 		return fail(error, ERROR_INVALID, "`limit` and `wait` do not go with `follow`");
-	/* It wins over `offset`, because a browser that reconnects sends its first URL again. */
+	/* The header overrides `offset`, because a browser that reconnects sends its first URL again. */
 	const char *resume = http_header(call, "Last-Event-ID");
 	if (resume && !g_ascii_string_to_unsigned(resume, 10, 0, INT64_MAX, &offset, NULL))
 		return fail(error, ERROR_INVALID, "the Last-Event-ID header must be an offset");

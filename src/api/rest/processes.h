@@ -1,4 +1,4 @@
-/* What the route for runs needs of those for background processes. */
+/* Starting a background process, which both processes.c and runs.c do. */
 #pragma once
 
 #include "api/rest/rest.h"

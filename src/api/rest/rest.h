@@ -1,5 +1,6 @@
 /*
- * What the files of the native API's routes share. Each handler has a row in door.c, and a line in routes.h.
+ * What the REST API's handlers share. Each handler has a row in door.c, a line in routes.h and an operation
+ * in openapi.json.
  */
 #pragma once
 
@@ -18,18 +19,21 @@ extern const struct field rest_name_fields[];
 /* The caller's sandbox that the path's {id} names, for `cleanup_sandbox`; or NULL. */
 struct sandbox *rest_sandbox(struct http_call *call, struct error *error);
 
-/* Begins a visit to that sandbox, for `cleanup_sandbox_use`. */
+/* Begins a use of that sandbox, for `cleanup_sandbox_use`. */
 int rest_use_sandbox(struct http_call *call, struct sandbox_use *use, struct error *error);
 
-/* Whom a run's hint is to advise: a program, or someone at the command line, which calls these routes too. */
+/*
+ * Tells the command-line client, which calls these routes too, from other programs. A run's hint is worded
+ * for the one or the other.
+ */
 enum door rest_door_of(const struct http_call *call);
 
-/* Fails, naming it, on a query parameter that is not among those listed. Every handler calls this. */
+/* Fails on a query parameter that is not among those listed, and names it. Every handler calls this. */
 #define rest_allow_query(call, error, ...)                                                                   \
 	rest_check_query((call), (const char *const[]){ __VA_ARGS__ __VA_OPT__(, ) NULL }, (error))
 int rest_check_query(const struct http_call *call, const char *const *known, struct error *error);
 
-/* Each leaves its target alone if the parameter is absent, and names it if it is malformed. */
+/* Each leaves its target alone if the parameter is absent, and fails if it is malformed. */
 int rest_query_number(const struct http_call *call, const char *name, uint64_t least, uint64_t most,
 		      uint64_t *number, struct error *error);
 int rest_query_boolean(const struct http_call *call, const char *name, bool *value, struct error *error);

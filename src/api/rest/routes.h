@@ -1,4 +1,4 @@
-/* The native API's handlers, by the file that has them. */
+/* The REST API's handlers, by the file that has them. */
 #pragma once
 
 #include "http/http.h"
@@ -49,7 +49,7 @@ http_handler route_create_key, route_list_keys, route_revoke_key;
 /* health.c */
 http_handler route_health, route_list_backends, route_metrics;
 
-/* steering.c */
+/* routing.c */
 http_handler route_list_servers;
 extern const struct http_route rest_routing[];
 

@@ -43,7 +43,7 @@ static int on_output(void *user, enum stream which, const char *bytes, size_t si
 	return send_held(stream, which, text_whole_length(held->str, held->len));
 }
 
-/* The result takes only events of a few known types, so the name is not the code's to choose. */
+/* The result accepts only a few known types of event, so sandboxed code cannot choose this event's name. */
 static void on_event(void *user, json_t *event)
 {
 	send_event(user, json_string_value(json_object_get(event, "type")), json_incref(event));

@@ -1,4 +1,4 @@
-/* Runs, in a sandbox of their own or a long-lived one. */
+/* The routes for runs and agent tasks, in a one-shot sandbox or a long-lived one. */
 #include "api/rest/processes.h"
 #include "api/rest/routes.h"
 #include "api/rest/run_stream.h"
@@ -54,7 +54,10 @@ static int run_once(struct http_call *call, bool is_for_agent, struct error *err
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	request.door = rest_door_of(call);
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
-	/* `language` and `env` go to the first set. In a sandbox of one run, the run's are the sandbox's. */
+	/*
+	 * Both sets have `language` and `env`, and the first gets them. With only one run, it makes no
+	 * difference.
+	 */
 	struct field_set sets[] = { { run_request_fields, &request }, { sandbox_spec_fields, &spec } };
 	if (read_request(call, sets, LENGTH(sets), error) < 0 ||
 	    (is_for_agent && require_task(&request, error) < 0))

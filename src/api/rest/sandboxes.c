@@ -1,3 +1,4 @@
+/* The routes that create, list, change, stop, pause and delete long-lived sandboxes. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -35,7 +36,9 @@ static int read_label_filters(const struct http_call *call, json_t *labels, stru
 			return fail(error, ERROR_INVALID,
 				    "the query parameter `label` must be NAME=VALUE, in UTF-8");
 		size_t length = (size_t)(equals - field->value);
-		/* No label has two values, and none is null. */
+		/*
+		 * Two different values for one label can match nothing. Null says so, since no label is null.
+		 */
 		const char *earlier = json_string_value(json_object_getn(labels, field->value, length));
 		bool clashes =
 			json_object_getn(labels, field->value, length) && g_strcmp0(earlier, equals + 1) != 0;

@@ -1,3 +1,4 @@
+/* The routes that create, list and delete volumes. */
 #include "sandbox/core/volumes.h"
 
 #include "api/rest/rest.h"

@@ -17,7 +17,10 @@ static void edit_lock_free(void *lock)
 	g_free(lock);
 }
 
-/* Agents send several edits of one file at once, and each must start from the last one's work. */
+/*
+ * One lock for all edits in an instance. Agents send several edits of one file at once, and each must start
+ * from the result of the one before.
+ */
 static const struct instance_data_kind edit_lock_kind = { edit_lock_new, edit_lock_free };
 
 static GString *string_of(GBytes *bytes)

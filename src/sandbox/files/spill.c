@@ -6,7 +6,10 @@
 
 #define FOLDER "/tmp/sandlot-output"
 
-/* Names are times, so a listing has the oldest first. */
+/*
+ * Deletes the oldest files to make room for one more, and returns a path for it. Files are named by the time,
+ * so a listing has the oldest first.
+ */
 static char *prune_and_name_file(const struct box_view *view, const char *extension)
 {
 	struct error error;
@@ -18,6 +21,7 @@ static char *prune_and_name_file(const struct box_view *view, const char *extens
 	return g_strdup_printf(FOLDER "/%" PRIx64 ".%s", (uint64_t)g_get_real_time(), extension);
 }
 
+/* After a failure to save: the stream then has no path. */
 static void abandon_file(struct spilled_stream *stream)
 {
 	g_clear_pointer(&stream->upload, upload_free);

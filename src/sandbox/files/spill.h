@@ -12,12 +12,12 @@ enum {
 	SPILL_FILES_KEPT = 20
 };
 
-/* Starts zeroed, but for the first two. */
+/* Set @use and @threshold_bytes, and zero the rest. */
 struct spill {
 	const struct sandbox_use *use;
 	size_t threshold_bytes; /* a stream no longer than this is not saved */
 	struct spilled_stream {
-		GString *head;
+		GString *head; /* the output until it passes the threshold */
 		size_t size;
 		struct upload *upload;
 		char *path; /* after spill_finish, NULL unless it was saved */
@@ -28,5 +28,5 @@ void spill_add(struct spill *spill, enum stream stream, const char *bytes, size_
 void spill_finish(struct spill *spill);
 void spill_clear(struct spill *spill);
 
-/* Saves something else among those files. Returns its path, which the caller frees, or NULL. */
+/* Saves @content, such as an image, in the same folder. Returns its path, which the caller frees, or NULL. */
 char *spill_save(const struct sandbox_use *use, const char *extension, GBytes *content);

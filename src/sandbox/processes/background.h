@@ -1,9 +1,10 @@
 /*
- * Background processes: runs that go on with nobody waiting for them. Each has a thread, which takes it
- * through sandbox_run and keeps the end of its output, so that any number of readers can come and go.
+ * Background processes: runs that go on with no caller waiting for them. Each has a thread, which performs
+ * the run and keeps the latest output in a log, so that any number of readers can come and go.
  *
- * A handle is counted. It stays valid after its visit has ended and after the process has been removed, and
- * any thread may use it. Processes last no longer than the sandbox's life.
+ * A `struct background` is a reference-counted handle, which any thread may use. It stays valid after the
+ * sandbox use that found it has ended, and after the process has been removed. No process outlasts its
+ * sandbox's instance.
  */
 #pragma once
 
@@ -25,17 +26,21 @@ typedef struct background background_t; /* for g_autoptr */
 /* Call before any process starts. */
 void background_set_server_budget(size_t bytes);
 
+/* What all logs and results hold now, in the whole server. */
 size_t background_held_bytes(void);
 
 struct background_options {
 	bool keep_stdin; /* open for background_write; a terminal always is */
 	bool echo_input; /* what background_write is given also goes into the log, as stdout */
 	bool on_terminal;
-	/* It keeps pace with one reader, who calls background_acknowledge, and cancels it on leaving. */
+	/*
+	 * The process writes no faster than one reader, which calls background_acknowledge. A reader that
+	 * leaves must cancel the process, or acknowledge BACKGROUND_END to let it run on.
+	 */
 	bool attached;
 	struct winsize terminal_size; /* zeroes stand for 80 by 24 */
 	const char *name;             /* the caller's label for it, or NULL */
-	json_t *note;                 /* a door's own facts, which must not change afterwards; or NULL */
+	json_t *note;                 /* the caller's own data, kept with it and never changed; or NULL */
 
 	/* Called on the process's thread once it has ended, if background_start succeeded. May be NULL. */
 	void (*on_end)(void *user, struct background *process);
@@ -67,12 +72,16 @@ const json_t *background_note(const struct background *process);
 pid_t background_pid(struct background *process); /* as the sandbox numbers it; 0 while queued */
 
 /*
- * NULL until the process has ended and all its output is in the log. It lives as long as the handle. Its
- * output, charts, displays and value may be cut at any time, so read those only from a copy.
+ * NULL until the process has ended and all its output is in the log. The result lives as long as the handle.
+ * Its output, charts, displays and value may be cut at any time to save memory, so read those only through
+ * background_copy_result.
  */
 const struct run_result *background_result(struct background *process);
 
-/* Of a process that has ended. The copy borrows its other parts from the handle. */
+/*
+ * Only for a process that has ended. The copy has its own output, charts, displays, value and notice, and
+ * borrows the rest from the handle.
+ */
 void background_copy_result(struct background *process, struct run_result *copy);
 void background_result_copy_clear(struct run_result *copy); /* accepts a zeroed one */
 #define cleanup_result_copy __attribute__((cleanup(background_result_copy_clear)))
@@ -84,7 +93,7 @@ json_t *background_to_json(struct background *process, bool with_result);
 
 /*
  * Fills *@page, which must be empty, with the output from @offset on, without waiting. Offsets count the
- * bytes of both streams together. One past the end of the output is ERROR_INVALID.
+ * bytes of both streams together. An offset beyond the end of the output is ERROR_INVALID.
  */
 int background_read(struct background *process, uint64_t offset, size_t limit_bytes, struct log_page *page,
 		    struct error *error);
@@ -104,19 +113,22 @@ void background_acknowledge(struct background *process, uint64_t offset);
 int background_wait(struct background *process, uint64_t offset, int hangup_fd, int64_t deadline_us,
 		    struct error *error);
 
-/* Waits likewise, with no deadline, but returns 0 as soon as @wake_fd is readable. */
+/* As background_wait with no deadline, but returns 0 as soon as @wake_fd is readable. */
 int background_wait_or_wake(struct background *process, uint64_t offset, int wake_fd, struct error *error);
 
 struct winsize background_terminal_size(struct background *process);
 
-/* These fail with ERROR_CONFLICT once the process has ended. */
+/* The functions below fail with ERROR_CONFLICT once the process has ended. */
 
-/* Also fails so if stdin is closed, or if the process takes nothing for BACKGROUND_INPUT_TIMEOUT_MS. */
+/*
+ * Also ERROR_CONFLICT if stdin is closed, or if a process that is not attached reads nothing for
+ * BACKGROUND_INPUT_TIMEOUT_MS.
+ */
 int background_write(struct background *process, const void *data, size_t size, struct error *error);
-/* Succeeds if it is closed already. A terminal is sent Ctrl-D, and stays open. */
+/* Succeeds if stdin is closed already. A terminal is sent Ctrl-D, and stays open. */
 int background_close_input(struct background *process, struct error *error);
 int background_signal(struct background *process, int signal, struct error *error);
-/* The signal, and a cancel after a short grace, as Ctrl-C is on the command line. */
+/* Sends @signal, and cancels the process after a short grace period, as Ctrl-C does on the command line. */
 int background_interrupt(struct background *process, int signal, struct error *error);
 int background_resize(struct background *process, struct winsize size, struct error *error);
 

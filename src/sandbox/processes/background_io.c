@@ -1,4 +1,4 @@
-/* Reading from, writing to and steering a background process. */
+/* Reading a background process's output, waiting for it, and sending it input and signals. */
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -8,7 +8,10 @@
 #include "base/clock.h"
 #include "sandbox/processes/background_state.h"
 
-/* The log holds this much even when every byte is a chunk of its own. */
+/*
+ * How far an attached process may get ahead of its reader. The log can hold this much even when every byte is
+ * a chunk of its own.
+ */
 enum {
 	UNREAD_BYTES = 8 << 10
 };
@@ -57,7 +60,10 @@ void background_wake_waiters(const struct background *process)
 	}
 }
 
-/* Also stops waiting on an event at @other, which it leaves there. */
+/*
+ * Returns 1 if there is output past @offset or the process has ended, else 0; or -1. An event on @other also
+ * ends the wait, and is left in its `revents`.
+ */
 static int await_progress(struct background *process, uint64_t offset, struct pollfd *other,
 			  int64_t deadline_us, struct error *error)
 {

@@ -1,7 +1,8 @@
 /*
  * What background processes may keep in the server's memory: their logs, and the output, charts and displays
- * of their results. Each counts toward two budgets, its sandbox's and the server's. When one is passed, those
- * that hold the most are cut down to a common size, so a quiet process never loses output to a noisy one.
+ * of their results. Each process counts toward two budgets, its sandbox's and the server's. When a budget is
+ * exceeded, the processes that hold the most are cut down to a common size, their share, so a quiet process
+ * never loses output to a noisy one.
  *
  * A budget's lock is taken before a process's.
  */
@@ -16,7 +17,7 @@ enum {
 struct log_budget {
 	size_t limit_bytes;
 	atomic_size_t held_bytes;
-	atomic_size_t slack_bytes; /* how far the last cut fell short, where little could be dropped */
+	atomic_size_t slack_bytes; /* allowed over the limit, after a cut that could drop too little */
 	GMutex lock;
 	GQueue members; /* of struct background */
 };
@@ -110,7 +111,10 @@ void background_count_result(struct background *process, struct run_result *resu
 	background_count_log(process);
 }
 
-/* The result of a process that still runs is its own thread's, which applies the cut within seconds. */
+/*
+ * Only a running process's own thread may touch its result, so the cut is recorded here and that thread
+ * applies it within seconds.
+ */
 static void cut_to_share(struct background *process, size_t share_bytes)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);

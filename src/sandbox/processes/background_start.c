@@ -14,7 +14,7 @@ enum {
 	MAX_NAME_BYTES = 256,
 };
 
-/* What only the thread uses. */
+/* The state that only the process's own thread uses. */
 struct runner {
 	struct background *process;
 	struct sandbox_use use;
@@ -71,6 +71,7 @@ static int on_output(void *user, enum stream stream, const char *bytes, size_t s
 	return account_for_result(user);
 }
 
+/* Holds back an attached process while its reader is behind. See `struct run_io`. */
 static int ask_for_room(void *user)
 {
 	struct background *process = ((struct runner *)user)->process;
@@ -82,7 +83,10 @@ static int ask_for_room(void *user)
 	return process->room_fd;
 }
 
-/* Returns whether background_start has returned the process, or will. @start_error may be NULL. */
+/*
+ * Returns whether background_start has returned the handle, or will. @start_error is NULL unless the request
+ * itself failed.
+ */
 static bool record_end(struct background *process, struct run_result *result, const struct error *start_error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
@@ -110,7 +114,10 @@ static void *run_to_end(void *argument)
 	struct background *process = runner->process;
 	struct run_result *result = &runner->result;
 	struct error error;
-	/* In a later life it would run on unlisted, where nobody could find or cancel it. */
+	/*
+	 * Only in this instance: in a later one the process would be on no list, so nobody could find or
+	 * cancel it.
+	 */
 	bool failed = sandbox_use_run(&runner->use, &runner->request, &runner->io, result, &error) < 0;
 	if (failed) {
 		result->outcome = error.kind == ERROR_CANCELLED ? OUTCOME_CANCELLED : OUTCOME_ERROR;
@@ -122,7 +129,7 @@ static void *run_to_end(void *argument)
 	bool announced = record_end(process, result, failed ? &error : NULL);
 	background_enforce_budgets(process);
 
-	/* Closing our end releases a writer that is waiting with the lock. */
+	/* A writer may be blocked while holding `input_lock`. Closing the pipe's read end releases it. */
 	close_fd(&runner->io.input_fd);
 	g_mutex_lock(&process->input_lock);
 	close_fd(&process->input_fd);
@@ -237,7 +244,7 @@ struct background *background_start(const struct sandbox_use *use, struct run_re
 	owned.background = true;
 	if (check_request(&owned, options, error) < 0)
 		return NULL;
-	/* To its own thread, it is a run like any other. */
+	/* The process's thread performs it as an ordinary foreground run. */
 	owned.timeout_ms = run_request_timeout_ms(&owned);
 	owned.background = false;
 

@@ -27,7 +27,10 @@ struct background {
 	bool attached;
 	bool echo_input;
 
-	/* Of its sandbox's budget and the server's. Each link is guarded by its budget's lock. */
+	/*
+	 * The process's entries in its sandbox's budget and the server's. Each is guarded by that budget's
+	 * lock.
+	 */
 	struct membership {
 		struct log_budget *budget;
 		GList link;
@@ -42,14 +45,16 @@ struct background {
 	int run_control_fd;
 	pid_t pid;
 	struct winsize terminal_size;
-	bool started, announced, ended;
+	bool started;
+	bool announced; /* background_start has returned the handle, so it can no longer fail */
+	bool ended;
 	bool start_failed; /* no code ran, and @start_error says why */
 	struct error start_error;
 	int64_t ended_us;
 	struct run_result result;
 	struct output_log log;
-	uint64_t acknowledged_offset; /* of an attached one; BACKGROUND_END once it is cancelled */
-	int room_fd; /* an eventfd that wakes an attached one's thread once its reader has caught up */
+	uint64_t acknowledged_offset; /* if attached; BACKGROUND_END once its reader has let go */
+	int room_fd; /* if attached, an eventfd that wakes its thread when the reader catches up */
 	bool awaits_room;
 	GSList *waiters; /* of struct waiter */
 
@@ -59,7 +64,7 @@ struct background {
 	bool events_dropped;
 };
 
-/* Somebody in background_wait. */
+/* A thread that is blocked in background_wait. */
 struct waiter {
 	int event_fd;
 	bool wants_output;
@@ -72,11 +77,14 @@ void log_budget_unref(struct log_budget *budget);
 void background_join_budgets(struct background *process, struct log_budget *sandbox_budget);
 void background_leave_budgets(struct background *process);
 
-/* After a change, with the lock held. The second is for the process's own thread, and applies any cuts. */
+/*
+ * Update the budgets after the log or the result has changed. Call with the process's lock held. Only the
+ * process's own thread may call the second, which also applies any pending cuts.
+ */
 void background_count_log(struct background *process);
 void background_count_result(struct background *process, struct run_result *result);
 
-/* After either, without the lock. */
+/* Cuts processes down if a budget is exceeded. Call after either of those, without the process's lock. */
 void background_enforce_budgets(struct background *process);
 
 /* background.c */
@@ -87,7 +95,7 @@ struct background *background_new(const struct run_request *request,
 
 /* background_io.c */
 
-/* Call these two with the lock held. */
+/* Call these two with the process's lock held. */
 bool background_is_ahead_of_reader(const struct background *process);
 void background_wake_waiters(const struct background *process);
 

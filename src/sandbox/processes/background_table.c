@@ -1,4 +1,4 @@
-/* A life's list of background processes. */
+/* The list of background processes in one instance of a sandbox. */
 #include "base/clock.h"
 #include "sandbox/processes/background_state.h"
 
@@ -42,7 +42,10 @@ static struct table *table_of(const struct sandbox_use *use)
 	return instance_data_get(use, &kind);
 }
 
-/* By when they ended, so that a long job's result is not the first to go once it is there. */
+/*
+ * Removes the process that ended first. Going by start time would drop a long job's result as soon as it was
+ * ready.
+ */
 static bool reap_oldest(struct table *table)
 {
 	struct background *oldest = NULL;
@@ -62,7 +65,7 @@ int background_table_add(const struct sandbox_use *use, struct background *proce
 		return fail(error, ERROR_BUSY,
 			    "the sandbox already runs %d background processes, which is the limit",
 			    BACKGROUND_MAX_PROCESSES);
-	/* Not counted up, or an id from an earlier life would come to name a stranger. */
+	/* Random, not sequential, so that an id from an earlier instance never names a different process. */
 	g_snprintf(process->id, sizeof(process->id), "p%07x%08x", g_random_int() >> 4, g_random_int());
 	background_join_budgets(process, table->budget);
 	g_ptr_array_add(table->processes, background_ref(process));

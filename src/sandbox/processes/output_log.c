@@ -6,8 +6,8 @@ enum {
 	/* With its NUL it fills a GString, which doubles. */
 	CHUNK_BYTES = (64 << 10) - 1,
 	/*
-	 * What a chunk counts for beyond its bytes, so that streams which take turns cannot outgrow the
-	 * bound.
+	 * What a chunk is charged beyond its bytes, so that many tiny chunks, from streams that alternate,
+	 * cannot outgrow the limit.
 	 */
 	CHUNK_COST_BYTES = 256,
 	SMALL_LOG_CHUNKS = 8,

@@ -1,4 +1,6 @@
-/* The end of a process's output: both streams in one sequence, addressed by offset. It does no locking. */
+/*
+ * The most recent output of a process: both streams in one sequence, addressed by offset. It does no locking.
+ */
 #pragma once
 
 #include "engine/model/result.h"
@@ -7,7 +9,7 @@ enum {
 	OUTPUT_LOG_MAX_BYTES = 4 << 20
 };
 
-/* Never ends in the middle of a character, unless the stream itself does. */
+/* Consecutive bytes of one stream. It never ends in the middle of a character, unless the stream does. */
 struct log_chunk {
 	enum stream stream;
 	uint64_t offset;
@@ -45,7 +47,7 @@ struct output_log {
 
 void output_log_add(struct output_log *log, enum stream stream, const char *bytes, size_t size);
 
-/* Takes in the characters that will now never be finished. */
+/* Call when the output has ended: appends the bytes of any character that was left unfinished. */
 void output_log_finish(struct output_log *log);
 
 /* Drops the oldest output until the rest costs at most @limit_bytes, but nothing from @keep_offset on. */
