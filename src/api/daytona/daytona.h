@@ -83,8 +83,7 @@ char *daytona_requested_image(const json_t *given);
 /* describe.c: a sandbox as Daytona shows it. */
 json_t *daytona_describe(const struct http_call *call, struct sandbox *sandbox);
 
-/* The base URL of the routes that work inside a sandbox, which Daytona calls the toolbox. The caller frees
- * it. */
+/* The base URL of the "toolbox", the routes that work inside a sandbox. The caller frees it. */
 char *daytona_toolbox_url(const struct http_call *call);
 
 /* The spec's allow rules for host names if @of_names, else for addresses, joined by commas; NULL for none. */

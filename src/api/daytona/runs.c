@@ -1,7 +1,7 @@
 /* Running a command or code in a new process, and replying with both streams as one text. */
+#include "sandbox/runs/runs.h"
 #include "api/daytona/daytona.h"
 #include "base/cleanup.h"
-#include "sandbox/runs/runs.h"
 
 #define AT(member) offsetof(struct run_request, member)
 

@@ -21,7 +21,8 @@ static json_t *creation_setting(const struct sandbox_spec *spec, const char *key
 
 const char *e2b_template_of(const struct sandbox_spec *spec)
 {
-	return json_string_value(creation_setting(spec, "templateID")) ?: spec->snapshot ?: spec->image ?: "base";
+	const char *template = json_string_value(creation_setting(spec, "templateID"));
+	return template ?: spec->snapshot ?: spec->image ?: "base";
 }
 
 static json_t *id_of(const struct http_call *call, const char *id, const struct sandbox_spec *spec)

@@ -1,9 +1,9 @@
 /* The routes for runs and agent tasks, in a one-shot sandbox or a long-lived one. */
+#include "sandbox/runs/runs.h"
 #include "api/rest/processes.h"
 #include "api/rest/routes.h"
 #include "api/rest/run_stream.h"
 #include "base/cleanup.h"
-#include "sandbox/runs/runs.h"
 
 /* A run in the foreground. A client that leaves cancels it. */
 struct foreground_call {

@@ -73,8 +73,7 @@ int file_watcher_poll(struct file_watcher *watcher, const struct box_view *view,
 		received = file_watcher_next(watcher, view, io, deadline_after_ms(EVENT_WAIT_MS), error);
 		reported |= received > 0;
 	}
-	/* If the watch has ended, the changes before that still count, and the next poll reports the failure.
-	 */
+	/* If the watch has ended, earlier changes still count; the next poll reports the failure. */
 	return received < 0 && (error->kind == ERROR_BUSY || !reported) ? -1 : 0;
 }
 

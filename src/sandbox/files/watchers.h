@@ -23,8 +23,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(file_watcher_t, file_watcher_unref)
 
 struct file_watcher_io {
 	int hangup_fd; /* as for watch_next */
-	/* @name is relative to the watched folder. @entry is NULL unless entries were asked for and the file
-	 * exists. */
+	/* @name is relative to the watched folder. @entry may be NULL, even with `with_entries`. */
 	void (*on_change)(void *user, enum file_change change, const char *name,
 			  const struct file_entry *entry);
 	void *user;
@@ -41,8 +40,7 @@ int file_watcher_next(struct file_watcher *watcher, const struct box_view *view,
 int file_watcher_poll(struct file_watcher *watcher, const struct box_view *view,
 		      const struct file_watcher_io *io, struct error *error);
 
-/* Keeps a reference to @watcher. Returns its id, which the caller frees; or NULL with ERROR_BUSY at the
- * limit. */
+/* Keeps a reference to @watcher. Returns its id, for the caller to free; or NULL with ERROR_BUSY. */
 char *file_watchers_add(const struct sandbox_use *use, struct file_watcher *watcher, struct error *error);
 
 /* These fail with ERROR_NOT_FOUND if @id is unknown or NULL. The first returns a reference. */

@@ -13,8 +13,7 @@ struct follow_params {
 	int64_t deadline_us; /* or NO_DEADLINE */
 	/* Acknowledge each page, so that an `attached` process writes no faster than this client reads. */
 	bool sets_pace;
-	/* The client's socket. Without @read_input it is watched only for a hang-up, which is
-	 * ERROR_CANCELLED. */
+	/* The client's socket. Without @read_input, only its hang-up is noticed: ERROR_CANCELLED. */
 	int client_fd;
 
 	/* Sends a page to the client. A page may be empty, and the first is given without waiting. */

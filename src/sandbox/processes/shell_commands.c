@@ -8,7 +8,7 @@ struct background *shell_command_start(const struct sandbox_use *use, struct run
 	size_t size = 0;
 	const char *text = g_bytes_get_data(request->command, &size);
 	g_autoptr(json_t) note =
-		json_pack("{ss so}", "shell", request->shell, "command", text_to_json(text ?: "", size));
+		json_pack("{ss so}", "shell", request->shell, "command", text_to_json(text, size));
 	options.note = note;
 	return background_start(use, request, &options, error);
 }

@@ -7,8 +7,7 @@
 
 #include "sandbox/processes/background.h"
 
-/* As background_start, for a @request that has a `shell` and a `command`. The `note` of @options is replaced.
- */
+/* As background_start, for a @request with a `shell` and a `command`. Sets the `note` of @options itself. */
 struct background *shell_command_start(const struct sandbox_use *use, struct run_request *request,
 				       struct background_options options, struct error *error);
 
