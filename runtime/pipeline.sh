@@ -7,19 +7,23 @@ __sandlot_report=$SANDLOT_REPORT
 __sandlot_report_pipeline() {
 	builtin local IFS=,
 	if (($# > 2)); then
+		# Under `ulimit -f`, the write would otherwise kill the shell.
+		builtin trap '' XFSZ
 		builtin printf '{"type":"pipeline","exit_codes":[%s]}\n' "${*:2}" >>"$__sandlot_report"
 	fi
 	builtin return "$1"
 }
 
+# A command runs under `eval`, which leaves no trace of its pipelines, so this is added to the command's text. A script,
+# or a command that may leave by `exit`, runs it as a trap.
 # shellcheck disable=SC2016
-__epilogue=$'\n\n{ __sandlot_report_pipeline "$?" "${PIPESTATUS[@]}" && ((1)); } 2>/dev/null'
-if [[ $- != *c* ]]; then
+__epilogue=$'\n\n{ __sandlot_report_pipeline "$?" "${PIPESTATUS[@]}" && ((1)); } &>/dev/null'
+if [[ $- != *c* || $(<"$1") == *exit* ]]; then
 	# shellcheck disable=SC2064
 	trap "$__epilogue" EXIT
-elif [[ $(shopt -s extglob && eval $'set -n\n'"$(<"$1")" 2>&1) ]]; then
-	# A command runs under `eval`, which leaves no trace of its pipelines, so the epilogue is added to its text. But it
-	# would become part of a text that stops short, such as one whose last here-document has no end.
+fi
+if [[ $- == *c* && $(shopt -s extglob && eval $'set -n\n'"$(<"$1")" 2>&1) ]]; then
+	# It would become part of a text that stops short, such as one whose last here-document has no end.
 	__epilogue=''
 fi
 

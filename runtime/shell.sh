@@ -50,8 +50,11 @@ __sandlot_failed() {
 
 exit() {
 	{
-		builtin local status="${1-$?}" -
+		__sandlot_codes=("$?" "${PIPESTATUS[@]}")
+		builtin local status="${1-${__sandlot_codes[0]}}" -
 		builtin set +o xtrace
+		# The trap on RETURN does not run for a command that is abandoned.
+		builtin printf -v __sandlot_stages ,%d "${__sandlot_codes[@]:1}"
 		if [[ $status =~ ^-?[0-9]+$ ]]; then __sandlot_leave "$status"; fi
 	} 2>/dev/null
 	builtin exit "$status"
@@ -144,5 +147,5 @@ __sandlot_end() {
 readonly -f __sandlot_{abandon,in_command,interrupted,leave,failed,mend,lend,change,begin,report,end}
 trap '{ \__sandlot_failed "$?"; } 2>/dev/null || \builtin exit "$__sandlot_verdict"' ERR
 # A command is sourced, so this runs at its end, while the exit codes of its last pipeline are still known.
-trap '{ \builtin printf -v __sandlot_stages ,%d "${PIPESTATUS[@]}"; } 2>/dev/null' RETURN
+trap '{ \builtin printf -v __sandlot_stages ,%d "${PIPESTATUS[@]}"; } &>/dev/null' RETURN
 printf '{"type":"ready","pid":%d}\n' $$ >&0

@@ -1,6 +1,7 @@
 """A failed stage of a shell's last pipeline is named, and nothing else about the run changes."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -24,6 +25,8 @@ def test_a_failed_stage_is_named(run):
         (f"cd /tmp && true | {FAILS} 2>&1 | false | cat # comment", 0, {2: 3, 3: 1}),
         (f"cat >f <<EOF\n<<\nEOF\nif true; then {FAILS} | cat; fi\n", 0, {1: 3}),
         (f"{FAILS} | false", 1, {1: 3}),
+        (f"{FAILS} | cat; exit", 0, {1: 3}),
+        (f"LEVEL=DEBUG; set -- -v; {FAILS} | grep -v x | cat", 0, {1: 3, 2: 1}),
         ("true | false", 1, {}),
         ("yes | head -1", 0, {}),
         (f"{FAILS} | cat; echo later", 0, {}),
@@ -60,6 +63,33 @@ def test_watching_changes_nothing_that_the_text_can_see(box, field):
             streams = re.sub(r"/run/code/\d+", "", result["stdout"] + "\0" + result["stderr"])
             seen.append((streams, result["exit_code"], result["signal"]))
         assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "echo a | cat; echo b \\",
+        "echo a | cat; echo b \\\n",
+        "echo b \\\n",
+        "cat <<EOF | cat\nno end\n",
+        "set -v\necho a | cat",
+        "set -e -o verbose\necho a | cat",
+        "trap 'echo debug' DEBUG; echo a | cat",
+        "true | true; trap 'exit 9' DEBUG",
+        "set -T; trap 'echo returned' RETURN; echo a | cat",
+        "trap -p; true | true; exit",
+        "ulimit -f 0; false | true",
+    ],
+)
+@pytest.mark.parametrize("field", ["command", "code"])
+def test_the_output_and_exit_code_are_those_of_plain_bash(box, tmp_path, field, text):
+    (tmp_path / "main.sh").write_text(text)
+    arguments = ["-c", text] if field == "command" else [tmp_path / "main.sh"]
+    plain = subprocess.run(["bash", *arguments], capture_output=True, text=True, check=False)
+    result = box.run(**{field: text}, language="bash")
+    assert (result["stdout"], result["exit_code"]) == (plain.stdout, plain.returncode)
+    # Bash's own warnings name the script.
+    assert result["stderr"].split("warning:")[-1] == plain.stderr.split("warning:")[-1]
 
 
 def test_a_commands_own_exit_trap_hides_nothing(box):

@@ -47,11 +47,30 @@ char *script_name(const struct run_request *request, const struct language *lang
 		       : g_strconcat("main", language->extensions[0], NULL);
 }
 
+/*
+ * Bash reads a command with `$(<FILE)`, which drops the last newlines. A backslash before them would then be
+ * an argument instead of a line continuation, so a space is put after them. Takes over @text.
+ */
+static GBytes *keep_last_continuation(GBytes *text)
+{
+	size_t size;
+	const char *bytes = g_bytes_get_data(text, &size);
+	size_t end = size;
+	while (end > 0 && bytes[end - 1] == '\n')
+		end--;
+	if (end == 0 || end == size || bytes[end - 1] != '\\')
+		return text;
+	return g_byte_array_free_to_bytes(
+		g_byte_array_append(g_bytes_unref_to_array(text), (const guint8 *)" ", 1));
+}
+
 /* Returns the script's path in the sandbox. */
 static char *place_script(struct script *script, const struct run_request *request,
 			  const struct language *language)
 {
 	script->text = script_text(request->code ?: request->command, language);
+	if (language == &shell_text)
+		script->text = keep_last_continuation(script->text);
 	if (request->code && script_runs_in_place(request, language, script->text))
 		return g_strdup(request->script_path);
 
@@ -67,13 +86,29 @@ static char *report_path(uint32_t tag)
 	return g_strdup_printf(SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, tag);
 }
 
+/*
+ * Whether the commands that runtime/pipeline.sh adds after @text would show in its output or change its
+ * result: it ends in a backslash, echoes its input, traces to a descriptor of its own, lists its traps, or
+ * has a trap on DEBUG or RETURN.
+ */
+static bool would_see_the_watch(const char *text, size_t size)
+{
+	static const char signs[] = "\\bset(?: -\\w+(?: \\w+)?){0,8} -(?:\\w*v|\\w*o verbose)|BASH_XTRACEFD|"
+				    "\\btrap ?(?:-p|[;|)>]|$)|"
+				    "(?:\\btrap \\S{1,64}|['\"]) (?:[A-Z]{1,8} ){0,4}(?:DEBUG|RETURN)\\b";
+	static GRegex *pattern;
+	if (g_once_init_enter(&pattern))
+		g_once_init_leave(&pattern, g_regex_new(signs, G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL));
+	return text[size - 1] == '\\' || g_regex_match_full(pattern, text, (ssize_t)size, 0, 0, NULL, NULL);
+}
+
 /* Has bash read runtime/pipeline.sh first. Text with no pipe in it is spared the cost. */
 static void watch_pipelines(struct script *script)
 {
 	struct job *job = &script->launch.job;
 	size_t size;
 	const char *text = g_bytes_get_data(script->text, &size);
-	if (size == 0 || !memchr(text, '|', size))
+	if (size == 0 || !memchr(text, '|', size) || would_see_the_watch(text, size))
 		return;
 	g_autofree char *report = report_path(job->tag);
 	job->env = g_environ_setenv(job->env, "SANDLOT_REPORT", report, TRUE);
