@@ -346,6 +346,32 @@ def test_workdir_groups_and_tmp_are_the_images(roots_server):
     server.delete_all()
 
 
+@pytest.fixture
+def in_workdir(roots_server):
+    """A sandbox that starts in its image's WORKDIR, /app."""
+    archive = oci_archive(images.debian_root().read_bytes(), APP, WorkingDir="/app", User="app")
+    import_image(roots_server.sandlot, "app", archive)
+    yield roots_server.create(image="app")
+    roots_server.delete_all()
+
+
+def test_a_misplaced_expected_file_is_found_in_the_images_workdir(roots_server, in_workdir):
+    command = "echo old >/tmp/report; sleep 0.1; mkdir out; echo new >out/report"
+    result = roots_server.run(in_workdir, command=command, expect=["report"])
+    assert "there is one at `/app/out/report`" in result["hint"]
+
+
+@pytest.mark.parametrize("cwd", ["/app", "/workspace"])
+def test_a_saved_script_is_removed_when_a_sandbox_with_a_workdir_stops(roots_server, in_workdir, cwd):
+    code = 'test -f "$0" && touch /tmp/started && sleep 60'
+    roots_server.run(in_workdir, code=code, language="bash", cwd=cwd, background=True)
+    wait_until(lambda: "started" in roots_server.sh(in_workdir, "ls /tmp"), "the script starts")
+    assert "main.sh" in roots_server.sh(in_workdir, "ls", cwd=cwd)
+    roots_server.act(in_workdir, "stop")
+    roots_server.act(in_workdir, "start")
+    assert "main.sh" not in roots_server.sh(in_workdir, "ls", cwd=cwd)
+
+
 def test_mcp_starts_in_the_images_workdir_and_says_so(sandlot):
     import_image(sandlot, "app", oci_archive(APP, WorkingDir="/app", User="app"))
     with over_stdio(sandlot, "--image", "app") as agent:

@@ -63,14 +63,16 @@ static bool is_in_package(const char *path)
 /* Returns the path of the newest file or folder of the same name that is not empty, or NULL. */
 static char *find_elsewhere(const struct box_view *view, const char *expected)
 {
-	static const char *const writable[] = { SANDBOX_WORKSPACE, "/tmp", SANDBOX_HOME, "/dev/shm" };
+	const char *workdir = sandbox_spec_workdir(view->spec);
+	const char *const writable[] = { workdir, SANDBOX_WORKSPACE, "/tmp", SANDBOX_HOME, "/dev/shm" };
 	g_autofree char *glob = glob_of_name(expected);
 	struct file_query query = { .depth = SEARCH_DEPTH, .glob = glob, .ignore_case = true };
 	char *found = NULL;
 	int64_t found_ns = INT64_MIN;
 	for (size_t i = 0; i < G_N_ELEMENTS(writable); i++) {
 		cleanup_file_listing struct file_listing listing = { 0 };
-		if (files_list(view, writable[i], &query, &listing, &(struct error){ 0 }) < 0)
+		if ((i > 0 && g_str_equal(writable[i], workdir)) ||
+		    files_list(view, writable[i], &query, &listing, &(struct error){ 0 }) < 0)
 			continue;
 		for (unsigned j = 0; j < listing.entries->len; j++) {
 			const struct file_entry *entry =

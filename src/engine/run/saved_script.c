@@ -81,6 +81,7 @@ void saved_script_place(struct saved_script *saved, const struct box_view *view,
 	g_autofree char *name = script_name(request, language);
 	if (save_script(saved, folder, name) < 0)
 		return;
+	saved->outputs_fd = box_open_outputs(view, &saved->workdir);
 	request->code = saved->code;
 	request->script_path = saved->file.path;
 }
@@ -97,10 +98,14 @@ static bool is_as_saved(const struct saved_script *saved, uint64_t size, int64_t
 static void remove_from_outside(const struct saved_script *saved)
 {
 	const char *path = saved->file.path;
-	if (!g_str_has_prefix(path, SANDBOX_WORKSPACE "/") || path_climbs(path))
+	g_autofree char *workdir = g_build_filename(saved->workdir ?: SANDBOX_WORKSPACE, "/", NULL);
+	bool in_outputs = g_str_has_prefix(path, workdir);
+	const char *top = in_outputs ? workdir : SANDBOX_WORKSPACE "/";
+	if (!g_str_has_prefix(path, top) || path_climbs(path))
 		return;
-	g_auto(GStrv) components = g_strsplit(path + strlen(SANDBOX_WORKSPACE "/"), "/", -1);
-	cleanup_fd int folder_fd = box_ops(saved->view->box)->open_workspace(saved->view->box);
+	g_auto(GStrv) components = g_strsplit(path + strlen(top), "/", -1);
+	cleanup_fd int folder_fd = in_outputs ? fcntl(saved->outputs_fd, F_DUPFD_CLOEXEC, 0)
+					      : box_ops(saved->view->box)->open_workspace(saved->view->box);
 	char **component = components;
 	for (; component[1]; component++) {
 		cleanup_fd int parent_fd = folder_fd;
@@ -128,8 +133,10 @@ static void remove_if_as_saved(const struct saved_script *saved)
 
 void saved_script_clear(struct saved_script *saved)
 {
-	if (saved->file.path)
+	if (saved->file.path) {
 		remove_if_as_saved(saved);
+		close_fd(&saved->outputs_fd);
+	}
 	file_entry_clear(&saved->file);
 	g_bytes_unref(saved->code);
 }

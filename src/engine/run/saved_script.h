@@ -13,6 +13,8 @@ struct saved_script {
 	const struct box_view *view;
 	struct file_entry file; /* its path is NULL if nothing was saved */
 	GBytes *code;
+	const char *workdir; /* as box_open_outputs gives it */
+	int outputs_fd;      /* opened with the file: a box that has stopped has no root to open */
 };
 
 /*
