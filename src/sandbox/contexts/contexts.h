@@ -5,9 +5,8 @@
 #pragma once
 
 #include "engine/run/run.h"
+#include "sandbox/core/saved_contexts.h"
 #include "sandbox/core/use.h"
-
-#define DEFAULT_CONTEXT "default"
 
 enum context_kind {
 	KIND_CONTEXT,

@@ -7,10 +7,8 @@
 #include "sandbox/core/saved_contexts.h"
 #include "sandbox/core/shared_specs.h"
 #include "util/log.h"
-#include "util/tokens.h"
 
 enum {
-	ID_RANDOM_DIGITS = 18,
 	MAX_NAME_BYTES = 255,
 };
 
@@ -93,12 +91,6 @@ static int find_namesake(struct registry *registry, const struct sandbox_params 
 	return 0;
 }
 
-char *registry_new_id(const struct registry *registry, char letter)
-{
-	g_autofree char *prefix = g_strdup_printf("%u%c", registry->server_number, letter);
-	return token_new(prefix, ID_RANDOM_DIGITS);
-}
-
 static struct sandbox *describe(struct registry *registry, const struct sandbox_params *order,
 				const struct sandbox_spec *settled)
 {
@@ -119,6 +111,12 @@ static struct sandbox *describe(struct registry *registry, const struct sandbox_
 	if (order->spec->lifetime_ms)
 		sandbox->record.expires_us = sandbox->active_us + order->spec->lifetime_ms * 1000;
 	return sandbox;
+}
+
+static void sandbox_tell_files_only(struct sandbox *copy)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&copy->registry->lock);
+	copy->loss = LOSS_COPY;
 }
 
 /* A fork, or a sandbox made from a snapshot, begins as if its original had just been stopped. */

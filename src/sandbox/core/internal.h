@@ -199,12 +199,12 @@ int instance_freeze(struct sandbox *sandbox, struct error *error);
 /* usage.c: takes a reading of the box, unless it is frozen. */
 void usage_refresh(struct instance *instance, uint64_t cpu_millis);
 
-/* snapshots.c: opens @staging, and puts in its folder @inner the sandbox's files as they are at one instant.
+/* copy_files.c: opens @staging, and puts in its folder @inner the sandbox's files as they are at one instant.
  */
 int sandbox_capture(struct sandbox *sandbox, struct staging_dir *staging, const char *inner,
 		    struct error *error);
 
-/* create.c: an id that begins with the server's number, which @letter ends. */
+/* registry.c: an id that begins with the server's number, which @letter ends. */
 char *registry_new_id(const struct registry *registry, char letter);
 
 /* records.c */

@@ -1,5 +1,6 @@
 http_sources += files(
   'capacity.c',
+  'copy_files.c',
   'create.c',
   'default.c',
   'expiry.c',

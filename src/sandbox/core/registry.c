@@ -1,9 +1,11 @@
 #include "sandbox/core/internal.h"
 #include "util/thread.h"
+#include "util/tokens.h"
 
 enum {
 	CLOSE_TIMEOUT_US = 10 * G_USEC_PER_SEC,
 	CLOSERS = 32,
+	ID_RANDOM_DIGITS = 18,
 };
 
 static int by_time(const void *a, const void *b, void *unused)
@@ -126,6 +128,12 @@ struct history *registry_history(const struct registry *registry)
 unsigned registry_server_number(const struct registry *registry)
 {
 	return registry->server_number;
+}
+
+char *registry_new_id(const struct registry *registry, char letter)
+{
+	g_autofree char *prefix = g_strdup_printf("%u%c", registry->server_number, letter);
+	return token_new(prefix, ID_RANDOM_DIGITS);
 }
 
 void registry_insert(struct registry *registry, struct sandbox *sandbox)

@@ -64,7 +64,3 @@ int sandbox_pause(struct sandbox *sandbox, struct error *error);
 int sandbox_resume(struct sandbox *sandbox, struct error *error);
 
 int sandbox_delete(struct sandbox *sandbox, struct error *error);
-
-/* For a new fork, or a sandbox made from a snapshot: its first run's `notice` says that memory was not
- * copied. */
-void sandbox_tell_files_only(struct sandbox *copy);

@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "engine/supply/folder_store.h"
-#include "sandbox/contexts/contexts.h"
 #include "sandbox/core/internal.h"
 
 /* Its own contexts and shells, and as many again from snapshots. */

@@ -3,6 +3,9 @@
 
 #include "sandbox/core/use.h"
 
+/* The id of each language's default context. */
+#define DEFAULT_CONTEXT "default"
+
 /* The array last stored, or an empty one; NULL on failure. */
 json_t *saved_contexts_load(struct sandbox *sandbox, struct error *error);
 

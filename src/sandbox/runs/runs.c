@@ -73,12 +73,6 @@ const char *sandbox_use_take_notice(const struct sandbox_use *use)
 	return notice;
 }
 
-void sandbox_tell_files_only(struct sandbox *copy)
-{
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&copy->registry->lock);
-	copy->loss = LOSS_COPY;
-}
-
 static void tell_loss(const struct sandbox_use *use, struct run_result *result)
 {
 	const char *notice = sandbox_use_take_notice(use);
