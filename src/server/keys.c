@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "sandbox/core/internal.h"
+#include "sandbox/core/store.h"
 #include "sandbox/core/volumes.h"
 #include "sandbox/snapshots/snapshots.h"
 #include "util/log.h"
@@ -43,7 +43,7 @@ static void admit(struct keys *keys, const char *hash, uint64_t tenant)
 /* Must come before the key is admitted, or its first sandbox could start without the logins it is lent. */
 static void tell_network(const struct keys *keys, const json_t *row)
 {
-	network_add_key(keys->registry->engine->network, (uint64_t)row_number(row, "tenant"),
+	network_add_key(registry_engine(keys->registry)->network, (uint64_t)row_number(row, "tenant"),
 			row_text(row, "id"), row_text(row, "name"));
 }
 
@@ -70,7 +70,8 @@ static char *read_or_make_first(const char *path, struct error *error)
 static int admit_first(struct keys *keys, const char *given, struct error *error)
 {
 	if (!given)
-		keys->first_path = g_build_filename(keys->registry->engine->state_dir, FIRST_KEY_FILE, NULL);
+		keys->first_path =
+			g_build_filename(registry_engine(keys->registry)->state_dir, FIRST_KEY_FILE, NULL);
 	g_autofree char *secret = given ? g_strdup(given) : read_or_make_first(keys->first_path, error);
 	if (!secret)
 		return -1;
@@ -82,14 +83,14 @@ static int admit_first(struct keys *keys, const char *given, struct error *error
 		return fail(error, ERROR_INVALID, "the API key in %s must be one word of printable ASCII",
 			    given ? "SANDLOT_API_KEY" : keys->first_path);
 	g_autofree char *hash = hash_of(secret);
-	network_lend_logins(keys->registry->engine->network, TENANT_FIRST);
+	network_lend_logins(registry_engine(keys->registry)->network, TENANT_FIRST);
 	admit(keys, hash, TENANT_FIRST);
 	return 0;
 }
 
 static int admit_stored(struct keys *keys, struct error *error)
 {
-	g_autoptr(json_t) rows = store_query(keys->registry->store,
+	g_autoptr(json_t) rows = store_query(registry_store(keys->registry),
 					     "SELECT * FROM keys WHERE revoked_us IS NULL", NULL, error);
 	size_t index;
 	json_t *row;
@@ -165,7 +166,7 @@ json_t *keys_create(struct keys *keys, const char *name, struct error *error)
 	g_autofree char *id = token_new("key", ID_DIGITS);
 	/* Its tenant's number is the time, so that the servers of a cluster need not agree on the next. */
 	g_autoptr(json_t) rows = store_query(
-		keys->registry->store,
+		registry_store(keys->registry),
 		"INSERT INTO keys (id, name, prefix, sha256, created_us, tenant)"
 		" SELECT ?1, ?2, ?3, ?4, ?5, max(?5, (SELECT coalesce(max(tenant), 0) + 1 FROM keys))"
 		" WHERE (SELECT count(*) FROM keys WHERE NOT purged) < ?6 RETURNING *",
@@ -190,7 +191,7 @@ json_t *keys_create(struct keys *keys, const char *name, struct error *error)
 
 json_t *keys_list(struct keys *keys, struct error *error)
 {
-	json_t *rows = store_query(keys->registry->store,
+	json_t *rows = store_query(registry_store(keys->registry),
 				   "SELECT * FROM keys WHERE NOT purged ORDER BY tenant", NULL, error);
 	for (size_t i = 0; i < json_array_size(rows); i++)
 		json_array_set_new(rows, i, describe(json_array_get(rows, i)));
@@ -225,7 +226,7 @@ static int purge_shelves(struct registry *registry, uint64_t tenant, struct erro
 
 int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *error)
 {
-	struct store *store = keys->registry->store;
+	struct store *store = registry_store(keys->registry);
 	g_autoptr(json_t) rows = store_query(
 		store,
 		"UPDATE keys SET revoked_us = coalesce(revoked_us, ?) WHERE id = ? AND NOT purged RETURNING *",
@@ -250,13 +251,13 @@ int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *err
 
 json_t *keys_export(struct keys *keys, struct error *error)
 {
-	return store_query(keys->registry->store, "SELECT * FROM keys", NULL, error);
+	return store_query(registry_store(keys->registry), "SELECT * FROM keys", NULL, error);
 }
 
 int64_t keys_fingerprint(struct keys *keys)
 {
 	g_autoptr(json_t) rows = store_query(
-		keys->registry->store,
+		registry_store(keys->registry),
 		"SELECT sum((1 + tenant % 2147483647) * (1 + (revoked_us IS NOT NULL) + purged)) AS sum FROM keys",
 		NULL, &(struct error){ 0 });
 	return row_number(json_array_get(rows, 0), "sum");
@@ -268,7 +269,7 @@ static int add_foreign(struct keys *keys, const json_t *row, struct error *error
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&keys->lock);
 	uint64_t tenant = (uint64_t)row_number(row, "tenant");
 	g_autoptr(json_t) added = store_query(
-		keys->registry->store,
+		registry_store(keys->registry),
 		"INSERT OR IGNORE INTO keys (tenant, id, name, prefix, sha256, created_us, revoked_us)"
 		" VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING sha256",
 		json_pack("[I s? s? s? s? I O?]", (json_int_t)tenant, row_text(row, "id"),
@@ -286,7 +287,7 @@ static int add_foreign(struct keys *keys, const json_t *row, struct error *error
 static int catch_up(struct keys *keys, const json_t *row, struct error *error)
 {
 	g_autoptr(json_t) behind =
-		store_query(keys->registry->store,
+		store_query(registry_store(keys->registry),
 			    "SELECT 1 FROM keys WHERE tenant = ? AND (revoked_us IS NULL OR purged < ?)",
 			    json_pack("[I I]", (json_int_t)row_number(row, "tenant"),
 				      (json_int_t)row_number(row, "purged")),

@@ -120,6 +120,16 @@ struct sandbox_spec registry_default_spec(const struct registry *registry)
 	return sandbox_spec_copy(&registry->defaults);
 }
 
+struct engine *registry_engine(const struct registry *registry)
+{
+	return registry->engine;
+}
+
+struct store *registry_store(const struct registry *registry)
+{
+	return registry->store;
+}
+
 struct history *registry_history(const struct registry *registry)
 {
 	return registry->history;

@@ -83,6 +83,8 @@ struct sandbox_query {
 /* Oldest first. The array holds the references. *@next, if not NULL, gets a cursor, or 0 on the last page. */
 GPtrArray *registry_list(struct registry *registry, const struct sandbox_query *query, int64_t *next);
 
+struct engine *registry_engine(const struct registry *registry);
+struct store *registry_store(const struct registry *registry);
 struct history *registry_history(const struct registry *registry);
 
 /* Whether a sandbox could start now without waiting. */
