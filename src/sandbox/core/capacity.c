@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/cleanup.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 
 enum {
 	QUEUE_TIMEOUT_US = 2 * G_USEC_PER_SEC

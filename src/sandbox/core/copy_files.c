@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 
 int sandbox_capture(struct sandbox *sandbox, struct staging_dir *staging, const char *inner,
 		    struct error *error)

@@ -3,9 +3,9 @@
 
 #include "base/cleanup.h"
 #include "engine/supply/provision.h"
-#include "sandbox/core/internal.h"
 #include "sandbox/core/saved_contexts.h"
 #include "sandbox/core/shared_specs.h"
+#include "sandbox/core/state.h"
 #include "util/log.h"
 
 enum {

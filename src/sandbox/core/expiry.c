@@ -5,7 +5,7 @@
  * thread itself carries out the expiries that need no answer from a guest.
  */
 #include "engine/supply/folder_store.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 #include "util/log.h"
 #include "util/thread.h"
 

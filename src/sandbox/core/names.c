@@ -1,6 +1,6 @@
 #include "sandbox/core/names.h"
 
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 
 void names_foreach(struct registry *registry, name_visitor *visit, void *user)
 {

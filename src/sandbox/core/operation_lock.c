@@ -1,8 +1,9 @@
-/* A sandbox's turn, and cancelling what holds it. internal.h has the rules. */
+#include "sandbox/core/operation_lock.h"
+
 #include <sys/eventfd.h>
 
 #include "base/cleanup.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 
 bool turn_is_free(const struct sandbox *sandbox)
 {

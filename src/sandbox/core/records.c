@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "base/state_dir.h"
 #include "base/tree.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 #include "util/log.h"
 
 int record_write(struct sandbox *sandbox, const struct record *record, struct error *error)
@@ -30,6 +30,16 @@ int record_write(struct sandbox *sandbox, const struct record *record, struct er
 			  sandbox->order_digest, (json_int_t)sandbox->created_us, (json_int_t)active_us,
 			  (json_int_t)record->expires_us),
 		error);
+}
+
+/* Memory follows the store, so that a failed write changes nothing. */
+int record_commit(struct sandbox *sandbox, struct record record, struct error *error)
+{
+	if (record_write(sandbox, &record, error) < 0)
+		return -1;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	sandbox->record = record;
+	return 0;
 }
 
 int record_erase(struct registry *registry, const char *id, struct error *error)

@@ -1,4 +1,4 @@
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 #include "util/thread.h"
 #include "util/tokens.h"
 
@@ -144,18 +144,6 @@ char *registry_new_id(const struct registry *registry, char letter)
 {
 	g_autofree char *prefix = g_strdup_printf("%u%c", registry->server_number, letter);
 	return token_new(prefix, ID_RANDOM_DIGITS);
-}
-
-void registry_insert(struct registry *registry, struct sandbox *sandbox)
-{
-	g_hash_table_insert(registry->by_id, sandbox->id, sandbox);
-	g_tree_insert(registry->by_age, &sandbox->created_us, sandbox_ref(sandbox));
-}
-
-void registry_remove(struct registry *registry, struct sandbox *sandbox)
-{
-	g_hash_table_remove(registry->by_id, sandbox->id);
-	g_tree_remove(registry->by_age, &sandbox->created_us);
 }
 
 /* One whose lifetime is over is gone from that moment, before the warden gets to it. */

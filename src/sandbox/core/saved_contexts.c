@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "engine/supply/folder_store.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 
 /* Its own contexts and shells, and as many again from snapshots. */
 enum {

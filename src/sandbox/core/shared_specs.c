@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "sandbox/core/internal.h"
 #include "util/json_text.h"
 
 enum {

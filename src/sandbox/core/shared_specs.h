@@ -9,6 +9,7 @@ void specs_set_limit(size_t bytes);
 
 /* Returns a counted copy, which never changes, for spec_release. */
 const struct sandbox_spec *spec_share(const struct sandbox_spec *spec);
+void spec_release(const struct sandbox_spec *shared);
 
 /* Whether there is memory for @spec in place of @before, which is NULL for a new sandbox. */
 int spec_check_room(const struct sandbox_spec *spec, const struct sandbox_spec *before, struct error *error);

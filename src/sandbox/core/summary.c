@@ -1,6 +1,6 @@
 #include "sandbox/core/summary.h"
 
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 
 json_t *sandbox_summary_write(struct sandbox *sandbox)
 {

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "launcher/storage/disk.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 
 /* A percentage is taken over a span between these. */
 enum {

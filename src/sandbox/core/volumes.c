@@ -3,7 +3,7 @@
 #include <sys/file.h>
 
 #include "engine/supply/folder_store.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 #include "util/log.h"
 #include "util/tokens.h"
 

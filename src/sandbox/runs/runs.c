@@ -9,7 +9,7 @@
 #include "engine/supply/failover.h"
 #include "sandbox/contexts/contexts.h"
 #include "sandbox/core/foreground_runs.h"
-#include "sandbox/core/internal.h"
+#include "sandbox/core/state.h"
 
 enum {
 	DYING_MS = 250

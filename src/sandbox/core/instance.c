@@ -1,0 +1,252 @@
+#include "sandbox/core/instance.h"
+
+#include <errno.h>
+
+#include "backend/process.h"
+#include "sandbox/core/state.h"
+#include "util/log.h"
+
+struct resident {
+	const struct instance_data_kind *kind;
+	void *value;
+};
+
+static void instance_clear(void *pointer)
+{
+	struct instance *instance = pointer;
+	for (unsigned i = instance->residents->len; i-- > 0;) {
+		const struct resident *resident = &g_array_index(instance->residents, struct resident, i);
+		resident->kind->free(resident->value);
+	}
+	g_array_unref(instance->residents);
+	attempt_log_clear(&instance->attempts);
+	g_cond_clear(&instance->packages_restored);
+	g_mutex_clear(&instance->lock);
+	box_ops(instance->box)->destroy(instance->box);
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&instance->registry->lock);
+	if (--instance->registry->instances == 0)
+		g_cond_broadcast(&instance->registry->changed);
+}
+
+void instance_unref(struct instance *instance)
+{
+	if (instance)
+		g_atomic_rc_box_release_full(instance, instance_clear);
+}
+
+/* A box on the sandbox's kept files, or on new ones, which are @files if that is not NULL. */
+static struct box *build_box(struct sandbox *sandbox, bool is_new, const struct staging_dir *files,
+			     struct error *error)
+{
+	struct engine *engine = sandbox->registry->engine;
+	const struct sandbox_spec *spec = sandbox->record.spec;
+	struct attempt_log *attempts = &sandbox->attempts;
+	if (!is_new)
+		return engine_reopen_box(engine, spec, sandbox->tenant, sandbox->id, attempts, error);
+	struct box *box =
+		files ? engine_box_from_staging(engine, spec, sandbox->tenant, files, attempts, error)
+		      : engine_take_box(engine, spec, sandbox->tenant, WARM_NONE, attempts, error);
+	if (!box || box_ops(box)->keep(box, sandbox->id, error) == 0)
+		return box;
+	box_ops(box)->destroy(box);
+	return NULL;
+}
+
+static int instance_begin(struct sandbox *sandbox, bool is_new, const struct staging_dir *files,
+			  struct error *error)
+{
+	struct registry *registry = sandbox->registry;
+	if (turn_lend(sandbox, error) < 0)
+		return -1;
+	struct box *box = build_box(sandbox, is_new, files, error);
+	bool is_built =
+		box && network_attach(registry->engine->network, box, sandbox->record.spec, error) == 0;
+	if (turn_take_back(sandbox, error) < 0 || !is_built) {
+		if (box) {
+			box_ops(box)->end(box);
+			box_ops(box)->destroy(box);
+		}
+		/* A delete's sweep may have met files that the box was still writing. */
+		if (sandbox->record.state == SANDBOX_DELETED)
+			registry->engine->backend->ops->sweep(registry->engine->backend);
+		return -1;
+	}
+	struct instance *instance = g_atomic_rc_box_new0(struct instance);
+	instance->registry = registry;
+	instance->box = box;
+	instance->follows_loss = sandbox->has_lived;
+	instance->residents = g_array_new(FALSE, FALSE, sizeof(struct resident));
+	/* Files that are not new may have been another back end's. */
+	instance->packages =
+		!is_new || files || sandbox->record.spec->snapshot ? PACKAGES_TO_RESTORE : PACKAGES_READY;
+	g_mutex_init(&instance->lock);
+	g_cond_init(&instance->packages_restored);
+
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
+	registry->instances++;
+	sandbox->instance = instance;
+	sandbox->has_lived = true;
+	return 0;
+}
+
+int instance_begin_new(struct sandbox *sandbox, const struct staging_dir *files, struct error *error)
+{
+	if (instance_begin(sandbox, true, files, error) == 0)
+		return 0;
+	bool files_exist = sandbox->registry->shared_id[0] && error->number == EEXIST;
+	return files_exist ? instance_begin_again(sandbox, error) : -1;
+}
+
+int instance_begin_again(struct sandbox *sandbox, struct error *error)
+{
+	return instance_begin(sandbox, false, NULL, error) < 0
+		       ? fail_context(error, "start sandbox %s", sandbox->id)
+		       : 0;
+}
+
+int instance_set_network(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *error)
+{
+	struct network *network = sandbox->registry->engine->network;
+	return sandbox->instance ? network_attach(network, sandbox->instance->box, spec, error) : 0;
+}
+
+void instance_save_remote_files(struct sandbox *sandbox)
+{
+	struct box *box = sandbox->instance ? sandbox->instance->box : NULL;
+	if (!box || !box_ops(box)->settle || sandbox->freeze.box)
+		return;
+	g_autofree char *note = NULL;
+	turn_set_awaiting_guest(sandbox, true);
+	box_ops(box)->settle(box, &note, &(struct error){ 0 });
+	turn_set_awaiting_guest(sandbox, false);
+}
+
+int instance_freeze(struct sandbox *sandbox, struct error *error)
+{
+	if (!sandbox->instance || box_is_dead(sandbox->instance->box))
+		return turn_check(sandbox, error);
+	turn_set_awaiting_guest(sandbox, true);
+	int status = box_freeze(sandbox->instance->box, &sandbox->freeze, error);
+	turn_set_awaiting_guest(sandbox, false);
+	/* If a delete or a shutdown has ended the box, that is the better reason. */
+	if (status < 0)
+		turn_check(sandbox, error);
+	return status;
+}
+
+struct instance *instance_end(struct sandbox *sandbox, enum loss loss)
+{
+	struct instance *instance = sandbox->instance;
+	if (loss == LOSS_STOP || loss == LOSS_RESTART || loss == LOSS_MOVE)
+		instance_save_remote_files(sandbox);
+	g_mutex_lock(&sandbox->registry->lock);
+	sandbox->instance = NULL;
+	/* The other losses say that the files are kept, so none replaces a rollback that is yet to be told.
+	 */
+	if (loss == LOSS_ROLLBACK || (instance && sandbox->loss != LOSS_ROLLBACK))
+		sandbox->loss = loss;
+	if (instance && !instance->ending)
+		instance->ending = loss;
+	g_mutex_unlock(&sandbox->registry->lock);
+	if (!instance)
+		return NULL;
+	box_ops(instance->box)->end(instance->box);
+	box_thaw(&sandbox->freeze);
+	return instance;
+}
+
+struct instance *instance_ref_present(struct sandbox *sandbox)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
+	return sandbox->instance ? g_atomic_rc_box_acquire(sandbox->instance) : NULL;
+}
+
+static bool is_listed(const GArray *pids, pid_t pid)
+{
+	for (unsigned i = 0; i < pids->len; i++)
+		if (g_array_index(pids, pid_t, i) == pid)
+			return true;
+	return false;
+}
+
+/* An interpreter's standby is known by being in its session and blocking every signal. */
+static bool is_waiting(const struct process_list *census, const struct listed_process *process,
+		       const GArray *waiting)
+{
+	for (const struct listed_process *other = census->processes;
+	     other < census->processes + census->count; other++) {
+		bool stands_by = process->blocks_all_signals && process->session == other->session;
+		if ((other == process || stands_by) && is_listed(waiting, other->pid))
+			return true;
+	}
+	return false;
+}
+
+struct survey instance_survey(struct instance *instance)
+{
+	struct process_list census;
+	struct error error;
+	/* A guest that lives but does not answer may be starved by the very work in question. */
+	if (box_list_processes(instance->box, &census, &error) < 0)
+		return (struct survey){ .has_work = !box_is_dead(instance->box) };
+
+	g_autoptr(GArray) waiting = g_array_new(FALSE, FALSE, sizeof(pid_t));
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&instance->lock);
+	for (unsigned i = 0; i < instance->residents->len; i++) {
+		const struct resident *resident = &g_array_index(instance->residents, struct resident, i);
+		if (resident->kind->list_waiting)
+			resident->kind->list_waiting(resident->value, waiting);
+	}
+	struct survey survey = { .has_work = census.count == PROCESS_LIST_MAX };
+	for (unsigned i = 0; i < census.count; i++) {
+		survey.has_work |= !is_waiting(&census, &census.processes[i], waiting);
+		survey.cpu_us += census.processes[i].cpu_us;
+	}
+	return survey;
+}
+
+bool instance_should_move(const struct sandbox *sandbox)
+{
+	const struct instance *instance = sandbox->instance;
+	return instance && !instance->calls && sandbox->record.state == SANDBOX_RUNNING &&
+	       box_ops(instance->box)->is_ending && box_ops(instance->box)->is_ending(instance->box);
+}
+
+int instance_ensure_live(struct sandbox *sandbox, struct instance **ended, struct error *error)
+{
+	struct registry *registry = sandbox->registry;
+	g_mutex_lock(&registry->lock);
+	bool moves = instance_should_move(sandbox);
+	g_mutex_unlock(&registry->lock);
+	if (sandbox->instance && !moves && !box_is_dead(sandbox->instance->box))
+		return 0;
+	enum loss loss =
+		sandbox->instance && box_ops(sandbox->instance->box)->is_remote ? LOSS_REMOTE : LOSS_CRASH;
+	if (moves)
+		loss = LOSS_MOVE;
+	*ended = instance_end(sandbox, loss);
+
+	g_mutex_lock(&registry->lock);
+	bool closing = registry->closing;
+	registry->counts.rebuilt += !closing;
+	const char *cause = sandbox->loss == LOSS_MOVE ? "move" : *ended ? "crash" : "restart";
+	g_mutex_unlock(&registry->lock);
+	if (closing)
+		return fail_shutting_down(error);
+	log_at(*ended && !moves ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO, "sandbox_rebuilding",
+	       log_text("sandbox", sandbox->id), log_text("cause", cause));
+	return instance_begin_again(sandbox, error);
+}
+
+void *instance_data_get(const struct sandbox_use *use, const struct instance_data_kind *kind)
+{
+	GArray *residents = use->instance->residents;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&use->instance->lock);
+	for (unsigned i = 0; i < residents->len; i++)
+		if (g_array_index(residents, struct resident, i).kind == kind)
+			return g_array_index(residents, struct resident, i).value;
+	struct resident resident = { kind, kind->create() };
+	g_array_append_val(residents, resident);
+	return resident.value;
+}
