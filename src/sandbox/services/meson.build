@@ -1,6 +1,6 @@
 http_sources += files(
   'port.c',
+  'service.c',
   'services.c',
   'slots.c',
-  'supervise.c',
 )

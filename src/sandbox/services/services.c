@@ -18,20 +18,6 @@ const struct field service_option_fields[] = {
 	{ NULL },
 };
 
-static void service_clear(void *pointer)
-{
-	struct service *service = pointer;
-	run_request_clear(&service->request);
-	background_unref(service->process);
-	close_fd(&service->stop_fd);
-	g_string_free(service->log, TRUE);
-}
-
-void service_unref(void *service)
-{
-	g_atomic_rc_box_release_full(service, service_clear);
-}
-
 typedef struct service service_t;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(service_t, service_unref)
 
@@ -103,20 +89,6 @@ static int enrol(struct service *service, struct box *box, uint32_t slot_base, s
 		return -1;
 	g_ptr_array_add(table->services, g_atomic_rc_box_acquire(service));
 	return 0;
-}
-
-void service_retire(struct service *service)
-{
-	struct service_table *table = service->table;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	service->state = SERVICE_FAILED;
-	service->published = false;
-	bool slot_needed = false;
-	for (unsigned i = 0; i < table->services->len; i++)
-		slot_needed |= ((const struct service *)table->services->pdata[i])->published;
-	if (!slot_needed)
-		slot_close(g_steal_pointer(&table->slot));
-	g_cond_broadcast(&table->retired);
 }
 
 /* For one that has retired. */

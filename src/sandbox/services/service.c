@@ -1,9 +1,11 @@
+#include "sandbox/services/service.h"
+
 #include <poll.h>
 
 #include "backend/process.h"
+#include "base/cleanup.h"
 #include "base/clock.h"
 #include "sandbox/services/port.h"
-#include "sandbox/services/service.h"
 #include "util/thread.h"
 
 enum {
@@ -20,6 +22,34 @@ struct supervisor {
 	struct service *service;
 	struct sandbox_use use;
 };
+
+static void service_clear(void *pointer)
+{
+	struct service *service = pointer;
+	run_request_clear(&service->request);
+	background_unref(service->process);
+	close_fd(&service->stop_fd);
+	g_string_free(service->log, TRUE);
+}
+
+void service_unref(void *service)
+{
+	g_atomic_rc_box_release_full(service, service_clear);
+}
+
+void service_retire(struct service *service)
+{
+	struct service_table *table = service->table;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	service->state = SERVICE_FAILED;
+	service->published = false;
+	bool slot_needed = false;
+	for (unsigned i = 0; i < table->services->len; i++)
+		slot_needed |= ((const struct service *)table->services->pdata[i])->published;
+	if (!slot_needed)
+		slot_close(g_steal_pointer(&table->slot));
+	g_cond_broadcast(&table->retired);
+}
 
 void service_collect_log(struct service *service)
 {
