@@ -1,7 +1,6 @@
 #include <string.h>
 
 #include "cluster/internal.h"
-#include "http/listen.h"
 #include "http/proxy.h"
 #include "server/serving.h"
 #include "util/thread.h"
@@ -19,35 +18,6 @@ static const struct http_route peer_routes[] = {
 	{ "POST", CLUSTER_PATH "lists/{kind}", collect_answer },
 	{ 0 },
 };
-
-struct cluster *cluster_of(const struct http_call *call)
-{
-	const struct side *side = http_interception(call);
-	return side ? side->cluster : NULL;
-}
-
-enum hop hop_of(const struct http_call *call)
-{
-	const struct side *side = http_interception(call);
-	return side->faces_peers ? (enum hop)http_header(call, HTTP_PEER_HEADER)[0] : HOP_CLIENT;
-}
-
-const char *cluster_own_address(const struct cluster *cluster)
-{
-	g_autofree char *host = address_host(cluster->listen);
-	return g_strcmp0(host, "0.0.0.0") == 0 || g_strcmp0(host, "::") == 0 ? NULL : cluster->listen;
-}
-
-bool cluster_is_draining(struct cluster *cluster)
-{
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
-	return cluster->is_draining || cluster->is_leaving;
-}
-
-bool cluster_has_room(struct cluster *cluster)
-{
-	return !cluster_is_draining(cluster) && registry_has_room(cluster->api->registry);
-}
 
 /*
  * A client's request comes over a server's connection too, and may be routed differently here than where it
@@ -162,12 +132,6 @@ void cluster_drain(struct cluster *cluster, int64_t deadline_us)
 	g_cond_signal(&cluster->closed);
 	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++)
 		links_cut(&cluster->members[i]);
-}
-
-bool cluster_is_closing(struct cluster *cluster)
-{
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
-	return cluster->is_closing;
 }
 
 void cluster_close(struct cluster *cluster, int64_t grace_ms)

@@ -9,7 +9,9 @@
 #include "util/log.h"
 
 enum {
-	GREETING_INTERVAL_US = G_USEC_PER_SEC
+	GREETING_INTERVAL_US = G_USEC_PER_SEC,
+	/* After this long without a word, requests under way on a server are given up. */
+	LOST_AFTER_US = 15 * G_USEC_PER_SEC,
 };
 
 static json_t *describe(struct registry *registry, bool is_draining)
@@ -33,6 +35,38 @@ static json_t *greeting_new(struct cluster *cluster)
 			 (json_int_t)keys_fingerprint(cluster->api->keys), "names",
 			 (json_int_t)names_fingerprint(cluster->api->registry), "status",
 			 describe(cluster->api->registry, cluster_is_draining(cluster)));
+}
+
+static void member_heard(struct cluster *cluster, unsigned number, const char *announced)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
+	struct member *member = &cluster->members[number];
+	if (member->is_silent || !member->heard_us)
+		log_info("server_found", log_number("server", number));
+	if (member->announced && g_strcmp0(member->announced, announced) != 0)
+		links_cut(member);
+	g_free(member->announced);
+	member->announced = g_strdup(announced);
+	member->heard_us = clock_now_us();
+	member->is_silent = false;
+}
+
+static void member_failed(struct cluster *cluster, unsigned number, int64_t since_us,
+			  const struct error *cause)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
+	struct member *member = &cluster->members[number];
+	if (member->heard_us > since_us)
+		return;
+	if (!member->is_silent)
+		log_warning("server_missing", log_number("server", number),
+			    log_text("error", cause->message));
+	member->is_silent = true;
+	/*
+	 * A server that refuses connections closes its own: it may be finishing its requests before it stops.
+	 */
+	if (cause->number != ECONNREFUSED && clock_now_us() - member->heard_us > LOST_AFTER_US)
+		links_cut(member);
 }
 
 static int hear(struct cluster *cluster, json_t *greeting, struct error *error)

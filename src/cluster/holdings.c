@@ -1,84 +1,9 @@
 /* Finding the server that has something which is known only by name, by asking them all. */
 #include "cluster/internal.h"
-#include "images/images.h"
-#include "sandbox/core/volumes.h"
-#include "sandbox/snapshots/snapshots.h"
 
 enum {
 	ID_RANDOM_DIGITS = 18
 };
-
-static bool has_sandbox(const struct api *api, uint64_t tenant, const char *name)
-{
-	struct error ignored;
-	cleanup_sandbox struct sandbox *sandbox =
-		registry_find(api->registry, tenant, name, &ignored)
-			?: registry_find_named(api->registry, tenant, name, &ignored);
-	return sandbox != NULL;
-}
-
-static bool has_idempotency_key(const struct api *api, uint64_t tenant, const char *key)
-{
-	const struct sandbox_query query = { .tenant = tenant, .idempotency_key = key };
-	g_autoptr(GPtrArray) found = registry_list(api->registry, &query, NULL);
-	return found->len > 0;
-}
-
-static bool has_snapshot(const struct api *api, uint64_t tenant, const char *name)
-{
-	g_autoptr(json_t) snapshot = snapshot_describe(api->registry, tenant, name, &(struct error){ 0 });
-	return snapshot != NULL;
-}
-
-static bool has_volume(const struct api *api, uint64_t tenant, const char *name)
-{
-	g_autoptr(json_t) volume = volume_describe(api->registry, tenant, name, &(struct error){ 0 });
-	return volume != NULL;
-}
-
-static bool has_any_volume(const struct api *api, uint64_t tenant, const char *name G_GNUC_UNUSED)
-{
-	g_autoptr(json_t) volumes = volumes_list(api->registry, tenant, &(struct error){ 0 });
-	return json_array_size(volumes) > 0;
-}
-
-static bool has_image(const struct api *api, uint64_t tenant G_GNUC_UNUSED, const char *name)
-{
-	g_autoptr(json_t) image = images_describe(api->engine->images_home, name, &(struct error){ 0 });
-	return image != NULL;
-}
-
-static bool has_snapshot_or_image(const struct api *api, uint64_t tenant, const char *name)
-{
-	return has_snapshot(api, tenant, name) || has_image(api, tenant, name);
-}
-
-static const struct {
-	const char *noun; /* also its name between servers */
-	bool (*is_here)(const struct api *api, uint64_t tenant, const char *name);
-} kinds[HOLDING_KIND_COUNT] = {
-	[HOLDING_SANDBOX] = { "sandbox", has_sandbox },
-	[HOLDING_IDEMPOTENCY_KEY] = { "idempotency key", has_idempotency_key },
-	[HOLDING_SNAPSHOT] = { "snapshot", has_snapshot },
-	[HOLDING_VOLUME] = { "volume", has_volume },
-	[HOLDING_ANY_VOLUME] = { "volumes", has_any_volume },
-	[HOLDING_IMAGE] = { "image", has_image },
-	[HOLDING_SNAPSHOT_OR_IMAGE] = { "snapshot or image", has_snapshot_or_image },
-};
-
-const char *holding_noun(struct holding holding)
-{
-	return kinds[holding.kind].noun;
-}
-
-bool holdings_are_here(struct cluster *cluster, uint64_t tenant, const struct holding *holdings, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (holdings[i].name &&
-		    kinds[holdings[i].kind].is_here(cluster->api, tenant, holdings[i].name))
-			return true;
-	return false;
-}
 
 int holdings_answer(struct http_call *call, struct error *error)
 {
@@ -90,7 +15,7 @@ int holdings_answer(struct http_call *call, struct error *error)
 	for (enum holding_kind kind = 0; kind < HOLDING_KIND_COUNT; kind++)
 		holdings[kind] =
 			(struct holding){ kind,
-					  json_string_value(json_object_get(question, kinds[kind].noun)) };
+					  json_string_value(json_object_get(question, holding_noun(kind))) };
 	json_int_t claimant = NO_SERVER;
 	json_unpack(question, "{sI}", "claimant", &claimant);
 	if (claimant >= 0 && claimant < CLUSTER_MAX_SERVERS)
@@ -109,7 +34,7 @@ static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, cons
 {
 	g_autoptr(json_t) question = json_pack("{sI si}", "tenant", (json_int_t)tenant, "claimant", claimant);
 	for (size_t i = 0; i < count; i++)
-		json_object_set_new(question, kinds[holdings[i].kind].noun, json_string(holdings[i].name));
+		json_object_set_new(question, holding_noun(holdings[i].kind), json_string(holdings[i].name));
 	g_autoptr(json_t) answers = ask_all(cluster, "holdings", question);
 	struct servers holders = { 0 };
 	for (unsigned i = 0; i < json_array_size(answers); i++) {
@@ -152,7 +77,7 @@ int fail_unlocated(struct http_call *call, struct holding holding, int missing, 
 	error_set(
 		error, ERROR_UNAVAILABLE,
 		"server %d, which may have the %s \"%.128s\", is not answering. Nothing was done; try again soon",
-		missing, kinds[holding.kind].noun, holding.name);
+		missing, holding_noun(holding.kind), holding.name);
 	return fail_for_now(call, error);
 }
 

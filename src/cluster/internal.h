@@ -73,7 +73,7 @@ struct servers {
 	unsigned numbers[CLUSTER_MAX_SERVERS];
 };
 
-/* cluster.c */
+/* own_state.c */
 struct cluster *cluster_of(const struct http_call *call);
 enum hop hop_of(const struct http_call *call);
 const char *cluster_own_address(const struct cluster *cluster); /* NULL if it listens on every address */
@@ -88,8 +88,6 @@ bool member_is_silent(struct cluster *cluster, unsigned number);
 struct servers members_others(struct cluster *cluster);
 unsigned members_home(struct cluster *cluster, uint64_t tenant, const char *name, const bool *is_passed_over);
 char *member_address(struct cluster *cluster, unsigned number);
-void member_heard(struct cluster *cluster, unsigned number, const char *announced);
-void member_failed(struct cluster *cluster, unsigned number, int64_t since_us, const struct error *cause);
 
 /* link.c: a connection to a server that has proved who it is. */
 struct link {
@@ -141,13 +139,16 @@ int forward(struct http_call *call, unsigned number,
 int fail_for_now(struct http_call *call, struct error *error); /* makes @error a retryable one */
 int owner_of(struct cluster *cluster, const char *id);         /* or NO_SERVER */
 
+/* resources.c */
+const char *holding_noun(enum holding_kind kind);
+bool holdings_are_here(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
+		       size_t count);
+
 /* holdings.c */
 struct whereabouts {
 	int holder;  /* or NO_SERVER */
 	int missing; /* a server that could not say, and may have it; or NO_SERVER */
 };
-bool holdings_are_here(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
-		       size_t count);
 struct whereabouts holdings_locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
 				   size_t count);
 /* The same, and tells the others that this server is about to make them. */
@@ -155,7 +156,6 @@ struct whereabouts holdings_claim(struct cluster *cluster, uint64_t tenant, cons
 				  size_t count);
 struct servers holding_holders(struct cluster *cluster, uint64_t tenant, struct holding holding,
 			       int *missing);
-const char *holding_noun(struct holding holding);
 int fail_unlocated(struct http_call *call, struct holding holding, int missing, struct error *error);
 http_handler holdings_answer;
 

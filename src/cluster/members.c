@@ -6,15 +6,8 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 #include "cluster/internal.h"
 #include "http/listen.h"
-#include "util/log.h"
-
-enum {
-	/* After this long without a word, requests under way on a server are given up. */
-	LOST_AFTER_US = 15 * G_USEC_PER_SEC
-};
 
 struct listing {
 	char *addresses[CLUSTER_MAX_SERVERS];
@@ -142,35 +135,4 @@ char *member_address(struct cluster *cluster, unsigned number)
 	const struct member *member = &cluster->members[number];
 	return g_strdup((member->is_silent ? member->listed ?: member->announced
 					   : member->announced ?: member->listed) ?: "");
-}
-
-void member_heard(struct cluster *cluster, unsigned number, const char *announced)
-{
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
-	struct member *member = &cluster->members[number];
-	if (member->is_silent || !member->heard_us)
-		log_info("server_found", log_number("server", number));
-	if (member->announced && g_strcmp0(member->announced, announced) != 0)
-		links_cut(member);
-	g_free(member->announced);
-	member->announced = g_strdup(announced);
-	member->heard_us = clock_now_us();
-	member->is_silent = false;
-}
-
-void member_failed(struct cluster *cluster, unsigned number, int64_t since_us, const struct error *cause)
-{
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
-	struct member *member = &cluster->members[number];
-	if (member->heard_us > since_us)
-		return;
-	if (!member->is_silent)
-		log_warning("server_missing", log_number("server", number),
-			    log_text("error", cause->message));
-	member->is_silent = true;
-	/*
-	 * A server that refuses connections closes its own: it may be finishing its requests before it stops.
-	 */
-	if (cause->number != ECONNREFUSED && clock_now_us() - member->heard_us > LOST_AFTER_US)
-		links_cut(member);
 }

@@ -8,7 +8,9 @@ http_sources += files(
   'list.c',
   'members.c',
   'name_digests.c',
+  'own_state.c',
   'peer_connection.c',
   'place.c',
+  'resources.c',
   'room.c',
 )

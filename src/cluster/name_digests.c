@@ -23,7 +23,7 @@ static bool is_rolled(struct holding holding)
 static char *digest_of(uint64_t tenant, struct holding holding)
 {
 	g_autofree char *text =
-		g_strdup_printf("%" PRIu64 " %s %s", tenant, holding_noun(holding), holding.name);
+		g_strdup_printf("%" PRIu64 " %s %s", tenant, holding_noun(holding.kind), holding.name);
 	char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
 	digest[DIGEST_DIGITS] = '\0';
 	return digest;

@@ -30,7 +30,7 @@ static int defer_to(struct http_call *call, const struct placement *placement, u
 	if (owner.count == 0 || owner.numbers[0] == holder)
 		return forward(call, holder, error);
 	return fail(error, ERROR_CONFLICT, "a %s on server %u is already named \"%.128s\"; delete it first",
-		    holding_noun(placement->claims[0]), holder, placement->claims[0].name);
+		    holding_noun(placement->claims[0].kind), holder, placement->claims[0].name);
 }
 
 struct turn {
