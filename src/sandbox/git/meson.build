@@ -1,5 +1,5 @@
 http_sources += files(
   'changes.c',
   'command.c',
-  'questions.c',
+  'queries.c',
 )
