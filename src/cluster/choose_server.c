@@ -31,7 +31,7 @@ static struct needs needs_of(const struct placement *placement)
 static bool are_all_here(struct http_call *call, const struct needs *needs)
 {
 	for (size_t i = 0; i < needs->count; i++)
-		if (!holdings_are_here(cluster_of(call), api_tenant(call), &needs->each[i], 1))
+		if (!resources_any_here(cluster_of(call), api_tenant(call), &needs->each[i], 1))
 			return false;
 	return true;
 }
@@ -48,24 +48,25 @@ static void intersect(struct servers *servers, const struct servers *others)
 	servers->count = kept;
 }
 
-/* Leaves @fit empty if any server will do. What no server has is for the handler to refuse. */
-static int find_fit(struct http_call *call, const struct needs *needs, struct servers *fit,
-		    struct error *error)
+/* Leaves @suitable empty if any server will do. What no server has is for the handler to refuse. */
+static int find_suitable(struct http_call *call, const struct needs *needs, struct servers *suitable,
+			 struct error *error)
 {
 	const char *first = NULL;
 	for (const struct holding *need = needs->each; need < needs->each + needs->count; need++) {
 		int missing = NO_SERVER;
-		struct servers holders = holding_holders(cluster_of(call), api_tenant(call), *need, &missing);
+		struct servers holders =
+			resource_holders(cluster_of(call), api_tenant(call), *need, &missing);
 		if (holders.count == 0 && missing != NO_SERVER && need->kind != HOLDING_ANY_VOLUME)
 			return fail_unlocated(call, *need, missing, error);
 		if (holders.count == 0)
 			continue;
 		if (!first) {
 			first = need->name;
-			*fit = holders;
+			*suitable = holders;
 		}
-		intersect(fit, &holders);
-		if (fit->count == 0)
+		intersect(suitable, &holders);
+		if (suitable->count == 0)
 			return fail(
 				error, ERROR_CONFLICT,
 				"\"%.128s\" and \"%.128s\" are on different servers, so no sandbox can have both",
@@ -79,7 +80,7 @@ static void rewind_body(struct http_call *call)
 	http_body_peek(call, 0, &(struct error){ 0 });
 }
 
-static int offer_in_turn(struct http_call *call, const struct servers *servers, struct error *error)
+static int offer_round_robin(struct http_call *call, const struct servers *servers, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
 	unsigned first = (unsigned)g_atomic_int_add(&cluster->next_offer, 1);
@@ -103,30 +104,31 @@ static int try_here(struct http_call *call, struct error *error)
 	return status < 0 && error->kind == ERROR_BUSY && !http_reply_has_begun(call) ? NOT_TAKEN : status;
 }
 
-int room_find(struct http_call *call, const struct placement *placement, struct error *error)
+int choose_server(struct http_call *call, const struct placement *placement, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
 	const struct needs needs = needs_of(placement);
-	bool suits = are_all_here(call, &needs);
-	bool has_room = placement->takes_no_room ? !cluster_is_draining(cluster) : cluster_has_room(cluster);
-	int status = suits && has_room ? try_here(call, error) : NOT_TAKEN;
+	bool suits_here = are_all_here(call, &needs);
+	bool has_capacity =
+		placement->takes_no_capacity ? !cluster_is_draining(cluster) : cluster_has_capacity(cluster);
+	int status = suits_here && has_capacity ? try_here(call, error) : NOT_TAKEN;
 	if (status != NOT_TAKEN)
 		return status;
-	bool was_tried = suits && has_room;
+	bool was_tried = suits_here && has_capacity;
 
-	struct servers fit = { 0 };
-	if (find_fit(call, &needs, &fit, error) < 0)
+	struct servers suitable = { 0 };
+	if (find_suitable(call, &needs, &suitable, error) < 0)
 		return -1;
-	if (fit.count == 1 && !was_tried)
-		return forward(call, fit.numbers[0], error);
-	if (fit.count == 0) {
-		fit = members_others(cluster);
-		suits = true;
+	if (suitable.count == 1 && !was_tried)
+		return forward_request(call, suitable.numbers[0], error);
+	if (suitable.count == 0) {
+		suitable = members_others(cluster);
+		suits_here = true;
 	}
-	if (!suits || was_tried || !has_room)
-		status = offer_in_turn(call, &fit, error);
+	if (!suits_here || was_tried || !has_capacity)
+		status = offer_round_robin(call, &suitable, error);
 	/* Here it waits a little for room, as it would on a server that is alone. */
-	if (status == NOT_TAKEN && suits && !was_tried && !cluster_is_draining(cluster))
+	if (status == NOT_TAKEN && suits_here && !was_tried && !cluster_is_draining(cluster))
 		status = try_here(call, error);
 	if (status != NOT_TAKEN)
 		return status;

@@ -10,12 +10,12 @@ enum {
 };
 
 static const struct http_route peer_routes[] = {
-	{ "POST", CLUSTER_PATH "greet", greet_answer },
-	{ "POST", CLUSTER_PATH "keys", greet_answer_keys },
-	{ "POST", CLUSTER_PATH "roll", roll_answer },
-	{ "POST", CLUSTER_PATH "holdings", holdings_answer },
-	{ "POST", CLUSTER_PATH "sandboxes", list_answer },
-	{ "POST", CLUSTER_PATH "lists/{kind}", collect_answer },
+	{ "POST", CLUSTER_PATH "greet", answer_heartbeat },
+	{ "POST", CLUSTER_PATH "keys", answer_keys },
+	{ "POST", CLUSTER_PATH "roll", answer_name_digests },
+	{ "POST", CLUSTER_PATH "holdings", answer_locate },
+	{ "POST", CLUSTER_PATH "sandboxes", answer_list },
+	{ "POST", CLUSTER_PATH "lists/{kind}", answer_collect },
 	{ 0 },
 };
 
@@ -23,26 +23,26 @@ static const struct http_route peer_routes[] = {
  * A client's request comes over a server's connection too, and may be routed differently here than where it
  * entered.
  */
-static int admit_question(struct http_call *call, struct error *error)
+static int admit_rpc(struct http_call *call, struct error *error)
 {
-	return hop_of(call) == HOP_ASK ? 0 : fail(error, ERROR_DENIED, "only a server may ask this");
+	return hop_of(call) == HOP_RPC ? 0 : fail(error, ERROR_DENIED, "only a server may ask this");
 }
 
-static int intercept_client(struct http_call *call, http_handler *steer, struct error *error)
+static int intercept_client(struct http_call *call, http_handler *route, struct error *error)
 {
-	return (steer ?: http_serve)(call, error);
+	return (route ?: http_serve)(call, error);
 }
 
-static int intercept_peer(struct http_call *call, http_handler *steer, struct error *error)
+static int intercept_peer(struct http_call *call, http_handler *route, struct error *error)
 {
 	if (!http_header(call, HTTP_PEER_HEADER))
 		return fail(error, ERROR_INVALID,
 			    "a request on this port needs the header " HTTP_PEER_HEADER);
 	if (hop_of(call) == HOP_PROBE)
 		return http_admit(call, error);
-	if (hop_of(call) == HOP_OFFER && !cluster_has_room(cluster_of(call)))
+	if (hop_of(call) == HOP_OFFER && !cluster_has_capacity(cluster_of(call)))
 		return fail(error, ERROR_BUSY, "this server has no room");
-	return (hop_of(call) == HOP_HOME && steer ? steer : http_serve)(call, error);
+	return (hop_of(call) == HOP_HOME && route ? route : http_serve)(call, error);
 }
 
 struct cluster *cluster_open(struct api *api, const struct cluster_config *config, struct error *error)
@@ -58,12 +58,12 @@ struct cluster *cluster_open(struct api *api, const struct cluster_config *confi
 	cluster->api = api;
 	cluster->config = *config;
 	cluster->config.secret = cluster->secret = g_strdup(config->secret);
-	cluster->key = url_key(cluster, config->number);
+	cluster->key = peer_tls_key(cluster, config->number);
 	cluster->clients = (struct side){ cluster, false };
 	cluster->peers = (struct side){ cluster, true };
-	cluster->peer_door = (struct http_door){ peer_routes, .admit = admit_question };
+	cluster->peer_door = (struct http_door){ peer_routes, .admit = admit_rpc };
 	cluster->doors = g_ptr_array_new_null_terminated(0, NULL, TRUE);
-	cluster->claimed = g_hash_table_new(g_str_hash, g_str_equal);
+	cluster->locked_names = g_hash_table_new(g_str_hash, g_str_equal);
 	g_mutex_init(&cluster->lock);
 	g_cond_init(&cluster->closed);
 
@@ -101,13 +101,13 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 	/*
 	 * First to learn of keys revoked while this server was away, and again to say that it can be reached.
 	 */
-	json_decref(greet_all(cluster, true));
+	json_decref(heartbeat_send_all(cluster, true));
 	cluster->http = http_server_start(&for_peers, error);
 	if (!cluster->http)
 		return -1;
-	json_decref(greet_all(cluster, false));
-	cluster->greeter = thread_start("greeter", greeter_run, cluster, error);
-	if (!cluster->greeter)
+	json_decref(heartbeat_send_all(cluster, false));
+	cluster->heartbeat_thread = thread_start("greeter", heartbeat_run, cluster, error);
+	if (!cluster->heartbeat_thread)
 		return -1;
 	options->intercept = intercept_client;
 	options->interception = &cluster->clients;
@@ -131,7 +131,7 @@ void cluster_drain(struct cluster *cluster, int64_t deadline_us)
 	cluster->is_closing = true;
 	g_cond_signal(&cluster->closed);
 	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++)
-		links_cut(&cluster->members[i]);
+		peer_connections_cut(&cluster->members[i]);
 }
 
 void cluster_close(struct cluster *cluster, int64_t grace_ms)
@@ -140,17 +140,17 @@ void cluster_close(struct cluster *cluster, int64_t grace_ms)
 		return;
 	cluster_drain(cluster, 0);
 	http_server_stop(cluster->http, grace_ms);
-	if (cluster->greeter)
-		g_thread_join(cluster->greeter);
+	if (cluster->heartbeat_thread)
+		g_thread_join(cluster->heartbeat_thread);
 
 	for (unsigned i = 0; i < CLUSTER_MAX_SERVERS; i++) {
-		links_cut(&cluster->members[i]);
-		roll_clear(&cluster->members[i].roll);
+		peer_connections_cut(&cluster->members[i]);
+		name_digests_clear(&cluster->members[i].names);
 		g_free(cluster->members[i].listed);
 		g_free(cluster->members[i].announced);
 	}
 	g_ptr_array_unref(cluster->doors);
-	g_hash_table_unref(cluster->claimed);
+	g_hash_table_unref(cluster->locked_names);
 	g_cond_clear(&cluster->closed);
 	g_mutex_clear(&cluster->lock);
 	g_free(cluster->file_text);

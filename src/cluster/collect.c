@@ -45,17 +45,17 @@ static const struct kind {
 	[COLLECTION_IMAGES] = { "images", own_images, "created_at" },
 };
 
-int collect_answer(struct http_call *call, struct error *error)
+int answer_collect(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) question = http_body_json(call, PEER_BODY_BYTES, error);
-	if (!question)
+	g_autoptr(json_t) request = http_body_json(call, PEER_BODY_BYTES, error);
+	if (!request)
 		return -1;
 	for (const struct kind *kind = kinds; kind < kinds + COLLECTION_COUNT; kind++) {
 		if (!g_str_equal(kind->name, http_param(call, "kind")))
 			continue;
 		json_t *items = kind->list(cluster_of(call)->api,
-					   json_integer_value(json_object_get(question, "tenant")),
-					   json_object_get(question, "filter"), error);
+					   json_integer_value(json_object_get(request, "tenant")),
+					   json_object_get(request, "filter"), error);
 		return items ? http_reply_json(call, 200, items, error) : -1;
 	}
 	return fail(error, ERROR_NOT_FOUND, "this server has no such list");
@@ -99,9 +99,9 @@ json_t *cluster_collect(struct http_call *call, enum collection collection, cons
 		return own;
 
 	g_autofree char *path = g_strconcat("lists/", kind->name, NULL);
-	g_autoptr(json_t) question =
+	g_autoptr(json_t) request =
 		json_pack("{sI sO?}", "tenant", (json_int_t)api_tenant(call), "filter", filter);
-	g_autoptr(json_t) lists = ask_all(cluster, path, question);
+	g_autoptr(json_t) lists = rpc_call_all(cluster, path, request);
 	report_missing(call, lists, NULL);
 	json_array_insert_new(lists, MIN(cluster->config.number, json_array_size(lists)), own);
 	return merge(kind, lists, (size_t)json_integer_value(json_object_get(filter, "limit")) ?: SIZE_MAX);

@@ -13,7 +13,7 @@ enum {
 	BROADCAST_BODY_BYTES = 1 << 20,
 };
 
-int fail_for_now(struct http_call *call, struct error *error)
+int fail_retryable(struct http_call *call, struct error *error)
 {
 	http_reply_header(call, "Retry-After", "1", &(struct error){ 0 });
 	error->kind = ERROR_UNAVAILABLE;
@@ -28,18 +28,19 @@ static bool is_refusal(int status)
 
 int forward_try(struct http_call *call, unsigned number, enum hop hop, struct error *error)
 {
-	cleanup_link struct link *link = link_take(cluster_of(call), number, error);
-	if (!link)
+	cleanup_peer_connection struct peer_connection *connection =
+		peer_connection_take(cluster_of(call), number, error);
+	if (!connection)
 		return NOT_TAKEN;
 	g_autofree char *hop_line = hop_header(hop);
 	g_autofree char *added =
 		g_strconcat(hop_line, http_is_tls(call) ? "X-Forwarded-Proto: https\r\n" : "", NULL);
 	const struct http_proxy proxy = {
-		.server = link->transport,
+		.server = connection->transport,
 		.target = http_target(call),
 		.added = added,
 		.drops_status = hop == HOP_OFFER ? is_refusal : NULL,
-		.is_reusable = &link->is_reusable,
+		.is_reusable = &connection->is_reusable,
 	};
 	if (http_header(call, "Upgrade"))
 		http_forgo_grace(call);
@@ -59,10 +60,10 @@ int forward_try(struct http_call *call, unsigned number, enum hop hop, struct er
 			error, ERROR_UNAVAILABLE,
 			"server %u was lost before it answered, so it may or may not have done what was asked",
 			number);
-	return fail_for_now(call, error);
+	return fail_retryable(call, error);
 }
 
-int forward(struct http_call *call, unsigned number, struct error *error)
+int forward_request(struct http_call *call, unsigned number, struct error *error)
 {
 	if (number == cluster_of(call)->config.number)
 		return http_serve(call, error);
@@ -74,7 +75,7 @@ int forward(struct http_call *call, unsigned number, struct error *error)
 		error, ERROR_UNAVAILABLE,
 		"server %u, which has what this request names, is not answering. Nothing was done; try again soon",
 		number);
-	return fail_for_now(call, error);
+	return fail_retryable(call, error);
 }
 
 int owner_of(struct cluster *cluster, const char *id)
@@ -89,7 +90,7 @@ int owner_of(struct cluster *cluster, const char *id)
 int routing_to_owner(struct http_call *call, const char *id, struct error *error)
 {
 	int owner = owner_of(cluster_of(call), id ?: "");
-	return owner == NO_SERVER ? http_serve(call, error) : forward(call, owner, error);
+	return owner == NO_SERVER ? http_serve(call, error) : forward_request(call, owner, error);
 }
 
 int routing_by_id(struct http_call *call, struct error *error)
@@ -105,20 +106,23 @@ static int routing_preview(struct http_call *call, struct error *error)
 
 const struct http_route preview_routing[] = { { "*", "preview", routing_preview }, { 0 } };
 
-struct echo {
+struct broadcast {
 	struct round_trip trip;
 	enum hop hop;
 };
 
-static json_t *send_echo(struct cluster *cluster, unsigned number, const void *user)
+static json_t *send_broadcast(struct cluster *cluster, unsigned number, const void *user)
 {
-	struct echo echo = *(const struct echo *)user;
-	g_autoptr(GString) reply = ask_over_http(cluster, number, echo.hop, &echo.trip, &(struct error){ 0 });
-	return reply && echo.trip.status != STATUS_UNAVAILABLE ? json_integer(echo.trip.status) : NULL;
+	struct broadcast broadcast = *(const struct broadcast *)user;
+	g_autoptr(GString) reply =
+		rpc_round_trip(cluster, number, broadcast.hop, &broadcast.trip, &(struct error){ 0 });
+	return reply && broadcast.trip.status != STATUS_UNAVAILABLE ? json_integer(broadcast.trip.status)
+								    : NULL;
 }
 
-/* Repeats the request to the others, with @body or none. Returns their statuses, as ask_each does. */
-static json_t *echo_to_all(struct http_call *call, enum hop hop, GBytes *body)
+/* Repeats the request to the others, with @body or none. Returns their statuses, as rpc_for_each_peer does.
+ */
+static json_t *broadcast_request(struct http_call *call, enum hop hop, GBytes *body)
 {
 	g_autoptr(GString) headers = g_string_new(NULL);
 	for (const struct http_field *field = http_header_fields(call); field->name; field++)
@@ -126,10 +130,10 @@ static json_t *echo_to_all(struct http_call *call, enum hop hop, GBytes *body)
 			g_string_append_printf(headers, "%s: %s\r\n", field->name, field->value);
 	/* The reply to a HEAD declares a body that never comes. */
 	const char *method = g_str_equal(http_method(call), "HEAD") ? "GET" : http_method(call);
-	struct echo echo = { { method, http_target(call), headers->str }, hop };
+	struct broadcast broadcast = { { method, http_target(call), headers->str }, hop };
 	if (body)
-		echo.trip.body = g_bytes_get_data(body, &echo.trip.body_size);
-	return ask_each(cluster_of(call), send_echo, &echo, false);
+		broadcast.trip.body = g_bytes_get_data(body, &broadcast.trip.body_size);
+	return rpc_for_each_peer(cluster_of(call), send_broadcast, &broadcast, false);
 }
 
 int routing_to_all(struct http_call *call, struct error *error)
@@ -137,7 +141,7 @@ int routing_to_all(struct http_call *call, struct error *error)
 	GBytes *body = http_admit(call, error) < 0 ? NULL : http_body_peek(call, BROADCAST_BODY_BYTES, error);
 	if (!body)
 		return -1;
-	json_decref(echo_to_all(call, HOP_FINAL, body));
+	json_decref(broadcast_request(call, HOP_FINAL, body));
 	return http_serve(call, error);
 }
 
@@ -146,20 +150,20 @@ int routing_to_each_copy(struct http_call *call, struct error *error)
 	bool was_found = http_serve(call, error) == 0, is_sure = true;
 	if (!was_found && error->kind != ERROR_NOT_FOUND)
 		return -1;
-	g_autoptr(json_t) statuses = echo_to_all(call, HOP_FINAL, NULL);
+	g_autoptr(json_t) statuses = broadcast_request(call, HOP_FINAL, NULL);
 	report_missing(call, statuses, NULL);
 	for (unsigned i = 0; i < json_array_size(statuses); i++) {
 		json_int_t status = json_integer_value(json_array_get(statuses, i));
 		/* One that refused is asked again, so that the caller gets its reason. */
 		if (status && status != STATUS_NO_CONTENT && status != STATUS_NOT_FOUND)
-			return forward(call, i, error);
+			return forward_request(call, i, error);
 		was_found = was_found || status == STATUS_NO_CONTENT;
 		is_sure = is_sure && !json_is_null(json_array_get(statuses, i));
 	}
 	if (was_found || is_sure)
 		return was_found ? 0 : -1;
 	error_set(error, ERROR_UNAVAILABLE, "a server that may have this is not answering; try again soon");
-	return fail_for_now(call, error);
+	return fail_retryable(call, error);
 }
 
 int routing_to_admitter(struct http_call *call, struct error *error)
@@ -168,19 +172,19 @@ int routing_to_admitter(struct http_call *call, struct error *error)
 		return http_serve(call, error);
 	if (error->kind != ERROR_DENIED)
 		return -1;
-	g_autoptr(json_t) statuses = echo_to_all(call, HOP_PROBE, NULL);
+	g_autoptr(json_t) statuses = broadcast_request(call, HOP_PROBE, NULL);
 	bool is_sure = true;
 	for (unsigned i = 0; i < json_array_size(statuses); i++) {
 		json_t *status = json_array_get(statuses, i);
 		if (json_is_integer(status) && json_integer_value(status) != STATUS_UNAUTHORIZED)
-			return forward(call, i, error);
+			return forward_request(call, i, error);
 		is_sure = is_sure && !json_is_null(status);
 	}
 	if (is_sure)
 		return -1;
 	error_set(error, ERROR_UNAVAILABLE,
 		  "a server that may know this address is not answering; try again soon");
-	return fail_for_now(call, error);
+	return fail_retryable(call, error);
 }
 
 json_t *routing_peek(struct http_call *call, int64_t limit_bytes, struct error *error)

@@ -4,18 +4,18 @@
 #include "cluster/internal.h"
 #include "sandbox/core/summary.h"
 
-int list_answer(struct http_call *call, struct error *error)
+int answer_list(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) question = http_body_json(call, PEER_BODY_BYTES, error);
-	if (!question)
+	g_autoptr(json_t) request = http_body_json(call, PEER_BODY_BYTES, error);
+	if (!request)
 		return -1;
 	const struct sandbox_query query = {
-		.tenant = json_integer_value(json_object_get(question, "tenant")),
-		.name = json_string_value(json_object_get(question, "name")),
-		.labels = json_object_get(question, "labels"),
-		.state = json_integer_value(json_object_get(question, "state")),
-		.after = json_integer_value(json_object_get(question, "after")),
-		.limit = json_integer_value(json_object_get(question, "limit")),
+		.tenant = json_integer_value(json_object_get(request, "tenant")),
+		.name = json_string_value(json_object_get(request, "name")),
+		.labels = json_object_get(request, "labels"),
+		.state = json_integer_value(json_object_get(request, "state")),
+		.after = json_integer_value(json_object_get(request, "after")),
+		.limit = json_integer_value(json_object_get(request, "limit")),
 	};
 	int64_t next = 0;
 	g_autoptr(GPtrArray) page = registry_list(cluster_of(call)->api->registry, &query, &next);
@@ -28,7 +28,7 @@ int list_answer(struct http_call *call, struct error *error)
 static json_t *ask_for_pages(struct cluster *cluster, const struct sandbox_query *query)
 {
 	/* clang-format off */
-	g_autoptr(json_t) question = json_pack("{sI so sO? si sI sI}",
+	g_autoptr(json_t) request = json_pack("{sI so sO? si sI sI}",
 		"tenant", (json_int_t)query->tenant,
 		"name", text_or_null(query->name),
 		"labels", query->labels,
@@ -36,7 +36,7 @@ static json_t *ask_for_pages(struct cluster *cluster, const struct sandbox_query
 		"after", (json_int_t)query->after,
 		"limit", (json_int_t)query->limit);
 	/* clang-format on */
-	return ask_all(cluster, "sandboxes", question);
+	return rpc_call_all(cluster, "sandboxes", request);
 }
 
 /* False if one cannot be read, as when the server is of a later version. */

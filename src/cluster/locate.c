@@ -5,37 +5,38 @@ enum {
 	ID_RANDOM_DIGITS = 18
 };
 
-int holdings_answer(struct http_call *call, struct error *error)
+int answer_locate(struct http_call *call, struct error *error)
 {
-	g_autoptr(json_t) question = http_body_json(call, PEER_BODY_BYTES, error);
-	if (!question)
+	g_autoptr(json_t) request = http_body_json(call, PEER_BODY_BYTES, error);
+	if (!request)
 		return -1;
-	uint64_t tenant = json_integer_value(json_object_get(question, "tenant"));
-	struct holding holdings[HOLDING_KIND_COUNT];
+	uint64_t tenant = json_integer_value(json_object_get(request, "tenant"));
+	struct holding resources[HOLDING_KIND_COUNT];
 	for (enum holding_kind kind = 0; kind < HOLDING_KIND_COUNT; kind++)
-		holdings[kind] =
+		resources[kind] =
 			(struct holding){ kind,
-					  json_string_value(json_object_get(question, holding_noun(kind))) };
+					  json_string_value(json_object_get(request, resource_noun(kind))) };
 	json_int_t claimant = NO_SERVER;
-	json_unpack(question, "{sI}", "claimant", &claimant);
+	json_unpack(request, "{sI}", "claimant", &claimant);
 	if (claimant >= 0 && claimant < CLUSTER_MAX_SERVERS)
 		for (enum holding_kind kind = 0; kind < HOLDING_KIND_COUNT; kind++)
-			roll_note_claim(cluster_of(call), claimant, tenant, holdings[kind]);
-	bool found = holdings_are_here(cluster_of(call), tenant, holdings, HOLDING_KIND_COUNT);
+			name_digests_note_claim(cluster_of(call), claimant, tenant, resources[kind]);
+	bool found = resources_any_here(cluster_of(call), tenant, resources, HOLDING_KIND_COUNT);
 	return http_reply_json(call, 200, json_pack("{sb}", "found", found), error);
 }
 
 /*
- * The other servers that have any one of @holdings, which are of different kinds. Of those that do not
+ * The other servers that have any one of @resources, which are of different kinds. Of those that do not
  * answer, @missing gets the likeliest to.
  */
-static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
+static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
 				  size_t count, int claimant, int *missing)
 {
-	g_autoptr(json_t) question = json_pack("{sI si}", "tenant", (json_int_t)tenant, "claimant", claimant);
+	g_autoptr(json_t) request = json_pack("{sI si}", "tenant", (json_int_t)tenant, "claimant", claimant);
 	for (size_t i = 0; i < count; i++)
-		json_object_set_new(question, holding_noun(holdings[i].kind), json_string(holdings[i].name));
-	g_autoptr(json_t) answers = ask_all(cluster, "holdings", question);
+		json_object_set_new(request, resource_noun(resources[i].kind),
+				    json_string(resources[i].name));
+	g_autoptr(json_t) answers = rpc_call_all(cluster, "holdings", request);
 	struct servers holders = { 0 };
 	for (unsigned i = 0; i < json_array_size(answers); i++) {
 		json_t *answer = json_array_get(answers, i);
@@ -43,33 +44,33 @@ static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, cons
 			holders.numbers[holders.count++] = i;
 		if (!json_is_null(answer))
 			continue;
-		enum recollection recalled = roll_recall(cluster, i, tenant, holdings, count);
-		if (recalled == RECALLED_PRESENT || (recalled == RECALLED_NOTHING && *missing == NO_SERVER))
+		enum presence presence = name_digests_look_up(cluster, i, tenant, resources, count);
+		if (presence == PRESENCE_PRESENT || (presence == PRESENCE_UNKNOWN && *missing == NO_SERVER))
 			*missing = (int)i;
 	}
 	return holders;
 }
 
-static struct whereabouts locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
-				 size_t count, int claimant)
+static struct location locate(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+			      size_t count, int claimant)
 {
-	if (holdings_are_here(cluster, tenant, holdings, count))
-		return (struct whereabouts){ (int)cluster->config.number, NO_SERVER };
+	if (resources_any_here(cluster, tenant, resources, count))
+		return (struct location){ (int)cluster->config.number, NO_SERVER };
 	int missing = NO_SERVER;
-	struct servers holders = ask_who_has(cluster, tenant, holdings, count, claimant, &missing);
-	return (struct whereabouts){ holders.count ? (int)holders.numbers[0] : NO_SERVER, missing };
+	struct servers holders = ask_who_has(cluster, tenant, resources, count, claimant, &missing);
+	return (struct location){ holders.count ? (int)holders.numbers[0] : NO_SERVER, missing };
 }
 
-struct whereabouts holdings_locate(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
-				   size_t count)
+struct location resources_locate(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+				 size_t count)
 {
-	return locate(cluster, tenant, holdings, count, NO_SERVER);
+	return locate(cluster, tenant, resources, count, NO_SERVER);
 }
 
-struct whereabouts holdings_claim(struct cluster *cluster, uint64_t tenant, const struct holding *holdings,
-				  size_t count)
+struct location resources_claim(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+				size_t count)
 {
-	return locate(cluster, tenant, holdings, count, (int)cluster->config.number);
+	return locate(cluster, tenant, resources, count, (int)cluster->config.number);
 }
 
 int fail_unlocated(struct http_call *call, struct holding holding, int missing, struct error *error)
@@ -77,8 +78,8 @@ int fail_unlocated(struct http_call *call, struct holding holding, int missing, 
 	error_set(
 		error, ERROR_UNAVAILABLE,
 		"server %d, which may have the %s \"%.128s\", is not answering. Nothing was done; try again soon",
-		missing, holding_noun(holding.kind), holding.name);
-	return fail_for_now(call, error);
+		missing, resource_noun(holding.kind), holding.name);
+	return fail_retryable(call, error);
 }
 
 /* A name may begin as an id does, as in "3d-plots", so it takes the whole shape to tell. */
@@ -89,18 +90,19 @@ static bool is_id(const char *text)
 	return digits == ID_RANDOM_DIGITS && !text[1 + digits];
 }
 
-static int holding_owner(struct cluster *cluster, struct holding holding)
+static int resource_owner(struct cluster *cluster, struct holding holding)
 {
 	return holding.name && is_id(holding.name) ? owner_of(cluster, holding.name) : NO_SERVER;
 }
 
-struct servers holding_holders(struct cluster *cluster, uint64_t tenant, struct holding holding, int *missing)
+struct servers resource_holders(struct cluster *cluster, uint64_t tenant, struct holding holding,
+				int *missing)
 {
-	int owner = holding_owner(cluster, holding);
+	int owner = resource_owner(cluster, holding);
 	if (owner != NO_SERVER)
 		return (struct servers){ 1, { owner } };
 	struct servers holders = ask_who_has(cluster, tenant, &holding, 1, NO_SERVER, missing);
-	if (holdings_are_here(cluster, tenant, &holding, 1))
+	if (resources_any_here(cluster, tenant, &holding, 1))
 		holders.numbers[holders.count++] = cluster->config.number;
 	return holders;
 }
@@ -108,16 +110,16 @@ struct servers holding_holders(struct cluster *cluster, uint64_t tenant, struct 
 int routing_to_holder(struct http_call *call, struct holding holding, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
-	int owner = holding_owner(cluster, holding);
+	int owner = resource_owner(cluster, holding);
 	if (owner != NO_SERVER)
-		return forward(call, owner, error);
+		return forward_request(call, owner, error);
 	if (!holding.name)
 		return http_serve(call, error);
 	if (http_admit(call, error) < 0)
 		return -1;
-	struct whereabouts found = holdings_locate(cluster, api_tenant(call), &holding, 1);
+	struct location found = resources_locate(cluster, api_tenant(call), &holding, 1);
 	if (found.holder != NO_SERVER)
-		return forward(call, found.holder, error);
+		return forward_request(call, found.holder, error);
 	return found.missing == NO_SERVER ? http_serve(call, error)
 					  : fail_unlocated(call, holding, found.missing, error);
 }

@@ -41,7 +41,7 @@ static int read_line(struct listing *listing, char *line, struct error *error)
 	return 0;
 }
 
-static void adopt(struct cluster *cluster, struct listing *listing)
+static void apply_listing(struct cluster *cluster, struct listing *listing)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
 	unsigned own = cluster->config.number;
@@ -74,7 +74,7 @@ int members_read(struct cluster *cluster, struct error *error)
 	for (unsigned i = 0; lines[i]; i++)
 		if (read_line(&listing, lines[i], error) < 0)
 			return fail_context(error, "%s, line %u", cluster->config.file, i + 1);
-	adopt(cluster, &listing);
+	apply_listing(cluster, &listing);
 	return 0;
 }
 

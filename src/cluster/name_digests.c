@@ -12,10 +12,10 @@
 
 enum {
 	DIGEST_DIGITS = 16,
-	CLAIM_LIFE_US = 30 * G_USEC_PER_SEC, /* by when the sandbox is on the roll, or was not made */
+	CLAIM_LIFETIME_US = 30 * G_USEC_PER_SEC, /* by when the sandbox is on the roll, or was not made */
 };
 
-static bool is_rolled(struct holding holding)
+static bool has_digest(struct holding holding)
 {
 	return holding.kind == HOLDING_SANDBOX || holding.kind == HOLDING_IDEMPOTENCY_KEY;
 }
@@ -23,91 +23,93 @@ static bool is_rolled(struct holding holding)
 static char *digest_of(uint64_t tenant, struct holding holding)
 {
 	g_autofree char *text =
-		g_strdup_printf("%" PRIu64 " %s %s", tenant, holding_noun(holding.kind), holding.name);
+		g_strdup_printf("%" PRIu64 " %s %s", tenant, resource_noun(holding.kind), holding.name);
 	char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
 	digest[DIGEST_DIGITS] = '\0';
 	return digest;
 }
 
 /* Takes @value. */
-static void enter(json_t *digests, uint64_t tenant, struct holding holding, json_t *value)
+static void add_digest(json_t *digests, uint64_t tenant, struct holding holding, json_t *value)
 {
 	g_autoptr(json_t) owned = value;
-	g_autofree char *digest = holding.name && is_rolled(holding) ? digest_of(tenant, holding) : NULL;
+	g_autofree char *digest = holding.name && has_digest(holding) ? digest_of(tenant, holding) : NULL;
 	if (digest)
 		json_object_set(digests, digest, owned);
 }
 
-static void enter_sandbox(void *digests, uint64_t tenant, const char *name, const char *idempotency_key)
+static void add_sandbox_digests(void *digests, uint64_t tenant, const char *name, const char *idempotency_key)
 {
-	enter(digests, tenant, (struct holding){ HOLDING_SANDBOX, name }, json_true());
-	enter(digests, tenant, (struct holding){ HOLDING_IDEMPOTENCY_KEY, idempotency_key }, json_true());
+	add_digest(digests, tenant, (struct holding){ HOLDING_SANDBOX, name }, json_true());
+	add_digest(digests, tenant, (struct holding){ HOLDING_IDEMPOTENCY_KEY, idempotency_key },
+		   json_true());
 }
 
-int roll_answer(struct http_call *call, struct error *error)
+int answer_name_digests(struct http_call *call, struct error *error)
 {
 	json_t *digests = json_object();
-	names_foreach(cluster_of(call)->api->registry, enter_sandbox, digests);
+	names_foreach(cluster_of(call)->api->registry, add_sandbox_digests, digests);
 	return http_reply_json(call, 200, digests, error);
 }
 
-void roll_note_claim(struct cluster *cluster, unsigned number, uint64_t tenant, struct holding holding)
+void name_digests_note_claim(struct cluster *cluster, unsigned number, uint64_t tenant,
+			     struct holding holding)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
-	struct roll *roll = &cluster->members[number].roll;
-	if (!roll->claims)
-		roll->claims = json_object();
-	enter(roll->claims, tenant, holding, json_integer(clock_now_us()));
+	struct name_digests *names = &cluster->members[number].names;
+	if (!names->claims)
+		names->claims = json_object();
+	add_digest(names->claims, tenant, holding, json_integer(clock_now_us()));
 }
 
-static bool is_current(struct cluster *cluster, struct roll *roll, int64_t fingerprint)
+static bool is_current(struct cluster *cluster, struct name_digests *names, int64_t fingerprint)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
 	const char *digest;
 	json_t *noted_us;
 	void *next;
-	json_object_foreach_safe(roll->claims, next, digest, noted_us) {
-		if (clock_now_us() - json_integer_value(noted_us) > CLAIM_LIFE_US)
-			json_object_del(roll->claims, digest);
+	json_object_foreach_safe(names->claims, next, digest, noted_us) {
+		if (clock_now_us() - json_integer_value(noted_us) > CLAIM_LIFETIME_US)
+			json_object_del(names->claims, digest);
 	}
-	return roll->digests && roll->fingerprint == fingerprint;
+	return names->digests && names->fingerprint == fingerprint;
 }
 
-void roll_refresh(struct cluster *cluster, unsigned number, int64_t fingerprint)
+void name_digests_refresh(struct cluster *cluster, unsigned number, int64_t fingerprint)
 {
-	struct roll *roll = &cluster->members[number].roll;
-	if (is_current(cluster, roll, fingerprint))
+	struct name_digests *names = &cluster->members[number].names;
+	if (is_current(cluster, names, fingerprint))
 		return;
-	g_autoptr(json_t) question = json_object();
-	json_t *digests = ask(cluster, number, "roll", question, &(struct error){ 0 });
+	g_autoptr(json_t) request = json_object();
+	json_t *digests = rpc_call(cluster, number, "roll", request, &(struct error){ 0 });
 	if (!digests)
 		return;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
-	json_decref(roll->digests);
-	roll->digests = digests;
-	roll->fingerprint = fingerprint;
+	json_decref(names->digests);
+	names->digests = digests;
+	names->fingerprint = fingerprint;
 }
 
-enum recollection roll_recall(struct cluster *cluster, unsigned number, uint64_t tenant,
-			      const struct holding *holdings, size_t count)
+enum presence name_digests_look_up(struct cluster *cluster, unsigned number, uint64_t tenant,
+				   const struct holding *resources, size_t count)
 {
-	enum recollection recalled = RECALLED_ABSENT;
-	for (const struct holding *holding = holdings; holding < holdings + count; holding++) {
+	enum presence presence = PRESENCE_ABSENT;
+	for (const struct holding *holding = resources; holding < resources + count; holding++) {
 		if (!holding->name)
 			continue;
 		g_autofree char *digest = digest_of(tenant, *holding);
 		g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
-		const struct roll *roll = &cluster->members[number].roll;
-		if (json_object_get(roll->digests, digest) || json_object_get(roll->claims, digest))
-			return RECALLED_PRESENT;
-		if (!roll->digests || !is_rolled(*holding))
-			recalled = RECALLED_NOTHING;
+		const struct name_digests *names = &cluster->members[number].names;
+		if (json_object_get(names->digests, digest) || json_object_get(names->claims, digest))
+			return PRESENCE_PRESENT;
+		if (!names->digests || !has_digest(*holding))
+			presence = PRESENCE_UNKNOWN;
 	}
-	return recalled;
+	return presence;
 }
 
-void roll_clear(struct roll *roll)
+void name_digests_clear(struct name_digests *names)
 {
-	json_decref(roll->digests);
-	json_decref(roll->claims);
+	json_decref(names->digests);
+	json_decref(names->claims);
 }

@@ -33,7 +33,7 @@ bool cluster_is_closing(struct cluster *cluster)
 	return cluster->is_closing;
 }
 
-bool cluster_has_room(struct cluster *cluster)
+bool cluster_has_capacity(struct cluster *cluster)
 {
-	return !cluster_is_draining(cluster) && registry_has_room(cluster->api->registry);
+	return !cluster_is_draining(cluster) && registry_has_capacity(cluster->api->registry);
 }

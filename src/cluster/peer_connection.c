@@ -14,12 +14,12 @@
 #include "http/proxy.h"
 
 enum {
-	MAX_IDLE_LINKS = 32,
+	MAX_IDLE_CONNECTIONS = 32,
 	/* Well short of when the other end hangs up, which could cross with a request. */
 	MAX_IDLE_US = HTTP_DEFAULT_IDLE_TIMEOUT_S / 4 * G_USEC_PER_SEC,
 };
 
-struct tls_psk url_key(const struct cluster *cluster, unsigned called)
+struct tls_psk peer_tls_key(const struct cluster *cluster, unsigned called)
 {
 	const char *secret = cluster->config.secret;
 	g_autofree char *purpose = g_strdup_printf("tls %u", called);
@@ -35,10 +35,11 @@ char *hop_header(enum hop hop)
 	return g_strdup_printf(HTTP_PEER_HEADER ": %c\r\n", hop);
 }
 
-static int start_tls(struct link *link, const char *address, int64_t deadline_us, struct error *error)
+static int start_tls(struct peer_connection *connection, const char *address, int64_t deadline_us,
+		     struct error *error)
 {
-	const struct tls_psk key = url_key(link->cluster, link->number);
-	if (transport_start_tls(&link->transport, &key, deadline_us, error) == 0)
+	const struct tls_psk key = peer_tls_key(connection->cluster, connection->number);
+	if (transport_start_tls(&connection->transport, &key, deadline_us, error) == 0)
 		return 0;
 	if (error->kind != ERROR_DENIED)
 		return fail_context(error, "call %s", address);
@@ -48,77 +49,78 @@ static int start_tls(struct link *link, const char *address, int64_t deadline_us
 			    address);
 }
 
-static void link_free(void *pointer)
+static void peer_connection_free(void *pointer)
 {
-	struct link *link = pointer;
-	transport_close(&link->transport);
-	g_free(link);
+	struct peer_connection *connection = pointer;
+	transport_close(&connection->transport);
+	g_free(connection);
 }
 
-static bool is_stale(const struct link *link)
+static bool is_stale(const struct peer_connection *connection)
 {
-	return clock_now_us() - link->used_us > MAX_IDLE_US ||
-	       poll(&(struct pollfd){ link->transport.fd, POLLIN }, 1, 0) != 0;
+	return clock_now_us() - connection->used_us > MAX_IDLE_US ||
+	       poll(&(struct pollfd){ connection->transport.fd, POLLIN }, 1, 0) != 0;
 }
 
-static struct link *take_idle(struct cluster *cluster, unsigned number)
+static struct peer_connection *take_idle(struct cluster *cluster, unsigned number)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
 	struct member *member = &cluster->members[number];
-	struct link *link;
-	while ((link = g_queue_pop_head(&member->idle)) && is_stale(link))
-		link_free(link);
-	if (link) {
-		link->is_reusable = false;
-		g_queue_push_head(&member->busy, link);
+	struct peer_connection *connection;
+	while ((connection = g_queue_pop_head(&member->idle)) && is_stale(connection))
+		peer_connection_free(connection);
+	if (connection) {
+		connection->is_reusable = false;
+		g_queue_push_head(&member->busy, connection);
 	}
-	return link;
+	return connection;
 }
 
-static struct link *link_new(struct cluster *cluster, unsigned number, int fd)
+static struct peer_connection *peer_connection_new(struct cluster *cluster, unsigned number, int fd)
 {
-	struct link *link = g_new(struct link, 1);
-	*link = (struct link){ cluster, number, { fd } };
+	struct peer_connection *connection = g_new(struct peer_connection, 1);
+	*connection = (struct peer_connection){ cluster, number, { fd } };
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
-	g_queue_push_head(&cluster->members[number].busy, link);
-	return link;
+	g_queue_push_head(&cluster->members[number].busy, connection);
+	return connection;
 }
 
-struct link *link_take(struct cluster *cluster, unsigned number, struct error *error)
+struct peer_connection *peer_connection_take(struct cluster *cluster, unsigned number, struct error *error)
 {
 	/* What was kept from before a server fell silent may lead nowhere. */
-	struct link *link = member_is_silent(cluster, number) ? NULL : take_idle(cluster, number);
-	if (link)
-		return link;
+	struct peer_connection *connection =
+		member_is_silent(cluster, number) ? NULL : take_idle(cluster, number);
+	if (connection)
+		return connection;
 	g_autofree char *address = member_address(cluster, number);
-	int64_t deadline_us = deadline_after_ms(ANSWER_TIMEOUT_MS);
+	int64_t deadline_us = deadline_after_ms(RPC_TIMEOUT_MS);
 	int fd = address_connect(address, deadline_us, error);
 	if (fd < 0)
 		return NULL;
-	link = link_new(cluster, number, fd);
-	if (start_tls(link, address, deadline_us, error) < 0)
-		link_release(&link);
-	return link;
+	connection = peer_connection_new(cluster, number, fd);
+	if (start_tls(connection, address, deadline_us, error) < 0)
+		peer_connection_release(&connection);
+	return connection;
 }
 
-void link_release(struct link **held)
+void peer_connection_release(struct peer_connection **held)
 {
-	struct link *link = g_steal_pointer(held);
-	if (!link)
+	struct peer_connection *connection = g_steal_pointer(held);
+	if (!connection)
 		return;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&link->cluster->lock);
-	struct member *member = &link->cluster->members[link->number];
-	g_queue_remove(&member->busy, link);
-	link->used_us = clock_now_us();
-	if (link->is_reusable && member->idle.length < MAX_IDLE_LINKS)
-		g_queue_push_head(&member->idle, link);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&connection->cluster->lock);
+	struct member *member = &connection->cluster->members[connection->number];
+	g_queue_remove(&member->busy, connection);
+	connection->used_us = clock_now_us();
+	if (connection->is_reusable && member->idle.length < MAX_IDLE_CONNECTIONS)
+		g_queue_push_head(&member->idle, connection);
 	else
-		link_free(link);
+		peer_connection_free(connection);
 }
 
-void links_cut(struct member *member)
+void peer_connections_cut(struct member *member)
 {
-	g_queue_clear_full(&member->idle, link_free);
+	g_queue_clear_full(&member->idle, peer_connection_free);
 	for (const GList *each = member->busy.head; each; each = each->next)
-		shutdown(((struct link *)each->data)->transport.fd, SHUT_RDWR);
+		shutdown(((struct peer_connection *)each->data)->transport.fd, SHUT_RDWR);
 }

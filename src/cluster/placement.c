@@ -10,99 +10,101 @@
 #include "cluster/internal.h"
 
 enum {
-	TURN_POLL_MS = 20,
+	NAME_LOCK_POLL_MS = 20,
 	NAMING_BODY_BYTES = 4 << 20,
 };
 
-static int place(struct http_call *call, const struct placement *placement, struct error *error)
+static int route_to_maker(struct http_call *call, const struct placement *placement, struct error *error)
 {
 	return placement->source.name ? routing_to_holder(call, placement->source, error)
-				      : room_find(call, placement, error);
+				      : choose_server(call, placement, error);
 }
 
 /* The server that has the name says what becomes of the request, unless that is another's to answer. */
-static int defer_to(struct http_call *call, const struct placement *placement, unsigned holder,
-		    struct error *error)
+static int defer_to_holder(struct http_call *call, const struct placement *placement, unsigned holder,
+			   struct error *error)
 {
 	struct servers owner = { 0 };
 	if (placement->source.name)
-		owner = holding_holders(cluster_of(call), api_tenant(call), placement->source, &(int){ 0 });
+		owner = resource_holders(cluster_of(call), api_tenant(call), placement->source, &(int){ 0 });
 	if (owner.count == 0 || owner.numbers[0] == holder)
-		return forward(call, holder, error);
+		return forward_request(call, holder, error);
 	return fail(error, ERROR_CONFLICT, "a %s on server %u is already named \"%.128s\"; delete it first",
-		    holding_noun(placement->claims[0].kind), holder, placement->claims[0].name);
+		    resource_noun(placement->claims[0].kind), holder, placement->claims[0].name);
 }
 
-struct turn {
+struct name_lock {
 	struct cluster *cluster;
 	char *name;
 	bool is_held;
 };
 
-static void turn_try(struct turn *turn)
+static void name_lock_try(struct name_lock *lock)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&turn->cluster->lock);
-	turn->is_held = !g_hash_table_contains(turn->cluster->claimed, turn->name);
-	if (turn->is_held)
-		g_hash_table_add(turn->cluster->claimed, turn->name);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock->cluster->lock);
+	lock->is_held = !g_hash_table_contains(lock->cluster->locked_names, lock->name);
+	if (lock->is_held)
+		g_hash_table_add(lock->cluster->locked_names, lock->name);
 }
 
-static void turn_end(struct turn *turn)
+static void name_lock_release(struct name_lock *lock)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&turn->cluster->lock);
-	if (turn->is_held)
-		g_hash_table_remove(turn->cluster->claimed, turn->name);
-	turn->is_held = false;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock->cluster->lock);
+	if (lock->is_held)
+		g_hash_table_remove(lock->cluster->locked_names, lock->name);
+	lock->is_held = false;
 }
 
-static enum recollection recall(struct http_call *call, const struct placement *placement, unsigned number)
+static enum presence look_up_claims(struct http_call *call, const struct placement *placement,
+				    unsigned number)
 {
-	return roll_recall(cluster_of(call), number, api_tenant(call), placement->claims,
-			   LENGTH(placement->claims));
+	return name_digests_look_up(cluster_of(call), number, api_tenant(call), placement->claims,
+				    LENGTH(placement->claims));
 }
 
 /*
  * A turn lasts as long as its request, which may go on to run code. So those who wait look for the name
  * again.
  */
-static int place_at_home(struct http_call *call, const struct placement *placement, struct holding claim,
+static int route_at_home(struct http_call *call, const struct placement *placement, struct holding claim,
 			 struct error *error)
 {
 	g_autofree char *name =
 		g_strdup_printf("%" PRIu64 " %d %s", api_tenant(call), claim.kind, claim.name);
-	cleanup_with(turn_end) struct turn turn = { cluster_of(call), name };
+	cleanup_with(name_lock_release) struct name_lock lock = { cluster_of(call), name };
 	do {
-		turn_try(&turn);
-		struct whereabouts found = holdings_claim(turn.cluster, api_tenant(call), placement->claims,
-							  LENGTH(placement->claims));
+		name_lock_try(&lock);
+		struct location found = resources_claim(lock.cluster, api_tenant(call), placement->claims,
+							LENGTH(placement->claims));
 		if (found.holder != NO_SERVER) {
-			turn_end(&turn);
-			return defer_to(call, placement, found.holder, error);
+			name_lock_release(&lock);
+			return defer_to_holder(call, placement, found.holder, error);
 		}
 		if (found.missing != NO_SERVER &&
-		    (placement->is_implied || recall(call, placement, found.missing) == RECALLED_PRESENT))
+		    (placement->is_implied ||
+		     look_up_claims(call, placement, found.missing) == PRESENCE_PRESENT))
 			return fail_unlocated(call, claim, found.missing, error);
-		if (turn.is_held)
-			return place(call, placement, error);
-	} while (poll(&(struct pollfd){ http_hangup_fd(call), POLLRDHUP }, 1, TURN_POLL_MS) <= 0);
+		if (lock.is_held)
+			return route_to_maker(call, placement, error);
+	} while (poll(&(struct pollfd){ http_hangup_fd(call), POLLRDHUP }, 1, NAME_LOCK_POLL_MS) <= 0);
 	return fail(error, ERROR_CANCELLED, "the client has gone");
 }
 
 /* NOT_TAKEN if the home does not answer, and another may stand in. */
-static int send_home(struct http_call *call, const struct placement *placement, struct holding claim,
-		     unsigned home, struct error *error)
+static int forward_to_home(struct http_call *call, const struct placement *placement, struct holding claim,
+			   unsigned home, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
 	int status = member_is_silent(cluster, home) ? NOT_TAKEN : forward_try(call, home, HOP_HOME, error);
 	if (status != NOT_TAKEN)
 		return status;
 	/* What is not a copy is most often made at its home, so that must be known not to have it. */
-	if (placement->source.name || recall(call, placement, home) == RECALLED_ABSENT)
+	if (placement->source.name || look_up_claims(call, placement, home) == PRESENCE_ABSENT)
 		return NOT_TAKEN;
-	int holder = holdings_locate(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims))
+	int holder = resources_locate(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims))
 			     .holder;
 	return holder == NO_SERVER ? fail_unlocated(call, claim, (int)home, error)
-				   : defer_to(call, placement, holder, error);
+				   : defer_to_holder(call, placement, holder, error);
 }
 
 int routing_to_room(struct http_call *call, const struct placement *placement, struct error *error)
@@ -110,15 +112,15 @@ int routing_to_room(struct http_call *call, const struct placement *placement, s
 	struct cluster *cluster = cluster_of(call);
 	struct holding claim = placement->claims[placement->claims[0].name ? 0 : 1];
 	if (!claim.name)
-		return place(call, placement, error);
-	if (holdings_are_here(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims)))
-		return defer_to(call, placement, cluster->config.number, error);
+		return route_to_maker(call, placement, error);
+	if (resources_any_here(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims)))
+		return defer_to_holder(call, placement, cluster->config.number, error);
 	bool is_lost[CLUSTER_MAX_SERVERS] = { 0 };
 	for (;;) {
 		unsigned home = members_home(cluster, api_tenant(call), claim.name, is_lost);
 		if (home == cluster->config.number || hop_of(call) == HOP_HOME)
-			return place_at_home(call, placement, claim, error);
-		int status = send_home(call, placement, claim, home, error);
+			return route_at_home(call, placement, claim, error);
+		int status = forward_to_home(call, placement, claim, home, error);
 		if (status != NOT_TAKEN)
 			return status;
 		is_lost[home] = true;
@@ -149,6 +151,6 @@ int routing_new_volume(struct http_call *call, struct error *error)
 	g_autoptr(json_t) body = routing_peek(call, NAMING_BODY_BYTES, error);
 	const struct placement placement = { { holding_in(body, "name", HOLDING_VOLUME) },
 					     .needs = { { HOLDING_ANY_VOLUME, "" } },
-					     .takes_no_room = true };
+					     .takes_no_capacity = true };
 	return body ? routing_to_room(call, &placement, error) : -1;
 }

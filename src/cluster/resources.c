@@ -62,16 +62,17 @@ static const struct {
 	[HOLDING_SNAPSHOT_OR_IMAGE] = { "snapshot or image", has_snapshot_or_image },
 };
 
-const char *holding_noun(enum holding_kind kind)
+const char *resource_noun(enum holding_kind kind)
 {
 	return kinds[kind].noun;
 }
 
-bool holdings_are_here(struct cluster *cluster, uint64_t tenant, const struct holding *holdings, size_t count)
+bool resources_any_here(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+			size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (holdings[i].name &&
-		    kinds[holdings[i].kind].is_here(cluster->api, tenant, holdings[i].name))
+		if (resources[i].name &&
+		    kinds[resources[i].kind].is_here(cluster->api, tenant, resources[i].name))
 			return true;
 	return false;
 }

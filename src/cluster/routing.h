@@ -53,7 +53,7 @@ struct placement {
 
 	struct holding
 		source; /* the sandbox that the request is addressed to, whose server alone can answer */
-	bool takes_no_room;
+	bool takes_no_capacity;
 };
 
 /* Else here, if there is room; else wherever there is. Call routing_peek first. */

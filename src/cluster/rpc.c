@@ -7,31 +7,32 @@
 #include "util/json_text.h"
 
 /* Sets the trip's limits itself. */
-GString *ask_over_http(struct cluster *cluster, unsigned number, enum hop hop, struct round_trip *trip,
-		       struct error *error)
+GString *rpc_round_trip(struct cluster *cluster, unsigned number, enum hop hop, struct round_trip *trip,
+			struct error *error)
 {
-	cleanup_link struct link *link = link_take(cluster, number, error);
-	if (!link)
+	cleanup_peer_connection struct peer_connection *connection =
+		peer_connection_take(cluster, number, error);
+	if (!connection)
 		return NULL;
 	g_autofree char *hop_line = hop_header(hop);
 	g_autofree char *headers = g_strconcat(trip->headers, hop_line, NULL);
 	struct round_trip sent = *trip;
 	sent.headers = headers;
 	sent.reply_limit_bytes = PEER_BODY_BYTES;
-	sent.deadline_us = deadline_after_ms(ANSWER_TIMEOUT_MS);
-	GString *reply = round_trip_run(&sent, &link->transport, error);
-	link->is_reusable = sent.is_reusable;
+	sent.deadline_us = deadline_after_ms(RPC_TIMEOUT_MS);
+	GString *reply = round_trip_run(&sent, &connection->transport, error);
+	connection->is_reusable = sent.is_reusable;
 	trip->status = sent.status;
 	return reply;
 }
 
-json_t *ask(struct cluster *cluster, unsigned number, const char *path, const json_t *body,
-	    struct error *error)
+json_t *rpc_call(struct cluster *cluster, unsigned number, const char *path, const json_t *body,
+		 struct error *error)
 {
 	g_autoptr(GString) text = json_to_line(body);
 	g_autofree char *target = g_strconcat(CLUSTER_PATH, path, NULL);
 	struct round_trip trip = { "POST", target, PEER_HOST_HEADER, text->str, text->len };
-	g_autoptr(GString) reply = ask_over_http(cluster, number, HOP_ASK, &trip, error);
+	g_autoptr(GString) reply = rpc_round_trip(cluster, number, HOP_RPC, &trip, error);
 	if (!reply)
 		return NULL;
 	if (trip.status == 200)
@@ -43,25 +44,25 @@ json_t *ask(struct cluster *cluster, unsigned number, const char *path, const js
 struct runner {
 	struct cluster *cluster;
 	unsigned number;
-	errand *run;
+	peer_task *run;
 	const void *user;
 	GThread *thread;
 };
 
-static void *run_errand(void *pointer)
+static void *run_peer_task(void *pointer)
 {
 	const struct runner *runner = pointer;
 	return runner->run(runner->cluster, runner->number, runner->user);
 }
 
-json_t *ask_each(struct cluster *cluster, errand *run, const void *user, bool is_insistent)
+json_t *rpc_for_each_peer(struct cluster *cluster, peer_task *run, const void *user, bool includes_silent)
 {
 	struct servers others = members_others(cluster);
 	g_autofree struct runner *runners = g_new0(struct runner, others.count);
 	for (unsigned i = 0; i < others.count; i++) {
 		runners[i] = (struct runner){ cluster, others.numbers[i], run, user };
-		if (is_insistent || !member_is_silent(cluster, others.numbers[i]))
-			runners[i].thread = g_thread_try_new("errand", run_errand, &runners[i], NULL);
+		if (includes_silent || !member_is_silent(cluster, others.numbers[i]))
+			runners[i].thread = g_thread_try_new("errand", run_peer_task, &runners[i], NULL);
 	}
 	json_t *answers = json_array();
 	for (unsigned i = 0; i < others.count; i++) {
@@ -73,20 +74,20 @@ json_t *ask_each(struct cluster *cluster, errand *run, const void *user, bool is
 	return answers;
 }
 
-struct question {
+struct rpc_request {
 	const char *path;
 	const json_t *body;
 };
 
-static json_t *put_question(struct cluster *cluster, unsigned number, const void *user)
+static json_t *call_one_peer(struct cluster *cluster, unsigned number, const void *user)
 {
-	const struct question *question = user;
-	return ask(cluster, number, question->path, question->body, &(struct error){ 0 });
+	const struct rpc_request *request = user;
+	return rpc_call(cluster, number, request->path, request->body, &(struct error){ 0 });
 }
 
-json_t *ask_all(struct cluster *cluster, const char *path, const json_t *body)
+json_t *rpc_call_all(struct cluster *cluster, const char *path, const json_t *body)
 {
-	return ask_each(cluster, put_question, &(struct question){ path, body }, false);
+	return rpc_for_each_peer(cluster, call_one_peer, &(struct rpc_request){ path, body }, false);
 }
 
 void report_missing(struct http_call *call, const json_t *answers, json_t *numbers)

@@ -34,14 +34,14 @@ static char *hash_of(const char *secret)
 	return g_compute_checksum_for_string(G_CHECKSUM_SHA256, secret, -1);
 }
 
-static void admit(struct keys *keys, const char *hash, uint64_t tenant)
+static void accept_hash(struct keys *keys, const char *hash, uint64_t tenant)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&keys->lock);
 	g_hash_table_insert(keys->tenants, g_strdup(hash), g_memdup2(&tenant, sizeof(tenant)));
 }
 
 /* Must come before the key is admitted, or its first sandbox could start without the logins it is lent. */
-static void tell_network(const struct keys *keys, const json_t *row)
+static void register_with_network(const struct keys *keys, const json_t *row)
 {
 	network_add_key(registry_engine(keys->registry)->network, (uint64_t)row_number(row, "tenant"),
 			row_text(row, "id"), row_text(row, "name"));
@@ -67,7 +67,7 @@ static char *read_or_make_first(const char *path, struct error *error)
 	return g_strdup(text_skip_bom(text, &(size_t){ strlen(text) }));
 }
 
-static int admit_first(struct keys *keys, const char *given, struct error *error)
+static int accept_first_key(struct keys *keys, const char *given, struct error *error)
 {
 	if (!given)
 		keys->first_path =
@@ -84,19 +84,19 @@ static int admit_first(struct keys *keys, const char *given, struct error *error
 			    given ? "SANDLOT_API_KEY" : keys->first_path);
 	g_autofree char *hash = hash_of(secret);
 	network_lend_logins(registry_engine(keys->registry)->network, TENANT_FIRST);
-	admit(keys, hash, TENANT_FIRST);
+	accept_hash(keys, hash, TENANT_FIRST);
 	return 0;
 }
 
-static int admit_stored(struct keys *keys, struct error *error)
+static int accept_stored_keys(struct keys *keys, struct error *error)
 {
 	g_autoptr(json_t) rows = store_query(registry_store(keys->registry),
 					     "SELECT * FROM keys WHERE revoked_us IS NULL", NULL, error);
 	size_t index;
 	json_t *row;
 	json_array_foreach(rows, index, row) {
-		tell_network(keys, row);
-		admit(keys, row_text(row, "sha256"), (uint64_t)row_number(row, "tenant"));
+		register_with_network(keys, row);
+		accept_hash(keys, row_text(row, "sha256"), (uint64_t)row_number(row, "tenant"));
 	}
 	return rows ? 0 : -1;
 }
@@ -107,7 +107,7 @@ struct keys *keys_open(struct registry *registry, const char *first, struct erro
 	keys->registry = registry;
 	keys->tenants = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_mutex_init(&keys->lock);
-	if (admit_stored(keys, error) < 0 || admit_first(keys, first, error) < 0) {
+	if (accept_stored_keys(keys, error) < 0 || accept_first_key(keys, first, error) < 0) {
 		keys_close(keys);
 		return NULL;
 	}
@@ -143,7 +143,7 @@ uint64_t keys_check(struct keys *keys, const char *secret)
 	return tenant ? *tenant : 0;
 }
 
-static json_t *describe(const json_t *row)
+static json_t *describe_key(const json_t *row)
 {
 	/* clang-format off */
 	return json_pack("{ss ss? ss so so}",
@@ -181,10 +181,10 @@ json_t *keys_create(struct keys *keys, const char *name, struct error *error)
 			  "there may be at most %d keys, revoked ones too; purge some first", MAX_KEYS);
 		return NULL;
 	}
-	tell_network(keys, row);
-	admit(keys, hash, (uint64_t)row_number(row, "tenant"));
+	register_with_network(keys, row);
+	accept_hash(keys, hash, (uint64_t)row_number(row, "tenant"));
 	log_info("key_created", log_text("id", id), log_number("tenant", row_number(row, "tenant")));
-	json_t *key = describe(row);
+	json_t *key = describe_key(row);
 	json_object_set_new(key, "key", json_string(secret));
 	return key;
 }
@@ -194,11 +194,12 @@ json_t *keys_list(struct keys *keys, struct error *error)
 	json_t *rows = store_query(registry_store(keys->registry),
 				   "SELECT * FROM keys WHERE NOT purged ORDER BY tenant", NULL, error);
 	for (size_t i = 0; i < json_array_size(rows); i++)
-		json_array_set_new(rows, i, describe(json_array_get(rows, i)));
+		json_array_set_new(rows, i, describe_key(json_array_get(rows, i)));
 	return rows;
 }
 
-static int evict(struct registry *registry, uint64_t tenant, bool purge, struct error *error)
+static int stop_or_delete_sandboxes(struct registry *registry, uint64_t tenant, bool purge,
+				    struct error *error)
 {
 	g_autoptr(GPtrArray) owned =
 		registry_list(registry, &(struct sandbox_query){ .tenant = tenant }, NULL);
@@ -209,7 +210,7 @@ static int evict(struct registry *registry, uint64_t tenant, bool purge, struct 
 	return 0;
 }
 
-static int purge_shelves(struct registry *registry, uint64_t tenant, struct error *error)
+static int delete_snapshots_and_volumes(struct registry *registry, uint64_t tenant, struct error *error)
 {
 	g_autoptr(json_t) snapshots = snapshots_list(registry, tenant, error);
 	g_autoptr(json_t) volumes = snapshots ? volumes_list(registry, tenant, error) : NULL;
@@ -239,8 +240,9 @@ int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *err
 	g_hash_table_remove(keys->tenants, row_text(row, "sha256"));
 	g_mutex_unlock(&keys->lock);
 	log_info("key_revoked", log_text("id", id));
-	if (evict(keys->registry, (uint64_t)row_number(row, "tenant"), purge, error) < 0 ||
-	    (purge && purge_shelves(keys->registry, (uint64_t)row_number(row, "tenant"), error) < 0) ||
+	if (stop_or_delete_sandboxes(keys->registry, (uint64_t)row_number(row, "tenant"), purge, error) < 0 ||
+	    (purge &&
+	     delete_snapshots_and_volumes(keys->registry, (uint64_t)row_number(row, "tenant"), error) < 0) ||
 	    (purge &&
 	     store_change(store,
 			  "UPDATE keys SET purged = 1, name = NULL, prefix = '', sha256 = '' WHERE id = ?",
@@ -264,7 +266,7 @@ int64_t keys_fingerprint(struct keys *keys)
 }
 
 /* The lock spans the store, so that a revocation cannot fall between the row and its admission. */
-static int add_foreign(struct keys *keys, const json_t *row, struct error *error)
+static int merge_new_key(struct keys *keys, const json_t *row, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&keys->lock);
 	uint64_t tenant = (uint64_t)row_number(row, "tenant");
@@ -277,14 +279,14 @@ static int add_foreign(struct keys *keys, const json_t *row, struct error *error
 			  (json_int_t)row_number(row, "created_us"), json_object_get(row, "revoked_us")),
 		error);
 	if (json_array_size(added))
-		tell_network(keys, row);
+		register_with_network(keys, row);
 	if (json_array_size(added) && !row_number(row, "revoked_us"))
 		g_hash_table_insert(keys->tenants, g_strdup(row_text(row, "sha256")),
 				    g_memdup2(&tenant, sizeof(tenant)));
 	return added ? 0 : -1;
 }
 
-static int catch_up(struct keys *keys, const json_t *row, struct error *error)
+static int merge_revocation(struct keys *keys, const json_t *row, struct error *error)
 {
 	g_autoptr(json_t) behind =
 		store_query(registry_store(keys->registry),
@@ -303,8 +305,8 @@ int keys_merge(struct keys *keys, const json_t *rows, struct error *error)
 {
 	for (size_t i = 0; i < json_array_size(rows); i++) {
 		const json_t *row = json_array_get(rows, i);
-		if (add_foreign(keys, row, error) < 0 ||
-		    (row_number(row, "revoked_us") && catch_up(keys, row, error) < 0))
+		if (merge_new_key(keys, row, error) < 0 ||
+		    (row_number(row, "revoked_us") && merge_revocation(keys, row, error) < 0))
 			return -1;
 	}
 	return 0;

@@ -31,7 +31,7 @@ static size_t name_length(const char *text)
 	return letters ? digits + 1 + letters : 0;
 }
 
-static void take_name(struct preview *preview, const char *text)
+static void read_port_and_id(struct preview *preview, const char *text)
 {
 	const char *start = strchr(text, '-') + 1;
 	g_autofree char *id = g_strndup(start, text + name_length(text) - start);
@@ -64,16 +64,16 @@ static bool is_preview_host(const struct serving *serving, const char *host)
 	       (is_preview_domain(serving, dot + 1) || host_token_length(serving, dot + 1));
 }
 
-static void take_host(struct preview *preview, const char *host)
+static void read_host(struct preview *preview, const char *host)
 {
 	const char *rest = host + name_length(host) + 1;
 	size_t length = host_token_length(preview->serving, rest);
-	take_name(preview, host);
+	read_port_and_id(preview, host);
 	if (length && !preview->host_token)
 		preview->host_token = g_strndup(rest, length);
 }
 
-static bool claims(void *serving, const char *host, const char *target)
+static bool claims_request(void *serving, const char *host, const char *target)
 {
 	return is_preview_host(serving, host) || g_str_has_prefix(target, PREVIEW_PATH);
 }
@@ -125,7 +125,8 @@ static bool try_as_public(struct preview *preview)
 	return true;
 }
 
-static int forward_to(struct http_call *call, struct preview *preview, struct box *box, struct error *error)
+static int forward_to_port(struct http_call *call, struct preview *preview, struct box *box,
+			   struct error *error)
 {
 	cleanup_fd int fd = port_connect(box, preview->port, http_hangup_fd(call), error);
 	if (fd < 0)
@@ -148,7 +149,7 @@ static void *counter_create(void)
 	return g_new0(atomic_int, 1);
 }
 
-static int forward(struct http_call *call, struct preview *preview, struct error *error)
+static int forward_to_sandbox(struct http_call *call, struct preview *preview, struct error *error)
 {
 	static const struct instance_data_kind request_counter = { counter_create, g_free };
 	cleanup_sandbox struct sandbox *sandbox =
@@ -159,7 +160,7 @@ static int forward(struct http_call *call, struct preview *preview, struct error
 
 	atomic_int *requests = instance_data_get(&use, &request_counter);
 	int status = atomic_fetch_add(requests, 1) < MAX_REQUESTS
-			     ? forward_to(call, preview, use.view.box, error)
+			     ? forward_to_port(call, preview, use.view.box, error)
 			     : fail(error, ERROR_BUSY, "this sandbox's previews have %d requests under way",
 				    MAX_REQUESTS);
 	atomic_fetch_sub(requests, 1);
@@ -187,7 +188,7 @@ static char *target_without_tokens(const char *target, GPtrArray *tokens)
 /*
  * A token in the address becomes a cookie, for the page's own requests, and leaves a browser's address bar.
  */
-static int welcome(struct http_call *call, struct preview *preview, struct error *error)
+static int set_cookie_and_serve(struct http_call *call, struct preview *preview, struct error *error)
 {
 	g_autofree char *cookie =
 		g_strconcat(PREVIEW_COOKIE_NAME "=", preview->token, "; Path=/; HttpOnly; SameSite=Lax",
@@ -197,13 +198,13 @@ static int welcome(struct http_call *call, struct preview *preview, struct error
 	if (g_strcmp0(http_header(call, "Sec-Fetch-Dest"), "document") == 0 &&
 	    g_str_equal(http_method(call), "GET"))
 		return redirect(call, preview->origin, preview->target, error);
-	return forward(call, preview, error);
+	return forward_to_sandbox(call, preview, error);
 }
 
 /*
  * A browser also attaches the cookie to what other pages send, such as other previews under the same domain.
  */
-static bool is_from_elsewhere(const struct http_call *call)
+static bool is_cross_origin(const struct http_call *call)
 {
 	const char *origin = http_header(call, "Origin"), *separator = origin ? strstr(origin, "://") : NULL;
 	return origin &&
@@ -215,22 +216,22 @@ static int serve_by_host(struct http_call *call, struct preview *preview, struct
 	g_autoptr(GPtrArray) in_query = g_ptr_array_new_with_free_func(g_free);
 	preview->target = target_without_tokens(http_target(call), in_query);
 	if (try_tokens(preview, in_query))
-		return welcome(call, preview, error);
+		return set_cookie_and_serve(call, preview, error);
 	if (try_headers(call, preview) || try_as_public(preview))
-		return forward(call, preview, error);
+		return forward_to_sandbox(call, preview, error);
 
 	g_autoptr(GPtrArray) in_cookies = g_ptr_array_new_with_free_func(g_free);
 	g_free(list_without(http_header(call, "Cookie") ?: "", ";", PREVIEW_COOKIE_NAME, in_cookies));
 	if (!try_tokens(preview, in_cookies))
 		return fail_token(call, error);
-	if (is_from_elsewhere(call))
+	if (is_cross_origin(call))
 		return fail(error, ERROR_DENIED,
 			    "a page of another origin must send this preview's token itself");
-	return forward(call, preview, error);
+	return forward_to_sandbox(call, preview, error);
 }
 
 /* To a confined page its own server is another origin. The token in the address is what keeps others out. */
-static int allow_own_request(struct http_call *call, struct error *error)
+static int answer_preflight(struct http_call *call, struct error *error)
 {
 	const char *headers = http_header(call, "Access-Control-Request-Headers");
 	if (headers && *headers &&
@@ -248,14 +249,14 @@ static int serve_by_path(struct http_call *call, struct preview *preview, struct
 		return -1;
 	if (slash == name || *slash != '/')
 		return fail_token(call, error);
-	take_name(preview, name);
+	read_port_and_id(preview, name);
 	const char *rest = slash + 1 + strcspn(slash + 1, "/?");
 	g_autofree char *token = g_strndup(slash + 1, rest - slash - 1);
 	g_autoptr(GPtrArray) in_query = g_ptr_array_new_with_free_func(g_free);
-	bool apart = g_str_equal(token, PREVIEW_NO_TOKEN);
-	g_autofree char *inner = apart ? target_without_tokens(rest, in_query) : g_strdup(rest);
+	bool has_no_path_token = g_str_equal(token, PREVIEW_NO_TOKEN);
+	g_autofree char *inner = has_no_path_token ? target_without_tokens(rest, in_query) : g_strdup(rest);
 	bool in_address = try_token(preview, token) || try_tokens(preview, in_query);
-	if (!in_address && !(apart && (try_headers(call, preview) || try_as_public(preview))))
+	if (!in_address && !(has_no_path_token && (try_headers(call, preview) || try_as_public(preview))))
 		return fail_token(call, error);
 
 	/* A token from the query moves into the path, where the page's own links carry it along. */
@@ -267,18 +268,18 @@ static int serve_by_path(struct http_call *call, struct preview *preview, struct
 	if (*rest != '/' && g_strcmp0(http_method(call), "GET") == 0 && !http_header(call, "Upgrade"))
 		return redirect(call, preview->prefix, preview->target, error);
 	if (g_str_equal(http_method(call), "OPTIONS") && http_header(call, "Access-Control-Request-Method"))
-		return allow_own_request(call, error);
-	return forward(call, preview, error);
+		return answer_preflight(call, error);
+	return forward_to_sandbox(call, preview, error);
 }
 
-static int serve(struct http_call *call, struct error *error)
+static int serve_preview(struct http_call *call, struct error *error)
 {
 	cleanup_with(preview_clear) struct preview preview = { http_context(call),
 							       .origin = preview_origin(call) };
 	g_autofree char *host = http_host(call);
 	if (!is_preview_host(preview.serving, host))
 		return serve_by_path(call, &preview, error);
-	take_host(&preview, host);
+	read_host(&preview, host);
 	return serve_by_host(call, &preview, error);
 }
 
@@ -289,14 +290,15 @@ char *preview_sandbox_id(const struct http_call *call)
 		is_preview_host(http_context(call), host) ? host : http_target(call) + strlen(PREVIEW_PATH);
 	cleanup_with(preview_clear) struct preview preview = { 0 };
 	if (name_length(name))
-		take_name(&preview, name);
+		read_port_and_id(&preview, name);
 	return g_steal_pointer(&preview.id);
 }
 
 struct http_door preview_door(struct serving *serving)
 {
 	static const struct http_route none[] = { { 0 } };
-	return (struct http_door){
-		.routes = none, .context = serving, .claims = claims, .claimed = { "*", "preview", serve }
-	};
+	return (struct http_door){ .routes = none,
+				   .context = serving,
+				   .claims = claims_request,
+				   .claimed = { "*", "preview", serve_preview } };
 }

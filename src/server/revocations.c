@@ -12,7 +12,7 @@ int revocations_add(struct registry *registry, const char *token, int64_t expire
 			    json_pack("[s I]", token, (json_int_t)expires_s), error);
 }
 
-bool revocations_hold(struct registry *registry, const char *token)
+bool revocations_contain(struct registry *registry, const char *token)
 {
 	g_autoptr(json_t) rows =
 		store_query(registry_store(registry), "SELECT 1 FROM revocations WHERE token = ?",

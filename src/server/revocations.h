@@ -7,4 +7,4 @@
 int revocations_add(struct registry *registry, const char *token, int64_t expires_s, struct error *error);
 
 /* True also if the store cannot tell. */
-bool revocations_hold(struct registry *registry, const char *token);
+bool revocations_contain(struct registry *registry, const char *token);

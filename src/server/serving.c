@@ -142,7 +142,7 @@ bool preview_token_opens(const struct serving *serving, const char *token, const
 	if (expires_s != 0 && expires_s <= g_get_real_time() / G_USEC_PER_SEC)
 		return false;
 	if (is_revocable_token(serving, token, id, port))
-		return !revocations_hold(serving->config.registry, token);
+		return !revocations_contain(serving->config.registry, token);
 	g_autofree char *for_this = preview_token(serving, id, port, expires_s);
 	g_autofree char *for_every = preview_token(serving, id, PREVIEW_EVERY_PORT, expires_s);
 	return tokens_match(token, for_this) || tokens_match(token, for_every);

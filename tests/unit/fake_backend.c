@@ -74,7 +74,7 @@ static bool is_stalled(enum fake_step step)
 }
 
 /* Returns false if @cancel_fd became readable first. */
-static bool pass(enum fake_step step, int cancel_fd)
+static bool wait_at_step(enum fake_step step, int cancel_fd)
 {
 	struct pollfd waits[] = { { state.steps[step].open_fd, POLLIN }, { cancel_fd, POLLIN } };
 	return !is_stalled(step) || (poll(waits, LENGTH(waits), -1) > 0 && !waits[1].revents);
@@ -101,7 +101,7 @@ static void serve_file(int channel_fd)
 }
 
 /* Returns whether the channel is to stay open. */
-static bool serve(const struct guest_request *request, int channel_fd)
+static bool serve_request(const struct guest_request *request, int channel_fd)
 {
 	static const struct process_list nothing;
 	static const size_t answer_sizes[GUEST_OP_COUNT] = { [GUEST_LIST_PROCESSES] =
@@ -133,35 +133,35 @@ static void *run_guest(void *user)
 	struct guest_request request;
 	for (struct frame_fds fds = { 0 }; frame_receive(box->guest_fd, &request, sizeof(request), &fds) == 0;
 	     frame_fds_close(&fds))
-		if (serve(&request, fds.fd[0]))
+		if (serve_request(&request, fds.fd[0]))
 			g_array_append_vals(kept, &(int){ steal_fd(&fds.fd[0]) }, 1);
 	for (unsigned i = 0; i < kept->len; i++)
 		close(g_array_index(kept, int, i));
 	return NULL;
 }
 
-static char *folder_for(const struct box_params *order)
+static char *folder_for(const struct box_params *params)
 {
-	if (order->kept_name)
-		return g_build_filename(state.state_dir, KEPT_FOLDER, order->kept_name, NULL);
-	if (order->staging_name)
-		return g_build_filename(state.state_dir, SCRATCH_FOLDER, order->staging_name, NULL);
+	if (params->kept_name)
+		return g_build_filename(state.state_dir, KEPT_FOLDER, params->kept_name, NULL);
+	if (params->staging_name)
+		return g_build_filename(state.state_dir, SCRATCH_FOLDER, params->staging_name, NULL);
 	char *folder = g_strdup_printf("%s/" SCRATCH_FOLDER "/box%u", state.state_dir, state.boxes_made++);
 	mkdir(folder, 0700);
 	return folder;
 }
 
-static struct box *create(struct backend *backend, const struct box_params *order, struct error *error)
+static struct box *create(struct backend *backend, const struct box_params *params, struct error *error)
 {
 	int pair[2];
-	pass(FAKE_CREATE, -1);
+	wait_at_step(FAKE_CREATE, -1);
 	if (fake.cannot_create || frame_pair(pair) < 0) {
 		error_set(error, ERROR_UNAVAILABLE, "no box can be made");
 		return NULL;
 	}
 	struct fake_box *box = g_new(struct fake_box, 1);
 	*box = (struct fake_box){ { backend, pair[0], .egress_fds = { -1, -1 } },
-				  folder_for(order),
+				  folder_for(params),
 				  pair[1] };
 	box->guest = g_thread_new("guest", run_guest, box);
 	state.live_boxes++;
@@ -204,13 +204,15 @@ static void destroy(struct box *base)
 
 static int settle(struct box *box, char **note G_GNUC_UNUSED, struct error *error)
 {
-	return pass(FAKE_SETTLE, box->control_fd) ? 0 : fail(error, ERROR_UNAVAILABLE, "the box was lost");
+	return wait_at_step(FAKE_SETTLE, box->control_fd)
+		       ? 0
+		       : fail(error, ERROR_UNAVAILABLE, "the box was lost");
 }
 
 static int copy_files(struct backend *backend G_GNUC_UNUSED, int from_fd, int to_fd,
 		      uint64_t max_bytes G_GNUC_UNUSED, int cancel_fd, uint64_t *bytes, struct error *error)
 {
-	if (!pass(FAKE_COPY, cancel_fd))
+	if (!wait_at_step(FAKE_COPY, cancel_fd))
 		return fail(error, ERROR_CANCELLED, "the copy was cancelled");
 	*bytes = 0;
 	/* Tests replace the file and never write to it, so a link is as good as a copy. */

@@ -115,20 +115,20 @@ static void call_clear(struct call *call)
 }
 #define cleanup_call __attribute__((cleanup(call_clear)))
 
-static void *perform(void *user)
+static void *run_call(void *user)
 {
 	struct call *call = user;
 	call->status = call->act(call);
 	return NULL;
 }
 
-static void begin(struct call *call, int (*act)(struct call *call))
+static void call_begin(struct call *call, int (*act)(struct call *call))
 {
 	*call = (struct call){ act, .result = RUN_RESULT_INIT };
-	call->thread = g_thread_new("call", perform, call);
+	call->thread = g_thread_new("call", run_call, call);
 }
 
-static int finish(struct call *call)
+static int call_finish(struct call *call)
 {
 	g_thread_join(call->thread);
 	return call->status;
@@ -136,7 +136,7 @@ static int finish(struct call *call)
 
 static void assert_fails(struct call *call, enum error_kind kind, const char *message)
 {
-	assert_int_equal(finish(call), -1);
+	assert_int_equal(call_finish(call), -1);
 	assert_contains(call->error.message, message);
 	assert_int_equal(call->error.kind, kind);
 }
@@ -301,39 +301,39 @@ enum interruption {
 	INTERRUPTION_COUNT,
 };
 
-struct meeting {
+struct interruption_case {
 	const struct slow_step *slow;
 	enum interruption interruption;
 	char name[64];
 };
 
-static struct meeting meetings[LENGTH(slow_steps) * INTERRUPTION_COUNT];
+static struct interruption_case interruption_cases[LENGTH(slow_steps) * INTERRUPTION_COUNT];
 
 static void test_interruption(void **given)
 {
-	const struct meeting *meeting = *given;
-	const struct slow_step *slow = meeting->slow;
+	const struct interruption_case *test = *given;
+	const struct slow_step *slow = test->slow;
 	if (slow->after_restart)
 		restart(&fake_kind);
 	fake.has_packages_to_restore = true;
 	fake_stall(slow->step);
-	if (meeting->interruption == BY_EXPIRY)
+	if (test->interruption == BY_EXPIRY)
 		update(subject, "{\"lifetime\": 0.5}");
 	struct call call;
-	begin(&call, slow->act);
+	call_begin(&call, slow->act);
 
 	/* On a slow machine the expiry may come first, to the same effect. */
-	if (meeting->interruption != BY_EXPIRY)
+	if (test->interruption != BY_EXPIRY)
 		assert_true(fake_await_stalled(slow->step, 1));
-	if (meeting->interruption == BY_DELETE)
+	if (test->interruption == BY_DELETE)
 		assert_succeeds(sandbox_delete(subject, &error));
-	if (meeting->interruption == BY_SHUTDOWN)
+	if (test->interruption == BY_SHUTDOWN)
 		registry_end_boxes(registry);
 	else
 		wait_until(registry_count(registry).running == 0 && state_of(subject) == SANDBOX_DELETED);
 
 	fake_release(FAKE_CREATE);
-	if (meeting->interruption == BY_SHUTDOWN) {
+	if (test->interruption == BY_SHUTDOWN) {
 		assert_fails(&call, ERROR_UNAVAILABLE, "shutting down");
 		assert_content("new");
 	} else {
@@ -351,9 +351,9 @@ static void test_a_stop_ends_a_reinstall_and_the_next_start_repeats_it(void **un
 	fake.has_packages_to_restore = true;
 	fake_stall(FAKE_PROCESS);
 	struct call first, second;
-	begin(&first, act_use);
+	call_begin(&first, act_use);
 	assert_true(fake_await_stalled(FAKE_PROCESS, 1));
-	begin(&second, act_use);
+	call_begin(&second, act_use);
 	update(subject, "{\"labels\": {\"a\": \"b\"}}");
 	assert_succeeds(sandbox_stop(subject, &error));
 	assert_fails(&first, ERROR_CONFLICT, "is stopped");
@@ -366,22 +366,22 @@ static void test_a_stop_ends_a_reinstall_and_the_next_start_repeats_it(void **un
 	assert_next_notice(NULL);
 }
 
-static void test_a_delete_during_a_start_gives_back_its_place(void **unused G_GNUC_UNUSED)
+static void test_a_delete_during_a_start_releases_its_capacity(void **unused G_GNUC_UNUSED)
 {
 	assert_succeeds(sandbox_stop(subject, &error));
 	max_sandboxes = 1;
 	restart(&fake_kind);
 	fake_stall(FAKE_CREATE);
 	struct call start;
-	begin(&start, act_start);
+	call_begin(&start, act_start);
 	assert_true(fake_await_stalled(FAKE_CREATE, 1));
-	assert_false(registry_has_room(registry));
+	assert_false(registry_has_capacity(registry));
 	assert_succeeds(sandbox_delete(subject, &error));
 	fake_release(FAKE_CREATE);
 	assert_fails(&start, ERROR_NOT_FOUND, "it was deleted");
 	cleanup_sandbox struct sandbox *next = create_from(NULL, &error);
 	assert_non_null(next);
-	assert_false(registry_has_room(registry));
+	assert_false(registry_has_capacity(registry));
 }
 
 static void test_a_delete_does_not_wait_for_a_remote_to_send_its_files(void **unused G_GNUC_UNUSED)
@@ -390,10 +390,10 @@ static void test_a_delete_does_not_wait_for_a_remote_to_send_its_files(void **un
 	assert_next_notice("restarted");
 	fake_stall(FAKE_SETTLE);
 	struct call stop;
-	begin(&stop, act_stop);
+	call_begin(&stop, act_stop);
 	assert_true(fake_await_stalled(FAKE_SETTLE, 1));
 	assert_succeeds(sandbox_delete(subject, &error));
-	assert_int_equal(finish(&stop), 0);
+	assert_int_equal(call_finish(&stop), 0);
 }
 
 static void test_a_shutdown_lets_a_remote_send_its_files(void **unused G_GNUC_UNUSED)
@@ -402,13 +402,13 @@ static void test_a_shutdown_lets_a_remote_send_its_files(void **unused G_GNUC_UN
 	assert_next_notice("restarted");
 	fake_stall(FAKE_SETTLE);
 	struct call stop, shutdown;
-	begin(&stop, act_stop);
+	call_begin(&stop, act_stop);
 	assert_true(fake_await_stalled(FAKE_SETTLE, 1));
-	begin(&shutdown, act_shut_down);
+	call_begin(&shutdown, act_shut_down);
 	g_usleep(100000);
 	assert_int_equal(fake_live_boxes(), 1);
 	fake_release(FAKE_SETTLE);
-	assert_int_equal(finish(&stop) + finish(&shutdown), 0);
+	assert_int_equal(call_finish(&stop) + call_finish(&shutdown), 0);
 }
 
 static void test_a_snapshot_has_what_a_remote_had_yet_to_send(void **unused G_GNUC_UNUSED)
@@ -417,17 +417,17 @@ static void test_a_snapshot_has_what_a_remote_had_yet_to_send(void **unused G_GN
 	assert_next_notice("restarted");
 	fake_stall(FAKE_SETTLE);
 	struct call copy;
-	begin(&copy, act_snapshot);
+	call_begin(&copy, act_snapshot);
 	assert_true(fake_await_stalled(FAKE_SETTLE, 1));
 	fake_release(FAKE_SETTLE);
-	assert_int_equal(finish(&copy), 0);
+	assert_int_equal(call_finish(&copy), 0);
 }
 
 static void test_a_delete_cuts_short_the_pause_of_a_silent_sandbox(void **unused G_GNUC_UNUSED)
 {
 	fake_stall(FAKE_ANSWER);
 	struct call pause;
-	begin(&pause, act_pause);
+	call_begin(&pause, act_pause);
 	assert_true(fake_await_stalled(FAKE_ANSWER, 1));
 	assert_succeeds(sandbox_delete(subject, &error));
 	/* Had it run its course, it would have found that the processes did not stop in time. */
@@ -438,7 +438,7 @@ static void test_a_shutdown_cancels_a_copy_for_a_new_sandbox(void **unused G_GNU
 {
 	fake_stall(FAKE_COPY);
 	struct call create;
-	begin(&create, act_create_from_snapshot);
+	call_begin(&create, act_create_from_snapshot);
 	assert_true(fake_await_stalled(FAKE_COPY, 1));
 	registry_end_boxes(registry);
 	assert_fails(&create, ERROR_UNAVAILABLE, "shutting down");
@@ -449,12 +449,12 @@ static void test_usage_is_answered_during_a_snapshot_and_a_stop_follows_it(void 
 {
 	fake_stall(FAKE_COPY);
 	struct call copy, stop;
-	begin(&copy, act_snapshot);
+	call_begin(&copy, act_snapshot);
 	assert_true(fake_await_stalled(FAKE_COPY, 1));
-	begin(&stop, act_stop);
+	call_begin(&stop, act_stop);
 	assert_succeeds(sandbox_measure_box(subject, &(struct sandbox_usage){ 0 }, &error));
 	fake_release(FAKE_COPY);
-	assert_int_equal(finish(&copy) + finish(&stop), 0);
+	assert_int_equal(call_finish(&copy) + call_finish(&stop), 0);
 }
 
 static void test_a_rollback_whose_rename_fails_changes_nothing(void **unused G_GNUC_UNUSED)
@@ -480,7 +480,7 @@ static void test_a_rollback_that_cannot_restart_says_what_it_did(void **unused G
 	assert_next_notice("its files are the snapshot's");
 }
 
-static void test_a_rollback_is_told_whatever_stops_surround_it(void **unused G_GNUC_UNUSED)
+static void test_a_rollback_is_reported_whatever_stops_surround_it(void **unused G_GNUC_UNUSED)
 {
 	assert_succeeds(sandbox_stop(subject, &error));
 	assert_succeeds(sandbox_roll_back(subject, snapshot, &error));
@@ -491,7 +491,7 @@ static void test_a_rollback_is_told_whatever_stops_surround_it(void **unused G_G
 	assert_next_notice("its files are the snapshot's");
 }
 
-static void test_a_delete_that_fails_is_told(void **unused G_GNUC_UNUSED)
+static void test_a_delete_that_fails_is_reported(void **unused G_GNUC_UNUSED)
 {
 	fake.cannot_forget = true;
 	assert_int_equal(sandbox_delete(subject, &error), -1);
@@ -521,7 +521,7 @@ static void test_silent_sandboxes_delay_no_other_expiry(void **unused G_GNUC_UNU
 	assert_int_equal(state_of(subject), SANDBOX_DELETED);
 }
 
-static void test_nor_do_they_when_no_thread_can_start(void **unused G_GNUC_UNUSED)
+static void test_silent_sandboxes_delay_no_other_expiry_without_threads(void **unused G_GNUC_UNUSED)
 {
 	expire_beside_silent_sandboxes(true, "{\"lifetime\": 0.3, \"on_expiry\": \"stop\"}");
 	assert_int_equal(state_of(subject), SANDBOX_STOPPED);
@@ -548,12 +548,12 @@ static void test_a_shutdown_ends_each_run_as_our_fault_and_repeats_none(void **u
 {
 	fake_stall(FAKE_PROCESS);
 	struct call runs[2];
-	begin(&runs[0], act_run);
-	begin(&runs[1], act_run_once);
+	call_begin(&runs[0], act_run);
+	call_begin(&runs[1], act_run_once);
 	assert_true(fake_await_stalled(FAKE_PROCESS, LENGTH(runs)));
 	registry_end_boxes(registry);
 	for (struct call *run = runs; run < runs + LENGTH(runs); run++) {
-		assert_int_equal(finish(run), 0);
+		assert_int_equal(call_finish(run), 0);
 		assert_int_equal(run->result.outcome, OUTCOME_UNAVAILABLE);
 		assert_contains(run->result.hint, "Sandlot was shut down during the run");
 		call_clear(run);
@@ -564,14 +564,14 @@ static void test_a_shutdown_ends_each_run_as_our_fault_and_repeats_none(void **u
 static int run_interruptions(void)
 {
 	static const char *const names[] = { "a delete", "an expiry", "a shutdown" };
-	struct CMUnitTest tests[LENGTH(meetings)];
-	for (size_t i = 0; i < LENGTH(meetings); i++) {
-		struct meeting *meeting = &meetings[i];
-		*meeting = (struct meeting){ &slow_steps[i / INTERRUPTION_COUNT], i % INTERRUPTION_COUNT };
-		snprintf(meeting->name, sizeof(meeting->name), "%s does not wait for a %s",
-			 names[meeting->interruption], meeting->slow->name);
-		tests[i] =
-			(struct CMUnitTest){ meeting->name, test_interruption, set_up, tear_down, meeting };
+	struct CMUnitTest tests[LENGTH(interruption_cases)];
+	for (size_t i = 0; i < LENGTH(interruption_cases); i++) {
+		struct interruption_case *test = &interruption_cases[i];
+		*test = (struct interruption_case){ &slow_steps[i / INTERRUPTION_COUNT],
+						    i % INTERRUPTION_COUNT };
+		snprintf(test->name, sizeof(test->name), "%s does not wait for a %s",
+			 names[test->interruption], test->slow->name);
+		tests[i] = (struct CMUnitTest){ test->name, test_interruption, set_up, tear_down, test };
 	}
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
@@ -583,7 +583,7 @@ int main(int argc, char **argv)
 {
 	static const struct CMUnitTest tests[] = {
 		TEST(test_a_stop_ends_a_reinstall_and_the_next_start_repeats_it),
-		TEST(test_a_delete_during_a_start_gives_back_its_place),
+		TEST(test_a_delete_during_a_start_releases_its_capacity),
 		TEST(test_a_delete_does_not_wait_for_a_remote_to_send_its_files),
 		TEST(test_a_shutdown_lets_a_remote_send_its_files),
 		TEST(test_a_snapshot_has_what_a_remote_had_yet_to_send),
@@ -592,10 +592,10 @@ int main(int argc, char **argv)
 		TEST(test_usage_is_answered_during_a_snapshot_and_a_stop_follows_it),
 		TEST(test_a_rollback_whose_rename_fails_changes_nothing),
 		TEST(test_a_rollback_that_cannot_restart_says_what_it_did),
-		TEST(test_a_rollback_is_told_whatever_stops_surround_it),
-		TEST(test_a_delete_that_fails_is_told),
+		TEST(test_a_rollback_is_reported_whatever_stops_surround_it),
+		TEST(test_a_delete_that_fails_is_reported),
 		TEST(test_silent_sandboxes_delay_no_other_expiry),
-		TEST(test_nor_do_they_when_no_thread_can_start),
+		TEST(test_silent_sandboxes_delay_no_other_expiry_without_threads),
 		TEST(test_a_breaker_that_can_have_no_thread_stays_closed),
 		TEST(test_opening_without_threads_is_an_error),
 		TEST(test_a_shutdown_ends_each_run_as_our_fault_and_repeats_none),

@@ -77,7 +77,7 @@ bool context_is_default(enum context_kind kind, const char *id)
 	return kind == KIND_CONTEXT && g_str_equal(id, DEFAULT_CONTEXT);
 }
 
-static int check_room(const struct context_table *table, enum context_kind kind, struct error *error)
+static int check_count_limit(const struct context_table *table, enum context_kind kind, struct error *error)
 {
 	unsigned count = 0;
 	for (unsigned i = 0; i < table->contexts->len; i++) {
@@ -98,11 +98,11 @@ static int check_language(const struct box_view *view, const struct language *la
 	return launch_check_language(view, language, error);
 }
 
-static struct context *add(struct context_table *table, const struct box_view *view,
-			   const struct context_name *name, const char *cwd, struct error *error)
+static struct context *add_context(struct context_table *table, const struct box_view *view,
+				   const struct context_name *name, const char *cwd, struct error *error)
 {
 	if (check_language(view, name->language, error) < 0 ||
-	    (!context_is_default(name->kind, name->id) && check_room(table, name->kind, error) < 0))
+	    (!context_is_default(name->kind, name->id) && check_count_limit(table, name->kind, error) < 0))
 		return NULL;
 	struct context *context = context_new(name, cwd, error);
 	if (context)
@@ -110,29 +110,29 @@ static struct context *add(struct context_table *table, const struct box_view *v
 	return context;
 }
 
-static int store(const struct context_table *table, const struct sandbox_use *use, struct error *error)
+static int save_table(const struct context_table *table, const struct sandbox_use *use, struct error *error)
 {
-	json_t *roster = json_array();
+	json_t *saved = json_array();
 	for (unsigned i = 0; i < table->contexts->len; i++) {
 		const struct context *context = table->contexts->pdata[i];
-		json_array_append_new(roster,
+		json_array_append_new(saved,
 				      json_pack("{sb so ss so sb sI}", "shell", context->kind == KIND_SHELL,
 						"id", text_or_null(context->id), "language",
 						context->interpreter.language->name, "cwd",
 						text_or_null(context->first_cwd), "used", context->used,
 						"created_us", (json_int_t)context->created_us));
 	}
-	return saved_contexts_store(use, roster, error);
+	return saved_contexts_store(use, saved, error);
 }
 
 /* On a full disk, a shell is just what the caller needs to make room. */
-static void store_if_possible(const struct context_table *table, const struct sandbox_use *use)
+static void save_table_if_possible(const struct context_table *table, const struct sandbox_use *use)
 {
-	store(table, use, &(struct error){ 0 });
+	save_table(table, use, &(struct error){ 0 });
 }
 
 /* An entry that cannot be read is passed over. */
-static int recall_one(struct context_table *table, json_t *entry, struct error *error)
+static int load_saved_context(struct context_table *table, json_t *entry, struct error *error)
 {
 	struct context_name name;
 	const char *language;
@@ -159,19 +159,20 @@ static int recall_one(struct context_table *table, json_t *entry, struct error *
 	return 0;
 }
 
-static int recall(struct context_table *table, const struct sandbox_use *use, struct error *error)
+static int load_saved_contexts(struct context_table *table, const struct sandbox_use *use,
+			       struct error *error)
 {
-	g_autoptr(json_t) roster =
+	g_autoptr(json_t) saved =
 		sandbox_use_follows_loss(use) ? saved_contexts_load(use->sandbox, error) : json_array();
 	size_t index;
 	json_t *entry;
-	json_array_foreach(roster, index, entry) {
-		if (recall_one(table, entry, error) < 0) {
+	json_array_foreach(saved, index, entry) {
+		if (load_saved_context(table, entry, error) < 0) {
 			g_ptr_array_set_size(table->contexts, 0);
 			return -1;
 		}
 	}
-	return roster ? 0 : -1;
+	return saved ? 0 : -1;
 }
 
 struct context_table *context_table_of(const struct sandbox_use *use, struct error *error)
@@ -179,9 +180,9 @@ struct context_table *context_table_of(const struct sandbox_use *use, struct err
 	static const struct instance_data_kind kind = { table_new, table_free, table_list_waiting };
 	struct context_table *table = instance_data_get(use, &kind);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	if (!table->recalled && recall(table, use, error) < 0)
+	if (!table->is_loaded && load_saved_contexts(table, use, error) < 0)
 		return NULL;
-	table->recalled = true;
+	table->is_loaded = true;
 	return table;
 }
 
@@ -201,7 +202,7 @@ struct context *context_table_find(struct context_table *table, const struct san
 	}
 
 	if (by_language || (name.kind == KIND_SHELL && make_shell))
-		return add(table, &use->view, &name, sandbox_spec_workdir(use->view.spec), error);
+		return add_context(table, &use->view, &name, sandbox_spec_workdir(use->view.spec), error);
 	error_set(error, ERROR_NOT_FOUND, "there is no %s \"%.128s\"", context_kind_names[name.kind],
 		  name.id);
 	return NULL;
@@ -210,15 +211,15 @@ struct context *context_table_find(struct context_table *table, const struct san
 struct context *context_table_create(struct context_table *table, const struct sandbox_use *use,
 				     const struct context_name *name, const char *cwd, struct error *error)
 {
-	struct context *context = add(table, &use->view, name, cwd, error);
-	if (!context || store(table, use, error) == 0)
+	struct context *context = add_context(table, &use->view, name, cwd, error);
+	if (!context || save_table(table, use, error) == 0)
 		return context;
 	g_ptr_array_remove(table->contexts, context);
 	return NULL;
 }
 
-int context_table_take(struct context_table *table, const struct sandbox_use *use, struct context *context,
-		       bool replace, struct error *error)
+int context_table_steal(struct context_table *table, const struct sandbox_use *use, struct context *context,
+			bool replace, struct error *error)
 {
 	unsigned index = 0;
 	g_ptr_array_find(table->contexts, context, &index);
@@ -230,7 +231,7 @@ int context_table_take(struct context_table *table, const struct sandbox_use *us
 		g_ptr_array_insert(table->contexts, (int)index + 1, successor);
 	}
 	g_ptr_array_steal_index(table->contexts, index);
-	store_if_possible(table, use);
+	save_table_if_possible(table, use);
 	return 0;
 }
 
@@ -240,5 +241,5 @@ void context_table_mark_used(struct context_table *table, const struct sandbox_u
 	if (context->used)
 		return;
 	context->used = true;
-	store_if_possible(table, use);
+	save_table_if_possible(table, use);
 }

@@ -30,7 +30,7 @@ struct context {
 struct context_table {
 	GMutex lock;
 	GPtrArray *contexts;
-	bool recalled; /* it has those of the last life */
+	bool is_loaded; /* it has those of the last life */
 };
 
 void context_release(void *context);
@@ -49,8 +49,8 @@ struct context *context_table_create(struct context_table *table, const struct s
 /*
  * Takes it out, leaving the caller the table's reference. With @replace, one that is as new takes its place.
  */
-int context_table_take(struct context_table *table, const struct sandbox_use *use, struct context *context,
-		       bool replace, struct error *error);
+int context_table_steal(struct context_table *table, const struct sandbox_use *use, struct context *context,
+			bool replace, struct error *error);
 
 void context_table_mark_used(struct context_table *table, const struct sandbox_use *use,
 			     struct context *context);

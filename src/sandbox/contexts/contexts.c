@@ -14,7 +14,7 @@ enum {
 	MAX_NAME_BYTES = 128
 };
 
-static json_t *describe(const struct context *context)
+static json_t *describe_context(const struct context *context)
 {
 	return json_pack("{so ss so sI sb so}", "id", text_or_null(context->id), "language",
 			 context->interpreter.language->name, "cwd", text_or_null(context->shown_cwd),
@@ -35,7 +35,7 @@ json_t *contexts_create(const struct sandbox_use *use, const struct language *la
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	const struct context *context = context_table_create(table, use, &name, folder, error);
-	return context ? describe(context) : NULL;
+	return context ? describe_context(context) : NULL;
 }
 
 static int check_name(const struct context_name *name, struct error *error)
@@ -53,14 +53,14 @@ int contexts_open_shell(const struct sandbox_use *use, const char *id, struct er
 	if (!table)
 		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
-	struct context *namesake = context_table_find(table, use, name, false, error);
-	if (!namesake)
+	struct context *existing = context_table_find(table, use, name, false, error);
+	if (!existing)
 		return context_table_create(table, use, &name, sandbox_spec_workdir(use->view.spec), error)
 			       ? 0
 			       : -1;
-	if (!namesake->inherited)
+	if (!existing->inherited)
 		return fail(error, ERROR_CONFLICT, "there is already a shell named \"%s\"", id);
-	namesake->inherited = false;
+	existing->inherited = false;
 	return 0;
 }
 
@@ -77,7 +77,7 @@ json_t *contexts_list(const struct sandbox_use *use, enum context_kind kind, str
 	for (unsigned i = 0; i < table->contexts->len; i++) {
 		const struct context *context = table->contexts->pdata[i];
 		if (context->kind == kind)
-			json_array_append_new(items, describe(context));
+			json_array_append_new(items, describe_context(context));
 	}
 	return items;
 }
@@ -91,7 +91,7 @@ int contexts_touch(const struct sandbox_use *use, const struct context_name *nam
 	return context_table_find(table, use, *name, false, error) ? 0 : -1;
 }
 
-static void interrupt(struct context *context)
+static void interrupt_cell(struct context *context)
 {
 	if (!context->busy)
 		return;
@@ -102,7 +102,7 @@ static void interrupt(struct context *context)
 /* For another caller than the cell's own. Lets go of the lock. */
 static void interrupt_and_unlock(struct context *context, GMutexLocker **locked)
 {
-	interrupt(context);
+	interrupt_cell(context);
 	struct stall_watch watch = stall_watch_begin(context->running_io);
 	g_clear_pointer(locked, g_mutex_locker_free);
 	stall_watch_finish(&watch);
@@ -130,7 +130,7 @@ static int end_context(const struct sandbox_use *use, const struct context_name 
 		return -1;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	struct context *context = context_table_find(table, use, *name, false, error);
-	if (!context || context_table_take(table, use, context, replace, error) < 0)
+	if (!context || context_table_steal(table, use, context, replace, error) < 0)
 		return -1;
 	context->interpreter.ending = true;
 	interrupt_and_unlock(context, &locked);
@@ -152,8 +152,8 @@ int contexts_delete(const struct sandbox_use *use, const struct context_name *na
  * With the lock held, which it lets go while it waits. Returns 1 with the turn, or 0 if the caller gave up or
  * the deadline passed.
  */
-static int take_turn(struct context_table *table, struct context *context, const struct run *run,
-		     int64_t deadline_us, struct error *error)
+static int acquire_context(struct context_table *table, struct context *context, const struct run *run,
+			   int64_t deadline_us, struct error *error)
 {
 	if (!context->busy) {
 		context->busy = true;
@@ -162,29 +162,29 @@ static int take_turn(struct context_table *table, struct context *context, const
 	if (context->waiting.length >= MAX_WAITING)
 		return fail(error, ERROR_BUSY, "%d runs are already waiting for this %s", MAX_WAITING,
 			    context_kind_names[context->kind]);
-	cleanup_fd int turn_fd = eventfd(0, EFD_CLOEXEC);
-	if (turn_fd < 0)
+	cleanup_fd int wake_fd = eventfd(0, EFD_CLOEXEC);
+	if (wake_fd < 0)
 		return fail_errno(error, "wait for the %s", context_kind_names[context->kind]);
-	g_queue_push_tail(&context->waiting, &turn_fd);
+	g_queue_push_tail(&context->waiting, &wake_fd);
 	g_mutex_unlock(&table->lock);
 
 	struct relay relay = relay_new(run->io, run->result, (int[]){ -1, -1 }, -1, NULL);
-	struct run_control steer;
+	struct run_control control;
 	int event;
 	do
-		event = relay_wait(&relay, &turn_fd, 1, deadline_us, &steer);
-	while (event == RELAY_CONTROL && steer.kind == RUN_CONTROL_RESIZE);
+		event = relay_wait(&relay, &wake_fd, 1, deadline_us, &control);
+	while (event == RELAY_CONTROL && control.kind == RUN_CONTROL_RESIZE);
 
 	g_mutex_lock(&table->lock);
-	if (g_queue_remove(&context->waiting, &turn_fd))
+	if (g_queue_remove(&context->waiting, &wake_fd))
 		return 0;
 	/* The turn came just as the caller gave up. */
 	if (event == RELAY_CONTROL)
-		interrupt(context);
+		interrupt_cell(context);
 	return 1;
 }
 
-static void pass_turn(struct context *context)
+static void release_to_next_cell(struct context *context)
 {
 	if (context->interrupted)
 		eventfd_read(context->interpreter.interrupt_fd, &(eventfd_t){ 0 });
@@ -193,10 +193,10 @@ static void pass_turn(struct context *context)
 	context->shown_cwd = g_strdup(context->interpreter.cwd);
 	context->shown_cells = context->interpreter.cells;
 
-	const int *turn_fd = g_queue_pop_head(&context->waiting);
-	context->busy = turn_fd != NULL;
-	if (turn_fd)
-		eventfd_write(*turn_fd, 1);
+	const int *wake_fd = g_queue_pop_head(&context->waiting);
+	context->busy = wake_fd != NULL;
+	if (wake_fd)
+		eventfd_write(*wake_fd, 1);
 }
 
 static void set_never_ran(const struct context *context, const struct run *run)
@@ -224,8 +224,8 @@ static void set_waited_too_long(const struct context *context, struct run_result
 		context_kind_names[context->kind]);
 }
 
-static int perform_by(struct context *context, const struct run *run, int64_t deadline_us,
-		      struct error *error)
+static int perform_by_deadline(struct context *context, const struct run *run, int64_t deadline_us,
+			       struct error *error)
 {
 	struct run_request request = *run->request;
 	if (deadline_us != NO_DEADLINE)
@@ -235,28 +235,28 @@ static int perform_by(struct context *context, const struct run *run, int64_t de
 	return cell_perform(&context->interpreter, &shortened, error);
 }
 
-static int run_in_turn(struct context_table *table, struct context *context, struct run *run,
-		       struct error *error)
+static int run_when_free(struct context_table *table, struct context *context, struct run *run,
+			 struct error *error)
 {
 	bool counts_wait = context->busy && run->request->timeout_counts_wait;
 	int64_t deadline_us = deadline_after_ms(counts_wait ? run_request_timeout_ms(run->request) : 0);
-	int turn = take_turn(table, context, run, deadline_us, error);
-	if (turn < 0)
+	int acquired = acquire_context(table, context, run, deadline_us, error);
+	if (acquired < 0)
 		return -1;
 	int status = 0;
-	if (!turn || context->interrupted || context->interpreter.ending) {
+	if (!acquired || context->interrupted || context->interpreter.ending) {
 		set_never_ran(context, run);
-		if (!turn && deadline_poll_ms(deadline_us) == 0)
+		if (!acquired && deadline_poll_ms(deadline_us) == 0)
 			set_waited_too_long(context, run->result);
 	} else {
 		context->running_io = run->io;
 		g_mutex_unlock(&table->lock);
-		status = perform_by(context, run, deadline_us, error);
+		status = perform_by_deadline(context, run, deadline_us, error);
 		g_mutex_lock(&table->lock);
 		context->running_io = NULL;
 	}
-	if (turn)
-		pass_turn(context);
+	if (acquired)
+		release_to_next_cell(context);
 	return status;
 }
 
@@ -278,7 +278,7 @@ int contexts_run(const struct sandbox_use *use, struct run *run, struct error *e
 			    request->language->name, language->name);
 
 	context_table_mark_used(table, use, context);
-	int status = run_in_turn(table, g_atomic_rc_box_acquire(context), run, error);
+	int status = run_when_free(table, g_atomic_rc_box_acquire(context), run, error);
 	context_release(context);
 	return status;
 }

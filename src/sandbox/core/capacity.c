@@ -8,17 +8,17 @@ enum {
 	QUEUE_TIMEOUT_US = 2 * G_USEC_PER_SEC
 };
 
-int ceilings_check(const struct registry *registry, const struct limits *asked, const struct limits *held,
-		   struct error *error)
+int ceilings_check(const struct registry *registry, const struct limits *requested,
+		   const struct limits *current, struct error *error)
 {
 	static const struct limits nothing;
-	const struct limits *most = &registry->ceilings;
-	held = held ? held : &nothing;
-#define VALUES(member) asked->member, held->member, most->member
+	const struct limits *ceiling = &registry->ceilings;
+	current = current ? current : &nothing;
+#define VALUES(member) requested->member, current->member, ceiling->member
 	const struct {
 		const char *field, *setting;
 		double unit;
-		uint64_t asked, held, most;
+		uint64_t requested, current, ceiling;
 	} rows[] = {
 		{ "memory_mb", "max-memory", 1 << 20, VALUES(memory_bytes) },
 		{ "disk_mb", "max-disk", 1 << 20, VALUES(disk_bytes) },
@@ -27,25 +27,25 @@ int ceilings_check(const struct registry *registry, const struct limits *asked, 
 	};
 #undef VALUES
 	for (size_t i = 0; i < LENGTH(rows); i++)
-		if (rows[i].most && rows[i].asked > MAX(rows[i].most, rows[i].held))
+		if (rows[i].ceiling && rows[i].requested > MAX(rows[i].ceiling, rows[i].current))
 			return fail(
 				error, ERROR_INVALID,
 				"`%s` may be at most %.10g on this server, whose operator sets that with --%s",
-				rows[i].field, (double)rows[i].most / rows[i].unit, rows[i].setting);
+				rows[i].field, (double)rows[i].ceiling / rows[i].unit, rows[i].setting);
 	return 0;
 }
 
-bool registry_has_room(struct registry *registry)
+bool registry_has_capacity(struct registry *registry)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
-	return registry->seats_taken < registry->counts.capacity;
+	return registry->capacity_used < registry->counts.capacity;
 }
 
 int capacity_take(struct registry *registry, struct error *error)
 {
 	int64_t deadline_us = g_get_monotonic_time() + QUEUE_TIMEOUT_US;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
-	while (registry->seats_taken >= registry->counts.capacity) {
+	while (registry->capacity_used >= registry->counts.capacity) {
 		if (g_get_monotonic_time() >= deadline_us) {
 			registry->counts.refused++;
 			return fail(error, ERROR_BUSY,
@@ -55,13 +55,13 @@ int capacity_take(struct registry *registry, struct error *error)
 		}
 		g_cond_wait_until(&registry->capacity_freed, &registry->lock, deadline_us);
 	}
-	registry->seats_taken++;
+	registry->capacity_used++;
 	return 0;
 }
 
 void capacity_release(struct registry *registry)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
-	registry->seats_taken--;
+	registry->capacity_used--;
 	g_cond_signal(&registry->capacity_freed);
 }

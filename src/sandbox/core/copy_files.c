@@ -4,10 +4,10 @@
 #include "base/cleanup.h"
 #include "sandbox/core/state.h"
 
-int sandbox_capture(struct sandbox *sandbox, struct staging_dir *staging, const char *inner,
-		    struct error *error)
+int sandbox_copy_files(struct sandbox *sandbox, struct staging_dir *staging, const char *inner,
+		       struct error *error)
 {
-	cleanup_turn struct sandbox *turn = turn_take(sandbox);
+	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
 	cleanup_cancellation struct cancellation cancellation = { 0 };
 	if (cancellation_begin(&cancellation, sandbox, error) < 0 ||
 	    staging_dir_open(staging, sandbox->registry->engine, error) < 0)

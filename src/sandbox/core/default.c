@@ -5,8 +5,8 @@ struct sandbox *registry_find_or_default(struct registry *registry, uint64_t ten
 {
 	if (!id_or_name || !id_or_name[0] || g_str_equal(id_or_name, DEFAULT_SANDBOX_NAME)) {
 		cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
-		struct sandbox_params order = { tenant, &spec, DEFAULT_SANDBOX_NAME, .reuse_named = true };
-		return registry_create(registry, &order, NULL, error);
+		struct sandbox_params params = { tenant, &spec, DEFAULT_SANDBOX_NAME, .reuse_named = true };
+		return registry_create(registry, &params, NULL, error);
 	}
 	struct error unnamed;
 	cleanup_sandbox struct sandbox *sandbox =

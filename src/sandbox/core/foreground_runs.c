@@ -10,55 +10,56 @@
 enum {
 	STALL_US = 500000,
 	WATCH_US = 1500000, /* by then a cell that ignores its interrupt has been killed */
-	LOOK_INTERVAL_MS = 20
+	POLL_INTERVAL_MS = 20
 };
 
-struct roll {
+struct foreground_runs {
 	GMutex lock;
-	GSList *attendances;
+	GSList *runs;
 };
 
-static void *roll_create(void)
+static void *foreground_runs_create(void)
 {
-	struct roll *roll = g_new0(struct roll, 1);
-	g_mutex_init(&roll->lock);
-	return roll;
+	struct foreground_runs *table = g_new0(struct foreground_runs, 1);
+	g_mutex_init(&table->lock);
+	return table;
 }
 
-static void roll_free(void *resident)
+static void foreground_runs_free(void *data)
 {
-	struct roll *roll = resident;
-	g_mutex_clear(&roll->lock);
-	g_free(roll);
+	struct foreground_runs *table = data;
+	g_mutex_clear(&table->lock);
+	g_free(table);
 }
 
-static const struct instance_data_kind roll_kind = { roll_create, roll_free };
+static const struct instance_data_kind foreground_runs_kind = { foreground_runs_create,
+								foreground_runs_free };
 
-const struct run_io *attendance_begin(struct attendance *attendance, const struct sandbox_use *use,
-				      const struct run_io *io, struct error *error)
+const struct run_io *foreground_run_begin(struct foreground_run *run, const struct sandbox_use *use,
+					  const struct run_io *io, struct error *error)
 {
 	if (io->run_control_fd >= 0)
 		return io;
-	if (pipe2(attendance->run_control_fds, O_CLOEXEC | O_NONBLOCK) < 0) {
+	if (pipe2(run->run_control_fds, O_CLOEXEC | O_NONBLOCK) < 0) {
 		error_set_errno(error, "make a pipe");
 		return NULL;
 	}
-	attendance->io = *io;
-	attendance->io.run_control_fd = attendance->run_control_fds[0];
-	struct roll *roll = attendance->roll = instance_data_get(use, &roll_kind);
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roll->lock);
-	roll->attendances = g_slist_prepend(roll->attendances, attendance);
-	return &attendance->io;
+	run->io = *io;
+	run->io.run_control_fd = run->run_control_fds[0];
+	struct foreground_runs *table = run->table = instance_data_get(use, &foreground_runs_kind);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	table->runs = g_slist_prepend(table->runs, run);
+	return &run->io;
 }
 
-void attendance_end(struct attendance *attendance)
+void foreground_run_end(struct foreground_run *run)
 {
-	struct roll *roll = attendance->roll;
-	if (!roll)
+	struct foreground_runs *table = run->table;
+	if (!table)
 		return;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&roll->lock);
-	roll->attendances = g_slist_remove(roll->attendances, attendance);
-	close_pair(&attendance->run_control_fds);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
+	table->runs = g_slist_remove(table->runs, run);
+	close_pair(&run->run_control_fds);
 }
 
 struct stall_watch stall_watch_begin(const struct run_io *io)
@@ -72,7 +73,7 @@ struct stall_watch stall_watch_begin(const struct run_io *io)
 static bool client_stalls(const struct stall_watch *watch)
 {
 	for (int64_t writable_us = watch->begun_us;;) {
-		if (poll(&(struct pollfd){ .fd = watch->run_control_fd }, 1, LOOK_INTERVAL_MS) > 0)
+		if (poll(&(struct pollfd){ .fd = watch->run_control_fd }, 1, POLL_INTERVAL_MS) > 0)
 			return false;
 		int64_t now_us = clock_now_us();
 		if (poll(&(struct pollfd){ watch->client_fd, POLLOUT }, 1, 0) != 0)
@@ -95,17 +96,17 @@ void stall_watch_finish(struct stall_watch *watch)
 int foreground_runs_cancel_all(const struct sandbox_use *use)
 {
 	static const struct run_control cancel = { .kind = RUN_CONTROL_CANCEL };
-	struct roll *roll = instance_data_get(use, &roll_kind);
+	struct foreground_runs *table = instance_data_get(use, &foreground_runs_kind);
 	g_autoptr(GArray) watches = g_array_new(FALSE, FALSE, sizeof(struct stall_watch));
-	g_mutex_lock(&roll->lock);
-	for (const GSList *link = roll->attendances; link; link = link->next) {
-		const struct attendance *attendance = link->data;
-		if (write(attendance->run_control_fds[1], &cancel, sizeof(cancel)) < 0)
+	g_mutex_lock(&table->lock);
+	for (const GSList *link = table->runs; link; link = link->next) {
+		const struct foreground_run *run = link->data;
+		if (write(run->run_control_fds[1], &cancel, sizeof(cancel)) < 0)
 			continue;
-		struct stall_watch watch = stall_watch_begin(&attendance->io);
+		struct stall_watch watch = stall_watch_begin(&run->io);
 		g_array_append_val(watches, watch);
 	}
-	g_mutex_unlock(&roll->lock);
+	g_mutex_unlock(&table->lock);
 
 	for (unsigned i = 0; i < watches->len; i++)
 		stall_watch_finish(&g_array_index(watches, struct stall_watch, i));

@@ -5,17 +5,17 @@
 #include "sandbox/core/use.h"
 
 /* Starts zeroed. It must stay where it is, and end before its visit does. */
-struct attendance {
+struct foreground_run {
 	struct run_io io;
-	struct roll *roll;
+	struct foreground_runs *table;
 	int run_control_fds[2];
 };
 
 /* Returns what to run with in place of @io, or NULL. A run that has its own steering is left to that. */
-const struct run_io *attendance_begin(struct attendance *attendance, const struct sandbox_use *use,
-				      const struct run_io *io, struct error *error);
-void attendance_end(struct attendance *attendance);
-#define cleanup_attendance __attribute__((cleanup(attendance_end)))
+const struct run_io *foreground_run_begin(struct foreground_run *run, const struct sandbox_use *use,
+					  const struct run_io *io, struct error *error);
+void foreground_run_end(struct foreground_run *run);
+#define cleanup_foreground_run __attribute__((cleanup(foreground_run_end)))
 
 /*
  * A run that is blocked writing its stream cannot hear that it was cancelled. So whoever cancels it watches

@@ -6,7 +6,7 @@
 #include "sandbox/core/state.h"
 #include "util/log.h"
 
-struct resident {
+struct instance_data {
 	const struct instance_data_kind *kind;
 	void *value;
 };
@@ -14,11 +14,11 @@ struct resident {
 static void instance_clear(void *pointer)
 {
 	struct instance *instance = pointer;
-	for (unsigned i = instance->residents->len; i-- > 0;) {
-		const struct resident *resident = &g_array_index(instance->residents, struct resident, i);
-		resident->kind->free(resident->value);
+	for (unsigned i = instance->data->len; i-- > 0;) {
+		const struct instance_data *data = &g_array_index(instance->data, struct instance_data, i);
+		data->kind->free(data->value);
 	}
-	g_array_unref(instance->residents);
+	g_array_unref(instance->data);
 	attempt_log_clear(&instance->attempts);
 	g_cond_clear(&instance->packages_restored);
 	g_mutex_clear(&instance->lock);
@@ -57,12 +57,12 @@ static int instance_begin(struct sandbox *sandbox, bool is_new, const struct sta
 			  struct error *error)
 {
 	struct registry *registry = sandbox->registry;
-	if (turn_lend(sandbox, error) < 0)
+	if (operation_lock_lend(sandbox, error) < 0)
 		return -1;
 	struct box *box = build_box(sandbox, is_new, files, error);
 	bool is_built =
 		box && network_attach(registry->engine->network, box, sandbox->record.spec, error) == 0;
-	if (turn_take_back(sandbox, error) < 0 || !is_built) {
+	if (operation_lock_take_back(sandbox, error) < 0 || !is_built) {
 		if (box) {
 			box_ops(box)->end(box);
 			box_ops(box)->destroy(box);
@@ -75,8 +75,8 @@ static int instance_begin(struct sandbox *sandbox, bool is_new, const struct sta
 	struct instance *instance = g_atomic_rc_box_new0(struct instance);
 	instance->registry = registry;
 	instance->box = box;
-	instance->follows_loss = sandbox->has_lived;
-	instance->residents = g_array_new(FALSE, FALSE, sizeof(struct resident));
+	instance->follows_loss = sandbox->had_instance;
+	instance->data = g_array_new(FALSE, FALSE, sizeof(struct instance_data));
 	/* Files that are not new may have been another back end's. */
 	instance->packages =
 		!is_new || files || sandbox->record.spec->snapshot ? PACKAGES_TO_RESTORE : PACKAGES_READY;
@@ -86,7 +86,7 @@ static int instance_begin(struct sandbox *sandbox, bool is_new, const struct sta
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	registry->instances++;
 	sandbox->instance = instance;
-	sandbox->has_lived = true;
+	sandbox->had_instance = true;
 	return 0;
 }
 
@@ -117,21 +117,21 @@ void instance_save_remote_files(struct sandbox *sandbox)
 	if (!box || !box_ops(box)->settle || sandbox->freeze.box)
 		return;
 	g_autofree char *note = NULL;
-	turn_set_awaiting_guest(sandbox, true);
+	operation_lock_set_awaiting_guest(sandbox, true);
 	box_ops(box)->settle(box, &note, &(struct error){ 0 });
-	turn_set_awaiting_guest(sandbox, false);
+	operation_lock_set_awaiting_guest(sandbox, false);
 }
 
 int instance_freeze(struct sandbox *sandbox, struct error *error)
 {
 	if (!sandbox->instance || box_is_dead(sandbox->instance->box))
-		return turn_check(sandbox, error);
-	turn_set_awaiting_guest(sandbox, true);
+		return operation_lock_check(sandbox, error);
+	operation_lock_set_awaiting_guest(sandbox, true);
 	int status = box_freeze(sandbox->instance->box, &sandbox->freeze, error);
-	turn_set_awaiting_guest(sandbox, false);
+	operation_lock_set_awaiting_guest(sandbox, false);
 	/* If a delete or a shutdown has ended the box, that is the better reason. */
 	if (status < 0)
-		turn_check(sandbox, error);
+		operation_lock_check(sandbox, error);
 	return status;
 }
 
@@ -156,7 +156,7 @@ struct instance *instance_end(struct sandbox *sandbox, enum loss loss)
 	return instance;
 }
 
-struct instance *instance_ref_present(struct sandbox *sandbox)
+struct instance *instance_ref_current(struct sandbox *sandbox)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
 	return sandbox->instance ? g_atomic_rc_box_acquire(sandbox->instance) : NULL;
@@ -171,11 +171,11 @@ static bool is_listed(const GArray *pids, pid_t pid)
 }
 
 /* An interpreter's standby is known by being in its session and blocking every signal. */
-static bool is_waiting(const struct process_list *census, const struct listed_process *process,
+static bool is_waiting(const struct process_list *list, const struct listed_process *process,
 		       const GArray *waiting)
 {
-	for (const struct listed_process *other = census->processes;
-	     other < census->processes + census->count; other++) {
+	for (const struct listed_process *other = list->processes; other < list->processes + list->count;
+	     other++) {
 		bool stands_by = process->blocks_all_signals && process->session == other->session;
 		if ((other == process || stands_by) && is_listed(waiting, other->pid))
 			return true;
@@ -183,27 +183,27 @@ static bool is_waiting(const struct process_list *census, const struct listed_pr
 	return false;
 }
 
-struct survey instance_survey(struct instance *instance)
+struct box_activity instance_read_activity(struct instance *instance)
 {
-	struct process_list census;
+	struct process_list list;
 	struct error error;
 	/* A guest that lives but does not answer may be starved by the very work in question. */
-	if (box_list_processes(instance->box, &census, &error) < 0)
-		return (struct survey){ .has_work = !box_is_dead(instance->box) };
+	if (box_list_processes(instance->box, &list, &error) < 0)
+		return (struct box_activity){ .has_work = !box_is_dead(instance->box) };
 
 	g_autoptr(GArray) waiting = g_array_new(FALSE, FALSE, sizeof(pid_t));
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&instance->lock);
-	for (unsigned i = 0; i < instance->residents->len; i++) {
-		const struct resident *resident = &g_array_index(instance->residents, struct resident, i);
-		if (resident->kind->list_waiting)
-			resident->kind->list_waiting(resident->value, waiting);
+	for (unsigned i = 0; i < instance->data->len; i++) {
+		const struct instance_data *data = &g_array_index(instance->data, struct instance_data, i);
+		if (data->kind->list_waiting)
+			data->kind->list_waiting(data->value, waiting);
 	}
-	struct survey survey = { .has_work = census.count == PROCESS_LIST_MAX };
-	for (unsigned i = 0; i < census.count; i++) {
-		survey.has_work |= !is_waiting(&census, &census.processes[i], waiting);
-		survey.cpu_us += census.processes[i].cpu_us;
+	struct box_activity activity = { .has_work = list.count == PROCESS_LIST_MAX };
+	for (unsigned i = 0; i < list.count; i++) {
+		activity.has_work |= !is_waiting(&list, &list.processes[i], waiting);
+		activity.cpu_us += list.processes[i].cpu_us;
 	}
-	return survey;
+	return activity;
 }
 
 bool instance_should_move(const struct sandbox *sandbox)
@@ -241,12 +241,12 @@ int instance_ensure_live(struct sandbox *sandbox, struct instance **ended, struc
 
 void *instance_data_get(const struct sandbox_use *use, const struct instance_data_kind *kind)
 {
-	GArray *residents = use->instance->residents;
+	GArray *all = use->instance->data;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&use->instance->lock);
-	for (unsigned i = 0; i < residents->len; i++)
-		if (g_array_index(residents, struct resident, i).kind == kind)
-			return g_array_index(residents, struct resident, i).value;
-	struct resident resident = { kind, kind->create() };
-	g_array_append_val(residents, resident);
-	return resident.value;
+	for (unsigned i = 0; i < all->len; i++)
+		if (g_array_index(all, struct instance_data, i).kind == kind)
+			return g_array_index(all, struct instance_data, i).value;
+	struct instance_data data = { kind, kind->create() };
+	g_array_append_val(all, data);
+	return data.value;
 }

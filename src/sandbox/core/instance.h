@@ -19,14 +19,14 @@ enum loss {
 };
 
 /* What is going on in a box. */
-struct survey {
+struct box_activity {
 	bool has_work;   /* a process that does more than wait for calls */
 	uint32_t cpu_us; /* used so far by all its processes; it wraps */
 };
 
 /* The latest reading of a life's box, and the share of its processors that it used up to a mark. */
-struct meter {
-	struct box_usage reading;
+struct usage_meter {
+	struct box_usage latest;
 	int64_t marked_us;
 	uint64_t marked_cpu_us;
 	double percent;
@@ -42,9 +42,9 @@ struct instance {
 	enum loss ending;            /* under the registry's lock: why it is being ended, once it is */
 	unsigned calls; /* under the registry's lock: its visits, but for those of background work */
 
-	GMutex lock;       /* guards all below */
-	GArray *residents; /* in the order they were made */
-	struct meter meter;
+	GMutex lock;  /* guards all below */
+	GArray *data; /* in the order they were made */
+	struct usage_meter meter;
 	enum {
 		PACKAGES_READY,
 		PACKAGES_TO_RESTORE,
@@ -68,8 +68,8 @@ struct instance *instance_end(struct sandbox *sandbox, enum loss loss);
 bool instance_should_move(const struct sandbox *sandbox);
 struct sandbox_use instance_use(struct sandbox *sandbox); /* to the life that it has, as it is */
 struct instance *
-instance_ref_present(struct sandbox *sandbox); /* or NULL. It needs no turn, and is not use */
-struct survey instance_survey(struct instance *instance);
+instance_ref_current(struct sandbox *sandbox); /* or NULL. It needs no turn, and is not use */
+struct box_activity instance_read_activity(struct instance *instance);
 void instance_unref(struct instance *instance); /* accepts NULL */
 
 static inline void instance_unref_indirect(struct instance **instance)

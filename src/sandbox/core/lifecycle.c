@@ -22,7 +22,7 @@ int sandbox_commit_state(struct sandbox *sandbox, enum sandbox_state state, stru
 	return record_commit(sandbox, record, error);
 }
 
-static int check_has_seat(const struct sandbox *sandbox, struct error *error)
+static int check_running_or_paused(const struct sandbox *sandbox, struct error *error)
 {
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
@@ -33,15 +33,15 @@ static int check_has_seat(const struct sandbox *sandbox, struct error *error)
 	return 0;
 }
 
-int sandbox_pause_in_turn(struct sandbox *sandbox, struct error *error)
+int sandbox_pause_locked(struct sandbox *sandbox, struct error *error)
 {
 	if (sandbox->record.state != SANDBOX_RUNNING)
-		return check_has_seat(sandbox, error);
+		return check_running_or_paused(sandbox, error);
 	/* A frozen guest gives no readings, so the last must do until it thaws. */
-	turn_set_awaiting_guest(sandbox, true);
+	operation_lock_set_awaiting_guest(sandbox, true);
 	if (sandbox->instance)
 		usage_refresh(sandbox->instance, sandbox->record.spec->limits.cpu_millis);
-	turn_set_awaiting_guest(sandbox, false);
+	operation_lock_set_awaiting_guest(sandbox, false);
 	if (instance_freeze(sandbox, error) < 0)
 		return fail_context(error, "pause sandbox %s", sandbox->id);
 	if (sandbox_commit_state(sandbox, SANDBOX_PAUSED, error) < 0) {
@@ -52,11 +52,11 @@ int sandbox_pause_in_turn(struct sandbox *sandbox, struct error *error)
 	return 0;
 }
 
-int sandbox_resume_in_turn(struct sandbox *sandbox, struct error *error)
+int sandbox_resume_locked(struct sandbox *sandbox, struct error *error)
 {
 	sandbox_touch(sandbox);
 	if (sandbox->record.state != SANDBOX_PAUSED)
-		return check_has_seat(sandbox, error);
+		return check_running_or_paused(sandbox, error);
 	if (sandbox_commit_state(sandbox, SANDBOX_RUNNING, error) < 0)
 		return -1;
 	box_thaw(&sandbox->freeze);
@@ -66,24 +66,24 @@ int sandbox_resume_in_turn(struct sandbox *sandbox, struct error *error)
 
 int sandbox_pause(struct sandbox *sandbox, struct error *error)
 {
-	cleanup_turn struct sandbox *turn = turn_take(sandbox);
-	return sandbox_pause_in_turn(sandbox, error);
+	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
+	return sandbox_pause_locked(sandbox, error);
 }
 
 int sandbox_resume(struct sandbox *sandbox, struct error *error)
 {
-	cleanup_turn struct sandbox *turn = turn_take(sandbox);
-	return sandbox_resume_in_turn(sandbox, error);
+	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
+	return sandbox_resume_locked(sandbox, error);
 }
 
-int sandbox_stop_in_turn(struct sandbox *sandbox, struct instance **ended, struct error *error)
+int sandbox_stop_locked(struct sandbox *sandbox, struct instance **ended, struct error *error)
 {
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 	if (sandbox->record.state == SANDBOX_STOPPED)
 		return 0;
 	if (sandbox->record.spec->ephemeral)
-		return sandbox_delete_in_turn(sandbox, ended, error);
+		return sandbox_delete_locked(sandbox, ended, error);
 	if (sandbox->record.spec->stopped_lifetime_ms)
 		sandbox_touch(sandbox);
 	if (sandbox_commit_state(sandbox, SANDBOX_STOPPED, error) < 0)
@@ -97,16 +97,16 @@ int sandbox_stop_in_turn(struct sandbox *sandbox, struct instance **ended, struc
 int sandbox_stop(struct sandbox *sandbox, struct error *error)
 {
 	cleanup_instance struct instance *ended = NULL;
-	cleanup_turn struct sandbox *turn = turn_take(sandbox);
-	return sandbox_stop_in_turn(sandbox, &ended, error);
+	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
+	return sandbox_stop_locked(sandbox, &ended, error);
 }
 
 int sandbox_start(struct sandbox *sandbox, struct error *error)
 {
 	cleanup_instance struct instance *ended = NULL;
-	cleanup_turn struct sandbox *turn = turn_take(sandbox);
+	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
 	if (sandbox->record.state != SANDBOX_STOPPED)
-		return sandbox_resume_in_turn(sandbox, error);
+		return sandbox_resume_locked(sandbox, error);
 	sandbox_touch(sandbox);
 	if (capacity_take(sandbox->registry, error) < 0)
 		return -1;
@@ -126,7 +126,7 @@ static void set_state(struct sandbox *sandbox, enum sandbox_state state)
 	sandbox->record.state = state;
 }
 
-int sandbox_delete_in_turn(struct sandbox *sandbox, struct instance **ended, struct error *error)
+int sandbox_delete_locked(struct sandbox *sandbox, struct instance **ended, struct error *error)
 {
 	struct registry *registry = sandbox->registry;
 	struct backend *backend = registry->engine->backend;
@@ -157,6 +157,6 @@ int sandbox_delete_in_turn(struct sandbox *sandbox, struct instance **ended, str
 int sandbox_delete(struct sandbox *sandbox, struct error *error)
 {
 	cleanup_instance struct instance *ended = NULL;
-	cleanup_turn struct sandbox *turn = turn_seize(sandbox, LOSS_DELETE);
-	return sandbox_delete_in_turn(sandbox, &ended, error);
+	cleanup_operation_lock struct sandbox *held = operation_lock_preempt(sandbox, LOSS_DELETE);
+	return sandbox_delete_locked(sandbox, &ended, error);
 }

@@ -2,13 +2,13 @@
 
 #include "sandbox/core/state.h"
 
-void names_foreach(struct registry *registry, name_visitor *visit, void *user)
+void names_foreach(struct registry *registry, name_visitor *visitor, void *user)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
 	for (GTreeNode *node = g_tree_node_first(registry->by_age); node; node = g_tree_node_next(node)) {
 		const struct sandbox *sandbox = g_tree_node_value(node);
 		if (sandbox->name || sandbox->idempotency_key)
-			visit(user, sandbox->tenant, sandbox->name, sandbox->idempotency_key);
+			visitor(user, sandbox->tenant, sandbox->name, sandbox->idempotency_key);
 	}
 }
 

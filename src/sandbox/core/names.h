@@ -6,7 +6,7 @@
 /* One of the two may be NULL. It is called with the registry locked. */
 typedef void name_visitor(void *user, uint64_t tenant, const char *name, const char *idempotency_key);
 
-void names_foreach(struct registry *registry, name_visitor *visit, void *user);
+void names_foreach(struct registry *registry, name_visitor *visitor, void *user);
 
 /* Changes when they do. */
 int64_t names_fingerprint(struct registry *registry);

@@ -5,26 +5,27 @@
 #include "base/cleanup.h"
 #include "sandbox/core/state.h"
 
-bool turn_is_free(const struct sandbox *sandbox)
+bool operation_lock_is_free(const struct sandbox *sandbox)
 {
-	return !sandbox->turn.taken && !sandbox->turn.lent && !sandbox->turn.seizers;
+	return !sandbox->operation_lock.taken && !sandbox->operation_lock.lent &&
+	       !sandbox->operation_lock.preempters;
 }
 
-struct sandbox *turn_take(struct sandbox *sandbox)
+struct sandbox *operation_lock_take(struct sandbox *sandbox)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	while (!turn_is_free(sandbox))
-		g_cond_wait(&sandbox->turn.changed, &sandbox->registry->lock);
-	sandbox->turn.taken = true;
+	while (!operation_lock_is_free(sandbox))
+		g_cond_wait(&sandbox->operation_lock.changed, &sandbox->registry->lock);
+	sandbox->operation_lock.taken = true;
 	return sandbox;
 }
 
-struct sandbox *turn_try(struct sandbox *sandbox)
+struct sandbox *operation_lock_try(struct sandbox *sandbox)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	if (!turn_is_free(sandbox))
+	if (!operation_lock_is_free(sandbox))
 		return NULL;
-	sandbox->turn.taken = true;
+	sandbox->operation_lock.taken = true;
 	return sandbox;
 }
 
@@ -32,25 +33,25 @@ struct sandbox *turn_try(struct sandbox *sandbox)
 static struct instance *instance_to_interrupt(const struct sandbox *sandbox, enum loss reason)
 {
 	struct instance *instance = sandbox->instance;
-	if (!sandbox->turn.awaits_guest || !instance || instance->ending ||
+	if (!sandbox->operation_lock.awaits_guest || !instance || instance->ending ||
 	    (reason == LOSS_RESTART && box_ops(instance->box)->settle))
 		return NULL;
 	instance->ending = reason;
 	return g_atomic_rc_box_acquire(instance);
 }
 
-struct sandbox *turn_seize(struct sandbox *sandbox, enum loss reason)
+struct sandbox *operation_lock_preempt(struct sandbox *sandbox, enum loss reason)
 {
-	struct turn *turn = &sandbox->turn;
+	struct operation_lock *operation = &sandbox->operation_lock;
 	GMutex *lock = &sandbox->registry->lock;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(lock);
-	turn->seizers++;
-	for (const GSList *link = turn->cancellations; link; link = link->next)
+	operation->preempters++;
+	for (const GSList *link = operation->cancellations; link; link = link->next)
 		eventfd_write(((const struct cancellation *)link->data)->fd, 1);
-	while (turn->taken) {
+	while (operation->taken) {
 		struct instance *instance = instance_to_interrupt(sandbox, reason);
 		if (!instance) {
-			g_cond_wait(&turn->changed, lock);
+			g_cond_wait(&operation->changed, lock);
 			continue;
 		}
 		g_mutex_unlock(lock);
@@ -58,74 +59,75 @@ struct sandbox *turn_seize(struct sandbox *sandbox, enum loss reason)
 		instance_unref(instance);
 		g_mutex_lock(lock);
 	}
-	turn->seizers--;
-	turn->taken = true;
+	operation->preempters--;
+	operation->taken = true;
 	return sandbox;
 }
 
-void turn_release(struct sandbox **held)
+void operation_lock_release(struct sandbox **held)
 {
 	struct sandbox *sandbox = *held;
 	if (!sandbox)
 		return;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	sandbox->turn.taken = false;
-	g_cond_broadcast(&sandbox->turn.changed);
+	sandbox->operation_lock.taken = false;
+	g_cond_broadcast(&sandbox->operation_lock.changed);
 }
 
-void turn_set_awaiting_guest(struct sandbox *sandbox, bool awaits_guest)
+void operation_lock_set_awaiting_guest(struct sandbox *sandbox, bool awaits_guest)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	sandbox->turn.awaits_guest = awaits_guest;
-	g_cond_broadcast(&sandbox->turn.changed);
+	sandbox->operation_lock.awaits_guest = awaits_guest;
+	g_cond_broadcast(&sandbox->operation_lock.changed);
 }
 
 /* With the registry's lock held. */
-static int check_wanted(const struct sandbox *sandbox, struct error *error)
+static int check_not_ending(const struct sandbox *sandbox, struct error *error)
 {
 	if (sandbox->registry->closing)
 		return fail_shutting_down(error);
-	if (sandbox->record.state == SANDBOX_DELETED || sandbox->turn.seizers)
+	if (sandbox->record.state == SANDBOX_DELETED || sandbox->operation_lock.preempters)
 		return fail_no_sandbox(sandbox->id, error);
 	return 0;
 }
 
-int turn_check(const struct sandbox *sandbox, struct error *error)
+int operation_lock_check(const struct sandbox *sandbox, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	return check_wanted(sandbox, error);
+	return check_not_ending(sandbox, error);
 }
 
-int turn_lend(struct sandbox *sandbox, struct error *error)
+int operation_lock_lend(struct sandbox *sandbox, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	if (check_wanted(sandbox, error) < 0)
+	if (check_not_ending(sandbox, error) < 0)
 		return -1;
-	sandbox->turn.lent = true;
-	sandbox->turn.taken = false;
+	sandbox->operation_lock.lent = true;
+	sandbox->operation_lock.taken = false;
 	return 0;
 }
 
-int turn_take_back(struct sandbox *sandbox, struct error *error)
+int operation_lock_take_back(struct sandbox *sandbox, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	while (sandbox->turn.taken || sandbox->turn.seizers)
-		g_cond_wait(&sandbox->turn.changed, &sandbox->registry->lock);
-	sandbox->turn.lent = false;
-	sandbox->turn.taken = true;
-	return check_wanted(sandbox, error);
+	while (sandbox->operation_lock.taken || sandbox->operation_lock.preempters)
+		g_cond_wait(&sandbox->operation_lock.changed, &sandbox->registry->lock);
+	sandbox->operation_lock.lent = false;
+	sandbox->operation_lock.taken = true;
+	return check_not_ending(sandbox, error);
 }
 
 int cancellation_begin(struct cancellation *cancellation, struct sandbox *sandbox, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	if (check_wanted(sandbox, error) < 0)
+	if (check_not_ending(sandbox, error) < 0)
 		return -1;
 	cancellation->fd = eventfd(0, EFD_CLOEXEC);
 	if (cancellation->fd < 0)
 		return fail_errno(error, "make an event descriptor");
 	cancellation->sandbox = sandbox;
-	sandbox->turn.cancellations = g_slist_prepend(sandbox->turn.cancellations, cancellation);
+	sandbox->operation_lock.cancellations =
+		g_slist_prepend(sandbox->operation_lock.cancellations, cancellation);
 	return 0;
 }
 
@@ -144,6 +146,7 @@ void cancellation_end(struct cancellation *cancellation)
 	if (!sandbox)
 		return;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	sandbox->turn.cancellations = g_slist_remove(sandbox->turn.cancellations, cancellation);
+	sandbox->operation_lock.cancellations =
+		g_slist_remove(sandbox->operation_lock.cancellations, cancellation);
 	close_fd(&cancellation->fd);
 }

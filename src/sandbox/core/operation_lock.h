@@ -7,7 +7,8 @@
  * slow. So each slow step of a turn is one of these kinds:
  *
  * - A copy of files watches a `struct cancellation`.
- * - A wait for the guest is declared by turn_set_awaiting_guest, and is cut short by ending the box.
+ * - A wait for the guest is declared by operation_lock_set_awaiting_guest, and is cut short by ending the
+ * box.
  * - A box is built with the turn lent. If the sandbox has gone by then, its builder discards the box.
  *
  * Whatever else asks the guest something, or runs in the box, holds a reference to the life and no turn.
@@ -17,31 +18,32 @@
 #include "sandbox/core/instance.h"
 
 /* Under the registry's lock. */
-struct turn {
+struct operation_lock {
 	bool taken;
 	bool lent; /* its holder is building a box, and only a seizer may take it meanwhile */
 	bool awaits_guest;
-	unsigned seizers;      /* waiting */
+	unsigned preempters;   /* waiting */
 	GSList *cancellations; /* of struct cancellation */
 	GCond changed;
 };
 
-/* turn.c. Each returns @sandbox, for a variable with cleanup_turn; turn_try returns NULL instead of waiting.
+/* turn.c. Each returns @sandbox, for a variable with cleanup_operation_lock; operation_lock_try returns NULL
+ * instead of waiting.
  */
-struct sandbox *turn_take(struct sandbox *sandbox);
-struct sandbox *turn_try(struct sandbox *sandbox);
-struct sandbox *turn_seize(struct sandbox *sandbox, enum loss reason);
-void turn_release(struct sandbox **held);
-#define cleanup_turn __attribute__((cleanup(turn_release), unused))
+struct sandbox *operation_lock_take(struct sandbox *sandbox);
+struct sandbox *operation_lock_try(struct sandbox *sandbox);
+struct sandbox *operation_lock_preempt(struct sandbox *sandbox, enum loss reason);
+void operation_lock_release(struct sandbox **held);
+#define cleanup_operation_lock __attribute__((cleanup(operation_lock_release), unused))
 
-bool turn_is_free(const struct sandbox *sandbox); /* with the registry's lock held */
+bool operation_lock_is_free(const struct sandbox *sandbox); /* with the registry's lock held */
 
 /* For the turn's holder. The last three fail if a delete or a shutdown has come; the turn is then still held.
  */
-void turn_set_awaiting_guest(struct sandbox *sandbox, bool awaits_guest);
-int turn_check(const struct sandbox *sandbox, struct error *error);
-int turn_lend(struct sandbox *sandbox, struct error *error);
-int turn_take_back(struct sandbox *sandbox, struct error *error);
+void operation_lock_set_awaiting_guest(struct sandbox *sandbox, bool awaits_guest);
+int operation_lock_check(const struct sandbox *sandbox, struct error *error);
+int operation_lock_lend(struct sandbox *sandbox, struct error *error);
+int operation_lock_take_back(struct sandbox *sandbox, struct error *error);
 
 /* Starts zeroed, and must stay where it is. It needs no turn. */
 struct cancellation {

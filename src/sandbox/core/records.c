@@ -27,7 +27,7 @@ int record_write(struct sandbox *sandbox, const struct record *record, struct er
 		" created_us, active_us, expires_us) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		json_pack("[s I s? s s s? s? I I I]", sandbox->id, (json_int_t)sandbox->tenant, sandbox->name,
 			  sandbox_state_names[record->state], spec_text, sandbox->idempotency_key,
-			  sandbox->order_digest, (json_int_t)sandbox->created_us, (json_int_t)active_us,
+			  sandbox->params_digest, (json_int_t)sandbox->created_us, (json_int_t)active_us,
 			  (json_int_t)record->expires_us),
 		error);
 }
@@ -48,7 +48,7 @@ int record_erase(struct registry *registry, const char *id, struct error *error)
 			    error);
 }
 
-static int load(struct registry *registry, const json_t *row, struct error *error)
+static int load_record(struct registry *registry, const json_t *row, struct error *error)
 {
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(&sandbox_spec_defaults);
 	g_autoptr(json_t) fields = json_loads(row_text(row, "spec"), 0, NULL);
@@ -60,19 +60,19 @@ static int load(struct registry *registry, const json_t *row, struct error *erro
 	sandbox->tenant = (uint64_t)row_number(row, "tenant");
 	sandbox->name = g_strdup(row_text(row, "name"));
 	sandbox->idempotency_key = g_strdup(row_text(row, "idempotency_key"));
-	sandbox->order_digest = g_strdup(row_text(row, "order_digest"));
+	sandbox->params_digest = g_strdup(row_text(row, "order_digest"));
 	sandbox->created_us = row_number(row, "created_us");
 	sandbox->active_us = sandbox->stored_active_us = row_number(row, "active_us");
 	sandbox->record.expires_us = row_number(row, "expires_us");
-	sandbox->has_lived = true;
+	sandbox->had_instance = true;
 
 	sandbox->record.state = SANDBOX_STOPPED;
 	for (enum sandbox_state state = SANDBOX_RUNNING; state < SANDBOX_DELETED; state++)
 		if (g_strcmp0(row_text(row, "state"), sandbox_state_names[state]) == 0)
 			sandbox->record.state = state;
-	bool seated = sandbox->record.state != SANDBOX_STOPPED;
-	sandbox->loss = seated ? LOSS_RESTART : LOSS_STOP;
-	registry->seats_taken += seated;
+	bool uses_capacity = sandbox->record.state != SANDBOX_STOPPED;
+	sandbox->loss = uses_capacity ? LOSS_RESTART : LOSS_STOP;
+	registry->capacity_used += uses_capacity;
 	registry->last_created_us = MAX(registry->last_created_us, sandbox->created_us);
 	registry_insert(registry, sandbox);
 	return 0;
@@ -130,7 +130,7 @@ int records_load(struct registry *registry, struct error *error)
 	json_array_foreach(rows, index, row) {
 		if (!g_hash_table_remove(folders, row_text(row, "id")))
 			clear_orphan(registry, row_text(row, "id"), false);
-		else if (load(registry, row, error) <
+		else if (load_record(registry, row, error) <
 			 0) /* its row and files stay, and the others are served */
 			log_error("record_unreadable", log_text("sandbox", row_text(row, "id")),
 				  log_text("error", error->message));

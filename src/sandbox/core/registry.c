@@ -36,17 +36,17 @@ struct registry *registry_open(struct engine *engine, const struct registry_conf
 	g_strlcpy(registry->shared_id, config->shared_id ?: "", sizeof(registry->shared_id));
 	registry->store = store_open(config->shared_id ? NULL : engine->state_dir, error);
 	if (registry->store && (config->shared_id || records_load(registry, error) == 0))
-		registry->warden = expiry_start(registry, error);
-	if (registry->warden)
+		registry->expiry = expiry_start(registry, error);
+	if (registry->expiry)
 		return registry;
 	registry_close(registry);
 	return NULL;
 }
 
-static void put_away(struct sandbox *sandbox)
+static void shut_down_sandbox(struct sandbox *sandbox)
 {
 	cleanup_instance struct instance *ended = NULL;
-	cleanup_turn struct sandbox *turn = turn_seize(sandbox, LOSS_RESTART);
+	cleanup_operation_lock struct sandbox *held = operation_lock_preempt(sandbox, LOSS_RESTART);
 	ended = instance_end(sandbox, LOSS_RESTART);
 	/* Only the time of its last use is at stake. */
 	if (ended)
@@ -59,11 +59,11 @@ struct closing {
 	atomic_uint next;
 };
 
-static void *put_away_all(void *user)
+static void *shut_down_sandboxes(void *user)
 {
 	struct closing *closing = user;
 	for (unsigned i; (i = closing->next++) < closing->sandboxes->len;)
-		put_away(closing->sandboxes->pdata[i]);
+		shut_down_sandbox(closing->sandboxes->pdata[i]);
 	return NULL;
 }
 
@@ -78,14 +78,14 @@ void registry_end_boxes(struct registry *registry)
 	g_mutex_unlock(&registry->lock);
 
 	engine_interrupt(registry->engine);
-	threads_run("closer", MIN(all->len, CLOSERS), put_away_all, &(struct closing){ all });
+	threads_run("closer", MIN(all->len, CLOSERS), shut_down_sandboxes, &(struct closing){ all });
 	/* Only now, since remote boxes have been sending their files. */
 	backend_list_withdraw(registry->engine);
 	/* Its threads may have been waiting for a box. */
-	g_clear_pointer(&registry->warden, expiry_stop);
+	g_clear_pointer(&registry->expiry, expiry_stop);
 }
 
-static bool wait_for_lives(struct registry *registry)
+static bool wait_for_instances(struct registry *registry)
 {
 	int64_t deadline_us = g_get_monotonic_time() + CLOSE_TIMEOUT_US;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
@@ -101,7 +101,7 @@ void registry_close(struct registry *registry)
 	registry_end_boxes(registry);
 
 	/* A visitor that never leaves keeps all this, for what is left of the process. */
-	if (!wait_for_lives(registry))
+	if (!wait_for_instances(registry))
 		return;
 	store_close(registry->store);
 	history_free(registry->history);
@@ -149,9 +149,9 @@ char *registry_new_id(const struct registry *registry, char letter)
 /* One whose lifetime is over is gone from that moment, before the warden gets to it. */
 static bool is_visible(const struct sandbox *sandbox, uint64_t tenant)
 {
-	bool doomed =
+	bool is_past_lifetime =
 		record_has_expired(&sandbox->record) && sandbox->record.spec->on_expiry == EXPIRY_DELETE;
-	return (tenant == TENANT_ANY || sandbox->tenant == tenant) && !doomed;
+	return (tenant == TENANT_ANY || sandbox->tenant == tenant) && !is_past_lifetime;
 }
 
 struct sandbox *registry_find(struct registry *registry, uint64_t tenant, const char *id, struct error *error)
@@ -175,7 +175,7 @@ struct sandbox *registry_find_named(struct registry *registry, uint64_t tenant, 
 	return NULL;
 }
 
-static bool matches(const struct sandbox *sandbox, const struct sandbox_query *query)
+static bool matches_query(const struct sandbox *sandbox, const struct sandbox_query *query)
 {
 	if (!is_visible(sandbox, query->tenant) || (query->state && query->state != sandbox->record.state) ||
 	    (query->name && g_strcmp0(query->name, sandbox->name) != 0) ||
@@ -197,7 +197,7 @@ GPtrArray *registry_list(struct registry *registry, const struct sandbox_query *
 	int64_t last_us = 0;
 	for (; node; node = g_tree_node_next(node)) {
 		struct sandbox *sandbox = g_tree_node_value(node);
-		if (!matches(sandbox, query))
+		if (!matches_query(sandbox, query))
 			continue;
 		if (query->limit && page->len == query->limit)
 			break;

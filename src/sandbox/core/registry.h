@@ -60,7 +60,7 @@ struct sandbox_params {
 };
 
 /* ERROR_BUSY if no room came within a short wait. @created, if not NULL, tells whether the sandbox is new. */
-struct sandbox *registry_create(struct registry *registry, const struct sandbox_params *order, bool *created,
+struct sandbox *registry_create(struct registry *registry, const struct sandbox_params *params, bool *created,
 				struct error *error);
 
 /* Another tenant's sandbox is ERROR_NOT_FOUND, like one that never was. */
@@ -88,7 +88,7 @@ struct store *registry_store(const struct registry *registry);
 struct history *registry_history(const struct registry *registry);
 
 /* Whether a sandbox could start now without waiting. */
-bool registry_has_room(struct registry *registry);
+bool registry_has_capacity(struct registry *registry);
 
 unsigned registry_server_number(const struct registry *registry);
 

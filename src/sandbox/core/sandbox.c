@@ -13,7 +13,7 @@ struct sandbox *sandbox_new(struct registry *registry, const struct sandbox_spec
 	struct sandbox *sandbox = g_atomic_rc_box_new0(struct sandbox);
 	sandbox->registry = registry;
 	sandbox->record.spec = spec_share(spec);
-	g_cond_init(&sandbox->turn.changed);
+	g_cond_init(&sandbox->operation_lock.changed);
 	g_mutex_init(&sandbox->saved_contexts_lock);
 	return sandbox;
 }
@@ -23,11 +23,11 @@ static void sandbox_clear(void *pointer)
 	struct sandbox *sandbox = pointer;
 	spec_release(sandbox->record.spec);
 	attempt_log_clear(&sandbox->attempts);
-	g_cond_clear(&sandbox->turn.changed);
+	g_cond_clear(&sandbox->operation_lock.changed);
 	g_mutex_clear(&sandbox->saved_contexts_lock);
 	g_free(sandbox->name);
 	g_free(sandbox->idempotency_key);
-	g_free(sandbox->order_digest);
+	g_free(sandbox->params_digest);
 }
 
 struct sandbox *sandbox_ref(struct sandbox *sandbox)
@@ -74,7 +74,7 @@ struct sandbox_status sandbox_status(struct sandbox *sandbox)
 		.state = sandbox->record.state,
 		.spec = sandbox_spec_copy(sandbox->record.spec),
 		.created_us = sandbox->created_us,
-		.active_us = sandbox->visits ? g_get_real_time() : sandbox->active_us,
+		.active_us = sandbox->uses ? g_get_real_time() : sandbox->active_us,
 		.expires_us = sandbox->record.expires_us,
 	};
 }

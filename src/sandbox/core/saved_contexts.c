@@ -9,7 +9,7 @@ enum {
 	MAX_ENTRIES = 144
 };
 
-static json_t *read_roster(struct sandbox *sandbox, struct error *error)
+static json_t *read_saved(struct sandbox *sandbox, struct error *error)
 {
 	g_autoptr(json_t) rows =
 		store_query(sandbox->registry->store, "SELECT contexts FROM rosters WHERE sandbox = ?",
@@ -17,13 +17,13 @@ static json_t *read_roster(struct sandbox *sandbox, struct error *error)
 	if (!rows)
 		return NULL;
 	const char *text = row_text(json_array_get(rows, 0), "contexts");
-	json_t *roster = text ? json_loads(text, 0, NULL) : NULL;
-	return roster ? roster : json_array();
+	json_t *saved = text ? json_loads(text, 0, NULL) : NULL;
+	return saved ? saved : json_array();
 }
 
-static int write_roster(struct sandbox *sandbox, const json_t *roster, struct error *error)
+static int write_saved(struct sandbox *sandbox, const json_t *saved, struct error *error)
 {
-	cleanup_free char *text = json_dumps(roster, JSON_COMPACT);
+	cleanup_free char *text = json_dumps(saved, JSON_COMPACT);
 	/* Through its row, which a delete may have erased by now. */
 	return store_change(sandbox->registry->store,
 			    "REPLACE INTO rosters SELECT id, ? FROM sandboxes WHERE id = ?",
@@ -33,31 +33,31 @@ static int write_roster(struct sandbox *sandbox, const json_t *roster, struct er
 json_t *saved_contexts_load(struct sandbox *sandbox, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->saved_contexts_lock);
-	return read_roster(sandbox, error);
+	return read_saved(sandbox, error);
 }
 
-static bool is_present(const struct sandbox_use *use)
+static bool is_current_instance(const struct sandbox_use *use)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&use->sandbox->registry->lock);
 	return use->sandbox->instance == use->instance;
 }
 
-int saved_contexts_store(const struct sandbox_use *use, json_t *roster, struct error *error)
+int saved_contexts_store(const struct sandbox_use *use, json_t *saved, struct error *error)
 {
 	struct sandbox *sandbox = use->sandbox;
-	g_autoptr(json_t) owned = roster;
+	g_autoptr(json_t) owned = saved;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->saved_contexts_lock);
-	if (!is_present(use))
+	if (!is_current_instance(use))
 		return fail(error, ERROR_CONFLICT, "sandbox %s has just been stopped or deleted",
 			    sandbox->id);
-	return write_roster(sandbox, owned, error);
+	return write_saved(sandbox, owned, error);
 }
 
-static json_t *find_namesake(const json_t *roster, const json_t *entry)
+static json_t *find_same_entry(const json_t *saved, const json_t *entry)
 {
 	static const char *const names[] = { "shell", "id", "language" };
-	for (size_t i = 0; i < json_array_size(roster); i++) {
-		json_t *other = json_array_get(roster, i);
+	for (size_t i = 0; i < json_array_size(saved); i++) {
+		json_t *other = json_array_get(saved, i);
 		size_t same = 0;
 		while (same < LENGTH(names) &&
 		       json_equal(json_object_get(entry, names[same]), json_object_get(other, names[same])))
@@ -82,22 +82,22 @@ static json_t *copy_entry(const json_t *entry, const struct sandbox_spec *spec)
 int saved_contexts_inherit(struct sandbox *sandbox, const json_t *source, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->saved_contexts_lock);
-	g_autoptr(json_t) roster = read_roster(sandbox, error);
-	if (!roster)
+	g_autoptr(json_t) saved = read_saved(sandbox, error);
+	if (!saved)
 		return -1;
 	bool has_changed = false;
 	for (size_t i = 0; i < json_array_size(source); i++) {
 		const json_t *entry = json_array_get(source, i);
 		if (!json_is_true(json_object_get(entry, "used")))
 			continue;
-		json_t *own = find_namesake(roster, entry);
+		json_t *own = find_same_entry(saved, entry);
 		if (own)
 			json_object_set_new(own, "used", json_true());
-		else if (json_array_size(roster) < MAX_ENTRIES)
-			json_array_append_new(roster, copy_entry(entry, sandbox->record.spec));
+		else if (json_array_size(saved) < MAX_ENTRIES)
+			json_array_append_new(saved, copy_entry(entry, sandbox->record.spec));
 		has_changed = true;
 	}
-	return has_changed ? write_roster(sandbox, roster, error) : 0;
+	return has_changed ? write_saved(sandbox, saved, error) : 0;
 }
 
 json_t *saved_contexts_of_snapshot(const struct sandbox *sandbox, const char *snapshot, struct error *error)

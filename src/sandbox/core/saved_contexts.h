@@ -9,8 +9,8 @@
 /* The array last stored, or an empty one; NULL on failure. */
 json_t *saved_contexts_load(struct sandbox *sandbox, struct error *error);
 
-/* Takes over @roster. Fails if the visit's life has ended, since the next may have loaded it already. */
-int saved_contexts_store(const struct sandbox_use *use, json_t *roster, struct error *error);
+/* Takes over @saved. Fails if the visit's life has ended, since the next may have loaded it already. */
+int saved_contexts_store(const struct sandbox_use *use, json_t *saved, struct error *error);
 
 /*
  * For a sandbox that has no box, and whose files have just become a copy of another's: takes from that one's

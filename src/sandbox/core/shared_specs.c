@@ -30,7 +30,7 @@ static size_t footprint(const struct sandbox_spec *spec)
 	return bytes;
 }
 
-int spec_check_room(const struct sandbox_spec *spec, const struct sandbox_spec *before, struct error *error)
+int spec_check_memory(const struct sandbox_spec *spec, const struct sandbox_spec *before, struct error *error)
 {
 	size_t wanted_bytes = footprint(spec), freed_bytes = before ? footprint(before) : 0;
 	if (wanted_bytes <= freed_bytes || held_bytes + (wanted_bytes - freed_bytes) <= limit_bytes)

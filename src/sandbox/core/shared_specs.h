@@ -12,4 +12,5 @@ const struct sandbox_spec *spec_share(const struct sandbox_spec *spec);
 void spec_release(const struct sandbox_spec *shared);
 
 /* Whether there is memory for @spec in place of @before, which is NULL for a new sandbox. */
-int spec_check_room(const struct sandbox_spec *spec, const struct sandbox_spec *before, struct error *error);
+int spec_check_memory(const struct sandbox_spec *spec, const struct sandbox_spec *before,
+		      struct error *error);

@@ -48,7 +48,7 @@ static int fail_store(const struct store *store, struct error *error)
 	return fail(error, ERROR_INTERNAL, "use %s: %s", store->path, sqlite3_errmsg(store->database));
 }
 
-static sqlite3_stmt *prepare(struct store *store, const char *sql)
+static sqlite3_stmt *prepare_statement(struct store *store, const char *sql)
 {
 	sqlite3_stmt *statement = g_hash_table_lookup(store->statements, sql);
 	if (!statement && sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL) == SQLITE_OK)
@@ -82,7 +82,7 @@ json_t *store_query(struct store *store, const char *sql, json_t *values, struct
 {
 	g_autoptr(json_t) owned = values;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&store->lock);
-	sqlite3_stmt *statement = prepare(store, sql);
+	sqlite3_stmt *statement = prepare_statement(store, sql);
 	if (!statement) {
 		fail_store(store, error);
 		return NULL;
@@ -110,13 +110,13 @@ int store_sync(struct store *store, struct error *error)
 	return store_change(store, "PRAGMA wal_checkpoint(FULL)", NULL, error);
 }
 
-static int execute(struct store *store, const char *sql, struct error *error)
+static int execute_sql(struct store *store, const char *sql, struct error *error)
 {
 	return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK ? 0
 										 : fail_store(store, error);
 }
 
-static int take_lock(struct store *store, const char *state_dir, struct error *error)
+static int lock_state_dir(struct store *store, const char *state_dir, struct error *error)
 {
 	g_autofree char *path = g_build_filename(state_dir, LOCK_FILE, NULL);
 	store->lock_fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -147,10 +147,10 @@ static int open_database(struct store *store, struct error *error)
 	if (sqlite3_open_v2(store->path, &store->database, flags, NULL) != SQLITE_OK)
 		return fail_store(store, error);
 	/* An exclusive log needs no shared-memory file, so the store can be opened on a full disk. */
-	return execute(store, "PRAGMA locking_mode = EXCLUSIVE", error);
+	return execute_sql(store, "PRAGMA locking_mode = EXCLUSIVE", error);
 }
 
-static int bring_up_to_date(struct store *store, struct error *error)
+static int upgrade_format(struct store *store, struct error *error)
 {
 	g_autoptr(json_t) rows = store_query(store, "PRAGMA user_version", NULL, error);
 	if (!rows)
@@ -160,12 +160,12 @@ static int bring_up_to_date(struct store *store, struct error *error)
 		return fail(error, ERROR_INVALID,
 			    "%s has format %zu, from a newer Sandlot; this one reads up to format %zu",
 			    store->path, format, LENGTH(format_steps));
-	if (execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", error) < 0)
+	if (execute_sql(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL", error) < 0)
 		return -1;
 	for (; format < LENGTH(format_steps); format++) {
 		g_autofree char *sql = g_strdup_printf("BEGIN; %s PRAGMA user_version = %zu; COMMIT",
 						       format_steps[format], format + 1);
-		if (execute(store, sql, error) < 0)
+		if (execute_sql(store, sql, error) < 0)
 			return -1;
 	}
 	return 0;
@@ -182,9 +182,10 @@ struct store *store_open(const char *state_dir, struct error *error)
 	store->path = state_dir ? g_build_filename(state_dir, STORE_FILE, NULL) : g_strdup(":memory:");
 	store->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
 	g_mutex_init(&store->lock);
-	bool failed = state_dir ? take_lock(store, state_dir, error) < 0 || open_database(store, error) < 0
-				: open_in_memory(store, error) < 0;
-	if (failed || bring_up_to_date(store, error) < 0) {
+	bool failed = state_dir
+			      ? lock_state_dir(store, state_dir, error) < 0 || open_database(store, error) < 0
+			      : open_in_memory(store, error) < 0;
+	if (failed || upgrade_format(store, error) < 0) {
 		store_close(store);
 		return NULL;
 	}

@@ -28,7 +28,7 @@ static int read_changes(struct sandbox_spec *spec, json_t *changes, struct error
 /*
  * Variables merge, so changes that are each within bounds could add up to a record that cannot be read back.
  */
-static int check_whole(const struct sandbox_spec *spec, struct error *error)
+static int check_merged_spec(const struct sandbox_spec *spec, struct error *error)
 {
 	g_autoptr(json_t) fields = sandbox_spec_to_json(spec);
 	if (json_dumpb(fields, NULL, 0, JSON_COMPACT) > MAX_SPEC_BYTES)
@@ -42,7 +42,7 @@ int spec_read_changes(const struct sandbox *sandbox, struct sandbox_spec *spec, 
 {
 	g_autofree char *snapshot = g_strdup(spec->snapshot);
 	g_autofree char *image = g_strdup(spec->image);
-	if (read_changes(spec, changes, error) < 0 || check_whole(spec, error) < 0)
+	if (read_changes(spec, changes, error) < 0 || check_merged_spec(spec, error) < 0)
 		return -1;
 	if (g_strcmp0(snapshot, spec->snapshot) != 0)
 		return fail(error, ERROR_INVALID,
@@ -77,7 +77,7 @@ static int check_live_changes(const struct sandbox_spec *before, const struct sa
 
 int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error)
 {
-	cleanup_turn struct sandbox *turn = turn_take(sandbox);
+	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
 	struct record record = sandbox->record;
 	const struct sandbox_spec *before = record.spec;
 	if (record.state == SANDBOX_DELETED)
@@ -85,7 +85,7 @@ int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(before);
 	if (spec_read_changes(sandbox, &spec, changes, error) < 0 ||
 	    ceilings_check(sandbox->registry, &spec.limits, &before->limits, error) < 0 ||
-	    spec_check_room(&spec, before, error) < 0 ||
+	    spec_check_memory(&spec, before, error) < 0 ||
 	    (record.state != SANDBOX_STOPPED && check_live_changes(before, &spec, error) < 0))
 		return -1;
 

@@ -10,7 +10,7 @@ struct sandbox_use sandbox_use_copy(const struct sandbox_use *use)
 	g_atomic_rc_box_acquire((void *)use->view.spec);
 	sandbox_ref(use->sandbox);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&use->sandbox->registry->lock);
-	use->sandbox->visits++;
+	use->sandbox->uses++;
 	use->sandbox->active_us = g_get_real_time();
 	struct sandbox_use copy = *use;
 	copy.is_call = false;
@@ -29,10 +29,10 @@ struct sandbox_use instance_use(struct sandbox *sandbox)
 	});
 }
 
-static int enter_life(struct sandbox_use *use, struct sandbox *sandbox, struct error *error)
+static int use_live_instance(struct sandbox_use *use, struct sandbox *sandbox, struct error *error)
 {
 	cleanup_instance struct instance *ended = NULL;
-	cleanup_turn struct sandbox *turn = turn_take(sandbox);
+	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 	if (sandbox->record.state == SANDBOX_STOPPED)
@@ -41,7 +41,7 @@ static int enter_life(struct sandbox_use *use, struct sandbox *sandbox, struct e
 			"sandbox %s is stopped, on request or by its idle timeout; start it to use it again",
 			sandbox->id);
 	if (sandbox->record.state == SANDBOX_PAUSED && sandbox->record.spec->auto_resume &&
-	    sandbox_resume_in_turn(sandbox, error) < 0)
+	    sandbox_resume_locked(sandbox, error) < 0)
 		return -1;
 	if (sandbox->record.state == SANDBOX_PAUSED)
 		return fail(error, ERROR_CONFLICT, "sandbox %s is paused; resume it to use it again",
@@ -86,7 +86,7 @@ static bool restore_packages_once(const struct sandbox_use *use)
 
 int sandbox_use_begin(struct sandbox_use *use, struct sandbox *sandbox, struct error *error)
 {
-	while (enter_life(use, sandbox, error) == 0) {
+	while (use_live_instance(use, sandbox, error) == 0) {
 		if (!restore_packages_once(use))
 			return 0;
 		sandbox_use_end(use);
@@ -102,7 +102,7 @@ void sandbox_use_end(struct sandbox_use *use)
 	if (!over.sandbox)
 		return;
 	g_mutex_lock(&over.sandbox->registry->lock);
-	over.sandbox->visits--;
+	over.sandbox->uses--;
 	over.instance->calls -= over.is_call;
 	over.sandbox->active_us = g_get_real_time();
 	g_mutex_unlock(&over.sandbox->registry->lock);

@@ -34,13 +34,13 @@ void sandbox_use_end(struct sandbox_use *use);
 struct instance_data_kind {
 	void *(*create)(void);
 	/* Called once the box has ended and the last visit is over. */
-	void (*free)(void *resident);
+	void (*free)(void *data);
 	/*
 	 * Optional: appends the pid_t of each process of its own that merely waits for calls, such as an
 	 * interpreter or a shell. Any other process in the box keeps the sandbox from being
 	 * idle.
 	 */
-	void (*list_waiting)(void *resident, GArray *pids);
+	void (*list_waiting)(void *data, GArray *pids);
 };
 
 /* The life's one resident of this kind, made on first use. */

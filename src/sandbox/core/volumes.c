@@ -13,7 +13,7 @@ enum {
 	RELEASE_INTERVAL_US = 10000
 };
 
-static json_t *describe(const json_t *record)
+static json_t *describe_volume(const json_t *record)
 {
 	return json_pack("{ss ss so}", "id", row_text(record, "id"), "name", row_text(record, "name"),
 			 "created_at", time_to_json(row_number(record, "created_us")));
@@ -31,7 +31,7 @@ json_t *volume_create(struct registry *registry, uint64_t tenant, const char *na
 	if (folder_store_add(&staging, &volume_store, record, false, 0, error) < 0)
 		return NULL;
 	log_info("volume_created", log_text("volume", id), log_number("tenant", (int64_t)tenant));
-	return describe(record);
+	return describe_volume(record);
 }
 
 json_t *volume_describe(struct registry *registry, uint64_t tenant, const char *volume, struct error *error)
@@ -39,18 +39,19 @@ json_t *volume_describe(struct registry *registry, uint64_t tenant, const char *
 	cleanup_stored_folder struct stored_folder held = { 0 };
 	return folder_store_take(registry->engine, &volume_store, tenant, volume, &held, error) < 0
 		       ? NULL
-		       : describe(held.record);
+		       : describe_volume(held.record);
 }
 
 json_t *volumes_list(struct registry *registry, uint64_t tenant, struct error *error)
 {
 	json_t *records = folder_store_list(registry->engine, &volume_store, tenant, error);
 	for (size_t i = 0; i < json_array_size(records); i++)
-		json_array_set_new(records, i, describe(json_array_get(records, i)));
+		json_array_set_new(records, i, describe_volume(json_array_get(records, i)));
 	return records;
 }
 
-static int check_unlisted(struct registry *registry, uint64_t tenant, const char *id, struct error *error)
+static int check_not_in_any_spec(struct registry *registry, uint64_t tenant, const char *id,
+				 struct error *error)
 {
 	g_autoptr(GPtrArray) owned =
 		registry_list(registry, &(struct sandbox_query){ .tenant = tenant }, NULL);
@@ -79,7 +80,7 @@ int volume_delete(struct registry *registry, uint64_t tenant, const char *volume
 {
 	cleanup_stored_folder struct stored_folder held = { 0 };
 	if (folder_store_take(registry->engine, &volume_store, tenant, volume, &held, error) < 0 ||
-	    check_unlisted(registry, tenant, stored_folder_text(&held, "id"), error) < 0 ||
+	    check_not_in_any_spec(registry, tenant, stored_folder_text(&held, "id"), error) < 0 ||
 	    lock_out_boxes(&held, error) < 0 || stored_folder_remove(&held, error) < 0)
 		return -1;
 	log_info("volume_deleted", log_text("volume", stored_folder_text(&held, "id")));

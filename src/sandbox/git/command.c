@@ -50,7 +50,7 @@ void git_request_clear(struct git_request *request)
 	g_strfreev(request->files);
 }
 
-int git_need(const void *value, const char *name, struct error *error)
+int git_require(const void *value, const char *name, struct error *error)
 {
 	return value ? 0 : fail(error, ERROR_INVALID, "this git operation needs %s", name);
 }
@@ -65,7 +65,7 @@ const char *git_scope(const struct git_request *request, struct error *error)
 	return NULL;
 }
 
-static int check_words(const struct git_request *request, struct error *error)
+static int check_arguments(const struct git_request *request, struct error *error)
 {
 	const char *words[] = { request->url, request->remote, request->branch, request->revision,
 				request->key };
@@ -81,7 +81,8 @@ static int check_words(const struct git_request *request, struct error *error)
 	return 0;
 }
 
-static void describe(struct run_request *run, const struct git *git, const struct git_command *command)
+static void build_run_request(struct run_request *run, const struct git *git,
+			      const struct git_command *command)
 {
 	const struct git_request *request = git->request;
 	g_autofree char *folder = box_resolve_path(&git->use->view, command->anywhere ? NULL : request->path);
@@ -125,7 +126,7 @@ static int check_size(struct collector *collector, struct error *error)
 				 3 * collector->output->len + collector->fields * FIELD_JSON_BYTES, error);
 }
 
-static int collect(void *user, enum stream stream, const char *bytes, size_t size)
+static int collect_output(void *user, enum stream stream, const char *bytes, size_t size)
 {
 	struct collector *collector = user;
 	if (stream != STREAM_STDOUT)
@@ -137,29 +138,30 @@ static int collect(void *user, enum stream stream, const char *bytes, size_t siz
 	return collector->refused ? -1 : 0;
 }
 
-static void explain(struct git *git, const struct run_result *result, struct error *error)
+static void explain_failure(struct git *git, const struct run_result *result, struct error *error)
 {
 	const struct capture *errors = &result->output[STREAM_STDERR];
-	g_autofree char *said = capture_tail(errors->total_bytes ? errors : &result->output[STREAM_STDOUT]);
+	g_autofree char *message =
+		capture_tail(errors->total_bytes ? errors : &result->output[STREAM_STDOUT]);
 	git->fault = GIT_FAULT_OTHER;
 	for (size_t i = LENGTH(symptoms); i-- > 0;)
-		if (strstr(said, symptoms[i].words))
+		if (strstr(message, symptoms[i].words))
 			git->fault = symptoms[i].fault;
-	error_set(error, ERROR_INVALID, "git: %.450s%s%s", g_strstrip(said), result->hint ? "\n" : "",
+	error_set(error, ERROR_INVALID, "git: %.450s%s%s", g_strstrip(message), result->hint ? "\n" : "",
 		  result->hint ?: "");
 }
 
-GString *git_ask(struct git *git, const struct git_command *command, struct error *error)
+GString *git_run_for_output(struct git *git, const struct git_command *command, struct error *error)
 {
-	if (check_words(git->request, error) < 0)
+	if (check_arguments(git->request, error) < 0)
 		return NULL;
 	cleanup_request struct run_request run = { .program = true,
 						   .skip_file_list = true,
 						   .leaves_notices = true };
-	describe(&run, git, command);
+	build_run_request(&run, git, command);
 	g_autoptr(GString) output = g_string_new(NULL);
 	struct collector collector = { git, output };
-	struct run_io io = { RUN_IO_INIT, .on_output = collect, .user = &collector };
+	struct run_io io = { RUN_IO_INIT, .on_output = collect_output, .user = &collector };
 	io.hangup_fd = git->hangup_fd;
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
 	if (sandbox_use_run(git->use, &run, &io, &result, error) < 0)
@@ -172,12 +174,12 @@ GString *git_ask(struct git *git, const struct git_command *command, struct erro
 	else if (result.outcome == OUTCOME_OK || (command->may_find_nothing && result.exit_code == 1))
 		return g_steal_pointer(&output);
 	else
-		explain(git, &result, error);
+		explain_failure(git, &result, error);
 	return NULL;
 }
 
-int git_do(struct git *git, const struct git_command *command, struct error *error)
+int git_run(struct git *git, const struct git_command *command, struct error *error)
 {
-	g_autoptr(GString) output = git_ask(git, command, error);
+	g_autoptr(GString) output = git_run_for_output(git, command, error);
 	return output ? 0 : -1;
 }

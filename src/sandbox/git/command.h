@@ -15,13 +15,13 @@ struct git_command {
 };
 
 /* Returns git's output, which the caller frees; or NULL. */
-GString *git_ask(struct git *git, const struct git_command *command, struct error *error);
+GString *git_run_for_output(struct git *git, const struct git_command *command, struct error *error);
 
 /* The same, where the output is of no interest. */
-int git_do(struct git *git, const struct git_command *command, struct error *error);
+int git_run(struct git *git, const struct git_command *command, struct error *error);
 
 /* Fails unless @value was given. */
-int git_need(const void *value, const char *name, struct error *error);
+int git_require(const void *value, const char *name, struct error *error);
 
 /* "--global" or the like; or NULL. */
 const char *git_scope(const struct git_request *request, struct error *error);

@@ -16,7 +16,7 @@ static const char *next_field(const GString *output, size_t *offset)
 	return field;
 }
 
-static void take_header(json_t *answer, const char *line)
+static void read_branch_header(json_t *answer, const char *line)
 {
 	g_auto(GStrv) words = g_strsplit(line, " ", 4);
 	if (g_strv_length(words) < 3)
@@ -52,14 +52,14 @@ int git_status(struct git *git, struct error *error)
 {
 	struct git_command command = { { "status", "--porcelain=v2", "--branch", "--untracked-files=all",
 					 "-z" } };
-	g_autoptr(GString) output = git_ask(git, &command, error);
+	g_autoptr(GString) output = git_run_for_output(git, &command, error);
 	if (!output)
 		return -1;
 	json_t *files = json_array();
 	size_t offset = 0;
 	for (const char *line; (line = next_field(output, &offset));)
 		if (line[0] == '#')
-			take_header(git->answer, line);
+			read_branch_header(git->answer, line);
 		else
 			json_array_append_new(
 				files,
@@ -72,7 +72,7 @@ int git_history(struct git *git, struct error *error)
 	static const char *const names[] = { "hash", "author", "email", "timestamp", "message" };
 	struct git_command command = { { "log", "-z", HISTORY_LIMIT,
 					 "--format=%H%x00%an%x00%ae%x00%aI%x00%B" } };
-	g_autoptr(GString) output = git_ask(git, &command, error);
+	g_autoptr(GString) output = git_run_for_output(git, &command, error);
 	if (!output)
 		return -1;
 	json_t *commits = json_array();
@@ -90,7 +90,7 @@ int git_list_branches(struct git *git, struct error *error)
 {
 	struct git_command command = { { "for-each-ref", "--format=%(HEAD)%(refname:lstrip=2)%00",
 					 "refs/heads" } };
-	g_autoptr(GString) output = git_ask(git, &command, error);
+	g_autoptr(GString) output = git_run_for_output(git, &command, error);
 	if (!output)
 		return -1;
 	json_t *branches = json_array();
@@ -110,7 +110,7 @@ int git_list_remotes(struct git *git, struct error *error)
 	struct git_command command = { { "config", "--local", "--null", "--get-regexp",
 					 "^remote\\..*\\.url$" },
 				       .may_find_nothing = true };
-	g_autoptr(GString) output = git_ask(git, &command, error);
+	g_autoptr(GString) output = git_run_for_output(git, &command, error);
 	if (!output)
 		return -1;
 	json_t *remotes = json_array();
@@ -129,12 +129,12 @@ int git_list_remotes(struct git *git, struct error *error)
 int git_get_config(struct git *git, struct error *error)
 {
 	const char *scope = git_scope(git->request, error);
-	if (!scope || git_need(git->request->key, "a key", error) < 0)
+	if (!scope || git_require(git->request->key, "a key", error) < 0)
 		return -1;
 	struct git_command command = { { "config", scope, "--null", "--get", git->request->key },
 				       .anywhere = !g_str_equal(scope, "--local"),
 				       .may_find_nothing = true };
-	g_autoptr(GString) output = git_ask(git, &command, error);
+	g_autoptr(GString) output = git_run_for_output(git, &command, error);
 	if (output && output->len > 0)
 		json_object_set_new(git->answer, "value", text_or_null(output->str));
 	return output ? 0 : -1;

@@ -32,11 +32,11 @@ static const char *const notices[] = {
 		"The sandbox was rolled back: its files are the snapshot's, and its processes, shells and variables in contexts are gone.",
 };
 
-static int perform(const struct sandbox_use *use, struct run run, struct error *error)
+static int perform_run(const struct sandbox_use *use, struct run run, struct error *error)
 {
 	run.view = &use->view;
-	cleanup_attendance struct attendance attendance = { 0 };
-	run.io = attendance_begin(&attendance, use, run.io, error);
+	cleanup_foreground_run struct foreground_run foreground = { 0 };
+	run.io = foreground_run_begin(&foreground, use, run.io, error);
 	if (!run.io)
 		return -1;
 	if (run.request->context || run.request->shell)
@@ -47,18 +47,18 @@ static int perform(const struct sandbox_use *use, struct run run, struct error *
 /* A box that its owner ended is no fault of ours, and no reason to try again. */
 static void explain_ending(const struct sandbox_use *use, struct run_result *result)
 {
-	static const char *const acts[LENGTH(notices)] = {
+	static const char *const verbs[LENGTH(notices)] = {
 		[LOSS_STOP] = "stopped", [LOSS_ROLLBACK] = "rolled back", [LOSS_DELETE] = "deleted"
 	};
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&use->sandbox->registry->lock);
 	enum loss ending = use->instance->ending;
 	if (ending == LOSS_RESTART)
 		engine_blame_shutdown(result);
-	if (!acts[ending] || (result->outcome != OUTCOME_UNAVAILABLE && result->outcome != OUTCOME_SIGNAL))
+	if (!verbs[ending] || (result->outcome != OUTCOME_UNAVAILABLE && result->outcome != OUTCOME_SIGNAL))
 		return;
 	result->outcome = OUTCOME_CANCELLED;
 	g_free(result->hint);
-	result->hint = g_strdup_printf("The sandbox was %s during the run.", acts[ending]);
+	result->hint = g_strdup_printf("The sandbox was %s during the run.", verbs[ending]);
 }
 
 const char *sandbox_use_take_notice(const struct sandbox_use *use)
@@ -73,7 +73,7 @@ const char *sandbox_use_take_notice(const struct sandbox_use *use)
 	return notice;
 }
 
-static void tell_loss(const struct sandbox_use *use, struct run_result *result)
+static void add_loss_notice(const struct sandbox_use *use, struct run_result *result)
 {
 	const char *notice = sandbox_use_take_notice(use);
 	if (!notice || (result->notice && strstr(result->notice, notice)))
@@ -83,24 +83,24 @@ static void tell_loss(const struct sandbox_use *use, struct run_result *result)
 	notice_add(&result->notice, rest);
 }
 
-static int attempt_in(const struct sandbox_use *use, struct run run, struct error *error)
+static int attempt_in_use(const struct sandbox_use *use, struct run run, struct error *error)
 {
 	if (!run.request->leaves_notices) {
 		attempt_log_move_to(&use->sandbox->attempts, run.result);
 		attempt_log_move_to(&use->instance->attempts, run.result);
 	}
-	if (perform(use, run, error) < 0)
+	if (perform_run(use, run, error) < 0)
 		return -1;
 	/* A dying guest closes a run's channel before its own socket. The next visit must find it dead. */
 	if (run.result->outcome == OUTCOME_UNAVAILABLE)
 		box_dies_within(use->view.box, DYING_MS);
 	explain_ending(use, run.result);
 	if (!run.request->leaves_notices)
-		tell_loss(use, run.result);
+		add_loss_notice(use, run.result);
 	return 0;
 }
 
-static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
+static int attempt_in_sandbox(struct sandbox *sandbox, struct run run, struct error *error)
 {
 	cleanup_sandbox_use struct sandbox_use use = { 0 };
 	if (sandbox_use_begin(&use, sandbox, error) < 0) {
@@ -109,11 +109,11 @@ static int attempt(struct sandbox *sandbox, struct run run, struct error *error)
 		failover_give_up(sandbox->registry->engine, &sandbox->attempts, error, run.result);
 		return 0;
 	}
-	return attempt_in(&use, run, error);
+	return attempt_in_use(&use, run, error);
 }
 
-static void note_run(struct registry *registry, uint64_t tenant, const char *sandbox_id,
-		     const struct run_request *request, const struct run_result *result)
+static void record_run(struct registry *registry, uint64_t tenant, const char *sandbox_id,
+		       const struct run_request *request, const struct run_result *result)
 {
 	history_add(registry->history, tenant, sandbox_id, request, result);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
@@ -130,20 +130,20 @@ int sandbox_run(struct sandbox *sandbox, const struct run_request *request, cons
 		return -1;
 	struct tries tries = { 0 };
 	do {
-		if (attempt(sandbox, run, error) < 0)
+		if (attempt_in_sandbox(sandbox, run, error) < 0)
 			return -1;
 	} while (failover_try_again(sandbox->registry->engine, &tries, request->idempotent,
 				    &sandbox->attempts, result));
-	note_run(sandbox->registry, sandbox->tenant, sandbox->id, request, result);
+	record_run(sandbox->registry, sandbox->tenant, sandbox->id, request, result);
 	return 0;
 }
 
 int sandbox_use_run(const struct sandbox_use *use, const struct run_request *request, const struct run_io *io,
 		    struct run_result *result, struct error *error)
 {
-	if (attempt_in(use, (struct run){ .request = request, .io = io, .result = result }, error) < 0)
+	if (attempt_in_use(use, (struct run){ .request = request, .io = io, .result = result }, error) < 0)
 		return -1;
-	note_run(use->sandbox->registry, use->view.tenant, use->sandbox->id, request, result);
+	record_run(use->sandbox->registry, use->view.tenant, use->sandbox->id, request, result);
 	return 0;
 }
 
@@ -166,6 +166,6 @@ int registry_run_once(struct registry *registry, uint64_t tenant, const struct s
 	count_one_shot(registry, -1);
 	capacity_release(registry);
 	if (status == 0)
-		note_run(registry, tenant, NULL, request, result);
+		record_run(registry, tenant, NULL, request, result);
 	return status;
 }

@@ -36,7 +36,7 @@ static bool is_talking_to_itself(int fd, uint32_t port)
 }
 
 /* Returns 0, or an errno. */
-static int dial(int fd, int family, uint32_t port, int cancel_fd, int patience_ms)
+static int connect_loopback(int fd, int family, uint32_t port, int cancel_fd, int timeout_ms)
 {
 	/*
 	 * Without SO_REUSEADDR, the port that this socket is given would be closed to servers for a minute
@@ -49,7 +49,7 @@ static int dial(int fd, int family, uint32_t port, int cancel_fd, int patience_m
 		return errno;
 
 	struct pollfd watch[] = { { fd, POLLOUT }, { cancel_fd, POLLRDHUP } };
-	if (TEMP_FAILURE_RETRY(poll(watch, LENGTH(watch), patience_ms)) <= 0 || !watch[0].revents)
+	if (TEMP_FAILURE_RETRY(poll(watch, LENGTH(watch), timeout_ms)) <= 0 || !watch[0].revents)
 		return ETIMEDOUT;
 	int number = 0;
 	getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){ sizeof(number) });
@@ -59,14 +59,15 @@ static int dial(int fd, int family, uint32_t port, int cancel_fd, int patience_m
 	return ECONNREFUSED;
 }
 
-static int connect_within(struct box *box, uint32_t port, int cancel_fd, int patience_ms, struct error *error)
+static int connect_within(struct box *box, uint32_t port, int cancel_fd, int timeout_ms, struct error *error)
 {
 	static const int families[] = { AF_INET, AF_INET6 };
 	for (size_t i = 0; i < LENGTH(families); i++) {
 		cleanup_fd int fd = box_open_socket(box, families[i], error);
 		if (fd < 0 && families[i] == AF_INET)
 			return -1;
-		int number = fd < 0 ? EAFNOSUPPORT : dial(fd, families[i], port, cancel_fd, patience_ms);
+		int number = fd < 0 ? EAFNOSUPPORT
+				    : connect_loopback(fd, families[i], port, cancel_fd, timeout_ms);
 		if (number == 0)
 			return steal_fd(&fd);
 		if (number == ETIMEDOUT)
@@ -85,7 +86,7 @@ int port_connect(struct box *box, uint32_t port, int cancel_fd, struct error *er
 	return connect_within(box, port, cancel_fd, CONNECT_TIMEOUT_MS, error);
 }
 
-bool port_answers(struct box *box, uint32_t port)
+bool port_is_listening(struct box *box, uint32_t port)
 {
 	struct error error;
 	cleanup_fd int fd = connect_within(box, port, -1, PROBE_TIMEOUT_MS, &error);

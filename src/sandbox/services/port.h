@@ -10,4 +10,4 @@
  */
 int port_connect(struct box *box, uint32_t port, int cancel_fd, struct error *error);
 
-bool port_answers(struct box *box, uint32_t port);
+bool port_is_listening(struct box *box, uint32_t port);

@@ -67,30 +67,30 @@ void service_collect_log(struct service *service)
 	}
 }
 
-static GBytes *share(GBytes *bytes)
+static GBytes *bytes_ref_or_null(GBytes *bytes)
 {
 	return bytes ? g_bytes_ref(bytes) : NULL;
 }
 
 struct run_request service_next_request(struct service *service)
 {
-	struct run_request *model = &service->request;
+	struct run_request *original = &service->request;
 	g_autofree char *port = g_strdup_printf("%u", service->port);
 	return (struct run_request){
-		.code = share(model->code),
-		.command = share(model->command),
-		.program = model->program,
-		.language = model->language,
-		.script_name = g_strdup(model->script_name),
-		.script_path = g_strdup(model->script_path),
-		.argv = g_strdupv(model->argv),
-		.env = g_environ_setenv(g_strdupv(model->env), "PORT", port, TRUE),
-		.cwd = g_strdup(model->cwd),
-		.input = share(model->input),
-		.timeout_ms = model->timeout_ms,
-		.files = g_steal_pointer(&model->files),
-		.merge_output = model->merge_output,
-		.door = model->door,
+		.code = bytes_ref_or_null(original->code),
+		.command = bytes_ref_or_null(original->command),
+		.program = original->program,
+		.language = original->language,
+		.script_name = g_strdup(original->script_name),
+		.script_path = g_strdup(original->script_path),
+		.argv = g_strdupv(original->argv),
+		.env = g_environ_setenv(g_strdupv(original->env), "PORT", port, TRUE),
+		.cwd = g_strdup(original->cwd),
+		.input = bytes_ref_or_null(original->input),
+		.timeout_ms = original->timeout_ms,
+		.files = g_steal_pointer(&original->files),
+		.merge_output = original->merge_output,
+		.door = original->door,
 		.background = true,
 		.skip_file_list = true,
 		.leaves_notices = true,
@@ -127,7 +127,7 @@ static void wait_for_end(struct service *service, struct box *box)
 	while (background_wait(service->process, BACKGROUND_END, -1, NO_DEADLINE, &ignored) <= 0)
 		poll(NULL, 0, LONGEST_PROBE_MS);
 	int64_t deadline_us = deadline_after_ms(RELEASE_TIMEOUT_MS);
-	while (port_answers(box, service->port) && clock_now_us() < deadline_us)
+	while (port_is_listening(box, service->port) && clock_now_us() < deadline_us)
 		poll(NULL, 0, FIRST_PROBE_MS);
 }
 
@@ -150,7 +150,7 @@ static int wait_for_port(struct service *service, struct box *box, int cancel_fd
 					    deadline_after_ms(pause_ms), error);
 		if (ended != 0)
 			return ended < 0 ? -1 : fail_ended(service, error);
-		if (port_answers(box, service->port))
+		if (port_is_listening(box, service->port))
 			return 0;
 		if (box_now_us(box) >= deadline_us)
 			return fail(
@@ -161,7 +161,7 @@ static int wait_for_port(struct service *service, struct box *box, int cancel_fd
 }
 
 /* Fills what room the message has left with the end of the log. */
-static void add_output(struct service *service, struct error *error)
+static void add_log_to_error(struct service *service, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
 	service_collect_log(service);
@@ -175,7 +175,7 @@ static void add_output(struct service *service, struct error *error)
 
 int service_launch(struct service *service, const struct sandbox_use *use, int cancel_fd, struct error *error)
 {
-	if (port_answers(use->view.box, service->port))
+	if (port_is_listening(use->view.box, service->port))
 		return fail(error, ERROR_CONFLICT,
 			    "port %u is already taken by another process in the sandbox", service->port);
 	if (replace_process(service, use, error) < 0)
@@ -183,7 +183,7 @@ int service_launch(struct service *service, const struct sandbox_use *use, int c
 	if (wait_for_port(service, use->view.box, cancel_fd, error) < 0) {
 		background_cancel(service->process);
 		wait_for_end(service, use->view.box);
-		add_output(service, error);
+		add_log_to_error(service, error);
 		return -1;
 	}
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
@@ -223,7 +223,7 @@ static void *supervise(void *argument)
 			break;
 		service_launch(service, &supervisor->use, -1, &ignored);
 	}
-	service->cut_off = box_is_dead(supervisor->use.view.box);
+	service->ended_with_box = box_is_dead(supervisor->use.view.box);
 	service_retire(service);
 	service_unref(service);
 	sandbox_use_end(&supervisor->use);

@@ -30,7 +30,7 @@ struct service {
 
 	enum service_state state;
 	bool published, stopping;
-	bool cut_off; /* it ended only because its box did */
+	bool ended_with_box; /* it ended only because its box did */
 	unsigned restarts;
 	struct background *process; /* the latest. Only the thread that tends the service replaces it */
 	GString *log;

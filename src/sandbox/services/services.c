@@ -31,9 +31,9 @@ static void *table_create(void)
 }
 
 /* The slot has gone already: each service that needs it also holds a visit. */
-static void table_free(void *resident)
+static void table_free(void *data)
 {
-	struct service_table *table = resident;
+	struct service_table *table = data;
 	g_ptr_array_unref(table->services);
 	g_cond_clear(&table->retired);
 	g_mutex_clear(&table->lock);
@@ -46,7 +46,7 @@ static struct service_table *table_of(const struct sandbox_use *use)
 	return instance_data_get(use, &kind);
 }
 
-static const struct service *holder_of(const struct service_table *table, uint32_t port)
+static const struct service *service_on_port(const struct service_table *table, uint32_t port)
 {
 	for (unsigned i = 0; i < table->services->len; i++) {
 		const struct service *service = table->services->pdata[i];
@@ -56,16 +56,16 @@ static const struct service *holder_of(const struct service_table *table, uint32
 	return NULL;
 }
 
-static int settle_port(struct service *service, struct box *box, struct error *error)
+static int assign_port(struct service *service, struct box *box, struct error *error)
 {
 	for (uint32_t port = SLOT_FIRST_PORT; !service->port && is_slot_port(port); port++)
-		if (!holder_of(service->table, port) && !port_answers(box, port))
+		if (!service_on_port(service->table, port) && !port_is_listening(box, port))
 			service->port = port;
 	if (!service->port)
 		return fail(error, ERROR_CONFLICT,
 			    "ports %d-%d are all taken: stop a service, or give another `port`",
 			    SLOT_FIRST_PORT, SLOT_FIRST_PORT + SLOT_PORTS - 1);
-	const struct service *holder = holder_of(service->table, service->port);
+	const struct service *holder = service_on_port(service->table, service->port);
 	if (holder)
 		return fail(error, ERROR_CONFLICT,
 			    "port %u is already taken by service %s; stop that first, or use another port",
@@ -73,14 +73,14 @@ static int settle_port(struct service *service, struct box *box, struct error *e
 	return 0;
 }
 
-static int enrol(struct service *service, struct box *box, uint32_t slot_base, struct error *error)
+static int add_to_table(struct service *service, struct box *box, uint32_t slot_base, struct error *error)
 {
 	struct service_table *table = service->table;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	if (table->services->len >= MAX_SERVICES)
 		return fail(error, ERROR_CONFLICT, "a sandbox may have at most %d services: stop one",
 			    MAX_SERVICES);
-	if (settle_port(service, box, error) < 0)
+	if (assign_port(service, box, error) < 0)
 		return -1;
 	service->published = slot_base && is_slot_port(service->port);
 	if (service->published && !table->slot)
@@ -92,7 +92,7 @@ static int enrol(struct service *service, struct box *box, uint32_t slot_base, s
 }
 
 /* For one that has retired. */
-static void forget(struct service *service, const struct sandbox_use *use)
+static void remove_from_table(struct service *service, const struct sandbox_use *use)
 {
 	g_mutex_lock(&service->table->lock);
 	g_ptr_array_remove(service->table->services, service);
@@ -101,7 +101,7 @@ static void forget(struct service *service, const struct sandbox_use *use)
 		background_remove(use, service->process);
 }
 
-static json_t *describe(const struct service *service)
+static json_t *describe_service(const struct service *service)
 {
 	const struct slot *slot = service->published ? service->table->slot : NULL;
 	unsigned host_port = slot ? slot_host_port(slot, service->port) : 0;
@@ -132,8 +132,8 @@ static int check_request(const struct run_request *request, struct error *error)
 	return run_request_check(request, error);
 }
 
-static json_t *start(const struct sandbox_use *use, const char *id, struct run_request *request,
-		     const struct service_options *options, struct error *error)
+static json_t *start_with_id(const struct sandbox_use *use, const char *id, struct run_request *request,
+			     const struct service_options *options, struct error *error)
 {
 	g_autoptr(service_t) service = g_atomic_rc_box_new(struct service);
 	*service = (struct service){
@@ -152,24 +152,24 @@ static json_t *start(const struct sandbox_use *use, const char *id, struct run_r
 	}
 	g_strlcpy(service->id, id, sizeof(service->id));
 	if (check_request(&service->request, error) < 0 ||
-	    enrol(service, use->view.box, options->slot_base, error) < 0)
+	    add_to_table(service, use->view.box, options->slot_base, error) < 0)
 		return NULL;
 
 	if (service_launch(service, use, options->cancel_fd ?: -1, error) < 0 ||
 	    service_supervise(service, use, error) < 0) {
 		service_retire(service);
-		forget(service, use);
+		remove_from_table(service, use);
 		return NULL;
 	}
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
-	return describe(service);
+	return describe_service(service);
 }
 
 json_t *service_start(const struct sandbox_use *use, struct run_request *request,
 		      const struct service_options *options, struct error *error)
 {
 	g_autofree char *id = g_strdup_printf("svc%08x", g_random_int());
-	return start(use, id, request, options, error);
+	return start_with_id(use, id, request, options, error);
 }
 
 static bool has_all_retired(const struct service_table *table)
@@ -181,31 +181,31 @@ static bool has_all_retired(const struct service_table *table)
 }
 
 /* Those that were running when the box ended. The array holds references. */
-static GPtrArray *list_cut_off(struct service_table *table)
+static GPtrArray *list_ended_with_box(struct service_table *table)
 {
-	GPtrArray *cut_off = g_ptr_array_new_with_free_func((GDestroyNotify)service_unref);
+	GPtrArray *ended_with_box = g_ptr_array_new_with_free_func((GDestroyNotify)service_unref);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	while (!has_all_retired(table))
 		g_cond_wait(&table->retired, &table->lock);
 	for (unsigned i = 0; i < table->services->len; i++) {
 		struct service *service = table->services->pdata[i];
-		if (service->cut_off && !service->stopping)
-			g_ptr_array_add(cut_off, g_atomic_rc_box_acquire(service));
+		if (service->ended_with_box && !service->stopping)
+			g_ptr_array_add(ended_with_box, g_atomic_rc_box_acquire(service));
 	}
-	return cut_off;
+	return ended_with_box;
 }
 
 void services_carry_over(const struct sandbox_use *ended, const struct sandbox_use *use,
 			 struct attempt_log *attempts)
 {
-	g_autoptr(GPtrArray) services = list_cut_off(table_of(ended));
+	g_autoptr(GPtrArray) services = list_ended_with_box(table_of(ended));
 	for (unsigned i = 0; i < services->len; i++) {
 		struct service *service = services->pdata[i];
 		struct error error;
 		struct run_request request = service_next_request(service);
 		struct service_options options = { service->port, service->start_timeout_ms,
 						   service->slot_base };
-		g_autoptr(json_t) started = start(use, service->id, &request, &options, &error);
+		g_autoptr(json_t) started = start_with_id(use, service->id, &request, &options, &error);
 		if (started)
 			continue;
 		log_info("service_not_restarted", log_text("service", service->id));
@@ -220,11 +220,11 @@ json_t *services_list(const struct sandbox_use *use)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
 	json_t *list = json_array();
 	for (unsigned i = 0; i < table->services->len; i++)
-		json_array_append_new(list, describe(table->services->pdata[i]));
+		json_array_append_new(list, describe_service(table->services->pdata[i]));
 	return list;
 }
 
-static struct service *find(const struct sandbox_use *use, const char *id, struct error *error)
+static struct service *find_service(const struct sandbox_use *use, const char *id, struct error *error)
 {
 	struct service_table *table = table_of(use);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&table->lock);
@@ -241,16 +241,16 @@ static struct service *find(const struct sandbox_use *use, const char *id, struc
 
 json_t *service_describe(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	g_autoptr(service_t) service = find(use, id, error);
+	g_autoptr(service_t) service = find_service(use, id, error);
 	if (!service)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
-	return describe(service);
+	return describe_service(service);
 }
 
 json_t *service_logs(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	g_autoptr(service_t) service = find(use, id, error);
+	g_autoptr(service_t) service = find_service(use, id, error);
 	if (!service)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);
@@ -260,7 +260,7 @@ json_t *service_logs(const struct sandbox_use *use, const char *id, struct error
 
 int service_stop(const struct sandbox_use *use, const char *id, struct error *error)
 {
-	g_autoptr(service_t) service = find(use, id, error);
+	g_autoptr(service_t) service = find_service(use, id, error);
 	if (!service)
 		return -1;
 	g_mutex_lock(&service->table->lock);
@@ -271,6 +271,6 @@ int service_stop(const struct sandbox_use *use, const char *id, struct error *er
 	while (service->state != SERVICE_FAILED)
 		g_cond_wait(&service->table->retired, &service->table->lock);
 	g_mutex_unlock(&service->table->lock);
-	forget(service, use);
+	remove_from_table(service, use);
 	return 0;
 }

@@ -20,38 +20,39 @@ struct slot {
 	unsigned number, first_host_port;
 	int listeners[SLOT_PORTS];
 	int closing[2];            /* the first is hung up when the slot closes */
-	int room_fd;               /* counts the connections that have ended, for the acceptor */
+	int ended_fd;              /* counts the connections that have ended, for the acceptor */
 	unsigned connection_count; /* the acceptor's own */
 	GThread *acceptor;
 };
 
-struct caller {
+struct connection {
 	struct slot *slot;
 	int fd;
 	uint32_t port;
 };
 
-static void *carry(void *user)
+static void *relay_connection(void *user)
 {
-	g_autofree struct caller *caller = user;
-	struct slot *slot = caller->slot;
+	g_autofree struct connection *connection = user;
+	struct slot *slot = connection->slot;
 	struct error ignored;
-	int inside_fd = port_connect(slot->box, caller->port, slot->closing[0], &ignored);
+	int inside_fd = port_connect(slot->box, connection->port, slot->closing[0], &ignored);
 	if (inside_fd >= 0)
-		tunnel_run(caller->fd, inside_fd, slot->closing[0]);
+		tunnel_run(connection->fd, inside_fd, slot->closing[0]);
 	close_fd(&inside_fd);
-	close_fd(&caller->fd);
+	close_fd(&connection->fd);
 	/* Its last use of the slot, which may then be freed. */
-	eventfd_write(slot->room_fd, 1);
+	eventfd_write(slot->ended_fd, 1);
 	return NULL;
 }
 
 static void accept_one(struct slot *slot, unsigned index)
 {
-	struct caller caller = { slot,
-				 accept4(slot->listeners[index], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK),
-				 SLOT_FIRST_PORT + index };
-	if (caller.fd < 0) {
+	struct connection connection = {
+		slot, accept4(slot->listeners[index], NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK),
+		SLOT_FIRST_PORT + index
+	};
+	if (connection.fd < 0) {
 		/*
 		 * Out of descriptors or memory. The client stays queued, so trying again at once would spin.
 		 */
@@ -59,27 +60,27 @@ static void accept_one(struct slot *slot, unsigned index)
 			poll(&(struct pollfd){ slot->closing[0], POLLIN }, 1, ACCEPT_RETRY_MS);
 		return;
 	}
-	struct caller *carried = g_memdup2(&caller, sizeof(caller));
-	if (thread_start_detached("carrier", carry, carried, &(struct error){ 0 }) == 0) {
+	struct connection *copy = g_memdup2(&connection, sizeof(connection));
+	if (thread_start_detached("carrier", relay_connection, copy, &(struct error){ 0 }) == 0) {
 		slot->connection_count++;
 		return;
 	}
-	close(caller.fd);
-	g_free(carried);
+	close(connection.fd);
+	g_free(copy);
 }
 
 /* Waits until at least one connection has ended. */
 static void count_ended(struct slot *slot)
 {
 	eventfd_t ended = 0;
-	eventfd_read(slot->room_fd, &ended);
+	eventfd_read(slot->ended_fd, &ended);
 	slot->connection_count -= (unsigned)ended;
 }
 
 static void *accept_until_closed(void *argument)
 {
 	struct slot *slot = argument;
-	struct pollfd watch[2 + SLOT_PORTS] = { { slot->closing[0], POLLIN }, { slot->room_fd, POLLIN } };
+	struct pollfd watch[2 + SLOT_PORTS] = { { slot->closing[0], POLLIN }, { slot->ended_fd, POLLIN } };
 	struct pollfd *listeners = &watch[2];
 	while (!watch[0].revents) {
 		for (unsigned i = 0; i < SLOT_PORTS; i++)
@@ -131,8 +132,8 @@ static int take_first_free(struct slot *slot, uint32_t base, struct error *error
 
 static int start_accepting(struct slot *slot, struct error *error)
 {
-	slot->room_fd = eventfd(0, EFD_CLOEXEC);
-	if (slot->room_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, slot->closing) < 0)
+	slot->ended_fd = eventfd(0, EFD_CLOEXEC);
+	if (slot->ended_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, slot->closing) < 0)
 		return fail_errno(error, "open a slot");
 	slot->acceptor = thread_start("slot", accept_until_closed, slot, error);
 	return slot->acceptor ? 0 : fail_context(error, "open a slot");
@@ -141,7 +142,7 @@ static int start_accepting(struct slot *slot, struct error *error)
 struct slot *slot_open(struct box *box, uint32_t base, struct error *error)
 {
 	struct slot *slot = g_new(struct slot, 1);
-	*slot = (struct slot){ .box = box, .closing = { -1, -1 }, .room_fd = -1 };
+	*slot = (struct slot){ .box = box, .closing = { -1, -1 }, .ended_fd = -1 };
 	for (unsigned i = 0; i < SLOT_PORTS; i++)
 		slot->listeners[i] = -1;
 	if (take_first_free(slot, base, error) == 0 && start_accepting(slot, error) == 0)
@@ -161,7 +162,7 @@ void slot_close(struct slot *slot)
 	while (slot->connection_count)
 		count_ended(slot);
 	close_fd(&slot->closing[0]);
-	close_fd(&slot->room_fd);
+	close_fd(&slot->ended_fd);
 	g_free(slot);
 }
 

@@ -13,7 +13,7 @@
 #include "util/tokens.h"
 
 /* Takes over @record, and returns it as callers see it. */
-static json_t *present(json_t *record)
+static json_t *record_to_public(json_t *record)
 {
 	json_object_set_new(record, "created_at", time_to_json(row_number(record, "created_us")));
 	json_object_set_new(record, "used_at", time_to_json(row_number(record, "used_us")));
@@ -23,17 +23,17 @@ static json_t *present(json_t *record)
 	return record;
 }
 
-static json_t *record_of(struct sandbox *sandbox, const struct snapshot_params *order, uint64_t bytes)
+static json_t *new_record(struct sandbox *sandbox, const struct snapshot_params *params, uint64_t bytes)
 {
 	g_autofree char *id = registry_new_id(sandbox->registry, 's');
 	g_autoptr(json_t) source = sandbox_to_json(sandbox);
-	int64_t timeout_ms = order->idle_timeout_ms;
+	int64_t timeout_ms = params->idle_timeout_ms;
 	if (timeout_ms == SNAPSHOT_USUAL_TIMEOUT)
-		timeout_ms = order->name ? 0 : SNAPSHOT_WEEK_MS;
+		timeout_ms = params->name ? 0 : SNAPSHOT_WEEK_MS;
 	/* clang-format off */
 	return json_pack("{ss ss? sI ss sO sI sO sO sO so}",
 		"id", id,
-		"name", order->name,
+		"name", params->name,
 		"tenant", (json_int_t)sandbox->tenant,
 		"sandbox", sandbox->id,
 		"image", json_object_get(source, "image"),
@@ -51,24 +51,24 @@ void snapshots_set_quota(struct registry *registry, uint64_t bytes)
 	registry->snapshot_quota_bytes = bytes;
 }
 
-json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_params *order, struct error *error)
+json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_params *params, struct error *error)
 {
 	cleanup_staging_dir struct staging_dir staging = { 0 };
-	if (folder_store_check_name(sandbox->registry->engine, &snapshot_store, sandbox->tenant, order->name,
-				    order->replace, error) < 0 ||
-	    sandbox_capture(sandbox, &staging, STORED_FILES, error) < 0)
+	if (folder_store_check_name(sandbox->registry->engine, &snapshot_store, sandbox->tenant, params->name,
+				    params->replace, error) < 0 ||
+	    sandbox_copy_files(sandbox, &staging, STORED_FILES, error) < 0)
 		return NULL;
 	json_t *contexts = saved_contexts_load(sandbox, error);
 	if (!contexts)
 		return NULL;
-	g_autoptr(json_t) record = record_of(sandbox, order, staging.bytes);
+	g_autoptr(json_t) record = new_record(sandbox, params, staging.bytes);
 	json_object_set_new(record, "contexts", contexts);
-	if (folder_store_add(&staging, &snapshot_store, record, order->replace,
+	if (folder_store_add(&staging, &snapshot_store, record, params->replace,
 			     sandbox->registry->snapshot_quota_bytes, error) < 0)
 		return NULL;
 	log_info("snapshot_created", log_text("snapshot", row_text(record, "id")),
 		 log_text("sandbox", sandbox->id), log_number("bytes", (int64_t)staging.bytes));
-	return present(g_steal_pointer(&record));
+	return record_to_public(g_steal_pointer(&record));
 }
 
 json_t *snapshot_describe(struct registry *registry, uint64_t tenant, const char *snapshot,
@@ -77,14 +77,14 @@ json_t *snapshot_describe(struct registry *registry, uint64_t tenant, const char
 	cleanup_stored_folder struct stored_folder held = { 0 };
 	if (folder_store_take(registry->engine, &snapshot_store, tenant, snapshot, &held, error) < 0)
 		return NULL;
-	return present(json_incref(held.record));
+	return record_to_public(json_incref(held.record));
 }
 
 json_t *snapshots_list(struct registry *registry, uint64_t tenant, struct error *error)
 {
 	json_t *records = folder_store_list(registry->engine, &snapshot_store, tenant, error);
 	for (size_t i = 0; i < json_array_size(records); i++)
-		present(json_array_get(records, i));
+		record_to_public(json_array_get(records, i));
 	return records;
 }
 
@@ -104,16 +104,16 @@ struct sandbox *sandbox_fork(struct sandbox *source, const char *name, json_t *c
 	if (changes && spec_read_changes(source, &spec, changes, error) < 0)
 		return NULL;
 	g_clear_pointer(&spec.snapshot, g_free);
-	struct sandbox_params order = { source->tenant, &spec, name, .source = source };
-	return registry_create(source->registry, &order, NULL, error);
+	struct sandbox_params params = { source->tenant, &spec, name, .source = source };
+	return registry_create(source->registry, &params, NULL, error);
 }
 
 /* *@before becomes a visit to the life that this ends, if there was one. */
-static int swap_files(struct sandbox *sandbox, const struct staging_dir *staging, const json_t *roster,
+static int swap_files(struct sandbox *sandbox, const struct staging_dir *staging, const json_t *saved,
 		      struct sandbox_use *before, struct error *error)
 {
 	cleanup_instance struct instance *ended = NULL;
-	cleanup_turn struct sandbox *turn = turn_take(sandbox);
+	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 
@@ -128,10 +128,10 @@ static int swap_files(struct sandbox *sandbox, const struct staging_dir *staging
 	sandbox->loss = LOSS_ROLLBACK; /* even if it had no box to end */
 	g_mutex_unlock(&sandbox->registry->lock);
 	/* The files have changed by now, and the notice says what a full disk keeps from being stored. */
-	saved_contexts_inherit(sandbox, roster, &(struct error){ 0 });
+	saved_contexts_inherit(sandbox, saved, &(struct error){ 0 });
 	log_info("sandbox_rolled_back", log_text("sandbox", sandbox->id));
 	if (sandbox->record.state != SANDBOX_STOPPED &&
-	    (sandbox_resume_in_turn(sandbox, error) < 0 || instance_begin_again(sandbox, error) < 0))
+	    (sandbox_resume_locked(sandbox, error) < 0 || instance_begin_again(sandbox, error) < 0))
 		return fail_context(error, "the files were rolled back, but the sandbox did not start again");
 	return 0;
 }
@@ -154,12 +154,12 @@ static int copy_snapshot(struct sandbox *sandbox, const char *snapshot, struct s
 int sandbox_roll_back(struct sandbox *sandbox, const char *snapshot, struct error *error)
 {
 	cleanup_staging_dir struct staging_dir staging = { 0 };
-	g_autoptr(json_t) roster = saved_contexts_of_snapshot(sandbox, snapshot, error);
-	if (!roster || copy_snapshot(sandbox, snapshot, &staging, error) < 0)
+	g_autoptr(json_t) saved = saved_contexts_of_snapshot(sandbox, snapshot, error);
+	if (!saved || copy_snapshot(sandbox, snapshot, &staging, error) < 0)
 		return -1;
 	cleanup_sandbox_use struct sandbox_use before = { 0 };
 	cleanup_sandbox_use struct sandbox_use after = { 0 };
-	if (swap_files(sandbox, &staging, roster, &before, error) < 0)
+	if (swap_files(sandbox, &staging, saved, &before, error) < 0)
 		return -1;
 	if (before.sandbox && sandbox_use_begin(&after, sandbox, &(struct error){ 0 }) == 0)
 		services_carry_over(&before, &after, &after.instance->attempts);

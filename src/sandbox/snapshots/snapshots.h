@@ -27,7 +27,7 @@ void snapshots_set_quota(struct registry *registry, uint64_t bytes);
  * size_bytes, memory_mb, disk_mb, cpus, idle_timeout, created_at, used_at}, where the limits are those that
  * the sandbox had.
  */
-json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_params *order, struct error *error);
+json_t *snapshot_create(struct sandbox *sandbox, const struct snapshot_params *params, struct error *error);
 
 json_t *snapshot_describe(struct registry *registry, uint64_t tenant, const char *snapshot,
 			  struct error *error);
