@@ -1,4 +1,4 @@
-/* Choosing a server for something new: one that has what it is made from, and room for it. */
+/* Choosing a server for something new: one that has what it is made from, and capacity for it. */
 #include "base/cleanup.h"
 #include "cluster/internal.h"
 
@@ -48,7 +48,10 @@ static void intersect(struct servers *servers, const struct servers *others)
 	servers->count = kept;
 }
 
-/* Leaves @suitable empty if any server will do. What no server has is for the handler to refuse. */
+/*
+ * Finds the servers that have all of @needs. Leaves @suitable empty if any server will do. A need that no
+ * server has is for the door's handler to refuse.
+ */
 static int find_suitable(struct http_call *call, const struct needs *needs, struct servers *suitable,
 			 struct error *error)
 {
@@ -96,7 +99,7 @@ static int offer_round_robin(struct http_call *call, const struct servers *serve
 	return NOT_TAKEN;
 }
 
-/* NOT_TAKEN if the room has gone by the time that it is needed. */
+/* NOT_TAKEN if the capacity has gone by the time that it is needed. */
 static int try_here(struct http_call *call, struct error *error)
 {
 	rewind_body(call);
@@ -127,7 +130,7 @@ int choose_server(struct http_call *call, const struct placement *placement, str
 	}
 	if (!suits_here || was_tried || !has_capacity)
 		status = offer_round_robin(call, &suitable, error);
-	/* Here it waits a little for room, as it would on a server that is alone. */
+	/* Here it waits a little for capacity, as it would on a server that is alone. */
 	if (status == NOT_TAKEN && suits_here && !was_tried && !cluster_is_draining(cluster))
 		status = try_here(call, error);
 	if (status != NOT_TAKEN)

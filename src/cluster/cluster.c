@@ -1,3 +1,4 @@
+/* Starting and stopping a server's part in the cluster, and intercepting requests on its two ports. */
 #include <string.h>
 
 #include "cluster/internal.h"
@@ -9,6 +10,7 @@ enum {
 	LEAST_SECRET_BYTES = 32
 };
 
+/* These paths cannot be renamed, since servers of different versions call each other. */
 static const struct http_route peer_routes[] = {
 	{ "POST", CLUSTER_PATH "greet", answer_heartbeat },
 	{ "POST", CLUSTER_PATH "keys", answer_keys },
@@ -20,8 +22,8 @@ static const struct http_route peer_routes[] = {
 };
 
 /*
- * A client's request comes over a server's connection too, and may be routed differently here than where it
- * entered.
+ * Only another server's own RPC may reach the cluster's routes. A client's request comes over a server's
+ * connection too, and may match a different route here than where it entered.
  */
 static int admit_rpc(struct http_call *call, struct error *error)
 {
@@ -89,7 +91,7 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 	const struct http_server_options for_peers = {
 		.listen = cluster->listen,
 		.doors = (const struct http_door *const *)cluster->doors->pdata,
-		/* The first server has checked the Host, and knows the names that it may be called by. */
+		/* The forwarding server has checked the Host, against the names that it may be called by. */
 		.allowed_hosts = (const char *const[]){ "*", NULL },
 		.allowed_origins = options->allowed_origins,
 		.tls_psk = &cluster->key,
@@ -99,7 +101,8 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 	};
 
 	/*
-	 * First to learn of keys revoked while this server was away, and again to say that it can be reached.
+	 * Send heartbeats before listening, to learn of keys revoked while this server was away; and again
+	 * after, to say that it can be reached.
 	 */
 	json_decref(heartbeat_send_all(cluster, true));
 	cluster->http = http_server_start(&for_peers, error);

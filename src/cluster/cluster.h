@@ -1,8 +1,9 @@
 /*
  * Several servers that answer as one. Each owns its sandboxes, whose ids begin with its number, and serves
- * its doors a second time, on a port for the others. A request that belongs elsewhere is passed on whole, the
- * caller's key included (steer.h), so no door knows that it was. There is no leader and no shared store: a
- * file lists the servers, keys are copied to all, and the rest is asked for when it is needed.
+ * its doors a second time, on a port for the other servers. A request that belongs elsewhere is forwarded
+ * whole, the caller's key included (routing.h), so no door knows that it was. There is no leader and no
+ * shared store: a file lists the servers, keys are copied to all, and the rest is asked for when it is
+ * needed.
  */
 #pragma once
 
@@ -28,19 +29,19 @@ struct cluster *cluster_open(struct api *api, const struct cluster_config *confi
 int cluster_start(struct cluster *cluster, struct http_server_options *options, struct error *error);
 
 /*
- * These accept NULL. After the first, new sandboxes go elsewhere. The server of @options stops between them.
+ * To shut down: cluster_leave, after which new sandboxes go to other servers; cluster_drain; stop the server
+ * for clients; cluster_close. All three accept NULL.
  */
 void cluster_leave(struct cluster *cluster);
 
-/* Drains the other servers' requests as http_server_drain does, then ends those passed to them. Accepts NULL.
- */
+/* Drains the other servers' requests as http_server_drain does, then ends those forwarded to them. */
 void cluster_drain(struct cluster *cluster, int64_t deadline_us);
 void cluster_close(struct cluster *cluster, int64_t grace_ms);
 
 /* The rest is for handlers, and also works for a server that is alone. */
 
 /*
- * As registry_list, over every server that answers. Others' sandboxes are likenesses, fit only to be
+ * As registry_list, over every server that answers. Other servers' sandboxes are summaries, which may only be
  * described. The reply gets a header that names the servers left out, and @missing, if given, their numbers.
  */
 GPtrArray *cluster_list(struct http_call *call, const struct sandbox_query *query, int64_t *next,
@@ -55,8 +56,8 @@ enum collection {
 };
 
 /*
- * An array of the caller's, from every server that answers; the same header names the others. @filter may be
- * NULL.
+ * Returns an array of the caller's items in @collection, from every server that answers. The reply gets a
+ * header that names the servers left out. @filter may be NULL.
  */
 json_t *cluster_collect(struct http_call *call, enum collection collection, const json_t *filter,
 			struct error *error);

@@ -20,7 +20,7 @@ int fail_retryable(struct http_call *call, struct error *error)
 	return http_fail_with(call, STATUS_UNAVAILABLE);
 }
 
-/* With either, nothing was made and no code ran. */
+/* With either status, nothing was made and no code ran. */
 static bool is_refusal(int status)
 {
 	return status == STATUS_BUSY || status == STATUS_UNAVAILABLE;
@@ -120,7 +120,9 @@ static json_t *send_broadcast(struct cluster *cluster, unsigned number, const vo
 								    : NULL;
 }
 
-/* Repeats the request to the others, with @body or none. Returns their statuses, as rpc_for_each_peer does.
+/*
+ * Repeats the request to the other servers, with @body or none. Returns their statuses, as rpc_for_each_peer
+ * does.
  */
 static json_t *broadcast_request(struct http_call *call, enum hop hop, GBytes *body)
 {
@@ -154,7 +156,7 @@ int routing_to_each_copy(struct http_call *call, struct error *error)
 	report_missing(call, statuses, NULL);
 	for (unsigned i = 0; i < json_array_size(statuses); i++) {
 		json_int_t status = json_integer_value(json_array_get(statuses, i));
-		/* One that refused is asked again, so that the caller gets its reason. */
+		/* A server that refused is asked again, so that the caller gets its reason. */
 		if (status && status != STATUS_NO_CONTENT && status != STATUS_NOT_FOUND)
 			return forward_request(call, i, error);
 		was_found = was_found || status == STATUS_NO_CONTENT;

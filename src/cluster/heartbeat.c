@@ -1,6 +1,7 @@
 /*
- * Every second each server greets the others. That tells who answers and at which address; two whose keys
- * differ then send each other all that they have; and one whose sandboxes' names have changed sends its roll.
+ * Every second each server exchanges heartbeats with the others. That shows which servers answer, and at
+ * which addresses. A heartbeat also has two fingerprints: servers whose API keys differ then send each other
+ * all their keys, and a server whose sandboxes' names have changed is asked for its name digests.
  */
 #include "base/clock.h"
 #include "cluster/internal.h"
@@ -10,7 +11,7 @@
 
 enum {
 	HEARTBEAT_INTERVAL_US = G_USEC_PER_SEC,
-	/* After this long without a word, requests under way on a server are given up. */
+	/* After this long without a heartbeat from a server, requests under way on it are given up. */
 	LOST_AFTER_US = 15 * G_USEC_PER_SEC,
 };
 
@@ -51,6 +52,7 @@ static void member_heard(struct cluster *cluster, unsigned number, const char *a
 	member->is_silent = false;
 }
 
+/* Marks the server silent, unless it has been heard from after @since_us. */
 static void member_failed(struct cluster *cluster, unsigned number, int64_t since_us,
 			  const struct error *cause)
 {
@@ -63,7 +65,8 @@ static void member_failed(struct cluster *cluster, unsigned number, int64_t sinc
 			    log_text("error", cause->message));
 	member->is_silent = true;
 	/*
-	 * A server that refuses connections closes its own: it may be finishing its requests before it stops.
+	 * A server that refuses connections may be finishing its requests before it stops, and will close its
+	 * connections itself.
 	 */
 	if (cause->number != ECONNREFUSED && clock_now_us() - member->heard_us > LOST_AFTER_US)
 		peer_connections_cut(member);

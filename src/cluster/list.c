@@ -39,7 +39,7 @@ static json_t *ask_for_pages(struct cluster *cluster, const struct sandbox_query
 	return rpc_call_all(cluster, "sandboxes", request);
 }
 
-/* False if one cannot be read, as when the server is of a later version. */
+/* Returns false if an item cannot be read, as when its server is of a later version. */
 static bool add_page(struct registry *registry, GPtrArray *page, const json_t *items)
 {
 	bool is_whole = true;

@@ -1,4 +1,4 @@
-/* Finding the server that has something which is known only by name, by asking them all. */
+/* Finding the server that has a resource which is known only by name, by asking them all. */
 #include "cluster/internal.h"
 
 enum {
@@ -26,8 +26,8 @@ int answer_locate(struct http_call *call, struct error *error)
 }
 
 /*
- * The other servers that have any one of @resources, which are of different kinds. Of those that do not
- * answer, @missing gets the likeliest to.
+ * Returns the other servers that have any one of @resources, which are of different kinds. Of the servers
+ * that do not answer, *@missing gets the likeliest to have one.
  */
 static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
 				  size_t count, int claimant, int *missing)

@@ -1,6 +1,6 @@
 /*
- * Who belongs. The file says, but it reaches the servers at different times; so one that is not in our copy
- * belongs too, for as long as it keeps in touch.
+ * Which servers belong to the cluster. The file lists them, but it reaches the servers at different times; so
+ * a server that is not in our copy belongs too, for as long as it answers heartbeats.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -52,7 +52,10 @@ static void apply_listing(struct cluster *cluster, struct listing *listing)
 	}
 }
 
-/* One thread at a time calls this. A text is judged once, so a bad one is not reported every second. */
+/*
+ * One thread at a time calls this. Each version of the file is parsed once, so a bad one is not reported
+ * every second.
+ */
 int members_read(struct cluster *cluster, struct error *error)
 {
 	g_autofree char *text = NULL;
@@ -127,7 +130,8 @@ unsigned members_home(struct cluster *cluster, uint64_t tenant, const char *name
 }
 
 /*
- * A name may take half a minute to follow a pod that has moved, so what the server itself says comes first.
+ * A DNS name may take half a minute to follow a pod that has moved, so the address that the server announced
+ * comes first, unless the server is silent.
  */
 char *member_address(struct cluster *cluster, unsigned number)
 {

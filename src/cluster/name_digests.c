@@ -1,8 +1,8 @@
 /*
- * What each server remembers of the others' sandboxes: digests of their names and idempotency keys. It is
- * consulted only about a server that does not answer, so that its loss holds up no name but its own. A roll
- * is fetched when a greeting shows that it has changed. Until then, the claims that the server has announced
- * stand in for what it has just made.
+ * What each server remembers of the others' sandboxes: digests of their names and idempotency keys. They are
+ * consulted only about a server that does not answer, so that its loss blocks no names but its own. A
+ * server's digests are fetched when its heartbeat shows that they have changed. Until then, the claims that
+ * it has announced stand in for what it has just made.
  */
 #include <inttypes.h>
 
@@ -12,7 +12,7 @@
 
 enum {
 	DIGEST_DIGITS = 16,
-	CLAIM_LIFETIME_US = 30 * G_USEC_PER_SEC, /* by when the sandbox is on the roll, or was not made */
+	CLAIM_LIFETIME_US = 30 * G_USEC_PER_SEC, /* by when the sandbox has a digest, or was not made */
 };
 
 static bool has_digest(struct holding holding)

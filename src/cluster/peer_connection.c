@@ -87,7 +87,7 @@ static struct peer_connection *peer_connection_new(struct cluster *cluster, unsi
 
 struct peer_connection *peer_connection_take(struct cluster *cluster, unsigned number, struct error *error)
 {
-	/* What was kept from before a server fell silent may lead nowhere. */
+	/* A connection that was kept from before the server fell silent may lead nowhere. */
 	struct peer_connection *connection =
 		member_is_silent(cluster, number) ? NULL : take_idle(cluster, number);
 	if (connection)

@@ -1,7 +1,8 @@
 /*
- * Where a new thing is made. A name is kept unique by its home, a server that is chosen by hash: requests
- * that claim it take turns there, and each asks all servers for it first. The thing itself may be made
- * anywhere. While a home does not answer, the next by hash stands in for it.
+ * Routing a request that makes something, so that its name stays unique. Each name has a home, a server that
+ * is chosen by hash. Requests that claim the name go one at a time there, and each first asks all servers
+ * whether they have it. The resource itself may be made anywhere (choose_server.c). While a home does not
+ * answer, the next server by hash stands in for it.
  */
 #include <inttypes.h>
 #include <poll.h>
@@ -20,7 +21,10 @@ static int route_to_maker(struct http_call *call, const struct placement *placem
 				      : choose_server(call, placement, error);
 }
 
-/* The server that has the name says what becomes of the request, unless that is another's to answer. */
+/*
+ * For a name that is taken: @holder, which has it, answers the request. But if the request is to copy a
+ * sandbox on another server, that is a conflict.
+ */
 static int defer_to_holder(struct http_call *call, const struct placement *placement, unsigned holder,
 			   struct error *error)
 {
@@ -33,6 +37,7 @@ static int defer_to_holder(struct http_call *call, const struct placement *place
 		    resource_noun(placement->claims[0].kind), holder, placement->claims[0].name);
 }
 
+/* A lock on one name, at the name's home. */
 struct name_lock {
 	struct cluster *cluster;
 	char *name;
@@ -63,8 +68,8 @@ static enum presence look_up_claims(struct http_call *call, const struct placeme
 }
 
 /*
- * A turn lasts as long as its request, which may go on to run code. So those who wait look for the name
- * again.
+ * The name's lock is held for the whole request, which may go on to run code. So a request that waits for the
+ * lock keeps looking for the name, and goes to its holder as soon as there is one.
  */
 static int route_at_home(struct http_call *call, const struct placement *placement, struct holding claim,
 			 struct error *error)
@@ -98,7 +103,10 @@ static int forward_to_home(struct http_call *call, const struct placement *place
 	int status = member_is_silent(cluster, home) ? NOT_TAKEN : forward_try(call, home, HOP_HOME, error);
 	if (status != NOT_TAKEN)
 		return status;
-	/* What is not a copy is most often made at its home, so that must be known not to have it. */
+	/*
+	 * Unless it is a copy, a resource is most often made at its home. So another server may stand in only
+	 * if the home is known not to have the name.
+	 */
 	if (placement->source.name || look_up_claims(call, placement, home) == PRESENCE_ABSENT)
 		return NOT_TAKEN;
 	int holder = resources_locate(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims))

@@ -1,4 +1,4 @@
-/* Questions for one server, or for all at once. */
+/* A server's own calls to another server, or to all the others at once. */
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -6,7 +6,6 @@
 #include "cluster/internal.h"
 #include "util/json_text.h"
 
-/* Sets the trip's limits itself. */
 GString *rpc_round_trip(struct cluster *cluster, unsigned number, enum hop hop, struct round_trip *trip,
 			struct error *error)
 {

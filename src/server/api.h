@@ -25,7 +25,7 @@ static inline struct api *api_of(const struct http_call *call)
 /* A door's `admit`: takes `Authorization: Bearer KEY`, or fails with 401. */
 http_handler api_admit;
 
-/* The same for a key that came some other way, or is NULL. */
+/* Like api_admit, for a key that came some other way, or is NULL. */
 int api_admit_key(struct http_call *call, const char *secret, struct error *error);
 
 /* For an `admit` that something other than a key has satisfied. */
@@ -37,5 +37,5 @@ http_handler api_flush;
 /* Fails unless the operator has granted @needed, and the caller has the first key. */
 int api_check_image_rights(const struct http_call *call, enum image_rights needed, struct error *error);
 
-/* Whose key was admitted. */
+/* The tenant whose key was admitted. */
 uint64_t api_tenant(const struct http_call *call);

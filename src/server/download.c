@@ -4,13 +4,13 @@
 
 #include "engine/box/files/files.h"
 
-/* As download_begin takes it. */
+/* In download_begin's terms: a negative offset counts from the end, and a length of -1 is all. */
 struct range {
 	bool given;
 	int64_t offset, length;
 };
 
-/* HTTP lets a server ignore a Range, which is what becomes of any but one plain range of bytes. */
+/* HTTP lets a server ignore a Range, so anything but one plain range of bytes is ignored. */
 static struct range read_range(const struct http_call *call)
 {
 	struct range whole = { .length = -1 };

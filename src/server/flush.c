@@ -59,7 +59,7 @@ int flush_to_disk(const struct engine *engine, struct error *error)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&flushes.lock);
 	flushes.next = flushes.next ? g_rc_box_acquire(flushes.next) : g_rc_box_new0(struct batch);
 	struct batch *batch = flushes.next;
-	/* A flush that is under way may have passed this caller's change by. */
+	/* A flush that is already under way may miss this caller's change. */
 	while (flushes.is_running && !batch->is_done)
 		g_cond_wait(&flushes.done, &flushes.lock);
 	if (!batch->is_done) {

@@ -27,7 +27,8 @@ struct keys {
 };
 
 /*
- * Made keys are long and random, so a fast hash will do; and timing a lookup by hash tells nothing of a key.
+ * Generated keys are long and random, so a fast hash will do; and timing a lookup by hash tells nothing of a
+ * key.
  */
 static char *hash_of(const char *secret)
 {
@@ -40,7 +41,10 @@ static void accept_hash(struct keys *keys, const char *hash, uint64_t tenant)
 	g_hash_table_insert(keys->tenants, g_strdup(hash), g_memdup2(&tenant, sizeof(tenant)));
 }
 
-/* Must come before the key is admitted, or its first sandbox could start without the logins it is lent. */
+/*
+ * Call before the key is accepted, or its first sandbox could start without the operator's logins that it is
+ * lent.
+ */
 static void register_with_network(const struct keys *keys, const json_t *row)
 {
 	network_add_key(registry_engine(keys->registry)->network, (uint64_t)row_number(row, "tenant"),
@@ -265,7 +269,10 @@ int64_t keys_fingerprint(struct keys *keys)
 	return row_number(json_array_get(rows, 0), "sum");
 }
 
-/* The lock spans the store, so that a revocation cannot fall between the row and its admission. */
+/*
+ * Adds another server's key, if it is new here. The lock is held across the insert, so that a revocation
+ * cannot come between storing the key and accepting it.
+ */
 static int merge_new_key(struct keys *keys, const json_t *row, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&keys->lock);
@@ -286,6 +293,7 @@ static int merge_new_key(struct keys *keys, const json_t *row, struct error *err
 	return added ? 0 : -1;
 }
 
+/* Revokes or purges the key here too, if this server's row is behind @row. */
 static int merge_revocation(struct keys *keys, const json_t *row, struct error *error)
 {
 	g_autoptr(json_t) behind =

@@ -27,12 +27,12 @@ unsigned keys_count(struct keys *keys);
 /* Returns {id, name, prefix, created_at, revoked_at, key}. The key cannot be had again. @name may be NULL. */
 json_t *keys_create(struct keys *keys, const char *name, struct error *error);
 
-/* An array of the same, without `key`, oldest first. The first key is not in it. */
+/* An array of objects like that of keys_create, without `key`, oldest first. The first key is not in it. */
 json_t *keys_list(struct keys *keys, struct error *error);
 
 /*
  * The key stops working at once, and its sandboxes are stopped. With @purge they are deleted, with its
- * snapshots and volumes, and so is it.
+ * snapshots and volumes, and so is the key.
  */
 int keys_revoke(struct keys *keys, const char *id, bool purge, struct error *error);
 

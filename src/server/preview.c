@@ -186,7 +186,8 @@ static char *target_without_tokens(const char *target, GPtrArray *tokens)
 }
 
 /*
- * A token in the address becomes a cookie, for the page's own requests, and leaves a browser's address bar.
+ * A token in the address becomes a cookie, for the page's own requests. A browser is redirected, which takes
+ * the token out of its address bar.
  */
 static int set_cookie_and_serve(struct http_call *call, struct preview *preview, struct error *error)
 {

@@ -1,7 +1,7 @@
 /*
- * Previews: any port of a sandbox, on the server's own port, for whoever has its token. One by host name,
- * PORT-ID.DOMAIN, is an origin of its own. One by path, /preview/PORT-ID/TOKEN/, shares the API's, so its
- * pages are confined to an opaque origin and may leave nothing in the browser.
+ * Previews: any port of a sandbox, on the server's own port, for whoever has its token. A preview by host
+ * name, PORT-ID.DOMAIN, is an origin of its own. A preview by path, /preview/PORT-ID/TOKEN/, shares the API's
+ * origin, so its pages are confined to an opaque origin and may leave nothing in the browser.
  */
 #pragma once
 

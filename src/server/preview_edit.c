@@ -126,8 +126,8 @@ static bool opens_link(const char *recent)
 }
 
 /*
- * The prefix goes in after the link's slash, once the next byte shows that no host follows, so nothing is
- * held back.
+ * The prefix goes in after the link's slash, once the next byte shows that no host follows, so no bytes are
+ * held back between chunks.
  */
 void preview_edit_body(void *context, const char *data, size_t size, GString *edited)
 {

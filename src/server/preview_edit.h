@@ -1,5 +1,5 @@
 /*
- * What a preview changes on the way in and on the way out. The context of each editor is a `struct preview`.
+ * How a preview edits the requests and replies that it proxies. Each editor's context is a `struct preview`.
  */
 #pragma once
 
@@ -24,9 +24,8 @@ struct preview {
 };
 
 /*
- * @list is NAME=VALUE items between @separator. Returns it without those called @name, and adds their values
- * to
- * @values unless that is NULL.
+ * @list is NAME=VALUE items with @separator between them. Returns it without the items called @name, and adds
+ * their values to @values unless that is NULL.
  */
 char *list_without(const char *list, const char *separator, const char *name, GPtrArray *values);
 

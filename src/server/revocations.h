@@ -1,4 +1,4 @@
-/* Tokens that were withdrawn before their time. Any thread may call. */
+/* Preview tokens that were revoked before they expired. Any thread may call. */
 #pragma once
 
 #include "sandbox/core/registry.h"

@@ -1,6 +1,6 @@
 /*
- * A token is a keyed hash of what it opens, after its expiry and a hyphen if it has one. None is stored,
- * unless it is revoked; one that can be has a random part too, so that no two are alike.
+ * A token is a keyed hash of what it opens, after its expiry and a hyphen if it has one. No token is stored
+ * unless it is revoked. A revocable token has a random part too, so that no two are alike.
  */
 #include "server/serving.h"
 

@@ -11,7 +11,7 @@
 #define PREVIEW_COOKIE_NAME "sandlot_preview"
 #define PREVIEW_HEADER_NAME "X-Sandlot-Preview-Token"
 
-/* That one, and those in which other products' clients send the token. Ends with NULL. */
+/* PREVIEW_HEADER_NAME, and the headers in which other products' clients send the token. Ends with NULL. */
 extern const char *const preview_header_names[];
 
 enum {
@@ -47,22 +47,27 @@ void serving_close(struct serving *serving); /* accepts NULL */
 /* For service_options: 0 while slots are off. */
 uint32_t serving_slot_base(const struct serving *serving);
 
-/* A secret of one sandbox's, the same at every call. @purpose begins with a letter. The caller frees it. */
+/*
+ * A secret for one sandbox and @purpose, the same at every call. @purpose begins with a letter. The caller
+ * frees it.
+ */
 char *serving_token(const struct serving *serving, const char *purpose, const char *id);
 
-/* In constant time. @given may be NULL. */
+/* Compares in constant time. @given may be NULL. */
 bool tokens_match(const char *given, const char *expected);
 
 #define PREVIEW_EVERY_PORT 0
 
 /*
- * Opens one port of one sandbox until @expires_s on the wall clock; with 0, for as long as the sandbox
- * exists.
+ * Returns a token that opens one port of one sandbox until @expires_s on the wall clock; with 0, for as long
+ * as the sandbox exists.
  */
 char *preview_token(const struct serving *serving, const char *id, uint32_t port, int64_t expires_s);
 bool preview_token_opens(const struct serving *serving, const char *token, const char *id, uint32_t port);
 
-/* One that can be withdrawn before @expires_s, which must not be 0. Revoking any other is ERROR_NOT_FOUND. */
+/*
+ * A token that can be revoked before @expires_s, which must not be 0. Revoking any other is ERROR_NOT_FOUND.
+ */
 char *preview_revocable_token(const struct serving *serving, const char *id, uint32_t port,
 			      int64_t expires_s);
 int preview_token_revoke(const struct serving *serving, const char *token, const char *id, uint32_t port,
@@ -78,7 +83,7 @@ int preview_token_revoke(const struct serving *serving, const char *token, const
 
 bool preview_needs_host_token(const struct sandbox_spec *spec);
 
-/* The same on all of a cluster's servers. The caller frees it. */
+/* A sandbox's host token, which is the same on all of a cluster's servers. The caller frees it. */
 char *preview_host_token(const struct serving *serving, const char *id);
 
 /* @id without the mark and the host token, if it ends with those. The caller frees it. */
@@ -97,7 +102,7 @@ char *preview_host_suffix(const struct serving *serving, const struct http_call 
 char *preview_path_url(const struct serving *serving, const char *origin, const char *id, uint32_t port,
 		       int64_t expires_s);
 
-/* By host name if there is a preview domain, else by path. @token may be NULL, for the visitor to send. */
+/* By host name if there is a preview domain, else by path. With @token NULL, the client must send its own. */
 char *preview_base_url(const struct serving *serving, const struct http_call *call, const char *id,
 		       uint32_t port, const char *token);
 

@@ -9,16 +9,16 @@
 #define FAKE_CONTENT "content"
 
 enum fake_step {
-	FAKE_CREATE, /* deaf to every cancellation, as a service's call may be */
+	FAKE_CREATE, /* ignores every cancellation, as a remote service's call may */
 	FAKE_COPY,
 	FAKE_SETTLE,
 	FAKE_PROCESS, /* a process has started, and does not exit */
-	FAKE_ANSWER,  /* to a census, a reading or a freeze */
+	FAKE_ANSWER,  /* to a request for the process list, the usage or a freeze */
 	FAKE_STEP_COUNT,
 };
 
 struct fake_switches {
-	atomic_bool has_packages_to_restore; /* each box finds a remote's record, until one removes it */
+	atomic_bool has_packages_to_restore; /* each box has a record of packages, until one removes it */
 	atomic_bool cannot_forget;
 	atomic_bool cannot_create;
 };
@@ -30,7 +30,7 @@ extern struct fake_switches fake;
 void fake_stall(enum fake_step step);
 void fake_release(enum fake_step step);
 
-/* Whether @step has been stalled at @count times in all, or is within a generous time. */
+/* Waits, for a generous time, until @step has stalled @count callers in all. Returns whether it has. */
 bool fake_await_stalled(enum fake_step step, unsigned count);
 
 unsigned fake_live_boxes(void);

@@ -1,6 +1,6 @@
 /*
  * The sandbox's lifecycle, on the fake back end. A stalled step stays so until the test lets it go, so a call
- * that returns has not waited for it. One that does wait meets the alarm, which ends the program.
+ * that returns has not waited for it. One that does wait runs into the alarm, which ends the program.
  */
 #include <fcntl.h>
 #include <pthread.h>
@@ -277,7 +277,7 @@ static int tear_down(void **unused G_GNUC_UNUSED)
 	return 0;
 }
 
-/* Each slow step is met by each thing that must not wait for it. */
+/* Each slow step is paired with each interruption, which must not wait for it. */
 
 struct slow_step {
 	const char *name;
@@ -499,7 +499,7 @@ static void test_a_delete_that_fails_is_reported(void **unused G_GNUC_UNUSED)
 	assert_next_notice("A delete failed");
 }
 
-/* The subject's expiry must come before the warden has given up on each of the others in turn. */
+/* The subject must expire without waiting for each silent sandbox's guest to time out. */
 static void expire_beside_silent_sandboxes(bool without_threads, const char *deadline)
 {
 	g_autoptr(GPtrArray) silent = g_ptr_array_new_with_free_func((GDestroyNotify)sandbox_unref);

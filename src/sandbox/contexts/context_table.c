@@ -125,7 +125,7 @@ static int save_table(const struct context_table *table, const struct sandbox_us
 	return saved_contexts_store(use, saved, error);
 }
 
-/* On a full disk, a shell is just what the caller needs to make room. */
+/* A failure to save is ignored: on a full disk, the caller needs a shell to free some space. */
 static void save_table_if_possible(const struct context_table *table, const struct sandbox_use *use)
 {
 	save_table(table, use, &(struct error){ 0 });

@@ -1,6 +1,7 @@
 /*
- * A life's table of contexts and shells. Its lock also guards the queue of cells at each, and is held for
- * every call here but context_table_of. The table outlasts the life as a roster, though no interpreter does.
+ * Private to this folder: an instance's table of contexts and shells. Its lock also guards the queue of cells
+ * at each, and must be held for every call here that takes a table. The table's entries outlast the instance,
+ * as saved contexts, though no interpreter does.
  */
 #pragma once
 
@@ -16,13 +17,13 @@ struct context {
 	char *first_cwd;
 	struct interpreter interpreter;
 	int64_t created_us;
-	bool inherited; /* from an earlier life */
-	bool used;      /* it has had a cell, in this life or an earlier one, so it has state to lose */
+	bool inherited; /* from an earlier instance */
+	bool used;      /* it has had a cell, in any instance, so it has state to lose */
 
 	bool busy;
-	bool interrupted; /* since this turn began */
-	GQueue waiting;   /* of int *: an eventfd each, written as the turn is handed to it */
-	char *shown_cwd;  /* the interpreter's, as they stood between turns */
+	bool interrupted; /* since the current cell acquired the context */
+	GQueue waiting;   /* of int *: each waiting cell's eventfd, written when it may run */
+	char *shown_cwd;  /* this and @shown_cells are the interpreter's, as of the last cell */
 	int64_t shown_cells;
 	const struct run_io *running_io; /* of the cell that is running, or NULL */
 };
@@ -30,12 +31,13 @@ struct context {
 struct context_table {
 	GMutex lock;
 	GPtrArray *contexts;
-	bool is_loaded; /* it has those of the last life */
+	bool is_loaded; /* the saved contexts have been loaded */
 };
 
 void context_release(void *context);
 bool context_is_default(enum context_kind kind, const char *id);
 
+/* Returns the table of @use's instance, with the saved contexts loaded; or NULL. */
 struct context_table *context_table_of(const struct sandbox_use *use, struct error *error);
 
 /* A default context is made if need be, and so is a shell if @make_shell. */
@@ -47,7 +49,8 @@ struct context *context_table_create(struct context_table *table, const struct s
 				     const struct context_name *name, const char *cwd, struct error *error);
 
 /*
- * Takes it out, leaving the caller the table's reference. With @replace, one that is as new takes its place.
+ * Removes @context, leaving the caller the table's reference. With @replace, a new context of the same name
+ * takes its place.
  */
 int context_table_steal(struct context_table *table, const struct sandbox_use *use, struct context *context,
 			bool replace, struct error *error);

@@ -99,7 +99,7 @@ static void interrupt_cell(struct context *context)
 	eventfd_write(context->interpreter.interrupt_fd, 1);
 }
 
-/* For another caller than the cell's own. Lets go of the lock. */
+/* For a caller other than the cell's own. Releases the table's lock. */
 static void interrupt_and_unlock(struct context *context, GMutexLocker **locked)
 {
 	interrupt_cell(context);
@@ -121,7 +121,7 @@ int contexts_interrupt(const struct sandbox_use *use, const struct context_name 
 	return 0;
 }
 
-/* The interpreter goes with the last reference, which is a running cell's if there is one. */
+/* The interpreter ends with the context's last reference, which is a running cell's if there is one. */
 static int end_context(const struct sandbox_use *use, const struct context_name *name, bool replace,
 		       struct error *error)
 {
@@ -149,8 +149,8 @@ int contexts_delete(const struct sandbox_use *use, const struct context_name *na
 }
 
 /*
- * With the lock held, which it lets go while it waits. Returns 1 with the turn, or 0 if the caller gave up or
- * the deadline passed.
+ * Waits for the cells ahead of this one. Returns 1 once the context is the caller's, or 0 if the caller gave
+ * up or the deadline passed. Call with the table's lock held, which is released during the wait.
  */
 static int acquire_context(struct context_table *table, struct context *context, const struct run *run,
 			   int64_t deadline_us, struct error *error)
@@ -178,7 +178,7 @@ static int acquire_context(struct context_table *table, struct context *context,
 	g_mutex_lock(&table->lock);
 	if (g_queue_remove(&context->waiting, &wake_fd))
 		return 0;
-	/* The turn came just as the caller gave up. */
+	/* The context became the caller's just as the caller gave up. */
 	if (event == RELAY_CONTROL)
 		interrupt_cell(context);
 	return 1;

@@ -1,4 +1,4 @@
-/* Making a sandbox, or finding the one that an order's name or idempotency key already stands for. */
+/* Making a sandbox, or finding the one that already has the name or idempotency key that was asked for. */
 #include <string.h>
 
 #include "base/cleanup.h"
@@ -39,7 +39,7 @@ static gboolean shares_name_or_key(const void *a, const void *b)
 	       (same_text(one->name, other->name) || same_text(one->idempotency_key, other->idempotency_key));
 }
 
-/* Orders that share a name or a key go one at a time. */
+/* Creates that share a name or an idempotency key go one at a time. */
 static void claim_name_and_key(struct registry *registry, const struct sandbox_params *params)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&registry->lock);
@@ -95,7 +95,7 @@ static struct sandbox *new_from_params(struct registry *registry, const struct s
 				       const struct sandbox_spec *resolved)
 {
 	struct sandbox *sandbox = sandbox_new(registry, resolved);
-	/* Not x, or YAML and JavaScript would read the id as a number. */
+	/* The letter is not x, or YAML and JavaScript would read the id as a hexadecimal number. */
 	g_autofree char *id = registry_new_id(registry, 'k');
 	g_strlcpy(sandbox->id, registry->shared_id[0] ? registry->shared_id : id, sizeof(sandbox->id));
 	sandbox->tenant = params->tenant;
@@ -113,6 +113,7 @@ static struct sandbox *new_from_params(struct registry *registry, const struct s
 	return sandbox;
 }
 
+/* So that the first run's `notice` says that only files were copied. */
 static void set_copy_loss(struct sandbox *copy)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&copy->registry->lock);
@@ -137,7 +138,7 @@ static int build_and_store(struct sandbox *sandbox, struct sandbox *source, stru
 		       provision_check_room(sandbox->record.spec, files.bytes, error) < 0))
 		return -1;
 	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
-	/* Files that a crash left without a record would never be cleared. */
+	/* The record comes before the files, since files that a crash left without one are never cleared. */
 	if ((source || sandbox->record.spec->snapshot) &&
 	    (record_write(sandbox, &sandbox->record, error) < 0 ||
 	     note_uncopied_state(sandbox, source, error) < 0))

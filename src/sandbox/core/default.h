@@ -1,4 +1,4 @@
-/* For callers that hold no handle: each tenant has a default sandbox, which is known by its name. */
+/* For callers that name no sandbox: each tenant has a default sandbox, which is known by its name. */
 #pragma once
 
 #include "sandbox/core/registry.h"

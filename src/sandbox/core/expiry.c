@@ -1,8 +1,8 @@
 /*
- * Keeping every sandbox's deadlines. They are on the wall clock, which can jump, so one thread polls them. It
- * queues each sandbox that needs attention for a worker, since a guest may take seconds to answer. One worker
- * always runs, and more start when the queue has not emptied within a round. If no more can, the polling
- * thread itself carries out the expiries that need no answer from a guest.
+ * Enforcing every sandbox's lifetime and idle timeout. The deadlines are on the wall clock, which can jump,
+ * so one thread polls them. It queues each sandbox that is due for a worker, since a guest may take seconds
+ * to answer. One worker always runs, and more start when the queue has not emptied within a round. If no more
+ * can start, the polling thread itself carries out the expiries that need no answer from a guest.
  */
 #include "engine/supply/folder_store.h"
 #include "sandbox/core/state.h"
@@ -28,7 +28,7 @@ struct expiry_threads {
 	GCond changed;
 };
 
-/* Each of these is asked under the registry's lock. */
+/* Call the predicates below with the registry's lock held, or through test_with_lock. */
 static bool has_idle_timeout(const struct sandbox *sandbox)
 {
 	return sandbox->record.state == SANDBOX_RUNNING && sandbox->record.spec->idle_timeout_ms;
@@ -84,7 +84,7 @@ static bool expires_without_guest(const struct sandbox *sandbox)
 	       (sandbox->record.spec->on_expiry != EXPIRY_PAUSE && !box_ops(sandbox->instance->box)->settle);
 }
 
-/* Short of its deletion, one that is being changed or copied waits for a later round. */
+/* Unless it is to be deleted, a sandbox whose operation lock is held waits for a later round. */
 static bool is_due(const struct sandbox *sandbox)
 {
 	return is_due_for_deletion(sandbox) ||
@@ -144,7 +144,10 @@ static int enforce_deadlines(struct sandbox *sandbox, struct error *error)
 		return 0;
 	if (test_with_lock(sandbox, has_expired))
 		return expire(sandbox, &ended, error);
-	/* What its background processes wrote can be saved only now. The next call builds the new box. */
+	/*
+	 * The files that its background processes wrote can be saved only now. The next call builds a new
+	 * box.
+	 */
 	if (test_with_lock(sandbox, instance_should_move)) {
 		ended = instance_end(sandbox, LOSS_MOVE);
 		return 0;
@@ -159,7 +162,10 @@ static int enforce_deadlines(struct sandbox *sandbox, struct error *error)
 	return sandbox_stop_locked(sandbox, &ended, error);
 }
 
-/* The rest are called with the registry's lock. This one lets go of it meanwhile, and takes over @sandbox. */
+/*
+ * This and the functions below it run with the registry's lock held. This one releases that lock while it
+ * works, and takes over the caller's reference to @sandbox.
+ */
 static void handle_due_sandbox(struct sandbox *sandbox)
 {
 	struct error error;
@@ -203,7 +209,7 @@ static int compare_expires_without_guest(const void *sandbox, const void *unused
 	return !expires_without_guest(sandbox);
 }
 
-/* For those that no worker has reached since the last round. */
+/* Adds workers for the sandboxes still queued from the last round; failing that, handles what it can. */
 static void handle_backlog(struct expiry_threads *expiry)
 {
 	unsigned waiting = expiry->due.length;

@@ -9,11 +9,14 @@ enum {
 	HEADLINE_BYTES = 120,
 	TEXT_BYTES = 32 << 10,           /* of the code, and of each stream */
 	RICH_BYTES = 2 << 20,            /* of a run's charts, displays and value */
-	RICH_FOOTPRINT_BYTES = 16 << 20, /* of the same, which each reader parses anew */
+	RICH_FOOTPRINT_BYTES = 16 << 20, /* of those in memory, since each reader parses them anew */
 	TOTAL_BYTES = 32 << 20,
 };
 
-/* It never changes. The result is text, so that its size is known and no caller shares its parts. */
+/*
+ * One run, which never changes. The result is kept as text, so that its size is known and no caller shares
+ * its parts.
+ */
 struct entry {
 	char *id;
 	uint64_t tenant;

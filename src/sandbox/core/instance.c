@@ -35,7 +35,7 @@ void instance_unref(struct instance *instance)
 		g_atomic_rc_box_release_full(instance, instance_clear);
 }
 
-/* A box on the sandbox's kept files, or on new ones, which are @files if that is not NULL. */
+/* Builds a box on the sandbox's kept files; or if @is_new, on @files, or on new ones if that is NULL. */
 static struct box *build_box(struct sandbox *sandbox, bool is_new, const struct staging_dir *files,
 			     struct error *error)
 {
@@ -67,7 +67,7 @@ static int instance_begin(struct sandbox *sandbox, bool is_new, const struct sta
 			box_ops(box)->end(box);
 			box_ops(box)->destroy(box);
 		}
-		/* A delete's sweep may have met files that the box was still writing. */
+		/* A delete may have failed to remove files that the box was still writing, so sweep again. */
 		if (sandbox->record.state == SANDBOX_DELETED)
 			registry->engine->backend->ops->sweep(registry->engine->backend);
 		return -1;
@@ -77,7 +77,7 @@ static int instance_begin(struct sandbox *sandbox, bool is_new, const struct sta
 	instance->box = box;
 	instance->follows_loss = sandbox->had_instance;
 	instance->data = g_array_new(FALSE, FALSE, sizeof(struct instance_data));
-	/* Files that are not new may have been another back end's. */
+	/* Files that are not new may come from another back end, whose packages must be installed again. */
 	instance->packages =
 		!is_new || files || sandbox->record.spec->snapshot ? PACKAGES_TO_RESTORE : PACKAGES_READY;
 	g_mutex_init(&instance->lock);
@@ -142,8 +142,7 @@ struct instance *instance_end(struct sandbox *sandbox, enum loss loss)
 		instance_save_remote_files(sandbox);
 	g_mutex_lock(&sandbox->registry->lock);
 	sandbox->instance = NULL;
-	/* The other losses say that the files are kept, so none replaces a rollback that is yet to be told.
-	 */
+	/* The other losses' notices say that the files are kept, so none replaces an unreported rollback. */
 	if (loss == LOSS_ROLLBACK || (instance && sandbox->loss != LOSS_ROLLBACK))
 		sandbox->loss = loss;
 	if (instance && !instance->ending)
@@ -170,7 +169,10 @@ static bool is_listed(const GArray *pids, pid_t pid)
 	return false;
 }
 
-/* An interpreter's standby is known by being in its session and blocking every signal. */
+/*
+ * Whether @process is in @waiting, or is the standby of an interpreter that is. A standby is in its
+ * interpreter's session and blocks every signal.
+ */
 static bool is_waiting(const struct process_list *list, const struct listed_process *process,
 		       const GArray *waiting)
 {
@@ -187,7 +189,7 @@ struct box_activity instance_read_activity(struct instance *instance)
 {
 	struct process_list list;
 	struct error error;
-	/* A guest that lives but does not answer may be starved by the very work in question. */
+	/* A guest that is alive but does not answer may be starved of CPU by the box's own work. */
 	if (box_list_processes(instance->box, &list, &error) < 0)
 		return (struct box_activity){ .has_work = !box_is_dead(instance->box) };
 

@@ -13,7 +13,7 @@ int sandbox_commit_state(struct sandbox *sandbox, enum sandbox_state state, stru
 {
 	struct record record = sandbox->record;
 	record.state = state;
-	/* A lifetime that does not delete is of one spell of running. */
+	/* When expiry stops or pauses the sandbox, its lifetime starts over at each start. */
 	if (record.spec->on_expiry != EXPIRY_DELETE)
 		record.expires_us =
 			state == SANDBOX_RUNNING && record.spec->lifetime_ms
@@ -37,7 +37,7 @@ int sandbox_pause_locked(struct sandbox *sandbox, struct error *error)
 {
 	if (sandbox->record.state != SANDBOX_RUNNING)
 		return check_running_or_paused(sandbox, error);
-	/* A frozen guest gives no readings, so the last must do until it thaws. */
+	/* A frozen guest cannot report its usage, so read it now, to serve until the sandbox is resumed. */
 	operation_lock_set_awaiting_guest(sandbox, true);
 	if (sandbox->instance)
 		usage_refresh(sandbox->instance, sandbox->record.spec->limits.cpu_millis);
@@ -146,7 +146,7 @@ int sandbox_delete_locked(struct sandbox *sandbox, struct instance **ended, stru
 	if (before != SANDBOX_STOPPED)
 		capacity_release(registry);
 
-	/* A row without its folder is no sandbox, and the next start clears it. */
+	/* A row without its folder is no sandbox, and the server's next start clears it. */
 	if (record_erase(registry, sandbox->id, error) < 0)
 		log_warning("record_left", log_text("sandbox", sandbox->id),
 			    log_text("error", error->message));

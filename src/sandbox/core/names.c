@@ -12,7 +12,7 @@ void names_foreach(struct registry *registry, name_visitor *visitor, void *user)
 	}
 }
 
-/* A sandbox keeps both for life, and no two were made at one time. */
+/* A sandbox's name and key never change, and no two sandboxes have the same time of creation. */
 int64_t names_fingerprint(struct registry *registry)
 {
 	uint64_t sum = 0;

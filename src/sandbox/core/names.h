@@ -3,10 +3,10 @@
 
 #include "sandbox/core/registry.h"
 
-/* One of the two may be NULL. It is called with the registry locked. */
+/* @name or @idempotency_key may be NULL. It is called with the registry's lock held. */
 typedef void name_visitor(void *user, uint64_t tenant, const char *name, const char *idempotency_key);
 
 void names_foreach(struct registry *registry, name_visitor *visitor, void *user);
 
-/* Changes when they do. */
+/* A number that changes whenever the names and keys do. */
 int64_t names_fingerprint(struct registry *registry);

@@ -29,7 +29,10 @@ struct sandbox *operation_lock_try(struct sandbox *sandbox)
 	return sandbox;
 }
 
-/* With the registry's lock held. A shutdown leaves a remote's box to finish sending its files. */
+/*
+ * Returns a reference to the instance whose box a preempter should end, or NULL. A shutdown lets a remote box
+ * finish sending its files. Call with the registry's lock held.
+ */
 static struct instance *instance_to_interrupt(const struct sandbox *sandbox, enum loss reason)
 {
 	struct instance *instance = sandbox->instance;
@@ -81,7 +84,7 @@ void operation_lock_set_awaiting_guest(struct sandbox *sandbox, bool awaits_gues
 	g_cond_broadcast(&sandbox->operation_lock.changed);
 }
 
-/* With the registry's lock held. */
+/* Fails if a delete or a shutdown has come. Call with the registry's lock held. */
 static int check_not_ending(const struct sandbox *sandbox, struct error *error)
 {
 	if (sandbox->registry->closing)

@@ -1,7 +1,7 @@
 /*
- * Sandboxes in the store. A sandbox exists if it has both a row and a folder: creating makes the folder
- * first, and deleting takes it first, which works on a full disk. Half of a pair is cleared at the next
- * start.
+ * Sandboxes in the store. A sandbox exists if it has both a row and a folder. Creating makes the folder
+ * first, and deleting removes the folder first, which works on a full disk. A row or a folder that is left
+ * alone is cleared at the server's next start.
  */
 #include <fcntl.h>
 #include <string.h>
@@ -32,7 +32,7 @@ int record_write(struct sandbox *sandbox, const struct record *record, struct er
 		error);
 }
 
-/* Memory follows the store, so that a failed write changes nothing. */
+/* The store is written first, so that a failed write changes nothing. */
 int record_commit(struct sandbox *sandbox, struct record record, struct error *error)
 {
 	if (record_write(sandbox, &record, error) < 0)
@@ -85,7 +85,7 @@ static int list_folders(const struct registry *registry, GHashTable *names, stru
 	if (!dir)
 		return errno == ENOENT ? 0 : fail_errno(error, "read %s", path);
 	for (struct dirent *entry = readdir(dir); entry; entry = readdir(dir))
-		/* One that begins with a letter is a shared sandbox's, which has no record. */
+		/* A name that begins with a letter is a shared sandbox's, which has no record. */
 		if (g_ascii_isdigit(entry->d_name[0]) &&
 		    !entry->d_name[strspn(entry->d_name, "abcdefghijklmnopqrstuvwxyz0123456789")])
 			g_hash_table_add(names, g_strdup(entry->d_name));
@@ -99,8 +99,8 @@ static enum tree_step stop_at_content(const struct tree_entry *entry, void *unus
 }
 
 /*
- * A folder without a row is from a create that was cut short, and empty; unless it is the store that was
- * lost.
+ * A folder without a row is empty if its create was cut short. If it holds files, then it is the store that
+ * was lost, and the files must be kept.
  */
 static bool holds_files(const struct registry *registry, const char *id)
 {
@@ -128,10 +128,10 @@ int records_load(struct registry *registry, struct error *error)
 	size_t index;
 	json_t *row;
 	json_array_foreach(rows, index, row) {
+		/* An unreadable record keeps its row and files, and the other sandboxes are served. */
 		if (!g_hash_table_remove(folders, row_text(row, "id")))
 			clear_orphan(registry, row_text(row, "id"), false);
-		else if (load_record(registry, row, error) <
-			 0) /* its row and files stay, and the others are served */
+		else if (load_record(registry, row, error) < 0)
 			log_error("record_unreadable", log_text("sandbox", row_text(row, "id")),
 				  log_text("error", error->message));
 	}

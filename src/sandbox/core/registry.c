@@ -1,3 +1,4 @@
+/* Opening and closing the registry, and finding the sandboxes in it. */
 #include "sandbox/core/state.h"
 #include "util/thread.h"
 #include "util/tokens.h"
@@ -48,7 +49,7 @@ static void shut_down_sandbox(struct sandbox *sandbox)
 	cleanup_instance struct instance *ended = NULL;
 	cleanup_operation_lock struct sandbox *held = operation_lock_preempt(sandbox, LOSS_RESTART);
 	ended = instance_end(sandbox, LOSS_RESTART);
-	/* Only the time of its last use is at stake. */
+	/* A failed write loses only the time of the sandbox's last use. */
 	if (ended)
 		record_write(sandbox, &sandbox->record, &(struct error){ 0 });
 }
@@ -79,9 +80,9 @@ void registry_end_boxes(struct registry *registry)
 
 	engine_interrupt(registry->engine);
 	threads_run("closer", MIN(all->len, CLOSERS), shut_down_sandboxes, &(struct closing){ all });
-	/* Only now, since remote boxes have been sending their files. */
+	/* Not earlier, since remote boxes have been sending their files. */
 	backend_list_withdraw(registry->engine);
-	/* Its threads may have been waiting for a box. */
+	/* The expiry threads may have been waiting for a box. */
 	g_clear_pointer(&registry->expiry, expiry_stop);
 }
 
@@ -100,7 +101,7 @@ void registry_close(struct registry *registry)
 		return;
 	registry_end_boxes(registry);
 
-	/* A visitor that never leaves keeps all this, for what is left of the process. */
+	/* If a use never ends, the registry is left allocated for the rest of the process. */
 	if (!wait_for_instances(registry))
 		return;
 	store_close(registry->store);
@@ -146,7 +147,7 @@ char *registry_new_id(const struct registry *registry, char letter)
 	return token_new(prefix, ID_RANDOM_DIGITS);
 }
 
-/* One whose lifetime is over is gone from that moment, before the warden gets to it. */
+/* A sandbox whose lifetime is over is hidden from that moment, before an expiry thread deletes it. */
 static bool is_visible(const struct sandbox *sandbox, uint64_t tenant)
 {
 	bool is_past_lifetime =

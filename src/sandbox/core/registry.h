@@ -24,27 +24,32 @@ struct registry_config {
 	unsigned history_runs;               /* how many to remember */
 
 	/*
-	 * Optional, and beginning with a letter: the registry takes no lock and keeps no records, and its one
-	 * sandbox has this id. So any number of processes, and a server, can use the state directory at once:
-	 * those that give the same id each run a box of their own on the same files. Those must see to
-	 * it that none rolls the files back beneath another.
+	 * Optional, and beginning with a letter: the registry does not lock the state directory and keeps no
+	 * records, and its one sandbox has this id. So any number of processes, and a server, can use the
+	 * state directory at once. Processes that give the same id each run a box of their own on the same
+	 * files, and must see to it that none rolls the files back while another is using them.
 	 */
 	const char *shared_id;
 };
 
 struct registry;
 
-/* Starts a thread. ERROR_CONFLICT means that another process has this state directory's sandboxes. */
+/*
+ * Starts the expiry threads. ERROR_CONFLICT means that another process has this state directory's sandboxes.
+ */
 struct registry *registry_open(struct engine *engine, const struct registry_config *config,
 			       struct error *error);
 
-/* Ends every box, keeping records and files, and rebuilds none from now on. Visits under way fail. */
+/* Ends every box, keeping records and files, and rebuilds none from now on. Uses under way fail. */
 void registry_end_boxes(struct registry *registry);
 
-/* The same; then waits for visits, and frees @registry. Call before engine_close. Accepts NULL. */
+/*
+ * Calls registry_end_boxes, waits for uses to end, and frees @registry. Call before engine_close. Accepts
+ * NULL.
+ */
 void registry_close(struct registry *registry);
 
-/* What a caller's fields are read on top of. The caller clears it. */
+/* A copy of the defaults, for a caller's fields to be read on top of. The caller clears it. */
 struct sandbox_spec registry_default_spec(const struct registry *registry);
 
 struct sandbox_params {
@@ -52,14 +57,12 @@ struct sandbox_params {
 	const struct sandbox_spec *spec;
 	const char *name; /* unique among the tenant's sandboxes; or NULL */
 	bool reuse_named; /* if the name is taken, return that sandbox, started, instead of ERROR_CONFLICT */
-	/*
-	 * While the sandbox exists, the same order again returns it, and another with this key is a conflict.
-	 */
+	/* While the sandbox exists, the same params again return it; others with this key are a conflict. */
 	const char *idempotency_key;
 	struct sandbox *source; /* whose files it starts with a copy of; or NULL */
 };
 
-/* ERROR_BUSY if no room came within a short wait. @created, if not NULL, tells whether the sandbox is new. */
+/* ERROR_BUSY if the server stays full for a short wait. @created, if not NULL, tells whether it is new. */
 struct sandbox *registry_create(struct registry *registry, const struct sandbox_params *params, bool *created,
 				struct error *error);
 
@@ -69,7 +72,7 @@ struct sandbox *registry_find(struct registry *registry, uint64_t tenant, const 
 struct sandbox *registry_find_named(struct registry *registry, uint64_t tenant, const char *name,
 				    struct error *error);
 
-/* Zero matches everything, but for @tenant. */
+/* A member that is zero matches every sandbox, except @tenant. */
 struct sandbox_query {
 	uint64_t tenant;
 	const char *name;

@@ -57,8 +57,8 @@ int sandbox_start(struct sandbox *sandbox, struct error *error);
 
 /*
  * Pausing freezes every process, with its memory, and the clocks of their timeouts. A paused sandbox keeps
- * its seat, is never idle, and refuses visits with ERROR_CONFLICT; its lifetime runs on. Each succeeds if the
- * sandbox is already so, and is ERROR_CONFLICT for a stopped one. sandbox_start resumes too.
+ * its share of the capacity, is never idle, and refuses uses with ERROR_CONFLICT; its lifetime runs on. Each
+ * succeeds if the sandbox is already so, and is ERROR_CONFLICT for a stopped one. sandbox_start resumes too.
  */
 int sandbox_pause(struct sandbox *sandbox, struct error *error);
 int sandbox_resume(struct sandbox *sandbox, struct error *error);

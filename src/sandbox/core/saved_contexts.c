@@ -4,11 +4,12 @@
 #include "engine/supply/folder_store.h"
 #include "sandbox/core/state.h"
 
-/* Its own contexts and shells, and as many again from snapshots. */
+/* Enough for a sandbox's own contexts and shells, and as many again from snapshots. */
 enum {
 	MAX_ENTRIES = 144
 };
 
+/* The store's table of saved contexts is named `rosters`. */
 static json_t *read_saved(struct sandbox *sandbox, struct error *error)
 {
 	g_autoptr(json_t) rows =
@@ -24,7 +25,7 @@ static json_t *read_saved(struct sandbox *sandbox, struct error *error)
 static int write_saved(struct sandbox *sandbox, const json_t *saved, struct error *error)
 {
 	cleanup_free char *text = json_dumps(saved, JSON_COMPACT);
-	/* Through its row, which a delete may have erased by now. */
+	/* Selecting from the sandbox's row writes nothing if a delete has erased that row by now. */
 	return store_change(sandbox->registry->store,
 			    "REPLACE INTO rosters SELECT id, ? FROM sandboxes WHERE id = ?",
 			    json_pack("[s s]", text, sandbox->id), error);
@@ -72,7 +73,7 @@ static json_t *copy_entry(const json_t *entry, const struct sandbox_spec *spec)
 {
 	json_t *copy = json_deep_copy(entry);
 	json_object_set_new(copy, "copied", json_true());
-	/* These were given no directory, and start wherever their sandbox does. */
+	/* Shells and default contexts were given no directory, and start in their sandbox's workdir. */
 	if (json_is_true(json_object_get(entry, "shell")) ||
 	    g_strcmp0(row_text(entry, "id"), DEFAULT_CONTEXT) == 0)
 		json_object_set_new(copy, "cwd", text_or_null(sandbox_spec_workdir(spec)));

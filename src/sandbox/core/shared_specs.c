@@ -6,8 +6,8 @@
 #include "util/json_text.h"
 
 enum {
-	SANDBOX_BYTES =
-		2048, /* a sandbox with no fields of its own, its name and its place in the registry */
+	/* A sandbox with no fields of its own, with its name and its entries in the registry. */
+	SANDBOX_BYTES = 2048,
 	STRING_OVERHEAD_BYTES = 32
 };
 

@@ -1,10 +1,12 @@
-/* The fields of every sandbox stay in memory, even while it is stopped. So there is a limit on all of them
- * together. */
+/*
+ * Reference-counted specs. Every sandbox's spec stays in memory, even while it is stopped, so there is a
+ * limit on the size of all of them together.
+ */
 #pragma once
 
 #include "engine/model/spec.h"
 
-/* Stored sandboxes load regardless of it. Call before any is opened. */
+/* Call before any registry is opened. Stored sandboxes are loaded even if they exceed the limit. */
 void specs_set_limit(size_t bytes);
 
 /* Returns a counted copy, which never changes, for spec_release. */

@@ -19,10 +19,10 @@ void store_close(struct store *store); /* accepts NULL */
  */
 json_t *store_query(struct store *store, const char *sql, json_t *values, struct error *error);
 
-/* The same, where the rows are of no interest. */
+/* Like store_query, where the rows are of no interest. */
 int store_change(struct store *store, const char *sql, json_t *values, struct error *error);
 
-/* A change survives a kill of the process as it is. This makes those so far survive a power cut too. */
+/* Every change survives a kill of the process. This makes those so far survive a power cut too. */
 int store_sync(struct store *store, struct error *error);
 
 static inline const char *row_text(const json_t *row, const char *column)

@@ -1,4 +1,4 @@
-/* A sandbox as another server sees it in a list: its record, with nothing behind it. */
+/* A sandbox's record as JSON, for another server of the cluster to show in a list. */
 #pragma once
 
 #include "sandbox/core/registry.h"

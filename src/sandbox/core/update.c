@@ -54,6 +54,7 @@ int spec_read_changes(const struct sandbox *sandbox, struct sandbox_spec *spec, 
 	return provision_resolve_volumes(sandbox->registry->engine, sandbox->tenant, spec, error);
 }
 
+/* Refuses a change to any field that is built into the box. */
 static int check_live_changes(const struct sandbox_spec *before, const struct sandbox_spec *after,
 			      struct error *error)
 {

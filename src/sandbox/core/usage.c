@@ -19,7 +19,9 @@ void usage_refresh(struct instance *instance, uint64_t cpu_millis)
 		return;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&instance->lock);
 	struct usage_meter *meter = &instance->meter;
-	/* The time of a process that nobody waited for is lost when it ends. */
+	/*
+	 * The CPU time of a process that nobody waited for is lost when it ends, but the total must not fall.
+	 */
 	latest.cpu_us = MAX(latest.cpu_us, meter->latest.cpu_us);
 	meter->latest = latest;
 	int64_t span_us = clock_now_us() - meter->marked_us;
@@ -32,7 +34,7 @@ void usage_refresh(struct instance *instance, uint64_t cpu_millis)
 	meter->marked_cpu_us = latest.cpu_us;
 }
 
-/* Returns 0 if it takes another reading to know the percentage. */
+/* Returns 1, or 0 if the percentage needs another sample, or -1. */
 static int read_box_usage(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error)
 {
 	*usage = (struct sandbox_usage){ 0 };

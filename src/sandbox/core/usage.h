@@ -13,8 +13,8 @@ struct sandbox_usage {
 	uint32_t processes;
 };
 
-/* Takes a tenth of a second if nobody has asked lately, to have two readings of the CPU time. */
+/* Takes a tenth of a second if nobody has asked lately, to have two samples of the CPU time. */
 int sandbox_measure(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error);
 
-/* The same without @disk_bytes, which takes a walk over all its files. */
+/* Like sandbox_measure, but without @disk_bytes, which takes a walk over all the sandbox's files. */
 int sandbox_measure_box(struct sandbox *sandbox, struct sandbox_usage *usage, struct error *error);

@@ -57,9 +57,10 @@ static int use_live_instance(struct sandbox_use *use, struct sandbox *sandbox, s
 }
 
 /*
- * The first visitor to a life installs again the packages of a remote, and later ones wait for that. It can
- * take minutes, so it is a run like any other: it holds no turn, and ends with the box. Returns whether this
- * visitor waited, and the life was ended meanwhile.
+ * The first use of an instance installs again the packages that a remote box had, and later uses wait for
+ * that. It can take minutes, so it is a run like any other: it does not hold the operation lock, and ends
+ * with the box. Returns whether this use waited and the instance was ended on purpose meanwhile, in which
+ * case the caller begins again.
  */
 static bool restore_packages_once(const struct sandbox_use *use)
 {
@@ -96,7 +97,7 @@ int sandbox_use_begin(struct sandbox_use *use, struct sandbox *sandbox, struct e
 
 void sandbox_use_end(struct sandbox_use *use)
 {
-	/* Freeing the life may free whatever holds @use. */
+	/* Freeing the instance may free whatever holds @use. */
 	struct sandbox_use over = *use;
 	*use = (struct sandbox_use){ 0 };
 	if (!over.sandbox)

@@ -7,7 +7,9 @@
 #include "util/log.h"
 #include "util/tokens.h"
 
-/* A one-shot run's box is cleared up just after its caller has the result. */
+/*
+ * A one-shot run's box releases its volumes just after its caller has the result, so a delete waits a little.
+ */
 enum {
 	RELEASE_TRIES = 100,
 	RELEASE_INTERVAL_US = 10000

@@ -13,7 +13,7 @@ enum {
 	FIELD_JSON_BYTES = 1536
 };
 
-/* Git tells its failures apart only in words. The first that matches counts. */
+/* Git's failures can be told apart only by their messages. The first row that matches counts. */
 static const struct {
 	const char *words;
 	enum git_fault fault;
@@ -91,7 +91,7 @@ static void build_run_request(struct run_request *run, const struct git *git,
 	run->env = g_environ_setenv(g_strdupv(command->env), "GIT_TERMINAL_PROMPT", "0", TRUE);
 	run->env = g_environ_setenv(run->env, "LC_ALL", "C", TRUE);
 	if (request->password && !command->input) {
-		/* The empty one drops the sandbox's own helpers, which might store it. */
+		/* The empty helper drops the sandbox's own helpers, which might store the password. */
 		g_strv_builder_add_many(line, "-c", "credential.helper=", "-c", PASSWORD_HELPER, NULL);
 		run->env = g_environ_setenv(run->env, "SANDLOT_GIT_USER", request->username ?: "git", TRUE);
 		run->env = g_environ_setenv(run->env, "SANDLOT_GIT_PASSWORD", request->password, TRUE);

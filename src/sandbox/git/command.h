@@ -4,9 +4,9 @@
 #include "sandbox/git/git.h"
 
 struct git_command {
-	/* Those that are NULL are left out. */
+	/* Git's arguments. Those that are NULL are left out. */
 	const char *words[12];
-	/* The caller's, which follow a "--". */
+	/* The caller's paths, which follow a "--". */
 	char *const *paths;
 	const char *input;
 	bool anywhere;         /* it needs no repository, and does not start in @path */
@@ -17,11 +17,11 @@ struct git_command {
 /* Returns git's output, which the caller frees; or NULL. */
 GString *git_run_for_output(struct git *git, const struct git_command *command, struct error *error);
 
-/* The same, where the output is of no interest. */
+/* Like git_run_for_output, where the output is of no interest. */
 int git_run(struct git *git, const struct git_command *command, struct error *error);
 
 /* Fails unless @value was given. */
 int git_require(const void *value, const char *name, struct error *error);
 
-/* "--global" or the like; or NULL. */
+/* Returns the option for the request's scope, such as "--global"; or NULL. */
 const char *git_scope(const struct git_request *request, struct error *error);

@@ -41,7 +41,7 @@ enum git_fault {
 struct git {
 	const struct sandbox_use *use;
 	const struct git_request *request;
-	int hangup_fd;  /* a socket whose peer's leaving cancels the operation; or -1 */
+	int hangup_fd;  /* a socket whose hangup cancels the operation; or -1 */
 	json_t *answer; /* an object, which an operation adds to */
 	enum git_fault fault;
 	struct reservation memory; /* for git's output and the answer. The caller releases it */

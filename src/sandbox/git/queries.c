@@ -1,6 +1,4 @@
-/*
- * The operations that read a repository. What git prints is the sandbox's to choose, so any shape may come.
- */
+/* The operations that read a repository. The sandbox controls what git prints, so no shape can be assumed. */
 #include "base/cleanup.h"
 #include "sandbox/git/command.h"
 

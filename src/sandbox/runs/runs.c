@@ -44,7 +44,7 @@ static int perform_run(const struct sandbox_use *use, struct run run, struct err
 	return run_perform(&run, execute_process, NULL, error);
 }
 
-/* A box that its owner ended is no fault of ours, and no reason to try again. */
+/* If the box was ended on purpose, the run's failure is no fault of ours, and no reason to try again. */
 static void explain_ending(const struct sandbox_use *use, struct run_result *result)
 {
 	static const char *const verbs[LENGTH(notices)] = {
@@ -65,7 +65,7 @@ const char *sandbox_use_take_notice(const struct sandbox_use *use)
 {
 	struct sandbox *sandbox = use->sandbox;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&sandbox->registry->lock);
-	/* The end of this very life is for a run in the next to tell. */
+	/* The end of @use's own instance is for a run in the next instance to report. */
 	if (sandbox->instance != use->instance || !sandbox->loss)
 		return NULL;
 	const char *notice = notices[sandbox->loss];
@@ -91,7 +91,7 @@ static int attempt_in_use(const struct sandbox_use *use, struct run run, struct 
 	}
 	if (perform_run(use, run, error) < 0)
 		return -1;
-	/* A dying guest closes a run's channel before its own socket. The next visit must find it dead. */
+	/* A dying guest closes a run's channel before its own socket. The next use must find it dead. */
 	if (run.result->outcome == OUTCOME_UNAVAILABLE)
 		box_dies_within(use->view.box, DYING_MS);
 	explain_ending(use, run.result);

@@ -26,8 +26,8 @@ static union address loopback(int family, uint32_t port)
 }
 
 /*
- * The slot ports lie among those that the kernel hands out, and a socket given the port it calls answers
- * itself.
+ * The slot ports lie in the kernel's ephemeral range, and a socket whose own port is the one that it calls
+ * connects to itself.
  */
 static bool is_talking_to_itself(int fd, uint32_t port)
 {
@@ -79,7 +79,10 @@ static int connect_within(struct box *box, uint32_t port, int cancel_fd, int tim
 
 int port_connect(struct box *box, uint32_t port, int cancel_fd, struct error *error)
 {
-	/* A visitor, who may need no token, would get the operator's indexes and the allowed hosts. */
+	/*
+	 * A preview's client, who may need no token, would reach the operator's indexes and the allowed
+	 * hosts.
+	 */
 	if (port == SANDBOX_PROXY_PORT)
 		return fail(error, ERROR_DENIED,
 			    "port %u is the sandbox's way out, and is closed to visitors", port);

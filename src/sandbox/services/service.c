@@ -14,7 +14,7 @@ enum {
 	RELEASE_TIMEOUT_MS = 1000,
 	FIRST_PAUSE_MS = 250, /* doubled for each restart in a row */
 	MAX_RESTARTS_IN_A_ROW = 5,
-	STEADY_US = 10000000, /* a process that serves for this long ends the row */
+	STEADY_US = 10000000, /* a process that serves for this long resets the count of restarts in a row */
 	LOG_BYTES = 256 << 10,
 };
 
@@ -160,7 +160,7 @@ static int wait_for_port(struct service *service, struct box *box, int cancel_fd
 	}
 }
 
-/* Fills what room the message has left with the end of the log. */
+/* Appends as much of the end of the log as fits in the error's message. */
 static void add_log_to_error(struct service *service, struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&service->table->lock);

@@ -1,3 +1,4 @@
+/* Each instance's table of services: choosing their ports, and starting, finding and stopping them. */
 #include <sys/eventfd.h>
 
 #include "base/cleanup.h"
@@ -30,7 +31,7 @@ static void *table_create(void)
 	return table;
 }
 
-/* The slot has gone already: each service that needs it also holds a visit. */
+/* The slot is closed already: each service that needs it also holds a use of the instance. */
 static void table_free(void *data)
 {
 	struct service_table *table = data;
@@ -91,7 +92,7 @@ static int add_to_table(struct service *service, struct box *box, uint32_t slot_
 	return 0;
 }
 
-/* For one that has retired. */
+/* The service must have retired. */
 static void remove_from_table(struct service *service, const struct sandbox_use *use)
 {
 	g_mutex_lock(&service->table->lock);
@@ -180,7 +181,7 @@ static bool has_all_retired(const struct service_table *table)
 	return true;
 }
 
-/* Those that were running when the box ended. The array holds references. */
+/* Waits for all services to retire, and returns references to those that were running when the box ended. */
 static GPtrArray *list_ended_with_box(struct service_table *table)
 {
 	GPtrArray *ended_with_box = g_ptr_array_new_with_free_func((GDestroyNotify)service_unref);

@@ -1,7 +1,7 @@
 /*
  * A service is a background process that listens on a port, and is started again if it dies after it has
- * answered. While a sandbox has one on a slot port it holds a slot. Services end with the sandbox's life. Any
- * thread may call.
+ * answered. While a sandbox has one on a slot port it holds a slot (slots.h). Services end with the sandbox's
+ * instance. Any thread may call.
  *
  * A service is described as {id, port, state, restarts, process, slot, host_port, url}. `process` is the id
  * of its latest background process, which has its output. `state` is "starting", "running", "restarting" or
@@ -32,8 +32,10 @@ extern const struct field service_option_fields[];
 json_t *service_start(const struct sandbox_use *use, struct run_request *request,
 		      const struct service_options *options, struct error *error);
 
-/* Starts again, under the same ids, the services that ended with the life of @ended. @attempts gets a notice
- * of each that does not start. */
+/*
+ * Starts again in @use's instance, under the same ids, the services that ended with the instance of @ended.
+ * @attempts gets a notice for each that does not start.
+ */
 void services_carry_over(const struct sandbox_use *ended, const struct sandbox_use *use,
 			 struct attempt_log *attempts);
 

@@ -1,4 +1,4 @@
-/* One thread accepts; each connection then borrows a thread, which connects inside and relays. */
+/* One thread accepts. Each connection then gets a thread, which connects inside the box and relays. */
 #include "sandbox/services/slots.h"
 
 #include <poll.h>
@@ -21,7 +21,7 @@ struct slot {
 	int listeners[SLOT_PORTS];
 	int closing[2];            /* the first is hung up when the slot closes */
 	int ended_fd;              /* counts the connections that have ended, for the acceptor */
-	unsigned connection_count; /* the acceptor's own */
+	unsigned connection_count; /* used only by the acceptor, until it has been joined */
 	GThread *acceptor;
 };
 
@@ -41,7 +41,7 @@ static void *relay_connection(void *user)
 		tunnel_run(connection->fd, inside_fd, slot->closing[0]);
 	close_fd(&inside_fd);
 	close_fd(&connection->fd);
-	/* Its last use of the slot, which may then be freed. */
+	/* This thread's last use of the slot, which may then be freed. */
 	eventfd_write(slot->ended_fd, 1);
 	return NULL;
 }

@@ -108,7 +108,7 @@ struct sandbox *sandbox_fork(struct sandbox *source, const char *name, json_t *c
 	return registry_create(source->registry, &params, NULL, error);
 }
 
-/* *@before becomes a visit to the life that this ends, if there was one. */
+/* *@before becomes a use of the instance that this ends, if there was one. */
 static int swap_files(struct sandbox *sandbox, const struct staging_dir *staging, const json_t *saved,
 		      struct sandbox_use *before, struct error *error)
 {
@@ -117,7 +117,10 @@ static int swap_files(struct sandbox *sandbox, const struct staging_dir *staging
 	if (sandbox->record.state == SANDBOX_DELETED)
 		return fail_no_sandbox(sandbox->id, error);
 
-	/* First, so that a failure changes nothing. A live box keeps the old files mounted until it ends. */
+	/*
+	 * Swap first, so that a failure changes nothing. A live box keeps the old files mounted until it
+	 * ends.
+	 */
 	g_autofree char *folder = sandbox_folder(sandbox);
 	if (renameat2(AT_FDCWD, staging->path, AT_FDCWD, folder, RENAME_EXCHANGE) < 0)
 		return fail_errno(error, "replace the files of sandbox %s", sandbox->id);
@@ -127,7 +130,10 @@ static int swap_files(struct sandbox *sandbox, const struct staging_dir *staging
 	g_mutex_lock(&sandbox->registry->lock);
 	sandbox->loss = LOSS_ROLLBACK; /* even if it had no box to end */
 	g_mutex_unlock(&sandbox->registry->lock);
-	/* The files have changed by now, and the notice says what a full disk keeps from being stored. */
+	/*
+	 * The files have changed by now, so go on even if a full disk fails this. The notice still tells of
+	 * the loss.
+	 */
 	saved_contexts_inherit(sandbox, saved, &(struct error){ 0 });
 	log_info("sandbox_rolled_back", log_text("sandbox", sandbox->id));
 	if (sandbox->record.state != SANDBOX_STOPPED &&
