@@ -109,7 +109,7 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 	if (!cluster->http)
 		return -1;
 	json_decref(heartbeat_send_all(cluster, false));
-	cluster->heartbeat_thread = thread_start("greeter", heartbeat_run, cluster, error);
+	cluster->heartbeat_thread = thread_start("heartbeat", heartbeat_run, cluster, error);
 	if (!cluster->heartbeat_thread)
 		return -1;
 	options->intercept = intercept_client;

@@ -61,7 +61,7 @@ json_t *rpc_for_each_peer(struct cluster *cluster, peer_task *run, const void *u
 	for (unsigned i = 0; i < others.count; i++) {
 		runners[i] = (struct runner){ cluster, others.numbers[i], run, user };
 		if (includes_silent || !member_is_silent(cluster, others.numbers[i]))
-			runners[i].thread = g_thread_try_new("errand", run_peer_task, &runners[i], NULL);
+			runners[i].thread = g_thread_try_new("peer-call", run_peer_task, &runners[i], NULL);
 	}
 	json_t *answers = json_array();
 	for (unsigned i = 0; i < others.count; i++) {

@@ -198,7 +198,7 @@ static void *run_worker(void *user)
 
 static int add_worker(struct expiry_threads *expiry, struct error *error)
 {
-	if (thread_start_detached("deadlines", run_worker, expiry, error) < 0)
+	if (thread_start_detached("expiry-worker", run_worker, expiry, error) < 0)
 		return -1;
 	expiry->workers++;
 	return 0;
@@ -277,7 +277,7 @@ struct expiry_threads *expiry_start(struct registry *registry, struct error *err
 	g_cond_init(&expiry->changed);
 	g_mutex_lock(&registry->lock);
 	if (add_worker(expiry, error) == 0)
-		expiry->poller = thread_start("warden", poll_deadlines, expiry, error);
+		expiry->poller = thread_start("expiry", poll_deadlines, expiry, error);
 	registry->closing = !expiry->poller;
 	g_mutex_unlock(&registry->lock);
 	if (expiry->poller)

@@ -61,7 +61,7 @@ static void accept_one(struct slot *slot, unsigned index)
 		return;
 	}
 	struct connection *copy = g_memdup2(&connection, sizeof(connection));
-	if (thread_start_detached("carrier", relay_connection, copy, &(struct error){ 0 }) == 0) {
+	if (thread_start_detached("slot-relay", relay_connection, copy, &(struct error){ 0 }) == 0) {
 		slot->connection_count++;
 		return;
 	}
