@@ -3,7 +3,7 @@
 
 #include "api/mcp/protocol.h"
 #include "api/mcp/routing.h"
-#include "api/mcp/sessions.h"
+#include "api/mcp/session_table.h"
 #include "server/serving.h"
 
 #define VERSION_HEADER "MCP-Protocol-Version"

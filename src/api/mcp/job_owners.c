@@ -1,12 +1,12 @@
 #include "api/mcp/job_owners.h"
 
-#include "api/mcp/sessions.h"
+#include "api/mcp/session_table.h"
 #include "sandbox/processes/background.h"
 #include "sandbox/services/services.h"
 
 /*
- * Returns an object with a phrase for each running job and service, by id. A service goes by its own id, since
- * each restart gives it a new job.
+ * Returns an object with a phrase for each running job and service, by id. A service goes by its own id,
+ * since each restart gives it a new job.
  */
 static json_t *describe_running(const struct sandbox_use *use)
 {
@@ -23,12 +23,14 @@ static json_t *describe_running(const struct sandbox_use *use)
 	json_array_foreach(services, index, service)
 		if (!g_str_equal(field_text(service, "state"), "failed"))
 			json_object_set_new(running, field_text(service, "id"),
-					    json_sprintf("server on port %lld (job %s)", field_number(service, "port"),
+					    json_sprintf("server on port %lld (job %s)",
+							 field_number(service, "port"),
 							 field_text(service, "process")));
 	return running;
 }
 
-/* The session's ids are read first, so that a job which another call claims meanwhile is not taken for ended. */
+/* The session's ids are read first, so that a job which another call claims meanwhile is not taken for ended.
+ */
 static void forget_ended(const struct tool_call *call)
 {
 	const char *sandbox = sandbox_id(call->use.sandbox);
@@ -52,8 +54,8 @@ int job_owners_refuse_others(const struct tool_call *call, struct error *error)
 {
 	if (!call->server->sessions)
 		return 0;
-	g_autoptr(GPtrArray) ids =
-		mcp_sessions_jobs_of_others(call->server->sessions, call->session, sandbox_id(call->use.sandbox));
+	g_autoptr(GPtrArray) ids = mcp_sessions_jobs_of_others(call->server->sessions, call->session,
+							       sandbox_id(call->use.sandbox));
 	g_autoptr(json_t) running = describe_running(&call->use);
 	for (unsigned i = 0; i < ids->len; i++)
 		if (json_object_get(running, ids->pdata[i]))

@@ -9,5 +9,6 @@
 /* Records that the call's session started the job or service with this @id. */
 void job_owners_claim(const struct tool_call *call, const char *id);
 
-/* ERROR_CONFLICT, naming the job or service, if another open session has one running in the call's sandbox. */
+/* ERROR_CONFLICT, naming the job or service, if another open session has one running in the call's sandbox.
+ */
 int job_owners_refuse_others(const struct tool_call *call, struct error *error);

@@ -16,7 +16,7 @@ http_sources += files(
   'resources.c',
   'routing.c',
   'session.c',
-  'sessions.c',
+  'session_table.c',
   'stdio.c',
   'tool_checkpoints.c',
   'tool_files.c',

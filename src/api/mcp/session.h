@@ -29,7 +29,8 @@ void mcp_session_end_work(struct mcp_session *session, const char *sandbox_id);
 /* Whether such a call is under way, or ended after that instant of the real-time clock. */
 bool mcp_session_has_worked(struct mcp_session *session, const char *sandbox_id, int64_t since_1970_us);
 
-/* The ids of the jobs and services that the session started. Add and remove only between begin_work and end_work. */
+/* The ids of the jobs and services that the session started. Add and remove only between begin_work and
+ * end_work. */
 void mcp_session_add_job(struct mcp_session *session, const char *sandbox_id, const char *id);
 void mcp_session_remove_job(struct mcp_session *session, const char *sandbox_id, const char *id);
 

@@ -1,7 +1,7 @@
 /* The tools `checkpoint` and `rollback`. */
 #include "api/mcp/job_owners.h"
 #include "api/mcp/project_lock.h"
-#include "api/mcp/sessions.h"
+#include "api/mcp/session_table.h"
 #include "api/mcp/tools.h"
 #include "sandbox/runs/runs.h"
 #include "sandbox/snapshots/checkpoints.h"

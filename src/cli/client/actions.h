@@ -1,7 +1,7 @@
 /* Subcommands that manage one kind of thing on a server, by a verb such as `ls`. */
 #pragma once
 
-#include "cli/client/remote.h"
+#include "cli/client/rest_client.h"
 #include "cli/client/table.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* A run in the chosen sandbox, followed and steered through a `struct run_io` as a local one is. */
 #pragma once
 
-#include "cli/client/remote.h"
+#include "cli/client/rest_client.h"
 #include "engine/model/request.h"
 #include "engine/run/relay.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/cleanup.h"
 #include "cli/client/commands.h"
-#include "cli/client/remote.h"
+#include "cli/client/rest_client.h"
 #include "cli/client/table.h"
-#include "cli/common/configure.h"
+#include "cli/common/setup.h"
 
 /* Only what was asked for is sent, so that the rest is the server's default and not ours. */
 static const struct {

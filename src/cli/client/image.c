@@ -5,8 +5,8 @@
 #include "base/cleanup.h"
 #include "cli/client/commands.h"
 #include "cli/client/table.h"
-#include "cli/common/configure.h"
 #include "cli/common/print.h"
+#include "cli/common/setup.h"
 
 /* The state directory, unless @remote has been opened. */
 struct shelf {

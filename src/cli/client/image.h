@@ -1,7 +1,7 @@
 /* `sandlot image`, on the state directory or on a server. */
 #pragma once
 
-#include "cli/client/remote.h"
+#include "cli/client/rest_client.h"
 #include "images/images.h"
 
 int image_policy_from_options(struct image_policy *policy, const struct options *options,

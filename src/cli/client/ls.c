@@ -1,5 +1,5 @@
 #include "cli/client/commands.h"
-#include "cli/client/remote.h"
+#include "cli/client/rest_client.h"
 #include "cli/client/table.h"
 #include "cli/common/print.h"
 

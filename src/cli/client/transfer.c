@@ -8,8 +8,8 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "cli/common/beneath.h"
-#include "cli/common/links.h"
 #include "cli/common/print.h"
+#include "cli/common/symlinks.h"
 #include "engine/box/files/files.h"
 
 json_t *transfer_stat(const struct remote *remote, const char *path, struct error *error)

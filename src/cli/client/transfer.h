@@ -1,7 +1,7 @@
 /* Streaming files and folders to and from the chosen sandbox. A link is copied if it stays in its folder. */
 #pragma once
 
-#include "cli/client/remote.h"
+#include "cli/client/rest_client.h"
 
 /* The server's description of a path. */
 json_t *transfer_stat(const struct remote *remote, const char *path, struct error *error);

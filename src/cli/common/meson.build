@@ -1,10 +1,10 @@
 common_sources += files(
   'backends.c',
   'beneath.c',
-  'configure.c',
   'ini.c',
   'lines.c',
-  'links.c',
   'options.c',
   'print.c',
+  'setup.c',
+  'symlinks.c',
 )

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "cli/common/configure.h"
 #include "cli/common/lines.h"
 #include "cli/common/print.h"
+#include "cli/common/setup.h"
+#include "cli/local/batch_printer.h"
 #include "cli/local/commands.h"
-#include "cli/local/ledger.h"
 #include "util/json_text.h"
 #include "util/thread.h"
 

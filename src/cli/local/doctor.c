@@ -1,6 +1,6 @@
 #include "cli/common/print.h"
-#include "cli/local/checks.h"
 #include "cli/local/commands.h"
+#include "cli/local/doctor_checks.h"
 
 static const char *text_of(const json_t *check, const char *name)
 {

@@ -8,8 +8,8 @@
 #include "cli/common/command.h"
 #include "cli/common/print.h"
 #include "cli/local/console.h"
-#include "cli/local/keep.h"
-#include "cli/local/unshared.h"
+#include "cli/local/missing_file.h"
+#include "cli/local/output_saver.h"
 
 static int print_output(void *user, enum stream stream, const char *bytes, size_t size)
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/common/command.h"
-#include "cli/common/configure.h"
-#include "cli/local/keep.h"
+#include "cli/common/setup.h"
+#include "cli/local/output_saver.h"
 
 #define EXIT_STATUS_HELP                                                                                        \
 	"The exit status is the program's; 124 on a timeout; 128+N after signal N; 123 when an expected file\n" \

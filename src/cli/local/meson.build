@@ -1,13 +1,13 @@
 common_sources += files(
   'batch.c',
-  'checks.c',
+  'batch_printer.c',
   'console.c',
   'doctor.c',
+  'doctor_checks.c',
   'exec.c',
   'foreground.c',
-  'keep.c',
-  'ledger.c',
+  'missing_file.c',
+  'output_saver.c',
   'run.c',
   'shell.c',
-  'unshared.c',
 )

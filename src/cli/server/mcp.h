@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/mcp/mcp.h"
-#include "cli/common/configure.h"
+#include "cli/common/setup.h"
 
 /* Sets what `sandlot mcp` and `sandlot server` have in common. @setup must outlive @server. */
 int mcp_from_options(struct mcp_server *server, const struct setup *setup, const struct options *options,

@@ -1,7 +1,7 @@
 /* Trying each wall, limit and language for real, in sandboxes. */
 #pragma once
 
-#include "cli/common/configure.h"
+#include "cli/common/setup.h"
 
 /*
  * Returns an array of {group, name, status, detail, remedy}. *@can_run says whether code can run here at all.

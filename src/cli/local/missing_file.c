@@ -1,4 +1,4 @@
-#include "cli/local/unshared.h"
+#include "cli/local/missing_file.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "cli/common/links.h"
+#include "cli/common/symlinks.h"
 
 #include <errno.h>
 #include <glib.h>

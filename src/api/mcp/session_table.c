@@ -1,4 +1,4 @@
-#include "api/mcp/sessions.h"
+#include "api/mcp/session_table.h"
 
 #include "base/clock.h"
 
@@ -124,13 +124,15 @@ bool mcp_sessions_others_have_worked(struct mcp_sessions *sessions, const struct
 	return false;
 }
 
-GPtrArray *mcp_sessions_jobs_of_others(struct mcp_sessions *sessions, const struct mcp_session *own, const char *sandbox_id)
+GPtrArray *mcp_sessions_jobs_of_others(struct mcp_sessions *sessions, const struct mcp_session *own,
+				       const char *sandbox_id)
 {
 	GPtrArray *ids = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
 	GHashTableIter entries;
 	void *value;
-	for (g_hash_table_iter_init(&entries, sessions->by_id); g_hash_table_iter_next(&entries, NULL, &value);) {
+	for (g_hash_table_iter_init(&entries, sessions->by_id);
+	     g_hash_table_iter_next(&entries, NULL, &value);) {
 		const struct entry *entry = value;
 		if (entry->session && entry->session != own)
 			mcp_session_list_jobs(entry->session, sandbox_id, ids);

@@ -1,10 +1,10 @@
-#include "cli/client/remote.h"
+#include "cli/client/rest_client.h"
 
 #include <netinet/in.h>
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "cli/common/configure.h"
+#include "cli/common/setup.h"
 #include "server/keys.h"
 
 enum {

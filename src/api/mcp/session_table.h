@@ -26,8 +26,10 @@ enum {
 bool mcp_sessions_others_have_worked(struct mcp_sessions *sessions, const struct mcp_session *own,
 				     const char *sandbox_id, int64_t since_1970_us);
 
-/* Returns the ids of the jobs and services that sessions other than @own started, however long they have been silent. */
-GPtrArray *mcp_sessions_jobs_of_others(struct mcp_sessions *sessions, const struct mcp_session *own, const char *sandbox_id);
+/* Returns the ids of the jobs and services that sessions other than @own started, however long they have been
+ * silent. */
+GPtrArray *mcp_sessions_jobs_of_others(struct mcp_sessions *sessions, const struct mcp_session *own,
+				       const char *sandbox_id);
 
 /* A session's calls outlive their connections, so a stopping server cannot end them by hanging up. */
 void mcp_sessions_stop_at(struct mcp_sessions *sessions, int64_t deadline_us); /* accepts NULL */

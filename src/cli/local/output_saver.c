@@ -1,4 +1,4 @@
-#include "cli/local/keep.h"
+#include "cli/local/output_saver.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -10,8 +10,8 @@
 #include "base/layout.h"
 #include "base/tree.h"
 #include "cli/common/beneath.h"
-#include "cli/common/links.h"
 #include "cli/common/print.h"
+#include "cli/common/symlinks.h"
 
 enum {
 	NAMED_IN_WARNING = 3

@@ -1,4 +1,4 @@
-#include "cli/local/checks.h"
+#include "cli/local/doctor_checks.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The commonest surprise: the code wants a file that lies beside the person, and not in the sandbox. */
 #pragma once
 
-#include "cli/common/configure.h"
+#include "cli/common/setup.h"
 
 /*
  * Returns the host's path of what @complaint says is missing, if the sandbox was not shown it; else NULL.

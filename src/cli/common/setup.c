@@ -1,4 +1,4 @@
-#include "cli/common/configure.h"
+#include "cli/common/setup.h"
 
 #include <string.h>
 

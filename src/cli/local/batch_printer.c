@@ -1,4 +1,4 @@
-#include "cli/local/ledger.h"
+#include "cli/local/batch_printer.h"
 
 #include <inttypes.h>
 #include <stdio.h>
