@@ -83,7 +83,7 @@ static int execute_command(const struct http_features *http, const struct comman
 
 	options.execute_task = http->execute_task;
 	if (option_value(&options, OPTION_SANDBOX))
-		return http->run_in_sandbox(&options, command->describe, error);
+		return http->run_in_sandbox(&options, command->build_request, error);
 	return command->run(&options, error);
 }
 

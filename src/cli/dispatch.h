@@ -11,7 +11,7 @@
 struct http_features {
 	const struct command *const *commands; /* NULL-terminated; dispatch.c must name each too */
 	/* Stands in for a command's `run` when it is given --sandbox. */
-	int (*run_in_sandbox)(const struct options *options, request_describer *describe,
+	int (*run_in_sandbox)(const struct options *options, request_builder *build_request,
 			      struct error *error);
 	run_executor *execute_task; /* the agent's loop */
 };

@@ -88,7 +88,7 @@ static bool is_too_large(const json_t *result)
 }
 
 /* What only the structured copy has, bulkiest first. */
-static void shed_bulk(json_t *result, json_t *structured)
+static void drop_structured_until_fits(json_t *result, json_t *structured)
 {
 	static const char *const chart_parts[] = { "png", "elements" };
 	static const char *const parts[] = { "displays", "value_data", "charts", "files", "entries" };
@@ -118,7 +118,7 @@ json_t *answer_to_json(const struct answer *answer, bool with_links, bool with_s
 	json_t *result = json_pack("{so sb}", "content", content, "isError", answer->failed);
 	if (with_structured && answer->structured) {
 		json_object_set(result, "structuredContent", answer->structured);
-		shed_bulk(result, answer->structured);
+		drop_structured_until_fits(result, answer->structured);
 	}
 	return result;
 }

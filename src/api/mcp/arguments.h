@@ -14,7 +14,7 @@ enum argument_type {
 	ARGUMENT_VARIABLES,
 };
 
-enum argument_use {
+enum argument_presence {
 	OPTIONAL,
 	REQUIRED,
 	UNLISTED,  /* accepted, for prompts that were written for other servers */
@@ -25,7 +25,7 @@ struct argument {
 	const char *name; /* NULL ends a table */
 	enum argument_type type;
 	const char *description; /* may be NULL */
-	enum argument_use use;
+	enum argument_presence presence;
 	const char *alias; /* an unlisted name for it, or NULL */
 };
 

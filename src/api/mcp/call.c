@@ -1,6 +1,6 @@
 #include "api/mcp/call.h"
 
-int call_revisit(struct tool_call *call, struct error *error)
+int call_renew_use(struct tool_call *call, struct error *error)
 {
 	cleanup_sandbox struct sandbox *sandbox = sandbox_ref(call->use.sandbox);
 	sandbox_use_end(&call->use);

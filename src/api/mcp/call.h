@@ -17,19 +17,19 @@ struct tool_call {
 	json_t *arguments;  /* checked by the time a handler sees them */
 	const char *origin; /* as the peer's */
 	int cancel_fd;
-	bool takes_links;
+	bool accepts_links;
 	void (*on_output)(void *user, const char *bytes, size_t size);
 	void *user;
 
 	/* For the handler: */
 	struct sandbox_use use;
 	struct answer answer;
-	const char *printed; /* while a run is laid out: its stdout, before that was cut for the model */
+	const char *full_stdout; /* while a run is laid out: its stdout, before that was cut for the model */
 	const char *notice; /* what the sandbox lost. It opens the text, unless the handler sets it to NULL */
 };
 
 /* Ends the call's visit and begins another, to a sandbox that may have been rebuilt meanwhile. */
-int call_revisit(struct tool_call *call, struct error *error);
+int call_renew_use(struct tool_call *call, struct error *error);
 
 /* NULL if it was not given. */
 static inline const char *call_string(const struct tool_call *call, const char *name)

@@ -127,7 +127,7 @@ json_t *mcp_facts(const struct mcp_server *server, uint64_t tenant)
 	return mcp_facts_of(server, &spec);
 }
 
-json_t *mcp_fill_in(const char *text, json_t *facts)
+json_t *mcp_expand_placeholders(const char *text, json_t *facts)
 {
 	g_autoptr(GString) filled = g_string_new(text);
 	const char *name;
@@ -142,5 +142,5 @@ json_t *mcp_fill_in(const char *text, json_t *facts)
 json_t *mcp_instructions(const struct mcp_server *server, uint64_t tenant)
 {
 	g_autoptr(json_t) facts = mcp_facts(server, tenant);
-	return mcp_fill_in(INSTRUCTIONS, facts);
+	return mcp_expand_placeholders(INSTRUCTIONS, facts);
 }

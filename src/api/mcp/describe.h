@@ -10,6 +10,6 @@ json_t *mcp_facts_of(const struct mcp_server *server, const struct sandbox_spec 
 json_t *mcp_facts(const struct mcp_server *server, uint64_t tenant);
 
 /* A JSON string: @text with each {name} replaced by that fact. */
-json_t *mcp_fill_in(const char *text, json_t *facts);
+json_t *mcp_expand_placeholders(const char *text, json_t *facts);
 
 json_t *mcp_instructions(const struct mcp_server *server, uint64_t tenant);

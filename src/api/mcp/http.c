@@ -45,7 +45,7 @@ static void heartbeat(void *user, const json_t *notification)
 {
 	struct exchange *exchange = user;
 	struct error error;
-	if (mcp_sessions_must_stop(api_of(exchange->call)->mcp->sessions))
+	if (mcp_session_table_must_stop(api_of(exchange->call)->mcp->sessions))
 		mcp_session_cancel(exchange->session, NULL);
 	const char *accepted = http_header(exchange->call, "Accept");
 	if (!accepted || !strstr(accepted, "text/event-stream"))
@@ -69,7 +69,7 @@ static char *decode_name(const char *header)
 }
 
 /* Proxies route by these headers, so the body must not say otherwise. */
-static json_t *check_mirrors(const struct http_call *call, const json_t *request)
+static json_t *check_routing_headers(const struct http_call *call, const json_t *request)
 {
 	json_t *params = json_object_get(request, "params");
 	json_t *name = NULL;
@@ -78,29 +78,30 @@ static json_t *check_mirrors(const struct http_call *call, const json_t *request
 	const struct {
 		const char *header;
 		const char *expected;
-	} mirrors[] = {
+	} headers[] = {
 		{ VERSION_HEADER, json_string_value(mcp_named_version(request)) },
 		{ "Mcp-Method", json_string_value(json_object_get(request, "method")) },
 		{ "Mcp-Name", json_string_value(name) },
 	};
-	for (size_t i = 0; i < G_N_ELEMENTS(mirrors); i++) {
-		const char *sent = http_header(call, mirrors[i].header);
-		bool is_encoded = sent && g_str_equal(mirrors[i].header, "Mcp-Name") && sent[0] == '=';
+	for (size_t i = 0; i < G_N_ELEMENTS(headers); i++) {
+		const char *sent = http_header(call, headers[i].header);
+		bool is_encoded = sent && g_str_equal(headers[i].header, "Mcp-Name") && sent[0] == '=';
 		g_autofree char *value = is_encoded ? decode_name(sent) : g_strdup(sent);
-		if (mirrors[i].expected && g_strcmp0(value, mirrors[i].expected) != 0)
+		if (headers[i].expected && g_strcmp0(value, headers[i].expected) != 0)
 			return rpc_error(request, RPC_HEADER_MISMATCH,
 					 "the %s header must be \"%.256s\", as in the body",
-					 mirrors[i].header, mirrors[i].expected);
+					 headers[i].header, headers[i].expected);
 	}
 	return NULL;
 }
 
-static json_t *refusal_of(const struct http_call *call, json_t *message, const char *version)
+static json_t *check_message(const struct http_call *call, json_t *message, const char *version)
 {
 	bool is_request = json_object_get(message, "id") && json_object_get(message, "method");
-	json_t *refusal = is_request && mcp_named_version(message) ? check_mirrors(call, message) : NULL;
+	json_t *refusal =
+		is_request && mcp_named_version(message) ? check_routing_headers(call, message) : NULL;
 	if (!refusal && !json_is_array(message))
-		refusal = mcp_refusal(message);
+		refusal = mcp_check_message(message);
 	if (refusal || mcp_named_version(message))
 		return refusal;
 	if (!mcp_known_version(version) && !mcp_is_method(message, "initialize"))
@@ -114,7 +115,7 @@ static struct mcp_session *find_session(struct http_call *call, bool end, struct
 {
 	const char *id = http_header(call, SESSION_HEADER);
 	struct mcp_session *session =
-		mcp_sessions_find(api_of(call)->mcp->sessions, api_tenant(call), id, end);
+		mcp_session_table_find(api_of(call)->mcp->sessions, api_tenant(call), id, end);
 	if (!session)
 		error_set(error, ERROR_NOT_FOUND, "that session has ended; send `initialize` again");
 	return session;
@@ -122,7 +123,7 @@ static struct mcp_session *find_session(struct http_call *call, bool end, struct
 
 static int open_session(struct http_call *call, struct error *error)
 {
-	g_autofree char *id = mcp_sessions_open(api_of(call)->mcp->sessions, api_tenant(call));
+	g_autofree char *id = mcp_session_table_open(api_of(call)->mcp->sessions, api_tenant(call));
 	return http_reply_header(call, SESSION_HEADER, id, error);
 }
 
@@ -133,7 +134,8 @@ static int status_of(const json_t *message, const json_t *reply)
 	return rpc_error_code(reply) == RPC_METHOD_NOT_FOUND && mcp_named_version(message) ? 404 : 200;
 }
 
-static int converse(struct http_call *call, struct mcp_peer peer, json_t *message, struct error *error)
+static int reply_to_message(struct http_call *call, struct mcp_peer peer, json_t *message,
+			    struct error *error)
 {
 	struct exchange exchange = { .call = call, .session = peer.session };
 	peer.heartbeat = heartbeat;
@@ -156,10 +158,10 @@ static const char *version_of(const struct http_call *call)
 	return http_header(call, VERSION_HEADER) ?: VERSION_WITHOUT_HEADER;
 }
 
-static int admit_message(struct http_call *call, json_t *message, struct error *error)
+static int handle_message(struct http_call *call, json_t *message, struct error *error)
 {
 	const char *version = version_of(call);
-	json_t *refusal = refusal_of(call, message, version);
+	json_t *refusal = check_message(call, message, version);
 	if (refusal)
 		return http_reply_json(call, 400, refusal, error);
 
@@ -172,7 +174,7 @@ static int admit_message(struct http_call *call, json_t *message, struct error *
 	g_autoptr(mcp_pending_t) pending = NULL;
 	if (in_session && mcp_needs_sandbox(message) &&
 	    !(pending = mcp_pending_new(session, json_object_get(message, "id"), error)))
-		return mcp_reply_passing_failure(call, message, error);
+		return mcp_reply_transient_failure(call, message, error);
 	g_autofree char *origin = preview_origin(call);
 	struct mcp_peer peer = {
 		.origin = origin,
@@ -182,7 +184,7 @@ static int admit_message(struct http_call *call, json_t *message, struct error *
 		.version = mcp_known_version(version) ?: MCP_NEWEST_LEGACY_VERSION,
 		.cancel_fd = pending ? mcp_pending_cancel_fd(pending) : http_hangup_fd(call),
 	};
-	return converse(call, peer, message, error);
+	return reply_to_message(call, peer, message, error);
 }
 
 static int route_post(struct http_call *call, struct error *error)
@@ -198,10 +200,10 @@ static int route_post(struct http_call *call, struct error *error)
 	if (!message)
 		return http_reply_json(call, 400, rpc_unreadable(text, size, RPC_PARSE_ERROR, error->message),
 				       error);
-	return admit_message(call, message, error);
+	return handle_message(call, message, error);
 }
 
-static int route_refuse(struct http_call *call, struct error *error)
+static int route_method_not_allowed(struct http_call *call, struct error *error)
 {
 	if (http_reply_header(call, "Allow", "POST", error) < 0)
 		return -1;
@@ -213,7 +215,7 @@ static int route_delete(struct http_call *call, struct error *error)
 {
 	const char *version = version_of(call);
 	if (!http_header(call, SESSION_HEADER) || g_str_equal(version, MCP_MODERN_VERSION))
-		return route_refuse(call, error);
+		return route_method_not_allowed(call, error);
 	if (!mcp_known_version(version))
 		return http_reply_json(call, 400, mcp_unsupported_version(NULL, version), error);
 	g_autoptr(mcp_session_t) session = find_session(call, true, error);
@@ -233,7 +235,7 @@ static void reply_error(struct http_call *call, int status, const struct error *
 static const struct http_route routes[] = {
 	{ "POST", "/mcp", route_post },
 	{ "DELETE", "/mcp", route_delete },
-	{ "GET", "/mcp", route_refuse },
+	{ "GET", "/mcp", route_method_not_allowed },
 	{ 0 },
 };
 

@@ -54,8 +54,8 @@ int job_owners_refuse_others(const struct tool_call *call, struct error *error)
 {
 	if (!call->server->sessions)
 		return 0;
-	g_autoptr(GPtrArray) ids = mcp_sessions_jobs_of_others(call->server->sessions, call->session,
-							       sandbox_id(call->use.sandbox));
+	g_autoptr(GPtrArray) ids = mcp_session_table_jobs_of_others(call->server->sessions, call->session,
+								    sandbox_id(call->use.sandbox));
 	g_autoptr(json_t) running = describe_running(&call->use);
 	for (unsigned i = 0; i < ids->len; i++)
 		if (json_object_get(running, ids->pdata[i]))

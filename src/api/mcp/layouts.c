@@ -22,14 +22,14 @@ static bool has_text(const json_t *result, const char *name)
 }
 
 /* Each of these gives a phrase, or leaves @text empty if there is nothing to say. */
-typedef void phrase(GString *text, const json_t *result);
+typedef void line_writer(GString *text, const json_t *result);
 
 static void separate(GString *text, const char *separator)
 {
 	g_string_append(text, text->len ? separator : "");
 }
 
-static void say_verification(GString *text, const json_t *result)
+static void write_verification(GString *text, const json_t *result)
 {
 	const char *outcome = field_text(result, "outcome");
 	bool ok = g_str_equal(outcome, "ok");
@@ -61,7 +61,7 @@ static json_t *outputs_first(const json_t *files)
 	return ordered;
 }
 
-static void say_files(GString *text, const json_t *result)
+static void write_files(GString *text, const json_t *result)
 {
 	g_autoptr(json_t) files = outputs_first(json_object_get(result, "files"));
 	for (size_t i = 0; i < MIN(json_array_size(files), MAX_FILES_NAMED); i++) {
@@ -80,7 +80,7 @@ static void say_files(GString *text, const json_t *result)
 		g_string_append(text, text->len ? ", and perhaps more" : "not known");
 }
 
-static void say_missing(GString *text, const json_t *result)
+static void write_missing(GString *text, const json_t *result)
 {
 	json_t *missing = json_object_get(result, "missing");
 	for (size_t i = 0; i < MIN(json_array_size(missing), MAX_FILES_NAMED); i++) {
@@ -89,7 +89,7 @@ static void say_missing(GString *text, const json_t *result)
 	}
 }
 
-static void say_full_output(GString *text, const json_t *result)
+static void write_full_output(GString *text, const json_t *result)
 {
 	static const char *const keys[][2] = { { "stdout_file", "stdout_bytes" },
 					       { "stderr_file", "stderr_bytes" } };
@@ -105,7 +105,7 @@ static void say_full_output(GString *text, const json_t *result)
 	}
 }
 
-static void say_displays(GString *text, const json_t *result)
+static void write_displays(GString *text, const json_t *result)
 {
 	json_t *displays = json_object_get(result, "displays");
 	for (size_t i = 0; i < MIN(json_array_size(displays), MAX_DISPLAYS); i++) {
@@ -119,7 +119,7 @@ static void say_displays(GString *text, const json_t *result)
 }
 
 /* A script prints its own traceback; a cell does not. */
-static void say_exception(GString *text, const json_t *result)
+static void write_exception(GString *text, const json_t *result)
 {
 	json_t *error = json_object_get(result, "error");
 	if (!json_is_object(error) || !json_is_string(json_object_get(result, "state")))
@@ -132,13 +132,13 @@ static void say_exception(GString *text, const json_t *result)
 		g_string_truncate(text, 0);
 }
 
-static void say_state(GString *text, const json_t *result)
+static void write_state(GString *text, const json_t *result)
 {
 	if (!g_str_equal(field_text(result, "state"), "kept"))
 		g_string_append(text, field_text(result, "state"));
 }
 
-static void say_attempts(GString *text, const json_t *result)
+static void write_attempts(GString *text, const json_t *result)
 {
 	json_t *attempts = json_object_get(result, "attempts");
 	for (size_t i = 0; json_array_size(attempts) > 1 && i < json_array_size(attempts); i++) {
@@ -151,44 +151,45 @@ static void say_attempts(GString *text, const json_t *result)
 	}
 }
 
-static const struct remark {
+static const struct summary_line {
 	const char *label;
 	const char *key; /* in the JSON layout; and in the result, unless there is a phrase */
-	phrase *say;
-} remarks[] = {
-	{ "Displayed", "displayed", say_displays },
+	line_writer *write;
+} summary_lines[] = {
+	{ "Displayed", "displayed", write_displays },
 	{ "Value", "value" },
-	{ "Exception", "exception", say_exception },
+	{ "Exception", "exception", write_exception },
 	{ "Outcome", "outcome" },
 	{ "Cause", "cause" },
-	{ "Attempts", "attempts", say_attempts },
+	{ "Attempts", "attempts", write_attempts },
 	{ "Cwd", "cwd" },
-	{ "Files", "files", say_files },
-	{ "Missing", "missing", say_missing },
-	{ "Full output", "full_output", say_full_output },
-	{ "State", "state", say_state },
+	{ "Files", "files", write_files },
+	{ "Missing", "missing", write_missing },
+	{ "Full output", "full_output", write_full_output },
+	{ "State", "state", write_state },
 	{ "Notice", "notice" },
 	{ "Hint", "hint" },
-	{ "Verification", "verification", say_verification },
+	{ "Verification", "verification", write_verification },
 };
 
-static GString *word(const struct remark *remark, const json_t *result)
+static GString *render_line(const struct summary_line *line, const json_t *result)
 {
-	GString *text = g_string_new(remark->say ? "" : field_text(result, remark->key));
-	if (remark->say)
-		remark->say(text, result);
+	GString *text = g_string_new(line->write ? "" : field_text(result, line->key));
+	if (line->write)
+		line->write(text, result);
 	return text;
 }
 
-void report_summary(struct tool_call *call)
+void layout_summary(struct tool_call *call)
 {
 	const json_t *result = call->answer.structured;
 	if (field_number(result, "exit_code"))
 		answer_line(&call->answer, "Exit code: %lld", field_number(result, "exit_code"));
-	for (const struct remark *remark = remarks; remark < remarks + LENGTH(remarks); remark++) {
-		g_autoptr(GString) text = word(remark, result);
+	for (const struct summary_line *line = summary_lines; line < summary_lines + LENGTH(summary_lines);
+	     line++) {
+		g_autoptr(GString) text = render_line(line, result);
 		if (text->len > 0)
-			answer_line(&call->answer, "%s: %s", remark->label, text->str);
+			answer_line(&call->answer, "%s: %s", line->label, text->str);
 	}
 }
 
@@ -201,25 +202,25 @@ static void add_block(struct answer *answer, const char *heading, const char *st
 	g_string_append_len(answer->text, json_string_value(text), (gssize)json_string_length(text));
 }
 
-void report_as_blocks(struct tool_call *call)
+void layout_blocks(struct tool_call *call)
 {
 	add_block(&call->answer, "STDERR:\n", "stderr");
 	add_block(&call->answer, "STDOUT:\n", "stdout");
-	report_summary(call);
+	layout_summary(call);
 }
 
-void report_as_transcript(struct tool_call *call)
+void layout_transcript(struct tool_call *call)
 {
 	add_block(&call->answer, "", "stdout");
 	add_block(&call->answer, "[STDERR]\n", "stderr");
 	if (call->answer.text->len == 0)
 		answer_line(&call->answer, "(no output)");
-	report_summary(call);
+	layout_summary(call);
 }
 
 static void export_artifacts(struct tool_call *call, json_t *object)
 {
-	g_auto(GStrv) pieces = g_strsplit(call->printed, ARTIFACT_MARK, ANSWER_MAX_LINKS + 1);
+	g_auto(GStrv) pieces = g_strsplit(call->full_stdout, ARTIFACT_MARK, ANSWER_MAX_LINKS + 1);
 	for (size_t i = 1; i < g_strv_length(pieces); i++) {
 		pieces[i][strcspn(pieces[i], "\n")] = '\0';
 		struct error error;
@@ -235,7 +236,7 @@ static void export_artifacts(struct tool_call *call, json_t *object)
 	}
 }
 
-void report_as_json(struct tool_call *call)
+void layout_json(struct tool_call *call)
 {
 	const json_t *result = call->answer.structured;
 	json_t *exit_code = json_object_get(result, "exit_code");
@@ -247,13 +248,14 @@ void report_as_json(struct tool_call *call)
 		"stderr", json_object_get(result, "stderr"),
 		"sandbox_id", sandbox_id(call->use.sandbox));
 	/* clang-format on */
-	for (const struct remark *remark = remarks; remark < remarks + LENGTH(remarks); remark++) {
-		g_autoptr(GString) text = word(remark, result);
+	for (const struct summary_line *line = summary_lines; line < summary_lines + LENGTH(summary_lines);
+	     line++) {
+		g_autoptr(GString) text = render_line(line, result);
 		/* Prompts look in these two for the traceback and the verdict. */
-		const char *key = remark->key;
-		if (remark->say == say_exception && text->len > 0) {
+		const char *key = line->key;
+		if (line->write == write_exception && text->len > 0) {
 			g_string_prepend(text, field_text(result, key = "stderr"));
-		} else if (remark->say == say_verification) {
+		} else if (line->write == write_verification) {
 			g_string_prepend(text, "Verification: ");
 			key = "message";
 		}
@@ -279,7 +281,7 @@ static void add_preview(struct answer *answer, size_t number, const json_t *step
 		    field_text(step, "outcome"), preview[0] ? preview : "(no output)");
 }
 
-void report_as_steps(struct tool_call *call)
+void layout_steps(struct tool_call *call)
 {
 	struct answer *answer = &call->answer;
 	const json_t *agent = json_object_get(answer->structured, "agent");
@@ -291,5 +293,5 @@ void report_as_steps(struct tool_call *call)
 		answer_line(answer, "Summary: %s", field_text(agent, "summary"));
 	for (size_t i = 0; i < count; i++)
 		add_preview(answer, i + 1, json_array_get(steps, i));
-	report_as_blocks(call);
+	layout_blocks(call);
 }

@@ -4,18 +4,18 @@
 #include "api/mcp/call.h"
 
 /* Each writes the answer's text from its structured content. */
-typedef void report_layout(struct tool_call *call);
+typedef void layout_writer(struct tool_call *call);
 
 /* STDERR: and STDOUT: blocks, then the summary. */
-report_layout report_as_blocks;
+layout_writer layout_blocks;
 
 /* Bare stdout and a [STDERR] block, then the summary. */
-report_layout report_as_transcript;
+layout_writer layout_transcript;
 
-report_layout report_as_json;
+layout_writer layout_json;
 
 /* A line for each of the agent's steps, then the last one's blocks. */
-report_layout report_as_steps;
+layout_writer layout_steps;
 
 /* From the exit code to the verification line. */
-report_layout report_summary;
+layout_writer layout_summary;

@@ -25,7 +25,7 @@ struct mcp_server {
 	struct project_lock *project_lock; /* on stdio, once there is a registry */
 
 	/* Both NULL on stdio. */
-	struct mcp_sessions *sessions;
+	struct mcp_session_table *sessions;
 	const struct serving *serving;
 };
 
@@ -49,7 +49,7 @@ struct mcp_stdio *mcp_stdio_new(const struct mcp_server *server, int output_fd, 
 				void *user);
 
 /* These are for one thread, and wait for no tool. */
-void mcp_stdio_take(struct mcp_stdio *stdio, const char *line, size_t size);
+void mcp_stdio_handle_line(struct mcp_stdio *stdio, const char *line, size_t size);
 void mcp_stdio_refuse_long_line(struct mcp_stdio *stdio, const char *start, size_t size);
 
 /* Gives calls under way a moment to end, cancels the rest, and frees @stdio. */

@@ -113,7 +113,7 @@ static json_t *server_info(void)
 	return json_pack("{ss ss ss}", "name", "sandlot", "title", "Sandlot", "version", SANDLOT_VERSION);
 }
 
-static json_t *introduce(const struct mcp_peer *peer, const json_t *request, json_t *result)
+static json_t *result_with_capabilities(const struct mcp_peer *peer, const json_t *request, json_t *result)
 {
 	json_object_update_new(result,
 			       json_pack("{s{s{} s{}} so}", "capabilities", "tools", "resources",
@@ -125,14 +125,15 @@ static json_t *initialize(const struct mcp_peer *peer, json_t *request)
 {
 	if (!json_is_string(param(request, "protocolVersion")))
 		return rpc_error(request, RPC_INVALID_PARAMS, "`protocolVersion` must be a string");
-	return introduce(peer, request,
-			 json_pack("{ss so}", "protocolVersion", mcp_agreed_version(request), "serverInfo",
-				   server_info()));
+	return result_with_capabilities(peer, request,
+					json_pack("{ss so}", "protocolVersion", mcp_agreed_version(request),
+						  "serverInfo", server_info()));
 }
 
 static json_t *discover(const struct mcp_peer *peer, json_t *request)
 {
-	return introduce(peer, request, json_pack("{so}", "supportedVersions", list_versions()));
+	return result_with_capabilities(peer, request,
+					json_pack("{so}", "supportedVersions", list_versions()));
 }
 
 static json_t *ping(const struct mcp_peer *peer, json_t *request)
@@ -244,7 +245,7 @@ static bool is_response(const json_t *message)
 	       (json_object_get(message, "result") || json_object_get(message, "error"));
 }
 
-json_t *mcp_refusal(json_t *message)
+json_t *mcp_check_message(json_t *message)
 {
 	json_t *id = json_object_get(message, "id");
 	json_t *params = json_object_get(message, "params");
@@ -302,7 +303,7 @@ static json_t *reply_to_request(struct mcp_peer peer, json_t *request)
 
 static json_t *reply_to_one(const struct mcp_peer *peer, json_t *message)
 {
-	json_t *refusal = mcp_refusal(message);
+	json_t *refusal = mcp_check_message(message);
 	if (refusal || is_response(message))
 		return refusal;
 	if (json_object_get(message, "id"))

@@ -44,7 +44,7 @@ struct mcp_peer {
 json_t *mcp_reply_to(const struct mcp_peer *peer, json_t *message);
 
 /* The error with which a message would be turned away before any method saw it, or NULL. */
-json_t *mcp_refusal(json_t *message);
+json_t *mcp_check_message(json_t *message);
 
 /* Whether replying to @message takes a sandbox, and so may take long. */
 bool mcp_needs_sandbox(const json_t *message);

@@ -43,11 +43,11 @@ static void shorten_field(json_t *object, const char *name, size_t cap_bytes)
 }
 
 /* Returns false if there is a picture, and room neither for it nor for a link to it. */
-static bool attach_picture(struct tool_call *call, const char *mime_type, const json_t *base64)
+static bool attach_image(struct tool_call *call, const char *mime_type, const json_t *base64)
 {
 	if (!json_is_string(base64) || answer_image(&call->answer, mime_type, json_string_value(base64)))
 		return true;
-	if (!call->takes_links || json_array_size(call->answer.links) == ANSWER_MAX_LINKS)
+	if (!call->accepts_links || json_array_size(call->answer.links) == ANSWER_MAX_LINKS)
 		return false;
 	size_t size = 0;
 	guchar *bytes = g_base64_decode(json_string_value(base64), &size);
@@ -59,10 +59,10 @@ static bool attach_picture(struct tool_call *call, const char *mime_type, const 
 }
 
 /* Returns how many of its pictures were left out. */
-static unsigned attach_bundle(struct tool_call *call, const json_t *bundle)
+static unsigned attach_mime_bundle(struct tool_call *call, const json_t *bundle)
 {
-	unsigned left_out = !attach_picture(call, "image/png", json_object_get(bundle, "image/png"));
-	return left_out + !attach_picture(call, "image/jpeg", json_object_get(bundle, "image/jpeg"));
+	unsigned left_out = !attach_image(call, "image/png", json_object_get(bundle, "image/png"));
+	return left_out + !attach_image(call, "image/jpeg", json_object_get(bundle, "image/jpeg"));
 }
 
 /* What the caller named in `expect` is an output wherever it lies. */
@@ -85,10 +85,10 @@ static void attach_all(struct tool_call *call, const struct run_result *result, 
 	size_t index;
 	json_t *item;
 	json_array_foreach(result->charts, index, item)
-		left_out += !attach_picture(call, "image/png", json_object_get(item, "png"));
+		left_out += !attach_image(call, "image/png", json_object_get(item, "png"));
 	json_array_foreach(result->displays, index, item)
-		left_out += attach_bundle(call, item);
-	left_out += attach_bundle(call, result->value_data);
+		left_out += attach_mime_bundle(call, item);
+	left_out += attach_mime_bundle(call, result->value_data);
 	g_autofree char *sentence =
 		left_out
 			? g_strdup_printf(

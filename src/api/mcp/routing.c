@@ -18,7 +18,7 @@ static json_t *first_call(json_t *message)
 	return json_is_object(message) && mcp_needs_sandbox(message) ? message : NULL;
 }
 
-static bool cancels(const json_t *message)
+static bool has_cancel(const json_t *message)
 {
 	for (size_t i = 0; i < json_array_size(message); i++)
 		if (mcp_is_method(json_array_get(message, i), "notifications/cancelled"))
@@ -34,7 +34,7 @@ static char *sandbox_named_by(const json_t *request)
 	return g_strdup(json_string_value(json_object_get(json_object_get(params, "arguments"), "sandbox")));
 }
 
-static int to_sandbox(struct http_call *call, const json_t *request, struct error *error)
+static int route_to_sandbox(struct http_call *call, const json_t *request, struct error *error)
 {
 	g_autofree char *name = sandbox_named_by(request);
 	if (name && name[0] && !g_str_equal(name, DEFAULT_SANDBOX_NAME))
@@ -44,16 +44,16 @@ static int to_sandbox(struct http_call *call, const json_t *request, struct erro
 	return routing_to_room(call, &placement, error);
 }
 
-int mcp_reply_passing_failure(struct http_call *call, const json_t *message, struct error *error)
+int mcp_reply_transient_failure(struct http_call *call, const json_t *message, struct error *error)
 {
-	bool is_passing = error->kind == ERROR_UNAVAILABLE || error->kind == ERROR_BUSY;
-	if (!is_passing || json_is_array(message) || http_reply_has_begun(call))
+	bool is_transient = error->kind == ERROR_UNAVAILABLE || error->kind == ERROR_BUSY;
+	if (!is_transient || json_is_array(message) || http_reply_has_begun(call))
 		return -1;
 	return http_reply_json(call, 200, rpc_error(message, RPC_INTERNAL_ERROR, "%s", error->message),
 			       error);
 }
 
-static int routing_message(struct http_call *call, struct error *error)
+static int route_message(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) message = routing_peek(call, REQUEST_MAX_BYTES, error);
 	if (!message)
@@ -62,12 +62,14 @@ static int routing_message(struct http_call *call, struct error *error)
 	 */
 	json_t *request = first_call(message);
 	if (!request)
-		return (cancels(message) ? routing_to_all : http_serve)(call, error);
-	return to_sandbox(call, request, error) == 0 ? 0 : mcp_reply_passing_failure(call, message, error);
+		return (has_cancel(message) ? routing_to_all : http_serve)(call, error);
+	return route_to_sandbox(call, request, error) == 0
+		       ? 0
+		       : mcp_reply_transient_failure(call, message, error);
 }
 
 const struct http_route mcp_routing[] = {
-	{ "POST", "/mcp", routing_message },
+	{ "POST", "/mcp", route_message },
 	{ "DELETE", "/mcp", routing_to_all },
 	{ 0 },
 };

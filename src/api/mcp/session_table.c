@@ -12,11 +12,11 @@ struct entry {
 	int64_t used_us;
 };
 
-struct mcp_sessions {
+struct mcp_session_table {
 	GMutex lock;
 	GHashTable *by_id;
 	_Atomic int64_t stop_us;
-	bool are_shared;
+	bool is_clustered;
 };
 
 static void entry_free(void *pointer)
@@ -27,26 +27,26 @@ static void entry_free(void *pointer)
 	g_free(entry);
 }
 
-struct mcp_sessions *mcp_sessions_new(bool are_shared)
+struct mcp_session_table *mcp_session_table_new(bool is_clustered)
 {
-	struct mcp_sessions *sessions = g_new0(struct mcp_sessions, 1);
-	sessions->stop_us = NO_DEADLINE;
-	sessions->are_shared = are_shared;
-	g_mutex_init(&sessions->lock);
-	sessions->by_id = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
-	return sessions;
+	struct mcp_session_table *table = g_new0(struct mcp_session_table, 1);
+	table->stop_us = NO_DEADLINE;
+	table->is_clustered = is_clustered;
+	g_mutex_init(&table->lock);
+	table->by_id = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, entry_free);
+	return table;
 }
 
-void mcp_sessions_free(struct mcp_sessions *sessions)
+void mcp_session_table_free(struct mcp_session_table *table)
 {
-	if (!sessions)
+	if (!table)
 		return;
-	g_hash_table_unref(sessions->by_id);
-	g_mutex_clear(&sessions->lock);
-	g_free(sessions);
+	g_hash_table_unref(table->by_id);
+	g_mutex_clear(&table->lock);
+	g_free(table);
 }
 
-static void make_room(GHashTable *by_id, uint64_t tenant)
+static void evict_oldest_if_full(GHashTable *by_id, uint64_t tenant)
 {
 	unsigned count = 0;
 	int64_t oldest_us = INT64_MAX;
@@ -66,29 +66,29 @@ static void make_room(GHashTable *by_id, uint64_t tenant)
 		g_hash_table_remove(by_id, oldest);
 }
 
-static void add(struct mcp_sessions *sessions, uint64_t tenant, const char *id)
+static void add_session(struct mcp_session_table *table, uint64_t tenant, const char *id)
 {
 	struct entry entry = { mcp_session_new(), tenant, clock_now_us() };
-	make_room(sessions->by_id, tenant);
-	g_hash_table_insert(sessions->by_id, g_strdup(id), g_memdup2(&entry, sizeof(entry)));
+	evict_oldest_if_full(table->by_id, tenant);
+	g_hash_table_insert(table->by_id, g_strdup(id), g_memdup2(&entry, sizeof(entry)));
 }
 
-char *mcp_sessions_open(struct mcp_sessions *sessions, uint64_t tenant)
+char *mcp_session_table_open(struct mcp_session_table *table, uint64_t tenant)
 {
 	/* It need be no secret: it is good only with its tenant's key. */
 	char *id = g_uuid_string_random();
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
-	add(sessions, tenant, id);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&table->lock);
+	add_session(table, tenant, id);
 	return id;
 }
 
-struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t tenant, const char *id,
-				      bool end)
+struct mcp_session *mcp_session_table_find(struct mcp_session_table *table, uint64_t tenant, const char *id,
+					   bool end)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
-	if (sessions->are_shared && g_uuid_string_is_valid(id) && !g_hash_table_contains(sessions->by_id, id))
-		add(sessions, tenant, id);
-	struct entry *entry = g_hash_table_lookup(sessions->by_id, id);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&table->lock);
+	if (table->is_clustered && g_uuid_string_is_valid(id) && !g_hash_table_contains(table->by_id, id))
+		add_session(table, tenant, id);
+	struct entry *entry = g_hash_table_lookup(table->by_id, id);
 	if (!entry || !entry->session || entry->tenant != tenant)
 		return NULL;
 	entry->used_us = clock_now_us();
@@ -96,21 +96,21 @@ struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t te
 		return mcp_session_ref(entry->session);
 	struct mcp_session *session = g_steal_pointer(&entry->session);
 	/* A shared one keeps its entry, or it would be taken up again. */
-	if (!sessions->are_shared)
-		g_hash_table_remove(sessions->by_id, id);
+	if (!table->is_clustered)
+		g_hash_table_remove(table->by_id, id);
 	return session;
 }
 
-bool mcp_sessions_others_have_worked(struct mcp_sessions *sessions, const struct mcp_session *own,
-				     const char *sandbox_id, int64_t since_1970_us)
+bool mcp_session_table_others_have_worked(struct mcp_session_table *table, const struct mcp_session *own,
+					  const char *sandbox_id, int64_t since_1970_us)
 {
-	if (!sessions)
+	if (!table)
 		return false;
 	const int64_t live_us = MCP_LIVE_MINUTES * G_TIME_SPAN_MINUTE;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&table->lock);
 	GHashTableIter entries;
 	void *value;
-	for (g_hash_table_iter_init(&entries, sessions->by_id);
+	for (g_hash_table_iter_init(&entries, table->by_id);
 	     g_hash_table_iter_next(&entries, NULL, &value);) {
 		const struct entry *entry = value;
 		/* A session that is waiting for a long call sends nothing, and is live all the same. */
@@ -124,14 +124,14 @@ bool mcp_sessions_others_have_worked(struct mcp_sessions *sessions, const struct
 	return false;
 }
 
-GPtrArray *mcp_sessions_jobs_of_others(struct mcp_sessions *sessions, const struct mcp_session *own,
-				       const char *sandbox_id)
+GPtrArray *mcp_session_table_jobs_of_others(struct mcp_session_table *table, const struct mcp_session *own,
+					    const char *sandbox_id)
 {
 	GPtrArray *ids = g_ptr_array_new_with_free_func(g_free);
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sessions->lock);
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&table->lock);
 	GHashTableIter entries;
 	void *value;
-	for (g_hash_table_iter_init(&entries, sessions->by_id);
+	for (g_hash_table_iter_init(&entries, table->by_id);
 	     g_hash_table_iter_next(&entries, NULL, &value);) {
 		const struct entry *entry = value;
 		if (entry->session && entry->session != own)
@@ -140,13 +140,13 @@ GPtrArray *mcp_sessions_jobs_of_others(struct mcp_sessions *sessions, const stru
 	return ids;
 }
 
-void mcp_sessions_stop_at(struct mcp_sessions *sessions, int64_t deadline_us)
+void mcp_session_table_stop_at(struct mcp_session_table *table, int64_t deadline_us)
 {
-	if (sessions)
-		sessions->stop_us = deadline_us;
+	if (table)
+		table->stop_us = deadline_us;
 }
 
-bool mcp_sessions_must_stop(struct mcp_sessions *sessions)
+bool mcp_session_table_must_stop(struct mcp_session_table *table)
 {
-	return clock_now_us() >= sessions->stop_us;
+	return clock_now_us() >= table->stop_us;
 }

@@ -3,18 +3,18 @@
 
 #include "api/mcp/session.h"
 
-struct mcp_sessions;
+struct mcp_session_table;
 
-/* If they @are_shared, a session that is not known counts as one that another server opened. */
-struct mcp_sessions *mcp_sessions_new(bool are_shared);
-void mcp_sessions_free(struct mcp_sessions *sessions); /* accepts NULL */
+/* If they @is_clustered, a session that is not known counts as one that another server opened. */
+struct mcp_session_table *mcp_session_table_new(bool is_clustered);
+void mcp_session_table_free(struct mcp_session_table *table); /* accepts NULL */
 
 /* Returns the id, which the caller frees. A tenant with too many loses the one it used least recently. */
-char *mcp_sessions_open(struct mcp_sessions *sessions, uint64_t tenant);
+char *mcp_session_table_open(struct mcp_session_table *table, uint64_t tenant);
 
 /* Returns a reference, or NULL. With @end, the id is no good from now on. */
-struct mcp_session *mcp_sessions_find(struct mcp_sessions *sessions, uint64_t tenant, const char *id,
-				      bool end);
+struct mcp_session *mcp_session_table_find(struct mcp_session_table *table, uint64_t tenant, const char *id,
+					   bool end);
 
 /* A client may leave without ending its session, so one that has been silent this long is taken to be gone.
  */
@@ -22,15 +22,15 @@ enum {
 	MCP_LIVE_MINUTES = 30
 };
 
-/* Whether mcp_session_has_worked holds for a live session other than @own. Accepts NULL for @sessions. */
-bool mcp_sessions_others_have_worked(struct mcp_sessions *sessions, const struct mcp_session *own,
-				     const char *sandbox_id, int64_t since_1970_us);
+/* Whether mcp_session_has_worked holds for a live session other than @own. Accepts NULL for @table. */
+bool mcp_session_table_others_have_worked(struct mcp_session_table *table, const struct mcp_session *own,
+					  const char *sandbox_id, int64_t since_1970_us);
 
 /* Returns the ids of the jobs and services that sessions other than @own started, however long they have been
  * silent. */
-GPtrArray *mcp_sessions_jobs_of_others(struct mcp_sessions *sessions, const struct mcp_session *own,
-				       const char *sandbox_id);
+GPtrArray *mcp_session_table_jobs_of_others(struct mcp_session_table *table, const struct mcp_session *own,
+					    const char *sandbox_id);
 
 /* A session's calls outlive their connections, so a stopping server cannot end them by hanging up. */
-void mcp_sessions_stop_at(struct mcp_sessions *sessions, int64_t deadline_us); /* accepts NULL */
-bool mcp_sessions_must_stop(struct mcp_sessions *sessions);
+void mcp_session_table_stop_at(struct mcp_session_table *table, int64_t deadline_us); /* accepts NULL */
+bool mcp_session_table_must_stop(struct mcp_session_table *table);

@@ -20,7 +20,7 @@ struct mcp_stdio {
 	GMutex output_lock;
 };
 
-struct errand {
+struct stdio_call {
 	struct mcp_stdio *stdio;
 	struct mcp_peer peer;
 	struct mcp_pending *pending;
@@ -52,21 +52,21 @@ static struct mcp_peer peer_of(struct mcp_stdio *stdio)
 	};
 }
 
-static void *run_errand(void *user)
+static void *run_call(void *user)
 {
-	g_autofree struct errand *errand = user;
-	g_autoptr(mcp_session_t) session = mcp_session_ref(errand->peer.session);
-	g_autoptr(mcp_pending_t) pending = errand->pending;
-	g_autoptr(json_t) message = errand->message;
-	g_autoptr(json_t) reply = mcp_reply_to(&errand->peer, message);
-	if (!mcp_is_cancelled(errand->peer.cancel_fd))
-		send_message(errand->stdio, reply);
-	reservation_release(&errand->memory);
+	g_autofree struct stdio_call *call = user;
+	g_autoptr(mcp_session_t) session = mcp_session_ref(call->peer.session);
+	g_autoptr(mcp_pending_t) pending = call->pending;
+	g_autoptr(json_t) message = call->message;
+	g_autoptr(json_t) reply = mcp_reply_to(&call->peer, message);
+	if (!mcp_is_cancelled(call->peer.cancel_fd))
+		send_message(call->stdio, reply);
+	reservation_release(&call->memory);
 	return NULL;
 }
 
 /* The request is entered here, in the order of the input, so that a cancel that follows it cannot miss it. */
-static int start_errand(struct mcp_stdio *stdio, json_t *message, struct error *error)
+static int start_call(struct mcp_stdio *stdio, json_t *message, struct error *error)
 {
 	if (stdio->prepare)
 		stdio->prepare(stdio->user);
@@ -77,25 +77,25 @@ static int start_errand(struct mcp_stdio *stdio, json_t *message, struct error *
 	struct mcp_pending *pending = mcp_pending_new(stdio->session, json_object_get(message, "id"), error);
 	if (!pending)
 		return -1;
-	struct errand *errand = g_new(struct errand, 1);
-	*errand = (struct errand){ stdio, peer_of(stdio), pending, json_incref(message), memory };
-	errand->peer.cancel_fd = mcp_pending_cancel_fd(pending);
-	g_autoptr(GThread) thread = g_thread_try_new("call", run_errand, errand, NULL);
+	struct stdio_call *call = g_new(struct stdio_call, 1);
+	*call = (struct stdio_call){ stdio, peer_of(stdio), pending, json_incref(message), memory };
+	call->peer.cancel_fd = mcp_pending_cancel_fd(pending);
+	g_autoptr(GThread) thread = g_thread_try_new("call", run_call, call, NULL);
 	if (thread) {
 		memory = (struct reservation){ 0 };
 		return 0;
 	}
 	mcp_pending_free(pending);
 	json_decref(message);
-	g_free(errand);
+	g_free(call);
 	return fail(error, ERROR_BUSY, "the host has no thread to spare; try again");
 }
 
-static json_t *take_message(struct mcp_stdio *stdio, json_t *message)
+static json_t *handle_message(struct mcp_stdio *stdio, json_t *message)
 {
 	struct error error;
 	if (mcp_needs_sandbox(message))
-		return start_errand(stdio, message, &error) < 0
+		return start_call(stdio, message, &error) < 0
 			       ? rpc_error(message, RPC_INTERNAL_ERROR, "%s", error.message)
 			       : NULL;
 	if (mcp_is_method(message, "initialize"))
@@ -104,11 +104,11 @@ static json_t *take_message(struct mcp_stdio *stdio, json_t *message)
 	return mcp_reply_to(&peer, message);
 }
 
-void mcp_stdio_take(struct mcp_stdio *stdio, const char *line, size_t size)
+void mcp_stdio_handle_line(struct mcp_stdio *stdio, const char *line, size_t size)
 {
 	struct error error;
 	g_autoptr(json_t) message = json_text_parse(line, size, &error);
-	g_autoptr(json_t) reply = message ? take_message(stdio, message)
+	g_autoptr(json_t) reply = message ? handle_message(stdio, message)
 					  : rpc_unreadable(line, size, RPC_PARSE_ERROR, error.message);
 	send_message(stdio, reply);
 }

@@ -75,7 +75,7 @@ int call_show_job(struct tool_call *call, struct background *job, struct error *
 		cleanup_result_copy struct run_result copy = { 0 };
 		background_copy_result(job, &copy);
 		report_collect(call, &copy, NULL);
-		report_summary(call);
+		layout_summary(call);
 	} else {
 		answer->structured = json_object();
 	}
@@ -85,10 +85,10 @@ int call_show_job(struct tool_call *call, struct background *job, struct error *
 	return 0;
 }
 
-static int wait_for_end(const struct tool_call *call, struct background *job, int64_t patience_ms,
+static int wait_for_end(const struct tool_call *call, struct background *job, int64_t timeout_ms,
 			struct error *error)
 {
-	return background_wait(job, BACKGROUND_END, call->cancel_fd, clock_now_us() + patience_ms * 1000,
+	return background_wait(job, BACKGROUND_END, call->cancel_fd, clock_now_us() + timeout_ms * 1000,
 			       error);
 }
 

@@ -11,56 +11,57 @@ enum {
 	STOP_ALLOWANCE_MS = 2000 /* for a run that meets its own timeout to be reported as such */
 };
 
-struct follower {
+struct run_tool_state {
 	struct tool_call *call;
-	report_layout *lay_out;
+	layout_writer *write_layout;
 	struct spill spill;
 };
 
-static int take_output(void *user, enum stream stream, const char *bytes, size_t size)
+static int record_output(void *user, enum stream stream, const char *bytes, size_t size)
 {
-	struct follower *follower = user;
-	spill_add(&follower->spill, stream, bytes, size);
-	follower->call->on_output(follower->call->user, bytes, size);
+	struct run_tool_state *state = user;
+	spill_add(&state->spill, stream, bytes, size);
+	state->call->on_output(state->call->user, bytes, size);
 	return 0;
 }
 
-static int report(struct follower *follower, const struct run_result *result, struct error *error)
+static int answer_with_result(struct run_tool_state *state, const struct run_result *result,
+			      struct error *error)
 {
-	struct tool_call *call = follower->call;
-	spill_finish(&follower->spill);
-	if (result->notice && call_revisit(call, error) < 0)
+	struct tool_call *call = state->call;
+	spill_finish(&state->spill);
+	if (result->notice && call_renew_use(call, error) < 0)
 		return -1;
-	report_collect(call, result, &follower->spill);
-	g_autoptr(GString) printed = capture_render(&result->output[STREAM_STDOUT], CAPTURE_CAP_BYTES);
-	call->printed = printed->str;
-	follower->lay_out(call);
-	call->printed = NULL;
+	report_collect(call, result, &state->spill);
+	g_autoptr(GString) full_stdout = capture_render(&result->output[STREAM_STDOUT], CAPTURE_CAP_BYTES);
+	call->full_stdout = full_stdout->str;
+	state->write_layout(call);
+	call->full_stdout = NULL;
 	return 0;
 }
 
-static int run_to_end(struct follower *follower, const struct run_request *request, struct error *error)
+static int run_to_end(struct run_tool_state *state, const struct run_request *request, struct error *error)
 {
-	struct run_io io = { RUN_IO_INIT, .on_output = take_output, .user = follower };
-	io.hangup_fd = follower->call->cancel_fd;
+	struct run_io io = { RUN_IO_INIT, .on_output = record_output, .user = state };
+	io.hangup_fd = state->call->cancel_fd;
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	if (sandbox_run(follower->call->use.sandbox, request, &io, &result, error) < 0)
+	if (sandbox_run(state->call->use.sandbox, request, &io, &result, error) < 0)
 		return -1;
-	return report(follower, &result, error);
+	return answer_with_result(state, &result, error);
 }
 
 /* Returns 1 once the job has ended and all its output is taken, 0 at the deadline, or -1. */
-static int follow_job(struct follower *follower, struct background *job, int64_t deadline_us,
+static int follow_job(struct run_tool_state *state, struct background *job, int64_t deadline_us,
 		      struct error *error)
 {
 	for (uint64_t offset = 0; clock_now_us() < deadline_us;) {
 		cleanup_log_page struct log_page page = { 0 };
-		if (background_wait(job, offset, follower->call->cancel_fd, deadline_us, error) < 0 ||
+		if (background_wait(job, offset, state->call->cancel_fd, deadline_us, error) < 0 ||
 		    background_read(job, offset, JOB_PAGE_BYTES, &page, error) < 0)
 			return -1;
 		for (unsigned i = 0; i < page.chunks->len; i++) {
 			const struct log_chunk *chunk = page.chunks->pdata[i];
-			take_output(follower, chunk->stream, chunk->bytes->str, chunk->bytes->len);
+			record_output(state, chunk->stream, chunk->bytes->str, chunk->bytes->len);
 		}
 		if (page.last)
 			return 1;
@@ -71,15 +72,15 @@ static int follow_job(struct follower *follower, struct background *job, int64_t
 }
 
 /* For work that is allowed more time than a client waits. If it is not over by then, it goes on as a job. */
-static int run_as_job(struct follower *follower, struct run_request *request, struct error *error)
+static int run_as_job(struct run_tool_state *state, struct run_request *request, struct error *error)
 {
-	struct tool_call *call = follower->call;
+	struct tool_call *call = state->call;
 	int64_t deadline_us = deadline_after_ms(call->server->timeout_s * 1000LL + STOP_ALLOWANCE_MS);
 	g_autoptr(background_t) job = background_start(
 		&call->use, request, &(struct background_options){ .attached = true }, error);
 	if (!job)
 		return -1;
-	int status = follow_job(follower, job, deadline_us, error);
+	int status = follow_job(state, job, deadline_us, error);
 	background_acknowledge(job, BACKGROUND_END);
 	if (status == 0) {
 		job_owners_claim(call, background_id(job));
@@ -92,10 +93,11 @@ static int run_as_job(struct follower *follower, struct run_request *request, st
 		return -1;
 	cleanup_result_copy struct run_result result = { 0 };
 	background_copy_result(job, &result);
-	return report(follower, &result, error);
+	return answer_with_result(state, &result, error);
 }
 
-static int run(struct tool_call *call, const char *context, report_layout *lay_out, struct error *error)
+static int run_tool(struct tool_call *call, const char *context, layout_writer *write_layout,
+		    struct error *error)
 {
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
 	if (call_read_request(call, &request, error) < 0)
@@ -112,31 +114,31 @@ static int run(struct tool_call *call, const char *context, report_layout *lay_o
 		request.timeout_counts_wait = true;
 	}
 	bool has_several_steps = request.task || request.install_missing || request.agent_fallback;
-	struct follower follower = { call,
-				     lay_out,
-				     { .use = &call->use, .threshold_bytes = TOOL_OUTPUT_BYTES } };
-	int status = must_answer && has_several_steps ? run_as_job(&follower, &request, error)
-						      : run_to_end(&follower, &request, error);
-	spill_clear(&follower.spill);
+	struct run_tool_state state = { call,
+					write_layout,
+					{ .use = &call->use, .threshold_bytes = TOOL_OUTPUT_BYTES } };
+	int status = must_answer && has_several_steps ? run_as_job(&state, &request, error)
+						      : run_to_end(&state, &request, error);
+	spill_clear(&state.spill);
 	return status;
 }
 
 int tool_run(struct tool_call *call, struct error *error)
 {
-	return run(call, NULL, report_as_blocks, error);
+	return run_tool(call, NULL, layout_blocks, error);
 }
 
 int tool_run_shell(struct tool_call *call, struct error *error)
 {
-	return run(call, NULL, report_as_transcript, error);
+	return run_tool(call, NULL, layout_transcript, error);
 }
 
 int tool_run_cell(struct tool_call *call, struct error *error)
 {
-	return run(call, DEFAULT_CONTEXT, report_as_json, error);
+	return run_tool(call, DEFAULT_CONTEXT, layout_json, error);
 }
 
 int tool_agent(struct tool_call *call, struct error *error)
 {
-	return run(call, NULL, report_as_steps, error);
+	return run_tool(call, NULL, layout_steps, error);
 }

@@ -91,9 +91,10 @@ int tool_status(struct tool_call *call, struct error *error)
 	(void)error;
 	g_autoptr(json_t) facts = mcp_facts_of(call->server, call->use.view.spec);
 	g_autoptr(json_t) services = services_list(&call->use);
-	g_autoptr(json_t) text = mcp_fill_in("Workspace: {workdir}"
-					     "\nLanguages: {languages}\nLimits: {limits}\n{network}\n{ports}",
-					     facts);
+	g_autoptr(json_t) text =
+		mcp_expand_placeholders("Workspace: {workdir}"
+					"\nLanguages: {languages}\nLimits: {limits}\n{network}\n{ports}",
+					facts);
 	answer_line(&call->answer, "Sandbox %s: %s\n%s", sandbox_id(call->use.sandbox),
 		    json_array_size(services) ? "serving" : "ready", json_string_value(text));
 
@@ -164,7 +165,7 @@ int tool_reset(struct tool_call *call, struct error *error)
 {
 	struct sandbox *sandbox = call->use.sandbox;
 	if (sandbox_stop(sandbox, error) < 0 || sandbox_start(sandbox, error) < 0 ||
-	    call_revisit(call, error) < 0)
+	    call_renew_use(call, error) < 0)
 		return -1;
 	/* This loss was asked for, so the next call need not be told of it. */
 	sandbox_use_take_notice(&call->use);

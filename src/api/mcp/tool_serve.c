@@ -25,7 +25,7 @@ static int read_port(const struct tool_call *call, uint32_t *port, struct error 
 	return 0;
 }
 
-static void probe(struct tool_call *call, long long port)
+static void verify_service(struct tool_call *call, long long port)
 {
 	struct error error;
 	g_autofree char *url = g_strdup_printf("http://localhost:%lld/", port);
@@ -77,11 +77,11 @@ int tool_serve(struct tool_call *call, struct error *error)
 	show_address(call, service);
 	answer_line(answer, "Container port: %lld", field_number(service, "port"));
 	answer_line(answer, "Job ID: %s", field_text(service, "process"));
-	probe(call, field_number(service, "port"));
+	verify_service(call, field_number(service, "port"));
 	return 0;
 }
 
-static bool is_meant(const struct tool_call *call, uint32_t port, const json_t *service)
+static bool service_matches(const struct tool_call *call, uint32_t port, const json_t *service)
 {
 	json_t *slot = json_object_get(service, "slot");
 	double wanted = call_number(call, "slot_id", -1);
@@ -99,7 +99,7 @@ int tool_stop_serve(struct tool_call *call, struct error *error)
 	size_t index;
 	json_t *service;
 	json_array_foreach(services, index, service) {
-		if (!is_meant(call, port, service))
+		if (!service_matches(call, port, service))
 			continue;
 		if (service_stop(&call->use, field_text(service, "id"), error) < 0)
 			return -1;

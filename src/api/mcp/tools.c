@@ -11,22 +11,22 @@ enum {
 
 static const struct {
 	const char *name;
-	unsigned left_out;
+	unsigned excluded;
 } families[] = {
 	{ "all", 0 },
 	{ "sandbox", SHELL_FAMILY_ONLY },
 	{ "shell", SANDBOX_FAMILY_ONLY },
 };
 
-static uint32_t tools_meant_by(const char *name)
+static uint32_t tools_selected_by(const char *name)
 {
 	uint32_t tools = 0;
 	for (unsigned i = 0; i < catalogue_size; i++) {
-		bool meant = g_ascii_strcasecmp(name, catalogue[i].name) == 0;
+		bool selected = g_ascii_strcasecmp(name, catalogue[i].name) == 0;
 		for (size_t family = 0; family < G_N_ELEMENTS(families); family++)
-			meant |= g_ascii_strcasecmp(name, families[family].name) == 0 &&
-				 !(catalogue[i].traits & families[family].left_out);
-		tools |= (uint32_t)meant << i;
+			selected |= g_ascii_strcasecmp(name, families[family].name) == 0 &&
+				    !(catalogue[i].traits & families[family].excluded);
+		tools |= (uint32_t)selected << i;
 	}
 	return tools;
 }
@@ -36,11 +36,11 @@ int mcp_choose_tools(const char *names, uint32_t *tools, struct error *error)
 	g_auto(GStrv) words = g_strsplit(names && names[0] ? names : "all", ",", 0);
 	*tools = 0;
 	for (char **word = words; *word; word++) {
-		uint32_t meant = tools_meant_by(g_strstrip(*word));
-		if (!meant)
+		uint32_t selected = tools_selected_by(g_strstrip(*word));
+		if (!selected)
 			return fail(error, ERROR_INVALID,
 				    "\"%.64s\" is not all, sandbox, shell or a tool's name", *word);
-		*tools |= meant;
+		*tools |= selected;
 	}
 	return 0;
 }
@@ -66,9 +66,9 @@ static json_t *describe_tool(const struct mcp_server *server, const struct tool 
 	/* clang-format off */
 	return json_pack("{ss so so s{sb sb} so*}",
 		"name", tool->name,
-		"description", mcp_fill_in(tool->description, facts),
+		"description", mcp_expand_placeholders(tool->description, facts),
 		"inputSchema", schema,
-		"annotations", "readOnlyHint", tool->traits & READS_ONLY, "openWorldHint", tool->traits & REACHES_OUT,
+		"annotations", "readOnlyHint", tool->traits & READS_ONLY, "openWorldHint", tool->traits & USES_NETWORK,
 		"_meta", meta);
 	/* clang-format on */
 }
@@ -93,7 +93,7 @@ static int handle_as_work(struct tool_call *call, struct error *error)
 	return status;
 }
 
-static int handle(struct tool_call *call, struct error *error)
+static int handle_call(struct tool_call *call, struct error *error)
 {
 	g_autoptr(json_t) arguments = arguments_check(call->tool->arguments, call->arguments, error);
 	call->arguments = arguments;
@@ -104,18 +104,18 @@ static int handle(struct tool_call *call, struct error *error)
 		return fail(error, ERROR_CANCELLED, "the call was cancelled");
 	call->notice = sandbox_use_take_notice(&call->use);
 	const struct engine *engine = sandbox_use_engine(&call->use);
-	bool is_work = !(call->tool->traits & (READS_ONLY | KEEPS_FILES));
+	bool is_work = !(call->tool->traits & (READS_ONLY | IS_CHECKPOINT_TOOL));
 	if ((is_work ? handle_as_work : call->tool->handle)(call, error) < 0)
 		return -1;
 	return call->tool->traits & IS_FLUSHED ? flush_to_disk(engine, error) : 0;
 }
 
-json_t *tool_perform(struct tool_call *call)
+json_t *tool_execute(struct tool_call *call)
 {
 	struct error error;
 	struct answer *answer = &call->answer;
 	*answer = answer_new();
-	if (handle(call, &error) < 0) {
+	if (handle_call(call, &error) < 0) {
 		answer->failed = true;
 		answer_line(answer, "Error: %s", error.message);
 	}
@@ -125,7 +125,7 @@ json_t *tool_perform(struct tool_call *call)
 		g_string_prepend(answer->text, line);
 		json_object_set_new(answer->structured, "notice", json_string(call->notice));
 	}
-	json_t *result = answer_to_json(answer, call->takes_links, call->server->sends_structured_content);
+	json_t *result = answer_to_json(answer, call->accepts_links, call->server->sends_structured_content);
 	answer_clear(answer);
 	return result;
 }

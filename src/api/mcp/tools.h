@@ -10,14 +10,14 @@ typedef int tool_handler(struct tool_call *call, struct error *error);
 
 enum tool_trait {
 	READS_ONLY = 1 << 0,
-	REACHES_OUT = 1 << 1,
+	USES_NETWORK = 1 << 1,
 	/* Where two tools do one thing, each is in a family of its own. Any other tool is in both. */
 	SANDBOX_FAMILY_ONLY = 1 << 2,
 	SHELL_FAMILY_ONLY = 1 << 3,
 	NEEDS_MODEL = 1 << 4, /* listed only if the operator has configured one */
 	GIVES_LONG_TEXT = 1 << 5,
-	IS_FLUSHED = 1 << 6,  /* what it changes is on disk before it answers */
-	KEEPS_FILES = 1 << 7, /* it adds nothing to the files, though it does more than read */
+	IS_FLUSHED = 1 << 6,         /* what it changes is on disk before it answers */
+	IS_CHECKPOINT_TOOL = 1 << 7, /* it adds nothing to the files, though it does more than read */
 };
 
 struct tool {
@@ -37,7 +37,7 @@ const struct tool *tool_named(const struct mcp_server *server, const char *name)
 json_t *tools_list(const struct mcp_server *server, uint64_t tenant);
 
 /* Returns the result of `tools/call`. */
-json_t *tool_perform(struct tool_call *call);
+json_t *tool_execute(struct tool_call *call);
 
 /* tool_runs.c */
 tool_handler tool_run, tool_run_shell, tool_run_cell, tool_agent;

@@ -8,19 +8,19 @@ enum {
 	MANY_OPERANDS = 1 << 20
 };
 
-struct remote_action {
+struct action {
 	const char *verb;     /* NULL ends a table */
 	unsigned least, most; /* operands after the verb */
-	int (*perform)(struct remote *remote, const struct options *options, struct error *error);
+	int (*perform)(struct rest_client *client, const struct options *options, struct error *error);
 };
 
 /* Performs the action that the first operand names. */
-int remote_act(const struct remote_action *actions, const struct options *options, struct error *error);
+int action_dispatch(const struct action *actions, const struct options *options, struct error *error);
 
 /* For a list that comes in one page. */
-int remote_print_list(const struct remote *remote, const struct options *options, const char *path,
+int action_print_list(const struct rest_client *client, const struct options *options, const char *path,
 		      const struct column *columns, struct error *error);
 
 /* Deletes each of @names beneath @path, up to the first that fails. */
-int remote_delete_each(const struct remote *remote, const char *path, char *const *names,
+int action_delete_each(const struct rest_client *client, const char *path, char *const *names,
 		       struct error *error);

@@ -3,8 +3,8 @@
 #include "cli/client/commands.h"
 #include "cli/local/foreground.h"
 
-static int describe_task(struct run_request *request, const struct options *options,
-			 const struct setup *setup, struct error *error)
+static int build_task_request(struct run_request *request, const struct options *options,
+			      const struct setup *setup, struct error *error)
 {
 	(void)setup;
 	if (options_expect_operands(options, 1, 1, error) < 0)
@@ -13,9 +13,9 @@ static int describe_task(struct run_request *request, const struct options *opti
 	return 0;
 }
 
-static int delegate(const struct options *options, struct error *error)
+static int agent_main(const struct options *options, struct error *error)
 {
-	return run_in_foreground(options, describe_task, error);
+	return run_in_foreground(options, build_task_request, error);
 }
 
 const struct command agent_command = {
@@ -29,6 +29,6 @@ const struct command agent_command = {
 		"  sandlot agent --workspace . --expect totals.csv 'Sum sales.csv by region into totals.csv'\n\n"
 		"The exit status is 0 only if the model finished, its last step ran cleanly and the expected files\n"
 		"exist; 124 on a timeout; 123 when an expected file is missing; 125 when the model could not be asked.\n",
-	.run = delegate,
-	.describe = describe_task,
+	.run = agent_main,
+	.build_request = build_task_request,
 };

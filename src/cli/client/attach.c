@@ -17,23 +17,23 @@ enum {
 };
 
 struct attachment {
-	const struct remote *remote;
+	const struct rest_client *client;
 	const struct run_io *io;
 	char *process;
 	int stop_fd;
-	GThread *feeder, *steerer;
+	GThread *input_thread, *control_thread;
 	json_t *result;
 	bool input_failed;
 	struct error input_error;
 };
 
-static int post(const struct attachment *run, const char *action, const void *body, size_t size,
-		struct error *error)
+static int post_to_process(const struct attachment *run, const char *action, const void *body, size_t size,
+			   struct error *error)
 {
-	g_autofree char *path = remote_path("/processes/", run->process, action);
+	g_autofree char *path = escaped_path("/processes/", run->process, action);
 	struct http_request request = { "POST", path, .body = body, .body_size = (int64_t)size,
 					.cancel_fd = run->stop_fd };
-	return remote_done(remote_send(run->remote, request, NULL, error));
+	return discard_reply(rest_client_send(run->client, request, NULL, error));
 }
 
 /* As read(), but -1 once the run is over. An error is the end of the input. */
@@ -51,15 +51,15 @@ static ssize_t read_while_running(const struct attachment *run, int fd, void *bu
 	}
 }
 
-static void *feed(void *user)
+static void *forward_input(void *user)
 {
 	struct attachment *run = user;
 	struct error *error = &run->input_error;
 	g_autofree char *piece = g_malloc(INPUT_PIECE_BYTES);
 	for (ssize_t size = 1; size > 0;) {
 		size = read_while_running(run, run->io->input_fd, piece, INPUT_PIECE_BYTES);
-		if (size < 0 ||
-		    post(run, size ? "/input" : "/input?close=true", piece, (size_t)size, error) == 0)
+		if (size < 0 || post_to_process(run, size ? "/input" : "/input?close=true", piece,
+						(size_t)size, error) == 0)
 			continue;
 		/*
 		 * A program may end before its input does. One that lives on would wait for the rest for
@@ -74,33 +74,36 @@ static void *feed(void *user)
 	return NULL;
 }
 
-static void *steer(void *user)
+static void *forward_run_control(void *user)
 {
 	const struct attachment *run = user;
-	struct run_control order;
-	while (read_while_running(run, run->io->run_control_fd, &order, sizeof(order)) == sizeof(order)) {
-		bool resizes = order.kind == RUN_CONTROL_RESIZE;
+	struct run_control control;
+	while (read_while_running(run, run->io->run_control_fd, &control, sizeof(control)) ==
+	       sizeof(control)) {
+		bool resizes = control.kind == RUN_CONTROL_RESIZE;
 		g_autoptr(json_t) body =
-			resizes ? json_pack("{si si}", "rows", order.size.ws_row, "columns",
-					    order.size.ws_col)
-				: json_pack("{si sb}", "signal", order.signal, "cancel", true);
+			resizes ? json_pack("{si si}", "rows", control.size.ws_row, "columns",
+					    control.size.ws_col)
+				: json_pack("{si sb}", "signal", control.signal, "cancel", true);
 		g_autoptr(GString) text = json_to_line(body);
 		/* If a signal is lost, the console's last resort ends us, and with us the run. */
-		post(run, resizes ? "/resize" : "/signal", text->str, text->len, &(struct error){ 0 });
+		post_to_process(run, resizes ? "/resize" : "/signal", text->str, text->len,
+				&(struct error){ 0 });
 	}
 	return NULL;
 }
 
-static int take_event(void *context, const char *name, const char *data, struct error *error)
+static int handle_event(void *context, const char *name, const char *data, struct error *error)
 {
 	struct attachment *run = context;
 	g_autoptr(json_t) event = json_loads(data, JSON_ALLOW_NUL, NULL);
 	bool is_stderr = g_str_equal(name, "stderr");
 	if (g_str_equal(name, "start") && !run->process) {
 		run->process = g_strdup(member_text(event, "id"));
-		run->feeder = thread_start("input", feed, run, error);
-		run->steerer = run->feeder ? thread_start("steering", steer, run, error) : NULL;
-		if (!run->steerer)
+		run->input_thread = thread_start("input", forward_input, run, error);
+		run->control_thread =
+			run->input_thread ? thread_start("steering", forward_run_control, run, error) : NULL;
+		if (!run->control_thread)
 			return -1;
 	} else if (g_str_equal(name, "result") && !run->result) {
 		run->result = g_steal_pointer(&event);
@@ -142,7 +145,7 @@ static json_t *variables_to_json(char **variables)
 	return g_steal_pointer(&object);
 }
 
-static json_t *describe(const struct run_request *request, const struct run_io *io)
+static json_t *request_to_json(const struct run_request *request, const struct run_io *io)
 {
 	const struct winsize *size = &io->terminal_size;
 	/* clang-format off */
@@ -170,10 +173,10 @@ static json_t *describe(const struct run_request *request, const struct run_io *
 	/* clang-format on */
 }
 
-json_t *attach_run(const struct remote *remote, const struct run_request *request, const struct run_io *io,
-		   struct error *error)
+json_t *attach_run(const struct rest_client *client, const struct run_request *request,
+		   const struct run_io *io, struct error *error)
 {
-	g_autoptr(json_t) body = describe(request, io);
+	g_autoptr(json_t) body = request_to_json(request, io);
 	cleanup_fd int stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (!body)
 		error_set(
@@ -184,16 +187,16 @@ json_t *attach_run(const struct remote *remote, const struct run_request *reques
 	if (!body || stop_fd < 0)
 		return NULL;
 
-	struct attachment run = { remote, io, .stop_fd = stop_fd };
+	struct attachment run = { client, io, .stop_fd = stop_fd };
 	g_autoptr(GString) text = json_to_line(body);
 	struct http_request start = {
 		"POST",          "/processes",        .body = text->str, .body_size = (int64_t)text->len,
 		.context = &run, .cancel_fd = stop_fd
 	};
-	int status = remote_done(remote_send(remote, start, take_event, error));
+	int status = discard_reply(rest_client_send(client, start, handle_event, error));
 	eventfd_write(stop_fd, 1);
-	g_clear_pointer(&run.feeder, g_thread_join);
-	g_clear_pointer(&run.steerer, g_thread_join);
+	g_clear_pointer(&run.input_thread, g_thread_join);
+	g_clear_pointer(&run.control_thread, g_thread_join);
 	g_free(run.process);
 
 	if (!run.result && run.input_failed) {

@@ -6,5 +6,5 @@
 #include "engine/run/relay.h"
 
 /* Returns the result, as the server gave it. Of @io's callbacks, only on_output is called. */
-json_t *attach_run(const struct remote *remote, const struct run_request *request, const struct run_io *io,
-		   struct error *error);
+json_t *attach_run(const struct rest_client *client, const struct run_request *request,
+		   const struct run_io *io, struct error *error);

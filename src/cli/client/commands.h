@@ -9,4 +9,4 @@ extern const struct command snapshot_command, fork_command, rollback_command, pa
 	volume_command;
 
 /* Carries out `run`, `exec`, `shell` or `agent` in the server's sandbox that --sandbox names. */
-int run_in_sandbox(const struct options *options, request_describer *describe, struct error *error);
+int run_in_sandbox(const struct options *options, request_builder *build_request, struct error *error);

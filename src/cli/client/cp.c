@@ -7,7 +7,7 @@
 #include "cli/client/transfer.h"
 
 struct copy {
-	const struct remote *remote;
+	const struct rest_client *client;
 	const char *destination;
 	bool into_folder; /* whether or not that exists yet */
 };
@@ -19,10 +19,10 @@ static const char *path_inside(const char *operand)
 	return length > 0 && operand[length] == ':' ? operand + length + 1 : NULL;
 }
 
-static int choose(struct remote *remote, const char *operand, struct error *error)
+static int select_sandbox(struct rest_client *client, const char *operand, struct error *error)
 {
 	g_autofree char *sandbox = g_strndup(operand, strcspn(operand, ":"));
-	return remote_choose_to_use(remote, sandbox, error);
+	return rest_client_select_and_start(client, sandbox, error);
 }
 
 /* What a source is called in the folder that it goes into: "." if its contents go there instead. */
@@ -39,11 +39,11 @@ static int copy_in(const struct copy *copy, const char *source, struct error *er
 	if (fd < 0)
 		return fail_errno(error, "read %s", source);
 	const char *given = path_inside(copy->destination);
-	g_autoptr(json_t) existing = transfer_stat(copy->remote, given, error);
+	g_autoptr(json_t) existing = transfer_stat(copy->client, given, error);
 	if (!existing && error->kind != ERROR_NOT_FOUND)
 		return -1;
 	if (!copy->into_folder && !transfer_is_folder(existing))
-		return transfer_up(copy->remote, fd, given, error);
+		return transfer_up(copy->client, fd, given, error);
 	if (is_stdin)
 		return fail(error, ERROR_INVALID, "stdin has no name to take into a folder; name the file");
 
@@ -51,7 +51,7 @@ static int copy_in(const struct copy *copy, const char *source, struct error *er
 		existing ? member_bytes(existing, "path", "path_base64") : g_string_new(given);
 	g_autofree char *name = name_of(source);
 	g_autofree char *path = g_build_filename(folder->str, g_str_equal(name, ".") ? NULL : name, NULL);
-	return transfer_up(copy->remote, fd, path, error);
+	return transfer_up(copy->client, fd, path, error);
 }
 
 static int fetch_into(const struct copy *copy, const json_t *entry, const char *folder, const char *name,
@@ -61,15 +61,15 @@ static int fetch_into(const struct copy *copy, const json_t *entry, const char *
 		g_mkdir_with_parents(folder, 0777) < 0 ? -1 : open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (folder_fd < 0)
 		return fail_errno(error, "copy into %s", folder);
-	return transfer_down(copy->remote, entry, folder_fd, name, error);
+	return transfer_down(copy->client, entry, folder_fd, name, error);
 }
 
 static int copy_out(const struct copy *copy, const char *source, struct error *error)
 {
 	const char *destination = copy->destination;
 	if (g_str_equal(destination, "-"))
-		return transfer_down_to_fd(copy->remote, source[0] ? source : ".", STDOUT_FILENO, error);
-	g_autoptr(json_t) entry = transfer_stat(copy->remote, source, error);
+		return transfer_down_to_fd(copy->client, source[0] ? source : ".", STDOUT_FILENO, error);
+	g_autoptr(json_t) entry = transfer_stat(copy->client, source, error);
 	if (!entry)
 		return -1;
 
@@ -83,7 +83,7 @@ static int copy_out(const struct copy *copy, const char *source, struct error *e
 	if (exists && !S_ISREG(status.st_mode)) {
 		cleanup_fd int fd = open(destination, O_WRONLY | O_CLOEXEC);
 		return fd < 0 ? fail_errno(error, "write %s", destination)
-			      : transfer_down_to_fd(copy->remote, source, fd, error);
+			      : transfer_down_to_fd(copy->client, source, fd, error);
 	}
 	cleanup_free char *real = realpath(destination, NULL);
 	g_autofree char *folder = g_path_get_dirname(real ?: destination);
@@ -91,7 +91,7 @@ static int copy_out(const struct copy *copy, const char *source, struct error *e
 	return fetch_into(copy, entry, folder, name, error);
 }
 
-static int cp(const struct options *options, struct error *error)
+static int cp_main(const struct options *options, struct error *error)
 {
 	if (options_expect_operands(options, 2, UINT_MAX, error) < 0)
 		return -1;
@@ -105,12 +105,12 @@ static int cp(const struct options *options, struct error *error)
 				"cp goes between this machine and a sandbox: write one side as SANDBOX:PATH, "
 				"and a local name with a colon as ./NAME");
 
-	cleanup_remote struct remote remote = { 0 };
-	if (remote_open(&remote, options, error) < 0)
+	cleanup_rest_client struct rest_client client = { 0 };
+	if (rest_client_open(&client, options, error) < 0)
 		return -1;
-	struct copy copy = { &remote, sources[count], count > 1 || g_str_has_suffix(sources[count], "/") };
+	struct copy copy = { &client, sources[count], count > 1 || g_str_has_suffix(sources[count], "/") };
 	for (unsigned i = 0; i < count; i++) {
-		if (choose(&remote, inward ? copy.destination : sources[i], error) < 0)
+		if (select_sandbox(&client, inward ? copy.destination : sources[i], error) < 0)
 			return -1;
 		if ((inward ? copy_in(&copy, sources[i], error)
 			    : copy_out(&copy, path_inside(sources[i]), error)) < 0)
@@ -130,6 +130,6 @@ const struct command cp_command = {
 		"  sandlot cp data.csv notes.txt work:\n"
 		"  sandlot cp project/. work:           # the folder's contents\n"
 		"  sandlot cp work:results .\n"
-		"  sandlot cp work:report.txt - | less\n\n" REMOTE_HELP,
-	.run = cp,
+		"  sandlot cp work:report.txt - | less\n\n" SERVER_HELP,
+	.run = cp_main,
 };

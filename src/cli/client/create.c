@@ -35,21 +35,22 @@ static int add_labels(json_t *body, const struct options *options, struct error 
 	return 0;
 }
 
-static int create(const struct options *options, struct error *error)
+static int create_main(const struct options *options, struct error *error)
 {
-	cleanup_remote struct remote remote = { 0 };
+	cleanup_rest_client struct rest_client client = { 0 };
 	cleanup_setup struct setup setup = { 0 };
 	g_autoptr(json_t) body = json_pack("{so}", "name", text_or_null(option_value(options, OPTION_NAME)));
 	if (options_expect_operands(options, 0, 0, error) < 0 ||
 	    setup_from_options(&setup, options, error) < 0 || add_labels(body, options, error) < 0 ||
-	    remote_open(&remote, options, error) < 0)
+	    rest_client_open(&client, options, error) < 0)
 		return -1;
 	g_autoptr(json_t) spec = sandbox_spec_to_json(&setup.spec);
 	for (size_t i = 0; i < LENGTH(settings); i++)
 		if (option_value(options, settings[i].option))
 			json_object_set(body, settings[i].field, json_object_get(spec, settings[i].field));
 
-	g_autoptr(json_t) sandbox = remote_call(&remote, "POST", "/v1/sandboxes", json_incref(body), error);
+	g_autoptr(json_t) sandbox =
+		rest_client_call(&client, "POST", "/v1/sandboxes", json_incref(body), error);
 	return sandbox ? print_member(options, sandbox, "id", error) : -1;
 }
 
@@ -61,6 +62,6 @@ const struct command create_command = {
 		"take the id or the name. A limit that you leave out is the server's default.\n\n"
 		"  sandlot create --name work --memory 2G\n"
 		"  sandlot cp data.csv work:\n"
-		"  sandlot exec --sandbox work -- wc -l data.csv\n\n" REMOTE_HELP,
-	.run = create,
+		"  sandlot exec --sandbox work -- wc -l data.csv\n\n" SERVER_HELP,
+	.run = create_main,
 };

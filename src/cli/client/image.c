@@ -8,17 +8,17 @@
 #include "cli/common/print.h"
 #include "cli/common/setup.h"
 
-/* The state directory, unless @remote has been opened. */
-struct shelf {
+/* The state directory, unless @client has been opened. */
+struct image_target {
 	const struct options *options;
 	char *home;
-	struct remote remote;
+	struct rest_client client;
 };
 
-static void shelf_clear(struct shelf *shelf)
+static void image_target_clear(struct image_target *target)
 {
-	g_free(shelf->home);
-	remote_clear(&shelf->remote);
+	g_free(target->home);
+	rest_client_clear(&target->client);
 }
 
 int image_policy_from_options(struct image_policy *policy, const struct options *options, struct error *error)
@@ -42,13 +42,14 @@ int image_policy_from_options(struct image_policy *policy, const struct options 
 	return option_blame(options, OPTION_IMAGE_RIGHTS, rights, error);
 }
 
-static int add(const struct shelf *shelf, enum image_source source, const char *from, struct error *error)
+static int add_image(const struct image_target *target, enum image_source source, const char *from,
+		     struct error *error)
 {
-	const struct options *options = shelf->options;
+	const struct options *options = target->options;
 	struct image_policy policy;
 	if (image_policy_from_options(&policy, options, error) < 0)
 		return -1;
-	struct image_params order = {
+	struct image_params params = {
 		.source = source,
 		.from = from,
 		.containerfile = option_value(options, OPTION_CONTAINERFILE),
@@ -58,13 +59,14 @@ static int add(const struct shelf *shelf, enum image_source source, const char *
 		.max_bytes = policy.max_bytes,
 		.log_fd = source == IMAGE_FROM_BUILD || isatty(STDERR_FILENO) ? STDERR_FILENO : 0,
 	};
-	g_autoptr(json_t) image = shelf->home ? images_add(shelf->home, &order, error)
-					      : image_add_remote(&shelf->remote, &order, error);
+	g_autoptr(json_t) image = target->home ? images_add(target->home, &params, error)
+					       : image_add_on_server(&target->client, &params, error);
 	return image ? print_member(options, image, "id", error) : -1;
 }
 
 /* skopeo's names for the transports are understood too. */
-static int add_from(const struct shelf *shelf, enum image_source usual, struct error *error)
+static int add_image_from_operand(const struct image_target *target, enum image_source default_source,
+				  struct error *error)
 {
 	static const struct {
 		const char *prefix;
@@ -75,26 +77,27 @@ static int add_from(const struct shelf *shelf, enum image_source usual, struct e
 		{ "docker-archive:", IMAGE_FROM_ARCHIVE },
 		{ "oci-archive:", IMAGE_FROM_ARCHIVE },
 	};
-	const char *from = shelf->options->operands[1];
+	const char *from = target->options->operands[1];
 	for (size_t i = 0; i < LENGTH(transports); i++)
 		if (g_str_has_prefix(from, transports[i].prefix))
-			return add(shelf, transports[i].source, from + strlen(transports[i].prefix), error);
-	return add(shelf, usual, from, error);
+			return add_image(target, transports[i].source, from + strlen(transports[i].prefix),
+					 error);
+	return add_image(target, default_source, from, error);
 }
 
-static int pull(const struct shelf *shelf, struct error *error)
+static int pull_image(const struct image_target *target, struct error *error)
 {
-	return add_from(shelf, IMAGE_FROM_REGISTRY, error);
+	return add_image_from_operand(target, IMAGE_FROM_REGISTRY, error);
 }
 
-static int import(const struct shelf *shelf, struct error *error)
+static int import_image(const struct image_target *target, struct error *error)
 {
-	return add_from(shelf, IMAGE_FROM_ARCHIVE, error);
+	return add_image_from_operand(target, IMAGE_FROM_ARCHIVE, error);
 }
 
-static int build(const struct shelf *shelf, struct error *error)
+static int build_image(const struct image_target *target, struct error *error)
 {
-	return add(shelf, IMAGE_FROM_BUILD, shelf->options->operands[1] ?: ".", error);
+	return add_image(target, IMAGE_FROM_BUILD, target->options->operands[1] ?: ".", error);
 }
 
 /* One for each name, as people look for an image by its name. */
@@ -118,37 +121,38 @@ static json_t *rows_of(const json_t *images)
 	return rows;
 }
 
-static int list(const struct shelf *shelf, struct error *error)
+static int list_images(const struct image_target *target, struct error *error)
 {
 	static const struct column columns[] = {
 		{ "NAME", "name" }, { "ID", "id" },       { "SIZE", "size" },
 		{ "USER", "user" }, { "ADDED", "added" }, { NULL },
 	};
-	g_autoptr(json_t) reply = shelf->home ? images_list(shelf->home, error)
-					      : remote_call(&shelf->remote, "GET", "/v1/images", NULL, error);
+	g_autoptr(json_t) reply =
+		target->home ? images_list(target->home, error)
+			     : rest_client_call(&target->client, "GET", "/v1/images", NULL, error);
 	if (!reply)
 		return -1;
-	json_t *images = shelf->home ? reply : json_object_get(reply, "items");
+	json_t *images = target->home ? reply : json_object_get(reply, "items");
 	g_autoptr(json_t) rows =
-		option_value(shelf->options, OPTION_JSON) ? json_incref(images) : rows_of(images);
-	return print_items(shelf->options, rows, columns, error);
+		option_value(target->options, OPTION_JSON) ? json_incref(images) : rows_of(images);
+	return print_items(target->options, rows, columns, error);
 }
 
-static int remove_one(const struct shelf *shelf, const char *name, struct error *error)
+static int remove_one(const struct image_target *target, const char *name, struct error *error)
 {
-	if (shelf->home)
-		return option_value(shelf->options, OPTION_PURGE_IMAGE)
-			       ? images_purge(shelf->home, name, error)
-			       : images_remove(shelf->home, name, error);
-	g_autofree char *path = remote_path("/v1/images/", name, "");
-	return remote_done(remote_call(&shelf->remote, "DELETE", path, NULL, error));
+	if (target->home)
+		return option_value(target->options, OPTION_PURGE_IMAGE)
+			       ? images_purge(target->home, name, error)
+			       : images_remove(target->home, name, error);
+	g_autofree char *path = escaped_path("/v1/images/", name, "");
+	return discard_reply(rest_client_call(&target->client, "DELETE", path, NULL, error));
 }
 
-static int remove_all(const struct shelf *shelf, struct error *error)
+static int remove_all(const struct image_target *target, struct error *error)
 {
 	int status = 0;
-	for (char **name = shelf->options->operands + 1; *name; name++) {
-		if (remove_one(shelf, *name, error) == 0)
+	for (char **name = target->options->operands + 1; *name; name++) {
+		if (remove_one(target, *name, error) == 0)
 			continue;
 		say("%s", error->message);
 		status = EXIT_SANDLOT_FAILED;
@@ -156,26 +160,26 @@ static int remove_all(const struct shelf *shelf, struct error *error)
 	return status;
 }
 
-static const struct action {
+static const struct image_action {
 	const char *name;
 	unsigned least, most; /* operands, with its own name */
-	int (*perform)(const struct shelf *shelf, struct error *error);
+	int (*perform)(const struct image_target *target, struct error *error);
 } actions[] = {
-	{ "pull", 2, 2, pull }, { "import", 2, 2, import },        { "build", 1, 2, build },
-	{ "ls", 1, 1, list },   { "rm", 2, UINT_MAX, remove_all },
+	{ "pull", 2, 2, pull_image }, { "import", 2, 2, import_image },  { "build", 1, 2, build_image },
+	{ "ls", 1, 1, list_images },  { "rm", 2, UINT_MAX, remove_all },
 };
 
-static int manage(const struct options *options, struct error *error)
+static int image_main(const struct options *options, struct error *error)
 {
-	cleanup_with(shelf_clear) struct shelf shelf = { .options = options };
-	for (const struct action *action = actions; action < actions + LENGTH(actions); action++) {
+	cleanup_with(image_target_clear) struct image_target target = { .options = options };
+	for (const struct image_action *action = actions; action < actions + LENGTH(actions); action++) {
 		if (g_strcmp0(options->operands[0], action->name) != 0)
 			continue;
-		shelf.home = option_value(options, OPTION_URL) ? NULL : server_state_dir(options);
+		target.home = option_value(options, OPTION_URL) ? NULL : server_state_dir(options);
 		if (options_expect_operands(options, action->least, action->most, error) < 0 ||
-		    (!shelf.home && remote_open(&shelf.remote, options, error) < 0))
+		    (!target.home && rest_client_open(&target.client, options, error) < 0))
 			return -1;
-		return action->perform(&shelf, error);
+		return action->perform(&target, error);
 	}
 	return fail(error, ERROR_INVALID,
 		    "image needs pull, import, build, ls or rm; see `sandlot image --help`");
@@ -195,5 +199,5 @@ const struct command image_command = {
 		"  sandlot run --image python:3.13-slim script.py\n\n"
 		"The images are those of the state directory, by default ~/.local/state/sandlot, which your own server\n"
 		"shares. With --url or SANDLOT_URL they are that server's.\n",
-	.run = manage,
+	.run = image_main,
 };

@@ -8,4 +8,5 @@ int image_policy_from_options(struct image_policy *policy, const struct options 
 			      struct error *error);
 
 /* As images_add. An archive or a build's context is on this machine, and is sent. */
-json_t *image_add_remote(const struct remote *remote, const struct image_params *order, struct error *error);
+json_t *image_add_on_server(const struct rest_client *client, const struct image_params *params,
+			    struct error *error);

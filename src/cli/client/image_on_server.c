@@ -4,30 +4,30 @@
 #include "base/tree.h"
 #include "cli/client/image.h"
 
-static json_t *send_archive(const struct remote *remote, const struct image_params *order,
+static json_t *send_archive(const struct rest_client *client, const struct image_params *params,
 			    struct error *error)
 {
 	struct stat status;
-	cleanup_fd int fd = open(order->from, O_RDONLY | O_CLOEXEC);
+	cleanup_fd int fd = open(params->from, O_RDONLY | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &status) < 0) {
-		error_set_errno(error, "read %s", order->from);
+		error_set_errno(error, "read %s", params->from);
 		return NULL;
 	}
 	if (S_ISDIR(status.st_mode)) {
-		error_set(error, ERROR_INVALID, "%s is a folder; a server takes a tar of it", order->from);
+		error_set(error, ERROR_INVALID, "%s is a folder; a server takes a tar of it", params->from);
 		return NULL;
 	}
-	g_autofree char *path = order->name ? remote_path("/v1/images/import?name=", order->name, "")
-					    : g_strdup("/v1/images/import");
+	g_autofree char *path = params->name ? escaped_path("/v1/images/import?name=", params->name, "")
+					     : g_strdup("/v1/images/import");
 	struct http_request request = { .method = "POST",
 					.url = path,
 					.body_fd = fd,
 					.body_size = S_ISREG(status.st_mode) ? status.st_size
 									     : HTTP_SIZE_UNKNOWN };
-	return remote_send(remote, request, NULL, error);
+	return rest_client_send(client, request, NULL, error);
 }
 
-struct context {
+struct build_context {
 	const char *folder;
 	json_t *files, *executables;
 	uint64_t bytes;
@@ -47,7 +47,7 @@ static json_t *read_file(const char *path, struct error *error)
 	return json_pack("{ss}", "base64", encoded);
 }
 
-static int add_file(struct context *context, const struct tree_entry *entry)
+static int add_file(struct build_context *context, const struct tree_entry *entry)
 {
 	if (!S_ISREG(entry->status.stx_mode) || !g_utf8_validate(entry->path, -1, NULL))
 		return fail(
@@ -65,43 +65,45 @@ static int add_file(struct context *context, const struct tree_entry *entry)
 	return json_object_set_new(context->files, entry->path, read_file(path, context->error));
 }
 
-static enum tree_step visit(const struct tree_entry *entry, void *user)
+static enum tree_step add_entry(const struct tree_entry *entry, void *user)
 {
 	if (S_ISDIR(entry->status.stx_mode))
 		return g_str_equal(entry->path, ".git") ? TREE_SKIP : TREE_CONTINUE;
 	return add_file(user, entry) < 0 ? TREE_STOP : TREE_CONTINUE;
 }
 
-static json_t *send_build(const struct remote *remote, const struct image_params *order, struct error *error)
+static json_t *send_build(const struct rest_client *client, const struct image_params *params,
+			  struct error *error)
 {
-	g_autofree char *path = images_find_containerfile(order, error);
+	g_autofree char *path = images_find_containerfile(params, error);
 	json_t *containerfile = path ? read_file(path, error) : NULL;
 	if (!containerfile)
 		return NULL;
-	g_autofree char *folder = g_build_filename(order->from, ".", NULL);
-	struct context context = { folder, json_object(), json_array(), .error = error };
+	g_autofree char *folder = g_build_filename(params->from, ".", NULL);
+	struct build_context context = { folder, json_object(), json_array(), .error = error };
 	g_autoptr(json_t) body =
-		json_pack("{so so so so sb sb}", "name", text_or_null(order->name), "containerfile",
+		json_pack("{so so so so sb sb}", "name", text_or_null(params->name), "containerfile",
 			  containerfile, "files", context.files, "executables", context.executables,
-			  "offline", order->offline, "insecure", order->insecure);
-	error_set(error, ERROR_TOO_LARGE, "%s is too deep", order->from);
-	if (tree_walk(AT_FDCWD, folder, visit, &context) != TREE_WALKED)
+			  "offline", params->offline, "insecure", params->insecure);
+	error_set(error, ERROR_TOO_LARGE, "%s is too deep", params->from);
+	if (tree_walk(AT_FDCWD, folder, add_entry, &context) != TREE_WALKED)
 		return NULL;
-	return remote_call(remote, "POST", "/v1/images/build", json_incref(body), error);
+	return rest_client_call(client, "POST", "/v1/images/build", json_incref(body), error);
 }
 
-json_t *image_add_remote(const struct remote *remote, const struct image_params *order, struct error *error)
+json_t *image_add_on_server(const struct rest_client *client, const struct image_params *params,
+			    struct error *error)
 {
-	if (order->source == IMAGE_FROM_ARCHIVE)
-		return send_archive(remote, order, error);
-	if (order->source == IMAGE_FROM_BUILD)
-		return send_build(remote, order, error);
-	if (order->source == IMAGE_FROM_PODMAN) {
+	if (params->source == IMAGE_FROM_ARCHIVE)
+		return send_archive(client, params, error);
+	if (params->source == IMAGE_FROM_BUILD)
+		return send_build(client, params, error);
+	if (params->source == IMAGE_FROM_PODMAN) {
 		error_set(error, ERROR_INVALID,
 			  "a server cannot see Podman's store here; import a file from `podman save`");
 		return NULL;
 	}
-	json_t *body = json_pack("{so so sb}", "reference", text_or_null(order->from), "name",
-				 text_or_null(order->name), "insecure", order->insecure);
-	return remote_call(remote, "POST", "/v1/images/pull", body, error);
+	json_t *body = json_pack("{so so sb}", "reference", text_or_null(params->from), "name",
+				 text_or_null(params->name), "insecure", params->insecure);
+	return rest_client_call(client, "POST", "/v1/images/pull", body, error);
 }

@@ -2,16 +2,16 @@
 #include "cli/client/commands.h"
 #include "cli/common/print.h"
 
-static int create_key(struct remote *remote, const struct options *options, struct error *error)
+static int create_key(struct rest_client *client, const struct options *options, struct error *error)
 {
 	json_t *body = json_pack("{so}", "name", text_or_null(option_value(options, OPTION_NAME)));
-	g_autoptr(json_t) key = remote_call(remote, "POST", "/v1/keys", body, error);
+	g_autoptr(json_t) key = rest_client_call(client, "POST", "/v1/keys", body, error);
 	if (key && isatty(STDERR_FILENO))
 		say("made %s. Keep the key now: the server stores only its hash.", member_text(key, "id"));
 	return key ? print_member(options, key, "key", error) : -1;
 }
 
-static int list_keys(struct remote *remote, const struct options *options, struct error *error)
+static int list_keys(struct rest_client *client, const struct options *options, struct error *error)
 {
 	static const struct column columns[] = {
 		{ "ID", "id" },
@@ -21,25 +21,25 @@ static int list_keys(struct remote *remote, const struct options *options, struc
 		{ "REVOKED", "revoked_at" },
 		{ NULL },
 	};
-	return remote_print_list(remote, options, "/v1/keys", columns, error);
+	return action_print_list(client, options, "/v1/keys", columns, error);
 }
 
-static int revoke_key(struct remote *remote, const struct options *options, struct error *error)
+static int revoke_key(struct rest_client *client, const struct options *options, struct error *error)
 {
-	g_autofree char *path = remote_path("/v1/keys/", options->operands[1],
-					    option_value(options, OPTION_PURGE) ? "?purge=true" : "");
-	return remote_done(remote_call(remote, "DELETE", path, NULL, error));
+	g_autofree char *path = escaped_path("/v1/keys/", options->operands[1],
+					     option_value(options, OPTION_PURGE) ? "?purge=true" : "");
+	return discard_reply(rest_client_call(client, "DELETE", path, NULL, error));
 }
 
-static int key(const struct options *options, struct error *error)
+static int key_main(const struct options *options, struct error *error)
 {
-	static const struct remote_action actions[] = {
+	static const struct action actions[] = {
 		{ "create", 0, 0, create_key },
 		{ "ls", 0, 0, list_keys },
 		{ "revoke", 1, 1, revoke_key },
 		{ NULL },
 	};
-	return remote_act(actions, options, error);
+	return action_dispatch(actions, options, error);
 }
 
 const struct command key_command = {
@@ -50,6 +50,6 @@ const struct command key_command = {
 		"       sandlot key revoke [--purge] KEY_ID\n\n"
 		"Manages a server's API keys, which takes its first key. Each key sees only the sandboxes that it made.\n"
 		"`create` prints the new key, which cannot be shown again. `revoke` takes an id from `ls`.\n\n"
-		"  sandlot key create --name ci > ci.key\n\n" REMOTE_HELP,
-	.run = key,
+		"  sandlot key create --name ci > ci.key\n\n" SERVER_HELP,
+	.run = key_main,
 };

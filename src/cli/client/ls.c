@@ -23,10 +23,11 @@ static char *first_page_path(const struct options *options)
 	return g_string_free(path, FALSE);
 }
 
-static int ls(const struct options *options, struct error *error)
+static int ls_main(const struct options *options, struct error *error)
 {
-	cleanup_remote struct remote remote = { 0 };
-	if (options_expect_operands(options, 0, 0, error) < 0 || remote_open(&remote, options, error) < 0)
+	cleanup_rest_client struct rest_client client = { 0 };
+	if (options_expect_operands(options, 0, 0, error) < 0 ||
+	    rest_client_open(&client, options, error) < 0)
 		return -1;
 
 	g_autoptr(json_t) items = json_array();
@@ -34,14 +35,14 @@ static int ls(const struct options *options, struct error *error)
 	g_autofree char *first = first_page_path(options);
 	g_autofree char *resuming = g_strconcat(first, "&cursor=", NULL);
 	for (g_autofree char *path = g_strdup(first); path;) {
-		g_autoptr(json_t) page = remote_call(&remote, "GET", path, NULL, error);
+		g_autoptr(json_t) page = rest_client_call(&client, "GET", path, NULL, error);
 		if (!page)
 			return -1;
 		json_array_extend(items, json_object_get(page, "items"));
 		is_partial |= json_object_get(page, "missing_servers") != NULL;
 		const char *next = member_text(page, "next");
 		g_free(path);
-		path = next[0] ? remote_path(resuming, next, "") : NULL;
+		path = next[0] ? escaped_path(resuming, next, "") : NULL;
 	}
 	if (is_partial)
 		say("a server of the cluster is not answering, so its sandboxes are left out");
@@ -54,6 +55,6 @@ const struct command ls_command = {
 	.help = "Usage: sandlot ls [OPTIONS]\n\n"
 		"Lists your sandboxes on a server, oldest first.\n\n"
 		"  sandlot ls\n"
-		"  sandlot ls --label team=data --json\n\n" REMOTE_HELP,
-	.run = ls,
+		"  sandlot ls --label team=data --json\n\n" SERVER_HELP,
+	.run = ls_main,
 };

@@ -5,12 +5,12 @@
 #include "http/client.h"
 #include "util/text.h"
 
-#define REMOTE_HELP                                                                                               \
+#define SERVER_HELP                                                                                               \
 	"The server is SANDLOT_URL, by default http://127.0.0.1:7420. The key is SANDLOT_API_KEY, or else that\n" \
 	"of your own server on this machine.\n"
 
 /* Starts zeroed. Once set up, any thread may send through it. */
-struct remote {
+struct rest_client {
 	char *url;
 	char *prefix; /* of every path: the chosen sandbox's own, or NULL */
 	char *authorization;
@@ -18,35 +18,35 @@ struct remote {
 	const char *ca_file;
 };
 
-int remote_open(struct remote *remote, const struct options *options, struct error *error);
-void remote_clear(struct remote *remote);
-#define cleanup_remote __attribute__((cleanup(remote_clear)))
+int rest_client_open(struct rest_client *client, const struct options *options, struct error *error);
+void rest_client_clear(struct rest_client *client);
+#define cleanup_rest_client __attribute__((cleanup(rest_client_clear)))
 
 /* Makes paths relative to the sandbox with this id, or else with this name. */
-int remote_choose(struct remote *remote, const char *sandbox, struct error *error);
+int rest_client_select(struct rest_client *client, const char *sandbox, struct error *error);
 
 /* The same, and starts it if it is stopped or paused. */
-int remote_choose_to_use(struct remote *remote, const char *sandbox, struct error *error);
+int rest_client_select_and_start(struct rest_client *client, const char *sandbox, struct error *error);
 
 /* @head, then @value escaped as a path segment or a query's value, then @tail. The caller frees it. */
-char *remote_path(const char *head, const char *value, const char *tail);
+char *escaped_path(const char *head, const char *value, const char *tail);
 
 /*
  * Sends @request, whose `url` is a path, and returns the reply's JSON: null if it had none, or went to the
  * sink or to @on_event, which may be NULL. A reply that is not a success is an error of the matching kind.
  */
-json_t *remote_send(const struct remote *remote, struct http_request request, http_event_handler *on_event,
-		    struct error *error);
+json_t *rest_client_send(const struct rest_client *client, struct http_request request,
+			 http_event_handler *on_event, struct error *error);
 
 /* Takes over @body, which may be NULL. */
-json_t *remote_call(const struct remote *remote, const char *method, const char *path, json_t *body,
-		    struct error *error);
+json_t *rest_client_call(const struct rest_client *client, const char *method, const char *path, json_t *body,
+			 struct error *error);
 
 /* For a call whose reply is of no interest: releases it, and returns 0; or -1 for NULL. */
-int remote_done(json_t *reply);
+int discard_reply(json_t *reply);
 
 /* "" unless the member is a string. */
 const char *member_text(const json_t *object, const char *name);
 
 /* The exact bytes of a member that has a twin in base64 whenever it is not UTF-8. */
-GString *member_bytes(const json_t *object, const char *name, const char *twin);
+GString *member_bytes(const json_t *object, const char *name, const char *base64_name);

@@ -2,20 +2,20 @@
 #include "cli/client/actions.h"
 #include "cli/client/commands.h"
 
-static int create_snapshot(struct remote *remote, const struct options *options, struct error *error)
+static int create_snapshot(struct rest_client *client, const struct options *options, struct error *error)
 {
 	double timeout_s = 0;
 	if (option_number(options, OPTION_UNUSED_FOR, &timeout_s, error) < 0 ||
-	    remote_choose(remote, options->operands[1], error) < 0)
+	    rest_client_select(client, options->operands[1], error) < 0)
 		return -1;
 	json_t *body = json_pack("{so sb so?}", "name", text_or_null(option_value(options, OPTION_NAME)),
 				 "replace", option_value(options, OPTION_REPLACE) != NULL, "idle_timeout",
 				 option_value(options, OPTION_UNUSED_FOR) ? json_real(timeout_s) : NULL);
-	g_autoptr(json_t) snapshot = remote_call(remote, "POST", "/snapshot", body, error);
+	g_autoptr(json_t) snapshot = rest_client_call(client, "POST", "/snapshot", body, error);
 	return snapshot ? print_member(options, snapshot, "id", error) : -1;
 }
 
-static int list_snapshots(struct remote *remote, const struct options *options, struct error *error)
+static int list_snapshots(struct rest_client *client, const struct options *options, struct error *error)
 {
 	static const struct column columns[] = {
 		{ "ID", "id" },
@@ -25,23 +25,23 @@ static int list_snapshots(struct remote *remote, const struct options *options, 
 		{ "CREATED", "created_at" },
 		{ NULL },
 	};
-	return remote_print_list(remote, options, "/v1/snapshots", columns, error);
+	return action_print_list(client, options, "/v1/snapshots", columns, error);
 }
 
-static int delete_snapshots(struct remote *remote, const struct options *options, struct error *error)
+static int delete_snapshots(struct rest_client *client, const struct options *options, struct error *error)
 {
-	return remote_delete_each(remote, "/v1/snapshots/", options->operands + 1, error);
+	return action_delete_each(client, "/v1/snapshots/", options->operands + 1, error);
 }
 
-static int snapshot(const struct options *options, struct error *error)
+static int snapshot_main(const struct options *options, struct error *error)
 {
-	static const struct remote_action actions[] = {
+	static const struct action actions[] = {
 		{ "create", 1, 1, create_snapshot },
 		{ "ls", 0, 0, list_snapshots },
 		{ "rm", 1, MANY_OPERANDS, delete_snapshots },
 		{ NULL },
 	};
-	return remote_act(actions, options, error);
+	return action_dispatch(actions, options, error);
 }
 
 const struct command snapshot_command = {
@@ -54,27 +54,27 @@ const struct command snapshot_command = {
 		"no memory and no processes. `create` prints its id. One with no name is deleted after a week unused.\n\n"
 		"  sandlot snapshot create work --name base\n"
 		"  sandlot create --snapshot base\n"
-		"  sandlot rollback work base\n\n" REMOTE_HELP,
-	.run = snapshot,
+		"  sandlot rollback work base\n\n" SERVER_HELP,
+	.run = snapshot_main,
 };
 
 /* Posts @body, which it takes over, to a route of the sandbox that the first operand names. */
-static json_t *post(const struct options *options, unsigned operands, const char *route, json_t *body,
-		    struct error *error)
+static json_t *post_to_sandbox(const struct options *options, unsigned operands, const char *route,
+			       json_t *body, struct error *error)
 {
 	g_autoptr(json_t) owned = body;
-	cleanup_remote struct remote remote = { 0 };
+	cleanup_rest_client struct rest_client client = { 0 };
 	if (options_expect_operands(options, operands, operands, error) < 0 ||
-	    remote_open(&remote, options, error) < 0 ||
-	    remote_choose(&remote, options->operands[0], error) < 0)
+	    rest_client_open(&client, options, error) < 0 ||
+	    rest_client_select(&client, options->operands[0], error) < 0)
 		return NULL;
-	return remote_call(&remote, "POST", route, json_incref(owned), error);
+	return rest_client_call(&client, "POST", route, json_incref(owned), error);
 }
 
-static int fork_sandbox(const struct options *options, struct error *error)
+static int fork_main(const struct options *options, struct error *error)
 {
 	json_t *body = json_pack("{so}", "name", text_or_null(option_value(options, OPTION_NAME)));
-	g_autoptr(json_t) sandbox = post(options, 1, "/fork", body, error);
+	g_autoptr(json_t) sandbox = post_to_sandbox(options, 1, "/fork", body, error);
 	return sandbox ? print_member(options, sandbox, "id", error) : -1;
 }
 
@@ -84,48 +84,48 @@ const struct command fork_command = {
 	.help = "Usage: sandlot fork [OPTIONS] SANDBOX\n\n"
 		"Makes a sandbox with another's settings and a copy of its files, and prints its id. Processes and\n"
 		"variables are not copied.\n\n"
-		"  sandlot fork work --name trial\n\n" REMOTE_HELP,
-	.run = fork_sandbox,
+		"  sandlot fork work --name trial\n\n" SERVER_HELP,
+	.run = fork_main,
 };
 
-static int roll_back(const struct options *options, struct error *error)
+static int rollback_main(const struct options *options, struct error *error)
 {
 	const char *target = options->operands[0] ? options->operands[1] : NULL;
-	return remote_done(
-		post(options, 2, "/rollback", json_pack("{so}", "snapshot", text_or_null(target)), error));
+	return discard_reply(post_to_sandbox(options, 2, "/rollback",
+					     json_pack("{so}", "snapshot", text_or_null(target)), error));
 }
 
 const struct command rollback_command = {
 	.name = "rollback",
-	.scope = FOR_CHANGE,
+	.scope = FOR_STATE_CHANGE,
 	.help = "Usage: sandlot rollback [OPTIONS] SANDBOX SNAPSHOT\n\n"
 		"Replaces a sandbox's files by a snapshot's. Its processes end, and its services start again. Volumes\n"
 		"are left as they are.\n\n"
-		"  sandlot rollback work base\n\n" REMOTE_HELP,
-	.run = roll_back,
+		"  sandlot rollback work base\n\n" SERVER_HELP,
+	.run = rollback_main,
 };
 
-static int pause_or_resume(const struct options *options, struct error *error)
+static int pause_or_resume_main(const struct options *options, struct error *error)
 {
 	g_autofree char *route = g_strconcat("/", options->command, NULL);
-	return remote_done(post(options, 1, route, json_object(), error));
+	return discard_reply(post_to_sandbox(options, 1, route, json_object(), error));
 }
 
 const struct command pause_command = {
 	.name = "pause",
-	.scope = FOR_CHANGE,
+	.scope = FOR_STATE_CHANGE,
 	.help = "Usage: sandlot pause [OPTIONS] SANDBOX\n\n"
 		"Freezes a sandbox's processes and their timeouts. They stay in memory, so a restart of the server ends\n"
 		"them. `sandlot resume` continues them, as does a command that uses the sandbox.\n\n"
-		"  sandlot pause work\n\n" REMOTE_HELP,
-	.run = pause_or_resume,
+		"  sandlot pause work\n\n" SERVER_HELP,
+	.run = pause_or_resume_main,
 };
 
 const struct command resume_command = {
 	.name = "resume",
-	.scope = FOR_CHANGE,
+	.scope = FOR_STATE_CHANGE,
 	.help = "Usage: sandlot resume [OPTIONS] SANDBOX\n\n"
 		"Lets a paused sandbox's processes continue.\n\n"
-		"  sandlot resume work\n\n" REMOTE_HELP,
-	.run = pause_or_resume,
+		"  sandlot resume work\n\n" SERVER_HELP,
+	.run = pause_or_resume_main,
 };

@@ -7,7 +7,7 @@
 
 enum {
 	GUTTER = 2,
-	WIDEST_CELL = 64, /* characters */
+	MAX_COLUMN_WIDTH = 64, /* characters */
 };
 
 int print_json(const json_t *value, struct error *error)
@@ -32,13 +32,13 @@ static char *plain_text(json_t *value)
 	return g_string_free(pairs, FALSE);
 }
 
-static char *cell_text(json_t *value)
+static char *value_text(json_t *value)
 {
 	g_autofree char *plain = plain_text(value);
 	g_autofree char *text = printable(plain[0] ? plain : "-");
-	if (g_utf8_strlen(text, -1) <= WIDEST_CELL)
+	if (g_utf8_strlen(text, -1) <= MAX_COLUMN_WIDTH)
 		return g_steal_pointer(&text);
-	*g_utf8_offset_to_pointer(text, WIDEST_CELL - 1) = '\0';
+	*g_utf8_offset_to_pointer(text, MAX_COLUMN_WIDTH - 1) = '\0';
 	return g_strconcat(text, "…", NULL);
 }
 
@@ -51,28 +51,28 @@ static size_t width_of(const char *text)
 	return width;
 }
 
-static GString *render(const json_t *items, const struct column *columns)
+static GString *render_table(const json_t *items, const struct column *columns)
 {
 	size_t count = 0;
-	g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
 	for (; columns[count].title; count++)
-		g_ptr_array_add(cells, g_strdup(columns[count].title));
+		g_ptr_array_add(texts, g_strdup(columns[count].title));
 	for (size_t row = 0; row < json_array_size(items); row++)
 		for (const struct column *column = columns; column->title; column++)
-			g_ptr_array_add(cells, cell_text(json_object_get(json_array_get(items, row),
-									 column->member)));
+			g_ptr_array_add(texts, value_text(json_object_get(json_array_get(items, row),
+									  column->member)));
 
 	g_autofree size_t *widths = g_new0(size_t, count);
-	for (size_t i = 0; count && i < cells->len; i++)
-		widths[i % count] = MAX(widths[i % count], width_of(cells->pdata[i]));
+	for (size_t i = 0; count && i < texts->len; i++)
+		widths[i % count] = MAX(widths[i % count], width_of(texts->pdata[i]));
 	GString *text = g_string_new(NULL);
-	for (size_t i = 0; count && i < cells->len; i++) {
-		const char *cell = cells->pdata[i];
+	for (size_t i = 0; count && i < texts->len; i++) {
+		const char *value = texts->pdata[i];
 		if (i % count == count - 1)
-			g_string_append_printf(text, "%s\n", cell);
+			g_string_append_printf(text, "%s\n", value);
 		else
-			g_string_append_printf(text, "%s%*s", cell,
-					       (int)(widths[i % count] - width_of(cell) + GUTTER), "");
+			g_string_append_printf(text, "%s%*s", value,
+					       (int)(widths[i % count] - width_of(value) + GUTTER), "");
 	}
 	return text;
 }
@@ -83,7 +83,7 @@ int print_items(const struct options *options, const json_t *items, const struct
 	if (!json_is_array(items))
 		return fail(error, ERROR_UNAVAILABLE, "the server sent no list; check SANDLOT_URL");
 	g_autoptr(GString) text =
-		option_value(options, OPTION_JSON) ? json_to_line(items) : render(items, columns);
+		option_value(options, OPTION_JSON) ? json_to_line(items) : render_table(items, columns);
 	return print_bytes(text->str, text->len, error);
 }
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 enum {
-	USUAL_TIMEOUT_S = 20,
-	USUAL_FOLLOW_MB = 256,
+	DEFAULT_TIMEOUT_S = 20,
+	DEFAULT_FOLLOW_MB = 256,
 };
 
 static const struct service_options {
@@ -55,10 +55,11 @@ static int read_key(const char **key, const struct service_options *service, GSt
 	return 0;
 }
 
-static int read_bounds(struct remote_config *remote, const struct options *options, struct error *error)
+static int read_remote_limits(struct remote_config *remote, const struct options *options,
+			      struct error *error)
 {
-	double seconds = USUAL_TIMEOUT_S;
-	double megabytes = USUAL_FOLLOW_MB;
+	double seconds = DEFAULT_TIMEOUT_S;
+	double megabytes = DEFAULT_FOLLOW_MB;
 	if (option_number(options, OPTION_REMOTE_TIMEOUT, &seconds, error) < 0 ||
 	    option_megabytes(options, OPTION_FOLLOW_LIMIT, &megabytes, error) < 0)
 		return -1;
@@ -73,7 +74,7 @@ static int read_bounds(struct remote_config *remote, const struct options *optio
 	return 0;
 }
 
-static bool lists(const struct options *options, const struct service_options *service)
+static bool is_listed(const struct options *options, const struct service_options *service)
 {
 	if (!option_value(options, OPTION_BACKENDS))
 		return false;
@@ -97,7 +98,7 @@ int backends_from_options(struct engine_config *config, GStringChunk *strings, c
 	for (enum remote_service id = 0; id < REMOTE_SERVICE_COUNT; id++) {
 		const struct service_options *service = &services[id];
 		struct remote_account *account = &config->backend_settings.remote.accounts[id];
-		if (lists(options, service) &&
+		if (is_listed(options, service) &&
 		    (read_url(&account->url, service, strings, options, error) < 0 ||
 		     read_key(&account->key, service, strings, error) < 0))
 			return -1;
@@ -107,10 +108,10 @@ int backends_from_options(struct engine_config *config, GStringChunk *strings, c
 				    options->origins[service->image]);
 		account->image = image ? g_string_chunk_insert(strings, image) : NULL;
 	}
-	return read_bounds(&config->backend_settings.remote, options, error);
+	return read_remote_limits(&config->backend_settings.remote, options, error);
 }
 
 bool backends_need_http(const struct options *options)
 {
-	return lists(options, &services[REMOTE_E2B]) || lists(options, &services[REMOTE_DAYTONA]);
+	return is_listed(options, &services[REMOTE_E2B]) || is_listed(options, &services[REMOTE_DAYTONA]);
 }

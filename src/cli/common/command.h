@@ -12,8 +12,8 @@ enum {
 
 struct run_request;
 struct setup;
-typedef int request_describer(struct run_request *request, const struct options *options,
-			      const struct setup *setup, struct error *error);
+typedef int request_builder(struct run_request *request, const struct options *options,
+			    const struct setup *setup, struct error *error);
 
 struct command {
 	const char *name;
@@ -22,5 +22,5 @@ struct command {
 	const char *help; /* shown above the options */
 	/* Returns the exit status; or -1, for the error to be printed. */
 	int (*run)(const struct options *options, struct error *error);
-	request_describer *describe; /* of those that take --sandbox */
+	request_builder *build_request; /* of those that take --sandbox */
 };

@@ -5,7 +5,7 @@
 #include "util/text.h"
 
 /* No shell has seen a value, so a path would otherwise begin with a folder named ~ or ". */
-static char *as_meant(const char *written)
+static char *unquote_and_expand(const char *written)
 {
 	size_t length = strlen(written);
 	bool quoted = length >= 2 && strchr("\"'", written[0]) && written[length - 1] == written[0];
@@ -15,8 +15,8 @@ static char *as_meant(const char *written)
 						     : g_steal_pointer(&value);
 }
 
-static int read_group(GKeyFile *file, const char *path, const char *group, ini_taker *take, void *user,
-		      struct error *error)
+static int read_group(GKeyFile *file, const char *path, const char *group, ini_key_handler *on_key,
+		      void *user, struct error *error)
 {
 	if (g_ascii_strcasecmp(group, "sandlot") != 0)
 		return fail(error, ERROR_INVALID, "%s: unknown group [%s]; settings go under [sandlot]", path,
@@ -25,8 +25,8 @@ static int read_group(GKeyFile *file, const char *path, const char *group, ini_t
 	for (char **key = keys; *key; key++) {
 		g_autofree char *name = g_strdelimit(g_ascii_strdown(*key, -1), "_", '-');
 		g_autofree char *written = g_key_file_get_value(file, group, *key, NULL);
-		g_autofree char *value = as_meant(g_strstrip(written));
-		if (take(path, name, value, user, error) < 0)
+		g_autofree char *value = unquote_and_expand(g_strstrip(written));
+		if (on_key(path, name, value, user, error) < 0)
 			return -1;
 	}
 	return 0;
@@ -42,7 +42,7 @@ static char *default_path(void)
 	return g_build_filename(home && home[0] ? home : "/", ".config/sandlot/sandlot.ini", NULL);
 }
 
-int ini_read(ini_taker *take, void *user, struct error *error)
+int ini_read(ini_key_handler *on_key, void *user, struct error *error)
 {
 	const char *named = getenv("SANDLOT_CONFIG");
 	bool is_named = named && named[0];
@@ -66,7 +66,7 @@ int ini_read(ini_taker *take, void *user, struct error *error)
 
 	g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
 	for (char **group = groups; *group; group++)
-		if (read_group(file, path, *group, take, user, error) < 0)
+		if (read_group(file, path, *group, on_key, user, error) < 0)
 			return -1;
 	return 0;
 }

@@ -7,7 +7,8 @@
 #include "base/error.h"
 
 /* @key is in lower case, with dashes for underscores. */
-typedef int ini_taker(const char *path, const char *key, const char *value, void *user, struct error *error);
+typedef int ini_key_handler(const char *path, const char *key, const char *value, void *user,
+			    struct error *error);
 
 /* Passes on each key of the [sandlot] group. It is no error for the default file to be absent. */
-int ini_read(ini_taker *take, void *user, struct error *error);
+int ini_read(ini_key_handler *on_key, void *user, struct error *error);

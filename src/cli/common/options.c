@@ -8,14 +8,14 @@
 #include "cli/common/ini.h"
 
 enum {
-	ONE_RUN = FOR_RUN | FOR_EXEC | FOR_SHELL | FOR_AGENT,
-	RUNNERS = ONE_RUN | FOR_BATCH,
-	COPIERS = FOR_SNAPSHOT | FOR_FORK,
-	MANAGERS = COPIERS | FOR_VOLUME | FOR_CHANGE | FOR_LS | FOR_CREATE | FOR_RM | FOR_CP | FOR_LOGS |
-		   FOR_KEY | FOR_IMAGE,
-	MAKERS = RUNNERS | FOR_SERVER | FOR_MCP,
-	MENDERS = FOR_RUN | FOR_BATCH | FOR_AGENT,
-	ENGINES = MAKERS | FOR_DOCTOR
+	ONE_RUN_COMMANDS = FOR_RUN | FOR_EXEC | FOR_SHELL | FOR_AGENT,
+	RUN_COMMANDS = ONE_RUN_COMMANDS | FOR_BATCH,
+	COPY_COMMANDS = FOR_SNAPSHOT | FOR_FORK,
+	CLIENT_COMMANDS = COPY_COMMANDS | FOR_VOLUME | FOR_STATE_CHANGE | FOR_LS | FOR_CREATE | FOR_RM |
+			  FOR_CP | FOR_LOGS | FOR_KEY | FOR_IMAGE,
+	BOX_COMMANDS = RUN_COMMANDS | FOR_SERVER | FOR_MCP,
+	RECOVERY_COMMANDS = FOR_RUN | FOR_BATCH | FOR_AGENT,
+	ENGINE_COMMANDS = BOX_COMMANDS | FOR_DOCTOR
 };
 
 static const struct option_row {
@@ -28,7 +28,7 @@ static const struct option_row {
 } rows[OPTION_COUNT] = {
 	/* clang-format off */
 	[OPTION_CODE] = { "code", "CODE", FOR_RUN, false, "Run CODE instead of a file", 'c' },
-	[OPTION_TEXT] = { "command", "TEXT", FOR_EXEC, false, "Run TEXT in bash", 'c' },
+	[OPTION_COMMAND] = { "command", "TEXT", FOR_EXEC, false, "Run TEXT in bash", 'c' },
 	[OPTION_LANGUAGE] = { "language", "NAME", FOR_RUN | FOR_BATCH | FOR_CREATE, false, "python, javascript, typescript, bash, c or cpp", 'l' },
 	[OPTION_JOBS] = { "jobs", "N", FOR_BATCH, true, "Run N at once (default: one for each core)", 'j' },
 	[OPTION_SHARD] = { "shard", "I/N", FOR_BATCH, false, "Run every Nth request, starting at I; I counts from 0" },
@@ -57,8 +57,8 @@ static const struct option_row {
 	[OPTION_SERVER_NUMBER] = { "server-number", "N", FOR_SERVER, true, "This server's number, which begins its sandboxes' ids (default 0)" },
 	[OPTION_SHUTDOWN_GRACE] = { "shutdown-grace", "SECONDS", FOR_SERVER, true, "How long requests may go on after SIGTERM (default 10)" },
 	[OPTION_LOG_LEVEL] = { "log-level", "LEVEL", FOR_SERVER, true, "debug, info, warning, error or off (default info)" },
-	[OPTION_SANDBOX] = { "sandbox", "ID", ONE_RUN, false, "Use this sandbox on a server, by id or name, instead of a new one", 's' },
-	[OPTION_NAME] = { "name", "NAME", COPIERS | FOR_CREATE | FOR_KEY | FOR_IMAGE, false, "What to call the new one" },
+	[OPTION_SANDBOX] = { "sandbox", "ID", ONE_RUN_COMMANDS, false, "Use this sandbox on a server, by id or name, instead of a new one", 's' },
+	[OPTION_NAME] = { "name", "NAME", COPY_COMMANDS | FOR_CREATE | FOR_KEY | FOR_IMAGE, false, "What to call the new one" },
 	[OPTION_LABEL] = { "label", "NAME=VALUE", FOR_CREATE | FOR_LS, false, "A label that the sandbox has. Repeatable" },
 	[OPTION_IDLE_TIMEOUT] = { "idle-timeout", "SECONDS", FOR_CREATE, false, "Stop it, keeping its files, once it has been idle for this long" },
 	[OPTION_LIFETIME] = { "lifetime", "SECONDS", FOR_CREATE, false, "Delete it after this long" },
@@ -67,55 +67,55 @@ static const struct option_row {
 	[OPTION_FOLLOW] = { "follow", NULL, FOR_LOGS, false, "Go on printing until the process ends", 'f' },
 	[OPTION_PURGE] = { "purge", NULL, FOR_KEY, false, "With revoke: also delete the key's sandboxes, snapshots, volumes and record" },
 	[OPTION_PURGE_IMAGE] = { "purge", NULL, FOR_IMAGE, false, "With rm: also delete the files that `sandlot mcp` keeps on the image" },
-	[OPTION_TIMEOUT] = { "timeout", "SECONDS", RUNNERS, true, "Stop the run after this long; 0 for never" },
-	[OPTION_IMAGE] = { "image", "NAME", MAKERS | FOR_CREATE, true, "Use an OCI image from `sandlot image ls`, not the host's system" },
+	[OPTION_TIMEOUT] = { "timeout", "SECONDS", RUN_COMMANDS, true, "Stop the run after this long; 0 for never" },
+	[OPTION_IMAGE] = { "image", "NAME", BOX_COMMANDS | FOR_CREATE, true, "Use an OCI image from `sandlot image ls`, not the host's system" },
 	[OPTION_IMAGE_RIGHTS] = { "image-rights", "RIGHTS", FOR_SERVER, true, "What the first key may do to images: none (default), pull (also import and remove) or build" },
 	[OPTION_MAX_IMAGE_SIZE] = { "max-image-size", "SIZE", FOR_SERVER | FOR_IMAGE, true, "The most that an image may unpack to (default 32G)" },
 	[OPTION_SNAPSHOT_QUOTA] = { "snapshot-quota", "SIZE", FOR_SERVER, true, "The most that one key's snapshots may hold together (default 256G); 0 for no limit" },
 	[OPTION_CONTAINERFILE] = { "file", "FILE", FOR_IMAGE, false, "With build: the Containerfile (default: the folder's Containerfile or Dockerfile)", 'f' },
 	[OPTION_INSECURE] = { "insecure", NULL, FOR_IMAGE, false, "Allow a registry that has no TLS, or no valid certificate" },
 	[OPTION_OFFLINE] = { "offline", NULL, FOR_IMAGE, false, "With build: give its steps no network" },
-	[OPTION_SNAPSHOT] = { "snapshot", "NAME", RUNNERS | FOR_CREATE, false, "Start with the files and image of one from `sandlot snapshot ls`" },
-	[OPTION_MEMORY] = { "memory", "SIZE", MAKERS | FOR_CREATE, true, "Memory limit, such as 512M (default 1G)" },
-	[OPTION_CPUS] = { "cpus", "N", MAKERS | FOR_CREATE, true, "Processor limit, such as 0.5 (default 2)" },
-	[OPTION_PROCESSES] = { "processes", "N", MAKERS | FOR_CREATE, true, "Limit on processes and threads (default 512)" },
-	[OPTION_DISK] = { "disk", "SIZE", MAKERS | FOR_CREATE, true, "Limit on files written (default 4G)" },
+	[OPTION_SNAPSHOT] = { "snapshot", "NAME", RUN_COMMANDS | FOR_CREATE, false, "Start with the files and image of one from `sandlot snapshot ls`" },
+	[OPTION_MEMORY] = { "memory", "SIZE", BOX_COMMANDS | FOR_CREATE, true, "Memory limit, such as 512M (default 1G)" },
+	[OPTION_CPUS] = { "cpus", "N", BOX_COMMANDS | FOR_CREATE, true, "Processor limit, such as 0.5 (default 2)" },
+	[OPTION_PROCESSES] = { "processes", "N", BOX_COMMANDS | FOR_CREATE, true, "Limit on processes and threads (default 512)" },
+	[OPTION_DISK] = { "disk", "SIZE", BOX_COMMANDS | FOR_CREATE, true, "Limit on files written (default 4G)" },
 	[OPTION_MAX_MEMORY] = { "max-memory", "SIZE", FOR_SERVER, true, "The most memory a request may ask for (default 64G)" },
 	[OPTION_MAX_CPUS] = { "max-cpus", "N", FOR_SERVER, true, "The most processors (default 64)" },
 	[OPTION_MAX_PROCESSES] = { "max-processes", "N", FOR_SERVER, true, "The most processes and threads (default 16384)" },
 	[OPTION_MAX_DISK] = { "max-disk", "SIZE", FOR_SERVER, true, "The most disk (default 1T)" },
 	[OPTION_MAX_NETWORK] = { "max-network", "MODE", FOR_SERVER, true, "The most a request may ask for: none, packages (default), allow or open" },
 	[OPTION_INDEX_LOGINS] = { "index-logins", "A,B", FOR_SERVER, true, "Keys besides the first, by id or name, that may use the host's logins for package indexes; * for all" },
-	[OPTION_NETWORK] = { "network", "MODE", MAKERS | FOR_CREATE, true, "none, packages (default: pip, npm and apt) or open" },
-	[OPTION_ALLOW] = { "allow", "HOST[:PORT]", MAKERS | FOR_CREATE, true, "Also reach a host, *.suffix or CIDR range. Repeatable" },
-	[OPTION_ENV] = { "env", "NAME=VALUE", RUNNERS | FOR_MCP | FOR_CREATE, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
-	[OPTION_CWD] = { "cwd", "DIR", RUNNERS, false, "Start in DIR instead of /workspace" },
-	[OPTION_WORKSPACE] = { "workspace", "DIR", RUNNERS | FOR_MCP, false, "Use a host folder as /workspace, writable", 'w' },
+	[OPTION_NETWORK] = { "network", "MODE", BOX_COMMANDS | FOR_CREATE, true, "none, packages (default: pip, npm and apt) or open" },
+	[OPTION_ALLOW] = { "allow", "HOST[:PORT]", BOX_COMMANDS | FOR_CREATE, true, "Also reach a host, *.suffix or CIDR range. Repeatable" },
+	[OPTION_ENV] = { "env", "NAME=VALUE", RUN_COMMANDS | FOR_MCP | FOR_CREATE, false, "Set a variable; none of yours is inherited. Repeatable", 'e' },
+	[OPTION_CWD] = { "cwd", "DIR", RUN_COMMANDS, false, "Start in DIR instead of /workspace" },
+	[OPTION_WORKSPACE] = { "workspace", "DIR", RUN_COMMANDS | FOR_MCP, false, "Use a host folder as /workspace, writable", 'w' },
 	[OPTION_PROJECT] = { "project", "DIR", FOR_MCP, false, "Use the files kept for that project (default: the current folder); none for a common set" },
-	[OPTION_MOUNT] = { "mount", "HOST:GUEST[:rw]", MAKERS, false, "Show a host path inside, read-only unless :rw. Repeatable" },
-	[OPTION_VOLUME] = { "volume", "NAME:PATH[:ro]", RUNNERS | FOR_CREATE, false, "Mount one from `sandlot volume ls`, whose --help says more. Repeatable" },
-	[OPTION_PYTHON] = { "python", "PATH", ENGINES, true, "Use a venv, conda or pyenv interpreter, read-only" },
-	[OPTION_OUTPUT] = { "output", "DIR", ONE_RUN, false, "Keep new files and charts in DIR", 'o' },
-	[OPTION_EXPECT] = { "expect", "PATH", MENDERS | FOR_EXEC, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },
-	[OPTION_INSTALL_MISSING] = { "install-missing", NULL, MENDERS, false, "If an import is missing, install its package and run once more" },
-	[OPTION_INSTALLABLE] = { "installable", "A,B", MENDERS | FOR_SERVER | FOR_MCP, true, "The only packages that may be installed in that way, or none (default: any)" },
+	[OPTION_MOUNT] = { "mount", "HOST:GUEST[:rw]", BOX_COMMANDS, false, "Show a host path inside, read-only unless :rw. Repeatable" },
+	[OPTION_VOLUME] = { "volume", "NAME:PATH[:ro]", RUN_COMMANDS | FOR_CREATE, false, "Mount one from `sandlot volume ls`, whose --help says more. Repeatable" },
+	[OPTION_PYTHON] = { "python", "PATH", ENGINE_COMMANDS, true, "Use a venv, conda or pyenv interpreter, read-only" },
+	[OPTION_OUTPUT] = { "output", "DIR", ONE_RUN_COMMANDS, false, "Keep new files and charts in DIR", 'o' },
+	[OPTION_EXPECT] = { "expect", "PATH", RECOVERY_COMMANDS | FOR_EXEC, false, "Fail unless PATH exists afterwards and is not empty. Repeatable" },
+	[OPTION_INSTALL_MISSING] = { "install-missing", NULL, RECOVERY_COMMANDS, false, "If an import is missing, install its package and run once more" },
+	[OPTION_INSTALLABLE] = { "installable", "A,B", RECOVERY_COMMANDS | FOR_SERVER | FOR_MCP, true, "The only packages that may be installed in that way, or none (default: any)" },
 	[OPTION_AGENT_FALLBACK] = { "agent-fallback", NULL, FOR_RUN | FOR_BATCH, false, "If the run fails, have the model do its work in the same sandbox" },
-	[OPTION_MAX_STEPS] = { "max-steps", "N", MENDERS, false, "How many replies to ask the model for (default 10)" },
-	[OPTION_MODEL_URL] = { "model-url", "URL", MENDERS | FOR_SERVER | FOR_MCP, true, "The agent's OpenAI-compatible endpoint; its key is SANDLOT_MODEL_KEY" },
-	[OPTION_MODEL] = { "model", "NAME", MENDERS | FOR_SERVER | FOR_MCP, true, "The model to ask for there" },
-	[OPTION_JSON] = { "json", NULL, COPIERS | FOR_VOLUME | FOR_RUN | FOR_AGENT | FOR_EXEC | FOR_DOCTOR | FOR_LS | FOR_CREATE | FOR_LOGS | FOR_KEY | FOR_IMAGE, false, "Print the result as JSON" },
-	[OPTION_BACKENDS] = { "backends", "A,B", ENGINES, true, "Where code may run, in order of preference (default native)" },
-	[OPTION_PODMAN_RUNTIME] = { "podman-runtime", "NAME", ENGINES, true, "The podman back end's OCI runtime, such as runsc for gVisor" },
-	[OPTION_E2B_URL] = { "e2b-url", "URL", ENGINES, true, "The API of the e2b back end, whose key is SANDLOT_E2B_KEY" },
-	[OPTION_E2B_TEMPLATE] = { "e2b-template", "NAME", ENGINES, true, "What its sandboxes start from (default code-interpreter-v1)" },
-	[OPTION_DAYTONA_URL] = { "daytona-url", "URL", ENGINES, true, "The API of the daytona back end, whose key is SANDLOT_DAYTONA_KEY" },
-	[OPTION_DAYTONA_SNAPSHOT] = { "daytona-snapshot", "NAME", ENGINES, true, "What its sandboxes start from (default: the service's choice)" },
-	[OPTION_REMOTE_TIMEOUT] = { "remote-timeout", "SECONDS", ENGINES, true, "How long a remote back end may be silent (default 20)" },
-	[OPTION_FOLLOW_LIMIT] = { "follow-limit", "SIZE", ENGINES, true, "How much of a remote workspace is copied, to follow a failover (default 256M)" },
-	[OPTION_CGROUPS] = { "cgroups", "on|off", ENGINES, true, "With off, limit by supervision even where cgroups could" },
-	[OPTION_STATE_DIR] = { "state-dir", "DIR", ENGINES | MANAGERS, true, "Where sandboxes' files live, and a server's key" },
-	[OPTION_URL] = { "url", "URL", ONE_RUN | MANAGERS, true, "The server (default http://127.0.0.1:7420)" },
-	[OPTION_CA_CERT] = { "ca-cert", "FILE", ONE_RUN | MANAGERS, true, "PEM certificates to trust for an https server, instead of the system's" },
+	[OPTION_MAX_STEPS] = { "max-steps", "N", RECOVERY_COMMANDS, false, "How many replies to ask the model for (default 10)" },
+	[OPTION_MODEL_URL] = { "model-url", "URL", RECOVERY_COMMANDS | FOR_SERVER | FOR_MCP, true, "The agent's OpenAI-compatible endpoint; its key is SANDLOT_MODEL_KEY" },
+	[OPTION_MODEL] = { "model", "NAME", RECOVERY_COMMANDS | FOR_SERVER | FOR_MCP, true, "The model to ask for there" },
+	[OPTION_JSON] = { "json", NULL, COPY_COMMANDS | FOR_VOLUME | FOR_RUN | FOR_AGENT | FOR_EXEC | FOR_DOCTOR | FOR_LS | FOR_CREATE | FOR_LOGS | FOR_KEY | FOR_IMAGE, false, "Print the result as JSON" },
+	[OPTION_BACKENDS] = { "backends", "A,B", ENGINE_COMMANDS, true, "Where code may run, in order of preference (default native)" },
+	[OPTION_PODMAN_RUNTIME] = { "podman-runtime", "NAME", ENGINE_COMMANDS, true, "The podman back end's OCI runtime, such as runsc for gVisor" },
+	[OPTION_E2B_URL] = { "e2b-url", "URL", ENGINE_COMMANDS, true, "The API of the e2b back end, whose key is SANDLOT_E2B_KEY" },
+	[OPTION_E2B_TEMPLATE] = { "e2b-template", "NAME", ENGINE_COMMANDS, true, "What its sandboxes start from (default code-interpreter-v1)" },
+	[OPTION_DAYTONA_URL] = { "daytona-url", "URL", ENGINE_COMMANDS, true, "The API of the daytona back end, whose key is SANDLOT_DAYTONA_KEY" },
+	[OPTION_DAYTONA_SNAPSHOT] = { "daytona-snapshot", "NAME", ENGINE_COMMANDS, true, "What its sandboxes start from (default: the service's choice)" },
+	[OPTION_REMOTE_TIMEOUT] = { "remote-timeout", "SECONDS", ENGINE_COMMANDS, true, "How long a remote back end may be silent (default 20)" },
+	[OPTION_FOLLOW_LIMIT] = { "follow-limit", "SIZE", ENGINE_COMMANDS, true, "How much of a remote workspace is copied, to follow a failover (default 256M)" },
+	[OPTION_CGROUPS] = { "cgroups", "on|off", ENGINE_COMMANDS, true, "With off, limit by supervision even where cgroups could" },
+	[OPTION_STATE_DIR] = { "state-dir", "DIR", ENGINE_COMMANDS | CLIENT_COMMANDS, true, "Where sandboxes' files live, and a server's key" },
+	[OPTION_URL] = { "url", "URL", ONE_RUN_COMMANDS | CLIENT_COMMANDS, true, "The server (default http://127.0.0.1:7420)" },
+	[OPTION_CA_CERT] = { "ca-cert", "FILE", ONE_RUN_COMMANDS | CLIENT_COMMANDS, true, "PEM certificates to trust for an https server, instead of the system's" },
 	[OPTION_HELP] = { "help", NULL, ~0U, false, "Show this help", 'h' },
 	/* clang-format on */
 };
@@ -143,7 +143,7 @@ static enum option_id row_of(int found, enum option_scope scope)
 	return id;
 }
 
-static int refuse_option(const struct options *options, char **argv, struct error *error)
+static int fail_unknown_option(const struct options *options, char **argv, struct error *error)
 {
 	/* Amid a run of letters, optind has not yet moved on. */
 	char letter[] = { '-', (char)optopt, '\0' };
@@ -177,7 +177,7 @@ static int parse_flags(struct options *options, int argc, char **argv, struct er
 		else if (found == ':')
 			return fail(error, ERROR_INVALID, "%s needs a value", argv[optind - 1]);
 		else if (id == OPTION_COUNT)
-			return refuse_option(options, argv, error);
+			return fail_unknown_option(options, argv, error);
 		else
 			add_value(options, id, optarg, g_strconcat("--", rows[id].name, NULL));
 		/* What follows a program's name is the program's. */
@@ -207,7 +207,8 @@ static void read_variables(struct options *options)
 	}
 }
 
-static int take_setting(const char *path, const char *key, const char *value, void *user, struct error *error)
+static int add_ini_setting(const char *path, const char *key, const char *value, void *user,
+			   struct error *error)
 {
 	struct options *options = user;
 	for (enum option_id id = 0; id < OPTION_COUNT; id++) {
@@ -231,7 +232,7 @@ int options_parse(struct options *options, enum option_scope scope, int argc, ch
 	if (options->values[OPTION_HELP])
 		return 0;
 	read_variables(options);
-	return ini_read(take_setting, options, error);
+	return ini_read(add_ini_setting, options, error);
 }
 
 void options_clear(struct options *options)
@@ -284,7 +285,8 @@ int option_blame(const struct options *options, enum option_id id, const char *v
 	return fail_context(error, "%s %.200s", options->origins[id], value);
 }
 
-static int refuse(const struct options *options, enum option_id id, const char *expected, struct error *error)
+static int fail_expected(const struct options *options, enum option_id id, const char *expected,
+			 struct error *error)
 {
 	error_set(error, ERROR_INVALID, "expected %s", expected);
 	return option_blame(options, id, option_value(options, id), error);
@@ -302,7 +304,7 @@ int option_number(const struct options *options, enum option_id id, double *numb
 {
 	const char *text = option_value(options, id);
 	const char *rest = text ? scan_number(text, number) : "";
-	return rest && !rest[0] ? 0 : refuse(options, id, "a number", error);
+	return rest && !rest[0] ? 0 : fail_expected(options, id, "a number", error);
 }
 
 int option_count(const struct options *options, enum option_id id, unsigned least, unsigned most,
@@ -312,7 +314,7 @@ int option_count(const struct options *options, enum option_id id, unsigned leas
 	guint64 number = *count;
 	if (text && !g_ascii_string_to_unsigned(text, 10, least, most, &number, NULL)) {
 		g_autofree char *expected = g_strdup_printf("a whole number from %u to %u", least, most);
-		return refuse(options, id, expected, error);
+		return fail_expected(options, id, expected, error);
 	}
 	*count = (unsigned)number;
 	return 0;
@@ -327,7 +329,7 @@ int option_switch(const struct options *options, enum option_id id, bool *on, st
 			*on = i % 2;
 			return 0;
 		}
-	return text ? refuse(options, id, "on or off", error) : 0;
+	return text ? fail_expected(options, id, "on or off", error) : 0;
 }
 
 int option_megabytes(const struct options *options, enum option_id id, double *megabytes, struct error *error)
@@ -342,7 +344,7 @@ int option_megabytes(const struct options *options, enum option_id id, double *m
 	const char *unit = rest[0] ? strchr(units, g_ascii_toupper(rest[0])) : NULL;
 	if (!unit ||
 	    (rest[1] && g_ascii_strcasecmp(rest + 1, "b") != 0 && g_ascii_strcasecmp(rest + 1, "ib") != 0))
-		return refuse(options, id, "a size such as 512M or 2G", error);
+		return fail_expected(options, id, "a size such as 512M or 2G", error);
 	*megabytes = *megabytes * (double)(1ULL << 10 * (unit - units)) / 1024;
 	return 0;
 }

@@ -11,7 +11,7 @@
 
 enum option_id {
 	OPTION_CODE,
-	OPTION_TEXT,
+	OPTION_COMMAND,
 	OPTION_LANGUAGE,
 	OPTION_JOBS,
 	OPTION_SHARD,
@@ -122,7 +122,7 @@ enum option_scope {
 	FOR_SNAPSHOT = 1 << 14,
 	FOR_VOLUME = 1 << 15,
 	FOR_FORK = 1 << 16,
-	FOR_CHANGE = 1 << 17, /* rollback, pause and resume */
+	FOR_STATE_CHANGE = 1 << 17, /* rollback, pause and resume */
 	FOR_AGENT = 1 << 20,
 };
 

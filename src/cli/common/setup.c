@@ -73,7 +73,7 @@ static int read_network(struct setup *setup, const struct options *options, stru
 static const struct limit_option {
 	const char *field;
 	number_parser *parse;
-	enum option_id usual, most;
+	enum option_id default_option, ceiling_option;
 } limit_options[] = {
 	{ "memory_mb", option_megabytes, OPTION_MEMORY, OPTION_MAX_MEMORY },
 	{ "disk_mb", option_megabytes, OPTION_DISK, OPTION_MAX_DISK },
@@ -88,37 +88,40 @@ static double number_in(const struct sandbox_spec *spec, const char *field)
 }
 
 /* Where a default would exceed its ceiling, the one that was not given yields. */
-static int read_limit(const struct limit_option *limit, struct sandbox_spec *usual, struct sandbox_spec *most,
-		      const struct options *options, struct error *error)
+static int read_limit(const struct limit_option *limit, struct sandbox_spec *defaults,
+		      struct sandbox_spec *ceilings, const struct options *options, struct error *error)
 {
-	if (!option_value(options, limit->usual) && !option_value(options, limit->most))
+	if (!option_value(options, limit->default_option) && !option_value(options, limit->ceiling_option))
 		return 0;
-	struct field_set usual_set = { sandbox_spec_fields, usual };
-	struct field_set most_set = { sandbox_spec_fields, most };
-	if (set_number(options, limit->usual, limit->parse, limit->field, usual_set, error) < 0 ||
-	    set_number(options, limit->most, limit->parse, limit->field, most_set, error) < 0)
+	struct field_set default_set = { sandbox_spec_fields, defaults };
+	struct field_set ceiling_set = { sandbox_spec_fields, ceilings };
+	if (set_number(options, limit->default_option, limit->parse, limit->field, default_set, error) < 0 ||
+	    set_number(options, limit->ceiling_option, limit->parse, limit->field, ceiling_set, error) < 0)
 		return -1;
-	if (number_in(usual, limit->field) <= number_in(most, limit->field))
+	if (number_in(defaults, limit->field) <= number_in(ceilings, limit->field))
 		return 0;
-	if (!option_value(options, limit->most))
-		return set_number(options, limit->usual, limit->parse, limit->field, most_set, error);
-	if (!option_value(options, limit->usual))
-		return set_number(options, limit->most, limit->parse, limit->field, usual_set, error);
-	error_set(error, ERROR_INVALID, "%s is only %s", options->origins[limit->most],
-		  option_value(options, limit->most));
-	return option_blame(options, limit->usual, option_value(options, limit->usual), error);
+	if (!option_value(options, limit->ceiling_option))
+		return set_number(options, limit->default_option, limit->parse, limit->field, ceiling_set,
+				  error);
+	if (!option_value(options, limit->default_option))
+		return set_number(options, limit->ceiling_option, limit->parse, limit->field, default_set,
+				  error);
+	error_set(error, ERROR_INVALID, "%s is only %s", options->origins[limit->ceiling_option],
+		  option_value(options, limit->ceiling_option));
+	return option_blame(options, limit->default_option, option_value(options, limit->default_option),
+			    error);
 }
 
 static int read_limits(struct setup *setup, const struct options *options, struct error *error)
 {
-	struct sandbox_spec most = sandbox_spec_defaults;
-	most.limits = (struct limits){
+	struct sandbox_spec ceilings = sandbox_spec_defaults;
+	ceilings.limits = (struct limits){
 		.memory_bytes = 64ULL << 30, .disk_bytes = 1ULL << 40, .cpu_millis = 64000, .processes = 16384
 	};
 	for (size_t i = 0; i < LENGTH(limit_options); i++)
-		if (read_limit(&limit_options[i], &setup->spec, &most, options, error) < 0)
+		if (read_limit(&limit_options[i], &setup->spec, &ceilings, options, error) < 0)
 			return -1;
-	setup->ceilings = most.limits;
+	setup->ceilings = ceilings.limits;
 	return 0;
 }
 
@@ -173,7 +176,7 @@ static int read_spec(struct setup *setup, const struct options *options, struct 
 }
 
 /* What follows @folder in @path, if it is that folder or lies within it; else NULL. */
-static const char *beneath(const char *path, const char *folder)
+static const char *path_within(const char *path, const char *folder)
 {
 	size_t length = g_str_equal(folder, "/") ? 0 : strlen(folder);
 	return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/') ? path + length
@@ -193,11 +196,11 @@ static int check_target(const char *target, const GArray *mounts, struct error *
 	};
 	for (size_t i = 0; i < LENGTH(own); i++) {
 		bool is_home = g_str_equal(target, SANDBOX_HOME);
-		if ((!is_home && beneath(own[i].path, target)) ||
-		    (own[i].closed && beneath(target, own[i].path)))
+		if ((!is_home && path_within(own[i].path, target)) ||
+		    (own[i].closed && path_within(target, own[i].path)))
 			return fail(error, ERROR_INVALID, "%s is the sandbox's own; mount elsewhere", target);
 	}
-	if (beneath(target, "/usr") && access(target, F_OK) < 0)
+	if (path_within(target, "/usr") && access(target, F_OK) < 0)
 		return fail(error, ERROR_INVALID, "/usr is read-only, so %s cannot be made; mount elsewhere",
 			    target);
 	for (unsigned i = 0; i < mounts->len; i++)
@@ -336,7 +339,7 @@ char *setup_path_inside(const struct setup *setup, const char *host_path)
 	cleanup_free char *path = realpath(host_path, NULL);
 	for (unsigned i = 0; path && i < setup->config.mounts->len; i++) {
 		const struct host_mount *mount = &g_array_index(setup->config.mounts, struct host_mount, i);
-		const char *rest = beneath(path, mount->source);
+		const char *rest = path_within(path, mount->source);
 		if (rest)
 			return g_strconcat(mount->target, rest, NULL);
 	}

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-char *confine_link(const char *target, struct position position)
+char *confine_link(const char *target, struct tree_position position)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
 	unsigned room = position.depth - 1;

@@ -25,35 +25,35 @@ struct batch {
 	struct engine *engine;
 	uint64_t shard;
 	uint64_t shard_count;
-	struct ledger ledger;
+	struct batch_printer printer;
 	atomic_bool has_bad_lines;
 
-	GMutex reading;
+	GMutex input_lock;
 	struct line_reader reader;
 	uint64_t requests_seen;
-	uint64_t next_turn;
+	uint64_t next_position;
 	bool ended;
 	bool read_failed;
 	struct error read_error;
 };
 
-struct task {
+struct input_line {
 	enum line_kind kind;
 	GString *text;
 	uint64_t line_number;
-	uint64_t turn;
+	uint64_t position;
 };
 
-static bool next_task(struct batch *batch, struct task *task)
+static bool read_next_line(struct batch *batch, struct input_line *line)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&batch->reading);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&batch->input_lock);
 	while (!batch->ended) {
-		task->kind = line_read(&batch->reader, task->text, REQUEST_MAX_BYTES, &batch->read_error);
-		batch->read_failed = task->kind == LINE_FAILED;
-		batch->ended = task->kind <= LINE_NONE;
+		line->kind = line_read(&batch->reader, line->text, REQUEST_MAX_BYTES, &batch->read_error);
+		batch->read_failed = line->kind == LINE_FAILED;
+		batch->ended = line->kind <= LINE_NONE;
 		if (!batch->ended && batch->requests_seen++ % batch->shard_count == batch->shard) {
-			task->line_number = batch->reader.number;
-			task->turn = batch->next_turn++;
+			line->line_number = batch->reader.number;
+			line->position = batch->next_position++;
 			return true;
 		}
 	}
@@ -61,13 +61,13 @@ static bool next_task(struct batch *batch, struct task *task)
 }
 
 /* Sets *@id as soon as it is known, so that even a bad request is answered under its id. */
-static int run_task(struct batch *batch, const struct task *task, json_t **id, struct run_result *result,
-		    struct error *error)
+static int run_line(struct batch *batch, const struct input_line *line, json_t **id,
+		    struct run_result *result, struct error *error)
 {
-	if (task->kind == LINE_TOO_LONG)
+	if (line->kind == LINE_TOO_LONG)
 		return fail(error, ERROR_TOO_LARGE, "longer than the limit of %d MiB",
 			    REQUEST_MAX_BYTES >> 20);
-	const GString *text = task->text;
+	const GString *text = line->text;
 	g_autoptr(json_t) object = json_text_load(text->str, text->len,
 						  JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY,
 						  JSON_TEXT_MAX_VALUES, error);
@@ -89,31 +89,31 @@ static int run_task(struct batch *batch, const struct task *task, json_t **id, s
 	return engine_run(batch->engine, 0, &spec, &request, &(struct run_io){ RUN_IO_INIT }, result, error);
 }
 
-static void answer(struct batch *batch, const struct task *task)
+static void run_and_print_line(struct batch *batch, const struct input_line *line)
 {
 	struct error error;
 	g_autoptr(json_t) id = NULL;
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	if (run_task(batch, task, &id, &result, &error) < 0) {
-		error_add_context(&error, "line %" PRIu64, task->line_number);
+	if (run_line(batch, line, &id, &result, &error) < 0) {
+		error_add_context(&error, "line %" PRIu64, line->line_number);
 		result.outcome = OUTCOME_ERROR;
 		result_set_error(&result, "BadRequest", error.message);
 		batch->has_bad_lines = true;
 	}
-	g_autoptr(json_t) object = json_pack("{sO? sI}", "id", id, "line", (json_int_t)task->line_number);
+	g_autoptr(json_t) object = json_pack("{sO? sI}", "id", id, "line", (json_int_t)line->line_number);
 	json_object_update_new(object, run_result_to_json(&result));
-	ledger_record(&batch->ledger, task->turn, result.outcome, json_to_line(object));
+	batch_printer_add(&batch->printer, line->position, result.outcome, json_to_line(object));
 }
 
-static void *work(void *user)
+static void *run_worker(void *user)
 {
 	struct batch *batch = user;
 	for (;;) {
 		g_autoptr(GString) text = g_string_new(NULL);
-		struct task task = { .text = text };
-		if (!ledger_has_room(&batch->ledger) || !next_task(batch, &task))
+		struct input_line line = { .text = text };
+		if (!batch_printer_wait_for_room(&batch->printer) || !read_next_line(batch, &line))
 			return NULL;
-		answer(batch, &task);
+		run_and_print_line(batch, &line);
 	}
 }
 
@@ -131,14 +131,14 @@ static sigset_t stopping_signals(void)
 }
 
 /* Stops between lines. If the reader has stalled in the middle of one, a second signal stops us anyway. */
-static void *await_interruption(void *ledger)
+static void *await_interruption(void *printer)
 {
 	sigset_t signals = stopping_signals();
 	int number = SIGTERM;
 	sigwait(&signals, &number);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
 	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
-	ledger_freeze(ledger);
+	batch_printer_stop(printer);
 	die_by(number);
 }
 
@@ -166,19 +166,19 @@ static int open_job_file(char **operands, struct error *error)
 static void run_all(struct batch *batch, unsigned jobs)
 {
 	pthread_t listener;
-	bool listening = pthread_create(&listener, NULL, await_interruption, &batch->ledger) == 0;
-	threads_run("job", jobs, work, batch);
+	bool listening = pthread_create(&listener, NULL, await_interruption, &batch->printer) == 0;
+	threads_run("job", jobs, run_worker, batch);
 	if (listening && pthread_cancel(listener) == 0)
 		pthread_join(listener, NULL);
 }
 
-static int perform(struct batch *batch, struct error *error)
+static int execute_batch(struct batch *batch, struct error *error)
 {
 	const struct options *options = batch->options;
 	unsigned jobs = MIN(g_get_num_processors(), MAX_JOBS);
-	cleanup_request struct run_request trial = RUN_REQUEST_INIT;
+	cleanup_request struct run_request defaults = RUN_REQUEST_INIT;
 	if (setup_from_options(&batch->setup, options, error) < 0 ||
-	    request_from_options(&trial, options, error) < 0 ||
+	    request_from_options(&defaults, options, error) < 0 ||
 	    option_count(options, OPTION_JOBS, 1, MAX_JOBS, &jobs, error) < 0 || read_shard(batch, error) < 0)
 		return -1;
 
@@ -190,31 +190,31 @@ static int perform(struct batch *batch, struct error *error)
 	batch->engine = engine_open(&batch->setup.config, error);
 	if (!batch->engine)
 		return -1;
-	ledger_init(&batch->ledger);
+	batch_printer_init(&batch->printer);
 	run_all(batch, jobs);
 	engine_close(batch->engine, true);
 
-	if (ledger_finish(&batch->ledger, error) < 0)
+	if (batch_printer_finish(&batch->printer, error) < 0)
 		return -1;
 	if (batch->read_failed) {
 		*error = batch->read_error;
 		return -1;
 	}
-	if (batch->ledger.tally[OUTCOME_UNAVAILABLE])
+	if (batch->printer.outcome_counts[OUTCOME_UNAVAILABLE])
 		return fail(error, ERROR_UNAVAILABLE,
 			    "%" PRIu64 " of the runs could not be carried out; see their hints",
-			    batch->ledger.tally[OUTCOME_UNAVAILABLE]);
+			    batch->printer.outcome_counts[OUTCOME_UNAVAILABLE]);
 	return batch->has_bad_lines ? EXIT_BAD_LINES : 0;
 }
 
-static int run_batch(const struct options *options, struct error *error)
+static int batch_main(const struct options *options, struct error *error)
 {
 	cleanup_fd int fd = open_job_file(options->operands, error);
 	if (fd < 0)
 		return -1;
 	struct batch batch = { .options = options, .reader.fd = fd };
-	g_mutex_init(&batch.reading);
-	int status = perform(&batch, error);
+	g_mutex_init(&batch.input_lock);
+	int status = execute_batch(&batch, error);
 	setup_clear(&batch.setup);
 	return status;
 }
@@ -232,5 +232,5 @@ const struct command batch_command = {
 	"  sandlot batch jobs.jsonl --jobs 4 >results.jsonl\n\n"
 	"A bad line gets an error result, and the rest still run. The exit status is 0 whatever the programs did;\n"
 	"1 if a line was bad; 125 if Sandlot itself failed.\n",
-	run_batch,
+	batch_main,
 };

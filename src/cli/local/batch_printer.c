@@ -14,76 +14,76 @@ enum {
 
 #define CLEAR_LINE "\r\033[K"
 
-void ledger_init(struct ledger *ledger)
+void batch_printer_init(struct batch_printer *printer)
 {
-	*ledger = (struct ledger){ .waiting = g_hash_table_new(NULL, NULL),
-				   .shows_progress = isatty(STDERR_FILENO),
-				   .started_us = clock_now_us() };
-	g_mutex_init(&ledger->lock);
-	g_cond_init(&ledger->advanced);
+	*printer = (struct batch_printer){ .waiting = g_hash_table_new(NULL, NULL),
+					   .shows_progress = isatty(STDERR_FILENO),
+					   .started_us = clock_now_us() };
+	g_mutex_init(&printer->lock);
+	g_cond_init(&printer->advanced);
 }
 
-static void show_progress(struct ledger *ledger, const char *ending)
+static void show_progress(struct batch_printer *printer, const char *ending)
 {
 	uint64_t done = 0;
 	g_autoptr(GString) outcomes = g_string_new(NULL);
 	for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-		done += ledger->tally[outcome];
-		if (ledger->tally[outcome])
-			g_string_append_printf(outcomes, ", %" PRIu64 " %s", ledger->tally[outcome],
+		done += printer->outcome_counts[outcome];
+		if (printer->outcome_counts[outcome])
+			g_string_append_printf(outcomes, ", %" PRIu64 " %s", printer->outcome_counts[outcome],
 					       outcome_names[outcome]);
 	}
-	ledger->shown_us = clock_now_us();
+	printer->shown_us = clock_now_us();
 	fprintf(stderr, CLEAR_LINE "%" PRIu64 " done in %.1f s%s%s", done,
-		(double)(ledger->shown_us - ledger->started_us) / 1e6, outcomes->str, ending);
+		(double)(printer->shown_us - printer->started_us) / 1e6, outcomes->str, ending);
 }
 
-int ledger_finish(struct ledger *ledger, struct error *error)
+int batch_printer_finish(struct batch_printer *printer, struct error *error)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&ledger->lock);
-	if (ledger->shows_progress)
-		show_progress(ledger, "\n");
-	g_clear_pointer(&ledger->waiting, g_hash_table_unref);
-	if (ledger->failed)
-		*error = ledger->error;
-	return ledger->failed ? -1 : 0;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&printer->lock);
+	if (printer->shows_progress)
+		show_progress(printer, "\n");
+	g_clear_pointer(&printer->waiting, g_hash_table_unref);
+	if (printer->failed)
+		*error = printer->error;
+	return printer->failed ? -1 : 0;
 }
 
-bool ledger_has_room(struct ledger *ledger)
+bool batch_printer_wait_for_room(struct batch_printer *printer)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&ledger->lock);
-	while (ledger->waiting_bytes > MAX_WAITING_BYTES)
-		g_cond_wait(&ledger->advanced, &ledger->lock);
-	return !ledger->failed;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&printer->lock);
+	while (printer->waiting_bytes > MAX_WAITING_BYTES)
+		g_cond_wait(&printer->advanced, &printer->lock);
+	return !printer->failed;
 }
 
-void ledger_record(struct ledger *ledger, uint64_t turn, enum outcome outcome, GString *line)
+void batch_printer_add(struct batch_printer *printer, uint64_t position, enum outcome outcome, GString *line)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&ledger->lock);
-	ledger->tally[outcome]++;
-	ledger->waiting_bytes += line->allocated_len;
-	g_hash_table_insert(ledger->waiting, GSIZE_TO_POINTER(turn), line);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&printer->lock);
+	printer->outcome_counts[outcome]++;
+	printer->waiting_bytes += line->allocated_len;
+	g_hash_table_insert(printer->waiting, GSIZE_TO_POINTER(position), line);
 
-	bool shares_terminal = ledger->shows_progress && isatty(STDOUT_FILENO);
+	bool shares_terminal = printer->shows_progress && isatty(STDOUT_FILENO);
 	if (shares_terminal)
 		fputs(CLEAR_LINE, stderr);
 	void *next;
-	while (g_hash_table_steal_extended(ledger->waiting, GSIZE_TO_POINTER(ledger->next_turn), NULL,
+	while (g_hash_table_steal_extended(printer->waiting, GSIZE_TO_POINTER(printer->next_position), NULL,
 					   &next)) {
 		g_autoptr(GString) ready = next;
-		ledger->failed = ledger->failed || print_bytes(ready->str, ready->len, &ledger->error) < 0;
-		ledger->waiting_bytes -= ready->allocated_len;
-		ledger->next_turn++;
+		printer->failed = printer->failed || print_bytes(ready->str, ready->len, &printer->error) < 0;
+		printer->waiting_bytes -= ready->allocated_len;
+		printer->next_position++;
 	}
 	if (shares_terminal ||
-	    (ledger->shows_progress && clock_now_us() - ledger->shown_us > PROGRESS_INTERVAL_US))
-		show_progress(ledger, "");
-	g_cond_broadcast(&ledger->advanced);
+	    (printer->shows_progress && clock_now_us() - printer->shown_us > PROGRESS_INTERVAL_US))
+		show_progress(printer, "");
+	g_cond_broadcast(&printer->advanced);
 }
 
-void ledger_freeze(struct ledger *ledger)
+void batch_printer_stop(struct batch_printer *printer)
 {
-	g_mutex_lock(&ledger->lock);
-	if (ledger->shows_progress)
-		show_progress(ledger, "\n");
+	g_mutex_lock(&printer->lock);
+	if (printer->shows_progress)
+		show_progress(printer, "\n");
 }

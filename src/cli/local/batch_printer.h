@@ -3,13 +3,13 @@
 
 #include "engine/model/result.h"
 
-struct ledger {
+struct batch_printer {
 	GMutex lock;
 	GCond advanced;
 	GHashTable *waiting; /* finished lines, by turn, behind one that is not */
 	size_t waiting_bytes;
-	uint64_t next_turn;
-	uint64_t tally[OUTCOME_COUNT];
+	uint64_t next_position;
+	uint64_t outcome_counts[OUTCOME_COUNT];
 	bool shows_progress;
 	int64_t started_us;
 	int64_t shown_us;
@@ -17,16 +17,16 @@ struct ledger {
 	struct error error;
 };
 
-void ledger_init(struct ledger *ledger);
+void batch_printer_init(struct batch_printer *printer);
 
 /* Ends the progress line. Returns -1 if output failed. */
-int ledger_finish(struct ledger *ledger, struct error *error);
+int batch_printer_finish(struct batch_printer *printer, struct error *error);
 
 /* Blocks while too much is waiting behind a slow run. False once output has failed. */
-bool ledger_has_room(struct ledger *ledger);
+bool batch_printer_wait_for_room(struct batch_printer *printer);
 
 /* Turns count from 0, and each is given once. Takes @line. */
-void ledger_record(struct ledger *ledger, uint64_t turn, enum outcome outcome, GString *line);
+void batch_printer_add(struct batch_printer *printer, uint64_t position, enum outcome outcome, GString *line);
 
 /* Returns once no line is half written; after it, none is begun. */
-void ledger_freeze(struct ledger *ledger);
+void batch_printer_stop(struct batch_printer *printer);

@@ -9,7 +9,7 @@
 
 /* Past the run's own grace. It matters only if we are stuck writing to a reader that has stalled. */
 enum {
-	LAST_RESORT_S = 3
+	FORCED_EXIT_S = 3
 };
 
 /* Signal handlers can reach nothing else. */
@@ -25,29 +25,29 @@ static void restore_terminal(void)
 	terminal_is_raw = false;
 }
 
-static void pass_on(int number)
+static void forward_signal(int number)
 {
 	int saved_errno = errno;
-	struct run_control steer = { .kind = RUN_CONTROL_INTERRUPT, .signal = number };
+	struct run_control control = { .kind = RUN_CONTROL_INTERRUPT, .signal = number };
 	if (number == SIGWINCH) {
-		steer.kind = RUN_CONTROL_RESIZE;
-		ioctl(STDIN_FILENO, TIOCGWINSZ, &steer.size);
+		control.kind = RUN_CONTROL_RESIZE;
+		ioctl(STDIN_FILENO, TIOCGWINSZ, &control.size);
 	} else if (!interruption) {
 		interruption = number;
-		alarm(LAST_RESORT_S);
+		alarm(FORCED_EXIT_S);
 	}
-	(void)!write(run_control_pipe[1], &steer, sizeof(steer));
+	(void)!write(run_control_pipe[1], &control, sizeof(control));
 	errno = saved_errno;
 }
 
-static void give_up(int number)
+static void force_exit(int number)
 {
 	restore_terminal();
 	die_by(interruption ? interruption : number);
 }
 
 /* A signal that our caller had us ignore, as nohup does, stays ignored. */
-static void handle(int number, void (*handler)(int))
+static void install_handler(int number, void (*handler)(int))
 {
 	struct sigaction previous;
 	if (sigaction(number, NULL, &previous) == 0 && previous.sa_handler != SIG_IGN)
@@ -58,7 +58,7 @@ static void attach_terminal(struct run_io *io)
 {
 	io->on_terminal = true;
 	ioctl(STDIN_FILENO, TIOCGWINSZ, &io->terminal_size);
-	handle(SIGWINCH, pass_on);
+	install_handler(SIGWINCH, forward_signal);
 
 	struct termios raw = saved_terminal;
 	cfmakeraw(&raw);
@@ -76,8 +76,8 @@ void console_attach(struct run_io *io, bool interactive)
 
 	static const int stopping[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
 	for (size_t i = 0; i < LENGTH(stopping); i++)
-		handle(stopping[i], pass_on);
-	handle(SIGALRM, give_up);
+		install_handler(stopping[i], forward_signal);
+	install_handler(SIGALRM, force_exit);
 	if (interactive && tcgetattr(STDIN_FILENO, &saved_terminal) == 0)
 		attach_terminal(io);
 }

@@ -26,7 +26,7 @@ static GString *as_table(json_t *checks, bool can_run)
 					      : "\nSandlot cannot run code here.\n");
 }
 
-static int doctor(const struct options *options, struct error *error)
+static int doctor_main(const struct options *options, struct error *error)
 {
 	cleanup_setup struct setup setup = { 0 };
 	if (options->operands[0])
@@ -35,7 +35,7 @@ static int doctor(const struct options *options, struct error *error)
 		return -1;
 
 	bool can_run = false;
-	g_autoptr(json_t) checks = checks_perform(&setup, &can_run);
+	g_autoptr(json_t) checks = doctor_run_checks(&setup, &can_run);
 	g_autoptr(json_t) report = json_pack("{sb sO}", "ok", can_run, "checks", checks);
 	g_autoptr(GString) text =
 		option_value(options, OPTION_JSON) ? json_to_line(report) : as_table(checks, can_run);
@@ -49,5 +49,5 @@ const struct command doctor_command = {
 	"Usage: sandlot doctor [OPTIONS]\n\n"
 	"Tries each wall, limit, language and back end in real sandboxes, and says what is weak or missing and how\n"
 	"to mend it. The exit status is 0 if code can run here, else 1.\n",
-	doctor,
+	doctor_main,
 };

@@ -6,4 +6,4 @@
 /*
  * Returns an array of {group, name, status, detail, remedy}. *@can_run says whether code can run here at all.
  */
-json_t *checks_perform(struct setup *setup, bool *can_run);
+json_t *doctor_run_checks(struct setup *setup, bool *can_run);

@@ -3,11 +3,11 @@
 #include "cli/local/commands.h"
 #include "cli/local/foreground.h"
 
-static int describe_exec(struct run_request *request, const struct options *options,
-			 const struct setup *setup, struct error *error)
+static int build_exec_request(struct run_request *request, const struct options *options,
+			      const struct setup *setup, struct error *error)
 {
 	(void)setup;
-	const char *text = option_value(options, OPTION_TEXT);
+	const char *text = option_value(options, OPTION_COMMAND);
 	if (!text && !options->operands[0])
 		return fail(error, ERROR_INVALID,
 			    "exec needs a program after --, or -c TEXT; see `sandlot exec --help`");
@@ -19,9 +19,9 @@ static int describe_exec(struct run_request *request, const struct options *opti
 	return 0;
 }
 
-static int exec(const struct options *options, struct error *error)
+static int exec_main(const struct options *options, struct error *error)
 {
-	return run_in_foreground(options, describe_exec, error);
+	return run_in_foreground(options, build_exec_request, error);
 }
 
 const struct command exec_command = {
@@ -35,6 +35,6 @@ const struct command exec_command = {
 	"  sandlot exec --workspace . -c 'make && ./run-tests'\n"
 	"  sandlot exec --mount ~/data:/data -c 'wc -l /data/*.csv'\n"
 	"  sandlot exec --sandbox work -- ls -l    # in a sandbox on a server\n\n" EXIT_STATUS_HELP,
-	exec,
-	describe_exec,
+	exec_main,
+	build_exec_request,
 };

@@ -22,10 +22,11 @@ static int print_output(void *user, enum stream stream, const char *bytes, size_
 	return foreground->failed ? -1 : 0;
 }
 
-static void keep_files(void *user, const struct box_view *view, const struct inventory *before)
+static void save_files(void *user, const struct box_view *view, const struct inventory *before)
 {
 	struct foreground *foreground = user;
-	foreground->failed |= keeper_save_files(&foreground->keeper, view, before, &foreground->error) < 0;
+	foreground->failed |=
+		output_saver_save_files(&foreground->saver, view, before, &foreground->error) < 0;
 }
 
 static void attach_streams(struct run_io *io, struct run_request *request)
@@ -59,19 +60,20 @@ static int exit_status(const struct run_result *result)
 	}
 }
 
-static char *find_unshared(const struct foreground *foreground, const struct run_result *result)
+static char *find_missing_file(const struct foreground *foreground, const struct run_result *result)
 {
 	const struct run_request *request = foreground->request;
-	if (result->outcome != OUTCOME_ERROR || result->limit || foreground->reported)
+	if (result->outcome != OUTCOME_ERROR || result->limit || foreground->server_result)
 		return NULL;
-	g_autofree char *complaint =
+	g_autofree char *error_output =
 		capture_tail(&result->output[request->merge_output ? STREAM_STDOUT : STREAM_STDERR]);
-	return unshared_path(foreground->setup,
-			     request->script_name ? foreground->options->operands[0] : NULL, complaint);
+	return missing_file_on_host(foreground->setup,
+				    request->script_name ? foreground->options->operands[0] : NULL,
+				    error_output);
 }
 
 /* A script that reads stderr gets the program's alone, unless it was Sandlot that ended the run. */
-static void tell_person(const struct foreground *foreground, const struct run_result *result)
+static void print_advice(const struct foreground *foreground, const struct run_result *result)
 {
 	bool at_terminal = isatty(STDERR_FILENO);
 	bool ended_by_us = foreground->request->task || result->outcome == OUTCOME_UNAVAILABLE ||
@@ -84,38 +86,39 @@ static void tell_person(const struct foreground *foreground, const struct run_re
 		say("%s", result->notice);
 	/* What went wrong in an interactive shell may be long past by the time that it exits. */
 	bool wants_advice = at_terminal && foreground->options->scope != FOR_SHELL;
-	g_autofree char *unshared = wants_advice ? find_unshared(foreground, result) : NULL;
-	if (unshared)
+	g_autofree char *missing = wants_advice ? find_missing_file(foreground, result) : NULL;
+	if (missing)
 		say("`%s` is on the host, where the sandbox cannot see it; share its folder with --workspace DIR, or use --mount HOST:GUEST.",
-		    unshared);
+		    missing);
 	else if (result->hint && !hint_is_printed && (wants_advice || ended_by_us))
 		say("%s", result->hint);
 	if (at_terminal && !option_value(foreground->options, OPTION_OUTPUT))
-		warn_of_dropped(result,
-				foreground->reported || option_value(foreground->options, OPTION_WORKSPACE));
-	unsigned links = option_value(foreground->options, OPTION_WORKSPACE) ? 0 : foreground->keeper.links;
-	if (links)
+		warn_of_dropped(result, foreground->server_result ||
+						option_value(foreground->options, OPTION_WORKSPACE));
+	unsigned skipped_links =
+		option_value(foreground->options, OPTION_WORKSPACE) ? 0 : foreground->saver.skipped_links;
+	if (skipped_links)
 		say("not kept: %u symbolic link%s that may lead out of the folder. Use --workspace DIR to keep every link.",
-		    links, links > 1 ? "s" : "");
+		    skipped_links, skipped_links > 1 ? "s" : "");
 }
 
-static int conclude(struct foreground *foreground, const struct run_result *result, struct error *error)
+static int report_result(struct foreground *foreground, const struct run_result *result, struct error *error)
 {
 	if (option_value(foreground->options, OPTION_JSON)) {
-		g_autoptr(json_t) object =
-			foreground->reported ? json_incref(foreground->reported) : run_result_to_json(result);
+		g_autoptr(json_t) object = foreground->server_result ? json_incref(foreground->server_result)
+								     : run_result_to_json(result);
 		g_autoptr(GString) line = json_to_line(object);
 		if (print_bytes(line->str, line->len, error) < 0)
 			return -1;
 	}
 	if (result->outcome == OUTCOME_CANCELLED && poll(&(struct pollfd){ .fd = STDOUT_FILENO }, 1, 0) > 0)
 		die_by(SIGPIPE);
-	tell_person(foreground, result);
+	print_advice(foreground, result);
 	if (foreground->failed) {
 		*error = foreground->error;
 		return -1;
 	}
-	if (keeper_save_charts(&foreground->keeper, result, error) < 0)
+	if (output_saver_save_charts(&foreground->saver, result, error) < 0)
 		return -1;
 	if (console_interruption() && (result->signal || result->exit_code < 0))
 		die_by(console_interruption());
@@ -123,23 +126,24 @@ static int conclude(struct foreground *foreground, const struct run_result *resu
 }
 
 int foreground_prepare(struct foreground *foreground, struct setup *setup, struct run_request *request,
-		       request_describer *describe, struct error *error)
+		       request_builder *build_request, struct error *error)
 {
 	const struct options *options = foreground->options;
 	foreground->setup = setup;
 	foreground->request = request;
 	if (setup_from_options(setup, options, error) < 0 ||
-	    request_from_options(request, options, error) < 0 || describe(request, options, setup, error) < 0)
+	    request_from_options(request, options, error) < 0 ||
+	    build_request(request, options, setup, error) < 0)
 		return -1;
-	return keeper_open(&foreground->keeper, option_value(options, OPTION_OUTPUT), setup->config.mounts,
-			   error);
+	return output_saver_open(&foreground->saver, option_value(options, OPTION_OUTPUT),
+				 setup->config.mounts, error);
 }
 
-int foreground_attend(struct foreground *foreground, struct run_request *request, run_carrier *carry,
-		      struct error *error)
+int foreground_execute(struct foreground *foreground, struct run_request *request,
+		       foreground_executor *execute, struct error *error)
 {
 	const struct options *options = foreground->options;
-	struct run_io io = { RUN_IO_INIT, .on_finish = keep_files, .user = foreground };
+	struct run_io io = { RUN_IO_INIT, .on_finish = save_files, .user = foreground };
 	console_attach(&io, options->scope == FOR_SHELL);
 	request->all_files = option_value(options, OPTION_OUTPUT);
 	if (!option_value(options, OPTION_JSON)) {
@@ -149,40 +153,40 @@ int foreground_attend(struct foreground *foreground, struct run_request *request
 	}
 
 	cleanup_result struct run_result result = RUN_RESULT_INIT;
-	int status = carry(foreground, request, &io, &result, error);
+	int status = execute(foreground, request, &io, &result, error);
 	console_detach();
 	if (status == 0)
-		status = conclude(foreground, &result, error);
+		status = report_result(foreground, &result, error);
 	else if (foreground->failed)
 		*error = foreground->error;
-	json_decref(foreground->reported);
+	json_decref(foreground->server_result);
 	return status;
 }
 
-struct local {
+struct local_run {
 	const struct setup *setup;
 	struct engine *engine;
 };
 
-static int carry_here(struct foreground *foreground, const struct run_request *request,
-		      const struct run_io *io, struct run_result *result, struct error *error)
+static int execute_locally(struct foreground *foreground, const struct run_request *request,
+			   const struct run_io *io, struct run_result *result, struct error *error)
 {
-	const struct local *local = foreground->user;
+	const struct local_run *local = foreground->user;
 	int status = engine_run(local->engine, 0, &local->setup->spec, request, io, result, error);
 	engine_close(local->engine, false);
 	return status;
 }
 
-int run_in_foreground(const struct options *options, request_describer *describe, struct error *error)
+int run_in_foreground(const struct options *options, request_builder *build_request, struct error *error)
 {
 	cleanup_setup struct setup setup = { 0 };
 	cleanup_request struct run_request request = RUN_REQUEST_INIT;
-	struct local local = { &setup };
+	struct local_run local = { &setup };
 	struct foreground foreground = { .options = options, .user = &local };
-	if (foreground_prepare(&foreground, &setup, &request, describe, error) < 0)
+	if (foreground_prepare(&foreground, &setup, &request, build_request, error) < 0)
 		return -1;
 	setup.config.commands_only = request.command || request.program;
 	setup.config.images_only = setup.spec.image != NULL;
 	local.engine = engine_open(&setup.config, error);
-	return local.engine ? foreground_attend(&foreground, &request, carry_here, error) : -1;
+	return local.engine ? foreground_execute(&foreground, &request, execute_locally, error) : -1;
 }

@@ -11,25 +11,25 @@
 
 struct foreground {
 	const struct options *options;
-	void *user;       /* the carrier's */
-	json_t *reported; /* the result as a server gave it, or NULL */
+	void *user;            /* the carrier's */
+	json_t *server_result; /* the result as a server gave it, or NULL */
 	const struct setup *setup;
 	const struct run_request *request;
-	struct keeper keeper;
+	struct output_saver saver;
 	bool failed; /* output or files could not be kept, as @error says */
 	struct error error;
 };
 
 /* Carries the run out, here or on a server. */
-typedef int run_carrier(struct foreground *foreground, const struct run_request *request,
-			const struct run_io *io, struct run_result *result, struct error *error);
+typedef int foreground_executor(struct foreground *foreground, const struct run_request *request,
+				const struct run_io *io, struct run_result *result, struct error *error);
 
 int foreground_prepare(struct foreground *foreground, struct setup *setup, struct run_request *request,
-		       request_describer *describe, struct error *error);
+		       request_builder *build_request, struct error *error);
 
 /* Returns the exit status, or -1. */
-int foreground_attend(struct foreground *foreground, struct run_request *request, run_carrier *carry,
-		      struct error *error);
+int foreground_execute(struct foreground *foreground, struct run_request *request,
+		       foreground_executor *execute, struct error *error);
 
 /* Both of those, in a new sandbox on this machine. */
-int run_in_foreground(const struct options *options, request_describer *describe, struct error *error);
+int run_in_foreground(const struct options *options, request_builder *build_request, struct error *error);

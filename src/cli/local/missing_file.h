@@ -4,7 +4,7 @@
 #include "cli/common/setup.h"
 
 /*
- * Returns the host's path of what @complaint says is missing, if the sandbox was not shown it; else NULL.
- * @script may be NULL. The code chooses @complaint, so the answer is for a person, and never for a result.
+ * Returns the host's path of what @error_output says is missing, if the sandbox was not shown it; else NULL.
+ * @script may be NULL. The code chooses @error_output, so the answer is for a person, and never for a result.
  */
-char *unshared_path(const struct setup *setup, const char *script, const char *complaint);
+char *missing_file_on_host(const struct setup *setup, const char *script, const char *error_output);

@@ -4,27 +4,29 @@
 #include "engine/box/box_view.h"
 #include "engine/run/changes.h"
 
-struct keeper {
+struct output_saver {
 	const char *folder; /* NULL to keep nothing */
 	int folder_fd;
-	const GArray *mounts; /* of struct host_mount */
-	unsigned links;       /* how many output_saver_save_link left behind */
+	const GArray *mounts;   /* of struct host_mount */
+	unsigned skipped_links; /* how many output_saver_save_link left behind */
 };
 
 /* Opens the folder now, before the run can put a link in its place. It stays open until we exit. */
-int keeper_open(struct keeper *keeper, const char *folder, const GArray *mounts, struct error *error);
+int output_saver_open(struct output_saver *saver, const char *folder, const GArray *mounts,
+		      struct error *error);
 
 /* Copies the workspace's regular files and links that changed since @before. */
-int keeper_save_files(struct keeper *keeper, const struct box_view *view, const struct inventory *before,
-		      struct error *error);
+int output_saver_save_files(struct output_saver *saver, const struct box_view *view,
+			    const struct inventory *before, struct error *error);
 
 /*
  * Copies the link at @path, from the sandbox's folder @top, unless its text @target may lead out of that
  * folder. Returns 0, or -1 with errno set.
  */
-int output_saver_save_link(struct keeper *keeper, const char *top, const char *path, const char *target);
+int output_saver_save_link(struct output_saver *saver, const char *top, const char *path, const char *target);
 
-int keeper_save_charts(const struct keeper *keeper, const struct run_result *result, struct error *error);
+int output_saver_save_charts(const struct output_saver *saver, const struct run_result *result,
+			     struct error *error);
 
 /* With @files_are_kept, only charts can be lost. */
 void warn_of_dropped(const struct run_result *result, bool files_are_kept);

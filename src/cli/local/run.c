@@ -22,8 +22,8 @@ static GBytes *read_source(const char *path, struct error *error)
 	return size == 0 ? g_byte_array_free_to_bytes(g_steal_pointer(&code)) : NULL;
 }
 
-static int take_file(struct run_request *request, const char *path, const struct options *options,
-		     const struct setup *setup, struct error *error)
+static int read_script(struct run_request *request, const char *path, const struct options *options,
+		       const struct setup *setup, struct error *error)
 {
 	request->code = read_source(path, error);
 	if (!request->code)
@@ -38,8 +38,8 @@ static int take_file(struct run_request *request, const char *path, const struct
 	return 0;
 }
 
-static int describe_run(struct run_request *request, const struct options *options, const struct setup *setup,
-			struct error *error)
+static int build_run_request(struct run_request *request, const struct options *options,
+			     const struct setup *setup, struct error *error)
 {
 	const char *code = option_value(options, OPTION_CODE);
 	char **operands = options->operands;
@@ -53,7 +53,7 @@ static int describe_run(struct run_request *request, const struct options *optio
 		return fail(error, ERROR_INVALID,
 			    "run needs a FILE, -c CODE, or - for code on stdin; see `sandlot run --help`");
 	request->argv = g_strdupv(operands + has_file);
-	if (take_file(request, has_file ? operands[0] : "-", options, setup, error) < 0)
+	if (read_script(request, has_file ? operands[0] : "-", options, setup, error) < 0)
 		return -1;
 	/* Or `sandlot run -- job.py` would run nothing, and succeed. */
 	if (!has_file && g_bytes_get_size(request->code) == 0)
@@ -62,9 +62,9 @@ static int describe_run(struct run_request *request, const struct options *optio
 	return 0;
 }
 
-static int run(const struct options *options, struct error *error)
+static int run_main(const struct options *options, struct error *error)
 {
-	return run_in_foreground(options, describe_run, error);
+	return run_in_foreground(options, build_run_request, error);
 }
 
 const struct command run_command = {
@@ -80,6 +80,6 @@ const struct command run_command = {
 	"  sandlot run --output out --expect report.pdf make_report.py\n"
 	"  sandlot run --json --timeout 5 --memory 256M solution.cpp\n"
 	"  sandlot run --sandbox work analyse.py               # in a sandbox on a server\n\n" EXIT_STATUS_HELP,
-	run,
-	describe_run,
+	run_main,
+	build_run_request,
 };

@@ -1,23 +1,23 @@
 #include "cli/local/commands.h"
 #include "cli/local/foreground.h"
 
-static int describe_shell(struct run_request *request, const struct options *options,
-			  const struct setup *setup, struct error *error)
+static int build_shell_request(struct run_request *request, const struct options *options,
+			       const struct setup *setup, struct error *error)
 {
 	if (options->operands[0])
 		return fail(error, ERROR_INVALID,
 			    "shell takes no arguments; for one command use `sandlot exec`");
 	request->program = true;
 	/* An image may have no bash, and so may a server's sandbox. */
-	char *either[] = { "sh", "-c", "command -v bash >/dev/null && exec bash; exec sh", NULL };
+	char *bash_or_sh[] = { "sh", "-c", "command -v bash >/dev/null && exec bash; exec sh", NULL };
 	bool is_host = !setup->spec.image && !option_value(options, OPTION_SANDBOX);
-	request->argv = g_strdupv(is_host ? (char *[]){ "bash", NULL } : either);
+	request->argv = g_strdupv(is_host ? (char *[]){ "bash", NULL } : bash_or_sh);
 	return 0;
 }
 
-static int shell(const struct options *options, struct error *error)
+static int shell_main(const struct options *options, struct error *error)
 {
-	return run_in_foreground(options, describe_shell, error);
+	return run_in_foreground(options, build_shell_request, error);
 }
 
 const struct command shell_command = {
@@ -29,6 +29,6 @@ const struct command shell_command = {
 	"  sandlot shell\n"
 	"  sandlot shell --workspace .    # keep what you do\n"
 	"  sandlot shell --sandbox work   # enter a sandbox on a server, which stays\n",
-	shell,
-	describe_shell,
+	shell_main,
+	build_shell_request,
 };

@@ -14,23 +14,23 @@
 
 enum {
 	FOLDER_DIGEST_DIGITS = 16,
-	MOST_TIMEOUT_S = 86400
+	MAX_TIMEOUT_S = 86400
 };
 
-struct host {
+struct stdio_server {
 	struct setup setup;
 	struct mcp_server server;
 	struct engine *engine;
 	char *sandbox_id;
 };
 
-static void host_clear(struct host *host)
+static void stdio_server_clear(struct stdio_server *state)
 {
-	registry_close(host->server.registry);
-	engine_close(host->engine, true);
-	project_lock_close(host->server.project_lock);
-	g_free(host->sandbox_id);
-	setup_clear(&host->setup);
+	registry_close(state->server.registry);
+	engine_close(state->engine, true);
+	project_lock_close(state->server.project_lock);
+	g_free(state->sandbox_id);
+	setup_clear(&state->setup);
 }
 
 /* A project's folder need not exist any more, since its files may be wanted after it has moved. */
@@ -57,21 +57,21 @@ static char *choose_sandbox_id(const struct options *options, const char *image)
 	return g_strdup_printf("mcp%.*s", FOLDER_DIGEST_DIGITS, digest ? digest : "");
 }
 
-static int configure(struct host *host, const struct options *options, struct error *error)
+static int configure(struct stdio_server *state, const struct options *options, struct error *error)
 {
 	if (options->operands[0])
 		return fail(error, ERROR_INVALID, "unexpected \"%s\"; see `sandlot mcp --help`",
 			    options->operands[0]);
-	if (log_set_level("warning", error) < 0 || setup_from_options(&host->setup, options, error) < 0 ||
+	if (log_set_level("warning", error) < 0 || setup_from_options(&state->setup, options, error) < 0 ||
 	    memory_configure(options, error) < 0)
 		return -1;
-	host->setup.config.start_warm = true;
-	host->sandbox_id = choose_sandbox_id(options, host->setup.spec.image);
-	host->server.slot_base = SLOT_DEFAULT_BASE;
-	if (option_count(options, OPTION_SLOT_BASE, SLOT_LEAST_BASE, SLOT_MOST_BASE, &host->server.slot_base,
+	state->setup.config.start_warm = true;
+	state->sandbox_id = choose_sandbox_id(options, state->setup.spec.image);
+	state->server.slot_base = SLOT_DEFAULT_BASE;
+	if (option_count(options, OPTION_SLOT_BASE, SLOT_LEAST_BASE, SLOT_MOST_BASE, &state->server.slot_base,
 			 error) < 0)
 		return -1;
-	return mcp_from_options(&host->server, &host->setup, options, error);
+	return mcp_from_options(&state->server, &state->setup, options, error);
 }
 
 int mcp_from_options(struct mcp_server *server, const struct setup *setup, const struct options *options,
@@ -80,7 +80,7 @@ int mcp_from_options(struct mcp_server *server, const struct setup *setup, const
 	server->config = &setup->config;
 	server->spec = &setup->spec;
 	server->timeout_s = MCP_DEFAULT_TIMEOUT_S;
-	if (option_count(options, OPTION_TOOL_TIMEOUT, 0, MOST_TIMEOUT_S, &server->timeout_s, error) < 0 ||
+	if (option_count(options, OPTION_TOOL_TIMEOUT, 0, MAX_TIMEOUT_S, &server->timeout_s, error) < 0 ||
 	    option_switch(options, OPTION_STRUCTURED_CONTENT, &server->sends_structured_content, error) < 0)
 		return -1;
 	g_autofree char *names = g_strjoinv(",", (char **)option_values(options, OPTION_TOOLS));
@@ -94,31 +94,31 @@ int mcp_from_options(struct mcp_server *server, const struct setup *setup, const
  */
 static void open_engine(void *user)
 {
-	struct host *host = user;
-	struct mcp_server *server = &host->server;
-	struct registry_config config = { .defaults = &host->setup.spec, .shared_id = host->sandbox_id };
-	host->engine = engine_open(&host->setup.config, &server->failure);
-	if (host->engine)
+	struct stdio_server *state = user;
+	struct mcp_server *server = &state->server;
+	struct registry_config config = { .defaults = &state->setup.spec, .shared_id = state->sandbox_id };
+	state->engine = engine_open(&state->setup.config, &server->failure);
+	if (state->engine)
 		server->project_lock =
-			project_lock_open(host->engine->state_dir, host->sandbox_id, &server->failure);
+			project_lock_open(state->engine->state_dir, state->sandbox_id, &server->failure);
 	if (server->project_lock)
-		server->registry = registry_open(host->engine, &config, &server->failure);
+		server->registry = registry_open(state->engine, &config, &server->failure);
 	if (!server->registry)
 		say("%s", server->failure.message);
 }
 
-static int serve_stdio(const struct options *options, struct error *error)
+static int mcp_main(const struct options *options, struct error *error)
 {
-	cleanup_with(host_clear) struct host host = { 0 };
-	if (configure(&host, options, error) < 0)
+	cleanup_with(stdio_server_clear) struct stdio_server state = { 0 };
+	if (configure(&state, options, error) < 0)
 		return -1;
 	if (isatty(STDIN_FILENO))
 		say("waiting for MCP messages; an MCP client should start this. See `sandlot mcp --help`");
 
-	struct mcp_stdio *stdio = mcp_stdio_new(&host.server, STDOUT_FILENO, open_engine, &host);
+	struct mcp_stdio *stdio = mcp_stdio_new(&state.server, STDOUT_FILENO, open_engine, &state);
 	g_autofree struct line_reader *reader = g_new0(struct line_reader, 1);
 	reader->fd = STDIN_FILENO;
-	reader->on_idle = memory_give_back;
+	reader->on_idle = memory_trim;
 	enum line_kind kind;
 	do {
 		/* A new one each time, or the longest line's memory would be kept. */
@@ -127,7 +127,7 @@ static int serve_stdio(const struct options *options, struct error *error)
 		if (kind == LINE_TOO_LONG)
 			mcp_stdio_refuse_long_line(stdio, line->str, line->len);
 		else if (kind == LINE_READ)
-			mcp_stdio_take(stdio, line->str, line->len);
+			mcp_stdio_handle_line(stdio, line->str, line->len);
 	} while (kind > LINE_NONE);
 	mcp_stdio_finish(stdio);
 	return kind == LINE_FAILED ? -1 : 0;
@@ -141,5 +141,5 @@ const struct command mcp_command = {
 		"  {\"mcpServers\": {\"sandlot\": {\"command\": \"sandlot\", \"args\": [\"mcp\"]}}}\n\n"
 		"Each project's files and installed packages are kept in the state directory, by default\n"
 		"~/.local/state/sandlot.\n",
-	.run = serve_stdio,
+	.run = mcp_main,
 };

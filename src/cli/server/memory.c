@@ -9,13 +9,13 @@
 enum {
 	DEFAULT_BUFFER_MB = 1024,
 	DEFAULT_RECORD_MB = 512,
-	MOST_MB = 1 << 30,
+	MAX_MB = 1 << 30,
 	LARGE_BLOCK_BYTES = 1 << 20
 };
 
 static size_t bytes_of(double megabytes)
 {
-	return (size_t)(MIN(megabytes, MOST_MB) * (1 << 20));
+	return (size_t)(MIN(megabytes, MAX_MB) * (1 << 20));
 }
 
 int memory_configure(const struct options *options, struct error *error)
@@ -41,7 +41,7 @@ int memory_configure(const struct options *options, struct error *error)
 	return 0;
 }
 
-void memory_give_back(void)
+void memory_trim(void)
 {
 	malloc_trim(0);
 }

@@ -7,4 +7,4 @@
 int memory_configure(const struct options *options, struct error *error);
 
 /* Large blocks go back as they are freed. Call this now and then for the small ones. */
-void memory_give_back(void);
+void memory_trim(void);

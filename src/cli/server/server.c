@@ -73,10 +73,10 @@ static void server_clear(struct server *server)
 		registry_end_boxes(server->api.registry);
 
 	deadline_us = deadline_after_ms(LAST_REPLY_MS);
-	mcp_sessions_stop_at(server->mcp.sessions, deadline_us);
+	mcp_session_table_stop_at(server->mcp.sessions, deadline_us);
 	http_server_stop(server->http, LAST_REPLY_MS);
 	cluster_close(server->cluster, deadline_poll_ms(deadline_us));
-	mcp_sessions_free(server->mcp.sessions);
+	mcp_session_table_free(server->mcp.sessions);
 	serving_close(server->api.serving);
 	keys_close(server->api.keys);
 	registry_close(server->api.registry);
@@ -224,7 +224,7 @@ static int open_doors(struct server *server, struct error *error)
 	server->door_list[LENGTH(door_kinds)] = &server->preview_door;
 	server->mcp.registry = server->api.registry;
 	server->mcp.serving = server->api.serving;
-	server->mcp.sessions = mcp_sessions_new(server->cluster != NULL);
+	server->mcp.sessions = mcp_session_table_new(server->cluster != NULL);
 	server->api.mcp = &server->mcp;
 	server->api.traffic = traffic_new();
 	server->http_options.context = server->api.traffic;
@@ -235,7 +235,7 @@ static int open_doors(struct server *server, struct error *error)
 }
 
 /* Stdout often ends up in a log, so this tells where the key is and not what it is. */
-static void announce(const struct server *server)
+static void print_welcome(const struct server *server)
 {
 	const char *url = http_server_url(server->http);
 	const char *key_path = keys_first_path(server->api.keys);
@@ -256,7 +256,7 @@ static void announce(const struct server *server)
 	fflush(stdout);
 }
 
-static int wait_for_the_end(const struct server *server, const sigset_t *signals, struct error *error)
+static int wait_until_stopped(const struct server *server, const sigset_t *signals, struct error *error)
 {
 	for (;;) {
 		int number = sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 });
@@ -264,13 +264,13 @@ static int wait_for_the_end(const struct server *server, const sigset_t *signals
 			log_info("stopping", log_number("signal", number));
 			return 0;
 		}
-		memory_give_back();
+		memory_trim();
 		if (engine_check(server->api.engine, error) < 0)
 			return fail_context(error, "the server is stopping, with every sandbox's files kept");
 	}
 }
 
-static int serve(const struct options *options, struct error *error)
+static int server_main(const struct options *options, struct error *error)
 {
 	/* Before any thread starts, so that only this one hears them. */
 	sigset_t signals;
@@ -283,8 +283,8 @@ static int serve(const struct options *options, struct error *error)
 	if (configure(&server, options, error) < 0 || open_engine(&server, error) < 0 ||
 	    open_doors(&server, error) < 0)
 		return -1;
-	announce(&server);
-	if (wait_for_the_end(&server, &signals, error) < 0)
+	print_welcome(&server);
+	if (wait_until_stopped(&server, &signals, error) < 0)
 		return -1;
 
 	/* A second signal does not wait. Whatever was acknowledged is stored already. */
@@ -299,5 +299,5 @@ const struct command server_command = {
 		"Serves the HTTP API, with long-lived sandboxes that outlast a restart. The API key is\n"
 		"SANDLOT_API_KEY, or one made at first start and kept in the state directory, which is by default\n"
 		"~/.local/state/sandlot. The limits below are those of a sandbox that asks for no others.\n",
-	.run = serve,
+	.run = server_main,
 };
