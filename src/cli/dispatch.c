@@ -144,7 +144,6 @@ void cli_init_process(void)
 		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
 			_exit(EXIT_SANDLOT_FAILED);
 	signal(SIGPIPE, SIG_IGN);
-	/* If SIGCHLD were inherited as ignored, the kernel would discard each child's status and free its
-	 * pid. */
+	/* With SIGCHLD ignored, the kernel would discard each child's status and free its pid. */
 	signal(SIGCHLD, SIG_DFL);
 }

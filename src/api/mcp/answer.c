@@ -37,7 +37,10 @@ static bool has_room(const struct answer *answer, uint64_t base64_bytes)
 
 bool answer_image(struct answer *answer, const char *mime_type, const char *base64)
 {
-	/* A client refuses the whole result over one bad image, so the text is made afresh from the bytes. */
+	/*
+	 * A client refuses the whole result over one bad image, so the base64 is decoded, checked and encoded
+	 * again.
+	 */
 	size_t size = 0;
 	g_autofree guchar *bytes = g_base64_decode(base64, &size);
 	if (g_strcmp0(image_type_of(bytes, size), mime_type) != 0)
@@ -87,7 +90,7 @@ static bool is_too_large(const json_t *result)
 	return json_dumpb(result, NULL, 0, JSON_COMPACT) > ANSWER_MAX_BYTES;
 }
 
-/* What only the structured copy has, bulkiest first. */
+/* Drops the parts that only the structured content has, bulkiest first, and at last all of it. */
 static void drop_structured_until_fits(json_t *result, json_t *structured)
 {
 	static const char *const chart_parts[] = { "png", "elements" };

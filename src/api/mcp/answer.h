@@ -12,11 +12,11 @@ enum {
 };
 
 struct answer {
-	GString *text; /* any bytes */
+	GString *text; /* need not be UTF-8 */
 	json_t *images;
 	json_t *links;
 	size_t image_bytes;
-	json_t *structured; /* an object, or NULL. It is seldom sent, so the text must stand alone */
+	json_t *structured; /* an object, or NULL. Not sent by default, so the text must be complete */
 	bool failed;
 };
 
@@ -27,12 +27,14 @@ void answer_clear(struct answer *answer);
 void answer_line(struct answer *answer, const char *format, ...) printf_like(2);
 
 /*
- * False if there is no room for it, or it is not base64. An image that is there already is not added again.
+ * Adds an image, unless the answer has it already. False if there is no room, or if @base64 is not an image
+ * of that type.
  */
 bool answer_image(struct answer *answer, const char *mime_type, const char *base64);
 
 /*
- * As an image if it is one and there is room; else as a link. @path is absolute. Returns whether as an image.
+ * Attaches the file at the absolute @path: as an image if it is one and there is room, else as a resource
+ * link. Returns whether it became an image.
  */
 bool answer_file(struct answer *answer, const struct sandbox_use *use, const char *path, uint64_t size);
 

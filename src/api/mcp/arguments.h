@@ -18,7 +18,7 @@ enum argument_presence {
 	OPTIONAL,
 	REQUIRED,
 	UNLISTED,  /* accepted, for prompts that were written for other servers */
-	HTTP_ONLY, /* listed only there */
+	HTTP_ONLY, /* in the schema only on the HTTP transport */
 };
 
 struct argument {
@@ -26,13 +26,13 @@ struct argument {
 	enum argument_type type;
 	const char *description; /* may be NULL */
 	enum argument_presence presence;
-	const char *alias; /* an unlisted name for it, or NULL */
+	const char *alias; /* a second name that is accepted but not listed, or NULL */
 };
 
 json_t *arguments_schema(const struct argument *table, bool on_http);
 
 /*
- * Returns a copy of @given, which may be NULL, with each argument under its own name. Nulls are left out, and
- * so are empty strings that are not required.
+ * Checks @given, which may be NULL, and returns a copy with aliases resolved. Nulls are left out, and so are
+ * empty strings that are not required.
  */
 json_t *arguments_check(const struct argument *table, json_t *given, struct error *error);

@@ -15,7 +15,7 @@ struct tool_call {
 	uint64_t tenant;
 	const struct tool *tool;
 	json_t *arguments;  /* checked by the time a handler sees them */
-	const char *origin; /* as the peer's */
+	const char *origin; /* as in struct mcp_peer */
 	int cancel_fd;
 	bool accepts_links;
 	void (*on_output)(void *user, const char *bytes, size_t size);
@@ -24,14 +24,14 @@ struct tool_call {
 	/* For the handler: */
 	struct sandbox_use use;
 	struct answer answer;
-	const char *full_stdout; /* while a run is laid out: its stdout, before that was cut for the model */
-	const char *notice; /* what the sandbox lost. It opens the text, unless the handler sets it to NULL */
+	const char *full_stdout; /* for a layout: the run's stdout before it was shortened */
+	const char *notice; /* what the sandbox lost, or NULL. Opens the text unless a handler takes it */
 };
 
-/* Ends the call's visit and begins another, to a sandbox that may have been rebuilt meanwhile. */
+/* Ends the call's use of its sandbox and begins a new one, since the sandbox may have been rebuilt. */
 int call_renew_use(struct tool_call *call, struct error *error);
 
-/* NULL if it was not given. */
+/* NULL if the argument was not given. */
 static inline const char *call_string(const struct tool_call *call, const char *name)
 {
 	return json_string_value(json_object_get(call->arguments, name));
@@ -51,7 +51,7 @@ static inline bool call_flag(const struct tool_call *call, const char *name)
 /* Reads those arguments that are fields of a run request. */
 int call_read_request(const struct tool_call *call, struct run_request *request, struct error *error);
 
-/* "" for a field that is no string. */
+/* "" if the field is missing or not a string. */
 static inline const char *field_text(const json_t *object, const char *name)
 {
 	return json_string_value(json_object_get(object, name)) ?: "";

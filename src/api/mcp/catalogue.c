@@ -1,6 +1,6 @@
 /*
- * Every word here is read by a model, in every conversation. No description names another tool that may be
- * hidden.
+ * The table of tools. A model reads every word here, in every conversation. A description must not name
+ * another tool, which the operator may have hidden.
  */
 #include "api/mcp/tools.h"
 

@@ -1,12 +1,15 @@
-/* What a model is told about its sandbox, made from the settings in force. It starts no sandbox. */
+/* What a model is told about its sandbox, made from the settings in force. Nothing here starts a sandbox. */
 #pragma once
 
 #include "api/mcp/mcp.h"
 
-/* An object of phrases: languages, cell_languages, limits, network, ports, timeout and workspace. */
+/*
+ * Returns an object with a phrase for each placeholder: system, languages, cell_languages, workdir, limits,
+ * network, ports, timeout and folders.
+ */
 json_t *mcp_facts_of(const struct mcp_server *server, const struct sandbox_spec *spec);
 
-/* Those of the tenant's default sandbox. */
+/* The phrases for the tenant's default sandbox, which need not exist yet. */
 json_t *mcp_facts(const struct mcp_server *server, uint64_t tenant);
 
 /* A JSON string: @text with each {name} replaced by that fact. */

@@ -1,4 +1,7 @@
-/* MCP's streamable HTTP transport. A reply is plain JSON unless the call is slow and has something to say. */
+/*
+ * MCP's streamable HTTP transport. A reply is plain JSON, unless the call is slow enough to need progress
+ * notifications or keep-alives: then it is an event stream.
+ */
 #include <string.h>
 
 #include "api/mcp/protocol.h"
@@ -39,7 +42,8 @@ static int send_event(struct exchange *exchange, const json_t *message, struct e
 }
 
 /*
- * A failed write is ignored: whether a client's leaving cancels its call is for the cancel descriptor to say.
+ * A failed write is ignored. Only the cancel descriptor decides whether a client that disconnects cancels its
+ * call.
  */
 static void heartbeat(void *user, const json_t *notification)
 {
@@ -170,7 +174,7 @@ static int handle_message(struct http_call *call, json_t *message, struct error 
 	g_autoptr(mcp_session_t) session = in_session ? find_session(call, false, error) : mcp_session_new();
 	if (!session)
 		return -1;
-	/* In a session, a dropped connection is no cancel. Outside one it is the only way to cancel. */
+	/* In a session, a dropped connection does not cancel the call. Without one it is the only way to. */
 	g_autoptr(mcp_pending_t) pending = NULL;
 	if (in_session && mcp_needs_sandbox(message) &&
 	    !(pending = mcp_pending_new(session, json_object_get(message, "id"), error)))

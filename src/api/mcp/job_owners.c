@@ -29,8 +29,7 @@ static json_t *describe_running(const struct sandbox_use *use)
 	return running;
 }
 
-/* The session's ids are read first, so that a job which another call claims meanwhile is not taken for ended.
- */
+/* The session's ids are read first, so that a job which another call claims meanwhile is not forgotten. */
 static void forget_ended(const struct tool_call *call)
 {
 	const char *sandbox = sandbox_id(call->use.sandbox);

@@ -9,6 +9,8 @@
 /* Records that the call's session started the job or service with this @id. */
 void job_owners_claim(const struct tool_call *call, const char *id);
 
-/* ERROR_CONFLICT, naming the job or service, if another open session has one running in the call's sandbox.
+/*
+ * Fails with ERROR_CONFLICT if a job or service of another open session is running in the call's sandbox. The
+ * error names the job or service.
  */
 int job_owners_refuse_others(const struct tool_call *call, struct error *error);

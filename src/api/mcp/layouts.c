@@ -21,7 +21,7 @@ static bool has_text(const json_t *result, const char *name)
 	return json_string_length(json_object_get(result, name)) > 0;
 }
 
-/* Each of these gives a phrase, or leaves @text empty if there is nothing to say. */
+/* Writes the value of one line of a run's summary, or leaves @text empty to omit the line. */
 typedef void line_writer(GString *text, const json_t *result);
 
 static void separate(GString *text, const char *separator)
@@ -153,7 +153,7 @@ static void write_attempts(GString *text, const json_t *result)
 
 static const struct summary_line {
 	const char *label;
-	const char *key; /* in the JSON layout; and in the result, unless there is a phrase */
+	const char *key; /* in the JSON layout; without @write, also the field of the result to show */
 	line_writer *write;
 } summary_lines[] = {
 	{ "Displayed", "displayed", write_displays },
@@ -218,6 +218,7 @@ void layout_transcript(struct tool_call *call)
 	layout_summary(call);
 }
 
+/* Attaches each file that the code named by printing ARTIFACT_MARK, and lists it in @object. */
 static void export_artifacts(struct tool_call *call, json_t *object)
 {
 	g_auto(GStrv) pieces = g_strsplit(call->full_stdout, ARTIFACT_MARK, ANSWER_MAX_LINKS + 1);
@@ -251,7 +252,9 @@ void layout_json(struct tool_call *call)
 	for (const struct summary_line *line = summary_lines; line < summary_lines + LENGTH(summary_lines);
 	     line++) {
 		g_autoptr(GString) text = render_line(line, result);
-		/* Prompts look in these two for the traceback and the verdict. */
+		/*
+		 * Existing prompts look for the traceback in `stderr`, and for the verification in `message`.
+		 */
 		const char *key = line->key;
 		if (line->write == write_exception && text->len > 0) {
 			g_string_prepend(text, field_text(result, key = "stderr"));

@@ -3,7 +3,7 @@
 
 #include "api/mcp/call.h"
 
-/* Each writes the answer's text from its structured content. */
+/* Writes the answer's text from its structured content, which report_collect has set. */
 typedef void layout_writer(struct tool_call *call);
 
 /* STDERR: and STDOUT: blocks, then the summary. */
@@ -12,10 +12,11 @@ layout_writer layout_blocks;
 /* Bare stdout and a [STDERR] block, then the summary. */
 layout_writer layout_transcript;
 
+/* One JSON object with the streams and the summary. */
 layout_writer layout_json;
 
 /* A line for each of the agent's steps, then the last one's blocks. */
 layout_writer layout_steps;
 
-/* From the exit code to the verification line. */
+/* The summary alone: the lines from the exit code to the verification. */
 layout_writer layout_summary;

@@ -9,7 +9,7 @@ enum {
 	MCP_DEFAULT_TIMEOUT_S = 50
 };
 
-/* What both transports offer. It borrows all that it points to. */
+/* The settings and state that both transports serve from. It borrows all that it points to. */
 struct mcp_server {
 	const struct engine_config *config;
 	const struct sandbox_spec *spec; /* of a default sandbox that has yet to be made */
@@ -19,7 +19,7 @@ struct mcp_server {
 	/* Claude Code and Codex give a model the structured content, if there is any, instead of the text. */
 	bool sends_structured_content;
 
-	/* On stdio it is NULL until a tool is called; and after that, if @failure says why. */
+	/* On stdio, NULL until the first tool call. If it is NULL after that, @failure says why. */
 	struct registry *registry;
 	struct error failure;
 	struct project_lock *project_lock; /* on stdio, once there is a registry */
@@ -29,17 +29,20 @@ struct mcp_server {
 	const struct serving *serving;
 };
 
-/* @names is a list of families and tools, with commas between; NULL stands for all. */
+/*
+ * Sets a bit in *@tools for each tool chosen. @names lists families and tools, with commas between; NULL
+ * stands for all.
+ */
 int mcp_choose_tools(const char *names, uint32_t *tools, struct error *error);
 
-/* Begins a visit to the sandbox that @name stands for; with NULL, to the default one. */
+/* Begins a use of the sandbox with the id or name @name; with NULL, of the default sandbox. */
 int mcp_use_sandbox(const struct mcp_server *server, uint64_t tenant, const char *name,
 		    struct sandbox_use *use, struct error *error);
 
-/* 0 while no port is to be published on the host. */
+/* The host port of slot 0; or 0 while no port is to be published on the host. */
 uint32_t mcp_slot_base(const struct mcp_server *server);
 
-/* Needs the api's @mcp. */
+/* The HTTP transport. Its context is a `struct api` whose @mcp is set. */
 extern const struct http_door mcp_door;
 
 struct mcp_stdio;
@@ -48,7 +51,7 @@ struct mcp_stdio;
 struct mcp_stdio *mcp_stdio_new(const struct mcp_server *server, int output_fd, void (*prepare)(void *user),
 				void *user);
 
-/* These are for one thread, and wait for no tool. */
+/* Call these from one thread only. They do not wait for a tool to finish. */
 void mcp_stdio_handle_line(struct mcp_stdio *stdio, const char *line, size_t size);
 void mcp_stdio_refuse_long_line(struct mcp_stdio *stdio, const char *start, size_t size);
 

@@ -1,4 +1,3 @@
-/* A tool blocks and may be silent, so it gets a thread, and the caller's thread keeps the time. */
 #include "api/mcp/progress.h"
 
 #include <string.h>
@@ -13,7 +12,7 @@ enum {
 
 struct progress {
 	struct tool_call call;
-	GMutex lock;
+	GMutex lock; /* guards @result and @latest_line */
 	GCond finished;
 	json_t *result;
 	char latest_line[MESSAGE_BYTES];
@@ -47,7 +46,7 @@ static void *run_tool(void *user)
 	return NULL;
 }
 
-/* Returns NULL once the tool has finished; else what to tell the client. */
+/* Returns NULL once the tool has finished; else, at the deadline, the message for a progress notification. */
 static json_t *wait_for_beat(struct progress *progress, int64_t deadline_us)
 {
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&progress->lock);

@@ -11,7 +11,7 @@
 
 struct project_lock {
 	int fd;
-	GMutex exclusive; /* the file's lock is the whole process's, so its threads take turns by this */
+	GMutex exclusive; /* threads share the file's lock, so this excludes them from each other */
 };
 
 struct project_lock *project_lock_open(const char *state_dir, const char *sandbox_id, struct error *error)

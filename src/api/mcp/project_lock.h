@@ -1,6 +1,7 @@
 /*
- * Each `sandlot mcp` that uses a project's files holds a shared lock, so that none replaces the files beneath
- * another. The kernel releases it however the process ends. Any thread may call.
+ * Each `sandlot mcp` that uses a project's files holds a shared lock on them, so that none rolls the files
+ * back while another is using them. The kernel releases the lock however the process ends. Any thread may
+ * call.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 
 struct project_lock;
 
-/* Waits while another process has the files to itself. */
+/* Takes the shared lock, waiting while another process holds it exclusively. */
 struct project_lock *project_lock_open(const char *state_dir, const char *sandbox_id, struct error *error);
 
 /* The rest accept NULL, which stands for files that no other process uses. */

@@ -163,7 +163,10 @@ static json_t *call_tool(const struct mcp_peer *peer, json_t *request)
 	return rpc_result(request, call_with_progress(peer, tool, arguments, is_id(token) ? token : NULL));
 }
 
-/* A list may not change as a side effect of calls, so files are offered by a template and by links. */
+/*
+ * MCP forbids a list to change as a side effect of calls, so files are offered by a template and by resource
+ * links.
+ */
 static json_t *list_resources(const struct mcp_peer *peer, json_t *request)
 {
 	(void)peer;
@@ -273,7 +276,7 @@ json_t *mcp_check_message(json_t *message)
 	return NULL;
 }
 
-/* Legacy clients reject these. */
+/* Only for the modern revision: legacy clients reject these fields. */
 static void add_modern_fields(json_t *result, const struct method *method)
 {
 	json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
@@ -313,7 +316,7 @@ static json_t *reply_to_one(const struct mcp_peer *peer, json_t *message)
 	return NULL;
 }
 
-/* A transport acts on `initialize` only when it comes alone, so in a batch it would settle nothing. */
+/* A transport acts on `initialize` only when it comes alone, so in a batch it would have no effect. */
 static json_t *reply_in_batch(const struct mcp_peer *peer, json_t *message)
 {
 	if (mcp_is_method(message, "initialize") && json_object_get(message, "id"))

@@ -1,6 +1,7 @@
 /*
- * JSON-RPC and MCP's methods, for any transport. Two eras share it. In the legacy one a client opens with
- * `initialize`; in the modern one there is no handshake, and each request names its revision in `_meta`.
+ * JSON-RPC and MCP's methods, for any transport. The protocol's revisions are of two kinds. In the legacy
+ * ones a client opens with `initialize`. In the modern one there is no handshake, and each request names its
+ * revision in `_meta`.
  */
 #pragma once
 
@@ -43,7 +44,7 @@ struct mcp_peer {
 /* Returns the reply to a message or a batch, or NULL if none is due. */
 json_t *mcp_reply_to(const struct mcp_peer *peer, json_t *message);
 
-/* The error with which a message would be turned away before any method saw it, or NULL. */
+/* Checks the JSON-RPC envelope and `_meta`. Returns the error reply, or NULL if the message may go on. */
 json_t *mcp_check_message(json_t *message);
 
 /* Whether replying to @message takes a sandbox, and so may take long. */
@@ -54,10 +55,10 @@ bool mcp_is_method(const json_t *message, const char *name);
 /* What the message's `_meta` gives as its revision, or NULL. */
 json_t *mcp_named_version(const json_t *message);
 
-/* Our own copy of a revision's name; NULL if it is not one that we speak. */
+/* A static copy of a revision's name; NULL if the revision is not supported. */
 const char *mcp_known_version(const char *version);
 
-/* The revision that an `initialize` request settles on. */
+/* The revision with which to answer an `initialize` request. */
 const char *mcp_agreed_version(const json_t *request);
 
 json_t *mcp_unsupported_version(const json_t *request, const char *version);
@@ -67,10 +68,10 @@ json_t *mcp_missing_meta(const json_t *request);
 json_t *rpc_error(const json_t *request, enum rpc_code code, const char *format, ...) printf_like(3);
 
 /*
- * The error for a message that was not parsed. It bears the id if that can be made out, since a client
- * matches replies by it and would otherwise wait on.
+ * The error reply to a message that could not be parsed. It has the id if that can be salvaged, since a
+ * client matches replies by id and would otherwise keep waiting.
  */
 json_t *rpc_unreadable(const char *text, size_t size, enum rpc_code code, const char *why);
 
-/* 0 if @reply is no error. */
+/* 0 if @reply is not an error. */
 int rpc_error_code(const json_t *reply);

@@ -42,7 +42,7 @@ static void shorten_field(json_t *object, const char *name, size_t cap_bytes)
 	json_object_set_new(object, name, text_to_json(kept->str, kept->len));
 }
 
-/* Returns false if there is a picture, and room neither for it nor for a link to it. */
+/* Returns false if there is an image, and room neither for it nor for a resource link to it. */
 static bool attach_image(struct tool_call *call, const char *mime_type, const json_t *base64)
 {
 	if (!json_is_string(base64) || answer_image(&call->answer, mime_type, json_string_value(base64)))
@@ -58,7 +58,7 @@ static bool attach_image(struct tool_call *call, const char *mime_type, const js
 	return path != NULL;
 }
 
-/* Returns how many of its pictures were left out. */
+/* Returns how many of the bundle's images were left out. */
 static unsigned attach_mime_bundle(struct tool_call *call, const json_t *bundle)
 {
 	unsigned left_out = !attach_image(call, "image/png", json_object_get(bundle, "image/png"));

@@ -1,4 +1,4 @@
-/* A run's result, cut down and worded for a model. Three layouts, because existing prompts read them. */
+/* A run's result, cut down to what a model can take in. layouts.h then puts it into words. */
 #pragma once
 
 #include "api/mcp/call.h"

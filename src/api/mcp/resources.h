@@ -11,10 +11,10 @@ json_t *resource_link(const struct sandbox *sandbox, const char *path, uint64_t 
 /* One item of a `resources/read` result, or NULL. */
 json_t *resource_read(const struct mcp_server *server, uint64_t tenant, const char *uri, struct error *error);
 
-/* By the name's extension. */
+/* The MIME type, judged by the file name's extension. */
 const char *mime_type_of(const char *path);
 
-/* By the first bytes, for the formats that models can see; else NULL. */
+/* The MIME type, judged by the first bytes, if it is an image format that models can see; else NULL. */
 const char *image_type_of(const void *bytes, size_t size);
 
 /* The id or name of the sandbox in @uri, which the caller frees; or NULL. */

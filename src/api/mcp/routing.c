@@ -1,7 +1,3 @@
-/*
- * Which of a cluster's servers answers a message: the one with its sandbox. A session holds only the calls
- * under way, so it has no one server: each takes it up on sight, and a cancel or its end goes to all.
- */
 #include "api/mcp/routing.h"
 
 #include "api/mcp/protocol.h"
@@ -9,7 +5,7 @@
 #include "cluster/routing.h"
 #include "sandbox/core/default.h"
 
-/* In a batch, the first decides. NULL if none needs a sandbox. */
+/* The request that decides the server: in a batch, the first that needs a sandbox. NULL if none does. */
 static json_t *first_call(json_t *message)
 {
 	for (size_t i = 0; i < json_array_size(message); i++)
@@ -58,8 +54,7 @@ static int route_message(struct http_call *call, struct error *error)
 	g_autoptr(json_t) message = routing_peek(call, REQUEST_MAX_BYTES, error);
 	if (!message)
 		return -1;
-	/* A batch with a call in it goes to one server even if it also cancels, or each would run the call.
-	 */
+	/* A batch with a call goes to one server even if it also cancels, or each would run the call. */
 	json_t *request = first_call(message);
 	if (!request)
 		return (has_cancel(message) ? routing_to_all : http_serve)(call, error);

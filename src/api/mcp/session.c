@@ -12,6 +12,7 @@ struct mcp_session {
 	GHashTable *work; /* of struct work, by sandbox id */
 };
 
+/* What a session has done in one sandbox. */
 struct work {
 	unsigned under_way;
 	int64_t ended_us; /* since 1970, as a checkpoint's time is */

@@ -1,6 +1,6 @@
 /*
- * One client's requests in flight, so that its notifications/cancelled finds them; and when it last worked in
- * each sandbox, so that another client's rollback spares that work. Any thread may call.
+ * One client's state: its requests in flight, so that notifications/cancelled finds them; and its work and
+ * jobs in each sandbox, so that another client's rollback spares them. Any thread may call.
  */
 #pragma once
 
@@ -22,15 +22,17 @@ void mcp_session_cancel(struct mcp_session *session, const json_t *id);
 /* Returns whether no request was left in flight by @deadline_us. */
 bool mcp_session_wait(struct mcp_session *session, int64_t deadline_us);
 
-/* Put around each call that can change a sandbox's files. */
+/* Call these before and after each tool call that can change a sandbox's files. */
 void mcp_session_begin_work(struct mcp_session *session, const char *sandbox_id);
 void mcp_session_end_work(struct mcp_session *session, const char *sandbox_id);
 
-/* Whether such a call is under way, or ended after that instant of the real-time clock. */
+/* Whether such a tool call is under way, or ended after @since_1970_us on the real-time clock. */
 bool mcp_session_has_worked(struct mcp_session *session, const char *sandbox_id, int64_t since_1970_us);
 
-/* The ids of the jobs and services that the session started. Add and remove only between begin_work and
- * end_work. */
+/*
+ * The ids of the jobs and services that the session started. Add and remove them only between
+ * mcp_session_begin_work and mcp_session_end_work.
+ */
 void mcp_session_add_job(struct mcp_session *session, const char *sandbox_id, const char *id);
 void mcp_session_remove_job(struct mcp_session *session, const char *sandbox_id, const char *id);
 
@@ -43,7 +45,10 @@ enum {
 
 typedef struct mcp_pending mcp_pending_t;
 
-/* @session must outlive it, and @id may be NULL. ERROR_BUSY past MCP_MAX_PENDING. */
+/*
+ * Registers a request in flight. @session must outlive the result, and @id may be NULL. ERROR_BUSY past
+ * MCP_MAX_PENDING.
+ */
 struct mcp_pending *mcp_pending_new(struct mcp_session *session, json_t *id, struct error *error);
 void mcp_pending_free(struct mcp_pending *pending);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(mcp_pending_t, mcp_pending_free)

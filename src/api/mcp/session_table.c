@@ -75,7 +75,7 @@ static void add_session(struct mcp_session_table *table, uint64_t tenant, const 
 
 char *mcp_session_table_open(struct mcp_session_table *table, uint64_t tenant)
 {
-	/* It need be no secret: it is good only with its tenant's key. */
+	/* The id need not be secret: it is valid only with its tenant's key. */
 	char *id = g_uuid_string_random();
 	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&table->lock);
 	add_session(table, tenant, id);
@@ -95,7 +95,7 @@ struct mcp_session *mcp_session_table_find(struct mcp_session_table *table, uint
 	if (!end)
 		return mcp_session_ref(entry->session);
 	struct mcp_session *session = g_steal_pointer(&entry->session);
-	/* A shared one keeps its entry, or it would be taken up again. */
+	/* In a cluster the entry stays, or the id would be adopted again. */
 	if (!table->is_clustered)
 		g_hash_table_remove(table->by_id, id);
 	return session;

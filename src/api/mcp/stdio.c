@@ -1,11 +1,14 @@
-/* MCP on a pair of pipes: a JSON message a line. Whatever takes a sandbox gets a thread of its own. */
+/* MCP's stdio transport: one JSON message a line. Each request that needs a sandbox gets a thread. */
 #include "api/mcp/protocol.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/reservation.h"
 #include "util/json_text.h"
 
-/* So that a script may pipe in a few calls and close, while a client that has left is not waited for. */
+/*
+ * Long enough for a script to pipe in a few calls and close; short, since a client that has left needs no
+ * reply.
+ */
 enum {
 	END_GRACE_MS = 1500
 };
@@ -65,7 +68,7 @@ static void *run_call(void *user)
 	return NULL;
 }
 
-/* The request is entered here, in the order of the input, so that a cancel that follows it cannot miss it. */
+/* The request is registered here, in input order, so that a cancel which follows cannot miss it. */
 static int start_call(struct mcp_stdio *stdio, json_t *message, struct error *error)
 {
 	if (stdio->prepare)

@@ -13,7 +13,10 @@ static struct checkpoint_owner owner_of(const struct tool_call *call)
 	return (struct checkpoint_owner){ call->server->registry, call->tenant, call->use.sandbox };
 }
 
-/* Gives a line to each place that code can change and no checkpoint holds. Returns whether there is one. */
+/*
+ * Adds a line to the answer for each writable host folder or volume, since no checkpoint holds those. Returns
+ * whether there is one.
+ */
 static bool list_unsaved_mounts(struct tool_call *call, const char *consequence)
 {
 	size_t length_before = call->answer.text->len;
@@ -93,7 +96,7 @@ int tool_rollback(struct tool_call *call, struct error *error)
 	project_lock_share(call->server->project_lock);
 	if (status < 0 || call_renew_use(call, error) < 0)
 		return -1;
-	/* This loss was asked for, so the next call need not be told of it. */
+	/* The caller asked for this loss of state, so the next call needs no notice of it. */
 	sandbox_use_take_notice(&call->use);
 	answer_line(
 		&call->answer,

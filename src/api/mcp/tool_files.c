@@ -1,3 +1,4 @@
+/* The tools that read, write, edit and list files. */
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>

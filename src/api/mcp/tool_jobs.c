@@ -1,3 +1,4 @@
+/* The tools for jobs, which is what the MCP door calls background processes. */
 #include <inttypes.h>
 #include <signal.h>
 
@@ -56,7 +57,7 @@ static uint64_t find_tail(struct background *job, uint64_t end)
 
 int call_show_job(struct tool_call *call, struct background *job, struct error *error)
 {
-	/* Taken first: if it has ended by now, all its output is in the log. */
+	/* Read before the log: if the job has ended by now, all its output is there. */
 	const struct run_result *result = background_result(job);
 	g_autoptr(json_t) description = background_to_json(job, false);
 	uint64_t end = (uint64_t)field_number(description, "next_offset");

@@ -1,3 +1,4 @@
+/* The tools that run code, a command or a task. They differ only in context and layout. */
 #include "api/mcp/job_owners.h"
 #include "api/mcp/layouts.h"
 #include "api/mcp/report.h"
@@ -50,7 +51,7 @@ static int run_to_end(struct run_tool_state *state, const struct run_request *re
 	return answer_with_result(state, &result, error);
 }
 
-/* Returns 1 once the job has ended and all its output is taken, 0 at the deadline, or -1. */
+/* Returns 1 once the job has ended and all its output is recorded, 0 at the deadline, or -1. */
 static int follow_job(struct run_tool_state *state, struct background *job, int64_t deadline_us,
 		      struct error *error)
 {
@@ -71,7 +72,9 @@ static int follow_job(struct run_tool_state *state, struct background *job, int6
 	return 0;
 }
 
-/* For work that is allowed more time than a client waits. If it is not over by then, it goes on as a job. */
+/*
+ * For a run that may outlast the time that a client waits. If it has not ended by then, it goes on as a job.
+ */
 static int run_as_job(struct run_tool_state *state, struct run_request *request, struct error *error)
 {
 	struct tool_call *call = state->call;

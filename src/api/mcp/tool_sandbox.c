@@ -1,3 +1,4 @@
+/* The tools that act on the sandbox as a whole: `sandbox_status`, `contexts` and `reset_sandbox`. */
 #include "api/mcp/describe.h"
 #include "api/mcp/tools.h"
 #include "base/layout.h"
@@ -71,7 +72,7 @@ static json_t *show_backends(struct tool_call *call)
 	return backends;
 }
 
-/* Says nothing where there are none, as on most hosts. */
+/* Adds no text if there are no images, as on most hosts. */
 static json_t *show_images(struct tool_call *call)
 {
 	json_t *names = json_array();
@@ -167,7 +168,7 @@ int tool_reset(struct tool_call *call, struct error *error)
 	if (sandbox_stop(sandbox, error) < 0 || sandbox_start(sandbox, error) < 0 ||
 	    call_renew_use(call, error) < 0)
 		return -1;
-	/* This loss was asked for, so the next call need not be told of it. */
+	/* The caller asked for this loss of state, so the next call needs no notice of it. */
 	sandbox_use_take_notice(&call->use);
 	answer_line(
 		&call->answer,

@@ -1,3 +1,4 @@
+/* The tools for services and URLs: `serve`, `stop_serve` and `fetch_url`. */
 #include "api/mcp/job_owners.h"
 #include "api/mcp/tools.h"
 #include "sandbox/services/services.h"
@@ -12,7 +13,7 @@ enum {
 	FIRST_UNPRIVILEGED_PORT = 1024
 };
 
-/* 0 if none was given. */
+/* Leaves *@port alone if the call gave none. */
 static int read_port(const struct tool_call *call, uint32_t *port, struct error *error)
 {
 	double given = call_number(call, "port", -1);

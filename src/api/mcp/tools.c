@@ -58,8 +58,7 @@ static json_t *describe_tool(const struct mcp_server *server, const struct tool 
 	json_t *schema = arguments_schema(tool->arguments, server->sessions);
 	if (!server->config->model.url)
 		json_object_del(json_object_get(schema, "properties"), "agent_fallback");
-	/* Unless told otherwise, Claude Code shows only the first 2 KB of a text of over 50,000 characters.
-	 */
+	/* By default, Claude Code shows only the first 2 KB of a text of over 50,000 characters. */
 	json_t *meta = tool->traits & GIVES_LONG_TEXT
 			       ? json_pack("{si}", "anthropic/maxResultSizeChars", LONG_TEXT_CHARACTERS)
 			       : NULL;
@@ -84,6 +83,7 @@ json_t *tools_list(const struct mcp_server *server, uint64_t tenant)
 	return list;
 }
 
+/* Records the call in its session, so that another client's rollback does not undo it. */
 static int handle_as_work(struct tool_call *call, struct error *error)
 {
 	g_autofree char *id = g_strdup(sandbox_id(call->use.sandbox));

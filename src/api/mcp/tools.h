@@ -1,4 +1,7 @@
-/* The tools. catalogue.c has their table, and a handler only translates between a call and the engine. */
+/*
+ * Listing and calling the tools. catalogue.c has their table, and the handlers are in tool_*.c. A handler
+ * only translates between a call and the engine.
+ */
 #pragma once
 
 #include "api/mcp/arguments.h"
@@ -17,13 +20,13 @@ enum tool_trait {
 	NEEDS_MODEL = 1 << 4, /* listed only if the operator has configured one */
 	GIVES_LONG_TEXT = 1 << 5,
 	IS_FLUSHED = 1 << 6,         /* what it changes is on disk before it answers */
-	IS_CHECKPOINT_TOOL = 1 << 7, /* it adds nothing to the files, though it does more than read */
+	IS_CHECKPOINT_TOOL = 1 << 7, /* not read-only, but leaves no work that a rollback could lose */
 };
 
 struct tool {
 	const char *name;
 	tool_handler *handle;
-	const char *description; /* with the placeholders of describe.h */
+	const char *description; /* may hold the placeholders of describe.h */
 	const struct argument *arguments;
 	unsigned traits;
 };
@@ -31,7 +34,7 @@ struct tool {
 extern const struct tool catalogue[];
 extern const unsigned catalogue_size;
 
-/* NULL unless the operator has chosen it. */
+/* NULL if there is no such tool, or the operator has not chosen it. */
 const struct tool *tool_named(const struct mcp_server *server, const char *name);
 
 json_t *tools_list(const struct mcp_server *server, uint64_t tenant);

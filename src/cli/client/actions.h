@@ -17,7 +17,7 @@ struct action {
 /* Performs the action that the first operand names. */
 int action_dispatch(const struct action *actions, const struct options *options, struct error *error);
 
-/* For a list that comes in one page. */
+/* Gets @path, a list that comes in one page, and prints it. */
 int action_print_list(const struct rest_client *client, const struct options *options, const char *path,
 		      const struct column *columns, struct error *error);
 

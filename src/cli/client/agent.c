@@ -1,3 +1,4 @@
+/* `sandlot agent`: a foreground run whose request is a task for a model. */
 #include <string.h>
 
 #include "cli/client/commands.h"

@@ -1,7 +1,7 @@
 /*
- * The run is an attached process: one request starts it and carries its output, and the run ends if that
- * request does. Input and steering have a thread each, so that a program which reads nothing still hears
- * Ctrl-C.
+ * The run is an attached background process: one request starts it and carries its output, and the run ends
+ * if that request does. Input and run control have a thread each, so that a program which reads no input
+ * still gets Ctrl-C.
  */
 #include "cli/client/attach.h"
 
@@ -36,7 +36,7 @@ static int post_to_process(const struct attachment *run, const char *action, con
 	return discard_reply(rest_client_send(run->client, request, NULL, error));
 }
 
-/* As read(), but -1 once the run is over. An error is the end of the input. */
+/* As read(), but returns -1 once the run is over. A read error counts as the end of the input. */
 static ssize_t read_while_running(const struct attachment *run, int fd, void *buffer, size_t capacity)
 {
 	for (;;) {
@@ -62,8 +62,8 @@ static void *forward_input(void *user)
 						(size_t)size, error) == 0)
 			continue;
 		/*
-		 * A program may end before its input does. One that lives on would wait for the rest for
-		 * ever.
+		 * A program may end before its input does, which is no failure. After any other error the
+		 * program would wait for the rest for ever, so the run is stopped.
 		 */
 		run->input_failed = error->kind != ERROR_CONFLICT && error->kind != ERROR_NOT_FOUND &&
 				    error->kind != ERROR_CANCELLED;
@@ -86,7 +86,7 @@ static void *forward_run_control(void *user)
 					    control.size.ws_col)
 				: json_pack("{si sb}", "signal", control.signal, "cancel", true);
 		g_autoptr(GString) text = json_to_line(body);
-		/* If a signal is lost, the console's last resort ends us, and with us the run. */
+		/* If a signal is lost, console.c's forced exit ends this process, and with it the run. */
 		post_to_process(run, resizes ? "/resize" : "/signal", text->str, text->len,
 				&(struct error){ 0 });
 	}

@@ -1,4 +1,7 @@
-/* A run in the chosen sandbox, followed and steered through a `struct run_io` as a local one is. */
+/*
+ * A run in a server's sandbox, whose input, output and signals go through a `struct run_io` as a local run's
+ * do.
+ */
 #pragma once
 
 #include "cli/client/rest_client.h"

@@ -1,3 +1,4 @@
+/* `sandlot cp`: works out what goes where. transfer.c does the copying. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,7 +10,7 @@
 struct copy {
 	const struct rest_client *client;
 	const char *destination;
-	bool into_folder; /* whether or not that exists yet */
+	bool into_folder; /* the destination is a folder, even if it does not exist yet */
 };
 
 /* The PATH of SANDBOX:PATH; or NULL for a path on this machine, which has a slash before any colon. */

@@ -1,3 +1,4 @@
+/* `sandlot create`: makes a sandbox on a server. */
 #include <string.h>
 
 #include "base/cleanup.h"

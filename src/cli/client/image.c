@@ -8,7 +8,7 @@
 #include "cli/common/print.h"
 #include "cli/common/setup.h"
 
-/* The state directory, unless @client has been opened. */
+/* Where the images are: the state directory @home; or, if that is NULL, the server behind @client. */
 struct image_target {
 	const struct options *options;
 	char *home;
@@ -100,7 +100,7 @@ static int build_image(const struct image_target *target, struct error *error)
 	return add_image(target, IMAGE_FROM_BUILD, target->options->operands[1] ?: ".", error);
 }
 
-/* One for each name, as people look for an image by its name. */
+/* Returns a row for each name, since people look for an image by its name. */
 static json_t *rows_of(const json_t *images)
 {
 	json_t *rows = json_array();
@@ -162,7 +162,7 @@ static int remove_all(const struct image_target *target, struct error *error)
 
 static const struct image_action {
 	const char *name;
-	unsigned least, most; /* operands, with its own name */
+	unsigned least, most; /* operands, the action's name included */
 	int (*perform)(const struct image_target *target, struct error *error);
 } actions[] = {
 	{ "pull", 2, 2, pull_image }, { "import", 2, 2, import_image },  { "build", 1, 2, build_image },

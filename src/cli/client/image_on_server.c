@@ -1,3 +1,4 @@
+/* Adding an image to a server: by a pull there, or by sending an archive or a build context. */
 #include <fcntl.h>
 
 #include "base/cleanup.h"

@@ -1,4 +1,4 @@
-/* `run`, `exec` and `shell` with --sandbox. */
+/* `run`, `exec`, `shell` and `agent` with --sandbox: the run is carried out on a server. */
 #include "base/cleanup.h"
 #include "base/layout.h"
 #include "cli/client/attach.h"
@@ -55,7 +55,7 @@ static int save_file(const struct rest_client *client, struct output_saver *save
 	return g_str_equal(type, "file") ? transfer_down(client, entry, saver->folder_fd, path, error) : 0;
 }
 
-/* A file that cannot be kept fails the command, but does not cost the others. */
+/* A file that cannot be saved fails the command, but the other files are still saved. */
 static int save_changed_files(const struct rest_client *client, struct output_saver *saver,
 			      const json_t *result, struct error *error)
 {

@@ -1,3 +1,4 @@
+/* `sandlot key`: manages a server's API keys. */
 #include "cli/client/actions.h"
 #include "cli/client/commands.h"
 #include "cli/common/print.h"

@@ -1,3 +1,4 @@
+/* `sandlot logs`: lists a sandbox's background processes, or prints the output of one. */
 #include <inttypes.h>
 
 #include "base/cleanup.h"

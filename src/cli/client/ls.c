@@ -1,3 +1,4 @@
+/* `sandlot ls`: lists a server's sandboxes. */
 #include "cli/client/commands.h"
 #include "cli/client/rest_client.h"
 #include "cli/client/table.h"

@@ -56,13 +56,13 @@ void rest_client_clear(struct rest_client *client)
 char *escaped_path(const char *head, const char *value, const char *tail)
 {
 	g_autofree char *escaped = g_uri_escape_string(value, NULL, FALSE);
-	/* A segment of dots would be taken for a step in the path. */
+	/* A segment of dots would be resolved as "." or "..". */
 	g_autoptr(GString) plain = g_string_new(escaped);
 	g_string_replace(plain, ".", "%2E", 0);
 	return g_strconcat(head, plain->str, tail, NULL);
 }
 
-/* Judges the address being connected to, since a name can resolve to anything. */
+/* Checks the address being connected to, not the URL, since a name can resolve to anything. */
 static int approve_loopback(void *context G_GNUC_UNUSED, const struct sockaddr *address, struct error *error)
 {
 	const struct sockaddr_in *four = (const struct sockaddr_in *)address;

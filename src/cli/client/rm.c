@@ -1,3 +1,4 @@
+/* `sandlot rm`: deletes sandboxes on a server. */
 #include "cli/client/commands.h"
 #include "cli/client/rest_client.h"
 #include "cli/common/print.h"

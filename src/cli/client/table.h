@@ -11,10 +11,10 @@ struct column {
 
 int print_json(const json_t *value, struct error *error);
 
-/* With --json, the array of objects as it is. @columns ends with a zeroed one. */
+/* Prints an array of objects as a table; with --json, as it is. @columns ends with a zeroed one. */
 int print_items(const struct options *options, const json_t *items, const struct column *columns,
 		struct error *error);
 
-/* With --json, the object; else the one member that a script would want, on a line. */
+/* Prints the one @member that a script would want, on a line; with --json, the whole object. */
 int print_member(const struct options *options, const json_t *object, const char *member,
 		 struct error *error);

@@ -130,7 +130,7 @@ int transfer_down_to_fd(const struct rest_client *client, const char *path, int 
 	return discard_reply(rest_client_send(client, request, NULL, error));
 }
 
-/* A name in a folder of ours. */
+/* Where a fetched entry goes on this machine. */
 struct local_path {
 	int folder_fd;
 	const char *name;

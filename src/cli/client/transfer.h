@@ -1,4 +1,7 @@
-/* Streaming files and folders to and from the chosen sandbox. A link is copied if it stays in its folder. */
+/*
+ * Streaming files and folders to and from the selected sandbox. A symbolic link is copied only if its target
+ * is inside the folder being copied.
+ */
 #pragma once
 
 #include "cli/client/rest_client.h"
@@ -15,8 +18,8 @@ int transfer_up(const struct rest_client *client, int fd, const char *path, stru
 int transfer_down_to_fd(const struct rest_client *client, const char *path, int fd, struct error *error);
 
 /*
- * Fetches what @entry describes as @target, beneath @folder_fd. Whatever the server sends and whatever links
- * lie there, nothing outside is written. A file replaces the one before only once it is whole.
+ * Fetches what @entry describes, as @target beneath @folder_fd. Whatever the server sends, and whatever links
+ * are in the folder, nothing outside it is written. A file replaces an earlier one only once it is whole.
  */
 int transfer_down(const struct rest_client *client, const json_t *entry, int folder_fd, const char *target,
 		  struct error *error);

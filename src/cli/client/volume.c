@@ -1,3 +1,4 @@
+/* `sandlot volume`: manages a server's volumes. */
 #include "cli/client/actions.h"
 #include "cli/client/commands.h"
 

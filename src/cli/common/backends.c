@@ -40,7 +40,7 @@ static int read_url(const char **url, const struct service_options *service, GSt
 	return 0;
 }
 
-/* A key is no flag, which every user of the machine could see. */
+/* A key comes only from the environment, since every user of the machine could see a flag. */
 static int read_key(const char **key, const struct service_options *service, GStringChunk *strings,
 		    struct error *error)
 {

@@ -1,3 +1,4 @@
+/* The options that choose and configure back ends. */
 #pragma once
 
 #include "cli/common/options.h"
@@ -7,5 +8,5 @@
 int backends_from_options(struct engine_config *config, GStringChunk *strings, const struct options *options,
 			  struct error *error);
 
-/* Whether --backends lists one that only sandlot-http has. */
+/* Whether --backends lists a remote back end, which only sandlot-http has. */
 bool backends_need_http(const struct options *options);

@@ -1,3 +1,4 @@
+/* What a subcommand is. The commands.h of each later folder declares the ones that it defines. */
 #pragma once
 
 #include "cli/common/options.h"
@@ -12,15 +13,17 @@ enum {
 
 struct run_request;
 struct setup;
+
+/* Fills in what a command is to run, from its options and operands. */
 typedef int request_builder(struct run_request *request, const struct options *options,
 			    const struct setup *setup, struct error *error);
 
 struct command {
 	const char *name;
 	enum option_scope scope;
-	const char *summary;
-	const char *help; /* shown above the options */
+	const char *summary; /* for `sandlot --help`; dispatch.c has those of sandlot-http */
+	const char *help;    /* shown above the options */
 	/* Returns the exit status; or -1, for the error to be printed. */
 	int (*run)(const struct options *options, struct error *error);
-	request_builder *build_request; /* of those that take --sandbox */
+	request_builder *build_request; /* NULL unless the command takes --sandbox */
 };

@@ -4,7 +4,7 @@
 
 #include "util/text.h"
 
-/* No shell has seen a value, so a path would otherwise begin with a folder named ~ or ". */
+/* No shell has processed the value, so quotes and a leading ~/ would otherwise be taken literally. */
 static char *unquote_and_expand(const char *written)
 {
 	size_t length = strlen(written);
@@ -32,7 +32,7 @@ static int read_group(GKeyFile *file, const char *path, const char *group, ini_k
 	return 0;
 }
 
-/* Not GLib's, which may ask the name service: a static program cannot. */
+/* g_get_user_config_dir may ask the name service, which a static program cannot do. */
 static char *default_path(void)
 {
 	const char *folder = getenv("XDG_CONFIG_HOME");

@@ -25,7 +25,7 @@ enum line_kind {
 };
 
 /*
- * Puts the next line that is not blank into @line, without a byte order mark. One past @max_bytes is passed
- * over.
+ * Puts the next line that is not blank into @line, without a byte order mark. A line longer than @max_bytes
+ * is skipped to its end, and gives LINE_TOO_LONG.
  */
 enum line_kind line_read(struct line_reader *reader, GString *line, size_t max_bytes, struct error *error);

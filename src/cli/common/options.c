@@ -7,6 +7,7 @@
 
 #include "cli/common/ini.h"
 
+/* Groups of subcommands that share options. */
 enum {
 	ONE_RUN_COMMANDS = FOR_RUN | FOR_EXEC | FOR_SHELL | FOR_AGENT,
 	RUN_COMMANDS = ONE_RUN_COMMANDS | FOR_BATCH,
@@ -120,7 +121,7 @@ static const struct option_row {
 	/* clang-format on */
 };
 
-/* getopt_long's value for a row, clear of every letter. */
+/* getopt_long returns FIRST_ROW plus the id for a long option, which no letter can equal. */
 enum {
 	FIRST_ROW = 256
 };
@@ -145,7 +146,7 @@ static enum option_id row_of(int found, enum option_scope scope)
 
 static int fail_unknown_option(const struct options *options, char **argv, struct error *error)
 {
-	/* Amid a run of letters, optind has not yet moved on. */
+	/* In the middle of grouped letters such as -xy, optind has not yet moved on. */
 	char letter[] = { '-', (char)optopt, '\0' };
 	bool follows_file = options->scope == FOR_RUN && options->operands[0];
 	return fail(error, ERROR_INVALID, "unknown option %s; %ssee `sandlot %s --help`",
@@ -155,7 +156,7 @@ static int fail_unknown_option(const struct options *options, char **argv, struc
 
 static int parse_flags(struct options *options, int argc, char **argv, struct error *error)
 {
-	/* "-" hands over operands in their order; ":" tells a missing value from an unknown option. */
+	/* "-" returns operands in their order; ":" tells a missing value from an unknown option. */
 	g_autoptr(GString) letters = g_string_new("-:");
 	struct option known[OPTION_COUNT + 1] = { 0 };
 	for (int id = 0, count = 0; id < OPTION_COUNT; id++) {

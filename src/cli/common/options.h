@@ -1,6 +1,6 @@
 /*
- * Every option of every subcommand, as one table. A setting's value is its flag, else its variable, else the
- * INI file's.
+ * Every option of every subcommand, as one table. An option that is also a setting takes its value from its
+ * flag, else from its SANDLOT_ variable, else from the INI file.
  */
 #pragma once
 
@@ -136,8 +136,7 @@ struct options {
 	char **operands;                 /* NULL-terminated */
 	int operands_before_dashes;      /* how many came before "--"; all of them if there was none */
 
-	/* The agent's loop, which goes with --model-url. The dispatcher sets it; NULL in the static program.
-	 */
+	/* The agent's loop, for --model-url. The dispatcher sets it; NULL in the static program. */
 	int (*execute_task)(struct run *run, void *user, struct error *error);
 };
 
@@ -155,7 +154,7 @@ const char *option_value(const struct options *options, enum option_id id);
 /* Every value given, NULL-terminated. */
 const char *const *option_values(const struct options *options, enum option_id id);
 
-/* The same, for which repeating the option and separating by commas come to the same. The caller frees it. */
+/* Every value given, split at commas and blanks as well. The caller frees it. */
 char **option_list(const struct options *options, enum option_id id);
 
 /* Each leaves its target alone if the option was not given. */
@@ -168,7 +167,7 @@ int option_switch(const struct options *options, enum option_id id, bool *on, st
 int option_megabytes(const struct options *options, enum option_id id, double *megabytes,
 		     struct error *error);
 
-/* Says where the bad value came from, before the message already set. */
+/* Prefixes the error's message with @value and the flag, variable or file that it came from. Returns -1. */
 int option_blame(const struct options *options, enum option_id id, const char *value, struct error *error);
 
 void options_print_help(enum option_scope scope);

@@ -9,7 +9,7 @@
 typedef int number_parser(const struct options *options, enum option_id id, double *number,
 			  struct error *error);
 
-/* Through the request's own field, so that an option has the same bounds. */
+/* Sets @field through its JSON reader, so that an option has the same bounds as the field of a request. */
 static int set_number(const struct options *options, enum option_id id, number_parser *parse,
 		      const char *field, struct field_set set, struct error *error)
 {
@@ -87,7 +87,7 @@ static double number_in(const struct sandbox_spec *spec, const char *field)
 	return json_number_value(json_object_get(fields, field));
 }
 
-/* Where a default would exceed its ceiling, the one that was not given yields. */
+/* If the default would exceed the ceiling, whichever of the two was not given is moved to match the other. */
 static int read_limit(const struct limit_option *limit, struct sandbox_spec *defaults,
 		      struct sandbox_spec *ceilings, const struct options *options, struct error *error)
 {
@@ -185,7 +185,7 @@ static const char *path_within(const char *path, const char *folder)
 
 static int check_target(const char *target, const GArray *mounts, struct error *error)
 {
-	/* Nothing may be mounted on, or above, these; nor beneath the first few. */
+	/* Nothing may be mounted on or above these, nor beneath those that are closed. */
 	static const struct {
 		const char *path;
 		bool closed;
@@ -254,7 +254,7 @@ static int read_mounts(struct setup *setup, const struct options *options, struc
 	return 0;
 }
 
-/* The key is no option, so that it is in no process list. */
+/* The key comes only from the environment, so that it shows in no process list. */
 static int read_model(struct setup *setup, const struct options *options, struct error *error)
 {
 	const char *url = option_value(options, OPTION_MODEL_URL);
@@ -276,7 +276,10 @@ static char *choose_state_dir(const struct options *options)
 {
 	if (options->scope & (FOR_SERVER | FOR_MCP))
 		return server_state_dir(options);
-	/* For files that go with their run: on disk, unlike /tmp on many hosts, and never a network home. */
+	/*
+	 * For files that last only as long as their run. /var/tmp is on disk, unlike /tmp on many hosts, and
+	 * is not on a network, as a home may be.
+	 */
 	return g_strdup_printf("/var/tmp/sandlot-%u", geteuid());
 }
 
@@ -299,7 +302,10 @@ int setup_from_options(struct setup *setup, const struct options *options, struc
 	    read_mounts(setup, options, error) < 0 || read_model(setup, options, error) < 0)
 		return -1;
 	setup->config.limits = setup->spec.limits;
-	/* Images are for keeping, so every command has a server's. Being ready for them takes a moment. */
+	/*
+	 * Images outlast a run, so every command uses those in the server's state directory. Preparing for
+	 * images takes time, so a command that cannot need one skips it.
+	 */
 	if (setup->spec.image || setup->spec.snapshot || setup->spec.volumes ||
 	    options->scope & (FOR_SERVER | FOR_BATCH | FOR_MCP)) {
 		/* The static program cannot ask the name service for a home. */

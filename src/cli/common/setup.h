@@ -1,4 +1,4 @@
-/* From options to what the engine takes. */
+/* Turning options into the engine's configuration, a sandbox's spec and a run's request. */
 #pragma once
 
 #include "cli/common/options.h"
@@ -23,5 +23,5 @@ char *server_state_dir(const struct options *options);
 /* Where the sandbox sees a file of the host's, or NULL if it does not. The caller frees it. */
 char *setup_path_inside(const struct setup *setup, const char *host_path);
 
-/* Sets the timeout, directory and expected files, where options give them. */
+/* Sets the fields of @request that options give: timeout, directory, expected files and recovery. */
 int request_from_options(struct run_request *request, const struct options *options, struct error *error);

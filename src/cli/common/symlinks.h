@@ -8,8 +8,9 @@ struct tree_position {
 };
 
 /*
- * The text for the copy of a link, or NULL if the link may lead out of the folder. An absolute one is made
- * relative. ".." is allowed only at the start, since after a step that is a link it could lead anywhere.
+ * Returns the target for the copy of a link, or NULL if the link may lead out of the folder. An absolute
+ * target is made relative. ".." is allowed only at the start, since after a component that is itself a link
+ * it could lead anywhere.
  */
 char *confine_link(const char *target, struct tree_position position);
 

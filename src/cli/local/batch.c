@@ -1,3 +1,7 @@
+/*
+ * `sandlot batch`: worker threads each read a request, run it in a new sandbox, and pass the result to the
+ * printer.
+ */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -28,7 +32,7 @@ struct batch {
 	struct batch_printer printer;
 	atomic_bool has_bad_lines;
 
-	GMutex input_lock;
+	GMutex input_lock; /* guards the fields below */
 	struct line_reader reader;
 	uint64_t requests_seen;
 	uint64_t next_position;
@@ -41,7 +45,7 @@ struct input_line {
 	enum line_kind kind;
 	GString *text;
 	uint64_t line_number;
-	uint64_t position;
+	uint64_t position; /* of its result in the output */
 };
 
 static bool read_next_line(struct batch *batch, struct input_line *line)
@@ -130,7 +134,10 @@ static sigset_t stopping_signals(void)
 	return signals;
 }
 
-/* Stops between lines. If the reader has stalled in the middle of one, a second signal stops us anyway. */
+/*
+ * Ends the process between two lines of output. If stdout's reader has stalled in the middle of one, a second
+ * signal ends the process anyway.
+ */
 static void *await_interruption(void *printer)
 {
 	sigset_t signals = stopping_signals();
@@ -182,7 +189,7 @@ static int execute_batch(struct batch *batch, struct error *error)
 	    option_count(options, OPTION_JOBS, 1, MAX_JOBS, &jobs, error) < 0 || read_shard(batch, error) < 0)
 		return -1;
 
-	/* Before any thread starts, so that only the listener hears them. */
+	/* Before any thread starts, so that only await_interruption receives these signals. */
 	sigset_t signals = stopping_signals();
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	batch->setup.config.pool_size = MIN(2 * jobs, MAX_POOL_SIZE);

@@ -6,7 +6,7 @@
 struct batch_printer {
 	GMutex lock;
 	GCond advanced;
-	GHashTable *waiting; /* finished lines, by turn, behind one that is not */
+	GHashTable *waiting; /* finished lines, by position, held back by an unfinished one */
 	size_t waiting_bytes;
 	uint64_t next_position;
 	uint64_t outcome_counts[OUTCOME_COUNT];
@@ -25,8 +25,11 @@ int batch_printer_finish(struct batch_printer *printer, struct error *error);
 /* Blocks while too much is waiting behind a slow run. False once output has failed. */
 bool batch_printer_wait_for_room(struct batch_printer *printer);
 
-/* Turns count from 0, and each is given once. Takes @line. */
+/*
+ * Prints @line, which it takes over, once all before it are printed. Positions count from 0, and each is
+ * given once.
+ */
 void batch_printer_add(struct batch_printer *printer, uint64_t position, enum outcome outcome, GString *line);
 
-/* Returns once no line is half written; after it, none is begun. */
+/* For an exit by signal. Returns once no line is half written, and keeps the lock so that none is begun. */
 void batch_printer_stop(struct batch_printer *printer);

@@ -7,12 +7,14 @@
 #include "base/cleanup.h"
 #include "cli/common/print.h"
 
-/* Past the run's own grace. It matters only if we are stuck writing to a reader that has stalled. */
+/*
+ * Longer than the run's own grace period. It matters only if a write to a stalled reader blocks this process.
+ */
 enum {
 	FORCED_EXIT_S = 3
 };
 
-/* Signal handlers can reach nothing else. */
+/* These are global because signal handlers use them. */
 static int run_control_pipe[2] = { -1, -1 };
 static volatile sig_atomic_t interruption;
 static struct termios saved_terminal;

@@ -1,3 +1,4 @@
+/* `sandlot doctor`: prints the results of doctor_checks.c. */
 #include "cli/common/print.h"
 #include "cli/local/commands.h"
 #include "cli/local/doctor_checks.h"

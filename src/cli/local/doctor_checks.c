@@ -32,7 +32,7 @@ static void add_check(const struct doctor_main *doctor_main, const char *group, 
 					text_or_null(remedy)));
 }
 
-/* @fields is a one-shot request, as in a batch. Consumes it. */
+/* Runs @fields, a one-shot request as in a batch, and takes it over. */
 static struct run_result try_request(const struct doctor_main *doctor_main, json_t *fields)
 {
 	g_autoptr(json_t) object = fields;
@@ -206,7 +206,7 @@ static void check_network(const struct doctor_main *doctor_main)
 		const char *mode;
 		const char *probe;
 		const char *detail;
-		const char *remedy; /* NULL where the run's hint tells */
+		const char *remedy; /* NULL to give the run's hint instead */
 	} probes[] = {
 		{ "gateway", "none",
 		  "exec 3<>/dev/tcp/127.0.0.1/" PROXY_PORT_TEXT
@@ -247,7 +247,7 @@ static bool check_backend(const struct doctor_main *doctor_main, const struct ba
 	return true;
 }
 
-/* Returns the one to examine further: the first local one that works, else the first remote one. */
+/* Returns the back end to examine further: the first local one that works, else the first remote one. */
 static const struct backend_entry *check_backends(const struct doctor_main *doctor_main)
 {
 	const struct backend_entry *chosen = NULL;
@@ -277,7 +277,7 @@ json_t *doctor_run_checks(struct setup *setup, bool *can_run)
 		doctor_main.engine->only_backend = entry;
 		doctor_main.facts = backend_describe(entry->backend);
 	}
-	/* A remote's walls are its service's. */
+	/* A remote back end's isolation is up to its service, so it is not probed. */
 	if (entry && !entry->kind->is_remote) {
 		*can_run = check_walls(&doctor_main);
 		check_limits(&doctor_main);

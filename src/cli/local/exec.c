@@ -1,3 +1,4 @@
+/* `sandlot exec`: a foreground run of a program or of shell text. */
 #include <string.h>
 
 #include "cli/local/commands.h"

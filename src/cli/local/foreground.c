@@ -72,7 +72,10 @@ static char *find_missing_file(const struct foreground *foreground, const struct
 				    error_output);
 }
 
-/* A script that reads stderr gets the program's alone, unless it was Sandlot that ended the run. */
+/*
+ * Prints notices and hints. Unless stderr is a terminal, a hint is printed only if Sandlot ended the run, so
+ * that a script reads the program's own stderr.
+ */
 static void print_advice(const struct foreground *foreground, const struct run_result *result)
 {
 	bool at_terminal = isatty(STDERR_FILENO);
@@ -80,7 +83,7 @@ static void print_advice(const struct foreground *foreground, const struct run_r
 			   result->outcome == OUTCOME_MISSING_OUTPUT ||
 			   (result->limit && result->outcome != OUTCOME_OK);
 	bool hint_is_printed = option_value(foreground->options, OPTION_JSON);
-	/* A new sandbox's notice is of a refused key or a weaker limit, which must not pass unseen. */
+	/* In a new sandbox a notice means a refused key or a weaker limit, so it is always shown. */
 	if (result->notice && !hint_is_printed &&
 	    (at_terminal || !option_value(foreground->options, OPTION_SANDBOX)))
 		say("%s", result->notice);

@@ -1,4 +1,7 @@
-/* One run, attached to our own streams and signals. `run`, `exec` and `shell` differ only in the request. */
+/*
+ * One run, attached to this process's streams and signals. `run`, `exec`, `shell` and `agent` differ only in
+ * the request that they build.
+ */
 #pragma once
 
 #include "cli/common/command.h"
@@ -11,12 +14,12 @@
 
 struct foreground {
 	const struct options *options;
-	void *user;            /* the carrier's */
+	void *user;            /* for the foreground_executor */
 	json_t *server_result; /* the result as a server gave it, or NULL */
 	const struct setup *setup;
 	const struct run_request *request;
 	struct output_saver saver;
-	bool failed; /* output or files could not be kept, as @error says */
+	bool failed; /* output or files could not be written, as @error says */
 	struct error error;
 };
 
@@ -24,12 +27,13 @@ struct foreground {
 typedef int foreground_executor(struct foreground *foreground, const struct run_request *request,
 				const struct run_io *io, struct run_result *result, struct error *error);
 
+/* Fills in @setup and @request from the options, and opens the --output folder. */
 int foreground_prepare(struct foreground *foreground, struct setup *setup, struct run_request *request,
 		       request_builder *build_request, struct error *error);
 
-/* Returns the exit status, or -1. */
+/* Carries out the run with @execute, and reports its result. Returns the exit status, or -1. */
 int foreground_execute(struct foreground *foreground, struct run_request *request,
 		       foreground_executor *execute, struct error *error);
 
-/* Both of those, in a new sandbox on this machine. */
+/* Prepares and executes a run in a new sandbox on this machine. Returns the exit status, or -1. */
 int run_in_foreground(const struct options *options, request_builder *build_request, struct error *error);

@@ -8,7 +8,7 @@
 static const struct message_form {
 	const char *pattern;
 	bool beside_script;
-	const char *ending; /* that the name may have been given without */
+	const char *ending; /* an extension that the message may leave out */
 } message_forms[] = {
 	{ "No module named '(\\w+)'", true, ".py" },
 	{ "Cannot find module '(\\.[^']+)'", true, ".js" },

@@ -59,7 +59,7 @@ int output_saver_save_link(struct output_saver *saver, const char *top, const ch
 	struct tree_position position = { top, 1 };
 	for (const char *at = path; *at; at++)
 		position.depth += *at == '/';
-	/* A step that goes nowhere would be counted as a folder, and let the link climb one too far. */
+	/* A component such as "." would be counted as a folder, and let the link climb one level too far. */
 	g_autofree char *given = g_strconcat("/", path, NULL);
 	g_autofree char *plain = g_canonicalize_filename(given, NULL);
 	bool is_plain = path[0] != '/' && g_str_equal(given, plain);
@@ -111,7 +111,10 @@ static int copy_link(const struct copy_state *copy, const struct tree_entry *ent
 	return output_saver_save_link(copy->saver, copy->workdir ?: SANDBOX_WORKSPACE, entry->path, target);
 }
 
-/* From outside, that is a new and empty file, whose copy could replace the very file that was mounted. */
+/*
+ * From outside the sandbox a mount point looks like a new, empty file. Its copy could replace the very file
+ * that was mounted there.
+ */
 static bool is_mount_point(const struct output_saver *saver, const char *path)
 {
 	g_autofree char *inside = g_build_filename(SANDBOX_WORKSPACE, path, NULL);
@@ -143,7 +146,7 @@ static enum tree_step copy_entry(const struct tree_entry *entry, void *user)
 	if (!inventory_has_changed(copy->before, entry))
 		return TREE_CONTINUE;
 
-	/* The walk would take a folder that the run has shut for an empty one. */
+	/* The walk would take a folder that the run has made unreadable for an empty one. */
 	bool is_unreadable = S_ISDIR(status->stx_mode) &&
 			     faccessat(entry->parent_fd, entry->name, R_OK | X_OK, AT_EACCESS) < 0;
 	if (is_unreadable || (S_ISREG(status->stx_mode) && copy_file(copy, entry) < 0) ||
@@ -187,7 +190,7 @@ int output_saver_save_charts(const struct output_saver *saver, const struct run_
 		g_autofree unsigned char *png = encoded ? g_base64_decode(encoded, &size) : NULL;
 		if (!png)
 			continue;
-		/* The run, or an earlier one, may have taken a name. */
+		/* This run, or an earlier one, may have made a file of that name. */
 		cleanup_fd int fd = -1;
 		do {
 			g_autofree char *name = g_strdup_printf("chart-%u.png", ++number);

@@ -1,14 +1,16 @@
-/* Keeping what a throwaway run made, for --output; or saying that it is about to be lost. */
+/*
+ * Saving a run's files and charts to the --output folder; or, without one, warning that they are discarded.
+ */
 #pragma once
 
 #include "engine/box/box_view.h"
 #include "engine/run/changes.h"
 
 struct output_saver {
-	const char *folder; /* NULL to keep nothing */
+	const char *folder; /* NULL to save nothing */
 	int folder_fd;
 	const GArray *mounts;   /* of struct host_mount */
-	unsigned skipped_links; /* how many output_saver_save_link left behind */
+	unsigned skipped_links; /* how many output_saver_save_link did not copy */
 };
 
 /* Opens the folder now, before the run can put a link in its place. It stays open until we exit. */
@@ -28,5 +30,5 @@ int output_saver_save_link(struct output_saver *saver, const char *top, const ch
 int output_saver_save_charts(const struct output_saver *saver, const struct run_result *result,
 			     struct error *error);
 
-/* With @files_are_kept, only charts can be lost. */
+/* Names the files and charts that are about to be discarded; with @files_are_kept, only the charts. */
 void warn_of_dropped(const struct run_result *result, bool files_are_kept);

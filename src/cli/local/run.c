@@ -1,3 +1,4 @@
+/* `sandlot run`: a foreground run of code from a file, an option or stdin. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -55,7 +56,7 @@ static int build_run_request(struct run_request *request, const struct options *
 	request->argv = g_strdupv(operands + has_file);
 	if (read_script(request, has_file ? operands[0] : "-", options, setup, error) < 0)
 		return -1;
-	/* Or `sandlot run -- job.py` would run nothing, and succeed. */
+	/* Otherwise `sandlot run -- job.py` would run nothing, and succeed. */
 	if (!has_file && g_bytes_get_size(request->code) == 0)
 		return fail(error, ERROR_INVALID,
 			    "no code came on stdin; name a FILE before any --, or use -c CODE");

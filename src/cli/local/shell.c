@@ -1,3 +1,4 @@
+/* `sandlot shell`: a foreground run of an interactive shell. */
 #include "cli/local/commands.h"
 #include "cli/local/foreground.h"
 
@@ -8,7 +9,7 @@ static int build_shell_request(struct run_request *request, const struct options
 		return fail(error, ERROR_INVALID,
 			    "shell takes no arguments; for one command use `sandlot exec`");
 	request->program = true;
-	/* An image may have no bash, and so may a server's sandbox. */
+	/* An image, or a server's sandbox, may have no bash. */
 	char *bash_or_sh[] = { "sh", "-c", "command -v bash >/dev/null && exec bash; exec sh", NULL };
 	bool is_host = !setup->spec.image && !option_value(options, OPTION_SANDBOX);
 	request->argv = g_strdupv(is_host ? (char *[]){ "bash", NULL } : bash_or_sh);

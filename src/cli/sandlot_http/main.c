@@ -1,5 +1,4 @@
-/* sandlot-http: the program with every command. Sandlot also runs it as the gateway and as the image worker.
- */
+/* sandlot-http: the program with every command. It also runs as the gateway and as the image worker. */
 #include "cli/client/commands.h"
 #include "cli/dispatch.h"
 #include "cli/server/commands.h"

@@ -41,8 +41,8 @@ static char *canonical_path(const char *path)
 }
 
 /*
- * Each project and image has files of its own, so what code plants there in one does not run in another. The
- * id names their folder, so stored files are found only while it is derived in this way.
+ * Each project and image has files of its own, so that what code plants in one does not run in another. The
+ * id names their folder: if its derivation changes, stored files are no longer found.
  */
 static char *choose_sandbox_id(const struct options *options, const char *image)
 {
@@ -90,7 +90,8 @@ int mcp_from_options(struct mcp_server *server, const struct setup *setup, const
 }
 
 /*
- * A client may start this program only to ask what it offers. A failure is told to the model, by every tool.
+ * Put off until a request needs a sandbox, since a client may start this program only to list its tools. If
+ * this fails, every tool reports the failure to the model.
  */
 static void open_engine(void *user)
 {
@@ -121,7 +122,7 @@ static int mcp_main(const struct options *options, struct error *error)
 	reader->on_idle = memory_trim;
 	enum line_kind kind;
 	do {
-		/* A new one each time, or the longest line's memory would be kept. */
+		/* A new buffer for each line, or the memory of the longest line would be kept. */
 		g_autoptr(GString) line = g_string_new(NULL);
 		kind = line_read(reader, line, REQUEST_MAX_BYTES, error);
 		if (kind == LINE_TOO_LONG)

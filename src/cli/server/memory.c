@@ -31,12 +31,14 @@ int memory_configure(const struct options *options, struct error *error)
 	specs_set_limit(bytes_of(record_mb));
 
 	/*
-	 * Left alone, glibc raises both as it sees large blocks freed, until each arena keeps up to 64 MiB at
-	 * its end, where malloc_trim does not reach.
+	 * By default glibc raises both thresholds as it sees large blocks freed, until each arena keeps up to
+	 * 64 MiB at its top, where malloc_trim does not reach.
 	 */
 	mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
 	mallopt(M_TRIM_THRESHOLD, LARGE_BLOCK_BYTES);
-	/* Freed small blocks are merged at once, since one left unmerged holds up that end too. */
+	/*
+	 * No fastbins: one freed small block that is left unmerged keeps an arena's top from shrinking too.
+	 */
 	mallopt(M_MXFAST, 0);
 	return 0;
 }

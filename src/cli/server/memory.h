@@ -1,4 +1,7 @@
-/* How much memory a long-lived process may hold for others, and giving freed memory back to the system. */
+/*
+ * Limits on the memory that a long-lived process holds for its clients, and returning freed memory to the
+ * system.
+ */
 #pragma once
 
 #include "cli/common/options.h"

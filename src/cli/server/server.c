@@ -26,7 +26,7 @@
 enum {
 	DEFAULT_POOL_SIZE = 4,
 	DEFAULT_GRACE_S = 10,
-	LAST_REPLY_MS = 5000, /* after the grace, for the runs that were ended to say so */
+	LAST_REPLY_MS = 5000, /* after the grace period, for runs that were ended to send their results */
 	DEFAULT_SNAPSHOT_QUOTA_MB = 256 << 10,
 };
 
@@ -142,7 +142,7 @@ static int open_cluster(struct server *server, const struct options *options, st
 		return fail(error, ERROR_INVALID,
 			    "a cluster needs SANDLOT_API_KEY, the same on every server");
 	server->cluster = cluster_open(&server->api, &config, error);
-	/* No helper, such as a gateway or an image's builder, needs it. */
+	/* No child process, such as a gateway or an image's builder, may inherit the secret. */
 	g_unsetenv("SANDLOT_CLUSTER_SECRET");
 	return server->cluster ? 0 : -1;
 }
@@ -272,7 +272,7 @@ static int wait_until_stopped(const struct server *server, const sigset_t *signa
 
 static int server_main(const struct options *options, struct error *error)
 {
-	/* Before any thread starts, so that only this one hears them. */
+	/* Before any thread starts, so that only this thread receives these signals. */
 	sigset_t signals;
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
@@ -287,7 +287,7 @@ static int server_main(const struct options *options, struct error *error)
 	if (wait_until_stopped(&server, &signals, error) < 0)
 		return -1;
 
-	/* A second signal does not wait. Whatever was acknowledged is stored already. */
+	/* A second signal kills the server at once. Whatever was acknowledged is stored already. */
 	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 	return 0;
 }
