@@ -67,12 +67,12 @@ struct backend_ops {
 	/* Optional: makes each create fail at once, those under way included. */
 	void (*withdraw)(struct backend *backend);
 	/* Optional: fails if it could never make such a box. */
-	int (*check_params)(struct backend *backend, const struct box_params *order, struct error *error);
+	int (*check_params)(struct backend *backend, const struct box_params *params, struct error *error);
 	void (*close)(struct backend *backend, bool wait);
 	void (*describe)(struct backend *backend, struct backend_facts *facts);
 	bool (*has_program)(struct backend *backend, const char *name);
 
-	struct box *(*create)(struct backend *backend, const struct box_params *order, struct error *error);
+	struct box *(*create)(struct backend *backend, const struct box_params *params, struct error *error);
 	/*
 	 * Makes a new box's files outlive it, under @kept_name. Call before sharing the box between threads.
 	 * If the name is taken, the error's number is EEXIST.

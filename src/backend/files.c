@@ -11,7 +11,7 @@ enum {
 	FILE_TIMEOUT_S = 120
 };
 
-static int fail_worker(struct error *error)
+static int fail_file_worker(struct error *error)
 {
 	return fail(error, ERROR_UNAVAILABLE, "the sandbox %s during a file operation",
 		    errno == EAGAIN ? "stopped answering" : "died or was killed");
@@ -22,10 +22,10 @@ static void distrust_info(struct file_info *info)
 	info->size = MIN(info->size, INT64_MAX);
 }
 
-static int take_reply(int channel_fd, struct file_reply *reply, struct error *error)
+static int receive_reply(int channel_fd, struct file_reply *reply, struct error *error)
 {
 	if (frame_receive(channel_fd, reply, sizeof(*reply), NULL) < 0)
-		return fail_worker(error);
+		return fail_file_worker(error);
 	distrust_info(&reply->info);
 	reply->link_target[sizeof(reply->link_target) - 1] = '\0';
 	if (!reply->failed)
@@ -50,12 +50,12 @@ int box_file_request(struct box *box, const struct file_request *request, struct
 	if (channel_fd < 0)
 		return -1;
 
-	struct timeval patience = { .tv_sec = FILE_TIMEOUT_S };
-	setsockopt(channel_fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	setsockopt(channel_fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	struct timeval timeout = { .tv_sec = FILE_TIMEOUT_S };
+	setsockopt(channel_fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+	setsockopt(channel_fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
 	/* If the worker has already failed, its reply says why. */
 	frame_send(channel_fd, request, sizeof(*request), NULL);
-	return take_reply(channel_fd, reply, error) < 0 ? -1 : steal_fd(&channel_fd);
+	return receive_reply(channel_fd, reply, error) < 0 ? -1 : steal_fd(&channel_fd);
 }
 
 int box_stat(struct box *box, const char *path, struct file_info *info, struct error *error)
@@ -78,8 +78,8 @@ static int send_chunk(int channel_fd, struct iovec *parts, size_t count, struct 
 		return 0;
 	/* A worker that gives up leaves its reason. */
 	struct file_reply reply;
-	if (errno == EAGAIN || take_reply(channel_fd, &reply, error) == 0)
-		return fail_worker(error);
+	if (errno == EAGAIN || receive_reply(channel_fd, &reply, error) == 0)
+		return fail_file_worker(error);
 	return -1;
 }
 
@@ -109,7 +109,7 @@ int box_write_attribute(int channel_fd, const char *name, const char *value, str
 int box_write_commit(int channel_fd, struct file_reply *reply, struct error *error)
 {
 	frame_send(channel_fd, &(char){ FILE_CHUNK_END }, 1, NULL);
-	return take_reply(channel_fd, reply, error);
+	return receive_reply(channel_fd, reply, error);
 }
 
 ssize_t box_read_some(int channel_fd, struct file_chunk *chunk, struct file_reply *reply, struct error *error)
@@ -117,8 +117,8 @@ ssize_t box_read_some(int channel_fd, struct file_chunk *chunk, struct file_repl
 	errno = 0;
 	ssize_t size = frame_receive_some(channel_fd, chunk, sizeof(*chunk), NULL);
 	if (size == 1 && chunk->kind == FILE_CHUNK_END)
-		return take_reply(channel_fd, reply, error);
-	return size > 1 && chunk->kind == FILE_CHUNK_DATA ? size - 1 : fail_worker(error);
+		return receive_reply(channel_fd, reply, error);
+	return size > 1 && chunk->kind == FILE_CHUNK_DATA ? size - 1 : fail_file_worker(error);
 }
 
 ssize_t box_read_record(int channel_fd, struct file_chunk *chunk, struct received_record *received,

@@ -9,7 +9,7 @@
 #include "base/io.h"
 
 enum {
-	LOOK_WHILE_FROZEN_US = 250000
+	FROZEN_RECHECK_US = 250000
 };
 
 bool box_is_frozen(const struct box *box)
@@ -33,7 +33,7 @@ int64_t box_next_look_us(const struct box *box, int64_t deadline_us)
 	int64_t lag_us = box->clock_lag_us;
 	if (deadline_us == NO_DEADLINE)
 		return NO_DEADLINE;
-	return lag_us < 0 ? clock_now_us() + MAX(deadline_us + lag_us, LOOK_WHILE_FROZEN_US)
+	return lag_us < 0 ? clock_now_us() + MAX(deadline_us + lag_us, FROZEN_RECHECK_US)
 			  : deadline_us + lag_us;
 }
 
@@ -47,7 +47,7 @@ int box_receive(const struct box *box, int fd, void *frame, size_t size, struct 
 	return 0;
 }
 
-static bool has_frozen(int group_fd, int64_t deadline_us)
+static bool await_frozen(int group_fd, int64_t deadline_us)
 {
 	cleanup_fd int events_fd = openat(group_fd, "cgroup.events", O_RDONLY | O_CLOEXEC);
 	for (;;) {
@@ -66,17 +66,16 @@ int box_freeze(struct box *box, struct freeze_state *freeze, struct error *error
 	const struct backend_ops *ops = box_ops(box);
 	*freeze = (struct freeze_state){ box, -1, ops->open_freezer ? ops->open_freezer(box) : -1 };
 	box->clock_lag_us = -box_now_us(box);
-	cleanup_fd int entrance_fd = openat(freeze->group_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
-	if (entrance_fd < 0 || write_text_at(freeze->group_fd, "cgroup.freeze", "1") < 0)
+	cleanup_fd int procs_fd = openat(freeze->group_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC);
+	if (procs_fd < 0 || write_text_at(freeze->group_fd, "cgroup.freeze", "1") < 0)
 		close_fd(&freeze->group_fd);
 
 	int64_t deadline_us = deadline_after_ms(GUEST_TIMEOUT_MS);
-	freeze->channel_fd =
-		box_request(box, (struct guest_request){ .op = GUEST_FREEZE },
-			    &(struct frame_fds){ freeze->group_fd >= 0, { entrance_fd } }, error);
+	freeze->channel_fd = box_request(box, (struct guest_request){ .op = GUEST_FREEZE },
+					 &(struct frame_fds){ freeze->group_fd >= 0, { procs_fd } }, error);
 	if (freeze->channel_fd >= 0 &&
 	    frame_receive_by(freeze->channel_fd, &(char){ 0 }, 1, NULL, deadline_us) == 0 &&
-	    (freeze->group_fd < 0 || has_frozen(freeze->group_fd, deadline_us)))
+	    (freeze->group_fd < 0 || await_frozen(freeze->group_fd, deadline_us)))
 		return 0;
 	box_thaw(freeze);
 	return box_is_dead(box) ? fail(error, ERROR_UNAVAILABLE, "the sandbox has died")

@@ -16,7 +16,7 @@ struct image *image_ref(const struct image *image)
 	return image ? g_atomic_rc_box_acquire((struct image *)image) : NULL;
 }
 
-static void clear(void *pointer)
+static void image_clear(void *pointer)
 {
 	struct image *image = pointer;
 	g_free(image->root);
@@ -30,10 +30,10 @@ static void clear(void *pointer)
 void image_unref(struct image *image)
 {
 	if (image)
-		g_atomic_rc_box_release_full(image, clear);
+		g_atomic_rc_box_release_full(image, image_clear);
 }
 
-struct image *image_copy_unheld(const struct image *image)
+struct image *image_copy_unlocked(const struct image *image)
 {
 	struct image *copy = image_new();
 	copy->key = image->key;

@@ -30,7 +30,7 @@ static inline void image_unref_indirect(struct image **image)
 #define cleanup_image __attribute__((cleanup(image_unref_indirect)))
 
 /* A copy that does not keep the image from being removed. */
-struct image *image_copy_unheld(const struct image *image);
+struct image *image_copy_unlocked(const struct image *image);
 
 /* The host image's environment, @base, as it is in this one. The caller frees it. */
 char **image_environment(const struct image *image, char **base);

@@ -29,10 +29,10 @@ struct native_box {
 	GMutex lock;
 	int64_t woken_us;
 	atomic_bool ranks_standbys;
-	uint64_t sorted_kills; /* how many memory kills the launcher is known to have looked at */
+	uint64_t classified_kills; /* how many memory kills the launcher is known to have looked at */
 	struct breaches supervised;
 	uint64_t measured_bytes,
-		measured_room_bytes; /* its files, and the free space, at the last full walk */
+		measured_free_bytes; /* its files, and the free space, at the last full walk */
 	int worker_fd;
 	uint64_t worker_tenant;
 	enum warm_flavour worker_flavour;
@@ -43,13 +43,13 @@ static struct native *native_of(const struct box *box)
 	return (struct native *)box->backend;
 }
 
-static void close_backend(struct backend *backend, bool wait)
+static void native_close(struct backend *backend, bool wait)
 {
 	launcher_stop(&((struct native *)backend)->launcher, wait);
 	g_free(backend);
 }
 
-static void describe(struct backend *backend, struct backend_facts *facts)
+static void native_describe(struct backend *backend, struct backend_facts *facts)
 {
 	const struct launcher_client *launcher = &((struct native *)backend)->launcher;
 	const struct launcher_config *config = ((struct native *)backend)->config;
@@ -76,23 +76,24 @@ char *native_find_program(const char *name)
 	return NULL;
 }
 
-static bool has_program(struct backend *backend, const char *name)
+static bool native_has_program(struct backend *backend, const char *name)
 {
 	(void)backend;
 	g_autofree char *path = native_find_program(name);
 	return path != NULL;
 }
 
-static struct box *create(struct backend *backend, const struct box_params *order, struct error *error)
+static struct box *native_create(struct backend *backend, const struct box_params *params,
+				 struct error *error)
 {
-	const char *kept_name = order->kept_name;
-	struct launcher_request request = { .limits = order->limits };
+	const char *kept_name = params->kept_name;
+	struct launcher_request request = { .limits = params->limits };
 	g_strlcpy(request.kept_name, kept_name ?: "", sizeof(request.kept_name));
-	g_strlcpy(request.staging_name, order->staging_name ?: "", sizeof(request.staging_name));
-	if (order->volumes)
-		request.volumes = *order->volumes;
-	if (order->image)
-		request.image = order->image->key;
+	g_strlcpy(request.staging_name, params->staging_name ?: "", sizeof(request.staging_name));
+	if (params->volumes)
+		request.volumes = *params->volumes;
+	if (params->image)
+		request.image = params->image->key;
 	struct lease lease;
 	int control_fd = launcher_create(&((struct native *)backend)->launcher, request, &lease, error);
 	if (control_fd < 0)
@@ -119,7 +120,7 @@ static int rename_unless_taken(int dir_fd, const char *from, const char *to)
 	return status;
 }
 
-static int keep(struct box *base, const char *kept_name, struct error *error)
+static int native_keep(struct box *base, const char *kept_name, struct error *error)
 {
 	struct native_box *box = (struct native_box *)base;
 	int state_fd = native_of(base)->launcher.state_fd;
@@ -135,25 +136,25 @@ static int keep(struct box *base, const char *kept_name, struct error *error)
 }
 
 /* Only the launcher can remove whatever modes a sandbox gave its files. */
-static int forget(struct backend *backend, const char *kept_name, struct error *error)
+static int native_forget(struct backend *backend, const char *kept_name, struct error *error)
 {
 	const struct launcher_client *launcher = &((struct native *)backend)->launcher;
 	g_autofree char *kept = g_build_filename(KEPT_FOLDER, kept_name, NULL);
-	g_autofree char *rubbish = g_build_filename(SCRATCH_FOLDER, kept_name, NULL);
-	if (renameat(launcher->state_fd, kept, launcher->state_fd, rubbish) < 0 && errno != ENOENT)
+	g_autofree char *scratch = g_build_filename(SCRATCH_FOLDER, kept_name, NULL);
+	if (renameat(launcher->state_fd, kept, launcher->state_fd, scratch) < 0 && errno != ENOENT)
 		return fail_errno(error, "delete the files of sandbox %s", kept_name);
 	launcher_sweep(launcher);
 	return 0;
 }
 
-static void end(struct box *base)
+static void native_end(struct box *base)
 {
 	lease_end(&((struct native_box *)base)->lease);
 	/* Its other end outlives a guest that sent it to us. */
 	shutdown(base->control_fd, SHUT_RDWR);
 }
 
-static void destroy(struct box *base)
+static void native_destroy(struct box *base)
 {
 	struct native_box *box = (struct native_box *)base;
 	if (base->egress)
@@ -174,10 +175,10 @@ static bool starts_own_worker(const struct box *box)
 	return box->image || native_of(box)->config->podman;
 }
 
-static void prepare_worker(struct box *base, uint64_t tenant, enum warm_flavour flavour)
+static void native_prepare_worker(struct box *base, uint64_t tenant, enum warm_flavour flavour)
 {
 	struct native_box *box = (struct native_box *)base;
-	int worker_fd = starts_own_worker(base) ? standby_start(base, native_of(base)->config)
+	int worker_fd = starts_own_worker(base) ? prestart_python(base, native_of(base)->config)
 						: lease_request_worker(&box->lease, tenant, flavour);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
 	close_fd(&box->worker_fd);
@@ -186,7 +187,7 @@ static void prepare_worker(struct box *base, uint64_t tenant, enum warm_flavour 
 	box->worker_flavour = flavour;
 }
 
-static int take_worker(struct box *base, uint64_t tenant, enum warm_flavour flavour)
+static int native_take_worker(struct box *base, uint64_t tenant, enum warm_flavour flavour)
 {
 	struct native_box *box = (struct native_box *)base;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
@@ -197,7 +198,7 @@ static int take_worker(struct box *base, uint64_t tenant, enum warm_flavour flav
 	return lease_request_worker(&box->lease, tenant, flavour);
 }
 
-static void wake(struct box *base)
+static void native_wake(struct box *base)
 {
 	struct native_box *box = (struct native_box *)base;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
@@ -210,7 +211,7 @@ static void wake(struct box *base)
 	}
 }
 
-static void read_breaches(struct box *base, struct breaches *breaches)
+static void native_read_breaches(struct box *base, struct breaches *breaches)
 {
 	struct native_box *box = (struct native_box *)base;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
@@ -219,22 +220,22 @@ static void read_breaches(struct box *base, struct breaches *breaches)
 		lease_read_breaches(&box->lease, &box->supervised);
 		*breaches = box->supervised;
 		cgroup_add_breaches(&native_of(base)->launcher.cgroups, box->lease.name, breaches);
-		if (!box->ranks_standbys || breaches->memory_kills == box->sorted_kills)
+		if (!box->ranks_standbys || breaches->memory_kills == box->classified_kills)
 			break;
-		box->sorted_kills = breaches->memory_kills;
+		box->classified_kills = breaches->memory_kills;
 		lease_rank_standbys(&box->lease);
 	}
 	breaches->memory_kills -= MIN(breaches->standby_kills, breaches->memory_kills);
 }
 
-static void rank_standbys(struct box *base)
+static void native_rank_standbys(struct box *base)
 {
 	struct native_box *box = (struct native_box *)base;
 	box->ranks_standbys = true;
 	lease_rank_standbys(&box->lease);
 }
 
-static int open_workspace(struct box *base)
+static int native_open_workspace(struct box *base)
 {
 	/* A sandbox can change what is in these folders, but not the paths to them. */
 	const struct native *native = native_of(base);
@@ -243,36 +244,36 @@ static int open_workspace(struct box *base)
 		      O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-static int open_root(struct box *base)
+static int native_open_root(struct box *base)
 {
 	return lease_open_root(&((struct native_box *)base)->lease);
 }
 
-static uint64_t measure_disk(struct box *base, uint64_t max_entries)
+static uint64_t native_measure_disk(struct box *base, uint64_t max_entries)
 {
 	struct native_box *box = (struct native_box *)base;
 	int state_fd = native_of(base)->launcher.state_fd;
-	uint64_t room_bytes = disk_room(state_fd);
+	uint64_t free_bytes = disk_room(state_fd);
 	uint64_t bytes = disk_measure(state_fd, box->folder, max_entries);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
 	if (max_entries == UINT64_MAX) {
 		box->measured_bytes = bytes;
-		box->measured_room_bytes = room_bytes;
+		box->measured_free_bytes = free_bytes;
 	}
 	/* A rise counts too, since what a neighbour deletes hides what this box writes. */
 	uint64_t changed_bytes =
-		MAX(room_bytes, box->measured_room_bytes) - MIN(room_bytes, box->measured_room_bytes);
+		MAX(free_bytes, box->measured_free_bytes) - MIN(free_bytes, box->measured_free_bytes);
 	return MAX(bytes, box->measured_bytes + changed_bytes);
 }
 
-static int copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes, int cancel_fd,
-		      uint64_t *bytes, struct error *error)
+static int native_copy_files(struct backend *backend, int from_fd, int to_fd, uint64_t max_bytes,
+			     int cancel_fd, uint64_t *bytes, struct error *error)
 {
 	return launcher_copy(&((struct native *)backend)->launcher, from_fd, to_fd, max_bytes, cancel_fd,
 			     bytes, error);
 }
 
-static int check_disk(struct backend *backend, struct error *error)
+static int native_check_disk(struct backend *backend, struct error *error)
 {
 	if (!disk_is_full(((struct native *)backend)->launcher.state_fd))
 		return 0;
@@ -281,13 +282,13 @@ static int check_disk(struct backend *backend, struct error *error)
 		"the host's disk is full: free some space where Sandlot's state directory is, or delete sandboxes");
 }
 
-static void sweep(struct backend *backend)
+static void native_sweep(struct backend *backend)
 {
 	launcher_sweep(&((struct native *)backend)->launcher);
 }
 
 /* Under gVisor the cgroup holds the guest too, and no process of the sandbox's own. */
-static int open_freezer(struct box *base)
+static int native_open_freezer(struct box *base)
 {
 	const struct native *native = native_of(base);
 	if (runs_gvisor(native->config))
@@ -295,7 +296,7 @@ static int open_freezer(struct box *base)
 	return cgroup_open_freezer(&native->launcher.cgroups, ((struct native_box *)base)->lease.name);
 }
 
-static void measure_memory(struct box *base, struct memory_use *use)
+static void native_measure_memory(struct box *base, struct memory_use *use)
 {
 	const struct cgroups *cgroups = &native_of(base)->launcher.cgroups;
 	const struct lease *lease = &((struct native_box *)base)->lease;
@@ -305,27 +306,27 @@ static void measure_memory(struct box *base, struct memory_use *use)
 
 static const struct backend_ops native_ops = {
 	.name = "native",
-	.close = close_backend,
-	.describe = describe,
-	.has_program = has_program,
-	.create = create,
-	.keep = keep,
-	.forget = forget,
-	.end = end,
-	.destroy = destroy,
-	.prepare_worker = prepare_worker,
-	.take_worker = take_worker,
-	.wake = wake,
-	.rank_standbys = rank_standbys,
-	.read_breaches = read_breaches,
-	.open_workspace = open_workspace,
-	.open_root = open_root,
-	.measure_disk = measure_disk,
-	.copy_files = copy_files,
-	.check_disk = check_disk,
-	.sweep = sweep,
-	.open_freezer = open_freezer,
-	.measure_memory = measure_memory,
+	.close = native_close,
+	.describe = native_describe,
+	.has_program = native_has_program,
+	.create = native_create,
+	.keep = native_keep,
+	.forget = native_forget,
+	.end = native_end,
+	.destroy = native_destroy,
+	.prepare_worker = native_prepare_worker,
+	.take_worker = native_take_worker,
+	.wake = native_wake,
+	.rank_standbys = native_rank_standbys,
+	.read_breaches = native_read_breaches,
+	.open_workspace = native_open_workspace,
+	.open_root = native_open_root,
+	.measure_disk = native_measure_disk,
+	.copy_files = native_copy_files,
+	.check_disk = native_check_disk,
+	.sweep = native_sweep,
+	.open_freezer = native_open_freezer,
+	.measure_memory = native_measure_memory,
 };
 
 struct backend *native_open(const struct launcher_config *config, struct error *error)
@@ -337,7 +338,7 @@ struct backend *native_open(const struct launcher_config *config, struct error *
 		if (g_str_equal(config->mounts[i].target, SANDBOX_WORKSPACE))
 			native->host_workspace = config->mounts[i].source;
 	if (launcher_start(&native->launcher, config, error) < 0) {
-		close_backend(&native->backend, false);
+		native_close(&native->backend, false);
 		return NULL;
 	}
 	return &native->backend;

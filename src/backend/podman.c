@@ -15,7 +15,7 @@ static void podman_free(struct podman *podman)
 	g_free(podman);
 }
 
-static void close_backend(struct backend *backend, bool wait)
+static void podman_close(struct backend *backend, bool wait)
 {
 	struct podman *podman = (struct podman *)backend->ops;
 	podman->native_ops->close(backend, wait);
@@ -23,28 +23,28 @@ static void close_backend(struct backend *backend, bool wait)
 }
 
 /* Takes over @path. It is made absolute because Podman is started in another directory. */
-static const char *keep_absolute(char *path, GStringChunk *strings)
+static const char *intern_absolute_path(char *path, GStringChunk *strings)
 {
 	g_autofree char *given = path;
 	g_autofree char *absolute = g_canonicalize_filename(given, NULL);
 	return g_string_chunk_insert(strings, absolute);
 }
 
-static int configure(struct podman_config *podman, const char *runtime, GStringChunk *strings,
-		     struct error *error)
+static int configure_podman(struct podman_config *podman, const char *runtime, GStringChunk *strings,
+			    struct error *error)
 {
 	char *program = g_find_program_in_path("podman");
 	if (!program)
 		return fail(error, ERROR_UNAVAILABLE,
 			    "Podman is not installed. Run `sudo apt install podman`");
-	podman->program = keep_absolute(program, strings);
+	podman->program = intern_absolute_path(program, strings);
 	if (!runtime || !runtime[0])
 		return 0;
 
 	g_autofree char *name = g_path_get_basename(runtime);
 	podman->is_gvisor = g_str_has_prefix(name, "runsc");
 	podman->runtime = g_str_equal(name, runtime) ? g_string_chunk_insert(strings, runtime)
-						     : keep_absolute(g_strdup(runtime), strings);
+						     : intern_absolute_path(g_strdup(runtime), strings);
 	return 0;
 }
 
@@ -54,7 +54,7 @@ struct backend *podman_open(const struct launcher_config *config, const char *ru
 	podman->strings = g_string_chunk_new(64);
 	podman->launcher = *config;
 	podman->launcher.podman = &podman->config;
-	struct backend *backend = configure(&podman->config, runtime, podman->strings, error) < 0
+	struct backend *backend = configure_podman(&podman->config, runtime, podman->strings, error) < 0
 					  ? NULL
 					  : native_open(&podman->launcher, error);
 	if (!backend) {
@@ -64,7 +64,7 @@ struct backend *podman_open(const struct launcher_config *config, const char *ru
 	podman->native_ops = backend->ops;
 	podman->ops = *backend->ops;
 	podman->ops.name = "podman";
-	podman->ops.close = close_backend;
+	podman->ops.close = podman_close;
 	backend->ops = &podman->ops;
 	return backend;
 }

@@ -4,7 +4,7 @@
 
 #include "backend/process.h"
 
-int standby_start(struct box *box, const struct launcher_config *config)
+int prestart_python(struct box *box, const struct launcher_config *config)
 {
 	cleanup_pair int sockets[2] = { -1, -1 };
 	cleanup_pair int unread[2] = { -1, -1 };

@@ -8,4 +8,4 @@
 #include "backend/backend.h"
 
 /* Returns the socket on which it will greet as a worker, or -1. @config is for the host image. */
-int standby_start(struct box *box, const struct launcher_config *config);
+int prestart_python(struct box *box, const struct launcher_config *config);

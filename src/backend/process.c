@@ -58,7 +58,8 @@ int box_request(struct box *box, struct guest_request request, const struct fram
 	return request_within(box, request, fds, MAX(GUEST_TIMEOUT_MS, box->start_timeout_ms), error);
 }
 
-static int ask_briefly(struct box *box, enum guest_op op, void *answer, size_t size, struct error *error)
+static int query_guest_briefly(struct box *box, enum guest_op op, void *answer, size_t size,
+			       struct error *error)
 {
 	cleanup_fd int channel_fd =
 		request_within(box, (struct guest_request){ .op = op }, NULL, BRIEF_TIMEOUT_MS, error);
@@ -77,17 +78,17 @@ void box_drain(struct box *box, int pipe_fd)
 		      deadline_after_ms(BRIEF_TIMEOUT_MS));
 }
 
-int box_list_processes(struct box *box, struct process_list *census, struct error *error)
+int box_list_processes(struct box *box, struct process_list *list, struct error *error)
 {
-	if (ask_briefly(box, GUEST_LIST_PROCESSES, census, sizeof(*census), error) < 0)
+	if (query_guest_briefly(box, GUEST_LIST_PROCESSES, list, sizeof(*list), error) < 0)
 		return -1;
-	census->count = MIN(census->count, PROCESS_LIST_MAX);
+	list->count = MIN(list->count, PROCESS_LIST_MAX);
 	return 0;
 }
 
-int box_read_usage(struct box *box, struct box_usage *reading, struct error *error)
+int box_read_usage(struct box *box, struct box_usage *usage, struct error *error)
 {
-	return ask_briefly(box, GUEST_USAGE, reading, sizeof(*reading), error);
+	return query_guest_briefly(box, GUEST_USAGE, usage, sizeof(*usage), error);
 }
 
 static bool is_terminal_master(int fd)
@@ -103,7 +104,7 @@ static bool is_tcp_socket(int fd)
 }
 
 /* Has the guest open @what, and checks that this is what it sent. */
-static int open_in_box(struct box *box, struct guest_request request, bool (*is_right)(int fd),
+static int open_in_box(struct box *box, struct guest_request request, bool (*is_expected)(int fd),
 		       const char *what, struct error *error)
 {
 	cleanup_fd int channel_fd = box_request(box, request, NULL, error);
@@ -114,7 +115,7 @@ static int open_in_box(struct box *box, struct guest_request request, bool (*is_
 	if (box_receive(box, channel_fd, &number, sizeof(number), &fds, GUEST_TIMEOUT_MS) < 0)
 		return fail_guest(error);
 	/* GLib keeps the text of each number that it is asked for, for ever. */
-	if (number != 0 || fds.count != 1 || !is_right(fds.fd[0]))
+	if (number != 0 || fds.count != 1 || !is_expected(fds.fd[0]))
 		return fail(error, ERROR_BUSY, "open %s in the sandbox: %s", what,
 			    g_strerror(number > 0 && number <= ERRNO_MAX ? number : EMFILE));
 	if (ioctl(fds.fd[0], FIONBIO, &(int){ 1 }) < 0)
@@ -134,31 +135,31 @@ int box_open_socket(struct box *box, int family, struct error *error)
 	return open_in_box(box, request, is_tcp_socket, "a socket", error);
 }
 
-static int begin(struct box *box, struct guest_request request, const struct frame_fds *fds,
-		 struct process *process, struct error *error)
+static int begin_run(struct box *box, struct guest_request request, const struct frame_fds *fds,
+		     struct process *process, struct error *error)
 {
 	process->tag = request.tag;
 	process->channel_fd = box_request(box, request, fds, error);
 	if (process->channel_fd < 0)
 		return -1;
 
-	struct run_status notice;
-	if (box_receive(box, process->channel_fd, &notice, sizeof(notice), NULL,
+	struct run_status status;
+	if (box_receive(box, process->channel_fd, &status, sizeof(status), NULL,
 			MAX(GUEST_TIMEOUT_MS, box->start_timeout_ms)) < 0)
 		return errno == ETIMEDOUT ? fail(error, ERROR_TIMEOUT, "the sandbox does not answer")
 					  : fail_guest(error);
-	if (notice.kind == RUN_REFUSED) {
-		*error = notice.error;
+	if (status.kind == RUN_REFUSED) {
+		*error = status.error;
 		error_distrust(error);
 		return -1;
 	}
-	process->pid = notice.pid;
-	return notice.kind == RUN_STARTED && notice.pid > 0
+	process->pid = status.pid;
+	return status.kind == RUN_STARTED && status.pid > 0
 		       ? 0
 		       : fail(error, ERROR_UNAVAILABLE, "the process died before it started");
 }
 
-static struct frame_fds after_job(const struct process *process, const struct frame_fds *fds)
+static struct frame_fds prepend_job_fd(const struct process *process, const struct frame_fds *fds)
 {
 	struct frame_fds all = { 1, { process->job_fd } };
 	for (int i = 0; i < fds->count; i++)
@@ -173,8 +174,8 @@ int process_spawn(struct box *box, const struct job *job, const struct frame_fds
 	if (process->job_fd < 0)
 		return -1;
 	struct guest_request request = { .op = GUEST_SPAWN, .tag = job->tag, .timeout_ms = timeout_ms };
-	struct frame_fds all = after_job(process, fds);
-	return begin(box, request, &all, process, error);
+	struct frame_fds all = prepend_job_fd(process, fds);
+	return begin_run(box, request, &all, process, error);
 }
 
 int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, const struct frame_fds *fds,
@@ -193,10 +194,10 @@ int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, co
 
 	/* The guest must be watching, and the tag in place, before the worker has any code. */
 	struct guest_request request = { GUEST_WATCH, job->tag, greeting.pid, timeout_ms };
-	if (begin(box, request, &(struct frame_fds){ 1, { process->job_fd } }, process, error) < 0)
+	if (begin_run(box, request, &(struct frame_fds){ 1, { process->job_fd } }, process, error) < 0)
 		return -1;
 
-	struct frame_fds all = after_job(process, fds);
+	struct frame_fds all = prepend_job_fd(process, fds);
 	char method = 0;
 	if (frame_send(worker_fd, "", 1, &all) < 0 ||
 	    box_receive(box, worker_fd, &method, 1, NULL, GUEST_TIMEOUT_MS) < 0)
@@ -209,30 +210,30 @@ int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, co
 int process_watch(struct box *box, pid_t pid, int64_t timeout_ms, struct process *process,
 		  struct error *error)
 {
-	return begin(box, (struct guest_request){ GUEST_WATCH, box_new_tag(box), pid, timeout_ms }, NULL,
-		     process, error);
+	return begin_run(box, (struct guest_request){ GUEST_WATCH, box_new_tag(box), pid, timeout_ms }, NULL,
+			 process, error);
 }
 
 /* To wait for a guest that has left hundreds unread would put off the run's deadline. */
-static void send_order(const struct process *process, struct run_action order)
+static void send_action(const struct process *process, struct run_action action)
 {
-	frame_send_by(process->channel_fd, &order, sizeof(order), NULL, 0);
+	frame_send_by(process->channel_fd, &action, sizeof(action), NULL, 0);
 }
 
 void process_send_action(const struct process *process, enum run_action_kind kind, int signal)
 {
-	send_order(process, (struct run_action){ kind, signal });
+	send_action(process, (struct run_action){ kind, signal });
 }
 
 void process_resize(const struct process *process, struct window window)
 {
-	send_order(process, (struct run_action){ .kind = RUN_ACTION_RESIZE, .window = window });
+	send_action(process, (struct run_action){ .kind = RUN_ACTION_RESIZE, .window = window });
 }
 
-int process_read_exit(const struct process *process, struct run_status *notice, struct error *error)
+int process_read_exit(const struct process *process, struct run_status *status, struct error *error)
 {
-	if (frame_receive_by(process->channel_fd, notice, sizeof(*notice), NULL, 0) < 0 ||
-	    notice->kind != RUN_EXITED)
+	if (frame_receive_by(process->channel_fd, status, sizeof(*status), NULL, 0) < 0 ||
+	    status->kind != RUN_EXITED)
 		return fail(error, ERROR_UNAVAILABLE, "the sandbox has died");
 	return 0;
 }

@@ -47,9 +47,9 @@ int box_request(struct box *box, struct guest_request request, const struct fram
 void box_drain(struct box *box, int pipe_fd);
 
 /* Waits for the guest only briefly. */
-int box_list_processes(struct box *box, struct process_list *census, struct error *error);
+int box_list_processes(struct box *box, struct process_list *list, struct error *error);
 
-int box_read_usage(struct box *box, struct box_usage *reading, struct error *error);
+int box_read_usage(struct box *box, struct box_usage *usage, struct error *error);
 
 /* Returns the non-blocking master of a new terminal in the box. */
 int box_open_terminal(struct box *box, struct error *error);
@@ -84,7 +84,7 @@ void process_resize(const struct process *process, struct window window);
  * Call once the channel or the box's control socket is readable. A wait with no deadline must watch both,
  * since a hostile guest can leave a channel open behind it.
  */
-int process_read_exit(const struct process *process, struct run_status *notice, struct error *error);
+int process_read_exit(const struct process *process, struct run_status *status, struct error *error);
 
 /* After the exit: kills whatever the run left behind. */
 void process_sweep(struct box *box, const struct process *process);

@@ -20,14 +20,15 @@ static bool is_hex(const char *text, size_t least_digits)
 	return !text[digits] && digits >= least_digits && digits <= ID_DIGITS;
 }
 
-static const char *without(const char *prefix, const char *text)
+static const char *strip_prefix(const char *prefix, const char *text)
 {
 	return g_str_has_prefix(text, prefix) ? text + strlen(prefix) : text;
 }
 
 char *image_name_parse(const char *given, struct error *error)
 {
-	const char *name = without("localhost/", without("library/", without("docker.io/", given)));
+	const char *name =
+		strip_prefix("localhost/", strip_prefix("library/", strip_prefix("docker.io/", given)));
 	if (!g_ascii_isalnum(name[0]) || strlen(name) > MAX_NAME_BYTES || strstr(name, "//") ||
 	    name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-/:@")] ||
 	    !g_ascii_isalnum(name[strlen(name) - 1])) {
@@ -82,7 +83,7 @@ char *catalogue_resolve(const char *home, json_t *names, const char *name, char 
 			*matched = g_steal_pointer(&key);
 		return g_strdup(id);
 	}
-	const char *digits = without(ID_PREFIX, name);
+	const char *digits = strip_prefix(ID_PREFIX, name);
 	g_autoptr(GPtrArray) ids = is_hex(digits, SHORT_ID_DIGITS) ? list_ids(home, digits) : NULL;
 	if (ids && ids->len == 1)
 		return g_ptr_array_steal_index(ids, 0);
@@ -103,8 +104,8 @@ static struct image *open_image(const char *home, const char *id, struct error *
 	image->lock_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
 
 	/* Read by its path once the lock is held, so that one which has just been removed is not found. */
-	bool held = image->lock_fd >= 0 && flock(image->lock_fd, LOCK_SH) == 0;
-	g_autoptr(json_t) description = held ? read_description(home, id) : NULL;
+	bool is_locked = image->lock_fd >= 0 && flock(image->lock_fd, LOCK_SH) == 0;
+	g_autoptr(json_t) description = is_locked ? read_description(home, id) : NULL;
 	json_int_t edition, uid, gid;
 	int many_ids, starts_warm;
 	json_t *env, *python;
@@ -157,7 +158,7 @@ int images_find_pinned(const char *home, const char *folder, struct image **imag
 	return *image ? 0 : -1;
 }
 
-static json_t *describe(const char *home, json_t *names, const char *id)
+static json_t *describe_image(const char *home, json_t *names, const char *id)
 {
 	g_autoptr(json_t) stored = read_description(home, id);
 	if (!stored)
@@ -180,7 +181,7 @@ json_t *images_describe(const char *home, const char *name, struct error *error)
 {
 	g_autoptr(json_t) names = catalogue_read_names(home, error);
 	g_autofree char *id = names ? catalogue_resolve(home, names, name, NULL, error) : NULL;
-	json_t *description = id ? describe(home, names, id) : NULL;
+	json_t *description = id ? describe_image(home, names, id) : NULL;
 	if (id && !description)
 		fail_no_image(name, error);
 	return description;
@@ -199,12 +200,12 @@ json_t *images_list(const char *home, struct error *error)
 	json_t *list = json_array();
 	g_autoptr(GPtrArray) ids = list_ids(home, "");
 	for (unsigned i = 0; i < ids->len; i++) {
-		json_t *description = describe(home, names, ids->pdata[i]);
-		size_t place = json_array_size(list);
-		while (place > 0 &&
-		       g_strcmp0(created_at(json_array_get(list, place - 1)), created_at(description)) > 0)
-			place--;
-		json_array_insert_new(list, place, description);
+		json_t *description = describe_image(home, names, ids->pdata[i]);
+		size_t index = json_array_size(list);
+		while (index > 0 &&
+		       g_strcmp0(created_at(json_array_get(list, index - 1)), created_at(description)) > 0)
+			index--;
+		json_array_insert_new(list, index, description);
 	}
 	return list;
 }

@@ -63,7 +63,7 @@ struct image_params {
 };
 
 /* Returns what images_describe would. A door must first ask whether its caller may. */
-json_t *images_add(const char *home, const struct image_params *order, struct error *error);
+json_t *images_add(const char *home, const struct image_params *params, struct error *error);
 
 /* Removes a name, and the image with its last one. ERROR_CONFLICT if a sandbox or snapshot uses it. */
 int images_remove(const char *home, const char *name, struct error *error);
@@ -75,4 +75,4 @@ int images_remove(const char *home, const char *name, struct error *error);
 int images_purge(const char *home, const char *name, struct error *error);
 
 /* The path of a build's Containerfile, or NULL. The caller frees it. */
-char *images_find_containerfile(const struct image_params *order, struct error *error);
+char *images_find_containerfile(const struct image_params *params, struct error *error);

@@ -35,22 +35,22 @@ int open_in_root_mount(int root_fd, const char *path, int flags)
 	return open_resolving(root_fd, path, flags, RESOLVE_NO_XDEV);
 }
 
-static char **places_of(const char *search_path, const char *name)
+static char **candidate_paths(const char *search_path, const char *name)
 {
 	g_auto(GStrv) folders = g_strsplit(search_path, ":", MAX_FOLDERS);
-	g_autoptr(GStrvBuilder) places = g_strv_builder_new();
+	g_autoptr(GStrvBuilder) candidates = g_strv_builder_new();
 	for (char **folder = folders; *folder; folder++) {
 		g_autofree char *path = g_build_filename(*folder, name, NULL);
 		if (path[0] == '/')
-			g_strv_builder_add(places, path);
+			g_strv_builder_add(candidates, path);
 	}
-	return g_strv_builder_end(places);
+	return g_strv_builder_end(candidates);
 }
 
 char *root_find_program(int root_fd, const char *search_path, const char *name)
 {
-	g_auto(GStrv) places = places_of(search_path, name);
-	for (char **path = places; *path; path++) {
+	g_auto(GStrv) candidates = candidate_paths(search_path, name);
+	for (char **path = candidates; *path; path++) {
 		struct stat status;
 		cleanup_fd int fd = open_in_root(root_fd, *path, O_PATH);
 		if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & 0111)
@@ -72,8 +72,8 @@ bool image_box_has_program(struct box *box, const char *name)
 		return true;
 
 	/* Asking the guest costs a fork for each folder, so it comes second. */
-	g_auto(GStrv) places = places_of(g_environ_getenv(box->image->env, "PATH"), name);
-	for (char **path = places; *path; path++)
+	g_auto(GStrv) candidates = candidate_paths(g_environ_getenv(box->image->env, "PATH"), name);
+	for (char **path = candidates; *path; path++)
 		if (box_stat(box, *path, &(struct file_info){ 0 }, &(struct error){ 0 }) == 0)
 			return true;
 	return false;

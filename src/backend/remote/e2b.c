@@ -6,42 +6,42 @@
 
 #define ENVD_PORT "49983"
 #define NAME_KEY "sandlot_name"
-#define USUAL_TEMPLATE "code-interpreter-v1"
+#define DEFAULT_TEMPLATE "code-interpreter-v1"
 
 enum {
 	MAX_EVENT_BYTES = 8 << 20
 };
 
 /* @call's URL is a path. */
-static int call_api(const struct rental *rental, struct service_call call, const char *extra_header,
+static int call_api(const struct remote_sandbox *sandbox, struct service_call call, const char *extra_header,
 		    json_t **reply, struct error *error)
 {
-	g_autofree char *url = g_strconcat(rental->account->url, call.url, NULL);
-	g_autofree char *key = g_strconcat("X-API-KEY: ", rental->account->key, NULL);
+	g_autofree char *url = g_strconcat(sandbox->account->url, call.url, NULL);
+	g_autofree char *key = g_strconcat("X-API-KEY: ", sandbox->account->key, NULL);
 	const char *headers[] = { key, extra_header, NULL };
 	call.url = url;
 	call.headers = headers;
-	return service_call(rental, call, reply, error);
+	return service_call(sandbox, call, reply, error);
 }
 
 /* Where the API is https://api.DOMAIN, each sandbox has a host of its own. Otherwise they share the API's. */
-static char *envd_url(const struct rental *rental, const json_t *sandbox)
+static char *envd_url(const struct remote_sandbox *sandbox, const json_t *description)
 {
 	static const char hosted[] = "https://api.";
-	const char *url = rental->account->url;
+	const char *url = sandbox->account->url;
 	if (!g_str_has_prefix(url, hosted) || strchr(url + strlen(hosted), '/'))
 		return g_strdup(url);
-	return g_strconcat("https://" ENVD_PORT "-", rental->id, ".",
-			   reply_word(sandbox, "domain") ?: url + strlen(hosted), NULL);
+	return g_strconcat("https://" ENVD_PORT "-", sandbox->id, ".",
+			   reply_safe_string(description, "domain") ?: url + strlen(hosted), NULL);
 }
 
-static char **envd_headers(const struct rental *rental, const json_t *sandbox)
+static char **envd_headers(const struct remote_sandbox *sandbox, const json_t *description)
 {
 	const char *const named[][2] = {
-		{ "E2b-Sandbox-Id", rental->id },
+		{ "E2b-Sandbox-Id", sandbox->id },
 		{ "E2b-Sandbox-Port", ENVD_PORT },
-		{ "X-Access-Token", reply_word(sandbox, "envdAccessToken") },
-		{ "E2B-Traffic-Access-Token", reply_word(sandbox, "trafficAccessToken") },
+		{ "X-Access-Token", reply_safe_string(description, "envdAccessToken") },
+		{ "E2B-Traffic-Access-Token", reply_safe_string(description, "trafficAccessToken") },
 		{ "Authorization", "Basic dXNlcjo=" }, /* "user:", which older envds need to be told */
 		{ "Connect-Protocol-Version", "1" },
 	};
@@ -52,197 +52,199 @@ static char **envd_headers(const struct rental *rental, const json_t *sandbox)
 	return headers;
 }
 
-static int create(struct rental *rental, bool open_network, struct error *error)
+static int e2b_create(struct remote_sandbox *sandbox, bool open_network, struct error *error)
 {
-	g_autofree char *once = g_strconcat("Idempotency-Key: ", rental->name, NULL);
+	g_autofree char *idempotency_key = g_strconcat("Idempotency-Key: ", sandbox->name, NULL);
 	/* clang-format off */
 	struct service_call call = {
 		.action = "create a sandbox",
 		.url = "/sandboxes", /* a self-hosted E2B has no later version of this route */
 		.json = json_pack("{ss si sb sb s{sb} s{ssss}}",
-			"templateID", rental->account->image ?: USUAL_TEMPLATE,
-			"timeout", RENTAL_TERM_S,
+			"templateID", sandbox->account->image ?: DEFAULT_TEMPLATE,
+			"timeout", REMOTE_TTL_S,
 			"secure", true,
 			"allow_internet_access", open_network,
 			"network", "allowPublicTraffic", false,
-			"metadata", "created_by", "sandlot", NAME_KEY, rental->name),
-		.may_have_acted = &rental->may_have_strays,
+			"metadata", "created_by", "sandlot", NAME_KEY, sandbox->name),
+		.may_have_acted = &sandbox->may_have_orphans,
 		.is_repeatable = true,
 	};
 	/* clang-format on */
-	json_auto_t *sandbox = NULL;
-	if (call_api(rental, call, once, &sandbox, error) < 0)
+	json_auto_t *description = NULL;
+	if (call_api(sandbox, call, idempotency_key, &description, error) < 0)
 		return -1;
-	rental->id = g_strdup(reply_word(sandbox, "sandboxID"));
-	rental->may_have_strays |= !rental->id;
-	if (!rental->id)
+	sandbox->id = g_strdup(reply_safe_string(description, "sandboxID"));
+	sandbox->may_have_orphans |= !sandbox->id;
+	if (!sandbox->id)
 		return fail(error, ERROR_UNAVAILABLE,
 			    "create a sandbox: the reply has no usable `sandboxID`");
-	rental->url = envd_url(rental, sandbox);
-	rental->headers = envd_headers(rental, sandbox);
+	sandbox->url = envd_url(sandbox, description);
+	sandbox->headers = envd_headers(sandbox, description);
 	return 0;
 }
 
-static int upload(struct rental *rental, const char *path, const GString *content, struct error *error)
+static int e2b_upload(struct remote_sandbox *sandbox, const char *path, const GString *content,
+		      struct error *error)
 {
 	g_autofree char *escaped = g_uri_escape_string(path, NULL, FALSE);
-	g_autofree char *url = g_strconcat(rental->url, "/files?username=user&path=", escaped, NULL);
-	return service_upload(rental, url, NULL, "file", path, content, error);
+	g_autofree char *url = g_strconcat(sandbox->url, "/files?username=user&path=", escaped, NULL);
+	return service_upload(sandbox, url, NULL, "file", path, content, error);
 }
 
-struct following {
-	struct rental *rental;
+struct event_reader {
+	struct remote_sandbox *sandbox;
 	GString *received;
 	http_sink *sink;
 	void *context;
 };
 
-static int take_event(struct following *following, const json_t *event, struct error *error)
+static int handle_event(struct event_reader *reader, const json_t *event, struct error *error)
 {
-	struct rental *rental = following->rental;
+	struct remote_sandbox *sandbox = reader->sandbox;
 	const json_t *pid = json_object_get(json_object_get(event, "start"), "pid");
-	if (pid && !rental->process)
-		rental->process = g_strdup_printf("%" JSON_INTEGER_FORMAT, json_integer_value(pid));
+	if (pid && !sandbox->process)
+		sandbox->process = g_strdup_printf("%" JSON_INTEGER_FORMAT, json_integer_value(pid));
 	if (json_object_get(event, "end"))
-		return fail_process_ended(rental, error);
+		return fail_process_ended(sandbox, error);
 
 	const json_t *data = json_object_get(event, "data");
 	const char *output = json_string_value(json_object_get(data, "stdout"));
 	const char *encoded = output ?: json_string_value(json_object_get(data, "stderr"));
-	if (!encoded || !rental->process)
+	if (!encoded || !sandbox->process)
 		return 0;
 	size_t size = 0;
 	g_autofree char *bytes = (char *)g_base64_decode(encoded, &size);
 	if (output)
-		return following->sink(following->context, bytes, size, error);
-	rental_note_stderr(rental, bytes, size);
+		return reader->sink(reader->context, bytes, size, error);
+	remote_sandbox_save_stderr(sandbox, bytes, size);
 	return 0;
 }
 
-static int take_frames(void *context, const void *data, size_t size, struct error *error)
+static int read_envelopes(void *context, const void *data, size_t size, struct error *error)
 {
-	struct following *following = context;
-	g_string_append_len(following->received, data, (gssize)size);
+	struct event_reader *reader = context;
+	g_string_append_len(reader->received, data, (gssize)size);
 	for (;;) {
 		json_auto_t *message = NULL;
 		bool last = false;
-		int taken = envelope_take(following->received, MAX_EVENT_BYTES, &message, &last, error);
+		int taken = envelope_take(reader->received, MAX_EVENT_BYTES, &message, &last, error);
 		if (taken < 0)
 			error->kind = ERROR_UNAVAILABLE;
 		if (taken <= 0)
 			return taken;
 		if (last)
 			return fail(error, ERROR_UNAVAILABLE, "the stream ended with the code %.40s",
-				    reply_word(json_object_get(message, "error"), "code") ?: "ok");
-		if (take_event(following, json_object_get(message, "event"), error) < 0)
+				    reply_safe_string(json_object_get(message, "error"), "code") ?: "ok");
+		if (handle_event(reader, json_object_get(message, "event"), error) < 0)
 			return -1;
 	}
 }
 
-static int follow(struct rental *rental, const char *command, http_sink *sink, void *context,
-		  struct error *error)
+static int e2b_follow(struct remote_sandbox *sandbox, const char *command, http_sink *sink, void *context,
+		      struct error *error)
 {
 	json_auto_t *start = json_pack("{s{ss s[sss]} sb}", "process", "cmd", "/bin/bash", "args", "-l", "-c",
 				       command, "stdin", true);
 	g_autoptr(GString) body = g_string_new(NULL);
 	envelope_append(body, start, false);
 	g_autoptr(GString) received = g_string_new(NULL);
-	g_autofree char *url = g_strconcat(rental->url, "/process.Process/Start", NULL);
+	g_autofree char *url = g_strconcat(sandbox->url, "/process.Process/Start", NULL);
 	struct service_call call = { .action = "follow the sandbox",
 				     .url = url,
-				     .headers = (const char *const *)rental->headers,
+				     .headers = (const char *const *)sandbox->headers,
 				     .body = body,
 				     .content_type = ENVELOPE_CONTENT_TYPE,
-				     .sink = take_frames,
-				     .context = &(struct following){ rental, received, sink, context } };
-	if (service_call(rental, call, NULL, error) < 0)
+				     .sink = read_envelopes,
+				     .context = &(struct event_reader){ sandbox, received, sink, context } };
+	if (service_call(sandbox, call, NULL, error) < 0)
 		return -1;
 	return fail(error, ERROR_UNAVAILABLE, "follow the sandbox: the stream was cut short");
 }
 
-static int send_input(struct rental *rental, const char *lines, size_t size, struct error *error)
+static int e2b_send(struct remote_sandbox *sandbox, const char *lines, size_t size, struct error *error)
 {
 	g_autofree char *encoded = g_base64_encode((const guchar *)lines, size);
-	g_autofree char *url = g_strconcat(rental->url, "/process.Process/SendInput", NULL);
-	json_int_t pid = g_ascii_strtoll(rental->process ?: "", NULL, 10);
+	g_autofree char *url = g_strconcat(sandbox->url, "/process.Process/SendInput", NULL);
+	json_int_t pid = g_ascii_strtoll(sandbox->process ?: "", NULL, 10);
 	struct service_call call = {
 		.action = "send to the sandbox",
 		.url = url,
-		.headers = (const char *const *)rental->headers,
+		.headers = (const char *const *)sandbox->headers,
 		.json = json_pack("{s{sI} s{ss}}", "process", "pid", pid, "input", "stdin", encoded),
-		.keeper = rental->keeper,
+		.http_session = sandbox->http_session,
 		.is_repeatable = true,
 	};
-	return service_call(rental, call, NULL, error);
+	return service_call(sandbox, call, NULL, error);
 }
 
 /* In microseconds since 1970, or 0. */
-static int64_t time_in(const json_t *sandbox, const char *name)
+static int64_t time_in(const json_t *description, const char *name)
 {
-	const char *text = json_string_value(json_object_get(sandbox, name));
+	const char *text = json_string_value(json_object_get(description, name));
 	g_autoptr(GDateTime) time = text ? g_date_time_new_from_iso8601(text, NULL) : NULL;
 	return time ? g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time) : 0;
 }
 
 /* E2B accepts a term that passes the plan's maximum, and shortens it without a word. */
-static int renew(const struct rental *rental, int64_t *end_us, struct error *error)
+static int e2b_renew(const struct remote_sandbox *sandbox, int64_t *end_us, struct error *error)
 {
-	g_autofree char *path = g_strconcat("/sandboxes/", rental->id, NULL);
+	g_autofree char *path = g_strconcat("/sandboxes/", sandbox->id, NULL);
 	g_autofree char *timeout_path = g_strconcat(path, "/timeout", NULL);
-	struct service_call ask = { .action = "renew the sandbox",
-				    .url = timeout_path,
-				    .json = json_pack("{si}", "timeout", RENTAL_TERM_S) };
-	struct service_call look = { .action = "read the sandbox's term", .method = "GET", .url = path };
-	json_auto_t *sandbox = NULL;
-	if (call_api(rental, ask, NULL, NULL, error) < 0 || call_api(rental, look, NULL, &sandbox, error) < 0)
+	struct service_call extend = { .action = "renew the sandbox",
+				       .url = timeout_path,
+				       .json = json_pack("{si}", "timeout", REMOTE_TTL_S) };
+	struct service_call query = { .action = "read the sandbox's term", .method = "GET", .url = path };
+	json_auto_t *description = NULL;
+	if (call_api(sandbox, extend, NULL, NULL, error) < 0 ||
+	    call_api(sandbox, query, NULL, &description, error) < 0)
 		return -1;
 	/* Only a difference is taken from the service's clock, which may not agree with ours. */
-	int64_t started_us = time_in(sandbox, "startedAt");
-	int64_t length_us = time_in(sandbox, "endAt") - started_us;
+	int64_t started_us = time_in(description, "startedAt");
+	int64_t length_us = time_in(description, "endAt") - started_us;
 	if (started_us && length_us > 0)
-		*end_us = MIN(*end_us, rental->asked_us + length_us);
+		*end_us = MIN(*end_us, sandbox->requested_us + length_us);
 	return 0;
 }
 
-static int delete_by_id(const struct rental *rental, const char *id, struct error *error)
+static int delete_by_id(const struct remote_sandbox *sandbox, const char *id, struct error *error)
 {
 	g_autofree char *path = g_strconcat("/sandboxes/", id, NULL);
 	struct service_call call = { .action = "delete the sandbox", .method = "DELETE", .url = path };
-	return call_api(rental, call, NULL, NULL, error) < 0 && error->kind != ERROR_NOT_FOUND ? -1 : 0;
+	return call_api(sandbox, call, NULL, NULL, error) < 0 && error->kind != ERROR_NOT_FOUND ? -1 : 0;
 }
 
 /* A self-hosted E2B ignores the idempotency key, so each try of a create may have made one. */
-static int delete_strays(const struct rental *rental, struct error *error)
+static int delete_orphans(const struct remote_sandbox *sandbox, struct error *error)
 {
-	g_autofree char *path = g_strconcat("/v2/sandboxes?metadata=" NAME_KEY "%3D", rental->name, NULL);
+	g_autofree char *path = g_strconcat("/v2/sandboxes?metadata=" NAME_KEY "%3D", sandbox->name, NULL);
 	struct service_call call = { .action = "find the sandbox", .method = "GET", .url = path };
 	json_auto_t *listed = NULL;
-	if (call_api(rental, call, NULL, &listed, error) < 0)
+	if (call_api(sandbox, call, NULL, &listed, error) < 0)
 		return -1;
 	for (size_t i = 0; i < json_array_size(listed); i++) {
-		const json_t *sandbox = json_array_get(listed, i);
-		const char *name = reply_word(json_object_get(sandbox, "metadata"), NAME_KEY);
-		const char *id = reply_word(sandbox, "sandboxID");
-		if (id && g_strcmp0(name, rental->name) == 0 && delete_by_id(rental, id, error) < 0)
+		const json_t *description = json_array_get(listed, i);
+		const char *name = reply_safe_string(json_object_get(description, "metadata"), NAME_KEY);
+		const char *id = reply_safe_string(description, "sandboxID");
+		if (id && g_strcmp0(name, sandbox->name) == 0 && delete_by_id(sandbox, id, error) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static int destroy(struct rental *rental, struct error *error)
+static int e2b_destroy(struct remote_sandbox *sandbox, struct error *error)
 {
-	if (rental->id && delete_by_id(rental, rental->id, error) < 0)
+	if (sandbox->id && delete_by_id(sandbox, sandbox->id, error) < 0)
 		return -1;
-	return rental->may_have_strays ? delete_strays(rental, error) : 0;
+	return sandbox->may_have_orphans ? delete_orphans(sandbox, error) : 0;
 }
 
-const struct service e2b_service = {
+const struct service_ops e2b_service = {
 	.name = "e2b",
 	.variable = "SANDLOT_E2B",
-	.create = create,
-	.upload = upload,
-	.follow = follow,
-	.send = send_input,
-	.renew = renew,
-	.destroy = destroy,
+	.create = e2b_create,
+	.upload = e2b_upload,
+	.follow = e2b_follow,
+	.send = e2b_send,
+	.renew = e2b_renew,
+	.destroy = e2b_destroy,
 };

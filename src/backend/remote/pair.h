@@ -4,16 +4,16 @@
 #include "backend/process.h"
 #include "backend/remote/remote_session.h"
 
-struct pair {
+struct remote_box {
 	struct box box; /* its guest is the near end, and its ways out are the local box's */
 	struct box *local;
 	struct process near;
-	struct link *link;
+	struct remote_session *session;
 };
 
-/* Starts both ends, once @pair has its local box and its link, and waits until they have met. */
-int pair_join(struct pair *pair, const char *python, const json_t *settings, int64_t timeout_ms,
-	      struct error *error);
+/* Starts both ends, once @remote_box has its local box and its link, and waits until they have met. */
+int remote_box_connect(struct remote_box *remote_box, const char *python, const json_t *settings,
+		       int64_t timeout_ms, struct error *error);
 
 /* As backend_ops.settle. */
-int pair_settle(struct box *box, char **note, struct error *error);
+int remote_box_sync_files(struct box *box, char **note, struct error *error);

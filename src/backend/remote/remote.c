@@ -32,46 +32,46 @@ struct remote {
 	uint64_t follow_bytes;
 };
 
-static struct box *local_of(const struct box *box)
+static struct box *local_box_of(const struct box *box)
 {
-	return ((const struct pair *)box)->local;
+	return ((const struct remote_box *)box)->local;
 }
 
-static void withdraw(struct backend *backend)
+static void remote_withdraw(struct backend *backend)
 {
 	eventfd_write(((struct remote *)backend)->provider.closing_fd, 1);
 }
 
 /* It waits in any case, since nothing else would delete the service's sandboxes soon. */
-static void close_backend(struct backend *backend, bool wait G_GNUC_UNUSED)
+static void remote_close(struct backend *backend, bool wait G_GNUC_UNUSED)
 {
 	struct remote *remote = (struct remote *)backend;
-	withdraw(backend);
-	if (!provider_await_links(&remote->provider))
+	remote_withdraw(backend);
+	if (!provider_await_sessions(&remote->provider))
 		return;
 	close_fd(&remote->provider.closing_fd);
-	g_cond_clear(&remote->provider.all_gone);
+	g_cond_clear(&remote->provider.sessions_ended);
 	g_mutex_clear(&remote->provider.lock);
 	g_free(remote);
 }
 
-static void describe(struct backend *backend G_GNUC_UNUSED, struct backend_facts *facts)
+static void remote_describe(struct backend *backend G_GNUC_UNUSED, struct backend_facts *facts)
 {
 	*facts = (struct backend_facts){ .always_cold = true, .alive = true };
 }
 
 /* Only a run can tell, and it then ends with "command not found". */
-static bool has_program(struct backend *backend G_GNUC_UNUSED, const char *name G_GNUC_UNUSED)
+static bool remote_has_program(struct backend *backend G_GNUC_UNUSED, const char *name G_GNUC_UNUSED)
 {
 	return true;
 }
 
-static int check_params(struct backend *backend, const struct box_params *order, struct error *error)
+static int remote_check_params(struct backend *backend, const struct box_params *params, struct error *error)
 {
 	const struct remote *remote = (struct remote *)backend;
-	if (order->image)
+	if (params->image)
 		return fail(error, ERROR_INVALID, "it cannot use a local image");
-	if (order->staging_name || order->volumes)
+	if (params->staging_name || params->volumes)
 		return fail(error, ERROR_INVALID, "snapshots and volumes need a back end on this machine");
 	for (size_t i = 0; i < remote->launcher->mount_count; i++) {
 		const struct host_mount *mount = &remote->launcher->mounts[i];
@@ -90,143 +90,145 @@ static const char *local_gitconfig(void)
 }
 
 /* Numbers and strings only, since the far end reads them as Python. */
-static json_t *settings_for(const struct remote *remote, const struct box_params *order)
+static json_t *settings_for(const struct remote *remote, const struct box_params *params)
 {
 	/* The copy, and a batch of changes on its way in, both count against the local box's limit. */
-	uint64_t follow_bytes = MIN(remote->follow_bytes, order->limits.disk_bytes / 2);
+	uint64_t follow_bytes = MIN(remote->follow_bytes, params->limits.disk_bytes / 2);
 	/* clang-format off */
 	return json_pack("{ss ss ss ss sf sI sI sI si si si}",
 		"backend", remote->ops.name,
-		"workdir", order->workdir ?: SANDBOX_WORKSPACE,
+		"workdir", params->workdir ?: SANDBOX_WORKSPACE,
 		"python", remote->launcher->python,
 		"gitconfig", local_gitconfig(),
 		"patience", (double)remote->provider.timeout_ms / 1000,
 		"follow_bytes", (json_int_t)follow_bytes,
-		"memory_bytes", (json_int_t)order->limits.memory_bytes,
-		"disk_bytes", (json_int_t)order->limits.disk_bytes,
+		"memory_bytes", (json_int_t)params->limits.memory_bytes,
+		"disk_bytes", (json_int_t)params->limits.disk_bytes,
 		"host_folder", remote->launcher->mount_count > 0,
-		"open_network", order->open_network,
+		"open_network", params->open_network,
 		"proxy_port", SANDBOX_PROXY_PORT);
 	/* clang-format on */
 }
 
-static void destroy(struct box *box)
+static void remote_destroy(struct box *box)
 {
-	struct pair *pair = (struct pair *)box;
+	struct remote_box *remote_box = (struct remote_box *)box;
 	if (box->egress)
 		box->release_egress(box->egress);
-	link_free(pair->link);
-	process_clear(&pair->near);
+	remote_session_free(remote_box->session);
+	process_clear(&remote_box->near);
 	close_fd(&box->control_fd);
-	if (pair->local)
-		box_ops(pair->local)->destroy(pair->local);
-	g_free(pair);
+	if (remote_box->local)
+		box_ops(remote_box->local)->destroy(remote_box->local);
+	g_free(remote_box);
 }
 
-static void end(struct box *box)
+static void remote_end(struct box *box)
 {
-	link_break(((struct pair *)box)->link);
-	box_ops(local_of(box))->end(local_of(box));
+	remote_session_abort(((struct remote_box *)box)->session);
+	box_ops(local_box_of(box))->end(local_box_of(box));
 }
 
-static bool is_ending(const struct box *box)
+static bool remote_is_ending(const struct box *box)
 {
-	return link_is_ending(((const struct pair *)box)->link);
+	return remote_session_is_ending(((const struct remote_box *)box)->session);
 }
 
-static struct box *create(struct backend *backend, const struct box_params *order, struct error *error)
+static struct box *remote_create(struct backend *backend, const struct box_params *params,
+				 struct error *error)
 {
 	struct remote *remote = (struct remote *)backend;
-	struct link *link = link_new(&remote->provider, order->open_network, error);
-	if (!link && error->kind == ERROR_DENIED)
+	struct remote_session *session = remote_session_new(&remote->provider, params->open_network, error);
+	if (!session && error->kind == ERROR_DENIED)
 		error_add_context(error, "it refused the key in %s_KEY", remote->provider.service->variable);
-	if (!link)
+	if (!session)
 		return NULL;
 
 	/* The caller's limits are meant for the code, and may be too tight for the near end. */
-	struct box_params local_order = *order;
-	local_order.limits.memory_bytes = MAX(order->limits.memory_bytes, NEAR_MEMORY_BYTES);
-	local_order.limits.processes = MAX(order->limits.processes, NEAR_THREADS);
+	struct box_params local_params = *params;
+	local_params.limits.memory_bytes = MAX(params->limits.memory_bytes, NEAR_MEMORY_BYTES);
+	local_params.limits.processes = MAX(params->limits.processes, NEAR_THREADS);
 
-	struct pair *pair = g_new(struct pair, 1);
-	*pair = (struct pair){
+	struct remote_box *remote_box = g_new(struct remote_box, 1);
+	*remote_box = (struct remote_box){
 		.box = { backend, .control_fd = -1, .last_tag = FIRST_TAG,
-			 .start_timeout_ms = TRANSFER_TIMEOUT_MS, .stays_open = order->open_network },
-		.local = remote->local->ops->create(remote->local, &local_order, error),
+			 .start_timeout_ms = TRANSFER_TIMEOUT_MS, .stays_open = params->open_network },
+		.local = remote->local->ops->create(remote->local, &local_params, error),
 		.near = PROCESS_INIT,
-		.link = link,
+		.session = session,
 	};
-	json_auto_t *settings = settings_for(remote, order);
-	if (pair->local &&
-	    pair_join(pair, remote->launcher->python, settings, remote->provider.timeout_ms, error) == 0) {
-		memcpy(pair->box.egress_fds, pair->local->egress_fds, sizeof(pair->box.egress_fds));
-		return &pair->box;
+	json_auto_t *settings = settings_for(remote, params);
+	if (remote_box->local && remote_box_connect(remote_box, remote->launcher->python, settings,
+						    remote->provider.timeout_ms, error) == 0) {
+		memcpy(remote_box->box.egress_fds, remote_box->local->egress_fds,
+		       sizeof(remote_box->box.egress_fds));
+		return &remote_box->box;
 	}
-	if (pair->local)
-		end(&pair->box);
+	if (remote_box->local)
+		remote_end(&remote_box->box);
 	else
 		error->kind = ERROR_INVALID; /* no fault of the service's */
-	destroy(&pair->box);
+	remote_destroy(&remote_box->box);
 	return NULL;
 }
 
-static int keep(struct box *box, const char *kept_name, struct error *error)
+static int remote_keep(struct box *box, const char *kept_name, struct error *error)
 {
-	return box_ops(local_of(box))->keep(local_of(box), kept_name, error);
+	return box_ops(local_box_of(box))->keep(local_box_of(box), kept_name, error);
 }
 
-static void prepare_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED,
-			   enum warm_flavour flavour G_GNUC_UNUSED)
+static void remote_prepare_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED,
+				  enum warm_flavour flavour G_GNUC_UNUSED)
 {
 }
 
-static int take_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED,
-		       enum warm_flavour flavour G_GNUC_UNUSED)
+static int remote_take_worker(struct box *box G_GNUC_UNUSED, uint64_t tenant G_GNUC_UNUSED,
+			      enum warm_flavour flavour G_GNUC_UNUSED)
 {
 	return -1;
 }
 
-static void wake(struct box *box)
+static void remote_wake(struct box *box)
 {
-	box_ops(local_of(box))->wake(local_of(box));
+	box_ops(local_box_of(box))->wake(local_box_of(box));
 }
 
-static void read_breaches(struct box *box, struct breaches *breaches)
+static void remote_read_breaches(struct box *box, struct breaches *breaches)
 {
-	box_ops(local_of(box))->read_breaches(local_of(box), breaches);
+	box_ops(local_box_of(box))->read_breaches(local_box_of(box), breaches);
 }
 
-static int open_workspace(struct box *box)
+static int remote_open_workspace(struct box *box)
 {
-	return box_ops(local_of(box))->open_workspace(local_of(box));
+	return box_ops(local_box_of(box))->open_workspace(local_box_of(box));
 }
 
-static uint64_t measure_disk(struct box *box, uint64_t max_entries)
+static uint64_t remote_measure_disk(struct box *box, uint64_t max_entries)
 {
-	return box_ops(local_of(box))->measure_disk(local_of(box), max_entries);
+	return box_ops(local_box_of(box))->measure_disk(local_box_of(box), max_entries);
 }
 
 static const struct backend_ops remote_ops = {
 	.caveat = "The limit on memory holds for each process and that on disk for each file; "
 		  "totals, processors and the number of processes are limited by the service alone.",
 	.is_remote = true,
-	.withdraw = withdraw,
-	.check_params = check_params,
-	.close = close_backend,
-	.describe = describe,
-	.has_program = has_program,
-	.create = create,
-	.keep = keep,
-	.end = end,
-	.destroy = destroy,
-	.prepare_worker = prepare_worker,
-	.take_worker = take_worker,
-	.wake = wake,
-	.settle = pair_settle,
-	.is_ending = is_ending,
-	.read_breaches = read_breaches,
-	.open_workspace = open_workspace,
-	.measure_disk = measure_disk,
+	.withdraw = remote_withdraw,
+	.check_params = remote_check_params,
+	.close = remote_close,
+	.describe = remote_describe,
+	.has_program = remote_has_program,
+	.create = remote_create,
+	.keep = remote_keep,
+	.end = remote_end,
+	.destroy = remote_destroy,
+	.prepare_worker = remote_prepare_worker,
+	.take_worker = remote_take_worker,
+	.wake = remote_wake,
+	.settle = remote_box_sync_files,
+	.is_ending = remote_is_ending,
+	.read_breaches = remote_read_breaches,
+	.open_workspace = remote_open_workspace,
+	.measure_disk = remote_measure_disk,
 };
 
 struct backend *remote_backend_open(enum remote_service service, const struct backend_params *params,
@@ -234,7 +236,7 @@ struct backend *remote_backend_open(enum remote_service service, const struct ba
 {
 	const struct remote_config *config = &params->settings->remote;
 	struct backend *local = params->mirror_backend;
-	static const struct service *const services[] = { &e2b_service, &daytona_service };
+	static const struct service_ops *const services[] = { &e2b_service, &daytona_service };
 	if (!local->ops->has_program(local, "python3")) {
 		error_set(error, ERROR_INVALID,
 			  "it needs python3 on this host. Run `sudo apt install python3`");
@@ -256,6 +258,6 @@ struct backend *remote_backend_open(enum remote_service service, const struct ba
 	};
 	remote->ops.name = services[service]->name;
 	g_mutex_init(&remote->provider.lock);
-	g_cond_init(&remote->provider.all_gone);
+	g_cond_init(&remote->provider.sessions_ended);
 	return &remote->backend;
 }

@@ -16,18 +16,18 @@
 enum {
 	BATCH_BYTES = 1 << 20,
 	FIRST_RENEWAL_MS = 1000, /* a short run is over by then */
-	MIN_RENEWAL_REST_MS = 1000,
-	MAX_RENEWAL_REST_MS = RENTAL_TERM_S * 1000 / 5,
-	ENDING_MS = RENTAL_TERM_S * 1000 / 2, /* with no more left than this, a sandbox is ending */
-	FIRST_DELETE_REST_MS = 250,
-	MAX_DELETE_REST_MS = 16000,
+	MIN_RENEWAL_DELAY_MS = 1000,
+	MAX_RENEWAL_DELAY_MS = REMOTE_TTL_S * 1000 / 5,
+	ENDING_MS = REMOTE_TTL_S * 1000 / 2, /* with no more left than this, a sandbox is ending */
+	FIRST_DELETE_DELAY_MS = 250,
+	MAX_DELETE_DELAY_MS = 16000,
 	CLOSING_TIMEOUT_S = 5,
 };
 
-struct link {
+struct remote_session {
 	struct provider *provider;
-	struct rental rental;
-	int broken_fd; /* an eventfd */
+	struct remote_sandbox sandbox;
+	int abort_fd; /* an eventfd */
 	GString *bundle;
 	int to_near_fd;
 	int from_near_fd;
@@ -41,48 +41,48 @@ struct link {
 	struct error failure;
 };
 
-static void link_clear(void *pointer)
+static void remote_session_clear(void *pointer)
 {
-	struct link *link = pointer;
-	struct rental *rental = &link->rental;
-	g_free(rental->name);
-	g_free(rental->id);
-	json_decref(rental->far_settings);
-	g_free(rental->url);
-	g_strfreev(rental->headers);
-	g_free(rental->process);
-	g_free(rental->complaint);
-	close_fd(&link->broken_fd);
-	g_mutex_clear(&link->lock);
+	struct remote_session *session = pointer;
+	struct remote_sandbox *sandbox = &session->sandbox;
+	g_free(sandbox->name);
+	g_free(sandbox->id);
+	json_decref(sandbox->far_settings);
+	g_free(sandbox->url);
+	g_strfreev(sandbox->headers);
+	g_free(sandbox->process);
+	g_free(sandbox->stderr_tail);
+	close_fd(&session->abort_fd);
+	g_mutex_clear(&session->lock);
 }
 
-void link_break(struct link *link)
+void remote_session_abort(struct remote_session *session)
 {
-	eventfd_write(link->broken_fd, 1);
+	eventfd_write(session->abort_fd, 1);
 }
 
 /* The first failure is the cause. A cancellation is only what the other thread sees of it. */
-static void break_with(struct link *link, const struct error *error)
+static void abort_with_error(struct remote_session *session, const struct error *error)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&link->lock);
-	if (!link->has_failure && error->kind != ERROR_CANCELLED) {
-		link->has_failure = true;
-		link->failure = *error;
-		link->failure.kind = ERROR_UNAVAILABLE;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&session->lock);
+	if (!session->has_failure && error->kind != ERROR_CANCELLED) {
+		session->has_failure = true;
+		session->failure = *error;
+		session->failure.kind = ERROR_UNAVAILABLE;
 	}
-	link_break(link);
+	remote_session_abort(session);
 }
 
-int link_check(struct link *link, struct error *error)
+int remote_session_check(struct remote_session *session, struct error *error)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&link->lock);
-	if (link->has_failure)
-		*error = link->failure;
-	return link->has_failure ? -1 : 0;
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&session->lock);
+	if (session->has_failure)
+		*error = session->failure;
+	return session->has_failure ? -1 : 0;
 }
 
 /* Adds all that the near end has written by now, up to a batch. */
-static int gather(int fd, GString *batch, struct error *error)
+static int read_available(int fd, GString *batch, struct error *error)
 {
 	char bytes[1 << 16];
 	while (batch->len < BATCH_BYTES && poll(&(struct pollfd){ fd, POLLIN }, 1, 0) > 0) {
@@ -95,162 +95,164 @@ static int gather(int fd, GString *batch, struct error *error)
 }
 
 /* A batch is whole lines after a line end, so that what a failed try left of one spoils no other. */
-static int send_lines(struct link *link, GString *batch, struct error *error)
+static int send_lines(struct remote_session *session, GString *batch, struct error *error)
 {
-	if (gather(link->from_near_fd, batch, error) < 0)
+	if (read_available(session->from_near_fd, batch, error) < 0)
 		return -1;
 	size_t last = (size_t)((char *)memrchr(batch->str, '\n', batch->len) - batch->str);
 	if (last == 0)
 		return batch->len < BATCH_BYTES ? 0 : fail(error, ERROR_INTERNAL, "a message is too long");
-	int status = link->provider->service->send(&link->rental, batch->str, last + 1, error);
+	int status = session->provider->service->send(&session->sandbox, batch->str, last + 1, error);
 	g_string_erase(batch, 0, (gssize)last);
 	return status;
 }
 
-static void *keep_sending(void *user)
+static void *sender_main(void *user)
 {
-	struct link *link = user;
+	struct remote_session *session = user;
 	struct error error = { ERROR_CANCELLED };
 	g_autoptr(GString) batch = g_string_new("\n");
-	link->rental.keeper = http_session_new();
-	struct pollfd watch[] = { { link->broken_fd, POLLIN }, { link->from_near_fd, POLLIN } };
+	session->sandbox.http_session = http_session_new();
+	struct pollfd watch[] = { { session->abort_fd, POLLIN }, { session->from_near_fd, POLLIN } };
 	do
 		poll(watch, LENGTH(watch), -1);
-	while (!watch[0].revents && send_lines(link, batch, &error) == 0);
-	http_session_free(link->rental.keeper);
-	break_with(link, &error);
+	while (!watch[0].revents && send_lines(session, batch, &error) == 0);
+	http_session_free(session->sandbox.http_session);
+	abort_with_error(session, &error);
 	return NULL;
 }
 
 /* Renewals come closer together as the sandbox nears the point where it counts as ending. */
-static void *keep_renewing(void *user)
+static void *renewer_main(void *user)
 {
-	struct link *link = user;
-	const struct service *service = link->provider->service;
-	int64_t end_us = link->rental.asked_us + (int64_t)RENTAL_TERM_S * G_USEC_PER_SEC;
+	struct remote_session *session = user;
+	const struct service_ops *service = session->provider->service;
+	int64_t end_us = session->sandbox.requested_us + (int64_t)REMOTE_TTL_S * G_USEC_PER_SEC;
 	struct error error;
-	for (int64_t rest_ms = FIRST_RENEWAL_MS; rental_rest(&link->rental, rest_ms, &error) == 0;) {
-		int64_t renewed_end_us = deadline_after_ms((int64_t)RENTAL_TERM_S * 1000);
-		if (service->renew(&link->rental, &renewed_end_us, &error) == 0)
+	for (int64_t delay_ms = FIRST_RENEWAL_MS;
+	     remote_sandbox_sleep(&session->sandbox, delay_ms, &error) == 0;) {
+		int64_t renewed_end_us = deadline_after_ms((int64_t)REMOTE_TTL_S * 1000);
+		if (service->renew(&session->sandbox, &renewed_end_us, &error) == 0)
 			end_us = renewed_end_us;
 		int64_t spare_ms = (end_us - clock_now_us()) / 1000 - ENDING_MS;
-		link->is_ending = spare_ms <= 0;
-		rest_ms = spare_ms > 0 ? CLAMP(spare_ms / 2, MIN_RENEWAL_REST_MS, MAX_RENEWAL_REST_MS)
-				       : MAX_RENEWAL_REST_MS / 4;
+		session->is_ending = spare_ms <= 0;
+		delay_ms = spare_ms > 0 ? CLAMP(spare_ms / 2, MIN_RENEWAL_DELAY_MS, MAX_RENEWAL_DELAY_MS)
+					: MAX_RENEWAL_DELAY_MS / 4;
 	}
 	return NULL;
 }
 
-bool link_is_ending(const struct link *link)
+bool remote_session_is_ending(const struct remote_session *session)
 {
-	return link->is_ending;
+	return session->is_ending;
 }
 
-static int start_helpers(struct link *link, struct error *error)
+static int start_sender_and_renewer(struct remote_session *session, struct error *error)
 {
-	link->sender = thread_start("remote-send", keep_sending, link, error);
-	link->renewer = link->sender ? thread_start("remote-renew", keep_renewing, link, error) : NULL;
-	return link->renewer ? 0 : -1;
+	session->sender = thread_start("remote-send", sender_main, session, error);
+	session->renewer =
+		session->sender ? thread_start("remote-renew", renewer_main, session, error) : NULL;
+	return session->renewer ? 0 : -1;
 }
 
 static int pass_to_near(void *context, const void *data, size_t size, struct error *error)
 {
-	struct link *link = context;
-	if (!link->sender && start_helpers(link, error) < 0)
+	struct remote_session *session = context;
+	if (!session->sender && start_sender_and_renewer(session, error) < 0)
 		return -1;
-	if (write_all(link->to_near_fd, data, size) < 0)
+	if (write_all(session->to_near_fd, data, size) < 0)
 		return fail(error, ERROR_CANCELLED, "the near end has let go");
 	return 0;
 }
 
-static void carry(struct link *link)
+static void run_far_end(struct remote_session *session)
 {
-	const struct service *service = link->provider->service;
+	const struct service_ops *service = session->provider->service;
 	g_autofree char *unique = g_uuid_string_random();
 	g_autofree char *path = g_strconcat("/tmp/.sandlot-", unique, ".py", NULL);
 	g_autofree char *command = g_strconcat("python3 -I -B -W ignore ", path, NULL);
 	struct error error;
-	int status = service->upload(&link->rental, path, link->bundle, &error);
-	g_string_free(link->bundle, TRUE);
+	int status = service->upload(&session->sandbox, path, session->bundle, &error);
+	g_string_free(session->bundle, TRUE);
 	if (status == 0)
-		service->follow(&link->rental, command, pass_to_near, link, &error);
-	break_with(link, &error);
-	close_fd(&link->to_near_fd);
-	if (link->sender)
-		g_thread_join(link->sender);
-	if (link->renewer)
-		g_thread_join(link->renewer);
-	close_fd(&link->from_near_fd);
+		service->follow(&session->sandbox, command, pass_to_near, session, &error);
+	abort_with_error(session, &error);
+	close_fd(&session->to_near_fd);
+	if (session->sender)
+		g_thread_join(session->sender);
+	if (session->renewer)
+		g_thread_join(session->renewer);
+	close_fd(&session->from_near_fd);
 }
 
 /* Through an outage, until the service would have done it anyway. */
-static void delete_sandbox(struct link *link)
+static void delete_sandbox(struct remote_session *session)
 {
-	struct provider *provider = link->provider;
-	int64_t deadline_us = deadline_after_ms((int64_t)RENTAL_TERM_S * 1000);
-	link->rental.cancel_fd = 0;
+	struct provider *provider = session->provider;
+	int64_t deadline_us = deadline_after_ms((int64_t)REMOTE_TTL_S * 1000);
+	session->sandbox.cancel_fd = 0;
 	struct error error;
 	bool is_last = false;
-	for (int rest_ms = FIRST_DELETE_REST_MS; provider->service->destroy(&link->rental, &error) < 0;
-	     rest_ms = MIN(rest_ms * 2, MAX_DELETE_REST_MS)) {
+	for (int delay_ms = FIRST_DELETE_DELAY_MS; provider->service->destroy(&session->sandbox, &error) < 0;
+	     delay_ms = MIN(delay_ms * 2, MAX_DELETE_DELAY_MS)) {
 		if (is_last || error.kind == ERROR_NOT_FOUND || clock_now_us() >= deadline_us)
 			return;
-		is_last = poll(&(struct pollfd){ provider->closing_fd, POLLIN }, 1, rest_ms) > 0;
+		is_last = poll(&(struct pollfd){ provider->closing_fd, POLLIN }, 1, delay_ms) > 0;
 	}
 }
 
-static void *live(void *user)
+static void *session_main(void *user)
 {
-	struct link *link = user;
-	struct provider *provider = link->provider;
-	if (link->bundle)
-		carry(link);
-	delete_sandbox(link);
-	g_atomic_rc_box_release_full(link, link_clear);
+	struct remote_session *session = user;
+	struct provider *provider = session->provider;
+	if (session->bundle)
+		run_far_end(session);
+	delete_sandbox(session);
+	g_atomic_rc_box_release_full(session, remote_session_clear);
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&provider->lock);
-	if (--provider->links == 0)
-		g_cond_broadcast(&provider->all_gone);
+	if (--provider->session_count == 0)
+		g_cond_broadcast(&provider->sessions_ended);
 	return NULL;
 }
 
-static int start_thread(struct link *link, struct error *error)
+static int start_session_thread(struct remote_session *session, struct error *error)
 {
-	link->rental.cancel_fd = link->broken_fd;
-	g_atomic_rc_box_acquire(link);
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&link->provider->lock);
+	session->sandbox.cancel_fd = session->abort_fd;
+	g_atomic_rc_box_acquire(session);
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&session->provider->lock);
 
 	/* Signals are for the threads that wait for them. */
 	sigset_t all;
 	sigset_t before;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	link->is_started = thread_start_detached("remote", live, link, error) == 0;
+	session->is_started = thread_start_detached("remote", session_main, session, error) == 0;
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	link->provider->links += link->is_started;
-	if (link->is_started)
+	session->provider->session_count += session->is_started;
+	if (session->is_started)
 		return 0;
-	g_atomic_rc_box_release_full(link, link_clear);
+	g_atomic_rc_box_release_full(session, remote_session_clear);
 	return -1;
 }
 
-struct link *link_new(struct provider *provider, bool open_network, struct error *error)
+struct remote_session *remote_session_new(struct provider *provider, bool open_network, struct error *error)
 {
-	struct link *link = g_atomic_rc_box_new(struct link);
-	*link = (struct link){
+	struct remote_session *session = g_atomic_rc_box_new(struct remote_session);
+	*session = (struct remote_session){
 		.provider = provider,
-		.rental = { &provider->account, provider->timeout_ms, provider->closing_fd },
-		.broken_fd = eventfd(0, EFD_CLOEXEC),
+		.sandbox = { &provider->account, provider->timeout_ms, provider->closing_fd },
+		.abort_fd = eventfd(0, EFD_CLOEXEC),
 	};
 	g_autofree char *unique = g_uuid_string_random();
-	link->rental.name = g_strconcat("sandlot-", unique, NULL);
-	link->rental.asked_us = clock_now_us();
-	g_mutex_init(&link->lock);
-	if (link->broken_fd < 0)
+	session->sandbox.name = g_strconcat("sandlot-", unique, NULL);
+	session->sandbox.requested_us = clock_now_us();
+	g_mutex_init(&session->lock);
+	if (session->abort_fd < 0)
 		error_set_errno(error, "make an event");
-	else if (provider->service->create(&link->rental, open_network, error) == 0)
-		return link;
-	link_free(link);
+	else if (provider->service->create(&session->sandbox, open_network, error) == 0)
+		return session;
+	remote_session_free(session);
 	return NULL;
 }
 
@@ -273,42 +275,43 @@ static GString *make_bundle(const json_t *settings)
 	return bundle;
 }
 
-int link_start(struct link *link, const json_t *settings, int to_near_fd, int from_near_fd,
-	       struct error *error)
+int remote_session_start(struct remote_session *session, const json_t *settings, int to_near_fd,
+			 int from_near_fd, struct error *error)
 {
 	json_auto_t *all = json_deep_copy(settings);
-	json_object_update(all, link->rental.far_settings);
-	link->bundle = make_bundle(all);
-	link->to_near_fd = to_near_fd;
-	link->from_near_fd = from_near_fd;
-	if (start_thread(link, error) == 0)
+	json_object_update(all, session->sandbox.far_settings);
+	session->bundle = make_bundle(all);
+	session->to_near_fd = to_near_fd;
+	session->from_near_fd = from_near_fd;
+	if (start_session_thread(session, error) == 0)
 		return 0;
-	g_string_free(g_steal_pointer(&link->bundle), TRUE);
-	close_fd(&link->to_near_fd);
-	close_fd(&link->from_near_fd);
+	g_string_free(g_steal_pointer(&session->bundle), TRUE);
+	close_fd(&session->to_near_fd);
+	close_fd(&session->from_near_fd);
 	error->kind = ERROR_INVALID; /* no fault of the service's */
 	return -1;
 }
 
-void link_free(struct link *link)
+void remote_session_free(struct remote_session *session)
 {
-	link_break(link);
+	remote_session_abort(session);
 	struct error ignored;
 	/* With no thread to wait out an outage, one try must do. The service ends it anyway, after its term.
 	 */
-	if (!link->is_started && (link->rental.id || link->rental.may_have_strays) &&
-	    start_thread(link, &ignored) < 0) {
-		link->rental.cancel_fd = 0;
-		link->provider->service->destroy(&link->rental, &ignored);
+	if (!session->is_started && (session->sandbox.id || session->sandbox.may_have_orphans) &&
+	    start_session_thread(session, &ignored) < 0) {
+		session->sandbox.cancel_fd = 0;
+		session->provider->service->destroy(&session->sandbox, &ignored);
 	}
-	g_atomic_rc_box_release_full(link, link_clear);
+	g_atomic_rc_box_release_full(session, remote_session_clear);
 }
 
-bool provider_await_links(struct provider *provider)
+bool provider_await_sessions(struct provider *provider)
 {
 	int64_t end_us = g_get_monotonic_time() + (int64_t)CLOSING_TIMEOUT_S * G_USEC_PER_SEC;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&provider->lock);
-	while (provider->links > 0 && g_cond_wait_until(&provider->all_gone, &provider->lock, end_us))
+	while (provider->session_count > 0 &&
+	       g_cond_wait_until(&provider->sessions_ended, &provider->lock, end_us))
 		continue;
-	return provider->links == 0;
+	return provider->session_count == 0;
 }

@@ -8,34 +8,34 @@
 
 /* What the links of one back end share. */
 struct provider {
-	const struct service *service;
+	const struct service_ops *service;
 	struct remote_account account;
 	int64_t timeout_ms;
 	int closing_fd; /* an eventfd: once written, a create is given up and a delete tried only once more */
 
 	GMutex lock;
-	GCond all_gone;
-	unsigned links;
+	GCond sessions_ended;
+	unsigned session_count;
 };
 
-struct link;
+struct remote_session;
 
 /* Creates the service's sandbox. */
-struct link *link_new(struct provider *provider, bool open_network, struct error *error);
+struct remote_session *remote_session_new(struct provider *provider, bool open_network, struct error *error);
 
 /* Starts the far end with @settings. Takes both descriptors, and closes them when the link breaks. */
-int link_start(struct link *link, const json_t *settings, int to_near_fd, int from_near_fd,
-	       struct error *error);
+int remote_session_start(struct remote_session *session, const json_t *settings, int to_near_fd,
+			 int from_near_fd, struct error *error);
 
 /* Fails if the service has broken the link, saying how. */
-int link_check(struct link *link, struct error *error);
+int remote_session_check(struct remote_session *session, struct error *error);
 
 /* Whether the service will soon end the sandbox: it has had its longest term, or renewals keep failing. */
-bool link_is_ending(const struct link *link);
+bool remote_session_is_ending(const struct remote_session *session);
 
 /* Neither waits: the sandbox is deleted afterwards. */
-void link_break(struct link *link);
-void link_free(struct link *link);
+void remote_session_abort(struct remote_session *session);
+void remote_session_free(struct remote_session *session);
 
 /* Waits a little for the sandboxes of freed links to be deleted. False if some are still being tried. */
-bool provider_await_links(struct provider *provider);
+bool provider_await_sessions(struct provider *provider);

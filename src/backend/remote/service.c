@@ -11,19 +11,19 @@
 
 enum {
 	MAX_TRIES = 3,
-	FIRST_REST_MS = 50,
+	FIRST_RETRY_DELAY_MS = 50,
 	MAX_RETRY_AFTER_MS = 2000, /* longer than this, and another back end is quicker */
 	REPLY_LIMIT_BYTES = 1 << 20,
-	MAX_WORD_BYTES = 1024,
+	MAX_SAFE_STRING_BYTES = 1024,
 	QUOTED_BYTES = 200,
-	COMPLAINT_BYTES = 4096,
+	STDERR_TAIL_BYTES = 4096,
 };
 
 /* A service's words, fit for a log, a terminal or a caller who must not learn the key. */
-static char *quote(const struct rental *rental, const char *text)
+static char *sanitise_message(const struct remote_sandbox *sandbox, const char *text)
 {
 	g_autoptr(GString) clean = g_string_new(text);
-	g_string_replace(clean, rental->account->key, "(the key)", 0);
+	g_string_replace(clean, sandbox->account->key, "(the key)", 0);
 	g_string_truncate(clean, QUOTED_BYTES);
 	for (char *byte = clean->str; *byte; byte++)
 		if (!g_ascii_isprint(*byte))
@@ -50,58 +50,60 @@ static enum error_kind kind_of_status(int status)
 	}
 }
 
-static int fail_refused(const struct rental *rental, const struct http_response *response,
+static int fail_refused(const struct remote_sandbox *sandbox, const struct http_response *response,
 			struct error *error)
 {
 	json_auto_t *body = json_text_load(response->body->str, response->body->len, 0, JSON_TEXT_MAX_VALUES,
 					   &(struct error){ 0 });
-	g_autofree char *said = quote(rental, json_string_value(json_object_get(body, "message")));
+	g_autofree char *message =
+		sanitise_message(sandbox, json_string_value(json_object_get(body, "message")));
 	return fail(error, kind_of_status(response->status), "HTTP %d%s%s", response->status,
-		    said[0] ? ", " : "", said);
+		    message[0] ? ", " : "", message);
 }
 
 /* How long to rest before another try, or -1 if there should be none. */
-static int64_t rest_for(const struct rental *rental, const struct http_response *response,
-			const struct error *error, int tries)
+static int64_t retry_delay_ms(const struct remote_sandbox *sandbox, const struct http_response *response,
+			      const struct error *error, int tries)
 {
 	if (tries == MAX_TRIES || (error->kind != ERROR_UNAVAILABLE && error->kind != ERROR_BUSY) ||
 	    response->status == 422 ||
 	    g_strcmp0(g_hash_table_lookup(response->headers, "should-retry"), "false") == 0)
 		return -1;
 	guint64 seconds = 0;
-	const char *asked = g_hash_table_lookup(response->headers, "retry-after");
+	const char *retry_after = g_hash_table_lookup(response->headers, "retry-after");
 	/* A sandbox that is in use has variables and processes to lose, so it is worth a longer wait. */
-	guint64 most_ms = rental->process ? MAX(rental->timeout_ms, MAX_RETRY_AFTER_MS) : MAX_RETRY_AFTER_MS;
-	if (asked && !g_ascii_string_to_unsigned(asked, 10, 0, most_ms / 1000, &seconds, NULL))
+	guint64 max_ms = sandbox->process ? MAX(sandbox->timeout_ms, MAX_RETRY_AFTER_MS) : MAX_RETRY_AFTER_MS;
+	if (retry_after && !g_ascii_string_to_unsigned(retry_after, 10, 0, max_ms / 1000, &seconds, NULL))
 		return -1;
 	/* To a create, a 429 that names no time is the cap on sandboxes, which will not lift soon. */
-	if (response->status == 429 && !asked && !rental->id)
+	if (response->status == 429 && !retry_after && !sandbox->id)
 		return -1;
-	return MAX((int64_t)seconds * 1000, (int64_t)FIRST_REST_MS * tries);
+	return MAX((int64_t)seconds * 1000, (int64_t)FIRST_RETRY_DELAY_MS * tries);
 }
 
-int rental_rest(const struct rental *rental, int64_t milliseconds, struct error *error)
+int remote_sandbox_sleep(const struct remote_sandbox *sandbox, int64_t milliseconds, struct error *error)
 {
-	if (poll(&(struct pollfd){ rental->cancel_fd, POLLIN }, 1, (int)milliseconds) > 0)
+	if (poll(&(struct pollfd){ sandbox->cancel_fd, POLLIN }, 1, (int)milliseconds) > 0)
 		return fail(error, ERROR_CANCELLED, "the sandbox was ended");
 	return 0;
 }
 
-static int try_once(const struct rental *rental, struct http_request request, struct http_response *response,
-		    struct error *error)
+static int try_once(const struct remote_sandbox *sandbox, struct http_request request,
+		    struct http_response *response, struct error *error)
 {
 	if (!request.sink)
-		request.deadline_us = deadline_after_ms(rental->timeout_ms);
+		request.deadline_us = deadline_after_ms(sandbox->timeout_ms);
 	if (http_fetch(&request, response, error) == 0)
-		return response->status / 100 == 2 ? 0 : fail_refused(rental, response, error);
+		return response->status / 100 == 2 ? 0 : fail_refused(sandbox, response, error);
 	if (error->kind == ERROR_TIMEOUT)
-		return fail(error, ERROR_TIMEOUT, "no answer within %g s", (double)rental->timeout_ms / 1000);
+		return fail(error, ERROR_TIMEOUT, "no answer within %g s",
+			    (double)sandbox->timeout_ms / 1000);
 	if (error->kind == ERROR_TOO_LARGE)
 		error->kind = ERROR_UNAVAILABLE;
 	return -1;
 }
 
-static int note_peer(void *peer, const struct sockaddr *address, struct error *error G_GNUC_UNUSED)
+static int record_peer(void *peer, const struct sockaddr *address, struct error *error G_GNUC_UNUSED)
 {
 	memcpy(peer, address,
 	       address->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in));
@@ -115,7 +117,8 @@ static bool may_have_acted(const struct http_response *response, const struct er
 	       response->status != 429;
 }
 
-int service_call(const struct rental *rental, struct service_call call, json_t **reply, struct error *error)
+int service_call(const struct remote_sandbox *sandbox, struct service_call call, json_t **reply,
+		 struct error *error)
 {
 	cleanup_free char *text = call.json ? json_dumps(call.json, JSON_COMPACT) : NULL;
 	json_decref(call.json);
@@ -133,19 +136,19 @@ int service_call(const struct rental *rental, struct service_call call, json_t *
 		.body = call.body ? call.body->str : text,
 		.body_size = (int64_t)(call.body ? call.body->len : strlen(text ?: "")),
 		.sink = call.sink,
-		.approve = call.peer ? note_peer : NULL,
+		.approve = call.peer ? record_peer : NULL,
 		.context = call.peer ?: call.context,
 		.reply_limit_bytes = REPLY_LIMIT_BYTES,
-		.cancel_fd = rental->cancel_fd,
-		.keeper = call.keeper,
+		.cancel_fd = sandbox->cancel_fd,
+		.keeper = call.http_session,
 		.proxy_from_environment = true,
 	};
 	cleanup_response struct http_response response = { 0 };
-	for (int tries = 1; try_once(rental, request, &response, error) < 0; tries++) {
+	for (int tries = 1; try_once(sandbox, request, &response, error) < 0; tries++) {
 		if (call.may_have_acted)
 			*call.may_have_acted |= may_have_acted(&response, error);
-		int64_t rest_ms = call.is_repeatable ? rest_for(rental, &response, error, tries) : -1;
-		if (rest_ms < 0 || rental_rest(rental, rest_ms, error) < 0)
+		int64_t delay_ms = call.is_repeatable ? retry_delay_ms(sandbox, &response, error, tries) : -1;
+		if (delay_ms < 0 || remote_sandbox_sleep(sandbox, delay_ms, error) < 0)
 			return fail_context(error, "%s", call.action);
 	}
 	if (!reply)
@@ -161,7 +164,7 @@ int service_call(const struct rental *rental, struct service_call call, json_t *
 	return 0;
 }
 
-int service_upload(const struct rental *rental, const char *url, const char *path_field,
+int service_upload(const struct remote_sandbox *sandbox, const char *url, const char *path_field,
 		   const char *file_field, const char *path, const GString *content, struct error *error)
 {
 	g_autofree char *boundary = g_uuid_string_random();
@@ -179,31 +182,32 @@ int service_upload(const struct rental *rental, const char *url, const char *pat
 	g_string_append_printf(form, "\r\n--%s--\r\n", boundary);
 	struct service_call call = { .action = "upload the drivers",
 				     .url = url,
-				     .headers = (const char *const *)rental->headers,
+				     .headers = (const char *const *)sandbox->headers,
 				     .body = form,
 				     .content_type = type,
 				     .is_repeatable = true };
-	return service_call(rental, call, NULL, error);
+	return service_call(sandbox, call, NULL, error);
 }
 
-const char *reply_word(const json_t *reply, const char *name)
+const char *reply_safe_string(const json_t *reply, const char *name)
 {
-	const char *word = json_string_value(json_object_get(reply, name));
-	bool is_plain = word && word[0] && strlen(word) <= MAX_WORD_BYTES && !strstr(word, "..") &&
-			!word[strspn(word, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "._~+=-")];
-	return is_plain ? word : NULL;
+	const char *text = json_string_value(json_object_get(reply, name));
+	bool is_plain = text && text[0] && strlen(text) <= MAX_SAFE_STRING_BYTES && !strstr(text, "..") &&
+			!text[strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "._~+=-")];
+	return is_plain ? text : NULL;
 }
 
-void rental_note_stderr(struct rental *rental, const char *bytes, size_t size)
+void remote_sandbox_save_stderr(struct remote_sandbox *sandbox, const char *bytes, size_t size)
 {
-	g_autoptr(GString) all = g_string_append_len(g_string_new(rental->complaint), bytes, (gssize)size);
-	g_free(rental->complaint);
-	rental->complaint = g_strdup(all->str + all->len - MIN(all->len, COMPLAINT_BYTES));
+	g_autoptr(GString) all = g_string_append_len(g_string_new(sandbox->stderr_tail), bytes, (gssize)size);
+	g_free(sandbox->stderr_tail);
+	sandbox->stderr_tail = g_strdup(all->str + all->len - MIN(all->len, STDERR_TAIL_BYTES));
 }
 
-int fail_process_ended(const struct rental *rental, struct error *error)
+int fail_process_ended(const struct remote_sandbox *sandbox, struct error *error)
 {
-	const char *last = rental->complaint ? strrchr(g_strchomp(rental->complaint), '\n') : NULL;
-	g_autofree char *said = quote(rental, last ?: rental->complaint);
-	return fail(error, ERROR_UNAVAILABLE, "Sandlot's process there ended%s%s", said[0] ? ": " : "", said);
+	const char *last = sandbox->stderr_tail ? strrchr(g_strchomp(sandbox->stderr_tail), '\n') : NULL;
+	g_autofree char *message = sanitise_message(sandbox, last ?: sandbox->stderr_tail);
+	return fail(error, ERROR_UNAVAILABLE, "Sandlot's process there ended%s%s", message[0] ? ": " : "",
+		    message);
 }

@@ -10,47 +10,48 @@
 
 /* A sandbox whose owner stops renewing it is deleted by the service after this long. */
 enum {
-	RENTAL_TERM_S = 300
+	REMOTE_TTL_S = 300
 };
 
 /* Where the far end keeps its own files, as runtime/remote/unpack.py has it. */
 #define FAR_RUNTIME SANDBOX_CODE "/.sandlot"
 
 /* One sandbox of a service. It owns its strings. */
-struct rental {
+struct remote_sandbox {
 	const struct remote_account *account;
 	int64_t timeout_ms;
 	int cancel_fd; /* ends any call */
 
-	char *name;                  /* ours, by which one can be found whose id never came */
-	bool may_have_strays;        /* a create reached the service, and failed or was not answered */
-	int64_t asked_us;            /* when it was asked for */
-	char *id;                    /* set as soon as it is known */
-	json_t *far_settings;        /* what this service adds to the far end's settings; or NULL */
-	char *url;                   /* of what runs inside it, */
-	char **headers;              /* and the headers that this needs */
-	char *process;               /* set before the process's first output is passed on */
-	char *complaint;             /* the end of what it wrote to stderr */
-	struct http_session *keeper; /* for send() */
+	char *name;                        /* ours, by which one can be found whose id never came */
+	bool may_have_orphans;             /* a create reached the service, and failed or was not answered */
+	int64_t requested_us;              /* when it was asked for */
+	char *id;                          /* set as soon as it is known */
+	json_t *far_settings;              /* what this service adds to the far end's settings; or NULL */
+	char *url;                         /* of what runs inside it, */
+	char **headers;                    /* and the headers that this needs */
+	char *process;                     /* set before the process's first output is passed on */
+	char *stderr_tail;                 /* the end of what it wrote to stderr */
+	struct http_session *http_session; /* for send() */
 };
 
-struct service {
+struct service_ops {
 	const char *name;
 	const char *variable; /* SANDLOT_E2B, to which _URL and _KEY are added */
-	int (*create)(struct rental *rental, bool open_network, struct error *error);
-	int (*upload)(struct rental *rental, const char *path, const GString *content, struct error *error);
+	int (*create)(struct remote_sandbox *sandbox, bool open_network, struct error *error);
+	int (*upload)(struct remote_sandbox *sandbox, const char *path, const GString *content,
+		      struct error *error);
 	/* Starts @command and passes its stdout to @sink. It returns only to say what ended that. */
-	int (*follow)(struct rental *rental, const char *command, http_sink *sink, void *context,
+	int (*follow)(struct remote_sandbox *sandbox, const char *command, http_sink *sink, void *context,
 		      struct error *error);
 	/* Writes to its stdin, from another thread. A repeat does no harm, so it may try again. */
-	int (*send)(struct rental *rental, const char *lines, size_t size, struct error *error);
+	int (*send)(struct remote_sandbox *sandbox, const char *lines, size_t size, struct error *error);
 	/* Asks for a new term, and moves *@end_us, the end of that term, back to any earlier end. */
-	int (*renew)(const struct rental *rental, int64_t *end_us, struct error *error);
+	int (*renew)(const struct remote_sandbox *sandbox, int64_t *end_us, struct error *error);
 	/* With its strays. */
-	int (*destroy)(struct rental *rental, struct error *error);
+	int (*destroy)(struct remote_sandbox *sandbox, struct error *error);
 };
 
-extern const struct service e2b_service, daytona_service;
+extern const struct service_ops e2b_service, daytona_service;
 
 struct service_call {
 	const char *action; /* for errors, such as "create a sandbox" */
@@ -62,26 +63,27 @@ struct service_call {
 	const char *content_type;
 	http_sink *sink; /* takes a reply that lasts for as long as it likes */
 	void *context;
-	struct http_session *keeper;
+	struct http_session *http_session;
 	bool is_repeatable;            /* a brief refusal is then tried again */
 	bool *may_have_acted;          /* set if a try failed that the service may have carried out */
 	struct sockaddr_storage *peer; /* gets the address that was called; not with a sink */
 };
 
 /* Succeeds on any 2xx. With @reply, the body must be a JSON object or array, which the caller owns. */
-int service_call(const struct rental *rental, struct service_call call, json_t **reply, struct error *error);
+int service_call(const struct remote_sandbox *sandbox, struct service_call call, json_t **reply,
+		 struct error *error);
 
 /* A multipart form with one file, whose path is also in @path_field unless that is NULL. */
-int service_upload(const struct rental *rental, const char *url, const char *path_field,
+int service_upload(const struct remote_sandbox *sandbox, const char *url, const char *path_field,
 		   const char *file_field, const char *path, const GString *content, struct error *error);
 
 /* A member of a reply that is safe in a URL or a header, or NULL. */
-const char *reply_word(const json_t *reply, const char *name);
+const char *reply_safe_string(const json_t *reply, const char *name);
 
-void rental_note_stderr(struct rental *rental, const char *bytes, size_t size);
+void remote_sandbox_save_stderr(struct remote_sandbox *sandbox, const char *bytes, size_t size);
 
 /* For when the process that was followed has ended. */
-int fail_process_ended(const struct rental *rental, struct error *error);
+int fail_process_ended(const struct remote_sandbox *sandbox, struct error *error);
 
 /* Returns -1 if the rental's calls are cancelled meanwhile. */
-int rental_rest(const struct rental *rental, int64_t milliseconds, struct error *error);
+int remote_sandbox_sleep(const struct remote_sandbox *sandbox, int64_t milliseconds, struct error *error);

@@ -6,9 +6,9 @@ void attempt_log_add(struct attempt_log *log, const char *backend, const char *m
 		     const char *detail)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&log->lock);
-	struct run_result draft = { .backend = backend, .attempts = log->attempts };
-	result_add_attempt(&draft, method, outcome, detail);
-	log->attempts = draft.attempts;
+	struct run_result holder = { .backend = backend, .attempts = log->attempts };
+	result_add_attempt(&holder, method, outcome, detail);
+	log->attempts = holder.attempts;
 }
 
 void attempt_log_add_notice(struct attempt_log *log, const char *format, ...)

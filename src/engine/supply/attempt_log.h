@@ -7,7 +7,7 @@
 
 /* It starts zeroed. */
 struct attempt_log {
-	atomic_uint shunned; /* a bit for each lane that the next box should avoid if it can */
+	atomic_uint avoided; /* a bit for each lane that the next box should avoid if it can */
 
 	GMutex lock;
 	json_t *attempts;

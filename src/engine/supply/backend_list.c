@@ -7,10 +7,10 @@ static void open_all(struct engine *engine, const struct engine_config *config, 
 {
 	const struct backend_params params = { &engine->launcher, &config->backend_settings,
 					       engine->mirror_backend };
-	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
-	     lane++)
-		if (lane->kind->is_remote == remote)
-			lane->backend = lane->kind->open(&params, &lane->failure);
+	for (struct backend_entry *entry = engine->backends; entry < engine->backends + engine->backend_count;
+	     entry++)
+		if (entry->kind->is_remote == remote)
+			entry->backend = entry->kind->open(&params, &entry->failure);
 }
 
 static struct backend *first_open(const struct engine *engine)
@@ -23,14 +23,14 @@ static struct backend *first_open(const struct engine *engine)
 
 int backend_list_open(struct engine *engine, const struct engine_config *config, struct error *error)
 {
-	static const struct backend_kind *const usual[] = { &native_kind, NULL };
+	static const struct backend_kind *const default_kinds[] = { &native_kind, NULL };
 	bool has_remote = false;
-	for (const struct backend_kind *const *kind = config->backends[0] ? config->backends : usual; *kind;
-	     kind++) {
+	for (const struct backend_kind *const *kind = config->backends[0] ? config->backends : default_kinds;
+	     *kind; kind++) {
 		engine->backends[engine->backend_count++].kind = *kind;
 		has_remote |= (*kind)->is_remote;
 	}
-	bool only_native = engine->backend_count == 1 && engine->backends[0].kind == usual[0];
+	bool only_native = engine->backend_count == 1 && engine->backends[0].kind == default_kinds[0];
 	engine->launcher.omits_drivers = only_native && config->commands_only;
 	engine->launcher.omits_system = only_native && config->images_only;
 	open_all(engine, config, false);
@@ -38,13 +38,13 @@ int backend_list_open(struct engine *engine, const struct engine_config *config,
 
 	/* A remote's local box runs nobody's code, so it is the cheapest kind, listed or not. */
 	for (unsigned i = 0; i < engine->backend_count; i++)
-		if (engine->backends[i].kind == usual[0])
+		if (engine->backends[i].kind == default_kinds[0])
 			engine->mirror_backend = engine->backends[i].backend;
 	if (has_remote && !engine->mirror_backend) {
-		engine->unlisted = engine->mirror_backend = native_open(&engine->launcher, error);
-		if (!engine->unlisted)
+		engine->unlisted_mirror = engine->mirror_backend = native_open(&engine->launcher, error);
+		if (!engine->unlisted_mirror)
 			return fail_context(error, "a remote's files are copied into a native sandbox");
-		engine->backend = engine->backend ?: engine->unlisted;
+		engine->backend = engine->backend ?: engine->unlisted_mirror;
 	}
 	open_all(engine, config, true);
 	if (first_open(engine))
@@ -55,40 +55,40 @@ int backend_list_open(struct engine *engine, const struct engine_config *config,
 
 void backend_list_start(struct engine *engine, const struct engine_config *config)
 {
-	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
-	     lane++) {
-		if (!lane->backend)
+	for (struct backend_entry *entry = engine->backends; entry < engine->backends + engine->backend_count;
+	     entry++) {
+		if (!entry->backend)
 			continue;
 		/* Only the local back end that is asked first keeps boxes ready. */
-		lane->pool = pool_new(lane->backend, &config->limits,
-				      lane->backend == engine->backend ? config->pool_size : 0);
-		lane->breaker = breaker_new(lane->backend, &config->limits, config->on_breaker);
+		entry->pool = pool_new(entry->backend, &config->limits,
+				       entry->backend == engine->backend ? config->pool_size : 0);
+		entry->breaker = breaker_new(entry->backend, &config->limits, config->on_breaker);
 	}
 }
 
 void backend_list_withdraw(struct engine *engine)
 {
-	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
-	     lane++)
-		if (lane->backend && lane->backend->ops->withdraw)
-			lane->backend->ops->withdraw(lane->backend);
+	for (struct backend_entry *entry = engine->backends; entry < engine->backends + engine->backend_count;
+	     entry++)
+		if (entry->backend && entry->backend->ops->withdraw)
+			entry->backend->ops->withdraw(entry->backend);
 }
 
 void backend_list_stop(struct engine *engine)
 {
 	backend_list_withdraw(engine);
-	for (struct backend_entry *lane = engine->backends; lane < engine->backends + engine->backend_count;
-	     lane++) {
-		g_clear_pointer(&lane->breaker, breaker_free);
-		g_clear_pointer(&lane->pool, pool_free);
+	for (struct backend_entry *entry = engine->backends; entry < engine->backends + engine->backend_count;
+	     entry++) {
+		g_clear_pointer(&entry->breaker, breaker_free);
+		g_clear_pointer(&entry->pool, pool_free);
 	}
 }
 
 void backend_list_close(struct engine *engine, bool wait)
 {
 	/* Last first: a launcher may have inherited descriptors of those opened before it. */
-	if (engine->unlisted)
-		engine->unlisted->ops->close(engine->unlisted, wait);
+	if (engine->unlisted_mirror)
+		engine->unlisted_mirror->ops->close(engine->unlisted_mirror, wait);
 	for (unsigned i = engine->backend_count; i-- > 0;)
 		if (engine->backends[i].backend)
 			engine->backends[i].backend->ops->close(engine->backends[i].backend, wait);

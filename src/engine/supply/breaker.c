@@ -27,7 +27,7 @@ bool is_outage(const struct error *failure)
 	       failure->kind == ERROR_BUSY || failure->kind == ERROR_INTERNAL;
 }
 
-static void probe(struct breaker *breaker)
+static void probe_backend(struct breaker *breaker)
 {
 	const struct backend_ops *ops = breaker->backend->ops;
 	struct error error;
@@ -35,10 +35,10 @@ static void probe(struct breaker *breaker)
 		ops->create(breaker->backend, &(struct box_params){ .limits = breaker->limits }, &error);
 	if (box)
 		ops->destroy(box);
-	breaker_note(breaker, box ? NULL : &error);
+	breaker_record(breaker, box ? NULL : &error);
 }
 
-static void *keep_probing(void *user)
+static void *prober_main(void *user)
 {
 	struct breaker *breaker = user;
 	sigset_t all;
@@ -51,7 +51,7 @@ static void *keep_probing(void *user)
 			g_cond_wait(&breaker->changed, &breaker->lock);
 		} else if (!g_cond_wait_until(&breaker->changed, &breaker->lock, breaker->probe_us)) {
 			g_mutex_unlock(&breaker->lock);
-			probe(breaker);
+			probe_backend(breaker);
 			g_mutex_lock(&breaker->lock);
 		}
 	}
@@ -89,7 +89,7 @@ static void set_open(struct breaker *breaker, bool is_open)
 	if (status->is_open == is_open)
 		return;
 	if (!breaker->prober)
-		breaker->prober = g_thread_try_new("breaker", keep_probing, breaker, NULL);
+		breaker->prober = g_thread_try_new("breaker", prober_main, breaker, NULL);
 	/* With no thread to probe, nothing would close it again. The next failure tries once more. */
 	if (!breaker->prober)
 		return;
@@ -100,7 +100,7 @@ static void set_open(struct breaker *breaker, bool is_open)
 		breaker->listener(breaker->backend->ops->name, is_open ? status->latest.message : NULL);
 }
 
-void breaker_note(struct breaker *breaker, const struct error *failure)
+void breaker_record(struct breaker *breaker, const struct error *failure)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&breaker->lock);
 	struct breaker_status *status = &breaker->status;

@@ -26,7 +26,7 @@ struct breaker *breaker_new(struct backend *backend, const struct limits *limits
 void breaker_free(struct breaker *breaker);
 
 /* Takes in one try to make a box: @failure is NULL for a success. Only an outage counts against it. */
-void breaker_note(struct breaker *breaker, const struct error *failure);
+void breaker_record(struct breaker *breaker, const struct error *failure);
 
 bool breaker_is_open(struct breaker *breaker);
 struct breaker_status breaker_status(struct breaker *breaker);

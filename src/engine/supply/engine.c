@@ -40,7 +40,7 @@ static int by_target(const void *a, const void *b)
 	return strcmp(((const struct host_mount *)a)->target, ((const struct host_mount *)b)->target);
 }
 
-static int start(struct engine *engine, const struct engine_config *config, struct error *error)
+static int start_engine(struct engine *engine, const struct engine_config *config, struct error *error)
 {
 	if (choose_python(engine, config->python, error) < 0)
 		return -1;
@@ -87,7 +87,7 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
 	engine->mounts = g_array_new(FALSE, FALSE, sizeof(struct host_mount));
 	if (config->mounts)
 		g_array_append_vals(engine->mounts, config->mounts->data, config->mounts->len);
-	if (start(engine, config, error) < 0) {
+	if (start_engine(engine, config, error) < 0) {
 		engine_close(engine, false);
 		return NULL;
 	}
@@ -95,7 +95,7 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
 }
 
 /* A guest exits, with all that runs under it, when its socket is shut. Ending the box would wait for that. */
-static void cut_off(void *box, void *unused G_GNUC_UNUSED)
+static void disconnect_guest(void *box, void *unused G_GNUC_UNUSED)
 {
 	shutdown(((struct box *)box)->control_fd, SHUT_RDWR);
 }
@@ -105,7 +105,7 @@ void engine_interrupt(struct engine *engine)
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&engine->one_shot_lock);
 	engine->interrupted = true;
 	eventfd_write(engine->interrupt_fd, 1);
-	g_queue_foreach(&engine->one_shots, cut_off, NULL);
+	g_queue_foreach(&engine->one_shots, disconnect_guest, NULL);
 }
 
 void engine_blame_shutdown(struct run_result *result)
@@ -164,30 +164,31 @@ int engine_check_disk(struct engine *engine, struct error *error)
 	return engine->backend->ops->check_disk(engine->backend, error);
 }
 
-/* @files says what the box is built on. */
-static struct box *order_box(struct engine *engine, const struct sandbox_spec *spec,
-			     const struct box_params *files, uint64_t tenant, enum warm_flavour worker,
-			     struct attempt_log *attempts, struct error *error)
+/* @base says what the box is built on. */
+static struct box *acquire_box(struct engine *engine, const struct sandbox_spec *spec,
+			       const struct box_params *base, uint64_t tenant, enum warm_flavour worker,
+			       struct attempt_log *attempts, struct error *error)
 {
 	struct volume_mounts volumes;
 	if (provision_volumes(engine, tenant, spec, &volumes, error) < 0)
 		return NULL;
-	struct box_params order = *files;
-	order.limits = spec->limits;
-	order.volumes = volumes.count ? &volumes : NULL;
-	order.workdir = sandbox_spec_workdir(spec);
-	order.open_network = network_would_open(engine->network, spec);
+	struct box_params params = *base;
+	params.limits = spec->limits;
+	params.volumes = volumes.count ? &volumes : NULL;
+	params.workdir = sandbox_spec_workdir(spec);
+	params.open_network = network_would_open(engine->network, spec);
 
-	struct box *box = failover_take(engine, &order, tenant, worker, attempts, error);
+	struct box *box = failover_take(engine, &params, tenant, worker, attempts, error);
 	if (!box)
 		return NULL;
-	box->image = image_ref(order.image);
+	box->image = image_ref(params.image);
 	box->tenant = tenant;
 	return box;
 }
 
-static struct box *take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			    enum warm_flavour worker, struct attempt_log *attempts, struct error *error)
+static struct box *acquire_new_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
+				   enum warm_flavour worker, struct attempt_log *attempts,
+				   struct error *error)
 {
 	if (spec->snapshot) {
 		cleanup_staging_dir struct staging_dir staging = { 0 };
@@ -200,8 +201,8 @@ static struct box *take_box(struct engine *engine, const struct sandbox_spec *sp
 		spec->image ? images_find(engine->images_home, spec->image, error) : NULL;
 	if (spec->image && !image)
 		return NULL;
-	struct box *box = order_box(engine, spec, &(struct box_params){ .image = image }, tenant, worker,
-				    attempts, error);
+	struct box *box = acquire_box(engine, spec, &(struct box_params){ .image = image }, tenant, worker,
+				      attempts, error);
 	if (box && image_fill_workspace(engine, box, &spec->limits, error) < 0) {
 		box_ops(box)->destroy(box);
 		return NULL;
@@ -212,38 +213,38 @@ static struct box *take_box(struct engine *engine, const struct sandbox_spec *sp
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			    enum warm_flavour worker, struct attempt_log *attempts, struct error *error)
 {
-	struct box *box = take_box(engine, spec, tenant, worker, attempts, error);
+	struct box *box = acquire_new_box(engine, spec, tenant, worker, attempts, error);
 	if (!box && engine->interrupted)
 		fail_shutting_down(error);
 	return box;
 }
 
-static struct box *order_round(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
-			       const char *folder, struct box_params *order, struct attempt_log *attempts,
-			       struct error *error)
+static struct box *acquire_box_on_folder(struct engine *engine, const struct sandbox_spec *spec,
+					 uint64_t tenant, const char *folder, struct box_params *params,
+					 struct attempt_log *attempts, struct error *error)
 {
 	/* The name in @spec may have moved to a newer image since. */
 	cleanup_image struct image *image = NULL;
 	if (images_find_pinned(engine->images_home, folder, &image, error) < 0)
 		return NULL;
-	order->image = image;
-	return order_box(engine, spec, order, tenant, WARM_NONE, attempts, error);
+	params->image = image;
+	return acquire_box(engine, spec, params, tenant, WARM_NONE, attempts, error);
 }
 
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			      const char *kept_name, struct attempt_log *attempts, struct error *error)
 {
 	g_autofree char *folder = g_build_filename(engine->state_dir, KEPT_FOLDER, kept_name, NULL);
-	return order_round(engine, spec, tenant, folder, &(struct box_params){ .kept_name = kept_name },
-			   attempts, error);
+	return acquire_box_on_folder(engine, spec, tenant, folder,
+				     &(struct box_params){ .kept_name = kept_name }, attempts, error);
 }
 
 struct box *engine_box_from_staging(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 				    const struct staging_dir *staging, struct attempt_log *attempts,
 				    struct error *error)
 {
-	return order_round(engine, spec, tenant, staging->path,
-			   &(struct box_params){ .staging_name = staging->name }, attempts, error);
+	return acquire_box_on_folder(engine, spec, tenant, staging->path,
+				     &(struct box_params){ .staging_name = staging->name }, attempts, error);
 }
 
 static enum warm_flavour worker_for(const struct box_view *view, const struct run_request *request)
@@ -276,7 +277,7 @@ static int run_interruptibly(struct engine *engine, struct run *run, struct atte
 	g_mutex_lock(&engine->one_shot_lock);
 	g_queue_push_tail_link(&engine->one_shots, &link);
 	if (engine->interrupted)
-		cut_off(link.data, NULL);
+		disconnect_guest(link.data, NULL);
 	g_mutex_unlock(&engine->one_shot_lock);
 
 	int status = run_in_box(engine, run, attempts, error);
@@ -288,7 +289,7 @@ static int run_interruptibly(struct engine *engine, struct run *run, struct atte
 	return status;
 }
 
-static int attempt(struct engine *engine, struct sandbox_spec *spec, struct box_view *view, struct run *run,
+static int try_run(struct engine *engine, struct sandbox_spec *spec, struct box_view *view, struct run *run,
 		   struct attempt_log *attempts, struct error *error)
 {
 	view->box = engine_take_box(engine, view->spec, view->tenant, worker_for(view, run->request),
@@ -310,17 +311,17 @@ int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec
 	       const struct run_request *request, const struct run_io *io, struct run_result *result,
 	       struct error *error)
 {
-	cleanup_spec struct sandbox_spec settled = sandbox_spec_copy(spec);
-	struct box_view view = { .spec = &settled, .interpreters = &engine->interpreters, .tenant = tenant };
+	cleanup_spec struct sandbox_spec resolved = sandbox_spec_copy(spec);
+	struct box_view view = { .spec = &resolved, .interpreters = &engine->interpreters, .tenant = tenant };
 	struct run run = { .view = &view, .request = request, .io = io, .result = result };
 	if (run_request_check_one_shot(request, error) < 0 ||
 	    network_check(engine->network, spec, error) < 0 ||
-	    provision_resolve(engine, tenant, &settled, error) < 0)
+	    provision_resolve(engine, tenant, &resolved, error) < 0)
 		return -1;
 	cleanup_attempt_log struct attempt_log attempts = { 0 };
 	struct tries tries = { 0 };
 	do {
-		if (attempt(engine, &settled, &view, &run, &attempts, error) < 0)
+		if (try_run(engine, &resolved, &view, &run, &attempts, error) < 0)
 			return -1;
 	} while (failover_try_again(engine, &tries, request->idempotent, &attempts, result));
 	return 0;

@@ -32,9 +32,9 @@ struct engine_config {
 struct engine {
 	struct backend_entry backends[MAX_BACKENDS];
 	unsigned backend_count;
-	struct backend *backend;        /* the first local one, which looks after kept files for them all */
-	struct backend *mirror_backend; /* builds the local boxes of remote ones */
-	struct backend *unlisted;       /* the same, if it was opened only for that */
+	struct backend *backend;         /* the first local one, which looks after kept files for them all */
+	struct backend *mirror_backend;  /* builds the local boxes of remote ones */
+	struct backend *unlisted_mirror; /* the same, if it was opened only for that */
 	const struct backend_entry *only_backend; /* for trying each in turn, on one thread; else NULL */
 	struct network *network;
 	struct interpreters interpreters;

@@ -10,7 +10,7 @@
  * A box from the first back end that can make one. Those passed over, and why, replace what was in @attempts.
  * @worker is as for pool_take.
  */
-struct box *failover_take(struct engine *engine, const struct box_params *order, uint64_t tenant,
+struct box *failover_take(struct engine *engine, const struct box_params *params, uint64_t tenant,
 			  enum warm_flavour worker, struct attempt_log *attempts, struct error *error);
 
 /* Makes @result say that no box could be had, for the reasons in @attempts and @error. */

@@ -53,17 +53,17 @@ static json_t *read_record(const struct engine *engine, const struct folder_stor
 	return g_steal_pointer(&record);
 }
 
-static bool has_lapsed(const json_t *record)
+static bool has_expired(const json_t *record)
 {
 	double timeout_s = json_number_value(json_object_get(record, "idle_timeout"));
 	return timeout_s > 0 && (double)(g_get_real_time() - number_in(record, "used_us")) > timeout_s * 1e6;
 }
 
-static int discard(struct engine *engine, const char *path, struct error *error)
+static int discard_folder(struct engine *engine, const char *path, struct error *error)
 {
 	g_autofree char *id = g_path_get_basename(path);
-	g_autofree char *rubbish = g_build_filename(engine->images_home, SCRATCH_FOLDER, id, NULL);
-	if (rename(path, rubbish) < 0)
+	g_autofree char *scratch = g_build_filename(engine->images_home, SCRATCH_FOLDER, id, NULL);
+	if (rename(path, scratch) < 0)
 		return fail_errno(error, "delete %s", id);
 	engine->backend->ops->sweep(engine->backend);
 	return 0;
@@ -90,8 +90,8 @@ json_t *folder_store_list(struct engine *engine, const struct folder_store *stor
 		g_autoptr(json_t) record = read_record(engine, store, tenant, entry->d_name);
 		json_object_del(record, "contexts");
 		g_autofree char *path = path_of(engine, store, entry->d_name);
-		if (has_lapsed(record))
-			discard(engine, path, &(struct error){ 0 });
+		if (has_expired(record))
+			discard_folder(engine, path, &(struct error){ 0 });
 		else if (record)
 			g_ptr_array_add(found, g_steal_pointer(&record));
 	}
@@ -115,66 +115,66 @@ static int find_named(struct engine *engine, const struct folder_store *store, u
 }
 
 int folder_store_take(struct engine *engine, const struct folder_store *store, uint64_t tenant,
-		      const char *id_or_name, struct stored_folder *held, struct error *error)
+		      const char *id_or_name, struct stored_folder *stored, struct error *error)
 {
-	*held = (struct stored_folder){ engine, .fd = -1,
-					.record = read_record(engine, store, tenant, id_or_name) };
-	if (!held->record && find_named(engine, store, tenant, id_or_name, &held->record, error) < 0)
+	*stored = (struct stored_folder){ engine, .fd = -1,
+					  .record = read_record(engine, store, tenant, id_or_name) };
+	if (!stored->record && find_named(engine, store, tenant, id_or_name, &stored->record, error) < 0)
 		return -1;
-	if (held->record && !has_lapsed(held->record)) {
-		held->path = path_of(engine, store, stored_folder_text(held, "id"));
-		held->fd = open(held->path, O_DIRECTORY | O_CLOEXEC);
-		if (held->fd >= 0 && flock(held->fd, LOCK_SH) == 0 && access(held->path, F_OK) == 0)
+	if (stored->record && !has_expired(stored->record)) {
+		stored->path = path_of(engine, store, stored_folder_text(stored, "id"));
+		stored->fd = open(stored->path, O_DIRECTORY | O_CLOEXEC);
+		if (stored->fd >= 0 && flock(stored->fd, LOCK_SH) == 0 && access(stored->path, F_OK) == 0)
 			return 0;
 		if (errno != ENOENT)
-			return fail_errno(error, "open %s", held->path);
+			return fail_errno(error, "open %s", stored->path);
 	}
 	return fail(error, ERROR_NOT_FOUND, "no %s has the id or name \"%.128s\"", store->noun, id_or_name);
 }
 
-void stored_folder_release(struct stored_folder *held)
+void stored_folder_release(struct stored_folder *stored)
 {
-	if (!held->engine)
+	if (!stored->engine)
 		return;
-	close_fd(&held->fd);
+	close_fd(&stored->fd);
 	/* If it was removed while held, the sweep passed it by. */
-	if (held->path && access(held->path, F_OK) < 0)
-		held->engine->backend->ops->sweep(held->engine->backend);
-	g_free(held->path);
-	json_decref(held->record);
-	*held = (struct stored_folder){ 0 };
+	if (stored->path && access(stored->path, F_OK) < 0)
+		stored->engine->backend->ops->sweep(stored->engine->backend);
+	g_free(stored->path);
+	json_decref(stored->record);
+	*stored = (struct stored_folder){ 0 };
 }
 
-void stored_folder_mark_used(const struct stored_folder *held)
+void stored_folder_mark_used(const struct stored_folder *stored)
 {
-	utimensat(held->fd, RECORD_FILE, NULL, 0);
+	utimensat(stored->fd, RECORD_FILE, NULL, 0);
 }
 
-int stored_folder_remove(const struct stored_folder *held, struct error *error)
+int stored_folder_remove(const struct stored_folder *stored, struct error *error)
 {
-	return discard(held->engine, held->path, error);
+	return discard_folder(stored->engine, stored->path, error);
 }
 
-static int find_rival(struct engine *engine, const struct folder_store *store, uint64_t tenant,
-		      const char *name, bool replace, json_t **rival, struct error *error)
+static int find_name_conflict(struct engine *engine, const struct folder_store *store, uint64_t tenant,
+			      const char *name, bool replace, json_t **existing, struct error *error)
 {
 	if (!name)
 		return 0;
 	if (!name[0] || strlen(name) > MAX_NAME_BYTES || !g_utf8_validate(name, -1, NULL))
 		return fail(error, ERROR_INVALID, "`name` must be 1 to %d bytes of UTF-8", MAX_NAME_BYTES);
-	if (find_named(engine, store, tenant, name, rival, error) < 0)
+	if (find_named(engine, store, tenant, name, existing, error) < 0)
 		return -1;
-	if (*rival && !replace)
+	if (*existing && !replace)
 		return fail(error, ERROR_CONFLICT, "%s %s is already named \"%s\"", store->noun,
-			    text_in(*rival, "id"), name);
+			    text_in(*existing, "id"), name);
 	return 0;
 }
 
 int folder_store_check_name(struct engine *engine, const struct folder_store *store, uint64_t tenant,
 			    const char *name, bool replace, struct error *error)
 {
-	g_autoptr(json_t) rival = NULL;
-	return find_rival(engine, store, tenant, name, replace, &rival, error);
+	g_autoptr(json_t) existing = NULL;
+	return find_name_conflict(engine, store, tenant, name, replace, &existing, error);
 }
 
 static int write_record(const struct staging_dir *staging, json_t *record)
@@ -239,19 +239,19 @@ int folder_store_add(struct staging_dir *staging, const struct folder_store *sto
 		return fail_errno(error, "store the %s", store->noun);
 
 	/* Those who add take turns, so that no two have one name, or the same room. */
-	cleanup_fd int shelf_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
-	if (shelf_fd < 0 || flock(shelf_fd, LOCK_EX) < 0)
+	cleanup_fd int store_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
+	if (store_fd < 0 || flock(store_fd, LOCK_EX) < 0)
 		return fail_errno(error, "lock %s", folder);
-	g_autoptr(json_t) rival = NULL;
-	if (find_rival(engine, store, (uint64_t)number_in(record, "tenant"), text_in(record, "name"), replace,
-		       &rival, error) < 0 ||
-	    (!rival && check_count(engine, store, (uint64_t)number_in(record, "tenant"), error) < 0) ||
-	    (quota_bytes && check_quota(engine, store, record, rival, quota_bytes, error) < 0))
+	g_autoptr(json_t) existing = NULL;
+	if (find_name_conflict(engine, store, (uint64_t)number_in(record, "tenant"), text_in(record, "name"),
+			       replace, &existing, error) < 0 ||
+	    (!existing && check_count(engine, store, (uint64_t)number_in(record, "tenant"), error) < 0) ||
+	    (quota_bytes && check_quota(engine, store, record, existing, quota_bytes, error) < 0))
 		return -1;
-	if (renameat(AT_FDCWD, staging->path, shelf_fd, text_in(record, "id")) < 0 || fsync(shelf_fd) < 0)
+	if (renameat(AT_FDCWD, staging->path, store_fd, text_in(record, "id")) < 0 || fsync(store_fd) < 0)
 		return fail_errno(error, "store the %s", store->noun);
-	g_autofree char *replaced = rival ? path_of(engine, store, text_in(rival, "id")) : NULL;
+	g_autofree char *replaced = existing ? path_of(engine, store, text_in(existing, "id")) : NULL;
 	if (replaced)
-		discard(engine, replaced, &(struct error){ 0 });
+		discard_folder(engine, replaced, &(struct error){ 0 });
 	return 0;
 }

@@ -27,12 +27,12 @@ struct stored_folder {
 
 /* By its id or its name. One that is another tenant's, or past its `idle_timeout`, is ERROR_NOT_FOUND. */
 int folder_store_take(struct engine *engine, const struct folder_store *store, uint64_t tenant,
-		      const char *id_or_name, struct stored_folder *held, struct error *error);
-void stored_folder_release(struct stored_folder *held);
+		      const char *id_or_name, struct stored_folder *stored, struct error *error);
+void stored_folder_release(struct stored_folder *stored);
 #define cleanup_stored_folder __attribute__((cleanup(stored_folder_release)))
 
-void stored_folder_mark_used(const struct stored_folder *held);
-int stored_folder_remove(const struct stored_folder *held, struct error *error);
+void stored_folder_mark_used(const struct stored_folder *stored);
+int stored_folder_remove(const struct stored_folder *stored, struct error *error);
 
 /*
  * An array of records, oldest first, without `contexts`, which can be large. Those that are past their
@@ -53,7 +53,7 @@ int folder_store_check_name(struct engine *engine, const struct folder_store *st
 int folder_store_add(struct staging_dir *staging, const struct folder_store *store, json_t *record,
 		     bool replace, uint64_t quota_bytes, struct error *error);
 
-static inline const char *stored_folder_text(const struct stored_folder *held, const char *member)
+static inline const char *stored_folder_text(const struct stored_folder *stored, const char *member)
 {
-	return json_string_value(json_object_get(held->record, member));
+	return json_string_value(json_object_get(stored->record, member));
 }

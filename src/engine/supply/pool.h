@@ -15,5 +15,5 @@ void pool_free(struct pool *pool);
  * Returns a box, built on the spot if none that fits is ready. @worker is the warm Python that this caller
  * would use, or WARM_NONE; the boxes built next expect more of the same.
  */
-struct box *pool_take(struct pool *pool, const struct box_params *order, uint64_t tenant,
+struct box *pool_take(struct pool *pool, const struct box_params *params, uint64_t tenant,
 		      enum warm_flavour worker, struct error *error);

@@ -86,20 +86,20 @@ static bool is_on_image(const struct engine *engine, const struct stored_folder 
 int provision_files(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 		    const char *snapshot, int cancel_fd, struct staging_dir *staging, struct error *error)
 {
-	cleanup_stored_folder struct stored_folder held = { 0 };
-	if (folder_store_take(engine, &snapshot_store, tenant, snapshot, &held, error) < 0)
+	cleanup_stored_folder struct stored_folder stored = { 0 };
+	if (folder_store_take(engine, &snapshot_store, tenant, snapshot, &stored, error) < 0)
 		return -1;
-	if (!is_on_image(engine, &held, spec->image))
-		return fail_image(&held, error);
+	if (!is_on_image(engine, &stored, spec->image))
+		return fail_image(&stored, error);
 	if (provision_check_room(spec,
-				 (uint64_t)json_integer_value(json_object_get(held.record, "size_bytes")),
+				 (uint64_t)json_integer_value(json_object_get(stored.record, "size_bytes")),
 				 error) < 0)
 		return -1;
 
-	stored_folder_mark_used(&held);
-	cleanup_fd int files_fd = openat(held.fd, STORED_FILES, O_DIRECTORY | O_CLOEXEC);
+	stored_folder_mark_used(&stored);
+	cleanup_fd int files_fd = openat(stored.fd, STORED_FILES, O_DIRECTORY | O_CLOEXEC);
 	if (files_fd < 0)
-		return fail_errno(error, "open the files of snapshot %s", stored_folder_text(&held, "id"));
+		return fail_errno(error, "open the files of snapshot %s", stored_folder_text(&stored, "id"));
 	if (staging_dir_open(staging, engine, error) < 0)
 		return -1;
 	return staging_dir_fill(staging, ".", files_fd, spec->limits.disk_bytes, cancel_fd, error);

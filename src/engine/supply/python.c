@@ -24,7 +24,7 @@ static bool is_python_prefix(const char *folder)
 	return found;
 }
 
-static bool is_in_image(const char *path)
+static bool is_in_host_root(const char *path)
 {
 	return g_str_has_prefix(path, "/usr/") || g_str_has_prefix(path, "/bin/");
 }
@@ -32,7 +32,7 @@ static bool is_in_image(const char *path)
 /* Returns whether the sandbox will see @program. */
 static bool mount_prefix_of(const char *program, GArray *mounts, GStringChunk *strings)
 {
-	if (is_in_image(program))
+	if (is_in_host_root(program))
 		return true;
 	g_autofree char *prefix = g_canonicalize_filename("../..", program);
 	cleanup_free char *source = realpath(prefix, NULL);

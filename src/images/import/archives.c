@@ -60,11 +60,11 @@ static int read_next(struct archive *reader, struct archive_entry **entry, const
 	return 1;
 }
 
-static int look_into(const struct image_params *order, struct contents *contents, struct error *error)
+static int inspect_archive(const struct image_params *params, struct contents *contents, struct error *error)
 {
 	static const char own_files[] =
 		"^(blobs|[0-9a-f]{64}|(index|manifest)\\.json$|oci-layout$|repositories$|\\.?$)";
-	g_autoptr(archive_reader) reader = open_tar(order->from);
+	g_autoptr(archive_reader) reader = open_tar(params->from);
 	contents->is_compressed = archive_filter_count(reader) > 1;
 	uint64_t bytes = 0;
 	struct archive_entry *entry;
@@ -75,12 +75,12 @@ static int look_into(const struct image_params *order, struct contents *contents
 		if (!contents->docker_manifest && !contents->oci_index &&
 		    !g_regex_match_simple(own_files, path, G_REGEX_RAW, 0))
 			return 0;
-		bytes += MIN((uint64_t)archive_entry_size(entry), order->max_bytes + 1);
-		if (bytes > order->max_bytes || count > MAX_ARCHIVE_ENTRIES)
+		bytes += MIN((uint64_t)archive_entry_size(entry), params->max_bytes + 1);
+		if (bytes > params->max_bytes || count > MAX_ARCHIVE_ENTRIES)
 			return fail(error, ERROR_TOO_LARGE,
 				    "the archive holds more than %" G_GUINT64_FORMAT
 				    " MiB (--max-image-size), or %d files",
-				    order->max_bytes >> 20, MAX_ARCHIVE_ENTRIES);
+				    params->max_bytes >> 20, MAX_ARCHIVE_ENTRIES);
 		if (g_str_equal(path, "manifest.json"))
 			contents->docker_manifest = read_index(reader, contents->docker_manifest);
 		else if (g_str_equal(path, "index.json"))
@@ -89,31 +89,31 @@ static int look_into(const struct image_params *order, struct contents *contents
 	return status;
 }
 
-static char *name_within(const struct contents *contents)
+static char *name_in_archive(const struct contents *contents)
 {
 	const json_t *tags = json_object_get(json_array_get(contents->docker_manifest, 0), "RepoTags");
-	const json_t *notes = json_object_get(
+	const json_t *annotations = json_object_get(
 		json_array_get(json_object_get(contents->oci_index, "manifests"), 0), "annotations");
 	const char *name = json_string_value(
-		json_array_get(tags, 0) ?: json_object_get(notes, "org.opencontainers.image.ref.name"));
+		json_array_get(tags, 0) ?: json_object_get(annotations, "org.opencontainers.image.ref.name"));
 	/* OCI's may be a tag alone. */
 	return name && strpbrk(name, ":/") ? image_name_parse(name, &(struct error){ 0 }) : NULL;
 }
 
 /* Older versions of skopeo misread a compressed archive. */
-static int decompress(const struct image_staging *staging, const struct image_params *order,
+static int decompress(const struct image_staging *staging, const struct image_params *params,
 		      struct error *error)
 {
 	g_autoptr(archive_reader) reader = archive_reader_new();
 	archive_read_support_format_raw(reader);
 	cleanup_fd int fd = openat(staging->fd, ARCHIVE_LINK, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	la_ssize_t size = archive_read_open_filename(reader, order->from, 1 << 16) == ARCHIVE_OK &&
+	la_ssize_t size = archive_read_open_filename(reader, params->from, 1 << 16) == ARCHIVE_OK &&
 					  archive_read_next_header(
 						  reader, &(struct archive_entry *){ NULL }) == ARCHIVE_OK
 				  ? 1
 				  : -1;
 	char block[1 << 16];
-	for (uint64_t bytes = 0; size > 0 && bytes / 2 < order->max_bytes; bytes += (uint64_t)size)
+	for (uint64_t bytes = 0; size > 0 && bytes / 2 < params->max_bytes; bytes += (uint64_t)size)
 		if ((size = archive_read_data(reader, block, sizeof(block))) > 0 &&
 		    write_all(fd, block, (size_t)size) < 0)
 			return fail_errno(error, "write to the state directory");
@@ -123,21 +123,21 @@ static int decompress(const struct image_staging *staging, const struct image_pa
 }
 
 /* skopeo would unpack all of an OCI archive, owners included, which only root may do. */
-static int extract_layout(const struct image_staging *staging, const struct image_params *order,
+static int extract_layout(const struct image_staging *staging, const struct image_params *params,
 			  struct error *error)
 {
 	static const char wanted[] = "^(blobs/sha256/[0-9a-f]{64}|index\\.json|oci-layout)\\z";
-	g_autoptr(archive_reader) reader = open_tar(order->from);
+	g_autoptr(archive_reader) reader = open_tar(params->from);
 	struct archive_entry *entry;
 	const char *path;
 	int status;
 	while ((status = read_next(reader, &entry, &path, error)) > 0) {
 		if (!g_regex_match_simple(wanted, path, G_REGEX_RAW, 0))
 			continue;
-		g_autofree char *place = g_build_filename(ARCHIVE_LINK, path, NULL);
-		make_parents_at(staging->fd, place, 0700);
+		g_autofree char *target = g_build_filename(ARCHIVE_LINK, path, NULL);
+		make_parents_at(staging->fd, target, 0700);
 		cleanup_fd int fd =
-			openat(staging->fd, place, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+			openat(staging->fd, target, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 		if (fd < 0)
 			return fail_errno(error, "write to the state directory");
 		if (archive_read_data_into_fd(reader, fd) < ARCHIVE_WARN)
@@ -163,21 +163,21 @@ static size_t count_oci_layers(const struct image_staging *staging, const json_t
 	return json_array_size(json_object_get(manifest, "layers"));
 }
 
-int archive_prepare(const struct image_staging *staging, const struct image_params *order,
+int archive_prepare(const struct image_staging *staging, const struct image_params *params,
 		    struct archive_source *source, struct error *error)
 {
 	struct stat status;
-	cleanup_free char *path = realpath(order->from, NULL);
+	cleanup_free char *path = realpath(params->from, NULL);
 	if (!path || access(path, R_OK) < 0 || stat(path, &status) < 0)
-		return fail_errno(error, "read %s", order->from);
+		return fail_errno(error, "read %s", params->from);
 	bool is_layout = S_ISDIR(status.st_mode);
 	if (!is_layout && !S_ISREG(status.st_mode))
-		return fail(error, ERROR_INVALID, "%s is not a file; save the archive first", order->from);
+		return fail(error, ERROR_INVALID, "%s is not a file; save the archive first", params->from);
 	cleanup_with(contents_clear) struct contents contents = { 0 };
-	if (!is_layout && look_into(order, &contents, error) < 0)
+	if (!is_layout && inspect_archive(params, &contents, error) < 0)
 		return -1;
-	source->name = name_within(&contents);
-	if (!source->name && !order->name)
+	source->name = name_in_archive(&contents);
+	if (!source->name && !params->name)
 		return fail(error, ERROR_INVALID,
 			    "the archive does not name its image; give it a name with --name");
 
@@ -189,9 +189,9 @@ int archive_prepare(const struct image_staging *staging, const struct image_para
 	else if (contents.oci_index || is_layout)
 		source->reference = "oci:" ARCHIVE_LINK;
 	if (contents.docker_manifest && contents.is_compressed)
-		return decompress(staging, order, error);
+		return decompress(staging, params, error);
 	if (contents.oci_index && !contents.docker_manifest)
-		return extract_layout(staging, order, error) < 0
+		return extract_layout(staging, params, error) < 0
 			       ? -1
 			       : layers_check_count(count_oci_layers(staging, contents.oci_index), error);
 	return symlinkat(path, staging->fd, ARCHIVE_LINK) < 0

@@ -9,6 +9,6 @@ struct archive_source {
 	char *name;         /* the image's own, or NULL. The caller frees it */
 };
 
-/* Tells the kind of @order's archive by its content. */
-int archive_prepare(const struct image_staging *staging, const struct image_params *order,
+/* Tells the kind of @params's archive by its content. */
+int archive_prepare(const struct image_staging *staging, const struct image_params *params,
 		    struct archive_source *source, struct error *error);

@@ -14,7 +14,7 @@
 const char *const image_rights_names[IMAGE_RIGHTS_COUNT] = { "none", "pull", "build" };
 
 /* Returns IMAGES_FOLDER, locked. */
-static int take_turn(const char *home, struct error *error)
+static int lock_catalogue(const char *home, struct error *error)
 {
 	g_autofree char *path = g_build_filename(home, IMAGES_FOLDER, NULL);
 	cleanup_fd int fd = open(path, O_DIRECTORY | O_CLOEXEC);
@@ -35,10 +35,10 @@ static int write_names(const char *home, const json_t *names, struct error *erro
 	return 0;
 }
 
-static json_t *publish(const struct image_staging *staging, const char *name, struct error *error)
+static json_t *publish_image(const struct image_staging *staging, const char *name, struct error *error)
 {
 	char id[2 * IMAGE_ID_SIZE];
-	cleanup_fd int images_fd = take_turn(staging->home, error);
+	cleanup_fd int images_fd = lock_catalogue(staging->home, error);
 	g_autoptr(json_t) names = images_fd < 0 ? NULL : catalogue_read_names(staging->home, error);
 	if (!names)
 		return NULL;
@@ -53,19 +53,19 @@ static json_t *publish(const struct image_staging *staging, const char *name, st
 							    : images_describe(staging->home, name, error);
 }
 
-json_t *images_add(const char *home, const struct image_params *order, struct error *error)
+json_t *images_add(const char *home, const struct image_params *params, struct error *error)
 {
-	if (order->source == IMAGE_FROM_BUILD && !order->name) {
+	if (params->source == IMAGE_FROM_BUILD && !params->name) {
 		error_set(error, ERROR_INVALID, "a build needs a name for its image; give one with --name");
 		return NULL;
 	}
-	g_autofree char *given_name = order->name ? image_name_parse(order->name, error) : NULL;
+	g_autofree char *given_name = params->name ? image_name_parse(params->name, error) : NULL;
 	g_autofree char *own_name = NULL;
 	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
-	if ((order->name && !given_name) || image_staging_open(&staging, home, error) < 0 ||
-	    source_fetch(&staging, order, &own_name, error) < 0)
+	if ((params->name && !given_name) || image_staging_open(&staging, home, error) < 0 ||
+	    source_fetch(&staging, params, &own_name, error) < 0)
 		return NULL;
-	return publish(&staging, given_name ?: own_name, error);
+	return publish_image(&staging, given_name ?: own_name, error);
 }
 
 /* Stopped sandboxes and snapshots hold no lock, but their folders name their image. Adds those of @kind. */
@@ -135,7 +135,7 @@ static int remove_image(const char *home, const char *name, bool purge, struct e
 {
 	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
 	cleanup_fd int images_fd =
-		image_staging_open(&staging, home, error) < 0 ? -1 : take_turn(home, error);
+		image_staging_open(&staging, home, error) < 0 ? -1 : lock_catalogue(home, error);
 	g_autoptr(json_t) names = images_fd < 0 ? NULL : catalogue_read_names(home, error);
 	g_autofree char *matched = NULL;
 	g_autofree char *id = names ? catalogue_resolve(home, names, name, &matched, error) : NULL;

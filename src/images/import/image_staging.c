@@ -23,12 +23,12 @@ enum {
 	KEPT_LOG_BYTES = 600,
 	MEASURE_INTERVAL_MS = 500,
 	END_GRACE_MS = 5000,
-	COPIES = 3, /* a tool may hold an archive, its contents, and its own copy of them */
+	TOOL_COPIES = 3, /* a tool may hold an archive, its contents, and its own copy of them */
 };
 
-struct job_view {
+struct tool_context {
 	const char *folder;
-	const struct image_params *order;
+	const struct image_params *params;
 	int output_fd;
 };
 
@@ -47,7 +47,8 @@ static bool is_worker(const struct tool *tool)
 	return g_str_equal(tool->argv[0], IMAGE_WORKER_ARGUMENT);
 }
 
-static pid_t start(const struct job_view *view, const struct tool *tool, int log_fd, struct error *error)
+static pid_t spawn_tool(const struct tool_context *context, const struct tool *tool, int log_fd,
+			struct error *error)
 {
 	/* Neither is looked for in a place that a sandbox could write to. */
 	g_autofree char *program =
@@ -56,9 +57,9 @@ static pid_t start(const struct job_view *view, const struct tool *tool, int log
 		return fail(error, ERROR_UNAVAILABLE, "this needs %s. Run `sudo apt install %s`",
 			    tool->argv[0], tool->argv[0]);
 	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-	if (tool->through) {
+	if (tool->wrapper) {
 		g_strv_builder_add(words, "/proc/self/exe");
-		g_strv_builder_addv(words, (const char **)tool->through);
+		g_strv_builder_addv(words, (const char **)tool->wrapper);
 	}
 	g_strv_builder_add(words, program);
 	g_strv_builder_addv(words, (const char **)tool->argv + !is_worker(tool));
@@ -70,15 +71,15 @@ static pid_t start(const struct job_view *view, const struct tool *tool, int log
 		return fail_errno(error, "open %s", tool->input);
 	GPid pid;
 	g_autoptr(GError) problem = NULL;
-	if (!g_spawn_async_with_fds(view->folder, argv, env, G_SPAWN_DO_NOT_REAP_CHILD, prepare_child, NULL,
-				    &pid, input_fd, view->output_fd >= 0 ? view->output_fd : log_fd, log_fd,
-				    &problem))
+	if (!g_spawn_async_with_fds(context->folder, argv, env, G_SPAWN_DO_NOT_REAP_CHILD, prepare_child,
+				    NULL, &pid, input_fd,
+				    context->output_fd >= 0 ? context->output_fd : log_fd, log_fd, &problem))
 		return fail(error, ERROR_UNAVAILABLE, "start %s: %s", program, problem->message);
 	return pid;
 }
 
 /* Returns whether there may be more. @log keeps the end, where a reason would be. */
-static bool take_log(int fd, int copy_fd, GString *log)
+static bool read_log(int fd, int copy_fd, GString *log)
 {
 	char text[4096];
 	ssize_t size = read(fd, text, sizeof(text));
@@ -92,34 +93,35 @@ static bool take_log(int fd, int copy_fd, GString *log)
 	return true;
 }
 
-static int follow(const struct job_view *view, const struct tool *tool, int pidfd, int log_fd, GString *log,
-		  struct error *error)
+static int supervise_tool(const struct tool_context *context, const struct tool *tool, int pidfd, int log_fd,
+			  GString *log, struct error *error)
 {
-	const struct image_params *order = view->order;
+	const struct image_params *params = context->params;
 	struct pollfd watched[] = { { log_fd, POLLIN },
 				    { pidfd, POLLIN },
-				    { order->cancel_fd ?: -1, POLLRDHUP } };
+				    { params->cancel_fd ?: -1, POLLRDHUP } };
 	int64_t measure_us = deadline_after_ms(MEASURE_INTERVAL_MS);
 	for (;;) {
 		poll(watched, LENGTH(watched), deadline_poll_ms(measure_us));
 		if (watched[2].revents)
 			return fail(error, ERROR_CANCELLED, "the caller has gone");
-		if (watched[0].revents && !take_log(log_fd, tool->is_quiet ? 0 : order->log_fd, log))
+		if (watched[0].revents && !read_log(log_fd, tool->is_quiet ? 0 : params->log_fd, log))
 			watched[0].fd = -1;
 		if (watched[1].revents && !watched[0].revents)
 			return 0;
 		if (clock_now_us() < measure_us)
 			continue;
 		/* The worker counts for itself. */
-		if (!is_worker(tool) && disk_measure(AT_FDCWD, view->folder, 0) / COPIES > order->max_bytes)
+		if (!is_worker(tool) &&
+		    disk_measure(AT_FDCWD, context->folder, 0) / TOOL_COPIES > params->max_bytes)
 			return fail(error, ERROR_TOO_LARGE,
 				    "the image is larger than %" G_GUINT64_FORMAT " MiB (--max-image-size)",
-				    order->max_bytes >> 20);
+				    params->max_bytes >> 20);
 		measure_us = deadline_after_ms(MEASURE_INTERVAL_MS);
 	}
 }
 
-static int fail_tool(const struct image_params *order, const struct tool *tool, int status, GString *log,
+static int fail_tool(const struct image_params *params, const struct tool *tool, int status, GString *log,
 		     struct error *error)
 {
 	g_autofree char *text = g_strstrip(g_utf8_make_valid(log->str, (gssize)log->len));
@@ -131,7 +133,7 @@ static int fail_tool(const struct image_params *order, const struct tool *tool, 
 		return fail(error, ERROR_INTERNAL, "unpacking ended with status %#x. %s", (unsigned)status,
 			    text);
 	/* This is all that a caller sees of what the failed step printed. */
-	if (order->is_callers)
+	if (params->is_callers)
 		return fail(error, ERROR_INVALID, "%s failed, ending with: %s", tool->argv[0],
 			    g_strdelimit(text, "\r\n", ' '));
 	/* skopeo's last line is a record. Podman's reason runs on from its last "Error". */
@@ -140,38 +142,38 @@ static int fail_tool(const struct image_params *order, const struct tool *tool, 
 	return fail(error, ERROR_INVALID, "%s failed: %s", tool->argv[0], reason ?: text);
 }
 
-static int run_at(const struct job_view *view, const struct tool *tool, struct error *error)
+static int run_tool(const struct tool_context *context, const struct tool *tool, struct error *error)
 {
 	cleanup_pair int pipe_fds[2] = { -1, -1 };
 	if (pipe2(pipe_fds, O_CLOEXEC) < 0)
 		return fail_errno(error, "make a pipe");
-	pid_t pid = start(view, tool, pipe_fds[1], error);
+	pid_t pid = spawn_tool(context, tool, pipe_fds[1], error);
 	if (pid < 0)
 		return -1;
 	close_fd(&pipe_fds[1]);
 
 	cleanup_fd int pidfd = pidfd_open(pid, 0);
 	g_autoptr(GString) log = g_string_new(NULL);
-	int followed = pidfd < 0 ? fail_errno(error, "watch %s", tool->argv[0])
-				 : follow(view, tool, pidfd, pipe_fds[0], log, error);
-	if (followed < 0) {
+	int supervised = pidfd < 0 ? fail_errno(error, "watch %s", tool->argv[0])
+				   : supervise_tool(context, tool, pidfd, pipe_fds[0], log, error);
+	if (supervised < 0) {
 		kill(pid, SIGTERM);
 		poll(&(struct pollfd){ pidfd, POLLIN }, 1, END_GRACE_MS);
 		kill(pid, SIGKILL);
 	}
 	int status = -1;
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
-	return followed < 0 ? -1 : status == 0 ? 0 : fail_tool(view->order, tool, status, log, error);
+	return supervised < 0 ? -1 : status == 0 ? 0 : fail_tool(context->params, tool, status, log, error);
 }
 
-int image_staging_run(const struct image_staging *staging, const struct image_params *order, struct tool tool,
-		      struct error *error)
+int image_staging_run(const struct image_staging *staging, const struct image_params *params,
+		      struct tool tool, struct error *error)
 {
 	cleanup_fd int output_fd =
 		tool.output ? openat(staging->fd, tool.output, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
 	if (tool.output && output_fd < 0)
 		return fail_errno(error, "write to the state directory");
-	return run_at(&(struct job_view){ staging->path, order, output_fd }, &tool, error);
+	return run_tool(&(struct tool_context){ staging->path, params, output_fd }, &tool, error);
 }
 
 int image_staging_open(struct image_staging *staging, const char *home, struct error *error)
@@ -185,9 +187,9 @@ int image_staging_open(struct image_staging *staging, const char *home, struct e
 	staging->fd = folder_open_empty(state_fd, name, error);
 	if (staging->fd < 0)
 		return -1;
-	cleanup_free char *whole_home = realpath(home, NULL);
+	cleanup_free char *absolute_home = realpath(home, NULL);
 	staging->home = home;
-	staging->path = g_build_filename(whole_home ?: home, SCRATCH_FOLDER, name, NULL);
+	staging->path = g_build_filename(absolute_home ?: home, SCRATCH_FOLDER, name, NULL);
 	return 0;
 }
 
@@ -200,6 +202,6 @@ void image_staging_clear(struct image_staging *staging)
 	close_fd(&staging->fd);
 	g_clear_pointer(&staging->path, g_free);
 	struct tool sweep = { .argv = (const char *[]){ IMAGE_WORKER_ARGUMENT, "sweep", NULL } };
-	run_at(&(struct job_view){ staging->home, &(struct image_params){ 0 }, -1 }, &sweep,
-	       &(struct error){ 0 });
+	run_tool(&(struct tool_context){ staging->home, &(struct image_params){ 0 }, -1 }, &sweep,
+		 &(struct error){ 0 });
 }

@@ -27,10 +27,10 @@ struct tool {
 	const char *const *argv; /* of a program on the system's path, or IMAGE_WORKER_ARGUMENT and a task */
 	const char *input;       /* a path, or NULL */
 	const char *output;      /* a file of the workshop to write standard output to, or NULL */
-	const char *const *through; /* IMAGE_WORKER_ARGUMENT and a task that starts the program; or NULL */
+	const char *const *wrapper; /* IMAGE_WORKER_ARGUMENT and a task that starts the program; or NULL */
 	bool is_quiet;              /* nothing goes to the order's log */
 };
 
-/* Runs it in the workshop. It is ended if @order is cancelled, or if it fills the workshop past its cap. */
-int image_staging_run(const struct image_staging *staging, const struct image_params *order, struct tool tool,
-		      struct error *error);
+/* Runs it in the workshop. It is ended if @params is cancelled, or if it fills the workshop past its cap. */
+int image_staging_run(const struct image_staging *staging, const struct image_params *params,
+		      struct tool tool, struct error *error);

@@ -61,7 +61,7 @@ static int write_context(const struct image_staging *staging, const struct build
 	return write_file(staging, CONTAINERFILE, 0644, files->containerfile, error);
 }
 
-json_t *inbox_build(const char *home, const struct build_files *files, struct image_params order,
+json_t *inbox_build(const char *home, const struct build_files *files, struct image_params params,
 		    struct error *error)
 {
 	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
@@ -70,9 +70,9 @@ json_t *inbox_build(const char *home, const struct build_files *files, struct im
 	tree_walk(staging.fd, ".", undo_umask, NULL);
 	g_autofree char *context = g_build_filename(staging.path, CONTEXT_FOLDER, NULL);
 	g_autofree char *containerfile = g_build_filename(staging.path, CONTAINERFILE, NULL);
-	order.source = IMAGE_FROM_BUILD;
-	order.is_callers = true;
-	order.from = context;
-	order.containerfile = containerfile;
-	return images_add(home, &order, error);
+	params.source = IMAGE_FROM_BUILD;
+	params.is_callers = true;
+	params.from = context;
+	params.containerfile = containerfile;
+	return images_add(home, &params, error);
 }

@@ -12,6 +12,6 @@ struct build_files {
 	char **executables; /* those of the paths that are; or NULL */
 };
 
-/* As images_add, with these for @order's source. */
-json_t *inbox_build(const char *home, const struct build_files *files, struct image_params order,
+/* As images_add, with these for @params's source. */
+json_t *inbox_build(const char *home, const struct build_files *files, struct image_params params,
 		    struct error *error);

@@ -58,27 +58,27 @@ static la_ssize_t read_block(struct archive *tar, void *user, const void **block
 	return size;
 }
 
-static char *key_of(int folder_fd, const char *name)
+static char *entry_key(int folder_fd, const char *name)
 {
 	struct stat folder = { 0 };
 	fstat(folder_fd, &folder);
 	return g_strdup_printf("%ju/%s", (uintmax_t)folder.st_ino, name);
 }
 
-static int hide_within(const struct layer *layer, int parent_fd, const char *name, int depth);
+static int remove_lower_children(const struct layer *layer, int parent_fd, const char *name, int depth);
 
-static int hide(const struct layer *layer, int folder_fd, const char *name, int depth)
+static int remove_lower(const struct layer *layer, int folder_fd, const char *name, int depth)
 {
-	if (hide_within(layer, folder_fd, name, depth) < 0)
+	if (remove_lower_children(layer, folder_fd, name, depth) < 0)
 		return -1;
-	g_autofree char *key = key_of(folder_fd, name);
+	g_autofree char *key = entry_key(folder_fd, name);
 	if (g_hash_table_contains(layer->written, key) || unlinkat(folder_fd, name, 0) == 0 ||
 	    errno == ENOENT)
 		return 0;
 	return unlinkat(folder_fd, name, AT_REMOVEDIR) == 0 || errno == ENOTEMPTY ? 0 : -1;
 }
 
-static int hide_within(const struct layer *layer, int parent_fd, const char *name, int depth)
+static int remove_lower_children(const struct layer *layer, int parent_fd, const char *name, int depth)
 {
 	if (depth > TREE_MAX_DEPTH) {
 		errno = ENAMETOOLONG;
@@ -90,40 +90,40 @@ static int hide_within(const struct layer *layer, int parent_fd, const char *nam
 	cleanup_dir DIR *dir = fdopendir(fd);
 	for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir))
 		if (!g_str_equal(entry->d_name, ".") && !g_str_equal(entry->d_name, "..") &&
-		    hide(layer, dirfd(dir), entry->d_name, depth + 1) < 0)
+		    remove_lower(layer, dirfd(dir), entry->d_name, depth + 1) < 0)
 			return -1;
 	return 0;
 }
 
-static int apply_whiteout(const struct layer *layer, const struct place *place)
+static int apply_whiteout(const struct layer *layer, const struct root_entry *location)
 {
-	if (g_str_equal(place->name, OPAQUE_WHITEOUT))
-		return hide_within(layer, place->folder_fd, ".", 0);
-	const char *name = place->name + strlen(WHITEOUT);
+	if (g_str_equal(location->name, OPAQUE_WHITEOUT))
+		return remove_lower_children(layer, location->folder_fd, ".", 0);
+	const char *name = location->name + strlen(WHITEOUT);
 	if (!name[0] || g_str_equal(name, ".") || g_str_equal(name, "..")) {
 		errno = EINVAL;
 		return -1;
 	}
-	return hide(layer, place->folder_fd, name, 0);
+	return remove_lower(layer, location->folder_fd, name, 0);
 }
 
-static int add_hard_link(struct root *root, const struct place *place, const char *target)
+static int add_hard_link(struct root *root, const struct root_entry *location, const char *target)
 {
-	cleanup_place struct place original = PLACE_INIT;
+	cleanup_root_entry struct root_entry original = ROOT_ENTRY_INIT;
 	if (root_find(root, target, false, &original) < 0)
 		return -1;
-	g_autofree char *from = key_of(original.folder_fd, original.name);
-	g_autofree char *to = key_of(place->folder_fd, place->name);
+	g_autofree char *from = entry_key(original.folder_fd, original.name);
+	g_autofree char *to = entry_key(location->folder_fd, location->name);
 	if (g_str_equal(from, to))
 		return 0;
-	if (tree_remove(place->folder_fd, place->name) < 0)
+	if (tree_remove(location->folder_fd, location->name) < 0)
 		return -1;
-	return linkat(original.folder_fd, original.name, place->folder_fd, place->name, 0);
+	return linkat(original.folder_fd, original.name, location->folder_fd, location->name, 0);
 }
 
-static int add_file(const struct layer *layer, const struct place *place, struct archive_entry *entry)
+static int add_file(const struct layer *layer, const struct root_entry *location, struct archive_entry *entry)
 {
-	cleanup_fd int fd = place_make_file(place);
+	cleanup_fd int fd = root_entry_make_file(location);
 	if (fd < 0)
 		return -1;
 	if (archive_read_data_into_fd(layer->tar, fd) < ARCHIVE_WARN) {
@@ -134,41 +134,41 @@ static int add_file(const struct layer *layer, const struct place *place, struct
 }
 
 /* Devices, set-id modes and extended attributes are left out: a sandbox has no use for them. */
-static int add_node(const struct layer *layer, const struct place *place, struct archive_entry *entry)
+static int add_node(const struct layer *layer, const struct root_entry *location, struct archive_entry *entry)
 {
 	mode_t type = archive_entry_filetype(entry);
-	int status = type == AE_IFDIR   ? place_make_folder(place)
-		     : type == AE_IFREG ? add_file(layer, place, entry)
-					: tree_remove(place->folder_fd, place->name);
+	int status = type == AE_IFDIR   ? root_entry_make_folder(location)
+		     : type == AE_IFREG ? add_file(layer, location, entry)
+					: tree_remove(location->folder_fd, location->name);
 	if (status < 0 || (type != AE_IFDIR && type != AE_IFREG && type != AE_IFLNK && type != AE_IFIFO))
 		return status;
 	if ((type == AE_IFLNK &&
-	     symlinkat(archive_entry_symlink(entry) ?: "", place->folder_fd, place->name) < 0) ||
-	    (type == AE_IFIFO && mkfifoat(place->folder_fd, place->name, 0600) < 0) ||
-	    root_set_owner(layer->root, place, (uint64_t)archive_entry_uid(entry),
+	     symlinkat(archive_entry_symlink(entry) ?: "", location->folder_fd, location->name) < 0) ||
+	    (type == AE_IFIFO && mkfifoat(location->folder_fd, location->name, 0600) < 0) ||
+	    root_set_owner(layer->root, location, (uint64_t)archive_entry_uid(entry),
 			   (uint64_t)archive_entry_gid(entry)) < 0)
 		return -1;
 	mode_t mode = archive_entry_perm(entry) & (type == AE_IFDIR ? 03777 : 0777);
-	if (type != AE_IFLNK && fchmodat(place->folder_fd, place->name, mode, 0) < 0)
+	if (type != AE_IFLNK && fchmodat(location->folder_fd, location->name, mode, 0) < 0)
 		return -1;
 	/* Python's compiled files, and make, go by this. */
 	struct timespec time = { .tv_sec = archive_entry_mtime(entry) };
-	return utimensat(place->folder_fd, place->name, (struct timespec[]){ time, time },
+	return utimensat(location->folder_fd, location->name, (struct timespec[]){ time, time },
 			 AT_SYMLINK_NOFOLLOW);
 }
 
 static int apply_entry(struct layer *layer, struct archive_entry *entry)
 {
-	cleanup_place struct place place = PLACE_INIT;
-	if (root_find(layer->root, archive_entry_pathname(entry) ?: "..", true, &place) < 0)
+	cleanup_root_entry struct root_entry location = ROOT_ENTRY_INIT;
+	if (root_find(layer->root, archive_entry_pathname(entry) ?: "..", true, &location) < 0)
 		return -1;
-	if (!place.name[0])
+	if (!location.name[0])
 		return 0;
-	if (g_str_has_prefix(place.name, WHITEOUT))
-		return apply_whiteout(layer, &place);
-	g_hash_table_add(layer->written, key_of(place.folder_fd, place.name));
+	if (g_str_has_prefix(location.name, WHITEOUT))
+		return apply_whiteout(layer, &location);
+	g_hash_table_add(layer->written, entry_key(location.folder_fd, location.name));
 	const char *target = archive_entry_hardlink(entry);
-	return target ? add_hard_link(layer->root, &place, target) : add_node(layer, &place, entry);
+	return target ? add_hard_link(layer->root, &location, target) : add_node(layer, &location, entry);
 }
 
 static int fail_damaged(struct archive *reader, struct error *error)

@@ -13,10 +13,10 @@ enum {
 	NOBODY_ID = 65534,
 };
 
-void place_clear(struct place *place)
+void root_entry_clear(struct root_entry *location)
 {
-	close_fd(&place->folder_fd);
-	g_clear_pointer(&place->name, g_free);
+	close_fd(&location->folder_fd);
+	g_clear_pointer(&location->name, g_free);
 }
 
 unsigned root_offset_of(uint64_t id)
@@ -24,11 +24,11 @@ unsigned root_offset_of(uint64_t id)
 	return id < ID_RANGE_SIZE ? (unsigned)id : NOBODY_ID;
 }
 
-int root_set_owner(const struct root *root, const struct place *place, uint64_t uid, uint64_t gid)
+int root_set_owner(const struct root *root, const struct root_entry *location, uint64_t uid, uint64_t gid)
 {
 	if (!root->range.first_uid)
 		return 0;
-	return fchownat(place->folder_fd, place->name, root->range.first_uid + root_offset_of(uid),
+	return fchownat(location->folder_fd, location->name, root->range.first_uid + root_offset_of(uid),
 			root->range.first_gid + root_offset_of(gid), AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH);
 }
 
@@ -49,16 +49,16 @@ static int open_folder(struct root *root, const char *path, bool make)
 	int fd = open_in_root(root->fd, path, O_PATH | O_DIRECTORY);
 	if (fd >= 0 || errno != ENOENT || !make)
 		return fd;
-	cleanup_place struct place place = PLACE_INIT;
+	cleanup_root_entry struct root_entry location = ROOT_ENTRY_INIT;
 	root->entries++;
 	root->bytes += ENTRY_BYTES;
-	if (root_find(root, path, true, &place) < 0 || mkdirat(place.folder_fd, place.name, 0755) < 0 ||
-	    root_set_owner(root, &place, 0, 0) < 0)
+	if (root_find(root, path, true, &location) < 0 ||
+	    mkdirat(location.folder_fd, location.name, 0755) < 0 || root_set_owner(root, &location, 0, 0) < 0)
 		return -1;
 	return open_in_root(root->fd, path, O_PATH | O_DIRECTORY);
 }
 
-int root_find(struct root *root, const char *path, bool make, struct place *place)
+int root_find(struct root *root, const char *path, bool make, struct root_entry *location)
 {
 	if (strlen(path) >= PATH_MAX) {
 		errno = ENAMETOOLONG;
@@ -78,26 +78,26 @@ int root_find(struct root *root, const char *path, bool make, struct place *plac
 			g_string_append_printf(folder, "%s/", name);
 		name = *step;
 	}
-	place->name = g_strdup(name);
-	place->folder_fd = open_folder(root, folder->str, make);
-	return place->folder_fd < 0 ? -1 : 0;
+	location->name = g_strdup(name);
+	location->folder_fd = open_folder(root, folder->str, make);
+	return location->folder_fd < 0 ? -1 : 0;
 }
 
-int place_make_folder(const struct place *place)
+int root_entry_make_folder(const struct root_entry *location)
 {
 	struct stat status;
-	if (fstatat(place->folder_fd, place->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	if (fstatat(location->folder_fd, location->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
 	    S_ISDIR(status.st_mode))
 		return 0;
-	return tree_remove(place->folder_fd, place->name) < 0 ||
-			       mkdirat(place->folder_fd, place->name, 0755) < 0
+	return tree_remove(location->folder_fd, location->name) < 0 ||
+			       mkdirat(location->folder_fd, location->name, 0755) < 0
 		       ? -1
 		       : 1;
 }
 
-int place_make_file(const struct place *place)
+int root_entry_make_file(const struct root_entry *location)
 {
-	if (tree_remove(place->folder_fd, place->name) < 0)
+	if (tree_remove(location->folder_fd, location->name) < 0)
 		return -1;
-	return openat(place->folder_fd, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+	return openat(location->folder_fd, location->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
 }

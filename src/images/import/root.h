@@ -18,20 +18,20 @@ struct root {
 };
 
 /* A name in a folder of the root. */
-struct place {
+struct root_entry {
 	int folder_fd;
 	char *name; /* "" for the root itself */
 };
 
-#define PLACE_INIT                                                                                           \
+#define ROOT_ENTRY_INIT                                                                                      \
 	{                                                                                                    \
 		.folder_fd = -1                                                                              \
 	}
-void place_clear(struct place *place);
-#define cleanup_place __attribute__((cleanup(place_clear)))
+void root_entry_clear(struct root_entry *location);
+#define cleanup_root_entry __attribute__((cleanup(root_entry_clear)))
 
 /* With @make, missing folders on the way are made. A path with ".." in it is EINVAL. */
-int root_find(struct root *root, const char *path, bool make, struct place *place);
+int root_find(struct root *root, const char *path, bool make, struct root_entry *location);
 
 /* Counts one more entry, of @size, against the caps. */
 int root_charge(struct root *root, uint64_t size, struct error *error);
@@ -39,10 +39,10 @@ int root_charge(struct root *root, uint64_t size, struct error *error);
 /* Where an image's @id is in the range. Those beyond it become nobody. */
 unsigned root_offset_of(uint64_t id);
 
-int root_set_owner(const struct root *root, const struct place *place, uint64_t uid, uint64_t gid);
+int root_set_owner(const struct root *root, const struct root_entry *location, uint64_t uid, uint64_t gid);
 
 /* Leaves a folder that is there, and replaces anything else. Returns 1 if it made one. */
-int place_make_folder(const struct place *place);
+int root_entry_make_folder(const struct root_entry *location);
 
 /* Replaces whatever is there, and returns the new file. */
-int place_make_file(const struct place *place);
+int root_entry_make_file(const struct root_entry *location);

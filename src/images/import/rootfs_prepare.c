@@ -13,7 +13,7 @@
 #include "images/programs.h"
 #include "launcher/rootfs/host_root.h"
 
-#define USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 enum {
 	MAX_READ_BYTES = 16 << 20
@@ -124,8 +124,8 @@ static json_t *groups_to_json(const struct groups *groups)
 
 static json_t *choose_environment(const json_t *given, const struct user *user)
 {
-	json_t *env = json_pack("{ss so so so}", "PATH", USUAL_PATH, "HOME", text_or_null(user->home), "USER",
-				text_or_null(user->name), "LOGNAME", text_or_null(user->name));
+	json_t *env = json_pack("{ss so so so}", "PATH", DEFAULT_PATH, "HOME", text_or_null(user->home),
+				"USER", text_or_null(user->name), "LOGNAME", text_or_null(user->name));
 	for (size_t i = 0; i < json_array_size(given); i++) {
 		const char *variable = json_string_value(json_array_get(given, i)) ?: "";
 		const char *equals = strchr(variable, '=');
@@ -138,16 +138,17 @@ static json_t *choose_environment(const json_t *given, const struct user *user)
 
 static int add_folder(struct root *root, const char *path, mode_t mode, uid_t uid, gid_t gid)
 {
-	cleanup_place struct place place = PLACE_INIT;
-	int made = root_find(root, path, true, &place) < 0 ? -1 : place_make_folder(&place);
+	cleanup_root_entry struct root_entry location = ROOT_ENTRY_INIT;
+	int made = root_find(root, path, true, &location) < 0 ? -1 : root_entry_make_folder(&location);
 	if (made <= 0)
 		return made;
-	return root_set_owner(root, &place, uid, gid) < 0 ? -1
-							  : fchmodat(place.folder_fd, place.name, mode, 0);
+	return root_set_owner(root, &location, uid, gid) < 0
+		       ? -1
+		       : fchmodat(location.folder_fd, location.name, mode, 0);
 }
 
 /* As a container engine would find them or make them; a link may stand for any. */
-static void offer_folder(struct root *root, const char *path, mode_t mode, uid_t uid, gid_t gid)
+static void add_folder_if_missing(struct root *root, const char *path, mode_t mode, uid_t uid, gid_t gid)
 {
 	cleanup_fd int fd = open_in_root(root->fd, path, O_PATH | O_NOFOLLOW);
 	if (fd < 0)
@@ -168,16 +169,16 @@ static char *add_workdir(struct root *root, const char *given, const struct user
 	for (size_t i = 0; i < LENGTH(hidden); i++)
 		if (g_str_has_prefix(with_slash, hidden[i]))
 			return NULL;
-	offer_folder(root, path, 0755, user->uid, user->gid);
+	add_folder_if_missing(root, path, 0755, user->uid, user->gid);
 	cleanup_fd int fd = open_in_root(root->fd, path, O_PATH | O_DIRECTORY);
 	return fd < 0 ? NULL : g_steal_pointer(&path);
 }
 
 static int add_text(struct root *root, const char *path, const char *text, struct error *error)
 {
-	cleanup_place struct place place = PLACE_INIT;
-	cleanup_fd int fd = root_find(root, path, true, &place) < 0 ? -1 : place_make_file(&place);
-	if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || root_set_owner(root, &place, 0, 0) < 0)
+	cleanup_root_entry struct root_entry location = ROOT_ENTRY_INIT;
+	cleanup_fd int fd = root_find(root, path, true, &location) < 0 ? -1 : root_entry_make_file(&location);
+	if (fd < 0 || write_all(fd, text, strlen(text)) < 0 || root_set_owner(root, &location, 0, 0) < 0)
 		return fail_errno(error, "write %s in the image", path);
 	return 0;
 }
@@ -192,22 +193,22 @@ static int add_files(struct root *root, const struct user *user, struct error *e
 		if (add_folder(root, mount_points[i], 0755, 0, 0) < 0)
 			return fail_errno(error, "make %s in the image", mount_points[i]);
 	/* A sandbox's workspace may begin as a copy of this one, and is always its user's. */
-	struct place workspace = { root->fd, "." SANDBOX_WORKSPACE };
+	struct root_entry workspace = { root->fd, "." SANDBOX_WORKSPACE };
 	if (root_set_owner(root, &workspace, user->uid, user->gid) < 0 ||
 	    fchmodat(root->fd, workspace.name, 0755, 0) < 0)
 		return fail_errno(error, "give " SANDBOX_WORKSPACE " to the image's user");
-	offer_folder(root, "/var/tmp", 01777, 0, 0);
-	offer_folder(root, SANDBOX_HOME, 0755, user->uid, user->gid);
+	add_folder_if_missing(root, "/var/tmp", 01777, 0, 0);
+	add_folder_if_missing(root, SANDBOX_HOME, 0755, user->uid, user->gid);
 	if (user->uid == 0)
-		offer_folder(root, "/root", 0700, 0, 0);
+		add_folder_if_missing(root, "/root", 0700, 0, 0);
 
 	/* An image may have a folder of this name, and then keeps it. */
-	cleanup_place struct place alias = PLACE_INIT;
+	cleanup_root_entry struct root_entry alias = ROOT_ENTRY_INIT;
 	if (root_find(root, SANDBOX_DAYTONA_HOME, true, &alias) < 0 ||
 	    (symlinkat(SANDBOX_USER, alias.folder_fd, alias.name) < 0 && errno != EEXIST))
 		return fail_errno(error, "make " SANDBOX_DAYTONA_HOME " in the image");
 
-	cleanup_place struct place link = PLACE_INIT;
+	cleanup_root_entry struct root_entry link = ROOT_ENTRY_INIT;
 	if (root_find(root, CPU_LIST_LINK, true, &link) < 0 || tree_remove(link.folder_fd, link.name) < 0 ||
 	    symlinkat(SANDBOX_CODE "/" CPU_LIST_NAME, link.folder_fd, link.name) < 0)
 		return fail_errno(error, "make " CPU_LIST_LINK " in the image");
@@ -223,48 +224,46 @@ static int add_files(struct root *root, const struct user *user, struct error *e
 	return apt_fd < 0 ? 0 : add_text(root, "/etc/apt/apt.conf.d/99sandlot", apt_settings, error);
 }
 
-struct gateway_attach {
+struct chown_walk {
 	uid_t uid;
 	gid_t gid;
 	uint64_t bytes;
 	int number;
 };
 
-static int hand_over(int folder_fd, const char *name, uid_t uid, gid_t gid,
-		     const struct gateway_attach *handover)
+static int chown_to_self(int folder_fd, const char *name, uid_t uid, gid_t gid, const struct chown_walk *walk)
 {
-	if (uid != handover->uid && gid != handover->gid)
+	if (uid != walk->uid && gid != walk->gid)
 		return 0;
-	return fchownat(folder_fd, name, uid == handover->uid ? geteuid() : uid,
-			gid == handover->gid ? getegid() : gid, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH);
+	return fchownat(folder_fd, name, uid == walk->uid ? geteuid() : uid,
+			gid == walk->gid ? getegid() : gid, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH);
 }
 
-static enum tree_step visit(const struct tree_entry *entry, void *user)
+static enum tree_step chown_and_measure(const struct tree_entry *entry, void *user)
 {
-	struct gateway_attach *handover = user;
+	struct chown_walk *walk = user;
 	const struct statx *status = &entry->status;
-	handover->bytes +=
-		status->stx_blocks * 512 / (S_ISDIR(status->stx_mode) ? 1 : MAX(status->stx_nlink, 1));
-	if (hand_over(entry->parent_fd, entry->name, status->stx_uid, status->stx_gid, handover) == 0)
+	walk->bytes += status->stx_blocks * 512 / (S_ISDIR(status->stx_mode) ? 1 : MAX(status->stx_nlink, 1));
+	if (chown_to_self(entry->parent_fd, entry->name, status->stx_uid, status->stx_gid, walk) == 0)
 		return TREE_CONTINUE;
-	handover->number = errno;
+	walk->number = errno;
 	return TREE_STOP;
 }
 
 /* The user is known only once every layer is there. Returns the image's size on disk. */
 static int64_t give_to_user(const struct root *root, const struct user *user, struct error *error)
 {
-	struct gateway_attach handover = { (uid_t)-1, (gid_t)-1 };
+	struct chown_walk walk = { (uid_t)-1, (gid_t)-1 };
 	if (root->range.first_uid)
-		handover = (struct gateway_attach){ root->range.first_uid + root_offset_of(user->uid),
-						    root->range.first_gid + root_offset_of(user->gid) };
-	enum tree_outcome outcome = tree_walk(root->fd, ".", visit, &handover);
+		walk = (struct chown_walk){ root->range.first_uid + root_offset_of(user->uid),
+					    root->range.first_gid + root_offset_of(user->gid) };
+	enum tree_outcome outcome = tree_walk(root->fd, ".", chown_and_measure, &walk);
 	if (outcome == TREE_TOO_DEEP)
 		return fail(error, ERROR_TOO_LARGE, "the image's folders are more than %d deep",
 			    TREE_MAX_DEPTH);
-	errno = handover.number;
+	errno = walk.number;
 	return outcome == TREE_STOPPED ? fail_errno(error, "give the image's files to its user")
-				       : (int64_t)handover.bytes;
+				       : (int64_t)walk.bytes;
 }
 
 /* The warm library calls _Fork. */
@@ -285,12 +284,13 @@ static bool can_load_warm_library(const struct root *root)
 	return false;
 }
 
-static enum tree_step stop(const struct tree_entry *entry G_GNUC_UNUSED, void *user G_GNUC_UNUSED)
+static enum tree_step stop_at_first_entry(const struct tree_entry *entry G_GNUC_UNUSED,
+					  void *user G_GNUC_UNUSED)
 {
 	return TREE_STOP;
 }
 
-json_t *furnish(struct root *root, const json_t *config, struct error *error)
+json_t *rootfs_prepare(struct root *root, const json_t *config, struct error *error)
 {
 	struct user user = { 0 };
 	if (find_user(root, json_string_value(json_object_get(config, "User")), &user, error) < 0 ||
@@ -315,8 +315,8 @@ json_t *furnish(struct root *root, const json_t *config, struct error *error)
 		"groups", groups_to_json(&user.groups),
 		"many_ids", root->range.first_uid != 0,
 		"starts_warm", python && can_load_warm_library(root),
-		"fills_workspace", tree_walk(root->fd, "." SANDBOX_WORKSPACE, stop, NULL) == TREE_STOPPED,
-		"has_own_tmp", tree_walk(root->fd, "tmp", stop, NULL) == TREE_STOPPED,
+		"fills_workspace", tree_walk(root->fd, "." SANDBOX_WORKSPACE, stop_at_first_entry, NULL) == TREE_STOPPED,
+		"has_own_tmp", tree_walk(root->fd, "tmp", stop_at_first_entry, NULL) == TREE_STOPPED,
 		"workdir", text_or_null(workdir),
 		"user", text_or_null(user.name),
 		"env", env,

@@ -9,4 +9,4 @@
  * @config is the "config" member of the image's configuration, or NULL. Returns what belongs in
  * DESCRIPTION_FILE.
  */
-json_t *furnish(struct root *root, const json_t *config, struct error *error);
+json_t *rootfs_prepare(struct root *root, const json_t *config, struct error *error);

@@ -18,7 +18,7 @@
 
 #define STORE_FOLDER "store"
 
-static int attach(int tree_fd, const char *target)
+static int attach_mount(int tree_fd, const char *target)
 {
 	struct stat status;
 	if (fstat(tree_fd, &status) < 0 ||
@@ -33,8 +33,8 @@ static int make_folder(const char *name, const struct id_range *range)
 }
 
 /* The state directory may lie beneath STAGE, so all is opened before that is covered. */
-static int set_stage(const char *context, const char *containerfile, const struct id_range *range,
-		     struct error *error)
+static int mount_build_files(const char *context, const char *containerfile, const struct id_range *range,
+			     struct error *error)
 {
 	if (make_folder(STORE_FOLDER, range) < 0 || make_folder(SOURCE_FOLDER, range) < 0 ||
 	    unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
@@ -45,8 +45,9 @@ static int set_stage(const char *context, const char *containerfile, const struc
 	cleanup_fd int store_fd = open_tree(AT_FDCWD, STORE_FOLDER, flags);
 	cleanup_fd int source_fd = open_tree(AT_FDCWD, SOURCE_FOLDER, flags);
 	if (mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777,size=64m") < 0 ||
-	    attach(context_fd, ROOTLESS_CONTEXT) < 0 || attach(file_fd, ROOTLESS_CONTAINERFILE) < 0 ||
-	    attach(store_fd, ROOTLESS_STORE) < 0 || attach(source_fd, ROOTLESS_SOURCE) < 0 || chdir("/") < 0)
+	    attach_mount(context_fd, ROOTLESS_CONTEXT) < 0 ||
+	    attach_mount(file_fd, ROOTLESS_CONTAINERFILE) < 0 || attach_mount(store_fd, ROOTLESS_STORE) < 0 ||
+	    attach_mount(source_fd, ROOTLESS_SOURCE) < 0 || chdir("/") < 0)
 		return fail_errno(error, "mount the build's files");
 	/* Podman unpacks an archive there whatever TMPDIR says, and only the workshop is measured. */
 	cleanup_free char *unpacked = realpath("/var/tmp", NULL);
@@ -74,7 +75,7 @@ static char **environment_for(const struct id_range *range)
 	return env;
 }
 
-static int execute(char **command, const struct id_range *range, struct error *error)
+static int exec_podman(char **command, const struct id_range *range, struct error *error)
 {
 	if (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
 		return fail_errno(error, "leave root's id");
@@ -101,7 +102,7 @@ int rootless_run(const char *context, const char *containerfile, char **command,
 			error, ERROR_UNAVAILABLE,
 			"there are no spare ids here for a build's steps to run as; build elsewhere, and import the result");
 	umask(022);
-	if (set_stage(context, containerfile, &range, error) < 0)
+	if (mount_build_files(context, containerfile, &range, error) < 0)
 		return -1;
 	cleanup_pair int go[2] = { -1, -1 };
 	pid_t pid =
@@ -110,7 +111,7 @@ int rootless_run(const char *context, const char *containerfile, char **command,
 		return fail_user_namespace(error, "create the build's");
 	if (pid == 0) {
 		close_fd(&go[1]);
-		if (read(go[0], &(char){ 0 }, 1) == 1 && execute(command, &range, error) < 0)
+		if (read(go[0], &(char){ 0 }, 1) == 1 && exec_podman(command, &range, error) < 0)
 			fprintf(stderr, "%s\n", error->message);
 		_exit(1);
 	}

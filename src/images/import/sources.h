@@ -7,5 +7,5 @@
  * Leaves in the workshop what the worker does (worker.h). *@name gets the source's name for it, if it has
  * one.
  */
-int source_fetch(const struct image_staging *staging, const struct image_params *order, char **name,
+int source_fetch(const struct image_staging *staging, const struct image_params *params, char **name,
 		 struct error *error);

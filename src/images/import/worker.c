@@ -65,9 +65,9 @@ static int make_root(struct root *root, struct error *error)
 	return 0;
 }
 
-static int finish(struct root *root, const json_t *config, struct error *error)
+static int finish_image(struct root *root, const json_t *config, struct error *error)
 {
-	g_autoptr(json_t) description = furnish(root, config, error);
+	g_autoptr(json_t) description = rootfs_prepare(root, config, error);
 	if (!description)
 		return -1;
 	/* It is about to be given a name, which must never outlast its files. */
@@ -77,7 +77,7 @@ static int finish(struct root *root, const json_t *config, struct error *error)
 	return 0;
 }
 
-static int leave_id(const char *id, struct error *error)
+static int write_id(const char *id, struct error *error)
 {
 	return create_file_at(AT_FDCWD, ID_FILE, 0644, id, strlen(id)) < 0
 		       ? fail_errno(error, "save the image's id")
@@ -110,7 +110,7 @@ static int unpack_layers(struct root *root, struct error *error)
 	g_autoptr(json_t) manifest = read_document(SOURCE_FOLDER "/manifest.json", NULL, error);
 	g_autofree char *path = manifest ? path_of_blob(json_object_get(manifest, "config"), error) : NULL;
 	g_autoptr(json_t) configuration = path ? read_document(path, &id, error) : NULL;
-	if (!configuration || leave_id(id, error) < 0)
+	if (!configuration || write_id(id, error) < 0)
 		return -1;
 	g_autofree char *existing = g_build_filename("../..", IMAGES_FOLDER, id, NULL);
 	if (faccessat(AT_FDCWD, existing, F_OK, AT_EACCESS) == 0)
@@ -135,16 +135,16 @@ static int unpack_layers(struct root *root, struct error *error)
 	for (size_t i = 0; i < json_array_size(layers); i++)
 		if (apply_checked(root, json_array_get(layers, i), json_array_get(digests, i), error) < 0)
 			return -1;
-	return finish(root, json_object_get(configuration, "config"), error);
+	return finish_image(root, json_object_get(configuration, "config"), error);
 }
 
 static int unpack_tar(struct root *root, struct error *error)
 {
 	g_autofree char *id = make_root(root, error) < 0 ? NULL : layer_apply(root, STDIN_FILENO, error);
-	return !id || leave_id(id, error) < 0 ? -1 : finish(root, NULL, error);
+	return !id || write_id(id, error) < 0 ? -1 : finish_image(root, NULL, error);
 }
 
-static int work(char **arguments, struct identity *identity, struct error *error)
+static int run_task(char **arguments, struct identity *identity, struct error *error)
 {
 	if (identity_assume(identity, error) < 0)
 		return -1;
@@ -162,7 +162,7 @@ static int work(char **arguments, struct identity *identity, struct error *error
 	return g_str_equal(arguments[0], "tar") ? unpack_tar(&root, error) : unpack_layers(&root, error);
 }
 
-static int report(const struct error *error)
+static int report_failure(const struct error *error)
 {
 	fprintf(stderr, "%s\n", error->message);
 	return WORKER_FAILED + (int)error->kind;
@@ -173,23 +173,23 @@ int image_worker_main(char **arguments)
 	struct error error;
 	if (g_str_equal(arguments[0], ROOTLESS_TASK) && g_strv_length(arguments) > 3) {
 		int status = rootless_run(arguments[1], arguments[2], arguments + 3, &error);
-		return status < 0 ? report(&error) : status;
+		return status < 0 ? report_failure(&error) : status;
 	}
 	struct identity identity = identity_choose(true);
 	cleanup_pair int go[2] = { -1, -1 };
 	pid_t pid = pipe2(go, O_CLOEXEC) < 0 ? -1 : fork_into(CLONE_NEWUSER, NULL);
 	if (pid < 0) {
 		fail_user_namespace(&error, "create one");
-		return report(&error);
+		return report_failure(&error);
 	}
 	if (pid == 0) {
 		close_fd(&go[1]);
-		_exit(read(go[0], &(char){ 0 }, 1) != 1        ? 1
-		      : work(arguments, &identity, &error) < 0 ? report(&error)
-							       : 0);
+		_exit(read(go[0], &(char){ 0 }, 1) != 1            ? 1
+		      : run_task(arguments, &identity, &error) < 0 ? report_failure(&error)
+								   : 0);
 	}
 	if (identity_map_launcher(&identity, pid, &error) < 0)
-		return report(&error);
+		return report_failure(&error);
 	int status = 0;
 	if (write(go[1], "", 1) < 0 || waitpid(pid, &status, 0) < 0)
 		return 1;
