@@ -1,8 +1,8 @@
 http_sources += files(
   'daytona.c',
   'e2b.c',
-  'pair.c',
   'remote.c',
+  'remote_box.c',
   'remote_session.c',
   'service.c',
 )

@@ -11,7 +11,7 @@
 #include <sys/eventfd.h>
 
 #include "backend/kinds.h"
-#include "backend/remote/pair.h"
+#include "backend/remote/remote_box.h"
 #include "launcher/rootfs/host_root.h"
 
 enum {

@@ -12,7 +12,7 @@
 #include "engine/run/perform.h"
 #include "engine/supply/failover.h"
 #include "engine/supply/provision.h"
-#include "engine/supply/python.h"
+#include "engine/supply/python_mount.h"
 #include "engine/supply/restore_packages.h"
 #include "engine/supply/workspace.h"
 #include "images/images.h"

@@ -7,7 +7,7 @@ common_sources += files(
   'folder_store.c',
   'pool.c',
   'provision.c',
-  'python.c',
+  'python_mount.c',
   'restore_packages.c',
   'staging_dir.c',
   'workspace.c',

@@ -1,7 +1,7 @@
 http_sources += files(
   'archives.c',
-  'changes.c',
   'image_staging.c',
+  'import.c',
   'inbox.c',
   'layer.c',
   'root.c',

@@ -1,4 +1,4 @@
-#include "engine/supply/python.h"
+#include "engine/supply/python_mount.h"
 
 #include <glob.h>
 #include <string.h>

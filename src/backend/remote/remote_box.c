@@ -1,4 +1,4 @@
-#include "backend/remote/pair.h"
+#include "backend/remote/remote_box.h"
 
 #include <fcntl.h>
 #include <poll.h>
