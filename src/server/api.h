@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/http.h"
-#include "images/images.h"
+#include "images/import/import.h"
 #include "server/keys.h"
 
 /* The `context` of every door. */

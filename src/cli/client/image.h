@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/client/rest_client.h"
-#include "images/images.h"
+#include "images/import/import.h"
 
 /* Reads --max-image-size and --image-rights. */
 int image_policy_from_options(struct image_policy *policy, const struct options *options,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "images/images.h"
+#include "images/import/import.h"
 
 struct image_staging {
 	const char *home; /* borrowed */

@@ -1,4 +1,6 @@
 /* Adding and removing. An image comes and goes by one rename, and those who change the names take turns. */
+#include "images/import/import.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
