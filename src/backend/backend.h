@@ -1,7 +1,7 @@
 /*
  * A back end makes boxes: live sandboxes, each with a guest to talk to. All that happens inside a box goes
- * through its guest (process.h, files.h), so a back end supplies only this table. Any thread may call any of
- * it.
+ * through its guest (process.h, files.h), so a back end supplies only `struct backend_ops`. Any thread may
+ * call any of those functions. kinds.c lists the back ends.
  */
 #pragma once
 
@@ -19,15 +19,15 @@ struct backend {
 	const struct backend_ops *ops;
 };
 
-/* What a box is to be. Borrowed for the length of a call. */
+/* What to build a box with. Borrowed for the length of a call. */
 struct box_params {
 	struct limits limits;
-	const char *kept_name;     /* with NULL its files are new, and go when it does */
-	const struct image *image; /* or NULL for the host's */
-	const char *staging_name;  /* a scratch folder that its new files are to be; or NULL for empty ones */
+	const char *kept_name;     /* stored files to reopen; or NULL for new ones that go with the box */
+	const struct image *image; /* or NULL for the host root */
+	const char *staging_name;  /* a staging dir that becomes the new files; or NULL for empty ones */
 	const struct volume_mounts *volumes; /* or NULL for none */
 
-	/* For a remote, which must know from the start: */
+	/* Only for a remote back end, which must know these when it creates its sandbox: */
 	const char *workdir; /* or NULL for the workspace */
 	bool open_network;
 };
@@ -36,15 +36,15 @@ struct box {
 	struct backend *backend;
 	int control_fd;
 	atomic_uint last_tag;
-	_Atomic int64_t clock_lag_us; /* behind the host's clock; while it is frozen, minus its time */
+	_Atomic int64_t clock_lag_us; /* behind the host's clock; while frozen, minus its own stopped time */
 	struct image *image;          /* or NULL. The engine sets it; released as the box is destroyed */
 
 	int64_t start_timeout_ms; /* for a process to start, where that is more than GUEST_TIMEOUT_MS */
-	bool stays_open;          /* it reaches the network by a way of its own, which no policy can close */
+	bool stays_open;          /* it has a service's own open network, which no policy can close */
 
-	uint64_t tenant; /* whose it is, once the engine has handed it out */
+	uint64_t tenant; /* its owner, once the engine has handed it out */
 	int egress_fds[EGRESS_COUNT];
-	void *egress; /* the engine's, for those sockets; released as the box is destroyed */
+	void *egress; /* the engine's state for @egress_fds; released as the box is destroyed */
 	void (*release_egress)(void *egress);
 	_Atomic uint64_t incoming_bytes; /* of uploads under way, which measure_disk cannot see */
 	_Atomic uint64_t stored_bytes;   /* when last measured in full, and what has been uploaded since */
@@ -64,9 +64,9 @@ struct backend_ops {
 	const char *name;
 	bool is_remote;
 	const char *caveat; /* a sentence on the limits that it cannot enforce; or NULL */
-	/* Optional: makes each create fail at once, those under way included. */
+	/* Optional, for a shutdown: makes each create fail at once, those under way included. */
 	void (*withdraw)(struct backend *backend);
-	/* Optional: fails if it could never make such a box. */
+	/* Optional: fails if this back end could never make a box with @params. */
 	int (*check_params)(struct backend *backend, const struct box_params *params, struct error *error);
 	void (*close)(struct backend *backend, bool wait);
 	void (*describe)(struct backend *backend, struct backend_facts *facts);
@@ -92,23 +92,26 @@ struct backend_ops {
 	/* Returns the socket of a warm Python, which the caller owns; or -1 if there can be none. */
 	int (*take_worker)(struct box *box, uint64_t tenant, enum warm_flavour flavour);
 
-	/* Called before each process starts. */
+	/* Called before each request to the guest, so that supervision of an idle box resumes. */
 	void (*wake)(struct box *box);
 	/*
-	 * Optional: after each run, brings up to date the files that the host has. If that fails, the box is
-	 * dead. *@note may get a sentence for the caller, who frees it.
+	 * Optional, for a box whose files live elsewhere: after each run, brings the host's copy of them up
+	 * to date. If that fails, the box is dead. *@note may get a sentence for the result's notice, which
+	 * the caller frees.
 	 */
 	int (*settle)(struct box *box, char **note, struct error *error);
-	/* Optional: from now on, a context's standby is killed first at the memory limit, and that is no
-	 * breach. */
+	/*
+	 * Optional: from now on, a context's standby is the first to be killed at the memory limit, and that
+	 * kill does not count as a breach.
+	 */
 	void (*rank_standbys)(struct box *box);
-	/* Optional: whether a service is about to end the box. It does not wait, and takes no lock. */
+	/* Optional: whether a remote service is about to end the box. Never waits, and takes no lock. */
 	bool (*is_ending)(const struct box *box);
+	/* Reads how often the box has run into its limits so far. */
 	void (*read_breaches)(struct box *box, struct breaches *breaches);
 	/* Returns a descriptor of the workspace as the host sees it, or -1. Its content is hostile. */
 	int (*open_workspace)(struct box *box);
-	/* Optional: the same for its root, as the box sees that, with everything that is mounted beneath it.
-	 */
+	/* Optional: like open_workspace, for the box's root with everything that is mounted beneath it. */
 	int (*open_root)(struct box *box);
 	/*
 	 * What the box's own files count for against its disk limit. With @max_entries under UINT64_MAX it is
@@ -131,7 +134,7 @@ struct backend_ops {
 	void (*sweep)(struct backend *backend);
 	/* Returns a cgroup of version 2 that the guest can move the box's processes to; or -1. */
 	int (*open_freezer)(struct box *box);
-	/* Leaves @use, which is the guest's rough count, as it is if it knows no better. */
+	/* *@use comes in as the guest's rough count. A back end that can measure better overwrites it. */
 	void (*measure_memory)(struct box *box, struct memory_use *use);
 };
 
@@ -161,5 +164,5 @@ static inline struct backend_facts backend_describe(struct backend *backend)
 /* Starts the launcher, so call it before any thread starts. @config must outlive the back end. */
 struct backend *native_open(const struct launcher_config *config, struct error *error);
 
-/* Where the host image has a program, or NULL. The caller frees it. */
+/* The path of a program in the host root, or NULL. The caller frees it. */
 char *native_find_program(const char *name);

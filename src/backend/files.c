@@ -76,7 +76,7 @@ static int send_chunk(int channel_fd, struct iovec *parts, size_t count, struct 
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = count };
 	if (TEMP_FAILURE_RETRY(sendmsg(channel_fd, &message, MSG_NOSIGNAL)) >= 0)
 		return 0;
-	/* A worker that gives up leaves its reason. */
+	/* If the guest's file worker gave up, it left a reply with the reason. */
 	struct file_reply reply;
 	if (errno == EAGAIN || receive_reply(channel_fd, &reply, error) == 0)
 		return fail_file_worker(error);
@@ -142,7 +142,7 @@ ssize_t box_read_entry(int channel_fd, struct file_chunk *chunk, struct received
 		       struct file_reply *reply, struct error *error)
 {
 	ssize_t size = box_read_record(channel_fd, chunk, received, reply, error);
-	/* A client that copies a folder would follow it on its own disk. */
+	/* A client that copies the folder would follow such a path on its own disk. */
 	if (size > 0 && path_climbs(received->path))
 		return fail(error, ERROR_UNAVAILABLE, "the sandbox named a file outside the folder");
 	return size;

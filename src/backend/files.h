@@ -1,4 +1,7 @@
-/* Files in a box, with the rights of its user. Paths are absolute, as the box sees them. */
+/*
+ * The host's side of base/file_protocol.h: files in a box, with the rights of its user. Paths are absolute,
+ * as the box sees them.
+ */
 #pragma once
 
 #include "backend/backend.h"
@@ -35,10 +38,10 @@ struct received_record {
 	const char *detail;
 };
 
-/* The same for the next record. */
+/* Like box_read_some, for an operation that streams records. */
 ssize_t box_read_record(int channel_fd, struct file_chunk *chunk, struct received_record *received,
 			struct file_reply *reply, struct error *error);
 
-/* The same, for a record whose path must lie beneath the request's folder. */
+/* Like box_read_record, but fails if the record's path leads out of the request's folder. */
 ssize_t box_read_entry(int channel_fd, struct file_chunk *chunk, struct received_record *received,
 		       struct file_reply *reply, struct error *error);

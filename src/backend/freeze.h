@@ -17,17 +17,20 @@ struct freeze_state {
 /* Returns once no process in the box can run. Requests to its guest wait until it is thawed. */
 int box_freeze(struct box *box, struct freeze_state *freeze, struct error *error);
 
-/* Accepts a zeroed frost, and a box that has ended. */
+/* Accepts a zeroed @freeze, and a box that has ended. */
 void box_thaw(struct freeze_state *freeze);
 
 /* Any thread may call the rest. */
 bool box_is_frozen(const struct box *box);
 
-/* These are those of base/clock.h and base/frame.h, by the box's clock. */
+/* Like clock_now_us, deadline_after_ms and frame_receive_by, but by the box's clock. */
 int64_t box_now_us(const struct box *box);
 int64_t box_deadline_after_ms(const struct box *box, int64_t timeout_ms);
 int box_receive(const struct box *box, int fd, void *frame, size_t size, struct frame_fds *fds,
 		int64_t timeout_ms);
 
-/* When, by the host's clock, to look again whether a deadline by the box's has come. */
+/*
+ * Converts a deadline by the box's clock to a time by the host's at which to check it again. The box may be
+ * frozen meanwhile, so the deadline need not have passed by then.
+ */
 int64_t box_next_look_us(const struct box *box, int64_t deadline_us);

@@ -52,7 +52,7 @@ char **image_environment(const struct image *image, char **base)
 	/* The system is writable, so npm needs no place of its own. */
 	char **env =
 		g_environ_unsetenv(g_environ_unsetenv(g_strdupv(base), "NPM_CONFIG_PREFIX"), "NODE_PATH");
-	/* It may have no bash. */
+	/* The image may have no bash. */
 	env = g_environ_unsetenv(env, "SHELL");
 	for (char **variable = image->env; *variable; variable++) {
 		g_autofree char *name = g_strndup(*variable, strcspn(*variable, "="));

@@ -13,7 +13,7 @@ struct image {
 	char *workdir;        /* its WORKDIR, or NULL */
 	char *python;         /* its path inside, or NULL if it has none */
 	bool starts_warm;     /* its C library can load the warm library */
-	bool fills_workspace; /* it has files there */
+	bool fills_workspace; /* it has files in SANDBOX_WORKSPACE */
 	int lock_fd;          /* keeps it from being removed; or -1 */
 };
 
@@ -32,5 +32,5 @@ static inline void image_unref_indirect(struct image **image)
 /* A copy that does not keep the image from being removed. */
 struct image *image_copy_unlocked(const struct image *image);
 
-/* The host image's environment, @base, as it is in this one. The caller frees it. */
+/* Adapts @base, an environment for the host root, to @image. The caller frees the result. */
 char **image_environment(const struct image *image, char **base);

@@ -12,14 +12,14 @@ enum remote_service {
 struct remote_account {
 	const char *url;
 	const char *key;
-	const char *image; /* a template or a snapshot; NULL for the usual one */
+	const char *image; /* an E2B template or a Daytona snapshot; NULL for the default */
 };
 
 /* Its strings must outlive the back end. */
 struct remote_config {
 	struct remote_account accounts[REMOTE_SERVICE_COUNT];
 	int64_t timeout_ms;    /* how long a service may be silent */
-	uint64_t follow_bytes; /* how much of a workspace is copied */
+	uint64_t follow_bytes; /* --follow-limit: how much of a workspace is copied to the host */
 };
 
 /* The operator's settings for particular back ends. The engine passes them on unread. */

@@ -24,12 +24,13 @@ struct native {
 struct native_box {
 	struct box box;
 	struct lease lease;
-	char *folder; /* from the state directory */
+	char *folder; /* of its files, relative to the state directory */
 
+	/* Guards the fields below. */
 	GMutex lock;
 	int64_t woken_us;
 	atomic_bool ranks_standbys;
-	uint64_t classified_kills; /* how many memory kills the launcher is known to have looked at */
+	uint64_t classified_kills; /* memory kills that the launcher has checked for standbys */
 	struct breaches supervised;
 	uint64_t measured_bytes,
 		measured_free_bytes; /* its files, and the free space, at the last full walk */
@@ -69,7 +70,7 @@ char *native_find_program(const char *name)
 	for (size_t i = 0; i < LENGTH(folders); i++) {
 		g_autofree char *path = g_build_filename(folders[i], name, NULL);
 		cleanup_free char *target = access(path, X_OK) == 0 ? realpath(path, NULL) : NULL;
-		/* A link that leads out of the image, to /opt say, is broken inside. */
+		/* A link that leads out of the host root, to /opt say, is broken inside a box. */
 		if (target && (g_str_has_prefix(target, "/usr/") || g_str_has_prefix(target, "/bin/")))
 			return g_steal_pointer(&path);
 	}
@@ -111,7 +112,7 @@ static struct box *native_create(struct backend *backend, const struct box_param
 	return &box->box;
 }
 
-/* NFS would refuse RENAME_NOREPLACE. A kept folder is never empty, so none is replaced without it. */
+/* NFS would refuse RENAME_NOREPLACE. A kept folder is never empty, so a plain rename cannot replace one. */
 static int rename_unless_taken(int dir_fd, const char *from, const char *to)
 {
 	int status = renameat(dir_fd, from, dir_fd, to);
@@ -135,7 +136,7 @@ static int native_keep(struct box *base, const char *kept_name, struct error *er
 	return 0;
 }
 
-/* Only the launcher can remove whatever modes a sandbox gave its files. */
+/* Only the launcher can remove files of any mode and owner, so they are moved to where it sweeps. */
 static int native_forget(struct backend *backend, const char *kept_name, struct error *error)
 {
 	const struct launcher_client *launcher = &((struct native *)backend)->launcher;
@@ -150,7 +151,7 @@ static int native_forget(struct backend *backend, const char *kept_name, struct 
 static void native_end(struct box *base)
 {
 	lease_end(&((struct native_box *)base)->lease);
-	/* Its other end outlives a guest that sent it to us. */
+	/* A guest that passed us its end of this socket would keep it open after its own death. */
 	shutdown(base->control_fd, SHUT_RDWR);
 }
 
@@ -202,7 +203,7 @@ static void native_wake(struct box *base)
 {
 	struct native_box *box = (struct native_box *)base;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&box->lock);
-	/* A worker that nobody took would be a stranger in the run's process list. */
+	/* A worker that nobody took would show in the run's process list as an unexplained Python. */
 	close_fd(&box->worker_fd);
 	int64_t now_us = clock_now_us();
 	if (now_us - box->woken_us >= LEASE_WAKE_INTERVAL_US) {
@@ -260,7 +261,7 @@ static uint64_t native_measure_disk(struct box *base, uint64_t max_entries)
 		box->measured_bytes = bytes;
 		box->measured_free_bytes = free_bytes;
 	}
-	/* A rise counts too, since what a neighbour deletes hides what this box writes. */
+	/* A rise in free space counts too, since what another box deletes can hide what this one writes. */
 	uint64_t changed_bytes =
 		MAX(free_bytes, box->measured_free_bytes) - MIN(free_bytes, box->measured_free_bytes);
 	return MAX(bytes, box->measured_bytes + changed_bytes);

@@ -22,7 +22,7 @@ static void podman_close(struct backend *backend, bool wait)
 	podman_free(podman);
 }
 
-/* Takes over @path. It is made absolute because Podman is started in another directory. */
+/* Frees @path. The copy is absolute because Podman is started in another directory. */
 static const char *intern_absolute_path(char *path, GStringChunk *strings)
 {
 	g_autofree char *given = path;

@@ -27,7 +27,7 @@ int prestart_python(struct box *box, const struct launcher_config *config)
 	cleanup_process struct process process = PROCESS_INIT;
 	if (process_spawn(box, &job, &fds, 0, &process, &(struct error){ 0 }) < 0)
 		return -1;
-	/* It exits when the socket is closed. */
+	/* Python needs no watching: it exits when its socket is closed. */
 	process_send_action(&process, RUN_ACTION_RELEASE, 0);
 	return steal_fd(&sockets[0]);
 }

@@ -7,12 +7,12 @@
 
 #include "base/clock.h"
 
-/* A parent may have numpy, pandas and matplotlib to load first. */
+/* A warm parent may have numpy, pandas and matplotlib to load first. */
 enum {
 	WORKER_TIMEOUT_MS = 20000
 };
 
-/* For a question that can be left unanswered. */
+/* For requests whose callers can do without an answer. */
 enum {
 	BRIEF_TIMEOUT_MS = 1000
 };
@@ -114,7 +114,7 @@ static int open_in_box(struct box *box, struct guest_request request, bool (*is_
 	cleanup_frame_fds struct frame_fds fds = { 0 };
 	if (box_receive(box, channel_fd, &number, sizeof(number), &fds, GUEST_TIMEOUT_MS) < 0)
 		return fail_guest(error);
-	/* GLib keeps the text of each number that it is asked for, for ever. */
+	/* The guest's errno is bounded, since g_strerror caches the text of every number for ever. */
 	if (number != 0 || fds.count != 1 || !is_expected(fds.fd[0]))
 		return fail(error, ERROR_BUSY, "open %s in the sandbox: %s", what,
 			    g_strerror(number > 0 && number <= ERRNO_MAX ? number : EMFILE));
@@ -135,6 +135,7 @@ int box_open_socket(struct box *box, int family, struct error *error)
 	return open_in_box(box, request, is_tcp_socket, "a socket", error);
 }
 
+/* Sends a GUEST_SPAWN or a GUEST_WATCH, and waits for the status that says whether the run began. */
 static int begin_run(struct box *box, struct guest_request request, const struct frame_fds *fds,
 		     struct process *process, struct error *error)
 {
@@ -214,7 +215,7 @@ int process_watch(struct box *box, pid_t pid, int64_t timeout_ms, struct process
 			 process, error);
 }
 
-/* To wait for a guest that has left hundreds unread would put off the run's deadline. */
+/* Never waits: a guest that has left hundreds of actions unread would put off the run's deadline. */
 static void send_action(const struct process *process, struct run_action action)
 {
 	frame_send_by(process->channel_fd, &action, sizeof(action), NULL, 0);

@@ -13,7 +13,9 @@ enum {
 	GUEST_TIMEOUT_MS = 10000
 };
 
-/* The host's hold on a run. Clearing it while the run goes on kills every process that bears its tag. */
+/*
+ * The host's handle on a run. Clearing it while the run goes on kills every process that bears the run's tag.
+ */
 struct process {
 	int channel_fd; /* readable once the main process has ended */
 	int job_fd;
@@ -31,7 +33,10 @@ void process_clear(struct process *process);
 
 uint32_t box_new_tag(struct box *box);
 
-/* Whether the guest has gone, or goes in that time. One that speaks out of turn counts as gone. */
+/*
+ * Whether the guest has gone, or goes within @wait_ms. A guest that sends anything on its control socket
+ * breaks the protocol, and counts as gone.
+ */
 bool box_dies_within(const struct box *box, int wait_ms);
 
 static inline bool box_is_dead(const struct box *box)
@@ -46,7 +51,7 @@ int box_request(struct box *box, struct guest_request request, const struct fram
 /* Has the guest discard whatever is still written to a pipe, so that the writer lives on. */
 void box_drain(struct box *box, int pipe_fd);
 
-/* Waits for the guest only briefly. */
+/* These two wait for the guest only briefly. */
 int box_list_processes(struct box *box, struct process_list *list, struct error *error);
 
 int box_read_usage(struct box *box, struct box_usage *usage, struct error *error);
@@ -64,7 +69,7 @@ int box_open_socket(struct box *box, int family, struct error *error);
 int process_spawn(struct box *box, const struct job *job, const struct frame_fds *fds, int64_t timeout_ms,
 		  struct process *process, struct error *error);
 
-/* The same, in the warm Python at @worker_fd. */
+/* Like process_spawn, but runs the job in the warm Python at @worker_fd. */
 int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, const struct frame_fds *fds,
 		       int64_t timeout_ms, struct process *process, struct error *error);
 

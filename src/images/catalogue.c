@@ -103,7 +103,7 @@ static struct image *open_image(const char *home, const char *id, struct error *
 	g_autofree char *folder = g_build_filename(home, IMAGES_FOLDER, id, NULL);
 	image->lock_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
 
-	/* Read by its path once the lock is held, so that one which has just been removed is not found. */
+	/* Read by path after the lock is taken, so that an image which has just been removed is not found. */
 	bool is_locked = image->lock_fd >= 0 && flock(image->lock_fd, LOCK_SH) == 0;
 	g_autoptr(json_t) description = is_locked ? read_description(home, id) : NULL;
 	json_int_t edition, uid, gid;

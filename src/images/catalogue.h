@@ -1,4 +1,4 @@
-/* Private to this folder: how IMAGES_FOLDER is laid out. */
+/* How IMAGES_FOLDER is laid out, for catalogue.c, which reads it, and import/, which changes it. */
 #pragma once
 
 #include "images/images.h"
@@ -7,7 +7,7 @@
 #define DESCRIPTION_FILE "image.json" /* beside an image's root */
 #define ID_PREFIX "sha256:"
 
-/* The one spelling of a name: with a tag, and without the registries that Docker and Podman assume. */
+/* The canonical form of a name: with a tag, and without the registries that Docker and Podman assume. */
 char *image_name_parse(const char *given, struct error *error);
 
 json_t *catalogue_read_names(const char *home, struct error *error);

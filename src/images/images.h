@@ -7,14 +7,17 @@
 #include "backend/image.h"
 #include "util/text.h"
 
-/* @name is NAME[:TAG], or an id or its first 12 digits. While the result is held, it cannot be removed. */
+/*
+ * @name is NAME[:TAG], or an id or its first 12 digits. The image cannot be removed until the result is
+ * released.
+ */
 struct image *images_find(const char *home, const char *name, struct error *error);
 
-/* Sets *@image to the one that the sandbox's or snapshot's @folder was made on, or NULL for the host's. */
+/* Sets *@image to the image that a sandbox's or snapshot's @folder was made on; NULL for the host root. */
 int images_find_pinned(const char *home, const char *folder, struct image **image, struct error *error);
 
 /* As {id, names, user, env, python, size_bytes, created_at}. */
 json_t *images_describe(const char *home, const char *name, struct error *error);
 
-/* An array of those, oldest first. */
+/* An array of what images_describe returns, oldest first. */
 json_t *images_list(const char *home, struct error *error);

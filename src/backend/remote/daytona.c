@@ -72,7 +72,7 @@ static int find_toolbox(struct remote_sandbox *sandbox, const json_t *descriptio
 			return -1;
 		url = json_string_value(json_object_get(reply, "url")) ?: "";
 	}
-	/* The key goes there too. */
+	/* The key is sent to the toolbox too, so its URL must be as secure as the API's. */
 	const char *pattern = g_str_has_prefix(sandbox->account->url, "https:") ? "^https://[!-~]+\\z"
 										: "^https?://[!-~]+\\z";
 	if (!g_regex_match_simple(pattern, url, 0, 0))
@@ -148,9 +148,9 @@ static int confirm_network_block(struct remote_sandbox *sandbox, const json_t *d
 		return 0;
 
 	/*
-	 * No sandbox could reach that address, so the service has to say: this route reports a rule that
-	 * failed. It is not for every case, since it lifts the rule for a moment, which some runners do after
-	 * it answers.
+	 * No sandbox could reach our loopback, so the far end's test proves nothing. This route reports a
+	 * firewall rule that failed. It is used only here, since it lifts the rule for a moment, and some
+	 * runners do that after it has answered.
 	 */
 	struct service_call call = { .action = "block the sandbox's network",
 				     .url = "/network-settings",
@@ -163,7 +163,7 @@ static int daytona_create(struct remote_sandbox *sandbox, bool open_network, str
 {
 	sandbox->headers = g_new0(char *, 3);
 	sandbox->headers[0] = g_strconcat("Authorization: Bearer ", sandbox->account->key, NULL);
-	sandbox->headers[1] = g_strdup("X-Daytona-Split-Output: true"); /* or a log has no marks of streams */
+	sandbox->headers[1] = g_strdup("X-Daytona-Split-Output: true"); /* marks the streams in a log */
 	sandbox->far_settings = json_pack("{ss}", "outbox", OUTBOX);
 	json_auto_t *description = NULL;
 	struct sockaddr_storage peer = { 0 };
@@ -235,7 +235,8 @@ static int download_outbox(const struct log_reader *reader, struct error *error)
 }
 
 /*
- * Three equal bytes switch streams. Our process prints neither byte, so each may be taken for a whole marker.
+ * Daytona's log marks a switch to stdout or stderr by three MARK_STDOUT or MARK_STDERR bytes. The far end
+ * prints neither byte, so a single one can be taken for the whole marker.
  */
 static int split_log(struct log_reader *reader, const struct websocket_message *log, struct error *error)
 {

@@ -185,7 +185,7 @@ static int64_t time_in(const json_t *description, const char *name)
 	return time ? g_date_time_to_unix(time) * G_USEC_PER_SEC + g_date_time_get_microsecond(time) : 0;
 }
 
-/* E2B accepts a term that passes the plan's maximum, and shortens it without a word. */
+/* E2B accepts a timeout past the plan's maximum and silently shortens it, so the end is read back. */
 static int e2b_renew(const struct remote_sandbox *sandbox, int64_t *end_us, struct error *error)
 {
 	g_autofree char *path = g_strconcat("/sandboxes/", sandbox->id, NULL);

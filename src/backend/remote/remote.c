@@ -1,12 +1,14 @@
 /*
  * The remote back ends: sandboxes of E2B or Daytona.
  *
- * A remote box is a pair. Code runs in the service's sandbox, under one long-lived process of ours, the far
- * end. A local box holds the copy of the files and the near end, which answers the guest protocol, so the
- * engine treats the pair as any other box. This folder only makes the service's sandbox and carries bytes
- * between the two ends. It alone has the key, and what the far end sends is read only inside the local box.
+ * Code runs in the service's sandbox, under one long-lived process of ours, the far end. A local box holds
+ * the copy of the files and runs the near end, which answers the guest protocol, so the engine treats a
+ * remote box as any other. Both ends are Python, in runtime/remote/. This folder only makes the service's
+ * sandbox and carries bytes between the two ends. Neither end has the service's key, and what the far end
+ * sends is parsed only inside the local box.
+ *
+ * This file is the back end's table of functions. Those that concern stored files go to the local box.
  */
-/* The table of a remote back end. Whatever concerns files at rest is the local box's. */
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -15,7 +17,7 @@
 #include "launcher/rootfs/host_root.h"
 
 enum {
-	/* Clear of those that a service which is itself a Sandlot gives its own runs, in the same folder. */
+	/* The service may itself be a Sandlot, whose own tags name folders in the same SANDBOX_CODE. */
 	FIRST_TAG = 1000000,
 	NEAR_MEMORY_BYTES = 256 << 20,
 	NEAR_THREADS = 512,
@@ -42,7 +44,7 @@ static void remote_withdraw(struct backend *backend)
 	eventfd_write(((struct remote *)backend)->provider.closing_fd, 1);
 }
 
-/* It waits in any case, since nothing else would delete the service's sandboxes soon. */
+/* Waits whatever @wait says, since nothing else would delete the service's sandboxes soon. */
 static void remote_close(struct backend *backend, bool wait G_GNUC_UNUSED)
 {
 	struct remote *remote = (struct remote *)backend;
@@ -60,7 +62,7 @@ static void remote_describe(struct backend *backend G_GNUC_UNUSED, struct backen
 	*facts = (struct backend_facts){ .always_cold = true, .alive = true };
 }
 
-/* Only a run can tell, and it then ends with "command not found". */
+/* Which programs the service has is unknown. A run that lacks one ends with "command not found". */
 static bool remote_has_program(struct backend *backend G_GNUC_UNUSED, const char *name G_GNUC_UNUSED)
 {
 	return true;
@@ -89,7 +91,7 @@ static const char *local_gitconfig(void)
 	return file->text;
 }
 
-/* Numbers and strings only, since the far end reads them as Python. */
+/* The settings of both ends. Numbers and strings only, since the far end reads this JSON as Python. */
 static json_t *settings_for(const struct remote *remote, const struct box_params *params)
 {
 	/* The copy, and a batch of changes on its way in, both count against the local box's limit. */

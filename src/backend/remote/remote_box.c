@@ -19,6 +19,7 @@ enum {
 	CAUSE_TIMEOUT_MS = 1000,
 };
 
+/* Starts near.py in the local box. @pipes gets our ends of its standard input and output. */
 static int start_near_end(struct remote_box *remote_box, const char *python, const json_t *settings,
 			  int pipes[2], struct error *error)
 {
@@ -32,7 +33,7 @@ static int start_near_end(struct remote_box *remote_box, const char *python, con
 	    frame_send(setup[0], "", 1,
 		       &(struct frame_fds){ 2, { control[1], remote_box->local->control_fd } }) < 0)
 		return fail_errno(error, "make the link's descriptors");
-	/* What gathers there during one request to the service goes in the next. */
+	/* A large pipe lets output build up during one request to the service, to go in the next. */
 	fcntl(from_near[0], F_SETPIPE_SZ, 1 << 20);
 
 	/* With these flags, nothing in the sandbox's own files is imported. */
@@ -78,7 +79,7 @@ int remote_box_connect(struct remote_box *remote_box, const char *python, const 
 	return -1;
 }
 
-/* The near end leaves its reason on the control socket. */
+/* Marks the box as dead, and fails with the reason that the near end left on the control socket. */
 static int fail_lost(struct remote_box *remote_box, struct error *error)
 {
 	struct greeting last_frame;

@@ -1,17 +1,17 @@
-/* A remote box: a link to the service's sandbox, and the local box in which its near end runs. */
+/* A remote box: a session with the service's sandbox, and the local box in which the near end runs. */
 #pragma once
 
 #include "backend/process.h"
 #include "backend/remote/remote_session.h"
 
 struct remote_box {
-	struct box box; /* its guest is the near end, and its ways out are the local box's */
+	struct box box; /* its guest is the near end, and its egress sockets are the local box's */
 	struct box *local;
 	struct process near;
 	struct remote_session *session;
 };
 
-/* Starts both ends, once @remote_box has its local box and its link, and waits until they have met. */
+/* Starts both ends, and waits until they are in touch. @local and @session must be set. */
 int remote_box_connect(struct remote_box *remote_box, const char *python, const json_t *settings,
 		       int64_t timeout_ms, struct error *error);
 

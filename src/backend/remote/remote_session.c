@@ -27,7 +27,7 @@ enum {
 struct remote_session {
 	struct provider *provider;
 	struct remote_sandbox sandbox;
-	int abort_fd; /* an eventfd */
+	int abort_fd; /* an eventfd, written to end the session */
 	GString *bundle;
 	int to_near_fd;
 	int from_near_fd;
@@ -61,7 +61,7 @@ void remote_session_abort(struct remote_session *session)
 	eventfd_write(session->abort_fd, 1);
 }
 
-/* The first failure is the cause. A cancellation is only what the other thread sees of it. */
+/* Only the first failure is recorded. A cancellation is just how the other threads see that failure. */
 static void abort_with_error(struct remote_session *session, const struct error *error)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&session->lock);
@@ -94,7 +94,10 @@ static int read_available(int fd, GString *batch, struct error *error)
 	return 0;
 }
 
-/* A batch is whole lines after a line end, so that what a failed try left of one spoils no other. */
+/*
+ * Sends whole lines only. Each batch starts with a newline, so that a line which a failed try cut short
+ * cannot run into the next.
+ */
 static int send_lines(struct remote_session *session, GString *batch, struct error *error)
 {
 	if (read_available(session->from_near_fd, batch, error) < 0)
@@ -165,6 +168,7 @@ static int pass_to_near(void *context, const void *data, size_t size, struct err
 	return 0;
 }
 
+/* Uploads and starts the far end, and passes on its output until the session ends. */
 static void run_far_end(struct remote_session *session)
 {
 	const struct service_ops *service = session->provider->service;
@@ -185,7 +189,7 @@ static void run_far_end(struct remote_session *session)
 	close_fd(&session->from_near_fd);
 }
 
-/* Through an outage, until the service would have done it anyway. */
+/* Retries through an outage, until the sandbox would have expired anyway. */
 static void delete_sandbox(struct remote_session *session)
 {
 	struct provider *provider = session->provider;
@@ -256,7 +260,10 @@ struct remote_session *remote_session_new(struct provider *provider, bool open_n
 	return NULL;
 }
 
-/* The unpacker, and a call that hands it every driver. Python reads a JSON object of strings as it is. */
+/*
+ * The script that is uploaded: unpack.py, then a call of its main() with the text of every driver. A JSON
+ * object of strings is also a Python literal.
+ */
 static GString *make_bundle(const json_t *settings)
 {
 	GString *bundle = g_string_new(NULL);
@@ -296,8 +303,7 @@ void remote_session_free(struct remote_session *session)
 {
 	remote_session_abort(session);
 	struct error ignored;
-	/* With no thread to wait out an outage, one try must do. The service ends it anyway, after its term.
-	 */
+	/* If no thread can be started to retry, one try must do. The sandbox expires by itself anyway. */
 	if (!session->is_started && (session->sandbox.id || session->sandbox.may_have_orphans) &&
 	    start_session_thread(session, &ignored) < 0) {
 		session->sandbox.cancel_fd = 0;

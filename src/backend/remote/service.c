@@ -1,4 +1,4 @@
-/* Calling a service, and judging what comes back. */
+/* HTTP calls to a service: retries, and the errors that its replies stand for. */
 #include "backend/remote/service.h"
 
 #include <netinet/in.h>
@@ -19,7 +19,7 @@ enum {
 	STDERR_TAIL_BYTES = 4096,
 };
 
-/* A service's words, fit for a log, a terminal or a caller who must not learn the key. */
+/* Makes a service's message fit for a log, a terminal or a caller who must not learn the key. */
 static char *sanitise_message(const struct remote_sandbox *sandbox, const char *text)
 {
 	g_autoptr(GString) clean = g_string_new(text);
@@ -61,7 +61,7 @@ static int fail_refused(const struct remote_sandbox *sandbox, const struct http_
 		    message[0] ? ", " : "", message);
 }
 
-/* How long to rest before another try, or -1 if there should be none. */
+/* How long to wait before another try, or -1 if there should be none. */
 static int64_t retry_delay_ms(const struct remote_sandbox *sandbox, const struct http_response *response,
 			      const struct error *error, int tries)
 {

@@ -1,4 +1,7 @@
-/* What happened on the way to a box, kept until a run's result can tell it. Any thread may call. */
+/*
+ * The attempts and notices that arise while a box is being made, such as a back end that was skipped. They
+ * are kept until there is a run's result to report them in. Any thread may call.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,7 +10,7 @@
 
 /* It starts zeroed. */
 struct attempt_log {
-	atomic_uint avoided; /* a bit for each lane that the next box should avoid if it can */
+	atomic_uint avoided; /* a bit for each back end that the next box should avoid if it can */
 
 	GMutex lock;
 	json_t *attempts;
@@ -21,6 +24,6 @@ void attempt_log_add_notice(struct attempt_log *log, const char *format, ...) pr
 /* Moves the attempts and the notice to the end of @result's. */
 void attempt_log_move_to(struct attempt_log *log, struct run_result *result);
 
-/* Forgets what has not been told. */
+/* Discards the attempts and the notice. */
 void attempt_log_clear(struct attempt_log *log);
 #define cleanup_attempt_log __attribute__((cleanup(attempt_log_clear)))

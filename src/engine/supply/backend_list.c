@@ -36,7 +36,10 @@ int backend_list_open(struct engine *engine, const struct engine_config *config,
 	open_all(engine, config, false);
 	engine->backend = first_open(engine);
 
-	/* A remote's local box runs nobody's code, so it is the cheapest kind, listed or not. */
+	/*
+	 * A remote's local box runs no caller's code, so it is always native, the cheapest kind, whether or
+	 * not that is listed.
+	 */
 	for (unsigned i = 0; i < engine->backend_count; i++)
 		if (engine->backends[i].kind == default_kinds[0])
 			engine->mirror_backend = engine->backends[i].backend;

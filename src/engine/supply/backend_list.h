@@ -1,7 +1,4 @@
-/*
- * The back ends that the operator listed, in order of preference. A lane is one of them, with its pool and
- * breaker.
- */
+/* Opening and closing the back ends that the operator listed, in order of preference. */
 #pragma once
 
 #include "backend/kinds.h"
@@ -10,6 +7,7 @@
 struct engine;
 struct engine_config;
 
+/* One listed back end, with its pool and its breaker. */
 struct backend_entry {
 	const struct backend_kind *kind;
 	struct backend *backend; /* or NULL if it could not be opened, */
@@ -18,15 +16,15 @@ struct backend_entry {
 	struct breaker *breaker;
 };
 
-/* Fails only if none of them can be opened. */
+/* Fails only if no back end can be opened. */
 int backend_list_open(struct engine *engine, const struct engine_config *config, struct error *error);
 
-/* Starts their threads. */
+/* Gives each back end its pool and breaker. Threads may start from here on. */
 void backend_list_start(struct engine *engine, const struct engine_config *config);
 
 /* Makes each remote's creates fail at once, those under way included. */
 void backend_list_withdraw(struct engine *engine);
 
-/* Ends their threads, and the boxes that were never used. */
+/* Frees the pools and breakers, with their threads and the boxes that were never used. */
 void backend_list_stop(struct engine *engine);
 void backend_list_close(struct engine *engine, bool wait);

@@ -1,6 +1,7 @@
 /*
- * A back end's breaker. Two failures in a row to make a box open it, so that later calls go elsewhere at
- * once. A thread then tries to make one, ever less often, and closes it on success. Any thread may call.
+ * A back end's circuit breaker. It opens after two failures in a row to make a box, so that later calls go to
+ * another back end at once. A thread then probes by making a box, ever less often, and closes the breaker on
+ * success. Any thread may call.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ struct breaker_status {
 	struct error latest; /* the latest try's; its message is empty after a success */
 };
 
-/* Told of each opening and closing. @cause is NULL for a closing. */
+/* Called, with the breaker's lock held, at each opening and closing. @cause is NULL for a closing. */
 typedef void breaker_listener(const char *backend, const char *cause);
 
 /* A probe's box has @limits. @listener may be NULL. */
@@ -25,11 +26,11 @@ struct breaker *breaker_new(struct backend *backend, const struct limits *limits
 /* Waits for a probe that is under way. Accepts NULL. */
 void breaker_free(struct breaker *breaker);
 
-/* Takes in one try to make a box: @failure is NULL for a success. Only an outage counts against it. */
+/* Records one try to make a box: @failure is NULL for a success. Only outages count as failures. */
 void breaker_record(struct breaker *breaker, const struct error *failure);
 
 bool breaker_is_open(struct breaker *breaker);
 struct breaker_status breaker_status(struct breaker *breaker);
 
-/* As against a request, or a key, that was refused. */
+/* Whether the back end itself failed, as opposed to refusing a request or a key. */
 bool is_outage(const struct error *failure);

@@ -94,7 +94,7 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
 	return engine;
 }
 
-/* A guest exits, with all that runs under it, when its socket is shut. Ending the box would wait for that. */
+/* A guest exits, with all that runs under it, when its socket is shut. Unlike `end`, this does not wait. */
 static void disconnect_guest(void *box, void *unused G_GNUC_UNUSED)
 {
 	shutdown(((struct box *)box)->control_fd, SHUT_RDWR);
@@ -164,7 +164,7 @@ int engine_check_disk(struct engine *engine, struct error *error)
 	return engine->backend->ops->check_disk(engine->backend, error);
 }
 
-/* @base says what the box is built on. */
+/* @base gives the image and the files. The other params come from @spec. */
 static struct box *acquire_box(struct engine *engine, const struct sandbox_spec *spec,
 			       const struct box_params *base, uint64_t tenant, enum warm_flavour worker,
 			       struct attempt_log *attempts, struct error *error)
@@ -223,7 +223,7 @@ static struct box *acquire_box_on_folder(struct engine *engine, const struct san
 					 uint64_t tenant, const char *folder, struct box_params *params,
 					 struct attempt_log *attempts, struct error *error)
 {
-	/* The name in @spec may have moved to a newer image since. */
+	/* The image is the one pinned in @folder: the name in @spec may have moved to a newer one since. */
 	cleanup_image struct image *image = NULL;
 	if (images_find_pinned(engine->images_home, folder, &image, error) < 0)
 		return NULL;

@@ -1,4 +1,7 @@
-/* The engine: what a sandbox and a run mean, for every door. Once it is open, any thread may use it. */
+/*
+ * The engine, which every door uses: it holds the back ends and the network, hands out boxes, and does
+ * one-shot runs. Once it is open, any thread may use it.
+ */
 #pragma once
 
 #include "backend/kinds.h"
@@ -14,9 +17,9 @@ struct engine_config {
 	const char *images_home;
 	const struct backend_kind *backends[MAX_BACKENDS + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
-	const char *python; /* an interpreter on the host to use instead of the image's, or NULL */
+	const char *python; /* an interpreter on the host to use instead of the system's, or NULL */
 	char **installable; /* as in `struct interpreters`; it must outlive the engine */
-	struct model model; /* its strings must too */
+	struct model model; /* its strings must outlive the engine */
 	struct limits limits; /* those of pooled sandboxes */
 	struct network_config network;
 	struct backend_settings backend_settings; /* its strings must outlive the engine */
@@ -34,15 +37,15 @@ struct engine {
 	unsigned backend_count;
 	struct backend *backend;         /* the first local one, which looks after kept files for them all */
 	struct backend *mirror_backend;  /* builds the local boxes of remote ones */
-	struct backend *unlisted_mirror; /* the same, if it was opened only for that */
-	const struct backend_entry *only_backend; /* for trying each in turn, on one thread; else NULL */
+	struct backend *unlisted_mirror; /* @mirror_backend, if it is not in @backends; else NULL */
+	const struct backend_entry *only_backend; /* set by `doctor` to test one back end; else NULL */
 	struct network *network;
 	struct interpreters interpreters;
 	const char *state_dir;
 	const char *images_home;
 
 	atomic_bool interrupted;
-	int interrupt_fd; /* readable from then on */
+	int interrupt_fd; /* readable once @interrupted is set */
 	GMutex one_shot_lock;
 	GQueue one_shots; /* the box of each one-shot run under way */
 
@@ -57,7 +60,10 @@ struct engine *engine_open(const struct engine_config *config, struct error *err
 /* For a shutdown: ends one-shot runs and copies of files, both now and from now on. It does not wait. */
 void engine_interrupt(struct engine *engine);
 
-/* For a run whose box a shutdown has ended. If that is what ended the run, @result then says so. */
+/*
+ * Call for a run whose box was ended by a shutdown. If the run failed for that reason, rewrites @result to
+ * say so.
+ */
 void engine_blame_shutdown(struct run_result *result);
 
 #define fail_shutting_down(error) fail((error), ERROR_UNAVAILABLE, "Sandlot is shutting down")
@@ -78,11 +84,11 @@ int engine_check(struct engine *engine, struct error *error);
 /* Fails while the disk that holds the state directory is full. */
 int engine_check_disk(struct engine *engine, struct error *error);
 
-/* A new box from the first back end that can make one. The last three are as for failover_take. */
+/* A new box from the first back end that can make one. @worker and @attempts are as for failover_take. */
 struct box *engine_take_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			    enum warm_flavour worker, struct attempt_log *attempts, struct error *error);
 
-/* The same, round the files kept under @kept_name. */
+/* Opens a box on the stored files of the sandbox named @kept_name. */
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			      const char *kept_name, struct attempt_log *attempts, struct error *error);
 
@@ -93,8 +99,8 @@ struct box *engine_box_from_staging(struct engine *engine, const struct sandbox_
 				    struct error *error);
 
 /*
- * One run in a new sandbox, which goes with it. @result must be freshly initialised. Fails as run_perform
- * does.
+ * Does one run in a new sandbox, which is destroyed afterwards. @result must be newly initialised. Fails as
+ * run_perform does.
  */
 int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec *spec,
 	       const struct run_request *request, const struct run_io *io, struct run_result *result,

@@ -8,7 +8,7 @@ enum {
 	LOSSES_TO_AVOID = 2
 };
 
-/* Why @entry is not to be asked now, or NULL. */
+/* Why @entry should be skipped now, or NULL. */
 static const char *reason_to_skip(const struct engine *engine, const struct backend_entry *entry,
 				  unsigned avoided)
 {
@@ -20,7 +20,7 @@ static const char *reason_to_skip(const struct engine *engine, const struct back
 		is_last &= !later->backend;
 	if (!is_last && avoided & 1U << (entry - engine->backends))
 		return "this call has twice lost its sandbox there";
-	/* A local back end fails quickly, so there is nothing to gain by sparing the last. */
+	/* A local back end fails quickly, so the last in the list is tried even with its breaker open. */
 	if ((!is_last || entry->kind->is_remote) && breaker_is_open(entry->breaker))
 		return "its breaker is open, after failures to make a sandbox";
 	return NULL;
@@ -44,7 +44,7 @@ static struct box *try_backend(struct backend_entry *entry, const struct box_par
 		return NULL;
 	}
 	struct box *box = pool_take(entry->pool, params, tenant, worker, error);
-	/* What is wrong with one caller's image or files must not move everyone's work. */
+	/* A fault in one caller's image or files must not open the breaker for everyone. */
 	if (box || (ops->is_remote ? error->kind != ERROR_TOO_LARGE : !params->image && !params->kept_name))
 		breaker_record(entry->breaker, box ? NULL : error);
 	if (box) {
@@ -57,7 +57,7 @@ static struct box *try_backend(struct backend_entry *entry, const struct box_par
 	if (is_refusal)
 		attempt_log_add_notice(attempts, "The back end %s was passed over: %s.", name,
 				       error->message);
-	/* The caller's own key and request were good. */
+	/* Whatever the service refused was ours, so the caller must not see its own key or request blamed. */
 	if (ops->is_remote)
 		error->kind = ERROR_UNAVAILABLE;
 	return NULL;
@@ -115,7 +115,10 @@ bool failover_try_again(const struct engine *engine, struct tries *tries, bool i
 	tries->count++;
 	tries->lost[index]++;
 
-	/* A remote has been tried more than once already. A box that dies here twice would die on any. */
+	/*
+	 * A remote's create has already been retried. A local box that dies twice would die on any back end,
+	 * but two losses on a remote leave one more try, on the next back end if there is one.
+	 */
 	bool is_worth_it = result->had_no_box ? tries->count == 1 && !is_remote
 					      : tries->lost[index] < LOSSES_TO_AVOID + is_remote;
 	if (!is_worth_it || !result_prepare_retry(result, idempotent))

@@ -1,14 +1,14 @@
 /*
- * Choosing among the back ends, trying again when one fails, and saying how each is. docs/recovery.md has the
- * rules.
+ * Choosing among the back ends, trying again when one fails, and reporting their state. docs/recovery.md has
+ * the rules.
  */
 #pragma once
 
 #include "engine/supply/engine.h"
 
 /*
- * A box from the first back end that can make one. Those passed over, and why, replace what was in @attempts.
- * @worker is as for pool_take.
+ * Returns a box from the first back end that can make one. @attempts is cleared, and then gets each back end
+ * that was skipped or failed, with the reason. @worker is as for pool_take.
  */
 struct box *failover_take(struct engine *engine, const struct box_params *params, uint64_t tenant,
 			  enum warm_flavour worker, struct attempt_log *attempts, struct error *error);
@@ -25,7 +25,7 @@ struct tries {
 
 /*
  * After a try: whether to make another, for which @result is then cleared. A back end on which this call has
- * twice lost a box is shunned in @attempts. That moves this caller alone, unlike a breaker.
+ * twice lost a box is marked in @attempts to be avoided. Unlike a breaker, that affects no other caller.
  */
 bool failover_try_again(const struct engine *engine, struct tries *tries, bool idempotent,
 			struct attempt_log *attempts, struct run_result *result);

@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "base/state_dir.h"
 
-/* The time of its last change is that of the last use. */
+/* This file's time of modification is when the folder was last used. */
 #define RECORD_FILE "record.json"
 
 enum {
@@ -36,7 +36,7 @@ static const char *text_in(const json_t *record, const char *member)
 	return json_string_value(json_object_get(record, member));
 }
 
-/* NULL if there is none that is the tenant's. */
+/* NULL if @tenant has no folder with this @id. */
 static json_t *read_record(const struct engine *engine, const struct folder_store *store, uint64_t tenant,
 			   const char *id)
 {
@@ -102,7 +102,7 @@ json_t *folder_store_list(struct engine *engine, const struct folder_store *stor
 	return records;
 }
 
-/* The newest, since a crash in the middle of replacing one leaves two of a name. */
+/* Finds the newest, since a crash in the middle of a replacement leaves two folders with one name. */
 static int find_named(struct engine *engine, const struct folder_store *store, uint64_t tenant,
 		      const char *name, json_t **found, struct error *error)
 {
@@ -137,7 +137,7 @@ void stored_folder_release(struct stored_folder *stored)
 	if (!stored->engine)
 		return;
 	close_fd(&stored->fd);
-	/* If it was removed while held, the sweep passed it by. */
+	/* If the folder was removed while we had it locked, the sweep skipped it. */
 	if (stored->path && access(stored->path, F_OK) < 0)
 		stored->engine->backend->ops->sweep(stored->engine->backend);
 	g_free(stored->path);
@@ -238,7 +238,7 @@ int folder_store_add(struct staging_dir *staging, const struct folder_store *sto
 	if (write_record(staging, record) < 0 || (mkdir(folder, 0700) < 0 && errno != EEXIST))
 		return fail_errno(error, "store the %s", store->noun);
 
-	/* Those who add take turns, so that no two have one name, or the same room. */
+	/* Additions are serialised, so that two cannot take the same name or the same share of a quota. */
 	cleanup_fd int store_fd = open(folder, O_DIRECTORY | O_CLOEXEC);
 	if (store_fd < 0 || flock(store_fd, LOCK_EX) < 0)
 		return fail_errno(error, "lock %s", folder);

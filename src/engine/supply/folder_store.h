@@ -1,13 +1,13 @@
 /*
- * A shelf is a folder of the state directory that holds snapshots or volumes: a folder for each, named by its
- * id, with its record and its files. They come and go by one rename, and need no store, so any number of
- * processes can share a shelf. Any thread may call.
+ * A folder store is a folder of the state directory that holds snapshots or volumes: a subfolder for each,
+ * named by its id, with its record and its files. Each comes and goes by one rename, with no database, so any
+ * number of processes can share a store. Any thread may call.
  */
 #pragma once
 
 #include "engine/supply/staging_dir.h"
 
-/* For listing. Tenant 0, the command line, has the first key's. */
+/* Lists every tenant's folders. (Tenant 0, the command line, shares those of the first API key.) */
 #define STORE_ANY_TENANT UINT64_MAX
 
 struct folder_store {
@@ -17,7 +17,7 @@ struct folder_store {
 
 extern const struct folder_store snapshot_store, volume_store;
 
-/* One that is held. Its files stay whole until it is released, even if it is removed meanwhile. */
+/* An open snapshot or volume. Its files stay whole until it is released, even if it is removed meanwhile. */
 struct stored_folder {
 	struct engine *engine; /* NULL in a zeroed one */
 	char *path;
@@ -25,7 +25,7 @@ struct stored_folder {
 	json_t *record; /* `id`, `name`, `tenant`, `created_us`, `used_us`, and what it was added with */
 };
 
-/* By its id or its name. One that is another tenant's, or past its `idle_timeout`, is ERROR_NOT_FOUND. */
+/* Opens a stored folder. One that is another tenant's, or past its `idle_timeout`, is ERROR_NOT_FOUND. */
 int folder_store_take(struct engine *engine, const struct folder_store *store, uint64_t tenant,
 		      const char *id_or_name, struct stored_folder *stored, struct error *error);
 void stored_folder_release(struct stored_folder *stored);
@@ -46,9 +46,9 @@ int folder_store_check_name(struct engine *engine, const struct folder_store *st
 			    const char *name, bool replace, struct error *error);
 
 /*
- * Puts the draft on the shelf, durably, and adds the times to @record, which has `id`, `name` and `tenant`.
+ * Moves @staging into @store, durably, and adds the times to @record, which has `id`, `name` and `tenant`.
  * ERROR_NO_SPACE if the tenant's `size_bytes` would then add up to more than @quota_bytes, unless that is 0;
- * or if the tenant would have too many.
+ * or if the tenant would have too many folders.
  */
 int folder_store_add(struct staging_dir *staging, const struct folder_store *store, json_t *record,
 		     bool replace, uint64_t quota_bytes, struct error *error);

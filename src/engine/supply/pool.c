@@ -22,10 +22,10 @@ struct ready_box {
 	struct worker_choice prepared;
 };
 
-/* The boxes of one image. The first shelf is the host image's; the rest are those last asked for. */
+/* The ready boxes of one image. The first bucket is for the host root, the rest for the images last used. */
 struct pool_bucket {
 	struct image *image;
-	GQueue ready; /* of struct stock */
+	GQueue ready; /* of struct ready_box */
 	struct worker_choice latest;
 	bool failing; /* the filler leaves it alone until the next caller comes */
 	int64_t used_us;
@@ -57,7 +57,7 @@ static void bucket_clear(struct pool_bucket *bucket)
 	*bucket = (struct pool_bucket){ 0 };
 }
 
-/* The emptiest one with room, or NULL. */
+/* The emptiest bucket with room, or NULL. Also clears the buckets of images that have gone unused. */
 static struct pool_bucket *choose_bucket_to_fill(struct pool *pool)
 {
 	struct pool_bucket *chosen = NULL;
@@ -71,7 +71,7 @@ static struct pool_bucket *choose_bucket_to_fill(struct pool *pool)
 	return chosen;
 }
 
-/* Called with the lock, which it lets go of meanwhile. */
+/* Call with the lock held. It is released while the box is built. */
 static void add_box(struct pool *pool, struct pool_bucket *bucket)
 {
 	const struct backend_ops *ops = pool->backend->ops;
@@ -97,7 +97,7 @@ static void add_box(struct pool *pool, struct pool_bucket *bucket)
 		ops->destroy(box);
 }
 
-/* A shelf that lacks only one box can wait. */
+/* When to add a box to @bucket, which may be NULL. A bucket that lacks only one box can wait. */
 static int64_t refill_time_us(const struct pool *pool, const struct pool_bucket *bucket)
 {
 	if (!bucket)
@@ -152,7 +152,10 @@ void pool_free(struct pool *pool)
 	g_free(pool);
 }
 
-/* A ready box does not keep its image from being removed. One that is added again is another edition. */
+/*
+ * Finds the bucket of @image, or reuses the one least recently used. A ready box does not keep its image from
+ * being removed, so buckets go by edition, which changes if the image is added again.
+ */
 static struct pool_bucket *find_bucket(struct pool *pool, const struct image *image)
 {
 	if (!image)
@@ -175,7 +178,10 @@ static int compare_worker(const void *ready, const void *choice)
 	return prepared->worker != wanted->worker || prepared->tenant != wanted->tenant;
 }
 
-/* The oldest that was made for the same wish, or else the oldest. So the stock follows the mix of callers. */
+/*
+ * Takes the oldest box that has the worker last asked for, or else the oldest of all. So the mix of ready
+ * boxes follows the mix of callers.
+ */
 static struct box *pop_best(struct pool_bucket *bucket)
 {
 	GList *link =

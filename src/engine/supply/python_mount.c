@@ -11,8 +11,8 @@ enum {
 };
 
 /*
- * Only a folder that is plainly a Python's own is shown, never one that merely has a link in its bin, as ~
- * may.
+ * Only a folder that is plainly a Python's own is mounted. A home directory, say, may merely have a link to
+ * Python in its bin.
  */
 static bool is_python_prefix(const char *folder)
 {
@@ -48,7 +48,7 @@ static bool mount_prefix_of(const char *program, GArray *mounts, GStringChunk *s
 	return true;
 }
 
-/* An environment made with --copies has no link to its base, only this. */
+/* A virtual environment made with --copies has no link to its base Python, only a line in pyvenv.cfg. */
 static void mount_base(const char *program, GArray *mounts, GStringChunk *strings)
 {
 	g_autofree char *path = g_canonicalize_filename("../../pyvenv.cfg", program);

@@ -1,3 +1,4 @@
+/* Making a Python from outside the host root, named by --python, usable in sandboxes. */
 #pragma once
 
 #include <glib.h>

@@ -38,7 +38,10 @@ int staging_dir_fill(struct staging_dir *staging, const char *inner, int from_fd
 				       : openat(staging->fd, inner, O_DIRECTORY | O_CLOEXEC);
 	if (to_fd < 0)
 		return fail_errno(error, "make a folder in the state directory");
-	/* The limit is polled, so files may be somewhat past it. This ends a copy of what grows for ever. */
+	/*
+	 * The disk limit is polled, so the files may be somewhat past it. The cap only ends the copy of a
+	 * file that keeps growing.
+	 */
 	struct backend *backend = staging->engine->backend;
 	return backend->ops->copy_files(backend, from_fd, to_fd, 2 * disk_bytes + DISK_SLACK_BYTES, cancel_fd,
 					&staging->bytes, error);

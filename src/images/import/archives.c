@@ -9,7 +9,7 @@
 #include "images/catalogue.h"
 #include "images/import/layer.h"
 
-/* A colon in a path would mean something to skopeo, so it is given this name in the workshop. */
+/* A colon in a path would mean something to skopeo, so the archive gets this name in the staging folder. */
 #define ARCHIVE_LINK "archive"
 
 enum {
@@ -17,7 +17,7 @@ enum {
 	MAX_ARCHIVE_ENTRIES = 10000
 };
 
-/* What an archive's own files say of it. With neither, it is a root. */
+/* The index files of an archive. With neither, it is a plain tar of a root. */
 struct contents {
 	json_t *docker_manifest;
 	json_t *oci_index;
@@ -71,7 +71,7 @@ static int inspect_archive(const struct image_params *params, struct contents *c
 	const char *path;
 	int status;
 	for (int count = 0; (status = read_next(reader, &entry, &path, error)) > 0; count++) {
-		/* A root is known at once, and need not be read through. */
+		/* A plain tar shows itself by its first entries, and need not be read through. */
 		if (!contents->docker_manifest && !contents->oci_index &&
 		    !g_regex_match_simple(own_files, path, G_REGEX_RAW, 0))
 			return 0;
@@ -148,7 +148,8 @@ static int extract_layout(const struct image_staging *staging, const struct imag
 }
 
 /*
- * As far as can be told: skopeo would take half a minute over too many, and they are counted again after it.
+ * 0 if the count cannot be read. This is only an early check, since skopeo would spend half a minute on too
+ * many layers. The worker counts them again.
  */
 static size_t count_oci_layers(const struct image_staging *staging, const json_t *index)
 {

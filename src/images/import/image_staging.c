@@ -50,7 +50,7 @@ static bool is_worker(const struct tool *tool)
 static pid_t spawn_tool(const struct tool_context *context, const struct tool *tool, int log_fd,
 			struct error *error)
 {
-	/* Neither is looked for in a place that a sandbox could write to. */
+	/* No program is looked for in a place that a sandbox could write to. */
 	g_autofree char *program =
 		is_worker(tool) ? g_strdup("/proc/self/exe") : native_find_program(tool->argv[0]);
 	if (!program)
@@ -111,7 +111,7 @@ static int supervise_tool(const struct tool_context *context, const struct tool 
 			return 0;
 		if (clock_now_us() < measure_us)
 			continue;
-		/* The worker counts for itself. */
+		/* The image worker enforces the limit itself. */
 		if (!is_worker(tool) &&
 		    disk_measure(AT_FDCWD, context->folder, 0) / TOOL_COPIES > params->max_bytes)
 			return fail(error, ERROR_TOO_LARGE,
@@ -136,7 +136,7 @@ static int fail_tool(const struct image_params *params, const struct tool *tool,
 	if (params->is_callers)
 		return fail(error, ERROR_INVALID, "%s failed, ending with: %s", tool->argv[0],
 			    g_strdelimit(text, "\r\n", ' '));
-	/* skopeo's last line is a record. Podman's reason runs on from its last "Error". */
+	/* skopeo's last line is a log record with the reason. Podman's reason starts at its last "Error". */
 	const char *record = strstr(last_line ?: text, " level=fatal msg=");
 	const char *reason = record ? strchr(record, '"') : g_strrstr(text, "Error: ");
 	return fail(error, ERROR_INVALID, "%s failed: %s", tool->argv[0], reason ?: text);

@@ -1,6 +1,6 @@
 /*
- * A scratch folder of the state directory, in which an image is put together by other programs. Nothing in it
- * can be used, and if its owner dies, the next sweep removes it.
+ * Image staging: a scratch folder of the state directory, in which skopeo, Podman and the image worker put an
+ * image together. No sandbox can use what is in it, and if its owner dies, the next sweep removes it.
  */
 #pragma once
 
@@ -19,18 +19,22 @@ struct image_staging {
 
 int image_staging_open(struct image_staging *staging, const char *home, struct error *error);
 
-/* Removes it, and waits for that. */
+/* Removes the folder, and waits until it has gone. */
 void image_staging_clear(struct image_staging *staging);
 #define cleanup_image_staging __attribute__((cleanup(image_staging_clear)))
 
+/* A program to run in the staging folder. */
 struct tool {
 	const char *const *argv; /* of a program on the system's path, or IMAGE_WORKER_ARGUMENT and a task */
 	const char *input;       /* a path, or NULL */
-	const char *output;      /* a file of the workshop to write standard output to, or NULL */
+	const char *output;      /* a file in the folder for standard output, or NULL */
 	const char *const *wrapper; /* IMAGE_WORKER_ARGUMENT and a task that starts the program; or NULL */
-	bool is_quiet;              /* nothing goes to the order's log */
+	bool is_quiet;              /* nothing goes to the `log_fd` of the params */
 };
 
-/* Runs it in the workshop. It is ended if @params is cancelled, or if it fills the workshop past its cap. */
+/*
+ * Runs @tool to its end. It is killed if @params cancels it, or if the folder outgrows what their `max_bytes`
+ * allows.
+ */
 int image_staging_run(const struct image_staging *staging, const struct image_params *params,
 		      struct tool tool, struct error *error);

@@ -1,4 +1,4 @@
-/* Adding and removing. An image comes and goes by one rename, and those who change the names take turns. */
+/* An image comes and goes by one rename. Changes to the names are serialised by a lock on IMAGES_FOLDER. */
 #include "images/import/import.h"
 
 #include <fcntl.h>
@@ -70,7 +70,10 @@ json_t *images_add(const char *home, const struct image_params *params, struct e
 	return publish_image(&staging, given_name ?: own_name, error);
 }
 
-/* Stopped sandboxes and snapshots hold no lock, but their folders name their image. Adds those of @kind. */
+/*
+ * Stopped sandboxes and snapshots hold no lock on their image, but a file in their folder pins it. Adds to
+ * @folders each folder under @kind whose subfolder @inner pins the image @id.
+ */
 static int list_pins(const char *home, const char *kind, const char *inner, const char *id,
 		     GPtrArray *folders, struct error *error)
 {
@@ -87,7 +90,10 @@ static int list_pins(const char *home, const char *kind, const char *inner, cons
 	return 0;
 }
 
-/* A sandbox whose id begins with a letter is one that `sandlot mcp` keeps. */
+/*
+ * Fails if anything pins the image @id. With @purge, the sandboxes that `sandlot mcp` keeps, whose ids begin
+ * with a letter, are moved into @staging instead, to be deleted with it.
+ */
 static int unpin(const struct image_staging *staging, const char *id, bool purge, struct error *error)
 {
 	g_autoptr(GPtrArray) sandboxes = g_ptr_array_new_with_free_func(g_free);
@@ -146,7 +152,7 @@ static int remove_image(const char *home, const char *name, bool purge, struct e
 	if (drop_names(names, matched, id))
 		return write_names(home, names, error);
 
-	/* Whatever pins an image does so while it holds it, so none can begin after this lock. */
+	/* A pin is only written under a shared lock on the image, so none can appear after this lock. */
 	cleanup_fd int fd = openat(images_fd, id, O_DIRECTORY | O_CLOEXEC);
 	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0)
 		return fail(error, ERROR_CONFLICT, "image %s is in use: a sandbox is running on it", name);

@@ -4,7 +4,8 @@
 #include "images/images.h"
 
 /*
- * What a server's callers may do. A pull reaches the network, and a build runs code. Each includes the last.
+ * What a server's callers may do. A pull reaches the network, and a build runs code. Each level includes
+ * those before it.
  */
 enum image_rights {
 	IMAGE_RIGHTS_NONE,
@@ -16,7 +17,7 @@ enum image_rights {
 extern const char *const image_rights_names[IMAGE_RIGHTS_COUNT];
 
 #define IMAGE_DEFAULT_MAX_BYTES (32ULL << 30)
-#define IMAGE_CONTEXT_MAX_BYTES (32 << 20) /* of a build that a door is sent */
+#define IMAGE_CONTEXT_MAX_BYTES (32 << 20) /* of a build's files, sent through a door */
 
 struct image_policy {
 	enum image_rights rights;
@@ -44,15 +45,18 @@ struct image_params {
 	int cancel_fd;      /* the work is given up if this hangs up; 0 for none */
 };
 
-/* Returns what images_describe would. A door must first ask whether its caller may. */
+/* Returns what images_describe would. A door must first check its `enum image_rights`. */
 json_t *images_add(const char *home, const struct image_params *params, struct error *error);
 
-/* Removes a name, and the image with its last one. ERROR_CONFLICT if a sandbox or snapshot uses it. */
+/*
+ * Removes a name, and the image too if that was its last. ERROR_CONFLICT if a sandbox or snapshot uses the
+ * image.
+ */
 int images_remove(const char *home, const char *name, struct error *error);
 
 /*
- * The same, but deletes the files that `sandlot mcp` keeps on it. They have no record by which to delete
- * them.
+ * Like images_remove, but also deletes the sandbox files that `sandlot mcp` keeps on the image. Those have no
+ * record through which a user could delete them.
  */
 int images_purge(const char *home, const char *name, struct error *error);
 

@@ -1,17 +1,17 @@
-/* An archive or a build's files on their way in from a door, which has no path on the host to give. */
+/* Stages an archive or a build's files that were uploaded through a door, and so have no path on the host. */
 #pragma once
 
 #include "images/import/image_staging.h"
 
-/* Returns a new file in @staging, to be written. *@path is for an order's `from`. */
+/* Returns a new file in @staging, to be written. *@path is for `from` in `struct image_params`. */
 int inbox_make_archive(const struct image_staging *staging, char **path, struct error *error);
 
 struct build_files {
 	GBytes *containerfile;
 	json_t *files;      /* from relative paths to text or {"base64": …}; or NULL */
-	char **executables; /* those of the paths that are; or NULL */
+	char **executables; /* the paths in @files that are executable; or NULL */
 };
 
-/* As images_add, with these for @params's source. */
+/* Like images_add, but builds from @files, which replace the source in @params. */
 json_t *inbox_build(const char *home, const struct build_files *files, struct image_params params,
 		    struct error *error);

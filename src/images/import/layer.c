@@ -21,7 +21,7 @@ struct layer {
 	struct archive *tar;    /* reads from @stream, through the hash */
 	gnutls_hash_hd_t hash;
 	uint64_t stream_bytes;
-	GHashTable *written; /* whiteouts hide only what the layers below hold */
+	GHashTable *written; /* this layer's own entries, which its whiteouts must spare */
 	char block[1 << 17];
 };
 
@@ -67,6 +67,7 @@ static char *entry_key(int folder_fd, const char *name)
 
 static int remove_lower_children(const struct layer *layer, int parent_fd, const char *name, int depth);
 
+/* Removes @name and all beneath it, but for what this layer itself has written. */
 static int remove_lower(const struct layer *layer, int folder_fd, const char *name, int depth)
 {
 	if (remove_lower_children(layer, folder_fd, name, depth) < 0)
@@ -151,7 +152,7 @@ static int add_node(const struct layer *layer, const struct root_entry *location
 	mode_t mode = archive_entry_perm(entry) & (type == AE_IFDIR ? 03777 : 0777);
 	if (type != AE_IFLNK && fchmodat(location->folder_fd, location->name, mode, 0) < 0)
 		return -1;
-	/* Python's compiled files, and make, go by this. */
+	/* Python's compiled files, and make, depend on the times of modification. */
 	struct timespec time = { .tv_sec = archive_entry_mtime(entry) };
 	return utimensat(location->folder_fd, location->name, (struct timespec[]){ time, time },
 			 AT_SYMLINK_NOFOLLOW);

@@ -17,7 +17,7 @@ struct root {
 	uint64_t entries;
 };
 
-/* A name in a folder of the root. */
+/* Where a path leads in the root: its open parent folder, and its last step. */
 struct root_entry {
 	int folder_fd;
 	char *name; /* "" for the root itself */
@@ -36,7 +36,7 @@ int root_find(struct root *root, const char *path, bool make, struct root_entry 
 /* Counts one more entry, of @size, against the caps. */
 int root_charge(struct root *root, uint64_t size, struct error *error);
 
-/* Where an image's @id is in the range. Those beyond it become nobody. */
+/* The offset in the id range for one of the image's ids. Ids beyond the range become nobody. */
 unsigned root_offset_of(uint64_t id);
 
 int root_set_owner(const struct root *root, const struct root_entry *location, uint64_t uid, uint64_t gid);

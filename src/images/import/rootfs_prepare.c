@@ -147,7 +147,7 @@ static int add_folder(struct root *root, const char *path, mode_t mode, uid_t ui
 		       : fchmodat(location.folder_fd, location.name, mode, 0);
 }
 
-/* As a container engine would find them or make them; a link may stand for any. */
+/* For folders that a container engine would make. Whatever is at @path already, even a link, is left. */
 static void add_folder_if_missing(struct root *root, const char *path, mode_t mode, uid_t uid, gid_t gid)
 {
 	cleanup_fd int fd = open_in_root(root->fd, path, O_PATH | O_NOFOLLOW);
@@ -216,7 +216,10 @@ static int add_files(struct root *root, const struct user *user, struct error *e
 		if (file->in_any_image && add_text(root, file->path, file->text, error) < 0)
 			return -1;
 
-	/* The gateway has package lists and no more. With one id, apt has no other user to download as. */
+	/*
+	 * The gateway serves package lists, but no translations or diffs. With one id, apt has no other user
+	 * to download as.
+	 */
 	cleanup_fd int apt_fd = open_in_root(root->fd, "/etc/apt/apt.conf.d", O_PATH | O_DIRECTORY);
 	g_autofree char *apt_settings =
 		g_strconcat("Acquire::Languages \"none\";\nAcquire::PDiffs \"false\";\n",
@@ -224,6 +227,7 @@ static int add_files(struct root *root, const struct user *user, struct error *e
 	return apt_fd < 0 ? 0 : add_text(root, "/etc/apt/apt.conf.d/99sandlot", apt_settings, error);
 }
 
+/* @uid and @gid are the image's user, as the host numbers it. @number is the errno that stopped the walk. */
 struct chown_walk {
 	uid_t uid;
 	gid_t gid;
@@ -250,7 +254,10 @@ static enum tree_step chown_and_measure(const struct tree_entry *entry, void *us
 	return TREE_STOP;
 }
 
-/* The user is known only once every layer is there. Returns the image's size on disk. */
+/*
+ * Gives the files of the image's user to our own id, which is that user in a sandbox. This comes last, since
+ * the user is known only once every layer is there. Returns the image's size on disk.
+ */
 static int64_t give_to_user(const struct root *root, const struct user *user, struct error *error)
 {
 	struct chown_walk walk = { (uid_t)-1, (gid_t)-1 };
@@ -266,7 +273,7 @@ static int64_t give_to_user(const struct root *root, const struct user *user, st
 				       : (int64_t)walk.bytes;
 }
 
-/* The warm library calls _Fork. */
+/* The warm library calls _Fork, which came in glibc 2.34. */
 static bool can_load_warm_library(const struct root *root)
 {
 	static const char *const paths[] = { "/lib/x86_64-linux-gnu/libc.so.6",

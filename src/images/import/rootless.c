@@ -49,7 +49,10 @@ static int mount_build_files(const char *context, const char *containerfile, con
 	    attach_mount(file_fd, ROOTLESS_CONTAINERFILE) < 0 || attach_mount(store_fd, ROOTLESS_STORE) < 0 ||
 	    attach_mount(source_fd, ROOTLESS_SOURCE) < 0 || chdir("/") < 0)
 		return fail_errno(error, "mount the build's files");
-	/* Podman unpacks an archive there whatever TMPDIR says, and only the workshop is measured. */
+	/*
+	 * Podman unpacks archives in /var/tmp whatever TMPDIR says, and only the staging folder's size is
+	 * limited.
+	 */
 	cleanup_free char *unpacked = realpath("/var/tmp", NULL);
 	if (unpacked && !g_str_equal(unpacked, STAGE) &&
 	    mount(ROOTLESS_STORE, unpacked, NULL, MS_BIND, NULL) < 0)

@@ -1,6 +1,7 @@
 /*
  * Started by root, Podman would read a caller's Containerfile and run its steps as the host's root. This runs
- * it rootless instead, as spare ids, with its store in the workshop. Only these of root's files are in reach.
+ * it rootless instead, as spare ids, with its store in the staging folder. Of root's own files, it can reach
+ * only those that are mounted at the paths below.
  */
 #pragma once
 
@@ -12,7 +13,9 @@
 #define ROOTLESS_CONTEXT STAGE "/context"
 #define ROOTLESS_CONTAINERFILE STAGE "/Containerfile"
 #define ROOTLESS_STORE STAGE "/store"
-#define ROOTLESS_SOURCE STAGE "/source" /* the workshop's SOURCE_FOLDER */
+#define ROOTLESS_SOURCE STAGE "/source" /* the staging folder's SOURCE_FOLDER */
 
-/* In a workshop, by root, with no threads. @command is Podman's. Returns its exit status, or -1. */
+/*
+ * Call as root, with no threads, in a staging folder. @command is Podman's. Returns its exit status, or -1.
+ */
 int rootless_run(const char *context, const char *containerfile, char **command, struct error *error);

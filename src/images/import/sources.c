@@ -35,7 +35,10 @@ static int copy_and_unpack(const struct image_staging *staging, const struct ima
 		       : run_unpacker(staging, params, NULL, error);
 }
 
-/* Asks the registry for the configuration alone, whose digest is the image's id. */
+/*
+ * Whether the registry's image is here already under this name; if so, writes ID_FILE. Fetches only the
+ * configuration, whose digest is the image's id.
+ */
 static bool is_up_to_date(const struct image_staging *staging, const struct image_params *params,
 			  const char *source)
 {
@@ -117,7 +120,10 @@ static char **build_command(const struct image_params *params, const char *const
 	return g_strv_builder_end(line);
 }
 
-/* Its store goes with the workshop, so nothing is cached, and the image is written straight out. */
+/*
+ * Podman's store is deleted with the staging folder, so nothing is cached, and the image is written straight
+ * to SOURCE_FOLDER.
+ */
 static int build_rootless(const struct image_staging *staging, const struct image_params *params,
 			  const char *file, const char *context, struct error *error)
 {

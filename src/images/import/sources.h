@@ -4,8 +4,8 @@
 #include "images/import/image_staging.h"
 
 /*
- * Leaves in the workshop what the worker does (worker.h). *@name gets the source's name for it, if it has
- * one.
+ * Fetches the image that @params describes, and leaves ID_FILE and IMAGE_FOLDER in @staging (see worker.h).
+ * *@name gets the source's name for the image, if it has one.
  */
 int source_fetch(const struct image_staging *staging, const struct image_params *params, char **name,
 		 struct error *error);

@@ -70,7 +70,9 @@ static int finish_image(struct root *root, const json_t *config, struct error *e
 	g_autoptr(json_t) description = rootfs_prepare(root, config, error);
 	if (!description)
 		return -1;
-	/* It is about to be given a name, which must never outlast its files. */
+	/*
+	 * Flushed, since the image is about to get a name, which must not survive a crash without its files.
+	 */
 	if (json_dump_file(description, IMAGE_FOLDER "/" DESCRIPTION_FILE, JSON_COMPACT) < 0 ||
 	    syncfs(root->fd) < 0)
 		return fail_errno(error, "save the image");
