@@ -11,13 +11,13 @@ import time
 from typing import IO
 
 import installs
-from ducts import Ducts
 from far_jobs import Jobs
 from far_processes import has_children
 from far_runs import Runs
-from link import Answer, Link, Message, detach
+from forwarding import Forwarders
 from mirror import MAX_LISTED, Changes, Mirror, Scope, followed_scopes, is_covered, is_within, size_of
 from outbox import Outbox
+from session import Answer, Message, Session, start_thread
 from tunnel import Tunnel, listening_ports
 
 PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 15, 36
@@ -25,24 +25,26 @@ PORT_POLL_SECONDS = 0.2
 
 
 class Files:
+    """Applies the near end's changes to files, and answers with this end's."""
+
     def __init__(self, settings: Message) -> None:
         self._settings = settings
         self._mirror = Mirror(yields=True)
         self._followed = followed_scopes(settings["workdir"])
         self._preinstalled = installs.distributions(sys.path)
 
-    def exchange(self, question: Message, batch: IO[bytes]) -> Answer:
-        scopes = question["scopes"]
+    def exchange(self, request: Message, batch: IO[bytes]) -> Answer:
+        scopes = request["scopes"]
         self._mirror.unwritten.clear()
         self._mirror.apply(batch, scopes)
         answer: Message = {
             "unwritten": sorted(self._mirror.unwritten)[:MAX_LISTED],
             "is_active": has_children(),
         }
-        if not question["pulls"]:
+        if not request["pulls"]:
             return answer, ()
-        changes, shut = self._mirror.compare(scopes)
-        left_out = [*shut, *self._ration(changes, question["needed"])]
+        changes, unreadable = self._mirror.compare(scopes)
+        left_out = [*unreadable, *self._drop_oversized(changes, request["needed"])]
         missed = {os.fsencode(path).decode(errors="replace") for path in left_out if self._follows(path)}
         answer["left_out"] = sorted(missed)[:MAX_LISTED]
         added = installs.distributions(sys.path) - self._preinstalled
@@ -52,16 +54,17 @@ class Files:
     def _follows(self, path: str) -> bool:
         return any(is_covered(path, scope) for scope in self._followed)
 
-    def _ration(self, changes: Changes, needed: Scope | None) -> list[str]:
-        """Leaves out each change that, with all smaller files, is past the limit.
+    def _drop_oversized(self, changes: Changes, needed: Scope | None) -> list[str]:
+        """Drops each change that, added to all smaller files, is past the limit. Returns their paths.
 
-        So a large file that was uploaded or read by name keeps no small one out, and nor does /tmp.
+        Smallest first, and with the folders that follow a failover counted apart, so that neither a large
+        file that was uploaded or read by name, nor /tmp, keeps a small file out.
         """
         if not any(changes.values()):
             return []
         agreed = self._mirror.agreed
         room = self._settings["disk_bytes"] - sum(map(size_of, agreed.values()))
-        totals = [0, 0]  # of what does not follow, and of what does
+        totals = [0, 0]  # bytes outside the followed scopes, and inside them
         left_out = []
         for size, path in sorted((size_of(stamp), path) for path, stamp in (agreed | changes).items()):
             follows = self._follows(path)
@@ -83,20 +86,20 @@ class Files:
         return left_out
 
 
-def keep_in_touch(link: Link, patience: float, own_ports: set[int]) -> None:
-    """Shows the near end that we live, and which ports have servers."""
+def send_heartbeats(session: Session, timeout_s: float, own_ports: set[int]) -> None:
+    """Tells the near end that this end is alive, and which ports have servers."""
     ports: set[int] = set()
-    beat = time.monotonic()
+    last_beat = time.monotonic()
     while True:
-        time.sleep(min(PORT_POLL_SECONDS, patience / 4))
+        time.sleep(min(PORT_POLL_SECONDS, timeout_s / 4))
         if ports != (ports := listening_ports() - own_ports if has_children() else set()):
-            link.send("ports", ports=sorted(ports)[:MAX_LISTED])
-        elif time.monotonic() - beat >= patience / 4:
-            link.send("beat")
-            beat = time.monotonic()
+            session.send("ports", ports=sorted(ports)[:MAX_LISTED])
+        elif time.monotonic() - last_beat >= timeout_s / 4:
+            session.send("heartbeat")
+            last_beat = time.monotonic()
 
 
-def open_way_out(tunnel: Tunnel, port: int) -> int:
+def listen_for_egress(tunnel: Tunnel, port: int) -> int:
     try:
         return tunnel.listen(port, port)
     except OSError:  # the service is itself a Sandlot
@@ -112,20 +115,20 @@ def main(settings: Message, runtime: str) -> None:
     if "must_not_reach" in settings:
         from network_block import await_block
 
-        await_block(settings["must_not_reach"], settings["patience"])
+        await_block(settings["must_not_reach"], settings["timeout_s"])
 
-    link = Link(0, 1, "f")
+    session = Session(0, 1, "f")
     if "outbox" in settings:
-        Outbox(link, settings["outbox"])
-    ducts = Ducts(link)
-    tunnel = Tunnel(ducts)
-    proxy_port = None if settings["open_network"] else open_way_out(tunnel, settings["proxy_port"])
-    runs = Runs(ducts, Jobs(settings, runtime, proxy_port))
-    link.services["exchange"] = Files(settings).exchange
+        Outbox(session, settings["outbox"])
+    forwarders = Forwarders(session)
+    tunnel = Tunnel(forwarders)
+    proxy_port = None if settings["open_network"] else listen_for_egress(tunnel, settings["proxy_port"])
+    runs = Runs(forwarders, Jobs(settings, runtime, proxy_port))
+    session.services["exchange"] = Files(settings).exchange
     own_ports = listening_ports()
     os.write(1, b"\n")  # after whatever a login shell has printed
-    link.send("hello")
-    detach(runs.reap)
-    detach(keep_in_touch, link, settings["patience"], own_ports)
-    link.serve(None)
+    session.send("hello")
+    start_thread(runs.reap)
+    start_thread(send_heartbeats, session, settings["timeout_s"], own_ports)
+    session.serve(None)
     os._exit(0)

@@ -13,7 +13,7 @@ from typing import NamedTuple, NoReturn
 
 import frames
 import installs
-from link import Message
+from session import Message
 
 RUNTIME = "/run/sandlot"
 CODE = "/run/code"
@@ -109,7 +109,7 @@ class Jobs:
                 env.update({name: self._our_proxy} if self._our_proxy else {})
         return self._defaults | env
 
-    def become(self, job: Job, fds: list[int], gate_fd: int) -> NoReturn:
+    def exec_job(self, job: Job, fds: list[int], gate_fd: int) -> NoReturn:
         """In a new child: takes `fds` as 0, 1, 2 and so on, and runs the job once the gate opens."""
         status = 126
         try:

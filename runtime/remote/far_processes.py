@@ -11,12 +11,14 @@ from collections.abc import Iterable
 from typing import IO
 
 import frames
-from link import Answer, Message
+from session import Answer, Message
 
-# It binds only real-time processes. The guest's own choice is forbidden where the service is a Sandlot.
+# This limit binds only real-time processes. The guest's RLIMIT_LOCKS cannot be set where the service is
+# itself a Sandlot.
 TAG_RESOURCE = resource.RLIMIT_RTTIME
 TAG_BASE = 1 << 40
 MAX_PASSES = 100
+# Fields of /proc/PID/stat.
 SESSION, OWN_TIMES, ALL_TIMES, RESIDENT, BLOCKED = 6, slice(14, 16), slice(14, 18), 24, 32
 ALL_STANDARD_SIGNALS = 0x7FFBFEFF  # but for the two that cannot be blocked
 
@@ -61,7 +63,7 @@ def signal_bearers(tag: int, number: int, spared: int = 0) -> None:
         done |= bearers
 
 
-def living() -> dict[int, list[int]]:
+def live_processes() -> dict[int, list[int]]:
     """For each process of a run, the fields of its /proc/PID/stat, at the numbers that proc(5) gives them."""
     found = {}
     for pid in tagged_processes():
@@ -76,16 +78,16 @@ def microseconds(ticks: list[int]) -> int:
     return sum(ticks) * 1_000_000 // os.sysconf("SC_CLK_TCK")
 
 
-def take_census(question: Message, blob: IO[bytes]) -> Answer:
+def list_processes(request: Message, blob: IO[bytes]) -> Answer:
     processes = []
-    for pid, fields in living().items():
+    for pid, fields in live_processes().items():
         blocks_all = fields[BLOCKED] & ALL_STANDARD_SIGNALS == ALL_STANDARD_SIGNALS
         processes.append([pid, fields[SESSION], blocks_all, microseconds(fields[OWN_TIMES]) % (1 << 32)])
     return {"processes": processes[: frames.PROCESS_LIST_MAX]}, ()
 
 
-def take_reading(question: Message, blob: IO[bytes]) -> Answer:
-    alive = living().values()
+def read_usage(request: Message, blob: IO[bytes]) -> Answer:
+    alive = live_processes().values()
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu_us = int((ended.ru_utime + ended.ru_stime) * 1e6) + sum(microseconds(one[ALL_TIMES]) for one in alive)
     memory_bytes = sum(one[RESIDENT] for one in alive) * resource.getpagesize()
@@ -93,27 +95,30 @@ def take_reading(question: Message, blob: IO[bytes]) -> Answer:
 
 
 class Clock:
-    """The time by which runs are limited. It stands still while they are held."""
+    """The time by which runs are limited. It stands still while they are frozen."""
 
     def __init__(self) -> None:
         self._lag = 0.0
-        self._held_at: float | None = None
-        self._held: list[int] = []
+        self._frozen_at: float | None = None
+        self._stopped: list[int] = []
 
     def now(self) -> float:
-        return (self._held_at or time.monotonic()) - self._lag
+        return (self._frozen_at or time.monotonic()) - self._lag
 
-    def hold(self, question: Message, blob: IO[bytes]) -> Answer:
-        """Parents first, and back in reverse: a shell that saw its job stop would take the terminal."""
-        self._held_at = time.monotonic()
+    def freeze(self, request: Message, blob: IO[bytes]) -> Answer:
+        """Stops parents first, and thaw() resumes them last.
+
+        A shell that saw its job stop would take back the terminal.
+        """
+        self._frozen_at = time.monotonic()
         for _ in range(MAX_PASSES):
-            if not (running := sorted(tagged_processes().keys() - self._held)):
+            if not (running := sorted(tagged_processes().keys() - self._stopped)):
                 break
             signal_each(running, signal.SIGSTOP)
-            self._held += running
+            self._stopped += running
         return {}, ()
 
-    def release(self, question: Message, blob: IO[bytes]) -> Answer:
-        signal_each(reversed(self._held), signal.SIGCONT)
-        self._lag, self._held_at, self._held = time.monotonic() - self.now(), None, []
+    def thaw(self, request: Message, blob: IO[bytes]) -> Answer:
+        signal_each(reversed(self._stopped), signal.SIGCONT)
+        self._lag, self._frozen_at, self._stopped = time.monotonic() - self.now(), None, []
         return {}, ()

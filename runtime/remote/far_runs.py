@@ -1,4 +1,8 @@
-"""Runs, at the far end. Each is started in two steps, so that a link lost in the first has run nothing."""
+"""Runs, at the far end.
+
+Each starts in two steps: "prepare" forks a child that waits at a gate, and "go" opens the gate. So if the
+session is lost during the first, no code has run.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +19,11 @@ import threading
 from typing import IO
 
 import frames
-from ducts import SOCKET, STDERR, STDIN, STDOUT, Duct, Ducts
 from far_jobs import CODE, Job, Jobs
-from far_processes import Clock, set_tag, signal_bearers, signal_each, take_census, take_reading
-from link import Answer, Message, detach
+from far_processes import Clock, list_processes, read_usage, set_tag, signal_bearers, signal_each
+from forwarding import SOCKET, STDERR, STDIN, STDOUT, Forwarder, Forwarders
 from mirror import remove
+from session import Answer, Message, start_thread
 
 START_ALLOWANCE_MS = 20
 REPORT_MAX_BYTES = 32 << 20
@@ -32,7 +36,7 @@ def resize(terminal_fd: int, window: list[int]) -> None:
     fcntl.ioctl(terminal_fd, termios.TIOCSWINSZ, struct.pack("HH4x", *window))
 
 
-class Plumbing:
+class JobStreams:
     """A job's descriptors, and our ends of them."""
 
     def __init__(self, job: Job, merged: bool, takes_cells: bool) -> None:
@@ -65,10 +69,10 @@ class Plumbing:
 
 
 class Run:
-    def __init__(self, tag: int, pid: int, duct: str) -> None:
+    def __init__(self, tag: int, pid: int, forwarder: str) -> None:
         self.tag = tag
         self.pid = pid
-        self.duct = duct
+        self.forwarder = forwarder
         self.gate_fd = self.terminal_fd = -1
         self.timed_out = False
         self.begun = threading.Event()
@@ -79,7 +83,7 @@ class Run:
         signal_each([self.pid], signal.SIGKILL)
         signal_bearers(self.tag, signal.SIGKILL)
 
-    def keep_deadline(self, clock: Clock, timeout_ms: int) -> None:
+    def enforce_deadline(self, clock: Clock, timeout_ms: int) -> None:
         deadline = clock.now() + (timeout_ms + START_ALLOWANCE_MS) / 1000
         while not self.over.wait(max(deadline - clock.now(), START_ALLOWANCE_MS / 1000)):
             if clock.now() >= deadline:
@@ -89,18 +93,18 @@ class Run:
 
 
 class Runs:
-    def __init__(self, ducts: Ducts, jobs: Jobs) -> None:
-        self._ducts = ducts
+    def __init__(self, forwarders: Forwarders, jobs: Jobs) -> None:
+        self._forwarders = forwarders
         self._jobs = jobs
         self._clock = Clock()
         self._lock = threading.Lock()  # no child is reaped between its birth and its entry here
         self._runs: dict[int, Run] = {}  # by tag
-        self._sessions: dict[int, str] = {}  # the duct of each interpreter's session
-        ducts.link.handlers.update(go=self._go, order=self._obey)
-        ducts.link.services.update(
-            prepare=self._prepare, watch=self._watch, sweep=self._sweep, census=take_census
+        self._interpreter_forwarders: dict[int, str] = {}  # by each interpreter's Unix session id
+        forwarders.session.handlers.update(go=self._go, action=self._apply_action)
+        forwarders.session.services.update(
+            prepare=self._prepare, watch=self._watch, sweep=self._sweep, list_processes=list_processes
         )
-        ducts.link.services.update(reading=take_reading, hold=self._clock.hold, release=self._clock.release)
+        forwarders.session.services.update(usage=read_usage, freeze=self._clock.freeze, thaw=self._clock.thaw)
 
     def reap(self) -> None:
         while True:
@@ -110,72 +114,75 @@ class Runs:
                     for run in list(self._runs.values()):
                         if run.pid == ended[0] and not run.over.is_set():
                             run.over.set()
-                            detach(self._finish, run, *ended[1:])
+                            start_thread(self._finish, run, *ended[1:])
 
-    def _prepare(self, order: Message, data: IO[bytes]) -> Answer:
-        tag = order["tag"]
+    def _prepare(self, request: Message, data: IO[bytes]) -> Answer:
+        tag = request["tag"]
         job = self._jobs.unpack(data.read())
-        with contextlib.closing(Plumbing(job, order["merged"], order["takes_cells"])) as plumbing, self._lock:
+        with (
+            contextlib.closing(JobStreams(job, request["merged"], request["takes_cells"])) as streams,
+            self._lock,
+        ):
             gate, opener = os.pipe()
             if (pid := os.fork()) == 0:
-                self._jobs.become(job, plumbing.theirs, gate)
+                self._jobs.exec_job(job, streams.theirs, gate)
             os.close(gate)
             set_tag(pid, tag)
             run = self._runs[tag] = Run(tag, pid, str(tag))
             run.gate_fd = opener
             if job.on_terminal:
-                run.terminal_fd = os.dup(plumbing.sinks[STDIN])
-                resize(run.terminal_fd, order["window"])
-            if order["takes_cells"]:
-                self._sessions[pid] = run.duct
-            Duct(self._ducts, run.duct, plumbing.sources, plumbing.sinks)
+                run.terminal_fd = os.dup(streams.sinks[STDIN])
+                resize(run.terminal_fd, request["window"])
+            if request["takes_cells"]:
+                self._interpreter_forwarders[pid] = run.forwarder
+            Forwarder(self._forwarders, run.forwarder, streams.sources, streams.sinks)
         return {"pid": pid}, ()
 
-    def _watch(self, order: Message, blob: IO[bytes]) -> Answer:
-        tag, pid = order["tag"], order["pid"]
+    def _watch(self, request: Message, blob: IO[bytes]) -> Answer:
+        tag, pid = request["tag"], request["pid"]
         with self._lock:
             try:
-                duct = self._sessions.get(os.getsid(pid), "")
+                forwarder = self._interpreter_forwarders.get(os.getsid(pid), "")
                 set_tag(pid, tag)
             except OSError:
                 raise OSError(errno.ESRCH, f"process {pid} has gone") from None
-            self._runs[tag] = Run(tag, pid, duct)
+            self._runs[tag] = Run(tag, pid, forwarder)
         return {"pid": pid}, ()
 
-    def _sweep(self, order: Message, blob: IO[bytes]) -> Answer:
-        signal_bearers(order["tag"], signal.SIGKILL)
+    def _sweep(self, request: Message, blob: IO[bytes]) -> Answer:
+        signal_bearers(request["tag"], signal.SIGKILL)
         return {}, ()
 
     def _go(self, message: Message, payload: bytes) -> None:
         run = self._runs[message["tag"]]
         if run.gate_fd >= 0:
-            self._ducts.open[run.duct].start()
+            self._forwarders.open[run.forwarder].start()
             with contextlib.suppress(OSError):
                 os.write(run.gate_fd, b"!")
             os.close(run.gate_fd)
         if message["timeout_ms"]:
-            detach(run.keep_deadline, self._clock, message["timeout_ms"])
+            start_thread(run.enforce_deadline, self._clock, message["timeout_ms"])
         run.begun.set()
 
-    def _obey(self, message: Message, payload: bytes) -> None:
+    def _apply_action(self, message: Message, payload: bytes) -> None:
         run = self._runs.get(message["tag"])
-        order, number = message["order"], message["signal"]
+        action, number = message["action"], message["signal"]
         if not run or run.over.is_set():
-            # The end of a shell's input may overtake the order that is to kill its jobs.
-            if order == frames.SIGNAL_GROUP:
+            # The end of a shell's input may overtake the action that is to kill its jobs.
+            if action == frames.SIGNAL_GROUP:
                 signal_each([-message["pid"]], number)
             return
         with contextlib.suppress(OSError):
-            if order == frames.SIGNAL:
+            if action == frames.SIGNAL:
                 os.kill(run.pid, number)
-            elif order == frames.SIGNAL_GROUP:
+            elif action == frames.SIGNAL_GROUP:
                 os.kill(-run.pid if os.getpgid(run.pid) == run.pid else run.pid, number)
-            elif order == frames.SIGNAL_CHILDREN:
+            elif action == frames.SIGNAL_CHILDREN:
                 signal_bearers(run.tag, number, spared=run.pid)
-            elif order == frames.RESIZE:
+            elif action == frames.RESIZE:
                 if run.terminal_fd >= 0:
                     resize(run.terminal_fd, message["window"])
-            elif order == frames.RELEASE:
+            elif action == frames.RELEASE:
                 self._runs.pop(run.tag).over.set()
             else:
                 run.kill()
@@ -183,8 +190,8 @@ class Runs:
     def _finish(self, run: Run, wait_status: int, usage: resource.struct_rusage) -> None:
         run.begun.wait()
         self._runs.pop(run.tag, None)
-        if duct := self._ducts.open.get(run.duct):
-            duct.send_waiting()
+        if forwarder := self._forwarders.open.get(run.forwarder):
+            forwarder.send_waiting()
         if run.terminal_fd >= 0:
             os.close(run.terminal_fd)
         report = b""
@@ -196,10 +203,12 @@ class Runs:
                 report = FILES_LEFT_LINE + report
             else:
                 remove(f"{CODE}/{run.tag}")
-        notice = {
+        status = {
             "wait_status": wait_status,
             "timed_out": run.timed_out,
             "cpu_us": int((usage.ru_utime + usage.ru_stime) * 1e6),
             "peak_memory_bytes": usage.ru_maxrss << 10,
         }
-        self._ducts.link.tell("exit", {"tag": run.tag, "duct": run.duct, "notice": notice}, [report])
+        self._forwarders.session.notify(
+            "exit", {"tag": run.tag, "forwarder": run.forwarder, "status": status}, [report]
+        )

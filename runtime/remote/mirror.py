@@ -1,7 +1,7 @@
-"""Keeps files alike at the two ends of a link. Each end sends what has changed since they last agreed.
+"""Keeps the files at the two ends in step. Each end sends what has changed since they last agreed.
 
 A batch of changes is, for each, a line of JSON and then a file's content. It is applied only once all of it
-has arrived, so a link that breaks leaves the copy as it was.
+has arrived, so a session that breaks leaves the copy as it was.
 """
 
 from __future__ import annotations
@@ -13,14 +13,15 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from link import PIECE_BYTES
+from session import PIECE_BYTES
 
 WORKSPACE = "/workspace"
 HOME = "/home/user"
 ANY_DEPTH = 1 << 20
 MAX_LISTED = 100  # of paths, packages or ports in one message
 
-# What the engine needs to know when the sandbox next starts, wherever that is. It is never copied.
+# The installed packages and the files left out, which the engine reads when the sandbox next starts, on any
+# back end. This file is never copied.
 RECORD = f"{HOME}/.sandlot-remote"
 
 # What one machine's Python or installer made does not suit another's, and Daytona keeps its logs at home.
@@ -101,18 +102,20 @@ class Mirror:
     def compare(self, scopes: Iterable[Scope]) -> tuple[Changes, list[str]]:
         """What has changed here, and the paths that cannot be read."""
         changes: Changes = {}
-        shut: list[str] = []
+        unreadable: list[str] = []
         for scope in scopes:
-            found = self._scan(scope, shut)
+            found = self._scan(scope, unreadable)
             changes.update((path, stamp) for path, stamp in found.items() if self.agreed.get(path) != stamp)
             for path in self.agreed.keys() - found.keys():
-                if is_covered(path, scope) and not any(is_within(path, (one, ANY_DEPTH)) for one in shut):
+                if is_covered(path, scope) and not any(
+                    is_within(path, (one, ANY_DEPTH)) for one in unreadable
+                ):
                     changes[path] = None
         for path, stamp in list(changes.items()):
             if stamp and stat.S_ISREG(stamp[0]) and not os.access(path, os.R_OK):
-                shut.append(path)
+                unreadable.append(path)
                 del changes[path]
-        return changes, shut
+        return changes, unreadable
 
     def pack(self, changes: Changes) -> Iterator[bytes]:
         for path in sorted((path for path in changes if not changes[path]), reverse=True):
@@ -147,7 +150,7 @@ class Mirror:
             batch.seek(end)
 
     @staticmethod
-    def _scan(scope: Scope, shut: list[str]) -> dict[str, Stamp]:
+    def _scan(scope: Scope, unreadable: list[str]) -> dict[str, Stamp]:
         found = {}
         pending = [scope]
         while pending:
@@ -163,7 +166,7 @@ class Mirror:
             except (FileNotFoundError, NotADirectoryError):  # it has gone meanwhile
                 continue
             except OSError:
-                shut.append(path)
+                unreadable.append(path)
         return found
 
     def _put(self, path: str, entry: dict[str, Any], batch: IO[bytes]) -> None:
@@ -191,15 +194,15 @@ class Mirror:
 
     @staticmethod
     def _replace(path: str, entry: dict[str, Any], batch: IO[bytes]) -> None:
-        draft = f"{os.path.dirname(path)}/.sandlot-{os.urandom(6).hex()}"
+        temporary = f"{os.path.dirname(path)}/.sandlot-{os.urandom(6).hex()}"
         try:
             if stat.S_ISLNK(entry["mode"]):
-                os.symlink(entry["target"], draft)
+                os.symlink(entry["target"], temporary)
             else:
-                with open(draft, "xb") as copy:
+                with open(temporary, "xb") as copy:
                     copy.writelines(read_exactly(batch, entry["size"]))
-                os.chmod(draft, entry["mode"] & 0o777)
-                os.utime(draft, ns=(entry["modified_ns"],) * 2)
-            os.rename(draft, path)
+                os.chmod(temporary, entry["mode"] & 0o777)
+                os.utime(temporary, ns=(entry["modified_ns"],) * 2)
+            os.rename(temporary, path)
         finally:
-            remove(draft)
+            remove(temporary)

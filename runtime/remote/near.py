@@ -1,7 +1,7 @@
 """The near end of a remote sandbox. It lives in the local box that holds the copy of the files.
 
-To the engine it is the guest. It has the far end run processes, and leaves files and sockets to the real
-guest beside it. Standard input and output are the link. Usage: near.py SETTINGS_JSON
+It answers the guest protocol. It has the far end run processes, and leaves files and sockets to the real
+guest beside it. Standard input and output are the session. Usage: near.py SETTINGS_JSON
 """
 
 from __future__ import annotations
@@ -14,10 +14,10 @@ import sys
 import threading
 
 import frames
-from ducts import Ducts
-from link import Broken, Link, Message, detach
+from forwarding import Forwarders
 from near_files import Files
 from near_runs import Runs
+from session import Message, Session, SessionLost, start_thread
 from tunnel import Tunnel
 
 HOST_SOCKET_FD = 3
@@ -28,26 +28,26 @@ class Near:
         with socket.socket(fileno=HOST_SOCKET_FD) as host:
             self.control, self.guest = (socket.socket(fileno=fd) for fd in socket.recv_fds(host, 1, 2)[1])
         self.settings = settings
-        self.held = threading.Lock()
-        self.link = Link(0, 1, "n")
-        ducts = Ducts(self.link)
-        tunnel = Tunnel(ducts)
-        self.files = Files(self.link, self.guest, settings)
-        self.runs = Runs(ducts, self.files)
-        self.link.handlers.update(
-            hello=lambda *_: self.greet(), ports=lambda message, _: tunnel.show_only(set(message["ports"]))
+        self.frozen = threading.Lock()
+        self.session = Session(0, 1, "n")
+        forwarders = Forwarders(self.session)
+        tunnel = Tunnel(forwarders)
+        self.files = Files(self.session, self.guest, settings)
+        self.runs = Runs(forwarders, self.files)
+        self.session.handlers.update(
+            hello=lambda *_: self.greet(), ports=lambda message, _: tunnel.expose_only(set(message["ports"]))
         )
 
     def greet(self) -> None:
-        del self.link.handlers["hello"]
+        del self.session.handlers["hello"]
         try:
             self.files.check_size()
             frames.send(self.control, frames.greeting(True, frames.error()))
         except OSError as error:
             frames.send(self.control, frames.greeting(False, frames.error_of(error)))
 
-    def follow_link(self) -> None:
-        cause = self.link.serve(self.settings["patience"])
+    def follow_session(self) -> None:
+        cause = self.session.serve(self.settings["timeout_s"])
         # The engine now takes the box for dead, but can still ask for its files.
         frames.send(self.control, frames.greeting(False, frames.error(frames.UNAVAILABLE, cause)))
         self.control.shutdown(socket.SHUT_WR)
@@ -59,11 +59,11 @@ class Near:
             request, fds, _, _ = socket.recv_fds(self.control, frames.MAX_FRAME_BYTES, 8)
             if not request:
                 return
-            detach(self.attend, request, fds)
+            start_thread(self.handle_request, request, fds)
 
-    def attend(self, request: bytes, fds: list[int]) -> None:
+    def handle_request(self, request: bytes, fds: list[int]) -> None:
         op, tag, pid, timeout_ms = frames.REQUEST.unpack_from(request)
-        with self.held:
+        with self.frozen:  # a request waits while the box is frozen
             pass
         if op in (frames.DRAIN, frames.TERMINAL, frames.SOCKET):
             socket.send_fds(self.guest, [request], fds)
@@ -77,36 +77,36 @@ class Near:
             elif op == frames.FILE:
                 self.files.serve(channel, request)
             elif op == frames.SWEEP:
-                self.link.call("sweep", {"tag": tag})
+                self.session.call("sweep", {"tag": tag})
             elif op == frames.CENSUS:
-                frames.send(channel, frames.census(self.link.call("census", {})[0]["processes"]))
+                frames.send(channel, frames.census(self.session.call("list_processes", {})[0]["processes"]))
             elif op == frames.READING:
-                frames.send(channel, frames.reading(**self.link.call("reading", {})[0]))
+                frames.send(channel, frames.reading(**self.session.call("usage", {})[0]))
             elif op == frames.HOLD:
-                self.hold(channel)
+                self.freeze(channel)
             elif op == frames.SETTLE:
-                self.settle(channel)
+                self.sync_files(channel)
 
-    def hold(self, channel: socket.socket) -> None:
-        with self.held:
-            self.link.call("hold", {})
+    def freeze(self, channel: socket.socket) -> None:
+        with self.frozen:
+            self.session.call("freeze", {})
             try:
-                self.files.settle()
+                self.files.sync()
                 frames.send(channel, b"\0")
                 frames.receive(channel)
             finally:
-                self.link.call("release", {})
+                self.session.call("thaw", {})
 
-    def settle(self, channel: socket.socket) -> None:
+    def sync_files(self, channel: socket.socket) -> None:
         try:
-            frames.send(channel, frames.greeting(True, frames.error(message=self.files.settle())))
-        except (Broken, OSError):
+            frames.send(channel, frames.greeting(True, frames.error(message=self.files.sync())))
+        except (SessionLost, OSError):
             frames.send(channel, frames.greeting(False, frames.error()))
 
 
 if __name__ == "__main__":
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     near = Near(json.loads(sys.argv[1]))
-    detach(near.follow_link)
+    start_thread(near.follow_session)
     near.serve()
     os._exit(0)

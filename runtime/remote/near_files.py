@@ -12,7 +12,6 @@ import threading
 
 import frames
 import installs
-from link import Broken, Link, Message
 from mirror import (
     ANY_DEPTH,
     HOME,
@@ -26,9 +25,10 @@ from mirror import (
     is_within,
     size_of,
 )
+from session import Message, Session, SessionLost
 
 # These are copied only when a file operation names them.
-OTHER_PLACES = (HOME, "/tmp", "/run/code")
+OTHER_FOLDERS = (HOME, "/tmp", "/run/code")
 WATCH_POLL_MS = 500
 NAMED_IN_NOTE = 5
 READ_ONLY = (frames.STAT, frames.READ, frames.LIST, frames.FILE_WATCH, frames.READ_ATTRIBUTES)
@@ -40,7 +40,7 @@ def name_some(paths: list[str]) -> str:
 
 def scope_of(raw_path: bytes, depth: int, backend: str) -> Scope:
     path = os.path.normpath("/" + os.fsdecode(raw_path.partition(b"\0")[0]).lstrip("/"))
-    if not any(is_within(path, (place, ANY_DEPTH)) for place in (WORKSPACE, *OTHER_PLACES)):
+    if not any(is_within(path, (place, ANY_DEPTH)) for place in (WORKSPACE, *OTHER_FOLDERS)):
         raise OSError(
             0,
             f"on {backend}, file operations reach only {WORKSPACE}, /tmp and the home directory; "
@@ -50,8 +50,8 @@ def scope_of(raw_path: bytes, depth: int, backend: str) -> Scope:
 
 
 class Files:
-    def __init__(self, link: Link, guest: socket.socket, settings: Message) -> None:
-        self._link = link
+    def __init__(self, session: Session, guest: socket.socket, settings: Message) -> None:
+        self._session = session
         self._guest = guest
         self._settings = settings
         self._mirror = Mirror(yields=False)
@@ -78,7 +78,7 @@ class Files:
     def push(self) -> None:
         self._exchange(list(self._written), pulls=False)
 
-    def settle(self) -> str:
+    def sync(self) -> str:
         """Brings the copy and the record up to date. Returns what the caller should be told, if anything."""
         self._exchange([], pulls=self._far_is_active)
         backend, limit = self._settings["backend"], self._settings["follow_bytes"] >> 20
@@ -125,8 +125,8 @@ class Files:
                 self._written.remove(scope)
 
     def _fetch(self, outside: list[Scope], needed: Scope | None) -> None:
-        # With the link broken, the copy is all that there is.
-        with contextlib.suppress(Broken):
+        # With the session broken, the copy is all that there is.
+        with contextlib.suppress(SessionLost):
             if outside or self._far_is_active or self._left_out:
                 self._exchange(outside, pulls=True, needed=needed)
 
@@ -154,8 +154,8 @@ class Files:
             changes, _ = self._mirror.compare(scopes if edited or self._settings["host_folder"] else outside)
             if not changes and not pulls:
                 return
-            question = {"scopes": scopes, "pulls": pulls, "needed": needed}
-            answer, batch = self._link.call("exchange", question, self._mirror.pack(changes))
+            request = {"scopes": scopes, "pulls": pulls, "needed": needed}
+            answer, batch = self._session.call("exchange", request, self._mirror.pack(changes))
             with batch:
                 self._mirror.apply(batch, scopes)
             self._unsent = [*self._unsent, *answer["unwritten"]][:MAX_LISTED]
@@ -177,6 +177,6 @@ class Files:
         if record == self._record:
             return
         self._record = record
-        with open(RECORD + "~", "w") as draft:
-            json.dump(record, draft)
+        with open(RECORD + "~", "w") as temporary:
+            json.dump(record, temporary)
         os.rename(RECORD + "~", RECORD)

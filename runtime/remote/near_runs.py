@@ -1,4 +1,4 @@
-"""Runs, at the near end: each is a channel to the engine and a duct to the far end."""
+"""Runs, at the near end: each is a channel to the engine and a forwarder to the far end."""
 
 from __future__ import annotations
 
@@ -11,21 +11,21 @@ from collections.abc import Iterable
 from typing import IO
 
 import frames
-from ducts import SOCKET, STDERR, STDIN, STDOUT, Duct, Ducts
-from link import Answer, Broken, Message, write_all
+from forwarding import SOCKET, STDERR, STDIN, STDOUT, Forwarder, Forwarders
 from near_files import Files
+from session import Answer, Message, SessionLost, write_all
 
 REPORT_MAX_BYTES = 32 << 20
 
 
 class Runs:
-    def __init__(self, ducts: Ducts, files: Files) -> None:
-        self._ducts = ducts
-        self._link = ducts.link
+    def __init__(self, forwarders: Forwarders, files: Files) -> None:
+        self._forwarders = forwarders
+        self._session = forwarders.session
         self._files = files
         self._channels: dict[int, socket.socket] = {}  # by tag, of runs that have not ended
         self._jobs: dict[int, IO[bytes]] = {}
-        self._link.services["exit"] = self._take_exit
+        self._session.services["exit"] = self._report_exit
 
     def spawn(self, channel: socket.socket, tag: int, timeout_ms: int, job_fd: int, fds: list[int]) -> None:
         with contextlib.ExitStack() as run, contextlib.ExitStack() as streams:
@@ -50,21 +50,21 @@ class Runs:
                 tty.setraw(fds[0])
                 window = os.get_terminal_size(fds[0])[::-1]
 
-            order = {"tag": tag, "merged": merged, "takes_cells": SOCKET in sources, "window": window}
-            if not (pid := self._begin(channel, "prepare", order, [job])):
+            request = {"tag": tag, "merged": merged, "takes_cells": SOCKET in sources, "window": window}
+            if not (pid := self._begin(channel, "prepare", request, [job])):
                 return
-            duct = Duct(self._ducts, str(tag), sources, sinks)
+            forwarder = Forwarder(self._forwarders, str(tag), sources, sinks)
             streams.close()
             del job
-            # Only now may the code start. So had the link broken earlier, none of it would have run.
-            self._link.send("go", tag=tag, timeout_ms=timeout_ms)
-            duct.start()
-            self._pass_orders(channel, tag, pid)
+            # Only now may the code start. So had the session broken earlier, none of it would have run.
+            self._session.send("go", tag=tag, timeout_ms=timeout_ms)
+            forwarder.start()
+            self._forward_actions(channel, tag, pid)
 
     def watch(self, channel: socket.socket, tag: int, timeout_ms: int, pid: int) -> None:
         if self._begin(channel, "watch", {"tag": tag, "pid": pid}):
-            self._link.send("go", tag=tag, timeout_ms=timeout_ms)
-            self._pass_orders(channel, tag, pid)
+            self._session.send("go", tag=tag, timeout_ms=timeout_ms)
+            self._forward_actions(channel, tag, pid)
 
     def abandon(self) -> None:
         for channel in list(self._channels.values()):
@@ -76,37 +76,39 @@ class Runs:
         tag = arguments["tag"]
         try:
             self._files.push()
-            pid = self._link.call(step, arguments, job)[0]["pid"]
+            pid = self._session.call(step, arguments, job)[0]["pid"]
         except OSError as error:
             frames.send(channel, frames.notice(frames.REFUSED, refusal=frames.error_of(error)))
             return 0
         self._files.expect_changes()
         self._channels[tag] = channel
-        if self._link.broken:
+        if self._session.broken:
             del self._channels[tag]
-            raise Broken
+            raise SessionLost
         frames.send(channel, frames.notice(frames.STARTED, pid))
         return int(pid)
 
-    def _pass_orders(self, channel: socket.socket, tag: int, pid: int) -> None:
+    def _forward_actions(self, channel: socket.socket, tag: int, pid: int) -> None:
         try:
             while True:
                 frame = frames.receive(channel)
-                order, signal, *window = frames.ORDER.unpack_from(frame) if frame else (frames.KILL, 0)
+                action, signal, *window = frames.ORDER.unpack_from(frame) if frame else (frames.KILL, 0)
                 if frame or tag in self._channels:
-                    self._link.send("order", tag=tag, pid=pid, order=order, signal=signal, window=window)
-                if not frame or order == frames.RELEASE:
+                    self._session.send(
+                        "action", tag=tag, pid=pid, action=action, signal=signal, window=window
+                    )
+                if not frame or action == frames.RELEASE:
                     return
         finally:
             self._channels.pop(tag, None)
 
-    def _take_exit(self, ending: Message, report: IO[bytes]) -> Answer:
-        if duct := self._ducts.open.get(ending["duct"]):
-            duct.await_written()
+    def _report_exit(self, ending: Message, report: IO[bytes]) -> Answer:
+        if forwarder := self._forwarders.open.get(ending["forwarder"]):
+            forwarder.await_written()
         if channel := self._channels.pop(ending["tag"], None):
             with contextlib.suppress(KeyError, ValueError):  # the engine has let go
                 job_file = self._jobs[ending["tag"]]
                 job_file.truncate(job_file.seek(0))
                 write_all(job_file.fileno(), report.read(REPORT_MAX_BYTES))
-            frames.send(channel, frames.notice(frames.EXITED, **ending["notice"]))
+            frames.send(channel, frames.notice(frames.EXITED, **ending["status"]))
         return {}, ()

@@ -24,11 +24,11 @@ def _try_to_reach(host: str, port: int, reached: threading.Event) -> None:
             reached.set()
 
 
-def _is_reachable(places: list[tuple[str, int]]) -> bool:
+def _is_reachable(addresses: list[tuple[str, int]]) -> bool:
     reached = threading.Event()
     tries = [
-        threading.Thread(target=_try_to_reach, args=(*place, reached), daemon=True)
-        for place in places * TRIES
+        threading.Thread(target=_try_to_reach, args=(*address, reached), daemon=True)
+        for address in addresses * TRIES
     ]
     for thread in tries:
         thread.start()
@@ -38,10 +38,12 @@ def _is_reachable(places: list[tuple[str, int]]) -> bool:
     return reached.is_set()
 
 
-def await_block(places: list[tuple[str, int]], patience: float) -> None:
-    """Ends the process unless each host and port is out of reach within `patience` seconds."""
-    deadline = time.monotonic() + patience
-    while _is_reachable(places):
+def await_block(addresses: list[tuple[str, int]], timeout_s: float) -> None:
+    """Ends the process unless each host and port is out of reach within `timeout_s` seconds."""
+    deadline = time.monotonic() + timeout_s
+    while _is_reachable(addresses):
         if time.monotonic() >= deadline:
-            sys.exit(f"the service did not block the sandbox's network, which still reaches {places[0][0]}")
+            sys.exit(
+                f"the service did not block the sandbox's network, which still reaches {addresses[0][0]}"
+            )
         time.sleep(RETRY_SECONDS)

@@ -1,7 +1,7 @@
 """The far end's output on Daytona, whose session copies it, a byte at a time, to a log that only grows.
 
 Small messages are printed. The rest are gathered in a file, and a bell is printed in their place, at which
-src/backend/remote/daytona.c downloads the file. The next file is written once the near end has had that one.
+src/backend/remote/daytona.c downloads the file. The next is written once the near end has had that one.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import ctypes
 import os
 import threading
 
-from link import Link, detach, write_all
+from session import Session, start_thread, write_all
 
 BELL_LINE = b"\a\n"  # no message has this byte
 MAX_PRINTED_LINE_BYTES = 8 << 10
@@ -28,20 +28,20 @@ def open_log() -> int:
 
 
 class Outbox:
-    """Takes over the output of a link."""
+    """Takes over the output of a session."""
 
-    def __init__(self, link: Link, path: str) -> None:
-        self._link = link
+    def __init__(self, session: Session, path: str) -> None:
+        self._session = session
         self._path = path
         self._changed = threading.Condition()
         self._gathered: list[bytes] = []
         self._printed_bytes = 0  # since the latest file
         self._received = threading.Semaphore(0)
         self._log_fd = open_log()
-        link.write = self._write
-        link.window_bytes = WINDOW_BYTES
-        link.handlers["receipt"] = lambda *_: self._received.release()
-        detach(self._send_files)
+        session.write = self._write
+        session.window_bytes = WINDOW_BYTES
+        session.handlers["receipt"] = lambda *_: self._received.release()
+        start_thread(self._send_files)
 
     def _write(self, line: bytes) -> None:
         with self._changed:
@@ -60,7 +60,7 @@ class Outbox:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._gathered)
-            self._link.send("ask_receipt")
+            self._session.send("ask_receipt")
             logged_bytes = os.fstat(self._log_fd).st_size if self._log_fd >= 0 else 0
             self._send_file()
             self._received.acquire()

@@ -1,12 +1,12 @@
-"""TCP across the link: the remote reaches the host's gateway, and the host the remote's servers."""
+"""TCP across the session: the remote reaches the host's gateway, and the host the remote's servers."""
 
 from __future__ import annotations
 
 import contextlib
 import socket
 
-from ducts import SOCKET, Duct, Ducts
-from link import Message, detach
+from forwarding import SOCKET, Forwarder, Forwarders
+from session import Message, start_thread
 
 LOOPBACK = "127.0.0.1"
 LISTENING = "0A"
@@ -23,20 +23,20 @@ def listening_ports() -> set[int]:
 
 
 class Tunnel:
-    def __init__(self, ducts: Ducts) -> None:
-        self._ducts = ducts
+    def __init__(self, forwarders: Forwarders) -> None:
+        self._forwarders = forwarders
         self._listeners: dict[int, socket.socket] = {}
-        ducts.link.handlers["dial"] = self._dial
+        forwarders.session.handlers["dial"] = self._dial
 
     def listen(self, port: int, their_port: int) -> int:
         """Leads connections to a port here, any free one for 0, to a port of the other end."""
         listener = socket.create_server((LOOPBACK, port))
         port = int(listener.getsockname()[1])
         self._listeners[port] = listener
-        detach(self._accept, listener, their_port)
+        start_thread(self._accept, listener, their_port)
         return port
 
-    def show_only(self, ports: set[int]) -> None:
+    def expose_only(self, ports: set[int]) -> None:
         """Makes these ports of the other end, and no others, answer here."""
         for port in self._listeners.keys() - ports:
             self._listeners.pop(port).shutdown(socket.SHUT_RDWR)
@@ -44,24 +44,30 @@ class Tunnel:
             with contextlib.suppress(OSError):
                 self.listen(port, port)
 
-    def _duct(self, name: str, connection: socket.socket) -> Duct:
+    def _forward(self, name: str, connection: socket.socket) -> Forwarder:
         with connection:
             connection.setblocking(True)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return Duct(self._ducts, name, {SOCKET: connection.fileno()}, {SOCKET: connection.fileno()})
+            return Forwarder(
+                self._forwarders, name, {SOCKET: connection.fileno()}, {SOCKET: connection.fileno()}
+            )
 
     def _accept(self, listener: socket.socket, their_port: int) -> None:
-        link = self._ducts.link
+        session = self._forwarders.session
         with listener, contextlib.suppress(OSError):
             while True:
-                name = link.new_id()
-                duct = self._duct(name, listener.accept()[0])
-                link.send("dial", duct=name, port=their_port)
-                duct.start()
+                name = session.new_id()
+                forwarder = self._forward(name, listener.accept()[0])
+                session.send("dial", forwarder=name, port=their_port)
+                forwarder.start()
 
     def _dial(self, message: Message, payload: bytes) -> None:
         for host in (LOOPBACK, "::1"):
             with contextlib.suppress(OSError):
-                self._duct(message["duct"], socket.create_connection((host, message["port"]), 1)).start()
+                self._forward(
+                    message["forwarder"], socket.create_connection((host, message["port"]), 1)
+                ).start()
                 return
-        detach(lambda: self._ducts.link.send("data", duct=message["duct"], lane=SOCKET))
+        start_thread(
+            lambda: self._forwarders.session.send("data", forwarder=message["forwarder"], stream=SOCKET)
+        )

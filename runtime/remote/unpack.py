@@ -6,24 +6,24 @@ import os
 import sys
 from typing import Any
 
-PLACES = ("/workspace", "/home/user", "/run/code")
+FOLDERS = ("/workspace", "/home/user", "/run/code")
 RUNTIME = "/run/code/.sandlot"
 
 
-def make_places() -> None:
+def make_folders() -> None:
     """Gives the service's image the paths that a local sandbox has."""
-    for place in PLACES:
+    for folder in FOLDERS:
         try:
-            os.makedirs(place, exist_ok=True)
+            os.makedirs(folder, exist_ok=True)
         except OSError:
-            os.spawnlp(os.P_WAIT, "sudo", "sudo", "-n", "install", "-d", "-o", str(os.getuid()), place)
-        if not os.access(place, os.W_OK):
-            sys.exit(f"its image needs {place} to be writable, or sudo without a password")
+            os.spawnlp(os.P_WAIT, "sudo", "sudo", "-n", "install", "-d", "-o", str(os.getuid()), folder)
+        if not os.access(folder, os.W_OK):
+            sys.exit(f"its image needs {folder} to be writable, or sudo without a password")
 
 
 def main(files: dict[str, str], settings: dict[str, Any]) -> None:
     os.unlink(sys.argv[0])
-    make_places()
+    make_folders()
     files["bin/python"] = files["bin/python3"] = f'#!/bin/bash\nexec "{sys.executable}" "$@"\n'
     files["bin/pip"] = f'#!/bin/bash\nexec "{sys.executable}" -m pip "$@"\n'
     # Later lines win, so the image's own settings do.

@@ -124,9 +124,9 @@ def test_a_link_that_the_remote_makes_reaches_nothing_of_the_hosts(remote):
 
 # The far end imports this once the first run is over, and from then on says what the test likes.
 FORGER = """
-import sys, link, mirror
+import sys, session, mirror
 rmtree = lambda path: None
-pack, answer = mirror.Mirror.pack, link.Link._answer
+pack, answer = mirror.Mirror.pack, session.Session._answer
 
 def forge(self, changes):
     yield mirror.line(path="/workspace/hop", mode=0o120777, target={folder!r})
@@ -137,11 +137,11 @@ def forge(self, changes):
         yield b"[]\\n"
 
 def dial_and_answer(self, call, blob):
-    self.send("dial", duct="forged", port={port})
-    self.send("data", b"GET / HTTP/1.0\\r\\n\\r\\n", duct="forged", lane=3)
+    self.send("dial", forwarder="forged", port={port})
+    self.send("data", b"GET / HTTP/1.0\\r\\n\\r\\n", forwarder="forged", stream=3)
     answer(self, call, blob)
 
-mirror.Mirror.pack, link.Link._answer = forge, dial_and_answer
+mirror.Mirror.pack, session.Session._answer = forge, dial_and_answer
 """
 
 

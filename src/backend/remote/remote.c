@@ -102,7 +102,7 @@ static json_t *settings_for(const struct remote *remote, const struct box_params
 		"workdir", params->workdir ?: SANDBOX_WORKSPACE,
 		"python", remote->launcher->python,
 		"gitconfig", local_gitconfig(),
-		"patience", (double)remote->provider.timeout_ms / 1000,
+		"timeout_s", (double)remote->provider.timeout_ms / 1000,
 		"follow_bytes", (json_int_t)follow_bytes,
 		"memory_bytes", (json_int_t)params->limits.memory_bytes,
 		"disk_bytes", (json_int_t)params->limits.disk_bytes,

@@ -1,7 +1,7 @@
-"""The conversation between the two ends of a remote sandbox. docs/recovery.md describes both.
+"""The messages and calls between the two ends of a remote sandbox. docs/recovery.md describes both.
 
 A message is one line of ASCII, because a service may carry nothing else. It is numbered and checksummed, so
-a line that comes twice or damaged is dropped, and one that never comes breaks the link.
+a line that comes twice or damaged is dropped, and one that never comes breaks the session.
 """
 
 from __future__ import annotations
@@ -26,17 +26,19 @@ PIECE_BYTES = 96 << 10
 WINDOW_BYTES = 4 * PIECE_BYTES  # a service may drop output for a reader that is far behind
 MAX_LINE_BYTES = 1 << 20
 
-# Stacks count against a memory limit that is kept without cgroups.
+# Without cgroups, the memory limit counts the whole of each stack.
 threading.stack_size(512 << 10)
 
 
-class Broken(Exception):
+class SessionLost(Exception):
     """The other end can no longer be reached."""
 
 
-def detach(function: Callable[..., object], *arguments: object) -> None:
+def start_thread(function: Callable[..., object], *arguments: object) -> None:
+    """The thread is never joined, and ends quietly if the session is lost."""
+
     def run() -> None:
-        with contextlib.suppress(Broken):
+        with contextlib.suppress(SessionLost):
             function(*arguments)
 
     threading.Thread(target=run, daemon=True).start()
@@ -55,31 +57,36 @@ def is_readable(fd: int, seconds: float | None = 0) -> bool:
 
 
 def in_pieces(parts: Iterable[bytes]) -> Iterator[bytes]:
-    held = bytearray()
+    pending = bytearray()
     for part in parts:
-        held += part
-        while len(held) >= PIECE_BYTES:
-            yield bytes(held[:PIECE_BYTES])
-            del held[:PIECE_BYTES]
-    if held:
-        yield bytes(held)
+        pending += part
+        while len(pending) >= PIECE_BYTES:
+            yield bytes(pending[:PIECE_BYTES])
+            del pending[:PIECE_BYTES]
+    if pending:
+        yield bytes(pending)
 
 
-class Link:
+class Session:
+    """One end of the session. Users add to `handlers`, for one-way messages, and `services`, for calls.
+
+    A call or its answer can carry a blob: bytes of any length, sent ahead of it in pieces.
+    """
+
     def __init__(self, input_fd: int, output_fd: int, side: str) -> None:
         # A handler runs on the one thread that reads, so it must neither wait nor send.
         self.handlers: dict[str, Callable[[Message, bytes], None]] = {
             "piece": self._take_piece,
-            "call": lambda call, _: detach(self._answer, call, self._take_blob(call)),
+            "call": lambda call, _: start_thread(self._answer, call, self._take_blob(call)),
             "answer": lambda answer, _: self._waiting[answer["id"]].put(answer),
-            "beat": lambda message, payload: None,
-            "ask_receipt": lambda *_: detach(self.send, "receipt"),
+            "heartbeat": lambda message, payload: None,
+            "ask_receipt": lambda *_: start_thread(self.send, "receipt"),
         }
-        # A service has a thread of its own. Its OSError is raised in its caller.
+        # Each call of a service gets a thread of its own. Its OSError is raised at the calling end.
         self.services: dict[str, Callable[[Message, IO[bytes]], Answer]] = {"ping": lambda *_: ({}, ())}
         self.broken = False
         self.write: Callable[[bytes], None] = lambda line: write_all(output_fd, line)
-        self.window_bytes = WINDOW_BYTES  # how far this end may send ahead, in each blob and each duct
+        self.window_bytes = WINDOW_BYTES  # how far this end may send ahead, in each blob and each forwarder
         self._input_fd = input_fd
         self._side = side
         self._ids = itertools.count()
@@ -99,9 +106,9 @@ class Link:
             try:
                 self.write(b"%08x%b\n" % (binascii.crc32(body), body))
             except OSError as error:
-                raise Broken from error
+                raise SessionLost from error
 
-    def tell(self, service: str, arguments: Message, blob: Iterable[bytes] = ()) -> None:
+    def notify(self, service: str, arguments: Message, blob: Iterable[bytes] = ()) -> None:
         """Calls a service of the other end, and expects no answer."""
         self.send("call", service=service, arguments=arguments, blob=self._send_blob(blob))
 
@@ -110,21 +117,21 @@ class Link:
         waiting = self._waiting[name] = queue.SimpleQueue()
         try:
             if self.broken:
-                raise Broken
+                raise SessionLost
             self.send("call", service=service, arguments=arguments, blob=self._send_blob(blob), id=name)
             answer = waiting.get()
         finally:
             del self._waiting[name]
         if answer is None:
-            raise Broken
+            raise SessionLost
         if "errno" in answer:
             raise OSError(answer["errno"], answer["message"])
         return answer["result"], self._take_blob(answer)
 
-    def serve(self, patience: float | None) -> str:
-        """Takes messages until the link breaks, and says how it did."""
+    def serve(self, timeout_s: float | None) -> str:
+        """Handles messages until the session breaks, and returns the cause."""
         try:
-            return self._read(patience)
+            return self._read(timeout_s)
         except Exception as error:
             return f"it sent what could not be taken ({type(error).__name__})"
         finally:
@@ -132,11 +139,11 @@ class Link:
             for waiting in list(self._waiting.values()):
                 waiting.put(None)
 
-    def _read(self, patience: float | None) -> str:
+    def _read(self, timeout_s: float | None) -> str:
         received = 0
         rest = b""
-        # The wait for the first message is the host's to time.
-        while is_readable(self._input_fd, patience if received else None):
+        # The host times the wait for the first message.
+        while is_readable(self._input_fd, timeout_s if received else None):
             data = os.read(self._input_fd, MAX_LINE_BYTES)
             if not data:
                 return "its stream ended"
@@ -151,7 +158,7 @@ class Link:
                     received += 1
                     message = json.loads(head)
                     self.handlers[message["kind"]](message, binascii.a2b_base64(payload))
-        return f"it was silent for {patience:g} s"
+        return f"it was silent for {timeout_s:g} s"
 
     def _send_blob(self, parts: Iterable[bytes]) -> str:
         name = self.new_id()
