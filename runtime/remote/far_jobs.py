@@ -47,8 +47,10 @@ class Jobs:
 
     def unpack(self, data: bytes) -> Job:
         """Also saves the job's script."""
-        tag, argument_count, variable_count, *flags = frames.JOB_HEADER.unpack_from(data)
-        *strings, script = data[frames.JOB_HEADER.size :].split(b"\0", 2 + argument_count + variable_count)
+        header = frames.JOB_HEADER.unpack(data)
+        tag, argument_count = header["tag"], header["argument_count"]
+        string_count = 2 + argument_count + header["variable_count"]
+        *strings, script = data[frames.JOB_HEADER.size :].split(b"\0", string_count)
         cwd, script_name, *words = map(os.fsdecode, strings)
         if not os.path.isdir(cwd):
             number = errno.ENOTDIR if os.path.exists(cwd) else errno.ENOENT
@@ -58,6 +60,7 @@ class Jobs:
             with open(f"{CODE}/{tag}/{script_name}", "wb") as saved:
                 saved.write(script)
         env = dict(variable.split("=", 1) for variable in words[argument_count:])
+        flags = header["has_stdin"], header["has_driver_socket"], header["on_terminal"]
         return Job(cwd, self._adapt_command(words[:argument_count]), self._adapt_environment(env), *flags)
 
     def _adapt_command(self, argv: list[str]) -> list[str]:

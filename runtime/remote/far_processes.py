@@ -82,7 +82,10 @@ def list_processes(request: Message, blob: IO[bytes]) -> Answer:
     processes = []
     for pid, fields in live_processes().items():
         blocks_all = fields[BLOCKED] & ALL_STANDARD_SIGNALS == ALL_STANDARD_SIGNALS
-        processes.append([pid, fields[SESSION], blocks_all, microseconds(fields[OWN_TIMES]) % (1 << 32)])
+        cpu_us = microseconds(fields[OWN_TIMES]) % (1 << 32)
+        processes.append(
+            {"pid": pid, "session": fields[SESSION], "blocks_all_signals": blocks_all, "cpu_us": cpu_us}
+        )
     return {"processes": processes[: frames.PROCESS_LIST_MAX]}, ()
 
 

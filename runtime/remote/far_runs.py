@@ -26,7 +26,6 @@ from mirror import remove
 from session import Answer, Message, start_thread
 
 START_ALLOWANCE_MS = 20
-REPORT_MAX_BYTES = 32 << 20
 # As in src/base/layout.h.
 DRIVER_FILES = {".report", ".report.cjs", "program", "package.json", "__pycache__"}
 FILES_LEFT_LINE = b'{"type":"files_left"}\n'
@@ -169,20 +168,20 @@ class Runs:
         action, number = message["action"], message["signal"]
         if not run or run.over.is_set():
             # The end of a shell's input may overtake the action that is to kill its jobs.
-            if action == frames.SIGNAL_GROUP:
+            if action == frames.RUN_ACTION_SIGNAL_GROUP:
                 signal_each([-message["pid"]], number)
             return
         with contextlib.suppress(OSError):
-            if action == frames.SIGNAL:
+            if action == frames.RUN_ACTION_SIGNAL:
                 os.kill(run.pid, number)
-            elif action == frames.SIGNAL_GROUP:
+            elif action == frames.RUN_ACTION_SIGNAL_GROUP:
                 os.kill(-run.pid if os.getpgid(run.pid) == run.pid else run.pid, number)
-            elif action == frames.SIGNAL_CHILDREN:
+            elif action == frames.RUN_ACTION_SIGNAL_CHILDREN:
                 signal_bearers(run.tag, number, spared=run.pid)
-            elif action == frames.RESIZE:
+            elif action == frames.RUN_ACTION_RESIZE:
                 if run.terminal_fd >= 0:
                     resize(run.terminal_fd, message["window"])
-            elif action == frames.RELEASE:
+            elif action == frames.RUN_ACTION_RELEASE:
                 self._runs.pop(run.tag).over.set()
             else:
                 run.kill()
@@ -198,7 +197,7 @@ class Runs:
         with contextlib.suppress(OSError):
             if os.path.isfile(path := f"{CODE}/{run.tag}/.report"):
                 with open(path, "rb") as events:
-                    report = events.read(REPORT_MAX_BYTES)
+                    report = events.read(frames.REPORT_MAX_BYTES)
             if len(set(os.listdir(f"{CODE}/{run.tag}")) - DRIVER_FILES) > 1:  # one is the script
                 report = FILES_LEFT_LINE + report
             else:

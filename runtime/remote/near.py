@@ -49,42 +49,45 @@ class Near:
     def follow_session(self) -> None:
         cause = self.session.serve(self.settings["timeout_s"])
         # The engine now takes the box for dead, but can still ask for its files.
-        frames.send(self.control, frames.greeting(False, frames.error(frames.UNAVAILABLE, cause)))
+        frames.send(self.control, frames.greeting(False, frames.error(frames.ERROR_UNAVAILABLE, cause)))
         self.control.shutdown(socket.SHUT_WR)
         os.dup2(2, 1)
         self.runs.abandon()
 
     def serve(self) -> None:
         while True:
-            request, fds, _, _ = socket.recv_fds(self.control, frames.MAX_FRAME_BYTES, 8)
+            request, fds = frames.receive_with_fds(self.control)
             if not request:
                 return
             start_thread(self.handle_request, request, fds)
 
     def handle_request(self, request: bytes, fds: list[int]) -> None:
-        op, tag, pid, timeout_ms = frames.REQUEST.unpack_from(request)
+        fields = frames.GUEST_REQUEST.unpack(request)
+        op, tag, timeout_ms = fields["op"], fields["tag"], fields["timeout_ms"]
         with self.frozen:  # a request waits while the box is frozen
             pass
-        if op in (frames.DRAIN, frames.TERMINAL, frames.SOCKET):
+        if op in (frames.GUEST_DRAIN, frames.GUEST_TERMINAL, frames.GUEST_SOCKET):
             socket.send_fds(self.guest, [request], fds)
             os.close(fds[0])
             return
         with socket.socket(fileno=fds[0]) as channel:
-            if op == frames.SPAWN:
+            if op == frames.GUEST_SPAWN:
                 self.runs.spawn(channel, tag, timeout_ms, fds[1], fds[2:])
-            elif op == frames.WATCH:
-                self.runs.watch(channel, tag, timeout_ms, pid)
-            elif op == frames.FILE:
+            elif op == frames.GUEST_WATCH:
+                self.runs.watch(channel, tag, timeout_ms, fields["pid"])
+            elif op == frames.GUEST_FILE:
                 self.files.serve(channel, request)
-            elif op == frames.SWEEP:
+            elif op == frames.GUEST_SWEEP:
                 self.session.call("sweep", {"tag": tag})
-            elif op == frames.CENSUS:
-                frames.send(channel, frames.census(self.session.call("list_processes", {})[0]["processes"]))
-            elif op == frames.READING:
-                frames.send(channel, frames.reading(**self.session.call("usage", {})[0]))
-            elif op == frames.HOLD:
+            elif op == frames.GUEST_LIST_PROCESSES:
+                frames.send(
+                    channel, frames.process_list(self.session.call("list_processes", {})[0]["processes"])
+                )
+            elif op == frames.GUEST_USAGE:
+                frames.send(channel, frames.BOX_USAGE.pack(**self.session.call("usage", {})[0]))
+            elif op == frames.GUEST_FREEZE:
                 self.freeze(channel)
-            elif op == frames.SETTLE:
+            elif op == frames.NEAR_SYNC_FILES:
                 self.sync_files(channel)
 
     def freeze(self, channel: socket.socket) -> None:

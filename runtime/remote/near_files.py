@@ -31,7 +31,13 @@ from session import Message, Session, SessionLost
 OTHER_FOLDERS = (HOME, "/tmp", "/run/code")
 WATCH_POLL_MS = 500
 NAMED_IN_NOTE = 5
-READ_ONLY = (frames.STAT, frames.READ, frames.LIST, frames.FILE_WATCH, frames.READ_ATTRIBUTES)
+READ_ONLY = (
+    frames.FILE_STAT,
+    frames.FILE_READ,
+    frames.FILE_LIST,
+    frames.FILE_WATCH,
+    frames.FILE_READ_ATTRIBUTES,
+)
 
 
 def name_some(paths: list[str]) -> str:
@@ -97,15 +103,16 @@ class Files:
         request = frames.receive(channel)
         if not request:
             return
-        op, _, _, depth, path, destination = frames.FILE_REQUEST.unpack_from(request)
-        whole = dict.fromkeys((frames.MOVE, frames.REMOVE, frames.FILE_WATCH), ANY_DEPTH)
-        depth = {frames.LIST: depth or ANY_DEPTH, **whole}.get(op, 0)
+        fields = frames.FILE_REQUEST.unpack(request)
+        op, path = fields["op"], fields["path"]
+        whole = dict.fromkeys((frames.FILE_MOVE, frames.FILE_REMOVE, frames.FILE_WATCH), ANY_DEPTH)
+        depth = {frames.FILE_LIST: fields["depth"] or ANY_DEPTH, **whole}.get(op, 0)
         try:
-            paths = [path, destination] if op == frames.MOVE else [path]
+            paths = [path, fields["destination"]] if op == frames.FILE_MOVE else [path]
             scopes = [scope_of(one, depth, self._settings["backend"]) for one in paths]
             outside = [scope for scope in scopes if not any(is_covered(scope[0], f) for f in self._followed)]
-            if op != frames.WRITE and scopes[0][0] != RECORD:
-                self._fetch(outside, scopes[0] if op == frames.MOVE else (scopes[0][0], 0))
+            if op != frames.FILE_WRITE and scopes[0][0] != RECORD:
+                self._fetch(outside, scopes[0] if op == frames.FILE_MOVE else (scopes[0][0], 0))
         except OSError as error:
             frames.send(channel, frames.file_refusal(frames.error_of(error)))
             return

@@ -15,8 +15,6 @@ from forwarding import SOCKET, STDERR, STDIN, STDOUT, Forwarder, Forwarders
 from near_files import Files
 from session import Answer, Message, SessionLost, write_all
 
-REPORT_MAX_BYTES = 32 << 20
-
 
 class Runs:
     def __init__(self, forwarders: Forwarders, files: Files) -> None:
@@ -35,17 +33,17 @@ class Runs:
             run.callback(self._jobs.pop, tag, None)
             job_file.seek(0)
             job = job_file.read()
-            *_, has_stdin, has_socket, on_terminal = frames.JOB_HEADER.unpack_from(job)
+            header = frames.JOB_HEADER.unpack(job)
 
             merged = os.path.sameopenfile(fds[0], fds[1])
             sinks = {STDOUT: fds[0]} if merged else {STDOUT: fds[0], STDERR: fds[1]}
-            sources = {STDIN: fds[2]} if has_stdin else {}
-            if has_socket:
+            sources = {STDIN: fds[2]} if header["has_stdin"] else {}
+            if header["has_driver_socket"]:
                 sinks[SOCKET] = fds[-1]
                 if stat.S_ISSOCK(os.fstat(fds[-1]).st_mode):  # a script's driver has only a pipe
                     sources[SOCKET] = fds[-1]
             window = None
-            if on_terminal:
+            if header["on_terminal"]:
                 # The far end's terminal does the echoing and the editing.
                 tty.setraw(fds[0])
                 window = os.get_terminal_size(fds[0])[::-1]
@@ -78,26 +76,31 @@ class Runs:
             self._files.push()
             pid = self._session.call(step, arguments, job)[0]["pid"]
         except OSError as error:
-            frames.send(channel, frames.notice(frames.REFUSED, refusal=frames.error_of(error)))
+            frames.send(channel, frames.run_status(frames.RUN_REFUSED, error=frames.error_of(error)))
             return 0
         self._files.expect_changes()
         self._channels[tag] = channel
         if self._session.broken:
             del self._channels[tag]
             raise SessionLost
-        frames.send(channel, frames.notice(frames.STARTED, pid))
+        frames.send(channel, frames.run_status(frames.RUN_STARTED, pid=pid))
         return int(pid)
 
     def _forward_actions(self, channel: socket.socket, tag: int, pid: int) -> None:
         try:
             while True:
                 frame = frames.receive(channel)
-                action, signal, *window = frames.ORDER.unpack_from(frame) if frame else (frames.KILL, 0)
+                # A channel that is closed kills its run.
+                fields = frames.RUN_ACTION.unpack(
+                    frame or frames.RUN_ACTION.pack(kind=frames.RUN_ACTION_KILL)
+                )
+                action, signal = fields["kind"], fields["signal"]
+                window = [fields["window.rows"], fields["window.columns"]]
                 if frame or tag in self._channels:
                     self._session.send(
                         "action", tag=tag, pid=pid, action=action, signal=signal, window=window
                     )
-                if not frame or action == frames.RELEASE:
+                if not frame or action == frames.RUN_ACTION_RELEASE:
                     return
         finally:
             self._channels.pop(tag, None)
@@ -109,6 +112,6 @@ class Runs:
             with contextlib.suppress(KeyError, ValueError):  # the engine has let go
                 job_file = self._jobs[ending["tag"]]
                 job_file.truncate(job_file.seek(0))
-                write_all(job_file.fileno(), report.read(REPORT_MAX_BYTES))
-            frames.send(channel, frames.notice(frames.EXITED, **ending["status"]))
+                write_all(job_file.fileno(), report.read(frames.REPORT_MAX_BYTES))
+            frames.send(channel, frames.run_status(frames.RUN_EXITED, **ending["status"]))
         return {}, ()

@@ -8,19 +8,6 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 
-/*
- * After it come the directory, the script's name, the arguments and the environment as strings, then the
- * script.
- */
-struct job_header {
-	uint32_t tag;
-	uint32_t argument_count;
-	uint32_t variable_count;
-	bool has_stdin;
-	bool has_driver_socket;
-	bool on_terminal;
-};
-
 static uint32_t count_strings(char **strings)
 {
 	uint32_t count = 0;

@@ -23,6 +23,19 @@ struct job {
 	bool on_terminal;
 };
 
+/*
+ * The start of a job's file. After it come the directory, the script's name, the arguments and the
+ * environment as strings, then the script.
+ */
+struct job_header {
+	uint32_t tag;
+	uint32_t argument_count;
+	uint32_t variable_count;
+	bool has_stdin;
+	bool has_driver_socket;
+	bool on_terminal;
+};
+
 /* Returns a memory file that the caller owns, or -1. */
 int job_encode(const struct job *job, struct error *error);
 

@@ -6,3 +6,10 @@ http_sources += files(
   'remote_session.c',
   'service.c',
 )
+
+# Only static assertions: the build fails if the Python copy of the guest protocol differs from the headers.
+http_sources += custom_target(
+  input: [meson.project_source_root() / 'scripts/check_frames.py', runtime_dir / 'remote/frames.py'],
+  output: 'frames_check.c',
+  command: [python, '@INPUT@', '@OUTPUT@'],
+)

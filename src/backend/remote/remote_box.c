@@ -6,17 +6,9 @@
 
 #include "backend/freeze.h"
 #include "base/clock.h"
-#include "base/file_protocol.h"
-
-/* runtime/remote/frames.py lays these out for the near end, and must change with them. */
-G_STATIC_ASSERT(offsetof(struct guest_request, timeout_ms) == 16 && sizeof(struct run_status) == 808);
-G_STATIC_ASSERT(GUEST_OP_COUNT == 10 && FILE_OP_COUNT == 11 && sizeof(struct box_usage) == 24);
-G_STATIC_ASSERT(sizeof(struct process_list) == 8196 && sizeof(struct file_reply) == 4920);
-G_STATIC_ASSERT(offsetof(struct file_request, path) == 40 && offsetof(struct file_reply, error) == 48);
 
 enum {
-	NEAR_SYNC_FILES = 1000, /* a request of the near end's own: its channel gets a `struct greeting` */
-	CAUSE_TIMEOUT_MS = 1000,
+	CAUSE_TIMEOUT_MS = 1000
 };
 
 /* Starts near.py in the local box. @pipes gets our ends of its standard input and output. */

@@ -4,6 +4,11 @@
 #include "backend/process.h"
 #include "backend/remote/remote_session.h"
 
+/* A request that the near end adds to `enum guest_op`. Its channel gets a `struct greeting`. */
+enum {
+	NEAR_SYNC_FILES = 1000
+};
+
 struct remote_box {
 	struct box box; /* its guest is the near end, and its egress sockets are the local box's */
 	struct box *local;
