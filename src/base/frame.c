@@ -23,7 +23,7 @@ int frame_pair(int pair[2])
 	return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair);
 }
 
-static int await(int socket_fd, short events, int64_t deadline_us)
+static int wait_for_socket(int socket_fd, short events, int64_t deadline_us)
 {
 	struct pollfd wait = { .fd = socket_fd, .events = events };
 	long ready = TEMP_FAILURE_RETRY(poll(&wait, 1, deadline_poll_ms(deadline_us)));
@@ -50,7 +50,7 @@ int frame_send_by(int socket_fd, const void *frame, size_t size, const struct fr
 	int flags = MSG_NOSIGNAL | (deadline_us == NO_DEADLINE ? 0 : MSG_DONTWAIT);
 	while (TEMP_FAILURE_RETRY(sendmsg(socket_fd, &message, flags)) < 0)
 		if (errno != EAGAIN || deadline_us == NO_DEADLINE ||
-		    await(socket_fd, POLLOUT, deadline_us) < 0)
+		    wait_for_socket(socket_fd, POLLOUT, deadline_us) < 0)
 			return -1;
 	return 0;
 }
@@ -116,7 +116,9 @@ int frame_receive(int socket_fd, void *frame, size_t size, struct frame_fds *fds
 
 int frame_receive_by(int socket_fd, void *frame, size_t size, struct frame_fds *fds, int64_t deadline_us)
 {
-	return await(socket_fd, POLLIN, deadline_us) < 0 ? -1 : frame_receive(socket_fd, frame, size, fds);
+	return wait_for_socket(socket_fd, POLLIN, deadline_us) < 0
+		       ? -1
+		       : frame_receive(socket_fd, frame, size, fds);
 }
 
 int frame_open_channel_by(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds,

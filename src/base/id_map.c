@@ -22,7 +22,7 @@ struct id_map id_range_format(unsigned user, unsigned outer_user, unsigned outer
 	return map;
 }
 
-struct errand {
+struct map_writer {
 	const struct id_map *uids, *gids;
 	int process_fd;
 	int go_fd;
@@ -31,12 +31,12 @@ struct errand {
 
 static int write_maps(void *user)
 {
-	struct errand *errand = user;
-	if (read(errand->go_fd, &(char){ 0 }, 1) != 1)
+	struct map_writer *writer = user;
+	if (read(writer->go_fd, &(char){ 0 }, 1) != 1)
 		return 1;
-	bool failed = write_text_at(errand->process_fd, "uid_map", "%s", errand->uids->text) < 0 ||
-		      write_text_at(errand->process_fd, "gid_map", "%s", errand->gids->text) < 0;
-	errand->number = failed ? errno : 0;
+	bool failed = write_text_at(writer->process_fd, "uid_map", "%s", writer->uids->text) < 0 ||
+		      write_text_at(writer->process_fd, "gid_map", "%s", writer->gids->text) < 0;
+	writer->number = failed ? errno : 0;
 	return 0;
 }
 
@@ -50,15 +50,15 @@ int id_range_enter(const struct id_map *uids, const struct id_map *gids, int pro
 	cleanup_pair int go[2] = { -1, -1 };
 	if (process_fd < 0 || pipe2(go, O_CLOEXEC) < 0)
 		return -1;
-	struct errand errand = { uids, gids, process_fd, go[0], ECHILD };
-	pid_t helper = clone(write_maps, stack + sizeof(stack), CLONE_VM | CLONE_FILES, &errand);
+	struct map_writer writer = { uids, gids, process_fd, go[0], ECHILD };
+	pid_t helper = clone(write_maps, stack + sizeof(stack), CLONE_VM | CLONE_FILES, &writer);
 	if (helper < 0)
 		return -1;
 	if (unshare(CLONE_NEWUSER) < 0 || write(go[1], "", 1) < 0) {
-		errand.number = errno;
+		writer.number = errno;
 		close_fd(&go[1]);
 	}
 	TEMP_FAILURE_RETRY(waitpid(helper, NULL, __WALL));
-	errno = errand.number;
-	return errand.number ? -1 : 0;
+	errno = writer.number;
+	return writer.number ? -1 : 0;
 }

@@ -58,7 +58,7 @@ struct reader {
 	char *end;
 };
 
-static char *take_string(struct reader *reader)
+static char *read_string(struct reader *reader)
 {
 	char *string = reader->next;
 	char *nul = memchr(string, '\0', (size_t)(reader->end - string));
@@ -68,11 +68,11 @@ static char *take_string(struct reader *reader)
 	return string;
 }
 
-static char **take_strings(struct reader *reader, uint32_t count)
+static char **read_strings(struct reader *reader, uint32_t count)
 {
 	char **strings = calloc((size_t)count + 1, sizeof(*strings));
 	for (uint32_t i = 0; strings && i < count; i++) {
-		strings[i] = take_string(reader);
+		strings[i] = read_string(reader);
 		if (!strings[i]) {
 			free(strings);
 			return NULL;
@@ -99,10 +99,10 @@ int job_decode(int job_fd, struct job *job, struct error *error)
 	job->has_stdin = header.has_stdin;
 	job->has_driver_socket = header.has_driver_socket;
 	job->on_terminal = header.on_terminal;
-	job->cwd = take_string(&reader);
-	job->script_name = take_string(&reader);
-	job->argv = take_strings(&reader, header.argument_count);
-	job->env = take_strings(&reader, header.variable_count);
+	job->cwd = read_string(&reader);
+	job->script_name = read_string(&reader);
+	job->argv = read_strings(&reader, header.argument_count);
+	job->env = read_strings(&reader, header.variable_count);
 	job->script = reader.next;
 	job->script_size = (size_t)(reader.end - reader.next);
 	if (!job->cwd || !job->script_name || !job->argv || !job->env || !job->argv[0])

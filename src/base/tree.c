@@ -32,7 +32,7 @@ struct walk {
 	char path[PATH_MAX];
 };
 
-static int look_at(struct tree_entry *entry, int flags)
+static int stat_entry(struct tree_entry *entry, int flags)
 {
 	return statx(entry->parent_fd, entry->name, flags, STATX_BASIC_STATS | STATX_BTIME, &entry->status);
 }
@@ -53,8 +53,8 @@ static void walk_directory(struct walk *walk, int parent_fd, const char *name, s
 			continue;
 		}
 		/* Debian 12's gVisor does not know the second flag. */
-		if (look_at(&entry, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 &&
-		    (errno != EINVAL || look_at(&entry, AT_SYMLINK_NOFOLLOW) < 0))
+		if (stat_entry(&entry, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 &&
+		    (errno != EINVAL || stat_entry(&entry, AT_SYMLINK_NOFOLLOW) < 0))
 			continue;
 
 		enum tree_step step = walk->visit(&entry, walk->user);

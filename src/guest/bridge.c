@@ -36,7 +36,7 @@ struct input {
 	size_t start, end;
 };
 
-static bool take_input(struct input *input)
+static bool read_input(struct input *input)
 {
 	ssize_t size = read(HOST_FD, input->bytes, sizeof(input->bytes));
 	input->start = 0;
@@ -44,25 +44,26 @@ static bool take_input(struct input *input)
 	return size > 0 || (size < 0 && errno == EAGAIN);
 }
 
-static void give_input(struct input *input)
+static void write_input(struct input *input)
 {
 	ssize_t size = write(MASTER_FD, input->bytes + input->start, input->end - input->start);
 	input->start += size > 0 ? (size_t)size : 0;
 }
 
-static void carry(void)
+static void copy_both_ways(void)
 {
 	struct input input = { 0 };
 	for (;;) {
-		bool holding = input.start < input.end;
-		struct pollfd watched[] = { [HOST_FD] = { holding ? -1 : HOST_FD, POLLIN },
-					    [MASTER_FD] = { MASTER_FD, holding ? POLLIN | POLLOUT : POLLIN },
+		bool has_input = input.start < input.end;
+		struct pollfd watched[] = { [HOST_FD] = { has_input ? -1 : HOST_FD, POLLIN },
+					    [MASTER_FD] = { MASTER_FD,
+							    has_input ? POLLIN | POLLOUT : POLLIN },
 					    [FINISH_FD] = { FINISH_FD, POLLIN } };
 		poll(watched, LENGTH(watched), -1);
-		if (watched[FINISH_FD].revents || (watched[HOST_FD].revents && !take_input(&input)))
+		if (watched[FINISH_FD].revents || (watched[HOST_FD].revents && !read_input(&input)))
 			break;
 		if (watched[MASTER_FD].revents & POLLOUT)
-			give_input(&input);
+			write_input(&input);
 		if (watched[MASTER_FD].revents & ~POLLOUT && copy_output() <= 0 && errno != EAGAIN)
 			break;
 	}
@@ -95,7 +96,7 @@ int bridge_start(struct bridge *bridge, struct window window, struct frame_fds *
 	if (pid == 0) {
 		int kept[] = { fds->fd[FIRST_STREAM], master_fd, signalfd(-1, &finish, 0) };
 		if (keep_only_fds(kept, BRIDGE_FD_COUNT) == 0)
-			carry();
+			copy_both_ways();
 		_exit(0);
 	}
 	*bridge = (struct bridge){ pid, steal_fd(&master_fd) };

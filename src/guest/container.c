@@ -10,10 +10,10 @@
 #include "walls/walls.h"
 
 enum {
-	SEALED = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC
+	READ_ONLY_FLAGS = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC
 };
 
-static int take_socket(struct error *error)
+static int move_control_socket(struct error *error)
 {
 	int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
 	if (keep_only_fds((int[]){ null_fd, null_fd, null_fd, STDIN_FILENO }, PARENT_SOCKET_FD + 1) < 0)
@@ -31,7 +31,7 @@ static int become_user(const struct containment *containment, struct error *erro
 	return 0;
 }
 
-static int take_many_ids(const struct containment *containment, struct error *error)
+static int become_user_with_many_ids(const struct containment *containment, struct error *error)
 {
 	struct id_map uids = id_range_format(containment->uid, 0, 1);
 	struct id_map gids = id_range_format(containment->gid, 0, 1);
@@ -46,22 +46,23 @@ static int take_many_ids(const struct containment *containment, struct error *er
 
 static int hide_self(struct error *error)
 {
-	if (unshare(CLONE_NEWNS) < 0 || mount("tmpfs", "/proc/1", "tmpfs", SEALED, "mode=0755") < 0 ||
-	    mount(NULL, "/proc", NULL, MS_REMOUNT | MS_BIND | SEALED, NULL) < 0)
+	if (unshare(CLONE_NEWNS) < 0 ||
+	    mount("tmpfs", "/proc/1", "tmpfs", READ_ONLY_FLAGS, "mode=0755") < 0 ||
+	    mount(NULL, "/proc", NULL, MS_REMOUNT | MS_BIND | READ_ONLY_FLAGS, NULL) < 0)
 		return fail_errno(error, "hide the guest");
 	return 0;
 }
 
-int contained_enter(struct error *error)
+int container_enter(struct error *error)
 {
 	struct containment containment;
-	if (take_socket(error) < 0)
+	if (move_control_socket(error) < 0)
 		return -1;
 	if (frame_receive(PARENT_SOCKET_FD, &containment, sizeof(containment), NULL) < 0)
 		return fail_errno(error, "learn what container this is");
 	if (containment.in_gvisor)
 		walls_adapt_to_gvisor();
-	if ((containment.many_ids ? take_many_ids : become_user)(&containment, error) < 0)
+	if ((containment.many_ids ? become_user_with_many_ids : become_user)(&containment, error) < 0)
 		return -1;
 	/* gVisor lets only its first user namespace mount. */
 	if (!containment.in_gvisor && hide_self(error) < 0)

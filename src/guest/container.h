@@ -4,4 +4,4 @@
 #include "base/error.h"
 
 /* Also moves the control socket to PARENT_SOCKET_FD. */
-int contained_enter(struct error *error);
+int container_enter(struct error *error);

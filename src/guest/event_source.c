@@ -2,13 +2,13 @@
 
 #include "guest/guest.h"
 
-int guest_listen(struct guest *guest, struct source *source)
+int event_source_add(struct guest *guest, struct event_source *source)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = source };
 	return epoll_ctl(guest->epoll_fd, EPOLL_CTL_ADD, source->fd, &event);
 }
 
-void guest_forget(struct guest *guest, struct source *source)
+void event_source_close(struct guest *guest, struct event_source *source)
 {
 	/*
 	 * A child that has not yet called exec may share the descriptor, so closing it would not be enough.

@@ -16,32 +16,32 @@
 
 enum {
 	IN_ORDER_MS = 2000, /* after this, all that still run are stopped at once */
-	SETTLE_MS = 4000, /* and after this, whatever is busy in the kernel is left to stop when it leaves */
+	GIVE_UP_MS = 4000, /* and after this, whatever is busy in the kernel is left to stop when it leaves */
 	PASS_INTERVAL_US = 500,
 };
 
-struct hold {
+struct freeze {
 	int freezer_fd; /* its cgroup.procs; or -1 */
 	pid_t *pids;    /* in the order taken */
 	size_t count;
 	bool stopped_all;
 };
 
-static bool take(struct hold *hold, pid_t pid)
+static bool remember_pid(struct freeze *freeze, pid_t pid)
 {
-	for (size_t i = 0; i < hold->count; i++)
-		if (hold->pids[i] == pid)
+	for (size_t i = 0; i < freeze->count; i++)
+		if (freeze->pids[i] == pid)
 			return false;
-	pid_t *pids = reallocarray(hold->pids, hold->count + 1, sizeof(pid));
+	pid_t *pids = reallocarray(freeze->pids, freeze->count + 1, sizeof(pid));
 	if (!pids)
 		return false;
-	hold->pids = pids;
-	hold->pids[hold->count++] = pid;
+	freeze->pids = pids;
+	freeze->pids[freeze->count++] = pid;
 	return true;
 }
 
 /* Whether none of its threads can run, which is also so of one that has gone. */
-static bool is_still(pid_t pid, pid_t *parent)
+static bool is_stopped(pid_t pid, pid_t *parent)
 {
 	char path[NAME_MAX + 16];
 	snprintf(path, sizeof(path), "/proc/%d/task", pid);
@@ -63,64 +63,65 @@ static bool is_still(pid_t pid, pid_t *parent)
 }
 
 /* These two return whether it was held already. */
-static bool freeze(struct hold *hold, pid_t pid)
+static bool move_to_freezer(struct freeze *freeze, pid_t pid)
 {
 	char number[16];
 	size_t length = (size_t)snprintf(number, sizeof(number), "%d", pid);
-	if (!take(hold, pid))
+	if (!remember_pid(freeze, pid))
 		return true;
-	if (write(hold->freezer_fd, number, length) < 0 && errno != ESRCH) {
-		hold->freezer_fd = -1;
-		hold->count = 0;
+	if (write(freeze->freezer_fd, number, length) < 0 && errno != ESRCH) {
+		freeze->freezer_fd = -1;
+		freeze->count = 0;
 	}
 	return false;
 }
 
-static bool stop(struct hold *hold, pid_t pid)
+static bool stop_by_signal(struct freeze *freeze, pid_t pid)
 {
 	pid_t parent = 0;
-	if (is_still(pid, &parent))
+	if (is_stopped(pid, &parent))
 		return true;
-	if (parent <= 1 || is_still(parent, &(pid_t){ 0 })) {
-		take(hold, pid);
+	if (parent <= 1 || is_stopped(parent, &(pid_t){ 0 })) {
+		remember_pid(freeze, pid);
 		kill(pid, SIGSTOP);
 	}
 	return false;
 }
 
-static bool hold_by(struct hold *hold, int64_t deadline_us)
+static bool freeze_all_by(struct freeze *freeze, int64_t deadline_us)
 {
 	for (; clock_now_us() < deadline_us; usleep(PASS_INTERVAL_US)) {
 		cleanup_dir DIR *processes = opendir("/proc");
-		bool all_held = processes != NULL;
+		bool all_frozen = processes != NULL;
 		for (struct dirent *entry = processes ? readdir(processes) : NULL; entry;
 		     entry = readdir(processes)) {
 			pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 			if (pid > 1)
-				all_held &= hold->freezer_fd >= 0 ? freeze(hold, pid) : stop(hold, pid);
+				all_frozen &= freeze->freezer_fd >= 0 ? move_to_freezer(freeze, pid)
+								      : stop_by_signal(freeze, pid);
 		}
-		if (all_held)
+		if (all_frozen)
 			return true;
 	}
 	return false;
 }
 
-void hold_everything(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+void freeze_until_released(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
 {
 	(void)request;
 	int64_t start_us = clock_now_us();
-	struct hold hold = { .freezer_fd = fds->count > 1 ? fds->fd[1] : -1 };
-	if (!hold_by(&hold, deadline_after_ms(IN_ORDER_MS))) {
-		hold.stopped_all = kill(-1, SIGSTOP) == 0;
-		hold_by(&hold, deadline_after_ms(SETTLE_MS - IN_ORDER_MS));
+	struct freeze freeze = { .freezer_fd = fds->count > 1 ? fds->fd[1] : -1 };
+	if (!freeze_all_by(&freeze, deadline_after_ms(IN_ORDER_MS))) {
+		freeze.stopped_all = kill(-1, SIGSTOP) == 0;
+		freeze_all_by(&freeze, deadline_after_ms(GIVE_UP_MS - IN_ORDER_MS));
 	}
 	if (frame_send(fds->fd[0], "", 1, NULL) == 0)
 		frame_receive(fds->fd[0], &(char){ 0 }, 1, NULL);
 
-	while (hold.freezer_fd < 0 && hold.count > 0)
-		kill(hold.pids[--hold.count], SIGCONT);
-	if (hold.stopped_all)
+	while (freeze.freezer_fd < 0 && freeze.count > 0)
+		kill(freeze.pids[--freeze.count], SIGCONT);
+	if (freeze.stopped_all)
 		kill(-1, SIGCONT);
-	free(hold.pids);
+	free(freeze.pids);
 	runs_postpone(guest, clock_now_us() - start_us);
 }

@@ -15,12 +15,12 @@ struct guest {
 };
 
 /* What an epoll event points at. It is the first member of whatever embeds it. */
-struct source {
-	void (*ready)(struct guest *guest, struct source *source);
+struct event_source {
+	void (*ready)(struct guest *guest, struct event_source *source);
 	int fd;
 };
 
-int guest_listen(struct guest *guest, struct source *source);
+int event_source_add(struct guest *guest, struct event_source *source);
 
 /* Also closes the source's descriptor. */
-void guest_forget(struct guest *guest, struct source *source);
+void event_source_close(struct guest *guest, struct event_source *source);

@@ -14,24 +14,24 @@
 #include "guest/runs.h"
 #include "guest/tags.h"
 
-static void discard_output(struct guest *guest, struct source *source)
+static void discard_output(struct guest *guest, struct event_source *source)
 {
 	static char discarded[16384];
 	ssize_t size = read(source->fd, discarded, sizeof(discarded));
 	if (size == 0 || (size < 0 && errno != EAGAIN)) {
-		guest_forget(guest, source);
+		event_source_close(guest, source);
 		free(source);
 	}
 }
 
-static void drain(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+static void drain_pipe(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
 {
 	(void)request;
-	struct source *source = malloc(sizeof(*source));
+	struct event_source *source = malloc(sizeof(*source));
 	if (!source)
 		return;
-	*source = (struct source){ .ready = discard_output, .fd = steal_fd(&fds->fd[0]) };
-	if (fcntl(source->fd, F_SETFL, O_NONBLOCK) < 0 || guest_listen(guest, source) < 0) {
+	*source = (struct event_source){ .ready = discard_output, .fd = steal_fd(&fds->fd[0]) };
+	if (fcntl(source->fd, F_SETFL, O_NONBLOCK) < 0 || event_source_add(guest, source) < 0) {
 		close(source->fd);
 		free(source);
 	}
@@ -60,12 +60,12 @@ static void serve_file_request(struct guest *guest, const struct guest_request *
 	file_worker_start(&guest->confinement, &guest->cgroups, fds->fd[0]);
 }
 
-static void sweep(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+static void kill_by_tag(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
 {
 	(void)guest;
 	(void)fds;
 	if (request->tag == EVERY_TAG)
-		census_kill_all();
+		kill_all_processes();
 	else
 		tag_signal(request->tag, SIGKILL, 0);
 }
@@ -75,17 +75,17 @@ static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest
 					      struct frame_fds *) = {
 	[GUEST_SPAWN] = runs_spawn,
 	[GUEST_WATCH] = runs_watch,
-	[GUEST_DRAIN] = drain,
+	[GUEST_DRAIN] = drain_pipe,
 	[GUEST_TERMINAL] = open_terminal,
 	[GUEST_FILE] = serve_file_request,
 	[GUEST_SOCKET] = open_socket,
-	[GUEST_SWEEP] = sweep,
-	[GUEST_LIST_PROCESSES] = census_send,
-	[GUEST_USAGE] = census_send_reading,
-	[GUEST_FREEZE] = hold_everything,
+	[GUEST_SWEEP] = kill_by_tag,
+	[GUEST_LIST_PROCESSES] = process_list_send,
+	[GUEST_USAGE] = process_list_send_usage,
+	[GUEST_FREEZE] = freeze_until_released,
 };
 
-static void take_request(struct guest *guest, struct source *source)
+static void handle_request(struct guest *guest, struct event_source *source)
 {
 	struct guest_request request;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
@@ -99,14 +99,15 @@ static void take_request(struct guest *guest, struct source *source)
 		handlers[request.op](guest, &request, &fds);
 }
 
-static void take_children(struct guest *guest, struct source *source)
+static void handle_sigchld(struct guest *guest, struct event_source *source)
 {
 	struct signalfd_siginfo signal;
 	if (read(source->fd, &signal, sizeof(signal)) > 0)
 		runs_reap(guest);
 }
 
-static int set_up(struct guest *guest, struct source *control, struct source *children, struct error *error)
+static int set_up(struct guest *guest, struct event_source *control, struct event_source *children,
+		  struct error *error)
 {
 	/* User code has our uid. This keeps it out of our memory and descriptors. */
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
@@ -120,7 +121,7 @@ static int set_up(struct guest *guest, struct source *control, struct source *ch
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	children->fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 	guest->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (guest_listen(guest, control) < 0 || guest_listen(guest, children) < 0)
+	if (event_source_add(guest, control) < 0 || event_source_add(guest, children) < 0)
 		return fail_errno(error, "start the guest's loop");
 	return 0;
 }
@@ -133,10 +134,10 @@ int main(int argc, char **argv)
 		return 1;
 
 	struct guest guest = { 0 };
-	struct source control = { .ready = take_request, .fd = PARENT_SOCKET_FD };
-	struct source children = { .ready = take_children };
+	struct event_source control = { .ready = handle_request, .fd = PARENT_SOCKET_FD };
+	struct event_source children = { .ready = handle_sigchld };
 	struct greeting greeting = { 0 };
-	greeting.pid = (argc < 2 || contained_enter(&greeting.error) == 0) &&
+	greeting.pid = (argc < 2 || container_enter(&greeting.error) == 0) &&
 		       set_up(&guest, &control, &children, &greeting.error) == 0;
 	if (frame_send(control.fd, &greeting, sizeof(greeting), NULL) < 0 || !greeting.pid)
 		return 1;
@@ -146,7 +147,7 @@ int main(int argc, char **argv)
 		struct epoll_event event;
 		int64_t deadline_us = runs_enforce_deadlines(&guest);
 		if (epoll_wait(guest.epoll_fd, &event, 1, deadline_poll_ms(deadline_us)) == 1) {
-			struct source *source = event.data.ptr;
+			struct event_source *source = event.data.ptr;
 			source->ready(&guest, source);
 		}
 	}

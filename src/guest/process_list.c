@@ -25,7 +25,7 @@ static uint64_t cpu_us_of(pid_t pid)
 }
 
 /* False for a process that has ended. */
-static bool describe(DIR *processes, const char *pid, struct listed_process *entry)
+static bool describe_process(DIR *processes, const char *pid, struct listed_process *entry)
 {
 	char path[NAME_MAX + 16];
 	snprintf(path, sizeof(path), "%s/status", pid);
@@ -47,17 +47,17 @@ static bool describe(DIR *processes, const char *pid, struct listed_process *ent
 	return !strstr(status, "\nState:\tZ") || keyed_number(status, "Threads:") > 1;
 }
 
-void census_send(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+void process_list_send(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
 {
 	(void)guest;
 	(void)request;
-	struct process_list census = { 0 };
+	struct process_list list = { 0 };
 	cleanup_dir DIR *processes = opendir("/proc");
 	for (struct dirent *entry = processes ? readdir(processes) : NULL;
-	     entry && census.count < PROCESS_LIST_MAX; entry = readdir(processes))
+	     entry && list.count < PROCESS_LIST_MAX; entry = readdir(processes))
 		if (strtol(entry->d_name, NULL, 10) > 1)
-			census.count += describe(processes, entry->d_name, &census.processes[census.count]);
-	frame_send(fds->fd[0], &census, sizeof(census), NULL);
+			list.count += describe_process(processes, entry->d_name, &list.processes[list.count]);
+	frame_send(fds->fd[0], &list, sizeof(list), NULL);
 }
 
 /* Of the children that it has waited for: the 14th and 15th fields after its name. */
@@ -73,38 +73,38 @@ static uint64_t reaped_cpu_us(const char *stat)
 	return (ticks + strtoull(next, NULL, 10)) * 1000000 / (uint64_t)sysconf(_SC_CLK_TCK);
 }
 
-static void add_process(DIR *processes, pid_t pid, struct box_usage *reading)
+static void add_process(DIR *processes, pid_t pid, struct box_usage *usage)
 {
 	char path[32];
 	char text[4096];
 	snprintf(path, sizeof(path), "%d/stat", pid);
 	if (read_text_at(dirfd(processes), path, text, sizeof(text)) < 0)
 		return;
-	reading->processes++;
-	reading->cpu_us += cpu_us_of(pid) + reaped_cpu_us(text);
+	usage->processes++;
+	usage->cpu_us += cpu_us_of(pid) + reaped_cpu_us(text);
 	snprintf(path, sizeof(path), "%d/status", pid);
 	if (read_text_at(dirfd(processes), path, status, sizeof(status)) > 0)
-		reading->memory_bytes +=
-			(keyed_number(status, "RssAnon:") + keyed_number(status, "RssShmem:")) << 10;
+		usage->memory_bytes += (keyed_number(status, "RssAnon:") + keyed_number(status, "RssShmem:"))
+				       << 10;
 }
 
-void census_send_reading(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
+void process_list_send_usage(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
 {
 	(void)guest;
 	(void)request;
 	struct rusage ended = { 0 };
 	getrusage(RUSAGE_CHILDREN, &ended);
-	struct box_usage reading = { .cpu_us = (uint64_t)((ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) *
-								  1000000 +
-							  ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) };
+	struct box_usage usage = { .cpu_us = (uint64_t)((ended.ru_utime.tv_sec + ended.ru_stime.tv_sec) *
+								1000000 +
+							ended.ru_utime.tv_usec + ended.ru_stime.tv_usec) };
 	cleanup_dir DIR *processes = opendir("/proc");
 	for (struct dirent *entry = processes ? readdir(processes) : NULL; entry;
 	     entry = readdir(processes)) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 		if (pid > 1)
-			add_process(processes, pid, &reading);
+			add_process(processes, pid, &usage);
 	}
-	frame_send(fds->fd[0], &reading, sizeof(reading), NULL);
+	frame_send(fds->fd[0], &usage, sizeof(usage), NULL);
 }
 
 static bool any_other_runs(void)
@@ -122,7 +122,7 @@ static bool any_other_runs(void)
 	return false;
 }
 
-void census_kill_all(void)
+void kill_all_processes(void)
 {
 	kill(-1, SIGKILL);
 	int64_t deadline_us = deadline_after_ms(1000);

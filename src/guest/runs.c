@@ -35,7 +35,7 @@ enum {
 };
 
 struct run {
-	struct source channel; /* closed once the host has let go */
+	struct event_source channel; /* closed once the host has let go */
 	struct run *next;
 	pid_t pid;
 	uint32_t tag;
@@ -56,7 +56,7 @@ static void run_free(struct guest *guest, struct run *run)
 	while (*link != run)
 		link = &(*link)->next;
 	*link = run->next;
-	guest_forget(guest, &run->channel);
+	event_source_close(guest, &run->channel);
 	close_fd(&run->job_fd);
 	bridge_clear(&run->bridge);
 	free(run);
@@ -71,30 +71,30 @@ static void run_kill(struct run *run)
 	run->deadline_us = NO_DEADLINE;
 }
 
-static void take_order(struct guest *guest, struct source *channel)
+static void handle_run_action(struct guest *guest, struct event_source *channel)
 {
 	struct run *run = (struct run *)channel;
-	struct run_action order;
-	if (frame_receive(channel->fd, &order, sizeof(order), NULL) < 0) {
-		guest_forget(guest, channel);
-		order.kind = RUN_ACTION_KILL;
+	struct run_action action;
+	if (frame_receive(channel->fd, &action, sizeof(action), NULL) < 0) {
+		event_source_close(guest, channel);
+		action.kind = RUN_ACTION_KILL;
 	}
 	if (!run->pid)
 		return;
 
-	switch (order.kind) {
+	switch (action.kind) {
 	case RUN_ACTION_SIGNAL:
-		kill(run->pid, order.signal);
+		kill(run->pid, action.signal);
 		break;
 	case RUN_ACTION_SIGNAL_GROUP:
-		if (kill(-run->pid, order.signal) < 0)
-			kill(run->pid, order.signal);
+		if (kill(-run->pid, action.signal) < 0)
+			kill(run->pid, action.signal);
 		break;
 	case RUN_ACTION_SIGNAL_CHILDREN:
-		tag_signal(run->tag, order.signal, run->pid);
+		tag_signal(run->tag, action.signal, run->pid);
 		break;
 	case RUN_ACTION_RESIZE:
-		bridge_resize(&run->bridge, order.window, run->pid);
+		bridge_resize(&run->bridge, action.window, run->pid);
 		break;
 	case RUN_ACTION_RELEASE:
 		run_free(guest, run);
@@ -104,10 +104,10 @@ static void take_order(struct guest *guest, struct source *channel)
 	}
 }
 
-static void refuse(int channel_fd, const struct error *error)
+static void send_refused(int channel_fd, const struct error *error)
 {
-	struct run_status notice = { .kind = RUN_REFUSED, .error = *error };
-	frame_send(channel_fd, &notice, sizeof(notice), NULL);
+	struct run_status status = { .kind = RUN_REFUSED, .error = *error };
+	frame_send(channel_fd, &status, sizeof(status), NULL);
 }
 
 /* Takes @bridge, and the channel and the job from @fds. */
@@ -121,7 +121,7 @@ static void run_add(struct guest *guest, const struct guest_request *request, pi
 		return;
 	}
 	*run = (struct run){
-		.channel = { .ready = take_order, .fd = steal_fd(&fds->fd[0]) },
+		.channel = { .ready = handle_run_action, .fd = steal_fd(&fds->fd[0]) },
 		.next = guest->runs,
 		.pid = pid,
 		.tag = request->tag,
@@ -131,14 +131,14 @@ static void run_add(struct guest *guest, const struct guest_request *request, pi
 			deadline_after_ms(request->timeout_ms ? request->timeout_ms + START_ALLOWANCE_MS : 0),
 	};
 	guest->runs = run;
-	if (guest_listen(guest, &run->channel) < 0)
+	if (event_source_add(guest, &run->channel) < 0)
 		run_kill(run);
 }
 
-static void announce(int channel_fd, pid_t pid)
+static void send_started(int channel_fd, pid_t pid)
 {
-	struct run_status notice = { .kind = RUN_STARTED, .pid = pid };
-	frame_send(channel_fd, &notice, sizeof(notice), NULL);
+	struct run_status status = { .kind = RUN_STARTED, .pid = pid };
+	frame_send(channel_fd, &status, sizeof(status), NULL);
 }
 
 static noreturn void start_job(const struct guest *guest, const struct frame_fds *fds)
@@ -150,10 +150,10 @@ static noreturn void start_job(const struct guest *guest, const struct frame_fds
 	    walls_confine(&guest->confinement, &guest->cgroups, &error) == 0)
 		channel_fd = become_job(&job, fds->fd + 2, fds->count - 2, fds->fd[0], &error);
 	if (channel_fd < 0) {
-		refuse(fds->fd[0], &error);
+		send_refused(fds->fd[0], &error);
 		_exit(1);
 	}
-	announce(channel_fd, getpid());
+	send_started(channel_fd, getpid());
 	close(channel_fd);
 	become_program(&job);
 }
@@ -174,7 +174,7 @@ void runs_spawn(struct guest *guest, const struct guest_request *request, struct
 	struct error error;
 	error_set_errno(&error, "start a process");
 	bridge_clear(&bridge);
-	refuse(fds->fd[0], &error);
+	send_refused(fds->fd[0], &error);
 }
 
 void runs_watch(struct guest *guest, const struct guest_request *request, struct frame_fds *fds)
@@ -182,10 +182,10 @@ void runs_watch(struct guest *guest, const struct guest_request *request, struct
 	if (request->pid <= 1 || tag_set(request->pid, request->tag) < 0) {
 		struct error error;
 		error_set(&error, ERROR_UNAVAILABLE, "process %d has gone", request->pid);
-		refuse(fds->fd[0], &error);
+		send_refused(fds->fd[0], &error);
 		return;
 	}
-	announce(fds->fd[0], request->pid);
+	send_started(fds->fd[0], request->pid);
 	run_add(guest, request, request->pid, BRIDGE_NONE, fds);
 }
 
@@ -206,7 +206,7 @@ static bool has_files_beside_script(const struct run *run)
 }
 
 /* Replaces the job's content with @heading and the run's report. */
-static void hand_over_report(const struct run *run, const char *heading)
+static void store_report(const struct run *run, const char *heading)
 {
 	char path[64];
 	snprintf(path, sizeof(path), SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, run->tag);
@@ -230,8 +230,8 @@ static void run_finish(struct guest *guest, struct run *run)
 {
 	bool leaves_files = run->job_fd >= 0 && run->channel.fd >= 0 && has_files_beside_script(run);
 	if (run->job_fd >= 0)
-		hand_over_report(run, leaves_files ? SANDBOX_FILES_LEFT_LINE : "");
-	struct run_status notice = {
+		store_report(run, leaves_files ? SANDBOX_FILES_LEFT_LINE : "");
+	struct run_status status = {
 		.kind = RUN_EXITED,
 		.wait_status = run->wait_status,
 		.timed_out = run->timed_out,
@@ -239,7 +239,7 @@ static void run_finish(struct guest *guest, struct run *run)
 		.cpu_us = run->cpu_us,
 		.peak_memory_bytes = run->peak_memory_bytes,
 	};
-	frame_send(run->channel.fd, &notice, sizeof(notice), NULL);
+	frame_send(run->channel.fd, &status, sizeof(status), NULL);
 	/* No caller need wait for this, yet it comes before any later request. */
 	if (run->job_fd >= 0 && !leaves_files)
 		remove_code_folder(run);
@@ -260,7 +260,7 @@ static void run_account(struct run *run, const struct rusage *usage)
  * PTRACE_TRACEME makes the guest a child's tracer, and wait then reports its stops, asked or not. It gets the
  * signal that it stopped at, unless that is only the trap which exec raises for a tracer.
  */
-static void let_go(pid_t pid)
+static void detach_tracee(pid_t pid)
 {
 	siginfo_t cause = { 0 };
 	ptrace(PTRACE_GETSIGINFO, pid, NULL, &cause);
@@ -277,7 +277,7 @@ void runs_reap(struct guest *guest)
 		if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0 || child.si_pid == 0)
 			return;
 		if (child.si_code == CLD_TRAPPED) {
-			let_go(child.si_pid);
+			detach_tracee(child.si_pid);
 			continue;
 		}
 		uint32_t tag = tag_of(child.si_pid);
@@ -298,7 +298,7 @@ void runs_reap(struct guest *guest)
 			}
 			if (run->bridge.pid == child.si_pid)
 				run->bridge.pid = 0;
-			if (!run->pid && !run->bridge.pid && !(run->killed && tag_is_borne(run->tag)))
+			if (!run->pid && !run->bridge.pid && !(run->killed && tag_is_in_use(run->tag)))
 				run_finish(guest, run);
 		}
 	}

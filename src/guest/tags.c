@@ -5,13 +5,13 @@
 #include "walls/walls.h"
 
 /* Marks a process already killed, which may linger as a zombie. It still counts as its run's. */
-#define DOOMED (1ULL << 32)
+#define KILLED_FLAG (1ULL << 32)
 
 enum {
 	MAX_PASSES = 1000
 };
 
-static int mark(pid_t pid, rlim_t value)
+static int set_tag_limit(pid_t pid, rlim_t value)
 {
 	struct rlimit limit;
 	if (prlimit(pid, walls_tag_resource(), NULL, &limit) < 0)
@@ -22,7 +22,7 @@ static int mark(pid_t pid, rlim_t value)
 
 int tag_set(pid_t pid, uint32_t tag)
 {
-	return mark(pid, tag);
+	return set_tag_limit(pid, tag);
 }
 
 uint32_t tag_of(pid_t pid)
@@ -33,7 +33,7 @@ uint32_t tag_of(pid_t pid)
 	return (uint32_t)limit.rlim_cur;
 }
 
-bool tag_is_borne(uint32_t tag)
+bool tag_is_in_use(uint32_t tag)
 {
 	cleanup_dir DIR *processes = opendir("/proc");
 	for (struct dirent *entry = processes ? readdir(processes) : NULL; entry; entry = readdir(processes))
@@ -45,7 +45,7 @@ bool tag_is_borne(uint32_t tag)
 /* Returns whether a bearer might have had a child that this pass did not see. */
 static bool signal_once(DIR *processes, uint32_t tag, int signal, pid_t spared)
 {
-	bool unsettled = false;
+	bool needs_another_pass = false;
 	rewinddir(processes);
 	for (struct dirent *entry = readdir(processes); entry; entry = readdir(processes)) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
@@ -53,15 +53,15 @@ static bool signal_once(DIR *processes, uint32_t tag, int signal, pid_t spared)
 		if (pid <= 1 || pid == spared)
 			continue;
 		if (prlimit(pid, walls_tag_resource(), NULL, &limit) < 0) {
-			unsettled = true;
+			needs_another_pass = true;
 		} else if (limit.rlim_cur == tag) {
 			kill(pid, signal);
 			if (signal == SIGKILL)
-				mark(pid, tag | DOOMED);
-			unsettled = true;
+				set_tag_limit(pid, tag | KILLED_FLAG);
+			needs_another_pass = true;
 		}
 	}
-	return unsettled;
+	return needs_another_pass;
 }
 
 void tag_signal(uint32_t tag, int signal, pid_t spared)

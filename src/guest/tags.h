@@ -11,7 +11,7 @@ int tag_set(pid_t pid, uint32_t tag);
 /* Returns 0 for a process that has gone or bears none. */
 uint32_t tag_of(pid_t pid);
 
-bool tag_is_borne(uint32_t tag);
+bool tag_is_in_use(uint32_t tag);
 
 /* Signals every bearer of @tag but @spared. With SIGKILL, none is missed, however fast they fork. */
 void tag_signal(uint32_t tag, int signal, pid_t spared);

@@ -137,12 +137,12 @@ int launcher_create(const struct launcher_client *client, struct launcher_reques
 		return -1;
 	}
 
-	cleanup_frame_fds struct frame_fds outlets = { 0 };
-	if (await_greeting(fds.fd[0], &outlets, deadline_us, error) < 0 ||
+	cleanup_frame_fds struct frame_fds egress = { 0 };
+	if (await_greeting(fds.fd[0], &egress, deadline_us, error) < 0 ||
 	    await_greeting(fds.fd[0], NULL, deadline_us, error) < 0)
 		return -1;
 	for (int i = 0; i < EGRESS_COUNT; i++)
-		lease->egress_fds[i] = steal_fd(&outlets.fd[i]);
+		lease->egress_fds[i] = steal_fd(&egress.fd[i]);
 	lease->fd = steal_fd(&lease_fd);
 	memcpy(lease->name, reply.name, sizeof(lease->name));
 	return steal_fd(&fds.fd[0]);

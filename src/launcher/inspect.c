@@ -8,7 +8,7 @@
 #include "base/io.h"
 
 /* The guest, or its keeper, works in the sandbox's root. */
-int open_inside(const struct launched_box *box, const char *path)
+int open_in_box(const struct launched_box *box, const char *path)
 {
 	char full[96];
 	snprintf(full, sizeof(full), "/proc/%d/cwd%s", box->guest_pid, path);
@@ -31,7 +31,7 @@ int open_next_process(DIR *dir)
 	return -1;
 }
 
-const char *read_with_key(int process_fd, const char *name, const char *key)
+const char *read_process_file(int process_fd, const char *name, const char *key)
 {
 	static char text[PROCESS_STATUS_SIZE];
 	return read_text_at(process_fd, name, text, sizeof(text)) > 0 && strstr(text, key) ? text : NULL;

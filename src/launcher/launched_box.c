@@ -26,7 +26,7 @@ enum {
 /* From here on, copying the launcher's descriptors costs a child more than waiting for it costs the launcher.
  */
 enum {
-	CROWDED_FD = 256
+	MANY_FDS = 256
 };
 
 /* Successive sandboxes take successive processors. */
@@ -80,7 +80,7 @@ static struct limits cgroup_limits(const struct launcher *launcher, struct limit
  * A fork copies every cell's descriptors, only for the child to close them. This child starts on the
  * launcher's own table, and leaves it with only the lowest, among which its end of @control has been put.
  */
-static pid_t fork_lightly(const struct launcher *launcher, int control[2], int *pidfd)
+static pid_t fork_without_high_fds(const struct launcher *launcher, int control[2], int *pidfd)
 {
 	if (dup3(control[1], launcher->low_fd, O_CLOEXEC) < 0)
 		return -1;
@@ -105,15 +105,16 @@ int launched_box_begin(const struct launcher *launcher, struct launched_box *box
 	if (frame_pair(control) < 0)
 		return fail_errno(error, "make the guest's socket");
 	/* A child also needs its volumes' descriptors, which may be high. */
-	box->guest_pid = control[0] >= CROWDED_FD && box->volumes.count == 0
-				 ? fork_lightly(launcher, control, &box->guest_pidfd)
+	box->guest_pid = control[0] >= MANY_FDS && box->volumes.count == 0
+				 ? fork_without_high_fds(launcher, control, &box->guest_pidfd)
 				 : fork_into(CLONE_NEWPID | CLONE_PIDFD, &box->guest_pidfd);
 	if (box->guest_pid < 0)
 		return errno == EPERM ? fail_user_namespace(error, "create a PID namespace")
 				      : fail_errno(error, "start the guest");
 	if (box->guest_pid == 0) {
 		close_fd(&control[0]);
-		(launcher->config->podman ? enclose_keeper : enclose_guest)(launcher, box, control[1]);
+		(launcher->config->podman ? child_become_podman_init : child_become_guest)(launcher, box,
+											   control[1]);
 	}
 	volumes_close_trees(&box->volumes);
 	shared_volumes_open(box, control[0]);
@@ -121,16 +122,16 @@ int launched_box_begin(const struct launcher *launcher, struct launched_box *box
 }
 
 /* A child that has already failed has left its reason on the socket, for the client. */
-static int tell_child(int control_fd, const void *frame, size_t size, const struct frame_fds *fds,
-		      struct error *error)
+static int send_to_child(int control_fd, const void *frame, size_t size, const struct frame_fds *fds,
+			 struct error *error)
 {
 	if (frame_send(control_fd, frame, size, fds) < 0 && errno != EPIPE && errno != ECONNRESET)
 		return fail_errno(error, "set up the guest");
 	return 0;
 }
 
-static int send_files(const struct launcher *launcher, struct launched_box *box, int control_fd,
-		      struct error *error)
+static int send_folder_and_overlay(const struct launcher *launcher, struct launched_box *box, int control_fd,
+				   struct error *error)
 {
 	cleanup_fd int root_fd = -1;
 	if (box->image.id[0]) {
@@ -142,8 +143,8 @@ static int send_files(const struct launcher *launcher, struct launched_box *box,
 		if (root_fd < 0)
 			return -1;
 	}
-	return tell_child(control_fd, "", 1,
-			  &(struct frame_fds){ root_fd < 0 ? 1 : 2, { box->folder_fd, root_fd } }, error);
+	return send_to_child(control_fd, "", 1,
+			     &(struct frame_fds){ root_fd < 0 ? 1 : 2, { box->folder_fd, root_fd } }, error);
 }
 
 int launched_box_finish(const struct launcher *launcher, struct launched_box *box, int control_fd,
@@ -152,20 +153,20 @@ int launched_box_finish(const struct launcher *launcher, struct launched_box *bo
 	box->folder_fd = request->staging_name[0]
 				 ? folder_adopt(launcher->state_fd, request->staging_name, box->name, error)
 				 : folder_open(launcher->state_fd, request->kept_name, box->name, error);
-	if (box->folder_fd < 0 || send_files(launcher, box, control_fd, error) < 0)
+	if (box->folder_fd < 0 || send_folder_and_overlay(launcher, box, control_fd, error) < 0)
 		return -1;
 
 	/* While the child mounts. The guest starts nothing before it has these. */
-	cleanup_frame_fds struct frame_fds entrances = { 0 };
+	cleanup_frame_fds struct frame_fds join_files = { 0 };
 	choose_confinement(launcher, box);
 	struct limits limits = cgroup_limits(launcher, box->limits);
 	if (cgroup_create(&launcher->cgroups, box->name, &limits, error) < 0 ||
-	    cgroup_open_entrances(&launcher->cgroups, box->name, &entrances, error) < 0)
+	    cgroup_open_join_files(&launcher->cgroups, box->name, &join_files, error) < 0)
 		return -1;
 	disk_watch_start(&box->disk, launcher->config, box->folder_fd);
-	box->disk.volume_fds = box->volumes.written_fds;
+	box->disk.volume_fds = box->volumes.writable_fds;
 	box->disk.volume_count = box->volumes.count;
-	return tell_child(control_fd, &box->confinement, sizeof(box->confinement), &entrances, error);
+	return send_to_child(control_fd, &box->confinement, sizeof(box->confinement), &join_files, error);
 }
 
 void launched_box_report_breaches(const struct launched_box *box)
@@ -175,9 +176,9 @@ void launched_box_report_breaches(const struct launched_box *box)
 }
 
 /* The processes that the host sees are gVisor's own, and it would not outlive any of them. */
-void launched_box_purge_gvisor(const struct launched_box *box)
+void launched_box_kill_gvisor_processes(const struct launched_box *box)
 {
-	pidfd_send_signal(box->guest_pidfd, KEEPER_PURGE_SIGNAL, NULL, 0);
+	pidfd_send_signal(box->guest_pidfd, PODMAN_INIT_KILL_SIGNAL, NULL, 0);
 }
 
 void launched_box_stop_walker(struct launched_box *box)
@@ -188,7 +189,7 @@ void launched_box_stop_walker(struct launched_box *box)
 	close_fd(&box->walker_answer_fd);
 }
 
-void launched_box_end(struct launched_box *box)
+void launched_box_kill(struct launched_box *box)
 {
 	box->woken_us = 0;
 	launched_box_stop_walker(box);
@@ -196,7 +197,7 @@ void launched_box_end(struct launched_box *box)
 		pidfd_send_signal(box->guest_pidfd, SIGKILL, NULL, 0);
 }
 
-void launched_box_clear(const struct launcher *launcher, struct launched_box *box)
+void launched_box_clean_up(const struct launcher *launcher, struct launched_box *box)
 {
 	if (box->folder_fd >= 0) {
 		cgroup_remove(&launcher->cgroups, box->name);

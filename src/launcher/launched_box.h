@@ -33,9 +33,9 @@ struct launched_box {
 	uint64_t most_mapped_bytes; /* as in `struct memory_use` */
 	struct disk_watch disk;
 	struct shared_volumes shared;
-	int64_t purge_deadline_us;          /* 0 unless a kill for disk use has yet to be seen to end */
+	int64_t kill_deadline_us;           /* 0 unless a kill for disk use has yet to be seen to end */
 	int walker_pidfd, walker_answer_fd; /* of a child that is measuring its disk use; or -1 */
-	bool walk_only_measures;
+	bool walk_is_baseline;
 	struct standby_watch standbys;
 	struct breaches breaches;
 };
@@ -53,13 +53,13 @@ int launched_box_finish(const struct launcher *launcher, struct launched_box *bo
 void launched_box_report_breaches(const struct launched_box *box);
 
 /* Kills every process of a sandbox under gVisor, but for the guest. */
-void launched_box_purge_gvisor(const struct launched_box *box);
+void launched_box_kill_gvisor_processes(const struct launched_box *box);
 
 /* Ends the child that is measuring its disk use, if there is one. */
 void launched_box_stop_walker(struct launched_box *box);
 
 /* Kills everything in the sandbox. The guest's pidfd becomes readable once all of it is gone. */
-void launched_box_end(struct launched_box *box);
+void launched_box_kill(struct launched_box *box);
 
 /* Removes its cgroups and its scratch folder. Its processes must be gone. */
-void launched_box_clear(const struct launcher *launcher, struct launched_box *box);
+void launched_box_clean_up(const struct launcher *launcher, struct launched_box *box);

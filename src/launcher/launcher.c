@@ -34,10 +34,10 @@ enum {
 struct loop {
 	struct launcher *launcher;
 	int epoll_fd;
-	bool ready;
-	bool has_image;
+	bool is_set_up;
+	bool has_host_root;
 	struct error setup_error;
-	struct parents parents;
+	struct warm_parents parents;
 	int64_t next_tick_us;
 	int64_t pause_end_us;
 	uint64_t room_bytes; /* on the state directory's disk, when the pause began */
@@ -59,21 +59,21 @@ static void stop_listening(const struct loop *loop, int fd)
 /* Clears what an earlier crash left. It visits every sandbox's cgroups, so it is done only once. */
 static void sweep_once(struct loop *loop)
 {
-	if (!loop->ready || loop->swept)
+	if (!loop->is_set_up || loop->swept)
 		return;
 	folders_sweep(loop->launcher->state_fd);
 	cgroups_sweep(&loop->launcher->cgroups);
 	loop->swept = true;
 }
 
-static void remove_cell(struct loop *loop, struct launched_box *box)
+static void remove_box(struct loop *loop, struct launched_box *box)
 {
-	launched_box_end(box);
+	launched_box_kill(box);
 	if (box->guest_pidfd >= 0)
 		poll(&(struct pollfd){ .fd = box->guest_pidfd, .events = POLLIN }, 1, -1);
 	stop_listening(loop, box->guest_pidfd);
 	stop_listening(loop, box->lease_fd);
-	launched_box_clear(loop->launcher, box);
+	launched_box_clean_up(loop->launcher, box);
 
 	struct launched_box **link = &loop->launcher->boxes;
 	while (*link != box)
@@ -85,7 +85,7 @@ static void remove_cell(struct loop *loop, struct launched_box *box)
 static int check_creation(const struct loop *loop, const struct launcher_request *request,
 			  struct error *error)
 {
-	if (!loop->ready) {
+	if (!loop->is_set_up) {
 		*error = loop->setup_error;
 		return -1;
 	}
@@ -102,13 +102,13 @@ static int remember_failure(struct loop *loop, struct error *error)
 		errno = error->number;
 		fail_user_namespace(error, "mount");
 	}
-	loop->ready = false;
+	loop->is_set_up = false;
 	loop->setup_error = *error;
 	return -1;
 }
 
-static int start_cell(struct loop *loop, struct launched_box *box, const struct launcher_request *request,
-		      struct error *error)
+static int start_box(struct loop *loop, struct launched_box *box, const struct launcher_request *request,
+		     struct error *error)
 {
 	struct launcher *launcher = loop->launcher;
 	if (check_creation(loop, request, error) < 0 ||
@@ -120,19 +120,19 @@ static int start_cell(struct loop *loop, struct launched_box *box, const struct 
 		return -1;
 
 	/* The first child's own steps hide the time that the image takes. */
-	bool is_first = !loop->has_image;
-	loop->has_image = true;
+	bool is_first = !loop->has_host_root;
+	loop->has_host_root = true;
 	if (is_first)
 		move_to_another_cpu(box->guest_pid);
-	cleanup_fd int root_fd = is_first ? image_build(launcher->config, launcher->tree_fds, error) : -1;
+	cleanup_fd int root_fd = is_first ? host_root_build(launcher->config, launcher->tree_fds, error) : -1;
 	if (is_first && root_fd < 0)
 		return remember_failure(loop, error);
 	/* A guest can start in an unfinished image, but Podman cannot, nor can room be made for a volume. */
 	bool finish_early = is_first && (launcher->config->podman || request->volumes.count);
-	if (finish_early && image_finish(launcher->config, root_fd, error) < 0)
+	if (finish_early && host_root_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
 	int status = launched_box_finish(launcher, box, control_fd, request, error);
-	if (is_first && !finish_early && image_finish(launcher->config, root_fd, error) < 0)
+	if (is_first && !finish_early && host_root_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
 	if (status < 0)
 		return -1;
@@ -143,7 +143,7 @@ static int start_cell(struct loop *loop, struct launched_box *box, const struct 
 	return steal_fd(&control_fd);
 }
 
-static void create(struct loop *loop, const struct launcher_request *request, int *lease_fd)
+static void create_box(struct loop *loop, const struct launcher_request *request, int *lease_fd)
 {
 	struct launched_box *box = malloc(sizeof(*box));
 	if (!box)
@@ -163,42 +163,42 @@ static void create(struct loop *loop, const struct launcher_request *request, in
 	loop->launcher->boxes = box;
 
 	struct launcher_reply reply = { 0 };
-	cleanup_fd int control_fd = start_cell(loop, box, request, &reply.error);
+	cleanup_fd int control_fd = start_box(loop, box, request, &reply.error);
 	reply.failed = control_fd < 0;
 	memcpy(reply.name, box->name, sizeof(reply.name));
 	frame_send(box->lease_fd, &reply, sizeof(reply),
 		   &(struct frame_fds){ !reply.failed, { control_fd } });
 	if (reply.failed)
-		remove_cell(loop, box);
+		remove_box(loop, box);
 }
 
-static noreturn void finish(struct loop *loop)
+static noreturn void shut_down(struct loop *loop)
 {
 	for (struct launched_box *box = loop->launcher->boxes; box; box = box->next)
-		launched_box_end(box);
+		launched_box_kill(box);
 	while (loop->launcher->boxes)
-		remove_cell(loop, loop->launcher->boxes);
+		remove_box(loop, loop->launcher->boxes);
 	sweep_once(loop);
 	_exit(0);
 }
 
-static void take_request(struct loop *loop)
+static void handle_request(struct loop *loop)
 {
 	struct launcher_request request;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
 	if (frame_receive(loop->launcher->socket_fd, &request, sizeof(request), &fds) < 0) {
 		if (errno == EPIPE)
-			finish(loop);
+			shut_down(loop);
 	} else if (request.op == LAUNCHER_CREATE && fds.count == 1) {
-		create(loop, &request, &fds.fd[0]);
+		create_box(loop, &request, &fds.fd[0]);
 	} else if (request.op == LAUNCHER_COPY && fds.count == 3) {
 		copy_in_child(&request, &fds);
-	} else if (request.op == LAUNCHER_SWEEP && loop->ready) {
+	} else if (request.op == LAUNCHER_SWEEP && loop->is_set_up) {
 		folders_sweep(loop->launcher->state_fd);
 	}
 }
 
-static void take_lease_request(struct loop *loop, struct launched_box *box)
+static void handle_lease_request(struct loop *loop, struct launched_box *box)
 {
 	struct launcher_request request;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
@@ -206,11 +206,11 @@ static void take_lease_request(struct loop *loop, struct launched_box *box)
 		if (errno == EPIPE) {
 			stop_listening(loop, box->lease_fd);
 			shared_volumes_count_writes(loop->launcher->boxes, box);
-			launched_box_end(box);
+			launched_box_kill(box);
 		}
 	} else if (request.op == LAUNCHER_WORKER && fds.count == 1 && request.flavour < WARM_FLAVOUR_COUNT &&
 		   !box->image.id[0]) {
-		parents_fork(&loop->parents, loop->launcher, box, &request, fds.fd[0]);
+		warm_parents_fork_worker(&loop->parents, loop->launcher, box, &request, fds.fd[0]);
 	} else if (request.op == LAUNCHER_MEMORY && fds.count == 1) {
 		struct memory_use use = { .used_bytes = supervise_measure_memory(box),
 					  .most_mapped_bytes = box->most_mapped_bytes };
@@ -218,7 +218,7 @@ static void take_lease_request(struct loop *loop, struct launched_box *box)
 	} else if (request.op == LAUNCHER_STANDBYS) {
 		supervise_standbys(loop->launcher, box);
 	} else if (request.op == LAUNCHER_ROOT && fds.count == 1) {
-		frame_send_opened(fds.fd[0], open_inside(box, ""));
+		frame_send_opened(fds.fd[0], open_in_box(box, ""));
 	} else if (request.op == LAUNCHER_WAKE) {
 		if (!box->woken_us)
 			box->most_mapped_bytes = 0;
@@ -228,7 +228,7 @@ static void take_lease_request(struct loop *loop, struct launched_box *box)
 	}
 }
 
-static void tick(struct loop *loop)
+static void supervise_boxes(struct loop *loop)
 {
 	/* Here no caller is waiting. */
 	sweep_once(loop);
@@ -254,22 +254,22 @@ static void tick(struct loop *loop)
 	loop->next_tick_us = any_awake ? end_us + TICK_US : NO_DEADLINE;
 }
 
-static void dispatch(struct loop *loop, struct epoll_event event)
+static void handle_event(struct loop *loop, struct epoll_event event)
 {
 	bool about_guest = event.data.u64 & GUEST_EVENT;
 	event.data.u64 &= ~(uint64_t)GUEST_EVENT;
 	if (!event.data.ptr)
-		take_request(loop);
+		handle_request(loop);
 	else if (about_guest)
-		remove_cell(loop, event.data.ptr);
+		remove_box(loop, event.data.ptr);
 	else
-		take_lease_request(loop, event.data.ptr);
+		handle_lease_request(loop, event.data.ptr);
 }
 
 noreturn void launcher_main(struct launcher *launcher)
 {
 	struct loop loop = { .launcher = launcher };
-	loop.ready = launcher_set_up(launcher, &loop.setup_error) == 0;
+	loop.is_set_up = launcher_set_up(launcher, &loop.setup_error) == 0;
 	loop.next_tick_us = clock_now_us() + TICK_US; /* even if nothing runs, for its sweep */
 	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (listen_for(&loop, launcher->socket_fd, 0) < 0)
@@ -279,8 +279,8 @@ noreturn void launcher_main(struct launcher *launcher)
 		/* One event at a time, so that handling it may free any cell. */
 		struct epoll_event event;
 		if (epoll_wait(loop.epoll_fd, &event, 1, deadline_poll_ms(loop.next_tick_us)) == 1)
-			dispatch(&loop, event);
+			handle_event(&loop, event);
 		if (clock_now_us() >= loop.next_tick_us)
-			tick(&loop);
+			supervise_boxes(&loop);
 	}
 }

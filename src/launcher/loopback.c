@@ -26,7 +26,7 @@ static int bind_loopback(int type, const char *address, uint16_t port)
 	return fd < 0 || bind(fd, (struct sockaddr *)&place, sizeof(place)) < 0 ? -1 : steal_fd(&fd);
 }
 
-int loopback_send_outlets(int control_fd, struct error *error)
+int loopback_send_egress_sockets(int control_fd, struct error *error)
 {
 	cleanup_fd int proxy_fd = bind_loopback(SOCK_STREAM, "127.0.0.1", SANDBOX_PROXY_PORT);
 	cleanup_fd int resolver_fd = bind_loopback(SOCK_DGRAM, SANDBOX_RESOLVER, 53);

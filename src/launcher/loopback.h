@@ -7,4 +7,4 @@ int loopback_raise(struct error *error);
 
 /* Listens at the sandbox's ways out, and sends the host those sockets with a greeting, ahead of the guest's.
  */
-int loopback_send_outlets(int control_fd, struct error *error);
+int loopback_send_egress_sockets(int control_fd, struct error *error);

@@ -20,10 +20,10 @@ void shared_volumes_open(struct launched_box *box, int control_fd)
 {
 	bool any_writable = false;
 	for (unsigned i = 0; i < box->volumes.count; i++) {
-		if (box->volumes.written_fds[i] < 0)
+		if (box->volumes.writable_fds[i] < 0)
 			continue;
 		box->shared.accounts[i].volume_inode = inode_of(box->volumes.lock_fds[i]);
-		box->shared.accounts[i].folder_inode = inode_of(box->volumes.written_fds[i]);
+		box->shared.accounts[i].folder_inode = inode_of(box->volumes.writable_fds[i]);
 		any_writable = true;
 	}
 	if (!any_writable)
@@ -48,9 +48,9 @@ static uint64_t read_written_bytes(const struct launched_box *box)
 	if (pread(box->shared.guest_io_fd, guest_io, sizeof(guest_io) - 1, 0) < 0)
 		return 0;
 	uint64_t bytes = keyed_number(guest_io, WRITTEN_KEY);
-	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_in_box(box, "/proc"));
 	for_each_process(process_fd, processes)
-		bytes += keyed_number(read_with_key(process_fd, "io", WRITTEN_KEY) ?: "", WRITTEN_KEY);
+		bytes += keyed_number(read_process_file(process_fd, "io", WRITTEN_KEY) ?: "", WRITTEN_KEY);
 	return bytes;
 }
 

@@ -13,8 +13,8 @@
 
 enum {
 	USUAL_ADJUSTMENT = 1000, /* every sandboxed process's oom_score_adj, and the highest there is */
-	IDLE_LOOK_MS = 250,
-	OPEN_SIGNAL = 63, /* as in runtime/python/_sandlot/standby.py */
+	IDLE_CHECK_MS = 250,
+	UNBLOCKED_SIGNAL = 63, /* as in runtime/python/_sandlot/standby.py */
 };
 
 #define SIGNAL_BIT(number) (1ULL << ((number)-1))
@@ -23,10 +23,10 @@ enum {
 static bool is_standby(const char *status)
 {
 	static const char key[] = "\nSigBlk:";
-	const uint64_t either =
+	const uint64_t ignored =
 		SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(32) | SIGNAL_BIT(33) | SIGNAL_BIT(34);
 	const char *line = strstr(status, key);
-	return line && (strtoull(line + strlen(key), NULL, 16) | either) == ~SIGNAL_BIT(OPEN_SIGNAL);
+	return line && (strtoull(line + strlen(key), NULL, 16) | ignored) == ~SIGNAL_BIT(UNBLOCKED_SIGNAL);
 }
 
 static bool is_large_standby(const struct launched_box *box, const char *status)
@@ -38,16 +38,16 @@ static bool is_large_standby(const struct launched_box *box, const char *status)
 /* Slow: the kernel walks the process's page tables. */
 static uint64_t measure_own_bytes(int process_fd)
 {
-	const char *text = read_with_key(process_fd, "smaps_rollup", "Private_Dirty:");
+	const char *text = read_process_file(process_fd, "smaps_rollup", "Private_Dirty:");
 	return text ? keyed_number(text, "Private_Dirty:") << 10 : 0;
 }
 
 uint64_t standbys_kill(const struct launched_box *box)
 {
 	uint64_t freed_bytes = 0;
-	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_in_box(box, "/proc"));
 	for_each_process(process_fd, processes) {
-		const char *status = read_with_key(process_fd, "status", "RssAnon:");
+		const char *status = read_process_file(process_fd, "status", "RssAnon:");
 		uint64_t bytes = status && is_large_standby(box, status) ? measure_own_bytes(process_fd) : 0;
 		if (bytes > limits_standby_bytes(&box->limits) &&
 		    pidfd_send_signal(process_fd, SIGKILL, NULL, 0) == 0)
@@ -68,7 +68,7 @@ static int open_process(pid_t pid)
 static const char *read_living_status(pid_t pid)
 {
 	cleanup_fd int process_fd = open_process(pid);
-	const char *status = read_with_key(process_fd, "status", "RssAnon:");
+	const char *status = read_process_file(process_fd, "status", "RssAnon:");
 	return status && !signal_is_pending(status, SIGKILL) ? status : NULL;
 }
 
@@ -96,14 +96,14 @@ static pid_t next_pid(FILE *members)
 }
 
 /* Sizes as the kernel scores them. */
-struct survey {
+struct process_sizes {
 	int64_t largest_bytes; /* of any process but a standby */
 	unsigned count;
 	struct standby standbys[MAX_RANKED_STANDBYS];
 	int64_t standby_bytes[MAX_RANKED_STANDBYS];
 };
 
-static const struct standby *find(const struct standby_watch *watch, pid_t pid)
+static const struct standby *find_ranked(const struct standby_watch *watch, pid_t pid)
 {
 	for (unsigned i = 0; i < watch->count; i++)
 		if (watch->ranked[i].pid == pid)
@@ -111,7 +111,7 @@ static const struct standby *find(const struct standby_watch *watch, pid_t pid)
 	return NULL;
 }
 
-static void take_survey(const struct launched_box *box, FILE *members, struct survey *survey)
+static void measure_processes(const struct launched_box *box, FILE *members, struct process_sizes *sizes)
 {
 	for (pid_t pid; (pid = next_pid(members));) {
 		const char *status = read_living_status(pid);
@@ -121,11 +121,11 @@ static void take_survey(const struct launched_box *box, FILE *members, struct su
 					  keyed_number(status, "VmSwap:"))
 				<< 10;
 		if (!is_large_standby(box, status)) {
-			survey->largest_bytes = MAX(survey->largest_bytes, bytes);
-		} else if (survey->count < MAX_RANKED_STANDBYS) {
-			const struct standby *known = find(&box->standbys, pid);
-			survey->standbys[survey->count] = known ? *known : (struct standby){ pid };
-			survey->standby_bytes[survey->count++] = bytes;
+			sizes->largest_bytes = MAX(sizes->largest_bytes, bytes);
+		} else if (sizes->count < MAX_RANKED_STANDBYS) {
+			const struct standby *known = find_ranked(&box->standbys, pid);
+			sizes->standbys[sizes->count] = known ? *known : (struct standby){ pid };
+			sizes->standby_bytes[sizes->count++] = bytes;
 		}
 	}
 }
@@ -136,8 +136,8 @@ static void take_survey(const struct launched_box *box, FILE *members, struct su
  * meanwhile. So the standby is given the score that this process would have there if the standby's own memory
  * were just enough to matter.
  */
-static void choose_lead(const struct launched_box *box, struct standby *standby, int64_t bytes,
-			int64_t room_bytes)
+static void choose_score_offset(const struct launched_box *box, struct standby *standby, int64_t bytes,
+				int64_t room_bytes)
 {
 	int64_t small_bytes = (int64_t)limits_standby_bytes(&box->limits);
 	/* Its own memory only grows, and takes from the room as it does. */
@@ -149,7 +149,7 @@ static void choose_lead(const struct launched_box *box, struct standby *standby,
 	}
 	int64_t score_bytes = room_bytes + MIN((int64_t)standby->own_bytes, 2 * small_bytes) - small_bytes;
 	int64_t point_bytes = (int64_t)(box->limits.memory_bytes / 1000) + 1;
-	standby->lead = (int)MIN(MAX((score_bytes - bytes) / point_bytes, 0), USUAL_ADJUSTMENT);
+	standby->score_offset = (int)MIN(MAX((score_bytes - bytes) / point_bytes, 0), USUAL_ADJUSTMENT);
 }
 
 /* No process is put below Sandlot itself, and the kernel may refuse that anyway. */
@@ -159,17 +159,17 @@ static void write_adjustments(const struct standby_watch *watch, FILE *members)
 	read_text_at(AT_FDCWD, "/proc/self/oom_score_adj", own, sizeof(own));
 	int base = USUAL_ADJUSTMENT;
 	for (unsigned i = 0; i < watch->count; i++)
-		base = MIN(base, USUAL_ADJUSTMENT - watch->ranked[i].lead);
+		base = MIN(base, USUAL_ADJUSTMENT - watch->ranked[i].score_offset);
 	base = MAX(base, (int)strtol(own, NULL, 10));
 	for (pid_t pid; (pid = next_pid(members));) {
-		const struct standby *standby = find(watch, pid);
+		const struct standby *standby = find_ranked(watch, pid);
 		cleanup_fd int process_fd = open_process(pid);
 		write_text_at(process_fd, "oom_score_adj", "%d",
-			      MIN(base + (standby ? standby->lead : 0), USUAL_ADJUSTMENT));
+			      MIN(base + (standby ? standby->score_offset : 0), USUAL_ADJUSTMENT));
 	}
 }
 
-static int64_t measure_use(const struct launcher *launcher, const struct launched_box *box)
+static int64_t measure_used_bytes(const struct launcher *launcher, const struct launched_box *box)
 {
 	struct memory_use use = { 0 };
 	cgroup_measure_memory(&launcher->cgroups, box->name, &use);
@@ -179,32 +179,32 @@ static int64_t measure_use(const struct launcher *launcher, const struct launche
 void standbys_rank(const struct launcher *launcher, struct launched_box *box)
 {
 	struct standby_watch *watch = &box->standbys;
-	int64_t used_bytes = measure_use(launcher, box);
+	int64_t used_bytes = measure_used_bytes(launcher, box);
 	bool is_near = (uint64_t)used_bytes > limits_standby_watch_bytes(&box->limits);
-	bool is_idle = (uint64_t)used_bytes == watch->used_bytes && clock_now_us() < watch->next_look_us;
+	bool is_idle = (uint64_t)used_bytes == watch->used_bytes && clock_now_us() < watch->next_check_us;
 	if (is_idle || (!is_near && watch->count == 0))
 		return;
 	watch->used_bytes = (uint64_t)used_bytes;
-	watch->next_look_us = deadline_after_ms(IDLE_LOOK_MS);
+	watch->next_check_us = deadline_after_ms(IDLE_CHECK_MS);
 	FILE *members = cgroup_open_members(&launcher->cgroups, box->name);
 	if (!members)
 		return;
 
-	struct survey survey = { 0 };
+	struct process_sizes sizes = { 0 };
 	if (is_near)
-		take_survey(box, members, &survey);
-	/* After the survey, so that no standby is forgotten before its kill has been counted. */
+		measure_processes(box, members, &sizes);
+	/* After the sizes, so that no standby is forgotten before its kill has been counted. */
 	count_kills(launcher, box);
 	/* Figures from different instants do not add up, and an earlier choice is then the better one. */
-	bool is_steady = (uint64_t)llabs(measure_use(launcher, box) - used_bytes) <
+	bool is_steady = (uint64_t)llabs(measure_used_bytes(launcher, box) - used_bytes) <
 			 limits_standby_bytes(&box->limits) / 4;
-	int64_t room_bytes = survey.largest_bytes + (int64_t)box->limits.memory_bytes - used_bytes;
-	for (unsigned i = 0; i < survey.count; i++)
-		if (is_steady || !find(watch, survey.standbys[i].pid))
-			choose_lead(box, &survey.standbys[i], survey.standby_bytes[i], room_bytes);
+	int64_t room_bytes = sizes.largest_bytes + (int64_t)box->limits.memory_bytes - used_bytes;
+	for (unsigned i = 0; i < sizes.count; i++)
+		if (is_steady || !find_ranked(watch, sizes.standbys[i].pid))
+			choose_score_offset(box, &sizes.standbys[i], sizes.standby_bytes[i], room_bytes);
 	bool was_ranked = watch->count > 0;
-	watch->count = survey.count;
-	memcpy(watch->ranked, survey.standbys, sizeof(watch->ranked));
+	watch->count = sizes.count;
+	memcpy(watch->ranked, sizes.standbys, sizeof(watch->ranked));
 	if (was_ranked || watch->count > 0) {
 		rewind(members);
 		write_adjustments(watch, members);

@@ -22,7 +22,7 @@ struct standby {
 	pid_t pid;
 	uint64_t own_bytes;          /* that it shares with no other process */
 	int64_t measured_room_bytes; /* the sandbox's `room` when that was measured */
-	int lead;                    /* of its oom_score_adj over that of other processes */
+	int score_offset;            /* of its oom_score_adj over that of other processes */
 };
 
 /* For a sandbox with cgroups. */
@@ -30,7 +30,7 @@ struct standby_watch {
 	bool is_on;            /* the client has said that a standby may be large */
 	uint64_t memory_kills; /* the kernel's count, at the last look */
 	uint64_t used_bytes;   /* likewise */
-	int64_t next_look_us;  /* until which a sandbox whose use has not changed is left alone */
+	int64_t next_check_us; /* until which a sandbox whose use has not changed is left alone */
 	unsigned count;
 	struct standby ranked[MAX_RANKED_STANDBYS];
 };

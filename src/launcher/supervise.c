@@ -24,11 +24,11 @@ enum {
 /* Once its first thread has exited, a process shows its memory only through the others. */
 static const char *read_memory_file(int process_fd, const char *name, const char *key)
 {
-	const char *text = read_with_key(process_fd, name, key);
+	const char *text = read_process_file(process_fd, name, key);
 	cleanup_dir DIR *threads =
 		text ? NULL : fdopendir(openat(process_fd, "task", O_DIRECTORY | O_CLOEXEC));
 	for_each_process(thread_fd, threads)
-		text = text ?: read_with_key(thread_fd, name, key);
+		text = text ?: read_process_file(thread_fd, name, key);
 	return text;
 }
 
@@ -40,11 +40,11 @@ static ino_t pid_namespace_of(int process_fd)
 }
 
 /* Whether a process of the host's /proc is in @pid_namespace, is not its guest, and has memory of its own. */
-static bool counts_in(ino_t pid_namespace, int process_fd)
+static bool counts_in_namespace(ino_t pid_namespace, int process_fd)
 {
 	if (pid_namespace_of(process_fd) != pid_namespace)
 		return false;
-	const char *status = read_with_key(process_fd, "status", "\nRssAnon:");
+	const char *status = read_process_file(process_fd, "status", "\nRssAnon:");
 	if (!status)
 		return true;
 	bool is_guest = strstr(status, "\t1\nNSpgid:");
@@ -52,7 +52,7 @@ static bool counts_in(ino_t pid_namespace, int process_fd)
 				    (pid_t)keyed_number(status, "PPid:"), KCMP_VM, 0, 0) != 0;
 }
 
-struct gauge {
+struct memory_source {
 	const char *file;
 	const char *private_key;
 	const char *swapped_key;
@@ -60,10 +60,10 @@ struct gauge {
 };
 
 /* The quick one counts a page once for each process that maps it; the exact one is slow. */
-static const struct gauge quick_gauge = { "status", "RssAnon:", "VmSwap:", "RssShmem:" };
-static const struct gauge exact_gauge = { "smaps_rollup", "Pss_Anon:", "SwapPss:", "Pss_Shmem:" };
+static const struct memory_source quick_source = { "status", "RssAnon:", "VmSwap:", "RssShmem:" };
+static const struct memory_source exact_source = { "smaps_rollup", "Pss_Anon:", "SwapPss:", "Pss_Shmem:" };
 
-struct process_list {
+struct memory_scan {
 	uint64_t bytes;
 	uint64_t threads;
 	uint64_t most_mapped_bytes; /* by the quick gauge alone */
@@ -73,7 +73,7 @@ struct process_list {
 static uint64_t bytes_in_tmpfs(const struct launched_box *box, const char *path)
 {
 	struct statfs status;
-	cleanup_fd int fd = open_inside(box, path);
+	cleanup_fd int fd = open_in_box(box, path);
 	return fstatfs(fd, &status) < 0 ? 0 : (status.f_blocks - status.f_bfree) * (uint64_t)status.f_bsize;
 }
 
@@ -82,54 +82,54 @@ static uint64_t bytes_in_tmpfs(const struct launched_box *box, const char *path)
  * the host's numbers. So given the sandbox's @pid_namespace, and not 0, this goes through the host's list,
  * which is too long to read for any but the last look before a kill.
  */
-static void take_census(const struct launched_box *box, const struct gauge *gauge, ino_t pid_namespace,
-			struct process_list *census)
+static void scan_memory(const struct launched_box *box, const struct memory_source *source,
+			ino_t pid_namespace, struct memory_scan *scan)
 {
-	cleanup_dir DIR *processes = pid_namespace ? opendir("/proc") : fdopendir(open_inside(box, "/proc"));
+	cleanup_dir DIR *processes = pid_namespace ? opendir("/proc") : fdopendir(open_in_box(box, "/proc"));
 	uint64_t private_bytes = 0;
 	uint64_t shared_bytes = 0;
 	uint64_t largest_bytes = 0;
 	for_each_process(process_fd, processes) {
-		if (pid_namespace && !counts_in(pid_namespace, process_fd))
+		if (pid_namespace && !counts_in_namespace(pid_namespace, process_fd))
 			continue;
-		const char *text = read_memory_file(process_fd, gauge->file, gauge->private_key);
+		const char *text = read_memory_file(process_fd, source->file, source->private_key);
 		if (!text)
 			continue;
 		uint64_t own =
-			(keyed_number(text, gauge->private_key) + keyed_number(text, gauge->swapped_key))
+			(keyed_number(text, source->private_key) + keyed_number(text, source->swapped_key))
 			<< 10;
-		uint64_t shared = keyed_number(text, gauge->shared_key) << 10;
+		uint64_t shared = keyed_number(text, source->shared_key) << 10;
 		private_bytes += own;
 		shared_bytes += shared;
-		census->threads += keyed_number(text, "Threads:");
+		scan->threads += keyed_number(text, "Threads:");
 		uint64_t mapped = keyed_number(text, "RssFile:") << 10;
-		if (mapped > census->most_mapped_bytes)
-			census->most_mapped_bytes = mapped;
+		if (mapped > scan->most_mapped_bytes)
+			scan->most_mapped_bytes = mapped;
 		if (own + shared > largest_bytes) {
 			largest_bytes = own + shared;
-			close_fd(&census->largest_fd);
-			census->largest_fd = fcntl(process_fd, F_DUPFD_CLOEXEC, 0);
+			close_fd(&scan->largest_fd);
+			scan->largest_fd = fcntl(process_fd, F_DUPFD_CLOEXEC, 0);
 		}
 	}
 	/* Files in memory may be the same pages as the shared mappings. */
 	uint64_t file_bytes = bytes_in_tmpfs(box, "/dev/shm") + bytes_in_tmpfs(box, SANDBOX_CODE);
-	census->bytes = private_bytes + (file_bytes > shared_bytes ? file_bytes : shared_bytes);
+	scan->bytes = private_bytes + (file_bytes > shared_bytes ? file_bytes : shared_bytes);
 }
 
 uint64_t supervise_measure_memory(const struct launched_box *box)
 {
-	struct process_list census = { .largest_fd = -1 };
-	take_census(box, &exact_gauge, 0, &census);
-	close_fd(&census.largest_fd);
-	return census.bytes;
+	struct memory_scan scan = { .largest_fd = -1 };
+	scan_memory(box, &exact_source, 0, &scan);
+	close_fd(&scan.largest_fd);
+	return scan.bytes;
 }
 
 /* A process that has begun to exit keeps its own status, and the kernel drops the signal. */
-static bool kill_in_time(int process_fd)
+static bool kill_unless_exiting(int process_fd)
 {
 	if (pidfd_send_signal(process_fd, SIGKILL, NULL, 0) < 0)
 		return false;
-	const char *status = read_with_key(process_fd, "status", "ShdPnd:");
+	const char *status = read_process_file(process_fd, "status", "ShdPnd:");
 	return !status || signal_is_pending(status, SIGKILL);
 }
 
@@ -137,41 +137,41 @@ static bool kill_in_time(int process_fd)
 static void enforce_memory(const struct launcher_config *config, struct launched_box *box)
 {
 	uint64_t limit_bytes = box->limits.memory_bytes + (runs_gvisor(config) ? GVISOR_MEMORY_BYTES : 0);
-	struct process_list census = { .largest_fd = -1 };
-	take_census(box, &quick_gauge, 0, &census);
-	if (census.most_mapped_bytes > box->most_mapped_bytes)
-		box->most_mapped_bytes = census.most_mapped_bytes;
-	if (!runs_gvisor(config) && census.threads >= box->limits.processes) {
+	struct memory_scan scan = { .largest_fd = -1 };
+	scan_memory(box, &quick_source, 0, &scan);
+	if (scan.most_mapped_bytes > box->most_mapped_bytes)
+		box->most_mapped_bytes = scan.most_mapped_bytes;
+	if (!runs_gvisor(config) && scan.threads >= box->limits.processes) {
 		box->breaches.process_refusals++;
 		launched_box_report_breaches(box);
 	}
-	if (census.bytes > limit_bytes)
-		take_census(box, &exact_gauge, 0, &census);
-	if (census.bytes > limit_bytes && !runs_gvisor(config))
-		take_census(box, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
+	if (scan.bytes > limit_bytes)
+		scan_memory(box, &exact_source, 0, &scan);
+	if (scan.bytes > limit_bytes && !runs_gvisor(config))
+		scan_memory(box, &exact_source, pid_namespace_of(scan.largest_fd), &scan);
 	/* A census that overlaps the forking of a standby counts some pages twice. */
-	if (census.bytes > limit_bytes && !runs_gvisor(config) && box->standbys.is_on) {
+	if (scan.bytes > limit_bytes && !runs_gvisor(config) && box->standbys.is_on) {
 		limit_bytes += standbys_kill(box);
-		if (census.bytes > limit_bytes)
-			take_census(box, &exact_gauge, pid_namespace_of(census.largest_fd), &census);
+		if (scan.bytes > limit_bytes)
+			scan_memory(box, &exact_source, pid_namespace_of(scan.largest_fd), &scan);
 	}
-	if (census.bytes > limit_bytes && census.largest_fd >= 0) {
+	if (scan.bytes > limit_bytes && scan.largest_fd >= 0) {
 		box->breaches.memory_kills++;
 		launched_box_report_breaches(box);
 		if (runs_gvisor(config)) {
-			launched_box_purge_gvisor(box);
-		} else if (!kill_in_time(census.largest_fd)) {
+			launched_box_kill_gvisor_processes(box);
+		} else if (!kill_unless_exiting(scan.largest_fd)) {
 			box->breaches.late_memory_kills++;
 			launched_box_report_breaches(box);
 		}
 	}
-	close_fd(&census.largest_fd);
+	close_fd(&scan.largest_fd);
 }
 
 static bool has_processes(const struct launcher_config *config, const struct launched_box *box)
 {
 	if (config->podman) {
-		cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
+		cleanup_dir DIR *processes = fdopendir(open_in_box(box, "/proc"));
 		cleanup_fd int first_fd = open_next_process(processes);
 		return first_fd >= 0;
 	}
@@ -189,7 +189,7 @@ static bool kernel_limits_memory(const struct launcher *launcher)
 void supervise_standbys(const struct launcher *launcher, struct launched_box *box)
 {
 	box->standbys.is_on = true;
-	box->standbys.next_look_us = 0;
+	box->standbys.next_check_us = 0;
 	if (kernel_limits_memory(launcher))
 		standbys_rank(launcher, box);
 }

@@ -16,7 +16,7 @@
 
 /* The longest that disk use goes unjudged while the processes killed for it are dying. */
 enum {
-	PURGE_TIMEOUT_MS = 1000
+	KILL_TIMEOUT_MS = 1000
 };
 
 /* The most files and descriptors that the launcher looks at itself. They take about as long as a fork. */
@@ -62,28 +62,30 @@ static dev_t device_of(int opened_fd)
 }
 
 /* SIGKILL stays pending until its process has gone, and a keeper's signal until it has done the purge. */
-static bool is_purging(const struct launcher_config *config, const struct launched_box *box)
+static bool is_kill_in_progress(const struct launcher_config *config, const struct launched_box *box)
 {
 	if (runs_gvisor(config)) {
 		char path[32];
 		snprintf(path, sizeof(path), "/proc/%d/status", box->guest_pid);
-		return signal_is_pending(read_with_key(AT_FDCWD, path, "ShdPnd:") ?: "", KEEPER_PURGE_SIGNAL);
+		return signal_is_pending(read_process_file(AT_FDCWD, path, "ShdPnd:") ?: "",
+					 PODMAN_INIT_KILL_SIGNAL);
 	}
 	bool any_dying = false;
-	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_in_box(box, "/proc"));
 	for_each_process(process_fd, processes)
-		any_dying = any_dying ||
-			    signal_is_pending(read_with_key(process_fd, "status", "ShdPnd:") ?: "", SIGKILL);
+		any_dying =
+			any_dying ||
+			signal_is_pending(read_process_file(process_fd, "status", "ShdPnd:") ?: "", SIGKILL);
 	return any_dying;
 }
 
 /* The result says whether @max_entries was enough. */
-static struct disk_use measure(const struct launcher *launcher, const struct launched_box *box,
-			       uint64_t max_entries)
+static struct disk_use measure_disk_use(const struct launcher *launcher, const struct launched_box *box,
+					uint64_t max_entries)
 {
 	/* Without a cgroup, nothing else counts a memfd that is not mapped. */
 	struct unnamed_files unnamed = {
-		.shm_device = device_of(open_inside(box, "/dev/shm")),
+		.shm_device = device_of(open_in_box(box, "/dev/shm")),
 		.memfd_device = launcher->cgroups.version ? device_of(memfd_create("", MFD_CLOEXEC)) : 0,
 	};
 	/* gVisor holds all of the sandbox's memory in such a file. */
@@ -92,25 +94,25 @@ static struct disk_use measure(const struct launcher *launcher, const struct lau
 		unnamed.device = folder.st_dev;
 
 	struct disk_use use = { .entries_left = max_entries };
-	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_in_box(box, "/proc"));
 	for_each_process(process_fd, processes)
 		add_unnamed_files(process_fd, &unnamed, &use);
 	disk_walk(&box->disk, launcher->config, box->folder_fd, &use);
 	return use;
 }
 
-static int by_number(const void *a, const void *b)
+static int compare_fds(const void *a, const void *b)
 {
 	return *(const int *)a - *(const int *)b;
 }
 
 /* A child that held other sandboxes' sockets would delay their end. The rest keep their numbers. */
-static void close_unneeded(const struct launched_box *box, int answer_fd)
+static void close_unneeded_fds(const struct launched_box *box, int answer_fd)
 {
 	int kept[3 + MAX_VOLUME_MOUNTS] = { answer_fd, box->folder_fd, box->guest_pidfd };
-	memcpy(kept + 3, box->volumes.written_fds, box->volumes.count * sizeof(int));
+	memcpy(kept + 3, box->volumes.writable_fds, box->volumes.count * sizeof(int));
 	size_t count = 3 + box->volumes.count;
-	qsort(kept, count, sizeof(int), by_number);
+	qsort(kept, count, sizeof(int), compare_fds);
 	int first = 0;
 	for (size_t i = 0; i < count; first = kept[i++] + 1)
 		if (kept[i] > first)
@@ -125,8 +127,8 @@ static int start_walker(const struct launcher *launcher, struct launched_box *bo
 	if (pid < 0)
 		return -1;
 	if (pid == 0) {
-		close_unneeded(box, ends[1]);
-		struct disk_use use = measure(launcher, box, UINT64_MAX);
+		close_unneeded_fds(box, ends[1]);
+		struct disk_use use = measure_disk_use(launcher, box, UINT64_MAX);
 		_exit(write_all(ends[1], &use, sizeof(use)) < 0);
 	}
 	box->walker_answer_fd = steal_fd(&ends[0]);
@@ -138,13 +140,13 @@ static bool begin_walk(const struct launcher *launcher, struct launched_box *box
 {
 	disk_walk_begin(&box->disk);
 	shared_volumes_walk_begin(box);
-	*use = measure(launcher, box, SMALL_WALK_ENTRIES);
+	*use = measure_disk_use(launcher, box, SMALL_WALK_ENTRIES);
 	if (use->entries_left > 0)
 		return true;
 	if (start_walker(launcher, box) == 0)
 		return false;
 	/* The limit must hold even when the host has no process to spare. */
-	*use = measure(launcher, box, UINT64_MAX);
+	*use = measure_disk_use(launcher, box, UINT64_MAX);
 	return true;
 }
 
@@ -158,16 +160,16 @@ static bool collect_walk(struct launched_box *box, struct disk_use *use)
 }
 
 /* There is no telling which process wrote. */
-static void purge(const struct launcher_config *config, struct launched_box *box)
+static void kill_for_disk_use(const struct launcher_config *config, struct launched_box *box)
 {
-	cleanup_dir DIR *processes = fdopendir(open_inside(box, "/proc"));
+	cleanup_dir DIR *processes = fdopendir(open_in_box(box, "/proc"));
 	if (!processes)
 		return;
 	box->breaches.disk_kills++;
-	box->purge_deadline_us = deadline_after_ms(PURGE_TIMEOUT_MS);
+	box->kill_deadline_us = deadline_after_ms(KILL_TIMEOUT_MS);
 	launched_box_report_breaches(box);
 	if (runs_gvisor(config)) {
-		launched_box_purge_gvisor(box);
+		launched_box_kill_gvisor_processes(box);
 		return;
 	}
 	for_each_process(process_fd, processes)
@@ -185,15 +187,15 @@ void supervise_disk(const struct launcher *launcher, struct launched_box *box)
 		 * Processes write on between the walk that condemns them and their death. So that the next
 		 * run is not killed for that growth, the first walk after they have gone only measures.
 		 */
-		box->walk_only_measures = box->purge_deadline_us && !is_purging(config, box);
-		if (!box->walk_only_measures && (!is_due || clock_now_us() < box->purge_deadline_us))
+		box->walk_is_baseline = box->kill_deadline_us && !is_kill_in_progress(config, box);
+		if (!box->walk_is_baseline && (!is_due || clock_now_us() < box->kill_deadline_us))
 			return;
-		box->purge_deadline_us = 0;
+		box->kill_deadline_us = 0;
 	}
 	struct disk_use use;
 	if (!(is_walking ? collect_walk(box, &use) : begin_walk(launcher, box, &use)))
 		return;
 	shared_volumes_walk_end(launcher->boxes, box, &use);
-	if (disk_walk_end(&box->disk, &use, box->limits.disk_bytes) && !box->walk_only_measures)
-		purge(config, box);
+	if (disk_walk_end(&box->disk, &use, box->limits.disk_bytes) && !box->walk_is_baseline)
+		kill_for_disk_use(config, box);
 }

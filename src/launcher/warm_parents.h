@@ -6,7 +6,7 @@
 
 #include "launcher/launched_box.h"
 
-struct parent {
+struct warm_parent {
 	uint64_t tenant;
 	enum warm_flavour flavour;
 	int socket_fd;
@@ -16,10 +16,11 @@ struct parent {
 	unsigned forks;
 };
 
-struct parents {
-	struct parent slots[16];
+struct warm_parents {
+	struct warm_parent slots[16];
 };
 
 /* Has a worker forked into @box. If that fails, the client finds @worker_fd closed without a greeting. */
-void parents_fork(struct parents *parents, const struct launcher *launcher, const struct launched_box *box,
-		  const struct launcher_request *request, int worker_fd);
+void warm_parents_fork_worker(struct warm_parents *parents, const struct launcher *launcher,
+			      const struct launched_box *box, const struct launcher_request *request,
+			      int worker_fd);

@@ -118,7 +118,7 @@ static int lower_counted_limits(struct error *error)
  * The host counts descriptors in flight on Unix sockets per user, and refuses a sender whose own limit on
  * files they exceed. So code's limit stays well under Sandlot's, or it could stop Sandlot from sending any.
  */
-static rlim_t most_files(void)
+static rlim_t max_open_files(void)
 {
 	struct rlimit own = { 0 };
 	getrlimit(RLIMIT_NOFILE, &own);
@@ -134,7 +134,7 @@ static int lower_limits(const struct confinement *confinement, struct error *err
 		{ RLIMIT_DATA, confinement->data_bytes ? confinement->data_bytes : RLIM_INFINITY },
 		{ RLIMIT_FSIZE, confinement->file_bytes },
 		{ RLIMIT_NPROC, confinement->processes },
-		{ RLIMIT_NOFILE, most_files() },
+		{ RLIMIT_NOFILE, max_open_files() },
 		{ RLIMIT_CORE, 1 }, /* unlike 0, this also stops a dump to the host's crash handler */
 	};
 	for (size_t i = 0; i < LENGTH(limits); i++)

@@ -63,7 +63,7 @@ void sandlot_warm_stand_by(void)
 		_exit(0);
 }
 
-static void greet(const struct confinement *confinement, const struct frame_fds *fds)
+static void enter_and_greet(const struct confinement *confinement, const struct frame_fds *fds)
 {
 	struct greeting greeting = { 0 };
 	if (enter_sandbox(confinement, fds, &greeting.error) < 0) {
@@ -96,7 +96,7 @@ int sandlot_warm_serve(void)
 			_exit(0);
 		if (fds.count >= 2 && !is_withdrawn(fds.fd[0]) && setns(fds.fd[1], CLONE_NEWPID) == 0 &&
 		    fork_orphan()) {
-			greet(&confinement, &fds);
+			enter_and_greet(&confinement, &fds);
 			return 0;
 		}
 		frame_fds_close(&fds);
@@ -136,7 +136,7 @@ const char *sandlot_warm_receive(size_t *size)
 	return strings;
 }
 
-static void answer(char method)
+static void send_method(char method)
 {
 	if (frame_send(worker_fd, &method, 1, NULL) < 0)
 		_exit(1);
@@ -145,11 +145,11 @@ static void answer(char method)
 
 void sandlot_warm_accept(void)
 {
-	answer(WORKER_WARM);
+	send_method(WORKER_WARM);
 }
 
 void sandlot_warm_decline(void)
 {
-	answer(WORKER_COLD);
+	send_method(WORKER_COLD);
 	become_program(&job);
 }

@@ -87,14 +87,14 @@ static int run_process(const struct box_view *view, bool warm, struct error *err
 	cleanup_fd int worker_fd = open_answered();
 	answers = all;
 
-	struct run_status notice;
+	struct run_status status;
 	if ((warm ? process_spawn_warm(view->box, worker_fd, &job, &none, 0, &process, error)
 		  : process_spawn(view->box, &job, &none, 0, &process, error)) < 0)
 		return -1;
 	g_assert_cmpint(process.pid, >, 0);
-	if (process_read_exit(&process, &notice, error) < 0)
+	if (process_read_exit(&process, &status, error) < 0)
 		return -1;
-	g_assert_cmpuint(notice.kind, ==, RUN_EXITED);
+	g_assert_cmpuint(status.kind, ==, RUN_EXITED);
 	return 0;
 }
 
@@ -110,10 +110,10 @@ static int run_warm(const struct box_view *view, struct error *error)
 
 static int count_processes(const struct box_view *view, struct error *error)
 {
-	struct process_list census;
-	if (box_list_processes(view->box, &census, error) < 0)
+	struct process_list list;
+	if (box_list_processes(view->box, &list, error) < 0)
 		return -1;
-	g_assert_cmpuint(census.count, <=, LENGTH(census.processes));
+	g_assert_cmpuint(list.count, <=, LENGTH(list.processes));
 	return 0;
 }
 

@@ -1,7 +1,7 @@
 /*
  * Turns the guest against the host. The linker puts this between the real guest and its frames, so it is
  * honest until it finds the name of a trick in TRICK_FILE. It then plays that trick for the rest of its life,
- * which ends after LIFE_SECONDS whatever the host does.
+ * which ends after EXIT_AFTER_SECONDS whatever the host does.
  */
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -19,8 +19,8 @@
 #define TRICK_FILE SANDBOX_WORKSPACE "/trick"
 
 enum {
-	LIFE_SECONDS = 100,
-	MOST_FDS = 20,
+	EXIT_AFTER_SECONDS = 100,
+	MAX_FDS = 20,
 	FLOOD_PIECES = 4096 /* of 64 KiB */
 };
 
@@ -34,7 +34,7 @@ static void send_with_fds(int socket_fd, size_t size, int fd, unsigned count)
 {
 	union {
 		struct cmsghdr header;
-		char bytes[CMSG_SPACE(sizeof(int) * MOST_FDS)];
+		char bytes[CMSG_SPACE(sizeof(int) * MAX_FDS)];
 	} rights = { .header = { .cmsg_len = CMSG_LEN(sizeof(int) * count),
 				 .cmsg_level = SOL_SOCKET,
 				 .cmsg_type = SCM_RIGHTS } };
@@ -47,7 +47,7 @@ static void send_with_fds(int socket_fd, size_t size, int fd, unsigned count)
 	sendmsg(socket_fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-static unsigned draw(unsigned choices)
+static unsigned random_below(unsigned choices)
 {
 	static uint32_t state = 1;
 	state = state * 1664525 + 1013904223;
@@ -55,7 +55,7 @@ static unsigned draw(unsigned choices)
 }
 
 /* Wrong kinds, sizes and descriptors, and strings with no end. Most have the size that the host expects. */
-static void babble(const struct guest_request *request, struct frame_fds *fds)
+static void send_garbage(const struct guest_request *request, struct frame_fds *fds)
 {
 	static const size_t sizes[GUEST_OP_COUNT] = {
 		[GUEST_SPAWN] = sizeof(struct run_status),
@@ -68,22 +68,22 @@ static void babble(const struct guest_request *request, struct frame_fds *fds)
 		[GUEST_FREEZE] = 1,
 	};
 	const size_t odd_sizes[] = { 0, 1, 100, sizeof(bytes) };
-	cleanup_fd int wrong_fd = draw(2) ? open("/", O_DIRECTORY) : socket(AF_INET, SOCK_DGRAM, 0);
+	cleanup_fd int wrong_fd = random_below(2) ? open("/", O_DIRECTORY) : socket(AF_INET, SOCK_DGRAM, 0);
 	for (int i = 0; i < 3; i++) {
 		memset(bytes,
 		       "\xff\x80\x7f"
-		       "d"[draw(4)],
+		       "d"[random_below(4)],
 		       sizeof(bytes));
-		if (draw(4))
-			memcpy(bytes, &(uint32_t){ draw(2) ? 0 : draw(4) }, sizeof(uint32_t));
-		send_with_fds(fds->fd[0], draw(4) ? sizes[request->op] : odd_sizes[draw(4)], wrong_fd,
-			      draw(2) ? 1 : draw(MOST_FDS));
+		if (random_below(4))
+			memcpy(bytes, &(uint32_t){ random_below(2) ? 0 : random_below(4) }, sizeof(uint32_t));
+		send_with_fds(fds->fd[0], random_below(4) ? sizes[request->op] : odd_sizes[random_below(4)],
+			      wrong_fd, random_below(2) ? 1 : random_below(MAX_FDS));
 	}
 	frame_fds_close(fds);
 }
 
 /* Says that each process started, as the given pid, and never that it ended. Obeys no order. */
-static void pretend(const struct guest_request *request, struct frame_fds *fds)
+static void fake_start(const struct guest_request *request, struct frame_fds *fds)
 {
 	struct run_status started = { RUN_STARTED, given_number };
 	if (request->op == GUEST_SPAWN || request->op == GUEST_WATCH)
@@ -108,7 +108,7 @@ static void flood_files(int channel_fd)
 /* Sends far more than was asked for, and then leaves the stream open. */
 static void flood(const struct guest_request *request, struct frame_fds *fds)
 {
-	pretend(request, fds);
+	fake_start(request, fds);
 	if (fork() != 0)
 		return;
 	if (request->op == GUEST_FILE)
@@ -120,9 +120,9 @@ static void flood(const struct guest_request *request, struct frame_fds *fds)
 }
 
 /* A channel's end that waits in a socket which the host holds stays open when the guest has died. */
-static void haunt(const struct guest_request *request, struct frame_fds *fds)
+static void leak_sockets(const struct guest_request *request, struct frame_fds *fds)
 {
-	pretend(request, fds);
+	fake_start(request, fds);
 	send_with_fds(PARENT_SOCKET_FD, 1, fds->fd[0], 1);
 	send_with_fds(PARENT_SOCKET_FD, 1, PARENT_SOCKET_FD, 1);
 }
@@ -133,7 +133,7 @@ static void ignore(const struct guest_request *request, struct frame_fds *fds)
 	(void)fds;
 }
 
-static void end_life(int number)
+static void exit_on_alarm(int number)
 {
 	_exit(number);
 }
@@ -145,11 +145,11 @@ static void turn_hostile(const char *text)
 		const char *name;
 		trick *play;
 	} tricks[] = {
-		{ "babble", babble }, { "pretend", pretend }, { "flood", flood },
-		{ "haunt", haunt },   { "ignore", ignore },
+		{ "babble", send_garbage }, { "pretend", fake_start }, { "flood", flood },
+		{ "haunt", leak_sockets },  { "ignore", ignore },
 	};
-	signal(SIGALRM, end_life);
-	alarm(LIFE_SECONDS);
+	signal(SIGALRM, exit_on_alarm);
+	alarm(EXIT_AFTER_SECONDS);
 	given_number = (int32_t)strtol(text + strcspn(text, " "), NULL, 10);
 	struct guest_request request;
 	struct frame_fds fds;

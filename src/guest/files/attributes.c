@@ -9,7 +9,7 @@
 static char names[64 << 10]; /* the kernel's limit */
 static char value[FILE_CHUNK_BYTES / 2];
 
-static bool is_users(const char *name)
+static bool is_user_attribute(const char *name)
 {
 	return strncmp(name, USER_ATTRIBUTES, strlen(USER_ATTRIBUTES)) == 0;
 }
@@ -20,21 +20,22 @@ bool has_attributes_at(int dir_fd, const char *path)
 	snprintf(beneath, sizeof(beneath), "/proc/self/fd/%d/%s", dir_fd, path);
 	ssize_t size = llistxattr(dir_fd == AT_FDCWD ? path : beneath, names, sizeof(names));
 	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
-		if (is_users(names + at))
+		if (is_user_attribute(names + at))
 			return true;
 	return false;
 }
 
-int copy_attributes(int from_fd, int to_fd)
+int copy_user_attributes(int from_fd, int to_fd)
 {
 	ssize_t size = flistxattr(to_fd, names, sizeof(names));
 	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1)
-		if (is_users(names + at) && fremovexattr(to_fd, names + at) < 0)
+		if (is_user_attribute(names + at) && fremovexattr(to_fd, names + at) < 0)
 			return -1;
 	size = flistxattr(from_fd, names, sizeof(names));
 	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1) {
-		ssize_t length =
-			is_users(names + at) ? fgetxattr(from_fd, names + at, value, sizeof(value)) : -1;
+		ssize_t length = is_user_attribute(names + at)
+					 ? fgetxattr(from_fd, names + at, value, sizeof(value))
+					 : -1;
 		if (length >= 0 && fsetxattr(to_fd, names + at, value, (size_t)length, 0) < 0)
 			return -1;
 	}
@@ -49,8 +50,9 @@ int read_attributes(const struct file_request *request, struct file_reply *reply
 	begin_stream(reply);
 	for (ssize_t at = 0; at < size; at += (ssize_t)strlen(names + at) + 1) {
 		const char *name = names + at;
-		ssize_t length =
-			is_users(name) ? lgetxattr(request->path, name, value, sizeof(value) - 1) : -1;
+		ssize_t length = is_user_attribute(name)
+					 ? lgetxattr(request->path, name, value, sizeof(value) - 1)
+					 : -1;
 		if (length < 0)
 			continue;
 		value[length] = '\0';

@@ -6,13 +6,13 @@
 
 #include "guest/files/operations.h"
 
-static const char *next_step(const char *path)
+static const char *next_component(const char *path)
 {
 	path += strcspn(path, "/");
 	return path + strspn(path, "/");
 }
 
-static bool step_matches(const char *glob, const char *path, int flags)
+static bool component_matches(const char *glob, const char *path, int flags)
 {
 	char pattern[FILE_PATTERN_SIZE];
 	char name[NAME_MAX + 1];
@@ -36,14 +36,14 @@ bool glob_matches(const char *glob, const char *path, bool ignore_case)
 	const char *retry_path = NULL;
 	while (*path) {
 		if (strncmp(glob, "**", 2) == 0 && (!glob[2] || glob[2] == '/')) {
-			glob = retry_glob = next_step(glob);
+			glob = retry_glob = next_component(glob);
 			retry_path = path;
-		} else if (*glob && step_matches(glob, path, ignore_case ? FNM_CASEFOLD : 0)) {
-			glob = next_step(glob);
-			path = next_step(path);
+		} else if (*glob && component_matches(glob, path, ignore_case ? FNM_CASEFOLD : 0)) {
+			glob = next_component(glob);
+			path = next_component(path);
 		} else if (retry_glob) {
 			glob = retry_glob;
-			path = retry_path = next_step(retry_path);
+			path = retry_path = next_component(retry_path);
 		} else {
 			return false;
 		}

@@ -40,7 +40,7 @@ int describe_at(int dir_fd, const char *path, struct file_info *info, char link_
 bool has_attributes_at(int dir_fd, const char *path);
 
 /* Gives @to_fd the attributes of @from_fd, in place of its own. Returns -1 with errno set on failure. */
-int copy_attributes(int from_fd, int to_fd);
+int copy_user_attributes(int from_fd, int to_fd);
 
 /* Returns a descriptor of a folder that can be listed. */
 int open_folder(const char *path, struct error *error);

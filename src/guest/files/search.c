@@ -40,8 +40,8 @@ static bool may_go_on(struct search *search)
 	return !search->stopped;
 }
 
-static void report(struct search *search, const struct file_record *record, const char *path,
-		   const char *detail)
+static void send_match(struct search *search, const struct file_record *record, const char *path,
+		       const char *detail)
 {
 	search->stopped |= search->sent == search->request->limit;
 	if (!search->stopped) {
@@ -58,7 +58,7 @@ struct scan {
 };
 
 /* The next character of UTF-8, in lower case. A byte that begins none stands for itself. */
-static long take_folded(const char **text)
+static long next_folded_character(const char **text)
 {
 	wchar_t character;
 	int size = mbtowc(&character, *text, MB_LEN_MAX);
@@ -79,7 +79,7 @@ static const char *find_in_any_case(const char *line, const char *text)
 		const char *have = line, *want = text;
 		bool is_same = true;
 		while (is_same && *want)
-			is_same = *have && take_folded(&have) == take_folded(&want);
+			is_same = *have && next_folded_character(&have) == next_folded_character(&want);
 		if (is_same)
 			return line;
 	}
@@ -101,7 +101,7 @@ static void scan_line(struct search *search, struct scan *scan, const char *line
 		length > EXCERPT_BYTES && match - line > LEAD_BYTES ? (size_t)(match - line) - LEAD_BYTES : 0;
 	char excerpt[EXCERPT_BYTES + 1];
 	snprintf(excerpt, sizeof(excerpt), "%.*s", (int)(length - start), line + start);
-	report(search, &scan->record, scan->path, excerpt);
+	send_match(search, &scan->record, scan->path, excerpt);
 }
 
 /* Returns how many bytes at the end of @block must be seen again, with what follows them. */
@@ -149,10 +149,10 @@ static void list_entry(struct search *search, const struct tree_entry *entry)
 	struct file_record record = { 0 };
 	char link_target[PATH_MAX];
 	if (describe_at(entry->parent_fd, entry->name, &record.info, link_target) == 0)
-		report(search, &record, entry->path, link_target);
+		send_match(search, &record, entry->path, link_target);
 }
 
-static enum tree_step visit(const struct tree_entry *entry, void *user)
+static enum tree_step search_entry(const struct tree_entry *entry, void *user)
 {
 	struct search *search = user;
 	const struct file_request *request = search->request;
@@ -179,7 +179,7 @@ int list_folder(const struct file_request *request, struct file_reply *reply)
 		return -1;
 	begin_stream(reply);
 	struct search search = { .request = request, .deadline_us = deadline_after_ms(SEARCH_TIME_MS) };
-	reply->truncated = tree_walk(folder_fd, ".", visit, &search) != TREE_WALKED;
+	reply->truncated = tree_walk(folder_fd, ".", search_entry, &search) != TREE_WALKED;
 	reply->unreadable = search.unreadable;
 	return 0;
 }

@@ -57,7 +57,7 @@ int read_file(const struct file_request *request, struct file_reply *reply)
 }
 
 /* An upload has no name until it is whole, so however it ends, it leaves nothing behind. */
-struct draft {
+struct upload {
 	int fd;
 	char path[PATH_MAX];
 	char temporary[PATH_MAX + 64];
@@ -65,12 +65,12 @@ struct draft {
 	int in_place_fd; /* the existing file, if the draft is to be copied into it and not renamed; or -1 */
 };
 
-static void draft_clear(struct draft *draft)
+static void upload_clear(struct upload *upload)
 {
-	if (draft->named)
-		unlink(draft->temporary);
-	close_fd(&draft->fd);
-	close_fd(&draft->in_place_fd);
+	if (upload->named)
+		unlink(upload->temporary);
+	close_fd(&upload->fd);
+	close_fd(&upload->in_place_fd);
 }
 
 /* Unlike realpath, this gets to the end of a link whose target is still to be made. */
@@ -93,42 +93,42 @@ static int follow_links(char path[PATH_MAX])
 }
 
 /* @folder ends in a slash. */
-static int draft_open_in(struct draft *draft, const char *folder, mode_t mode)
+static int upload_open_in(struct upload *upload, const char *folder, mode_t mode)
 {
-	snprintf(draft->temporary, sizeof(draft->temporary), "%s" UPLOAD_PREFIX "%d-%lld", folder, getpid(),
+	snprintf(upload->temporary, sizeof(upload->temporary), "%s" UPLOAD_PREFIX "%d-%lld", folder, getpid(),
 		 (long long)clock_now_us());
 	umask(0);
-	draft->fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+	upload->fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
 	/* NFS, for one, has no files without names. */
-	if (draft->fd < 0 && errno == EOPNOTSUPP) {
-		draft->fd = open(draft->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
-		draft->named = draft->fd >= 0;
+	if (upload->fd < 0 && errno == EOPNOTSUPP) {
+		upload->fd = open(upload->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+		upload->named = upload->fd >= 0;
 	}
-	return draft->fd < 0 ? -1 : 0;
+	return upload->fd < 0 ? -1 : 0;
 }
 
 /* Whether the open draft can take the place of @old, with no change but to the content. */
-static bool can_replace(const struct draft *draft, const struct stat *old)
+static bool can_replace(const struct upload *upload, const struct stat *old)
 {
 	struct stat new;
-	struct statx place;
-	bool is_mount = statx(AT_FDCWD, draft->path, 0, 0, &place) == 0 &&
-			place.stx_attributes & STATX_ATTR_MOUNT_ROOT;
-	return old->st_nlink == 1 && !is_mount && fstat(draft->fd, &new) == 0 &&
+	struct statx existing;
+	bool is_mount = statx(AT_FDCWD, upload->path, 0, 0, &existing) == 0 &&
+			existing.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+	return old->st_nlink == 1 && !is_mount && fstat(upload->fd, &new) == 0 &&
 	       new.st_uid == old->st_uid &&new.st_gid == old->st_gid;
 }
 
 /* @old is the file that is there, or NULL. */
-static int draft_open(struct draft *draft, const struct stat *old, mode_t mode)
+static int upload_open(struct upload *upload, const struct stat *old, mode_t mode)
 {
 	char folder[PATH_MAX];
-	snprintf(folder, sizeof(folder), "%.*s/", (int)(strrchr(draft->path, '/') - draft->path),
-		 draft->path);
-	if (draft_open_in(draft, folder, mode) == 0) {
+	snprintf(folder, sizeof(folder), "%.*s/", (int)(strrchr(upload->path, '/') - upload->path),
+		 upload->path);
+	if (upload_open_in(upload, folder, mode) == 0) {
 		/* A read-only file that may_write lets by can only be replaced. */
-		if (!old || can_replace(draft, old) || access(draft->path, W_OK) < 0)
+		if (!old || can_replace(upload, old) || access(upload->path, W_OK) < 0)
 			return 0;
-	} else if (!old || (errno != EACCES && errno != EROFS) || draft_open_in(draft, "/tmp/", mode) < 0) {
+	} else if (!old || (errno != EACCES && errno != EROFS) || upload_open_in(upload, "/tmp/", mode) < 0) {
 		return -1;
 	}
 	/* Only the owner can change a mode, and that must not come to light after the content has changed. */
@@ -136,47 +136,47 @@ static int draft_open(struct draft *draft, const struct stat *old, mode_t mode)
 		errno = EPERM;
 		return -1;
 	}
-	draft->in_place_fd = open(draft->path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	return draft->in_place_fd < 0 ? -1 : 0;
+	upload->in_place_fd = open(upload->path, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	return upload->in_place_fd < 0 ? -1 : 0;
 }
 
 /* From the end, and cutting the draft short as it goes, so that the copy takes no more room on the disk. */
-static int draft_copy_in_place(const struct draft *draft)
+static int upload_copy_in_place(const struct upload *upload)
 {
 	struct stat new, old;
-	if (fstat(draft->fd, &new) < 0 || fstat(draft->in_place_fd, &old) < 0)
+	if (fstat(upload->fd, &new) < 0 || fstat(upload->in_place_fd, &old) < 0)
 		return -1;
 	for (off_t end = new.st_size, start; end > 0; end = start) {
 		start = (end - 1) / FILE_CHUNK_BYTES * FILE_CHUNK_BYTES;
 		size_t size = (size_t)(end - start);
-		if (pread(draft->fd, chunk, size, start) != (ssize_t)size ||
-		    ftruncate(draft->fd, start) < 0 || lseek(draft->in_place_fd, start, SEEK_SET) < 0 ||
-		    write_all(draft->in_place_fd, chunk, size) < 0)
+		if (pread(upload->fd, chunk, size, start) != (ssize_t)size ||
+		    ftruncate(upload->fd, start) < 0 || lseek(upload->in_place_fd, start, SEEK_SET) < 0 ||
+		    write_all(upload->in_place_fd, chunk, size) < 0)
 			return -1;
 	}
-	if (ftruncate(draft->in_place_fd, new.st_size) < 0 ||
-	    copy_attributes(draft->fd, draft->in_place_fd) < 0)
+	if (ftruncate(upload->in_place_fd, new.st_size) < 0 ||
+	    copy_user_attributes(upload->fd, upload->in_place_fd) < 0)
 		return -1;
-	return (new.st_mode ^ old.st_mode) & 0777 ? fchmod(draft->in_place_fd, new.st_mode & 0777) : 0;
+	return (new.st_mode ^ old.st_mode) & 0777 ? fchmod(upload->in_place_fd, new.st_mode & 0777) : 0;
 }
 
-static int draft_commit(struct draft *draft)
+static int upload_commit(struct upload *upload)
 {
 	char self[32];
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", draft->fd);
-	if (!draft->named) {
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", upload->fd);
+	if (!upload->named) {
 		/* A link raises no event for writing, which watchers expect. A new time does. */
-		if (linkat(AT_FDCWD, self, AT_FDCWD, draft->path, AT_SYMLINK_FOLLOW) == 0) {
+		if (linkat(AT_FDCWD, self, AT_FDCWD, upload->path, AT_SYMLINK_FOLLOW) == 0) {
 			struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_NOW } };
-			utimensat(AT_FDCWD, draft->path, times, AT_SYMLINK_NOFOLLOW);
+			utimensat(AT_FDCWD, upload->path, times, AT_SYMLINK_NOFOLLOW);
 			return 0;
 		}
 		if (errno != EEXIST ||
-		    linkat(AT_FDCWD, self, AT_FDCWD, draft->temporary, AT_SYMLINK_FOLLOW) < 0)
+		    linkat(AT_FDCWD, self, AT_FDCWD, upload->temporary, AT_SYMLINK_FOLLOW) < 0)
 			return -1;
 	}
-	draft->named = rename(draft->temporary, draft->path) < 0;
-	return draft->named ? -1 : 0;
+	upload->named = rename(upload->temporary, upload->path) < 0;
+	return upload->named ? -1 : 0;
 }
 
 static int receive_content(int fd, const char *path, struct error *error)
@@ -210,10 +210,10 @@ static bool may_write(const char *path, const struct stat *old, const struct fil
 /* A link is written through, and a file keeps its mode, its owner and its other names. */
 int write_file(const struct file_request *request, struct file_reply *reply)
 {
-	cleanup_with(draft_clear) struct draft draft = { .fd = -1, .in_place_fd = -1 };
-	const char *path = memcpy(draft.path, request->path, sizeof(draft.path));
+	cleanup_with(upload_clear) struct upload upload = { .fd = -1, .in_place_fd = -1 };
+	const char *path = memcpy(upload.path, request->path, sizeof(upload.path));
 	struct stat status = { .st_mode = S_IFREG | 0644 };
-	if (follow_links(draft.path) < 0)
+	if (follow_links(upload.path) < 0)
 		return fail_errno(&reply->error, "write %s", path);
 	bool exists = stat(path, &status) == 0;
 	if (!exists && (errno != ENOENT || make_parents_at(AT_FDCWD, path, 0755) < 0))
@@ -222,15 +222,15 @@ int write_file(const struct file_request *request, struct file_reply *reply)
 		return -1;
 	mode_t mode = request->flags & FILE_SET_MODE ? request->mode : status.st_mode & 0777;
 	if ((exists && !may_write(path, &status, request)) ||
-	    draft_open(&draft, exists ? &status : NULL, mode) < 0)
+	    upload_open(&upload, exists ? &status : NULL, mode) < 0)
 		return fail_errno(&reply->error, "write %s", path);
 
 	frame_send(CHANNEL_FD, reply, sizeof(*reply), NULL);
-	if (receive_content(draft.fd, path, &reply->error) < 0)
+	if (receive_content(upload.fd, path, &reply->error) < 0)
 		return -1;
-	bool in_place = draft.in_place_fd >= 0;
-	if ((in_place ? draft_copy_in_place(&draft) : draft_commit(&draft)) < 0 ||
-	    fstat(in_place ? draft.in_place_fd : draft.fd, &status) < 0)
+	bool in_place = upload.in_place_fd >= 0;
+	if ((in_place ? upload_copy_in_place(&upload) : upload_commit(&upload)) < 0 ||
+	    fstat(in_place ? upload.in_place_fd : upload.fd, &status) < 0)
 		return fail_errno(&reply->error, "write %s", path);
 	reply->info = info_of(&status);
 	return 0;

@@ -75,10 +75,10 @@ static int add_mark(struct watcher *watcher, const char *path)
 	struct mark mark = { .id = id };
 	if (asprintf(&mark.prefix, "%s%s", path, *path ? "/" : "") < 0)
 		return fail_errno(watcher->error, "watch %s", full);
-	size_t place = watcher->mark_count++;
-	for (; place > 0 && watcher->marks[place - 1].id > id; place--)
-		watcher->marks[place] = watcher->marks[place - 1];
-	watcher->marks[place] = mark;
+	size_t index = watcher->mark_count++;
+	for (; index > 0 && watcher->marks[index - 1].id > id; index--)
+		watcher->marks[index] = watcher->marks[index - 1];
+	watcher->marks[index] = mark;
 	return 0;
 }
 
@@ -98,7 +98,7 @@ static void drop_marks(struct watcher *watcher, const char *path)
 	watcher->mark_count = kept;
 }
 
-static void announce(enum file_change change, const char *path, bool is_folder)
+static void send_change(enum file_change change, const char *path, bool is_folder)
 {
 	send_record(&(struct file_record){ .info.mode = is_folder ? S_IFDIR : 0, .change = change }, path,
 		    "");
@@ -119,7 +119,7 @@ static enum tree_step mark_entry(const struct tree_entry *entry, void *user)
 	if (is_folder && add_mark(descent->watcher, path) < 0)
 		return TREE_STOP;
 	if (descent->is_new)
-		announce(FILE_CREATED, path, is_folder);
+		send_change(FILE_CREATED, path, is_folder);
 	return TREE_CONTINUE;
 }
 
@@ -141,7 +141,7 @@ static enum file_change change_of(const struct watcher *watcher, const struct in
 	return change;
 }
 
-static int take_named_event(struct watcher *watcher, const char *prefix, const struct inotify_event *event)
+static int handle_named_event(struct watcher *watcher, const char *prefix, const struct inotify_event *event)
 {
 	if (strncmp(event->name, UPLOAD_PREFIX, strlen(UPLOAD_PREFIX)) == 0) {
 		watcher->upload_cookie = event->cookie ? event->cookie : watcher->upload_cookie;
@@ -155,7 +155,7 @@ static int take_named_event(struct watcher *watcher, const char *prefix, const s
 		drop_marks(watcher, path);
 	if (arrived && add_mark(watcher, path) < 0)
 		return -1;
-	announce(change_of(watcher, event), path, event->mask & IN_ISDIR);
+	send_change(change_of(watcher, event), path, event->mask & IN_ISDIR);
 	return arrived ? mark_beneath(watcher, path, event->mask & IN_CREATE) : 0;
 }
 
@@ -165,7 +165,7 @@ static int fail_top_gone(const struct watcher *watcher)
 }
 
 /* Among the events that were lost, any folder may have been moved or removed, the top included. */
-static int start_afresh(struct watcher *watcher)
+static int recover_from_overflow(struct watcher *watcher)
 {
 	/* The kernel keeps its marks: removing each would queue an event, and might overflow again. */
 	while (watcher->mark_count > 1)
@@ -174,21 +174,21 @@ static int start_afresh(struct watcher *watcher)
 	int status =
 		top_id == watcher->marks[0].id ? mark_beneath(watcher, "", false) : fail_top_gone(watcher);
 	/* Last, so that a client which lists the folder on hearing this misses nothing. */
-	announce(FILE_CHANGES_LOST, "", true);
+	send_change(FILE_CHANGES_LOST, "", true);
 	return status;
 }
 
-static int take_event(struct watcher *watcher, const struct inotify_event *event)
+static int handle_event(struct watcher *watcher, const struct inotify_event *event)
 {
 	if (event->mask & IN_Q_OVERFLOW)
-		return start_afresh(watcher);
+		return recover_from_overflow(watcher);
 	const struct mark *mark = find_mark(watcher, event->wd);
 	if (mark == watcher->marks && event->mask & (IN_DELETE_SELF | IN_MOVE_SELF))
 		return fail_top_gone(watcher);
-	return mark && event->len ? take_named_event(watcher, mark->prefix, event) : 0;
+	return mark && event->len ? handle_named_event(watcher, mark->prefix, event) : 0;
 }
 
-static int follow(struct watcher *watcher)
+static int stream_changes(struct watcher *watcher)
 {
 	static char events[16384] __attribute__((aligned(__alignof__(struct inotify_event))));
 	for (;;) {
@@ -199,7 +199,7 @@ static int follow(struct watcher *watcher)
 		ssize_t size = read(watcher->inotify_fd, events, sizeof(events));
 		for (ssize_t at = 0; at < size;) {
 			const struct inotify_event *event = (const struct inotify_event *)(events + at);
-			if (take_event(watcher, event) < 0)
+			if (handle_event(watcher, event) < 0)
 				return -1;
 			at += (ssize_t)(sizeof(*event) + event->len);
 		}
@@ -220,5 +220,5 @@ int watch_folder(const struct file_request *request, struct file_reply *reply)
 	if (add_mark(&watcher, "") < 0 || mark_beneath(&watcher, "", false) < 0)
 		return -1;
 	begin_stream(reply);
-	return follow(&watcher);
+	return stream_changes(&watcher);
 }

@@ -23,8 +23,8 @@ static bool is_well_formed(const struct file_request *request)
 	       is_terminated(request->text);
 }
 
-static int serve(const struct confinement *confinement, const struct frame_fds *cgroups, int channel_fd,
-		 struct file_reply *reply)
+static int serve_request(const struct confinement *confinement, const struct frame_fds *cgroups,
+			 int channel_fd, struct file_reply *reply)
 {
 	int confined = walls_confine(confinement, cgroups, &reply->error);
 	if (keep_only_fds(&channel_fd, 1) < 0)
@@ -40,7 +40,7 @@ static int serve(const struct confinement *confinement, const struct frame_fds *
 }
 
 /* Elsewhere these would be faults of ours. Here they come of the paths that the caller chose. */
-static void blame_caller(struct error *error)
+static void classify_as_callers_error(struct error *error)
 {
 	if (error->number == EINVAL || error->number == ENXIO || error->number == EIO)
 		error->kind = ERROR_INVALID;
@@ -61,8 +61,8 @@ void file_worker_start(const struct confinement *confinement, const struct frame
 		return;
 	}
 
-	reply.failed = serve(confinement, cgroups, channel_fd, &reply) < 0;
-	blame_caller(&reply.error);
+	reply.failed = serve_request(confinement, cgroups, channel_fd, &reply) < 0;
+	classify_as_callers_error(&reply.error);
 	end_stream();
 	frame_send(CHANNEL_FD, &reply, sizeof(reply), NULL);
 	_exit(0);

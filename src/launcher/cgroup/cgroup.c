@@ -69,8 +69,8 @@ int cgroup_create(const struct cgroups *cgroups, const char *name, const struct 
 	return 0;
 }
 
-int cgroup_open_entrances(const struct cgroups *cgroups, const char *name, struct frame_fds *fds,
-			  struct error *error)
+int cgroup_open_join_files(const struct cgroups *cgroups, const char *name, struct frame_fds *fds,
+			   struct error *error)
 {
 	/* A thread that moves itself through "tasks" avoids a lock that can stall for milliseconds. */
 	struct path path = path_of(name, cgroups->version == 1 ? "tasks" : "cgroup.procs");

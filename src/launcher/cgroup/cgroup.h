@@ -33,8 +33,8 @@ int cgroup_create(const struct cgroups *cgroups, const char *name, const struct 
 		  struct error *error);
 
 /* Appends to @fds the files that a process writes "0" to in order to join. */
-int cgroup_open_entrances(const struct cgroups *cgroups, const char *name, struct frame_fds *fds,
-			  struct error *error);
+int cgroup_open_join_files(const struct cgroups *cgroups, const char *name, struct frame_fds *fds,
+			   struct error *error);
 
 /* Adds what the kernel has counted. Any thread may call this. */
 void cgroup_add_breaches(const struct cgroups *cgroups, const char *name, struct breaches *breaches);

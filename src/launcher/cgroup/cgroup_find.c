@@ -101,7 +101,7 @@ static bool holds_only_us(int group_fd)
 }
 
 /* Version 2 passes controllers only to the children of a group that holds no process itself. */
-static void divide(struct cgroups *cgroups, int *group_fd)
+static void enable_controllers(struct cgroups *cgroups, int *group_fd)
 {
 	bool with_cpu = false;
 	if (offers_limits(*group_fd, "cgroup.subtree_control", &with_cpu) ||
@@ -123,7 +123,7 @@ static void find_version_2(struct cgroups *cgroups)
 	/* A group that others live in is theirs too, and is left as it is. The root is divided already. */
 	bool alone = holds_only_us(group_fd);
 	bool with_cpu;
-	bool usable = alone ? systemd_allows_dividing()
+	bool usable = alone ? systemd_allows_subgroups()
 			    : offers_limits(group_fd, "cgroup.subtree_control", &with_cpu);
 	if (!usable) {
 		if (!systemd_move_to_scope(alone))
@@ -131,10 +131,10 @@ static void find_version_2(struct cgroups *cgroups)
 		close_fd(&group_fd);
 		group_fd = open_own_group(read_membership(), NULL);
 	}
-	divide(cgroups, &group_fd);
+	enable_controllers(cgroups, &group_fd);
 }
 
-static void search(struct cgroups *cgroups)
+static void find_either_version(struct cgroups *cgroups)
 {
 	struct statfs root;
 	if (statfs(CGROUP_ROOT, &root) < 0)
@@ -150,7 +150,7 @@ void cgroups_find(struct cgroups *cgroups)
 	/* A search can move us to a leaf, where a second launcher's would find nothing to divide. */
 	static struct cgroups found;
 	if (!found.version)
-		search(&found);
+		find_either_version(&found);
 	*cgroups = found;
 	for (int i = 0; i < found.hierarchy_count; i++)
 		cgroups->parent_fds[i] = fcntl(found.parent_fds[i], F_DUPFD_CLOEXEC, 0);

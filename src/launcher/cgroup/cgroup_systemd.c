@@ -35,7 +35,7 @@ static char *own_manager(void)
 }
 
 /* Whether the program succeeds, with output that begins with @expected. */
-static bool answers(char *const *argv, const char *expected)
+static bool prints_on_success(char *const *argv, const char *expected)
 {
 	cleanup_pair int output[2] = { -1, -1 };
 	if (pipe2(output, O_CLOEXEC | O_NONBLOCK) < 0)
@@ -56,7 +56,7 @@ static bool answers(char *const *argv, const char *expected)
 	       strncmp(text, expected, strlen(expected)) == 0;
 }
 
-bool systemd_allows_dividing(void)
+bool systemd_allows_subgroups(void)
 {
 	char lines[PATH_MAX];
 	char *path = read_own_path(lines);
@@ -73,7 +73,7 @@ bool systemd_allows_dividing(void)
 	 * "_".
 	 */
 	unit += unit[1] == '_' ? 2 : 1;
-	return answers(
+	return prints_on_success(
 		(char *[]){ "systemctl", own_manager(), "show", "--property=Delegate", "--", unit, NULL },
 		"Delegate=yes");
 }
@@ -110,7 +110,7 @@ bool systemd_move_to_scope(bool alone)
 		"0", NULL,
 	};
 	/* clang-format on */
-	if (!answers(call, "o "))
+	if (!prints_on_success(call, "o "))
 		return false;
 
 	/* The call returns a job's object path once the move is queued. */

@@ -9,12 +9,12 @@
 #include "base/layout.h"
 #include "walls/walls.h"
 
-static int set_budgets(int proc_fd, int user_namespaces, struct error *error)
+static int set_kernel_limits(int proc_fd, int user_namespaces, struct error *error)
 {
 	const struct {
 		const char *path;
 		int value;
-	} budgets[] = {
+	} settings[] = {
 		{ "sys/user/max_user_namespaces", user_namespaces },
 		/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
 		{ "sys/user/max_inotify_instances", 24 },
@@ -22,9 +22,9 @@ static int set_budgets(int proc_fd, int user_namespaces, struct error *error)
 		/* If the host itself runs short of memory, sandboxes go first. */
 		{ "self/oom_score_adj", 1000 },
 	};
-	for (size_t i = 0; i < LENGTH(budgets); i++)
-		if (write_text_at(proc_fd, budgets[i].path, "%d", budgets[i].value) < 0)
-			return fail_errno(error, "set /proc/%s", budgets[i].path);
+	for (size_t i = 0; i < LENGTH(settings); i++)
+		if (write_text_at(proc_fd, settings[i].path, "%d", settings[i].value) < 0)
+			return fail_errno(error, "set /proc/%s", settings[i].path);
 	return 0;
 }
 
@@ -32,39 +32,40 @@ static int set_budgets(int proc_fd, int user_namespaces, struct error *error)
  * The kernel keeps its budgets for each user of a namespace, and root can be any of them. But it also charges
  * them all to the namespace's owner, in the one above: so the sandbox has that one to itself too.
  */
-static int take_many_ids(const struct identity *identity, const struct image_key *image,
-			 const struct limits *limits, int proc_fd, struct error *error)
+static int enter_with_many_ids(const struct identity *identity, const struct image_key *image,
+			       const struct limits *limits, int proc_fd, struct error *error)
 {
 	struct id_map uids = id_range_format(image->uid, identity->uid, identity->range.first_uid);
 	struct id_map gids = id_range_format(image->gid, identity->gid, identity->range.first_gid);
 	if (id_range_enter(&uids, &gids, proc_fd) < 0 ||
 	    setgroups(image->groups.count, image->groups.ids) < 0)
 		return fail_user_namespace(error, "map the image's ids");
-	if (set_budgets(proc_fd, 1, error) < 0 || walls_share_budgets(limits, error) < 0)
+	if (set_kernel_limits(proc_fd, 1, error) < 0 || walls_share_budgets(limits, error) < 0)
 		return -1;
 	uids = id_range_format(image->uid, image->uid, 0);
 	gids = id_range_format(image->gid, image->gid, 0);
 	if (id_range_enter(&uids, &gids, proc_fd) < 0 || unshare(CLONE_NEWCGROUP) < 0)
 		return fail_user_namespace(error, "create the sandbox's");
-	return set_budgets(proc_fd, 0, error);
+	return set_kernel_limits(proc_fd, 0, error);
 }
 
-int user_namespace_take(const struct identity *identity, const struct image_key *image,
-			const struct limits *limits, int proc_fd, struct error *error)
+int user_namespace_enter(const struct identity *identity, const struct image_key *image,
+			 const struct limits *limits, int proc_fd, struct error *error)
 {
 	/* Leaving root's id made our files in /proc root's. */
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	if (image->many_ids)
-		return take_many_ids(identity, image, limits, proc_fd, error);
+		return enter_with_many_ids(identity, image, limits, proc_fd, error);
 	if (unshare(CLONE_NEWUSER | CLONE_NEWCGROUP) < 0)
 		return fail_user_namespace(error, "create the sandbox's");
 	if (identity_map_sandbox(identity, image->id[0] ? image->uid : SANDBOX_UID,
 				 image->id[0] ? image->gid : SANDBOX_UID, proc_fd, error) < 0)
 		return -1;
-	return set_budgets(proc_fd, 0, error);
+	return set_kernel_limits(proc_fd, 0, error);
 }
 
-static int take_podman_ids(const struct identity *identity, bool many_ids, int proc_fd, struct error *error)
+static int enter_with_podman_ids(const struct identity *identity, bool many_ids, int proc_fd,
+				 struct error *error)
 {
 	if (!many_ids)
 		return unshare(CLONE_NEWUSER) < 0 ? fail_user_namespace(error, "create Podman's")
@@ -77,12 +78,12 @@ static int take_podman_ids(const struct identity *identity, bool many_ids, int p
 	return id_range_enter(&uids, &gids, proc_fd) < 0 ? fail_user_namespace(error, "map Podman's ids") : 0;
 }
 
-int user_namespace_take_podmans(const struct identity *identity, bool many_ids, int proc_fd,
-				struct error *error)
+int user_namespace_enter_for_podman(const struct identity *identity, bool many_ids, int proc_fd,
+				    struct error *error)
 {
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
-	if (take_podman_ids(identity, many_ids, proc_fd, error) < 0)
+	if (enter_with_podman_ids(identity, many_ids, proc_fd, error) < 0)
 		return -1;
 	/* The guest takes the one that is left. */
-	return set_budgets(proc_fd, 1, error);
+	return set_kernel_limits(proc_fd, 1, error);
 }

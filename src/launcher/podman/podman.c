@@ -25,7 +25,7 @@ struct words {
 	bool incomplete;
 };
 
-printf_like(2) static void add(struct words *words, const char *format, ...)
+printf_like(2) static void add_word(struct words *words, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
@@ -36,10 +36,10 @@ printf_like(2) static void add(struct words *words, const char *format, ...)
 	va_end(arguments);
 }
 
-static void add_all(struct words *words, const char *const *list, size_t count)
+static void add_words(struct words *words, const char *const *list, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		add(words, "%s", list[i]);
+		add_word(words, "%s", list[i]);
 }
 
 static const char *const podman_options[] = {
@@ -87,7 +87,7 @@ static const char *const run_options[] = {
 	"--volume=" PODMAN_HOME "/sys/fs/cgroup:/sys/fs/cgroup:ro",
 	"--volume=" PODMAN_HOME "/hostname:/etc/hostname:ro",
 	"--volume=" PODMAN_HOME "/mark:" CONTAINER_MARK ":ro",
-	"--volume=" IMAGE_ROOT "/dev/shm:/dev/shm",
+	"--volume=" STAGED_ROOT "/dev/shm:/dev/shm",
 };
 
 /*
@@ -115,35 +115,35 @@ static const char own_settings[] = "[engine]\n"
 
 static void compose_command(struct words *words, const struct podman_config *podman, bool many_ids)
 {
-	add(words, "%s", podman->program);
-	add_all(words, podman_options, LENGTH(podman_options));
+	add_word(words, "%s", podman->program);
+	add_words(words, podman_options, LENGTH(podman_options));
 	if (podman->runtime)
-		add(words, "--runtime=%s", podman->runtime);
+		add_word(words, "--runtime=%s", podman->runtime);
 	if (podman->is_gvisor)
-		add_all(words, gvisor_options, LENGTH(gvisor_options));
-	add_all(words, run_options, LENGTH(run_options));
+		add_words(words, gvisor_options, LENGTH(gvisor_options));
+	add_words(words, run_options, LENGTH(run_options));
 	/* The guest needs these to map its ids, and then drops them. */
-	add(words, "--cap-add=setfcap%s", many_ids ? ",setuid,setgid" : "");
+	add_word(words, "--cap-add=setfcap%s", many_ids ? ",setuid,setgid" : "");
 	/* gVisor has devices of its own, and would have a /tmp. */
-	add(words,
-	    podman->is_gvisor ? "--volume=" IMAGE_ROOT "/tmp:/tmp" : "--volume=" IMAGE_ROOT "/dev:/dev:ro");
-	add(words, "--rootfs");
-	add(words, IMAGE_ROOT);
-	add(words, SANDBOX_RUNTIME "/guest");
-	add(words, GUEST_IN_CONTAINER);
+	add_word(words, podman->is_gvisor ? "--volume=" STAGED_ROOT "/tmp:/tmp"
+					  : "--volume=" STAGED_ROOT "/dev:/dev:ro");
+	add_word(words, "--rootfs");
+	add_word(words, STAGED_ROOT);
+	add_word(words, SANDBOX_RUNTIME "/guest");
+	add_word(words, GUEST_IN_CONTAINER);
 }
 
 static void compose_environment(struct words *words, const struct identity *identity)
 {
 	const char *path = getenv("PATH");
-	add(words, "PATH=%s", path ? path : "/usr/local/bin:/usr/bin:/usr/sbin");
-	add(words, "HOME=" PODMAN_HOME);
-	add(words, "TMPDIR=" PODMAN_HOME);
-	add(words, "XDG_RUNTIME_DIR=" PODMAN_HOME);
+	add_word(words, "PATH=%s", path ? path : "/usr/local/bin:/usr/bin:/usr/sbin");
+	add_word(words, "HOME=" PODMAN_HOME);
+	add_word(words, "TMPDIR=" PODMAN_HOME);
+	add_word(words, "XDG_RUNTIME_DIR=" PODMAN_HOME);
 	/* As `podman unshare` sets them: Podman is rootless, and has its user namespace already. */
-	add(words, "_CONTAINERS_USERNS_CONFIGURED=done");
-	add(words, "_CONTAINERS_ROOTLESS_UID=%u", identity->uid);
-	add(words, "_CONTAINERS_ROOTLESS_GID=%u", identity->gid);
+	add_word(words, "_CONTAINERS_USERNS_CONFIGURED=done");
+	add_word(words, "_CONTAINERS_ROOTLESS_UID=%u", identity->uid);
+	add_word(words, "_CONTAINERS_ROOTLESS_GID=%u", identity->gid);
 }
 
 static int make_volumes(struct error *error)
@@ -189,13 +189,13 @@ int podman_write_settings(bool decline_keyring, struct error *error)
 static int enter_rootless_namespaces(const struct identity *identity, bool many_ids, struct error *error)
 {
 	cleanup_fd int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (user_namespace_take_podmans(identity, many_ids, proc_fd, error) < 0)
+	if (user_namespace_enter_for_podman(identity, many_ids, proc_fd, error) < 0)
 		return -1;
 	return unshare(CLONE_NEWNS) < 0 ? fail_errno(error, "create Podman's mount namespace") : 0;
 }
 
-static int execute(const struct podman_config *podman, const struct identity *identity, bool many_ids,
-		   struct error *error)
+static int exec_podman(const struct podman_config *podman, const struct identity *identity, bool many_ids,
+		       struct error *error)
 {
 	static struct words command;
 	static struct words environment;
@@ -224,7 +224,7 @@ noreturn void podman_run(const struct podman_config *podman, const struct identi
 	struct error error;
 	int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
 	if (chdir("/") == 0 && keep_only_fds((int[]){ control_fd, null_fd, log_fd }, 3) == 0) {
-		execute(podman, identity, many_ids, &error);
+		exec_podman(podman, identity, many_ids, &error);
 		dprintf(STDERR_FILENO, "%s\n", error.message);
 	}
 	_exit(1);

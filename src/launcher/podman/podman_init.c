@@ -21,10 +21,10 @@
 #include "launcher/rootfs/host_root.h"
 
 enum {
-	PURGE_WAIT_MS = 2000
+	KILL_WAIT_MS = 2000
 };
 
-struct keeper {
+struct podman_init {
 	const struct image_key *image;
 	const struct limits *limits;
 	bool is_gvisor;
@@ -36,10 +36,10 @@ struct keeper {
 };
 
 /* The reason is first in the log; what follows is Podman clearing up. */
-static int fail_start(const struct keeper *keeper, struct error *error)
+static int fail_start(const struct podman_init *init, struct error *error)
 {
 	char log[sizeof(error->message)];
-	ssize_t size = read(keeper->log_fd, log, sizeof(log) - 1);
+	ssize_t size = read(init->log_fd, log, sizeof(log) - 1);
 	while (size > 0 && log[size - 1] == '\n')
 		size--;
 	log[size > 0 ? size : 0] = '\0';
@@ -49,7 +49,7 @@ static int fail_start(const struct keeper *keeper, struct error *error)
 		    size > 0 ? log : "it gave no reason");
 }
 
-static int start_container(struct keeper *keeper, const struct podman_config *podman,
+static int start_container(struct podman_init *init, const struct podman_config *podman,
 			   const struct identity *identity, struct error *error)
 {
 	cleanup_pair int control[2] = { -1, -1 };
@@ -61,15 +61,15 @@ static int start_container(struct keeper *keeper, const struct podman_config *po
 	if (pid < 0)
 		return fail_errno(error, "start Podman");
 	if (pid == 0)
-		podman_run(podman, identity, keeper->image->many_ids, control[1], log[1]);
-	keeper->guest_fd = steal_fd(&control[0]);
-	keeper->log_fd = steal_fd(&log[0]);
+		podman_run(podman, identity, init->image->many_ids, control[1], log[1]);
+	init->guest_fd = steal_fd(&control[0]);
+	init->log_fd = steal_fd(&log[0]);
 	poll(&(struct pollfd){ podman_pidfd, POLLIN }, 1, -1);
 
 	char text[16] = "";
 	read_text_at(AT_FDCWD, PODMAN_PID_FILE, text, sizeof(text));
-	keeper->container_pid = (pid_t)strtol(text, NULL, 10);
-	keeper->container_pidfd = pidfd_open(keeper->container_pid, 0);
+	init->container_pid = (pid_t)strtol(text, NULL, 10);
+	init->container_pidfd = pidfd_open(init->container_pid, 0);
 	return 0;
 }
 
@@ -110,81 +110,81 @@ static int move_gvisor(const struct frame_fds *cgroups, struct error *error)
 	return highest < 0 ? fail_errno(error, "move gVisor into the sandbox's cgroup") : 0;
 }
 
-static void send_containment(const struct keeper *keeper)
+static void send_containment(const struct podman_init *init)
 {
-	const struct image_key *image = keeper->image;
+	const struct image_key *image = init->image;
 	struct containment containment;
 	memset(&containment, 0, sizeof(containment)); /* the padding enters the sandbox too */
-	containment.in_gvisor = keeper->is_gvisor;
+	containment.in_gvisor = init->is_gvisor;
 	containment.many_ids = image->many_ids;
 	containment.uid = image->id[0] ? image->uid : SANDBOX_UID;
 	containment.gid = image->id[0] ? image->gid : SANDBOX_UID;
 	containment.groups = image->groups;
-	containment.limits = *keeper->limits;
-	frame_send(keeper->guest_fd, &containment, sizeof(containment), NULL);
+	containment.limits = *init->limits;
+	frame_send(init->guest_fd, &containment, sizeof(containment), NULL);
 }
 
-static int await_guest(const struct keeper *keeper, struct error *error)
+static int await_guest(const struct podman_init *init, struct error *error)
 {
 	/* Podman's monitor holds the guest's end too, so that alone would not tell of a death. */
-	struct pollfd watched[] = { { keeper->guest_fd, POLLIN }, { keeper->container_pidfd, POLLIN } };
+	struct pollfd watched[] = { { init->guest_fd, POLLIN }, { init->container_pidfd, POLLIN } };
 	struct greeting greeting;
-	if (poll(watched, LENGTH(watched), keeper->container_pidfd < 0 ? 0 : -1) < 0 || !watched[0].revents ||
-	    frame_receive(keeper->guest_fd, &greeting, sizeof(greeting), NULL) < 0)
-		return fail_start(keeper, error);
+	if (poll(watched, LENGTH(watched), init->container_pidfd < 0 ? 0 : -1) < 0 || !watched[0].revents ||
+	    frame_receive(init->guest_fd, &greeting, sizeof(greeting), NULL) < 0)
+		return fail_start(init, error);
 	*error = greeting.error;
 	return greeting.pid ? 0 : -1;
 }
 
-static int enter_supervised_root(const struct keeper *keeper, struct error *error)
+static int enter_supervised_root(const struct podman_init *init, struct error *error)
 {
 	char root[32];
-	snprintf(root, sizeof(root), "/proc/%d/root", keeper->container_pid);
+	snprintf(root, sizeof(root), "/proc/%d/root", init->container_pid);
 	/* The host cannot look into gVisor, so it watches gVisor's own processes. */
-	if (keeper->is_gvisor
-		    ? mount("/proc", IMAGE_ROOT "/proc", NULL, MS_BIND, NULL) < 0 || chdir(IMAGE_ROOT) < 0
+	if (init->is_gvisor
+		    ? mount("/proc", STAGED_ROOT "/proc", NULL, MS_BIND, NULL) < 0 || chdir(STAGED_ROOT) < 0
 		    : chdir(root) < 0)
 		return fail_errno(error, "look into the container");
 	return 0;
 }
 
-static int set_up(struct keeper *keeper, const struct podman_config *podman, const struct identity *identity,
-		  struct error *error)
+static int set_up_container(struct podman_init *init, const struct podman_config *podman,
+			    const struct identity *identity, struct error *error)
 {
 	struct confinement confinement;
 	cleanup_frame_fds struct frame_fds cgroups = { 0 };
-	if (frame_receive(keeper->host_fd, &confinement, sizeof(confinement), &cgroups) < 0)
+	if (frame_receive(init->host_fd, &confinement, sizeof(confinement), &cgroups) < 0)
 		return fail_errno(error, "receive the sandbox's limits");
-	if (keeper->is_gvisor && confinement.pinned &&
+	if (init->is_gvisor && confinement.pinned &&
 	    sched_setaffinity(0, sizeof(confinement.cpus), &confinement.cpus) < 0)
 		return fail_errno(error, "choose processors");
-	confinement.pinned &= !keeper->is_gvisor;
+	confinement.pinned &= !init->is_gvisor;
 
-	if (podman_prepare(error) < 0 || start_container(keeper, podman, identity, error) < 0)
+	if (podman_prepare(error) < 0 || start_container(init, podman, identity, error) < 0)
 		return -1;
-	send_containment(keeper);
-	frame_send(keeper->guest_fd, &confinement, sizeof(confinement), keeper->is_gvisor ? NULL : &cgroups);
-	if (await_guest(keeper, error) < 0 || (keeper->is_gvisor && move_gvisor(&cgroups, error) < 0))
+	send_containment(init);
+	frame_send(init->guest_fd, &confinement, sizeof(confinement), init->is_gvisor ? NULL : &cgroups);
+	if (await_guest(init, error) < 0 || (init->is_gvisor && move_gvisor(&cgroups, error) < 0))
 		return -1;
-	return enter_supervised_root(keeper, error);
+	return enter_supervised_root(init, error);
 }
 
 /* It carries bytes unchanged. The guest joins it to a terminal of gVisor's, which programs can recognise. */
 static int open_raw_terminal(void)
 {
 	struct termios mode;
-	cleanup_fd int master_fd = open(IMAGE_ROOT "/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+	cleanup_fd int master_fd = open(STAGED_ROOT "/dev/pts/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
 	if (master_fd < 0 || unlockpt(master_fd) < 0 || tcgetattr(master_fd, &mode) < 0)
 		return -1;
 	cfmakeraw(&mode);
 	return tcsetattr(master_fd, TCSANOW, &mode) < 0 ? -1 : steal_fd(&master_fd);
 }
 
-static void take_request(const struct keeper *keeper)
+static void forward_request(const struct podman_init *init)
 {
 	struct guest_request request;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
-	if (frame_receive(keeper->host_fd, &request, sizeof(request), &fds) < 0) {
+	if (frame_receive(init->host_fd, &request, sizeof(request), &fds) < 0) {
 		if (errno == EPIPE)
 			_exit(0);
 		return;
@@ -192,14 +192,13 @@ static void take_request(const struct keeper *keeper)
 	if (request.op == GUEST_SOCKET) {
 		frame_send_opened(fds.fd[0],
 				  socket(request.family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	} else if (request.op == GUEST_TERMINAL && keeper->is_gvisor) {
+	} else if (request.op == GUEST_TERMINAL && init->is_gvisor) {
 		frame_send_opened(fds.fd[0], open_raw_terminal());
 	} else {
 		struct winsize size;
-		if (request.op == GUEST_SPAWN && keeper->is_gvisor &&
-		    ioctl(fds.fd[2], TIOCGWINSZ, &size) == 0)
+		if (request.op == GUEST_SPAWN && init->is_gvisor && ioctl(fds.fd[2], TIOCGWINSZ, &size) == 0)
 			request.bridge = (struct bridge_request){ true, { size.ws_row, size.ws_col } };
-		frame_send(keeper->guest_fd, &request, sizeof(request), &fds);
+		frame_send(init->guest_fd, &request, sizeof(request), &fds);
 	}
 }
 
@@ -207,31 +206,31 @@ static void take_request(const struct keeper *keeper)
  * No request is passed on meanwhile, and the signal is taken last. So however often it is sent during a
  * purge, it does not kill the run that comes next.
  */
-static void purge(const struct keeper *keeper, int signal_fd)
+static void kill_container_processes(const struct podman_init *init, int signal_fd)
 {
 	struct guest_request request = { .op = GUEST_SWEEP, .tag = EVERY_TAG };
 	/* A guest that is not reading must not keep us from noticing that the host has gone. */
-	if (poll(&(struct pollfd){ keeper->guest_fd, POLLOUT }, 1, 0) > 0) {
+	if (poll(&(struct pollfd){ init->guest_fd, POLLOUT }, 1, 0) > 0) {
 		cleanup_fd int channel_fd =
-			frame_open_channel(keeper->guest_fd, &request, sizeof(request), NULL);
-		struct pollfd watched[] = { { channel_fd, POLLIN }, { keeper->host_fd, POLLRDHUP } };
-		poll(watched, LENGTH(watched), channel_fd < 0 ? 0 : PURGE_WAIT_MS);
+			frame_open_channel(init->guest_fd, &request, sizeof(request), NULL);
+		struct pollfd watched[] = { { channel_fd, POLLIN }, { init->host_fd, POLLRDHUP } };
+		poll(watched, LENGTH(watched), channel_fd < 0 ? 0 : KILL_WAIT_MS);
 	}
 	struct signalfd_siginfo signal;
 	if (read(signal_fd, &signal, sizeof(signal)) < 0)
 		_exit(1);
 }
 
-int keeper_main(const struct podman_config *podman, const struct identity *identity,
-		const struct image_key *image, const struct limits *limits, int control_fd,
-		struct error *error)
+int podman_init_main(const struct podman_config *podman, const struct identity *identity,
+		     const struct image_key *image, const struct limits *limits, int control_fd,
+		     struct error *error)
 {
-	struct keeper keeper = {
+	struct podman_init init = {
 		.image = image, .limits = limits, .is_gvisor = podman->is_gvisor, .host_fd = control_fd
 	};
 	sigset_t signals;
 	sigemptyset(&signals);
-	sigaddset(&signals, KEEPER_PURGE_SIGNAL);
+	sigaddset(&signals, PODMAN_INIT_KILL_SIGNAL);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	/* Or the launcher could not follow our working directory. */
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
@@ -239,20 +238,20 @@ int keeper_main(const struct podman_config *podman, const struct identity *ident
 	cleanup_fd int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
 	if (signal_fd < 0)
 		return fail_errno(error, "listen for the launcher");
-	if (set_up(&keeper, podman, identity, error) < 0)
+	if (set_up_container(&init, podman, identity, error) < 0)
 		return -1;
 	frame_send(control_fd, &(struct greeting){ .pid = 1 }, sizeof(struct greeting), NULL);
 
 	for (;;) {
-		struct pollfd watched[] = { { keeper.container_pidfd, POLLIN },
+		struct pollfd watched[] = { { init.container_pidfd, POLLIN },
 					    { signal_fd, POLLIN },
 					    { control_fd, POLLIN } };
 		poll(watched, LENGTH(watched), -1);
 		if (watched[0].revents)
 			_exit(0);
 		if (watched[1].revents)
-			purge(&keeper, signal_fd);
+			kill_container_processes(&init, signal_fd);
 		if (watched[2].revents)
-			take_request(&keeper);
+			forward_request(&init);
 	}
 }

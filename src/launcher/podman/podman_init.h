@@ -15,9 +15,9 @@
 #include "launcher/protocol/requests.h"
 
 /* Has a keeper kill every process in its container, but for the guest. It is pending until they are dead. */
-#define KEEPER_PURGE_SIGNAL SIGUSR1
+#define PODMAN_INIT_KILL_SIGNAL SIGUSR1
 
 /* Call with the sandbox's root complete. Returns only on failure, and before any greeting has been sent. */
-int keeper_main(const struct podman_config *podman, const struct identity *identity,
-		const struct image_key *image, const struct limits *limits, int control_fd,
-		struct error *error);
+int podman_init_main(const struct podman_config *podman, const struct identity *identity,
+		     const struct image_key *image, const struct limits *limits, int control_fd,
+		     struct error *error);

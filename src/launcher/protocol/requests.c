@@ -9,19 +9,20 @@
 	(is_terminated(array) && !(array)[strspn((array), "abcdefghijklmnopqrstuvwxyz0123456789")])
 
 /* Far past any machine, and low enough that no sum of the launcher's wraps round to a smaller limit. */
-#define MOST_BYTES (1ULL << 60)
-#define MOST_COUNT (1U << 24)
+#define MAX_LIMIT_BYTES (1ULL << 60)
+#define MAX_LIMIT_COUNT (1U << 24)
 
 static bool is_within(uint64_t value, uint64_t least, uint64_t most)
 {
 	return value >= least && value <= most;
 }
 
-static bool are_limits(const struct limits *limits)
+static bool are_valid_limits(const struct limits *limits)
 {
-	return is_within(limits->memory_bytes, 2, MOST_BYTES) &&
-	       is_within(limits->disk_bytes, 1, MOST_BYTES) &&
-	       is_within(limits->cpu_millis, 10, MOST_COUNT) && is_within(limits->processes, 1, MOST_COUNT);
+	return is_within(limits->memory_bytes, 2, MAX_LIMIT_BYTES) &&
+	       is_within(limits->disk_bytes, 1, MAX_LIMIT_BYTES) &&
+	       is_within(limits->cpu_millis, 10, MAX_LIMIT_COUNT) &&
+	       is_within(limits->processes, 1, MAX_LIMIT_COUNT);
 }
 
 static bool is_image_id(const char id[IMAGE_ID_SIZE])
@@ -29,7 +30,7 @@ static bool is_image_id(const char id[IMAGE_ID_SIZE])
 	return !id[0] || (!id[IMAGE_ID_SIZE - 1] && strspn(id, "0123456789abcdef") == IMAGE_ID_SIZE - 1);
 }
 
-static bool are_mounts(const struct volume_mounts *mounts)
+static bool are_valid_mounts(const struct volume_mounts *mounts)
 {
 	if (mounts->count > MAX_VOLUME_MOUNTS)
 		return false;
@@ -47,9 +48,9 @@ int launcher_check_creation(const struct launcher_request *request, struct error
 		return fail(error, ERROR_INVALID, "the launcher has no such image");
 	if (!is_name(request->kept_name) || !is_name(request->staging_name))
 		return fail(error, ERROR_INVALID, "a sandbox's name may hold only a-z and 0-9");
-	if (!are_limits(&request->limits))
+	if (!are_valid_limits(&request->limits))
 		return fail(error, ERROR_INVALID, "a sandbox needs all of its limits");
-	if (!are_mounts(&request->volumes))
+	if (!are_valid_mounts(&request->volumes))
 		return fail(error, ERROR_INVALID, "the list of volumes is malformed");
 	return 0;
 }

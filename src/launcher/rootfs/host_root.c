@@ -19,8 +19,7 @@ static const char *const folders[] = {
 	"/run", SANDBOX_RUNTIME, "/var",     SANDBOX_CODE, "/tmp",  "/var/tmp",   SANDBOX_WORKSPACE,
 };
 
-static const char *const writable_places[] = { "/dev", SANDBOX_HOME, SANDBOX_CODE, "/tmp",
-					       SANDBOX_WORKSPACE };
+static const char *const writable_paths[] = { "/dev", SANDBOX_HOME, SANDBOX_CODE, "/tmp", SANDBOX_WORKSPACE };
 
 static const struct {
 	const char *path;
@@ -62,7 +61,7 @@ const struct generated_file generated_files[] = {
 /* Each of these two lists is shown as the host has it, if the host has it. */
 static const char *const devices[] = { "/dev/null",   "/dev/zero",    "/dev/full",
 				       "/dev/random", "/dev/urandom", "/dev/tty" };
-static const char *const carried_over[] = {
+static const char *const host_paths[] = {
 	"/usr",
 	"/bin",
 	"/sbin",
@@ -97,10 +96,10 @@ struct path {
 	char text[PATH_MAX];
 };
 
-static struct path in_image(const char *path)
+static struct path in_staged_root(const char *path)
 {
 	struct path joined;
-	snprintf(joined.text, sizeof(joined.text), IMAGE_ROOT "%s", path);
+	snprintf(joined.text, sizeof(joined.text), STAGED_ROOT "%s", path);
 	return joined;
 }
 
@@ -132,7 +131,7 @@ static int add_file(int root_fd, const char *path, mode_t mode, const void *data
 	return 0;
 }
 
-static int carry_over(int root_fd, const char *path, struct error *error)
+static int mirror_host_path(int root_fd, const char *path, struct error *error)
 {
 	struct stat status;
 	if (lstat(path, &status) < 0)
@@ -143,15 +142,15 @@ static int carry_over(int root_fd, const char *path, struct error *error)
 			return fail_errno(error, "read the link %s", path);
 		return add_link(root_fd, path, target, error);
 	}
-	struct path place = in_image(path);
-	if (make_node(place.text, S_ISDIR(status.st_mode)) < 0 ||
-	    mount(path, place.text, NULL, MS_BIND | MS_REC, NULL) < 0)
+	struct path target_path = in_staged_root(path);
+	if (make_node(target_path.text, S_ISDIR(status.st_mode)) < 0 ||
+	    mount(path, target_path.text, NULL, MS_BIND | MS_REC, NULL) < 0)
 		return fail_errno(error, "bind %s", path);
 	return 0;
 }
 
 /* A JDK cannot start without its folder in /etc. Listing /usr/lib/jvm is far quicker than listing that. */
-static int carry_over_java_settings(int root_fd, struct error *error)
+static int mirror_java_settings(int root_fd, struct error *error)
 {
 	cleanup_dir DIR *dir = opendir("/usr/lib/jvm");
 	for (struct dirent *entry = dir ? readdir(dir) : NULL; entry; entry = readdir(dir)) {
@@ -160,7 +159,7 @@ static int carry_over_java_settings(int root_fd, struct error *error)
 		if (!end || entry->d_type == DT_LNK)
 			continue;
 		snprintf(path, sizeof(path), "/etc/%.*s-openjdk", (int)(end - entry->d_name), entry->d_name);
-		if (carry_over(root_fd, path, error) < 0)
+		if (mirror_host_path(root_fd, path, error) < 0)
 			return -1;
 	}
 	return 0;
@@ -168,19 +167,19 @@ static int carry_over_java_settings(int root_fd, struct error *error)
 
 static int add_host_system(int root_fd, struct error *error)
 {
-	for (size_t i = 0; i < LENGTH(carried_over); i++)
-		if (carry_over(root_fd, carried_over[i], error) < 0)
+	for (size_t i = 0; i < LENGTH(host_paths); i++)
+		if (mirror_host_path(root_fd, host_paths[i], error) < 0)
 			return -1;
-	if (carry_over_java_settings(root_fd, error) < 0)
+	if (mirror_java_settings(root_fd, error) < 0)
 		return -1;
 
 	if (mkdir(STAGE "/empty", 0555) < 0)
 		return fail_errno(error, "make an empty folder");
 	for (size_t i = 0; i < LENGTH(masked); i++) {
 		struct stat status;
-		struct path place = in_image(masked[i]);
-		if (lstat(place.text, &status) == 0 && S_ISDIR(status.st_mode) &&
-		    mount(STAGE "/empty", place.text, NULL, MS_BIND, NULL) < 0)
+		struct path target_path = in_staged_root(masked[i]);
+		if (lstat(target_path.text, &status) == 0 && S_ISDIR(status.st_mode) &&
+		    mount(STAGE "/empty", target_path.text, NULL, MS_BIND, NULL) < 0)
 			return fail_errno(error, "mask %s", masked[i]);
 	}
 	return 0;
@@ -216,7 +215,7 @@ static int add_assets(const struct launcher_config *config, int root_fd, bool gu
 	return 0;
 }
 
-int image_finish(const struct launcher_config *config, int root_fd, struct error *error)
+int host_root_finish(const struct launcher_config *config, int root_fd, struct error *error)
 {
 	for (size_t i = 0; i < LENGTH(links); i++)
 		if (add_link(root_fd, links[i].path, links[i].target, error) < 0)
@@ -244,8 +243,8 @@ static int add_writable_list(const struct launcher_config *config, int root_fd, 
 	FILE *stream = open_memstream(&list, &size);
 	if (!stream)
 		return fail_errno(error, "list the writable places");
-	for (size_t i = 0; i < LENGTH(writable_places); i++)
-		fprintf(stream, "%s%c", writable_places[i], '\0');
+	for (size_t i = 0; i < LENGTH(writable_paths); i++)
+		fprintf(stream, "%s%c", writable_paths[i], '\0');
 	for (size_t i = 0; i < config->mount_count; i++)
 		if (config->mounts[i].writable)
 			fprintf(stream, "%s%c", config->mounts[i].target, '\0');
@@ -263,7 +262,7 @@ static int stage_host_mount(const struct host_mount *host_mount, size_t index, i
 	    move_mount(*tree_fd, "", AT_FDCWD, staged, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return fail_errno(error, "mount %s", host_mount->source);
 	close_fd(tree_fd);
-	if (make_node(in_image(host_mount->target).text, S_ISDIR(status.st_mode)) < 0)
+	if (make_node(in_staged_root(host_mount->target).text, S_ISDIR(status.st_mode)) < 0)
 		return fail_errno(error, "make the mount point %s", host_mount->target);
 	return 0;
 }
@@ -278,17 +277,17 @@ static int make_read_only(const char *path, struct error *error)
 	return 0;
 }
 
-int image_build(const struct launcher_config *config, int *tree_fds, struct error *error)
+int host_root_build(const struct launcher_config *config, int *tree_fds, struct error *error)
 {
 	if (mount("tmpfs", STAGE, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0 ||
-	    mkdir(IMAGE_ROOT, 0755) < 0)
+	    mkdir(STAGED_ROOT, 0755) < 0)
 		return fail_errno(error, "mount the image's root");
 	/* Opened before the root becomes a mount of its own, and so still writable afterwards. */
-	cleanup_fd int root_fd = open(IMAGE_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	cleanup_fd int root_fd = open(STAGED_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (add_folders(root_fd, error) < 0 || add_assets(config, root_fd, true, error) < 0 ||
 	    add_writable_list(config, root_fd, error) < 0)
 		return -1;
-	if (mount(IMAGE_ROOT, IMAGE_ROOT, NULL, MS_BIND, NULL) < 0)
+	if (mount(STAGED_ROOT, STAGED_ROOT, NULL, MS_BIND, NULL) < 0)
 		return fail_errno(error, "mount the image's root");
 
 	/* Before the host's folders arrive, so that no mount point is ever made in one of them. */
@@ -296,10 +295,10 @@ int image_build(const struct launcher_config *config, int *tree_fds, struct erro
 		if (stage_host_mount(&config->mounts[i], i, &tree_fds[i], error) < 0)
 			return -1;
 	for (size_t i = 0; i < LENGTH(devices); i++)
-		if (carry_over(root_fd, devices[i], error) < 0)
+		if (mirror_host_path(root_fd, devices[i], error) < 0)
 			return -1;
 	if ((!config->omits_system && add_host_system(root_fd, error) < 0) ||
-	    make_read_only(IMAGE_ROOT, error) < 0)
+	    make_read_only(STAGED_ROOT, error) < 0)
 		return -1;
 	return steal_fd(&root_fd);
 }

@@ -8,7 +8,7 @@
 #include "launcher/protocol/config.h"
 #include "launcher/storage/stage.h"
 
-#define IMAGE_ROOT STAGE "/root"
+#define STAGED_ROOT STAGE "/root"
 
 /*
  * libc counts processors here. It leads to a file of each sandbox's own, so that programs size pools to fit.
@@ -27,9 +27,9 @@ extern const struct generated_file generated_files[];
 
 /*
  * Makes the mounts, and all else that a guest needs to start. @tree_fds holds a detached mount for each of
- * the config's, and is consumed. Returns a writable descriptor of the root, for image_finish.
+ * the config's, and is consumed. Returns a writable descriptor of the root, for host_root_finish.
  */
-int image_build(const struct launcher_config *config, int *tree_fds, struct error *error);
+int host_root_build(const struct launcher_config *config, int *tree_fds, struct error *error);
 
 /* Adds what only user code needs: links, /etc and the drivers. The first guest can be starting meanwhile. */
-int image_finish(const struct launcher_config *config, int root_fd, struct error *error);
+int host_root_finish(const struct launcher_config *config, int root_fd, struct error *error);

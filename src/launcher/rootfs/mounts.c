@@ -27,9 +27,9 @@ enum {
 static int mount_new(const char *type, const char *target, unsigned long flags, const char *options,
 		     struct error *error)
 {
-	char place[128];
-	snprintf(place, sizeof(place), IMAGE_ROOT "%s", target);
-	if (mount(type, place, type, flags, options) < 0)
+	char staged[128];
+	snprintf(staged, sizeof(staged), STAGED_ROOT "%s", target);
+	if (mount(type, staged, type, flags, options) < 0)
 		return fail_errno(error, "mount %s", target);
 	return 0;
 }
@@ -40,20 +40,20 @@ static int mount_code_folder(unsigned cores, struct error *error)
 	size_t length = (size_t)snprintf(list, sizeof(list), "0-%u\n", cores - 1);
 	if (mount_new("tmpfs", SANDBOX_CODE, PLAIN_FILES, CODE_OPTIONS, error) < 0)
 		return -1;
-	if (create_file_at(AT_FDCWD, IMAGE_ROOT SANDBOX_CODE "/" CPU_LIST_NAME, 0444, list, length) < 0)
+	if (create_file_at(AT_FDCWD, STAGED_ROOT SANDBOX_CODE "/" CPU_LIST_NAME, 0444, list, length) < 0)
 		return fail_errno(error, "list the processors");
 	return 0;
 }
 
-static int attach(const char *source, const char *target, struct error *error)
+static int bind_folder(const char *source, const char *target, struct error *error)
 {
-	char place[128];
-	snprintf(place, sizeof(place), IMAGE_ROOT "%s", target);
+	char staged[128];
+	snprintf(staged, sizeof(staged), STAGED_ROOT "%s", target);
 	struct mount_attr limits = { .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
 	cleanup_fd int tree_fd = open_tree(
 		AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_SYMLINK_NOFOLLOW);
 	if (tree_fd < 0 || mount_setattr(tree_fd, "", AT_EMPTY_PATH, &limits, sizeof(limits)) < 0 ||
-	    move_mount(tree_fd, "", AT_FDCWD, place, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+	    move_mount(tree_fd, "", AT_FDCWD, staged, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return fail_errno(error, "mount %s", target);
 	return 0;
 }
@@ -66,7 +66,7 @@ static int open_mount_point(const char *target, bool is_folder)
 {
 	char steps[PATH_MAX];
 	snprintf(steps, sizeof(steps), "%s", target + 1);
-	int fd = open(IMAGE_ROOT, O_PATH | O_CLOEXEC);
+	int fd = open(STAGED_ROOT, O_PATH | O_CLOEXEC);
 	for (char *rest = steps; fd >= 0 && rest;) {
 		const char *step = strsep(&rest, "/");
 		bool folder = rest || is_folder;
@@ -115,29 +115,29 @@ static unsigned long proc_time_flags(void)
 static int mount_proc(struct error *error)
 {
 	unsigned long flags = PLAIN_FILES | MS_NOEXEC | MS_RDONLY | proc_time_flags();
-	if (mount("proc", IMAGE_ROOT "/proc", "proc", flags, NULL) < 0)
+	if (mount("proc", STAGED_ROOT "/proc", "proc", flags, NULL) < 0)
 		return fail_user_namespace(error, "mount /proc");
 	/*
 	 * Not hidepid: that would also hide warm and cold processes from each other, as Landlock sets them
 	 * apart.
 	 */
-	if (mount(IMAGE_ROOT "/dev/shm", IMAGE_ROOT "/proc/1", NULL, MS_BIND, NULL) < 0)
+	if (mount(STAGED_ROOT "/dev/shm", STAGED_ROOT "/proc/1", NULL, MS_BIND, NULL) < 0)
 		return fail_errno(error, "hide the guest");
 	/* The keys of whoever started Sandlot, and the host's boot arguments. */
-	static const char *const masked[] = { IMAGE_ROOT "/proc/keys", IMAGE_ROOT "/proc/cmdline" };
+	static const char *const masked[] = { STAGED_ROOT "/proc/keys", STAGED_ROOT "/proc/cmdline" };
 	for (size_t i = 0; i < LENGTH(masked); i++)
-		if (mount(IMAGE_ROOT "/dev/null", masked[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
-			return fail_errno(error, "mask %s", masked[i] + strlen(IMAGE_ROOT));
+		if (mount(STAGED_ROOT "/dev/null", masked[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
+			return fail_errno(error, "mask %s", masked[i] + strlen(STAGED_ROOT));
 	return 0;
 }
 
 /* By this a program knows that the pids and locks in its files are those of processes that have gone. */
 static int renew_boot_id(struct error *error)
 {
-	static const char own[] = IMAGE_ROOT SANDBOX_CODE "/.boot_id";
-	static const char shown[] = IMAGE_ROOT "/proc/sys/kernel/random/boot_id";
+	static const char own[] = STAGED_ROOT SANDBOX_CODE "/.boot_id";
+	static const char shown[] = STAGED_ROOT "/proc/sys/kernel/random/boot_id";
 	char id[64];
-	ssize_t length = read_text_at(AT_FDCWD, IMAGE_ROOT "/proc/sys/kernel/random/uuid", id, sizeof(id));
+	ssize_t length = read_text_at(AT_FDCWD, STAGED_ROOT "/proc/sys/kernel/random/uuid", id, sizeof(id));
 	if (length < 0 || create_file_at(AT_FDCWD, own, 0444, id, (size_t)length) < 0 ||
 	    mount(own, shown, NULL, MS_BIND, NULL) < 0 ||
 	    mount(NULL, shown, NULL, MS_BIND | MS_REMOUNT | MS_RDONLY | PLAIN_FILES, NULL) < 0)
@@ -149,31 +149,32 @@ static int renew_boot_id(struct error *error)
  * Covers the host image with an OCI image, and carries over what is the sandbox's own. Its home directory is
  * the image's. The image and the sandbox may have planted links anywhere.
  */
-static int lay_overlay(const struct image_key *image, int overlay_fd, struct error *error)
+static int mount_overlay(const struct image_key *image, int overlay_fd, struct error *error)
 {
-	static const char *const places[] = { "/dev",       "/proc", SANDBOX_RUNTIME,
-					      SANDBOX_CODE, "/tmp",  SANDBOX_WORKSPACE };
-	cleanup_fd int covered_fd = open(IMAGE_ROOT, O_PATH | O_CLOEXEC);
-	if (mount(ALL_WRITABLE_LIST, IMAGE_ROOT SANDBOX_WRITABLE_LIST, NULL, MS_BIND, NULL) < 0 ||
-	    mount(NULL, IMAGE_ROOT SANDBOX_WRITABLE_LIST, NULL,
+	static const char *const kept_mounts[] = { "/dev",       "/proc", SANDBOX_RUNTIME,
+						   SANDBOX_CODE, "/tmp",  SANDBOX_WORKSPACE };
+	cleanup_fd int covered_fd = open(STAGED_ROOT, O_PATH | O_CLOEXEC);
+	if (mount(ALL_WRITABLE_LIST, STAGED_ROOT SANDBOX_WRITABLE_LIST, NULL, MS_BIND, NULL) < 0 ||
+	    mount(NULL, STAGED_ROOT SANDBOX_WRITABLE_LIST, NULL,
 		  MS_BIND | MS_REMOUNT | MS_RDONLY | PLAIN_FILES, NULL) < 0 ||
-	    move_mount(overlay_fd, "", AT_FDCWD, IMAGE_ROOT, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+	    move_mount(overlay_fd, "", AT_FDCWD, STAGED_ROOT, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return fail_errno(error, "mount the image");
-	for (size_t i = 0; i < LENGTH(places); i++) {
-		if (image->has_own_tmp && strcmp(places[i], "/tmp") == 0)
+	for (size_t i = 0; i < LENGTH(kept_mounts); i++) {
+		if (image->has_own_tmp && strcmp(kept_mounts[i], "/tmp") == 0)
 			continue;
-		cleanup_fd int tree_fd = open_tree(covered_fd, places[i] + 1,
+		cleanup_fd int tree_fd = open_tree(covered_fd, kept_mounts[i] + 1,
 						   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-		cleanup_fd int point_fd = tree_fd < 0 ? -1 : open_mount_point(places[i], true);
+		cleanup_fd int point_fd = tree_fd < 0 ? -1 : open_mount_point(kept_mounts[i], true);
 		if (point_fd < 0 || move_mount(tree_fd, "", point_fd, "",
 					       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
-			return fail_errno(error, "mount %s in the image", places[i]);
+			return fail_errno(error, "mount %s in the image", kept_mounts[i]);
 	}
 	return 0;
 }
 
-int places_mount_own(const struct launcher_config *config, const struct limits *limits,
-		     const struct image_key *image, bool inherits_files, int overlay_fd, struct error *error)
+int mounts_add_for_box(const struct launcher_config *config, const struct limits *limits,
+		       const struct image_key *image, bool inherits_files, int overlay_fd,
+		       struct error *error)
 {
 	char shm_options[64];
 	snprintf(shm_options, sizeof(shm_options), "mode=1777,nr_inodes=16k,size=%" PRIu64,
@@ -189,14 +190,15 @@ int places_mount_own(const struct launcher_config *config, const struct limits *
 	if (inherits_files && !config->podman && renew_boot_id(error) < 0)
 		return -1;
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
-		if (attach(folder_parts[i].name, folder_parts[i].target, error) < 0)
+		if (bind_folder(folder_parts[i].name, folder_parts[i].target, error) < 0)
 			return -1;
-	if ((overlay_fd < 0 ? attach("tmp", "/var/tmp", error) : lay_overlay(image, overlay_fd, error)) < 0)
+	if ((overlay_fd < 0 ? bind_folder("tmp", "/var/tmp", error)
+			    : mount_overlay(image, overlay_fd, error)) < 0)
 		return -1;
 	return attach_host_mounts(config, false, error);
 }
 
-int places_mount_bare(const struct launcher_config *config, struct error *error)
+int mounts_add_for_warm_parent(const struct launcher_config *config, struct error *error)
 {
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++)
 		if (mount_new("tmpfs", folder_parts[i].target, PLAIN_FILES, "mode=0755,size=64m", error) < 0)
@@ -210,7 +212,7 @@ int places_mount_bare(const struct launcher_config *config, struct error *error)
  * Each user namespace has its own files of the same names in /proc/sys/user. In a /proc that all sandboxes
  * shared, they would fall in one chain of the kernel's cache of names, and every look-up would walk it.
  */
-int places_open_writable_proc(struct error *error)
+int mounts_open_writable_proc(struct error *error)
 {
 	if (mount("proc", "/proc", "proc", PLAIN_FILES | MS_NOEXEC | proc_time_flags(), NULL) < 0)
 		return fail_user_namespace(error, "mount /proc");
@@ -218,9 +220,9 @@ int places_open_writable_proc(struct error *error)
 	return fd < 0 ? fail_errno(error, "open /proc") : fd;
 }
 
-int places_leave_host_root(struct error *error)
+int mounts_pivot_root(struct error *error)
 {
-	if (chdir(IMAGE_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
+	if (chdir(STAGED_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
 	    chdir("/") < 0)
 		return fail_errno(error, "leave the host's root");
 	return 0;

@@ -5,14 +5,15 @@
 #include "launcher/protocol/requests.h"
 
 /* A sandbox's. The working directory must be its folder. @overlay_fd is -1 on the host image. */
-int places_mount_own(const struct launcher_config *config, const struct limits *limits,
-		     const struct image_key *image, bool inherits_files, int overlay_fd, struct error *error);
+int mounts_add_for_box(const struct launcher_config *config, const struct limits *limits,
+		       const struct image_key *image, bool inherits_files, int overlay_fd,
+		       struct error *error);
 
 /* A warm parent's: empty ones, and no host folder but an interpreter's. */
-int places_mount_bare(const struct launcher_config *config, struct error *error);
+int mounts_add_for_warm_parent(const struct launcher_config *config, struct error *error);
 
 /* A /proc for the child's own use. It is mounted in the host's root, so the sandbox never sees it. */
-int places_open_writable_proc(struct error *error);
+int mounts_open_writable_proc(struct error *error);
 
 /* Makes the image the root, and lets go of all else. */
-int places_leave_host_root(struct error *error);
+int mounts_pivot_root(struct error *error);

@@ -72,14 +72,14 @@ static int open_locked(int images_home_fd, const char *id)
 	return mkdirat(fd, STORED_FILES, 0755) < 0 && errno != EEXIST ? -1 : steal_fd(&fd);
 }
 
-int volumes_open(int images_home_fd, const struct volume_mounts *asked, struct box_volumes *volumes,
+int volumes_open(int images_home_fd, const struct volume_mounts *requested, struct box_volumes *volumes,
 		 struct error *error)
 {
-	*volumes = (struct box_volumes){ .mounts = asked->items };
-	while (volumes->count < asked->count) {
+	*volumes = (struct box_volumes){ .mounts = requested->items };
+	while (volumes->count < requested->count) {
 		unsigned i = volumes->count;
-		const struct volume_mount *mount = &asked->items[volumes->count++];
-		volumes->tree_fds[i] = volumes->written_fds[i] = -1;
+		const struct volume_mount *mount = &requested->items[volumes->count++];
+		volumes->tree_fds[i] = volumes->writable_fds[i] = -1;
 		volumes->lock_fds[i] = open_locked(images_home_fd, mount->id);
 		if (volumes->lock_fds[i] < 0)
 			return fail_errno(error, "open volume %s", mount->id);
@@ -91,7 +91,7 @@ int volumes_open(int images_home_fd, const struct volume_mounts *asked, struct b
 		if (volumes->tree_fds[i] < 0 || restrict_mount(volumes->tree_fds[i], mount->read_only) < 0)
 			return fail_errno(error, "mount volume %s", mount->id);
 		if (!mount->read_only)
-			volumes->written_fds[i] = steal_fd(&folder_fd);
+			volumes->writable_fds[i] = steal_fd(&folder_fd);
 	}
 	return 0;
 }
@@ -108,11 +108,11 @@ void volumes_close(struct box_volumes *volumes)
 	volumes_close_trees(volumes);
 	for (unsigned i = 0; i < volumes->count; i++) {
 		close_fd(&volumes->lock_fds[i]);
-		close_fd(&volumes->written_fds[i]);
+		close_fd(&volumes->writable_fds[i]);
 	}
 }
 
-static int show_again(int under_fd, int over_fd, const char *name)
+static int mirror_entry(int under_fd, int over_fd, const char *name)
 {
 	char target[PATH_MAX] = "";
 	if (readlinkat(under_fd, name, target, sizeof(target) - 1) >= 0)
@@ -126,25 +126,25 @@ static int show_again(int under_fd, int over_fd, const char *name)
 }
 
 /* Covers a read-only folder, which other sandboxes share, with one that has the same entries and @path. */
-static int cover(int under_fd, const char *path)
+static int cover_with_tmpfs(int under_fd, const char *path)
 {
-	cleanup_fd int maker_fd = fsopen("tmpfs", FSOPEN_CLOEXEC);
-	if (maker_fd < 0 || fsconfig(maker_fd, FSCONFIG_SET_STRING, "mode", "0755", 0) < 0 ||
-	    fsconfig(maker_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+	cleanup_fd int context_fd = fsopen("tmpfs", FSOPEN_CLOEXEC);
+	if (context_fd < 0 || fsconfig(context_fd, FSCONFIG_SET_STRING, "mode", "0755", 0) < 0 ||
+	    fsconfig(context_fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return -1;
-	cleanup_fd int over_fd = fsmount(maker_fd, FSMOUNT_CLOEXEC, PLAIN_FILES);
+	cleanup_fd int over_fd = fsmount(context_fd, FSMOUNT_CLOEXEC, PLAIN_FILES);
 	cleanup_dir DIR *dir = fdopendir(fcntl(under_fd, F_DUPFD_CLOEXEC, 0));
 	if (over_fd < 0 || !dir || mount_over(over_fd, under_fd) < 0)
 		return -1;
 	for (struct dirent *entry = readdir(dir); entry; entry = readdir(dir))
 		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
-		    show_again(under_fd, over_fd, entry->d_name) < 0)
+		    mirror_entry(under_fd, over_fd, entry->d_name) < 0)
 			return -1;
 	cleanup_fd int point_fd = open_beneath(over_fd, ".", path);
 	return point_fd < 0 ? -1 : restrict_mount(over_fd, true);
 }
 
-static bool is_in_own_place(const char *path)
+static bool is_in_writable_folder(const char *path)
 {
 	for (size_t i = 0; i < FOLDER_PART_COUNT; i++) {
 		size_t length = strlen(folder_parts[i].target);
@@ -154,14 +154,14 @@ static bool is_in_own_place(const char *path)
 	return false;
 }
 
-int volumes_make_room(const struct box_volumes *volumes, struct error *error)
+int volumes_make_mount_points(const struct box_volumes *volumes, struct error *error)
 {
 	for (unsigned i = 0; i < volumes->count; i++) {
 		const char *rest = volumes->mounts[i].path;
-		if (is_in_own_place(rest))
+		if (is_in_writable_folder(rest))
 			continue;
-		cleanup_fd int fd = open(IMAGE_ROOT, FOLDER_FLAGS);
-		if (descend(&fd, &rest) < 0 && (errno != EROFS || cover(fd, rest) < 0))
+		cleanup_fd int fd = open(STAGED_ROOT, FOLDER_FLAGS);
+		if (descend(&fd, &rest) < 0 && (errno != EROFS || cover_with_tmpfs(fd, rest) < 0))
 			return fail_errno(error, "make the mount point %s", volumes->mounts[i].path);
 	}
 	return 0;
@@ -170,10 +170,10 @@ int volumes_make_room(const struct box_volumes *volumes, struct error *error)
 /* Landlock's list is the image's, so this sandbox gets a longer one over it. */
 static int list_as_writable(const struct box_volumes *volumes)
 {
-	static const char own_list[] = IMAGE_ROOT SANDBOX_CODE "/.writable";
+	static const char own_list[] = STAGED_ROOT SANDBOX_CODE "/.writable";
 	char list[16384];
 	size_t room = sizeof(list) - (size_t)MAX_VOLUME_MOUNTS * VOLUME_PATH_SIZE;
-	ssize_t size = read_text_at(AT_FDCWD, IMAGE_ROOT SANDBOX_WRITABLE_LIST, list, room);
+	ssize_t size = read_text_at(AT_FDCWD, STAGED_ROOT SANDBOX_WRITABLE_LIST, list, room);
 	if (size < 0)
 		return -1;
 	char *end = list + size;
@@ -184,7 +184,7 @@ static int list_as_writable(const struct box_volumes *volumes)
 		return -1;
 	cleanup_fd int tree_fd = open_tree(AT_FDCWD, own_list, CLONE_FLAGS);
 	if (tree_fd < 0 || restrict_mount(tree_fd, true) < 0 ||
-	    move_mount(tree_fd, "", AT_FDCWD, IMAGE_ROOT SANDBOX_WRITABLE_LIST, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+	    move_mount(tree_fd, "", AT_FDCWD, STAGED_ROOT SANDBOX_WRITABLE_LIST, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return -1;
 	return unlink(own_list);
 }
@@ -193,7 +193,7 @@ int volumes_attach(const struct box_volumes *volumes, struct error *error)
 {
 	for (unsigned i = 0; i < volumes->count; i++) {
 		const struct volume_mount *mount = &volumes->mounts[i];
-		cleanup_fd int point_fd = open_beneath(AT_FDCWD, IMAGE_ROOT, mount->path);
+		cleanup_fd int point_fd = open_beneath(AT_FDCWD, STAGED_ROOT, mount->path);
 		if (point_fd < 0 || mount_over(volumes->tree_fds[i], point_fd) < 0)
 			return fail_errno(error, "mount volume %s at %s", mount->id, mount->path);
 	}

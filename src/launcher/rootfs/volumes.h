@@ -9,14 +9,14 @@
 
 struct box_volumes {
 	unsigned count;
-	const struct volume_mount *mounts;  /* the request's, so only until the child has been forked */
-	int tree_fds[MAX_VOLUME_MOUNTS];    /* likewise */
-	int lock_fds[MAX_VOLUME_MOUNTS];    /* these keep the volumes from being deleted */
-	int written_fds[MAX_VOLUME_MOUNTS]; /* the folders that it may write to; -1 for the others */
+	const struct volume_mount *mounts;   /* the request's, so only until the child has been forked */
+	int tree_fds[MAX_VOLUME_MOUNTS];     /* likewise */
+	int lock_fds[MAX_VOLUME_MOUNTS];     /* these keep the volumes from being deleted */
+	int writable_fds[MAX_VOLUME_MOUNTS]; /* the folders that it may write to; -1 for the others */
 };
 
 /* After a failure, @volumes is still to be closed. */
-int volumes_open(int images_home_fd, const struct volume_mounts *asked, struct box_volumes *volumes,
+int volumes_open(int images_home_fd, const struct volume_mounts *requested, struct box_volumes *volumes,
 		 struct error *error);
 void volumes_close_trees(struct box_volumes *volumes);
 void volumes_close(struct box_volumes *volumes);
@@ -24,7 +24,7 @@ void volumes_close(struct box_volumes *volumes);
 /*
  * In the child, before its own places are mounted: makes the mount points that fall in the read-only image.
  */
-int volumes_make_room(const struct box_volumes *volumes, struct error *error);
+int volumes_make_mount_points(const struct box_volumes *volumes, struct error *error);
 
 /* In the child, after them. */
 int volumes_attach(const struct box_volumes *volumes, struct error *error);

@@ -51,7 +51,7 @@ static int by_inode(const struct dirent **a, const struct dirent **b)
 	return ((*a)->d_ino > (*b)->d_ino) - ((*a)->d_ino < (*b)->d_ino);
 }
 
-static int step(int *fd, const char *name)
+static int change_directory(int *fd, const char *name)
 {
 	cleanup_fd int left_fd = *fd;
 	*fd = openat(left_fd, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -88,7 +88,7 @@ static int end_level(struct walk *walk)
 		return status;
 
 	struct stat above;
-	if (step(&walk->from_fd, "..") < 0 || step(&walk->to_fd, "..") < 0 ||
+	if (change_directory(&walk->from_fd, "..") < 0 || change_directory(&walk->to_fd, "..") < 0 ||
 	    fstat(walk->from_fd, &above) < 0)
 		return -1;
 	/* Had the folder been moved meanwhile, climbing on could lead out of the tree. */
@@ -97,7 +97,7 @@ static int end_level(struct walk *walk)
 													: -1;
 }
 
-static int count(struct walk *walk, uint64_t bytes)
+static int count_entry(struct walk *walk, uint64_t bytes)
 {
 	walk->bytes += bytes > DISK_ENTRY_BYTES ? bytes : DISK_ENTRY_BYTES;
 	errno = EDQUOT;
@@ -111,8 +111,8 @@ static int copy_next(struct walk *walk)
 	if (fstatat(walk->from_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT ? 0 : -1;
 	if (S_ISDIR(status.st_mode)) {
-		if (count(walk, 0) < 0 || mkdirat(walk->to_fd, name, 0700) < 0 ||
-		    step(&walk->from_fd, name) < 0 || step(&walk->to_fd, name) < 0)
+		if (count_entry(walk, 0) < 0 || mkdirat(walk->to_fd, name, 0700) < 0 ||
+		    change_directory(&walk->from_fd, name) < 0 || change_directory(&walk->to_fd, name) < 0)
 			return -1;
 		return begin_level(walk);
 	}
@@ -123,11 +123,11 @@ static int copy_next(struct walk *walk)
 		/* A file that has all the names it can gives the last of them our own. */
 		if (linkat(walk->links_fd, inode, walk->to_fd, name, 0) == 0 ||
 		    (errno == EMLINK && renameat(walk->links_fd, inode, walk->to_fd, name) == 0))
-			return count(walk, 0);
+			return count_entry(walk, 0);
 		if (errno != ENOENT)
 			return -1;
 	}
-	if (count(walk, (uint64_t)status.st_blocks * 512) < 0 ||
+	if (count_entry(walk, (uint64_t)status.st_blocks * 512) < 0 ||
 	    copy_entry(&walk->copier, walk->from_fd, walk->to_fd, name, &status) < 0)
 		return -1;
 	return inode[0] ? linkat(walk->to_fd, name, walk->links_fd, inode, 0) : 0;

@@ -70,7 +70,7 @@ static int copy_extended_attributes(int from_fd, int to_fd)
 }
 
 /* Returns the mode to give it. An owner who has no id here is replaced by us, and lends nobody an id. */
-static mode_t give_owner(const struct copier *copier, int dir_fd, const char *name, const struct stat *status)
+static mode_t copy_owner(const struct copier *copier, int dir_fd, const char *name, const struct stat *status)
 {
 	bool given = (status->st_uid == copier->uid && status->st_gid == copier->gid) ||
 		     fchownat(dir_fd, name, status->st_uid, status->st_gid,
@@ -81,9 +81,9 @@ static mode_t give_owner(const struct copier *copier, int dir_fd, const char *na
 int copy_attributes(const struct copier *copier, int from_fd, int to_fd, const struct stat *status)
 {
 	/* A change of owner drops capabilities and the set-id bits, so it comes first. */
-	mode_t mode = give_owner(copier, to_fd, "", status);
-	bool made_so = S_ISREG(status->st_mode) && mode == (mode & ACCESSPERMS);
-	if (copy_extended_attributes(from_fd, to_fd) < 0 || (!made_so && fchmod(to_fd, mode) < 0))
+	mode_t mode = copy_owner(copier, to_fd, "", status);
+	bool has_mode_already = S_ISREG(status->st_mode) && mode == (mode & ACCESSPERMS);
+	if (copy_extended_attributes(from_fd, to_fd) < 0 || (!has_mode_already && fchmod(to_fd, mode) < 0))
 		return -1;
 	return futimens(to_fd, (struct timespec[]){ status->st_atim, status->st_mtim });
 }
@@ -122,7 +122,7 @@ int copy_entry(struct copier *copier, int from_dir_fd, int to_dir_fd, const char
 	if ((S_ISLNK(mode) ? copy_link(from_dir_fd, to_dir_fd, name)
 			   : mknodat(to_dir_fd, name, mode, status->st_rdev)) < 0)
 		return -1;
-	give_owner(copier, to_dir_fd, name, status);
+	copy_owner(copier, to_dir_fd, name, status);
 	return utimensat(to_dir_fd, name, (struct timespec[]){ status->st_atim, status->st_mtim },
 			 AT_SYMLINK_NOFOLLOW);
 }

@@ -77,7 +77,7 @@ bool disk_walk_is_due(struct disk_watch *watch, const struct launcher_config *co
 	/* A rise counts too, since what a neighbour deletes hides what this sandbox writes meanwhile. */
 	uint64_t changed_bytes = watch->lost_bytes + watch->freed_bytes;
 	int64_t now_us = clock_now_us();
-	return now_us >= watch->next_walk_us || (now_us >= watch->rest_end_us && changed_bytes > 0 &&
+	return now_us >= watch->next_walk_us || (now_us >= watch->earliest_walk_us && changed_bytes > 0 &&
 						 watch->used_bytes + changed_bytes > limit_bytes);
 }
 
@@ -101,7 +101,7 @@ static enum tree_step add_entry(const struct tree_entry *entry, void *user)
 
 static void add_folder(struct tally *tally, int dir_fd, const char *path)
 {
-	tally->use->has_hidden |= tree_walk(dir_fd, path, add_entry, tally) == TREE_TOO_DEEP;
+	tally->use->has_too_deep |= tree_walk(dir_fd, path, add_entry, tally) == TREE_TOO_DEEP;
 }
 
 uint64_t disk_measure(int dir_fd, const char *path, uint64_t max_entries)
@@ -140,7 +140,7 @@ bool disk_walk_end(struct disk_watch *watch, const struct disk_use *use, uint64_
 {
 	/* What lies too deep to walk is taken to hold all that the filesystem has lost. */
 	uint64_t most_bytes = watch->used_bytes + watch->walk_start.lost_bytes;
-	uint64_t bytes = use->has_hidden && use->bytes < most_bytes ? most_bytes : use->bytes;
+	uint64_t bytes = use->has_too_deep && use->bytes < most_bytes ? most_bytes : use->bytes;
 	bool has_grown = bytes > watch->used_bytes;
 
 	int64_t end_us = clock_now_us();
@@ -150,6 +150,6 @@ bool disk_walk_end(struct disk_watch *watch, const struct disk_use *use, uint64_
 	watch->freed_bytes -= watch->walk_start.freed_bytes;
 	watch->next_walk_us = end_us + WALK_INTERVAL_US + WALK_COST_RATIO * cost_us;
 	/* Or a neighbour's writing would keep a core busy with walking this sandbox. */
-	watch->rest_end_us = has_grown ? 0 : end_us + cost_us;
+	watch->earliest_walk_us = has_grown ? 0 : end_us + cost_us;
 	return has_grown && bytes > limit_bytes;
 }

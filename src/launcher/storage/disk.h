@@ -22,9 +22,9 @@ struct disk_watch {
 	uint64_t free_bytes; /* when last looked */
 	/* The sums of every fall and of every rise in that, since the last finished walk began. */
 	uint64_t lost_bytes, freed_bytes;
-	uint64_t used_bytes;  /* at the last walk */
-	int64_t next_walk_us; /* the next one that no change in the room calls for */
-	int64_t rest_end_us;  /* there is none before this */
+	uint64_t used_bytes;      /* at the last walk */
+	int64_t next_walk_us;     /* the next one that no change in the room calls for */
+	int64_t earliest_walk_us; /* there is none before this */
 	struct {
 		int64_t time_us;
 		uint64_t lost_bytes, freed_bytes;
@@ -36,7 +36,7 @@ struct disk_use {
 	uint64_t bytes;
 	uint64_t volume_bytes[MAX_VOLUME_MOUNTS]; /* the part of @bytes that is in each volume */
 	uint64_t entries_left;                    /* that it may look at. At 0 it is unfinished */
-	bool has_hidden;                          /* some lie too deep to walk */
+	bool has_too_deep;                        /* some lie too deep to walk */
 };
 
 /* Counts one more entry as looked at. False once the walk must stop. */

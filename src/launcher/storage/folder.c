@@ -76,10 +76,10 @@ int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE
 int folder_adopt(int state_fd, const char *staging_name, char name[SANDBOX_NAME_SIZE], struct error *error)
 {
 	choose_name(name);
-	struct path draft = path_of(SCRATCH_FOLDER, staging_name);
-	cleanup_fd int fd = openat(state_fd, draft.text, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	struct path staging = path_of(SCRATCH_FOLDER, staging_name);
+	cleanup_fd int fd = openat(state_fd, staging.text, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) < 0 ||
-	    renameat(state_fd, draft.text, state_fd, path_of(SCRATCH_FOLDER, name).text) < 0)
+	    renameat(state_fd, staging.text, state_fd, path_of(SCRATCH_FOLDER, name).text) < 0)
 		return fail_errno(error, "take over the sandbox's files");
 	return steal_fd(&fd);
 }
