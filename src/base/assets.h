@@ -1,9 +1,12 @@
-/* The guest, the warm library and the drivers. Their paths are beneath SANDBOX_RUNTIME. */
+/*
+ * The files embedded in the program: the guest, the warm library and the drivers. Their paths are relative to
+ * SANDBOX_RUNTIME. The build generates the table; see launcher/meson.build.
+ */
 #pragma once
 
 #include "base/asset.h"
 
-/* What is in this folder runs on the host, and is no part of the image. */
+/* Assets in this folder run on the host, and are not put in any box. */
 #define HOST_ASSETS "host/"
 
 extern const struct asset assets[];

@@ -24,27 +24,32 @@ static inline uint64_t limits_standby_bytes(const struct limits *limits)
 	return (16 << 20) + limits->memory_bytes / 128;
 }
 
-/* A sandbox that uses less than this is too far from its limit for its standbys to need ranking. */
+/*
+ * A sandbox that uses less than this is too far from its limit for its standbys to need ranking (see
+ * launcher/standbys.h).
+ */
 static inline uint64_t limits_standby_watch_bytes(const struct limits *limits)
 {
 	return limits->memory_bytes / 4;
 }
 
-/* Running totals since the sandbox was built. */
+/* How often a box has met each limit, since it was built. */
 struct breaches {
 	uint64_t memory_kills;
-	uint64_t late_memory_kills; /* those of them that found their process exiting already */
-	uint64_t standby_kills;     /* of contexts' standbys, by the kernel. A back end leaves them out of the
-				       others */
+	uint64_t late_memory_kills; /* those whose process was exiting already */
+	/* The kernel's kills of contexts' standbys. A back end leaves them out of @memory_kills. */
+	uint64_t standby_kills;
 	uint64_t disk_kills;
 	uint64_t process_refusals;
 };
 
 struct memory_use {
 	uint64_t used_bytes;
-	uint64_t cache_bytes; /* of files, besides */
-	/* Without cgroups: the most of files that any process was seen to map, since the sandbox was last
-	 * idle. */
+	uint64_t cache_bytes; /* cached files, which @used_bytes leaves out */
+	/*
+	 * Without cgroups: the most bytes of files that any one process was seen to map, since the box was
+	 * last idle.
+	 */
 	uint64_t most_mapped_bytes;
 };
 

@@ -1,4 +1,7 @@
-/* Scope owns resources: initialise at the declaration, return early, hand over with steal_*. */
+/*
+ * Freeing and closing at the end of a scope: initialise at the declaration, return early, and pass ownership
+ * on with steal_fd.
+ */
 #pragma once
 
 #include <dirent.h>

@@ -1,6 +1,6 @@
 /*
- * An error is a kind, for programs, and a sentence, for people. It lives on the caller's stack, so it
- * can be set between fork and exec and sent whole in a frame. Every setter returns -1, for `return fail(…)`.
+ * An error is a kind, for programs, and a sentence, for people. It lives on the caller's stack, so it can be
+ * set between fork and exec and sent whole in a frame. `return fail(…)` sets one and returns -1.
  */
 #pragma once
 
@@ -35,10 +35,12 @@ void error_set(struct error *error, enum error_kind kind, const char *format, ..
 void error_set_errno(struct error *error, const char *format, ...) printf_like(2);
 void error_add_context(struct error *error, const char *format, ...) printf_like(2);
 
-/* Makes an error that came in a frame safe to use. */
+/*
+ * Makes an error that came from another process safe to use: ends its message, and bounds its kind and errno.
+ */
 void error_distrust(struct error *error);
 
-/* Macros, so that compilers and analysers see the -1. */
+/* The `fail` family are macros, so that compilers and analysers see the -1. */
 static inline int error_returned(void)
 {
 	return -1;

@@ -1,7 +1,7 @@
 /*
- * The frames on a GUEST_FILE channel. The host sends one request, and a worker answers with a reply. If that
- * is no failure and the operation streams, chunks follow, then FILE_CHUNK_END, then a last reply. Closing the
- * channel ends the worker.
+ * The frames on a GUEST_FILE channel. The host sends one request, and a file worker answers with a reply. If
+ * that reports success and the operation streams, chunks follow, then FILE_CHUNK_END, then a last reply.
+ * Closing the channel ends the worker.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ enum file_op {
 	FILE_WRITE,           /* streams content from the host, whose FILE_CHUNK_END commits it */
 	FILE_LIST,            /* streams records */
 	FILE_WATCH,           /* likewise */
-	FILE_READ_ATTRIBUTES, /* likewise: an extended attribute each, its name as the path */
+	FILE_READ_ATTRIBUTES, /* streams a record for each extended attribute, its name as the path */
 	FILE_MAKE_LINK,       /* a symbolic one, whose text is @destination */
 	FILE_OP_COUNT,
 };
@@ -47,7 +47,7 @@ struct file_request {
 	int64_t offset, length; /* for FILE_READ: negative for "from the end" and for "all" */
 	char path[PATH_MAX];
 	char destination[PATH_MAX];
-	char glob[FILE_PATTERN_SIZE]; /* these two may be "" */
+	char glob[FILE_PATTERN_SIZE]; /* @glob and @text may be "" */
 	char text[FILE_PATTERN_SIZE];
 };
 
@@ -57,7 +57,7 @@ struct file_info {
 	uint32_t mode;
 	uint32_t target_mode; /* of what a link leads to; 0 if that is missing */
 	uint32_t uid;
-	uint32_t has_attributes; /* extended ones, in the user's namespace */
+	uint32_t has_attributes; /* extended ones, named USER_ATTRIBUTES… */
 };
 
 struct file_reply {
@@ -93,8 +93,8 @@ enum file_change {
 };
 
 /*
- * Two strings follow it, each with its NUL: a path from the request's folder, and a detail, which is the
- * matching line if @line is not 0, and otherwise a link's target.
+ * One entry, match or change. Two strings follow it, each with its NUL: a path from the request's folder, and
+ * a detail, which is the matching line if @line is not 0, and otherwise a link's target.
  */
 struct file_record {
 	struct file_info info;

@@ -23,7 +23,7 @@ struct frame_fds {
 void frame_fds_close(struct frame_fds *fds);
 #define cleanup_frame_fds cleanup_with(frame_fds_close)
 
-/* For a string in a frame that has come. */
+/* Whether a char array in a received frame holds a NUL. */
 #define is_terminated(array) (memchr((array), '\0', sizeof(array)) != NULL)
 
 int frame_pair(int pair[2]);
@@ -31,11 +31,16 @@ int frame_pair(int pair[2]);
 /* @fds may be NULL. Returns 0, or -1 with errno set. Never raises SIGPIPE. */
 int frame_send(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds);
 
-/* The same, for a peer that may not be reading: fails with ETIMEDOUT if there is no room by @deadline_us. */
+/*
+ * As frame_send, for a peer that may not be reading: fails with ETIMEDOUT if there is no room by
+ * @deadline_us.
+ */
 int frame_send_by(int socket_fd, const void *frame, size_t size, const struct frame_fds *fds,
 		  int64_t deadline_us);
 
-/* Answers with @opened_fd, and closes it; or, if that is -1, with errno. The frame is an int32_t errno, or 0.
+/*
+ * Sends the result of a call that opens a descriptor: an int32_t 0 with @opened_fd, which is then closed; or,
+ * if @opened_fd is -1, errno.
  */
 void frame_send_opened(int socket_fd, int opened_fd);
 

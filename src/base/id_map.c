@@ -41,7 +41,8 @@ static int write_maps(void *user)
 }
 
 /*
- * More than one id can be mapped only from outside. The helper that stays there shares our memory, for speed.
+ * Only a process outside the new namespace can map more than one id, so a helper stays outside to write the
+ * maps. It shares our memory, for speed.
  */
 int id_range_enter(const struct id_map *uids, const struct id_map *gids, int proc_fd)
 {

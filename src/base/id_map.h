@@ -18,8 +18,11 @@ struct id_map {
 	char text[128];
 };
 
-/* Maps @user to @outer_user, and every other id of a range to its place after @outer_first. */
+/*
+ * The text of a uid_map or gid_map that maps @user to @outer_user, and every other id N of a range to
+ * @outer_first + N.
+ */
 struct id_map id_range_format(unsigned user, unsigned outer_user, unsigned outer_first);
 
-/* Takes a new user namespace with these maps. @proc_fd is a writable /proc. */
+/* Enters a new user namespace with these maps. @proc_fd is a writable /proc. */
 int id_range_enter(const struct id_map *uids, const struct id_map *gids, int proc_fd);

@@ -100,7 +100,7 @@ unsigned long long keyed_number(const char *text, const char *key)
 
 int keep_only_fds(const int *fds, int count)
 {
-	/* Out of the way first, since a source may be another's destination. */
+	/* Copy them to high numbers first, since one's source may be another's destination. */
 	int spares[8];
 	for (int i = 0; i < count; i++) {
 		spares[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count);
@@ -110,6 +110,6 @@ int keep_only_fds(const int *fds, int count)
 	for (int i = 0; i < count; i++)
 		if (dup2(spares[i], i) < 0)
 			return -1;
-	/* gVisor reads the last as signed. */
+	/* Not ~0U, since gVisor reads the upper bound as signed. */
 	return close_range((unsigned)count, INT_MAX, 0);
 }

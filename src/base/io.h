@@ -1,4 +1,4 @@
-/* Whole reads and writes. Each returns -1 with errno set on failure. */
+/* Small helpers for files, paths and descriptors. Those that can fail return -1 with errno set. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,8 @@
 /* Writes everything, waiting if @fd is non-blocking and full. */
 int write_all(int fd, const void *data, size_t size);
 
-/* Room for /proc/PID/status, which lists up to 65,536 groups ahead of all that it says of memory and signals.
+/*
+ * Room for /proc/PID/status, which lists up to 65,536 groups ahead of all that it says of memory and signals.
  */
 enum {
 	PROCESS_STATUS_SIZE = 768 << 10
@@ -27,7 +28,7 @@ int create_file_at(int dir_fd, const char *path, mode_t mode, const void *data, 
 /* Makes the directories that lead to @path, but not @path itself. */
 int make_parents_at(int dir_fd, const char *path, mode_t mode);
 
-/* Whether any step of @path is "..". */
+/* Whether any component of @path is "..". */
 bool path_climbs(const char *path);
 
 /* The number after @key at the start of a line of @text, or 0 if there is none. */

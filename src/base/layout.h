@@ -1,4 +1,4 @@
-/* What is where, and who, inside every sandbox. */
+/* The user, paths and addresses that are the same inside every sandbox. */
 #pragma once
 
 #define SANDBOX_USER "user"
@@ -7,19 +7,21 @@
 
 #define SANDBOX_WORKSPACE "/workspace"
 #define SANDBOX_HOME "/home/" SANDBOX_USER
-#define SANDBOX_DAYTONA_HOME "/home/daytona" /* a link to it, for programs written for Daytona */
+#define SANDBOX_DAYTONA_HOME "/home/daytona" /* a link to SANDBOX_HOME, for Daytona's programs */
 
-/* Read-only: the guest, the drivers, and the list of writable places. */
+/* Read-only: the guest, the drivers, and the list of paths that Landlock lets code write to. */
 #define SANDBOX_RUNTIME "/run/sandlot"
 #define SANDBOX_WRITABLE_LIST SANDBOX_RUNTIME "/writable"
 
 /* A run's script and report are in a folder here, named after its tag. */
 #define SANDBOX_CODE "/run/code"
 #define SANDBOX_REPORT_NAME ".report"
-/* All that drivers and interpreters put there, the script aside. */
+/* Every file but the script that drivers and interpreters put in a run's folder. */
 #define SANDBOX_DRIVER_FILES                                                                                 \
 	SANDBOX_REPORT_NAME, SANDBOX_REPORT_NAME ".cjs", "program", "package.json", "__pycache__"
-/* The guest starts a report with this if the folder has other files too, and leaves the folder to the host.
+/*
+ * If a run's folder has other files too, the guest starts the report with this line, and leaves the folder
+ * for the host to remove.
  */
 #define SANDBOX_FILES_LEFT_LINE "{\"type\":\"files_left\"}\n"
 
@@ -29,7 +31,7 @@
 /* The guest's argument when Podman starts it. */
 #define GUEST_IN_CONTAINER "contained"
 
-/* The host listens at these on the sandbox's loopback: its ways out. */
+/* Egress: the host listens at these addresses on the sandbox's loopback. */
 #define SANDBOX_PROXY_PORT 47100
 #define SANDBOX_PROXY_URL "http://127.0.0.1:47100"
 #define SANDBOX_RESOLVER "127.0.0.53"
@@ -39,6 +41,7 @@
 #define TAP_GATEWAY "169.254.73.1"
 #define TAP_NETMASK "255.255.255.252"
 
+/* The sockets that listen at SANDBOX_PROXY_PORT and SANDBOX_RESOLVER. */
 enum {
 	EGRESS_PROXY,
 	EGRESS_RESOLVER,

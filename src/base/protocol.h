@@ -18,15 +18,15 @@ enum {
 };
 
 /*
- * Once, before any request: a `struct confinement` with the cgroup files to join. The guest answers with
- * this.
+ * Once, before any request, the guest is sent a `struct confinement` with the cgroup files to join. It
+ * answers with a greeting.
  */
 struct greeting {
 	int32_t pid; /* 0 if the process could not be set up, and then @error says why */
 	struct error error;
 };
 
-/* Ahead of that, to a guest that Podman started. */
+/* Sent ahead of the confinement to a guest that Podman started. */
 struct containment {
 	bool in_gvisor;
 	bool many_ids; /* the container's ids from 1 on are a range, for an image's other users */
@@ -47,7 +47,7 @@ enum guest_op {
 	GUEST_USAGE,          /* channel, which gets a `struct box_usage` */
 	/*
 	 * channel, then perhaps a frozen cgroup's cgroup.procs. The channel gets a byte once no process can
-	 * run, and none does until it is closed
+	 * run, and none runs again until the channel is closed.
 	 */
 	GUEST_FREEZE,
 	GUEST_OP_COUNT,
@@ -62,7 +62,7 @@ struct window {
 	uint16_t rows, columns;
 };
 
-/* For GUEST_SPAWN: the job's terminal is the host's, and of no use as it is (guest/bridge.h). */
+/* For GUEST_SPAWN under gVisor, which cannot use the host's terminal directly: see guest/bridge.h. */
 struct bridge_request {
 	bool wanted;
 	struct window window;
@@ -140,8 +140,8 @@ enum {
 
 /*
  * The launcher sends a warm parent a `struct confinement` with the worker's socket, the guest's pidfd and the
- * cgroup files. The worker greets the host on that socket; takes one byte with the descriptors of
- * GUEST_SPAWN, less the channel; and, before any code runs, says how it will run it.
+ * cgroup files. The worker greets the host on that socket, and receives one byte with the descriptors of
+ * GUEST_SPAWN, less the channel. Before any code runs, it sends one of these to say how it will run the job.
  */
 enum {
 	WORKER_WARM = 'w',

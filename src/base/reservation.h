@@ -30,7 +30,7 @@ size_t reservation_total_bytes(void);
  */
 int reservation_raise(struct reservation *reservation, size_t bytes, struct error *error);
 
-/* The same, even past the limit: for what is held already and must not be lost. */
+/* As reservation_raise, even past the limit: for data that is held already and must not be lost. */
 void reservation_force(struct reservation *reservation, size_t bytes);
 
 void reservation_release(struct reservation *reservation);

@@ -52,7 +52,7 @@ static void walk_directory(struct walk *walk, int parent_fd, const char *name, s
 			walk->outcome = TREE_TOO_DEEP;
 			continue;
 		}
-		/* Debian 12's gVisor does not know the second flag. */
+		/* Debian 12's gVisor does not know AT_NO_AUTOMOUNT. */
 		if (stat_entry(&entry, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 &&
 		    (errno != EINVAL || stat_entry(&entry, AT_SYMLINK_NOFOLLOW) < 0))
 			continue;
@@ -72,7 +72,10 @@ enum tree_outcome tree_walk(int dir_fd, const char *path, tree_visitor *visit, v
 	return walk.outcome;
 }
 
-/* A directory that lies too deep is moved to the top, and removed by a later pass. */
+/*
+ * The state of one tree_remove. A directory that lies too deep is moved to the top, and removed by a later
+ * pass.
+ */
 struct removal {
 	int top_fd;
 	unsigned long moved;

@@ -25,7 +25,7 @@ typedef enum tree_step tree_visitor(const struct tree_entry *entry, void *user);
 
 enum tree_outcome {
 	TREE_WALKED,   /* all that could be read was visited */
-	TREE_TOO_DEEP, /* likewise, but for what lies past TREE_MAX_DEPTH or PATH_MAX */
+	TREE_TOO_DEEP, /* some entries lay past TREE_MAX_DEPTH or PATH_MAX, and were skipped */
 	TREE_STOPPED,
 };
 

@@ -16,7 +16,7 @@ enum {
 	BRIDGE_FD_COUNT
 };
 
-/* Among a GUEST_SPAWN's descriptors. */
+/* The index of stdout among a GUEST_SPAWN's descriptors. */
 enum {
 	FIRST_STREAM = 2
 };

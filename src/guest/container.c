@@ -21,7 +21,9 @@ static int move_control_socket(struct error *error)
 	return 0;
 }
 
-/* The sandbox's user is the container's root, since a runtime insists on having one. */
+/*
+ * Maps the sandbox's user to the container's root, since an OCI runtime insists that a container has a root.
+ */
 static int become_user(const struct containment *containment, struct error *error)
 {
 	if (unshare(CLONE_NEWUSER) < 0 ||

@@ -3,5 +3,8 @@
 
 #include "base/error.h"
 
-/* Also moves the control socket to PARENT_SOCKET_FD. */
+/*
+ * Enters the sandbox user's namespace and raises the walls. Also moves the control socket to
+ * PARENT_SOCKET_FD.
+ */
 int container_enter(struct error *error);

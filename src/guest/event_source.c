@@ -1,3 +1,4 @@
+/* Adding descriptors to the guest's epoll loop, and removing them. guest.h declares these. */
 #include <sys/epoll.h>
 
 #include "guest/guest.h"

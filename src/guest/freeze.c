@@ -1,6 +1,6 @@
 /*
- * Holding every process still. Given a frozen cgroup, the guest moves them into it. Otherwise it stops them
- * by signal, parents first, and continues them children first: a shell that saw its job stop would take the
+ * Freezing every process. Given a frozen cgroup, the guest moves them into it. Otherwise it stops them by
+ * signal, parents first, and continues them children first: a shell that saw its job stop would take the
  * terminal from it.
  */
 #include "guest/freeze.h"
@@ -16,13 +16,13 @@
 
 enum {
 	IN_ORDER_MS = 2000, /* after this, all that still run are stopped at once */
-	GIVE_UP_MS = 4000, /* and after this, whatever is busy in the kernel is left to stop when it leaves */
+	GIVE_UP_MS = 4000,  /* after this, one busy in the kernel is left to stop when it returns */
 	PASS_INTERVAL_US = 500,
 };
 
 struct freeze {
-	int freezer_fd; /* its cgroup.procs; or -1 */
-	pid_t *pids;    /* in the order taken */
+	int freezer_fd; /* the frozen cgroup's cgroup.procs; or -1 */
+	pid_t *pids;    /* in the order in which they were frozen */
 	size_t count;
 	bool stopped_all;
 };
@@ -40,7 +40,10 @@ static bool remember_pid(struct freeze *freeze, pid_t pid)
 	return true;
 }
 
-/* Whether none of its threads can run, which is also so of one that has gone. */
+/*
+ * Whether no thread of @pid can run, which is also true of a process that has gone. If one can, sets
+ * *@parent.
+ */
 static bool is_stopped(pid_t pid, pid_t *parent)
 {
 	char path[NAME_MAX + 16];
@@ -62,7 +65,7 @@ static bool is_stopped(pid_t pid, pid_t *parent)
 	return true;
 }
 
-/* These two return whether it was held already. */
+/* Returns whether @pid was frozen already. If the cgroup refuses it, falls back to signals. */
 static bool move_to_freezer(struct freeze *freeze, pid_t pid)
 {
 	char number[16];
@@ -76,6 +79,7 @@ static bool move_to_freezer(struct freeze *freeze, pid_t pid)
 	return false;
 }
 
+/* Returns whether @pid was stopped already. It is signalled only once its parent has stopped. */
 static bool stop_by_signal(struct freeze *freeze, pid_t pid)
 {
 	pid_t parent = 0;

@@ -1,5 +1,5 @@
 /*
- * The guest is a sandbox's PID 1. It starts processes, reaps them, ends runs at their deadlines, and works on
+ * The guest is a box's PID 1. It starts processes, reaps them, ends runs at their deadlines, and works on
  * files. It is static and single-threaded, and never blocks: whatever might is done by a child.
  */
 #pragma once
@@ -14,7 +14,10 @@ struct guest {
 	struct run *runs;
 };
 
-/* What an epoll event points at. It is the first member of whatever embeds it. */
+/*
+ * A descriptor that the guest's loop waits on. An epoll event points at it, so it is the first member of any
+ * struct that embeds it.
+ */
 struct event_source {
 	void (*ready)(struct guest *guest, struct event_source *source);
 	int fd;
@@ -22,5 +25,5 @@ struct event_source {
 
 int event_source_add(struct guest *guest, struct event_source *source);
 
-/* Also closes the source's descriptor. */
+/* Removes @source from the loop, and closes its descriptor. */
 void event_source_close(struct guest *guest, struct event_source *source);

@@ -1,3 +1,4 @@
+/* The guest's start-up and its loop, which passes each request of the host to a handler. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/epoll.h>
@@ -90,7 +91,7 @@ static void handle_request(struct guest *guest, struct event_source *source)
 	struct guest_request request;
 	cleanup_frame_fds struct frame_fds fds = { 0 };
 	if (frame_receive(source->fd, &request, sizeof(request), &fds) < 0) {
-		/* The host has gone. When PID 1 exits, the kernel kills everything else in the sandbox. */
+		/* The host has gone. When PID 1 exits, the kernel kills everything else in the box. */
 		if (errno == EPIPE)
 			_exit(0);
 		return;

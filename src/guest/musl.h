@@ -1,5 +1,5 @@
 /*
- * The guest is built on musl: it is copied and started for every sandbox, and on glibc it is twelve times the
+ * The guest is built on musl: it is copied and started for every box, and on glibc it is twelve times the
  * size and takes half a millisecond longer to start. This supplies what musl lacks, from 1.2.3 on.
  */
 #pragma once

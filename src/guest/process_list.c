@@ -24,7 +24,7 @@ static uint64_t cpu_us_of(pid_t pid)
 	return (uint64_t)(used.tv_sec * 1000000 + used.tv_nsec / 1000);
 }
 
-/* False for a process that has ended. */
+/* Returns false for a process that has ended. */
 static bool describe_process(DIR *processes, const char *pid, struct listed_process *entry)
 {
 	char path[NAME_MAX + 16];
@@ -60,7 +60,10 @@ void process_list_send(struct guest *guest, const struct guest_request *request,
 	frame_send(fds->fd[0], &list, sizeof(list), NULL);
 }
 
-/* Of the children that it has waited for: the 14th and 15th fields after its name. */
+/*
+ * The CPU time of the children that a process has waited for: the 14th and 15th fields after its name in
+ * @stat.
+ */
 static uint64_t reaped_cpu_us(const char *stat)
 {
 	const char *field = strrchr(stat, ')');

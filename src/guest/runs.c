@@ -19,7 +19,7 @@
 #include "guest/tags.h"
 #include "walls/walls.h"
 
-/* So that the shortest of timeouts stops the code, and not the steps that lead up to it. */
+/* Added to every timeout, so that even the shortest stops the code, and not the steps that start it. */
 enum {
 	START_ALLOWANCE_MS = 20
 };
@@ -29,13 +29,13 @@ enum {
 	STRAGGLERS_MS = 200
 };
 
-/* And how long any run waits for its bridge to pass on the last output. */
+/* How long any run waits for its terminal bridge to pass on the last output. */
 enum {
 	BRIDGE_MS = 2000
 };
 
 struct run {
-	struct event_source channel; /* closed once the host has let go */
+	struct event_source channel; /* closed once the host has closed its end */
 	struct run *next;
 	pid_t pid;
 	uint32_t tag;
@@ -110,7 +110,7 @@ static void send_refused(int channel_fd, const struct error *error)
 	frame_send(channel_fd, &status, sizeof(status), NULL);
 }
 
-/* Takes @bridge, and the channel and the job from @fds. */
+/* Takes ownership of @bridge, and of the channel and the job in @fds. */
 static void run_add(struct guest *guest, const struct guest_request *request, pid_t pid, struct bridge bridge,
 		    struct frame_fds *fds)
 {
@@ -205,7 +205,10 @@ static bool has_files_beside_script(const struct run *run)
 	return others > 1; /* one is the script */
 }
 
-/* Replaces the job's content with @heading and the run's report. */
+/*
+ * Replaces the content of the job's memory file, which the host also holds, with @heading and the run's
+ * report.
+ */
 static void store_report(const struct run *run, const char *heading)
 {
 	char path[64];
@@ -240,7 +243,7 @@ static void run_finish(struct guest *guest, struct run *run)
 		.peak_memory_bytes = run->peak_memory_bytes,
 	};
 	frame_send(run->channel.fd, &status, sizeof(status), NULL);
-	/* No caller need wait for this, yet it comes before any later request. */
+	/* After the status is sent, so that no caller waits for it, but still before any later request. */
 	if (run->job_fd >= 0 && !leaves_files)
 		remove_code_folder(run);
 	run_free(guest, run);
@@ -257,8 +260,9 @@ static void run_account(struct run *run, const struct rusage *usage)
 }
 
 /*
- * PTRACE_TRACEME makes the guest a child's tracer, and wait then reports its stops, asked or not. It gets the
- * signal that it stopped at, unless that is only the trap which exec raises for a tracer.
+ * A child that calls PTRACE_TRACEME makes the guest its tracer, and wait then reports its stops, asked or
+ * not. Detaches, passing on the signal that the child stopped at, unless that is only the trap which exec
+ * raises for a tracer.
  */
 static void detach_tracee(pid_t pid)
 {

@@ -5,6 +5,7 @@
 
 #include "guest/guest.h"
 
+/* The handlers of GUEST_SPAWN and GUEST_WATCH. */
 void runs_spawn(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);
 void runs_watch(struct guest *guest, const struct guest_request *request, struct frame_fds *fds);
 
@@ -14,5 +15,5 @@ void runs_reap(struct guest *guest);
 /* Kills the runs that are overdue, and returns the next deadline. */
 int64_t runs_enforce_deadlines(struct guest *guest);
 
-/* Moves every deadline on. */
+/* Makes every deadline later by @delay_us. */
 void runs_postpone(struct guest *guest, int64_t delay_us);

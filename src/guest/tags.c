@@ -4,7 +4,10 @@
 
 #include "walls/walls.h"
 
-/* Marks a process already killed, which may linger as a zombie. It still counts as its run's. */
+/*
+ * Added to the tag of a process already killed, which may linger as a zombie. tag_of still gives its run's
+ * tag.
+ */
 #define KILLED_FLAG (1ULL << 32)
 
 enum {
@@ -42,7 +45,7 @@ bool tag_is_in_use(uint32_t tag)
 	return false;
 }
 
-/* Returns whether a bearer might have had a child that this pass did not see. */
+/* Returns whether a tagged process might have had a child that this pass did not see. */
 static bool signal_once(DIR *processes, uint32_t tag, int signal, pid_t spared)
 {
 	bool needs_another_pass = false;
@@ -72,7 +75,7 @@ void tag_signal(uint32_t tag, int signal, pid_t spared)
 	while (processes && passes-- > 0 && signal_once(processes, tag, signal, spared))
 		continue;
 
-	/* A kill that cannot be made certain takes the whole sandbox with it. */
+	/* If some process of the run may have been missed, kill every process in the box. */
 	if (signal == SIGKILL && (!processes || passes < 0))
 		kill(-1, SIGKILL);
 }

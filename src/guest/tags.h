@@ -13,5 +13,5 @@ uint32_t tag_of(pid_t pid);
 
 bool tag_is_in_use(uint32_t tag);
 
-/* Signals every bearer of @tag but @spared. With SIGKILL, none is missed, however fast they fork. */
+/* Signals every process with @tag but @spared. With SIGKILL, none is missed, however fast they fork. */
 void tag_signal(uint32_t tag, int signal, pid_t spared);

@@ -15,7 +15,7 @@
 #include "launcher/rootfs/mounts.h"
 #include "walls/walls.h"
 
-/* The slowest step, so it comes first, while the launcher makes the folder and perhaps the image. */
+/* The slowest step, so it comes first, while the launcher makes the folder and perhaps the host root. */
 static int unshare_network(struct error *error)
 {
 	if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
@@ -25,7 +25,10 @@ static int unshare_network(struct error *error)
 	return loopback_raise(error);
 }
 
-/* A new mount namespace cannot mount from the old one's descriptors, but it keeps the working directory. */
+/*
+ * Waits for the box's folder, and enters a new mount namespace. That cannot mount from the old one's
+ * descriptors, but it keeps the working directory, so the folder is passed that way.
+ */
 static int unshare_mounts(int control_fd, int *overlay_fd, struct error *error)
 {
 	cleanup_frame_fds struct frame_fds folder = { 0 };
@@ -92,7 +95,7 @@ noreturn void child_become_podman_init(const struct launcher *launcher, const st
 	struct greeting greeting = { 0 };
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
 	if (set_up_network_and_mounts(launcher, box, control_fd, &greeting.error) == 0) {
-		/* It executes nothing, and must not hold other sandboxes' leases and locks. */
+		/* With no exec to close them, the podman init would hold other boxes' leases and locks. */
 		close_range(0, (unsigned)control_fd - 1, 0);
 		close_range((unsigned)control_fd + 1, ~0U, 0);
 		podman_init_main(launcher->config->podman, &launcher->identity, &box->image, &box->limits,

@@ -14,7 +14,7 @@
 #include "base/state_dir.h"
 #include "launcher/launcher.h"
 
-/* Far longer than building or ending a sandbox takes on a loaded host. */
+/* Far longer than building or ending a box takes on a loaded host. */
 enum {
 	TIMEOUT_MS = 30000,
 	CANCEL_TIMEOUT_MS = 1000,
@@ -25,7 +25,10 @@ int state_dir_open(const char *path, struct error *error)
 	if (make_parents_at(AT_FDCWD, path, 0700) < 0 || (mkdir(path, 0700) < 0 && errno != EEXIST))
 		return fail_errno(error, "make the state directory %s (--state-dir chooses another)", path);
 
-	/* The default is in a folder where anyone could have made it first, or a link by its name. */
+	/*
+	 * The default path is in a shared folder, where anyone could have made it first, or put a link by its
+	 * name.
+	 */
 	struct stat entry;
 	struct stat status;
 	cleanup_fd int fd = open(path, O_DIRECTORY | O_CLOEXEC);
@@ -162,7 +165,7 @@ int launcher_copy(const struct launcher_client *client, int from_fd, int to_fd, 
 						       &(struct frame_fds){ 2, { from_fd, to_fd } });
 	struct pollfd waits[] = { { channel_fd, POLLIN }, { cancel_fd, POLLIN } };
 	if (channel_fd >= 0 && TEMP_FAILURE_RETRY(poll(waits, LENGTH(waits), -1)) > 0 && !waits[0].revents) {
-		/* That kills the copier, which should be gone before its half of a copy is swept away. */
+		/* This kills the copying child, which should be gone before its partial copy is removed. */
 		shutdown(channel_fd, SHUT_WR);
 		poll(waits, 1, CANCEL_TIMEOUT_MS);
 		return fail(error, ERROR_CANCELLED, "the copy was cancelled");

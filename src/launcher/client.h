@@ -1,4 +1,7 @@
-/* The launcher, as the process that started it sees it. Once it has started, any thread may call the rest. */
+/*
+ * The launcher's client: the calls of the process that started it. After launcher_start, any thread may call
+ * them.
+ */
 #pragma once
 
 #include "base/layout.h"
@@ -13,24 +16,24 @@ struct launcher_client {
 	struct cgroups cgroups;
 };
 
+/* A client's hold on one box: a channel to the launcher. The box lives until @fd is closed. */
 struct lease {
 	int fd;
 	char name[SANDBOX_NAME_SIZE];
 	int egress_fds[EGRESS_COUNT]; /* the caller's to close */
 };
 
-/* Makes it, with SCRATCH_FOLDER, if need be. Refuses one that is another user's. */
+/* Opens the state directory, making it and SCRATCH_FOLDER if need be. Refuses one that is another user's. */
 int state_dir_open(const char *path, struct error *error);
 
 /* Forks the launcher, so call it before any thread starts. */
 int launcher_start(struct launcher_client *client, const struct launcher_config *config, struct error *error);
 
-/* Ends every sandbox. With @wait, returns only when the launcher has cleared up. */
+/* Ends every box. With @wait, returns only when the launcher has cleaned up. */
 void launcher_stop(struct launcher_client *client, bool wait);
 
 /*
- * Returns the control socket of a guest that is ready. The sandbox lives until the lease's descriptor is
- * closed.
+ * Returns the control socket of a guest that is ready. The box lives until the lease's descriptor is closed.
  */
 int launcher_create(const struct launcher_client *client, struct launcher_request request,
 		    struct lease *lease, struct error *error);
@@ -38,20 +41,29 @@ int launcher_create(const struct launcher_client *client, struct launcher_reques
 /* Has the launcher remove whatever has been moved into SCRATCH_FOLDER. */
 void launcher_sweep(const struct launcher_client *client);
 
-/* LAUNCHER_COPY. It waits for as long as that takes, or until @cancel_fd is readable. */
+/*
+ * Copies a sandbox's folder into the empty @to_fd, failing past @max_bytes. Waits for as long as that takes,
+ * or until @cancel_fd is readable.
+ */
 int launcher_copy(const struct launcher_client *client, int from_fd, int to_fd, uint64_t max_bytes,
 		  int cancel_fd, uint64_t *bytes, struct error *error);
 
-/* As supervision counts it. On failure, @use is left as it was. */
+/* The box's memory use, as supervision counts it without cgroups. On failure, @use is left as it was. */
 void lease_measure_memory(const struct lease *lease, struct memory_use *use);
 
-/* LAUNCHER_STANDBYS. */
+/*
+ * Has the launcher rank the box's standbys (see standbys.h), now and from now on. Waits for the first
+ * ranking.
+ */
 void lease_rank_standbys(const struct lease *lease);
 
-/* LAUNCHER_ROOT. Returns -1 on failure. */
+/* Returns a descriptor of the box's root folder, or -1. */
 int lease_open_root(const struct lease *lease);
 
-/* Call before starting a process. One call covers the next LEASE_WAKE_INTERVAL_US. */
+/*
+ * Call lease_wake before starting a process, so that the launcher supervises the box. One call covers the
+ * next LEASE_WAKE_INTERVAL_US.
+ */
 enum {
 	LEASE_WAKE_INTERVAL_US = 500000
 };
@@ -60,8 +72,8 @@ void lease_wake(const struct lease *lease);
 /* Returns a socket on which a warm worker will greet, or -1. */
 int lease_request_worker(const struct lease *lease, uint64_t tenant, enum warm_flavour flavour);
 
-/* Brings @breaches up to date with what supervision has reported. Callers must take turns. */
+/* Brings @breaches up to date with what supervision has reported. Only one thread may call at a time. */
 void lease_read_breaches(const struct lease *lease, struct breaches *breaches);
 
-/* Ends the sandbox and waits until its processes are gone. The descriptor stays open. */
+/* Ends the box and waits until its processes are gone. The descriptor stays open. */
 void lease_end(const struct lease *lease);

@@ -7,13 +7,15 @@
 
 #include "base/io.h"
 
-/* The guest, or its keeper, works in the sandbox's root. */
+/* The working directory of the guest, or of the podman init, is the box's root. */
 int open_in_box(const struct launched_box *box, const char *path)
 {
 	char full[96];
 	snprintf(full, sizeof(full), "/proc/%d/cwd%s", box->guest_pid, path);
 	cleanup_fd int fd = open(full, O_DIRECTORY | O_CLOEXEC);
-	/* The kernel reaps the launcher's children at once, so a dead guest's number may be another's by now.
+	/*
+	 * The kernel reaps the launcher's children at once, so a dead guest's pid may be another process's by
+	 * now.
 	 */
 	bool is_alive = poll(&(struct pollfd){ .fd = box->guest_pidfd, .events = POLLIN }, 1, 0) == 0;
 	return is_alive ? steal_fd(&fd) : -1;

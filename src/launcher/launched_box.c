@@ -17,19 +17,23 @@ enum {
 	THREAD_STACK_BYTES = 8 << 20
 };
 
-/* With huge pages, a program fills this much between two of supervision's looks, and in very few page faults.
+/*
+ * A box with less memory than this gets no huge pages. With them a program fills this much between two of
+ * supervision's checks, and in very few page faults.
  */
 enum {
 	HUGE_PAGES_MIN_BYTES = 512 << 20
 };
 
-/* From here on, copying the launcher's descriptors costs a child more than waiting for it costs the launcher.
+/*
+ * With more descriptors than this, copying them in a fork costs the child more than fork_without_high_fds
+ * costs the launcher.
  */
 enum {
 	MANY_FDS = 256
 };
 
-/* Successive sandboxes take successive processors. */
+/* Successive boxes take successive processors. */
 static void choose_cpus(struct confinement *confinement, unsigned cores)
 {
 	static unsigned next_cpu;
@@ -77,8 +81,9 @@ static struct limits cgroup_limits(const struct launcher *launcher, struct limit
 }
 
 /*
- * A fork copies every cell's descriptors, only for the child to close them. This child starts on the
- * launcher's own table, and leaves it with only the lowest, among which its end of @control has been put.
+ * A plain fork copies every box's descriptors, only for the child to close them. This child starts by sharing
+ * the launcher's table, and then unshares only the lowest descriptors, among which its end of @control has
+ * been put. The launcher waits for that.
  */
 static pid_t fork_without_high_fds(const struct launcher *launcher, int control[2], int *pidfd)
 {
@@ -156,7 +161,7 @@ int launched_box_finish(const struct launcher *launcher, struct launched_box *bo
 	if (box->folder_fd < 0 || send_folder_and_overlay(launcher, box, control_fd, error) < 0)
 		return -1;
 
-	/* While the child mounts. The guest starts nothing before it has these. */
+	/* The cgroups are made while the child mounts. The guest starts nothing before it has them. */
 	cleanup_frame_fds struct frame_fds join_files = { 0 };
 	choose_confinement(launcher, box);
 	struct limits limits = cgroup_limits(launcher, box->limits);
@@ -171,11 +176,16 @@ int launched_box_finish(const struct launcher *launcher, struct launched_box *bo
 
 void launched_box_report_breaches(const struct launched_box *box)
 {
-	/* The totals are cumulative, so one that does not fit is made up for by the next. */
+	/*
+	 * The totals are cumulative, so if the socket has no room for this report, the next makes up for it.
+	 */
 	send(box->lease_fd, &box->breaches, sizeof(box->breaches), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-/* The processes that the host sees are gVisor's own, and it would not outlive any of them. */
+/*
+ * The processes that the host sees are gVisor's own, and killing any of them would end gVisor. So the podman
+ * init has the guest do the killing.
+ */
 void launched_box_kill_gvisor_processes(const struct launched_box *box)
 {
 	pidfd_send_signal(box->guest_pidfd, PODMAN_INIT_KILL_SIGNAL, NULL, 0);

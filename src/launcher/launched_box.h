@@ -1,4 +1,4 @@
-/* A cell is the launcher's record of one sandbox. */
+/* The launcher's record of one box, and the steps that build, kill and remove that box. */
 #pragma once
 
 #include "launcher/launcher.h"
@@ -20,8 +20,8 @@ struct launched_box {
 	struct limits limits;
 	struct image_key image;
 	struct confinement confinement;
-	bool inherits_files; /* from an earlier life, or from a snapshot */
-	pid_t guest_pid;     /* or its keeper's, under Podman */
+	bool inherits_files; /* from an earlier instance, or from a snapshot */
+	pid_t guest_pid;     /* under Podman, the podman init's */
 	int guest_pidfd;
 	int lease_fd;
 	int folder_fd; /* holds its workspace, home and tmp, and is locked while it lives */
@@ -30,10 +30,10 @@ struct launched_box {
 	char work_name[SANDBOX_NAME_SIZE];
 
 	int64_t woken_us;           /* 0 while it has no process but the guest, and needs no supervision */
-	uint64_t most_mapped_bytes; /* as in `struct memory_use` */
+	uint64_t most_mapped_bytes; /* see `struct memory_use` */
 	struct disk_watch disk;
 	struct shared_volumes shared;
-	int64_t kill_deadline_us;           /* 0 unless a kill for disk use has yet to be seen to end */
+	int64_t kill_deadline_us;           /* nonzero while the processes killed for disk use may be dying */
 	int walker_pidfd, walker_answer_fd; /* of a child that is measuring its disk use; or -1 */
 	bool walk_is_baseline;
 	struct standby_watch standbys;
@@ -41,9 +41,9 @@ struct launched_box {
 };
 
 /*
- * A sandbox is built in two steps, so that its child and the launcher can work side by side. The first
- * returns the guest's control socket. The second needs the image. After a failure, @box is still to be
- * cleared.
+ * A box is built in two steps, so that its child and the launcher can work side by side. The first forks the
+ * child and returns the guest's control socket. The second needs the host root. After a failure, @box must
+ * still be cleaned up.
  */
 int launched_box_begin(const struct launcher *launcher, struct launched_box *box, struct error *error);
 int launched_box_finish(const struct launcher *launcher, struct launched_box *box, int control_fd,
@@ -52,14 +52,14 @@ int launched_box_finish(const struct launcher *launcher, struct launched_box *bo
 /* Tells the client the totals in @breaches. */
 void launched_box_report_breaches(const struct launched_box *box);
 
-/* Kills every process of a sandbox under gVisor, but for the guest. */
+/* Kills every process of a box under gVisor, but for the guest. */
 void launched_box_kill_gvisor_processes(const struct launched_box *box);
 
-/* Ends the child that is measuring its disk use, if there is one. */
+/* Ends the child that is measuring the box's disk use, if there is one. */
 void launched_box_stop_walker(struct launched_box *box);
 
-/* Kills everything in the sandbox. The guest's pidfd becomes readable once all of it is gone. */
+/* Kills everything in the box. The guest's pidfd becomes readable once all of it is gone. */
 void launched_box_kill(struct launched_box *box);
 
-/* Removes its cgroups and its scratch folder. Its processes must be gone. */
+/* Removes the box's cgroups and scratch folders, and closes its descriptors. Its processes must be gone. */
 void launched_box_clean_up(const struct launcher *launcher, struct launched_box *box);

@@ -16,8 +16,9 @@
 #include "launcher/warm_parents.h"
 
 /*
- * Supervision takes about a tenth of a core, however many sandboxes are busy. But its pause is cut short once
- * the state directory's disk has lost SUDDEN_LOSS_BYTES, or busy neighbours would give a flood more time.
+ * Supervision pauses between passes so as to take about a tenth of a core, however many boxes are busy. The
+ * pause is cut short once the state directory's disk has lost SUDDEN_LOSS_BYTES, or else busy boxes would
+ * give one that floods the disk more time.
  */
 enum {
 	TICK_US = 10000,
@@ -26,7 +27,7 @@ enum {
 	SUDDEN_LOSS_BYTES = 8 << 20
 };
 
-/* An epoll event holds a cell's address, plus this if it is about the guest and not the lease. */
+/* An epoll event holds a box's address, plus this bit if it is about the guest and not the lease. */
 enum {
 	GUEST_EVENT = 1
 };
@@ -56,7 +57,7 @@ static void stop_listening(const struct loop *loop, int fd)
 	epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
 }
 
-/* Clears what an earlier crash left. It visits every sandbox's cgroups, so it is done only once. */
+/* Removes what an earlier crash left. That reads every box's cgroups, so it is done only once. */
 static void sweep_once(struct loop *loop)
 {
 	if (!loop->is_set_up || loop->swept)
@@ -119,7 +120,7 @@ static int start_box(struct loop *loop, struct launched_box *box, const struct l
 	if (control_fd < 0)
 		return -1;
 
-	/* The first child's own steps hide the time that the image takes. */
+	/* The host root is built only after the first child is forked, so that the two overlap. */
 	bool is_first = !loop->has_host_root;
 	loop->has_host_root = true;
 	if (is_first)
@@ -127,7 +128,10 @@ static int start_box(struct loop *loop, struct launched_box *box, const struct l
 	cleanup_fd int root_fd = is_first ? host_root_build(launcher->config, launcher->tree_fds, error) : -1;
 	if (is_first && root_fd < 0)
 		return remember_failure(loop, error);
-	/* A guest can start in an unfinished image, but Podman cannot, nor can room be made for a volume. */
+	/*
+	 * A guest can start in an unfinished host root, but Podman cannot, nor can a volume's mount point be
+	 * made there.
+	 */
 	bool finish_early = is_first && (launcher->config->podman || request->volumes.count);
 	if (finish_early && host_root_finish(launcher->config, root_fd, error) < 0)
 		return remember_failure(loop, error);
@@ -230,7 +234,7 @@ static void handle_lease_request(struct loop *loop, struct launched_box *box)
 
 static void supervise_boxes(struct loop *loop)
 {
-	/* Here no caller is waiting. */
+	/* Here, because no client is waiting for an answer. */
 	sweep_once(loop);
 
 	int64_t start_us = clock_now_us();
@@ -270,13 +274,13 @@ noreturn void launcher_main(struct launcher *launcher)
 {
 	struct loop loop = { .launcher = launcher };
 	loop.is_set_up = launcher_set_up(launcher, &loop.setup_error) == 0;
-	loop.next_tick_us = clock_now_us() + TICK_US; /* even if nothing runs, for its sweep */
+	loop.next_tick_us = clock_now_us() + TICK_US; /* even if nothing runs, for sweep_once */
 	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (listen_for(&loop, launcher->socket_fd, 0) < 0)
 		_exit(1);
 
 	for (;;) {
-		/* One event at a time, so that handling it may free any cell. */
+		/* One event at a time, so that handling it may free any box. */
 		struct epoll_event event;
 		if (epoll_wait(loop.epoll_fd, &event, 1, deadline_poll_ms(loop.next_tick_us)) == 1)
 			handle_event(&loop, event);

@@ -1,7 +1,7 @@
 /*
- * The launcher builds and removes sandboxes. It is a single-threaded process with capabilities in a user
- * namespace of its own, of which every sandbox's is a child. It outlives its client just long enough to clear
- * up, so tearing down is never on a caller's path, and killing the client leaves nothing behind.
+ * The launcher builds, supervises and removes boxes. It is a single-threaded process with capabilities in a
+ * user namespace of its own, of which every box's is a child. It outlives its client just long enough to
+ * clean up, so tearing down is never on a caller's path, and killing the client leaves nothing behind.
  */
 #pragma once
 
@@ -12,14 +12,14 @@
 #include "launcher/protocol/config.h"
 #include "launcher/protocol/requests.h"
 
-/* What the client prepares, and the launcher inherits. */
+/* The launcher's state. The client fills in most of it before the fork. */
 struct launcher {
 	const struct launcher_config *config;
 	struct identity identity;
 	struct cgroups cgroups;
 	int socket_fd;
 	int state_fd;
-	int low_fd;         /* the launcher holds this number for its children, as a copy of @state_fd */
+	int low_fd;         /* a low number reserved for a child's socket; else a copy of @state_fd */
 	int images_home_fd; /* the launcher opens it; -1 if it has no images */
 	int tree_fds[MAX_HOST_MOUNTS]; /* -1 where the launcher is to clone the mount itself */
 	struct launched_box *boxes;

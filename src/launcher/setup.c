@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-/* Above all the client's output, which its caller may be waiting to see closed. */
+/* Most of all, the client's stdout and stderr, which its caller may be waiting to see closed. */
 static void close_inherited_fds(const struct launcher *launcher)
 {
 	int kept[2 + MAX_HIERARCHIES + MAX_HOST_MOUNTS] = { launcher->socket_fd, launcher->state_fd };
@@ -37,10 +37,10 @@ static void reset_process_state(void)
 	prctl(PR_SET_NAME, "sandlot-launch", 0, 0, 0);
 	for (int number = 1; number < NSIG; number++)
 		signal(number, SIG_DFL);
-	/* Unlike SIG_IGN, this does not outlast exec. */
+	/* Children are reaped automatically. Unlike SIG_IGN, this setting does not outlast exec. */
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL, .sa_flags = SA_NOCLDWAIT }, NULL);
 
-	/* It ends when its client does, after clearing up. */
+	/* The launcher ends only when its client does, after cleaning up. */
 	sigset_t blocked;
 	sigemptyset(&blocked);
 	sigaddset(&blocked, SIGTERM);

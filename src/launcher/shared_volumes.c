@@ -40,7 +40,8 @@ void shared_volumes_close(struct shared_volumes *shared)
 	close_fd(&shared->control_fd);
 }
 
-/* A process's count includes the children that it has waited for, so the guest's has those that have ended.
+/*
+ * A process's count includes the children that it has waited for, so the guest's has those that have ended.
  */
 static uint64_t read_written_bytes(const struct launched_box *box)
 {
@@ -111,7 +112,8 @@ static void update_account(struct volume_account *account, uint64_t bytes)
 	if (bytes >= account->bytes) {
 		account->unexplained_bytes += bytes - account->bytes;
 	} else {
-		/* Deleted files are taken to be the others' first, or their deleting would clear our charge.
+		/*
+		 * Deleted files are taken to be the others' first, or their deleting would clear our charge.
 		 */
 		uint64_t deleted_bytes = account->bytes - bytes;
 		deleted_bytes -= deduct(&account->excused_bytes, deleted_bytes);

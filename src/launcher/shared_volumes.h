@@ -38,13 +38,19 @@ struct shared_volumes {
 	struct volume_account accounts[MAX_VOLUME_MOUNTS];
 };
 
-/* Call before the guest starts, since it then closes its files in /proc to an ordinary user. */
+/*
+ * Call before the guest starts: it makes itself undumpable, and an ordinary user then cannot open its
+ * /proc/PID/io.
+ */
 void shared_volumes_open(struct launched_box *box, int control_fd);
 void shared_volumes_close(struct shared_volumes *shared);
 
 /* Reads how much @writer has written, and notes that in its own accounts and in those of the other @boxes. */
 void shared_volumes_count_writes(struct launched_box *boxes, struct launched_box *writer);
 
-/* Call these round each walk of @box's files. The second takes what other @boxes wrote out of @use. */
+/*
+ * Call these before and after each walk of @box's files. The second takes what other @boxes wrote out of
+ * @use.
+ */
 void shared_volumes_walk_begin(struct launched_box *box);
 void shared_volumes_walk_end(struct launched_box *boxes, struct launched_box *box, struct disk_use *use);

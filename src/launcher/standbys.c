@@ -56,7 +56,7 @@ uint64_t standbys_kill(const struct launched_box *box)
 	return freed_bytes;
 }
 
-/* In the host's /proc, since the sandbox's is read-only. */
+/* In the host's /proc, since the box's is read-only. */
 static int open_process(pid_t pid)
 {
 	char path[32];
@@ -64,7 +64,7 @@ static int open_process(pid_t pid)
 	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* NULL for a process that has gone or has been killed. */
+/* Returns NULL for a process that has gone or has been killed. */
 static const char *read_living_status(pid_t pid)
 {
 	cleanup_fd int process_fd = open_process(pid);
@@ -72,7 +72,11 @@ static const char *read_living_status(pid_t pid)
 	return status && !signal_is_pending(status, SIGKILL) ? status : NULL;
 }
 
-/* A ranked standby goes before any process but one that fills the limit alone, which it outlives. */
+/*
+ * Counts the kernel's new memory kills that were of standbys. The kernel kills a ranked standby before any
+ * other process, except one that fills the limit alone, and then the standby survives. So a new kill is
+ * matched to a standby that has gone.
+ */
 static void count_kills(const struct launcher *launcher, struct launched_box *box)
 {
 	struct standby_watch *watch = &box->standbys;
@@ -95,7 +99,7 @@ static pid_t next_pid(FILE *members)
 	return fgets(line, sizeof(line), members) ? (pid_t)strtol(line, NULL, 10) : 0;
 }
 
-/* Sizes as the kernel scores them. */
+/* The sizes of a box's processes, as the OOM killer scores them. */
 struct process_sizes {
 	int64_t largest_bytes; /* of any process but a standby */
 	unsigned count;
@@ -131,16 +135,20 @@ static void measure_processes(const struct launched_box *box, FILE *members, str
 }
 
 /*
- * The kernel scores a process by its size, plus a thousandth of the limit for each point of oom_score_adj.
- * The largest process meets the limit at a size of @room_bytes, less whatever the standby comes to own
- * meanwhile. So the standby is given the score that this process would have there if the standby's own memory
- * were just enough to matter.
+ * The OOM killer scores a process by its size, plus a thousandth of the limit for each point of
+ * oom_score_adj. The largest process will meet the limit at a size of @room_bytes, less whatever private
+ * memory the standby gains meanwhile. The standby is given the score that this process would then have if the
+ * standby's private memory were exactly limits_standby_bytes. So the standby is killed first only if it has
+ * more than that.
  */
 static void choose_score_offset(const struct launched_box *box, struct standby *standby, int64_t bytes,
 				int64_t room_bytes)
 {
 	int64_t small_bytes = (int64_t)limits_standby_bytes(&box->limits);
-	/* Its own memory only grows, and takes from the room as it does. */
+	/*
+	 * The standby's private memory only grows, and shrinks @room_bytes as it does. So the slow
+	 * measurement is repeated only when that has moved.
+	 */
 	if (standby->own_bytes < 2 * (uint64_t)small_bytes &&
 	    llabs(room_bytes - standby->measured_room_bytes) > small_bytes / 4) {
 		cleanup_fd int process_fd = open_process(standby->pid);
@@ -152,7 +160,7 @@ static void choose_score_offset(const struct launched_box *box, struct standby *
 	standby->score_offset = (int)MIN(MAX((score_bytes - bytes) / point_bytes, 0), USUAL_ADJUSTMENT);
 }
 
-/* No process is put below Sandlot itself, and the kernel may refuse that anyway. */
+/* Sets every process's oom_score_adj. None is put below Sandlot's own, which the kernel may refuse anyway. */
 static void write_adjustments(const struct standby_watch *watch, FILE *members)
 {
 	char own[16] = "";
@@ -193,9 +201,12 @@ void standbys_rank(const struct launcher *launcher, struct launched_box *box)
 	struct process_sizes sizes = { 0 };
 	if (is_near)
 		measure_processes(box, members, &sizes);
-	/* After the sizes, so that no standby is forgotten before its kill has been counted. */
+	/* After measuring, so that no standby is forgotten before its kill has been counted. */
 	count_kills(launcher, box);
-	/* Figures from different instants do not add up, and an earlier choice is then the better one. */
+	/*
+	 * Figures from different instants do not add up, so while use is changing a standby keeps its earlier
+	 * offset.
+	 */
 	bool is_steady = (uint64_t)llabs(measure_used_bytes(launcher, box) - used_bytes) <
 			 limits_standby_bytes(&box->limits) / 4;
 	int64_t room_bytes = sizes.largest_bytes + (int64_t)box->limits.memory_bytes - used_bytes;

@@ -1,6 +1,6 @@
 /*
  * A Python context keeps a forked copy of itself, its standby, to take over after a crash. Memory that the
- * interpreter overwrites or frees lives on in the standby, and counts against the sandbox's limit. So at that
+ * interpreter overwrites or frees lives on in the standby, and counts against the box's limit. So at that
  * limit a standby is killed first, if it has enough memory of its own for that to help, and such a kill is no
  * breach. One that shares nearly all its memory is spared, to take over from an interpreter that is too
  * large.
@@ -21,21 +21,21 @@ enum {
 struct standby {
 	pid_t pid;
 	uint64_t own_bytes;          /* that it shares with no other process */
-	int64_t measured_room_bytes; /* the sandbox's `room` when that was measured */
-	int score_offset;            /* of its oom_score_adj over that of other processes */
+	int64_t measured_room_bytes; /* the largest process's room to grow, at that time */
+	int score_offset;            /* added to the oom_score_adj that other processes have */
 };
 
-/* For a sandbox with cgroups. */
+/* The state of standbys_rank for one box. */
 struct standby_watch {
 	bool is_on;            /* the client has said that a standby may be large */
-	uint64_t memory_kills; /* the kernel's count, at the last look */
-	uint64_t used_bytes;   /* likewise */
-	int64_t next_check_us; /* until which a sandbox whose use has not changed is left alone */
+	uint64_t memory_kills; /* the kernel's count, at the last check */
+	uint64_t used_bytes;   /* the box's memory use, at the last check */
+	int64_t next_check_us; /* until then, a box whose use has not changed is skipped */
 	unsigned count;
 	struct standby ranked[MAX_RANKED_STANDBYS];
 };
 
-/* Without cgroups, for a sandbox that is past its limit: kills standbys. Returns how much that will free. */
+/* Without cgroups, for a box that is past its limit: kills standbys. Returns how much that will free. */
 uint64_t standbys_kill(const struct launched_box *box);
 
 /*

@@ -16,7 +16,10 @@
 #include "launcher/inspect.h"
 #include "launcher/supervise_disk.h"
 
-/* Longer than the client's interval between wake-ups. */
+/*
+ * How long a box is supervised after it was last woken or seen with a process. Longer than
+ * LEASE_WAKE_INTERVAL_US.
+ */
 enum {
 	AWAKE_US = 1500000
 };
@@ -32,7 +35,7 @@ static const char *read_memory_file(int process_fd, const char *name, const char
 	return text;
 }
 
-/* Returns 0 if it cannot be told. */
+/* Returns 0 if the namespace cannot be read. */
 static ino_t pid_namespace_of(int process_fd)
 {
 	struct stat status;
@@ -52,6 +55,7 @@ static bool counts_in_namespace(ino_t pid_namespace, int process_fd)
 				    (pid_t)keyed_number(status, "PPid:"), KCMP_VM, 0, 0) != 0;
 }
 
+/* A file of /proc/PID that gives a process's memory, and the keys to read in it. */
 struct memory_source {
 	const char *file;
 	const char *private_key;
@@ -59,14 +63,14 @@ struct memory_source {
 	const char *shared_key;
 };
 
-/* The quick one counts a page once for each process that maps it; the exact one is slow. */
+/* The quick source counts a page once for each process that maps it; the exact one is slow. */
 static const struct memory_source quick_source = { "status", "RssAnon:", "VmSwap:", "RssShmem:" };
 static const struct memory_source exact_source = { "smaps_rollup", "Pss_Anon:", "SwapPss:", "Pss_Shmem:" };
 
 struct memory_scan {
 	uint64_t bytes;
 	uint64_t threads;
-	uint64_t most_mapped_bytes; /* by the quick gauge alone */
+	uint64_t most_mapped_bytes; /* set only by the quick source */
 	int largest_fd;
 };
 
@@ -78,9 +82,10 @@ static uint64_t bytes_in_tmpfs(const struct launched_box *box, const char *path)
 }
 
 /*
- * Until it executes, a child of vfork shows its parent's memory as its own. Only kcmp can tell, and it takes
- * the host's numbers. So given the sandbox's @pid_namespace, and not 0, this goes through the host's list,
- * which is too long to read for any but the last look before a kill.
+ * Adds up the memory of the box's processes. Until it executes, a child of vfork shows its parent's memory as
+ * its own. Only kcmp can tell the two apart, and it takes the host's pids. So when @pid_namespace is the
+ * box's, and not 0, this goes through the host's /proc, which is too long to read for any but the last check
+ * before a kill.
  */
 static void scan_memory(const struct launched_box *box, const struct memory_source *source,
 			ino_t pid_namespace, struct memory_scan *scan)
@@ -124,7 +129,10 @@ uint64_t supervise_measure_memory(const struct launched_box *box)
 	return scan.bytes;
 }
 
-/* A process that has begun to exit keeps its own status, and the kernel drops the signal. */
+/*
+ * Returns false if the process had begun to exit: it then keeps its own status, and the kernel drops the
+ * signal.
+ */
 static bool kill_unless_exiting(int process_fd)
 {
 	if (pidfd_send_signal(process_fd, SIGKILL, NULL, 0) < 0)
@@ -149,7 +157,7 @@ static void enforce_memory(const struct launcher_config *config, struct launched
 		scan_memory(box, &exact_source, 0, &scan);
 	if (scan.bytes > limit_bytes && !runs_gvisor(config))
 		scan_memory(box, &exact_source, pid_namespace_of(scan.largest_fd), &scan);
-	/* A census that overlaps the forking of a standby counts some pages twice. */
+	/* A scan that overlaps the forking of a standby counts some pages twice. */
 	if (scan.bytes > limit_bytes && !runs_gvisor(config) && box->standbys.is_on) {
 		limit_bytes += standbys_kill(box);
 		if (scan.bytes > limit_bytes)

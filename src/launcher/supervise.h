@@ -3,11 +3,11 @@
 
 #include "launcher/launched_box.h"
 
-/* Looks at one sandbox once, and kills what is over a limit, telling the client first. */
+/* Checks one box once, and kills what is over a limit, telling the client first. */
 void supervise(const struct launcher *launcher, struct launched_box *box);
 
-/* What counts against its memory limit where there are no cgroups. */
+/* The bytes that count against the box's memory limit where there are no cgroups. */
 uint64_t supervise_measure_memory(const struct launched_box *box);
 
-/* Ranks the sandbox's standbys now, and has supervision do so from now on. */
+/* Ranks the box's standbys now, and has supervision do so from now on. */
 void supervise_standbys(const struct launcher *launcher, struct launched_box *box);

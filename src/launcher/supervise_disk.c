@@ -14,7 +14,7 @@
 #include "launcher/inspect.h"
 #include "launcher/podman/podman_init.h"
 
-/* The longest that disk use goes unjudged while the processes killed for it are dying. */
+/* The longest that disk use goes unchecked while the processes killed for it are dying. */
 enum {
 	KILL_TIMEOUT_MS = 1000
 };
@@ -24,7 +24,10 @@ enum {
 	SMALL_WALK_ENTRIES = 500
 };
 
-/* Children inherit open files, so each is counted once, as far as the table reaches. */
+/*
+ * Open files with no name, which a walk would miss. Children inherit open files, so each is counted only
+ * once, for as long as @seen has room.
+ */
 struct unnamed_files {
 	dev_t device;                   /* the only one that counts, or 0 for all */
 	dev_t shm_device, memfd_device; /* left to the memory limit; or 0 */
@@ -61,7 +64,10 @@ static dev_t device_of(int opened_fd)
 	return fstat(fd, &status) < 0 ? 0 : status.st_dev;
 }
 
-/* SIGKILL stays pending until its process has gone, and a keeper's signal until it has done the purge. */
+/*
+ * SIGKILL stays pending until its process has gone, and the podman init's signal until the container's
+ * processes have.
+ */
 static bool is_kill_in_progress(const struct launcher_config *config, const struct launched_box *box)
 {
 	if (runs_gvisor(config)) {
@@ -79,7 +85,7 @@ static bool is_kill_in_progress(const struct launcher_config *config, const stru
 	return any_dying;
 }
 
-/* The result says whether @max_entries was enough. */
+/* The result's entries_left is 0 if @max_entries was not enough. */
 static struct disk_use measure_disk_use(const struct launcher *launcher, const struct launched_box *box,
 					uint64_t max_entries)
 {
@@ -88,7 +94,7 @@ static struct disk_use measure_disk_use(const struct launcher *launcher, const s
 		.shm_device = device_of(open_in_box(box, "/dev/shm")),
 		.memfd_device = launcher->cgroups.version ? device_of(memfd_create("", MFD_CLOEXEC)) : 0,
 	};
-	/* gVisor holds all of the sandbox's memory in such a file. */
+	/* gVisor holds all of the box's memory in such a file. */
 	struct stat folder;
 	if (runs_gvisor(launcher->config) && fstat(box->folder_fd, &folder) == 0)
 		unnamed.device = folder.st_dev;
@@ -106,7 +112,10 @@ static int compare_fds(const void *a, const void *b)
 	return *(const int *)a - *(const int *)b;
 }
 
-/* A child that held other sandboxes' sockets would delay their end. The rest keep their numbers. */
+/*
+ * A walker that held other boxes' sockets would delay their end. The descriptors that it keeps are not
+ * renumbered.
+ */
 static void close_unneeded_fds(const struct launched_box *box, int answer_fd)
 {
 	int kept[3 + MAX_VOLUME_MOUNTS] = { answer_fd, box->folder_fd, box->guest_pidfd };
@@ -135,7 +144,7 @@ static int start_walker(const struct launcher *launcher, struct launched_box *bo
 	return 0;
 }
 
-/* Returns whether *@use is known already. */
+/* Returns true if *@use is known already, and false if a walker has been started. */
 static bool begin_walk(const struct launcher *launcher, struct launched_box *box, struct disk_use *use)
 {
 	disk_walk_begin(&box->disk);
@@ -150,7 +159,10 @@ static bool begin_walk(const struct launcher *launcher, struct launched_box *box
 	return true;
 }
 
-/* The same. If the child has died, the walk is still owed, and the next look begins another. */
+/*
+ * Returns whether the walker has answered, in *@use. If it has died, the walk is still due, and the next
+ * check begins another.
+ */
 static bool collect_walk(struct launched_box *box, struct disk_use *use)
 {
 	ssize_t size = read(box->walker_answer_fd, use, sizeof(*use));
@@ -159,7 +171,7 @@ static bool collect_walk(struct launched_box *box, struct disk_use *use)
 	return size == sizeof(*use);
 }
 
-/* There is no telling which process wrote. */
+/* Kills every process but the guest, since the walk cannot tell which one wrote. */
 static void kill_for_disk_use(const struct launcher_config *config, struct launched_box *box)
 {
 	cleanup_dir DIR *processes = fdopendir(open_in_box(box, "/proc"));
@@ -184,8 +196,9 @@ void supervise_disk(const struct launcher *launcher, struct launched_box *box)
 	bool is_walking = box->walker_answer_fd >= 0;
 	if (!is_walking) {
 		/*
-		 * Processes write on between the walk that condemns them and their death. So that the next
-		 * run is not killed for that growth, the first walk after they have gone only measures.
+		 * Processes go on writing between the walk that finds them over the limit and their death. So
+		 * that the next run is not killed for that growth, the first walk after they have gone only
+		 * sets a new baseline.
 		 */
 		box->walk_is_baseline = box->kill_deadline_us && !is_kill_in_progress(config, box);
 		if (!box->walk_is_baseline && (!is_due || clock_now_us() < box->kill_deadline_us))

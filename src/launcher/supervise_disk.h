@@ -1,6 +1,7 @@
 /*
- * Enforcing the disk limit. The launcher has one thread for all sandboxes, so it walks only a small sandbox's
- * files itself. A child process walks a large one's, and the launcher collects the answer on a later look.
+ * Enforcing the disk limit. The launcher has one thread for all boxes, so it walks only a small box's files
+ * itself. A child process, the walker, walks a large one's, and the launcher collects the answer on a later
+ * check.
  */
 #pragma once
 

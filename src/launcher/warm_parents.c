@@ -13,7 +13,7 @@ enum {
 	RESTART_INTERVAL_US = 1000000
 };
 
-/* Returns its socket. It exits when that is closed. */
+/* Returns the new parent's socket. The parent exits when that is closed. */
 static int start_parent(const struct launcher *launcher, enum warm_flavour flavour)
 {
 	cleanup_pair int pair[2] = { -1, -1 };

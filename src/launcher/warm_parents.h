@@ -10,7 +10,7 @@ struct warm_parent {
 	uint64_t tenant;
 	enum warm_flavour flavour;
 	int socket_fd;
-	int successor_fd; /* one that is still loading, or -1 */
+	int successor_fd; /* a replacement that is still loading, or -1 */
 	int64_t started_us;
 	int64_t used_us; /* 0 for a free slot */
 	unsigned forks;

@@ -63,7 +63,7 @@ static const struct refusal refusals[] = {
 	{ "ioctl", EOPNOTSUPP, { INT_IS(1, 0x40305828) } }, /* FS_IOC_RESVSP */
 	{ "ioctl", EOPNOTSUPP, { INT_IS(1, 0x4030582a) } }, /* FS_IOC_RESVSP64 */
 	{ "ioctl", EOPNOTSUPP, { INT_IS(1, 0x40305839) } }, /* FS_IOC_ZERO_RANGE */
-	/* Starving the guest */
+	/* Lowering the guest's limits or priority */
 	{ "prlimit64", EPERM, { INT_IS(0, GUEST_PID) } },
 	{ "sched_setaffinity", EPERM, { INT_IS(0, GUEST_PID) } },
 	{ "sched_setattr", EPERM, { INT_IS(0, GUEST_PID) } },
@@ -73,7 +73,7 @@ static const struct refusal refusals[] = {
 	{ "setpriority", EPERM, { INT_IS(0, PRIO_USER) } },
 	{ "ioprio_set", EPERM, { INT_IS(1, GUEST_PID) } },
 	{ "ioprio_set", EPERM, { INT_IS(0, IOPRIO_WHO_USER) } },
-	/* Shedding the run's tag */
+	/* Changing the run's tag */
 	{ "setrlimit", EPERM, { INT_IS(0, TAG_RESOURCE) } },
 	{ "prlimit64", EPERM, { INT_IS(1, TAG_RESOURCE), IS_NOT(2, 0) } },
 	/*
@@ -204,7 +204,10 @@ static void print_search(const struct edges *edges, unsigned first, unsigned end
 	print_search(edges, middle + 1, end, steps_after);
 }
 
-/* By ranges: libseccomp would test each call, and the kernel takes three times as long to load that. */
+/*
+ * Searches ranges of call numbers. libseccomp would test each call, and the kernel takes three times as long
+ * to load such a filter.
+ */
 static void print_allow_list(uint32_t architecture, const char *path)
 {
 	static struct edges edges;
@@ -243,7 +246,7 @@ static void print_guard(uint32_t architecture, const char *name, bool refuse_set
 	seccomp_release(filter);
 }
 
-/* On top of a guard, since the tag is elsewhere there. */
+/* Installed on top of a guard filter under gVisor, which keeps the tag in another resource limit. */
 static void print_gvisor_guard(uint32_t architecture)
 {
 	scmp_filter_ctx filter = filter_new(architecture);

@@ -11,7 +11,7 @@
 #include "base/layout.h"
 #include "walls/walls.h"
 
-/* Versions 2 and 3, which older headers lack. */
+/* The rights added by Landlock's versions 2 and 3, which older headers lack. */
 #define ACCESS_REFER (1ULL << 13)
 #define ACCESS_TRUNCATE (1ULL << 14)
 

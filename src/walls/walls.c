@@ -16,7 +16,7 @@
 
 static const struct sock_fprog allow_program = PROGRAM(allow_list);
 
-/* By refuse_setid, then pinned. */
+/* Indexed by the confinement's refuse_setid, then by its pinned. */
 static const struct sock_fprog guard_programs[2][2] = {
 	{ PROGRAM(guard), PROGRAM(guard_pinned) },
 	{ PROGRAM(guard_setid), PROGRAM(guard_setid_pinned) },
@@ -45,18 +45,22 @@ static int install_filter(const struct sock_fprog *program, struct error *error)
 	return 0;
 }
 
-/* What a package manager needs. They reach only the files and processes whose ids the sandbox has mapped. */
+/*
+ * What an image's root keeps, since a package manager needs it. These reach only the files and processes
+ * whose ids the box has mapped.
+ */
 #define ROOT_CAPABILITIES                                                                                    \
 	(CAP_TO_MASK(CAP_CHOWN) | CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER) |                  \
 	 CAP_TO_MASK(CAP_FSETID) | CAP_TO_MASK(CAP_KILL) | CAP_TO_MASK(CAP_SETGID) |                         \
 	 CAP_TO_MASK(CAP_SETUID))
 
 /*
- * Where root may become other users, the guest needs this to read their tags. It has it by inheritance alone.
+ * Where root may become other users, the guest needs this capability to read their tags. It is outside the
+ * bounding set, so the guest gets it only through the inheritable set.
  */
 #define GUEST_CAPABILITIES CAP_TO_MASK(CAP_SYS_RESOURCE)
 
-/* The ambient set cannot exceed these, so it empties with them. */
+/* The ambient set cannot exceed these sets, so it is emptied along with them. */
 static int keep_capabilities(uint32_t kept, uint32_t inheritable, struct error *error)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
@@ -103,10 +107,10 @@ static int lower_limit(int resource, rlim_t value)
 	return setrlimit(resource, &limit);
 }
 
-/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
+/* The host counts these per user, so one box could otherwise take them from the rest. */
 static int lower_counted_limits(struct error *error)
 {
-	/* gVisor draws on neither of the first two, and refuses the limits. */
+	/* gVisor uses none of the host's pending signals or message queues, and refuses those two limits. */
 	if ((!in_gvisor &&
 	     (lower_limit(RLIMIT_SIGPENDING, 1024) < 0 || lower_limit(RLIMIT_MSGQUEUE, 100 << 10) < 0)) ||
 	    lower_limit(RLIMIT_MEMLOCK, 1 << 20) < 0)
@@ -116,7 +120,8 @@ static int lower_counted_limits(struct error *error)
 
 /*
  * The host counts descriptors in flight on Unix sockets per user, and refuses a sender whose own limit on
- * files they exceed. So code's limit stays well under Sandlot's, or it could stop Sandlot from sending any.
+ * open files that count exceeds. So user code's limit stays well under Sandlot's, or it could stop Sandlot
+ * from sending any descriptor.
  */
 static rlim_t max_open_files(void)
 {
@@ -148,7 +153,10 @@ static int lower_limits(const struct confinement *confinement, struct error *err
 
 int walls_share_budgets(const struct limits *limits, struct error *error)
 {
-	/* Above any confinement's, so that the guest can fork in a sandbox that is full. */
+	/*
+	 * Higher than the limit of any `struct confinement`, so that the guest can still fork in a box that
+	 * is full.
+	 */
 	if (lower_limit(RLIMIT_NPROC, 2ULL * limits->processes + 64) < 0)
 		return fail_errno(error, "limit the sandbox's processes");
 	return lower_counted_limits(error);

@@ -1,6 +1,7 @@
 /*
- * The walls that a process puts around itself once it is in a sandbox's namespaces. The cold path (launcher,
- * then guest) and the warm path both call these two, so they cannot differ. A wall that fails is an error.
+ * The walls that a process puts around itself once it is in a box's namespaces. The cold path (launcher, then
+ * guest) and the warm path both call walls_raise and walls_confine, so they cannot differ. A wall that cannot
+ * be raised is an error.
  */
 #pragma once
 
@@ -17,25 +18,28 @@
  */
 #define TAG_RESOURCE RLIMIT_LOCKS
 
-/* gVisor lets nobody set that one. This is as idle. */
+/* gVisor lets nobody set RLIMIT_LOCKS, so there the tag is kept in another limit that has no effect. */
 #define GVISOR_TAG_RESOURCE RLIMIT_RSS
 
 /* Call before all else in a process that gVisor runs. Its children inherit the effect. */
 void walls_adapt_to_gvisor(void);
 
-/* Whichever of the two holds the tag here. */
+/* TAG_RESOURCE or GVISOR_TAG_RESOURCE, whichever holds the tag in this process. */
 int walls_tag_resource(void);
 
 /*
  * For every process, the guest included: no new privileges, Landlock, the allow-list, and no capabilities
- * but, for an image's root, those over the sandbox's own files and users.
+ * but, for an image's root, those over the box's own files and users.
  */
 int walls_raise(struct error *error);
 
-/* Before a user namespace with many ids is made: the limits that will hold for all of its users together. */
+/*
+ * Call before making a user namespace with many ids. Sets the resource limits that will hold for all of its
+ * users together.
+ */
 int walls_share_budgets(const struct limits *limits, struct error *error);
 
-/* For user code: the sandbox's cgroups, resource limits, and the filter that guards the guest and the tag. */
+/* For user code: the box's cgroups, resource limits, and the filter that guards the guest and the tag. */
 int walls_confine(const struct confinement *confinement, const struct frame_fds *cgroups,
 		  struct error *error);
 

@@ -14,14 +14,14 @@
 #include "guest/become.h"
 #include "walls/walls.h"
 
-/* A worker's own; the functions that Python calls take no handle. */
+/* A worker's state. It is global because the functions that Python calls take no handle. */
 static int worker_fd = PARENT_SOCKET_FD;
 static struct job job;
 
 /*
  * Returns true in the worker. Its parent is a go-between that exits at once, so that the guest adopts it. The
  * go-between shares our memory, which saves copying the interpreter twice. It takes no lock, since code in
- * the sandbox could kill it at any moment.
+ * the box could kill it at any moment.
  */
 static bool fork_orphan(void)
 {
@@ -73,7 +73,10 @@ static void enter_and_greet(const struct confinement *confinement, const struct 
 	sandlot_warm_stand_by();
 }
 
-/* As it is when its box was taken for something else while this parent loaded. */
+/*
+ * Whether the host has closed the worker's socket, as it does when the box was taken for something else while
+ * this parent loaded.
+ */
 static bool is_withdrawn(int request_fd)
 {
 	return poll(&(struct pollfd){ .fd = request_fd }, 1, 0) > 0;
@@ -117,15 +120,18 @@ const char *sandlot_warm_receive(size_t *size)
 	    job_decode(fds.fd[0], &job, &error) < 0)
 		_exit(0);
 	/*
-	 * Only now may its neighbours look into it: until it had a job, its box could go to another key. Like
-	 * any process, it needs this for /dev/stdout to open.
+	 * Only now may the box's other processes inspect the worker: until it had a job, its box could go to
+	 * another API key. Like any process, it must be dumpable for /dev/stdout to open.
 	 */
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	worker_fd = become_job(&job, fds.fd + 1, fds.count - 1, worker_fd, &error);
 	if (worker_fd < 0)
 		_exit(1);
 
-	/* The arguments and the environment lie side by side, after strings that are no longer needed. */
+	/*
+	 * Returns the argument count, the arguments and the environment as one block of strings. The last two
+	 * already lie side by side, and the count overwrites strings before them that are no longer needed.
+	 */
 	char count[16];
 	size_t argument_count = 1;
 	while (job.argv[argument_count])

@@ -1,6 +1,7 @@
 /*
- * The guest's frames, as the host reads them. The input is a call's letter, then the frames that answer it:
- * each a shape, its descriptors, a filling, a length and that many bytes.
+ * Fuzzes the host's reading of the guest's frames. The input is a call's letter, then the frames that answer
+ * it: each a byte for its size, one for its descriptors, one to fill it with, a length, and that many bytes
+ * to put at its start.
  */
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -52,7 +53,7 @@ static void send_answer(int fd)
 	sendmsg(fd, &message, MSG_DONTWAIT);
 }
 
-/* A socket on which the answers wait, and then its end. */
+/* Returns a socket on which the answers are queued, and whose peer has closed. */
 static int open_answered(void)
 {
 	int pair[2];

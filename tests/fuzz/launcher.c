@@ -1,6 +1,6 @@
 /*
- * A request to the launcher for a sandbox. The input is a list of edits to a sound one: each a field's
- * letter, a filling for the field, and a line to put at its start.
+ * Fuzzes the launcher's check of a LAUNCHER_CREATE. The input is a list of edits to a valid request: each a
+ * field's letter, a byte to fill the field with, and a line to put at its start.
  */
 #include <string.h>
 
@@ -38,7 +38,10 @@ static void edit(struct launcher_request *request, struct input *input)
 		field[i] = text[i];
 }
 
-/* Joined to a folder, as the launcher will join it, it stays in that folder. Returns how deep it goes. */
+/*
+ * Asserts that @text, joined to a folder as the launcher will join it, stays in that folder. Returns its
+ * number of components.
+ */
 static unsigned assert_beneath(const char *text, size_t capacity)
 {
 	g_assert_cmpuint(strnlen(text, capacity), <, capacity);

@@ -1,7 +1,7 @@
 /*
- * Turns the guest against the host. The linker puts this between the real guest and its frames, so it is
- * honest until it finds the name of a trick in TRICK_FILE. It then plays that trick for the rest of its life,
- * which ends after EXIT_AFTER_SECONDS whatever the host does.
+ * Turns the guest against the host. The linker puts this between the real guest and its frames, so the guest
+ * is honest until it finds the name of a trick in TRICK_FILE. It then plays that trick until it exits, which
+ * it does after EXIT_AFTER_SECONDS whatever the host does.
  */
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -82,7 +82,7 @@ static void send_garbage(const struct guest_request *request, struct frame_fds *
 	frame_fds_close(fds);
 }
 
-/* Says that each process started, as the given pid, and never that it ended. Obeys no order. */
+/* Says that each process started, as the given pid, and never that it ended. Ignores every run action. */
 static void fake_start(const struct guest_request *request, struct frame_fds *fds)
 {
 	struct run_status started = { RUN_STARTED, given_number };
@@ -119,7 +119,10 @@ static void flood(const struct guest_request *request, struct frame_fds *fds)
 	_exit(0);
 }
 
-/* A channel's end that waits in a socket which the host holds stays open when the guest has died. */
+/*
+ * Sends the guest's own socket ends to the host. Queued in a socket that the host holds, they stay open when
+ * the guest has died.
+ */
 static void leak_sockets(const struct guest_request *request, struct frame_fds *fds)
 {
 	fake_start(request, fds);
@@ -138,7 +141,7 @@ static void exit_on_alarm(int number)
 	_exit(number);
 }
 
-/* With no trick by that name, it reads nothing more. */
+/* If no trick has that name, the guest reads nothing more. */
 static void turn_hostile(const char *text)
 {
 	static const struct {

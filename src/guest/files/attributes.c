@@ -1,4 +1,4 @@
-/* A file's extended attributes. Only those in the user's namespace count. */
+/* A file's extended attributes. Only those whose names begin with USER_ATTRIBUTES are read or copied. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>

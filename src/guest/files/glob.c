@@ -1,3 +1,4 @@
+/* Matching a path against a glob. */
 #include <fnmatch.h>
 #include <locale.h>
 #include <stdio.h>
@@ -31,7 +32,7 @@ bool glob_matches(const char *glob, const char *path, bool ignore_case)
 	if (last_slash && !strchr(glob, '/'))
 		path = last_slash + 1;
 
-	/* On a mismatch, the latest ** takes one more step. No earlier one need be tried again. */
+	/* On a mismatch, the latest ** takes one more component. No earlier ** need be tried again. */
 	const char *retry_glob = NULL;
 	const char *retry_path = NULL;
 	while (*path) {

@@ -123,7 +123,7 @@ int move_file(const struct file_request *request, struct file_reply *reply)
 	if (!overwrite && lstat(to, &status) == 0)
 		return fail(&reply->error, ERROR_CONFLICT, "%s already exists", to);
 
-	/* gVisor and NFS do not know the flag. There the look above has to do. */
+	/* gVisor and NFS do not know RENAME_NOREPLACE. There the lstat above has to do. */
 	if (make_parents_at(AT_FDCWD, to, 0755) == 0 &&
 	    (renameat2(AT_FDCWD, from, AT_FDCWD, to, overwrite ? 0 : RENAME_NOREPLACE) == 0 ||
 	     (errno == EINVAL && rename(from, to) == 0)))

@@ -11,10 +11,10 @@ enum {
 	CHANNEL_FD = 0
 };
 
-/* An upload has a name that begins so, for the instant before it replaces a file. */
+/* The prefix of an upload's temporary name, which it has for the instant before it replaces a file. */
 #define UPLOAD_PREFIX ".sandlot-upload-"
 
-/* What each leaves in @reply is sent as the last reply. */
+/* What an operation leaves in @reply is sent as the last reply. */
 typedef int file_operation(const struct file_request *request, struct file_reply *reply);
 
 file_operation stat_file, make_folder, make_link, move_file, remove_file, chmod_file;
@@ -29,7 +29,7 @@ void begin_stream(const struct file_reply *reply);
 /* Sends FILE_CHUNK_END, if a stream was begun. */
 void end_stream(void);
 
-/* Exits if the host has gone. */
+/* Sends one record as a chunk. Exits if the host has gone. */
 void send_record(const struct file_record *record, const char *path, const char *detail);
 
 struct file_info info_of(const struct stat *status);
@@ -46,7 +46,7 @@ int copy_user_attributes(int from_fd, int to_fd);
 int open_folder(const char *path, struct error *error);
 
 /*
- * A glob with no slash is held against the last step of @path. In one with a slash, ** is any number of
- * steps.
+ * A glob with no slash is matched against the last component of @path. In one with a slash, ** matches any
+ * number of components.
  */
 bool glob_matches(const char *glob, const char *path, bool ignore_case);

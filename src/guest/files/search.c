@@ -50,7 +50,7 @@ static void send_match(struct search *search, const struct file_record *record, 
 	}
 }
 
-/* One file's turn. A line longer than a block is seen in overlapping parts. */
+/* The search of one file's content. A line longer than a block is seen in overlapping parts. */
 struct scan {
 	const char *path;
 	struct file_record record;
@@ -166,7 +166,7 @@ static enum tree_step search_entry(const struct tree_entry *entry, void *user)
 		return TREE_STOP;
 	if ((uint32_t)entry->depth == request->depth)
 		return TREE_SKIP;
-	/* The walk takes such a folder for an empty one. */
+	/* tree_walk treats an unreadable folder as an empty one. */
 	search->unreadable += S_ISDIR(entry->status.stx_mode) &&
 			      faccessat(entry->parent_fd, entry->name, R_OK | X_OK, 0) < 0 && errno == EACCES;
 	return TREE_CONTINUE;

@@ -1,3 +1,4 @@
+/* Reading a file for the host, and writing one that it uploads. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -18,7 +19,7 @@ static int require_regular(const char *path, const struct stat *status, struct e
 		    S_ISDIR(status->st_mode) ? "a directory" : "not a regular file");
 }
 
-/* Looks first, because merely opening a FIFO would release whoever waits to write to it. */
+/* Calls stat first, because merely opening a FIFO would release whoever waits to write to it. */
 static int open_regular(const char *path, struct stat *status, struct error *error)
 {
 	if (stat(path, status) == 0 && require_regular(path, status, error) < 0)
@@ -62,7 +63,7 @@ struct upload {
 	char path[PATH_MAX];
 	char temporary[PATH_MAX + 64];
 	bool named;
-	int in_place_fd; /* the existing file, if the draft is to be copied into it and not renamed; or -1 */
+	int in_place_fd; /* the existing file, if the upload is copied into it and not renamed; or -1 */
 };
 
 static void upload_clear(struct upload *upload)
@@ -107,7 +108,7 @@ static int upload_open_in(struct upload *upload, const char *folder, mode_t mode
 	return upload->fd < 0 ? -1 : 0;
 }
 
-/* Whether the open draft can take the place of @old, with no change but to the content. */
+/* Whether the open upload can replace @old with no change but to the content. */
 static bool can_replace(const struct upload *upload, const struct stat *old)
 {
 	struct stat new;
@@ -125,13 +126,13 @@ static int upload_open(struct upload *upload, const struct stat *old, mode_t mod
 	snprintf(folder, sizeof(folder), "%.*s/", (int)(strrchr(upload->path, '/') - upload->path),
 		 upload->path);
 	if (upload_open_in(upload, folder, mode) == 0) {
-		/* A read-only file that may_write lets by can only be replaced. */
+		/* A read-only file that may_write has allowed can only be replaced. */
 		if (!old || can_replace(upload, old) || access(upload->path, W_OK) < 0)
 			return 0;
 	} else if (!old || (errno != EACCES && errno != EROFS) || upload_open_in(upload, "/tmp/", mode) < 0) {
 		return -1;
 	}
-	/* Only the owner can change a mode, and that must not come to light after the content has changed. */
+	/* Only the owner can change a mode. Fail now, and not after the content has changed. */
 	if (mode != (old->st_mode & 0777) && geteuid() != 0 && geteuid() != old->st_uid) {
 		errno = EPERM;
 		return -1;
@@ -140,7 +141,7 @@ static int upload_open(struct upload *upload, const struct stat *old, mode_t mod
 	return upload->in_place_fd < 0 ? -1 : 0;
 }
 
-/* From the end, and cutting the draft short as it goes, so that the copy takes no more room on the disk. */
+/* Copies from the end, truncating the upload as it goes, so that the copy takes no more room on the disk. */
 static int upload_copy_in_place(const struct upload *upload)
 {
 	struct stat new, old;

@@ -1,5 +1,6 @@
 /*
- * Watching a folder. inotify sees one folder at a time, so each one beneath the top gets a mark of its own.
+ * Watching a folder. inotify sees one folder at a time, so each folder beneath the top gets an inotify watch
+ * of its own, here called a mark.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -107,7 +108,7 @@ static void send_change(enum file_change change, const char *path, bool is_folde
 struct descent {
 	struct watcher *watcher;
 	const char *path;
-	bool is_new; /* what is in it was made before it could be marked, and has not been reported */
+	bool is_new; /* its entries were made before it was marked, and are still to be reported */
 };
 
 static enum tree_step mark_entry(const struct tree_entry *entry, void *user)
@@ -192,7 +193,10 @@ static int stream_changes(struct watcher *watcher)
 {
 	static char events[16384] __attribute__((aligned(__alignof__(struct inotify_event))));
 	for (;;) {
-		/* The host sends nothing more, so input is its end. gVisor reports no POLLRDHUP. */
+		/*
+		 * The host sends nothing more, so a readable channel has been closed. gVisor reports no
+		 * POLLRDHUP.
+		 */
 		struct pollfd waits[] = { { CHANNEL_FD, POLLIN }, { watcher->inotify_fd, POLLIN } };
 		if (poll(waits, LENGTH(waits), -1) > 0 && waits[0].revents)
 			return 0;

@@ -39,7 +39,7 @@ static int serve_request(const struct confinement *confinement, const struct fra
 	return operations[request.op](&request, reply);
 }
 
-/* Elsewhere these would be faults of ours. Here they come of the paths that the caller chose. */
+/* Elsewhere these errnos would be faults of ours. Here they result from the paths that the caller chose. */
 static void classify_as_callers_error(struct error *error)
 {
 	if (error->number == EINVAL || error->number == ENXIO || error->number == EIO)

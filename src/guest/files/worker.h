@@ -1,4 +1,5 @@
-/* A file worker is a child of the guest that carries out one file request, confined exactly as user code is.
+/*
+ * A file worker is a child of the guest that carries out one file request, confined exactly as user code is.
  */
 #pragma once
 

@@ -44,11 +44,11 @@ int cgroup_create(const struct cgroups *cgroups, const char *name, const struct 
 		enum controller controller;
 		const char *file;
 		uint64_t value;
-		int tolerated; /* a kernel without it; or a parent whose quota is lower still */
+		int tolerated; /* an errno: the kernel lacks the file, or the parent's quota is lower */
 	} settings[] = {
 		{ 1, CONTROLLER_MEMORY, "memory.limit_in_bytes", limits->memory_bytes },
 		{ 1, CONTROLLER_MEMORY, "memory.memsw.limit_in_bytes", limits->memory_bytes, ENOENT },
-		/* A group inherits a killer that is turned off, and would then hang at its limit. */
+		/* A group inherits a disabled OOM killer, and would then hang at its limit. */
 		{ 1, CONTROLLER_MEMORY, "memory.oom_control", 0, EOPNOTSUPP },
 		{ 1, CONTROLLER_PIDS, "pids.max", limits->processes },
 		{ 1, CONTROLLER_CPU, "cpu.cfs_quota_us", quota_us, EINVAL },

@@ -1,4 +1,4 @@
-/* Finding cgroups that we may divide: version 2 if it has the controllers, else version 1. */
+/* Finding a cgroup beneath which we may make groups: version 2 if it has the controllers, else version 1. */
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -120,7 +120,10 @@ static void enable_controllers(struct cgroups *cgroups, int *group_fd)
 static void find_version_2(struct cgroups *cgroups)
 {
 	cleanup_fd int group_fd = open_own_group(read_membership(), NULL);
-	/* A group that others live in is theirs too, and is left as it is. The root is divided already. */
+	/*
+	 * A group that holds other processes is left as it is. It is usable only if its controllers are
+	 * enabled already, as the root's are.
+	 */
 	bool alone = holds_only_us(group_fd);
 	bool with_cpu;
 	bool usable = alone ? systemd_allows_subgroups()
@@ -147,7 +150,10 @@ static void find_either_version(struct cgroups *cgroups)
 
 void cgroups_find(struct cgroups *cgroups)
 {
-	/* A search can move us to a leaf, where a second launcher's would find nothing to divide. */
+	/*
+	 * The result is kept: a search can move us to a leaf, where a second launcher's search would find no
+	 * controllers.
+	 */
 	static struct cgroups found;
 	if (!found.version)
 		find_either_version(&found);

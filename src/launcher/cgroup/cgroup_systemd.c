@@ -18,7 +18,7 @@ static bool systemd_is_running(void)
 	return access("/run/systemd/system", F_OK) == 0;
 }
 
-/* Returns the path of our group, within @lines; empty if it is unknown. */
+/* Returns the path of our version 2 group, stored in @lines; empty if it is unknown. */
 static char *read_own_path(char lines[static PATH_MAX])
 {
 	char *line = read_text_at(AT_FDCWD, "/proc/self/cgroup", lines, PATH_MAX) < 0 ? NULL

@@ -1,10 +1,10 @@
-/* Where systemd owns the version 2 hierarchy, only a group that it has delegated may be divided. */
+/* Where systemd owns the version 2 hierarchy, we may make groups only beneath one that it has delegated. */
 #pragma once
 
 #include <stdbool.h>
 
 /*
- * Whether our own group, which we can write to, is ours to divide. Write access alone does not say so, and
+ * Whether we may make groups beneath our own, which we can write to. Write access alone does not say so, and
  * systemd stops a unit that it has not delegated when any process beneath it is killed for memory.
  */
 bool systemd_allows_subgroups(void);

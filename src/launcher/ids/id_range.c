@@ -14,7 +14,10 @@ enum {
 	NAME_SIZE = 256
 };
 
-/* A static program has no name service. Whatever the variable says, newuidmap checks the range. */
+/*
+ * A static program has no name service, so this reads /etc/passwd, or else $USER. A false name does no harm,
+ * since newuidmap checks the range.
+ */
 static void find_user_name(char name[NAME_SIZE])
 {
 	snprintf(name, NAME_SIZE, "%s", getenv("USER") ?: "");

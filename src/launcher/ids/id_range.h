@@ -16,11 +16,11 @@ struct id_range {
 	gid_t first_gid;
 };
 
-/* An ordinary user's, from /etc/subuid and /etc/subgid. */
+/* An ordinary user's range, from /etc/subuid and /etc/subgid. */
 struct id_range id_range_of_user(void);
 
 /*
  * Has newuidmap and newgidmap map the user's own ids and @range, each to itself, in the new user namespace of
- * @pid. They may fail, or only one of them.
+ * @pid. Either may fail, so the caller must look at the maps.
  */
 void id_range_map(const struct id_range *range, pid_t pid);

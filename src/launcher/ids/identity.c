@@ -100,7 +100,7 @@ static bool is_unwritten(int process_fd, const char *map_name)
 	return read_text_at(process_fd, map_name, text, sizeof(text)) == 0;
 }
 
-/* What the helpers refuse is mapped without them. */
+/* If newuidmap or newgidmap fails, that map gets the user's own id alone. */
 static int map_user(const struct identity *identity, pid_t launcher, int process_fd)
 {
 	if (!identity->range.first_uid)
@@ -146,9 +146,7 @@ int identity_assume(struct identity *identity, struct error *error)
 					  setresuid(identity->uid, identity->uid, identity->uid) < 0))
 		return fail_user_namespace(error, "leave root's id");
 
-	/*
-	 * Leaving root emptied the effective set. A warm parent needs the inheritable bit to enter sandboxes.
-	 */
+	/* Leaving root emptied the effective set. A warm parent needs the inheritable bit to enter boxes. */
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
 	syscall(SYS_capget, &header, sets);

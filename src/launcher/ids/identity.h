@@ -1,6 +1,6 @@
 /*
- * Who sandboxes are to the host. An ordinary user's run as that user. Root's run as an id that no account
- * has, so no process in a sandbox is ever the host's root.
+ * Who boxes are to the host. Boxes that an ordinary user starts run as that user. Those that root starts run
+ * as an id that no account has, so no process in a box is ever the host's root.
  */
 #pragma once
 
@@ -32,13 +32,16 @@ int identity_map_launcher(const struct identity *identity, pid_t launcher, struc
  */
 int identity_assume(struct identity *identity, struct error *error);
 
-/* In a sandbox's new user namespace: maps these, and nothing else. @proc_fd is a writable /proc. */
+/*
+ * In a box's new user namespace: maps @uid and @gid to the identity, and nothing else. @proc_fd is a writable
+ * /proc.
+ */
 int identity_map_sandbox(const struct identity *identity, uid_t uid, gid_t gid, int proc_fd,
 			 struct error *error);
 
 /*
  * Returns a detached copy of a host mount, restricted as @mount says. Called by root, before the launcher
- * starts, the copy shows the owner's files as the sandbox's own, and gives new files to that owner.
+ * starts, the copy shows the owner's files as the box's own, and gives new files to that owner.
  */
 int identity_clone_mount(const struct identity *identity, const struct host_mount *mount,
 			 struct error *error);

@@ -16,10 +16,10 @@ static int set_kernel_limits(int proc_fd, int user_namespaces, struct error *err
 		int value;
 	} settings[] = {
 		{ "sys/user/max_user_namespaces", user_namespaces },
-		/* The host counts these per user, so one sandbox could otherwise take them from the rest. */
+		/* The host counts these per user, so one box could otherwise take them from the rest. */
 		{ "sys/user/max_inotify_instances", 24 },
 		{ "sys/user/max_inotify_watches", 32768 },
-		/* If the host itself runs short of memory, sandboxes go first. */
+		/* If the host itself runs short of memory, boxes go first. */
 		{ "self/oom_score_adj", 1000 },
 	};
 	for (size_t i = 0; i < LENGTH(settings); i++)
@@ -29,8 +29,9 @@ static int set_kernel_limits(int proc_fd, int user_namespaces, struct error *err
 }
 
 /*
- * The kernel keeps its budgets for each user of a namespace, and root can be any of them. But it also charges
- * them all to the namespace's owner, in the one above: so the sandbox has that one to itself too.
+ * The kernel keeps its limits for each user of a namespace, and root can become any of them. But it also
+ * charges them all to the namespace's owner, in the namespace above. So the box gets two nested namespaces,
+ * and the outer one limits all its users together.
  */
 static int enter_with_many_ids(const struct identity *identity, const struct image_key *image,
 			       const struct limits *limits, int proc_fd, struct error *error)
@@ -84,6 +85,6 @@ int user_namespace_enter_for_podman(const struct identity *identity, bool many_i
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	if (enter_with_podman_ids(identity, many_ids, proc_fd, error) < 0)
 		return -1;
-	/* The guest takes the one that is left. */
+	/* Allows one nested user namespace, which the guest makes. */
 	return set_kernel_limits(proc_fd, 1, error);
 }

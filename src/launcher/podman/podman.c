@@ -18,7 +18,7 @@ enum {
 	MAX_WORDS = 64
 };
 
-/* Its process is about to exec, so nothing is freed. */
+/* A command line or an environment. The process is about to exec, so nothing is freed. */
 struct words {
 	char *list[MAX_WORDS + 1];
 	size_t count;
@@ -51,15 +51,15 @@ static const char *const podman_options[] = {
 
 static const char *const gvisor_options[] = {
 	"--runtime-flag=ignore-cgroups",
-	/* This "host" is the sandbox's own network namespace. */
+	/* This "host" is the box's own network namespace. */
 	"--runtime-flag=network=host",
 	/* Host folders and volumes change under it, and snapshots read what it writes. */
 	"--runtime-flag=file-access=shared",
 };
 
 /*
- * Podman follows links in a volume's source, on the host. So a source is ours, or a mount that the launcher
- * has made without following any: never just a path in an image.
+ * Podman follows links in the source of a --volume, on the host. So each source is a file that we made, or a
+ * mount that the launcher made without following any link: never just a path in an image.
  */
 static const char *const run_options[] = {
 	"run",
@@ -68,7 +68,7 @@ static const char *const run_options[] = {
 	/* With these the guest's standard input is our own, a socket that can carry descriptors. */
 	"--interactive",
 	"--log-driver=passthrough",
-	/* Podman is already in the sandbox's network namespace, and the launcher sets the limits. */
+	/* Podman is already in the box's network namespace, and the launcher sets the limits. */
 	"--network=host",
 	"--pids-limit=0",
 	"--hostname=" SANDBOX_HOSTNAME,

@@ -1,6 +1,6 @@
 /*
- * Starting one container. Podman runs without root, in a user namespace that holds only the sandbox's ids,
- * and keeps its records in memory of its own. So it needs no account and no subordinate ids, never waits for
+ * Starting one container. Podman runs without root, in a user namespace that holds only the box's ids, and
+ * keeps its records in memory of its own. So it needs no account and no subordinate ids, never waits for
  * another Podman's locks, and leaves nothing on the host.
  */
 #pragma once
@@ -13,15 +13,18 @@
 
 #define PODMAN_HOME STAGE "/podman"
 
-/* Once Podman has exited, this holds the container's first process, if it started one. */
+/* Once Podman has exited, this file holds the pid of the container's first process, if it started one. */
 #define PODMAN_PID_FILE PODMAN_HOME "/pid"
 
-/* In a sandbox's mount namespace, with its root complete: gives Podman places of its own. */
+/*
+ * Call in a box's mount namespace, with its root complete. Mounts the private folders that Podman works in.
+ */
 int podman_prepare(struct error *error);
 
 /*
- * After that, as Podman's user: keeps the host's defaults for containers out. With @decline_keyring, a
- * container shares our session keyring, so something else must keep it from the keys.
+ * Call after podman_prepare, as Podman's user. Writes settings that override the host's defaults for
+ * containers. With @decline_keyring, a container shares our session keyring, so something else must keep it
+ * from the keys.
  */
 int podman_write_settings(bool decline_keyring, struct error *error);
 

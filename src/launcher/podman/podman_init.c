@@ -89,8 +89,9 @@ static long move_threads(int threads_fd, long moved, const struct frame_fds *cgr
 }
 
 /*
- * To the host, gVisor and the sandbox's processes are one. It joins only now, so that a small limit does not
- * starve its start. Ids rise, so a pass that meets no new one is the last.
+ * Moves every gVisor thread into the box's cgroups, since the host cannot tell gVisor from the processes that
+ * it runs. That is done only now, so that a small limit does not starve gVisor's start. Thread ids rise, so a
+ * pass that meets no new one is the last.
  */
 static int move_gvisor(const struct frame_fds *cgroups, struct error *error)
 {
@@ -114,7 +115,7 @@ static void send_containment(const struct podman_init *init)
 {
 	const struct image_key *image = init->image;
 	struct containment containment;
-	memset(&containment, 0, sizeof(containment)); /* the padding enters the sandbox too */
+	memset(&containment, 0, sizeof(containment)); /* the padding enters the box too */
 	containment.in_gvisor = init->is_gvisor;
 	containment.many_ids = image->many_ids;
 	containment.uid = image->id[0] ? image->uid : SANDBOX_UID;
@@ -126,7 +127,10 @@ static void send_containment(const struct podman_init *init)
 
 static int await_guest(const struct podman_init *init, struct error *error)
 {
-	/* Podman's monitor holds the guest's end too, so that alone would not tell of a death. */
+	/*
+	 * Podman's monitor holds the guest's end of the socket too, so the socket alone would not show the
+	 * guest's death.
+	 */
 	struct pollfd watched[] = { { init->guest_fd, POLLIN }, { init->container_pidfd, POLLIN } };
 	struct greeting greeting;
 	if (poll(watched, LENGTH(watched), init->container_pidfd < 0 ? 0 : -1) < 0 || !watched[0].revents ||
@@ -169,7 +173,10 @@ static int set_up_container(struct podman_init *init, const struct podman_config
 	return enter_supervised_root(init, error);
 }
 
-/* It carries bytes unchanged. The guest joins it to a terminal of gVisor's, which programs can recognise. */
+/*
+ * Opens a terminal that carries bytes unchanged. The guest bridges it to a terminal of gVisor's, which
+ * programs can recognise.
+ */
 static int open_raw_terminal(void)
 {
 	struct termios mode;
@@ -203,8 +210,8 @@ static void forward_request(const struct podman_init *init)
 }
 
 /*
- * No request is passed on meanwhile, and the signal is taken last. So however often it is sent during a
- * purge, it does not kill the run that comes next.
+ * Handles PODMAN_INIT_KILL_SIGNAL. No request is forwarded meanwhile, and the signal is consumed last. So
+ * however often it is sent while processes are dying, it does not kill the run that comes next.
  */
 static void kill_container_processes(const struct podman_init *init, int signal_fd)
 {

@@ -1,4 +1,4 @@
-/* What a launcher is started with. It holds for every sandbox of that launcher. */
+/* What a launcher is started with. It holds for every box of that launcher. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,7 +13,7 @@ struct host_mount {
 	const char *source;
 	const char *target;
 	bool writable;
-	bool in_image; /* holds an interpreter, so warm parents see it too */
+	bool in_image; /* holds an interpreter, so it is part of the host root that warm parents see */
 };
 
 struct podman_config {
@@ -24,14 +24,14 @@ struct podman_config {
 
 struct launcher_config {
 	const char *state_dir;
-	const char *images_home; /* the state directory whose images sandboxes may use, or NULL */
+	const char *images_home; /* the state directory whose images boxes may use, or NULL */
 	const struct host_mount *mounts;
 	size_t mount_count;
-	const char *python;  /* its path inside */
+	const char *python;  /* its path inside a box */
 	char **python_env;   /* the environment that warm parents start in */
-	unsigned warm_cores; /* and the number of cores that they plan for */
+	unsigned warm_cores; /* the number of cores that warm parents plan for */
 	bool use_cgroups;
-	/* What a launcher for one run need not put in the host image, as that run could not use it. */
+	/* What a launcher for one run need not put in the host root, as that run could not use it. */
 	bool omits_drivers;
 	bool omits_system;                  /* an OCI image will cover all but /dev */
 	const struct podman_config *podman; /* or NULL if the launcher raises all the walls itself */

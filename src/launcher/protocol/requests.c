@@ -8,7 +8,7 @@
 #define is_name(array)                                                                                       \
 	(is_terminated(array) && !(array)[strspn((array), "abcdefghijklmnopqrstuvwxyz0123456789")])
 
-/* Far past any machine, and low enough that no sum of the launcher's wraps round to a smaller limit. */
+/* Far past any machine, and low enough that no sum the launcher makes of a limit can overflow. */
 #define MAX_LIMIT_BYTES (1ULL << 60)
 #define MAX_LIMIT_COUNT (1U << 24)
 

@@ -1,4 +1,4 @@
-/* All that the launcher can be asked. It checks every field. */
+/* The requests that the launcher takes, and its replies. It checks every field. */
 #pragma once
 
 #include "base/budget.h"
@@ -13,25 +13,25 @@ enum {
 
 /* An OCI image in IMAGES_FOLDER. */
 struct image_key {
-	char id[IMAGE_ID_SIZE]; /* in hex; or "" for the host image */
-	bool many_ids;          /* its files have the owners that it gave them, and not all the same one */
-	bool has_own_tmp;       /* it has files in /tmp, so the sandbox's "tmp" folder is not mounted there */
+	char id[IMAGE_ID_SIZE]; /* in hex; or "" for the host root */
+	bool many_ids;          /* its files keep their several owners, through a range of ids */
+	bool has_own_tmp;       /* it has files in /tmp, so the box's "tmp" folder is not mounted there */
 	uint32_t uid, gid;      /* its user, who is the launcher's identity on the host */
 	struct groups groups;   /* the user's, where there are many ids */
-	uint64_t edition;       /* differs each time that it is unpacked */
+	uint64_t edition;       /* differs each time that the image is unpacked */
 };
 
 enum launcher_op {
 	/* On the launcher's socket: */
-	LAUNCHER_CREATE, /* with a channel, the lease. The sandbox lives until the lease is closed */
+	LAUNCHER_CREATE, /* with a channel, the lease. The box lives until the lease is closed */
 	LAUNCHER_SWEEP,  /* remove the scratch folders that nobody holds */
-	LAUNCHER_COPY,   /* with a channel, a sandbox's folder and an empty one; at most the disk limit */
+	LAUNCHER_COPY,   /* with a channel, a box's folder and an empty one; at most the disk limit */
 	/* On a lease: */
 	LAUNCHER_MEMORY,   /* with a channel, which gets a `struct memory_use` */
-	LAUNCHER_STANDBYS, /* with a channel, which is closed once they are ranked, as they then stay */
-	LAUNCHER_ROOT,     /* with a channel, which gets an int32_t errno with the sandbox's root folder */
+	LAUNCHER_STANDBYS, /* with a channel, closed once they are ranked; ranking then goes on */
+	LAUNCHER_ROOT,     /* with a channel, which gets an int32_t errno with the box's root folder */
 	LAUNCHER_WAKE,     /* processes are about to start, so supervise */
-	LAUNCHER_WORKER,   /* with a socket: fork a warm Python into the sandbox, to greet on it */
+	LAUNCHER_WORKER,   /* with a socket: fork a warm Python into the box, to greet on it */
 };
 
 enum warm_flavour {
@@ -44,7 +44,7 @@ enum warm_flavour {
 struct launcher_request {
 	uint32_t op;
 	uint32_t flavour;
-	uint64_t tenant; /* no warm parent serves two */
+	uint64_t tenant; /* a warm parent serves only one tenant */
 	struct limits limits;
 	struct image_key image;
 	struct volume_mounts volumes;
@@ -54,7 +54,8 @@ struct launcher_request {
 };
 
 /*
- * Checks the form of a LAUNCHER_CREATE, whose fields can then be used as they are. It looks at nothing else.
+ * Checks the form of a LAUNCHER_CREATE, whose fields can then be used as they are. It does not check that
+ * what they name exists.
  */
 int launcher_check_creation(const struct launcher_request *request, struct error *error);
 

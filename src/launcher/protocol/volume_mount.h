@@ -1,4 +1,4 @@
-/* The volumes that one sandbox mounts. */
+/* The volumes that one box mounts. */
 #pragma once
 
 #include <stdint.h>
@@ -13,7 +13,7 @@ enum {
 
 struct volume_mount {
 	char id[VOLUME_ID_SIZE];
-	char path[VOLUME_PATH_SIZE];    /* in the sandbox; absolute */
+	char path[VOLUME_PATH_SIZE];    /* in the box; absolute */
 	char subpath[VOLUME_PATH_SIZE]; /* in the volume; relative, or "" */
 	uint32_t read_only;
 };

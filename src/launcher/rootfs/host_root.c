@@ -12,7 +12,7 @@
 #include "base/io.h"
 #include "base/layout.h"
 
-/* Every path in these tables is as a sandbox sees it. */
+/* Every path in these tables is as a box sees it. */
 
 static const char *const folders[] = {
 	"/dev", "/dev/pts",      "/dev/shm", "/etc",       "/home", SANDBOX_HOME, "/proc",
@@ -58,7 +58,7 @@ const struct generated_file generated_files[] = {
 	{ NULL },
 };
 
-/* Each of these two lists is shown as the host has it, if the host has it. */
+/* Each path in these two lists is mirrored from the host, if the host has it. */
 static const char *const devices[] = { "/dev/null",   "/dev/zero",    "/dev/full",
 				       "/dev/random", "/dev/urandom", "/dev/tty" };
 static const char *const host_paths[] = {
@@ -111,7 +111,7 @@ static int make_node(const char *path, bool is_folder)
 	return status < 0 && errno != EEXIST ? -1 : 0;
 }
 
-/* These two take a path as a sandbox sees it, and the descriptor of the image's root. */
+/* add_link and add_file take a path as a box sees it, and the descriptor of the host root. */
 static int add_link(int root_fd, const char *path, const char *target, struct error *error)
 {
 	/* What exists already is the operator's mount point. */
@@ -149,7 +149,7 @@ static int mirror_host_path(int root_fd, const char *path, struct error *error)
 	return 0;
 }
 
-/* A JDK cannot start without its folder in /etc. Listing /usr/lib/jvm is far quicker than listing that. */
+/* A JDK cannot start without its folder in /etc. Listing /usr/lib/jvm is far quicker than listing /etc. */
 static int mirror_java_settings(int root_fd, struct error *error)
 {
 	cleanup_dir DIR *dir = opendir("/usr/lib/jvm");
@@ -193,7 +193,7 @@ static int add_folders(int root_fd, struct error *error)
 	return 0;
 }
 
-/* Each language's driver has a folder. */
+/* Each language's driver is in a folder, so an asset at the top level is not a driver. */
 static bool is_wanted(const struct launcher_config *config, const struct asset *asset)
 {
 	if (config->omits_drivers)

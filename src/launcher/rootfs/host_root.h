@@ -1,6 +1,6 @@
 /*
- * The host image: a read-only root made of the host's /usr and a generated /etc. The launcher builds it once,
- * in its own mount namespace. Each sandbox starts from a copy of that namespace and adds what is its own.
+ * The host root: a read-only root made of the host's /usr and a generated /etc. The launcher builds it once,
+ * in its own mount namespace. Each box starts from a copy of that namespace and adds its own mounts.
  */
 #pragma once
 
@@ -8,10 +8,12 @@
 #include "launcher/protocol/config.h"
 #include "launcher/storage/stage.h"
 
+/* Where the host root is built, and where a child then assembles its box's root. */
 #define STAGED_ROOT STAGE "/root"
 
 /*
- * libc counts processors here. It leads to a file of each sandbox's own, so that programs size pools to fit.
+ * libc counts processors by reading CPU_LIST_LINK. That leads to this file in each box's SANDBOX_CODE, so
+ * that programs size their thread pools to fit the box.
  */
 #define CPU_LIST_NAME ".cpus"
 
@@ -20,7 +22,7 @@
 struct generated_file {
 	const char *path; /* NULL ends the table */
 	const char *text;
-	bool in_any_image; /* it describes the sandbox's network, so an OCI image gets it too */
+	bool in_any_image; /* it describes the box's network, so an OCI image gets it too */
 };
 
 extern const struct generated_file generated_files[];

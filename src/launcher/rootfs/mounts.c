@@ -59,8 +59,8 @@ static int bind_folder(const char *source, const char *target, struct error *err
 }
 
 /*
- * A target may lie in a writable host folder, where another sandbox can plant links. So each step is opened
- * from the last, and a link is refused.
+ * A target may lie in a writable host folder, where another box can plant links. So each component is opened
+ * from the one before, and a link is refused.
  */
 static int open_mount_point(const char *target, bool is_folder)
 {
@@ -123,7 +123,7 @@ static int mount_proc(struct error *error)
 	 */
 	if (mount(STAGED_ROOT "/dev/shm", STAGED_ROOT "/proc/1", NULL, MS_BIND, NULL) < 0)
 		return fail_errno(error, "hide the guest");
-	/* The keys of whoever started Sandlot, and the host's boot arguments. */
+	/* These show the keys of whoever started Sandlot, and the host's boot arguments. */
 	static const char *const masked[] = { STAGED_ROOT "/proc/keys", STAGED_ROOT "/proc/cmdline" };
 	for (size_t i = 0; i < LENGTH(masked); i++)
 		if (mount(STAGED_ROOT "/dev/null", masked[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
@@ -131,7 +131,7 @@ static int mount_proc(struct error *error)
 	return 0;
 }
 
-/* By this a program knows that the pids and locks in its files are those of processes that have gone. */
+/* A new boot id tells a program that the pids and locks in its files belong to processes that have gone. */
 static int renew_boot_id(struct error *error)
 {
 	static const char own[] = STAGED_ROOT SANDBOX_CODE "/.boot_id";
@@ -146,8 +146,8 @@ static int renew_boot_id(struct error *error)
 }
 
 /*
- * Covers the host image with an OCI image, and carries over what is the sandbox's own. Its home directory is
- * the image's. The image and the sandbox may have planted links anywhere.
+ * Covers the host root with an OCI image's overlay, and mounts the box's own folders on that. The home
+ * directory is the image's. The image and the box may have planted links anywhere.
  */
 static int mount_overlay(const struct image_key *image, int overlay_fd, struct error *error)
 {
@@ -209,8 +209,8 @@ int mounts_add_for_warm_parent(const struct launcher_config *config, struct erro
 }
 
 /*
- * Each user namespace has its own files of the same names in /proc/sys/user. In a /proc that all sandboxes
- * shared, they would fall in one chain of the kernel's cache of names, and every look-up would walk it.
+ * Each user namespace has its own files of the same names in /proc/sys/user. In a /proc that all boxes
+ * shared, they would fall in one hash chain of the kernel's dentry cache, and every look-up would walk it.
  */
 int mounts_open_writable_proc(struct error *error)
 {

@@ -25,7 +25,7 @@ int overlay_check_key(int images_home_fd, const struct identity *identity, const
 	return 0;
 }
 
-/* The pin is written first, so that no upper layer is ever laid over another image. */
+/* IMAGE_PIN_NAME is written first, so that no upper layer is ever laid over another image. */
 static int make_upper(const struct identity *identity, const struct image_key *key, int folder_fd)
 {
 	if (faccessat(folder_fd, IMAGE_ROOT_NAME, F_OK, AT_EACCESS) == 0)

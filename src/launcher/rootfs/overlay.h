@@ -1,6 +1,6 @@
 /*
- * A sandbox's root on an OCI image: an overlay, whose upper layer is in the sandbox's folder. The launcher
- * makes it while the sandbox's child is busy with its network, and sends it along with the folder.
+ * A box's root on an OCI image: an overlay, whose upper layer is in the box's folder. The launcher makes it
+ * while the box's child is busy with its network, and sends it along with the folder.
  */
 #pragma once
 
@@ -11,6 +11,7 @@
 /* Stands in for SANDBOX_WRITABLE_LIST, since all of such a root is writable. */
 #define ALL_WRITABLE_LIST STAGE "/all-writable"
 
+/* Checks that this launcher can run the image, if @key names one. */
 int overlay_check_key(int images_home_fd, const struct identity *identity, const struct image_key *key,
 		      struct error *error);
 

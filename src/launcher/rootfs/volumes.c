@@ -21,8 +21,8 @@ enum {
 };
 
 /*
- * Opens the folder @path beneath *@fd in its place, making what is missing. On failure, *@fd is the last that
- * was reached, and *@path the rest.
+ * Replaces *@fd with the folder *@path beneath it, making what is missing. On failure, *@fd is the last
+ * folder that was reached, and *@path is the rest of the path.
  */
 static int descend(int *fd, const char **path)
 {
@@ -65,7 +65,7 @@ static int open_locked(int images_home_fd, const char *id)
 	char path[sizeof(VOLUMES_FOLDER) + VOLUME_ID_SIZE];
 	snprintf(path, sizeof(path), VOLUMES_FOLDER "/%s", id);
 	cleanup_fd int fd = openat(images_home_fd, path, FOLDER_FLAGS);
-	/* It may have been deleted just before the lock was had. */
+	/* The volume may have been deleted just before we took the lock. */
 	if (fd < 0 || flock(fd, LOCK_SH | LOCK_NB) < 0 ||
 	    faccessat(images_home_fd, path, F_OK, AT_EACCESS) < 0)
 		return -1;
@@ -125,7 +125,10 @@ static int mirror_entry(int under_fd, int over_fd, const char *name)
 	return move_mount(tree_fd, "", over_fd, name, MOVE_MOUNT_F_EMPTY_PATH);
 }
 
-/* Covers a read-only folder, which other sandboxes share, with one that has the same entries and @path. */
+/*
+ * Covers a read-only folder, which other boxes share, with a tmpfs that has the same entries and also the
+ * folder @path.
+ */
 static int cover_with_tmpfs(int under_fd, const char *path)
 {
 	cleanup_fd int context_fd = fsopen("tmpfs", FSOPEN_CLOEXEC);
@@ -167,7 +170,7 @@ int volumes_make_mount_points(const struct box_volumes *volumes, struct error *e
 	return 0;
 }
 
-/* Landlock's list is the image's, so this sandbox gets a longer one over it. */
+/* SANDBOX_WRITABLE_LIST belongs to the shared root, so this box gets a longer list mounted over it. */
 static int list_as_writable(const struct box_volumes *volumes)
 {
 	static const char own_list[] = STAGED_ROOT SANDBOX_CODE "/.writable";

@@ -1,5 +1,5 @@
 /*
- * Mounting volumes. The launcher clones a mount of each, and the cell's child, which inherits those, attaches
+ * Mounting volumes. The launcher clones a mount of each, and the box's child, which inherits those, attaches
  * them. A volume's content is hostile, so no link is followed on the way to a subpath or to a mount point.
  */
 #pragma once
@@ -9,22 +9,20 @@
 
 struct box_volumes {
 	unsigned count;
-	const struct volume_mount *mounts;   /* the request's, so only until the child has been forked */
-	int tree_fds[MAX_VOLUME_MOUNTS];     /* likewise */
+	const struct volume_mount *mounts;   /* the request's; valid only until the child is forked */
+	int tree_fds[MAX_VOLUME_MOUNTS];     /* detached mounts; closed once the child is forked */
 	int lock_fds[MAX_VOLUME_MOUNTS];     /* these keep the volumes from being deleted */
-	int writable_fds[MAX_VOLUME_MOUNTS]; /* the folders that it may write to; -1 for the others */
+	int writable_fds[MAX_VOLUME_MOUNTS]; /* the mounted folders; -1 for a read-only mount */
 };
 
-/* After a failure, @volumes is still to be closed. */
+/* After a failure, @volumes must still be closed. */
 int volumes_open(int images_home_fd, const struct volume_mounts *requested, struct box_volumes *volumes,
 		 struct error *error);
 void volumes_close_trees(struct box_volumes *volumes);
 void volumes_close(struct box_volumes *volumes);
 
-/*
- * In the child, before its own places are mounted: makes the mount points that fall in the read-only image.
- */
+/* In the child, before mounts_add_for_box: makes the mount points that fall in the read-only host root. */
 int volumes_make_mount_points(const struct box_volumes *volumes, struct error *error);
 
-/* In the child, after them. */
+/* In the child, after mounts_add_for_box. */
 int volumes_attach(const struct box_volumes *volumes, struct error *error);

@@ -18,7 +18,10 @@
 #include "launcher/storage/copy_entry.h"
 #include "launcher/storage/disk.h"
 
-/* At the top, which no sandbox can write to, but which may be an image's workspace. */
+/*
+ * Made at the top of the copy. No sandbox can write to the top of its own folder, but the source may be an
+ * image's workspace.
+ */
 #define LINKS_FOLDER ".sandlot-links"
 
 struct level {
@@ -37,7 +40,7 @@ struct walk {
 	int links_fd;
 	uint64_t bytes;
 	uint64_t max_bytes;
-	const char *name; /* of the entry in hand, for errors */
+	const char *name; /* of the entry being copied, for errors */
 };
 
 static int is_named(const struct dirent *entry)
@@ -45,7 +48,7 @@ static int is_named(const struct dirent *entry)
 	return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
-/* On a disk, that is the order in which they are quickest to read. */
+/* On a disk, inode order is the quickest to read. */
 static int by_inode(const struct dirent **a, const struct dirent **b)
 {
 	return ((*a)->d_ino > (*b)->d_ino) - ((*a)->d_ino < (*b)->d_ino);
@@ -71,7 +74,10 @@ static int begin_level(struct walk *walk)
 	return level->count < 0 ? -1 : 0;
 }
 
-/* Its attributes come last, or its entries would change its time and inherit its group and its ACL. */
+/*
+ * Finishes a directory and climbs to its parent. Its attributes come last, or its entries would change its
+ * time and inherit its group and its ACL.
+ */
 static int end_level(struct walk *walk)
 {
 	struct level *level = walk->level;
@@ -120,7 +126,10 @@ static int copy_next(struct walk *walk)
 	char inode[24] = "";
 	if (status.st_nlink > 1) {
 		snprintf(inode, sizeof(inode), "%" PRIx64, (uint64_t)status.st_ino);
-		/* A file that has all the names it can gives the last of them our own. */
+		/*
+		 * At the filesystem's limit on links, our own link in LINKS_FOLDER becomes the file's last
+		 * name.
+		 */
 		if (linkat(walk->links_fd, inode, walk->to_fd, name, 0) == 0 ||
 		    (errno == EMLINK && renameat(walk->links_fd, inode, walk->to_fd, name) == 0))
 			return count_entry(walk, 0);
@@ -146,7 +155,9 @@ static int copy_tree(struct walk *walk)
 	return 0;
 }
 
-/* Only its closing can stir the channel. The kernel then sends the signal, in the midst of the longest file.
+/*
+ * Has the kernel kill this process when the channel is closed, even in the middle of a long file. Nothing
+ * else makes the channel readable.
  */
 static int die_with_channel(int channel_fd)
 {

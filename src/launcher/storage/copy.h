@@ -7,6 +7,8 @@
 #include "base/frame.h"
 #include "launcher/protocol/requests.h"
 
-/* Carries out LAUNCHER_COPY in a child, so that the launcher goes on serving. Closing the channel kills the
- * child. */
+/*
+ * Carries out LAUNCHER_COPY in a child, so that the launcher goes on serving. Closing the channel kills the
+ * child.
+ */
 void copy_in_child(const struct launcher_request *request, const struct frame_fds *fds);

@@ -53,7 +53,7 @@ static int copy_extended_attributes(int from_fd, int to_fd)
 {
 	static char names[XATTR_LIST_MAX];
 	static char value[XATTR_SIZE_MAX];
-	/* Asked with room, the kernel would allocate that much for every file. */
+	/* Ask for the length first: given a buffer, the kernel would allocate that much for every file. */
 	ssize_t length = flistxattr(from_fd, NULL, 0);
 	if (length > 0)
 		length = flistxattr(from_fd, names, sizeof(names));
@@ -69,7 +69,10 @@ static int copy_extended_attributes(int from_fd, int to_fd)
 	return 0;
 }
 
-/* Returns the mode to give it. An owner who has no id here is replaced by us, and lends nobody an id. */
+/*
+ * Returns the mode that the copy should have. If the owner has no id in our namespace, the copy stays ours
+ * and loses its set-id bits.
+ */
 static mode_t copy_owner(const struct copier *copier, int dir_fd, const char *name, const struct stat *status)
 {
 	bool given = (status->st_uid == copier->uid && status->st_gid == copier->gid) ||

@@ -6,15 +6,15 @@
 
 /* What the entries of one copy share. The process's umask must be 0. */
 struct copier {
-	uid_t uid; /* whose a new file is */
+	uid_t uid; /* the owner that new files get */
 	gid_t gid;
 	bool no_reflinks;
 	bool no_ranges;
 };
 
-/* Anything but a directory, under the same name. */
+/* Copies anything but a directory, under the same name. */
 int copy_entry(struct copier *copier, int from_dir_fd, int to_dir_fd, const char *name,
 	       const struct stat *status);
 
-/* Owner, extended attributes, mode and times, between open files or directories. */
+/* Copies owner, extended attributes, mode and times, between open files or directories. */
 int copy_attributes(const struct copier *copier, int from_fd, int to_fd, const struct stat *status);

@@ -74,7 +74,10 @@ bool disk_walk_is_due(struct disk_watch *watch, const struct launcher_config *co
 		watch->freed_bytes += free_bytes - watch->free_bytes;
 	watch->free_bytes = free_bytes;
 
-	/* A rise counts too, since what a neighbour deletes hides what this sandbox writes meanwhile. */
+	/*
+	 * A rise in free space counts too, since what another box deletes hides what this one writes
+	 * meanwhile.
+	 */
 	uint64_t changed_bytes = watch->lost_bytes + watch->freed_bytes;
 	int64_t now_us = clock_now_us();
 	return now_us >= watch->next_walk_us || (now_us >= watch->earliest_walk_us && changed_bytes > 0 &&
@@ -149,7 +152,10 @@ bool disk_walk_end(struct disk_watch *watch, const struct disk_use *use, uint64_
 	watch->lost_bytes -= watch->walk_start.lost_bytes;
 	watch->freed_bytes -= watch->walk_start.freed_bytes;
 	watch->next_walk_us = end_us + WALK_INTERVAL_US + WALK_COST_RATIO * cost_us;
-	/* Or a neighbour's writing would keep a core busy with walking this sandbox. */
+	/*
+	 * Rest as long as the walk took, or another box's writing would keep a core busy with walking this
+	 * one.
+	 */
 	watch->earliest_walk_us = has_grown ? 0 : end_us + cost_us;
 	return has_grown && bytes > limit_bytes;
 }

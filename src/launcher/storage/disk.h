@@ -1,7 +1,7 @@
 /*
- * Measuring a sandbox's disk use. Without project quotas the only way is to walk its files, which is slow. So
- * a walk is made only when the filesystem has lost enough room to put the sandbox over its limit, and now and
- * then.
+ * Measuring a box's disk use. Without project quotas the only way is to walk its files, which is slow. So a
+ * walk is made when the filesystem's free space has changed enough that the box could be over its limit, and
+ * otherwise only every few seconds.
  */
 #pragma once
 
@@ -16,15 +16,15 @@ enum {
 };
 
 struct disk_watch {
-	const int *volume_fds; /* borrowed: folders that count as host folders do, or -1s */
+	const int *volume_fds; /* borrowed: the folder of each writable volume, or -1 */
 	unsigned volume_count;
-	int64_t started_s;   /* files in host folders count if they were made after this */
-	uint64_t free_bytes; /* when last looked */
-	/* The sums of every fall and of every rise in that, since the last finished walk began. */
+	int64_t started_s;   /* files in host folders and volumes count if made since then */
+	uint64_t free_bytes; /* at the last check */
+	/* The sums of every fall and of every rise in @free_bytes, since the last finished walk began. */
 	uint64_t lost_bytes, freed_bytes;
 	uint64_t used_bytes;      /* at the last walk */
-	int64_t next_walk_us;     /* the next one that no change in the room calls for */
-	int64_t earliest_walk_us; /* there is none before this */
+	int64_t next_walk_us;     /* when a walk is due even if free space has not changed */
+	int64_t earliest_walk_us; /* no walk starts before this */
 	struct {
 		int64_t time_us;
 		uint64_t lost_bytes, freed_bytes;
@@ -35,8 +35,8 @@ struct disk_watch {
 struct disk_use {
 	uint64_t bytes;
 	uint64_t volume_bytes[MAX_VOLUME_MOUNTS]; /* the part of @bytes that is in each volume */
-	uint64_t entries_left;                    /* that it may look at. At 0 it is unfinished */
-	bool has_too_deep;                        /* some lie too deep to walk */
+	uint64_t entries_left;                    /* how many more it may look at; at 0 it is unfinished */
+	bool has_too_deep;                        /* some files lie too deep to walk */
 };
 
 /* Counts one more entry as looked at. False once the walk must stop. */
@@ -53,8 +53,7 @@ void disk_watch_start(struct disk_watch *watch, const struct launcher_config *co
 bool disk_walk_is_due(struct disk_watch *watch, const struct launcher_config *config, int folder_fd,
 		      uint64_t limit_bytes);
 
-/* A walk takes these three calls. The second, which adds the sandbox's files to @use, may be made in a child.
- */
+/* A walk takes these three calls. The second, which adds the box's files to @use, may be made in a child. */
 void disk_walk_begin(struct disk_watch *watch);
 void disk_walk(const struct disk_watch *watch, const struct launcher_config *config, int folder_fd,
 	       struct disk_use *use);

@@ -1,7 +1,6 @@
 /*
- * A sandbox's folder on the host. It is born in SCRATCH_FOLDER and is removed with the sandbox, unless the
- * client has moved it to KEPT_FOLDER. A lock on it marks it as in use, so a sweep can tell what a crash left
- * behind.
+ * A box's folder on the host. It is made in SCRATCH_FOLDER and is removed with the box, unless the client has
+ * moved it to KEPT_FOLDER. A lock on it marks it as in use, so a sweep can tell what a crash left behind.
  */
 #pragma once
 
@@ -9,6 +8,7 @@
 #include "base/layout.h"
 #include "launcher/protocol/requests.h"
 
+/* A subfolder of a box's folder, and where the box mounts it. */
 struct folder_part {
 	const char *name;
 	const char *target;
@@ -19,10 +19,16 @@ enum {
 };
 extern const struct folder_part folder_parts[FOLDER_PART_COUNT];
 
-/* Names a new sandbox, and returns its locked folder: the kept one, or a new one if @kept_name is "". */
+/*
+ * Chooses a new box's @name, and opens its folder: the one in KEPT_FOLDER, or a new, locked one if @kept_name
+ * is "".
+ */
 int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE], struct error *error);
 
-/* The same for a scratch folder that the client has filled, and holds a shared lock on. */
+/*
+ * As folder_open, but takes over a staging dir in SCRATCH_FOLDER, which the client has filled and holds a
+ * shared lock on.
+ */
 int folder_adopt(int state_fd, const char *staging_name, char name[SANDBOX_NAME_SIZE], struct error *error);
 
 /* Names and returns a new, locked scratch folder with nothing in it. Any process may call. */
