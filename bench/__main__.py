@@ -47,7 +47,7 @@ ROWS: dict[str, Callable[[Path], AbstractContextManager[Row]]] = {
 COLUMNS = "{:<12} {:<42} {:>14} {:>14} {:<11} {:>6} {:>10} {:<5} {:>9} {}"
 
 
-def judge(row: Row, target: float | None, figure: float) -> tuple[str, str]:
+def check_target(row: Row, target: float | None, figure: float) -> tuple[str, str]:
     """The target in words, and whether `figure` meets it."""
     if target is None:
         return "", ""
@@ -60,7 +60,7 @@ def report(name: str, row: Row) -> str:
     ours, peer = medians(row)
     figures = (f"{ours:.2f} {row.unit}", f"{peer:.2f} {row.unit}" if peer else "")
     judged = ours / peer if peer and not row.is_absolute else ours
-    verdicts = (*judge(row, row.target, judged), *judge(row, row.stretch, judged))
+    verdicts = (*check_target(row, row.target, judged), *check_target(row, row.stretch, judged))
     ratio = f"{ours / peer:.3f}" if peer else ""
     return COLUMNS.format(name, row.work, *figures, row.peer_name, ratio, *verdicts).rstrip()
 

@@ -13,7 +13,7 @@ from .server import serving
 
 
 @contextmanager
-def whole_life(scratch: Path) -> Iterator[Row]:
+def create_run_delete(scratch: Path) -> Iterator[Row]:
     from daytona import Daytona
 
     with serving(scratch) as server:
@@ -39,4 +39,4 @@ def whole_life(scratch: Path) -> Iterator[Row]:
         )
 
 
-ROWS = {"daytona": whole_life}
+ROWS = {"daytona": create_run_delete}

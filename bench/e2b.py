@@ -24,7 +24,7 @@ def kernel_start() -> float:
 
 
 @contextmanager
-def whole_life(scratch: Path) -> Iterator[Row]:
+def create_run_delete(scratch: Path) -> Iterator[Row]:
     from e2b_code_interpreter import Sandbox
 
     with serving(scratch) as server:
@@ -46,4 +46,4 @@ def whole_life(scratch: Path) -> Iterator[Row]:
         )
 
 
-ROWS = {"e2b": whole_life}
+ROWS = {"e2b": create_run_delete}

@@ -1,8 +1,8 @@
 // A sandbox's files: a folder's listing, or one file.
 import { call, request, sandboxPath } from "./api.js";
 import { address, bar, block, button, element, link, styled, table } from "./dom.js";
-import { moment, size } from "./format.js";
-import { attempt } from "./trouble.js";
+import { localTime, size } from "./format.js";
+import { reportingErrors } from "./errors.js";
 
 const TEXT_BYTES = 256 << 10;
 const PICTURE_BYTES = 20 << 20;
@@ -17,7 +17,7 @@ const PICTURE_BYTES = 20 << 20;
 const isFolder = (entry) => (entry.target_type ?? entry.type) === "directory";
 
 /** @param {string} id @param {string} path */
-function trail(id, path) {
+function breadcrumbs(id, path) {
   const names = path.split("/").filter(Boolean);
   const links = names.flatMap((name, index) => [
     index > 0 && "/",
@@ -57,17 +57,17 @@ async function content(view, file) {
 
 /** @param {View} view @param {Entry} file */
 async function showFile(view, file) {
-  const download = attempt(async () =>
+  const download = reportingErrors(async () =>
     element("a", { href: await blobAddress(view, file), download: file.name }).click(),
   );
-  const remove = attempt(async () => {
+  const remove = reportingErrors(async () => {
     if (!confirm(`Delete ${file.path}?`)) return;
     await call(`${sandboxPath(view.id)}/files`, { method: "DELETE", query: { path: file.path } });
     location.hash = address("sandbox", view.id, "files", file.path.replace(/[^/]*$/, ""));
   });
   view.root.append(
     bar(
-      trail(view.id, file.path),
+      breadcrumbs(view.id, file.path),
       styled("faint", size(file.size)),
       button("Download", download),
       button("Delete file", remove),
@@ -84,7 +84,7 @@ async function showFolder({ id, root, signal }, folder) {
         link(entry.name + (isFolder(entry) ? "/" : ""), "sandbox", id, "files", entry.path),
       Size: (entry) => (entry.target ? `→ ${entry.target}` : entry.type === "file" && size(entry.size)),
       Mode: (entry) => entry.mode,
-      Changed: (entry) => moment(entry.modified_at),
+      Changed: (entry) => localTime(entry.modified_at),
     },
     (entry) => entry.path,
     "This folder is empty.",
@@ -98,7 +98,7 @@ async function showFolder({ id, root, signal }, folder) {
   }
 
   const chooser = element("input", { type: "file", multiple: true, hidden: true });
-  chooser.onchange = attempt(async () => {
+  chooser.onchange = reportingErrors(async () => {
     const chosen = [...(chooser.files ?? [])];
     chooser.value = "";
     for (const file of chosen) {
@@ -110,8 +110,12 @@ async function showFolder({ id, root, signal }, folder) {
     }
     await refresh();
   });
-  const tools = [button("Refresh", attempt(refresh)), button("Upload", () => chooser.click()), chooser];
-  root.append(bar(trail(id, folder.path), ...tools), entries.node, more);
+  const tools = [
+    button("Refresh", reportingErrors(refresh)),
+    button("Upload", () => chooser.click()),
+    chooser,
+  ];
+  root.append(bar(breadcrumbs(id, folder.path), ...tools), entries.node, more);
   await refresh();
 }
 

@@ -5,7 +5,7 @@ const GOOD = new Set(["ok", "running", "up"]);
 const NEUTRAL = new Set(["stopped", "paused", "cancelled", "starting"]);
 
 /** An outcome or a state, in its colour. @param {string} word */
-export const verdict = (word) =>
+export const stateLabel = (word) =>
   styled(GOOD.has(word) ? "good" : NEUTRAL.has(word) ? "faint" : "bad", word.replace("_", " "));
 
 /** @param {number} number */
@@ -22,7 +22,7 @@ export function size(bytes) {
 export const duration = (ms) => (ms < 1000 ? `${short(ms)} ms` : `${short(ms / 1000)} s`);
 
 /** With its date, unless that is today. @param {string} time in RFC 3339 */
-export function moment(time) {
+export function localTime(time) {
   const date = new Date(time);
   return date.toDateString() === new Date().toDateString()
     ? date.toLocaleTimeString()

@@ -1,9 +1,9 @@
 // The latest runs.
 import { call } from "./api.js";
 import { block, element, link, present, styled, table } from "./dom.js";
-import { duration, moment, verdict } from "./format.js";
+import { duration, localTime, stateLabel } from "./format.js";
 import { resultView } from "./result.js";
-import { keepFresh } from "./trouble.js";
+import { keepRefreshing } from "./errors.js";
 
 /**
  * @typedef {{id: string, sandbox: string | null, kind: string, headline: string, outcome: string, ended_at: string,
@@ -21,15 +21,15 @@ export function runsTable(signal, query) {
       Run: (/** @type {PastRun} */ run) =>
         link(element("code", {}, run.headline || `(empty ${run.kind})`), "run", run.id),
       Outcome: (run) =>
-        styled("", verdict(run.outcome), run.attempt_count > 1 && `, ${run.attempt_count} attempts`),
+        styled("", stateLabel(run.outcome), run.attempt_count > 1 && `, ${run.attempt_count} attempts`),
       Took: (run) => duration(run.duration_ms),
       Sandbox: place,
-      Ended: (run) => moment(run.ended_at),
+      Ended: (run) => localTime(run.ended_at),
     },
     (run) => run.id,
     "No runs are remembered. They are kept until the server stops, unless it was started with --history 0.",
   );
-  keepFresh(signal, async () => runs.show((await call("runs", { query, signal })).items));
+  keepRefreshing(signal, async () => runs.show((await call("runs", { query, signal })).items));
   return runs.node;
 }
 
@@ -43,7 +43,7 @@ export async function showRun(root, signal, id) {
   const run = await call(`runs/${encodeURIComponent(id)}`, { signal });
   root.append(
     ...present([
-      element("h1", {}, `A ${run.kind === "code" ? "run" : run.kind} at ${moment(run.ended_at)}`),
+      element("h1", {}, `A ${run.kind === "code" ? "run" : run.kind} at ${localTime(run.ended_at)}`),
       element("p", {}, "Sandbox: ", place(run)),
       block(run.code),
       run.clipped &&

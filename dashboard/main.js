@@ -5,7 +5,7 @@ import { showRun, showRuns } from "./history.js";
 import { showOverview } from "./overview.js";
 import { showPlayground } from "./playground.js";
 import { showSandbox } from "./sandbox.js";
-import { attempt } from "./trouble.js";
+import { reportingErrors } from "./errors.js";
 
 /** @typedef {(root: HTMLElement, signal: AbortSignal, ...steps: string[]) => Promise<void>} Page */
 
@@ -29,7 +29,7 @@ async function showSignIn(root) {
     required: true,
     autocomplete: "current-password",
   });
-  const submit = attempt(async () => {
+  const submit = reportingErrors(async () => {
     if (!/^[ -~]+$/.test(key.value.trim())) throw new Error("an API key has only ASCII characters");
     setKey(key.value.trim());
     await call("sandboxes", { query: { limit: "1" } });
@@ -66,7 +66,7 @@ function navigate() {
     item.ariaCurrent = item.hash === (location.hash || "#/") ? "page" : null;
   }
 
-  attempt(async () => {
+  reportingErrors(async () => {
     const [name, ...steps] = location.hash.slice(2).split("/").map(decodeURIComponent);
     await (hasKey() ? (pages.get(name) ?? showOverview) : showSignIn)(root, current.signal, ...steps);
   })();

@@ -1,9 +1,9 @@
 // The first page: back ends, sandboxes and the latest runs.
 import { call, sandboxPath } from "./api.js";
 import { address, bar, button, element, link, styled, table } from "./dom.js";
-import { moment, size, verdict } from "./format.js";
+import { localTime, size, stateLabel } from "./format.js";
 import { runsTable } from "./history.js";
-import { attempt, keepFresh } from "./trouble.js";
+import { reportingErrors, keepRefreshing } from "./errors.js";
 
 const PAGE_SIZE = 25;
 
@@ -48,7 +48,7 @@ function sandboxesPart(signal) {
   const sandboxes = table(
     {
       Sandbox: (/** @type {Sandbox} */ sandbox) => link(sandbox.name ?? sandbox.id, "sandbox", sandbox.id),
-      State: (sandbox) => verdict(sandbox.state),
+      State: (sandbox) => stateLabel(sandbox.state),
       CPU: cpuGauge,
       Memory: memoryGauge,
       Labels: (sandbox) =>
@@ -58,7 +58,7 @@ function sandboxesPart(signal) {
             .map((pair) => pair.join("="))
             .join(", "),
         ),
-      "Last used": (sandbox) => moment(sandbox.active_at),
+      "Last used": (sandbox) => localTime(sandbox.active_at),
     },
     (sandbox) => sandbox.id,
     "This key has no sandboxes.",
@@ -73,11 +73,11 @@ function sandboxesPart(signal) {
   );
   const previous = button(
     "Previous",
-    attempt(() => (cursors.pop(), refresh())),
+    reportingErrors(() => (cursors.pop(), refresh())),
   );
   const next = button(
     "Next",
-    attempt(() => (cursors.push(nextCursor), refresh())),
+    reportingErrors(() => (cursors.push(nextCursor), refresh())),
   );
   previous.hidden = next.hidden = true;
 
@@ -96,10 +96,10 @@ function sandboxesPart(signal) {
     missing.hidden = !page.missing_servers;
   }
 
-  const create = attempt(
+  const create = reportingErrors(
     async () => (location.hash = address("sandbox", (await call("sandboxes", { json: {} })).id)),
   );
-  keepFresh(signal, refresh);
+  keepRefreshing(signal, refresh);
   return [
     bar(element("h2", {}, "Sandboxes"), previous, next, button("New sandbox", create)),
     missing,
@@ -112,13 +112,13 @@ function backendsPart(signal) {
   const backends = table(
     {
       "Back end": (/** @type {Backend} */ backend) => backend.name,
-      Health: (backend) => verdict(backend.state),
+      Health: (backend) => stateLabel(backend.state),
       Detail: (backend) => backend.detail && styled("wrap", backend.detail),
     },
     (backend) => backend.name,
     "",
   );
-  keepFresh(signal, async () => backends.show((await call("backends", { signal })).items));
+  keepRefreshing(signal, async () => backends.show((await call("backends", { signal })).items));
   return [element("h2", {}, "Back ends"), backends.node];
 }
 

@@ -2,7 +2,7 @@
 import { events, sandboxPath } from "./api.js";
 import { bar, block, button, element, form, styled } from "./dom.js";
 import { resultView } from "./result.js";
-import { attempt } from "./trouble.js";
+import { reportingErrors } from "./errors.js";
 
 const LANGUAGES = {
   python: "Python",
@@ -15,7 +15,7 @@ const LANGUAGES = {
 const LIVE_CHARACTERS = 100_000;
 
 /** What was typed outlasts a visit to another page. */
-const draft = { code: "", language: "" };
+const typed = { code: "", language: "" };
 
 /**
  * Shows output as it comes, and then the result.
@@ -43,7 +43,7 @@ export async function addPlayground(root, signal, sandbox) {
     rows: 10,
     spellcheck: false,
     ariaLabel: "Code",
-    value: draft.code,
+    value: typed.code,
     required: true,
   });
   const options = Object.entries(LANGUAGES).map(([value, name]) => element("option", { value }, name));
@@ -54,7 +54,7 @@ export async function addPlayground(root, signal, sandbox) {
   let running = new AbortController();
   const cancel = button("Cancel", () => running.abort());
 
-  const run = attempt(async () => {
+  const run = reportingErrors(async () => {
     if (!cancel.disabled) return;
     const cell = !keeping.hidden && keep.checked ? { context: "default" } : {};
     const fields = { code: code.value, language: language.value, ...cell };
@@ -75,11 +75,11 @@ export async function addPlayground(root, signal, sandbox) {
   // The default context is in the sandbox's language.
   const offerKeeping = () =>
     (keeping.hidden = language.value !== sandbox?.language || ["c", "cpp"].includes(language.value));
-  language.value = draft.language || (sandbox?.language ?? "python");
+  language.value = typed.language || (sandbox?.language ?? "python");
   cancel.disabled = true;
   offerKeeping();
   editor.oninput = () => {
-    Object.assign(draft, { code: code.value, language: language.value });
+    Object.assign(typed, { code: code.value, language: language.value });
     offerKeeping();
   };
   code.onkeydown = (event) => {

@@ -1,6 +1,6 @@
 // A run's result. Of rich output it shows only raster pictures and text, so HTML and SVG appear as their source.
 import { block, element, present, styled, table } from "./dom.js";
-import { duration, size, verdict } from "./format.js";
+import { duration, size, stateLabel } from "./format.js";
 
 /**
  * @typedef {{backend: string | null, method: string, outcome: string, detail: string | null}} Attempt
@@ -63,7 +63,7 @@ function summary(result) {
   return element(
     "p",
     { role: "status" },
-    verdict(result.outcome),
+    stateLabel(result.outcome),
     styled("faint", ` · ${facts.join(" · ")}`),
   );
 }
@@ -101,7 +101,7 @@ export function resultView(result) {
       list(result.attempts, {
         "Back end": (attempt) => attempt.backend,
         Method: (attempt) => attempt.method,
-        Outcome: (attempt) => verdict(attempt.outcome),
+        Outcome: (attempt) => stateLabel(attempt.outcome),
         Detail: (attempt) => attempt.detail && styled("wrap", attempt.detail),
       }),
     ),

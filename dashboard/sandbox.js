@@ -2,13 +2,13 @@
 import { call, sandboxPath } from "./api.js";
 import { bar, button, element, link, present, styled } from "./dom.js";
 import { showFiles } from "./files.js";
-import { verdict } from "./format.js";
+import { stateLabel } from "./format.js";
 import { runsTable } from "./history.js";
 import { cpuGauge, memoryGauge, withUsage } from "./overview.js";
 import { addPlayground } from "./playground.js";
 import { showServices } from "./services.js";
 import { showTerminal } from "./terminal.js";
-import { attempt, keepFresh } from "./trouble.js";
+import { reportingErrors, keepRefreshing } from "./errors.js";
 
 /**
  * @typedef {import("./overview.js").Sandbox} Sandbox
@@ -34,12 +34,12 @@ function actions({ id, name, state }) {
   const change = (label) =>
     button(
       label,
-      attempt(async () => {
+      reportingErrors(async () => {
         await call(`${sandboxPath(id)}/${label.toLowerCase()}`, { method: "POST" });
         dispatchEvent(new Event("hashchange"));
       }),
     );
-  const remove = attempt(async () => {
+  const remove = reportingErrors(async () => {
     if (!confirm(`Delete ${name ?? id}, with its files?`)) return;
     await call(sandboxPath(id), { method: "DELETE" });
     location.hash = "#/";
@@ -54,7 +54,7 @@ function actions({ id, name, state }) {
 /** @param {Sandbox} sandbox */
 const facts = (sandbox) =>
   present([
-    verdict(sandbox.state),
+    stateLabel(sandbox.state),
     cpuGauge(sandbox),
     memoryGauge(sandbox),
     styled("faint", `${sandbox.id} · ${sandbox.language} · network: ${sandbox.network}`),
@@ -74,7 +74,7 @@ export async function showSandbox(root, signal, id, tabName, ...steps) {
     status,
     element("nav", { ariaLabel: "This sandbox" }, ...links),
   );
-  keepFresh(signal, async () => {
+  keepRefreshing(signal, async () => {
     const latest = await withUsage(await call(sandboxPath(id), { signal }), signal);
     if (latest.state === sandbox.state) status.replaceChildren(...facts(latest));
     else dispatchEvent(new Event("hashchange"));

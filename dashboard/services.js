@@ -1,13 +1,14 @@
 // A sandbox's services, and the preview of any port.
 import { call, sandboxPath } from "./api.js";
 import { bar, block, button, element, form, table } from "./dom.js";
-import { verdict } from "./format.js";
-import { attempt, keepFresh } from "./trouble.js";
+import { stateLabel } from "./format.js";
+import { reportingErrors, keepRefreshing } from "./errors.js";
 
 /** @typedef {{id: string, port: number, state: string, restarts: number, url: string, preview_url: string}} Service */
 
 /** @param {string} label @param {string} href */
-const outward = (label, href) => element("a", { href, target: "_blank", rel: "noopener noreferrer" }, label);
+const externalLink = (label, href) =>
+  element("a", { href, target: "_blank", rel: "noopener noreferrer" }, label);
 
 /** @type {import("./sandbox.js").Tab} */
 export async function showServices(root, signal, { id }) {
@@ -24,20 +25,20 @@ export async function showServices(root, signal, { id }) {
   const services = table(
     {
       Port: (/** @type {Service} */ service) => String(service.port),
-      State: (service) => verdict(service.state),
+      State: (service) => stateLabel(service.state),
       Restarts: (service) => String(service.restarts),
-      Preview: (service) => outward("Open", service.preview_url),
+      Preview: (service) => externalLink("Open", service.preview_url),
       "On the server's host": (service) =>
-        service.url !== service.preview_url && outward(service.url, service.url),
+        service.url !== service.preview_url && externalLink(service.url, service.url),
       Log: (service) =>
         button(
           "Show",
-          attempt(() => showLog(service)),
+          reportingErrors(() => showLog(service)),
         ),
       End: (service) =>
         button(
           "Stop service",
-          attempt(() => stop(service)),
+          reportingErrors(() => stop(service)),
         ),
     },
     (service) => service.id,
@@ -46,9 +47,9 @@ export async function showServices(root, signal, { id }) {
 
   const port = element("input", { type: "number", min: "1", max: "65535", required: true });
   const preview = element("span");
-  const findPreview = attempt(async () => {
+  const findPreview = reportingErrors(async () => {
     const { url } = await call(`${sandboxPath(id)}/previews/${port.valueAsNumber}`);
-    preview.replaceChildren(outward(`Open port ${port.valueAsNumber}`, url));
+    preview.replaceChildren(externalLink(`Open port ${port.valueAsNumber}`, url));
   });
   const submit = element("button", { type: "submit" }, "Get a link");
   root.append(
@@ -56,5 +57,5 @@ export async function showServices(root, signal, { id }) {
     log,
     form(findPreview, bar(element("label", {}, "Another port ", port), submit, preview)),
   );
-  keepFresh(signal, refresh);
+  keepRefreshing(signal, refresh);
 }

@@ -1,7 +1,7 @@
 // A shell on a terminal in the sandbox. It is attached, so leaving the page ends it.
 import { call, events, sandboxPath } from "./api.js";
 import { element, styled } from "./dom.js";
-import { report } from "./trouble.js";
+import { report } from "./errors.js";
 
 const SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"];
 const SCROLL_BAR_PIXELS = 28;
@@ -43,7 +43,7 @@ function fit(screen, ruler) {
  * Sends keys in order, one request at a time, from when the process's path is known.
  * @param {Promise<string>} started @param {AbortSignal} signal
  */
-function typist(started, signal) {
+function keySender(started, signal) {
   let unsent = "";
   /** @type {Promise<unknown>} */
   let queue = started;
@@ -84,7 +84,7 @@ export async function showTerminal(root, signal, { id }) {
   const live = AbortSignal.any([signal, ended.signal]);
   /** @type {PromiseWithResolvers<string>} */
   const started = Promise.withResolvers();
-  const type = typist(started.promise, live);
+  const type = keySender(started.promise, live);
   if (terminal.onData) terminal.onData(type);
   else terminal.on("data", type);
   const resize = async () => {

@@ -5,14 +5,14 @@ shift 3
 program=${report%/*}/program
 
 if [[ $compiler == gcc ]]; then
-	dialect=(-x c)
+	language_flags=(-x c)
 else
-	dialect=(-x c++ -std=gnu++20)
+	language_flags=(-x c++ -std=gnu++20)
 fi
 
 # Said beforehand, since a limit may kill this script along with the compiler.
 echo '{"type": "stage", "stage": "compile"}' >>"$report"
-if ! "$compiler" "${dialect[@]}" -O2 -pthread -iquote . -o "$program" "$source" -lm </dev/null; then
+if ! "$compiler" "${language_flags[@]}" -O2 -pthread -iquote . -o "$program" "$source" -lm </dev/null; then
 	echo '{"type": "error", "name": "CompileError", "value": "the code did not compile; see stderr",' \
 		'"traceback": "", "stage": "compile"}' >>"$report"
 	exit 1

@@ -19,7 +19,7 @@ exec >/dev/null 2>&1
 
 # Ends the command with status $1.
 __sandlot_abandon() {
-	__sandlot_running='' __sandlot_verdict=$1
+	__sandlot_running='' __sandlot_forced_status=$1
 	builtin trap - INT
 	builtin kill -INT "$$"
 	# Bash acts on the signal before its next command.
@@ -35,15 +35,15 @@ __sandlot_interrupted() {
 }
 
 # Like `exit`, a failure under `set -e` ends only the command, unless a trap is waiting for the shell to end.
-__sandlot_leave() {
+__sandlot_exit_command() {
 	if __sandlot_in_command && [[ ! $(builtin trap -p EXIT) ]]; then __sandlot_abandon "$1"; fi
 }
 
 # Fails if the shell is to end. Left to itself, bash would take the command's streams away before that trap ran.
 __sandlot_failed() {
 	if [[ $- == *e* ]] && __sandlot_in_command; then
-		__sandlot_leave "$1"
-		__sandlot_verdict=$1
+		__sandlot_exit_command "$1"
+		__sandlot_forced_status=$1
 		((0))
 	fi
 }
@@ -55,16 +55,16 @@ exit() {
 		builtin set +o xtrace
 		# The trap on RETURN does not run for a command that is abandoned.
 		builtin printf -v __sandlot_stages ,%d "${__sandlot_codes[@]:1}"
-		if [[ $status =~ ^-?[0-9]+$ ]]; then __sandlot_leave "$status"; fi
+		if [[ $status =~ ^-?[0-9]+$ ]]; then __sandlot_exit_command "$status"; fi
 	} 2>/dev/null
 	builtin exit "$status"
 }
 
 # Takes back the builtins that the driver needs. In POSIX mode no function can stand in for `unset`.
-__sandlot_mend() {
-	__sandlot_sound=''
-	builtin printf -v __sandlot_sound yes || ((1))
-	if [[ ! $__sandlot_sound ]]; then
+__sandlot_restore_builtins() {
+	__sandlot_builtin_works=''
+	builtin printf -v __sandlot_builtin_works yes || ((1))
+	if [[ ! $__sandlot_builtin_works ]]; then
 		POSIXLY_CORRECT=1
 		unset -f builtin enable
 		unset POSIXLY_CORRECT
@@ -75,7 +75,7 @@ __sandlot_mend() {
 }
 
 # Sets NAME=VALUE for this command alone.
-__sandlot_lend() {
+__sandlot_set_for_command() {
 	builtin local __sandlot_name="${1%%=*}"
 	if [[ ! -v $__sandlot_name ]]; then
 		__sandlot_undo+="builtin unset -v $__sandlot_name;"
@@ -98,17 +98,17 @@ __sandlot_change() {
 
 # CWD STDIN_PATH NAME=VALUE... Returns the last command's status, for `$?`.
 __sandlot_begin() {
-	__sandlot_undo='' __sandlot_verdict='' __sandlot_running=yes __sandlot_stages=''
+	__sandlot_undo='' __sandlot_forced_status='' __sandlot_running=yes __sandlot_stages=''
 	builtin export -n __sandlot_text __sandlot_undo
 	builtin trap '{ \__sandlot_interrupted; } 2>/dev/null' RTMAX
 	if [[ -f $2 ]]; then __sandlot_undo+="builtin command -p rm -f ${2@Q};"; fi
 	if [[ $1 ]]; then
 		__sandlot_undo+="builtin cd -- ${PWD@Q};"
-		__sandlot_lend "OLDPWD=${OLDPWD-}"
+		__sandlot_set_for_command "OLDPWD=${OLDPWD-}"
 		builtin cd -- "$1" 2>&59 || __sandlot_abandon 1
 	fi
 	for __sandlot_variable in "${@:3}"; do
-		__sandlot_lend "$__sandlot_variable" 2>&59 || __sandlot_abandon 1
+		__sandlot_set_for_command "$__sandlot_variable" 2>&59 || __sandlot_abandon 1
 	done
 	builtin return "${__sandlot_status-0}"
 }
@@ -131,8 +131,8 @@ __sandlot_report() {
 __sandlot_end() {
 	__sandlot_last=$? __sandlot_running='' __sandlot_text=''
 	if [[ ${__sandlot_reported-} != "$1" ]]; then
-		__sandlot_status=${__sandlot_verdict:-$__sandlot_last}
-		__sandlot_mend || ((1))
+		__sandlot_status=${__sandlot_forced_status:-$__sandlot_last}
+		__sandlot_restore_builtins || ((1))
 		# A shell that can no longer reach its streams is of no use.
 		[[ -p /dev/fd/58 && -p /dev/fd/59 ]] && builtin true 57</dev/null || builtin exit "$__sandlot_status"
 		__sandlot_report "$1" || ((1))
@@ -144,8 +144,9 @@ __sandlot_end() {
 	fi
 }
 
-readonly -f __sandlot_{abandon,in_command,interrupted,leave,failed,mend,lend,change,begin,report,end}
-trap '{ \__sandlot_failed "$?"; } 2>/dev/null || \builtin exit "$__sandlot_verdict"' ERR
+readonly -f __sandlot_{abandon,in_command,interrupted,exit_command,failed,restore_builtins}
+readonly -f __sandlot_{set_for_command,change,begin,report,end}
+trap '{ \__sandlot_failed "$?"; } 2>/dev/null || \builtin exit "$__sandlot_forced_status"' ERR
 # A command is sourced, so this runs at its end, while the exit codes of its last pipeline are still known.
 trap '{ \builtin printf -v __sandlot_stages ,%d "${PIPESTATUS[@]}"; } &>/dev/null' RETURN
 printf '{"type":"ready","pid":%d}\n' $$ >&0

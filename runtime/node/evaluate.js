@@ -22,17 +22,17 @@ const sourceMaps = new Map();
 let areImportsHooked = false;
 
 /** Where a cell would be if it were a file. */
-function home() {
+function cellPath() {
   return path.resolve("[cell]");
 }
 
 /** @type {(specifier: string, options?: object) => Promise<any>} */
-async function importFromHome(specifier, options) {
+async function importFromCell(specifier, options) {
   if (!areImportsHooked && !Module.isBuiltin(String(specifier))) {
     hookImports();
     areImportsHooked = true;
   }
-  const importer = loader.moduleAt(home());
+  const importer = loader.moduleAt(cellPath());
   importer._compile("module.exports = (specifier, options) => import(specifier, options)", importer.filename);
   return importer.exports(specifier, options);
 }
@@ -41,7 +41,7 @@ async function importFromHome(specifier, options) {
 async function importNames(specifier, names) {
   // Until Node 18.20, `with` was called `assert`.
   const options = specifier.endsWith(".json") ? { with: { type: "json" }, assert: { type: "json" } } : {};
-  const namespace = await importFromHome(specifier, options);
+  const namespace = await importFromCell(specifier, options);
   // In TypeScript the name may be a type's.
   const missing = isTypeScript ? undefined : names.find((name) => !(name in namespace));
   if (missing === undefined) return namespace;
@@ -54,10 +54,10 @@ const runtime = {
   cell: undefined,
   /** @type {unknown} */
   awaited: undefined,
-  import: importFromHome,
+  import: importFromCell,
   importNames,
   get meta() {
-    return { url: pathToFileURL(home()).href, filename: home(), dirname: process.cwd() };
+    return { url: pathToFileURL(cellPath()).href, filename: cellPath(), dirname: process.cwd() };
   },
   /** @type {(cell: {isAbandoned: boolean} | undefined, awaited: unknown) => boolean} */
   wakes(cell, awaited) {
@@ -84,11 +84,15 @@ function installGlobals(extras) {
     process.setSourceMapsEnabled(true);
     loader.requireTypeScript();
   }
-  const self = loader.moduleAt(home());
+  const self = loader.moduleAt(cellPath());
   process.mainModule = self;
   Object.defineProperty(globalThis, RUNTIME, { value: runtime });
   Object.assign(globalThis, { module: self, exports: self.exports }, extras);
-  const followCwd = { require: () => Module.createRequire(home()), __filename: home, __dirname: process.cwd };
+  const followCwd = {
+    require: () => Module.createRequire(cellPath()),
+    __filename: cellPath,
+    __dirname: process.cwd,
+  };
   for (const [name, get] of Object.entries(followCwd)) {
     Object.defineProperty(globalThis, name, { get, set: defineGlobal.bind(null, name), configurable: true });
   }

@@ -58,7 +58,7 @@ function orElse(attempt, recover) {
 /** @type {import("node:module").ResolveHook} */
 function resolve(specifier, context, nextResolve) {
   const parentURL =
-    main?.file === fileOf(context.parentURL) ? pathToFileURL(main.home).href : context.parentURL;
+    main?.file === fileOf(context.parentURL) ? pathToFileURL(main.resolveFrom).href : context.parentURL;
   /** @type {(candidates: ReturnType<typeof alternatives>, firstError: Error) => any} */
   const resolveAny = ([candidate, ...others], firstError) => {
     // The first error is the one that names what the user wrote.

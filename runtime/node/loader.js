@@ -11,7 +11,7 @@ const Module = /** @type {any} */ (require("node:module"));
 /**
  * @typedef {object} Main
  * @property {string} file
- * @property {string} home The path from which its imports are resolved
+ * @property {string} resolveFrom The path from which its imports are resolved
  * @property {string} code As JavaScript
  * @property {boolean} isModule
  */
@@ -21,22 +21,22 @@ const Module = /** @type {any} */ (require("node:module"));
  * @param {string} file
  */
 function moduleAt(file) {
-  const standIn = new Module(file);
-  standIn.filename = file;
-  standIn.paths = Module._nodeModulePaths(path.dirname(file));
-  return standIn;
+  const placeholder = new Module(file);
+  placeholder.filename = file;
+  placeholder.paths = Module._nodeModulePaths(path.dirname(file));
+  return placeholder;
 }
 
 /**
- * Makes the main script's `require` look from its home.
+ * Makes the main script's `require` resolve names from `resolveFrom`.
  * @param {Main} main
  */
-function requireFromHome({ file, home }) {
-  const standIn = moduleAt(home);
+function requireFromBase({ file, resolveFrom }) {
+  const placeholder = moduleAt(resolveFrom);
   const resolve = Module._resolveFilename;
   /** @type {(request: string, parent?: NodeModule, ...rest: unknown[]) => string} */
   Module._resolveFilename = (request, parent, ...rest) =>
-    resolve.call(Module, request, parent?.filename === file ? standIn : parent, ...rest);
+    resolve.call(Module, request, parent?.filename === file ? placeholder : parent, ...rest);
 }
 
 /**
@@ -81,7 +81,7 @@ function requireLateInstalls() {
 module.exports = {
   Module,
   moduleAt,
-  requireFromHome,
+  requireFromBase,
   requireLateInstalls,
   requireTypeScript,
   typeScriptTwin,

@@ -7,7 +7,7 @@ const { compileFunction } = require("node:vm");
 
 /** @typedef {any} Syntax A node of an ESTree */
 /** @typedef {{start: number, end: number, text: string}} Edit */
-/** @typedef {{code: string, edits: Edit[], names: string[], imports: string[]}} Draft */
+/** @typedef {{code: string, edits: Edit[], names: string[], imports: string[]}} Editor */
 
 /** The global through which rewritten code reaches the driver. */
 const RUNTIME = "__sandlot";
@@ -52,23 +52,23 @@ function blank(text) {
   return text.replace(/./g, " ");
 }
 
-/** @type {(draft: Draft, start: number, end: number, text: string) => void} */
-function replace(draft, start, end, text) {
-  const padding = blank(draft.code.slice(start, end)).replace(/^ +/, (spaces) => spaces.slice(text.length));
-  draft.edits.push({ start, end, text: text + padding });
+/** @type {(editor: Editor, start: number, end: number, text: string) => void} */
+function replace(editor, start, end, text) {
+  const padding = blank(editor.code.slice(start, end)).replace(/^ +/, (spaces) => spaces.slice(text.length));
+  editor.edits.push({ start, end, text: text + padding });
 }
 
-/** @type {(draft: Draft, at: number, text: string) => void} */
-function insert(draft, at, text) {
-  replace(draft, at, at, text);
+/** @type {(editor: Editor, at: number, text: string) => void} */
+function insert(editor, at, text) {
+  replace(editor, at, at, text);
 }
 
 /**
  * Where a statement ends, less its semicolon.
- * @type {(draft: Draft, node: Syntax) => number}
+ * @type {(editor: Editor, node: Syntax) => number}
  */
-function endOf(draft, node) {
-  return draft.code[node.end - 1] === ";" ? node.end - 1 : node.end;
+function endOf(editor, node) {
+  return editor.code[node.end - 1] === ";" ? node.end - 1 : node.end;
 }
 
 /** @type {(pattern: Syntax) => string[]} */
@@ -89,72 +89,72 @@ function boundNames(pattern) {
 /**
  * A rule edits what precedes a node's children, and may return a function that edits what follows them, so
  * edits are made in the order of the text.
- * @typedef {(draft: Draft, node: Syntax, place: Place) => (() => void) | void} Rule
+ * @typedef {(editor: Editor, node: Syntax, place: Place) => (() => void) | void} Rule
  */
 
 /** @type {Rule} */
-function assignInstead(draft, node, { parent, isTop, inFunction }) {
+function assignInstead(editor, node, { parent, isTop, inFunction }) {
   if (node.kind === "var" ? inFunction : !isTop || node.kind.endsWith("using")) return;
-  draft.names.push(...node.declarations.flatMap((/** @type {Syntax} */ each) => boundNames(each.id)));
+  editor.names.push(...node.declarations.flatMap((/** @type {Syntax} */ each) => boundNames(each.id)));
   const inLoopHead = parent.init === node || parent.left === node;
-  replace(draft, node.start, node.start + node.kind.length, inLoopHead ? "" : "0,(");
+  replace(editor, node.start, node.start + node.kind.length, inLoopHead ? "" : "0,(");
   if (inLoopHead) return;
-  return () => replace(draft, endOf(draft, node), node.end, ");");
+  return () => replace(editor, endOf(editor, node), node.end, ");");
 }
 
 /** @type {Rule} */
-function hoistImport(draft, node, { isTop }) {
+function hoistImport(editor, node, { isTop }) {
   if (!isTop) return;
   const wanted = [];
   const assignments = [];
   for (const { type, local, imported } of node.specifiers) {
     const name = type === "ImportDefaultSpecifier" ? "default" : (imported?.name ?? imported?.value);
     if (name) wanted.push(name);
-    draft.names.push(local.name);
+    editor.names.push(local.name);
     assignments.push(`${local.name} = ${RUNTIME}_module${name ? `[${JSON.stringify(name)}]` : ""};`);
   }
   const load = `await ${RUNTIME}.importNames(${JSON.stringify(node.source.value)}, ${JSON.stringify(wanted)})`;
-  draft.imports.push(`{ const ${RUNTIME}_module = ${load}; ${assignments.join(" ")} }`);
-  replace(draft, node.start, node.end, ";");
+  editor.imports.push(`{ const ${RUNTIME}_module = ${load}; ${assignments.join(" ")} }`);
+  replace(editor, node.start, node.end, ";");
 }
 
 /** @type {Record<string, Rule | undefined>} */
 const RULES = {
   VariableDeclaration: assignInstead,
   ImportDeclaration: hoistImport,
-  ClassDeclaration(draft, node, { isTop }) {
+  ClassDeclaration(editor, node, { isTop }) {
     if (!isTop || !node.id) return;
-    draft.names.push(node.id.name);
-    insert(draft, node.start, `${node.id.name} = `);
-    return () => insert(draft, node.end, ";");
+    editor.names.push(node.id.name);
+    insert(editor, node.start, `${node.id.name} = `);
+    return () => insert(editor, node.end, ";");
   },
-  ExportNamedDeclaration(draft, node) {
-    replace(draft, node.start, node.declaration?.start ?? node.end, ";");
+  ExportNamedDeclaration(editor, node) {
+    replace(editor, node.start, node.declaration?.start ?? node.end, ";");
   },
-  ExportDefaultDeclaration(draft, node) {
+  ExportDefaultDeclaration(editor, node) {
     const isNamed = node.declaration.id && node.declaration.type.endsWith("Declaration");
-    replace(draft, node.start, node.declaration.start, isNamed ? ";" : ";0,");
-    return () => insert(draft, node.end, ";");
+    replace(editor, node.start, node.declaration.start, isNamed ? ";" : ";0,");
+    return () => insert(editor, node.end, ";");
   },
-  ImportExpression(draft, node) {
-    replace(draft, node.start, node.start + "import".length, `${RUNTIME}.import`);
+  ImportExpression(editor, node) {
+    replace(editor, node.start, node.start + "import".length, `${RUNTIME}.import`);
   },
-  MetaProperty(draft, node) {
-    if (node.meta.name === "import") replace(draft, node.start, node.end, `${RUNTIME}.meta`);
+  MetaProperty(editor, node) {
+    if (node.meta.name === "import") replace(editor, node.start, node.end, `${RUNTIME}.meta`);
   },
   // Code that was waiting when its cell was interrupted must never wake. This form adds no microtask otherwise.
-  AwaitExpression(draft, node) {
-    insert(draft, node.start, `${RUNTIME}.pass(${RUNTIME}.wakes(${RUNTIME}.cell, `);
-    return () => insert(draft, node.end, `) ? ${RUNTIME}.awaited : await ${RUNTIME}.never())`);
+  AwaitExpression(editor, node) {
+    insert(editor, node.start, `${RUNTIME}.pass(${RUNTIME}.wakes(${RUNTIME}.cell, `);
+    return () => insert(editor, node.end, `) ? ${RUNTIME}.awaited : await ${RUNTIME}.never())`);
   },
-  VariableDeclarator(draft, node, { parent, isTop }) {
-    if (isTop && parent.kind === "let" && !node.init) return () => insert(draft, node.end, " = void 0");
+  VariableDeclarator(editor, node, { parent, isTop }) {
+    if (isTop && parent.kind === "let" && !node.init) return () => insert(editor, node.end, " = void 0");
   },
 };
 
-/** @type {(draft: Draft, node: Syntax, place: Place) => void} */
-function visit(draft, node, place) {
-  const leave = RULES[node.type]?.(draft, node, place);
+/** @type {(editor: Editor, node: Syntax, place: Place) => void} */
+function visit(editor, node, place) {
+  const leave = RULES[node.type]?.(editor, node, place);
   const inner = {
     parent: node,
     isTop: place.isTop && /^Export|^VariableDeclaration$/.test(node.type),
@@ -164,32 +164,32 @@ function visit(draft, node, place) {
   const children = [...new Set(Object.values(node).flat())].filter(
     (child) => typeof child?.type === "string",
   );
-  for (const child of children.sort((a, b) => a.start - b.start)) visit(draft, child, inner);
+  for (const child of children.sort((a, b) => a.start - b.start)) visit(editor, child, inner);
   leave?.();
 }
 
 /**
  * The edited text of a range that no edit straddles. Uses up the edits.
- * @type {(draft: Draft, start: number, end: number) => string}
+ * @type {(editor: Editor, start: number, end: number) => string}
  */
-function render(draft, start, end) {
+function render(editor, start, end) {
   let text = "";
   let at = start;
-  for (const edit of draft.edits.splice(0)) {
-    text += draft.code.slice(at, edit.start) + edit.text;
+  for (const edit of editor.edits.splice(0)) {
+    text += editor.code.slice(at, edit.start) + edit.text;
     at = edit.end;
   }
-  return text + draft.code.slice(at, end);
+  return text + editor.code.slice(at, end);
 }
 
 /**
  * A call's promise is awaited, so that a cell ending in `main()` lasts as long as main does.
- * @type {(draft: Draft, node: Syntax, place: Place) => void}
+ * @type {(editor: Editor, node: Syntax, place: Place) => void}
  */
-function returnValue(draft, node, place) {
-  insert(draft, node.start, ";return {value:(");
-  visit(draft, node, place);
-  replace(draft, endOf(draft, node), node.end, `), isCall: ${node.expression.type === "CallExpression"}};`);
+function returnValue(editor, node, place) {
+  insert(editor, node.start, ";return {value:(");
+  visit(editor, node, place);
+  replace(editor, endOf(editor, node), node.end, `), isCall: ${node.expression.type === "CallExpression"}};`);
 }
 
 /**
@@ -201,8 +201,8 @@ function returnValue(draft, node, place) {
 function rewrite(source, name) {
   const code = source.replace(/^#!/, "//");
   const program = parse(code, name);
-  /** @type {Draft} */
-  const draft = { code, edits: [], names: [], imports: [] };
+  /** @type {Editor} */
+  const editor = { code, edits: [], names: [], imports: [] };
   const place = { parent: program, isTop: true, inFunction: false };
   const last = program.body.findLast((/** @type {Syntax} */ node) => node.type !== "EmptyStatement");
   const strict = program.body[0]?.directive === "use strict" ? '"use strict";' : "";
@@ -210,9 +210,9 @@ function rewrite(source, name) {
   let body = "";
   let at = 0;
   for (const node of program.body) {
-    if (node === last && node.type === "ExpressionStatement") returnValue(draft, node, place);
-    else visit(draft, node, place);
-    const text = render(draft, at, node.end);
+    if (node === last && node.type === "ExpressionStatement") returnValue(editor, node, place);
+    else visit(editor, node, place);
+    const text = render(editor, at, node.end);
     const declared = node.declaration ?? node;
     const isFunction = declared.type === "FunctionDeclaration" && declared.id;
     functions += isFunction ? text : blank(text);
@@ -220,9 +220,9 @@ function rewrite(source, name) {
     at = node.end;
   }
   return {
-    names: draft.names,
+    names: editor.names,
     functions: `${strict}\n${functions}`,
-    body: `(async () => {${strict}${draft.imports.join("")}\n${body}\n})`,
+    body: `(async () => {${strict}${editor.imports.join("")}\n${body}\n})`,
   };
 }
 

@@ -78,7 +78,7 @@ function importsMoreThanBuiltins(code) {
  * Gives an ES module those CommonJS names that it mentions, so that `require` works beside top-level await.
  * @param {Main} main
  */
-function lendCommonJsNames({ file, code }) {
+function defineCommonJsNames({ file, code }) {
   const self = loader.moduleAt(file);
   process.mainModule = self;
   const values = [self.exports, Module.createRequire(file), self, file, path.dirname(file)];
@@ -101,12 +101,14 @@ function hookImports(main) {
  * @param {Main} main
  */
 function prepareEsModule(main) {
-  lendCommonJsNames(main);
+  defineCommonJsNames(main);
   const isMarkable = main.file.startsWith(SENT_CODE) && main.file.endsWith(".js");
   if (isMarkable) fs.writeFileSync(path.join(path.dirname(main.file), "package.json"), '{"type":"module"}');
   const isRecognised = isMarkable || main.file.endsWith(".mjs");
   // Node is to start from entry.mjs, and would say that the script is not the main module.
-  if (!isRecognised) main.code = main.code.replace(/\bimport\.meta\.main\b/g, (text) => "true".padEnd(text.length));
+  if (!isRecognised) {
+    main.code = main.code.replace(/\bimport\.meta\.main\b/g, (text) => "true".padEnd(text.length));
+  }
   if (!isRecognised || importsMoreThanBuiltins(main.code)) hookImports(main);
   if (isRecognised) return main.file;
   process.env.SANDLOT_MAIN = main.file;
@@ -140,7 +142,7 @@ function forceCommonJs(main) {
  * @param {Main} main
  */
 function start(main) {
-  if (main.home !== main.file) loader.requireFromHome(main);
+  if (main.resolveFrom !== main.file) loader.requireFromBase(main);
   if (isTypeScript(main.file)) {
     process.setSourceMapsEnabled(true);
     loader.requireTypeScript(main);
@@ -148,9 +150,10 @@ function start(main) {
   if (main.isModule) return process.nextTick(Module.runMain, prepareEsModule(main));
 
   if (importsMoreThanBuiltins(main.code)) hookImports(main);
-  const isMistaken = main.home === main.file && main.file.endsWith(".js") && holdsEsModules(path.dirname(main.file));
-  if (isMistaken) forceCommonJs(main);
-  if (isMistaken || isTypeScript(main.file)) process.nextTick(Module._load, main.file, null, true);
+  const wouldLoadAsEsModule =
+    main.resolveFrom === main.file && main.file.endsWith(".js") && holdsEsModules(path.dirname(main.file));
+  if (wouldLoadAsEsModule) forceCommonJs(main);
+  if (wouldLoadAsEsModule || isTypeScript(main.file)) process.nextTick(Module._load, main.file, null, true);
   else process.nextTick(Module.runMain, main.file);
 }
 
@@ -161,8 +164,8 @@ function start(main) {
 function readMain(script) {
   const file = fs.realpathSync(script);
   const code = readCode(file);
-  const home = file.startsWith(SENT_CODE) ? path.resolve(path.basename(file)) : file;
-  return { file, home, code, isModule: isEsModule(file, code) };
+  const resolveFrom = file.startsWith(SENT_CODE) ? path.resolve(path.basename(file)) : file;
+  return { file, resolveFrom, code, isModule: isEsModule(file, code) };
 }
 
 function run() {

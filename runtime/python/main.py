@@ -28,4 +28,6 @@ elif sys.argv[1:2] == ["context"]:
 
     serve()
 else:
-    sys.exit("usage: main.py script REPORT SCRIPT [ARG...] | context | warm bare | warm data | warm standby")
+    sys.exit(
+        "usage: main.py script REPORT SCRIPT [ARG...] | context | warm bare | warm data | warm prestarted"
+    )

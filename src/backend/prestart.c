@@ -17,7 +17,7 @@ int prestart_python(struct box *box, const struct launcher_config *config)
 	struct job job = {
 		.tag = box_new_tag(box),
 		.argv = (char *[]){ image ? image->python : (char *)config->python,
-				    SANDBOX_RUNTIME "/python/main.py", "warm", "standby", NULL },
+				    SANDBOX_RUNTIME "/python/main.py", "warm", "prestarted", NULL },
 		.env = env,
 		.cwd = "/",
 		.script_name = "",

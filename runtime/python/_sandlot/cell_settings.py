@@ -10,10 +10,10 @@ from typing import Any, TextIO
 
 STREAMS = (("stdin", "r", "strict"), ("stdout", "w", "strict"), ("stderr", "w", "backslashreplace"))
 # Clear of the numbers that code picks for itself.
-FIRST_SPARE = 56
+FIRST_BACKUP_FD = 56
 
 # For each standard descriptor: a copy, and what that is.
-spares: dict[int, tuple[int, os.stat_result]] = {}
+backups: dict[int, tuple[int, os.stat_result]] = {}
 
 
 def apply(request: dict[str, Any], undo: ExitStack) -> None:
@@ -30,23 +30,26 @@ def flush_output() -> None:
             continue
 
 
-def keep_spares() -> None:
+def back_up_descriptors() -> None:
     for descriptor in range(len(STREAMS)):
-        spares[descriptor] = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, FIRST_SPARE), os.fstat(descriptor)
+        backups[descriptor] = (
+            fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, FIRST_BACKUP_FD),
+            os.fstat(descriptor),
+        )
 
 
 def _reopen_descriptors() -> None:
     """A file such as `open(1, "w")` closes its descriptor with it, and later cells would print to nowhere."""
-    for descriptor, (spare, status) in spares.items():
+    for descriptor, (backup, status) in backups.items():
         try:
             os.get_inheritable(descriptor)
         except OSError:
             with suppress(OSError):
-                if os.path.samestat(os.fstat(spare), status):
-                    os.dup2(spare, descriptor)
+                if os.path.samestat(os.fstat(backup), status):
+                    os.dup2(backup, descriptor)
 
 
-def settle_streams() -> None:
+def restore_streams() -> None:
     """Makes output live, and reopens what a cell closed: exit() closes standard input, for one."""
     _reopen_descriptors()
     for descriptor, (name, mode, errors) in enumerate(STREAMS):

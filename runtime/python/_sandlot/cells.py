@@ -36,7 +36,7 @@ class Interpreter:
         self._flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         self._class_files: dict[str, str] = {}
         sys.modules["__main__"] = main
-        when_imported("inspect", self._teach_inspect)
+        when_imported("inspect", self._patch_inspect)
         when_imported("multiprocessing.context", _fork_by_default)
 
     def compile_cell(self, source: str, number: int) -> Cell:
@@ -102,7 +102,7 @@ class Interpreter:
             )
         return codes
 
-    def _teach_inspect(self, inspect: Any) -> None:
+    def _patch_inspect(self, inspect: Any) -> None:
         """inspect looks for a class in its module's file, and this `__main__` has one for each cell."""
         original = inspect.getfile
 

@@ -35,13 +35,13 @@ class Channel:
         """For a standby, in which the thread that held the lock at the fork does not exist."""
         self._lock = threading.RLock()
 
-    def send(self, *batch: dict[str, Any], fresh_line: bool = False) -> None:
+    def send(self, *batch: dict[str, Any], start_new_line: bool = False) -> None:
         if self.is_forked_copy:
             return
         lines = b"".join(map(events.encode, batch))
         with self._interrupts, self._lock:
             # A signal handler of the user's, such as an alarm, can still raise in the middle of a line.
-            rest = memoryview(b"\n" + lines if fresh_line or self._mid_line else lines)
+            rest = memoryview(b"\n" + lines if start_new_line or self._mid_line else lines)
             self._mid_line = True
             try:
                 while rest:

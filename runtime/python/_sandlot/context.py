@@ -44,8 +44,8 @@ class _Context:
         self._idle_since = 0.0
         sys.argv = [""]
         import_paths.prepare()
-        cell_settings.keep_spares()
-        cell_settings.settle_streams()
+        cell_settings.back_up_descriptors()
+        cell_settings.restore_streams()
         setattr(builtins, HANDLE, Magics(self._interpreter))
         display.install(self._emit)
         figures.watch(self._emit)
@@ -68,7 +68,7 @@ class _Context:
                 continue  # From a signal handler that a cell left behind, such as an alarm's.
             if arrived:
                 # Before reading: the engine takes an interrupt sent after the read as delivered.
-                self._interrupts.forget()
+                self._interrupts.reset()
                 return self._channel.receive()
             if self._standby.has_died():
                 self._standby.dismiss()
@@ -88,7 +88,7 @@ class _Context:
             self._channel.discard_input()
             losses, self._standby.losses = self._standby.losses, []
             restored = {"type": "restored", "pid": os.getpid(), "cell": self._cell, "losses": losses}
-            self._channel.send(restored, fresh_line=True)
+            self._channel.send(restored, start_new_line=True)
         return took_over
 
     def _serve_cell(self, request: dict[str, Any]) -> None:
@@ -106,10 +106,13 @@ class _Context:
         self._running = False
         if self._channel.is_forked_copy:
             os._exit(exit_code)
-        cell_settings.settle_streams()
+        cell_settings.restore_streams()
         cpu_after, peak_bytes, faults_after = _usage()
         faults = faults_after - faults_before if peak_bytes > peak_before else 0
-        if self._is_worth_saving(started, len(self._interpreter.namespace) > names) and self._renew_standby():
+        if (
+            self._needs_standby_now(started, len(self._interpreter.namespace) > names)
+            and self._renew_standby()
+        ):
             return
         self._idle_since = time.monotonic()
         self._channel.send(
@@ -125,7 +128,7 @@ class _Context:
             },
         )
 
-    def _is_worth_saving(self, started: float, made_variable: bool) -> bool:
+    def _needs_standby_now(self, started: float, made_variable: bool) -> bool:
         """Accounts for a cell that has ended, and says whether its result should wait for a new standby."""
         self._unsaved_seconds = (self._unsaved_seconds or 0) + time.monotonic() - started
         if started - self._idle_since >= QUIET_SECONDS:

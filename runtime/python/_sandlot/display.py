@@ -54,13 +54,13 @@ def display(*objects: Any, raw: bool = False, display_id: Any = None, **_options
 
 
 def publish(data: dict[str, Any], *_arguments: Any, **_options: Any) -> None:
-    _emit({"type": "display", "data": _for_the_wire(data)})
+    _emit({"type": "display", "data": _encode_bundle(data)})
 
 
 def bundle(value: Any) -> dict[str, Any]:
     """Every format that `value` offers, and always text/plain. A figure goes out as a chart instead."""
     formats = {} if type(value) in PLAIN_TYPES or _show_figure(value) else _formats(value)
-    data = _for_the_wire(formats)
+    data = _encode_bundle(formats)
     text = data.get("text/plain") or repr(value)
     if len(text) > MAX_TEXT:
         text = f"{text[:MAX_TEXT]}\n[{len(text) - MAX_TEXT} characters left out]"
@@ -82,12 +82,12 @@ def _show_figure(value: Any) -> bool:
 
 
 def _formats(value: Any) -> dict[str, Any]:
-    offered = _ask(value, "_repr_mimebundle_", include=None, exclude=None)
+    offered = _call_repr_method(value, "_repr_mimebundle_", include=None, exclude=None)
     formats = dict(offered) if isinstance(offered, dict) else {}
     for method, mime in REPR_METHODS.items():
         # Pillow offers the same picture as both.
         if mime not in formats and not (mime == "image/jpeg" and formats.get("image/png")):
-            formats[mime] = _ask(value, method)
+            formats[mime] = _call_repr_method(value, method)
     if isinstance(value, (list, dict)) and formats.get("application/json") is None:
         formats["application/json"] = value
     if isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ())):
@@ -97,7 +97,7 @@ def _formats(value: Any) -> dict[str, Any]:
     return formats
 
 
-def _ask(value: Any, method: str, **options: Any) -> Any:
+def _call_repr_method(value: Any, method: str, **options: Any) -> Any:
     """A format that fails is left out. Asking the type spares classes, and objects that claim any name."""
     try:
         answer = getattr(value, method)(**options) if hasattr(type(value), method) else None
@@ -107,7 +107,7 @@ def _ask(value: Any, method: str, **options: Any) -> Any:
     return answer[0] if isinstance(answer, tuple) and len(answer) == 2 else answer
 
 
-def _for_the_wire(formats: dict[str, Any]) -> dict[str, Any]:
+def _encode_bundle(formats: dict[str, Any]) -> dict[str, Any]:
     """The formats that can be sent, as text, base64 or JSON, as far as they fit in one bundle."""
     data, room = {}, MAX_BUNDLE_BYTES
     for mime, content in formats.items():

@@ -122,15 +122,15 @@ def strip_driver_frames(exc: BaseException) -> None:
     pending: list[object] = [exc]
     seen = set()
     while pending:
-        link = pending.pop()
-        if not isinstance(link, BaseException) or id(link) in seen:
+        error = pending.pop()
+        if not isinstance(error, BaseException) or id(error) in seen:
             continue
-        seen.add(id(link))
+        seen.add(id(error))
         # Plain assignment would fail on an exception that is a frozen dataclass.
-        BaseException.with_traceback(link, _user_frames(link.__traceback__))
-        pending += (link.__cause__, link.__context__)
-        if sys.version_info >= (3, 11) and isinstance(link, BaseExceptionGroup):  # noqa: F821
-            pending += link.exceptions
+        BaseException.with_traceback(error, _user_frames(error.__traceback__))
+        pending += (error.__cause__, error.__context__)
+        if sys.version_info >= (3, 11) and isinstance(error, BaseExceptionGroup):  # noqa: F821
+            pending += error.exceptions
 
 
 def _user_frames(entry: TracebackType | None) -> TracebackType | None:

@@ -42,14 +42,14 @@ def hook(module: Any, send: Callable[[dict[str, Any]], None]) -> None:
     else:
         _wrap(module.Figure, show=_figure_show, savefig=_figure_savefig, clear=_figure_clear)
         _wrap(module.Axes, clear=_axes_clear, cla=_axes_clear, bxp=_axes_bxp, hist=_axes_hist)
-        os.register_at_fork(after_in_child=_disown)
+        os.register_at_fork(after_in_child=_leave_figures_to_parent)
 
 
 def show(figure: Any) -> None:
     """Emit a figure unless this run already has. A failure costs the chart, never the run."""
     if figure in _run.saved:
         _run.saved.remove(figure)
-    _notice_change(figure)
+    _forget_if_changed(figure)
     if figure in _run.emitted or _is_blank(figure):
         return
     _run.emitted.add(figure)
@@ -71,7 +71,7 @@ def show(figure: Any) -> None:
         figure.stale = False
 
 
-def _notice_change(figure: Any) -> None:
+def _forget_if_changed(figure: Any) -> None:
     """matplotlib marks a figure as stale whenever anything in it is changed."""
     if figure in _run.emitted and figure.stale and not _run.rendering:
         _run.emitted.discard(figure)
@@ -113,7 +113,7 @@ def _warn(text: str) -> None:
         print(f"sandlot: {text}", file=sys.stderr)
 
 
-def _disown() -> None:
+def _leave_figures_to_parent() -> None:
     """In a forked child, the figures so far are the parent's to emit."""
     for figure in _run.saved + _open_figures():
         _run.emitted.add(figure)
@@ -139,7 +139,7 @@ def _pyplot_show(_original: Any, *_args: Any, block: bool | None = None, **_kwar
     # A blocking show returns when the windows are closed, so programs expect a new figure after it.
     if block is False:
         for figure in _open_figures():
-            _keep(figure)
+            _emit_later(figure)
     else:
         _show_all()
 
@@ -164,17 +164,17 @@ def _figure_show(_original: Any, figure: Any, *_args: Any, **_kwargs: Any) -> No
 
 
 def _figure_savefig(original: Any, figure: Any, *args: Any, **kwargs: Any) -> Any:
-    _notice_change(figure)
+    _forget_if_changed(figure)
     result = original(figure, *args, **kwargs)
     # Saving changes some of the figure's settings and puts them back.
     if figure in _run.emitted:
         figure.stale = False
     if not _run.rendering and kwargs.get("format") not in ANIMATION_FRAME_FORMATS:
-        _keep(figure)
+        _emit_later(figure)
     return result
 
 
-def _keep(figure: Any) -> None:
+def _emit_later(figure: Any) -> None:
     if figure not in _ever_emitted and figure not in _run.saved and len(_run.saved) <= MAX_CHARTS:
         _run.saved.append(figure)
 

@@ -13,7 +13,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.allowed = False
         self.happened = False
-        self._held = False
+        self._deferring = False
         self._pending = False
         self.install()
 
@@ -22,7 +22,7 @@ class Interrupts:
         # The signal module's wrapper, which looks for enums, costs more than a small cell does.
         _signal.signal(_signal.SIGINT, self._handle)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.happened = self._pending = False
 
     def allow(self) -> None:
@@ -31,11 +31,11 @@ class Interrupts:
 
     def __enter__(self) -> None:
         if get_ident() == main_thread().ident:
-            self._held = True
+            self._deferring = True
 
     def __exit__(self, *_error: object) -> None:
         if get_ident() == main_thread().ident:
-            self._held = False
+            self._deferring = False
             self._raise_if_due()
 
     def _handle(self, _number: int, _frame: FrameType | None) -> None:
@@ -43,6 +43,6 @@ class Interrupts:
         self._raise_if_due()
 
     def _raise_if_due(self) -> None:
-        if self._pending and self.allowed and not self._held:
+        if self._pending and self.allowed and not self._deferring:
             self._pending = False
             raise KeyboardInterrupt

@@ -89,7 +89,7 @@ def _spawn(arguments: list[str], **options: Any) -> Any:
     return finished
 
 
-def _succeed(name: str, arguments: list[str], **options: Any) -> None:
+def _spawn_checked(name: str, arguments: list[str], **options: Any) -> None:
     import subprocess
 
     if status := _spawn(arguments, **options).returncode:
@@ -97,7 +97,7 @@ def _succeed(name: str, arguments: list[str], **options: Any) -> None:
 
 
 def _pip(call: Call) -> None:
-    _succeed("pip", ["pip", *call.words()])
+    _spawn_checked("pip", ["pip", *call.words()])
 
 
 def _bash(call: Call) -> None:
@@ -107,7 +107,7 @@ def _bash(call: Call) -> None:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sh") as script:
         script.write(call.body or "")
         script.flush()
-        _succeed("bash", ["bash", script.name, *[word for word in call.words() if word != "-s"]])
+        _spawn_checked("bash", ["bash", script.name, *[word for word in call.words() if word != "-s"]])
 
 
 def _program(name: str) -> Callable[[Call], None]:

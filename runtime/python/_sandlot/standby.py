@@ -1,6 +1,6 @@
 """The forked copy of an interpreter that takes over when the interpreter dies.
 
-The two share a socket pair, the lifeline, whose end the standby waits for. The interpreter writes ARM to it
+The two share a socket pair, and the standby waits for the other end to close. The interpreter writes ARM to it
 once the previous standby is out of the way, and DISMISS when it has a newer one. A standby takes over only if
 it reads ARM and nothing more, so two never do.
 
@@ -36,7 +36,7 @@ class Standby:
         self._channel = channel
         # What the latest takeovers could not keep, as phrases for the user.
         self.losses: list[str] = []
-        self._lifeline: socket | None = None
+        self._watch_socket: socket | None = None
         self._forking_thread: int | None = None
         os.register_at_fork(after_in_child=self._after_fork)
 
@@ -57,18 +57,18 @@ class Standby:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def dismiss(self) -> None:
-        if self._lifeline:
+        if self._watch_socket:
             with contextlib.suppress(OSError):
-                self._lifeline.send(DISMISS, MSG_NOSIGNAL)
-        self._drop_lifeline()
+                self._watch_socket.send(DISMISS, MSG_NOSIGNAL)
+        self._drop_watch_socket()
 
     def descriptor(self) -> int | None:
         """Becomes readable if the standby dies."""
-        return self._lifeline.fileno() if self._lifeline else None
+        return self._watch_socket.fileno() if self._watch_socket else None
 
     def has_died(self) -> bool:
         try:
-            return self._lifeline is not None and not self._lifeline.recv(1, MSG_PEEK | MSG_DONTWAIT)
+            return self._watch_socket is not None and not self._watch_socket.recv(1, MSG_PEEK | MSG_DONTWAIT)
         except OSError as error:
             return not isinstance(error, BlockingIOError)
 
@@ -83,7 +83,7 @@ class Standby:
             child = _fork()
             if child == 0:
                 ours.close()
-                self._stand_by(theirs, interpreter, tasks)
+                self._wait_to_take_over(theirs, interpreter, tasks)
                 # The random module reseeds itself in every forked child.
                 if random and random_state:
                     random.setstate(random_state)
@@ -92,30 +92,30 @@ class Standby:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(child, 0)
             # A request that came during the fork makes this standby one of that cell's processes.
-            if ours.recv(1) == READY and not (self._lifeline and self._channel.wait(0)):
+            if ours.recv(1) == READY and not (self._watch_socket and self._channel.wait(0)):
                 self.dismiss()
                 ours.send(ARM, MSG_NOSIGNAL)
-                self._lifeline = ours
+                self._watch_socket = ours
             return False
         finally:
             theirs.close()
-            if ours is not self._lifeline:
+            if ours is not self._watch_socket:
                 ours.close()
 
-    def _stand_by(self, lifeline: socket, interpreter: int, tasks: Tasks) -> None:
+    def _wait_to_take_over(self, watch_socket: socket, interpreter: int, tasks: Tasks) -> None:
         """Returns only to take over. Any other way out skips the exit handlers and unwritten buffers."""
         taking_over = False
         try:
-            self._drop_lifeline()
-            spares = (spare for spare, _ in cell_settings.spares.values())
-            parked = ParkedDescriptors({0, 1, 2, DESCRIPTOR, lifeline.fileno(), *spares}, interpreter)
+            self._drop_watch_socket()
+            backups = (backup for backup, _ in cell_settings.backups.values())
+            parked = ParkedDescriptors({0, 1, 2, DESCRIPTOR, watch_socket.fileno(), *backups}, interpreter)
             if _fork() != 0:
                 return
             os.setpgid(0, 0)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, {OPEN_SIGNAL})
-            lifeline.send(READY, MSG_NOSIGNAL)
+            watch_socket.send(READY, MSG_NOSIGNAL)
             for expected in (ARM, b""):
-                if self._channel.wait_for_end(also=lifeline.fileno()) or lifeline.recv(1) != expected:
+                if self._channel.wait_for_end(also=watch_socket.fileno()) or watch_socket.recv(1) != expected:
                     return
             signal.pthread_sigmask(signal.SIG_BLOCK, {OPEN_SIGNAL})
             self.losses = [*self.losses, *tasks.abandon(), *parked.reopen()]
@@ -128,16 +128,16 @@ class Standby:
                 os._exit(0)
 
     def _after_fork(self) -> None:
-        """A child of the user's code must not keep the lifeline or the engine's socket from ending."""
+        """A child of the user's code must not keep the watch socket or the engine's socket from ending."""
         if self._forking_thread != get_ident():
-            self._drop_lifeline()
+            self._drop_watch_socket()
             self._channel.abandon()
 
-    def _drop_lifeline(self) -> None:
-        if self._lifeline:
+    def _drop_watch_socket(self) -> None:
+        if self._watch_socket:
             with contextlib.suppress(OSError):
-                self._lifeline.close()
-        self._lifeline = None
+                self._watch_socket.close()
+        self._watch_socket = None
 
 
 def _fork() -> int:

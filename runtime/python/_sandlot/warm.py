@@ -22,7 +22,7 @@ from _sandlot.worker import Worker
 
 LIBRARY = "/run/sandlot/warm.so"
 # Enough for the interpreter to specialise the bytecode that a worker runs.
-REHEARSALS = 20
+WARM_UP_RUNS = 20
 # A worker that has waited this long is taken to have time to spare, as none in a busy pool has.
 SPARE_TIME_MS = 30
 
@@ -52,8 +52,8 @@ BARE = (
     *("random", "re", "string", "textwrap", "traceback", "typing"),
 )
 DATA = (*BARE, "_sandlot.context", "numpy", "numpy.random", "pandas", "matplotlib.pyplot")
-# A standby is its own worker, so whatever it loads is paid for by every run.
-PRELOADS = {"bare": BARE, "data": DATA, "standby": ()}
+# A prestarted Python is its own worker, so whatever it loads is paid for by every run.
+PRELOADS = {"bare": BARE, "data": DATA, "prestarted": ()}
 
 # Freeing the parent's objects in a worker would write to a page for each thing that they hold.
 _kept: list[object] = []
@@ -95,7 +95,7 @@ def become_worker(kind: str) -> None:
     size = ctypes.c_size_t()
     size_pointer = ctypes.byref(size)
     after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
-    if kind == "standby":
+    if kind == "prestarted":
         teardown.mark_preloaded()
         library.sandlot_warm_stand_by()
     else:
@@ -103,7 +103,7 @@ def become_worker(kind: str) -> None:
         teardown.mark_preloaded()
         gc.collect()
         gc.freeze()
-        _rehearse(worker, REHEARSALS)
+        _warm_up(worker, WARM_UP_RUNS)
         _forget_this_process()
         _kept.extend(locals().values())
         gc.freeze()
@@ -113,7 +113,7 @@ def become_worker(kind: str) -> None:
         after_fork()
         worker.reseed()
         if is_kept_waiting(SPARE_TIME_MS):
-            _rehearse(worker, 1)
+            _warm_up(worker, 1)
             gc.freeze()
     if not worker.adopt(receive(size_pointer)[: size.value]):
         decline()
@@ -155,14 +155,14 @@ def _forget_this_process() -> None:
         font_manager._get_font.cache_clear()
 
 
-def _rehearse(worker: Worker, times: int) -> None:
+def _warm_up(worker: Worker, times: int) -> None:
     """Goes through a run.
 
     In the parent, that settles lazy binding, method caches and bytecode. In a worker, it copies the pages
     that the real run will write to.
     """
     main, path = sys.modules["__main__"], sys.path.copy()
-    program = os.path.join(os.path.dirname(__file__), "rehearsal.py")
+    program = os.path.join(os.path.dirname(__file__), "warm_up.py")
     request = os.fsencode(f"5\0python3\0main.py\0script\0{os.devnull}\0{program}\0") + worker.environment
     for _ in range(times):
         worker.adopt(request)
