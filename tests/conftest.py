@@ -92,7 +92,7 @@ def any_user(request, open_sandlot):
 
 @pytest.fixture(scope="session")
 def shared_server(open_sandlot, container_backend):
-    # Containers are slow to start, so few are pooled. Left to their default, slots go off at the second key.
+    # Containers are slow to start, so few are pooled. By default, slots turn off at a second key.
     flags = ("--pool", "1") if container_backend else ("--slots", "on")
     with open_sandlot() as instance, contextlib.closing(Server(instance, *flags)) as running:
         yield running
@@ -100,7 +100,7 @@ def shared_server(open_sandlot, container_backend):
 
 @pytest.fixture
 def server(shared_server):
-    """A server that tests share, so never to be stopped. A test's sandboxes are deleted after it."""
+    """A shared server, which no test may stop. A test's sandboxes are deleted after it."""
     yield shared_server
     shared_server.delete_all()
 

@@ -15,7 +15,8 @@ from support.scripted_model import ScriptedModel, block
 from support.server import Server
 from support.web_servers import Origin
 
-# Each start leaves a line in the service's /counter, or else in the workspace. The rest is for a cut.
+# Each start adds a line to the service's /counter, or else to the workspace. `seq` makes the reply large
+# enough for the proxy to cut.
 COUNTED = "echo {0} >>$([ -d /counter ] && echo /counter/)starts; seq 1000"
 
 

@@ -164,7 +164,7 @@ def test_a_sandbox_that_the_service_will_end_moves_between_calls(cause, service,
     def nearly_over(handler, usual):
         if handler.sandbox is service.sandboxes[0]:
             assert may_answer.wait(TIMEOUT_SECONDS)
-            # Just over the margin, it is the renewals that follow which decide.
+            # With an end just past the margin, the later renewals decide whether the sandbox moves.
             handler.sandbox.ends = time.time() + (100 if "plan" in cause else 152)
             if "failed" in cause:
                 service.faults["e2b_renew"] = lambda handler, _: handler.reply(status=500)
@@ -219,7 +219,7 @@ def test_what_a_background_process_wrote_is_saved_before_the_service_ends_the_sa
 
 @pytest.fixture
 def reachable_service(sandlot):
-    """One that its sandboxes can reach. The test moves to a network of its own for that."""
+    """A fake service that its own sandboxes can reach. For that, the test enters a new network namespace."""
     libc = ctypes.CDLL(None)
     with open("/proc/self/ns/net") as before:
         assert libc.unshare(CLONE_NEWNET) == 0

@@ -173,7 +173,7 @@ def test_results_come_before_the_input_ends(sandlot):
 
 @pytest.mark.footprint
 def test_memory_does_not_grow_with_the_file(sandlot):
-    """The first job is slow, which tempts a reader to queue all that follows it."""
+    """The first job is slow, so a batch that read ahead without limit would queue all the rest."""
     line = json_lines([{"command": "true", "stdin": "x" * 500_000}])
     with open(sandlot.home / "results", "w") as results:
         child = sandlot.popen("batch", "-", "--jobs", "2", stdin=subprocess.PIPE, stdout=results)

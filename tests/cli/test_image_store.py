@@ -278,7 +278,7 @@ def test_an_image_in_use_stays_and_a_sandbox_keeps_the_one_it_began_on(start_ser
     fresh = succeed(local, "create", "--image", "app").strip()
     assert succeed(local, "exec", "--sandbox", fresh, "--", "probe", "/note").endswith("second")
 
-    # The pool now holds boxes on it, which are not in use.
+    # The pool now holds boxes on the image, but those do not count as using it.
     server.delete_all()
     del local.env["SANDLOT_URL"]
     wait_until(lambda: local.cli("image", "rm", first).returncode == 0, "the first image goes")

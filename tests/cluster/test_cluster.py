@@ -235,7 +235,7 @@ def test_the_port_for_servers_takes_nobody_else(cluster, sandlot):
 
 
 def test_nothing_between_servers_can_be_read_on_the_way(open_sandlot, sandlot):
-    """Each server is reached through a relay, as behind a mapped port, which keeps all that passes."""
+    """Each server is reached through a relay, as behind a mapped port, which records all traffic."""
     with Cluster(open_sandlot) as cluster, contextlib.ExitStack() as stack:
         cluster.reserve_port()
         cluster.reserve_port()
@@ -252,7 +252,7 @@ def test_nothing_between_servers_can_be_read_on_the_way(open_sandlot, sandlot):
 
 
 def test_a_client_cannot_ask_a_servers_questions_while_their_settings_differ(cluster, sandlot):
-    """Only the newcomer takes the host for a preview's, which it passes on without asking for a key."""
+    """Only the new server treats this Host as a preview's, so it forwards the request without a key."""
     cluster.reserve_port()
     listing = sandlot.file("servers", cluster.listing())
     cluster.peer_ports.pop()
@@ -351,7 +351,8 @@ def check_what_is_said_of_a_missing_server(cluster, boxes, sandlot):
 
 
 def test_a_lost_server_holds_up_only_the_names_that_it_has(cluster):
-    # The others learn of the name from a greeting, and of the key, made just before the loss, from its claim.
+    # The other servers learn the name from the regular exchange between servers. They learn the idempotency
+    # key, which is made just before the loss, from the request that claims it.
     source = cluster[2].create()
     cluster[2].call("POST", f"/v1/sandboxes/{source}/fork", {"name": "theirs"})
     cluster.wait_for_states()
@@ -368,7 +369,7 @@ def test_a_lost_server_holds_up_only_the_names_that_it_has(cluster):
             assert server.request("POST", "/v1/sandboxes", {}, key).status == 503
         assert cluster[0].request("GET", "/api/sandbox/theirs").status == 503
         assert cluster[0].request("GET", "/api/sandbox/nobodys").status == 404
-        # The lost server is the home of some of these.
+        # The lost server is responsible for keeping some of these unique.
         for number in range(6):
             name = f"new-{number}"
             replies = create_everywhere(cluster.servers[:2], {"name": name})

@@ -443,7 +443,7 @@ def test_the_async_sdk(own_server):
 
 
 def test_langchain_uses_it_as_its_sandbox(sandbox):
-    # It takes seconds to import.
+    # Imported here, since it takes seconds.
     from langchain_daytona import DaytonaSandbox
 
     backend = DaytonaSandbox(sandbox=sandbox)
@@ -457,7 +457,7 @@ def test_langchain_uses_it_as_its_sandbox(sandbox):
 
 
 def test_the_javascript_sdk(own_server):
-    """It leaves a sandbox alive, so it ends by itself only if its event socket was let in."""
+    """The program leaves a sandbox alive, so it exits only if the server accepted its event socket."""
     [node] = ROOT.glob("node_modules/node-linux-*/bin/node")
     command = [node, ROOT / "tests/support/daytona_client.mjs"]
     run = subprocess.run(command, env=environment(own_server), capture_output=True, text=True, timeout=120)

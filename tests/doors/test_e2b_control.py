@@ -222,7 +222,7 @@ def test_what_an_operator_sees_does_not_open_a_port(start_server):
         assert fetch_host(server, guess, "/page").status == 401
     assert stranger.request("GET", f"/preview/{name}/-/page").status == 401
     assert stranger.request("GET", f"/preview/{name}z{token}/-/page").body == b"served"
-    # Visitors are given the host's name, so it must open nothing but ports.
+    # The name from get_host is given to visitors, so its token must open only ports.
     headers = {
         "E2b-Sandbox-Id": sandbox.sandbox_id,
         "E2B-Traffic-Access-Token": token,

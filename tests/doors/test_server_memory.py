@@ -86,7 +86,7 @@ def test_every_http_door_refuses_too_many_values(server):
 
 def test_values_are_counted_exactly_and_not_inside_strings(server):
     def status(count):
-        # The object, the array, an empty object and a string are four of them.
+        # The object, the array, an empty object and a string count as four values.
         body = b'{"a": [ { } , "{,[,\\","' + b",0" * (count - 4) + b"]}"
         return server.request("POST", "/v1/sandboxes", body).status
 

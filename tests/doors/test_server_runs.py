@@ -1,4 +1,4 @@
-"""Runs through the native API: whole and streamed, bad requests, and clients that misbehave."""
+"""Runs through the REST API: whole and streamed, bad requests, and clients that misbehave."""
 
 import base64
 import hashlib

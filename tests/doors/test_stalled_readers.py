@@ -126,7 +126,7 @@ def test_the_command_line_passes_on_a_signal(server, box, flood, sandlot):
     client = sandlot.popen("exec", "--sandbox", box.sandbox, "--timeout", 60, "-c", flood.command, env=env)
     flood.wait_blocked()
     route = only_process(box)
-    # To its newest thread, since ThreadSanitizer holds a signal back from one that is blocked in write.
+    # Signal the newest thread: ThreadSanitizer delays a signal to a thread that is blocked in write.
     os.kill(int(os.listdir(f"/proc/{client.pid}/task")[-1]), signal.SIGTERM)
     assert box.call("GET", route, wait=TIMEOUT_SECONDS)["result"]["signal"] == signal.SIGTERM
 

@@ -119,7 +119,7 @@ def test_host_folders_outlive_the_sandbox(any_user):
 
 
 def test_an_ignored_sigchld_is_not_inherited(sandlot):
-    """Ignored, it has the kernel discard the status of every program that Sandlot waits for."""
+    """With SIGCHLD ignored, the kernel would discard the status of every program that Sandlot waits for."""
     sleeper = Sleeper()
     child = sandlot.popen(
         "exec", "-c", sleeper.command, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)

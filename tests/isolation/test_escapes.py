@@ -77,7 +77,7 @@ def test_a_file_call_holds_none_of_the_guests_descriptors(server):
 
 
 def test_a_sandbox_made_in_a_crowd_holds_nothing_of_the_others(start_server):
-    """With many alive, a new one shares the launcher's descriptors for a moment, unless it has a volume."""
+    """Among many sandboxes, a new one without a volume briefly shares the launcher's descriptor table."""
     server = start_server()
     boxes = [Box(server) for _ in range(120)]
     volume = server.call("POST", "/v1/volumes", {"name": "data"})["id"]
@@ -134,7 +134,7 @@ def test_file_calls_and_snapshots_do_not_follow_a_link_that_is_swapped_in(server
         box.request("PATCH", "/files", {"mode": "0600"}, path="folder/canary")
         box.request("PUT", "/files", b"new", path="folder/new")
         box.request("DELETE", "/files", path="link/new")
-    # Both sides of the swap were met.
+    # The calls saw both the folder and the link.
     assert b"decoy" in seen and b"not_found" in seen
     assert canary.read_text().encode() not in seen
 
@@ -173,7 +173,7 @@ def test_an_unusual_socket_or_abi_does_not_reach_the_kernel(sandlot):
     device_events = "import socket; socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15)"
     assert sandlot.run(device_events)["error"]["name"] in ("OSError", "PermissionError")
     assert sandlot.outside(PYTHON, "-c", device_events).returncode == 0
-    # To any other processor, this is no call at all.
+    # On any processor but x86-64, this number is not a system call.
     x32_getpid = sandlot.run("import ctypes; ctypes.CDLL(None).syscall(0x40000000 + 39)")
     assert x32_getpid["signal"] == (signal.SIGSYS if platform.machine() == "x86_64" else None)
 
@@ -184,7 +184,7 @@ def test_an_error_from_inside_cannot_drive_the_terminal(sandlot):
 
 
 def test_descriptors_in_flight_do_not_use_up_the_servers_share(open_sandlot):
-    """The kernel counts them by user, and refuses a sender whose own limit on files they exceed."""
+    """The kernel counts descriptors in flight by user, and refuses a sender whose file limit they exceed."""
     code = """
 import contextlib, os, socket, time
 ours, theirs = socket.socketpair()
@@ -204,7 +204,7 @@ if os.fork() == 0:
 
 
 def test_a_cell_cannot_hand_the_server_a_socket_that_is_slow_to_close(start_server):
-    """Whoever drops the last hold on a lingering socket waits for its peer, which here never reads."""
+    """Whoever closes a lingering socket last waits for its peer, which here never reads."""
     code = """
 import contextlib, os, socket, stat, struct, time
 listener = socket.create_server(("127.0.0.1", 0))
@@ -233,7 +233,7 @@ slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 0, 0))
     assert expected in output_of(Box(start_server()).run(context="default", code=code)).split()
 
 
-# All that the kernel reports of a process's confinement. A run's tag is in the limit on locks.
+# All that the kernel reports of a process's confinement. A run's tag is in RLIMIT_LOCKS.
 PRINT_CONFINEMENT = """
 import ctypes, fcntl, json, os, re
 libc = ctypes.CDLL(None, use_errno=True)

@@ -55,7 +55,7 @@ def bystander(open_server):
 
 @pytest.fixture
 def new_hostile_box(bystander):
-    """Gives sandboxes whose guests play tricks. Afterwards, deleting them must leave the server as it was."""
+    """Gives sandboxes whose guests misbehave. Afterwards, deleting them must leave the server as it was."""
     server, boxes = bystander.client, []
     before = resources_held(server)
 
@@ -148,7 +148,7 @@ def test_silence_is_given_up_on_and_stopping_ends_every_wait(new_hostile_box, by
     waiting = [begin(box, "GET", "/files/stat", path="a") for box in [mute] + [deaf] * MANY]
     run = begin(mute, "POST", "/run", {"command": "true"})
     assert bystander.client.run(command="echo other")["stdout"] == "other\n"
-    # Those that found the deaf guest's socket full are given up on.
+    # The guest does not read, so the calls that found its socket full time out.
     answered = select.select([each.sock for each in waiting], [], [], TIMEOUT_SECONDS)[0]
     unsent = next(each for each in waiting if each.sock in answered)
     waiting.remove(unsent)

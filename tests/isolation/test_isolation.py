@@ -31,7 +31,7 @@ else:
 
 @pytest.fixture(params=["cold", "warm"])
 def inside(request, any_user):
-    """Runs Python in a sandbox and returns its output. A warm fork builds its walls by another route."""
+    """Runs Python in a sandbox and returns its output. A warm run is confined by another code path."""
 
     def run(code, *flags, **options):
         if request.param == "cold":

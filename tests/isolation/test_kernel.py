@@ -81,7 +81,7 @@ def test_a_memfd_is_charged_to_the_disk_only_without_cgroups(sandlot):
 
 @pytest.fixture
 def without_oom_killer():
-    """Runs a command in a group beneath ours, whose killer is off. Version 2 has no such switch."""
+    """Runs a command in a cgroup beneath ours, with the OOM killer off. Cgroup v2 has no such switch."""
     entries = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
     own = next((path for _, controllers, path in entries if controllers == "memory"), None)
     if own is None:

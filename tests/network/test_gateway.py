@@ -215,7 +215,7 @@ def test_every_server_of_a_cluster_lends_logins_to_the_same_keys(open_sandlot, n
 @pytest.mark.parametrize("command", ["pip install --retries 0 alpha", f"curl -s {GATEWAY}/gamma"])
 def test_a_gateway_that_dies_in_a_transfer_is_blamed_and_replaced(start_server, origin, command):
     wheel = origin.add_wheel("alpha")
-    # Some versions of pip download a wheel twice if they have read its metadata apart.
+    # Some versions of pip download a wheel twice if they have read its metadata separately.
     origin.pages["/simple/alpha/"] = origin.pages["/simple/alpha/"].replace("data-dist-info", "x")
     origin.add_npm_package("gamma", readme="x" * 200_000)
     path = wheel if "pip" in command else "/npm/gamma"

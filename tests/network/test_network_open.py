@@ -181,7 +181,7 @@ def test_an_open_sandbox_serves_on_the_hosts_loopback_alone(netns, start_server)
 
 
 def test_with_every_slot_taken_a_service_is_sent_to_its_preview(netns, start_server, sandlot):
-    """On the netns, since it takes a port from every slot of the host."""
+    """In a network namespace of its own, since the test occupies a port of every slot."""
     call, get = open_server(netns, start_server)
     hold = "held = [socket.create_server(('127.0.0.1', 10004 + 100 * n)) for n in range(100)]"
     code = f"import signal, socket; {hold}; print(flush=True); signal.pause()"

@@ -1,4 +1,4 @@
-"""A state directory that an earlier release wrote opens whole in today's build."""
+"""A state directory that an earlier release wrote opens in the current build with nothing lost."""
 
 import contextlib
 import shutil
@@ -97,7 +97,7 @@ def lists_of(server):
     ids="-".join,
 )
 def upgraded(request, open_sandlot):
-    """What the release stored, with `server`, today's, on the same state directory."""
+    """What the release stored, with a `server` of the current build on the same state directory."""
     release, user, ending = request.param
     built = ROOT / "build/releases" / release
     subprocess.run([ROOT / "scripts/build-release", release, built], check=True)

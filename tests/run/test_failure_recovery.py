@@ -12,7 +12,7 @@ from support.program import output_of, wait_until
 from support.server import Server
 from support.web_servers import Origin
 
-# Each ends its interpreter only when that starts as one of Sandlot's drivers.
+# Each entry kills its interpreter, but only when the interpreter starts as one of Sandlot's drivers.
 SABOTAGE = {
     "/tmp/bad/sitecustomize.py": "import os, sys\nif '/run/sandlot' in str(sys.argv): os._exit(70)",
     "/tmp/bad/hook.js": "if (process.argv[1].startsWith('/run/sandlot')) process.exit(70)",
@@ -27,7 +27,7 @@ COUNT = "open('starts', 'a').write('x')\n"
 
 
 def attempts_of(result):
-    """Its attempts, whether each started warm or cold."""
+    """The result's attempts, with no distinction between warm and cold starts."""
     return [
         (attempt["method"].replace("warm", "cold").replace("cold", "run"), attempt["outcome"])
         for attempt in result["attempts"]

@@ -78,7 +78,7 @@ def quiet_server(open_sandlot):
 
 
 def rehearsed_workers(server):
-    """The pids of the pool's workers that are past the `poll` before a rehearsal, and wait for a job."""
+    """The pids of the pool's workers that are past the `poll` before a warm-up, and wait for a job."""
 
     def is_one(pid):
         with contextlib.suppress(OSError):
@@ -100,7 +100,7 @@ def test_a_worker_that_had_time_to_rehearse_agrees_too(quiet_server, results, na
 
 
 def test_a_waiting_worker_is_closed_to_its_neighbours(quiet_server):
-    """Its box may go to another key. The kernel gives away the files of a process that none may look into."""
+    """The worker's box may go to another key. A process that is not dumpable does not own its /proc files."""
     output_of(quiet_server.run(code="pass"))
     [pid] = wait_until(lambda: rehearsed_workers(quiet_server), "a worker waits")
     assert Path(f"/proc/{pid}/mem").stat().st_uid != int(status_of(pid)["Uid"][0])

@@ -106,7 +106,7 @@ def test_those_who_come_during_a_flush_wait_for_the_next_and_share_it(server, sa
         answered = [each for each in calls if each.done()]
         hold.unlink()
     assert not answered and all(each.result() for each in calls)
-    # One that was made, and had yet to ask for its flush, may have missed the second.
+    # A change that was made, but had not yet asked for its flush, may have missed the second flush.
     assert 2 <= server.flushes() - before <= 3
 
 

@@ -1,4 +1,4 @@
-"""What is slow, or fails, in one sandbox holds up nothing else. The unit tests have more cases."""
+"""A slow or failing operation in one sandbox delays nothing else. The unit tests have more cases."""
 
 import contextlib
 import ctypes
@@ -15,7 +15,7 @@ from support.services import fetch, reserved_slot_base, serve
 
 FAN_CLASS_CONTENT, FAN_MARK_ADD, FAN_OPEN_PERM = 0x4, 0x1, 0x10000
 
-# The sandbox asks for a reinstall, and makes it last.
+# Makes the sandbox reinstall a package at its next start, and makes the reinstall run `command`.
 SLOW_REINSTALL = """
 import json, os, site
 os.makedirs(site.USER_SITE, exist_ok=True)
@@ -33,7 +33,7 @@ def status_on(connection):
 
 @contextlib.contextmanager
 def opening_blocked(path):
-    """Whoever opens `path` waits. Yields a function that returns the pid of the next to try."""
+    """Blocks every open of `path`. Yields a function that returns the pid of the next process to try one."""
     libc = ctypes.CDLL(None, use_errno=True)
     group = libc.fanotify_init(FAN_CLASS_CONTENT, os.O_RDONLY)
     assert group >= 0, os.strerror(ctypes.get_errno())
@@ -52,7 +52,7 @@ def opening_blocked(path):
 
 
 def interrupt(server, sandbox, how):
-    """Returns the status that a call which this cuts short is to get."""
+    """Cuts a call short in the way that `how` names, and returns the status that the call should get."""
     if how == "shutdown":
         assert server.stop() == 0
         return 503
@@ -99,7 +99,7 @@ def test_a_git_call_leaves_the_news_of_a_loss_to_the_next_run(server):
 
 @contextlib.contextmanager
 def without_new_threads(server):
-    """The limit is the server's alone: its launcher, and so its sandboxes, keep theirs."""
+    """Stops the server from starting threads. Its launcher and its sandboxes keep their own limits."""
     limit = server.sandlot.outside(
         "prlimit", "--pid", server.process.pid, "--nproc", "-o", "SOFT", "--raw", "--noheadings"
     )

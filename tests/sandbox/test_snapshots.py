@@ -1,4 +1,4 @@
-"""Snapshots, forks and rollbacks through the native API, the command line and MCP."""
+"""Snapshots, forks and rollbacks through the REST API, the command line and MCP."""
 
 import concurrent.futures
 import contextlib
@@ -52,7 +52,7 @@ for _ in range(3000):
 assert os.path.samefile("three", "/workspace/one") and os.path.samefile("three", "/workspace/locked/two")
 """
 
-# At any instant, a's number is z's or the next.
+# At any instant, the number in file a equals that in file z, or is one higher.
 COUNTER = """
 import itertools, os
 for i in range(300):
@@ -64,7 +64,7 @@ for n in itertools.count():
 
 
 def leftovers(server):
-    """What is in the scratch folder but for the empty folders of ready sandboxes."""
+    """What is in the scratch folder apart from the empty folders of pooled sandboxes."""
     return [name for _, _, files in os.walk(server.state_dir / "scratch") for name in files]
 
 

@@ -16,7 +16,7 @@ from support.images import entry, import_image, layer, oci_archive
 from support.program import Sandlot
 from support.server import Server
 
-# The one disk that the machine does not forget.
+# The only disk that keeps its content across boots.
 KEPT = Path("/srv")
 CHECKS = KEPT / "checks.json"
 CONTENT = "kept " * 20_000

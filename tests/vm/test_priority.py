@@ -1,4 +1,4 @@
-"""What takes the right to raise a hard limit, which a container seldom has."""
+"""Tests that need the right to raise a hard limit, which a container seldom has."""
 
 from support.program import PYTHON
 

@@ -1,4 +1,4 @@
-"""What takes systemd and cgroup v2, so runs only in `make test-vm`."""
+"""Tests that need systemd and cgroup v2, and so run only in `make test-vm`."""
 
 import subprocess
 from pathlib import Path
