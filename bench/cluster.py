@@ -1,4 +1,4 @@
-"""The row for what a call pays to reach its sandbox through another server of a cluster."""
+"""The row for the time added when a call reaches its sandbox through another server of a cluster."""
 
 import secrets
 import socket
@@ -17,7 +17,7 @@ def free_address() -> str:
 
 @contextmanager
 def forwarding(scratch: Path) -> Iterator[Row]:
-    """A sample is the same cell's time through the other server, less its time on the sandbox's own."""
+    """A sample is the same cell's time through the other server, less its time on the owner."""
     listing = scratch / "servers"
     listing.write_text(f"0 {free_address()}\n1 {free_address()}\n")
     shared = {name: secrets.token_hex(20) for name in ("SANDLOT_API_KEY", "SANDLOT_CLUSTER_SECRET")}

@@ -1,4 +1,4 @@
-"""A sandbox's whole life through Daytona's Python SDK, beside a bare start of Python under bubblewrap."""
+"""Create, run and delete through Daytona's Python SDK, beside a bare start of Python under bubblewrap."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""A sandbox's whole life through E2B's Python SDK, beside the start of the kernel that E2B uses."""
+"""Create, run and delete through E2B's Python SDK, beside the start of the kernel that E2B uses."""
 
 import os
 import subprocess

@@ -14,7 +14,7 @@ from .programs import SANDLOT
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# With one id, Podman has to be told to pass over the owners of the image's files.
+# With one id, Podman has to be told to ignore the owners of the image's files.
 SET_UP = """
 podman="podman --runtime runc --cgroup-manager cgroupfs --events-backend none --root {folder}/store \\
     --storage-driver overlay --storage-opt overlay.ignore_chown_errors=true"

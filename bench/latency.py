@@ -15,7 +15,7 @@ PLAIN = "print(1)"
 SCIENTIFIC = "import pandas, matplotlib.pyplot; print(1)"
 # The server loads numpy, pandas and matplotlib once, in the background, after it starts.
 PRELOAD_SECONDS = 5
-# Many times the pool's size, so that its head start counts for little.
+# Many times the pool's size, so that the sandboxes already in the pool barely affect the mean.
 BURST = 100
 
 

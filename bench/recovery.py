@@ -1,4 +1,4 @@
-"""Rows for failover. A second server plays E2B, and its end is the outage."""
+"""Rows for failover. A second server plays E2B, and stopping it is the outage."""
 
 import os
 import secrets

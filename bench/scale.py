@@ -64,7 +64,7 @@ def tenfold(
 
 @contextmanager
 def crowd(scratch: Path) -> Iterator[Row]:
-    """The two servers never live at once, as the kernel's share of the cost would fall on both."""
+    """The two servers never run at once, as the kernel's share of the cost would fall on both."""
     turns = count()
 
     def latency(idle: int) -> float:

@@ -32,7 +32,7 @@ def from_snapshot(scratch: Path) -> Iterator[Row]:
     with serving(scratch, "--pool", "0") as server:
 
         def delete(sandbox: str) -> None:
-            """Each side starts on a disk that has nothing left to do for the other."""
+            """Lets the disk finish one side's work before the other side is timed."""
             server.call("DELETE", sandbox)
             while any((state / "scratch").iterdir()):
                 time.sleep(0.05)

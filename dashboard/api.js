@@ -1,4 +1,4 @@
-// The native API. The key lives in this tab's session storage, and travels only in a header.
+// The client for the REST API. The key lives in this tab's session storage, and travels only in a header.
 
 const KEY_ITEM = "sandlot-key";
 

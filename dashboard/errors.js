@@ -1,4 +1,4 @@
-// Doing things that can fail, and telling the user when they do.
+// The error banner, and wrappers that show the failure of an action or of a periodic refresh in it.
 import { ApiError } from "./api.js";
 
 const POLL_MS = 2000;
@@ -10,7 +10,7 @@ export function showError(message) {
   banner.hidden = !message;
 }
 
-/** @param {unknown} error @returns {string} what was said */
+/** @param {unknown} error @returns {string} the message that was shown */
 export function report(error) {
   if (!(error instanceof Error) || error.name === "AbortError") return "";
   if (error instanceof ApiError && error.status === 401) dispatchEvent(new Event("keyrefused"));
@@ -19,14 +19,14 @@ export function report(error) {
   return message;
 }
 
-/** For what the user asked for. @param {() => Promise<unknown>} action */
+/** Wraps an event handler: clears the banner, and shows any failure. @param {() => Promise<unknown>} action */
 export const reportingErrors = (action) => () => {
   showError("");
   return action().catch(report);
 };
 
 /**
- * Calls `refresh` now and then, while the tab can be seen. It takes back its shownError once it works again.
+ * Calls `refresh` periodically while the tab is visible. An error that it showed is cleared once it succeeds.
  * @param {AbortSignal} signal @param {() => Promise<unknown>} refresh
  */
 export async function keepRefreshing(signal, refresh) {

@@ -1,4 +1,4 @@
-// Figures and states, as people read them.
+// Formats sizes, durations, times and states for display.
 import { styled } from "./dom.js";
 
 const GOOD = new Set(["ok", "running", "up"]);

@@ -14,7 +14,7 @@ const LANGUAGES = {
 };
 const LIVE_CHARACTERS = 100_000;
 
-/** What was typed outlasts a visit to another page. */
+/** The editor's content, kept while the user is on another page. */
 const typed = { code: "", language: "" };
 
 /**

@@ -1,4 +1,4 @@
-// A shell on a terminal in the sandbox. It is attached, so leaving the page ends it.
+// A shell on a terminal in the sandbox. The shell is tied to its output stream, so leaving the page ends it.
 import { call, events, sandboxPath } from "./api.js";
 import { element, styled } from "./dom.js";
 import { report } from "./errors.js";
@@ -20,7 +20,7 @@ async function loadXterm() {
 /** @type {Promise<any> | undefined} */
 let loading;
 
-/** Version 5 writes style elements, which the security policy ignores. Their rules may come this way. @param {HTMLElement} screen */
+/** Version 5 writes style elements, which the security policy ignores. This copies their rules to an adopted style sheet, which it allows. @param {HTMLElement} screen */
 function adoptStyles(screen) {
   const sheet = new CSSStyleSheet();
   document.adoptedStyleSheets = [sheet];
@@ -30,7 +30,7 @@ function adoptStyles(screen) {
   }).observe(screen, { childList: true, subtree: true });
 }
 
-/** How many cells fit. @param {HTMLElement} screen @param {HTMLElement} ruler one character */
+/** How many rows and columns fit. @param {HTMLElement} screen @param {HTMLElement} ruler one character */
 function fit(screen, ruler) {
   const cell = ruler.getBoundingClientRect();
   return {

@@ -10,7 +10,7 @@ else
 	language_flags=(-x c++ -std=gnu++20)
 fi
 
-# Said beforehand, since a limit may kill this script along with the compiler.
+# The stage is reported first, since a limit may kill this script along with the compiler.
 echo '{"type": "stage", "stage": "compile"}' >>"$report"
 if ! "$compiler" "${language_flags[@]}" -O2 -pthread -iquote . -o "$program" "$source" -lm </dev/null; then
 	echo '{"type": "error", "name": "CompileError", "value": "the code did not compile; see stderr",' \

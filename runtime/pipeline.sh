@@ -1,6 +1,6 @@
 #!/bin/bash
-# Bash reads this, as BASH_ENV, before a command or a script that has a pipe in it. It arranges to report the exit
-# codes of the last pipeline's stages, of which the shell's own exit code tells only the last.
+# Reports the exit code of each stage of the last pipeline, since the shell's own exit code gives only the last stage's.
+# Bash reads this file, as BASH_ENV, before a command or a script that has a pipe in it (src/engine/run/script.c).
 __sandlot_report=$SANDLOT_REPORT
 
 # STATUS EXIT_CODE... Returns STATUS.
@@ -23,10 +23,11 @@ if [[ $- != *c* || $(<"$1") == *exit* ]]; then
 	trap "$__epilogue" EXIT
 fi
 if [[ $- == *c* && $(shopt -s extglob && eval $'set -n\n'"$(<"$1")" 2>&1) ]]; then
-	# It would become part of a text that stops short, such as one whose last here-document has no end.
+	# The epilogue would become part of an unfinished text, such as one whose last here-document has no end.
 	__epilogue=''
 fi
 
+# Puts back the caller's own BASH_ENV, and reads it as bash would have.
 BASH_ENV=$SANDLOT_BASH_ENV
 unset SANDLOT_REPORT SANDLOT_BASH_ENV
 if [[ ! $BASH_ENV ]]; then

@@ -11,8 +11,8 @@ set +o history +o histexpand +o monitor -o errtrace
 shopt -s execfail
 unset HISTFILE MAILCHECK
 
-# Programs are not to inherit 58 and 59. Bash closes on exec only the copies that it saves, here as 60 and 61, and
-# copies of those.
+# Programs must not inherit 58 and 59, but bash has no way to set close-on-exec. It does set that flag on the
+# descriptors that it saves during a redirection (here 60 and 61) and on copies of those, so 58 and 59 become such copies.
 exec >&58 2>&59
 { exec 58>&60 59>&61; } >&59 2>&59
 exec >/dev/null 2>&1
@@ -39,7 +39,8 @@ __sandlot_exit_command() {
 	if __sandlot_in_command && [[ ! $(builtin trap -p EXIT) ]]; then __sandlot_abandon "$1"; fi
 }
 
-# Fails if the shell is to end. Left to itself, bash would take the command's streams away before that trap ran.
+# The trap on ERR. Returns failure if the shell must exit, and the trap then exits at once: bash's own exit for
+# `set -e` would undo the command's redirections before the user's trap on EXIT ran.
 __sandlot_failed() {
 	if [[ $- == *e* ]] && __sandlot_in_command; then
 		__sandlot_exit_command "$1"
@@ -60,7 +61,8 @@ exit() {
 	builtin exit "$status"
 }
 
-# Takes back the builtins that the driver needs. In POSIX mode no function can stand in for `unset`.
+# Restores the builtins that the driver needs, which a command may have disabled or hidden behind functions.
+# In POSIX mode no function can hide `unset`.
 __sandlot_restore_builtins() {
 	__sandlot_builtin_works=''
 	builtin printf -v __sandlot_builtin_works yes || ((1))
@@ -86,7 +88,7 @@ __sandlot_set_for_command() {
 	builtin export -- "${1?}"
 }
 
-# NAME=VALUE or NAME... Follows the sandbox's variables, as far as a shell can have them.
+# NAME=VALUE or NAME... Applies changes to the sandbox's variables, and skips names that a shell cannot have.
 __sandlot_change() {
 	for __sandlot_variable; do
 		case $__sandlot_variable in
@@ -127,7 +129,7 @@ __sandlot_report() {
 	fi
 }
 
-# CELL
+# CELL. Reports the end of the command. The engine calls it twice, since an interrupt may abandon the first call.
 __sandlot_end() {
 	__sandlot_last=$? __sandlot_running='' __sandlot_text=''
 	if [[ ${__sandlot_reported-} != "$1" ]]; then
@@ -137,7 +139,7 @@ __sandlot_end() {
 		[[ -p /dev/fd/58 && -p /dev/fd/59 ]] && builtin true 57</dev/null || builtin exit "$__sandlot_status"
 		__sandlot_report "$1" || ((1))
 		builtin eval "${__sandlot_undo-}" || ((1))
-		# It would end the shell for waiting at its prompt.
+		# With TMOUT set, bash would exit while it waits for the next command.
 		builtin unset -v TMOUT || ((1))
 		__sandlot_reported=$1
 		builtin printf '%s\n' "$__sandlot_line" >&0

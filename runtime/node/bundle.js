@@ -7,7 +7,7 @@ const MAX_JSON_LENGTH = 1 << 20;
 const MAX_JSON_DEPTH = 64;
 
 /**
- * Whether it is shallow plain data, which also rules out cycles. Calls no getter.
+ * Whether the value is shallow plain data, which also rules out cycles. Calls no getter.
  * @param {unknown} value
  * @param {{left: number}} budget Roughly, characters of JSON
  * @returns {boolean}

@@ -84,8 +84,8 @@ function reportEnd(cell, exitCode, outcome) {
 }
 
 /**
- * The first call for a cell counts. The report waits a turn, so that what the cell's last promises print, or
- * leave unhandled, is still its own.
+ * Only the first call for a cell counts. The report waits for the next turn of the event loop, so that what
+ * the cell's last promises print, or leave unhandled, is still part of this cell's output.
  * @type {(cell: Cell, exitCode: number, outcome?: Outcome) => void}
  */
 function end(cell, exitCode, outcome) {
@@ -165,7 +165,7 @@ function printUncaught(thrown) {
   if (thrown !== UNWINDING) process.stderr.write(`Uncaught ${describe(thrown, "run").traceback}\n`);
 }
 
-/** Each cell starts from a microtask, so that unwinding it leaves no frame of the socket's half done. */
+/** Each cell starts from a microtask, so that unwinding it cannot cut the socket's own code short. */
 function serve() {
   const decoder = new StringDecoder();
   const socket = new Socket({ fd: ENGINE_FD });

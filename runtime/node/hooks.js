@@ -26,7 +26,7 @@ function fileOf(url) {
 }
 
 /**
- * What else a failed import may mean: a global package, for `import` ignores NODE_PATH, or a file named as
+ * What else a failed import may mean: a global package, since `import` ignores NODE_PATH, or a file named as
  * TypeScript allows.
  * @param {string} specifier
  * @param {string | undefined} parentURL

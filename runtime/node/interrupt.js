@@ -57,8 +57,8 @@ function isUserCodeRunning() {
 }
 
 /**
- * Terminating from here would end only the inspector's own call. So the worker queues the request, and this
- * waits until it has, for it must be served before any other code runs.
+ * Terminating from here would end only the inspector's own call. So the worker queues the request to
+ * terminate, and this waits until it is queued, since it must be served before any other code runs.
  * @param {() => boolean} handler
  */
 function answerWorker(handler) {
@@ -74,7 +74,7 @@ function answerWorker(handler) {
   }
 }
 
-/** Node takes the signal back from the worker when it sees a first listener for it, so it is not shown any. */
+/** Node takes SIGINT back from the worker when a listener for it is added, so this hides such listeners. */
 function hideSigintListeners() {
   const emitter = /** @type {NodeJS.EventEmitter} */ (process);
   for (const event of ["newListener", "removeListener"]) {

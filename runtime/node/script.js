@@ -38,7 +38,8 @@ function reportError(report, thrown, stage) {
 }
 
 /**
- * Asked only after a SyntaxError, which may as well come from JSON.parse or an import.
+ * Whether the main script parses. Called only after a SyntaxError, which could also come from JSON.parse or
+ * from an import.
  * @param {Main} main
  */
 function parses({ code, isModule }) {
@@ -178,7 +179,7 @@ function run() {
   fs.closeSync(ANNOUNCEMENT_FD);
   let main;
   try {
-    // Said beforehand, since a limit may kill this process along with the compiler.
+    // The stage is reported first, since a limit may kill this process along with the compiler.
     if (isTypeScript(script)) append(report, { type: "stage", stage: "compile" });
     main = readMain(script);
     if (isTypeScript(script)) append(report, { type: "stage", stage: "run" });

@@ -2,7 +2,7 @@
 
 Usage: fetch.py LIMIT_BYTES PORTS URL
 
-PORTS is a JSON object from each loopback port by which a service of this sandbox is known to its own.
+PORTS is a JSON object that maps each host port of this sandbox's services to the service's port inside.
 Prints {url, status, content_type, text, truncated}, where `text` is null for a binary type.
 """
 

@@ -6,7 +6,7 @@ This folder is read-only, so a cold start compiles every module it imports: each
 import os
 import sys
 
-# PYTHONSAFEPATH leaves this folder out. Each mode replaces entry 0, so it must be there either way.
+# PYTHONSAFEPATH leaves this folder out of sys.path. Each mode replaces sys.path[0], so it must be there.
 if getattr(sys.flags, "safe_path", False):
     sys.path.insert(0, __file__.rpartition("/")[0])
 

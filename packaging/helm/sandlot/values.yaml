@@ -10,14 +10,14 @@ replicas: 3
 # How many of the last pods take no new sandboxes, ahead of scaling down.
 draining: 0
 
-# false: an ordinary user without capabilities, in a user namespace. Sandboxes' limits are supervised.
+# false: an ordinary user without capabilities, in a user namespace. Sandlot polls sandboxes' limits.
 # true: root in a privileged container, for nodes without user namespaces. The kernel enforces the limits.
 privileged: false
 
 # A Secret with `api-key` and `cluster-secret`. Without one, the chart makes them, and keeps them on upgrades.
 existingSecret: ""
 
-# Any setting of `sandlot server`, by the name of its flag. A batch takes those that it has too.
+# Any setting of `sandlot server`, by the name of its flag. A batch uses those that it shares with the server.
 settings:
   listen: 0.0.0.0:7420
   max-sandboxes: 256

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 CO_COROUTINE = 0x80
 
-# The last is in use. The others came through a fork, and closing one would disturb its shared epoll set.
+# The last loop is in use. The others came through a fork: closing one would change a shared epoll set.
 _loops: list[AbstractEventLoop] = []
 
 
@@ -52,7 +52,7 @@ def run(codes: list[CodeType], global_names: dict[str, Any], local_names: Any) -
 
 
 def replace_loop() -> None:
-    """Starts afresh; a standby must, having given up the sockets by which the old loop is woken."""
+    """Makes a new event loop. A standby needs one, since it closed the sockets that wake the old loop."""
     if asyncio := sys.modules.get("asyncio"):
         _loops.append(asyncio.new_event_loop())
         asyncio.set_event_loop(_loops[-1])

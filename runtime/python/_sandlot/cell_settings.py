@@ -9,10 +9,10 @@ from contextlib import ExitStack, suppress
 from typing import Any, TextIO
 
 STREAMS = (("stdin", "r", "strict"), ("stdout", "w", "strict"), ("stderr", "w", "backslashreplace"))
-# Clear of the numbers that code picks for itself.
+# Above the descriptor numbers that code usually picks for itself.
 FIRST_BACKUP_FD = 56
 
-# For each standard descriptor: a copy, and what that is.
+# For each standard descriptor: a duplicate, and its fstat, which shows whether code has replaced it.
 backups: dict[int, tuple[int, os.stat_result]] = {}
 
 
@@ -39,7 +39,7 @@ def back_up_descriptors() -> None:
 
 
 def _reopen_descriptors() -> None:
-    """A file such as `open(1, "w")` closes its descriptor with it, and later cells would print to nowhere."""
+    """Closing a file such as `open(1, "w")` closes descriptor 1, and later cells could not print."""
     for descriptor, (backup, status) in backups.items():
         try:
             os.get_inheritable(descriptor)
@@ -50,7 +50,7 @@ def _reopen_descriptors() -> None:
 
 
 def restore_streams() -> None:
-    """Makes output live, and reopens what a cell closed: exit() closes standard input, for one."""
+    """Makes stdout line-buffered, and reopens any stream that a cell closed, as exit() closes stdin."""
     _reopen_descriptors()
     for descriptor, (name, mode, errors) in enumerate(STREAMS):
         try:

@@ -103,7 +103,7 @@ class Interpreter:
         return codes
 
     def _patch_inspect(self, inspect: Any) -> None:
-        """inspect looks for a class in its module's file, and this `__main__` has one for each cell."""
+        """inspect looks for a class in its module's file, but this `__main__` has a file for each cell."""
         original = inspect.getfile
 
         def getfile(object: Any) -> Any:
@@ -115,9 +115,9 @@ class Interpreter:
 
 
 def _fork_by_default(context: Any) -> None:
-    """Only a fork has the functions of cells, and from Python 3.14 a pool's workers are no longer forks.
+    """Keeps fork as multiprocessing's default, as before Python 3.14: only a fork has the cells' functions.
 
-    After set_start_method(), the user's own call of it would fail. So this replaces the default beneath it.
+    Calling set_start_method() here would make the user's own call fail, so this sets the private default.
     """
     context._default_context._default_context = context.ForkContext()
 

@@ -26,7 +26,7 @@ class Channel:
         os.set_blocking(DESCRIPTOR, True)
 
     def abandon(self) -> None:
-        """For a child that the user's code forked, which must neither speak nor hold the socket open."""
+        """For a child that the user's code forked, which must not write to the socket or hold it open."""
         if not self.is_forked_copy:
             self.is_forked_copy = True
             os.close(DESCRIPTOR)

@@ -38,7 +38,7 @@ class _Context:
         self._interpreter = Interpreter()
         self._cell = 0
         self._running = False
-        # How long the cells took that the standby does not hold; None when it holds them all.
+        # The time taken by the cells that ran since the standby was forked; None if there were none.
         self._unsaved_seconds: float | None = None
         self._early_renewals = 0
         self._idle_since = 0.0
@@ -79,7 +79,7 @@ class _Context:
     def _renew_standby(self) -> bool:
         """Returns true in a standby that has taken over, once it has told the engine."""
         took_over = False
-        # A loop, because a standby that takes over needs one of its own, which wakes up here in its turn.
+        # A standby that takes over needs a standby of its own, which also returns here if it takes over.
         while self._standby.renew():
             took_over = True
             awaiting.replace_loop()
@@ -135,7 +135,7 @@ class _Context:
             self._early_renewals = 0
         self._early_renewals += made_variable
         early = made_variable and self._early_renewals <= EARLY_RENEWALS
-        # The engine may be killing whatever was born during an interrupted cell, as a new standby would be.
+        # The engine kills every process that started during an interrupted cell, a new standby included.
         return (early or self._unsaved_seconds >= SLOW_SECONDS) and not self._interrupts.happened
 
     def _run(

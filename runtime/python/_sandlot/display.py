@@ -98,7 +98,10 @@ def _formats(value: Any) -> dict[str, Any]:
 
 
 def _call_repr_method(value: Any, method: str, **options: Any) -> Any:
-    """A format that fails is left out. Asking the type spares classes, and objects that claim any name."""
+    """Returns None if the method is missing or raises.
+
+    It is looked up on the type, which skips classes and objects whose __getattr__ accepts any name.
+    """
     try:
         answer = getattr(value, method)(**options) if hasattr(type(value), method) else None
     except Exception:

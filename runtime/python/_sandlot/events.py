@@ -20,7 +20,7 @@ TRACEBACK_LIMIT = 64 * 1024
 REPORT_MAX_BYTES = 32 << 20  # the host reads no further
 LEFT_OUT = b'{"type":"left_out"}\n'
 
-# Where each of the charts that end the report begins.
+# The offsets of the chart events at the end of the report, which can be cut off to make room.
 _last_charts: list[int] = []
 
 
@@ -30,7 +30,7 @@ def encode(event: Mapping[str, object]) -> bytes:
 
 
 def append(path: str, event: Mapping[str, object]) -> None:
-    """Adds an event to a script's report. Where room runs out charts give way, and the report says so."""
+    """Adds an event to a script's report. If room runs out, charts are dropped and the report says so."""
     line = encode(event)
     if event["type"] == "chart":
         start = _write(path, line)
@@ -62,8 +62,8 @@ def _write(path: str, lines: bytes, start: int | None = None) -> int | None:
     return None
 
 
-# The json module can make neither replacement, takes longer to import than a small script takes to run, and
-# may be shadowed by a file of the user's.
+# Not the json module: it cannot replace NaN or lone surrogates, takes longer to import than a small script
+# takes to run, and may be shadowed by a file of the user's.
 def _to_json(value: object) -> str:
     if isinstance(value, str):
         return encode_basestring_ascii(value if value.isascii() else _without_surrogates(value))
@@ -109,7 +109,7 @@ def error_event(exc: BaseException, stage: str, text: str | None = None) -> dict
 
 def _cause(exc: BaseException) -> dict[str, object]:
     if isinstance(exc, ModuleNotFoundError) and isinstance(exc.name, str):
-        # Whatever an index offers under the name of a standard module is not that module.
+        # A package that has the name of a standard module is something else, and must not be installed.
         is_standard = exc.name.partition(".")[0] in getattr(sys, "stdlib_module_names", ())
         return {"import": {"installer": None if is_standard else "pip", "module": exc.name[:NAME_LIMIT]}}
     if isinstance(exc, OSError) and isinstance(exc.errno, int) and 0 < exc.errno < MAX_ERRNO:

@@ -46,7 +46,7 @@ def hook(module: Any, send: Callable[[dict[str, Any]], None]) -> None:
 
 
 def show(figure: Any) -> None:
-    """Emit a figure unless this run already has. A failure costs the chart, never the run."""
+    """Emit a figure unless this run already has. A failure loses the chart, but never fails the run."""
     if figure in _run.saved:
         _run.saved.remove(figure)
     _forget_if_changed(figure)

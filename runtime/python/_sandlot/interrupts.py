@@ -1,4 +1,4 @@
-"""SIGINT in a context: an exception in a cell's code, and nothing anywhere else."""
+"""SIGINT in a context: it raises KeyboardInterrupt in a cell's code, and never in the driver's."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from types import FrameType
 
 
 class Interrupts:
-    """As a context manager, puts an interrupt off until the block has ended."""
+    """As a context manager, defers an interrupt until the block has ended."""
 
     def __init__(self) -> None:
         self.allowed = False

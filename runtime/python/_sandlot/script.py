@@ -16,7 +16,7 @@ INTERRUPTED = -2
 
 # Known once the script has ended: its exit status, or INTERRUPTED.
 status: "int | None" = None
-# In a warm worker, what may end the process at that point.
+# Set in a warm worker: called once the script has ended, and may exit faster than Python would.
 shortcut: "Callable[[], None] | None" = None
 
 

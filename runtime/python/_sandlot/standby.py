@@ -1,8 +1,8 @@
 """The forked copy of an interpreter that takes over when the interpreter dies.
 
-The two share a socket pair, and the standby waits for the other end to close. The interpreter writes ARM to it
-once the previous standby is out of the way, and DISMISS when it has a newer one. A standby takes over only if
-it reads ARM and nothing more, so two never do.
+The two share a socket pair, and the standby waits for the other end to close. The interpreter writes ARM
+once the previous standby is dismissed, and DISMISS when it has a newer one. A standby takes over only if it
+reads ARM and nothing more, so two never do.
 
 The standby is the child of a child that has exited. The sandbox's PID 1 adopts it, and os.wait() in a cell
 does not see it.
@@ -27,7 +27,8 @@ READY = b"r"
 ARM = b"a"
 DISMISS = b"d"
 ALL_SIGNALS = signal.valid_signals()
-# A standby blocks all signals but this. By that the launcher knows it, and ends it first at the memory limit.
+# A standby blocks every signal but this one. The launcher recognises a standby by that mask, and has it
+# killed first at the memory limit.
 OPEN_SIGNAL = 63
 
 
@@ -45,7 +46,7 @@ class Standby:
 
         Like setjmp, this may return twice: false at once, and true in the new standby if it takes over.
         """
-        # Blocked from birth, the standby runs no handler of the user's and hears no interrupt.
+        # With signals blocked across the fork, the standby runs no user's handler and gets no interrupt.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ALL_SIGNALS)
         self._forking_thread = get_ident()
         try:
@@ -91,7 +92,8 @@ class Standby:
             theirs.close()
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(child, 0)
-            # A request that came during the fork makes this standby one of that cell's processes.
+            # If a request came during the fork, the new standby counts as that cell's process, which an
+            # interrupt would kill. The old standby is kept then.
             if ours.recv(1) == READY and not (self._watch_socket and self._channel.wait(0)):
                 self.dismiss()
                 ours.send(ARM, MSG_NOSIGNAL)

@@ -1,8 +1,8 @@
-"""Keeps a standby from holding what the interpreter closes.
+"""Keeps a standby from holding open the files, pipes and sockets that the interpreter closes.
 
 A copy of a descriptor would keep a pipe from ending, a port from being free and a lock from being released.
-So a standby keeps only a path handle on each file, from which it opens the file anew when it takes over. In
-place of pipes, sockets and terminals it has a descriptor on which every read and write fails.
+So a standby keeps only an O_PATH descriptor for each file, through which it reopens the file when it takes
+over. In place of pipes, sockets and terminals it has a descriptor on which every read and write fails.
 """
 
 from __future__ import annotations
@@ -81,7 +81,7 @@ def _reopen(descriptor: int, file: ParkedFile) -> list[str]:
 
 
 def _discard_buffered(descriptor: int) -> None:
-    """What was waiting in a buffer went into the file ahead of the later writes, and must not go in twice."""
+    """The interpreter has already written what the standby's buffers hold. It must not be written twice."""
     _replace(descriptor, os.devnull, os.O_RDWR)
     for stream in gc.get_objects():
         if issubclass(type(stream), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
@@ -91,7 +91,7 @@ def _discard_buffered(descriptor: int) -> None:
 
 
 def _disable(descriptor: int) -> None:
-    """The number stays taken, or the object that has it would come to use some other file."""
+    """Keeps the number in use: if it were freed, the object that holds it could write to another file."""
     _replace(descriptor, os.devnull, os.O_PATH)
 
 

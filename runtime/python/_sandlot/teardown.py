@@ -36,13 +36,16 @@ def mark_preloaded() -> None:
 
 
 def go_to_exit_handlers() -> None:
-    """Spares Python's own way there, whose pages no rehearsal can copy, if that would only flush."""
+    """Runs the exit handlers directly, if Python's own exit path would only flush the streams first.
+
+    That path writes to pages that no warm-up run can copy ahead of time.
+    """
     if atexit._ncallbacks() == 1 and "threading" not in sys.modules and _flush("stderr", "stdout"):
         atexit._run_exitfuncs()
 
 
 def exit_early() -> None:
-    """The last exit handler. Where it returns, Python finalises in full."""
+    """The last exit handler. If it returns, Python finalises in full."""
     # Only Python itself can stop daemon threads, which would otherwise run on among finalised objects.
     if script.status is None or script.status == script.INTERRUPTED or _thread._count():
         return

@@ -23,10 +23,11 @@ from _sandlot.worker import Worker
 LIBRARY = "/run/sandlot/warm.so"
 # Enough for the interpreter to specialise the bytecode that a worker runs.
 WARM_UP_RUNS = 20
-# A worker that has waited this long is taken to have time to spare, as none in a busy pool has.
+# A worker that has waited this long for a run has time for a warm-up. In a busy pool none waits so long.
 SPARE_TIME_MS = 30
 
-# Nothing that imports threading, as contexts do: its fork and exit handlers add a seventh to a small run.
+# No module here imports threading, as the context driver does: threading's fork and exit handlers would
+# add a seventh to the time of a small run.
 BARE = (
     *(
         "_sandlot.events",
@@ -122,7 +123,7 @@ def become_worker(kind: str) -> None:
 
 
 def _preload(modules: tuple[str, ...]) -> frozenset[str]:
-    """Returns the top-level names that a file in the sandbox could give another meaning."""
+    """Imports the modules. Returns the top-level module names that a file in the sandbox could shadow."""
     log = ImportLog()
     sys.meta_path.insert(0, log)
     for name in modules:
@@ -156,10 +157,10 @@ def _forget_this_process() -> None:
 
 
 def _warm_up(worker: Worker, times: int) -> None:
-    """Goes through a run.
+    """Runs a small program as a real run would.
 
-    In the parent, that settles lazy binding, method caches and bytecode. In a worker, it copies the pages
-    that the real run will write to.
+    In the parent, that resolves lazy bindings, fills method caches and specialises bytecode. In a worker,
+    it copies the pages that the real run will write to.
     """
     main, path = sys.modules["__main__"], sys.path.copy()
     program = os.path.join(os.path.dirname(__file__), "warm_up.py")

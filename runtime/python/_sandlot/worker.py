@@ -58,7 +58,7 @@ class Worker:
         changed = set(entries).symmetric_difference(self.environment.split(b"\0"))
         if any(entry.startswith(self.variables) for entry in changed):
             return False
-        # The C environment is already the run's, so this goes behind os.environ's back.
+        # The C environment is already the run's, so only os.environ's own dict is changed.
         variables = vars(os.environb)["_data"]
         variables.clear()
         variables.update(entry.split(b"=", 1) for entry in entries)

@@ -62,7 +62,7 @@ securityContext:
   {{- end }}
 {{- end }}
 
-{{/* Items for a container's env. A batch passes over the settings that only a server has. */}}
+{{/* Items for a container's env. A batch ignores the settings that only a server has. */}}
 {{- define "sandlot.settings" -}}
 {{- range $flag, $value := omit .Values.settings "allowed-hosts" }}
 {{- if not (kindIs "invalid" $value) }}

@@ -12,7 +12,7 @@ spec:
   backoffLimitPerIndex: {{ $batch.retries }}
   podFailurePolicy:
     rules:
-      # A bad line in the input would be as bad the next time.
+      # A bad line in the input would fail again, so the shard is not retried.
       - {action: FailIndex, onExitCodes: {operator: In, values: [1]}}
   template:
     metadata:

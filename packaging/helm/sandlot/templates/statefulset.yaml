@@ -57,7 +57,7 @@ spec:
             httpGet: {path: "/healthz?disk=false", port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Patient, as a restart ends every sandbox's processes.
+          # Slow to fail, since a restart ends every sandbox's processes.
           livenessProbe:
             httpGet: {path: "/healthz?disk=false", port: http}
             periodSeconds: 20
