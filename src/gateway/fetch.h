@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "gateway/caller.h"
+#include "gateway/gateway_call.h"
 #include "gateway/indexes.h"
 
 /* Gets each piece of a page as it arrives. @url is the page's, after redirects. Its error ends the fetch. */

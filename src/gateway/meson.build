@@ -1,8 +1,8 @@
 http_sources += files(
   'apt.c',
-  'caller.c',
   'fetch.c',
   'gateway.c',
+  'gateway_call.c',
   'gateway_client.c',
   'indexes.c',
   'name_budget.c',

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gateway/caller.h"
+#include "gateway/gateway_call.h"
 
 /* Answers CONNECT, or a request for a whole http:// URL, if the policy allows its host. */
 void proxy_serve(struct caller *caller);

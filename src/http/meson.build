@@ -2,7 +2,7 @@ http_sources += files(
   'body.c',
   'client.c',
   'client_events.c',
-  'early.c',
+  'early_reply.c',
   'envelope.c',
   'exchange.c',
   'fiber.c',

@@ -10,7 +10,7 @@
 
 #include "base/io.h"
 #include "fuzz.h"
-#include "gateway/caller.h"
+#include "gateway/gateway_call.h"
 #include "gateway/packets.h"
 #include "gateway/resolver.h"
 

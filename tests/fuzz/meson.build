@@ -10,7 +10,7 @@ fuzz_targets = {
     [
       'base/io',
       'egress/address',
-      'gateway/caller',
+      'gateway/gateway_call',
       'gateway/packets',
       'gateway/resolver',
       'egress/policy',

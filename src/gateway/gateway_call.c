@@ -1,4 +1,4 @@
-#include "gateway/caller.h"
+#include "gateway/gateway_call.h"
 
 #include <inttypes.h>
 #include <netinet/tcp.h>
