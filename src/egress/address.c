@@ -76,7 +76,7 @@ char *address_text(const struct in6_addr *address)
 	return g_strdup(inet_ntop(AF_INET6, address, text, sizeof(text)));
 }
 
-bool range_parse(const char *text, struct subnet *range)
+bool subnet_parse(const char *text, struct subnet *range)
 {
 	const char *slash = strchrnul(text, '/');
 	g_autofree char *first = g_strndup(text, (size_t)(slash - text));
@@ -88,7 +88,7 @@ bool range_parse(const char *text, struct subnet *range)
 	return address_parse(first, &range->first);
 }
 
-bool range_holds(const struct subnet *range, const struct in6_addr *address)
+bool subnet_contains(const struct subnet *range, const struct in6_addr *address)
 {
 	unsigned whole = range->bits / 8;
 	unsigned rest = range->bits % 8;
@@ -97,25 +97,25 @@ bool range_holds(const struct subnet *range, const struct in6_addr *address)
 	return !rest || (range->first.s6_addr[whole] ^ address->s6_addr[whole]) >> (8 - rest) == 0;
 }
 
-static bool lies_within(const struct subnet *range, const struct subnet *table, size_t count)
+static bool is_within_any(const struct subnet *range, const struct subnet *table, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (range->bits >= table[i].bits && range_holds(&table[i], &range->first))
+		if (range->bits >= table[i].bits && subnet_contains(&table[i], &range->first))
 			return true;
 	return false;
 }
 
-bool range_is_closed(const struct subnet *range)
+bool subnet_is_closed(const struct subnet *range)
 {
 	/* A NAT64 address stands for the IPv4 address that it ends with. */
-	if (!IN6_IS_ADDR_V4MAPPED(&range->first) && !range_holds(&nat64, &range->first))
-		return lies_within(range, closed_ipv6, G_N_ELEMENTS(closed_ipv6));
+	if (!IN6_IS_ADDR_V4MAPPED(&range->first) && !subnet_contains(&nat64, &range->first))
+		return is_within_any(range, closed_ipv6, G_N_ELEMENTS(closed_ipv6));
 	struct subnet ipv4 = { address_from_ipv4(range->first.s6_addr + IPV4_OFFSET), range->bits };
-	return lies_within(&ipv4, closed_ipv4, G_N_ELEMENTS(closed_ipv4));
+	return is_within_any(&ipv4, closed_ipv4, G_N_ELEMENTS(closed_ipv4));
 }
 
 /* On a loopback interface, Linux takes the whole of an IPv4 address's range for the host's own. */
-static unsigned own_bits(const struct ifaddrs *interface)
+static unsigned host_prefix_bits(const struct ifaddrs *interface)
 {
 	if (!(interface->ifa_flags & IFF_LOOPBACK) || interface->ifa_addr->sa_family != AF_INET ||
 	    !interface->ifa_netmask)
@@ -124,29 +124,30 @@ static unsigned own_bits(const struct ifaddrs *interface)
 	return MAPPED_BITS + (unsigned)__builtin_popcount(mask->sin_addr.s_addr);
 }
 
-GArray *own_addresses(void)
+GArray *list_host_addresses(void)
 {
 	struct ifaddrs *interfaces = NULL;
 	if (getifaddrs(&interfaces) < 0)
 		return NULL;
-	GArray *own = g_array_new(FALSE, FALSE, sizeof(struct subnet));
+	GArray *host_addresses = g_array_new(FALSE, FALSE, sizeof(struct subnet));
 	for (const struct ifaddrs *each = interfaces; each; each = each->ifa_next) {
 		int family = each->ifa_addr ? each->ifa_addr->sa_family : AF_UNSPEC;
 		if (family != AF_INET && family != AF_INET6)
 			continue;
-		struct subnet range = { address_of_socket(each->ifa_addr), own_bits(each) };
-		g_array_append_val(own, range);
+		struct subnet range = { address_of_socket(each->ifa_addr), host_prefix_bits(each) };
+		g_array_append_val(host_addresses, range);
 	}
 	freeifaddrs(interfaces);
-	return own;
+	return host_addresses;
 }
 
-bool address_is_closed(const struct in6_addr *address, const GArray *own)
+bool address_is_closed(const struct in6_addr *address, const GArray *host_addresses)
 {
-	struct in6_addr plain =
-		range_holds(&nat64, address) ? address_from_ipv4(address->s6_addr + IPV4_OFFSET) : *address;
-	for (unsigned i = 0; own && i < own->len; i++)
-		if (range_holds(&g_array_index(own, struct subnet, i), &plain))
+	struct in6_addr plain = subnet_contains(&nat64, address)
+					? address_from_ipv4(address->s6_addr + IPV4_OFFSET)
+					: *address;
+	for (unsigned i = 0; host_addresses && i < host_addresses->len; i++)
+		if (subnet_contains(&g_array_index(host_addresses, struct subnet, i), &plain))
 			return true;
-	return !own || range_is_closed(&(struct subnet){ plain, 128 });
+	return !host_addresses || subnet_is_closed(&(struct subnet){ plain, 128 });
 }

@@ -24,14 +24,14 @@ unsigned port_of_socket(const struct sockaddr *socket_address);
 char *address_text(const struct in6_addr *address);
 
 /* ADDRESS or ADDRESS/BITS. */
-bool range_parse(const char *text, struct subnet *range);
-bool range_holds(const struct subnet *range, const struct in6_addr *address);
+bool subnet_parse(const char *text, struct subnet *range);
+bool subnet_contains(const struct subnet *range, const struct in6_addr *address);
 
 /* Whether all of @range is loopback, private, link-local or otherwise not the internet. */
-bool range_is_closed(const struct subnet *range);
+bool subnet_is_closed(const struct subnet *range);
 
 /* The addresses of this host's interfaces, as struct subnet; NULL if they cannot be listed. */
-GArray *own_addresses(void);
+GArray *list_host_addresses(void);
 
-/* With @own NULL, every address is closed. */
-bool address_is_closed(const struct in6_addr *address, const GArray *own);
+/* With @host_addresses NULL, every address is closed. */
+bool address_is_closed(const struct in6_addr *address, const GArray *host_addresses);

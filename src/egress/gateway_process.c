@@ -24,10 +24,10 @@ static bool is_writable_source(const char *real_path, const GArray *mounts)
 /* Each step counts: a path that passes through such a folder leads wherever a sandbox likes. */
 static bool is_exposed(const char *path, const GArray *mounts)
 {
-	g_autofree char *steps = g_strdup(path);
-	for (char *end = steps + strlen(steps); end && end > steps; end = strrchr(steps, '/')) {
+	g_autofree char *prefix = g_strdup(path);
+	for (char *end = prefix + strlen(prefix); end && end > prefix; end = strrchr(prefix, '/')) {
 		*end = '\0';
-		cleanup_free char *real_path = realpath(steps, NULL);
+		cleanup_free char *real_path = realpath(prefix, NULL);
 		if (real_path && is_writable_source(real_path, mounts))
 			return true;
 	}
@@ -100,7 +100,7 @@ void gateway_process_init(struct gateway_process *process, const GArray *mounts)
 	}
 }
 
-static void stop(struct gateway_process *process)
+static void kill_gateway(struct gateway_process *process)
 {
 	close_fd(&process->fd);
 	if (process->pid > 0) {
@@ -113,13 +113,13 @@ static void stop(struct gateway_process *process)
 
 void gateway_process_clear(struct gateway_process *process)
 {
-	stop(process);
+	kill_gateway(process);
 	g_clear_pointer(&process->env, g_strfreev);
 }
 
 int gateway_process_start(struct gateway_process *process, struct error *error)
 {
-	stop(process);
+	kill_gateway(process);
 	if (process->exposed)
 		return fail(error, ERROR_UNAVAILABLE,
 			    GATEWAY_PROGRAM

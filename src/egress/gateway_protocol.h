@@ -10,11 +10,11 @@
 #define GATEWAY_PROGRAM "sandlot-http"
 #define GATEWAY_ARGUMENT "--gateway"
 
-enum tool {
-	TOOL_PIP,
-	TOOL_NPM,
-	TOOL_APT,
-	TOOL_COUNT
+enum package_tool {
+	PACKAGE_TOOL_PIP,
+	PACKAGE_TOOL_NPM,
+	PACKAGE_TOOL_APT,
+	PACKAGE_TOOL_COUNT
 };
 
 enum {
@@ -23,8 +23,8 @@ enum {
 
 struct gateway_attach {
 	struct policy policy;
-	enum tool expected;                   /* whose indexes are about to be wanted; or TOOL_COUNT */
-	bool has_logins;                      /* the sandbox is lent the host's logins for its indexes */
+	enum package_tool expected_tool; /* whose indexes are about to be wanted; or PACKAGE_TOOL_COUNT */
+	bool has_logins;                 /* the sandbox is lent the host's logins for its indexes */
 	unsigned char url_key[URL_KEY_BYTES]; /* the engine's, so that links outlast a gateway */
 };
 

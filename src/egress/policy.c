@@ -35,7 +35,7 @@ static char *split_port(const char *text, unsigned *port)
 }
 
 /* A last label that is a number would be read as an address, such as 127.1 or 0x7f000001. */
-static bool is_name(const char *text)
+static bool is_host_name(const char *text)
 {
 	size_t length = strlen(text);
 	const char *dot = strrchr(text, '.');
@@ -49,9 +49,10 @@ int rule_parse(const char *text, struct rule *rule, struct error *error)
 {
 	*rule = (struct rule){ 0 };
 	g_autofree char *host = split_port(text, &rule->port);
-	if (host && range_parse(host, &rule->range))
+	if (host && subnet_parse(host, &rule->range))
 		return 0;
-	if (!host || !(g_str_equal(host, "*") || is_name(g_str_has_prefix(host, "*.") ? host + 2 : host)))
+	if (!host ||
+	    !(g_str_equal(host, "*") || is_host_name(g_str_has_prefix(host, "*.") ? host + 2 : host)))
 		return fail(
 			error, ERROR_INVALID,
 			"\"%.200s\" is not a host, *.suffix, address or CIDR range, with or without :PORT",
@@ -93,54 +94,54 @@ bool destination_parse(const char *text, unsigned default_port, struct destinati
 	struct in6_addr address;
 	destination->port = default_port;
 	g_autofree char *host = split_port(text, &destination->port);
-	if (!host || !destination->port || !(is_name(host) || address_parse(host, &address)))
+	if (!host || !destination->port || !(is_host_name(host) || address_parse(host, &address)))
 		return false;
 	g_strlcpy(destination->host, host, sizeof(destination->host));
 	return true;
 }
 
 /* An IPv6 range such as ::/64 spans the form in which IPv4 is held, without meaning it. */
-static bool rule_holds(const struct rule *rule, const struct in6_addr *address)
+static bool rule_contains(const struct rule *rule, const struct in6_addr *address)
 {
 	return IN6_IS_ADDR_V4MAPPED(address) == IN6_IS_ADDR_V4MAPPED(&rule->range.first) &&
-	       range_holds(&rule->range, address);
+	       subnet_contains(&rule->range, address);
 }
 
-static bool rule_lists(const struct rule *rule, const struct destination *destination)
+static bool rule_matches(const struct rule *rule, const struct destination *destination)
 {
 	struct in6_addr address;
 	if (rule->port && rule->port != destination->port)
 		return false;
 	if (!rule->name[0])
-		return address_parse(destination->host, &address) && rule_holds(rule, &address);
+		return address_parse(destination->host, &address) && rule_contains(rule, &address);
 	return rule->name[0] == '*' ? g_str_has_suffix(destination->host, rule->name + 1)
 				    : g_str_equal(destination->host, rule->name);
 }
 
-bool policy_lists(const struct policy *policy, const struct destination *destination)
+bool policy_allows_destination(const struct policy *policy, const struct destination *destination)
 {
 	for (unsigned i = 0; policy->mode != NETWORK_NONE && i < policy->allowed.count; i++)
-		if (rule_lists(&policy->allowed.items[i], destination))
+		if (rule_matches(&policy->allowed.items[i], destination))
 			return true;
 	return policy->mode == NETWORK_OPEN;
 }
 
 /* A wildcard names nothing, and neither does a range such as 0.0.0.0/0 that merely sweeps closed ones up. */
-static bool rule_names(const struct rule *rule, const struct destination *destination,
-		       const struct in6_addr *address)
+static bool rule_opens_address(const struct rule *rule, const struct destination *destination,
+			       const struct in6_addr *address)
 {
 	if (rule->port && rule->port != destination->port)
 		return false;
 	if (rule->name[0])
 		return g_str_equal(destination->host, rule->name);
-	return rule_holds(rule, address) && (rule->range.bits == 128 || range_is_closed(&rule->range));
+	return rule_contains(rule, address) && (rule->range.bits == 128 || subnet_is_closed(&rule->range));
 }
 
-bool policy_opens(const struct policy *policy, const struct destination *destination,
-		  const struct in6_addr *address, const GArray *own)
+bool policy_allows_address(const struct policy *policy, const struct destination *destination,
+			   const struct in6_addr *address, const GArray *host_addresses)
 {
-	for (unsigned i = 0; i < policy->named.count; i++)
-		if (rule_names(&policy->named.items[i], destination, address))
+	for (unsigned i = 0; i < policy->operator_rules.count; i++)
+		if (rule_opens_address(&policy->operator_rules.items[i], destination, address))
 			return true;
-	return !address_is_closed(address, own);
+	return !address_is_closed(address, host_addresses);
 }

@@ -35,7 +35,7 @@ struct policy {
 	enum network_mode mode;
 	bool package_indexes;
 	struct rules allowed;
-	struct rules named; /* by the operator, whose word alone opens a closed address */
+	struct rules operator_rules; /* by the operator, whose word alone opens a closed address */
 };
 
 struct destination {
@@ -56,8 +56,9 @@ field_reader read_rules;        /* char **, each of which rule_parse accepts */
 bool destination_parse(const char *text, unsigned default_port, struct destination *destination);
 
 /* Asked before a name is looked up, since a lookup is itself a message to the outside. */
-bool policy_lists(const struct policy *policy, const struct destination *destination);
+bool policy_allows_destination(const struct policy *policy, const struct destination *destination);
 
-/* Whether @address is public, or the operator named it or @destination. @own is from own_addresses. */
-bool policy_opens(const struct policy *policy, const struct destination *destination,
-		  const struct in6_addr *address, const GArray *own);
+/* Whether @address is public, or the operator named it or @destination. @host_addresses is from
+ * list_host_addresses. */
+bool policy_allows_address(const struct policy *policy, const struct destination *destination,
+			   const struct in6_addr *address, const GArray *host_addresses);

@@ -14,7 +14,7 @@ enum {
 };
 
 struct fetch {
-	struct caller *caller;
+	struct gateway_call *call;
 	const struct indexes *indexes;
 	const char *accept; /* a header; NULL for a file */
 	int64_t deadline_us;
@@ -33,24 +33,24 @@ static void fetch_clear(struct fetch *fetch)
 	http_response_clear(&fetch->response);
 }
 
-bool login_is_withheld(const struct caller *caller, const struct index *index)
+bool login_is_withheld(const struct gateway_call *call, const struct index *index)
 {
-	return index && index_has_login(index) && !caller->lodger->has_logins;
+	return index && index_has_login(index) && !call->client->has_logins;
 }
 
-static int approve(void *context, const struct sockaddr *place, struct error *error)
+static int approve_address(void *context, const struct sockaddr *socket_address, struct error *error)
 {
 	const struct fetch *fetch = context;
-	const struct gateway_client *lodger = fetch->caller->lodger;
-	struct destination destination = { .port = port_of_socket(place) };
+	const struct gateway_client *client = fetch->call->client;
+	struct destination destination = { .port = port_of_socket(socket_address) };
 	g_autofree char *host = g_ascii_strdown(g_uri_get_host(fetch->url), -1);
 	g_strlcpy(destination.host, host, sizeof(destination.host));
-	struct in6_addr address = address_of_socket(place);
-	g_autoptr(GArray) own = own_addresses();
-	if (policy_opens(&lodger->policy, &destination, &address, own))
+	struct in6_addr address = address_of_socket(socket_address);
+	g_autoptr(GArray) host_addresses = list_host_addresses();
+	if (policy_allows_address(&client->policy, &destination, &address, host_addresses))
 		return 0;
 	g_autofree char *hint =
-		gateway_client_explain(lodger, &destination, &address, &fetch->caller->remedy);
+		gateway_client_explain_refusal(client, &destination, &address, &fetch->call->remedy);
 	return fail(error, ERROR_DENIED, "%s", hint);
 }
 
@@ -60,11 +60,11 @@ static bool begin_file(struct fetch *fetch)
 	gint64 size = HTTP_SIZE_UNKNOWN;
 	if (length)
 		g_ascii_string_to_signed(length, 10, 0, G_MAXINT64, &size, NULL);
-	return fetch->caller->replying ||
-	       caller_begin_reply(fetch->caller, 200, "application/octet-stream", size);
+	return fetch->call->replying ||
+	       gateway_call_begin_reply(fetch->call, 200, "application/octet-stream", size);
 }
 
-static int caller_has_gone(struct error *error)
+static int fail_disconnected(struct error *error)
 {
 	return fail(error, ERROR_CANCELLED, "the caller has gone");
 }
@@ -81,17 +81,18 @@ static void read_signature(struct fetch *fetch, const void *data, size_t size)
 	memcpy(fetch->signature + fetch->signature_bytes, data, size);
 	fetch->signature_bytes += size;
 	for (size_t i = 0; size > 0 && i < LENGTH(known); i++)
-		fetch->caller->has_found_name |= g_str_has_prefix(fetch->signature, known[i]);
+		fetch->call->has_found_name |= g_str_has_prefix(fetch->signature, known[i]);
 }
 
-static int pass_on(void *context, const void *data, size_t size, struct error *error)
+static int forward_file_piece(void *context, const void *data, size_t size, struct error *error)
 {
 	struct fetch *fetch = context;
 	read_signature(fetch, data, size);
-	return begin_file(fetch) && caller_write(fetch->caller, data, size) ? 0 : caller_has_gone(error);
+	return begin_file(fetch) && gateway_call_write(fetch->call, data, size) ? 0
+										: fail_disconnected(error);
 }
 
-static int read_page(void *context, const void *data, size_t size, struct error *error)
+static int forward_page_piece(void *context, const void *data, size_t size, struct error *error)
 {
 	struct fetch *fetch = context;
 	fetch->page_bytes += size;
@@ -101,14 +102,15 @@ static int read_page(void *context, const void *data, size_t size, struct error 
 	return fetch->read(fetch->context, fetch->url, data, size, error);
 }
 
-int send_page_part(struct caller *caller, const char *type, GString *text, bool is_last, struct error *error)
+int send_page_part(struct gateway_call *call, const char *type, GString *text, bool is_last,
+		   struct error *error)
 {
 	if (!is_last && text->len < PAGE_PART_BYTES)
 		return 0;
 	int64_t size = is_last ? (int64_t)text->len : HTTP_SIZE_UNKNOWN;
-	if (!(caller->replying || caller_begin_reply(caller, 200, type, size)) ||
-	    !caller_write(caller, text->str, text->len) || (is_last && !caller_end_reply(caller)))
-		return caller_has_gone(error);
+	if (!(call->replying || gateway_call_begin_reply(call, 200, type, size)) ||
+	    !gateway_call_write(call, text->str, text->len) || (is_last && !gateway_call_end_reply(call)))
+		return fail_disconnected(error);
 	g_string_truncate(text, 0);
 	return 0;
 }
@@ -116,43 +118,43 @@ int send_page_part(struct caller *caller, const char *type, GString *text, bool 
 static int request_once(struct fetch *fetch, const struct index *index, struct error *error)
 {
 	bool is_file = !fetch->accept;
-	const char *login = index && fetch->caller->lodger->has_logins ? index->authorization : NULL;
+	const char *login = index && fetch->call->client->has_logins ? index->authorization : NULL;
 	g_autofree char *url = url_text(fetch->url);
 	/* A token in the path cannot be left out, as a header can. */
-	if (login_is_withheld(fetch->caller, index) && index->has_path_token &&
+	if (login_is_withheld(fetch->call, index) && index->has_path_token &&
 	    g_str_has_prefix(url, index->url))
 		return fail(error, ERROR_DENIED, LOGIN_WITHHELD);
 	struct http_request request = {
-		.method = is_file ? fetch->caller->method : "GET",
+		.method = is_file ? fetch->call->method : "GET",
 		.url = url,
 		.headers = (const char *[]){ fetch->accept ?: "Accept: */*", login, NULL },
-		.sink = is_file ? pass_on : read_page,
+		.sink = is_file ? forward_file_piece : forward_page_piece,
 		.reply_limit_bytes = REFUSAL_MAX_BYTES,
-		.approve = index ? NULL : approve,
+		.approve = index ? NULL : approve_address,
 		.context = fetch,
 		.deadline_us = fetch->deadline_us,
-		.cancel_fd = fetch->caller->lodger->cancel_fd,
+		.cancel_fd = fetch->call->client->cancel_fd,
 		.decompress = !is_file,
 		/* Behind a proxy, approve() could not see the address that it is to judge. */
 		.proxy_from_environment = index != NULL,
 		.ca_file = fetch->indexes->ca_file,
 	};
 	int status = http_fetch(&request, &fetch->response, error);
-	fetch->caller->may_have_sent_name |= status == 0 || error->number != ENOTCONN;
+	fetch->call->may_have_sent_name |= status == 0 || error->number != ENOTCONN;
 	if (status == 0 || error->kind == ERROR_DENIED)
 		return status;
 	return fail_context(error, "The host could not fetch for %s from %s",
-			    tool_names[fetch->indexes->tool], g_uri_get_host(fetch->url));
+			    package_tool_names[fetch->indexes->tool], g_uri_get_host(fetch->url));
 }
 
 static int describe_refusal(const struct fetch *fetch, const struct index *index, struct error *error)
 {
 	int status = fetch->response.status;
-	if ((status == 401 || status == 403) && login_is_withheld(fetch->caller, index))
+	if ((status == 401 || status == 403) && login_is_withheld(fetch->call, index))
 		return fail(error, ERROR_DENIED, LOGIN_WITHHELD);
 	return fail(error, status == 404 || status == 410 ? ERROR_NOT_FOUND : ERROR_UNAVAILABLE,
 		    "%s answered with status %d; check the settings of the host's own %s.",
-		    g_uri_get_host(fetch->url), status, tool_names[fetch->indexes->tool]);
+		    g_uri_get_host(fetch->url), status, package_tool_names[fetch->indexes->tool]);
 }
 
 /* Code can provoke other failures: by an odd name, by reading slowly, or by a link to a host of its own. */
@@ -162,7 +164,7 @@ static bool is_outage(const struct fetch *fetch, const struct index *index, cons
 	return index && error->kind == ERROR_UNAVAILABLE && (status == 0 || (status >= 502 && status <= 504));
 }
 
-static int follow(struct fetch *fetch, struct error *error)
+static int fetch_following_redirects(struct fetch *fetch, struct error *error)
 {
 	for (int redirects = 0; fetch->url && redirects <= MAX_REDIRECTS; redirects++) {
 		const struct index *index = indexes_find(fetch->indexes, fetch->url);
@@ -179,29 +181,28 @@ static int follow(struct fetch *fetch, struct error *error)
 		}
 		if (is_answered)
 			describe_refusal(fetch, index, error);
-		fetch->caller->met_outage |= is_outage(fetch, index, error);
+		fetch->call->met_outage |= is_outage(fetch, index, error);
 		return -1;
 	}
 	return fail(error, ERROR_UNAVAILABLE,
 		    "The host's %s index redirects too often, or not to an HTTP URL.",
-		    tool_names[fetch->indexes->tool]);
+		    package_tool_names[fetch->indexes->tool]);
 }
 
-int fetch_page(struct caller *caller, const struct indexes *all, const char *url, const char *accept,
+int fetch_page(struct gateway_call *call, const struct indexes *all, const char *url, const char *accept,
 	       page_reader *read, void *context, struct error *error)
 {
 	cleanup_with(fetch_clear) struct fetch fetch = {
-		caller, all, accept, deadline_after_ms(PAGE_TIMEOUT_MS), url_resolve(NULL, url), read, context
+		call, all, accept, deadline_after_ms(PAGE_TIMEOUT_MS), url_resolve(NULL, url), read, context
 	};
-	return follow(&fetch, error);
+	return fetch_following_redirects(&fetch, error);
 }
 
-int fetch_file(struct caller *caller, const struct indexes *all, const char *url, struct error *error)
+int fetch_file(struct gateway_call *call, const struct indexes *all, const char *url, struct error *error)
 {
-	cleanup_with(fetch_clear) struct fetch fetch = { caller, all, NULL,
-							 deadline_after_ms(FILE_TIMEOUT_MS),
+	cleanup_with(fetch_clear) struct fetch fetch = { call, all, NULL, deadline_after_ms(FILE_TIMEOUT_MS),
 							 url_resolve(NULL, url) };
-	if (follow(&fetch, error) < 0)
+	if (fetch_following_redirects(&fetch, error) < 0)
 		return -1;
-	return begin_file(&fetch) && caller_end_reply(caller) ? 0 : caller_has_gone(error);
+	return begin_file(&fetch) && gateway_call_end_reply(call) ? 0 : fail_disconnected(error);
 }

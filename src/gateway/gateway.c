@@ -12,103 +12,103 @@
 
 /* A sandbox that has been quiet for this long is handed back, so that it costs no thread. */
 enum {
-	QUIET_MS = 10000
+	IDLE_MS = 10000
 };
 
-static void converse(void *data)
+static void serve_call(void *data)
 {
-	struct caller *caller = data;
-	caller->lodger->state->connections++;
-	if (caller_read_head(caller)) {
-		if (caller->target[0] == '/')
-			packages_serve(caller);
+	struct gateway_call *call = data;
+	call->client->state->connections++;
+	if (gateway_call_read_head(call)) {
+		if (call->target[0] == '/')
+			packages_serve(call);
 		else
-			proxy_serve(caller);
+			proxy_serve(call);
 	}
-	caller->lodger->state->connections--;
-	caller_free(caller);
+	call->client->state->connections--;
+	gateway_call_free(call);
 }
 
-static void admit(struct gateway_client *lodger)
+static void accept_call(struct gateway_client *client)
 {
-	int fd = accept4(lodger->proxy_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd = accept4(client->proxy_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd < 0) {
 		/* Out of descriptors, the socket stays readable. */
 		if (errno == EMFILE || errno == ENFILE)
 			poll(NULL, 0, 100);
 		return;
 	}
-	struct caller *caller = caller_new(lodger, fd);
-	if (gateway_client_start_task(lodger, converse, caller))
+	struct gateway_call *call = gateway_call_new(client, fd);
+	if (gateway_client_start_task(client, serve_call, call))
 		return;
-	if (lodger->tasks >= CLIENT_MAX_TASKS)
-		caller_refuse(
-			caller, 429,
+	if (client->tasks >= CLIENT_MAX_TASKS)
+		gateway_call_refuse(
+			call, 429,
 			"The sandbox is at its limit of %d connections to the outside; open fewer at once.",
 			CLIENT_MAX_TASKS);
 	else
-		caller_refuse(
-			caller, 429,
+		gateway_call_refuse(
+			call, 429,
 			"The gateway that all sandboxes share has no room for another connection; try again.");
-	caller_free(caller);
+	gateway_call_free(call);
 }
 
-static void serve(struct gateway_client *lodger)
+static void poll_client_sockets(struct gateway_client *client)
 {
-	struct pollfd watched[] = { { lodger->channel_fd, POLLIN },
-				    { lodger->proxy_fd, POLLIN },
-				    { lodger->resolver_fd, POLLIN } };
+	struct pollfd watched[] = { { client->channel_fd, POLLIN },
+				    { client->proxy_fd, POLLIN },
+				    { client->resolver_fd, POLLIN } };
 	for (;;) {
 		int ready =
-			poll(watched, LENGTH(watched), lodger->policy.mode == NETWORK_OPEN ? -1 : QUIET_MS);
-		if (watched[0].revents || (ready == 0 && lodger->tasks == 0))
+			poll(watched, LENGTH(watched), client->policy.mode == NETWORK_OPEN ? -1 : IDLE_MS);
+		if (watched[0].revents || (ready == 0 && client->tasks == 0))
 			return;
 		if (watched[1].revents)
-			admit(lodger);
+			accept_call(client);
 		if (watched[2].revents)
-			resolver_answer(lodger);
+			resolver_answer(client);
 	}
 }
 
-static void ask_ahead(void *data)
+static void preload_indexes(void *data)
 {
-	const struct gateway_client *lodger = data;
-	G_GNUC_UNUSED g_autoptr(indexes) all = indexes_of(lodger->expected, &(struct error){ 0 });
+	const struct gateway_client *client = data;
+	G_GNUC_UNUSED g_autoptr(indexes) all = indexes_get(client->expected_tool, &(struct error){ 0 });
 }
 
-static void *attend(void *data)
+static void *serve_client(void *data)
 {
-	struct gateway_client *lodger = data;
+	struct gateway_client *client = data;
 	struct gateway_note note = { NOTE_READY };
 	struct uplink *uplink = NULL;
-	if (lodger->expected != TOOL_COUNT)
-		gateway_client_start_task(lodger, ask_ahead, lodger);
-	if (lodger->policy.mode == NETWORK_OPEN && !(uplink = uplink_open(lodger, &note.error)))
+	if (client->expected_tool != PACKAGE_TOOL_COUNT)
+		gateway_client_start_task(client, preload_indexes, client);
+	if (client->policy.mode == NETWORK_OPEN && !(uplink = uplink_open(client, &note.error)))
 		note.kind = NOTE_FAILED;
-	if (frame_send(lodger->channel_fd, &note, sizeof(note), NULL) == 0 && note.kind == NOTE_READY)
-		serve(lodger);
-	eventfd_write(lodger->cancel_fd, 1);
+	if (frame_send(client->channel_fd, &note, sizeof(note), NULL) == 0 && note.kind == NOTE_READY)
+		poll_client_sockets(client);
+	eventfd_write(client->cancel_fd, 1);
 	uplink_close(uplink);
-	shutdown(lodger->channel_fd, SHUT_RDWR);
-	gateway_client_unref(lodger);
+	shutdown(client->channel_fd, SHUT_RDWR);
+	gateway_client_unref(client);
 	return NULL;
 }
 
 noreturn void gateway_main(void)
 {
 	for (;;) {
-		static struct gateway_attach handover;
+		static struct gateway_attach attach;
 		cleanup_frame_fds struct frame_fds fds = { 0 };
-		if (frame_receive(STDIN_FILENO, &handover, sizeof(handover), &fds) < 0 && errno != EBADMSG)
+		if (frame_receive(STDIN_FILENO, &attach, sizeof(attach), &fds) < 0 && errno != EBADMSG)
 			_exit(errno != EPIPE);
-		struct gateway_client *lodger =
-			fds.count == ATTACH_FD_COUNT ? gateway_client_new(&handover, &fds) : NULL;
-		if (lodger)
-			links_use_key(handover.url_key);
-		GThread *thread = lodger ? g_thread_try_new("lodger", attend, lodger, NULL) : NULL;
+		struct gateway_client *client =
+			fds.count == ATTACH_FD_COUNT ? gateway_client_new(&attach, &fds) : NULL;
+		if (client)
+			sealed_url_set_key(attach.url_key);
+		GThread *thread = client ? g_thread_try_new("client", serve_client, client, NULL) : NULL;
 		if (thread)
 			g_thread_unref(thread);
-		else if (lodger)
-			gateway_client_unref(lodger);
+		else if (client)
+			gateway_client_unref(client);
 	}
 }

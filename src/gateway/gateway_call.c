@@ -18,43 +18,43 @@ enum {
 
 #define HEAD_END "\r\n\r\n"
 
-struct caller *caller_new(struct gateway_client *lodger, int fd)
+struct gateway_call *gateway_call_new(struct gateway_client *client, int fd)
 {
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-	struct caller *caller = g_new(struct caller, 1);
-	*caller = (struct caller){ .lodger = lodger, .fd = fd, .method = "" };
-	return caller;
+	struct gateway_call *call = g_new(struct gateway_call, 1);
+	*call = (struct gateway_call){ .client = client, .fd = fd, .method = "" };
+	return call;
 }
 
-void caller_free(struct caller *caller)
+void gateway_call_free(struct gateway_call *call)
 {
 	/* Closing on an unread body would reset the connection, and the reply could be lost. */
-	if (caller->lines && caller->replying && shutdown(caller->fd, SHUT_WR) == 0) {
+	if (call->lines && call->replying && shutdown(call->fd, SHUT_WR) == 0) {
 		int64_t deadline_us = deadline_after_ms(LINGER_MS);
 		char unread[16384];
 		while (clock_now_us() < deadline_us &&
-		       gateway_client_wait(caller->lodger, caller->fd, POLLIN, deadline_us) &&
-		       recv(caller->fd, unread, sizeof(unread), MSG_TRUNC) > 0)
+		       gateway_client_wait(call->client, call->fd, POLLIN, deadline_us) &&
+		       recv(call->fd, unread, sizeof(unread), MSG_TRUNC) > 0)
 			continue;
 	}
-	close_fd(&caller->fd);
-	g_strfreev(caller->lines);
-	g_free(caller);
+	close_fd(&call->fd);
+	g_strfreev(call->lines);
+	g_free(call);
 }
 
 /* Returns the size of the head without its end: 0 if it is too long, and -1 if it never came. */
-static ssize_t receive_head(const struct caller *caller, char *head)
+static ssize_t receive_head(const struct gateway_call *call, char *head)
 {
 	int64_t deadline_us = deadline_after_ms(HEAD_TIMEOUT_MS);
 	for (size_t size = 0; size < HEAD_MAX_BYTES;) {
-		if (!gateway_client_wait(caller->lodger, caller->fd, POLLIN, deadline_us))
+		if (!gateway_client_wait(call->client, call->fd, POLLIN, deadline_us))
 			return -1;
-		ssize_t seen = recv(caller->fd, head + size, HEAD_MAX_BYTES - size, MSG_PEEK);
+		ssize_t seen = recv(call->fd, head + size, HEAD_MAX_BYTES - size, MSG_PEEK);
 		if (seen <= 0)
 			return -1;
 		const char *end = memmem(head, size + (size_t)seen, HEAD_END, strlen(HEAD_END));
 		size_t wanted = end ? (size_t)(end - head) + strlen(HEAD_END) - size : (size_t)seen;
-		if (recv(caller->fd, head + size, wanted, 0) != (ssize_t)wanted)
+		if (recv(call->fd, head + size, wanted, 0) != (ssize_t)wanted)
 			return -1;
 		if (end)
 			return end - head;
@@ -63,39 +63,39 @@ static ssize_t receive_head(const struct caller *caller, char *head)
 	return 0;
 }
 
-static bool split_request_line(struct caller *caller)
+static bool split_request_line(struct gateway_call *call)
 {
-	for (char **line = caller->lines; *line; line++)
+	for (char **line = call->lines; *line; line++)
 		if (strpbrk(*line, "\r\n"))
 			return false;
-	char *rest = caller->lines[0];
+	char *rest = call->lines[0];
 	if (!rest)
 		return false;
-	caller->method = strsep(&rest, " ");
-	caller->target = strsep(&rest, " ");
-	caller->version = rest;
+	call->method = strsep(&rest, " ");
+	call->target = strsep(&rest, " ");
+	call->version = rest;
 	return rest && (g_str_equal(rest, "HTTP/1.1") || g_str_equal(rest, "HTTP/1.0"));
 }
 
-bool caller_read_head(struct caller *caller)
+bool gateway_call_read_head(struct gateway_call *call)
 {
 	g_autofree char *head = g_malloc(HEAD_MAX_BYTES);
-	ssize_t size = receive_head(caller, head);
+	ssize_t size = receive_head(call, head);
 	if (size < 0)
 		return false;
 	head[size] = '\0';
 	/* Any further lines stay joined to the last, which is then refused. */
-	caller->lines = g_strsplit(head, "\r\n", HEAD_MAX_LINES);
-	if (strlen(head) != (size_t)size || !split_request_line(caller)) {
-		caller_refuse(
-			caller, 400,
+	call->lines = g_strsplit(head, "\r\n", HEAD_MAX_LINES);
+	if (strlen(head) != (size_t)size || !split_request_line(call)) {
+		gateway_call_refuse(
+			call, 400,
 			"The sandbox's proxy takes HTTP/1 requests with a head of at most %d KiB and %d lines.",
 			HEAD_MAX_BYTES >> 10, HEAD_MAX_LINES);
 		return false;
 	}
 	/* Some clients ask a proxy even for its own pages. */
-	if (g_str_has_prefix(caller->target, SANDBOX_PROXY_URL "/"))
-		caller->target += strlen(SANDBOX_PROXY_URL);
+	if (g_str_has_prefix(call->target, SANDBOX_PROXY_URL "/"))
+		call->target += strlen(SANDBOX_PROXY_URL);
 	return true;
 }
 
@@ -107,10 +107,10 @@ const char *header_value(const char *line, const char *name)
 	return line + length + 1 + strspn(line + length + 1, " \t");
 }
 
-bool send_all(const struct gateway_client *lodger, int fd, const void *data, size_t size)
+bool gateway_client_send_all(const struct gateway_client *client, int fd, const void *data, size_t size)
 {
 	for (const char *next = data; size > 0;) {
-		if (!gateway_client_wait(lodger, fd, POLLOUT, deadline_after_ms(STALL_TIMEOUT_MS)))
+		if (!gateway_client_wait(client, fd, POLLOUT, deadline_after_ms(STALL_TIMEOUT_MS)))
 			return false;
 		ssize_t sent = send(fd, next, size, MSG_NOSIGNAL);
 		if (sent < 0 && errno != EAGAIN)
@@ -121,30 +121,31 @@ bool send_all(const struct gateway_client *lodger, int fd, const void *data, siz
 	return true;
 }
 
-static bool send_body(const struct caller *caller, const void *data, size_t size)
+static bool send_body(const struct gateway_call *call, const void *data, size_t size)
 {
-	return g_str_equal(caller->method, "HEAD") || send_all(caller->lodger, caller->fd, data, size);
+	return g_str_equal(call->method, "HEAD") ||
+	       gateway_client_send_all(call->client, call->fd, data, size);
 }
 
-static bool send_chunk(const struct caller *caller, const void *data, size_t size)
+static bool send_chunk(const struct gateway_call *call, const void *data, size_t size)
 {
 	g_autoptr(GString) chunk = g_string_new(NULL);
 	g_string_printf(chunk, "%zx\r\n", size);
 	g_string_append(g_string_append_len(chunk, data, (gssize)size), "\r\n");
-	return send_body(caller, chunk->str, chunk->len);
+	return send_body(call, chunk->str, chunk->len);
 }
 
-bool caller_write(const struct caller *caller, const void *data, size_t size)
+bool gateway_call_write(const struct gateway_call *call, const void *data, size_t size)
 {
-	return size == 0 || (caller->is_chunked ? send_chunk : send_body)(caller, data, size);
+	return size == 0 || (call->is_chunked ? send_chunk : send_body)(call, data, size);
 }
 
-bool caller_end_reply(const struct caller *caller)
+bool gateway_call_end_reply(const struct gateway_call *call)
 {
-	return !caller->is_chunked || send_chunk(caller, "", 0);
+	return !call->is_chunked || send_chunk(call, "", 0);
 }
 
-bool caller_begin_reply(struct caller *caller, int status, const char *type, int64_t size)
+bool gateway_call_begin_reply(struct gateway_call *call, int status, const char *type, int64_t size)
 {
 	/* Nothing may be cached, since links last only as long as the engine. */
 	g_autoptr(GString) head = g_string_new(NULL);
@@ -154,35 +155,36 @@ bool caller_begin_reply(struct caller *caller, int status, const char *type, int
 		status, status == 200 ? "OK" : "Not served by Sandlot", type);
 	if (size >= 0)
 		g_string_append_printf(head, "Content-Length: %" PRId64 "\r\n", size);
-	caller->is_chunked = size < 0 && g_str_equal(caller->version, "HTTP/1.1");
-	g_string_append(head, caller->is_chunked ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
-	caller->replying = true;
-	return send_all(caller->lodger, caller->fd, head->str, head->len);
+	call->is_chunked = size < 0 && g_str_equal(call->version, "HTTP/1.1");
+	g_string_append(head, call->is_chunked ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
+	call->replying = true;
+	return gateway_client_send_all(call->client, call->fd, head->str, head->len);
 }
 
-void caller_reply(struct caller *caller, int status, const char *type, const char *body, size_t size)
+void gateway_call_reply(struct gateway_call *call, int status, const char *type, const char *body,
+			size_t size)
 {
-	if (caller_begin_reply(caller, status, type, (int64_t)size))
-		caller_write(caller, body, size);
+	if (gateway_call_begin_reply(call, status, type, (int64_t)size))
+		gateway_call_write(call, body, size);
 }
 
-void caller_break_off(struct caller *caller)
+void gateway_call_abort(struct gateway_call *call)
 {
-	setsockopt(caller->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
-	close_fd(&caller->fd);
+	setsockopt(call->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+	close_fd(&call->fd);
 }
 
-void caller_refuse(struct caller *caller, int status, const char *format, ...)
+void gateway_call_refuse(struct gateway_call *call, int status, const char *format, ...)
 {
 	va_list arguments;
 	va_start(arguments, format);
 	g_autofree char *sentence = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	gateway_client_hint(caller->lodger, sentence, status == 403 ? &caller->remedy : NULL);
-	if (caller->replying) {
-		caller_break_off(caller);
+	gateway_client_send_hint(call->client, sentence, status == 403 ? &call->remedy : NULL);
+	if (call->replying) {
+		gateway_call_abort(call);
 		return;
 	}
 	g_autofree char *line = g_strconcat(sentence, "\n", NULL);
-	caller_reply(caller, status, "text/plain; charset=utf-8", line, strlen(line));
+	gateway_call_reply(call, status, "text/plain; charset=utf-8", line, strlen(line));
 }

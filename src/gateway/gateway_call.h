@@ -6,8 +6,8 @@
 
 #include "gateway/gateway_client.h"
 
-struct caller {
-	struct gateway_client *lodger; /* borrowed */
+struct gateway_call {
+	struct gateway_client *client; /* borrowed */
 	int fd;
 	char **lines; /* of the head; those after the first are headers */
 	const char *method;
@@ -22,27 +22,28 @@ struct caller {
 };
 
 /* Takes @fd, which must be non-blocking. */
-struct caller *caller_new(struct gateway_client *lodger, int fd);
-void caller_free(struct caller *caller);
+struct gateway_call *gateway_call_new(struct gateway_client *client, int fd);
+void gateway_call_free(struct gateway_call *call);
 
 /* Reads the head and no more. False if it was refused or never came. */
-bool caller_read_head(struct caller *caller);
+bool gateway_call_read_head(struct gateway_call *call);
 
 /* The value of @line if it is the header @name; else NULL. */
 const char *header_value(const char *line, const char *name);
 
 /* Each returns false if the caller has gone or stalled. @size is negative when unknown. */
-bool caller_begin_reply(struct caller *caller, int status, const char *type, int64_t size);
-bool caller_write(const struct caller *caller, const void *data, size_t size);
-bool caller_end_reply(const struct caller *caller);
+bool gateway_call_begin_reply(struct gateway_call *call, int status, const char *type, int64_t size);
+bool gateway_call_write(const struct gateway_call *call, const void *data, size_t size);
+bool gateway_call_end_reply(const struct gateway_call *call);
 
-void caller_reply(struct caller *caller, int status, const char *type, const char *body, size_t size);
+void gateway_call_reply(struct gateway_call *call, int status, const char *type, const char *body,
+			size_t size);
 
 /* Resets the connection, so that a part of a reply is not taken for the whole. */
-void caller_break_off(struct caller *caller);
+void gateway_call_abort(struct gateway_call *call);
 
 /* Replies with a sentence, which is also the run's hint. If a reply has begun, breaks it off. */
-void caller_refuse(struct caller *caller, int status, const char *format, ...) printf_like(3);
+void gateway_call_refuse(struct gateway_call *call, int status, const char *format, ...) printf_like(3);
 
-/* Sends everything on any non-blocking socket, unless it stalls or @lodger is cancelled. */
-bool send_all(const struct gateway_client *lodger, int fd, const void *data, size_t size);
+/* Sends everything on any non-blocking socket, unless it stalls or @client is cancelled. */
+bool gateway_client_send_all(const struct gateway_client *client, int fd, const void *data, size_t size);

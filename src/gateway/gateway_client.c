@@ -7,7 +7,7 @@
 #include "base/clock.h"
 
 struct task {
-	struct gateway_client *lodger;
+	struct gateway_client *client;
 	void (*work)(void *);
 	void *data;
 };
@@ -16,19 +16,19 @@ static atomic_int gateway_tasks;
 
 static void gateway_client_clear(void *data)
 {
-	struct gateway_client *lodger = data;
-	close_fd(&lodger->channel_fd);
-	close_fd(&lodger->proxy_fd);
-	close_fd(&lodger->resolver_fd);
-	close_fd(&lodger->cancel_fd);
-	close_fd(&lodger->fetches_fd);
-	if (lodger->state)
-		munmap(lodger->state, sizeof(*lodger->state));
+	struct gateway_client *client = data;
+	close_fd(&client->channel_fd);
+	close_fd(&client->proxy_fd);
+	close_fd(&client->resolver_fd);
+	close_fd(&client->cancel_fd);
+	close_fd(&client->fetches_fd);
+	if (client->state)
+		munmap(client->state, sizeof(*client->state));
 }
 
-void gateway_client_unref(struct gateway_client *lodger)
+void gateway_client_unref(struct gateway_client *client)
 {
-	g_atomic_rc_box_release_full(lodger, gateway_client_clear);
+	g_atomic_rc_box_release_full(client, gateway_client_clear);
 }
 
 static struct gateway_state *map_state(int fd)
@@ -43,29 +43,29 @@ static struct gateway_state *map_state(int fd)
 	return state;
 }
 
-struct gateway_client *gateway_client_new(const struct gateway_attach *handover, struct frame_fds *fds)
+struct gateway_client *gateway_client_new(const struct gateway_attach *attach, struct frame_fds *fds)
 {
-	struct gateway_client *lodger = g_atomic_rc_box_new0(struct gateway_client);
-	lodger->policy = handover->policy;
-	lodger->expected = handover->expected;
-	lodger->has_logins = handover->has_logins;
-	lodger->state = map_state(fds->fd[ATTACH_STATE]);
-	lodger->channel_fd = steal_fd(&fds->fd[ATTACH_CHANNEL]);
-	lodger->proxy_fd = steal_fd(&fds->fd[ATTACH_PROXY]);
-	lodger->resolver_fd = steal_fd(&fds->fd[ATTACH_RESOLVER]);
-	lodger->cancel_fd = eventfd(0, EFD_CLOEXEC);
-	lodger->fetches_fd = eventfd(MAX_FETCHES, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
-	if (lodger->state && lodger->cancel_fd >= 0 && lodger->fetches_fd >= 0)
-		return lodger;
-	gateway_client_unref(lodger);
+	struct gateway_client *client = g_atomic_rc_box_new0(struct gateway_client);
+	client->policy = attach->policy;
+	client->expected_tool = attach->expected_tool;
+	client->has_logins = attach->has_logins;
+	client->state = map_state(fds->fd[ATTACH_STATE]);
+	client->channel_fd = steal_fd(&fds->fd[ATTACH_CHANNEL]);
+	client->proxy_fd = steal_fd(&fds->fd[ATTACH_PROXY]);
+	client->resolver_fd = steal_fd(&fds->fd[ATTACH_RESOLVER]);
+	client->cancel_fd = eventfd(0, EFD_CLOEXEC);
+	client->fetches_fd = eventfd(MAX_FETCHES, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+	if (client->state && client->cancel_fd >= 0 && client->fetches_fd >= 0)
+		return client;
+	gateway_client_unref(client);
 	return NULL;
 }
 
 static void task_free(struct task *task)
 {
 	gateway_tasks--;
-	task->lodger->tasks--;
-	gateway_client_unref(task->lodger);
+	task->client->tasks--;
+	gateway_client_unref(task->client);
 	g_free(task);
 }
 
@@ -77,13 +77,13 @@ static void *task_run(void *data)
 	return NULL;
 }
 
-bool gateway_client_start_task(struct gateway_client *lodger, void (*work)(void *), void *data)
+bool gateway_client_start_task(struct gateway_client *client, void (*work)(void *), void *data)
 {
 	struct task *task = g_new(struct task, 1);
-	*task = (struct task){ g_atomic_rc_box_acquire(lodger), work, data };
-	int own = ++lodger->tasks;
-	int all = ++gateway_tasks;
-	GThread *thread = own <= CLIENT_MAX_TASKS && all <= GATEWAY_MAX_TASKS
+	*task = (struct task){ g_atomic_rc_box_acquire(client), work, data };
+	int client_count = ++client->tasks;
+	int total_count = ++gateway_tasks;
+	GThread *thread = client_count <= CLIENT_MAX_TASKS && total_count <= GATEWAY_MAX_TASKS
 				  ? g_thread_try_new("task", task_run, task, NULL)
 				  : NULL;
 	if (thread)
@@ -93,43 +93,45 @@ bool gateway_client_start_task(struct gateway_client *lodger, void (*work)(void 
 	return thread != NULL;
 }
 
-bool gateway_client_wait(const struct gateway_client *lodger, int fd, short events, int64_t deadline_us)
+bool gateway_client_wait(const struct gateway_client *client, int fd, short events, int64_t deadline_us)
 {
-	struct pollfd watched[] = { { lodger->cancel_fd, POLLIN }, { fd, events } };
+	struct pollfd watched[] = { { client->cancel_fd, POLLIN }, { fd, events } };
 	return poll(watched, LENGTH(watched), deadline_poll_ms(deadline_us)) > 0 && !watched[0].revents;
 }
 
-static void send_note(const struct gateway_client *lodger, struct gateway_note *note, const char *hint)
+static void send_note(const struct gateway_client *client, struct gateway_note *note, const char *hint)
 {
 	note->time_us = clock_now_us();
 	error_set(&note->error, ERROR_DENIED, "%s", hint);
-	send(lodger->channel_fd, note, sizeof(*note), MSG_DONTWAIT | MSG_NOSIGNAL);
+	send(client->channel_fd, note, sizeof(*note), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void gateway_client_hint(const struct gateway_client *lodger, const char *hint, const struct remedy *remedy)
+void gateway_client_send_hint(const struct gateway_client *client, const char *hint,
+			      const struct remedy *remedy)
 {
-	send_note(lodger,
+	send_note(client,
 		  &(struct gateway_note){ NOTE_REFUSAL, .remedy = remedy ? *remedy : (struct remedy){ 0 } },
 		  hint);
 }
 
-void gateway_client_report_fault(const struct gateway_client *lodger, const char *hint)
+void gateway_client_report_fault(const struct gateway_client *client, const char *hint)
 {
-	send_note(lodger, &(struct gateway_note){ NOTE_FAULT }, hint);
+	send_note(client, &(struct gateway_note){ NOTE_FAULT }, hint);
 }
 
-char *gateway_client_explain(const struct gateway_client *lodger, const struct destination *destination,
-			     const struct in6_addr *address, struct remedy *remedy)
+char *gateway_client_explain_refusal(const struct gateway_client *client,
+				     const struct destination *destination, const struct in6_addr *address,
+				     struct remedy *remedy)
 {
 	const char *host = destination->host;
 	g_strlcpy(remedy->subject, host, sizeof(remedy->subject));
-	if (lodger->policy.mode == NETWORK_NONE) {
+	if (client->policy.mode == NETWORK_NONE) {
 		remedy->kind = REMEDY_ENABLE_NETWORK;
 		return g_strdup_printf("The sandbox has no network, so %s was refused.", host);
 	}
 	/* No list of a caller's would open a private address that was given in digits. */
 	struct subnet literal = { .bits = 128 };
-	if (!address && address_parse(host, &literal.first) && range_is_closed(&literal))
+	if (!address && address_parse(host, &literal.first) && subnet_is_closed(&literal))
 		address = &literal.first;
 	if (!address) {
 		remedy->kind = REMEDY_ALLOW_HOST;

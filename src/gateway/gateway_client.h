@@ -13,7 +13,7 @@ enum {
 
 struct gateway_client {
 	struct policy policy;
-	enum tool expected;
+	enum package_tool expected_tool;
 	bool has_logins;
 	struct gateway_state *state; /* mapped */
 	int channel_fd;
@@ -25,23 +25,25 @@ struct gateway_client {
 };
 
 /* Takes the descriptors of a handover. NULL if the process has run out of them. */
-struct gateway_client *gateway_client_new(const struct gateway_attach *handover, struct frame_fds *fds);
-void gateway_client_unref(struct gateway_client *lodger);
+struct gateway_client *gateway_client_new(const struct gateway_attach *attach, struct frame_fds *fds);
+void gateway_client_unref(struct gateway_client *client);
 
 /* Calls @work on a new thread, which keeps the lodger alive. False if a limit forbids it. */
-bool gateway_client_start_task(struct gateway_client *lodger, void (*work)(void *), void *data);
+bool gateway_client_start_task(struct gateway_client *client, void (*work)(void *), void *data);
 
 /* False at the deadline, or once the lodger is cancelled. */
-bool gateway_client_wait(const struct gateway_client *lodger, int fd, short events, int64_t deadline_us);
+bool gateway_client_wait(const struct gateway_client *client, int fd, short events, int64_t deadline_us);
 
 /* Gives the run under way this hint. @remedy may be NULL. */
-void gateway_client_hint(const struct gateway_client *lodger, const char *hint, const struct remedy *remedy);
+void gateway_client_send_hint(const struct gateway_client *client, const char *hint,
+			      const struct remedy *remedy);
 
 /* The same, and if the run fails, its cause is the infrastructure. No code may be able to bring this about.
  */
-void gateway_client_report_fault(const struct gateway_client *lodger, const char *hint);
+void gateway_client_report_fault(const struct gateway_client *client, const char *hint);
 
 /* The hint for a refusal: of a closed @address or, if that is NULL, of a destination that is not listed. Sets
  * *@remedy. */
-char *gateway_client_explain(const struct gateway_client *lodger, const struct destination *destination,
-			     const struct in6_addr *address, struct remedy *remedy);
+char *gateway_client_explain_refusal(const struct gateway_client *client,
+				     const struct destination *destination, const struct in6_addr *address,
+				     struct remedy *remedy);

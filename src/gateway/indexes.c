@@ -10,18 +10,18 @@
 #include "util/text.h"
 
 /* Tokens expire, and settings change beneath a server. */
-#define FRESH_US (300 * (int64_t)G_USEC_PER_SEC)
+#define CACHE_US (300 * (int64_t)G_USEC_PER_SEC)
 
-const char *const tool_names[TOOL_COUNT] = { "pip", "npm", "apt" };
+const char *const package_tool_names[PACKAGE_TOOL_COUNT] = { "pip", "npm", "apt" };
 
 static const struct {
 	const char *interpreter;
 	const char *flag;
 	const char *script;
-} askers[TOOL_COUNT] = {
-	[TOOL_PIP] = { "python3", "-c", HOST_ASSETS "pip_indexes.py" },
-	[TOOL_NPM] = { "node", "-e", HOST_ASSETS "npm_indexes.js" },
-	[TOOL_APT] = { "python3", "-c", HOST_ASSETS "apt_indexes.py" },
+} query_scripts[PACKAGE_TOOL_COUNT] = {
+	[PACKAGE_TOOL_PIP] = { "python3", "-c", HOST_ASSETS "pip_indexes.py" },
+	[PACKAGE_TOOL_NPM] = { "node", "-e", HOST_ASSETS "npm_indexes.js" },
+	[PACKAGE_TOOL_APT] = { "python3", "-c", HOST_ASSETS "apt_indexes.py" },
 };
 
 GUri *url_resolve(GUri *base, const char *reference)
@@ -51,12 +51,12 @@ const struct index *indexes_find(const struct indexes *all, GUri *url)
 	const struct index *best = NULL;
 	size_t best_length = 0;
 	for (const struct index *index = all->items; index < all->items + all->count; index++) {
-		g_autoptr(GUri) own = url_resolve(NULL, index->url);
-		if (!g_str_equal(g_uri_get_scheme(own), g_uri_get_scheme(url)) ||
-		    url_port(own) != url_port(url) ||
-		    g_ascii_strcasecmp(g_uri_get_host(own), g_uri_get_host(url)) != 0)
+		g_autoptr(GUri) index_url = url_resolve(NULL, index->url);
+		if (!g_str_equal(g_uri_get_scheme(index_url), g_uri_get_scheme(url)) ||
+		    url_port(index_url) != url_port(url) ||
+		    g_ascii_strcasecmp(g_uri_get_host(index_url), g_uri_get_host(url)) != 0)
 			continue;
-		const char *path = g_uri_get_path(own);
+		const char *path = g_uri_get_path(index_url);
 		size_t length = g_str_has_prefix(g_uri_get_path(url), path) ? strlen(path) : 0;
 		if (!best || length > best_length) {
 			best = index;
@@ -125,7 +125,7 @@ static void add_index(struct indexes *all, const json_t *entry)
 	};
 }
 
-static int trust(struct indexes *all, const json_t *answer, struct error *error)
+static int set_certificates(struct indexes *all, const json_t *answer, struct error *error)
 {
 	const char *certificates = string_at(answer, "ca");
 	if (!certificates) {
@@ -140,16 +140,15 @@ static int trust(struct indexes *all, const json_t *answer, struct error *error)
 }
 
 /* What it says on stderr may quote a secret, so none of that is kept. */
-static json_t *run_asker(enum tool tool, const char *folder)
+static json_t *run_query_script(enum package_tool tool, const char *folder)
 {
-	g_autofree char *interpreter = g_strconcat(folder, askers[tool].interpreter, NULL);
+	g_autofree char *interpreter = g_strconcat(folder, query_scripts[tool].interpreter, NULL);
 	g_autofree char *script = NULL;
 	for (const struct asset *asset = assets; !script && asset < assets + asset_count; asset++)
-		if (g_str_equal(asset->path, askers[tool].script))
+		if (g_str_equal(asset->path, query_scripts[tool].script))
 			script = g_strndup(asset->start, (size_t)(asset->end - asset->start));
-	const char *argv[] = {
-		"timeout", "--foreground", "60", interpreter, askers[tool].flag, script, NULL
-	};
+	const char *argv[] = { "timeout", "--foreground", "60", interpreter, query_scripts[tool].flag, script,
+			       NULL };
 	g_autofree char *printed = NULL;
 	if (!g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
 			  NULL, &printed, NULL, NULL, NULL))
@@ -157,33 +156,33 @@ static json_t *run_asker(enum tool tool, const char *folder)
 	return json_loads(printed, 0, NULL);
 }
 
-static struct indexes *ask(enum tool tool, struct error *error)
+static struct indexes *load_indexes(enum package_tool tool, struct error *error)
 {
 	/* The first on the PATH may be that of a virtual environment without pip. */
-	g_autoptr(json_t) answer = run_asker(tool, "") ?: run_asker(tool, "/usr/bin/");
+	g_autoptr(json_t) answer = run_query_script(tool, "") ?: run_query_script(tool, "/usr/bin/");
 	const json_t *entries = json_object_get(answer, "indexes");
 	g_autoptr(indexes) all = g_atomic_rc_box_new(struct indexes);
 	*all = (struct indexes){ .tool = tool,
 				 .items = g_new(struct index, json_array_size(entries) + 1),
 				 .ca_fd = -1,
-				 .asked_us = clock_now_us() };
+				 .loaded_us = clock_now_us() };
 	for (size_t i = 0; i < json_array_size(entries); i++)
 		add_index(all, json_array_get(entries, i));
 	if (all->count > 0)
-		return trust(all, answer, error) < 0 ? NULL : g_steal_pointer(&all);
-	error_set(error, ERROR_UNAVAILABLE, "the host's %s %s", tool_names[tool],
+		return set_certificates(all, answer, error) < 0 ? NULL : g_steal_pointer(&all);
+	error_set(error, ERROR_UNAVAILABLE, "the host's %s %s", package_tool_names[tool],
 		  answer ? "has no HTTP index configured" : "is not installed, or cannot read its settings");
 	return NULL;
 }
 
-struct indexes *indexes_of(enum tool tool, struct error *error)
+struct indexes *indexes_get(enum package_tool tool, struct error *error)
 {
-	static GMutex locks[TOOL_COUNT];
-	static struct indexes *known[TOOL_COUNT];
+	static GMutex locks[PACKAGE_TOOL_COUNT];
+	static struct indexes *cached[PACKAGE_TOOL_COUNT];
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&locks[tool]);
-	if (known[tool] && clock_now_us() - known[tool]->asked_us > FRESH_US)
-		indexes_unref(g_steal_pointer(&known[tool]));
-	if (!known[tool])
-		known[tool] = ask(tool, error);
-	return known[tool] ? g_atomic_rc_box_acquire(known[tool]) : NULL;
+	if (cached[tool] && clock_now_us() - cached[tool]->loaded_us > CACHE_US)
+		indexes_unref(g_steal_pointer(&cached[tool]));
+	if (!cached[tool])
+		cached[tool] = load_indexes(tool, error);
+	return cached[tool] ? g_atomic_rc_box_acquire(cached[tool]) : NULL;
 }

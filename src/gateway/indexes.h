@@ -5,7 +5,7 @@
 
 #include "egress/gateway_protocol.h"
 
-extern const char *const tool_names[TOOL_COUNT];
+extern const char *const package_tool_names[PACKAGE_TOOL_COUNT];
 
 /*
  * As the scripts print them: {"indexes": [{"url", "authorization", "scope", "suites"}], "ca_file", "ca"}.
@@ -20,12 +20,12 @@ struct index {
 };
 
 struct indexes {
-	enum tool tool;
+	enum package_tool tool;
 	struct index *items;
 	size_t count;
 	char *ca_file; /* NULL for the system's */
 	int ca_fd;
-	int64_t asked_us;
+	int64_t loaded_us;
 };
 
 static inline bool index_has_login(const struct index *index)
@@ -34,7 +34,7 @@ static inline bool index_has_login(const struct index *index)
 }
 
 /* Returns a reference to at least one index, or NULL. Any thread may call. */
-struct indexes *indexes_of(enum tool tool, struct error *error);
+struct indexes *indexes_get(enum package_tool tool, struct error *error);
 void indexes_unref(struct indexes *all);
 
 typedef struct indexes indexes;

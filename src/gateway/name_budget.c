@@ -24,29 +24,29 @@ static unsigned position_of(const struct gateway_state *state, const struct char
 	return at;
 }
 
-int name_budget_check(const struct gateway_client *lodger, const char *name, struct error *error)
+int name_budget_check(const struct gateway_client *client, const char *name, struct error *error)
 {
-	struct gateway_state *state = lodger->state;
+	struct gateway_state *state = client->state;
 	struct charged_name wanted = entry_for(name, NAME_FAILED);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
 	unsigned at = position_of(state, &wanted);
 	/* An open sandbox can send whatever it likes by other ways. */
-	if (state->charged_count < NAME_BUDGET || lodger->policy.mode == NETWORK_OPEN ||
+	if (state->charged_count < NAME_BUDGET || client->policy.mode == NETWORK_OPEN ||
 	    (at < state->charged_count && state->charged[at].status == NAME_FAILED))
 		return 0;
 	state->closed_us = clock_now_us();
 	return fail(error, ERROR_DENIED, INDEXES_CLOSED);
 }
 
-void name_budget_record(const struct gateway_client *lodger, const char *name, enum name_status status)
+void name_budget_record(const struct gateway_client *client, const char *name, enum name_status status)
 {
-	struct gateway_state *state = lodger->state;
+	struct gateway_state *state = client->state;
 	struct charged_name entry = entry_for(name, status);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
 	unsigned at = position_of(state, &entry);
 	if (at < state->charged_count)
 		state->charged[at] = state->charged[--state->charged_count];
-	if (status != NAME_SERVED && lodger->policy.mode != NETWORK_OPEN &&
+	if (status != NAME_SERVED && client->policy.mode != NETWORK_OPEN &&
 	    state->charged_count < LENGTH(state->charged))
 		state->charged[state->charged_count++] = entry;
 }

@@ -11,7 +11,7 @@
  * Fails with ERROR_DENIED once the budget is spent. A name that was charged because its index was failing may
  * still be asked for again, so an outage does not close the indexes for good.
  */
-int name_budget_check(const struct gateway_client *lodger, const char *name, struct error *error);
+int name_budget_check(const struct gateway_client *client, const char *name, struct error *error);
 
 /* Records what the index answered. NAME_SERVED takes back any earlier charge for @name. */
-void name_budget_record(const struct gateway_client *lodger, const char *name, enum name_status status);
+void name_budget_record(const struct gateway_client *client, const char *name, enum name_status status);

@@ -15,8 +15,8 @@
 #define JSON "application/json"
 
 /* A package's document that is being passed on. */
-struct transfer {
-	struct caller *caller;
+struct document_transfer {
+	struct gateway_call *call;
 	const struct indexes *all;
 	const struct index *registry;
 	const GRegex *paths;
@@ -42,9 +42,9 @@ static const struct index *registry_for(const struct indexes *all, const char *p
 }
 
 /* A tarball in its usual place keeps a plain link, which still works from another client's lock file. */
-static char *link_for(void *context, const char *tarball)
+static char *rewrite_tarball_url(void *context, const char *tarball)
 {
-	const struct transfer *transfer = context;
+	const struct document_transfer *transfer = context;
 	const struct index *registry = transfer->registry;
 	g_autoptr(GUri) url = url_resolve(transfer->url, tarball);
 	if (!url)
@@ -54,12 +54,12 @@ static char *link_for(void *context, const char *tarball)
 	if (strstr(path, "/-/") && g_regex_match(transfer->paths, path, 0, NULL) &&
 	    registry_for(transfer->all, path) == registry)
 		return g_strconcat(SANDBOX_PROXY_URL "/", path, NULL);
-	return link_issue(link_source_of(transfer->caller, transfer->all, registry), url);
+	return sealed_url_make(sealed_url_source_of(transfer->call, transfer->all, registry), url);
 }
 
-static bool wants_abbreviated(const struct caller *caller)
+static bool wants_abbreviated(const struct gateway_call *call)
 {
-	for (char **line = caller->lines + 1; *line; line++)
+	for (char **line = call->lines + 1; *line; line++)
 		if (header_value(*line, "Accept") && strstr(*line, ABBREVIATED))
 			return true;
 	return false;
@@ -74,31 +74,31 @@ static int refuse_document(struct error *error)
 
 static int read_document(void *context, GUri *url, const char *bytes, size_t size, struct error *error)
 {
-	struct transfer *transfer = context;
+	struct document_transfer *transfer = context;
 	transfer->url = url;
 	if (!npm_document_add(&transfer->document, bytes, size))
 		return refuse_document(error);
-	transfer->caller->has_found_name = transfer->document.has_versions;
-	return send_page_part(transfer->caller, JSON, transfer->document.output, false, error);
+	transfer->call->has_found_name = transfer->document.has_versions;
+	return send_page_part(transfer->call, JSON, transfer->document.output, false, error);
 }
 
-static int serve_document(struct transfer *transfer, const char *url, struct error *error)
+static int serve_document(struct document_transfer *transfer, const char *url, struct error *error)
 {
-	struct caller *caller = transfer->caller;
+	struct gateway_call *call = transfer->call;
 	g_autoptr(GString) output = g_string_new(NULL);
-	transfer->document = (struct npm_document){ output, link_for, transfer };
+	transfer->document = (struct npm_document){ output, rewrite_tarball_url, transfer };
 	const char *accept =
-		wants_abbreviated(caller) ? "Accept: " ABBREVIATED ", " JSON "; q=0.8" : "Accept: " JSON;
-	if (fetch_page(caller, transfer->all, url, accept, read_document, transfer, error) < 0)
+		wants_abbreviated(call) ? "Accept: " ABBREVIATED ", " JSON "; q=0.8" : "Accept: " JSON;
+	if (fetch_page(call, transfer->all, url, accept, read_document, transfer, error) < 0)
 		return -1;
 	if (!npm_document_is_whole(&transfer->document))
 		return refuse_document(error);
-	if (!transfer->document.has_versions && !caller->replying)
+	if (!transfer->document.has_versions && !call->replying)
 		return fail(error, ERROR_NOT_FOUND, "the package has been unpublished");
-	return send_page_part(caller, JSON, output, true, error);
+	return send_page_part(call, JSON, output, true, error);
 }
 
-int npm_serve(struct caller *caller, const struct indexes *all, const char *path, struct error *error)
+int npm_serve(struct gateway_call *call, const struct indexes *all, const char *path, struct error *error)
 {
 	g_autoptr(GRegex) paths =
 		g_regex_new("^" NAME TARBALL "?\\z", G_REGEX_RAW | G_REGEX_DUPNAMES, 0, NULL);
@@ -115,12 +115,12 @@ int npm_serve(struct caller *caller, const struct indexes *all, const char *path
 	/* Spelled in one way, whatever the sandbox wrote. */
 	const char *slash = tarball[0] ? "/" : "%2F";
 	g_autofree char *url = g_strconcat(registry->url, scope, scope[0] ? slash : "", name, tarball, NULL);
-	int status = tarball[0]
-			     ? fetch_file(caller, all, url, error)
-			     : serve_document(&(struct transfer){ caller, all, registry, paths }, url, error);
+	int status = tarball[0] ? fetch_file(call, all, url, error)
+				: serve_document(&(struct document_transfer){ call, all, registry, paths },
+						 url, error);
 	/* Registries tell strangers that a private package does not exist. */
-	if (status < 0 && error->kind == ERROR_NOT_FOUND && login_is_withheld(caller, registry))
-		gateway_client_hint(caller->lodger,
-				    "The registry has no such public package. " LOGIN_WITHHELD, NULL);
+	if (status < 0 && error->kind == ERROR_NOT_FOUND && login_is_withheld(call, registry))
+		gateway_client_send_hint(call->client,
+					 "The registry has no such public package. " LOGIN_WITHHELD, NULL);
 	return status;
 }

@@ -6,22 +6,22 @@
 #include "util/text.h"
 
 /* NULL stands for any key. */
-static const char *const path[] = { "\"versions\"", NULL, "\"dist\"", "\"tarball\"" };
+static const char *const tarball_path[] = { "\"versions\"", NULL, "\"dist\"", "\"tarball\"" };
 
 static bool is_at_tarball(const struct npm_document *document)
 {
-	return document->follows_path && document->keys_matched == LENGTH(path) - 1;
+	return document->follows_path && document->keys_matched == LENGTH(tarball_path) - 1;
 }
 
-static void write_link(const struct npm_document *document)
+static void write_tarball_url(const struct npm_document *document)
 {
 	g_autoptr(json_t) written =
 		document->string_size <= sizeof(document->string)
 			? json_loadb(document->string, document->string_size, JSON_DECODE_ANY, NULL)
 			: NULL;
-	g_autofree char *link =
+	g_autofree char *url =
 		written ? document->replace(document->context, json_string_value(written)) : NULL;
-	g_autoptr(json_t) value = text_or_null(link);
+	g_autoptr(json_t) value = text_or_null(url);
 	cleanup_free char *text = json_dumps(value, JSON_ENCODE_ANY);
 	g_string_append(document->output, text ?: "null");
 }
@@ -35,12 +35,12 @@ static void add_to_string(struct npm_document *document, char byte)
 	if (!is_at_tarball(document))
 		g_string_append_c(document->output, byte);
 	else if (!document->in_string)
-		write_link(document);
+		write_tarball_url(document);
 }
 
 static bool is_next_key(const struct npm_document *document)
 {
-	const char *key = path[document->keys_matched];
+	const char *key = tarball_path[document->keys_matched];
 	return document->depth == document->keys_matched + 1 &&
 	       (!key || (document->string_size == strlen(key) &&
 			 memcmp(document->string, key, document->string_size) == 0));

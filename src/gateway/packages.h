@@ -8,25 +8,25 @@ enum {
 	MAX_NAME_BYTES = 100 /* of a project of pip's, or a package of npm's */
 };
 
-void packages_serve(struct caller *caller);
+void packages_serve(struct gateway_call *call);
 
 /*
  * Each tool's part. @path follows the tool's folder. Only paths in the shape of a package's are passed on,
  * since the host's credentials would open others too, such as a list of its tokens. Fails as fetch_page does.
  */
-typedef int package_server(struct caller *caller, const struct indexes *all, const char *path,
+typedef int package_server(struct gateway_call *call, const struct indexes *all, const char *path,
 			   struct error *error);
 
 package_server pip_serve;
 package_server npm_serve;
 package_server apt_serve;
 
-/* Fails with ERROR_DENIED past @most_bytes. */
-int check_name_length(size_t bytes, size_t most_bytes, struct error *error);
+/* Fails with ERROR_DENIED past @max_bytes. */
+int check_name_length(size_t bytes, size_t max_bytes, struct error *error);
 
-/* For the links on a page that @caller gets from @index. */
-struct link_source link_source_of(const struct caller *caller, const struct indexes *all,
-				  const struct index *index);
+/* For the links on a page that @call gets from @index. */
+struct sealed_url_source sealed_url_source_of(const struct gateway_call *call, const struct indexes *all,
+					      const struct index *index);
 
 /*
  * An image's apt asks the proxy for an archive by its own address. If @url lies in one of the host's sources,
@@ -36,4 +36,4 @@ struct link_source link_source_of(const struct caller *caller, const struct inde
 char *apt_find_path(const char *url);
 
 /* As packages_serve, for that path. */
-void packages_serve_path(struct caller *caller, const char *path);
+void packages_serve_path(struct gateway_call *call, const char *path);

@@ -21,14 +21,14 @@ enum {
 
 /* The page that is being put together, and the index's page that is being read. */
 struct listing {
-	struct caller *caller;
+	struct gateway_call *call;
 	GRegex *anchors;
 	GRegex *entities;
 	GRegex *archives;
 	GString *html;
 	size_t file_count;
 
-	struct link_source source;
+	struct sealed_url_source source;
 	GUri *url;
 	GString *unsearched;
 };
@@ -51,18 +51,18 @@ static void add_anchor(struct listing *listing, const GMatchInfo *anchor)
 		g_regex_replace_eval(listing->entities, written, -1, 0, 0, decode_entity, NULL, NULL);
 	g_autoptr(GUri) url = href ? url_resolve(listing->url, href) : NULL;
 	bool is_archive = url && g_regex_match(listing->archives, g_uri_get_path(url), 0, NULL);
-	g_autofree char *link = is_archive ? link_issue(listing->source, url) : NULL;
-	if (!link)
+	g_autofree char *sealed = is_archive ? sealed_url_make(listing->source, url) : NULL;
+	if (!sealed)
 		return;
 	g_autofree char *before = g_match_info_fetch(anchor, 1);
 	g_autofree char *after = g_match_info_fetch(anchor, 3);
 	g_autofree char *name = g_path_get_basename(g_uri_get_path(url));
-	g_autofree char *safe_link = g_markup_escape_text(link, -1);
+	g_autofree char *safe_url = g_markup_escape_text(sealed, -1);
 	g_autofree char *safe_name = g_markup_escape_text(name, -1);
-	g_string_append_printf(listing->html, "<a%shref=\"%s\"%s>%s</a>\n", before, safe_link, after,
+	g_string_append_printf(listing->html, "<a%shref=\"%s\"%s>%s</a>\n", before, safe_url, after,
 			       safe_name);
 	listing->file_count++;
-	listing->caller->has_found_name = true;
+	listing->call->has_found_name = true;
 }
 
 /* Leaves unsearched only what may be the start of another anchor. */
@@ -75,7 +75,7 @@ static int add_anchors(struct listing *listing, struct error *error)
 	for (; g_match_info_matches(match); g_match_info_next(match, NULL)) {
 		add_anchor(listing, match);
 		g_match_info_fetch_pos(match, 0, NULL, &end);
-		if (send_page_part(listing->caller, HTML, listing->html, false, error) < 0)
+		if (send_page_part(listing->call, HTML, listing->html, false, error) < 0)
 			return -1;
 	}
 	g_string_erase(text, 0, MAX(end, (gssize)text->len - ANCHOR_MAX_BYTES));
@@ -94,10 +94,10 @@ static int add_index(struct listing *listing, const struct indexes *all, const s
 		     const char *name, struct error *error)
 {
 	g_autofree char *url = g_strconcat(index->url, name, "/", NULL);
-	listing->source = link_source_of(listing->caller, all, index);
-	int status = fetch_page(listing->caller, all, url,
-				"Accept: application/vnd.pypi.simple.v1+html, text/html", read_listing,
-				listing, error);
+	listing->source = sealed_url_source_of(listing->call, all, index);
+	int status =
+		fetch_page(listing->call, all, url, "Accept: application/vnd.pypi.simple.v1+html, text/html",
+			   read_listing, listing, error);
 	if (status == 0)
 		status = add_anchors(listing, error);
 	g_string_truncate(listing->unsearched, 0);
@@ -115,7 +115,7 @@ static char *normalized_name(const char *path)
 	return g_string_free(single, FALSE);
 }
 
-int pip_serve(struct caller *caller, const struct indexes *all, const char *path, struct error *error)
+int pip_serve(struct gateway_call *call, const struct indexes *all, const char *path, struct error *error)
 {
 	error_set(error, ERROR_NOT_FOUND, "no such project");
 	if (!g_regex_match_simple("^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?/\\z", path, G_REGEX_RAW, 0))
@@ -129,21 +129,22 @@ int pip_serve(struct caller *caller, const struct indexes *all, const char *path
 	g_autoptr(GRegex) archives = g_regex_new(ARCHIVE, G_REGEX_RAW | G_REGEX_CASELESS, 0, NULL);
 	g_autoptr(GString) html = g_string_new("<!DOCTYPE html>\n<title>Links</title>\n");
 	g_autoptr(GString) unsearched = g_string_new(NULL);
-	struct listing listing = { caller, anchors, entities, archives, html, .unsearched = unsearched };
+	struct listing listing = { call, anchors, entities, archives, html, .unsearched = unsearched };
 	for (const struct index *index = all->items; index < all->items + all->count; index++) {
-		struct error miss;
+		struct error index_error;
 		size_t count_before = listing.file_count;
-		if (add_index(&listing, all, index, name, &miss) == 0 || miss.kind == ERROR_NOT_FOUND)
+		if (add_index(&listing, all, index, name, &index_error) == 0 ||
+		    index_error.kind == ERROR_NOT_FOUND)
 			continue;
-		*error = miss;
+		*error = index_error;
 		/* From a part of an index's list, pip would choose an older version. */
-		if (listing.file_count > count_before || miss.kind == ERROR_CANCELLED)
+		if (listing.file_count > count_before || index_error.kind == ERROR_CANCELLED)
 			return -1;
 	}
 	/* Some indexes answer for any name, with an empty list. */
 	if (listing.file_count == 0)
 		return -1;
 	if (error->kind != ERROR_NOT_FOUND)
-		gateway_client_hint(caller->lodger, error->message, NULL);
-	return send_page_part(caller, HTML, html, true, error);
+		gateway_client_send_hint(call->client, error->message, NULL);
+	return send_page_part(call, HTML, html, true, error);
 }

@@ -18,13 +18,13 @@ typedef struct addrinfo addrinfo;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(addrinfo, freeaddrinfo)
 
 /* Returns a non-blocking socket, or -1 with errno set. */
-static int connect_to(const struct gateway_client *lodger, const struct addrinfo *place)
+static int connect_to(const struct gateway_client *client, const struct addrinfo *candidate)
 {
-	cleanup_fd int fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || (connect(fd, place->ai_addr, place->ai_addrlen) < 0 && errno != EINPROGRESS))
+	cleanup_fd int fd = socket(candidate->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || (connect(fd, candidate->ai_addr, candidate->ai_addrlen) < 0 && errno != EINPROGRESS))
 		return -1;
 	int number = ETIMEDOUT;
-	if (gateway_client_wait(lodger, fd, POLLOUT, deadline_after_ms(CONNECT_TIMEOUT_MS)))
+	if (gateway_client_wait(client, fd, POLLOUT, deadline_after_ms(CONNECT_TIMEOUT_MS)))
 		getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){ sizeof(number) });
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
@@ -32,46 +32,50 @@ static int connect_to(const struct gateway_client *lodger, const struct addrinfo
 	return number ? -1 : steal_fd(&fd);
 }
 
-static int deny(struct caller *caller, const struct destination *destination, const struct in6_addr *address)
+static int refuse_destination(struct gateway_call *call, const struct destination *destination,
+			      const struct in6_addr *address)
 {
-	g_autofree char *hint = gateway_client_explain(caller->lodger, destination, address, &caller->remedy);
-	caller_refuse(caller, 403, "%s", hint);
+	g_autofree char *hint =
+		gateway_client_explain_refusal(call->client, destination, address, &call->remedy);
+	gateway_call_refuse(call, 403, "%s", hint);
 	return -1;
 }
 
 /* The name is looked up once, and the address that is judged is the one connected to. Refuses if it fails. */
-static int reach(struct caller *caller, const struct destination *destination)
+static int connect_if_allowed(struct gateway_call *call, const struct destination *destination)
 {
-	const struct policy *policy = &caller->lodger->policy;
-	if (!policy_lists(policy, destination))
-		return deny(caller, destination, NULL);
+	const struct policy *policy = &call->client->policy;
+	if (!policy_allows_destination(policy, destination))
+		return refuse_destination(call, destination, NULL);
 
-	g_autoptr(addrinfo) places = NULL;
+	g_autoptr(addrinfo) candidates = NULL;
 	g_autofree char *port = g_strdup_printf("%u", destination->port);
-	int code = getaddrinfo(destination->host, port, &(addrinfo){ .ai_socktype = SOCK_STREAM }, &places);
+	int code =
+		getaddrinfo(destination->host, port, &(addrinfo){ .ai_socktype = SOCK_STREAM }, &candidates);
 	const char *reason = gai_strerror(code);
 
-	g_autoptr(GArray) own = own_addresses();
+	g_autoptr(GArray) host_addresses = list_host_addresses();
 	struct in6_addr address = { 0 };
 	int tried = 0;
-	for (const addrinfo *place = places; place && tried < MAX_ADDRESSES_TRIED; place = place->ai_next) {
-		address = address_of_socket(place->ai_addr);
-		if (!policy_opens(policy, destination, &address, own))
+	for (const addrinfo *candidate = candidates; candidate && tried < MAX_ADDRESSES_TRIED;
+	     candidate = candidate->ai_next) {
+		address = address_of_socket(candidate->ai_addr);
+		if (!policy_allows_address(policy, destination, &address, host_addresses))
 			continue;
-		int fd = connect_to(caller->lodger, place);
+		int fd = connect_to(call->client, candidate);
 		if (fd >= 0)
 			return fd;
 		reason = g_strerror(errno);
 		tried++;
 	}
-	if (places && !tried)
-		return deny(caller, destination, &address);
-	caller_refuse(caller, 502, "The sandbox may reach %s on port %s, but the host could not: %s.",
-		      destination->host, port, reason);
+	if (candidates && !tried)
+		return refuse_destination(call, destination, &address);
+	gateway_call_refuse(call, 502, "The sandbox may reach %s on port %s, but the host could not: %s.",
+			    destination->host, port, reason);
 	return -1;
 }
 
-static bool is_ours_to_set(const char *line)
+static bool is_proxy_header(const char *line)
 {
 	static const char *const names[] = { "Host", "Connection", "Keep-Alive", "Proxy-Connection",
 					     "Proxy-Authorization" };
@@ -82,47 +86,49 @@ static bool is_ours_to_set(const char *line)
 }
 
 /* The origin is asked to close afterwards, or a client would send it the next request, meant for another. */
-static bool forward_head(const struct caller *caller, int origin_fd, const char *authority, const char *path)
+static bool forward_head(const struct gateway_call *call, int origin_fd, const char *authority,
+			 const char *path)
 {
 	g_autoptr(GString) head = g_string_new(NULL);
-	g_string_printf(head, "%s %s%s %s\r\nHost: %s\r\n", caller->method, path[0] == '/' ? "" : "/", path,
-			caller->version, authority);
+	g_string_printf(head, "%s %s%s %s\r\nHost: %s\r\n", call->method, path[0] == '/' ? "" : "/", path,
+			call->version, authority);
 	bool upgrades = false;
-	for (char **line = caller->lines + 1; *line; line++) {
+	for (char **line = call->lines + 1; *line; line++) {
 		upgrades |= header_value(*line, "Upgrade") != NULL;
-		if (!is_ours_to_set(*line))
+		if (!is_proxy_header(*line))
 			g_string_append_printf(head, "%s\r\n", *line);
 	}
 	g_string_append_printf(head, "Connection: %s\r\n\r\n", upgrades ? "Upgrade" : "close");
-	return send_all(caller->lodger, origin_fd, head->str, head->len);
+	return gateway_client_send_all(call->client, origin_fd, head->str, head->len);
 }
 
-void proxy_serve(struct caller *caller)
+void proxy_serve(struct gateway_call *call)
 {
 	static const char scheme[] = "http://";
 	static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
-	bool tunnels = g_str_equal(caller->method, "CONNECT");
-	bool is_url = !tunnels && g_ascii_strncasecmp(caller->target, scheme, strlen(scheme)) == 0;
-	const char *start = caller->target + (is_url ? strlen(scheme) : 0);
+	bool tunnels = g_str_equal(call->method, "CONNECT");
+	bool is_url = !tunnels && g_ascii_strncasecmp(call->target, scheme, strlen(scheme)) == 0;
+	const char *start = call->target + (is_url ? strlen(scheme) : 0);
 	g_autofree char *authority = g_strndup(start, strcspn(start, is_url ? "/?" : ""));
 
 	struct destination destination;
 	if (!(tunnels || is_url) || !destination_parse(authority, is_url ? 80 : 0, &destination)) {
-		caller_refuse(caller, 400,
-			      "The sandbox's proxy takes http:// URLs, and CONNECT to HOST:PORT.");
+		gateway_call_refuse(call, 400,
+				    "The sandbox's proxy takes http:// URLs, and CONNECT to HOST:PORT.");
 		return;
 	}
-	const struct policy *policy = &caller->lodger->policy;
-	bool is_closed = is_url && policy->mode != NETWORK_NONE && !policy_lists(policy, &destination);
-	g_autofree char *package_path = is_closed ? apt_find_path(caller->target) : NULL;
+	const struct policy *policy = &call->client->policy;
+	bool is_refused =
+		is_url && policy->mode != NETWORK_NONE && !policy_allows_destination(policy, &destination);
+	g_autofree char *package_path = is_refused ? apt_find_path(call->target) : NULL;
 	if (package_path) {
-		packages_serve_path(caller, package_path);
+		packages_serve_path(call, package_path);
 		return;
 	}
-	cleanup_fd int origin_fd = reach(caller, &destination);
+	cleanup_fd int origin_fd = connect_if_allowed(call, &destination);
 	if (origin_fd < 0)
 		return;
-	if (tunnels ? send_all(caller->lodger, caller->fd, established, strlen(established))
-		    : forward_head(caller, origin_fd, authority, start + strlen(authority)))
-		tunnel_run(caller->fd, origin_fd, caller->lodger->cancel_fd);
+	if (tunnels ? gateway_client_send_all(call->client, call->fd, established, strlen(established))
+		    : forward_head(call, origin_fd, authority, start + strlen(authority)))
+		tunnel_run(call->fd, origin_fd, call->client->cancel_fd);
 }

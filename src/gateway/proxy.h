@@ -3,4 +3,4 @@
 #include "gateway/gateway_call.h"
 
 /* Answers CONNECT, or a request for a whole http:// URL, if the policy allows its host. */
-void proxy_serve(struct caller *caller);
+void proxy_serve(struct gateway_call *call);

@@ -9,7 +9,7 @@ enum {
 };
 
 struct query {
-	const struct gateway_client *lodger;
+	const struct gateway_client *client;
 	struct sockaddr_in sender;
 	size_t question_end;
 	ssize_t size;
@@ -19,13 +19,13 @@ struct query {
 	};
 };
 
-static void send_back(const struct query *query, const void *answer, size_t size)
+static void send_answer(const struct query *query, const void *answer, size_t size)
 {
-	sendto(query->lodger->resolver_fd, answer, size, 0, (const struct sockaddr *)&query->sender,
+	sendto(query->client->resolver_fd, answer, size, 0, (const struct sockaddr *)&query->sender,
 	       sizeof(query->sender));
 }
 
-static void decline(struct query *query, unsigned code)
+static void send_error(struct query *query, unsigned code)
 {
 	query->header = (HEADER){ .id = query->header.id,
 				  .rd = query->header.rd,
@@ -33,10 +33,10 @@ static void decline(struct query *query, unsigned code)
 				  .ra = 1,
 				  .rcode = code,
 				  .qdcount = htons(1) };
-	send_back(query, query->bytes, query->question_end);
+	send_answer(query, query->bytes, query->question_end);
 }
 
-static void forward(void *data)
+static void forward_query(void *data)
 {
 	g_autofree struct query *query = data;
 	g_autofree unsigned char *answer = g_malloc(ANSWER_MAX_BYTES);
@@ -47,32 +47,32 @@ static void forward(void *data)
 		res_nclose(&state);
 	}
 	if (size > 0 && size <= ANSWER_MAX_BYTES)
-		send_back(query, answer, (size_t)size);
+		send_answer(query, answer, (size_t)size);
 	else
-		decline(query, ns_r_servfail);
+		send_error(query, ns_r_servfail);
 }
 
-static void explain(const struct gateway_client *lodger, const char *name)
+static void send_lookup_hint(const struct gateway_client *client, const char *name)
 {
 	struct destination destination;
 	if (!destination_parse(name, 443, &destination))
 		return;
 	struct remedy remedy = { 0 };
-	g_autofree char *hint = gateway_client_explain(lodger, &destination, NULL, &remedy);
-	if (lodger->policy.mode != NETWORK_NONE) {
+	g_autofree char *hint = gateway_client_explain_refusal(client, &destination, NULL, &remedy);
+	if (client->policy.mode != NETWORK_NONE) {
 		g_free(hint);
 		hint = g_strdup_printf("The sandbox cannot look up %s or connect to it directly.",
 				       destination.host);
 		remedy.kind = REMEDY_OPEN_NETWORK;
 	}
-	gateway_client_hint(lodger, hint, &remedy);
+	gateway_client_send_hint(client, hint, &remedy);
 }
 
-void resolver_answer(struct gateway_client *lodger)
+void resolver_answer(struct gateway_client *client)
 {
 	g_autofree struct query *query = g_new0(struct query, 1);
-	query->lodger = lodger;
-	query->size = recvfrom(lodger->resolver_fd, query->bytes, sizeof(query->bytes), 0,
+	query->client = client;
+	query->size = recvfrom(client->resolver_fd, query->bytes, sizeof(query->bytes), 0,
 			       (struct sockaddr *)&query->sender, &(socklen_t){ sizeof(query->sender) });
 	if (query->size < NS_HFIXEDSZ || query->header.qr || query->header.opcode != ns_o_query ||
 	    ntohs(query->header.qdcount) != 1)
@@ -84,13 +84,13 @@ void resolver_answer(struct gateway_client *lodger)
 		return;
 	query->question_end = NS_HFIXEDSZ + (size_t)length + NS_QFIXEDSZ;
 
-	if (lodger->policy.mode != NETWORK_OPEN) {
+	if (client->policy.mode != NETWORK_OPEN) {
 		if (!g_str_has_suffix(name, ".arpa"))
-			explain(lodger, name);
-		decline(query, ns_r_nxdomain);
-	} else if (gateway_client_start_task(lodger, forward, query)) {
+			send_lookup_hint(client, name);
+		send_error(query, ns_r_nxdomain);
+	} else if (gateway_client_start_task(client, forward_query, query)) {
 		query = NULL;
 	} else {
-		decline(query, ns_r_servfail);
+		send_error(query, ns_r_servfail);
 	}
 }

@@ -6,4 +6,4 @@
  * Takes one DNS query. An open sandbox's goes to the host's resolver. Any other's goes nowhere, and shows
  * which host was wanted by a client that ignores the proxy.
  */
-void resolver_answer(struct gateway_client *lodger);
+void resolver_answer(struct gateway_client *client);

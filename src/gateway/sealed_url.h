@@ -6,19 +6,19 @@
 
 #include "gateway/indexes.h"
 
-#define LINK_FOLDER "/_file/"
+#define SEALED_URL_PREFIX "/_file/"
 
 /* The first call sets the key, and must come before any other use. */
-void links_use_key(const unsigned char key[URL_KEY_BYTES]);
+void sealed_url_set_key(const unsigned char key[URL_KEY_BYTES]);
 
 /* Where a link was read. */
-struct link_source {
-	enum tool tool;
+struct sealed_url_source {
+	enum package_tool tool;
 	bool had_login; /* so the link may hold a token that only a sandbox with logins may use */
 };
 
 /* A whole URL that ends with the file's own name and fragment; or NULL. */
-char *link_issue(struct link_source source, GUri *url);
+char *sealed_url_make(struct sealed_url_source source, GUri *url);
 
-/* @path follows LINK_FOLDER. NULL unless it was issued under this key. */
-GUri *link_open(const char *path, struct link_source *source);
+/* @path follows SEALED_URL_PREFIX. NULL unless it was issued under this key. */
+GUri *sealed_url_open(const char *path, struct sealed_url_source *source);

@@ -27,7 +27,7 @@ static struct sockaddr ipv4(const char *text)
 	return address.any;
 }
 
-static int configure(int socket_fd)
+static int configure_interface(int socket_fd)
 {
 	struct {
 		unsigned long request;
@@ -49,7 +49,7 @@ static int configure(int socket_fd)
 }
 
 /* In a child of its own, as a process with threads cannot enter a user namespace. */
-static int create_inside(int socket_fd)
+static int create_in_namespace(int socket_fd)
 {
 	int network_fd = ioctl(socket_fd, SIOCGSKNS);
 	int user_fd = network_fd < 0 ? -1 : ioctl(network_fd, NS_GET_USERNS);
@@ -57,7 +57,9 @@ static int create_inside(int socket_fd)
 		return -1;
 	int tap_fd = open(TAP_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 	struct ifreq kind = { .ifr_name = TAP_NAME, .ifr_flags = IFF_TAP | IFF_NO_PI };
-	return tap_fd < 0 || ioctl(tap_fd, TUNSETIFF, &kind) < 0 || configure(socket_fd) < 0 ? -1 : tap_fd;
+	return tap_fd < 0 || ioctl(tap_fd, TUNSETIFF, &kind) < 0 || configure_interface(socket_fd) < 0
+		       ? -1
+		       : tap_fd;
 }
 
 int tap_create(int socket_fd, struct error *error)
@@ -73,7 +75,7 @@ int tap_create(int socket_fd, struct error *error)
 	if (child < 0)
 		return fail_errno(error, "make the sandbox's interface");
 	if (child == 0) {
-		frame_send_opened(pair[1], create_inside(socket_fd));
+		frame_send_opened(pair[1], create_in_namespace(socket_fd));
 		_exit(0);
 	}
 	close_fd(&pair[1]);

@@ -23,11 +23,11 @@
 enum {
 	FRAME_MAX_BYTES = ETH_HLEN + 65535,
 	START_TIMEOUT_MS = 10000,
-	OWN_ADDRESSES_FRESH_MS = 1000
+	HOST_ADDRESSES_CACHE_MS = 1000
 };
 
 struct uplink {
-	const struct gateway_client *lodger;
+	const struct gateway_client *client;
 	int tap_fd;
 	int passt_fd;
 	pid_t passt;
@@ -36,109 +36,113 @@ struct uplink {
 };
 
 /* One direction's buffer, as passt frames it, and its view of the host. */
-struct lane {
-	GArray *own;
-	int64_t own_stale_us;
+struct direction {
+	GArray *host_addresses;
+	int64_t host_addresses_expiry_us;
 	uint32_t length; /* big-endian */
 	uint8_t frame[FRAME_MAX_BYTES];
 };
 
-static void lane_free(struct lane **lane)
+static void direction_free(struct direction **direction)
 {
-	g_clear_pointer(&(*lane)->own, g_array_unref);
-	g_free(*lane);
+	g_clear_pointer(&(*direction)->host_addresses, g_array_unref);
+	g_free(*direction);
 }
 
-static bool send_frame(const struct uplink *uplink, struct lane *lane, size_t size)
+static bool send_to_passt(const struct uplink *uplink, struct direction *direction, size_t size)
 {
-	lane->length = htonl((uint32_t)size);
-	return write_all(uplink->passt_fd, (uint8_t *)lane + offsetof(struct lane, length),
-			 sizeof(lane->length) + size) == 0;
+	direction->length = htonl((uint32_t)size);
+	return write_all(uplink->passt_fd, (uint8_t *)direction + offsetof(struct direction, length),
+			 sizeof(direction->length) + size) == 0;
 }
 
 /* Returns the frame's size, or 0. */
-static size_t receive_frame(const struct uplink *uplink, struct lane *lane)
+static size_t receive_from_passt(const struct uplink *uplink, struct direction *direction)
 {
-	if (recv(uplink->passt_fd, &lane->length, sizeof(lane->length), MSG_WAITALL) != sizeof(lane->length))
+	if (recv(uplink->passt_fd, &direction->length, sizeof(direction->length), MSG_WAITALL) !=
+	    sizeof(direction->length))
 		return 0;
-	size_t size = ntohl(lane->length);
+	size_t size = ntohl(direction->length);
 	return size <= FRAME_MAX_BYTES &&
-			       recv(uplink->passt_fd, lane->frame, size, MSG_WAITALL) == (ssize_t)size
+			       recv(uplink->passt_fd, direction->frame, size, MSG_WAITALL) == (ssize_t)size
 		       ? size
 		       : 0;
 }
 
-static bool is_open(const struct uplink *uplink, struct lane *lane, const struct endpoint *peer)
+static bool is_peer_allowed(const struct uplink *uplink, struct direction *direction,
+			    const struct endpoint *peer)
 {
-	if (clock_now_us() >= lane->own_stale_us) {
-		g_clear_pointer(&lane->own, g_array_unref);
-		lane->own = own_addresses();
-		lane->own_stale_us = deadline_after_ms(OWN_ADDRESSES_FRESH_MS);
+	if (clock_now_us() >= direction->host_addresses_expiry_us) {
+		g_clear_pointer(&direction->host_addresses, g_array_unref);
+		direction->host_addresses = list_host_addresses();
+		direction->host_addresses_expiry_us = deadline_after_ms(HOST_ADDRESSES_CACHE_MS);
 	}
 	/* passt would take the two ends of the link for the host's loopback, or for its resolver. */
-	struct subnet link;
-	range_parse(TAP_GATEWAY "/30", &link);
-	return !range_holds(&link, &peer->address) &&
-	       policy_opens(&uplink->lodger->policy, &(struct destination){ .port = peer->port },
-			    &peer->address, lane->own);
+	struct subnet tap_subnet;
+	subnet_parse(TAP_GATEWAY "/30", &tap_subnet);
+	return !subnet_contains(&tap_subnet, &peer->address) &&
+	       policy_allows_address(&uplink->client->policy, &(struct destination){ .port = peer->port },
+				     &peer->address, direction->host_addresses);
 }
 
 /* A frame that the sandbox does not take is lost, as on any link. */
-static void deliver(const struct uplink *uplink, const uint8_t *frame, size_t size)
+static void write_to_tap(const struct uplink *uplink, const uint8_t *frame, size_t size)
 {
 	G_GNUC_UNUSED ssize_t written = write(uplink->tap_fd, frame, size);
 }
 
-static void reject(const struct uplink *uplink, const struct lane *lane, const struct endpoint *target)
+static void reject_packet(const struct uplink *uplink, const struct direction *direction,
+			  const struct endpoint *target)
 {
 	struct destination destination = { .port = target->port };
 	g_autofree char *host = address_text(&target->address);
 	g_strlcpy(destination.host, host, sizeof(destination.host));
 	struct remedy remedy = { 0 };
 	g_autofree char *hint =
-		gateway_client_explain(uplink->lodger, &destination, &target->address, &remedy);
-	gateway_client_hint(uplink->lodger, hint, &remedy);
+		gateway_client_explain_refusal(uplink->client, &destination, &target->address, &remedy);
+	gateway_client_send_hint(uplink->client, hint, &remedy);
 	uint8_t rejection[REJECTION_BYTES];
-	packet_reject(lane->frame, rejection);
-	deliver(uplink, rejection, sizeof(rejection));
+	packet_reject(direction->frame, rejection);
+	write_to_tap(uplink, rejection, sizeof(rejection));
 }
 
-static void *carry_outward(void *data)
+static void *forward_outward(void *data)
 {
 	const struct uplink *uplink = data;
-	cleanup_with(lane_free) struct lane *lane = g_new0(struct lane, 1);
-	while (gateway_client_wait(uplink->lodger, uplink->tap_fd, POLLIN, NO_DEADLINE)) {
-		ssize_t size = read(uplink->tap_fd, lane->frame, sizeof(lane->frame));
+	cleanup_with(direction_free) struct direction *direction = g_new0(struct direction, 1);
+	while (gateway_client_wait(uplink->client, uplink->tap_fd, POLLIN, NO_DEADLINE)) {
+		ssize_t size = read(uplink->tap_fd, direction->frame, sizeof(direction->frame));
 		if (size < 0 && errno != EAGAIN)
 			break;
 		struct endpoint source;
 		struct endpoint target;
-		enum packet_kind kind = packet_read(lane->frame, (size_t)MAX(size, 0), &source, &target);
-		if (kind == PACKET_FLOW && !is_open(uplink, lane, &target))
-			reject(uplink, lane, &target);
-		else if (kind != PACKET_OTHER && !send_frame(uplink, lane, (size_t)size))
+		enum packet_kind kind = packet_read(direction->frame, (size_t)MAX(size, 0), &source, &target);
+		if (kind == PACKET_FLOW && !is_peer_allowed(uplink, direction, &target))
+			reject_packet(uplink, direction, &target);
+		else if (kind != PACKET_OTHER && !send_to_passt(uplink, direction, (size_t)size))
 			break;
 	}
 	return NULL;
 }
 
-static void *carry_inward(void *data)
+static void *forward_inward(void *data)
 {
 	const struct uplink *uplink = data;
-	cleanup_with(lane_free) struct lane *lane = g_new0(struct lane, 1);
-	for (size_t size; (size = receive_frame(uplink, lane)) > 0;) {
+	cleanup_with(direction_free) struct direction *direction = g_new0(struct direction, 1);
+	for (size_t size; (size = receive_from_passt(uplink, direction)) > 0;) {
 		struct endpoint source;
 		struct endpoint target;
-		enum packet_kind kind = packet_read(lane->frame, size, &source, &target);
-		if (kind == PACKET_ARP || (kind == PACKET_FLOW && is_open(uplink, lane, &source)))
-			deliver(uplink, lane->frame, size);
+		enum packet_kind kind = packet_read(direction->frame, size, &source, &target);
+		if (kind == PACKET_ARP ||
+		    (kind == PACKET_FLOW && is_peer_allowed(uplink, direction, &source)))
+			write_to_tap(uplink, direction->frame, size);
 	}
 	/* If passt has died, the engine hands the sandbox over anew. */
-	shutdown(uplink->lodger->channel_fd, SHUT_RD);
+	shutdown(uplink->client->channel_fd, SHUT_RD);
 	return NULL;
 }
 
-static noreturn void become_passt(const char *path, const struct identity *identity, int socket_fd)
+static noreturn void exec_passt(const char *path, const struct identity *identity, int socket_fd)
 {
 	/* clang-format off */
 	char *const argv[] = {
@@ -163,19 +167,19 @@ static bool passt_answers(const struct uplink *uplink)
 	struct __attribute__((packed)) {
 		struct ether_header ethernet;
 		struct ether_arp arp;
-	} question = {
+	} request = {
 		.ethernet = { { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff }, { 2 }, htons(ETHERTYPE_ARP) },
 		.arp = { { htons(ARPHRD_ETHER), htons(ETHERTYPE_IP), ETH_ALEN, 4, htons(ARPOP_REQUEST) },
 			 { 2 } },
 	};
-	inet_pton(AF_INET, TAP_ADDRESS, question.arp.arp_spa);
-	inet_pton(AF_INET, TAP_GATEWAY, question.arp.arp_tpa);
-	cleanup_with(lane_free) struct lane *lane = g_new0(struct lane, 1);
-	memcpy(lane->frame, &question, sizeof(question));
-	return send_frame(uplink, lane, sizeof(question)) &&
-	       gateway_client_wait(uplink->lodger, uplink->passt_fd, POLLIN,
+	inet_pton(AF_INET, TAP_ADDRESS, request.arp.arp_spa);
+	inet_pton(AF_INET, TAP_GATEWAY, request.arp.arp_tpa);
+	cleanup_with(direction_free) struct direction *direction = g_new0(struct direction, 1);
+	memcpy(direction->frame, &request, sizeof(request));
+	return send_to_passt(uplink, direction, sizeof(request)) &&
+	       gateway_client_wait(uplink->client, uplink->passt_fd, POLLIN,
 				   deadline_after_ms(START_TIMEOUT_MS)) &&
-	       receive_frame(uplink, lane) > 0;
+	       receive_from_passt(uplink, direction) > 0;
 }
 
 static int start_passt(struct uplink *uplink, struct error *error)
@@ -190,7 +194,7 @@ static int start_passt(struct uplink *uplink, struct error *error)
 	if (uplink->passt < 0)
 		return fail_errno(error, "start passt");
 	if (uplink->passt == 0)
-		become_passt(path, &identity, pair[1]);
+		exec_passt(path, &identity, pair[1]);
 	uplink->passt_fd = steal_fd(&pair[0]);
 	close_fd(&pair[1]);
 	if (!passt_answers(uplink))
@@ -199,19 +203,19 @@ static int start_passt(struct uplink *uplink, struct error *error)
 	return 0;
 }
 
-struct uplink *uplink_open(const struct gateway_client *lodger, struct error *error)
+struct uplink *uplink_open(const struct gateway_client *client, struct error *error)
 {
 	struct uplink *uplink = g_new(struct uplink, 1);
-	*uplink = (struct uplink){ .lodger = lodger,
-				   .tap_fd = tap_create(lodger->proxy_fd, error),
+	*uplink = (struct uplink){ .client = client,
+				   .tap_fd = tap_create(client->proxy_fd, error),
 				   .passt_fd = -1 };
 	if (uplink->tap_fd < 0 || start_passt(uplink, error) < 0) {
 		uplink_close(uplink);
 		return NULL;
 	}
 	/* This one first, since closing the uplink is enough to end it. */
-	uplink->inward = thread_start("inward", carry_inward, uplink, error);
-	uplink->outward = uplink->inward ? thread_start("outward", carry_outward, uplink, error) : NULL;
+	uplink->inward = thread_start("inward", forward_inward, uplink, error);
+	uplink->outward = uplink->inward ? thread_start("outward", forward_outward, uplink, error) : NULL;
 	if (uplink->outward)
 		return uplink;
 	uplink_close(uplink);

@@ -8,7 +8,7 @@
 #include "gateway/gateway_client.h"
 
 /* passt dies with the calling thread. */
-struct uplink *uplink_open(const struct gateway_client *lodger, struct error *error);
+struct uplink *uplink_open(const struct gateway_client *client, struct error *error);
 
 /* The lodger must have been cancelled. Accepts NULL. */
 void uplink_close(struct uplink *uplink);

@@ -60,7 +60,7 @@ struct collector {
 };
 
 /* By what has come, not by what was announced, so that a client which sends nothing holds nothing. */
-static int append(void *context, const void *data, size_t size, struct error *error)
+static int collect_piece(void *context, const void *data, size_t size, struct error *error)
 {
 	struct collector *collector = context;
 	if (http_reserve(collector->call, collector->text->len + size, error) < 0)
@@ -72,7 +72,7 @@ static int append(void *context, const void *data, size_t size, struct error *er
 GBytes *http_body_bytes(struct http_call *call, int64_t limit_bytes, struct error *error)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
-	if (http_body_to_sink(call, limit_bytes, append, &(struct collector){ call, text }, error) < 0)
+	if (http_body_to_sink(call, limit_bytes, collect_piece, &(struct collector){ call, text }, error) < 0)
 		return NULL;
 	return g_string_free_to_bytes(g_steal_pointer(&text));
 }
@@ -117,8 +117,8 @@ int body_discard(struct http_call *call, struct error *error)
 
 void body_discard_if_short(struct http_call *call)
 {
-	bool awaits_consent = call->body.received == 0 && http_header(call, "Expect");
-	if (call->body.ended || call->body.refused || call->body.size == HTTP_SIZE_UNKNOWN || awaits_consent)
+	bool awaits_continue = call->body.received == 0 && http_header(call, "Expect");
+	if (call->body.ended || call->body.refused || call->body.size == HTTP_SIZE_UNKNOWN || awaits_continue)
 		return;
 	struct error ignored;
 	if (call->body.size - call->body.received <= SHORT_BODY_BYTES && !call->connection->over_limit)

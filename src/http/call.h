@@ -117,9 +117,10 @@ void early_reply_linger(const struct connection *connection);
 struct http_call *call_new(struct connection *connection, const char *method);
 void call_free(struct http_call *call);
 int call_parse_query(struct http_call *call, struct error *error);
-GArray *fields_new(void);
-void fields_add(GArray *fields, char *name, char *value); /* takes over both strings */
-const char *fields_find(const GArray *fields, const char *name, int (*compare)(const char *, const char *));
+GArray *http_fields_new(void);
+void http_fields_add(GArray *fields, char *name, char *value); /* takes over both strings */
+const char *http_fields_find(const GArray *fields, const char *name,
+			     int (*compare)(const char *, const char *));
 bool is_token(const char *text);
 
 /* guard.c */

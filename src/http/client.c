@@ -19,7 +19,7 @@ struct transfer {
 	struct http_response *response;
 	CURL *easy;
 	CURLM *multi;
-	bool is_kept; /* @multi is a keeper's */
+	bool shares_multi; /* @multi is a keeper's */
 	struct curl_slist *headers;
 	int64_t body_sent;
 	size_t header_bytes;
@@ -34,7 +34,7 @@ static void transfer_clear(struct transfer *transfer)
 	if (transfer->multi && transfer->easy)
 		curl_multi_remove_handle(transfer->multi, transfer->easy);
 	curl_easy_cleanup(transfer->easy);
-	if (!transfer->is_kept)
+	if (!transfer->shares_multi)
 		curl_multi_cleanup(transfer->multi);
 	curl_slist_free_all(transfer->headers);
 }
@@ -44,10 +44,10 @@ struct http_session *http_session_new(void)
 	return g_new0(struct http_session, 1);
 }
 
-void http_session_free(struct http_session *keeper)
+void http_session_free(struct http_session *session)
 {
-	curl_multi_cleanup(keeper->multi);
-	g_free(keeper);
+	curl_multi_cleanup(session->multi);
+	g_free(session);
 }
 
 void http_response_clear(struct http_response *response)
@@ -64,7 +64,7 @@ static int64_t deadline_of(const struct http_request *request)
 	return request->deadline_us ?: NO_DEADLINE;
 }
 
-static int check_still_wanted(const struct http_request *request, struct error *error)
+static int check_cancel_and_deadline(const struct http_request *request, struct error *error)
 {
 	struct pollfd cancel = { .fd = request->cancel_fd ?: -1, .events = POLLIN };
 	if (poll(&cancel, 1, 0) > 0)
@@ -79,7 +79,7 @@ static ssize_t read_body_fd(const struct http_request *request, char *buffer, si
 {
 	struct pollfd watch[] = { { .fd = request->body_fd, .events = POLLIN },
 				  { .fd = request->cancel_fd ?: -1, .events = POLLIN } };
-	while (check_still_wanted(request, error) == 0) {
+	while (check_cancel_and_deadline(request, error) == 0) {
 		if (poll(watch, LENGTH(watch), deadline_poll_ms(deadline_of(request))) <= 0 ||
 		    !watch[0].revents)
 			continue;
@@ -152,7 +152,7 @@ static size_t on_header(char *line, size_t unit, size_t count, void *argument)
 	return size;
 }
 
-static int deliver(struct transfer *transfer, const char *data, size_t size)
+static int store_or_sink_body(struct transfer *transfer, const char *data, size_t size)
 {
 	const struct http_request *request = transfer->request;
 	struct http_response *response = transfer->response;
@@ -170,7 +170,7 @@ static int deliver(struct transfer *transfer, const char *data, size_t size)
 static size_t on_write(char *data, size_t unit, size_t count, void *argument)
 {
 	struct transfer *transfer = argument;
-	transfer->failed = transfer->failed || deliver(transfer, data, unit * count) < 0;
+	transfer->failed = transfer->failed || store_or_sink_body(transfer, data, unit * count) < 0;
 	return transfer->failed ? 0 : unit * count;
 }
 
@@ -277,7 +277,7 @@ static void set_callbacks(struct transfer *transfer)
 #endif
 }
 
-static int conclude(struct transfer *transfer, CURLcode code)
+static int check_result(struct transfer *transfer, CURLcode code)
 {
 	if (transfer->failed || (transfer->refused && code == CURLE_COULDNT_CONNECT))
 		return -1;
@@ -304,13 +304,13 @@ static int perform(struct transfer *transfer)
 	const struct http_request *request = transfer->request;
 	CURLMcode code = curl_multi_add_handle(transfer->multi, transfer->easy);
 	while (code == CURLM_OK) {
-		if (check_still_wanted(request, transfer->error) < 0)
+		if (check_cancel_and_deadline(request, transfer->error) < 0)
 			return -1;
 		int count = 0;
 		code = curl_multi_perform(transfer->multi, &count);
 		const CURLMsg *done = curl_multi_info_read(transfer->multi, &count);
 		if (done)
-			return conclude(transfer, done->data.result);
+			return check_result(transfer, done->data.result);
 
 		struct curl_waitfd cancel = { .fd = request->cancel_fd, .events = CURL_WAIT_POLLIN };
 		int timeout_ms = deadline_poll_ms(deadline_of(request));
@@ -332,11 +332,11 @@ static int transfer_prepare(struct transfer *transfer)
 	pthread_once(&once, initialise_libcurl);
 
 	transfer->easy = curl_easy_init();
-	struct http_session *keeper = transfer->request->keeper;
-	transfer->is_kept = keeper != NULL;
-	transfer->multi = keeper && keeper->multi ? keeper->multi : curl_multi_init();
-	if (keeper)
-		keeper->multi = transfer->multi;
+	struct http_session *session = transfer->request->keeper;
+	transfer->shares_multi = session != NULL;
+	transfer->multi = session && session->multi ? session->multi : curl_multi_init();
+	if (session)
+		session->multi = transfer->multi;
 	if (!transfer->easy || !transfer->multi)
 		return fail(transfer->error, ERROR_INTERNAL, "libcurl did not start");
 	set_callbacks(transfer);
@@ -360,26 +360,26 @@ int http_fetch(const struct http_request *request, struct http_response *respons
 	return perform(&transfer);
 }
 
-static ssize_t receive_bare(void *context, char *buffer, size_t capacity)
+static ssize_t wire_receive(void *context, char *buffer, size_t capacity)
 {
 	size_t size = 0;
 	CURLcode code = curl_easy_recv(((struct transfer *)context)->easy, buffer, capacity, &size);
 	return code == CURLE_AGAIN ? 0 : (code == CURLE_OK && size > 0 ? (ssize_t)size : -1);
 }
 
-static ssize_t send_bare(void *context, const char *data, size_t size)
+static ssize_t wire_send(void *context, const char *data, size_t size)
 {
 	CURLcode code = curl_easy_send(((struct transfer *)context)->easy, data, size, &size);
 	return code == CURLE_AGAIN ? 0 : (code == CURLE_OK ? (ssize_t)size : -1);
 }
 
-static void close_bare(void *transfer)
+static void wire_close(void *transfer)
 {
 	transfer_clear(transfer);
 	g_free(transfer);
 }
 
-static int connect_bare(struct transfer *transfer, int *fd)
+static int connect_only(struct transfer *transfer, int *fd)
 {
 	if (transfer_prepare(transfer) < 0)
 		return -1;
@@ -399,10 +399,10 @@ int wire_connect(const struct http_request *request, struct wire *wire, struct e
 	struct transfer *transfer = g_new0(struct transfer, 1);
 	*transfer = (struct transfer){ .request = request, .error = error };
 	int fd = -1;
-	if (connect_bare(transfer, &fd) < 0) {
-		close_bare(transfer);
+	if (connect_only(transfer, &fd) < 0) {
+		wire_close(transfer);
 		return -1;
 	}
-	*wire = (struct wire){ fd, transfer, receive_bare, send_bare, close_bare };
+	*wire = (struct wire){ fd, transfer, wire_receive, wire_send, wire_close };
 	return 0;
 }

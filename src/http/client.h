@@ -10,7 +10,7 @@
 /* For requests that follow one another, on one thread at a time. */
 struct http_session;
 struct http_session *http_session_new(void);
-void http_session_free(struct http_session *keeper);
+void http_session_free(struct http_session *session);
 
 /* Zero means none, or the default; descriptor 0 therefore cannot be used. */
 struct http_request {

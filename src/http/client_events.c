@@ -5,14 +5,14 @@
 
 #define BOM "\xEF\xBB\xBF"
 
-struct reader {
+struct event_reader {
 	const struct http_request *request;
 	http_event_handler *handler;
 	GString *line, *name, *data;
 	bool after_cr, past_first_line;
 };
 
-static int dispatch(struct reader *reader, struct error *error)
+static int dispatch_event(struct event_reader *reader, struct error *error)
 {
 	int result = 0;
 	if (reader->data->len > 0) {
@@ -26,13 +26,13 @@ static int dispatch(struct reader *reader, struct error *error)
 	return result;
 }
 
-static int take_line(struct reader *reader, char *line, struct error *error)
+static int parse_line(struct event_reader *reader, char *line, struct error *error)
 {
 	if (!reader->past_first_line && g_str_has_prefix(line, BOM))
 		line += strlen(BOM);
 	reader->past_first_line = true;
 	if (!*line)
-		return dispatch(reader, error);
+		return dispatch_event(reader, error);
 
 	char *value = strchrnul(line, ':');
 	if (*value)
@@ -45,9 +45,9 @@ static int take_line(struct reader *reader, char *line, struct error *error)
 	return 0;
 }
 
-static int feed(void *argument, const void *data, size_t size, struct error *error)
+static int parse_piece(void *argument, const void *data, size_t size, struct error *error)
 {
-	struct reader *reader = argument;
+	struct event_reader *reader = argument;
 	size_t limit_bytes = reader->request->reply_limit_bytes ?: HTTP_DEFAULT_REPLY_LIMIT_BYTES;
 	for (const char *at = data, *end = at + size; at < end; at++) {
 		bool completes_crlf = reader->after_cr && *at == '\n';
@@ -55,7 +55,7 @@ static int feed(void *argument, const void *data, size_t size, struct error *err
 		if (completes_crlf)
 			continue;
 		if (*at == '\r' || *at == '\n') {
-			if (take_line(reader, reader->line->str, error) < 0)
+			if (parse_line(reader, reader->line->str, error) < 0)
 				return -1;
 			g_string_truncate(reader->line, 0);
 		} else if (reader->line->len + reader->data->len < limit_bytes) {
@@ -68,9 +68,9 @@ static int feed(void *argument, const void *data, size_t size, struct error *err
 	return 0;
 }
 
-static int approve(void *argument, const struct sockaddr *address, struct error *error)
+static int forward_approval(void *argument, const struct sockaddr *address, struct error *error)
 {
-	const struct http_request *request = ((struct reader *)argument)->request;
+	const struct http_request *request = ((struct event_reader *)argument)->request;
 	return request->approve ? request->approve(request->context, address, error) : 0;
 }
 
@@ -80,13 +80,13 @@ int http_fetch_events(const struct http_request *request, http_event_handler *ha
 	g_autoptr(GString) line = g_string_new(NULL);
 	g_autoptr(GString) name = g_string_new(NULL);
 	g_autoptr(GString) data = g_string_new(NULL);
-	struct reader reader = {
+	struct event_reader reader = {
 		.request = request, .handler = handler, .line = line, .name = name, .data = data
 	};
 
 	struct http_request streamed = *request;
-	streamed.sink = feed;
-	streamed.approve = approve;
+	streamed.sink = parse_piece;
+	streamed.approve = forward_approval;
 	streamed.context = &reader;
 	return http_fetch(&streamed, response, error);
 }

@@ -53,10 +53,10 @@ void early_reply_send(struct http_call *call)
 /* Closing with input unread resets the connection, and a client that is still writing loses the reply. */
 void early_reply_linger(const struct connection *connection)
 {
-	char waste[64 * 1024];
+	char discarded[64 * 1024];
 	int64_t deadline_us = deadline_after_ms(LINGER_MS);
 	shutdown(connection->fd, SHUT_WR);
 	while (wait_for(connection->fd, POLLIN, deadline_us))
-		if (recv(connection->fd, waste, sizeof(waste), MSG_DONTWAIT) <= 0)
+		if (recv(connection->fd, discarded, sizeof(discarded), MSG_DONTWAIT) <= 0)
 			return;
 }

@@ -107,7 +107,7 @@ static enum MHD_Result queue_reply(struct http_call *call)
 	return result;
 }
 
-static enum MHD_Result advance(struct http_call *call)
+static enum MHD_Result run_handler_and_reply(struct http_call *call)
 {
 	run_handler(call);
 	if (call->reply.upgraded)
@@ -136,8 +136,8 @@ static bool target_was_cut(const char *target, const char *url, const char *vers
 	return MHD_VERSION < 0x01000000 && version != url + strlen(target) + 1;
 }
 
-static enum MHD_Result begin(struct connection *connection, const char *url, const char *method,
-			     const char *version, void **slot)
+static enum MHD_Result begin_call(struct connection *connection, const char *url, const char *method,
+				  const char *version, void **slot)
 {
 	if (!connection->fiber)
 		connection->fiber = fiber_new();
@@ -155,7 +155,7 @@ static enum MHD_Result begin(struct connection *connection, const char *url, con
 	/*
 	 * A reply queued from this first callback closes the connection, so wait for the second if it is due.
 	 */
-	return call->body.size == 0 ? MHD_YES : advance(call);
+	return call->body.size == 0 ? MHD_YES : run_handler_and_reply(call);
 }
 
 enum MHD_Result exchange_on_request(void *unused G_GNUC_UNUSED, struct MHD_Connection *mhd, const char *url,
@@ -164,7 +164,7 @@ enum MHD_Result exchange_on_request(void *unused G_GNUC_UNUSED, struct MHD_Conne
 {
 	struct http_call *call = *slot;
 	if (!call)
-		return begin(connection_of(mhd), url, method, version, slot);
+		return begin_call(connection_of(mhd), url, method, version, slot);
 	/* The reply was given, and dropped because the daemon is stopping. */
 	if (call->started && (call->stream.begun || !fiber_is_busy(call->connection->fiber)))
 		return MHD_NO;
@@ -176,7 +176,7 @@ enum MHD_Result exchange_on_request(void *unused G_GNUC_UNUSED, struct MHD_Conne
 	call->body.received += (int64_t)*size;
 	call->body.ended = !data;
 	*size = 0;
-	return advance(call);
+	return run_handler_and_reply(call);
 }
 
 void http_forgo_grace(struct http_call *call)
@@ -198,7 +198,7 @@ static const char *method_label(const char *method)
 	return "OTHER";
 }
 
-static void report(const struct http_call *call, int status)
+static void report_request(const struct http_call *call, int status)
 {
 	const struct http_server_options *options = call->connection->options;
 	const struct http_record record = {
@@ -225,7 +225,7 @@ void exchange_on_completed(void *unused G_GNUC_UNUSED, struct MHD_Connection *mh
 	call->gone = true;
 	if (paused)
 		fiber_resume(connection->fiber);
-	report(call, answered ? call->reply.status : HTTP_STATUS_CLIENT_GONE);
+	report_request(call, answered ? call->reply.status : HTTP_STATUS_CLIENT_GONE);
 	http_forgo_grace(call);
 	call_free(call);
 

@@ -22,7 +22,7 @@ struct multipart {
  * Reads a token or a quoted string. Some clients escape a quote or a backslash with a backslash, and others
  * send a backslash as it is, so it counts as an escape only before those two.
  */
-static char *take_value(const char **cursor)
+static char *parse_value(const char **cursor)
 {
 	const char *at = *cursor;
 	if (*at != '"') {
@@ -42,7 +42,7 @@ static char *take_value(const char **cursor)
 }
 
 /* The parameter @wanted of a header such as `form-data; name="a"`, which the caller frees; or NULL. */
-static char *parameter(const char *header, const char *wanted)
+static char *find_parameter(const char *header, const char *wanted)
 {
 	for (const char *at = strchr(header, ';'); at; at = strchr(at, ';')) {
 		size_t length = strcspn(++at, "=;");
@@ -51,7 +51,7 @@ static char *parameter(const char *header, const char *wanted)
 		if (*at != '=')
 			continue;
 		at += 1 + strspn(at + 1, " \t");
-		g_autofree char *value = take_value(&at);
+		g_autofree char *value = parse_value(&at);
 		if (!value || g_ascii_strcasecmp(name, wanted) == 0)
 			return g_steal_pointer(&value);
 	}
@@ -59,15 +59,15 @@ static char *parameter(const char *header, const char *wanted)
 }
 
 /* As parameter(), undoing the three escapes of HTML's forms, and preferring RFC 8187's `wanted*`. */
-static char *form_parameter(const char *header, const char *wanted)
+static char *find_form_parameter(const char *header, const char *wanted)
 {
 	g_autofree char *starred = g_strconcat(wanted, "*", NULL);
-	g_autofree char *extended = parameter(header, starred);
+	g_autofree char *extended = find_parameter(header, starred);
 	const char *encoded = extended ? strrchr(extended, '\'') : NULL;
 	if (encoded)
 		return g_uri_unescape_string(encoded + 1, NULL);
 
-	g_autofree char *value = parameter(header, wanted);
+	g_autofree char *value = find_parameter(header, wanted);
 	if (!value)
 		return NULL;
 	GString *text = g_string_new(value);
@@ -87,7 +87,8 @@ bool multipart_is(const char *content_type)
 struct multipart *multipart_new(const char *content_type, multipart_source *source, void *context,
 				struct error *error)
 {
-	g_autofree char *boundary = multipart_is(content_type) ? parameter(content_type, "boundary") : NULL;
+	g_autofree char *boundary =
+		multipart_is(content_type) ? find_parameter(content_type, "boundary") : NULL;
 	if (!boundary || !*boundary || strlen(boundary) > MAX_BOUNDARY_BYTES) {
 		error_set(error, ERROR_INVALID, "Content-Type must be multipart/form-data, with a boundary");
 		return NULL;
@@ -211,7 +212,7 @@ char *multipart_read_text(struct multipart *reader, size_t limit_bytes, struct e
 }
 
 /* From the end of a boundary to the empty line, for the caller to free. */
-static char *take_headers(struct multipart *reader, struct error *error)
+static char *read_part_headers(struct multipart *reader, struct error *error)
 {
 	const char *end = NULL;
 	while (!(end = memmem(unread(reader), MIN(unread_size(reader), MULTIPART_MAX_HEADER_BYTES),
@@ -236,7 +237,7 @@ static char *take_headers(struct multipart *reader, struct error *error)
 static int begin_part(struct multipart *reader, struct error *error)
 {
 	static const char disposition[] = "Content-Disposition:";
-	g_autofree char *headers = take_headers(reader, error);
+	g_autofree char *headers = read_part_headers(reader, error);
 	if (!headers)
 		return -1;
 	g_clear_pointer(&reader->name, g_free);
@@ -245,8 +246,8 @@ static int begin_part(struct multipart *reader, struct error *error)
 	for (char **line = lines; *line; line++) {
 		if (g_ascii_strncasecmp(*line, disposition, strlen(disposition)) != 0)
 			continue;
-		reader->name = form_parameter(*line, "name");
-		reader->filename = form_parameter(*line, "filename");
+		reader->name = find_form_parameter(*line, "name");
+		reader->filename = find_form_parameter(*line, "filename");
 		break;
 	}
 	if (!reader->name)
@@ -256,7 +257,7 @@ static int begin_part(struct multipart *reader, struct error *error)
 }
 
 /* Reads what follows the closing boundary, so that the connection can serve another request. */
-static int finish(struct multipart *reader, struct error *error)
+static int read_epilogue(struct multipart *reader, struct error *error)
 {
 	const void *data = NULL;
 	size_t total = 0;
@@ -278,7 +279,7 @@ int multipart_next(struct multipart *reader, struct multipart_part *part, struct
 		if (multipart_read(reader, &skipped, error) < 0)
 			return -1;
 	if (g_str_has_prefix(unread(reader), "--"))
-		return finish(reader, error);
+		return read_epilogue(reader, error);
 	if (begin_part(reader, error) < 0)
 		return -1;
 	*part = (struct multipart_part){ reader->name, reader->filename };

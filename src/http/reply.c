@@ -58,7 +58,7 @@ int http_reply_header(struct http_call *call, const char *name, const char *valu
 	if (!valid)
 		return fail(error, ERROR_INVALID, "reply header '%s' is empty or has a forbidden character",
 			    name);
-	fields_add(call->reply.headers, g_strdup(name), g_strdup(value));
+	http_fields_add(call->reply.headers, g_strdup(name), g_strdup(value));
 	return 0;
 }
 
@@ -109,7 +109,7 @@ void reply_error(struct http_call *call, const struct error *error)
 	struct error shown = with_valid_text(error), ignored;
 	int status = call->reply.error_status ?: http_status_of(error->kind);
 	if (status == MHD_HTTP_TOO_MANY_REQUESTS &&
-	    !fields_find(call->reply.headers, "Retry-After", g_ascii_strcasecmp))
+	    !http_fields_find(call->reply.headers, "Retry-After", g_ascii_strcasecmp))
 		http_reply_header(call, "Retry-After", RETRY_AFTER_S, &ignored);
 
 	http_reply(call, status, NULL, NULL, 0);

@@ -9,20 +9,21 @@ static void clear_field(void *element)
 	g_free(field->value);
 }
 
-GArray *fields_new(void)
+GArray *http_fields_new(void)
 {
 	GArray *fields = g_array_sized_new(TRUE, FALSE, sizeof(struct http_field), 7);
 	g_array_set_clear_func(fields, clear_field);
 	return fields;
 }
 
-void fields_add(GArray *fields, char *name, char *value)
+void http_fields_add(GArray *fields, char *name, char *value)
 {
 	struct http_field field = { name, value };
 	g_array_append_val(fields, field);
 }
 
-const char *fields_find(const GArray *fields, const char *name, int (*compare)(const char *, const char *))
+const char *http_fields_find(const GArray *fields, const char *name,
+			     int (*compare)(const char *, const char *))
 {
 	for (const struct http_field *field = (void *)fields->data; field->name; field++)
 		if (compare(field->name, name) == 0)
@@ -44,7 +45,7 @@ static enum MHD_Result add_header(void *argument, enum MHD_ValueKind kind G_GNUC
 	struct http_call *call = argument;
 	/* Before 1.0, a continuation line is joined to the header's name, which moves past its value. */
 	call->has_folded_header |= value && value < name;
-	fields_add(call->headers, g_strdup(name), g_strchomp(g_strdup(value ?: "")));
+	http_fields_add(call->headers, g_strdup(name), g_strchomp(g_strdup(value ?: "")));
 	return MHD_YES;
 }
 
@@ -55,10 +56,10 @@ struct http_call *call_new(struct connection *connection, const char *method)
 	call->started_us = clock_now_us();
 	call->stall_timeout_s = connection->options->stall_timeout_s;
 	call->method = g_strdup(method);
-	call->headers = fields_new();
-	call->query = fields_new();
-	call->params = fields_new();
-	call->reply.headers = fields_new();
+	call->headers = http_fields_new();
+	call->query = http_fields_new();
+	call->params = http_fields_new();
+	call->reply.headers = http_fields_new();
 	MHD_get_connection_values(connection->mhd, MHD_HEADER_KIND, add_header, call);
 	return call;
 }
@@ -96,7 +97,7 @@ int call_parse_query(struct http_call *call, struct error *error)
 			return fail(error, ERROR_INVALID,
 				    "query parameter '%.*s' has a malformed escape or %%00",
 				    (int)(equals - *pair), *pair);
-		fields_add(call->query, g_steal_pointer(&name), g_steal_pointer(&value));
+		http_fields_add(call->query, g_steal_pointer(&name), g_steal_pointer(&value));
 	}
 	return 0;
 }
@@ -128,17 +129,17 @@ bool http_is_tls(const struct http_call *call)
 
 const char *http_param(const struct http_call *call, const char *name)
 {
-	return fields_find(call->params, name, strcmp);
+	return http_fields_find(call->params, name, strcmp);
 }
 
 const char *http_query(const struct http_call *call, const char *name)
 {
-	return fields_find(call->query, name, strcmp);
+	return http_fields_find(call->query, name, strcmp);
 }
 
 const char *http_header(const struct http_call *call, const char *name)
 {
-	return fields_find(call->headers, name, g_ascii_strcasecmp);
+	return http_fields_find(call->headers, name, g_ascii_strcasecmp);
 }
 
 const struct http_field *http_query_fields(const struct http_call *call)

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 
-struct reception {
+struct reply_reader {
 	struct round_trip *trip;
 	GString *body;
 	bool is_complete;
@@ -40,34 +40,34 @@ static int send_request(const struct round_trip *trip, const struct transport *s
 
 static int on_body(http_parser *parser, const char *data, size_t size)
 {
-	const struct reception *reception = parser->data;
-	g_string_append_len(reception->body, data, (gssize)size);
-	return reception->body->len > reception->trip->reply_limit_bytes;
+	const struct reply_reader *reader = parser->data;
+	g_string_append_len(reader->body, data, (gssize)size);
+	return reader->body->len > reader->trip->reply_limit_bytes;
 }
 
 static int on_end(http_parser *parser)
 {
-	struct reception *reception = parser->data;
-	reception->trip->status = parser->status_code;
-	reception->trip->is_reusable = http_should_keep_alive(parser);
-	reception->is_complete = true;
+	struct reply_reader *reader = parser->data;
+	reader->trip->status = parser->status_code;
+	reader->trip->is_reusable = http_should_keep_alive(parser);
+	reader->is_complete = true;
 	return 1; /* which stops the parser */
 }
 
-static int receive_reply(struct reception *reception, const struct transport *server, struct error *error)
+static int receive_reply(struct reply_reader *reader, const struct transport *server, struct error *error)
 {
 	static const http_parser_settings callbacks = { .on_body = on_body, .on_message_complete = on_end };
-	http_parser parser = { .data = reception };
+	http_parser parser = { .data = reader };
 	http_parser_init(&parser, HTTP_RESPONSE);
 	char buffer[16 * 1024];
-	while (wait_for(server->fd, POLLIN, reception->trip->deadline_us, error) == 0) {
+	while (wait_for(server->fd, POLLIN, reader->trip->deadline_us, error) == 0) {
 		ssize_t size = transport_receive(server, buffer, sizeof(buffer));
 		if (size < 0 && errno == EAGAIN)
 			continue;
 		if (size < 0)
 			return fail_errno(error, "read the reply");
 		http_parser_execute(&parser, &callbacks, buffer, size);
-		if (reception->is_complete)
+		if (reader->is_complete)
 			return 0;
 		if (size == 0 || parser.http_errno != HPE_OK)
 			return fail(error, ERROR_UNAVAILABLE, "the reply is cut short, too long or not HTTP");
@@ -79,7 +79,7 @@ GString *round_trip_run(struct round_trip *trip, const struct transport *server,
 {
 	g_autoptr(GString) body = g_string_new(NULL);
 	if (send_request(trip, server, error) < 0 ||
-	    receive_reply(&(struct reception){ trip, body }, server, error) < 0)
+	    receive_reply(&(struct reply_reader){ trip, body }, server, error) < 0)
 		return NULL;
 	return g_steal_pointer(&body);
 }

@@ -20,7 +20,7 @@ static char **split_path(const char *target)
 }
 
 /* Adds the values of the pattern's names to @params, unless that is NULL. */
-static bool match(const char *pattern, char **segments, GArray *params)
+static bool match_pattern(const char *pattern, char **segments, GArray *params)
 {
 	for (; pattern[0] && pattern[1]; segments++) {
 		const char *part = pattern + 1;
@@ -29,8 +29,8 @@ static bool match(const char *pattern, char **segments, GArray *params)
 
 		if (part[0] == '{' && !*pattern && g_str_has_suffix(part, "...}")) {
 			if (params)
-				fields_add(params, g_strndup(part + 1, length - strlen("{...}")),
-					   g_strjoinv("/", segments));
+				http_fields_add(params, g_strndup(part + 1, length - strlen("{...}")),
+						g_strjoinv("/", segments));
 			return true;
 		}
 		if (!*segments || !**segments)
@@ -38,7 +38,8 @@ static bool match(const char *pattern, char **segments, GArray *params)
 		if (part[0] != '{' && (strncmp(*segments, part, length) != 0 || (*segments)[length]))
 			return false;
 		if (part[0] == '{' && params)
-			fields_add(params, g_strndup(part + 1, length - strlen("{}")), g_strdup(*segments));
+			http_fields_add(params, g_strndup(part + 1, length - strlen("{}")),
+					g_strdup(*segments));
 	}
 	return !*segments;
 }
@@ -63,9 +64,10 @@ static bool select_route(struct http_call *call, const char *method, char **segm
 {
 	for (const struct http_door *const *door = call->connection->options->doors; *door; door++) {
 		for (const struct http_route *route = (*door)->routes; route->method; route++) {
-			if (!g_str_equal(route->method, method) || !match(route->pattern, segments, NULL))
+			if (!g_str_equal(route->method, method) ||
+			    !match_pattern(route->pattern, segments, NULL))
 				continue;
-			match(route->pattern, segments, call->params);
+			match_pattern(route->pattern, segments, call->params);
 			call->door = *door;
 			call->route = route;
 			return true;
@@ -79,7 +81,8 @@ static int fail_unrouted(struct http_call *call, char **segments, struct error *
 	g_autoptr(GString) allowed = g_string_new(NULL);
 	for (const struct http_door *const *door = call->connection->options->doors; *door; door++) {
 		for (const struct http_route *route = (*door)->routes; route->method; route++) {
-			if (strstr(allowed->str, route->method) || !match(route->pattern, segments, NULL))
+			if (strstr(allowed->str, route->method) ||
+			    !match_pattern(route->pattern, segments, NULL))
 				continue;
 			g_string_append_printf(allowed, "%s%s", allowed->len ? ", " : "", route->method);
 			call->door = *door;
@@ -107,7 +110,7 @@ static int find_route(struct http_call *call, struct error *error)
 	return fail_unrouted(call, segments, error);
 }
 
-static bool select_claimant(struct http_call *call)
+static bool select_claiming_door(struct http_call *call)
 {
 	g_autofree char *host = http_host(call);
 	for (const struct http_door *const *door = call->connection->options->doors; host && *door; door++) {
@@ -145,8 +148,9 @@ static http_handler *find_routing(struct http_call *call)
 		if (is_claimed && g_str_equal(row->pattern, call->route->pattern))
 			return row->handler;
 		bool fits = row->method[0] == '*' || g_str_equal(row->method, call->route->method);
-		if (!is_claimed && fits && row->pattern[0] == '/' && match(row->pattern, segments, NULL)) {
-			match(row->pattern, segments, call->params);
+		if (!is_claimed && fits && row->pattern[0] == '/' &&
+		    match_pattern(row->pattern, segments, NULL)) {
+			match_pattern(row->pattern, segments, call->params);
 			return row->handler;
 		}
 	}
@@ -158,8 +162,8 @@ static int dispatch(struct http_call *call, struct error *error)
 	call->door = door_by_prefix(call);
 	if (guard_request(call, error) < 0)
 		return -1;
-	if (!select_claimant(call) && (guard_host_and_origin(call, error) < 0 ||
-				       find_route(call, error) < 0 || call_parse_query(call, error) < 0))
+	if (!select_claiming_door(call) && (guard_host_and_origin(call, error) < 0 ||
+					    find_route(call, error) < 0 || call_parse_query(call, error) < 0))
 		return -1;
 	const struct http_server_options *options = call->connection->options;
 	return options->intercept ? options->intercept(call, find_routing(call), error)

@@ -29,7 +29,7 @@ struct http_server {
 	pthread_mutex_t lock; /* guards all below */
 	pthread_cond_t changed;
 	GHashTable *connections;
-	unsigned admitted;
+	unsigned within_limit_count;
 	unsigned calls[STOP_WAIT_COUNT]; /* under way; those of WAIT_NOTHING are not counted */
 	bool stopping;
 };
@@ -64,11 +64,11 @@ static struct connection *connection_new(struct http_server *server, struct MHD_
 	connection->fd = MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 
 	pthread_mutex_lock(&server->lock);
-	connection->over_limit = server->admitted >= server->options.max_connections;
+	connection->over_limit = server->within_limit_count >= server->options.max_connections;
 	if (connection->over_limit) {
 		connection->deadline_us = deadline_after_ms(REFUSAL_TIMEOUT_MS);
 	} else {
-		server->admitted++;
+		server->within_limit_count++;
 		connection_expect_progress(connection);
 	}
 	g_hash_table_add(server->connections, connection);
@@ -82,7 +82,7 @@ static void connection_free(struct connection *connection)
 	pthread_mutex_lock(&server->lock);
 	g_hash_table_remove(server->connections, connection);
 	if (!connection->over_limit)
-		server->admitted--;
+		server->within_limit_count--;
 	pthread_mutex_unlock(&server->lock);
 
 	fiber_free(connection->fiber);
@@ -128,7 +128,7 @@ static void hang_up_if_late(void *key, void *value G_GNUC_UNUSED, void *now_us)
  * libmicrohttpd's own timeout will not do. It restarts with every byte, so a trickle would hold a connection
  * for ever; and since 1.0 a connection that has its own thread cannot change it.
  */
-static void *sweep(void *argument)
+static void *sweep_timeouts(void *argument)
 {
 	struct http_server *server = argument;
 	pthread_mutex_lock(&server->lock);
@@ -217,12 +217,12 @@ static int start_daemon(struct http_server *server, struct error *error)
 
 static int start_sweeper(struct http_server *server, struct error *error)
 {
-	errno = pthread_create(&server->sweeper, NULL, sweep, server);
+	errno = pthread_create(&server->sweeper, NULL, sweep_timeouts, server);
 	server->has_sweeper = errno == 0;
 	return server->has_sweeper ? 0 : fail_errno(error, "start a thread");
 }
 
-static void adopt_options(struct http_server *server, const struct http_server_options *given)
+static void copy_options(struct http_server *server, const struct http_server_options *given)
 {
 	struct http_server_options *options = &server->options;
 	*options = *given;
@@ -245,7 +245,7 @@ static struct http_server *server_new(const struct http_server_options *options)
 	struct http_server *server = g_new0(struct http_server, 1);
 	server->listener.fd = -1;
 	server->connections = g_hash_table_new(NULL, NULL);
-	adopt_options(server, options);
+	copy_options(server, options);
 
 	pthread_condattr_t monotonic;
 	pthread_condattr_init(&monotonic);

@@ -47,10 +47,10 @@ struct http_server_options {
 	void *context;
 
 	/*
-	 * Optional: answers each request that has a route, in place of http_serve(). @steer is what the
+	 * Optional: answers each request that has a route, in place of http_serve(). @routing is what the
 	 * door's steering has for it, or NULL.
 	 */
-	int (*intercept)(struct http_call *call, http_handler *steer, struct error *error);
+	int (*intercept)(struct http_call *call, http_handler *routing, struct error *error);
 	void *interception; /* for http_interception() */
 };
 

@@ -25,7 +25,7 @@ struct flow {
 	char buffer[BUFFER_BYTES];
 };
 
-static ssize_t take(struct flow *flow)
+static ssize_t flow_read(struct flow *flow)
 {
 	if (flow->bulk && flow->pipe[0] < 0 && pipe2(flow->pipe, O_CLOEXEC | O_NONBLOCK) == 0)
 		fcntl(flow->pipe[0], F_SETPIPE_SZ, PIPE_BYTES);
@@ -37,7 +37,7 @@ static ssize_t take(struct flow *flow)
 	return size;
 }
 
-static ssize_t give(struct flow *flow)
+static ssize_t flow_write(struct flow *flow)
 {
 	if (flow->pipe[0] >= 0)
 		return splice(flow->pipe[0], NULL, flow->to->fd, NULL, flow->held, SPLICE_F_NONBLOCK);
@@ -45,14 +45,14 @@ static ssize_t give(struct flow *flow)
 }
 
 /* Moves what it can without waiting. False if the tunnel is broken. */
-static bool advance(struct flow *flow)
+static bool flow_advance(struct flow *flow)
 {
 	if (flow->ended)
 		return true;
 	if (flow->held == 0) {
 		if (!(flow->from->revents & ~POLLOUT))
 			return true;
-		ssize_t size = take(flow);
+		ssize_t size = flow_read(flow);
 		if (size < 0)
 			return errno == EAGAIN;
 		flow->held = size;
@@ -62,7 +62,7 @@ static bool advance(struct flow *flow)
 			return true;
 		}
 	}
-	ssize_t size = give(flow);
+	ssize_t size = flow_write(flow);
 	if (size < 0)
 		return errno == EAGAIN;
 	flow->held -= size;
@@ -70,7 +70,7 @@ static bool advance(struct flow *flow)
 	return true;
 }
 
-static void ask(const struct flow *flow)
+static void flow_set_poll_events(const struct flow *flow)
 {
 	if (flow->held > 0)
 		flow->to->events |= POLLOUT;
@@ -81,18 +81,18 @@ static void ask(const struct flow *flow)
 static bool wait_for_work(struct flow flows[2], struct pollfd watch[3])
 {
 	watch[0].events = watch[1].events = 0;
-	ask(&flows[0]);
-	ask(&flows[1]);
+	flow_set_poll_events(&flows[0]);
+	flow_set_poll_events(&flows[1]);
 
 	/* A closed socket reports POLLHUP even when asked for nothing, so it must be left out. */
-	struct pollfd asked[3] = { watch[0], watch[1], watch[2] };
+	struct pollfd polled[3] = { watch[0], watch[1], watch[2] };
 	for (int i = 0; i < 2; i++)
-		if (!asked[i].events)
-			asked[i].fd = -1;
-	if (TEMP_FAILURE_RETRY(poll(asked, LENGTH(asked), -1)) < 0 || asked[2].revents)
+		if (!polled[i].events)
+			polled[i].fd = -1;
+	if (TEMP_FAILURE_RETRY(poll(polled, LENGTH(polled), -1)) < 0 || polled[2].revents)
 		return false;
-	watch[0].revents = asked[0].revents;
-	watch[1].revents = asked[1].revents;
+	watch[0].revents = polled[0].revents;
+	watch[1].revents = polled[1].revents;
 	return true;
 }
 
@@ -100,14 +100,14 @@ void tunnel_run(int one_fd, int other_fd, int cancel_fd)
 {
 	struct pollfd watch[] = { { one_fd }, { other_fd }, { cancel_fd, POLLIN } };
 	struct flow flows[] = { { &watch[0], &watch[1], { -1, -1 } }, { &watch[1], &watch[0], { -1, -1 } } };
-	bool sound = true;
-	while (sound && !(flows[0].ended && flows[1].ended))
-		sound = wait_for_work(flows, watch) && advance(&flows[0]) && advance(&flows[1]);
+	bool is_intact = true;
+	while (is_intact && !(flows[0].ended && flows[1].ended))
+		is_intact = wait_for_work(flows, watch) && flow_advance(&flows[0]) && flow_advance(&flows[1]);
 
 	const struct linger reset = { .l_onoff = 1 };
 	for (int i = 0; i < 2; i++) {
 		close_pair(&flows[i].pipe);
-		if (!sound && !flows[i].ended)
+		if (!is_intact && !flows[i].ended)
 			setsockopt(flows[i].to->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
 	}
 }

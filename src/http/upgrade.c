@@ -36,15 +36,15 @@ static ssize_t send_to_client(void *connection, const char *data, size_t size)
 	return send_some(&client, data, size);
 }
 
-static ssize_t hold(GString *held, const char *buffer, ssize_t size)
+static ssize_t append_received(GString *pending, const char *buffer, ssize_t size)
 {
-	g_string_append_len(held, buffer, MAX(size, 0));
+	g_string_append_len(pending, buffer, MAX(size, 0));
 	return size;
 }
 
-static ssize_t release(GString *held, ssize_t size)
+static ssize_t drop_sent(GString *pending, ssize_t size)
 {
-	g_string_erase(held, 0, MAX(size, 0));
+	g_string_erase(pending, 0, MAX(size, 0));
 	return size;
 }
 
@@ -53,16 +53,18 @@ static short events_for(const GString *read_into, const GString *written_from)
 	return (short)((read_into->len ? 0 : POLLIN) | (written_from->len ? POLLOUT : 0));
 }
 
-static void carry(const struct wire *client, const struct transport *server, GString *up, GString *down)
+static void relay_both_ways(const struct wire *client, const struct transport *server, GString *up,
+			    GString *down)
 {
 	char buffer[READ_BYTES];
 	for (;;) {
 		ssize_t downward =
-			down->len ? release(down, client->send(client->context, down->str, down->len))
-				  : hold(down, buffer, receive_some(server, buffer, READ_BYTES));
+			down->len ? drop_sent(down, client->send(client->context, down->str, down->len))
+				  : append_received(down, buffer, receive_some(server, buffer, READ_BYTES));
 		ssize_t upward =
-			up->len ? release(up, send_some(server, up->str, up->len))
-				: hold(up, buffer, client->receive(client->context, buffer, READ_BYTES));
+			up->len ? drop_sent(up, send_some(server, up->str, up->len))
+				: append_received(up, buffer,
+						  client->receive(client->context, buffer, READ_BYTES));
 		/* Where @server takes no more, its last words are still to be passed on. */
 		if (upward < 0 && up->len)
 			g_string_truncate(up, 0);
@@ -104,6 +106,6 @@ int http_upgrade_to_socket(struct http_call *call, const struct transport *serve
 		return -1;
 	g_autoptr(GString) up = g_string_new(NULL);
 	g_string_append_len(down, first, (gssize)size);
-	carry(&client, server, up, down);
+	relay_both_ways(&client, server, up, down);
 	return 0;
 }

@@ -20,22 +20,22 @@ struct websocket {
 	wslay_event_context_ptr frames;
 	int64_t stall_timeout_ms;
 	bool broken;
-	GQueue arrived; /* of struct arrival */
-	struct arrival *handed_out;
+	GQueue queue; /* of struct queued_message */
+	struct queued_message *last_returned;
 
 	size_t incoming_bytes; /* read since the last message */
 	struct reservation memory;
-	bool out_of_memory; /* @refusal says why */
-	struct error refusal;
+	bool out_of_memory; /* @memory_error says why */
+	struct error memory_error;
 };
 
-struct arrival {
+struct queued_message {
 	bool is_text;
 	size_t size;
 	char data[];
 };
 
-static ssize_t tell_wslay(struct websocket *socket, ssize_t moved)
+static ssize_t to_wslay_result(struct websocket *socket, ssize_t moved)
 {
 	if (moved <= 0)
 		wslay_event_set_error(socket->frames,
@@ -48,24 +48,24 @@ static ssize_t on_receive(wslay_event_context_ptr frames, uint8_t *buffer, size_
 			  int flags G_GNUC_UNUSED, void *context)
 {
 	struct websocket *socket = context;
-	if (socket->arrived.length > 0 || wslay_event_want_write(frames))
-		return tell_wslay(socket, 0);
+	if (socket->queue.length > 0 || wslay_event_want_write(frames))
+		return to_wslay_result(socket, 0);
 	/* A message is held twice as its pieces are joined. */
 	if (socket->out_of_memory ||
-	    reservation_raise(&socket->memory, 2 * socket->incoming_bytes, &socket->refusal) < 0) {
+	    reservation_raise(&socket->memory, 2 * socket->incoming_bytes, &socket->memory_error) < 0) {
 		socket->out_of_memory = true;
-		return tell_wslay(socket, 0);
+		return to_wslay_result(socket, 0);
 	}
 	ssize_t size = socket->wire.receive(socket->wire.context, (char *)buffer, capacity);
 	socket->incoming_bytes += (size_t)MAX(size, 0);
-	return tell_wslay(socket, size);
+	return to_wslay_result(socket, size);
 }
 
 static ssize_t on_send(wslay_event_context_ptr frames G_GNUC_UNUSED, const uint8_t *data, size_t size,
 		       int flags G_GNUC_UNUSED, void *context)
 {
 	struct websocket *socket = context;
-	return tell_wslay(socket, socket->wire.send(socket->wire.context, (const char *)data, size));
+	return to_wslay_result(socket, socket->wire.send(socket->wire.context, (const char *)data, size));
 }
 
 static int on_mask(wslay_event_context_ptr frames G_GNUC_UNUSED, uint8_t *mask, size_t size,
@@ -85,12 +85,12 @@ static void on_message(wslay_event_context_ptr frames G_GNUC_UNUSED,
 	}
 	socket->incoming_bytes = 0;
 
-	struct arrival *arrival = g_malloc0(sizeof(*arrival) + message->msg_length + 1);
-	arrival->is_text = message->opcode == WSLAY_TEXT_FRAME;
-	arrival->size = message->msg_length;
-	if (arrival->size > 0)
-		memcpy(arrival->data, message->msg, arrival->size);
-	g_queue_push_tail(&socket->arrived, arrival);
+	struct queued_message *queued = g_malloc0(sizeof(*queued) + message->msg_length + 1);
+	queued->is_text = message->opcode == WSLAY_TEXT_FRAME;
+	queued->size = message->msg_length;
+	if (queued->size > 0)
+		memcpy(queued->data, message->msg, queued->size);
+	g_queue_push_tail(&socket->queue, queued);
 }
 
 struct websocket *websocket_new(const struct wire *wire, bool is_client, size_t limit_bytes,
@@ -117,7 +117,7 @@ static int fail_closed(struct error *error)
 	return fail(error, ERROR_CANCELLED, "the WebSocket has closed");
 }
 
-static int flush(struct websocket *socket, struct error *error)
+static int flush_frames(struct websocket *socket, struct error *error)
 {
 	while (!socket->broken) {
 		socket->broken = wslay_event_send(socket->frames) != 0;
@@ -131,14 +131,14 @@ static int flush(struct websocket *socket, struct error *error)
 }
 
 /* Reads until a message is whole or the wire is empty. TLS may hold bytes that poll cannot see. */
-static void take_in(struct websocket *socket, int64_t deadline_us)
+static void read_frames(struct websocket *socket, int64_t deadline_us)
 {
 	struct error ignored;
 	bool answering = true;
-	while (answering && !socket->broken && socket->arrived.length == 0) {
+	while (answering && !socket->broken && socket->queue.length == 0) {
 		socket->broken = wslay_event_recv(socket->frames) != 0;
 		answering = !socket->broken && wslay_event_want_write(socket->frames) &&
-			    flush(socket, &ignored) == 0 &&
+			    flush_frames(socket, &ignored) == 0 &&
 			    (deadline_us == 0 || clock_now_us() < deadline_us);
 	}
 }
@@ -147,15 +147,16 @@ int websocket_receive(struct websocket *socket, struct websocket_message *messag
 		      int64_t deadline_us, struct error *error)
 {
 	for (;;) {
-		take_in(socket, deadline_us);
-		if (socket->arrived.length > 0) {
-			g_free(socket->handed_out);
-			const struct arrival *next = socket->handed_out = g_queue_pop_head(&socket->arrived);
+		read_frames(socket, deadline_us);
+		if (socket->queue.length > 0) {
+			g_free(socket->last_returned);
+			const struct queued_message *next = socket->last_returned =
+				g_queue_pop_head(&socket->queue);
 			*message = (struct websocket_message){ next->is_text, next->data, next->size };
 			return 1;
 		}
 		if (socket->out_of_memory) {
-			*error = socket->refusal;
+			*error = socket->memory_error;
 			return -1;
 		}
 		if (socket->broken || !wslay_event_want_read(socket->frames))
@@ -182,7 +183,7 @@ static int send_message(struct websocket *socket, uint8_t opcode, const void *da
 	const struct wslay_event_msg message = { opcode, data, size };
 	if (socket->broken || wslay_event_queue_msg(socket->frames, &message) != 0)
 		return fail_closed(error);
-	return flush(socket, error);
+	return flush_frames(socket, error);
 }
 
 int websocket_send_text(struct websocket *socket, const char *text, size_t size, struct error *error)
@@ -211,7 +212,7 @@ void websocket_close(struct websocket *socket, int code, const char *reason)
 	struct error ignored;
 	if (socket->broken ||
 	    wslay_event_queue_close(socket->frames, code, (const uint8_t *)reason, end - reason) != 0 ||
-	    flush(socket, &ignored) < 0)
+	    flush_frames(socket, &ignored) < 0)
 		return;
 
 	/* Hanging up with input unread would reset the connection, and could cost the peer our last words. */
@@ -236,8 +237,8 @@ void websocket_free(struct websocket *socket)
 	wslay_event_context_free(socket->frames);
 	if (socket->wire.close)
 		socket->wire.close(socket->wire.context);
-	g_queue_clear_full(&socket->arrived, g_free);
-	g_free(socket->handed_out);
+	g_queue_clear_full(&socket->queue, g_free);
+	g_free(socket->last_returned);
 	reservation_release(&socket->memory);
 	g_free(socket);
 }

@@ -13,7 +13,7 @@ enum {
 	HEAD_LIMIT_BYTES = 64 << 10
 };
 
-static char *proof_of(const char *key)
+static char *accept_value_of(const char *key)
 {
 	g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA1);
 	g_checksum_update(sum, (const guchar *)key, -1);
@@ -25,32 +25,32 @@ static char *proof_of(const char *key)
 }
 
 /* How long a handshake may wait. */
-struct patience {
+struct wait_limit {
 	int64_t deadline_us;
 	int cancel_fd;
 };
 
-static int await_wire(const struct wire *wire, short events, struct patience patience, struct error *error)
+static int await_wire(const struct wire *wire, short events, struct wait_limit limit, struct error *error)
 {
-	struct pollfd watch[] = { { wire->fd, events }, { patience.cancel_fd, POLLIN } };
-	if (TEMP_FAILURE_RETRY(poll(watch, LENGTH(watch), deadline_poll_ms(patience.deadline_us))) <= 0)
+	struct pollfd watch[] = { { wire->fd, events }, { limit.cancel_fd, POLLIN } };
+	if (TEMP_FAILURE_RETRY(poll(watch, LENGTH(watch), deadline_poll_ms(limit.deadline_us))) <= 0)
 		return fail(error, ERROR_TIMEOUT, "the WebSocket handshake timed out");
 	return watch[1].revents ? fail(error, ERROR_CANCELLED, "the WebSocket handshake was cancelled") : 0;
 }
 
-static int fail_cut(struct error *error)
+static int fail_disconnected(struct error *error)
 {
 	return fail(error, ERROR_UNAVAILABLE, "the connection closed during the WebSocket handshake");
 }
 
-static int send_head(const struct wire *wire, const GString *head, struct patience patience,
+static int send_head(const struct wire *wire, const GString *head, struct wait_limit limit,
 		     struct error *error)
 {
 	for (size_t done = 0; done < head->len;) {
 		ssize_t sent = wire->send(wire->context, head->str + done, head->len - done);
 		if (sent < 0)
-			return fail_cut(error);
-		if (sent == 0 && await_wire(wire, POLLOUT, patience, error) < 0)
+			return fail_disconnected(error);
+		if (sent == 0 && await_wire(wire, POLLOUT, limit, error) < 0)
 			return -1;
 		done += sent;
 	}
@@ -58,14 +58,14 @@ static int send_head(const struct wire *wire, const GString *head, struct patien
 }
 
 /* A byte at a time, since the first frame may follow at once. */
-static int receive_head(const struct wire *wire, GString *head, struct patience patience, struct error *error)
+static int receive_head(const struct wire *wire, GString *head, struct wait_limit limit, struct error *error)
 {
 	while (head->len < 4 || memcmp(head->str + head->len - 4, "\r\n\r\n", 4) != 0) {
 		char byte;
 		ssize_t size = wire->receive(wire->context, &byte, 1);
 		if (size < 0 || head->len >= HEAD_LIMIT_BYTES)
-			return fail_cut(error);
-		if (size == 0 && await_wire(wire, POLLIN, patience, error) < 0)
+			return fail_disconnected(error);
+		if (size == 0 && await_wire(wire, POLLIN, limit, error) < 0)
 			return -1;
 		g_string_append_len(head, &byte, size);
 	}
@@ -90,31 +90,32 @@ char **websocket_offered_protocols(const struct http_call *call)
 	return g_strv_builder_end(offered);
 }
 
-static int answer(struct http_call *call, const char *protocol, struct wire *wire, struct error *error)
+static int answer_handshake(struct http_call *call, const char *protocol, struct wire *wire,
+			    struct error *error)
 {
 	const char *key = http_header(call, "Sec-WebSocket-Key");
 	if (!websocket_is_requested(call) || !key || !g_str_equal(http_method(call), "GET") ||
 	    g_strcmp0(http_header(call, "Sec-WebSocket-Version"), "13") != 0)
 		return fail(error, ERROR_INVALID, "this route takes a WebSocket, of version 13");
 
-	g_autofree char *proof = proof_of(key);
+	g_autofree char *accept_value = accept_value_of(key);
 	g_auto(GStrv) offered = websocket_offered_protocols(call);
 	bool chosen = protocol && g_strv_contains((const char *const *)offered, protocol);
 	if (http_reply_header(call, "Upgrade", "websocket", error) < 0 ||
 	    http_reply_header(call, "Connection", "Upgrade", error) < 0 ||
-	    http_reply_header(call, "Sec-WebSocket-Accept", proof, error) < 0 ||
+	    http_reply_header(call, "Sec-WebSocket-Accept", accept_value, error) < 0 ||
 	    (chosen && http_reply_header(call, "Sec-WebSocket-Protocol", protocol, error) < 0))
 		return -1;
 	g_autoptr(GString) head = wire_upgrade(call, wire, error);
-	struct patience patience = { deadline_after_ms((int64_t)call->stall_timeout_s * 1000), -1 };
-	return head ? send_head(wire, head, patience, error) : -1;
+	struct wait_limit limit = { deadline_after_ms((int64_t)call->stall_timeout_s * 1000), -1 };
+	return head ? send_head(wire, head, limit, error) : -1;
 }
 
 struct websocket *websocket_accept(struct http_call *call, const char *protocol, size_t limit_bytes,
 				   struct error *error)
 {
 	struct wire wire;
-	if (answer(call, protocol, &wire, error) < 0)
+	if (answer_handshake(call, protocol, &wire, error) < 0)
 		return NULL;
 	return websocket_new(&wire, false, limit_bytes, call->stall_timeout_s);
 }
@@ -149,8 +150,8 @@ static int check_reply(const GString *head, const char *key, int *status, struct
 		*status = (int)g_ascii_strtoll(head->str + strcspn(head->str, " "), NULL, 10);
 	if (*status != MHD_HTTP_SWITCHING_PROTOCOLS)
 		return fail(error, ERROR_UNAVAILABLE, "the WebSocket was refused with status %d", *status);
-	g_autofree char *proof = proof_of(key);
-	if (!strstr(head->str, proof))
+	g_autofree char *accept_value = accept_value_of(key);
+	if (!strstr(head->str, accept_value))
 		return fail(error, ERROR_UNAVAILABLE, "the reply is not a WebSocket handshake");
 	return 0;
 }
@@ -164,14 +165,15 @@ struct websocket *websocket_connect(const struct http_request *request, int *sta
 		return NULL;
 	}
 	g_autofree char *key = g_base64_encode(nonce, sizeof(nonce));
-	g_autoptr(GString) ours = g_string_new(NULL), theirs = g_string_new(NULL);
+	g_autoptr(GString) request_head = g_string_new(NULL), reply_head = g_string_new(NULL);
 	struct wire wire;
-	if (write_request(ours, request, key, error) < 0 || wire_connect(request, &wire, error) < 0)
+	if (write_request(request_head, request, key, error) < 0 || wire_connect(request, &wire, error) < 0)
 		return NULL;
 
-	struct patience patience = { request->deadline_us ?: NO_DEADLINE, request->cancel_fd ?: -1 };
-	if (send_head(&wire, ours, patience, error) < 0 || receive_head(&wire, theirs, patience, error) < 0 ||
-	    check_reply(theirs, key, status, error) < 0) {
+	struct wait_limit limit = { request->deadline_us ?: NO_DEADLINE, request->cancel_fd ?: -1 };
+	if (send_head(&wire, request_head, limit, error) < 0 ||
+	    receive_head(&wire, reply_head, limit, error) < 0 ||
+	    check_reply(reply_head, key, status, error) < 0) {
 		wire.close(wire.context);
 		return NULL;
 	}

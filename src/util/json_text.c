@@ -59,8 +59,8 @@ static int count_values(const char *text, size_t size, long max_depth, size_t ma
 }
 
 /* Counts the values, and reserves what parsing them may take. */
-static int make_room(const char *text, size_t size, long max_depth, size_t max_values,
-		     struct reservation *parsing, struct error *error)
+static int reserve_for_parsing(const char *text, size_t size, long max_depth, size_t max_values,
+			       struct reservation *parsing, struct error *error)
 {
 	size_t count = 0;
 	if (count_values(text, size, max_depth, max_values, &count, error) < 0)
@@ -71,7 +71,7 @@ static int make_room(const char *text, size_t size, long max_depth, size_t max_v
 json_t *json_text_load(const char *text, size_t size, size_t flags, size_t max_values, struct error *error)
 {
 	cleanup_reservation struct reservation parsing = { 0 };
-	if (make_room(text, size, LONG_MAX, max_values, &parsing, error) < 0)
+	if (reserve_for_parsing(text, size, LONG_MAX, max_values, &parsing, error) < 0)
 		return NULL;
 	json_error_t cause;
 	json_t *value = json_loadb(text, size, flags, &cause);
@@ -88,7 +88,7 @@ json_t *json_text_parse(const char *text, size_t size, struct error *error)
 	}
 	/* jansson's limit on depth is fixed when it is built, and deeper than a door's code expects. */
 	cleanup_reservation struct reservation parsing = { 0 };
-	if (make_room(text, size, JSON_TEXT_MAX_DEPTH, JSON_TEXT_MAX_VALUES, &parsing, error) < 0)
+	if (reserve_for_parsing(text, size, JSON_TEXT_MAX_DEPTH, JSON_TEXT_MAX_VALUES, &parsing, error) < 0)
 		return NULL;
 	json_error_t cause;
 	json_t *value = json_loadb(text, size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &cause);

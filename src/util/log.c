@@ -66,13 +66,13 @@ static void write_line(enum log_level level, const char *event, const struct log
 static void write_or_drop(enum log_level level, const char *event, const struct log_field *fields)
 {
 	static int64_t dropped;
-	struct pollfd room = { .fd = STDERR_FILENO, .events = POLLOUT };
+	struct pollfd output = { .fd = STDERR_FILENO, .events = POLLOUT };
 	flockfile(stderr);
-	if (poll(&room, 1, dropped ? 0 : READER_TIMEOUT_MS) == 0) {
+	if (poll(&output, 1, dropped ? 0 : READER_TIMEOUT_MS) == 0) {
 		dropped++;
 	} else {
 		write_line(level, event, fields);
-		if (dropped && poll(&room, 1, 0) > 0) {
+		if (dropped && poll(&output, 1, 0) > 0) {
 			write_line(LOG_LEVEL_WARNING, "log_dropped",
 				   (struct log_field[]){ log_number("lines", dropped), { 0 } });
 			dropped = 0;

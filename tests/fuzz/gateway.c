@@ -14,12 +14,12 @@
 #include "gateway/packets.h"
 #include "gateway/resolver.h"
 
-static struct gateway_client the_lodger;
+static struct gateway_client the_client;
 static struct cutter unsent;
 static int sandbox_fd = -1;
 
 /* The next piece comes only when it is waited for. */
-bool gateway_client_wait(const struct gateway_client *lodger G_GNUC_UNUSED, int fd G_GNUC_UNUSED,
+bool gateway_client_wait(const struct gateway_client *client G_GNUC_UNUSED, int fd G_GNUC_UNUSED,
 			 short events, int64_t deadline_us G_GNUC_UNUSED)
 {
 	if (events == POLLOUT)
@@ -28,22 +28,22 @@ bool gateway_client_wait(const struct gateway_client *lodger G_GNUC_UNUSED, int 
 	return piece.size > 0 && write_all(sandbox_fd, piece.data, piece.size) == 0;
 }
 
-void gateway_client_hint(const struct gateway_client *lodger G_GNUC_UNUSED, const char *hint,
-			 const struct remedy *remedy G_GNUC_UNUSED)
+void gateway_client_send_hint(const struct gateway_client *client G_GNUC_UNUSED, const char *hint,
+			      const struct remedy *remedy G_GNUC_UNUSED)
 {
 	for (; *hint; hint++)
 		g_assert_true(g_ascii_isprint(*hint));
 }
 
-char *gateway_client_explain(const struct gateway_client *lodger G_GNUC_UNUSED,
-			     const struct destination *destination,
-			     const struct in6_addr *address G_GNUC_UNUSED,
-			     struct remedy *remedy G_GNUC_UNUSED)
+char *gateway_client_explain_refusal(const struct gateway_client *client G_GNUC_UNUSED,
+				     const struct destination *destination,
+				     const struct in6_addr *address G_GNUC_UNUSED,
+				     struct remedy *remedy G_GNUC_UNUSED)
 {
 	return g_strdup(destination->host);
 }
 
-bool gateway_client_start_task(struct gateway_client *lodger G_GNUC_UNUSED,
+bool gateway_client_start_task(struct gateway_client *client G_GNUC_UNUSED,
 			       void (*work)(void *) G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
 	return false;
@@ -55,25 +55,25 @@ static GString *transcribe_head(struct cutter cutter, const void *context G_GNUC
 	g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair));
 	unsent = cutter;
 	sandbox_fd = pair[1];
-	struct caller *caller = caller_new(&the_lodger, steal_fd(&pair[0]));
+	struct gateway_call *call = gateway_call_new(&the_client, steal_fd(&pair[0]));
 	GString *transcript = g_string_new(NULL);
-	if (caller_read_head(caller)) {
-		g_string_printf(transcript, "%s %s %s", caller->method, caller->target, caller->version);
-		for (char **line = caller->lines + 1; *line; line++)
+	if (gateway_call_read_head(call)) {
+		g_string_printf(transcript, "%s %s %s", call->method, call->target, call->version);
+		for (char **line = call->lines + 1; *line; line++)
 			g_string_append_printf(transcript, " %s", *line);
 		/* Or it could be read as more lines than were judged. */
 		g_assert_null(strpbrk(transcript->str, "\r\n"));
 
 		/* What follows the head is left for the tunnel. */
 		int waiting = 0;
-		ioctl(caller->fd, FIONREAD, &waiting);
+		ioctl(call->fd, FIONREAD, &waiting);
 		const char *body = (char *)memmem(cutter.rest.data, cutter.rest.size, "\r\n\r\n", 4) + 4;
 		g_assert_true(body + waiting == unsent.rest.data);
 	}
 	char reply[16];
 	ssize_t size = recv(sandbox_fd, reply, sizeof(reply), 0);
 	transcript_add(transcript, reply, MAX(size, 0));
-	caller_free(caller);
+	gateway_call_free(call);
 	return transcript;
 }
 
@@ -81,10 +81,10 @@ static void check_query(struct input query)
 {
 	cleanup_pair int pair[2] = { -1, -1 };
 	g_assert_no_errno(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair));
-	the_lodger.resolver_fd = pair[0];
-	the_lodger.policy.mode = query.size % NETWORK_MODE_COUNT;
+	the_client.resolver_fd = pair[0];
+	the_client.policy.mode = query.size % NETWORK_MODE_COUNT;
 	send(pair[1], query.data, query.size, 0);
-	resolver_answer(&the_lodger);
+	resolver_answer(&the_client);
 
 	/* A refusal repeats the id and the question, and holds nothing else. */
 	char answer[2048];
@@ -96,7 +96,7 @@ static void check_query(struct input query)
 		      memcmp(answer + 12, query.data + 12, size - 12) == 0);
 }
 
-static bool sums_up(const uint8_t *bytes, size_t size)
+static bool has_valid_checksum(const uint8_t *bytes, size_t size)
 {
 	unsigned sum = 0;
 	for (size_t i = 0; i < size; i += 2)
@@ -119,7 +119,8 @@ static void check_packet(const uint8_t *frame, size_t size)
 	uint8_t rejection[REJECTION_BYTES];
 	packet_reject(frame, rejection);
 	const uint8_t *answer = rejection + ETH_HLEN;
-	g_assert_true(sums_up(answer, 20) && sums_up(answer + 20, REJECTION_BYTES - ETH_HLEN - 20));
+	g_assert_true(has_valid_checksum(answer, 20) &&
+		      has_valid_checksum(answer + 20, REJECTION_BYTES - ETH_HLEN - 20));
 	g_assert_cmpmem(answer + 16, 4, ip + 12, 4);
 }
 
@@ -141,9 +142,9 @@ static void check_destination(const struct destination *destination)
 	static struct policy own = { .mode = NETWORK_ALLOW, .allowed.count = 1 };
 	struct error error;
 	g_assert_cmpint(rule_parse(text, &own.allowed.items[0], &error), ==, 0);
-	g_assert_true(policy_lists(&own, destination));
+	g_assert_true(policy_allows_destination(&own, destination));
 	again.port ^= 1;
-	g_assert_false(policy_lists(&own, &again));
+	g_assert_false(policy_allows_destination(&own, &again));
 }
 
 static void check_rule(struct input input)
@@ -161,10 +162,10 @@ static void check_rule(struct input input)
 		return;
 
 	policy.mode = NETWORK_NONE;
-	g_assert_false(policy_lists(&policy, &destination));
+	g_assert_false(policy_allows_destination(&policy, &destination));
 	policy.mode = NETWORK_ALLOW;
 	const char *name = policy.allowed.items[0].name;
-	if (policy_lists(&policy, &destination) && name[0] && !g_str_equal(name, "*"))
+	if (policy_allows_destination(&policy, &destination) && name[0] && !g_str_equal(name, "*"))
 		g_assert_true(g_pattern_match_simple(name, destination.host) &&
 			      !strchr(destination.host, ':'));
 
@@ -176,7 +177,7 @@ static void check_rule(struct input input)
 	bool is_closed = IN6_IS_ADDR_V4MAPPED(&address)
 				 ? ipv4[0] == 0 || ipv4[0] == 10 || ipv4[0] == 127 || ipv4[0] >= 224
 				 : IN6_IS_ADDR_LOOPBACK(&address) || address.s6_addr[0] >= 0xfc;
-	g_assert_false(is_closed && policy_opens(&policy, &destination, &address, own));
+	g_assert_false(is_closed && policy_allows_address(&policy, &destination, &address, own));
 }
 
 void fuzz_one(struct input input)

@@ -26,10 +26,10 @@ static void mark_parsed(json_t *document)
 	json_t *version;
 	json_object_foreach(json_object_get(document, "versions"), name, version) {
 		json_t *tarball = json_object_get(json_object_get(version, "dist"), "tarball");
-		g_autofree char *link =
+		g_autofree char *marked =
 			json_is_string(tarball) ? mark(NULL, json_string_value(tarball)) : NULL;
-		if (link)
-			json_string_set(tarball, link);
+		if (marked)
+			json_string_set(tarball, marked);
 	}
 }
 

@@ -100,13 +100,13 @@ static GString *transcribe_reply(struct cutter cutter, bool by_path)
 		g_assert_no_errno(send(pair[1], piece.data, piece.size, MSG_DONTWAIT));
 	close_fd(&pair[1]);
 
-	g_autoptr(GArray) asked = fields_new();
-	g_autoptr(GArray) answered = fields_new();
+	g_autoptr(GArray) request_headers = http_fields_new();
+	g_autoptr(GArray) reply_headers = http_fields_new();
 	g_autoptr(GString) passed = body = g_string_new(NULL);
-	fields_add(asked, g_strdup("Upgrade"), g_strdup("websocket"));
+	http_fields_add(request_headers, g_strdup("Upgrade"), g_strdup("websocket"));
 	struct http_call call = { .connection = &(struct connection){ .fd = -1 },
-				  .headers = asked,
-				  .reply.headers = answered };
+				  .headers = request_headers,
+				  .reply.headers = reply_headers };
 	struct preview preview = preview_by(by_path);
 	struct http_proxy proxy = { .server.fd = pair[0],
 				    .edit_reply = preview_edit_reply,

@@ -17,7 +17,7 @@ struct peer {
 	struct cutter cutter;
 	struct input piece;
 	bool paused;
-	GString *heard;
+	GString *received;
 };
 
 /* Between pieces there is a moment with nothing to read. */
@@ -39,7 +39,7 @@ static ssize_t send_some(void *context, const char *data, size_t size)
 {
 	struct peer *peer = context;
 	size = MIN(size, 100);
-	g_string_append_len(peer->heard, data, (gssize)size);
+	g_string_append_len(peer->received, data, (gssize)size);
 	return (ssize_t)size;
 }
 
@@ -59,8 +59,8 @@ static GString *transcribe_messages(struct cutter cutter, const void *context)
 {
 	const struct reader *reader = context;
 	GString *transcript = g_string_new(NULL);
-	g_autoptr(GString) heard = g_string_new(NULL);
-	struct peer peer = { .cutter = cutter, .heard = heard };
+	g_autoptr(GString) received = g_string_new(NULL);
+	struct peer peer = { .cutter = cutter, .received = received };
 	cleanup_websocket struct websocket *socket = open_to(&peer, reader->is_client);
 	struct websocket_message message;
 	struct error error;
@@ -81,7 +81,7 @@ static void assert_round_trip(struct input message, bool is_client)
 {
 	g_autoptr(GString) sent = g_string_new(NULL);
 	g_autoptr(GString) expected = g_string_new(NULL);
-	struct peer peer = { .cutter = cutter_whole((struct input){ "" }), .heard = sent };
+	struct peer peer = { .cutter = cutter_whole((struct input){ "" }), .received = sent };
 	struct websocket *socket = open_to(&peer, !is_client);
 	struct error error;
 	bool is_text = text_is_valid(message.data, message.size);

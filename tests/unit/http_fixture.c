@@ -199,8 +199,8 @@ char *fixture_make_certificate(void)
 		"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
 		"-addext subjectAltName=IP:127.0.0.1 -keyout '%s' -out '%s'",
 		pem, pem);
-	g_autofree char *chatter = NULL;
-	assert_true(g_spawn_command_line_sync(command, NULL, &chatter, NULL, NULL));
+	g_autofree char *errors = NULL;
+	assert_true(g_spawn_command_line_sync(command, NULL, &errors, NULL, NULL));
 	return pem;
 }
 
@@ -238,9 +238,9 @@ void fixture_await_note(struct fixture *fixture, const char *text)
 int raw_connect(const struct fixture *fixture)
 {
 	struct sockaddr_in address = { AF_INET, htons(fixture->port), { htonl(INADDR_LOOPBACK) } };
-	struct timeval patience = { .tv_sec = 10 };
+	struct timeval timeout = { .tv_sec = 10 };
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)), 0);
+	assert_int_equal(setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)), 0);
 	assert_int_equal(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
 	return fd;
 }

@@ -271,7 +271,7 @@ static void connections_past_the_limit_get_429(void **state G_GNUC_UNUSED)
 	fixture_free(fixture);
 }
 
-static void *stop_patiently(void *server)
+static void *stop_with_long_grace(void *server)
 {
 	http_server_stop(server, 60000);
 	return NULL;
@@ -287,8 +287,8 @@ static void stopping_lets_requests_finish(void **state)
 	fixture_await_note(fixture, "waiting");
 
 	pthread_t stopper;
-	assert_int_equal(pthread_create(&stopper, NULL, stop_patiently, g_steal_pointer(&fixture->server)),
-			 0);
+	assert_int_equal(
+		pthread_create(&stopper, NULL, stop_with_long_grace, g_steal_pointer(&fixture->server)), 0);
 	do {
 		g_usleep(20000);
 		raw_send(late, "GET /" HEAD "\r\n");

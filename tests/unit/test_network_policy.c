@@ -13,7 +13,7 @@
 
 #define OWN_ADDRESS "198.51.100.1"
 
-static GArray *own;
+static GArray *host_addresses;
 
 static struct in6_addr parsed(const char *text)
 {
@@ -27,7 +27,7 @@ static void expect_closed(const char *words, bool closed)
 	g_auto(GStrv) texts = g_strsplit(words, " ", -1);
 	for (char **text = texts; *text; text++) {
 		struct in6_addr address = parsed(*text);
-		if (address_is_closed(&address, own) != closed)
+		if (address_is_closed(&address, host_addresses) != closed)
 			g_error("%s is misjudged", *text);
 	}
 }
@@ -64,7 +64,7 @@ static void malformed_rules_are_refused(void **state)
 			g_error("\"%s\" was taken", texts[i]);
 }
 
-static void rules_list_and_only_the_operator_opens(void **state)
+static void rules_match_and_only_the_operators_open_closed_addresses(void **state)
 {
 	(void)state;
 	static const struct {
@@ -105,10 +105,12 @@ static void rules_list_and_only_the_operator_opens(void **state)
 		struct in6_addr address = parsed(cases[i].address);
 		char *rules[] = { cases[i].rule, NULL };
 		assert_int_equal(rules_parse(rules, &policy.allowed, &error), 0);
-		assert_int_equal(rules_parse(cases[i].by_operator ? rules : NULL, &policy.named, &error), 0);
+		assert_int_equal(
+			rules_parse(cases[i].by_operator ? rules : NULL, &policy.operator_rules, &error), 0);
 		assert_true(destination_parse(cases[i].destination, 0, &destination));
-		if ((policy_lists(&policy, &destination) &&
-		     policy_opens(&policy, &destination, &address, own)) != cases[i].passes)
+		if ((policy_allows_destination(&policy, &destination) &&
+		     policy_allows_address(&policy, &destination, &address, host_addresses)) !=
+		    cases[i].passes)
 			g_error("%s misjudges %s", cases[i].rule, cases[i].destination);
 	}
 }
@@ -138,12 +140,12 @@ static void only_whole_tcp_and_udp_packets_are_flows(void **state)
 int main(void)
 {
 	struct subnet address = { parsed(OWN_ADDRESS), 128 };
-	own = g_array_new(FALSE, FALSE, sizeof(address));
-	g_array_append_val(own, address);
+	host_addresses = g_array_new(FALSE, FALSE, sizeof(address));
+	g_array_append_val(host_addresses, address);
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_the_internet_is_open),
 		cmocka_unit_test(malformed_rules_are_refused),
-		cmocka_unit_test(rules_list_and_only_the_operator_opens),
+		cmocka_unit_test(rules_match_and_only_the_operators_open_closed_addresses),
 		cmocka_unit_test(only_whole_tcp_and_udp_packets_are_flows),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);

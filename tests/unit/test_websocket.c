@@ -34,8 +34,8 @@ static struct http_server *start(const char *pem)
 	return server;
 }
 
-static struct websocket *dial(struct http_server *server, const char *path, const char *pem,
-			      int expected_status)
+static struct websocket *connect_to(struct http_server *server, const char *path, const char *pem,
+				    int expected_status)
 {
 	g_autofree char *url = g_strconcat(http_server_url(server), path, NULL);
 	struct error error;
@@ -46,11 +46,11 @@ static struct websocket *dial(struct http_server *server, const char *path, cons
 	return socket;
 }
 
-static void converse(const char *pem)
+static void exchange_messages(const char *pem)
 {
 	struct http_server *server = start(pem);
-	assert_null(dial(server, "/absent", pem, 404));
-	cleanup_websocket struct websocket *socket = dial(server, "/echo?a=b", pem, 101);
+	assert_null(connect_to(server, "/absent", pem, 404));
+	cleanup_websocket struct websocket *socket = connect_to(server, "/echo?a=b", pem, 101);
 	struct websocket_message message;
 	struct error error;
 	assert_int_equal(websocket_receive(socket, &message, -1, 0, &error), 0);
@@ -68,27 +68,27 @@ static void converse(const char *pem)
 	assert_int_equal(websocket_receive(socket, &message, -1, NO_DEADLINE, &error), -1);
 	assert_int_equal(websocket_close_code(socket), 4008);
 
-	cleanup_websocket struct websocket *idle = dial(server, "/echo", pem, 101);
+	cleanup_websocket struct websocket *idle = connect_to(server, "/echo", pem, 101);
 	http_server_stop(server, G_MAXINT);
 	assert_int_equal(websocket_receive(idle, &message, -1, NO_DEADLINE, &error), -1);
 }
 
 static void messages_and_closes_go_both_ways(void **state G_GNUC_UNUSED)
 {
-	converse(NULL);
+	exchange_messages(NULL);
 }
 
-static void and_likewise_over_tls(void **state G_GNUC_UNUSED)
+static void messages_and_closes_go_both_ways_over_tls(void **state G_GNUC_UNUSED)
 {
 	g_autofree char *pem = fixture_make_certificate();
-	converse(pem);
+	exchange_messages(pem);
 	unlink(pem);
 }
 
 static void broken_text_closes_the_socket(void **state G_GNUC_UNUSED)
 {
 	struct http_server *server = start(NULL);
-	cleanup_websocket struct websocket *socket = dial(server, "/echo", NULL, 101);
+	cleanup_websocket struct websocket *socket = connect_to(server, "/echo", NULL, 101);
 	struct websocket_message message;
 	struct error error;
 	assert_int_equal(websocket_send_text(socket, "\xff", 1, &error), 0);
@@ -118,7 +118,7 @@ int main(void)
 	signal(SIGPIPE, SIG_IGN);
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(messages_and_closes_go_both_ways),
-		cmocka_unit_test(and_likewise_over_tls),
+		cmocka_unit_test(messages_and_closes_go_both_ways_over_tls),
 		cmocka_unit_test(broken_text_closes_the_socket),
 		cmocka_unit_test(the_close_frame_carries_the_reason),
 	};

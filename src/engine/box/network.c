@@ -27,8 +27,8 @@ struct network {
 	GThread *watcher;
 	unsigned char url_key[URL_KEY_BYTES];
 
-	GMutex lock;         /* guards all below; taken after an outlet's, never before */
-	GHashTable *outlets; /* by id, since an event may outlast its outlet */
+	GMutex lock;          /* guards all below; taken after an outlet's, never before */
+	GHashTable *egresses; /* by id, since an event may outlast its outlet */
 	size_t last_id;
 	struct gateway_process gateway;
 	GHashTable *login_tenants; /* the set of those that are lent the host's index logins */
@@ -51,16 +51,16 @@ struct egress {
 	struct gateway_note *fault;
 };
 
-static void watch(const struct egress *egress, int operation, int fd)
+static void watch_fd(const struct egress *egress, int operation, int fd)
 {
 	epoll_ctl(egress->network->epoll_fd, operation, fd,
 		  &(struct epoll_event){ EPOLLIN, { .u64 = egress->id } });
 }
 
-static void watch_sockets(const struct egress *egress, int operation)
+static void egress_watch_sockets(const struct egress *egress, int operation)
 {
-	watch(egress, operation, egress->box->egress_fds[EGRESS_PROXY]);
-	watch(egress, operation, egress->box->egress_fds[EGRESS_RESOLVER]);
+	watch_fd(egress, operation, egress->box->egress_fds[EGRESS_PROXY]);
+	watch_fd(egress, operation, egress->box->egress_fds[EGRESS_RESOLVER]);
 }
 
 static int make_state(struct egress *egress, struct error *error)
@@ -72,7 +72,7 @@ static int make_state(struct egress *egress, struct error *error)
 	return 0;
 }
 
-static struct gateway_state read_state(const struct egress *egress)
+static struct gateway_state egress_read_state(const struct egress *egress)
 {
 	struct gateway_state state;
 	if (egress->state_fd < 0 || pread(egress->state_fd, &state, sizeof(state), 0) != sizeof(state))
@@ -80,80 +80,80 @@ static struct gateway_state read_state(const struct egress *egress)
 	return state;
 }
 
-static bool has_connections(const struct egress *egress)
+static bool egress_has_connections(const struct egress *egress)
 {
-	struct gateway_state state = read_state(egress);
+	struct gateway_state state = egress_read_state(egress);
 	return state.connections > 0;
 }
 
-static int hand_over(struct egress *egress, enum tool expected, struct error *error)
+static int egress_attach(struct egress *egress, enum package_tool expected_tool, struct error *error)
 {
 	struct network *network = egress->network;
-	g_autofree struct gateway_attach *handover = g_new0(struct gateway_attach, 1);
-	handover->expected = expected;
-	memcpy(handover->url_key, network->url_key, sizeof(handover->url_key));
-	struct policy *policy = &handover->policy;
+	g_autofree struct gateway_attach *attach = g_new0(struct gateway_attach, 1);
+	attach->expected_tool = expected_tool;
+	memcpy(attach->url_key, network->url_key, sizeof(attach->url_key));
+	struct policy *policy = &attach->policy;
 	policy->mode = egress->mode;
 	policy->package_indexes = egress->package_indexes;
 	if (rules_parse(egress->allow, &policy->allowed, error) < 0 ||
 	    rules_parse(network->config.caller_is_operator ? egress->allow : network->config.named,
-			&policy->named, error) < 0 ||
+			&policy->operator_rules, error) < 0 ||
 	    (egress->state_fd < 0 && make_state(egress, error) < 0))
 		return -1;
 
 	const int *sockets = egress->box->egress_fds;
 	struct frame_fds fds = { 3, { sockets[EGRESS_PROXY], sockets[EGRESS_RESOLVER], egress->state_fd } };
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
-	handover->has_logins = network->config.caller_is_operator ||
-			       g_hash_table_contains(network->login_tenants, &egress->box->tenant);
-	egress->channel_fd = frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
+	attach->has_logins = network->config.caller_is_operator ||
+			     g_hash_table_contains(network->login_tenants, &egress->box->tenant);
+	egress->channel_fd = frame_open_channel(network->gateway.fd, attach, sizeof(*attach), &fds);
 	if (egress->channel_fd < 0) {
 		if (network->gateway.fd >= 0 && errno != EPIPE && errno != ECONNRESET)
 			return fail_errno(error, "reach the gateway");
 		if (gateway_process_start(&network->gateway, error) < 0)
 			return -1;
-		egress->channel_fd =
-			frame_open_channel(network->gateway.fd, handover, sizeof(*handover), &fds);
+		egress->channel_fd = frame_open_channel(network->gateway.fd, attach, sizeof(*attach), &fds);
 	}
 	if (egress->channel_fd < 0)
 		return fail_errno(error, "reach the gateway");
 	egress->answered = false;
-	watch_sockets(egress, EPOLL_CTL_DEL);
-	watch(egress, EPOLL_CTL_ADD, egress->channel_fd);
+	egress_watch_sockets(egress, EPOLL_CTL_DEL);
+	watch_fd(egress, EPOLL_CTL_ADD, egress->channel_fd);
 	return 0;
 }
 
-static void take_back(struct egress *egress)
+static void egress_detach(struct egress *egress)
 {
-	watch(egress, EPOLL_CTL_DEL, egress->channel_fd);
+	watch_fd(egress, EPOLL_CTL_DEL, egress->channel_fd);
 	close_fd(&egress->channel_fd);
-	watch_sockets(egress, EPOLL_CTL_ADD);
+	egress_watch_sockets(egress, EPOLL_CTL_ADD);
 }
 
-static void remember(struct egress *egress, const struct gateway_note *note)
+static void store_note(struct egress *egress, const struct gateway_note *note)
 {
 	struct gateway_note **kept = note->kind == NOTE_FAULT ? &egress->fault : &egress->refusal;
 	g_free(*kept);
 	*kept = g_memdup2(note, sizeof(*note));
 }
 
-static void remember_fault(struct egress *egress, const char *reason)
+static void egress_record_fault(struct egress *egress, const char *reason)
 {
 	struct gateway_note note = { NOTE_FAULT, clock_now_us() };
 	error_set(&note.error, ERROR_UNAVAILABLE,
 		  "The sandbox's network failed, through Sandlot's fault and not the code's: %s.", reason);
-	remember(egress, &note);
+	store_note(egress, &note);
 }
 
 /* With no gateway to be had, whoever is waiting must fail now. */
-static void turn_away(struct egress *egress, const char *reason)
+static void reject_waiting(struct egress *egress, const char *reason)
 {
-	remember_fault(egress, reason);
-	cleanup_fd int caller_fd = accept4(egress->box->egress_fds[EGRESS_PROXY], NULL, NULL, SOCK_CLOEXEC);
+	egress_record_fault(egress, reason);
+	cleanup_fd int connection_fd =
+		accept4(egress->box->egress_fds[EGRESS_PROXY], NULL, NULL, SOCK_CLOEXEC);
 	recv(egress->box->egress_fds[EGRESS_RESOLVER], NULL, 0, MSG_DONTWAIT);
 }
 
-static void read_notes(struct egress *egress)
+static void egress_read_notes(struct egress *egress)
 {
 	/* Bounded, or a sandbox that is refused without pause would hold the watcher. */
 	for (int i = 0; i < 256 && egress->channel_fd >= 0; i++) {
@@ -165,20 +165,20 @@ static void read_notes(struct egress *egress)
 			egress->answered = true;
 			error_distrust(&note.error);
 			if (note.kind != NOTE_READY)
-				remember(egress, &note);
+				store_note(egress, &note);
 			continue;
 		}
-		take_back(egress);
+		egress_detach(egress);
 		if (!egress->answered)
-			turn_away(egress, "its gateway did not start");
-		else if (egress->mode == NETWORK_OPEN || has_connections(egress))
-			remember_fault(
+			reject_waiting(egress, "its gateway did not start");
+		else if (egress->mode == NETWORK_OPEN || egress_has_connections(egress))
+			egress_record_fault(
 				egress,
 				"its gateway stopped, which cut the transfers under way. A new one will serve the next try");
 	}
 }
 
-static void outlet_clear(void *data)
+static void egress_clear(void *data)
 {
 	struct egress *egress = data;
 	g_mutex_clear(&egress->lock);
@@ -188,17 +188,17 @@ static void outlet_clear(void *data)
 	g_free(egress->fault);
 }
 
-static bool has_caller(const struct box *box)
+static bool has_waiting_request(const struct box *box)
 {
 	struct pollfd sockets[] = { { box->egress_fds[EGRESS_PROXY], POLLIN },
 				    { box->egress_fds[EGRESS_RESOLVER], POLLIN } };
 	return poll(sockets, LENGTH(sockets), 0) > 0;
 }
 
-static void attend(struct network *network, size_t id)
+static void handle_event(struct network *network, size_t id)
 {
 	g_mutex_lock(&network->lock);
-	struct egress *egress = g_hash_table_lookup(network->outlets, GSIZE_TO_POINTER(id));
+	struct egress *egress = g_hash_table_lookup(network->egresses, GSIZE_TO_POINTER(id));
 	if (egress)
 		g_atomic_rc_box_acquire(egress);
 	g_mutex_unlock(&network->lock);
@@ -208,14 +208,15 @@ static void attend(struct network *network, size_t id)
 	struct error error;
 	g_mutex_lock(&egress->lock);
 	if (egress->channel_fd >= 0)
-		read_notes(egress);
-	else if (egress->box && has_caller(egress->box) && hand_over(egress, TOOL_COUNT, &error) < 0)
-		turn_away(egress, error.message);
+		egress_read_notes(egress);
+	else if (egress->box && has_waiting_request(egress->box) &&
+		 egress_attach(egress, PACKAGE_TOOL_COUNT, &error) < 0)
+		reject_waiting(egress, error.message);
 	g_mutex_unlock(&egress->lock);
-	g_atomic_rc_box_release_full(egress, outlet_clear);
+	g_atomic_rc_box_release_full(egress, egress_clear);
 }
 
-static void *keep_watch(void *data)
+static void *watch_egresses(void *data)
 {
 	struct network *network = data;
 	for (;;) {
@@ -224,7 +225,7 @@ static void *keep_watch(void *data)
 			continue;
 		if (event.data.u64 == STOP_EVENT)
 			return NULL;
-		attend(network, event.data.u64);
+		handle_event(network, event.data.u64);
 	}
 }
 
@@ -246,7 +247,7 @@ struct network *network_open(const struct network_config *config, const GArray *
 	*network = (struct network){ .config = *config,
 				     .epoll_fd = steal_fd(&epoll_fd),
 				     .stop_fd = steal_fd(&stop_fd),
-				     .outlets = g_hash_table_new(NULL, NULL),
+				     .egresses = g_hash_table_new(NULL, NULL),
 				     .login_tenants = g_hash_table_new_full(g_int64_hash, g_int64_equal,
 									    g_free, NULL) };
 	memcpy(network->url_key, url_key, sizeof(url_key));
@@ -260,7 +261,7 @@ struct network *network_open(const struct network_config *config, const GArray *
 	sigset_t before;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	network->watcher = thread_start("network", keep_watch, network, error);
+	network->watcher = thread_start("network", watch_egresses, network, error);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (network->watcher)
 		return network;
@@ -277,7 +278,7 @@ void network_close(struct network *network)
 	gateway_process_clear(&network->gateway);
 	close_fd(&network->epoll_fd);
 	close_fd(&network->stop_fd);
-	g_hash_table_unref(network->outlets);
+	g_hash_table_unref(network->egresses);
 	g_hash_table_unref(network->login_tenants);
 	g_strfreev(network->config.named);
 	g_strfreev(network->config.login_keys);
@@ -320,23 +321,23 @@ int network_check(const struct network *network, const struct sandbox_spec *spec
 	return 0;
 }
 
-static void detach(void *data)
+static void remove_egress(void *data)
 {
 	struct egress *egress = data;
 	g_mutex_lock(&egress->lock);
 	if (egress->channel_fd >= 0)
-		take_back(egress);
-	watch_sockets(egress, EPOLL_CTL_DEL);
+		egress_detach(egress);
+	egress_watch_sockets(egress, EPOLL_CTL_DEL);
 	egress->box = NULL;
 	g_mutex_unlock(&egress->lock);
 
 	g_mutex_lock(&egress->network->lock);
-	g_hash_table_remove(egress->network->outlets, GSIZE_TO_POINTER(egress->id));
+	g_hash_table_remove(egress->network->egresses, GSIZE_TO_POINTER(egress->id));
 	g_mutex_unlock(&egress->network->lock);
-	g_atomic_rc_box_release_full(egress, outlet_clear);
+	g_atomic_rc_box_release_full(egress, egress_clear);
 }
 
-static void add_outlet(struct network *network, struct box *box)
+static void add_egress(struct network *network, struct box *box)
 {
 	struct egress *egress = g_atomic_rc_box_new(struct egress);
 	*egress = (struct egress){
@@ -344,26 +345,26 @@ static void add_outlet(struct network *network, struct box *box)
 	};
 	g_mutex_init(&egress->lock);
 	box->egress = egress;
-	box->release_egress = detach;
+	box->release_egress = remove_egress;
 
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
 	egress->id = ++network->last_id;
-	g_hash_table_insert(network->outlets, GSIZE_TO_POINTER(egress->id), egress);
-	watch_sockets(egress, EPOLL_CTL_ADD);
+	g_hash_table_insert(network->egresses, GSIZE_TO_POINTER(egress->id), egress);
+	egress_watch_sockets(egress, EPOLL_CTL_ADD);
 }
 
 /* The gateway closes its end once nothing more can pass under the old policy. */
-static void recall(struct egress *egress)
+static void egress_revoke(struct egress *egress)
 {
 	shutdown(egress->channel_fd, SHUT_WR);
 	poll(&(struct pollfd){ egress->channel_fd, POLLRDHUP }, 1, TIMEOUT_MS);
-	take_back(egress);
+	egress_detach(egress);
 }
 
 /* An open sandbox needs its interface before it sends anything. */
-static int open_up(struct egress *egress, struct error *error)
+static int egress_attach_open(struct egress *egress, struct error *error)
 {
-	if (hand_over(egress, TOOL_COUNT, error) < 0)
+	if (egress_attach(egress, PACKAGE_TOOL_COUNT, error) < 0)
 		return -1;
 	struct gateway_note note;
 	if (frame_receive_by(egress->channel_fd, &note, sizeof(note), NULL, deadline_after_ms(TIMEOUT_MS)) <
@@ -397,23 +398,23 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
 	g_auto(GStrv) allow = g_strv_builder_end(permitted);
 
 	if (!box->egress)
-		add_outlet(network, box);
+		add_egress(network, box);
 	struct egress *egress = box->egress;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
 	if (mode == egress->mode && spec->package_indexes == egress->package_indexes &&
 	    g_strv_equal((const char *const *)allow, (const char *const *)egress->allow))
 		return 0;
 	if (egress->channel_fd >= 0)
-		recall(egress);
+		egress_revoke(egress);
 	egress->mode = mode;
 	egress->package_indexes = spec->package_indexes;
 	g_strfreev(egress->allow);
 	egress->allow = g_steal_pointer(&allow);
-	if (mode != NETWORK_OPEN || open_up(egress, error) == 0)
+	if (mode != NETWORK_OPEN || egress_attach_open(egress, error) == 0)
 		return 0;
 
 	if (egress->channel_fd >= 0)
-		take_back(egress);
+		egress_detach(egress);
 	egress->mode = NETWORK_NONE;
 	return fail_context(error, "the network cannot be `open` here");
 }
@@ -429,7 +430,7 @@ char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy)
 	if (!egress)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
-	read_notes(egress);
+	egress_read_notes(egress);
 	bool has_fault = egress->fault && egress->fault->time_us >= since_us;
 	const struct gateway_note *note = has_fault ? egress->fault : egress->refusal;
 	if (note)
@@ -442,7 +443,7 @@ char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy)
 static void wait_if_dying(struct egress *egress)
 {
 	g_mutex_lock(&egress->lock);
-	bool is_busy = egress->channel_fd >= 0 && has_connections(egress);
+	bool is_busy = egress->channel_fd >= 0 && egress_has_connections(egress);
 	cleanup_fd int channel_fd = is_busy ? fcntl(egress->channel_fd, F_DUPFD_CLOEXEC, 0) : -1;
 	g_mutex_unlock(&egress->lock);
 	if (channel_fd >= 0)
@@ -458,7 +459,7 @@ void network_blame(struct box *box, int64_t since_us, struct run_result *result)
 	if (has_failed)
 		wait_if_dying(egress);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
-	read_notes(egress);
+	egress_read_notes(egress);
 	g_autofree char *hint = message_since(egress->fault, since_us);
 	if (!hint)
 		return;
@@ -476,24 +477,24 @@ const char *network_notice(struct box *box, int64_t since_us)
 	if (!egress)
 		return NULL;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
-	return read_state(egress).closed_us >= since_us ? INDEXES_CLOSED : NULL;
+	return egress_read_state(egress).closed_us >= since_us ? INDEXES_CLOSED : NULL;
 }
 
-static enum tool tool_invoked(const struct run_request *request)
+static enum package_tool tool_invoked(const struct run_request *request)
 {
 	static const struct {
 		const char *words;
-		enum tool tool;
-	} invocations[] = { { "pip install ", TOOL_PIP },
-			    { "pip3 install ", TOOL_PIP },
-			    { "npm install", TOOL_NPM } };
+		enum package_tool tool;
+	} invocations[] = { { "pip install ", PACKAGE_TOOL_PIP },
+			    { "pip3 install ", PACKAGE_TOOL_PIP },
+			    { "npm install", PACKAGE_TOOL_NPM } };
 	g_autofree char *line = request->program ? g_strjoinv(" ", request->argv) : NULL;
 	size_t size = line ? strlen(line) : 0;
 	const char *text = request->command ? g_bytes_get_data(request->command, &size) : line;
 	for (size_t i = 0; size > 0 && i < LENGTH(invocations); i++)
 		if (memmem(text, size, invocations[i].words, strlen(invocations[i].words)))
 			return invocations[i].tool;
-	return TOOL_COUNT;
+	return PACKAGE_TOOL_COUNT;
 }
 
 void network_foresee(struct box *box, const struct run_request *request)
@@ -501,17 +502,17 @@ void network_foresee(struct box *box, const struct run_request *request)
 	struct egress *egress = box->egress;
 	if (!egress)
 		return;
-	enum tool tool = tool_invoked(request);
+	enum package_tool tool = tool_invoked(request);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
 	if (egress->mode == NETWORK_OPEN)
-		read_notes(egress);
+		egress_read_notes(egress);
 	if (egress->mode == NETWORK_NONE || egress->channel_fd >= 0)
 		return;
 	struct error error;
 	if (egress->mode != NETWORK_OPEN) {
-		if (tool != TOOL_COUNT)
-			hand_over(egress, tool, &error);
-	} else if (open_up(egress, &error) < 0) {
-		remember_fault(egress, error.message);
+		if (tool != PACKAGE_TOOL_COUNT)
+			egress_attach(egress, tool, &error);
+	} else if (egress_attach_open(egress, &error) < 0) {
+		egress_record_fault(egress, error.message);
 	}
 }
