@@ -114,7 +114,7 @@ bool subnet_is_closed(const struct subnet *range)
 	return is_within_any(&ipv4, closed_ipv4, G_N_ELEMENTS(closed_ipv4));
 }
 
-/* On a loopback interface, Linux takes the whole of an IPv4 address's range for the host's own. */
+/* Linux treats the whole subnet of a loopback interface's IPv4 address as the host's own. */
 static unsigned host_prefix_bits(const struct ifaddrs *interface)
 {
 	if (!(interface->ifa_flags & IFF_LOOPBACK) || interface->ifa_addr->sa_family != AF_INET ||

@@ -1,5 +1,8 @@
 /*
- * IP addresses, and which of them are closed to sandboxes. IPv4 is held in its mapped form, ::ffff:a.b.c.d.
+ * IP addresses and subnets, and which of them are closed: private, the host's own, or otherwise not the
+ * internet. A sandbox reaches a closed address only by a rule of the operator's.
+ *
+ * IPv4 is held in its mapped form, ::ffff:a.b.c.d.
  */
 #pragma once
 
@@ -33,5 +36,5 @@ bool subnet_is_closed(const struct subnet *range);
 /* The addresses of this host's interfaces, as struct subnet; NULL if they cannot be listed. */
 GArray *list_host_addresses(void);
 
-/* With @host_addresses NULL, every address is closed. */
+/* Whether @address is in a closed subnet or among @host_addresses. If those are NULL, it always is. */
 bool address_is_closed(const struct in6_addr *address, const GArray *host_addresses);

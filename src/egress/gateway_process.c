@@ -21,7 +21,10 @@ static bool is_writable_source(const char *real_path, const GArray *mounts)
 	return false;
 }
 
-/* Each step counts: a path that passes through such a folder leads wherever a sandbox likes. */
+/*
+ * Whether sandboxes can write to @path or to any folder on the way to it. In such a folder they could plant a
+ * symbolic link that sends the path anywhere.
+ */
 static bool is_exposed(const char *path, const GArray *mounts)
 {
 	g_autofree char *prefix = g_strdup(path);
@@ -34,7 +37,10 @@ static bool is_exposed(const char *path, const GArray *mounts)
 	return false;
 }
 
-/* An active virtual environment in the workspace is the usual case: it heads the PATH. */
+/*
+ * Drops the exposed paths from a list such as PATH. The usual one is an active virtual environment in the
+ * workspace.
+ */
 static char *without_exposed_paths(const char *list, const GArray *mounts)
 {
 	g_auto(GStrv) items = g_strsplit(list, ":", -1);
@@ -50,7 +56,7 @@ static bool home_is_exposed(const GArray *mounts)
 {
 	static const char *const read_by_tools[] = { ".config/pip", ".local/lib", ".netrc", ".npmrc",
 						     ".pip" };
-	/* A static program cannot ask where the account's home is, so it assumes the worst. */
+	/* A static program cannot look up the account's home, so without HOME it assumes the worst. */
 	const char *home = getenv("HOME");
 	if (!home || home[0] != '/')
 		return true;
@@ -72,7 +78,7 @@ static char **safe_environment(const GArray *mounts)
 		if (*kept || !*value)
 			env = g_environ_setenv(env, *name, kept, TRUE);
 	}
-	/* Without a HOME, the tools would find the same folder in the user's account. */
+	/* HOME is replaced, not unset: the tools would then find the same folder in the account database. */
 	return home_is_exposed(mounts) ? g_environ_setenv(env, "HOME", "/dev/null", TRUE) : env;
 }
 
@@ -104,7 +110,10 @@ static void kill_gateway(struct gateway_process *process)
 {
 	close_fd(&process->fd);
 	if (process->pid > 0) {
-		/* It leads a process group, which holds any tool that it is still asking. */
+		/*
+		 * The gateway leads a process group, which includes any pip, npm or apt that it is still
+		 * running.
+		 */
 		kill(-process->pid, SIGKILL);
 		waitpid(process->pid, NULL, 0);
 	}

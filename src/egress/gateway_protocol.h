@@ -1,4 +1,7 @@
-/* The frames between the engine and its gateway, a process that it starts when a sandbox first calls out. */
+/*
+ * The frames between the engine (engine/box/network.h) and the gateway (gateway/gateway.h), a process that
+ * the engine starts when a sandbox first uses the network.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -21,11 +24,12 @@ enum {
 	URL_KEY_BYTES = 32
 };
 
+/* Engine to gateway: serve one sandbox, under this policy. It comes with the ATTACH_* descriptors. */
 struct gateway_attach {
 	struct policy policy;
-	enum package_tool expected_tool; /* whose indexes are about to be wanted; or PACKAGE_TOOL_COUNT */
-	bool has_logins;                 /* the sandbox is lent the host's logins for its indexes */
-	unsigned char url_key[URL_KEY_BYTES]; /* the engine's, so that links outlast a gateway */
+	enum package_tool expected_tool;      /* whose indexes to preload; PACKAGE_TOOL_COUNT for none */
+	bool has_logins;                      /* the sandbox may use the host's index logins */
+	unsigned char url_key[URL_KEY_BYTES]; /* the engine's, so sealed URLs outlast a gateway */
 };
 
 /* gateway/name_budget.h says what this budget is for. */
@@ -35,13 +39,13 @@ struct gateway_attach {
 		NAME_BUDGET) " names that they did not serve, and such names can carry data out."
 
 enum {
-	MAX_FETCHES = 8 /* at once, from the indexes, for one sandbox */
+	MAX_FETCHES = 8 /* requests to the package indexes at once, for each sandbox */
 };
 
 enum name_status {
 	NAME_SERVED,
 	NAME_MISSING, /* the index said that it has no such thing */
-	NAME_FAILED   /* it gave any other answer, or none */
+	NAME_FAILED   /* the index gave any other answer, or none */
 };
 
 struct charged_name {
@@ -50,20 +54,20 @@ struct charged_name {
 };
 
 /*
- * What the gateway knows of one sandbox that must outlast a handover, and the gateway itself. It is a file in
- * memory, which the engine makes, zeroed, and only reads.
+ * The gateway's record of one sandbox, which must survive a detach and a crash of the gateway. It lives in a
+ * memfd that the engine creates, zeroed, and afterwards only reads.
  */
 struct gateway_state {
 	pid_t gateway; /* the process whose connections are counted */
 	atomic_int connections;
-	int64_t closed_us; /* when a request was last refused because the budget was spent */
+	int64_t closed_us; /* when a request was last refused because the name budget was spent */
 	unsigned charged_count;
 	struct charged_name charged[NAME_BUDGET + MAX_FETCHES];
 };
 
 /*
- * The gateway's standard input is its socket. A handover arrives there with these descriptors, and the
- * gateway serves that sandbox until either side closes the channel.
+ * The gateway's standard input is a socket, on which each struct gateway_attach arrives with these
+ * descriptors. The gateway serves that sandbox until either side closes the channel.
  */
 enum {
 	ATTACH_CHANNEL,
@@ -73,15 +77,15 @@ enum {
 	ATTACH_FD_COUNT
 };
 
-/* Gateway to engine, on the channel. A refusal is sent before the sandbox hears of it. */
+/* Gateway to engine, on the channel. A refusal is sent here before the sandbox gets its reply. */
 struct gateway_note {
 	enum {
 		NOTE_READY,
 		NOTE_FAILED,  /* in place of NOTE_READY */
-		NOTE_REFUSAL, /* the message is a hint */
-		NOTE_FAULT,   /* the same, for a failure that the sandbox's code cannot have caused */
+		NOTE_REFUSAL, /* the policy refused something; the message is the run's hint */
+		NOTE_FAULT,   /* a hint about a failure that the sandbox's code cannot have caused */
 	} kind;
 	int64_t time_us;
 	struct error error;
-	struct remedy remedy; /* of a refusal. The engine words it, since only that knows the door */
+	struct remedy remedy; /* for a refusal; the engine words it, since only the engine knows the door */
 };

@@ -100,7 +100,7 @@ bool destination_parse(const char *text, unsigned default_port, struct destinati
 	return true;
 }
 
-/* An IPv6 range such as ::/64 spans the form in which IPv4 is held, without meaning it. */
+/* An IPv6 range such as ::/64 contains the mapped IPv4 addresses, but must not match them. */
 static bool rule_contains(const struct rule *rule, const struct in6_addr *address)
 {
 	return IN6_IS_ADDR_V4MAPPED(address) == IN6_IS_ADDR_V4MAPPED(&rule->range.first) &&
@@ -126,7 +126,10 @@ bool policy_allows_destination(const struct policy *policy, const struct destina
 	return policy->mode == NETWORK_OPEN;
 }
 
-/* A wildcard names nothing, and neither does a range such as 0.0.0.0/0 that merely sweeps closed ones up. */
+/*
+ * Whether an operator's @rule opens @address even if it is closed. The rule must be explicit: a wildcard does
+ * not count, and neither does a range such as 0.0.0.0/0 that merely includes closed addresses.
+ */
 static bool rule_opens_address(const struct rule *rule, const struct destination *destination,
 			       const struct in6_addr *address)
 {

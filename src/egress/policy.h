@@ -1,10 +1,13 @@
-/* What a sandbox may reach. Pure functions: nothing here resolves a name or opens a socket. */
+/* The network policy: what a sandbox may reach. Nothing here resolves a name or opens a socket. */
 #pragma once
 
 #include "egress/address.h"
 #include "util/fields.h"
 
-/* In order of reach. For a sandbox ALLOW is PACKAGES; as a cap, it lets callers choose their own hosts. */
+/*
+ * From least access to most. As a sandbox's mode, ALLOW acts as PACKAGES does. As the server's maximum, it
+ * also lets callers choose which hosts to allow.
+ */
 enum network_mode {
 	NETWORK_NONE,
 	NETWORK_PACKAGES,
@@ -34,8 +37,8 @@ struct rules {
 struct policy {
 	enum network_mode mode;
 	bool package_indexes;
-	struct rules allowed;
-	struct rules operator_rules; /* by the operator, whose word alone opens a closed address */
+	struct rules allowed;        /* the destinations that the sandbox may ask for */
+	struct rules operator_rules; /* only these can open a closed address */
 };
 
 struct destination {
@@ -55,10 +58,15 @@ field_reader read_rules;        /* char **, each of which rule_parse accepts */
 /* HOST, HOST:PORT or [IPV6]:PORT. */
 bool destination_parse(const char *text, unsigned default_port, struct destination *destination);
 
-/* Asked before a name is looked up, since a lookup is itself a message to the outside. */
+/*
+ * The first check, by name and port. It must come before the name is looked up, since a DNS query can itself
+ * carry data out.
+ */
 bool policy_allows_destination(const struct policy *policy, const struct destination *destination);
 
-/* Whether @address is public, or the operator named it or @destination. @host_addresses is from
- * list_host_addresses. */
+/*
+ * The second check, of an address that @destination resolved to: it must be public, or an operator's rule
+ * must name either of them. @host_addresses is from list_host_addresses().
+ */
 bool policy_allows_address(const struct policy *policy, const struct destination *destination,
 			   const struct in6_addr *address, const GArray *host_addresses);

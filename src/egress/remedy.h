@@ -1,8 +1,11 @@
-/* What a caller can do about a limit or a refusal. That depends on the door by which the caller came. */
+/*
+ * The advice that ends a hint: what a caller can do about a limit or a refusal. Its wording depends on the
+ * door by which the caller came.
+ */
 #pragma once
 
 enum door {
-	DOOR_UNKNOWN,    /* is told only what the operator can do */
+	DOOR_UNKNOWN,    /* gets advice that names no option or field of a door */
 	DOOR_CLI,        /* with a sandbox of its own */
 	DOOR_CLI_CLIENT, /* with a sandbox on a server */
 	DOOR_REST,

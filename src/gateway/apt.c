@@ -1,6 +1,6 @@
 /*
- * The host's apt sources, by number. Their files are signed, and link by relative paths, so none is
- * rewritten.
+ * Serves the host's apt sources, each under /_apt/NUMBER/. Their files are signed, and refer to each other by
+ * relative paths, so none is rewritten.
  */
 #include <string.h>
 
@@ -18,7 +18,7 @@ enum {
 	MAX_PATH_BYTES = 255
 };
 
-/* One source that refuses it would fail the whole of `apt-get update`. */
+/* Leaves out sources whose login is withheld, since one refusal would fail the whole of `apt-get update`. */
 static int list_sources(struct gateway_call *call, const struct indexes *all, struct error *error)
 {
 	g_autoptr(GString) list = g_string_new(NULL);
@@ -57,10 +57,11 @@ int apt_serve(struct gateway_call *call, const struct indexes *all, const char *
 	if (number >= all->count || !file || !g_regex_match_simple(ARCHIVE_FILE, file, G_REGEX_RAW, 0))
 		return fail(error, ERROR_NOT_FOUND, "not a file of an archive");
 
-	/* Escaped afresh, or the choice of which letters to escape in a real file's name could carry data. */
+	/* Escaped anew, or the choice of which letters to escape in a real file's name could carry data. */
 	g_autofree char *escaped = g_uri_escape_string(file, "/:@", FALSE);
 	g_autofree char *url = g_strconcat(all->items[number].url, escaped, NULL);
 	int status = fetch_file(call, all, url, error);
+	/* apt's own probing for lists is not charged to the name budget. */
 	for (size_t i = 0; i < all->count; i++)
 		call->may_have_sent_name &= !is_usual_list(&all->items[i], file);
 	return status;

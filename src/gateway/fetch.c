@@ -16,13 +16,13 @@ enum {
 struct fetch {
 	struct gateway_call *call;
 	const struct indexes *indexes;
-	const char *accept; /* a header; NULL for a file */
+	const char *accept; /* a page's whole Accept header; NULL for a file */
 	int64_t deadline_us;
 	GUri *url;
 	page_reader *read;
 	void *context; /* for read() */
 	size_t page_bytes;
-	char signature[SIGNATURE_MAX_BYTES]; /* how a file begins */
+	char signature[SIGNATURE_MAX_BYTES]; /* the file's first bytes */
 	size_t signature_bytes;
 	struct http_response response;
 };
@@ -135,7 +135,7 @@ static int request_once(struct fetch *fetch, const struct index *index, struct e
 		.deadline_us = fetch->deadline_us,
 		.cancel_fd = fetch->call->client->cancel_fd,
 		.decompress = !is_file,
-		/* Behind a proxy, approve() could not see the address that it is to judge. */
+		/* Only for an index: through a proxy, approve_address() would see the proxy's address. */
 		.proxy_from_environment = index != NULL,
 		.ca_file = fetch->indexes->ca_file,
 	};
@@ -157,7 +157,10 @@ static int describe_refusal(const struct fetch *fetch, const struct index *index
 		    g_uri_get_host(fetch->url), status, package_tool_names[fetch->indexes->tool]);
 }
 
-/* Code can provoke other failures: by an odd name, by reading slowly, or by a link to a host of its own. */
+/*
+ * Whether an index is down. No other failure counts, since the sandbox's code can provoke those: by an odd
+ * name, by reading slowly, or by a URL on a host of its own.
+ */
 static bool is_outage(const struct fetch *fetch, const struct index *index, const struct error *error)
 {
 	int status = fetch->response.status;

@@ -10,7 +10,7 @@
 #include "gateway/sealed_url.h"
 #include "gateway/uplink.h"
 
-/* A sandbox that has been quiet for this long is handed back, so that it costs no thread. */
+/* A sandbox that has been idle for this long is detached, so that it costs no thread. */
 enum {
 	IDLE_MS = 10000
 };
@@ -33,7 +33,7 @@ static void accept_call(struct gateway_client *client)
 {
 	int fd = accept4(client->proxy_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	if (fd < 0) {
-		/* Out of descriptors, the socket stays readable. */
+		/* While we are out of descriptors the socket stays readable, so pause rather than spin. */
 		if (errno == EMFILE || errno == ENFILE)
 			poll(NULL, 0, 100);
 		return;
@@ -76,6 +76,7 @@ static void preload_indexes(void *data)
 	G_GNUC_UNUSED g_autoptr(indexes) all = indexes_get(client->expected_tool, &(struct error){ 0 });
 }
 
+/* A client's own thread, from its attach to its detach. Each call gets a further thread. */
 static void *serve_client(void *data)
 {
 	struct gateway_client *client = data;

@@ -1,7 +1,10 @@
 /*
- * The gateway: the process through which sandboxes reach the outside. It is handed each sandbox's sockets and
- * policy (../handover.h), and on them serves the host's package indexes, a proxy and a resolver. For an open
- * sandbox it also carries packets. Whatever arrives from a sandbox, or from an index, is hostile.
+ * The gateway: the process through which sandboxes reach the outside. The engine sends it each sandbox's
+ * sockets and policy (egress/gateway_protocol.h). On those it serves the host's package indexes (packages.h),
+ * an HTTP proxy (proxy.h) and DNS (resolver.h). For a sandbox whose network is `open` it also forwards
+ * packets (uplink.h).
+ *
+ * Whatever arrives from a sandbox, or from an index, is hostile.
  */
 #pragma once
 

@@ -42,7 +42,10 @@ void gateway_call_free(struct gateway_call *call)
 	g_free(call);
 }
 
-/* Returns the size of the head without its end: 0 if it is too long, and -1 if it never came. */
+/*
+ * Reads no byte past the head. Returns its size without HEAD_END: 0 if it is too long, and -1 if it never
+ * came.
+ */
 static ssize_t receive_head(const struct gateway_call *call, char *head)
 {
 	int64_t deadline_us = deadline_after_ms(HEAD_TIMEOUT_MS);
@@ -147,7 +150,7 @@ bool gateway_call_end_reply(const struct gateway_call *call)
 
 bool gateway_call_begin_reply(struct gateway_call *call, int status, const char *type, int64_t size)
 {
-	/* Nothing may be cached, since links last only as long as the engine. */
+	/* Nothing may be cached, since sealed URLs last only as long as the engine. */
 	g_autoptr(GString) head = g_string_new(NULL);
 	g_string_printf(
 		head,

@@ -129,7 +129,9 @@ char *gateway_client_explain_refusal(const struct gateway_client *client,
 		remedy->kind = REMEDY_ENABLE_NETWORK;
 		return g_strdup_printf("The sandbox has no network, so %s was refused.", host);
 	}
-	/* No list of a caller's would open a private address that was given in digits. */
+	/*
+	 * If the host is itself a closed address, say so: adding it to the sandbox's `allow` would not help.
+	 */
 	struct subnet literal = { .bits = 128 };
 	if (!address && address_parse(host, &literal.first) && subnet_is_closed(&literal))
 		address = &literal.first;
@@ -137,7 +139,7 @@ char *gateway_client_explain_refusal(const struct gateway_client *client,
 		remedy->kind = REMEDY_ALLOW_HOST;
 		return g_strdup_printf("The sandbox may not reach %s on port %u.", host, destination->port);
 	}
-	/* With its port, or following the hint would open every service of that host. */
+	/* The remedy names the port, or following it would open every service of that host. */
 	remedy->kind = REMEDY_ALLOW_PRIVATE_HOST;
 	g_snprintf(remedy->subject, sizeof(remedy->subject), strchr(host, ':') ? "[%s]:%u" : "%s:%u", host,
 		   destination->port);

@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "util/text.h"
 
-/* Tokens expire, and settings change beneath a server. */
+/* Tokens expire, and the host's settings can change while a server runs. */
 #define CACHE_US (300 * (int64_t)G_USEC_PER_SEC)
 
 const char *const package_tool_names[PACKAGE_TOOL_COUNT] = { "pip", "npm", "apt" };
@@ -100,7 +100,7 @@ static char *authorization_of(GUri *url, const char *given)
 	return g_strconcat("Authorization: Basic ", encoded, NULL);
 }
 
-/* Some services put the token in the path, where only its random look tells it from a name. */
+/* Some services put a token in the path, where only its random look distinguishes it from a name. */
 static bool has_path_token(GUri *url)
 {
 	static const char mixed_case[] = "/(?=[^/]*[a-z])(?=[^/]*[A-Z])[^/]{16}";
@@ -139,7 +139,7 @@ static int set_certificates(struct indexes *all, const json_t *answer, struct er
 	return 0;
 }
 
-/* What it says on stderr may quote a secret, so none of that is kept. */
+/* The script's stderr may quote a secret, so it is discarded. */
 static json_t *run_query_script(enum package_tool tool, const char *folder)
 {
 	g_autofree char *interpreter = g_strconcat(folder, query_scripts[tool].interpreter, NULL);
@@ -158,7 +158,7 @@ static json_t *run_query_script(enum package_tool tool, const char *folder)
 
 static struct indexes *load_indexes(enum package_tool tool, struct error *error)
 {
-	/* The first on the PATH may be that of a virtual environment without pip. */
+	/* The first interpreter on the PATH may be that of a virtual environment without pip. */
 	g_autoptr(json_t) answer = run_query_script(tool, "") ?: run_query_script(tool, "/usr/bin/");
 	const json_t *entries = json_object_get(answer, "indexes");
 	g_autoptr(indexes) all = g_atomic_rc_box_new(struct indexes);

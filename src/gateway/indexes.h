@@ -1,5 +1,6 @@
 /*
- * Where the host's own pip, npm and apt fetch from. Each is asked on first use, by a script in runtime/host.
+ * The package indexes that the host's own pip, npm and apt use, with their logins and certificates. A script
+ * in runtime/host asks each tool on first use, and the answer is cached for five minutes.
  */
 #pragma once
 
@@ -33,7 +34,7 @@ static inline bool index_has_login(const struct index *index)
 	return index->authorization || index->has_path_token;
 }
 
-/* Returns a reference to at least one index, or NULL. Any thread may call. */
+/* Returns a reference to the tool's indexes, of which there is at least one; or NULL. Any thread may call. */
 struct indexes *indexes_get(enum package_tool tool, struct error *error);
 void indexes_unref(struct indexes *all);
 
@@ -46,5 +47,5 @@ const struct index *indexes_find(const struct indexes *all, GUri *url);
 /* Resolves @reference against @base, which may be NULL. NULL unless the result is an HTTP or HTTPS URL. */
 GUri *url_resolve(GUri *base, const char *reference);
 
-/* Without credentials or fragment. */
+/* The text of @url without credentials or fragment, for the caller to free. */
 char *url_text(GUri *url);

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-/* Guards the names of every sandbox. */
+/* Guards the charged names in every client's struct gateway_state. */
 static GMutex lock;
 
 static struct charged_name entry_for(const char *name, enum name_status status)
@@ -30,7 +30,7 @@ int name_budget_check(const struct gateway_client *client, const char *name, str
 	struct charged_name wanted = entry_for(name, NAME_FAILED);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
 	unsigned at = position_of(state, &wanted);
-	/* An open sandbox can send whatever it likes by other ways. */
+	/* A sandbox with an open network has no budget, since it can send out whatever it likes anyway. */
 	if (state->charged_count < NAME_BUDGET || client->policy.mode == NETWORK_OPEN ||
 	    (at < state->charged_count && state->charged[at].status == NAME_FAILED))
 		return 0;

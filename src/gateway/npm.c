@@ -1,4 +1,4 @@
-/* A package's document, with its links rewritten, and its tarballs. */
+/* Serves npm's requests: a package's JSON document, with its tarball URLs rewritten, and the tarballs. */
 #include <string.h>
 
 #include "base/layout.h"
@@ -41,7 +41,10 @@ static const struct index *registry_for(const struct indexes *all, const char *p
 	return general;
 }
 
-/* A tarball in its usual place keeps a plain link, which still works from another client's lock file. */
+/*
+ * A tarball in its usual place gets a plain URL, not a sealed one, since a plain URL still works when it
+ * comes from a lock file that was written elsewhere.
+ */
 static char *rewrite_tarball_url(void *context, const char *tarball)
 {
 	const struct document_transfer *transfer = context;
@@ -112,13 +115,13 @@ int npm_serve(struct gateway_call *call, const struct indexes *all, const char *
 	if (check_name_length(strlen(scope) + strlen(name), MAX_NAME_BYTES, error) < 0)
 		return -1;
 
-	/* Spelled in one way, whatever the sandbox wrote. */
+	/* The URL is spelled in one way, whatever the sandbox wrote, so that the spelling carries no data. */
 	const char *slash = tarball[0] ? "/" : "%2F";
 	g_autofree char *url = g_strconcat(registry->url, scope, scope[0] ? slash : "", name, tarball, NULL);
 	int status = tarball[0] ? fetch_file(call, all, url, error)
 				: serve_document(&(struct document_transfer){ call, all, registry, paths },
 						 url, error);
-	/* Registries tell strangers that a private package does not exist. */
+	/* Without a login, registries say that a private package does not exist. */
 	if (status < 0 && error->kind == ERROR_NOT_FOUND && login_is_withheld(call, registry))
 		gateway_client_send_hint(call->client,
 					 "The registry has no such public package. " LOGIN_WITHHELD, NULL);

@@ -5,7 +5,7 @@
 #include "base/cleanup.h"
 #include "util/text.h"
 
-/* NULL stands for any key. */
+/* The keys that lead to a tarball's URL. NULL stands for any key. */
 static const char *const tarball_path[] = { "\"versions\"", NULL, "\"dist\"", "\"tarball\"" };
 
 static bool is_at_tarball(const struct npm_document *document)

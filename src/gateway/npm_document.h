@@ -8,14 +8,14 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* Returns the link to put in place of @tarball, which the caller frees; or NULL for JSON's null. */
+/* Returns the URL to put in place of @tarball, which the caller frees; or NULL for JSON's null. */
 typedef char *tarball_replacer(void *context, const char *tarball);
 
 enum {
 	DOCUMENT_STRING_BYTES = 8192
 };
 
-/* Starts zeroed, but for the first three. */
+/* Set the first three fields, and leave the rest zeroed. */
 struct npm_document {
 	GString *output; /* borrowed */
 	tarball_replacer *replace;

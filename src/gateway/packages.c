@@ -7,7 +7,10 @@
 #include "base/clock.h"
 #include "gateway/name_budget.h"
 
-/* No npm package begins with "_". npm has the root, as it keeps the path of a URL in a lock file. */
+/*
+ * npm gets the root, because it keeps the path of a tarball's URL in lock files. The other prefixes cannot
+ * clash with a package, since no npm name begins with "_".
+ */
 static const struct package_route {
 	const char *prefix;
 	enum package_tool tool;
@@ -74,7 +77,10 @@ static int serve_by_name(struct gateway_call *call, const char *path, struct err
 	return status;
 }
 
-/* The budget is checked only once it is the request's turn, so few requests can be under way past it. */
+/*
+ * The name budget is checked only once the request holds one of the MAX_FETCHES slots, which bounds how far
+ * concurrent requests can overspend it.
+ */
 static int serve_in_fetch_slot(struct gateway_call *call, const char *path, struct error *error)
 {
 	const struct gateway_client *client = call->client;
@@ -126,6 +132,6 @@ void packages_serve_path(struct gateway_call *call, const char *path)
 		gateway_call_abort(call);
 	else if (error.kind == ERROR_NOT_FOUND)
 		gateway_call_reply(call, 404, "text/plain", "", 0);
-	else /* Not a status of 500 or more, on which npm would go on trying for over a minute. */
+	else /* Never a status of 500 or more, on which npm would retry for over a minute. */
 		gateway_call_refuse(call, error.kind == ERROR_DENIED ? 403 : 424, "%s", error.message);
 }

@@ -1,4 +1,4 @@
-/* Reading the Ethernet frames of an open sandbox. Pure functions. */
+/* Parsing and rejecting the Ethernet frames of a sandbox with an open network. No function here does I/O. */
 #pragma once
 
 #include <netinet/in.h>
@@ -24,5 +24,5 @@ enum {
 	REJECTION_BYTES = 70
 };
 
-/* The ICMP answer to a PACKET_FLOW frame that makes its sender fail at once. */
+/* Writes the ICMP answer to a PACKET_FLOW frame that makes its sender fail at once. */
 void packet_reject(const uint8_t *frame, uint8_t rejection[REJECTION_BYTES]);

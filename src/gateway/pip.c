@@ -1,4 +1,7 @@
-/* One page for a project, with the files of every index, as pip itself would gather them. */
+/*
+ * Serves pip's requests: one page for a project, which merges the files of every index as pip itself would,
+ * and links to each by a sealed URL.
+ */
 #include <string.h>
 
 #include "gateway/packages.h"
@@ -65,7 +68,7 @@ static void add_anchor(struct listing *listing, const GMatchInfo *anchor)
 	listing->call->has_found_name = true;
 }
 
-/* Leaves unsearched only what may be the start of another anchor. */
+/* Copies each whole anchor to the page, and keeps in @unsearched only what may be the start of another. */
 static int add_anchors(struct listing *listing, struct error *error)
 {
 	GString *text = listing->unsearched;
@@ -105,7 +108,10 @@ static int add_index(struct listing *listing, const struct indexes *all, const s
 	return status;
 }
 
-/* As PEP 503 has it. The many other spellings of a real project's name could carry data at no cost. */
+/*
+ * Normalizes as in PEP 503. Otherwise the many spellings of a real project's name could carry data out
+ * without being charged to the name budget.
+ */
 static char *normalized_name(const char *path)
 {
 	g_autofree char *name = g_strdelimit(g_ascii_strdown(path, (gssize)strlen(path) - 1), "._", '-');
@@ -137,7 +143,7 @@ int pip_serve(struct gateway_call *call, const struct indexes *all, const char *
 		    index_error.kind == ERROR_NOT_FOUND)
 			continue;
 		*error = index_error;
-		/* From a part of an index's list, pip would choose an older version. */
+		/* Given only part of an index's list, pip would choose an older version, so fail instead. */
 		if (listing.file_count > count_before || index_error.kind == ERROR_CANCELLED)
 			return -1;
 	}

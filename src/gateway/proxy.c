@@ -41,7 +41,10 @@ static int refuse_destination(struct gateway_call *call, const struct destinatio
 	return -1;
 }
 
-/* The name is looked up once, and the address that is judged is the one connected to. Refuses if it fails. */
+/*
+ * Returns a connected socket, or -1 after sending the refusal. The name is looked up only once, so the
+ * address that is checked is the one connected to.
+ */
 static int connect_if_allowed(struct gateway_call *call, const struct destination *destination)
 {
 	const struct policy *policy = &call->client->policy;
@@ -85,7 +88,10 @@ static bool is_proxy_header(const char *line)
 	return false;
 }
 
-/* The origin is asked to close afterwards, or a client would send it the next request, meant for another. */
+/*
+ * Asks the origin to close afterwards. Otherwise the sandbox could reuse the connection for a request that is
+ * meant for another host.
+ */
 static bool forward_head(const struct gateway_call *call, int origin_fd, const char *authority,
 			 const char *path)
 {

@@ -1,3 +1,4 @@
+/* The HTTP proxy, through which a sandbox reaches the hosts that its policy allows. */
 #pragma once
 
 #include "gateway/gateway_call.h"

@@ -1,9 +1,11 @@
+/* The DNS server that a sandbox sees. */
 #pragma once
 
 #include "gateway/gateway_client.h"
 
 /*
- * Takes one DNS query. An open sandbox's goes to the host's resolver. Any other's goes nowhere, and shows
- * which host was wanted by a client that ignores the proxy.
+ * Reads and answers one query. With an open network, it is forwarded to the host's resolver. Otherwise the
+ * answer is NXDOMAIN, and the name goes into a hint, since it shows which host a program that ignores the
+ * proxy wanted.
  */
 void resolver_answer(struct gateway_client *client);

@@ -12,11 +12,12 @@ enum {
 	AUTH_TAG_BYTES = 16
 };
 
-/* In SIV mode a nonce may repeat, which only shows that two links are the same. */
+/* In SIV mode a nonce may repeat, which only reveals that two URLs are the same. */
 static const unsigned char nonce[AUTH_TAG_BYTES];
 
 typedef __typeof__(gnutls_aead_cipher_encrypt) cipher_function;
 
+/* Guards @handle, which one thread at a time may use. */
 static GMutex lock;
 static gnutls_aead_cipher_hd_t handle;
 
@@ -28,7 +29,10 @@ void sealed_url_set_key(const unsigned char key[URL_KEY_BYTES])
 					&(gnutls_datum_t){ (unsigned char *)key, URL_KEY_BYTES });
 }
 
-/* *@size is that of @input, and then of the result, which a NUL follows. */
+/*
+ * Returns the result, with a NUL after it; or NULL. *@size is the input's on entry, and the result's on
+ * return.
+ */
 static unsigned char *run_cipher(cipher_function *cipher, const void *input, size_t *size)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
@@ -72,7 +76,7 @@ GUri *sealed_url_open(const char *path, struct sealed_url_source *source)
 		return NULL;
 	*source = (struct sealed_url_source){ (enum package_tool)(plain[0] - '0'), plain[1] == '1' };
 
-	/* pip finds a file's metadata by adding to its link (PEP 658). */
+	/* pip finds a file's metadata by appending to its URL (PEP 658). */
 	if (!g_str_has_suffix(path, METADATA) || g_str_has_suffix(g_uri_get_path(url), METADATA))
 		return g_steal_pointer(&url);
 	g_autofree char *metadata_path = g_strconcat(g_uri_get_path(url), METADATA, NULL);

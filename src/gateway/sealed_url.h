@@ -1,6 +1,7 @@
 /*
- * The links that the gateway issues in place of an index's own. Each holds its URL sealed under a key of the
- * engine, so a sandbox can neither make one nor read a token out of one, and none has to be remembered.
+ * Sealed URLs, which the gateway gives a sandbox in place of an index's own. Each holds the real URL,
+ * encrypted and authenticated under the engine's key. So a sandbox can neither forge one nor read a token out
+ * of one, and the gateway has none to remember.
  */
 #pragma once
 
@@ -11,14 +12,14 @@
 /* The first call sets the key, and must come before any other use. */
 void sealed_url_set_key(const unsigned char key[URL_KEY_BYTES]);
 
-/* Where a link was read. */
+/* Where the real URL came from. This is sealed with it. */
 struct sealed_url_source {
 	enum package_tool tool;
-	bool had_login; /* so the link may hold a token that only a sandbox with logins may use */
+	bool had_login; /* the page was fetched with a login, so the URL may hold a secret token */
 };
 
-/* A whole URL that ends with the file's own name and fragment; or NULL. */
+/* Returns the sealed form of @url, which ends with the file's own name and fragment; or NULL. */
 char *sealed_url_make(struct sealed_url_source source, GUri *url);
 
-/* @path follows SEALED_URL_PREFIX. NULL unless it was issued under this key. */
+/* Returns the real URL, given the @path that follows SEALED_URL_PREFIX; NULL unless our key sealed it. */
 GUri *sealed_url_open(const char *path, struct sealed_url_source *source);

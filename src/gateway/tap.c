@@ -48,7 +48,7 @@ static int configure_interface(int socket_fd)
 	return ioctl(socket_fd, SIOCADDRT, &route);
 }
 
-/* In a child of its own, as a process with threads cannot enter a user namespace. */
+/* Runs in a forked child, because a process with threads cannot enter a user namespace. */
 static int create_in_namespace(int socket_fd)
 {
 	int network_fd = ioctl(socket_fd, SIOCGSKNS);

@@ -1,4 +1,4 @@
-/* The network interface of an open sandbox. */
+/* The TAP interface of a sandbox with an open network. */
 #pragma once
 
 #include "base/error.h"
@@ -9,7 +9,7 @@ enum {
 };
 
 /*
- * Makes the default route of the network namespace that @socket_fd belongs to, and returns the non-blocking
- * descriptor of its frames. The interface lasts until that is closed.
+ * Creates the interface, as the default route, in the network namespace that @socket_fd belongs to. Returns
+ * the non-blocking descriptor of its frames. The interface lasts until that is closed.
  */
 int tap_create(int socket_fd, struct error *error);

@@ -35,7 +35,10 @@ struct uplink {
 	GThread *inward;
 };
 
-/* One direction's buffer, as passt frames it, and its view of the host. */
+/*
+ * The state of one forwarding thread: its copy of the host's addresses, and a frame with passt's length
+ * prefix.
+ */
 struct direction {
 	GArray *host_addresses;
 	int64_t host_addresses_expiry_us;
@@ -77,7 +80,9 @@ static bool is_peer_allowed(const struct uplink *uplink, struct direction *direc
 		direction->host_addresses = list_host_addresses();
 		direction->host_addresses_expiry_us = deadline_after_ms(HOST_ADDRESSES_CACHE_MS);
 	}
-	/* passt would take the two ends of the link for the host's loopback, or for its resolver. */
+	/*
+	 * passt would map the two addresses of the TAP's subnet to the host's loopback, or to its resolver.
+	 */
 	struct subnet tap_subnet;
 	subnet_parse(TAP_GATEWAY "/30", &tap_subnet);
 	return !subnet_contains(&tap_subnet, &peer->address) &&
@@ -85,7 +90,7 @@ static bool is_peer_allowed(const struct uplink *uplink, struct direction *direc
 				     &peer->address, direction->host_addresses);
 }
 
-/* A frame that the sandbox does not take is lost, as on any link. */
+/* A frame that the sandbox has no room for is dropped, as on any network. */
 static void write_to_tap(const struct uplink *uplink, const uint8_t *frame, size_t size)
 {
 	G_GNUC_UNUSED ssize_t written = write(uplink->tap_fd, frame, size);
@@ -137,7 +142,7 @@ static void *forward_inward(void *data)
 		    (kind == PACKET_FLOW && is_peer_allowed(uplink, direction, &source)))
 			write_to_tap(uplink, direction->frame, size);
 	}
-	/* If passt has died, the engine hands the sandbox over anew. */
+	/* If passt has died, this detaches the client, and the engine attaches the sandbox anew. */
 	shutdown(uplink->client->channel_fd, SHUT_RD);
 	return NULL;
 }
@@ -161,7 +166,7 @@ static noreturn void exec_passt(const char *path, const struct identity *identit
 	_exit(1);
 }
 
-/* It says nothing once it is ready, so it is asked for the gateway's hardware address. */
+/* passt does not announce that it is ready, so send it an ARP request and wait for the answer. */
 static bool passt_answers(const struct uplink *uplink)
 {
 	struct __attribute__((packed)) {
@@ -213,7 +218,10 @@ struct uplink *uplink_open(const struct gateway_client *client, struct error *er
 		uplink_close(uplink);
 		return NULL;
 	}
-	/* This one first, since closing the uplink is enough to end it. */
+	/*
+	 * Inward first: if the other cannot start, uplink_close() can end this thread without the client
+	 * being cancelled.
+	 */
 	uplink->inward = thread_start("inward", forward_inward, uplink, error);
 	uplink->outward = uplink->inward ? thread_start("outward", forward_outward, uplink, error) : NULL;
 	if (uplink->outward)

@@ -1,9 +1,10 @@
+/* Reading a request's body, from the handler's fiber. */
 #include <inttypes.h>
 
 #include "http/call.h"
 #include "util/json_text.h"
 
-/* Reading this much is cheaper than making the client connect again. */
+/* Discarding an unread body up to this size is cheaper than making the client connect again. */
 #define SHORT_BODY_BYTES ((int64_t)64 * 1024)
 
 int64_t http_body_size(const struct http_call *call)
@@ -59,7 +60,9 @@ struct collector {
 	GString *text;
 };
 
-/* By what has come, not by what was announced, so that a client which sends nothing holds nothing. */
+/*
+ * Reserves for what has arrived, not for Content-Length, so that a client which sends nothing holds nothing.
+ */
 static int collect_piece(void *context, const void *data, size_t size, struct error *error)
 {
 	struct collector *collector = context;
@@ -103,7 +106,7 @@ json_t *http_body_json(struct http_call *call, int64_t limit_bytes, struct error
 	return size == 0 ? json_object() : http_parse_json(call, text, size, error);
 }
 
-/* Nobody has vouched for this client, so it gets a fixed time rather than credit for progress. */
+/* The client may be unauthenticated, so it gets a fixed time, which progress does not extend. */
 int body_discard(struct http_call *call, struct error *error)
 {
 	const void *data = NULL;

@@ -1,9 +1,9 @@
 /*
- * Private to src/http.
+ * What the files of the HTTP server share. Only they and their fuzz target include this.
  *
- * libmicrohttpd hands over a request body, and asks for a reply body, through callbacks. To let a handler
- * pull the one and push the other, it runs on a fiber of the connection's thread: when it needs the client
- * it yields, and the next callback (exchange.c) resumes it. No second thread or lock is involved.
+ * libmicrohttpd delivers a request body, and asks for a reply body, through callbacks. So that a handler can
+ * instead pull the request and push the reply, it runs on a fiber of the connection's thread: when it needs
+ * the client it yields, and the next callback (exchange.c) resumes it. No second thread or lock is involved.
  */
 #pragma once
 
@@ -15,6 +15,7 @@
 #include "http/fiber.h"
 #include "http/server.h"
 
+/* One client's TCP connection. The sweeper thread reads the atomic fields. */
 struct connection {
 	struct http_server *server;
 	const struct http_server_options *options; /* with the defaults filled in */
@@ -25,19 +26,20 @@ struct connection {
 	struct fiber *fiber;         /* made by the first request */
 	_Atomic int64_t deadline_us; /* when the server hangs up, however steadily bytes trickle in */
 
-	/* While a request waits for its client: how long no byte may move. Else 0. */
+	/* How long the client may send or read nothing while a request waits for it; otherwise 0. */
 	_Atomic unsigned stall_timeout_s;
 	_Atomic int64_t waiting_since_us;
 };
 
-/* What a stopping server waits for. */
+/* How long a stopping server waits for a call. */
 enum stop_wait {
 	WAIT_NOTHING,
-	WAIT_LAST_REPLY, /* briefly, once the sandboxes have been ended */
-	WAIT_GRACE,      /* the same, after the whole grace */
+	WAIT_LAST_REPLY, /* only in http_server_stop(), once the sandboxes have been ended */
+	WAIT_GRACE,      /* for the whole grace period, in http_server_drain() */
 	STOP_WAIT_COUNT,
 };
 
+/* One request and its reply. */
 struct http_call {
 	enum stop_wait stop_wait;
 	struct connection *connection;
@@ -98,7 +100,7 @@ static inline void connection_expect_progress(struct connection *connection)
 /* server.c: sets what a stopping server waits for on behalf of @call. False once it is stopping. */
 bool server_count_call(struct http_call *call, enum stop_wait wait);
 
-/* server.c: for reading and writing past libmicrohttpd, which still owns it. */
+/* server.c: the connection's socket, for I/O that bypasses libmicrohttpd, which still owns it. */
 struct transport connection_transport(const struct connection *connection);
 
 /* exchange.c: libmicrohttpd's callbacks. */
@@ -109,7 +111,7 @@ enum MHD_Result exchange_on_request(void *unused, struct MHD_Connection *mhd, co
 void exchange_on_completed(void *unused, struct MHD_Connection *mhd, void **slot,
 			   enum MHD_RequestTerminationCode code);
 
-/* early.c: a reply while the client is still sending, after which the connection must close. */
+/* early_reply.c: a reply while the client is still sending, after which the connection must close. */
 void early_reply_send(struct http_call *call);
 void early_reply_linger(const struct connection *connection);
 

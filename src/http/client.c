@@ -19,13 +19,13 @@ struct transfer {
 	struct http_response *response;
 	CURL *easy;
 	CURLM *multi;
-	bool shares_multi; /* @multi is a keeper's */
+	bool shares_multi; /* @multi belongs to the request's session */
 	struct curl_slist *headers;
 	int64_t body_sent;
 	size_t header_bytes;
 	struct error *error;
 	bool failed;  /* a callback has set the error */
-	bool refused; /* approve() has */
+	bool refused; /* approve() has set the error */
 	char detail[CURL_ERROR_SIZE];
 };
 
@@ -204,7 +204,7 @@ static int set_headers(struct transfer *transfer)
 	for (const char *const *line = transfer->request->headers; line && *line; line++)
 		if (add_request_header(transfer, *line) < 0)
 			return -1;
-	/* Without this, libcurl waits a second for a go-ahead that many servers never give. */
+	/* Without this, libcurl waits a second for a 100 Continue that many servers never send. */
 	if (add_request_header(transfer, "Expect:") < 0)
 		return -1;
 	curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);

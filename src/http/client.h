@@ -1,4 +1,4 @@
-/* The HTTP client. A call blocks, and without a keeper it shares nothing, so any thread may call. */
+/* The HTTP client. A request blocks, and shares nothing unless it has a session, so any thread may call. */
 #pragma once
 
 #include <sys/socket.h>
@@ -7,7 +7,7 @@
 
 #define HTTP_DEFAULT_REPLY_LIMIT_BYTES ((size_t)16 * 1024 * 1024)
 
-/* For requests that follow one another, on one thread at a time. */
+/* Keeps connections open between consecutive requests. One thread at a time may use it. */
 struct http_session;
 struct http_session *http_session_new(void);
 void http_session_free(struct http_session *session);
@@ -18,8 +18,8 @@ struct http_request {
 	const char *url;            /* http or https */
 	const char *const *headers; /* each "Name: value"; ends with NULL */
 
-	const void *body;  /* from memory, */
-	int body_fd;       /* or from where this stands; the caller keeps it */
+	const void *body;  /* the body is either in memory, */
+	int body_fd;       /* or read from here, at its current offset; the caller closes it */
 	int64_t body_size; /* HTTP_SIZE_UNKNOWN sends a descriptor to its end, chunked */
 
 	/*
@@ -29,7 +29,7 @@ struct http_request {
 	http_sink *sink;
 	size_t reply_limit_bytes;
 
-	/* Asked before each connection; its error is the request's, unless another address answers. */
+	/* Called before each connection. Its error becomes the request's, unless another address answers. */
 	int (*approve)(void *context, const struct sockaddr *address, struct error *error);
 	void *context; /* for sink() and approve() */
 

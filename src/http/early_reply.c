@@ -1,4 +1,7 @@
-/* libmicrohttpd cannot reply in the middle of an upload, so such a reply is written past it. */
+/*
+ * Replies in the middle of an upload. libmicrohttpd cannot send those, so they are written straight to the
+ * socket.
+ */
 #include <errno.h>
 #include <poll.h>
 

@@ -1,4 +1,7 @@
-/* One request's life as libmicrohttpd sees it. All of this runs on the connection's thread, off the fiber. */
+/*
+ * libmicrohttpd's callbacks for one request, which start and resume its handler. All of this runs on the
+ * connection's thread, off the fiber.
+ */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -11,7 +14,7 @@ static struct connection *connection_of(struct MHD_Connection *mhd)
 	return MHD_get_connection_info(mhd, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
-/* The handler's time is never the client's. */
+/* Starts or resumes the handler. The time that it takes does not count against the client's stall timeout. */
 static void run_handler(struct http_call *call)
 {
 	struct connection *connection = call->connection;
@@ -34,7 +37,7 @@ static void flush_headers(int fd)
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 }
 
-/* Called only when all that it returned before has been sent. */
+/* libmicrohttpd calls this only when everything that it returned before has been sent. */
 static ssize_t on_stream_read(void *argument, uint64_t position G_GNUC_UNUSED, char *buffer, size_t capacity)
 {
 	struct http_call *call = argument;
@@ -130,7 +133,10 @@ void *exchange_on_target(void *unused G_GNUC_UNUSED, const char *target, struct 
 	return NULL;
 }
 
-/* Before 1.0 it cuts the target at a raw NUL. It parses in place, so the version then lies too far on. */
+/*
+ * Before 1.0, libmicrohttpd cuts the target at a raw NUL. It parses in place, so the cut shows as a gap
+ * between the target and the version.
+ */
 static bool target_was_cut(const char *target, const char *url, const char *version)
 {
 	return MHD_VERSION < 0x01000000 && version != url + strlen(target) + 1;
@@ -153,7 +159,8 @@ static enum MHD_Result begin_call(struct connection *connection, const char *url
 	call->body.size = guard_body_size(call);
 
 	/*
-	 * A reply queued from this first callback closes the connection, so wait for the second if it is due.
+	 * A reply queued from this first callback closes the connection. Without a body the second callback
+	 * follows at once, so wait for that.
 	 */
 	return call->body.size == 0 ? MHD_YES : run_handler_and_reply(call);
 }

@@ -1,4 +1,4 @@
-/* What every request must pass before a door sees it. */
+/* The checks that every request must pass before a door sees it: framing, Host and Origin. */
 #include <arpa/inet.h>
 
 #include "http/call.h"
@@ -20,8 +20,8 @@ static bool has_control(const char *text)
 }
 
 /*
- * libmicrohttpd accepts all of these. A proxy in front of us might see the body end elsewhere, and take
- * the rest for another client's request.
+ * Says what is ambiguous about the request's framing; or NULL. libmicrohttpd accepts all of these, but a
+ * proxy in front of us might see the body end elsewhere, and take the rest for another client's request.
  */
 static const char *framing_fault(const struct http_call *call)
 {
@@ -97,7 +97,7 @@ static int check_host(const struct http_call *call, struct error *error)
 	if (!host)
 		return fail(error, ERROR_INVALID, "a request needs one well-formed Host header");
 
-	/* Rebinding needs a name that the attacker resolves, so any address is safe. */
+	/* DNS rebinding needs a name that the attacker resolves, so any IP address is safe. */
 	if (is_ip_address(host))
 		return 0;
 	for (const char *const *pattern = call->connection->options->allowed_hosts; *pattern; pattern++)

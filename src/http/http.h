@@ -47,7 +47,10 @@ struct http_door {
 	/* Optional: gives the reply for an error, with any status. The message is valid UTF-8. */
 	void (*reply_error)(struct http_call *call, int status, const struct error *error);
 
-	/* Optional, such as "/api": the door with the longest prefix words the errors of unrouted paths. */
+	/*
+	 * Optional, such as "/api". For a path with no route, the door with the longest prefix formats the
+	 * error.
+	 */
 	const char *prefix;
 
 	/*
@@ -56,17 +59,21 @@ struct http_door {
 	 * and query are left unparsed.
 	 */
 	bool (*claims)(void *context, const char *host, const char *target);
-	struct http_route claimed; /* the pattern only labels the record */
+	struct http_route claimed; /* its pattern is not matched; it labels the struct http_record */
 
 	/*
-	 * Optional, and used only by a server that has an interceptor: who decides which server answers. The
-	 * first row that matches a routed request counts; its method may be "*", and its pattern's names join
-	 * the route's. A claimed request takes the row that has the pattern of @claimed.
+	 * Optional, and used only by a server that has an interceptor: handlers that decide which server of a
+	 * cluster answers. The first row that matches a routed request is used; its method may be "*", and
+	 * the names in its pattern are added to the route's. A claimed request uses the row with the pattern
+	 * of @claimed.
 	 */
 	const struct http_route *routing;
 };
 
-/* For steering: each runs the door's admit(), if it has not yet passed; the second then runs the handler. */
+/*
+ * For interceptors and routing handlers. Both run the door's admit(), unless it has already passed;
+ * http_serve() then runs the route's handler.
+ */
 int http_admit(struct http_call *call, struct error *error);
 int http_serve(struct http_call *call, struct error *error);
 
@@ -116,7 +123,10 @@ void http_set_stall_timeout(struct http_call *call, unsigned timeout_s);
 /* For a call that never ends by itself: a stopping server hangs up on it without waiting. */
 void http_forgo_grace(struct http_call *call);
 
-/* For one that ends with its sandbox: it gets no grace either, but it may tell the client of that end. */
+/*
+ * For a call that ends when its sandbox does. http_server_drain() does not wait for it, but
+ * http_server_stop() does, so that it can tell the client of that end.
+ */
 void http_await_last_reply(struct http_call *call);
 
 /*
@@ -144,13 +154,15 @@ int http_body_to_sink(struct http_call *call, int64_t limit_bytes, http_sink *si
 /* The caller owns the result, which a NUL follows; NULL on failure. */
 GBytes *http_body_bytes(struct http_call *call, int64_t limit_bytes, struct error *error);
 
-/* The same, but the call keeps it, and the body can be read anew after each peek. */
+/* As http_body_bytes(), but the call owns the result, and the body can be read again after each peek. */
 GBytes *http_body_peek(struct http_call *call, int64_t limit_bytes, struct error *error);
 
 /* As json_text_parse(), and reserves for both the text and the result. */
 json_t *http_parse_json(struct http_call *call, const char *text, size_t size, struct error *error);
 
-/* The same for the body, but an empty body reads as {}. The caller owns the result; NULL on failure. */
+/*
+ * As http_parse_json(), for the body. An empty one reads as {}. The caller owns the result; NULL on failure.
+ */
 json_t *http_body_json(struct http_call *call, int64_t limit_bytes, struct error *error);
 
 /* The reply */
@@ -158,7 +170,9 @@ json_t *http_body_json(struct http_call *call, int64_t limit_bytes, struct error
 /* Whether some of the reply has been sent, so that no other can be given. */
 bool http_reply_has_begun(const struct http_call *call);
 
-/* Adds a header to the coming reply, be it an error. Refuses control characters and empty values. */
+/*
+ * Adds a header to the coming reply, even if that is an error. Refuses control characters and empty values.
+ */
 int http_reply_header(struct http_call *call, const char *name, const char *value, struct error *error);
 
 /* Copies @data. @type may be NULL. Returns 0, for `return http_reply(…)`. */
@@ -170,7 +184,10 @@ int http_reply(struct http_call *call, int status, const char *type, const void 
  */
 int http_reply_json(struct http_call *call, int status, json_t *body, struct error *error);
 
-/* Sends the headers now. @size is normally HTTP_SIZE_UNKNOWN. After a HEAD request the client is gone. */
+/*
+ * Sends the headers now. @size is normally HTTP_SIZE_UNKNOWN. For a HEAD request that completes the reply, so
+ * the stream acts as if the client had gone.
+ */
 int http_stream_begin(struct http_call *call, int status, const char *type, int64_t size,
 		      struct error *error);
 

@@ -1,4 +1,4 @@
-/* Listening TCP sockets. */
+/* TCP sockets by HOST:PORT: listening on one, and connecting to one. */
 #pragma once
 
 #include <stdint.h>
@@ -17,5 +17,8 @@ int listener_open(struct listener *listener, const char *address, struct error *
 /* The host of such an address, without brackets, which the caller frees; NULL if the address is malformed. */
 char *address_host(const char *address);
 
-/* Returns a non-blocking socket. The deadline, of base/clock.h, does not cover looking the name up. */
+/*
+ * Returns a connected, non-blocking socket; or -1. The deadline, of base/clock.h, does not cover looking the
+ * name up.
+ */
 int address_connect(const char *address, int64_t deadline_us, struct error *error);

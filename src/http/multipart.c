@@ -98,7 +98,8 @@ struct multipart *multipart_new(const char *content_type, multipart_source *sour
 	reader->context = context;
 	reader->delimiter = g_strconcat("\r\n--", boundary, NULL);
 	/*
-	 * With a line's end before it, the first boundary is like the others, and any preamble like a part.
+	 * With a line ending before it, the first boundary parses like the others, and any preamble like a
+	 * part.
 	 */
 	reader->buffer = g_string_new("\r\n");
 	reader->in_part = true;

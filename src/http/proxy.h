@@ -8,7 +8,7 @@
 #include "http/http.h"
 #include "http/transport.h"
 
-/* What one of a cluster's servers asks of another. It belongs to their connection, so is never passed on. */
+/* Says what one server of a cluster wants of another. It is hop-by-hop, so it is never passed on. */
 #define HTTP_PEER_HEADER "Sandlot-Peer"
 
 /* Returns the value to pass on, which the proxy frees; or NULL to drop the header. */
@@ -19,11 +19,12 @@ struct http_proxy {
 	const char *target;      /* the path and query to ask for */
 	const char *added;       /* whole header lines to add to the request */
 
-	/* Optional. Neither is shown the headers that belong to one connection. */
+	/* Optional. Neither is shown hop-by-hop headers. */
 	header_editor *edit_request, *edit_reply;
 
 	/*
-	 * Optional. If the first accepts the type of a whole, uncompressed body, the second gets each piece.
+	 * Optional. If edits_type() accepts the type of a whole, uncompressed reply, edit_body() gets each
+	 * piece.
 	 */
 	bool (*edits_type)(const char *type);
 	void (*edit_body)(void *context, const char *data, size_t size, GString *edited);
@@ -34,7 +35,9 @@ struct http_proxy {
 	 */
 	bool (*drops_status)(int status);
 
-	/* Optional. Asks to keep the connection, and is set to true if that can take another request. */
+	/*
+	 * Optional. If given, the proxy asks for keep-alive, and stores whether the connection can be reused.
+	 */
 	bool *is_reusable;
 };
 
@@ -44,7 +47,7 @@ struct http_proxy {
  */
 int http_proxy(struct http_call *call, const struct http_proxy *proxy, struct error *error);
 
-/* Whether the header belongs to one connection. */
+/* Whether the header is hop-by-hop: it belongs to one connection, and is never passed on. */
 bool proxy_is_connection_header(const char *name);
 
 /* Whether @name is among @names, which end with NULL, in any letter case. */

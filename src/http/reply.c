@@ -86,7 +86,7 @@ int http_reply_json(struct http_call *call, int status, json_t *body, struct err
 		return fail(error, ERROR_INTERNAL, "the reply cannot be written as JSON");
 	size_t size = strlen(text);
 	g_autoptr(GBytes) bytes = g_bytes_new_with_free_func(text, size, free, text);
-	/* What the handler held has become the reply. */
+	/* The handler's data is now the reply, so its reservation gives way to the reply's. */
 	reservation_release(&call->handler_memory);
 	if (g_str_equal(call->method, "GET") && reservation_raise(&call->reply_memory, size, error) < 0)
 		return -1;

@@ -1,3 +1,4 @@
+/* A call's creation and release, and its request line, query and headers. */
 #include <unistd.h>
 
 #include "http/call.h"
@@ -43,7 +44,10 @@ static enum MHD_Result add_header(void *argument, enum MHD_ValueKind kind G_GNUC
 				  const char *value)
 {
 	struct http_call *call = argument;
-	/* Before 1.0, a continuation line is joined to the header's name, which moves past its value. */
+	/*
+	 * Before 1.0, libmicrohttpd joins a continuation line to the header's name, which moves the name past
+	 * its value in memory.
+	 */
 	call->has_folded_header |= value && value < name;
 	http_fields_add(call->headers, g_strdup(name), g_strchomp(g_strdup(value ?: "")));
 	return MHD_YES;

@@ -1,6 +1,6 @@
 /*
- * One request and its whole reply, on a connection that the caller keeps. libcurl cannot be lent one: version
- * 7.88 connects it again, to the URL's address, even when told that it is connected.
+ * One request and its whole reply, on a connection that the caller keeps. libcurl cannot use an existing
+ * connection: version 7.88 connects it again, to the URL's address, even when told that it is connected.
  */
 #pragma once
 

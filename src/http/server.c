@@ -9,7 +9,7 @@
 #include "http/call.h"
 #include "http/listen.h"
 
-/* Connections accepted past the limit, only to be told so. */
+/* How many connections are accepted past the limit, only to be answered with 429. */
 #define REFUSAL_SLOTS 256
 #define REFUSAL_TIMEOUT_MS 2000
 #define SWEEP_INTERVAL_MS 500

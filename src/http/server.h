@@ -1,4 +1,4 @@
-/* The HTTP/1.1 server: a thread per connection, which runs the handlers of net/http.h. */
+/* The HTTP/1.1 server: a thread per connection, which runs the handlers of http/http.h. */
 #pragma once
 
 #include "http/http.h"
@@ -47,8 +47,8 @@ struct http_server_options {
 	void *context;
 
 	/*
-	 * Optional: answers each request that has a route, in place of http_serve(). @routing is what the
-	 * door's steering has for it, or NULL.
+	 * Optional: answers each request that has a route, in place of http_serve(). @routing is the handler
+	 * that the door's routing table has for the request, or NULL.
 	 */
 	int (*intercept)(struct http_call *call, http_handler *routing, struct error *error);
 	void *interception; /* for http_interception() */
@@ -65,13 +65,13 @@ struct http_server *http_server_start(const struct http_server_options *options,
 const char *http_server_url(const struct http_server *server); /* such as "http://[::1]:7420" */
 
 /*
- * Stops listening, and waits for the requests under way to finish, until @deadline_us. Those that have not go
- * on. Not to be called from a handler. Accepts NULL.
+ * Stops listening, and waits until @deadline_us for the requests under way to finish. Any that are left keep
+ * running. Not to be called from a handler. Accepts NULL.
  */
 void http_server_drain(struct http_server *server, int64_t deadline_us);
 
 /*
- * Drains @server for @grace_ms, in which it also waits for last replies. Then hangs up on the rest, waits for
- * its handlers to return, and frees it. Accepts NULL.
+ * Drains @server for @grace_ms, in which it also waits for the calls of http_await_last_reply(). Then hangs
+ * up on the rest, waits for their handlers to return, and frees the server. Accepts NULL.
  */
 void http_server_stop(struct http_server *server, int64_t grace_ms);

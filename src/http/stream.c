@@ -17,7 +17,7 @@ int http_stream_begin(struct http_call *call, int status, const char *type, int6
 	return call->gone && size != 0 ? fail_client_gone(error) : 0;
 }
 
-/* A write to a closed connection succeeds once, so asking is the only way to know at once. */
+/* The first write to a closed connection succeeds, so only a poll shows a hang-up at once. */
 static bool has_hung_up(const struct http_call *call)
 {
 	struct pollfd watch = { .fd = http_hangup_fd(call), .events = POLLRDHUP };

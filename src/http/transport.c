@@ -10,7 +10,10 @@
 /* TLS sends a key's name in the clear. A server of ours has one key, and takes any name for it. */
 #define PSK_NAME "sandlot"
 
-/* An end without TLS's own closing message is an error, since anyone on the network can cause one. */
+/*
+ * Turns a GnuTLS error into errno. An end of input without TLS's close_notify stays an error, since anyone on
+ * the network can cause one.
+ */
 static ssize_t with_errno(ssize_t code)
 {
 	if (code >= 0)

@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-/* For both ends of TLS by a pre-shared key. A key that leaks does not open traffic recorded earlier. */
+/* For both ends of TLS by a pre-shared key. ECDHE gives forward secrecy, should the key leak. */
 #define TLS_PSK_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:-KX-ALL:+ECDHE-PSK:-GROUP-ALL:+GROUP-X25519"
 
 struct tls_psk {
@@ -27,7 +27,10 @@ struct transport {
 ssize_t transport_send(const struct transport *transport, const void *data, size_t size);
 ssize_t transport_receive(const struct transport *transport, void *buffer, size_t capacity);
 
-/* As the client. Fails unless the server has @key too. The deadline is of base/clock.h. */
+/*
+ * Does the client's side of the handshake. Fails unless the server has @key too. The deadline is of
+ * base/clock.h.
+ */
 int transport_start_tls(struct transport *transport, const struct tls_psk *key, int64_t deadline_us,
 			struct error *error);
 

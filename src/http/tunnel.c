@@ -1,7 +1,7 @@
 /*
- * A flow copies through a small buffer until one read fills it, and from then on splices through a pipe. So
- * bulk data is never copied, and the many connections that carry little draw nothing from the user's budget
- * of pipes.
+ * A flow is one direction of the tunnel. It copies through a small buffer until one read fills it, and from
+ * then on splices through a pipe. So bulk data is never copied, and the many connections that carry little
+ * use none of the kernel's per-user allowance of pipe buffers.
  */
 #include "http/tunnel.h"
 

@@ -1,6 +1,6 @@
 /*
- * An upgraded connection is carried past libmicrohttpd, on the handler's own fiber. Its own way of upgrading
- * needs the connection's thread back to do TLS, and so would cost a second thread.
+ * Upgraded connections. They bypass libmicrohttpd, and run on the handler's fiber. libmicrohttpd's own
+ * upgrade needs the connection's thread back to do TLS, and so would cost a second thread.
  */
 #include <errno.h>
 #include <poll.h>
@@ -65,7 +65,7 @@ static void relay_both_ways(const struct wire *client, const struct transport *s
 			up->len ? drop_sent(up, send_some(server, up->str, up->len))
 				: append_received(up, buffer,
 						  client->receive(client->context, buffer, READ_BYTES));
-		/* Where @server takes no more, its last words are still to be passed on. */
+		/* If @server accepts no more input, what it has already sent must still reach the client. */
 		if (upward < 0 && up->len)
 			g_string_truncate(up, 0);
 		else if (downward < 0 || upward < 0)

@@ -215,7 +215,9 @@ void websocket_close(struct websocket *socket, int code, const char *reason)
 	    flush_frames(socket, &ignored) < 0)
 		return;
 
-	/* Hanging up with input unread would reset the connection, and could cost the peer our last words. */
+	/*
+	 * Hanging up with input unread would reset the connection, and the peer could lose our last frames.
+	 */
 	struct websocket_message late;
 	int64_t deadline_us = deadline_after_ms(CLOSE_WAIT_MS);
 	while (websocket_receive(socket, &late, -1, deadline_us, &ignored) > 0 &&

@@ -32,8 +32,8 @@ char **websocket_offered_protocols(const struct http_call *call);
 
 /*
  * Answers 101, choosing @protocol if the client offered it; it may be NULL. A message over @limit_bytes
- * closes the socket. On failure, NULL, and the handler returns -1 as usual. After success its result is
- * ignored.
+ * closes the socket. On failure returns NULL, and the handler returns -1 as usual. After success, what the
+ * handler returns is ignored.
  */
 struct websocket *websocket_accept(struct http_call *call, const char *protocol, size_t limit_bytes,
 				   struct error *error);
@@ -62,7 +62,7 @@ int websocket_send_text(struct websocket *socket, const char *text, size_t size,
 int websocket_send_binary(struct websocket *socket, const void *data, size_t size, struct error *error);
 int websocket_send_json(struct websocket *socket, json_t *value, struct error *error); /* takes over @value */
 
-/* Says goodbye, and waits a moment for the answer. @reason may be NULL, and is cut to fit the frame. */
+/* Sends a close frame, and waits briefly for the peer's. @reason may be NULL, and is cut to fit the frame. */
 void websocket_close(struct websocket *socket, int code, const char *reason);
 
 /* What the peer closed with: WEBSOCKET_NO_CLOSE_FRAME if it has not. */

@@ -1,4 +1,7 @@
-/* Private to src/http: a connection that has stopped speaking HTTP, or has not begun, with or without TLS. */
+/*
+ * A wire is the byte stream beneath a WebSocket, with or without TLS: either a server's upgraded connection,
+ * or one that libcurl has opened. Only src/http and its fuzz target include this.
+ */
 #pragma once
 
 #include "http/client.h"

@@ -72,7 +72,7 @@ int read_text(const struct field *field, json_t *value, void *target, struct err
 						      (GDestroyNotify)json_decref, json_incref(value)));
 }
 
-/* GLib's decoder passes over what is not base64, which would store a damaged file without a word. */
+/* GLib's decoder skips bytes that are not base64, so a damaged file would be stored without an error. */
 static bool is_base64(const json_t *value)
 {
 	const char *text = json_string_value(value);
@@ -187,7 +187,7 @@ int read_seconds(const struct field *field, json_t *value, void *target, struct 
 	double number;
 	if (read_number(field, value, false, &number, error) < 0)
 		return -1;
-	/* However small, a timeout must not become 0, which is none. */
+	/* A tiny timeout must not round down to 0, which means no timeout. */
 	*(int64_t *)target = number > 0 ? MAX((int64_t)(number * 1000 + 0.999), 1) : 0;
 	return 0;
 }

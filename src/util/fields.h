@@ -8,7 +8,7 @@
 
 struct field;
 
-/* Stores @value at @target, freeing what was there. */
+/* Checks @value and stores it at @target, freeing what was there. */
 typedef int field_reader(const struct field *field, json_t *value, void *target, struct error *error);
 
 struct field {
@@ -23,9 +23,13 @@ struct field_set {
 	void *base;
 };
 
-/* A field that no set has is an error. A null is as good as absent. */
+/*
+ * Reads each member of @object into the set that has its name. An unknown name is an error; a null is
+ * skipped.
+ */
 int fields_read(json_t *object, const struct field_set *sets, size_t set_count, struct error *error);
 
+/* The readers, each with the type of its target. */
 field_reader read_boolean;     /* bool */
 field_reader read_string;      /* char *, with no NUL in it */
 field_reader read_strings;     /* char **, from an array */

@@ -9,7 +9,7 @@
 
 #define BOM "\xEF\xBB\xBF"
 
-/* What jansson 2.14 allocates for each, with malloc's overhead, on a 64-bit machine. */
+/* What Jansson 2.14 allocates for each kind of value, with malloc's overhead, on a 64-bit machine. */
 enum {
 	OBJECT_BYTES = 224,
 	MEMBER_BYTES = 96,

@@ -1,6 +1,6 @@
 /*
- * JSON as it arrives from outside. Parsed, the three bytes of "{}," take over 200, so a limit on a text's
- * size is no limit on memory. Its values are therefore counted first.
+ * Parsing untrusted JSON in bounded memory. Once parsed, the three bytes of "{}," take over 200, so a limit
+ * on a text's size is no limit on memory. Its values are therefore counted first.
  */
 #pragma once
 
@@ -29,7 +29,7 @@ json_t *json_text_parse(const char *text, size_t size, struct error *error);
 size_t json_footprint(const json_t *value);
 
 /*
- * From the text of an object that may be faulty or cut short: its first member called @name, if that is a
- * sound value and neither an object nor an array. The caller owns it; else NULL.
+ * Finds the first member called @name in the text of an object that may be malformed or cut short. Returns
+ * its value, which the caller owns; or NULL if that is missing, malformed, an object or an array.
  */
 json_t *json_text_salvage(const char *text, size_t size, const char *name);

@@ -53,7 +53,7 @@ static void write_line(enum log_level level, const char *event, const struct log
 	for (; fields->name; fields++)
 		json_object_set_new(entry, fields->name, field_value(fields));
 
-	/* ASCII only, so that no text from outside can steer a terminal or split a line. */
+	/* ASCII only, so that no text from outside can control a terminal or split a line. */
 	g_autofree char *line = json_dumps(entry, JSON_COMPACT | JSON_ENSURE_ASCII);
 	if (!line)
 		return;
@@ -62,7 +62,10 @@ static void write_line(enum log_level level, const char *event, const struct log
 	fwrite(line, 1, length + 1, stderr);
 }
 
-/* A reader that has stopped reading costs one short wait, and then its lines, but never the server. */
+/*
+ * Never blocks the server on a full stderr: after one short wait, lines are dropped and counted until there
+ * is room again.
+ */
 static void write_or_drop(enum log_level level, const char *event, const struct log_field *fields)
 {
 	static int64_t dropped;

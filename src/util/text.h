@@ -1,4 +1,4 @@
-/* Bytes from a sandbox, as text and JSON. */
+/* Turning arbitrary bytes, such as a sandbox's output, into UTF-8 text and JSON. */
 #pragma once
 
 #include <glib.h>
@@ -7,19 +7,19 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
 
-/* Unlike GLib, these count NUL as text. */
+/* Whether @bytes are UTF-8. Unlike GLib's, the functions here accept NUL as a character. */
 bool text_is_valid(const char *bytes, size_t size);
 
 /* A JSON string, with U+FFFD for each byte that is not UTF-8. */
 json_t *text_to_json(const char *bytes, size_t size);
 
-/* The same for a C string; JSON's null for NULL. */
+/* As text_to_json(), for a C string. NULL gives JSON's null. */
 json_t *text_or_null(const char *string);
 
-/* How much of @bytes to pass on now: all but a last character whose remaining bytes are still to come. */
+/* The length of @bytes without a final character that is still incomplete: what a stream can pass on now. */
 size_t text_whole_length(const char *bytes, size_t size);
 
-/* Steps over a byte order mark. */
+/* Returns what follows a byte order mark, if there is one, and reduces *@size to match. */
 const char *text_skip_bom(const char *bytes, size_t *size);
 
 /* One line of JSON, with its newline. */

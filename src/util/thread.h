@@ -17,7 +17,7 @@ static inline GThread *thread_start(const char *name, GThreadFunc run, void *use
 	return thread;
 }
 
-/* The same, for a thread that nobody joins. */
+/* As thread_start(), for a thread that nobody joins. Returns 0 or -1. */
 static inline int thread_start_detached(const char *name, GThreadFunc run, void *user, struct error *error)
 {
 	g_autoptr(GThread) thread = thread_start(name, run, user, error);

@@ -1,4 +1,4 @@
-/* The text forms of ids, secrets and times. */
+/* Random ids and secrets, and timestamps in JSON. */
 #pragma once
 
 #include <stdint.h>
@@ -11,5 +11,5 @@ char *token_new(const char *prefix, size_t digits);
 /* RFC 3339, in UTC; null for 0. */
 json_t *time_to_json(int64_t since_1970_us);
 
-/* Reads what time_to_json wrote, which is exact to the millisecond. */
+/* The inverse of time_to_json(), exact to the millisecond. Gives 0 for anything that is not a time. */
 int64_t time_from_json(const json_t *value);

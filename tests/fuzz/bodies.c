@@ -1,5 +1,7 @@
-/* Request bodies. The input is 'e' and Connect envelopes; 'j' and JSON; or 'm', a Content-Type's line and a
- * form. */
+/*
+ * Request bodies. The input is 'e' and Connect envelopes; 'j' and JSON; or 'm', a line with a Content-Type,
+ * and a multipart form.
+ */
 #include <string.h>
 
 #include "fuzz.h"
@@ -100,8 +102,7 @@ static void assert_form_round_trip(const char *name, struct input content)
 	g_assert_true(g_string_equal(read, expected));
 }
 
-/* What is salvaged from sound text is what parsing finds. An escape can spell the name in a way that it
- * misses. */
+/* In valid JSON, json_text_salvage() finds what parsing finds, unless the name is spelled with an escape. */
 static void check_json(struct input input)
 {
 	struct error error;

@@ -24,7 +24,7 @@ static GString *transcribe_run(struct cutter cutter, const void *context G_GNUC_
 	}
 	g_string_free(driver.received, TRUE);
 
-	/* No event is the engine's verdict. */
+	/* No event can change the outcome that the engine decided. */
 	g_assert_true(result.outcome == OUTCOME_ERROR && result.exit_code == 1 && !result.limit);
 	assert_sound_json(daytona_charts(result.charts));
 	json_t *object = run_result_to_json_within(&result, 100);

@@ -1,6 +1,7 @@
 /*
  * What a sandbox sends the gateway, after a letter: 'h' a request's head, 'q' a DNS query, 'p' an Ethernet
- * frame, or 'r' a rule's line and a destination's. The lodger is a stand-in, so nothing is passed on.
+ * frame, or 'r' a line with a rule and one with a destination. The gateway client is a stub, so nothing is
+ * passed on.
  */
 #include <arpa/inet.h>
 #include <net/ethernet.h>
@@ -61,7 +62,7 @@ static GString *transcribe_head(struct cutter cutter, const void *context G_GNUC
 		g_string_printf(transcript, "%s %s %s", call->method, call->target, call->version);
 		for (char **line = call->lines + 1; *line; line++)
 			g_string_append_printf(transcript, " %s", *line);
-		/* Or it could be read as more lines than were judged. */
+		/* Otherwise the origin could read more lines than the gateway checked. */
 		g_assert_null(strpbrk(transcript->str, "\r\n"));
 
 		/* What follows the head is left for the tunnel. */
@@ -126,7 +127,7 @@ static void check_packet(const uint8_t *frame, size_t size)
 
 static void check_destination(const struct destination *destination)
 {
-	/* What the resolver would take for an address, we did too. */
+	/* Whatever the resolver would read as an address, address_parse() must too. */
 	struct in6_addr address;
 	bool is_address = address_parse(destination->host, &address);
 	g_assert_true(is_address || !inet_aton(destination->host, &(struct in_addr){ 0 }));
@@ -138,7 +139,7 @@ static void check_destination(const struct destination *destination)
 	g_assert_true(destination_parse(text, 0, &again));
 	g_assert_true(g_str_equal(again.host, destination->host) && again.port == destination->port);
 
-	/* As a rule it lists itself, and no other port. */
+	/* Used as a rule, the destination allows itself, and no other port. */
 	static struct policy own = { .mode = NETWORK_ALLOW, .allowed.count = 1 };
 	struct error error;
 	g_assert_cmpint(rule_parse(text, &own.allowed.items[0], &error), ==, 0);

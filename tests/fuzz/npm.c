@@ -1,4 +1,4 @@
-/* A package's document from an npm registry, whose links are replaced as it passes through the gateway. */
+/* A package's document from an npm registry, whose tarball URLs the gateway replaces as it passes. */
 #include <string.h>
 
 #include "fuzz.h"
@@ -37,7 +37,9 @@ void fuzz_one(struct input input)
 {
 	g_string_free(transcribe_however_cut(transcribe, input, NULL), TRUE);
 
-	/* Written anew, it has no key twice and no needless escape in one. */
+	/*
+	 * Once parsed and written again, the document has no duplicate key and no needless escape in a key.
+	 */
 	g_autoptr(json_t) expected = json_loadb(input.data, input.size, 0, NULL);
 	if (!json_is_object(expected))
 		return;

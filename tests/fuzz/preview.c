@@ -62,7 +62,7 @@ static struct preview preview_by(bool path)
 				 .prefix = path ? PREFIX : NULL };
 }
 
-/* As a browser reads it. The first pair is the cookie itself, and the others are its attributes. */
+/* Parses @cookie as a browser does: the first pair is the cookie itself, and the others are attributes. */
 static void assert_confined(const char *cookie)
 {
 	g_auto(GStrv) pairs = g_strsplit(cookie, ";", -1);

@@ -33,12 +33,12 @@ struct fixture {
 	struct http_door door;
 	const struct http_door *doors[3];
 	int port;
-	int notes[2];   /* handlers and the hook write lines here */
+	int notes[2];   /* a pipe: handlers and on_request() write a line for each thing they do */
 	int release[2]; /* a byte here lets a waiting handler go on */
 	char url[256];
 };
 
-/* Fills in the doors and the hook, and loopback if no address is given. */
+/* Fills in the doors and on_request(), and loopback if no address is given. */
 struct fixture *fixture_start(struct http_server_options options);
 void fixture_free(struct fixture *fixture);
 

@@ -1,3 +1,4 @@
+/* The HTTP client, against the fixture's server. */
 #include "http_fixture.h"
 
 #include <fcntl.h>

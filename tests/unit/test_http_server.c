@@ -1,3 +1,4 @@
+/* The HTTP server, through raw sockets: routing, framing, streams, timeouts, limits and stopping. */
 #include "http_fixture.h"
 
 #include <microhttpd.h>

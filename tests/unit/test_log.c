@@ -1,3 +1,4 @@
+/* The log's levels and format. */
 #include "http_fixture.h"
 
 #include "util/log.h"

@@ -1,3 +1,4 @@
+/* The multipart/form-data reader. */
 #include "http_fixture.h"
 
 #include "http/multipart.h"
@@ -40,7 +41,7 @@ static char *transcript(const char *type, const char *body, size_t step)
 	return g_string_free(g_string_append(text, found < 0 ? error.message : ""), FALSE);
 }
 
-/* However the body is cut into pieces. */
+/* The transcript must be @wanted, however the body is cut into pieces. */
 static void expect(const char *type, const char *body, const char *wanted)
 {
 	for (size_t step = 1; step <= strlen(body) + 1; step += 1 + step / 64) {

@@ -1,3 +1,4 @@
+/* Closed addresses, the policy's rules, and the parsing of packets. Nothing here opens a socket. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -1,3 +1,4 @@
+/* WebSockets: our client against our server, with and without TLS. */
 #include "base/clock.h"
 #include "http/websocket.h"
 #include "http_fixture.h"

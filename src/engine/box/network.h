@@ -1,7 +1,7 @@
 /*
- * Sandboxes' ways out. A box has nothing but a loopback, on which the host holds a proxy's socket and a
- * resolver's. One thread watches those of every box, and hands them to the gateway (gateway/gateway.h) when
- * they are first used. Any thread may call.
+ * The engine's side of sandbox networking. A box has only a loopback interface, on which the host holds two
+ * sockets: a proxy's and a resolver's. One thread watches those of every box, and attaches a box to the
+ * gateway (gateway/gateway.h) when either is used. Any thread may call.
  */
 #pragma once
 
@@ -11,11 +11,10 @@
 
 /* What the operator has decided. */
 struct network_config {
-	enum network_mode most;
-	char **named; /* rules that any caller may ask for, and that open closed addresses; or NULL */
-	bool caller_is_operator;
-	char **login_keys; /* the ids or names of further API keys that are lent index logins, or "*"; or NULL
-			    */
+	enum network_mode most;  /* the widest mode that a sandbox may have */
+	char **named;            /* rules that any caller may use, and that open closed addresses; or NULL */
+	bool caller_is_operator; /* true outside a server: a sandbox's own rules count as the operator's */
+	char **login_keys;       /* API keys, by id or name, that may use index logins; "*"; or NULL */
 };
 
 /* Copies @config. Starts a thread. @mounts, of struct host_mount, are the host's folders in every sandbox. */
@@ -24,11 +23,13 @@ struct network *network_open(const struct network_config *config, const GArray *
 /* Every attached box must have been destroyed. Accepts NULL. */
 void network_close(struct network *network);
 
-/* Lends the host's index logins to the boxes of @tenant. Where the caller is the operator, every box has
- * them. */
+/*
+ * Lets the boxes of @tenant use the host's logins for package indexes. With caller_is_operator, every box
+ * may.
+ */
 void network_lend_logins(struct network *network, uint64_t tenant);
 
-/* The same, if `login_keys` names the API key of @tenant. @name may be NULL. */
+/* Calls network_lend_logins() if `login_keys` lists the API key of @tenant. @name may be NULL. */
 void network_add_key(struct network *network, uint64_t tenant, const char *id, const char *name);
 
 /* Fails with ERROR_DENIED if @spec asks for more than the operator permits. */
@@ -46,17 +47,19 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
 		   struct error *error);
 
 /*
- * Before a run. If @request looks like an install, has the host's tool asked for its indexes while the
- * sandbox's starts. An open box whose gateway has died gets its interface back.
+ * Call before a run. If @request looks like an install, the gateway starts loading that tool's indexes while
+ * the sandbox's own pip or npm starts up. An open box whose gateway has died gets its interface back.
  */
 void network_foresee(struct box *box, const struct run_request *request);
 
-/* Says what @box was last refused since @since_us, and sets *@remedy; or NULL. The caller frees it. */
+/*
+ * Returns the hint for the latest fault or refusal of @box since @since_us, which the caller frees, and sets
+ * *@remedy; or NULL. A fault comes before a refusal.
+ */
 char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy);
 
-/* If the gateway or an index has failed @box since @since_us, says so in the hint and the cause of @result.
- */
+/* If the gateway or an index failed @box since @since_us, says so in the hint and the cause of @result. */
 void network_blame(struct box *box, int64_t since_us, struct run_result *result);
 
-/* The notice that @box has found its indexes closed since @since_us; or NULL. */
+/* The notice that @box was refused since @since_us because its name budget is spent; or NULL. */
 const char *network_notice(struct box *box, int64_t since_us);
