@@ -1,182 +1,17 @@
 #include "engine/box/network.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/random.h>
 
-#include "base/clock.h"
-#include "base/frame.h"
-#include "egress/gateway_process.h"
-#include "egress/gateway_protocol.h"
+#include "base/cleanup.h"
+#include "engine/box/network_private.h"
 #include "util/thread.h"
 
 enum {
-	TIMEOUT_MS = 30000,
-	DYING_MS = 100,
 	STOP_EVENT = 0
 };
-
-struct network {
-	struct network_config config;
-	int epoll_fd;
-	int stop_fd;
-	GThread *watcher;
-	unsigned char url_key[URL_KEY_BYTES];
-
-	GMutex lock;          /* guards all below; taken after an outlet's, never before */
-	GHashTable *egresses; /* by id, since an event may outlast its outlet */
-	size_t last_id;
-	struct gateway_process gateway;
-	GHashTable *login_tenants; /* the set of those that are lent the host's index logins */
-};
-
-/* One box's way out. Either its sockets are watched, or the gateway has them and the channel is. */
-struct egress {
-	struct network *network;
-	size_t id;
-
-	GMutex lock;     /* guards all below */
-	struct box *box; /* NULL once destroyed */
-	enum network_mode mode;
-	char **allow;
-	bool package_indexes;
-	int channel_fd;
-	bool answered;
-	int state_fd; /* of a struct gateway_state; -1 until the first handover */
-	struct gateway_note *refusal;
-	struct gateway_note *fault;
-};
-
-static void watch_fd(const struct egress *egress, int operation, int fd)
-{
-	epoll_ctl(egress->network->epoll_fd, operation, fd,
-		  &(struct epoll_event){ EPOLLIN, { .u64 = egress->id } });
-}
-
-static void egress_watch_sockets(const struct egress *egress, int operation)
-{
-	watch_fd(egress, operation, egress->box->egress_fds[EGRESS_PROXY]);
-	watch_fd(egress, operation, egress->box->egress_fds[EGRESS_RESOLVER]);
-}
-
-static int make_state(struct egress *egress, struct error *error)
-{
-	cleanup_fd int fd = memfd_create("gateway-state", MFD_CLOEXEC);
-	if (fd < 0 || ftruncate(fd, sizeof(struct gateway_state)) < 0)
-		return fail_errno(error, "make room for the gateway's state");
-	egress->state_fd = steal_fd(&fd);
-	return 0;
-}
-
-static struct gateway_state egress_read_state(const struct egress *egress)
-{
-	struct gateway_state state;
-	if (egress->state_fd < 0 || pread(egress->state_fd, &state, sizeof(state), 0) != sizeof(state))
-		return (struct gateway_state){ 0 };
-	return state;
-}
-
-static bool egress_has_connections(const struct egress *egress)
-{
-	struct gateway_state state = egress_read_state(egress);
-	return state.connections > 0;
-}
-
-static int egress_attach(struct egress *egress, enum package_tool expected_tool, struct error *error)
-{
-	struct network *network = egress->network;
-	g_autofree struct gateway_attach *attach = g_new0(struct gateway_attach, 1);
-	attach->expected_tool = expected_tool;
-	memcpy(attach->url_key, network->url_key, sizeof(attach->url_key));
-	struct policy *policy = &attach->policy;
-	policy->mode = egress->mode;
-	policy->package_indexes = egress->package_indexes;
-	if (rules_parse(egress->allow, &policy->allowed, error) < 0 ||
-	    rules_parse(network->config.caller_is_operator ? egress->allow : network->config.named,
-			&policy->operator_rules, error) < 0 ||
-	    (egress->state_fd < 0 && make_state(egress, error) < 0))
-		return -1;
-
-	const int *sockets = egress->box->egress_fds;
-	struct frame_fds fds = { 3, { sockets[EGRESS_PROXY], sockets[EGRESS_RESOLVER], egress->state_fd } };
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&network->lock);
-	attach->has_logins = network->config.caller_is_operator ||
-			     g_hash_table_contains(network->login_tenants, &egress->box->tenant);
-	egress->channel_fd = frame_open_channel(network->gateway.fd, attach, sizeof(*attach), &fds);
-	if (egress->channel_fd < 0) {
-		if (network->gateway.fd >= 0 && errno != EPIPE && errno != ECONNRESET)
-			return fail_errno(error, "reach the gateway");
-		if (gateway_process_start(&network->gateway, error) < 0)
-			return -1;
-		egress->channel_fd = frame_open_channel(network->gateway.fd, attach, sizeof(*attach), &fds);
-	}
-	if (egress->channel_fd < 0)
-		return fail_errno(error, "reach the gateway");
-	egress->answered = false;
-	egress_watch_sockets(egress, EPOLL_CTL_DEL);
-	watch_fd(egress, EPOLL_CTL_ADD, egress->channel_fd);
-	return 0;
-}
-
-static void egress_detach(struct egress *egress)
-{
-	watch_fd(egress, EPOLL_CTL_DEL, egress->channel_fd);
-	close_fd(&egress->channel_fd);
-	egress_watch_sockets(egress, EPOLL_CTL_ADD);
-}
-
-static void store_note(struct egress *egress, const struct gateway_note *note)
-{
-	struct gateway_note **kept = note->kind == NOTE_FAULT ? &egress->fault : &egress->refusal;
-	g_free(*kept);
-	*kept = g_memdup2(note, sizeof(*note));
-}
-
-static void egress_record_fault(struct egress *egress, const char *reason)
-{
-	struct gateway_note note = { NOTE_FAULT, clock_now_us() };
-	error_set(&note.error, ERROR_UNAVAILABLE,
-		  "The sandbox's network failed, through Sandlot's fault and not the code's: %s.", reason);
-	store_note(egress, &note);
-}
-
-/* With no gateway to be had, whoever is waiting must fail now. */
-static void reject_waiting(struct egress *egress, const char *reason)
-{
-	egress_record_fault(egress, reason);
-	cleanup_fd int connection_fd =
-		accept4(egress->box->egress_fds[EGRESS_PROXY], NULL, NULL, SOCK_CLOEXEC);
-	recv(egress->box->egress_fds[EGRESS_RESOLVER], NULL, 0, MSG_DONTWAIT);
-}
-
-static void egress_read_notes(struct egress *egress)
-{
-	/* Bounded, or a sandbox that is refused without pause would hold the watcher. */
-	for (int i = 0; i < 256 && egress->channel_fd >= 0; i++) {
-		struct gateway_note note;
-		ssize_t size = recv(egress->channel_fd, &note, sizeof(note), MSG_DONTWAIT);
-		if (size < 0 && errno == EAGAIN)
-			return;
-		if (size == sizeof(note) && note.kind != NOTE_FAILED) {
-			egress->answered = true;
-			error_distrust(&note.error);
-			if (note.kind != NOTE_READY)
-				store_note(egress, &note);
-			continue;
-		}
-		egress_detach(egress);
-		if (!egress->answered)
-			reject_waiting(egress, "its gateway did not start");
-		else if (egress->mode == NETWORK_OPEN || egress_has_connections(egress))
-			egress_record_fault(
-				egress,
-				"its gateway stopped, which cut the transfers under way. A new one will serve the next try");
-	}
-}
 
 static void egress_clear(void *data)
 {
@@ -186,13 +21,6 @@ static void egress_clear(void *data)
 	close_fd(&egress->state_fd);
 	g_free(egress->refusal);
 	g_free(egress->fault);
-}
-
-static bool has_waiting_request(const struct box *box)
-{
-	struct pollfd sockets[] = { { box->egress_fds[EGRESS_PROXY], POLLIN },
-				    { box->egress_fds[EGRESS_RESOLVER], POLLIN } };
-	return poll(sockets, LENGTH(sockets), 0) > 0;
 }
 
 static void handle_event(struct network *network, size_t id)
@@ -205,13 +33,8 @@ static void handle_event(struct network *network, size_t id)
 	if (!egress)
 		return;
 
-	struct error error;
 	g_mutex_lock(&egress->lock);
-	if (egress->channel_fd >= 0)
-		egress_read_notes(egress);
-	else if (egress->box && has_waiting_request(egress->box) &&
-		 egress_attach(egress, PACKAGE_TOOL_COUNT, &error) < 0)
-		reject_waiting(egress, error.message);
+	egress_handle_event(egress);
 	g_mutex_unlock(&egress->lock);
 	g_atomic_rc_box_release_full(egress, egress_clear);
 }
@@ -256,7 +79,7 @@ struct network *network_open(const struct network_config *config, const GArray *
 	network->config.named = config->named ? g_strdupv(config->named) : g_new0(char *, 1);
 	g_mutex_init(&network->lock);
 
-	/* Signals are for the threads that wait for them. */
+	/* The watcher blocks every signal, so that signals reach the threads that wait for them. */
 	sigset_t all;
 	sigset_t before;
 	sigfillset(&all);
@@ -353,29 +176,6 @@ static void add_egress(struct network *network, struct box *box)
 	egress_watch_sockets(egress, EPOLL_CTL_ADD);
 }
 
-/* The gateway closes its end once nothing more can pass under the old policy. */
-static void egress_revoke(struct egress *egress)
-{
-	shutdown(egress->channel_fd, SHUT_WR);
-	poll(&(struct pollfd){ egress->channel_fd, POLLRDHUP }, 1, TIMEOUT_MS);
-	egress_detach(egress);
-}
-
-/* An open sandbox needs its interface before it sends anything. */
-static int egress_attach_open(struct egress *egress, struct error *error)
-{
-	if (egress_attach(egress, PACKAGE_TOOL_COUNT, error) < 0)
-		return -1;
-	struct gateway_note note;
-	if (frame_receive_by(egress->channel_fd, &note, sizeof(note), NULL, deadline_after_ms(TIMEOUT_MS)) <
-	    0)
-		return fail(error, ERROR_UNAVAILABLE, "the gateway did not answer: %s", g_strerror(errno));
-	*error = note.error;
-	error_distrust(error);
-	egress->answered = true;
-	return note.kind == NOTE_READY ? 0 : -1;
-}
-
 bool network_would_open(const struct network *network, const struct sandbox_spec *spec)
 {
 	return MIN(spec->network, network->config.most) == NETWORK_OPEN;
@@ -417,67 +217,6 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
 		egress_detach(egress);
 	egress->mode = NETWORK_NONE;
 	return fail_context(error, "the network cannot be `open` here");
-}
-
-static char *message_since(const struct gateway_note *note, int64_t since_us)
-{
-	return note && note->time_us >= since_us ? g_strdup(note->error.message) : NULL;
-}
-
-char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy)
-{
-	struct egress *egress = box->egress;
-	if (!egress)
-		return NULL;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
-	egress_read_notes(egress);
-	bool has_fault = egress->fault && egress->fault->time_us >= since_us;
-	const struct gateway_note *note = has_fault ? egress->fault : egress->refusal;
-	if (note)
-		*remedy = note->remedy;
-	return message_since(note, since_us);
-}
-
-/* A dying gateway may close a connection, and the run end of it, before the gateway has closed its channel.
- */
-static void wait_if_dying(struct egress *egress)
-{
-	g_mutex_lock(&egress->lock);
-	bool is_busy = egress->channel_fd >= 0 && egress_has_connections(egress);
-	cleanup_fd int channel_fd = is_busy ? fcntl(egress->channel_fd, F_DUPFD_CLOEXEC, 0) : -1;
-	g_mutex_unlock(&egress->lock);
-	if (channel_fd >= 0)
-		poll(&(struct pollfd){ channel_fd, POLLRDHUP }, 1, DYING_MS);
-}
-
-void network_blame(struct box *box, int64_t since_us, struct run_result *result)
-{
-	struct egress *egress = box->egress;
-	if (!egress)
-		return;
-	bool has_failed = result->outcome == OUTCOME_ERROR && !result->limit;
-	if (has_failed)
-		wait_if_dying(egress);
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
-	egress_read_notes(egress);
-	g_autofree char *hint = message_since(egress->fault, since_us);
-	if (!hint)
-		return;
-	if (has_failed)
-		result->cause = CAUSE_INFRASTRUCTURE;
-	if (!result->hint || !strstr(result->hint, hint)) {
-		g_autofree char *rest = result->hint;
-		result->hint = g_strjoin(" ", hint, rest, NULL);
-	}
-}
-
-const char *network_notice(struct box *box, int64_t since_us)
-{
-	struct egress *egress = box->egress;
-	if (!egress)
-		return NULL;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&egress->lock);
-	return egress_read_state(egress).closed_us >= since_us ? INDEXES_CLOSED : NULL;
 }
 
 static enum package_tool tool_invoked(const struct run_request *request)
