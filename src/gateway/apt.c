@@ -5,7 +5,8 @@
 #include <string.h>
 
 #include "base/layout.h"
-#include "gateway/packages.h"
+#include "gateway/name_budget.h"
+#include "gateway/package_servers.h"
 
 #define SEGMENT "[A-Za-z0-9_][A-Za-z0-9._+~:@-]*"
 #define LISTS "(InRelease|Release(\\.gpg)?|Packages(\\.[a-z0-9]+)?|by-hash/" SEGMENT "/[0-9a-f]+)"

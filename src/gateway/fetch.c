@@ -38,6 +38,12 @@ bool login_is_withheld(const struct gateway_call *call, const struct index *inde
 	return index && index_has_login(index) && !call->client->has_logins;
 }
 
+struct sealed_url_source sealed_url_source_of(const struct gateway_call *call, const struct indexes *all,
+					      const struct index *index)
+{
+	return (struct sealed_url_source){ all->tool, index_has_login(index) && call->client->has_logins };
+}
+
 static int approve_address(void *context, const struct sockaddr *socket_address, struct error *error)
 {
 	const struct fetch *fetch = context;

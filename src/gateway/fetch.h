@@ -8,6 +8,7 @@
 
 #include "gateway/gateway_call.h"
 #include "gateway/indexes.h"
+#include "gateway/sealed_url.h"
 
 /* Gets each piece of a page as it arrives. @url is the page's, after redirects. Its error ends the fetch. */
 typedef int page_reader(void *context, GUri *url, const char *bytes, size_t size, struct error *error);
@@ -28,6 +29,10 @@ int fetch_file(struct gateway_call *call, const struct indexes *all, const char 
  */
 int send_page_part(struct gateway_call *call, const char *type, GString *text, bool is_last,
 		   struct error *error);
+
+/* The source to seal into the URLs of a page that @call gets from @index. */
+struct sealed_url_source sealed_url_source_of(const struct gateway_call *call, const struct indexes *all,
+					      const struct index *index);
 
 /* Whether @index, which may be NULL, has a login that the sandbox of @call may not use. */
 bool login_is_withheld(const struct gateway_call *call, const struct index *index);

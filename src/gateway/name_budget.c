@@ -50,3 +50,11 @@ void name_budget_record(const struct gateway_client *client, const char *name, e
 	    state->charged_count < LENGTH(state->charged))
 		state->charged[state->charged_count++] = entry;
 }
+
+int check_name_length(size_t bytes, size_t max_bytes, struct error *error)
+{
+	if (bytes <= max_bytes)
+		return 0;
+	return fail(error, ERROR_DENIED, "The package indexes take names of at most %zu characters.",
+		    max_bytes);
+}

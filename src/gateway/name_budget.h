@@ -7,6 +7,10 @@
 
 #include "gateway/gateway_client.h"
 
+enum {
+	MAX_NAME_BYTES = 100 /* of a pip project or an npm package */
+};
+
 /*
  * Fails with ERROR_DENIED once the budget is spent. A name that was charged because its index was failing may
  * still be asked for again, so an outage does not close the indexes for good.
@@ -15,3 +19,6 @@ int name_budget_check(const struct gateway_client *client, const char *name, str
 
 /* Records what the index answered. NAME_SERVED takes back any earlier charge for @name. */
 void name_budget_record(const struct gateway_client *client, const char *name, enum name_status status);
+
+/* Bounds what one name can carry: fails with ERROR_DENIED past @max_bytes. */
+int check_name_length(size_t bytes, size_t max_bytes, struct error *error);

@@ -2,8 +2,9 @@
 #include <string.h>
 
 #include "base/layout.h"
+#include "gateway/name_budget.h"
 #include "gateway/npm_document.h"
-#include "gateway/packages.h"
+#include "gateway/package_servers.h"
 #include "gateway/sealed_url.h"
 
 #define WORD "[A-Za-z0-9][A-Za-z0-9._~+-]*"

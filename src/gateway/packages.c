@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "gateway/name_budget.h"
+#include "gateway/package_servers.h"
 
 /*
  * npm gets the root, because it keeps the path of a tarball's URL in lock files. The other prefixes cannot
@@ -20,20 +21,6 @@ static const struct package_route {
 	{ "/_apt/", PACKAGE_TOOL_APT, apt_serve },
 	{ "/", PACKAGE_TOOL_NPM, npm_serve },
 };
-
-int check_name_length(size_t bytes, size_t max_bytes, struct error *error)
-{
-	if (bytes <= max_bytes)
-		return 0;
-	return fail(error, ERROR_DENIED, "The package indexes take names of at most %zu characters.",
-		    max_bytes);
-}
-
-struct sealed_url_source sealed_url_source_of(const struct gateway_call *call, const struct indexes *all,
-					      const struct index *index)
-{
-	return (struct sealed_url_source){ all->tool, index_has_login(index) && call->client->has_logins };
-}
 
 static struct indexes *find_indexes(enum package_tool tool, struct error *error)
 {

@@ -4,7 +4,8 @@
  */
 #include <string.h>
 
-#include "gateway/packages.h"
+#include "gateway/name_budget.h"
+#include "gateway/package_servers.h"
 #include "gateway/sealed_url.h"
 
 #define ATTRIBUTES "(?:[^>\"']|\"[^\"]*+\"|'[^']*+')"

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "gateway/package_servers.h"
 #include "gateway/packages.h"
 #include "http/tunnel.h"
 
