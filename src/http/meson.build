@@ -11,7 +11,6 @@ http_sources += files(
   'listen.c',
   'multipart.c',
   'proxy.c',
-  'proxy_reply.c',
   'reply.c',
   'request.c',
   'round_trip.c',

@@ -47,6 +47,9 @@ struct http_proxy {
  */
 int http_proxy(struct http_call *call, const struct http_proxy *proxy, struct error *error);
 
+/* The second half of http_proxy(), for a request that has been sent. The fuzz target calls it by itself. */
+int proxy_pass_reply(struct http_call *call, const struct http_proxy *proxy, struct error *error);
+
 /* Whether the header is hop-by-hop: it belongs to one connection, and is never passed on. */
 bool proxy_is_connection_header(const char *name);
 

@@ -46,7 +46,6 @@ fuzz_targets = {
       'server/preview_edit',
       'http/body',
       'http/proxy',
-      'http/proxy_reply',
       'http/reply',
       'http/request',
       'http/transport',

@@ -7,7 +7,7 @@
 #include "base/frame.h"
 #include "fuzz.h"
 #include "http/call.h"
-#include "http/proxy_private.h"
+#include "http/proxy.h"
 #include "server/preview_edit.h"
 
 #define TOKEN "t0ken"
