@@ -17,7 +17,7 @@
 
 /* One client's TCP connection. The sweeper thread reads the atomic fields. */
 struct connection {
-	struct http_server *server;
+	struct connection_table *table;
 	const struct http_server_options *options; /* with the defaults filled in */
 	struct MHD_Connection *mhd;
 	int fd;
@@ -97,10 +97,25 @@ static inline void connection_expect_progress(struct connection *connection)
 	connection->deadline_us = deadline_after_ms((int64_t)connection->options->idle_timeout_s * 1000);
 }
 
-/* server.c: sets what a stopping server waits for on behalf of @call. False once it is stopping. */
-bool server_count_call(struct http_call *call, enum stop_wait wait);
+/* connections.c: the table of a server's connections. @options must outlive it. */
+struct connection_table *connection_table_new(const struct http_server_options *options);
+int connection_table_start_sweeper(struct connection_table *table, struct error *error);
+void connection_table_on_change(void *table, struct MHD_Connection *mhd, void **slot,
+				enum MHD_ConnectionNotificationCode code); /* libmicrohttpd's callback */
 
-/* server.c: the connection's socket, for I/O that bypasses libmicrohttpd, which still owns it. */
+/*
+ * connections.c: the steps of stopping, in order. The first waits for the calls of WAIT_GRACE. The second
+ * waits for those of WAIT_LAST_REPLY, hangs up on every client, and joins the sweeper. The third must follow
+ * the end of libmicrohttpd's threads.
+ */
+void connection_table_drain(struct connection_table *table, int64_t deadline_us);
+void connection_table_hang_up(struct connection_table *table, int64_t deadline_us);
+void connection_table_free(struct connection_table *table);
+
+/* connections.c: sets how long a stopping server waits for @call. False once the server is stopping. */
+bool connection_count_call(struct http_call *call, enum stop_wait wait);
+
+/* connections.c: the connection's socket, for I/O that bypasses libmicrohttpd, which still owns it. */
 struct transport connection_transport(const struct connection *connection);
 
 /* exchange.c: libmicrohttpd's callbacks. */

@@ -155,7 +155,7 @@ static enum MHD_Result begin_call(struct connection *connection, const char *url
 	*slot = call;
 	call->is_http_1_0 = g_str_equal(version, MHD_HTTP_VERSION_1_0);
 	call->bad_request_line = target_was_cut(connection->target, url, version);
-	call->server_stopping = !server_count_call(call, WAIT_GRACE);
+	call->server_stopping = !connection_count_call(call, WAIT_GRACE);
 	call->body.size = guard_body_size(call);
 
 	/*
@@ -188,12 +188,12 @@ enum MHD_Result exchange_on_request(void *unused G_GNUC_UNUSED, struct MHD_Conne
 
 void http_forgo_grace(struct http_call *call)
 {
-	server_count_call(call, WAIT_NOTHING);
+	connection_count_call(call, WAIT_NOTHING);
 }
 
 void http_await_last_reply(struct http_call *call)
 {
-	server_count_call(call, WAIT_LAST_REPLY);
+	connection_count_call(call, WAIT_LAST_REPLY);
 }
 
 static const char *method_label(const char *method)

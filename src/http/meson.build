@@ -2,6 +2,7 @@ http_sources += files(
   'body.c',
   'client.c',
   'client_events.c',
+  'connections.c',
   'early_reply.c',
   'envelope.c',
   'exchange.c',
