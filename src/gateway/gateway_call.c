@@ -110,7 +110,7 @@ const char *header_value(const char *line, const char *name)
 	return line + length + 1 + strspn(line + length + 1, " \t");
 }
 
-bool gateway_client_send_all(const struct gateway_client *client, int fd, const void *data, size_t size)
+bool socket_send_all(const struct gateway_client *client, int fd, const void *data, size_t size)
 {
 	for (const char *next = data; size > 0;) {
 		if (!gateway_client_wait(client, fd, POLLOUT, deadline_after_ms(STALL_TIMEOUT_MS)))
@@ -126,8 +126,7 @@ bool gateway_client_send_all(const struct gateway_client *client, int fd, const 
 
 static bool send_body(const struct gateway_call *call, const void *data, size_t size)
 {
-	return g_str_equal(call->method, "HEAD") ||
-	       gateway_client_send_all(call->client, call->fd, data, size);
+	return g_str_equal(call->method, "HEAD") || socket_send_all(call->client, call->fd, data, size);
 }
 
 static bool send_chunk(const struct gateway_call *call, const void *data, size_t size)
@@ -161,7 +160,7 @@ bool gateway_call_begin_reply(struct gateway_call *call, int status, const char 
 	call->is_chunked = size < 0 && g_str_equal(call->version, "HTTP/1.1");
 	g_string_append(head, call->is_chunked ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
 	call->replying = true;
-	return gateway_client_send_all(call->client, call->fd, head->str, head->len);
+	return socket_send_all(call->client, call->fd, head->str, head->len);
 }
 
 void gateway_call_reply(struct gateway_call *call, int status, const char *type, const char *body,

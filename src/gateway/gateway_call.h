@@ -47,4 +47,4 @@ void gateway_call_abort(struct gateway_call *call);
 void gateway_call_refuse(struct gateway_call *call, int status, const char *format, ...) printf_like(3);
 
 /* Sends everything on any non-blocking socket, unless it stalls or @client is cancelled. */
-bool gateway_client_send_all(const struct gateway_client *client, int fd, const void *data, size_t size);
+bool socket_send_all(const struct gateway_client *client, int fd, const void *data, size_t size);

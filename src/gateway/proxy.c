@@ -106,7 +106,7 @@ static bool forward_head(const struct gateway_call *call, int origin_fd, const c
 			g_string_append_printf(head, "%s\r\n", *line);
 	}
 	g_string_append_printf(head, "Connection: %s\r\n\r\n", upgrades ? "Upgrade" : "close");
-	return gateway_client_send_all(call->client, origin_fd, head->str, head->len);
+	return socket_send_all(call->client, origin_fd, head->str, head->len);
 }
 
 void proxy_serve(struct gateway_call *call)
@@ -135,7 +135,7 @@ void proxy_serve(struct gateway_call *call)
 	cleanup_fd int origin_fd = connect_if_allowed(call, &destination);
 	if (origin_fd < 0)
 		return;
-	if (tunnels ? gateway_client_send_all(call->client, call->fd, established, strlen(established))
+	if (tunnels ? socket_send_all(call->client, call->fd, established, strlen(established))
 		    : forward_head(call, origin_fd, authority, start + strlen(authority)))
 		tunnel_run(call->fd, origin_fd, call->client->cancel_fd);
 }
