@@ -11,7 +11,7 @@
 #include "cli/common/beneath.h"
 #include "engine/box/box_view.h"
 #include "fuzz.h"
-#include "guest/files/worker.h"
+#include "guest/files/operations.h"
 
 /* Even if every link and every .. were followed, a path of so few steps would stay beneath "deep". */
 #define OUTER "deep/1/2/3/4/5/6/7/8"
