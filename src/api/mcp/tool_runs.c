@@ -5,6 +5,7 @@
 #include "api/mcp/tools.h"
 #include "base/clock.h"
 #include "sandbox/contexts/contexts.h"
+#include "sandbox/processes/follow.h"
 #include "sandbox/runs/runs.h"
 
 enum {
@@ -51,23 +52,11 @@ static int run_to_end(struct run_tool_state *state, const struct run_request *re
 	return answer_with_result(state, &result, error);
 }
 
-/* Returns 1 once the job has ended and all its output is recorded, 0 at the deadline, or -1. */
-static int follow_job(struct run_tool_state *state, struct background *job, int64_t deadline_us,
-		      struct error *error)
+static int record_page(void *state, struct log_page *page, struct error *error G_GNUC_UNUSED)
 {
-	for (uint64_t offset = 0; clock_now_us() < deadline_us;) {
-		cleanup_log_page struct log_page page = { 0 };
-		if (background_wait(job, offset, state->call->cancel_fd, deadline_us, error) < 0 ||
-		    background_read(job, offset, JOB_PAGE_BYTES, &page, error) < 0)
-			return -1;
-		for (unsigned i = 0; i < page.chunks->len; i++) {
-			const struct log_chunk *chunk = page.chunks->pdata[i];
-			record_output(state, chunk->stream, chunk->bytes->str, chunk->bytes->len);
-		}
-		if (page.last)
-			return 1;
-		offset = page.next_offset;
-		background_acknowledge(job, offset);
+	for (unsigned i = 0; i < page->chunks->len; i++) {
+		const struct log_chunk *chunk = page->chunks->pdata[i];
+		record_output(state, chunk->stream, chunk->bytes->str, chunk->bytes->len);
 	}
 	return 0;
 }
@@ -83,7 +72,15 @@ static int run_as_job(struct run_tool_state *state, struct run_request *request,
 		&call->use, request, &(struct background_options){ .attached = true }, error);
 	if (!job)
 		return -1;
-	int status = follow_job(state, job, deadline_us, error);
+	struct follow_params params = {
+		.page_bytes = JOB_PAGE_BYTES,
+		.deadline_us = deadline_us,
+		.sets_pace = true,
+		.client_fd = call->cancel_fd,
+		.send_page = record_page,
+		.user = state,
+	};
+	int status = background_follow(job, &params, error);
 	background_acknowledge(job, BACKGROUND_END);
 	if (status == 0) {
 		job_owners_claim(call, background_id(job));
