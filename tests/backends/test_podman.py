@@ -38,13 +38,15 @@ def test_doctor_finds_every_wall_and_limit_in_force_without_cgroups(sandlot):
 
 
 def test_the_pool_holds_containers_ready(server):
-    def guests():
-        return [
-            pid for pid in family_of(server.process.pid) if Path(f"/proc/{pid}/comm").read_text() == "guest\n"
-        ]
+    def takes_a_container_that_was_there():
+        # A container's guest exists a little before the pool offers it, so one try may miss.
+        before = family_of(server.process.pid)
+        sandbox = server.create()
+        guest = server.guest_of(sandbox)
+        server.call("DELETE", f"/v1/sandboxes/{sandbox}")
+        return guest in before
 
-    ready = wait_until(guests, "the pool has a container")
-    assert server.guest_of(server.create()) in ready
+    wait_until(takes_a_container_that_was_there, "a sandbox comes from the pool", seconds=60)
 
 
 def test_a_pooled_container_has_python_started(server):

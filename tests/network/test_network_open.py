@@ -114,7 +114,7 @@ def test_the_proxy_judges_the_resolved_address(netns, sandlot, flags):
     ("rule", "expected"),
     [
         ("*.example.test", "echo 403 403"),
-        ("WWW.IsolatedNetwork.Test.", "echo 403 403"),
+        ("WWW.Example.Test.", "echo 403 403"),
         ("www.example.test:443", "403 403 403"),
         ("inner.example.test", "403 echo 403"),
         ("198.51.100.0/24", "403 403 echo"),
