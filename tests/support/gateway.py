@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import glob
 import os
 import signal
 from pathlib import Path
@@ -39,4 +40,6 @@ def gateways_of(server):
 def kill_gateway(server):
     [pid] = gateways_of(server)
     os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: not living([pid]), "the gateway is gone")
+    # The main thread shows as dead while the others still hold the sockets open.
+    threads = Path(f"/proc/{pid}/task")
+    wait_until(lambda: not living([pid]) and len(glob.glob(f"{threads}/*")) <= 1, "the gateway is gone")

@@ -33,7 +33,7 @@ const char *tsan_suppressions(void)
 	       "called_from_lib:libjansson.so\n"
 	       "race:json_decref\n"
 	       "race_top:json_incref\n"
-	       "thread:engine/network/gateway/\n";
+	       "thread:src/gateway/\n";
 }
 
 /* So that our own frees stay in sight. */
