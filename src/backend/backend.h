@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 #include "backend/image.h"
-#include "base/budget.h"
+#include "base/limits.h"
 #include "base/error.h"
 #include "base/layout.h"
 #include "launcher/protocol/config.h"

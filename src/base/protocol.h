@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/budget.h"
+#include "base/limits.h"
 #include "base/error.h"
 #include "base/id_map.h"
 

@@ -7,7 +7,7 @@
 
 #include <sys/resource.h>
 
-#include "base/budget.h"
+#include "base/limits.h"
 #include "base/error.h"
 #include "base/frame.h"
 

@@ -4,7 +4,7 @@
  */
 #include "api/daytona/daytona.h"
 #include "base/layout.h"
-#include "images/import/inbox.h"
+#include "images/import/uploaded.h"
 
 enum {
 	DIGEST_DIGITS = 24

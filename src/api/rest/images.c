@@ -4,7 +4,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "cluster/cluster.h"
-#include "images/import/inbox.h"
+#include "images/import/uploaded.h"
 
 static const char *images_home(const struct http_call *call)
 {

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "base/budget.h"
+#include "base/limits.h"
 #include "base/frame.h"
 
 /* Forks a worker, which reads its request from @channel_fd and answers there. Does not wait for it. */

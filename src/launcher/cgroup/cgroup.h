@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/budget.h"
+#include "base/limits.h"
 #include "base/error.h"
 #include "base/frame.h"
 

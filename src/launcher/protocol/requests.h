@@ -1,7 +1,7 @@
 /* The requests that the launcher takes, and its replies. It checks every field. */
 #pragma once
 
-#include "base/budget.h"
+#include "base/limits.h"
 #include "base/error.h"
 #include "base/id_map.h"
 #include "launcher/protocol/volume_mount.h"

@@ -1,4 +1,4 @@
-#include "images/import/inbox.h"
+#include "images/import/uploaded.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
