@@ -14,7 +14,7 @@ import socket
 import struct
 from typing import Any
 
-GUEST_SPAWN, GUEST_WATCH, GUEST_DRAIN, GUEST_TERMINAL, GUEST_FILE, GUEST_SOCKET, GUEST_SWEEP = range(7)
+GUEST_SPAWN, GUEST_WATCH, GUEST_DRAIN, GUEST_TERMINAL, GUEST_FILE, GUEST_SOCKET, GUEST_KILL_TAG = range(7)
 GUEST_LIST_PROCESSES, GUEST_USAGE, GUEST_FREEZE = range(7, 10)
 GUEST_OP_COUNT = 10  # a new request needs a branch in near.py
 NEAR_SYNC_FILES = 1000  # from src/backend/remote/remote_box.h

@@ -77,7 +77,7 @@ class Near:
                 self.runs.watch(channel, tag, timeout_ms, fields["pid"])
             elif op == frames.GUEST_FILE:
                 self.files.serve(channel, request)
-            elif op == frames.GUEST_SWEEP:
+            elif op == frames.GUEST_KILL_TAG:
                 self.session.call("sweep", {"tag": tag})
             elif op == frames.GUEST_LIST_PROCESSES:
                 frames.send(

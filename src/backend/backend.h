@@ -9,9 +9,9 @@
 #include <stdatomic.h>
 
 #include "backend/image.h"
-#include "base/limits.h"
 #include "base/error.h"
 #include "base/layout.h"
+#include "base/limits.h"
 #include "launcher/protocol/config.h"
 #include "launcher/protocol/requests.h"
 
@@ -40,7 +40,7 @@ struct box {
 	struct image *image;          /* or NULL. The engine sets it; released as the box is destroyed */
 
 	int64_t start_timeout_ms; /* for a process to start, where that is more than GUEST_TIMEOUT_MS */
-	bool stays_open;          /* it has a service's own open network, which no policy can close */
+	bool has_remote_network;  /* it has a service's own open network, which no policy can close */
 
 	uint64_t tenant; /* its owner, once the engine has handed it out */
 	int egress_fds[EGRESS_COUNT];
@@ -65,7 +65,7 @@ struct backend_ops {
 	bool is_remote;
 	const char *caveat; /* a sentence on the limits that it cannot enforce; or NULL */
 	/* Optional, for a shutdown: makes each create fail at once, those under way included. */
-	void (*withdraw)(struct backend *backend);
+	void (*cancel_creates)(struct backend *backend);
 	/* Optional: fails if this back end could never make a box with @params. */
 	int (*check_params)(struct backend *backend, const struct box_params *params, struct error *error);
 	void (*close)(struct backend *backend, bool wait);
@@ -99,7 +99,7 @@ struct backend_ops {
 	 * to date. If that fails, the box is dead. *@note may get a sentence for the result's notice, which
 	 * the caller frees.
 	 */
-	int (*settle)(struct box *box, char **note, struct error *error);
+	int (*sync_files)(struct box *box, char **note, struct error *error);
 	/*
 	 * Optional: from now on, a context's standby is the first to be killed at the memory limit, and that
 	 * kill does not count as a breach.

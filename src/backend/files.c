@@ -31,7 +31,7 @@ static int receive_reply(int channel_fd, struct file_reply *reply, struct error 
 	if (!reply->failed)
 		return 0;
 	*error = reply->error;
-	error_distrust(error);
+	error_sanitize(error);
 	return -1;
 }
 

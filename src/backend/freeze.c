@@ -28,7 +28,7 @@ int64_t box_deadline_after_ms(const struct box *box, int64_t timeout_ms)
 	return timeout_ms > 0 ? box_now_us(box) + timeout_ms * 1000 : NO_DEADLINE;
 }
 
-int64_t box_next_look_us(const struct box *box, int64_t deadline_us)
+int64_t box_next_check_us(const struct box *box, int64_t deadline_us)
 {
 	int64_t lag_us = box->clock_lag_us;
 	if (deadline_us == NO_DEADLINE)
@@ -41,7 +41,7 @@ int box_receive(const struct box *box, int fd, void *frame, size_t size, struct 
 		int64_t timeout_ms)
 {
 	int64_t deadline_us = box_deadline_after_ms(box, timeout_ms);
-	while (frame_receive_by(fd, frame, size, fds, box_next_look_us(box, deadline_us)) < 0)
+	while (frame_receive_by(fd, frame, size, fds, box_next_check_us(box, deadline_us)) < 0)
 		if (errno != ETIMEDOUT || box_now_us(box) >= deadline_us)
 			return -1;
 	return 0;

@@ -33,4 +33,4 @@ int box_receive(const struct box *box, int fd, void *frame, size_t size, struct 
  * Converts a deadline by the box's clock to a time by the host's at which to check it again. The box may be
  * frozen meanwhile, so the deadline need not have passed by then.
  */
-int64_t box_next_look_us(const struct box *box, int64_t deadline_us);
+int64_t box_next_check_us(const struct box *box, int64_t deadline_us);

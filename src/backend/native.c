@@ -105,7 +105,7 @@ static struct box *native_create(struct backend *backend, const struct box_param
 	box->box.control_fd = control_fd;
 	box->lease = lease;
 	memcpy(box->box.egress_fds, lease.egress_fds, sizeof(lease.egress_fds));
-	box->folder = kept_name ? g_build_filename(KEPT_FOLDER, kept_name, NULL)
+	box->folder = kept_name ? g_build_filename(SANDBOXES_FOLDER, kept_name, NULL)
 				: g_build_filename(SCRATCH_FOLDER, lease.name, NULL);
 	box->worker_fd = -1;
 	g_mutex_init(&box->lock);
@@ -125,8 +125,8 @@ static int native_keep(struct box *base, const char *kept_name, struct error *er
 {
 	struct native_box *box = (struct native_box *)base;
 	int state_fd = native_of(base)->launcher.state_fd;
-	g_autofree char *folder = g_build_filename(KEPT_FOLDER, kept_name, NULL);
-	if ((mkdirat(state_fd, KEPT_FOLDER, 0700) < 0 && errno != EEXIST) ||
+	g_autofree char *folder = g_build_filename(SANDBOXES_FOLDER, kept_name, NULL);
+	if ((mkdirat(state_fd, SANDBOXES_FOLDER, 0700) < 0 && errno != EEXIST) ||
 	    rename_unless_taken(state_fd, box->folder, folder) < 0)
 		return fail_errno(error, "keep the files of sandbox %s", kept_name);
 	g_free(box->folder);
@@ -140,7 +140,7 @@ static int native_keep(struct box *base, const char *kept_name, struct error *er
 static int native_forget(struct backend *backend, const char *kept_name, struct error *error)
 {
 	const struct launcher_client *launcher = &((struct native *)backend)->launcher;
-	g_autofree char *kept = g_build_filename(KEPT_FOLDER, kept_name, NULL);
+	g_autofree char *kept = g_build_filename(SANDBOXES_FOLDER, kept_name, NULL);
 	g_autofree char *scratch = g_build_filename(SCRATCH_FOLDER, kept_name, NULL);
 	if (renameat(launcher->state_fd, kept, launcher->state_fd, scratch) < 0 && errno != ENOENT)
 		return fail_errno(error, "delete the files of sandbox %s", kept_name);

@@ -151,7 +151,7 @@ static int begin_run(struct box *box, struct guest_request request, const struct
 					  : fail_guest(error);
 	if (status.kind == RUN_REFUSED) {
 		*error = status.error;
-		error_distrust(error);
+		error_sanitize(error);
 		return -1;
 	}
 	process->pid = status.pid;
@@ -188,7 +188,7 @@ int process_spawn_warm(struct box *box, int worker_fd, const struct job *job, co
 	struct greeting greeting;
 	if (box_receive(box, worker_fd, &greeting, sizeof(greeting), NULL, WORKER_TIMEOUT_MS) < 0)
 		return fail(error, ERROR_UNAVAILABLE, "no warm Python came: %s", g_strerror(errno));
-	error_distrust(&greeting.error);
+	error_sanitize(&greeting.error);
 	if (!greeting.pid)
 		return fail(error, ERROR_UNAVAILABLE, "the warm Python could not enter: %s",
 			    greeting.error.message);
@@ -243,7 +243,7 @@ void process_sweep(struct box *box, const struct process *process)
 {
 	struct error ignored;
 	cleanup_fd int channel_fd = box_request(
-		box, (struct guest_request){ .op = GUEST_SWEEP, .tag = process->tag }, NULL, &ignored);
+		box, (struct guest_request){ .op = GUEST_KILL_TAG, .tag = process->tag }, NULL, &ignored);
 	if (channel_fd >= 0)
 		poll(&(struct pollfd){ .fd = channel_fd, .events = POLLIN }, 1, GUEST_TIMEOUT_MS);
 }

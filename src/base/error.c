@@ -72,7 +72,7 @@ void error_add_context(struct error *error, const char *format, ...)
 	append_cause(error, cause.message);
 }
 
-void error_distrust(struct error *error)
+void error_sanitize(struct error *error)
 {
 	error->message[sizeof(error->message) - 1] = '\0';
 	if ((unsigned)error->kind >= ERROR_KIND_COUNT)

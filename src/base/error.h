@@ -38,7 +38,7 @@ void error_add_context(struct error *error, const char *format, ...) printf_like
 /*
  * Makes an error that came from another process safe to use: ends its message, and bounds its kind and errno.
  */
-void error_distrust(struct error *error);
+void error_sanitize(struct error *error);
 
 /* The `fail` family are macros, so that compilers and analysers see the -1. */
 static inline int error_returned(void)

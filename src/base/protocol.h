@@ -8,9 +8,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/limits.h"
 #include "base/error.h"
 #include "base/id_map.h"
+#include "base/limits.h"
 
 /* Where a guest, a warm parent and a worker each find their socket. */
 enum {
@@ -42,7 +42,7 @@ enum guest_op {
 	GUEST_TERMINAL, /* channel, which gets an int32_t errno with a new terminal's master */
 	GUEST_FILE,     /* channel, on which file_protocol.h is spoken */
 	GUEST_SOCKET,   /* channel, which gets an int32_t errno with a new TCP socket of @family */
-	GUEST_SWEEP,    /* channel, which is closed once all that still bears @tag has been sent SIGKILL */
+	GUEST_KILL_TAG, /* channel, which is closed once all that still bears @tag has been sent SIGKILL */
 	GUEST_LIST_PROCESSES, /* channel, which gets a `struct process_list` */
 	GUEST_USAGE,          /* channel, which gets a `struct box_usage` */
 	/*
@@ -53,7 +53,7 @@ enum guest_op {
 	GUEST_OP_COUNT,
 };
 
-/* For GUEST_SWEEP. */
+/* For GUEST_KILL_TAG. */
 enum {
 	EVERY_TAG = 0
 };

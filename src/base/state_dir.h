@@ -4,7 +4,7 @@
 /* Temporary folders. One that no live process has locked is left over from a crash, and is removed. */
 #define SCRATCH_FOLDER "scratch"
 /* The files of long-lived sandboxes, in a folder for each, named by its id. */
-#define KEPT_FOLDER "sandboxes"
+#define SANDBOXES_FOLDER "sandboxes"
 
 /* Each snapshot or volume is a folder named by its id, with its files in the subfolder STORED_FILES. */
 #define SNAPSHOTS_FOLDER "snapshots"

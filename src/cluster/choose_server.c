@@ -8,10 +8,10 @@ enum {
 
 struct needs {
 	size_t count;
-	struct holding each[MAX_NEEDS];
+	struct resource each[MAX_NEEDS];
 };
 
-static void add_need(struct needs *needs, struct holding need)
+static void add_need(struct needs *needs, struct resource need)
 {
 	if (need.name && needs->count < MAX_NEEDS)
 		needs->each[needs->count++] = need;
@@ -23,8 +23,8 @@ static struct needs needs_of(const struct placement *placement)
 	for (size_t i = 0; i < LENGTH(placement->needs); i++)
 		add_need(&needs, placement->needs[i]);
 	for (size_t i = 0; i < json_array_size(placement->mounts); i++)
-		add_need(&needs, holding_in(json_array_get(placement->mounts, i), placement->mount_member,
-					    HOLDING_VOLUME));
+		add_need(&needs, resource_in(json_array_get(placement->mounts, i), placement->mount_member,
+					     RESOURCE_VOLUME));
 	return needs;
 }
 
@@ -56,11 +56,11 @@ static int find_suitable(struct http_call *call, const struct needs *needs, stru
 			 struct error *error)
 {
 	const char *first = NULL;
-	for (const struct holding *need = needs->each; need < needs->each + needs->count; need++) {
+	for (const struct resource *need = needs->each; need < needs->each + needs->count; need++) {
 		int missing = NO_SERVER;
 		struct servers holders =
 			resource_holders(cluster_of(call), api_tenant(call), *need, &missing);
-		if (holders.count == 0 && missing != NO_SERVER && need->kind != HOLDING_ANY_VOLUME)
+		if (holders.count == 0 && missing != NO_SERVER && need->kind != RESOURCE_ANY_VOLUME)
 			return fail_unlocated(call, *need, missing, error);
 		if (holders.count == 0)
 			continue;

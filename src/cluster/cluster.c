@@ -97,7 +97,7 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 		.tls_psk = &cluster->key,
 		.max_connections = options->max_connections,
 		.intercept = intercept_peer,
-		.interception = &cluster->peers,
+		.interceptor_context = &cluster->peers,
 	};
 
 	/*
@@ -113,7 +113,7 @@ int cluster_start(struct cluster *cluster, struct http_server_options *options, 
 	if (!cluster->heartbeat_thread)
 		return -1;
 	options->intercept = intercept_client;
-	options->interception = &cluster->clients;
+	options->interceptor_context = &cluster->clients;
 	return 0;
 }
 

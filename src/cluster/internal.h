@@ -148,8 +148,8 @@ void report_missing(struct http_call *call, const json_t *answers, json_t *numbe
 
 /* resources.c */
 
-const char *resource_noun(enum holding_kind kind);
-bool resources_any_here(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+const char *resource_noun(enum resource_kind kind);
+bool resources_any_here(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
 			size_t count);
 
 /* name_digests.c */
@@ -162,12 +162,12 @@ enum presence {
 
 /* Whether the server has any one of @resources, as far as this one remembers. */
 enum presence name_digests_look_up(struct cluster *cluster, unsigned number, uint64_t tenant,
-				   const struct holding *resources, size_t count);
+				   const struct resource *resources, size_t count);
 
 /* Fetches the server's digests, unless those that are remembered have this @fingerprint. */
 void name_digests_refresh(struct cluster *cluster, unsigned number, int64_t fingerprint);
 void name_digests_note_claim(struct cluster *cluster, unsigned number, uint64_t tenant,
-			     struct holding holding);
+			     struct resource resource);
 void name_digests_clear(struct name_digests *names);
 http_handler answer_name_digests;
 
@@ -207,19 +207,19 @@ struct location {
 };
 
 /* Finds a server that has any one of @resources. */
-struct location resources_locate(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+struct location resources_locate(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
 				 size_t count);
 
 /* Like resources_locate, and also tells the others that this server is about to make @resources. */
-struct location resources_claim(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+struct location resources_claim(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
 				size_t count);
 
 /* Every server that has the resource. *@missing may be set, as in `struct location`. */
-struct servers resource_holders(struct cluster *cluster, uint64_t tenant, struct holding holding,
+struct servers resource_holders(struct cluster *cluster, uint64_t tenant, struct resource resource,
 				int *missing);
 
 /* Fails the call with 503, since the server @missing may have the resource. */
-int fail_unlocated(struct http_call *call, struct holding holding, int missing, struct error *error);
+int fail_unlocated(struct http_call *call, struct resource resource, int missing, struct error *error);
 http_handler answer_locate;
 
 /* choose_server.c: has the request answered by a server that has what @placement needs, and capacity. */

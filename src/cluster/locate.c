@@ -11,17 +11,17 @@ int answer_locate(struct http_call *call, struct error *error)
 	if (!request)
 		return -1;
 	uint64_t tenant = json_integer_value(json_object_get(request, "tenant"));
-	struct holding resources[HOLDING_KIND_COUNT];
-	for (enum holding_kind kind = 0; kind < HOLDING_KIND_COUNT; kind++)
+	struct resource resources[RESOURCE_KIND_COUNT];
+	for (enum resource_kind kind = 0; kind < RESOURCE_KIND_COUNT; kind++)
 		resources[kind] =
-			(struct holding){ kind,
-					  json_string_value(json_object_get(request, resource_noun(kind))) };
+			(struct resource){ kind,
+					   json_string_value(json_object_get(request, resource_noun(kind))) };
 	json_int_t claimant = NO_SERVER;
 	json_unpack(request, "{sI}", "claimant", &claimant);
 	if (claimant >= 0 && claimant < CLUSTER_MAX_SERVERS)
-		for (enum holding_kind kind = 0; kind < HOLDING_KIND_COUNT; kind++)
+		for (enum resource_kind kind = 0; kind < RESOURCE_KIND_COUNT; kind++)
 			name_digests_note_claim(cluster_of(call), claimant, tenant, resources[kind]);
-	bool found = resources_any_here(cluster_of(call), tenant, resources, HOLDING_KIND_COUNT);
+	bool found = resources_any_here(cluster_of(call), tenant, resources, RESOURCE_KIND_COUNT);
 	return http_reply_json(call, 200, json_pack("{sb}", "found", found), error);
 }
 
@@ -29,7 +29,7 @@ int answer_locate(struct http_call *call, struct error *error)
  * Returns the other servers that have any one of @resources, which are of different kinds. Of the servers
  * that do not answer, *@missing gets the likeliest to have one.
  */
-static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
 				  size_t count, int claimant, int *missing)
 {
 	g_autoptr(json_t) request = json_pack("{sI si}", "tenant", (json_int_t)tenant, "claimant", claimant);
@@ -51,7 +51,7 @@ static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, cons
 	return holders;
 }
 
-static struct location locate(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+static struct location locate(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
 			      size_t count, int claimant)
 {
 	if (resources_any_here(cluster, tenant, resources, count))
@@ -61,24 +61,24 @@ static struct location locate(struct cluster *cluster, uint64_t tenant, const st
 	return (struct location){ holders.count ? (int)holders.numbers[0] : NO_SERVER, missing };
 }
 
-struct location resources_locate(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+struct location resources_locate(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
 				 size_t count)
 {
 	return locate(cluster, tenant, resources, count, NO_SERVER);
 }
 
-struct location resources_claim(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+struct location resources_claim(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
 				size_t count)
 {
 	return locate(cluster, tenant, resources, count, (int)cluster->config.number);
 }
 
-int fail_unlocated(struct http_call *call, struct holding holding, int missing, struct error *error)
+int fail_unlocated(struct http_call *call, struct resource resource, int missing, struct error *error)
 {
 	error_set(
 		error, ERROR_UNAVAILABLE,
 		"server %d, which may have the %s \"%.128s\", is not answering. Nothing was done; try again soon",
-		missing, resource_noun(holding.kind), holding.name);
+		missing, resource_noun(resource.kind), resource.name);
 	return fail_retryable(call, error);
 }
 
@@ -90,47 +90,48 @@ static bool is_id(const char *text)
 	return digits == ID_RANDOM_DIGITS && !text[1 + digits];
 }
 
-static int resource_owner(struct cluster *cluster, struct holding holding)
+static int resource_owner(struct cluster *cluster, struct resource resource)
 {
-	return holding.name && is_id(holding.name) ? owner_of(cluster, holding.name) : NO_SERVER;
+	return resource.name && is_id(resource.name) ? owner_of(cluster, resource.name) : NO_SERVER;
 }
 
-struct servers resource_holders(struct cluster *cluster, uint64_t tenant, struct holding holding,
+struct servers resource_holders(struct cluster *cluster, uint64_t tenant, struct resource resource,
 				int *missing)
 {
-	int owner = resource_owner(cluster, holding);
+	int owner = resource_owner(cluster, resource);
 	if (owner != NO_SERVER)
 		return (struct servers){ 1, { owner } };
-	struct servers holders = ask_who_has(cluster, tenant, &holding, 1, NO_SERVER, missing);
-	if (resources_any_here(cluster, tenant, &holding, 1))
+	struct servers holders = ask_who_has(cluster, tenant, &resource, 1, NO_SERVER, missing);
+	if (resources_any_here(cluster, tenant, &resource, 1))
 		holders.numbers[holders.count++] = cluster->config.number;
 	return holders;
 }
 
-int routing_to_holder(struct http_call *call, struct holding holding, struct error *error)
+int routing_to_holder(struct http_call *call, struct resource resource, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
-	int owner = resource_owner(cluster, holding);
+	int owner = resource_owner(cluster, resource);
 	if (owner != NO_SERVER)
 		return forward_request(call, owner, error);
-	if (!holding.name)
+	if (!resource.name)
 		return http_serve(call, error);
 	if (http_admit(call, error) < 0)
 		return -1;
-	struct location found = resources_locate(cluster, api_tenant(call), &holding, 1);
+	struct location found = resources_locate(cluster, api_tenant(call), &resource, 1);
 	if (found.holder != NO_SERVER)
 		return forward_request(call, found.holder, error);
 	return found.missing == NO_SERVER ? http_serve(call, error)
-					  : fail_unlocated(call, holding, found.missing, error);
+					  : fail_unlocated(call, resource, found.missing, error);
 }
 
 int routing_by_snapshot(struct http_call *call, struct error *error)
 {
-	return routing_to_holder(call, (struct holding){ HOLDING_SNAPSHOT, http_param(call, "snapshot") },
+	return routing_to_holder(call, (struct resource){ RESOURCE_SNAPSHOT, http_param(call, "snapshot") },
 				 error);
 }
 
 int routing_by_volume(struct http_call *call, struct error *error)
 {
-	return routing_to_holder(call, (struct holding){ HOLDING_VOLUME, http_param(call, "volume") }, error);
+	return routing_to_holder(call, (struct resource){ RESOURCE_VOLUME, http_param(call, "volume") },
+				 error);
 }

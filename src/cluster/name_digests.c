@@ -15,33 +15,33 @@ enum {
 	CLAIM_LIFETIME_US = 30 * G_USEC_PER_SEC, /* by when the sandbox has a digest, or was not made */
 };
 
-static bool has_digest(struct holding holding)
+static bool has_digest(struct resource resource)
 {
-	return holding.kind == HOLDING_SANDBOX || holding.kind == HOLDING_IDEMPOTENCY_KEY;
+	return resource.kind == RESOURCE_SANDBOX || resource.kind == RESOURCE_IDEMPOTENCY_KEY;
 }
 
-static char *digest_of(uint64_t tenant, struct holding holding)
+static char *digest_of(uint64_t tenant, struct resource resource)
 {
 	g_autofree char *text =
-		g_strdup_printf("%" PRIu64 " %s %s", tenant, resource_noun(holding.kind), holding.name);
+		g_strdup_printf("%" PRIu64 " %s %s", tenant, resource_noun(resource.kind), resource.name);
 	char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
 	digest[DIGEST_DIGITS] = '\0';
 	return digest;
 }
 
 /* Takes @value. */
-static void add_digest(json_t *digests, uint64_t tenant, struct holding holding, json_t *value)
+static void add_digest(json_t *digests, uint64_t tenant, struct resource resource, json_t *value)
 {
 	g_autoptr(json_t) owned = value;
-	g_autofree char *digest = holding.name && has_digest(holding) ? digest_of(tenant, holding) : NULL;
+	g_autofree char *digest = resource.name && has_digest(resource) ? digest_of(tenant, resource) : NULL;
 	if (digest)
 		json_object_set(digests, digest, owned);
 }
 
 static void add_sandbox_digests(void *digests, uint64_t tenant, const char *name, const char *idempotency_key)
 {
-	add_digest(digests, tenant, (struct holding){ HOLDING_SANDBOX, name }, json_true());
-	add_digest(digests, tenant, (struct holding){ HOLDING_IDEMPOTENCY_KEY, idempotency_key },
+	add_digest(digests, tenant, (struct resource){ RESOURCE_SANDBOX, name }, json_true());
+	add_digest(digests, tenant, (struct resource){ RESOURCE_IDEMPOTENCY_KEY, idempotency_key },
 		   json_true());
 }
 
@@ -53,13 +53,13 @@ int answer_name_digests(struct http_call *call, struct error *error)
 }
 
 void name_digests_note_claim(struct cluster *cluster, unsigned number, uint64_t tenant,
-			     struct holding holding)
+			     struct resource resource)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
 	struct name_digests *names = &cluster->members[number].names;
 	if (!names->claims)
 		names->claims = json_object();
-	add_digest(names->claims, tenant, holding, json_integer(clock_now_us()));
+	add_digest(names->claims, tenant, resource, json_integer(clock_now_us()));
 }
 
 static bool is_current(struct cluster *cluster, struct name_digests *names, int64_t fingerprint)
@@ -91,18 +91,18 @@ void name_digests_refresh(struct cluster *cluster, unsigned number, int64_t fing
 }
 
 enum presence name_digests_look_up(struct cluster *cluster, unsigned number, uint64_t tenant,
-				   const struct holding *resources, size_t count)
+				   const struct resource *resources, size_t count)
 {
 	enum presence presence = PRESENCE_ABSENT;
-	for (const struct holding *holding = resources; holding < resources + count; holding++) {
-		if (!holding->name)
+	for (const struct resource *resource = resources; resource < resources + count; resource++) {
+		if (!resource->name)
 			continue;
-		g_autofree char *digest = digest_of(tenant, *holding);
+		g_autofree char *digest = digest_of(tenant, *resource);
 		g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&cluster->lock);
 		const struct name_digests *names = &cluster->members[number].names;
 		if (json_object_get(names->digests, digest) || json_object_get(names->claims, digest))
 			return PRESENCE_PRESENT;
-		if (!names->digests || !has_digest(*holding))
+		if (!names->digests || !has_digest(*resource))
 			presence = PRESENCE_UNKNOWN;
 	}
 	return presence;

@@ -5,13 +5,13 @@
 
 struct cluster *cluster_of(const struct http_call *call)
 {
-	const struct side *side = http_interception(call);
+	const struct side *side = http_interceptor_context(call);
 	return side ? side->cluster : NULL;
 }
 
 enum hop hop_of(const struct http_call *call)
 {
-	const struct side *side = http_interception(call);
+	const struct side *side = http_interceptor_context(call);
 	return side->faces_peers ? (enum hop)http_header(call, HTTP_PEER_HEADER)[0] : HOP_CLIENT;
 }
 

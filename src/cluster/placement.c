@@ -71,7 +71,7 @@ static enum presence look_up_claims(struct http_call *call, const struct placeme
  * The name's lock is held for the whole request, which may go on to run code. So a request that waits for the
  * lock keeps looking for the name, and goes to its holder as soon as there is one.
  */
-static int route_at_home(struct http_call *call, const struct placement *placement, struct holding claim,
+static int route_at_home(struct http_call *call, const struct placement *placement, struct resource claim,
 			 struct error *error)
 {
 	g_autofree char *name =
@@ -96,7 +96,7 @@ static int route_at_home(struct http_call *call, const struct placement *placeme
 }
 
 /* NOT_TAKEN if the home does not answer, and another may stand in. */
-static int forward_to_home(struct http_call *call, const struct placement *placement, struct holding claim,
+static int forward_to_home(struct http_call *call, const struct placement *placement, struct resource claim,
 			   unsigned home, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
@@ -115,10 +115,10 @@ static int forward_to_home(struct http_call *call, const struct placement *place
 				   : defer_to_holder(call, placement, holder, error);
 }
 
-int routing_to_room(struct http_call *call, const struct placement *placement, struct error *error)
+int routing_place(struct http_call *call, const struct placement *placement, struct error *error)
 {
 	struct cluster *cluster = cluster_of(call);
-	struct holding claim = placement->claims[placement->claims[0].name ? 0 : 1];
+	struct resource claim = placement->claims[placement->claims[0].name ? 0 : 1];
 	if (!claim.name)
 		return route_to_maker(call, placement, error);
 	if (resources_any_here(cluster, api_tenant(call), placement->claims, LENGTH(placement->claims)))
@@ -135,30 +135,30 @@ int routing_to_room(struct http_call *call, const struct placement *placement, s
 	}
 }
 
-static int routing_copy(struct http_call *call, enum holding_kind made, struct error *error)
+static int routing_copy(struct http_call *call, enum resource_kind made, struct error *error)
 {
 	g_autoptr(json_t) body = routing_peek(call, NAMING_BODY_BYTES, error);
-	const struct placement placement = { { holding_in(body, "name", made) },
-					     .source = { HOLDING_SANDBOX, http_param(call, "id") } };
-	return body ? routing_to_room(call, &placement, error) : -1;
+	const struct placement placement = { { resource_in(body, "name", made) },
+					     .source = { RESOURCE_SANDBOX, http_param(call, "id") } };
+	return body ? routing_place(call, &placement, error) : -1;
 }
 
 int routing_fork(struct http_call *call, struct error *error)
 {
-	return routing_copy(call, HOLDING_SANDBOX, error);
+	return routing_copy(call, RESOURCE_SANDBOX, error);
 }
 
 int routing_snapshot(struct http_call *call, struct error *error)
 {
-	return routing_copy(call, HOLDING_SNAPSHOT, error);
+	return routing_copy(call, RESOURCE_SNAPSHOT, error);
 }
 
 /* A tenant's volumes are kept together, so that a sandbox can mount several. */
 int routing_new_volume(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) body = routing_peek(call, NAMING_BODY_BYTES, error);
-	const struct placement placement = { { holding_in(body, "name", HOLDING_VOLUME) },
-					     .needs = { { HOLDING_ANY_VOLUME, "" } },
+	const struct placement placement = { { resource_in(body, "name", RESOURCE_VOLUME) },
+					     .needs = { { RESOURCE_ANY_VOLUME, "" } },
 					     .takes_no_capacity = true };
-	return body ? routing_to_room(call, &placement, error) : -1;
+	return body ? routing_place(call, &placement, error) : -1;
 }

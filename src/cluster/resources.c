@@ -52,22 +52,22 @@ static bool has_snapshot_or_image(const struct api *api, uint64_t tenant, const 
 static const struct {
 	const char *noun; /* also its name between servers */
 	bool (*is_here)(const struct api *api, uint64_t tenant, const char *name);
-} kinds[HOLDING_KIND_COUNT] = {
-	[HOLDING_SANDBOX] = { "sandbox", has_sandbox },
-	[HOLDING_IDEMPOTENCY_KEY] = { "idempotency key", has_idempotency_key },
-	[HOLDING_SNAPSHOT] = { "snapshot", has_snapshot },
-	[HOLDING_VOLUME] = { "volume", has_volume },
-	[HOLDING_ANY_VOLUME] = { "volumes", has_any_volume },
-	[HOLDING_IMAGE] = { "image", has_image },
-	[HOLDING_SNAPSHOT_OR_IMAGE] = { "snapshot or image", has_snapshot_or_image },
+} kinds[RESOURCE_KIND_COUNT] = {
+	[RESOURCE_SANDBOX] = { "sandbox", has_sandbox },
+	[RESOURCE_IDEMPOTENCY_KEY] = { "idempotency key", has_idempotency_key },
+	[RESOURCE_SNAPSHOT] = { "snapshot", has_snapshot },
+	[RESOURCE_VOLUME] = { "volume", has_volume },
+	[RESOURCE_ANY_VOLUME] = { "volumes", has_any_volume },
+	[RESOURCE_IMAGE] = { "image", has_image },
+	[RESOURCE_SNAPSHOT_OR_IMAGE] = { "snapshot or image", has_snapshot_or_image },
 };
 
-const char *resource_noun(enum holding_kind kind)
+const char *resource_noun(enum resource_kind kind)
 {
 	return kinds[kind].noun;
 }
 
-bool resources_any_here(struct cluster *cluster, uint64_t tenant, const struct holding *resources,
+bool resources_any_here(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
 			size_t count)
 {
 	for (size_t i = 0; i < count; i++)

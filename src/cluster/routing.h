@@ -8,25 +8,25 @@
 #include "server/api.h"
 
 /* A resource is something that a tenant has on one server, and knows by an id or a name. */
-enum holding_kind {
-	HOLDING_SANDBOX,
-	HOLDING_IDEMPOTENCY_KEY,
-	HOLDING_SNAPSHOT,
-	HOLDING_VOLUME,
-	HOLDING_ANY_VOLUME, /* whatever the name */
-	HOLDING_IMAGE,      /* which several servers may have */
-	HOLDING_SNAPSHOT_OR_IMAGE,
-	HOLDING_KIND_COUNT,
+enum resource_kind {
+	RESOURCE_SANDBOX,
+	RESOURCE_IDEMPOTENCY_KEY,
+	RESOURCE_SNAPSHOT,
+	RESOURCE_VOLUME,
+	RESOURCE_ANY_VOLUME, /* whatever the name */
+	RESOURCE_IMAGE,      /* which several servers may have */
+	RESOURCE_SNAPSHOT_OR_IMAGE,
+	RESOURCE_KIND_COUNT,
 };
 
-struct holding {
-	enum holding_kind kind;
+struct resource {
+	enum resource_kind kind;
 	const char *name; /* an id will do; with NULL, the resource is ignored */
 };
 
-static inline struct holding holding_in(const json_t *object, const char *member, enum holding_kind kind)
+static inline struct resource resource_in(const json_t *object, const char *member, enum resource_kind kind)
 {
-	return (struct holding){ kind, json_string_value(json_object_get(object, member)) };
+	return (struct resource){ kind, json_string_value(json_object_get(object, member)) };
 }
 
 /*
@@ -39,7 +39,7 @@ int routing_to_owner(struct http_call *call, const char *id, struct error *error
 http_handler routing_by_id;
 
 /* Routes to the server that has the resource. */
-int routing_to_holder(struct http_call *call, struct holding holding, struct error *error);
+int routing_to_holder(struct http_call *call, struct resource resource, struct error *error);
 
 /* routing_to_holder, for the path's {snapshot} or {volume}. */
 http_handler routing_by_snapshot, routing_by_volume;
@@ -47,16 +47,16 @@ http_handler routing_by_snapshot, routing_by_volume;
 /* What decides where a request that makes something may go. */
 struct placement {
 	/* What must stay unique. If a server has one of them already, the request goes there. */
-	struct holding claims[2];
+	struct resource claims[2];
 	bool is_implied; /* made only because it was not found, so every server must deny having it */
 
 	/* What it is made from, or uses, and so must be made beside. */
-	struct holding needs[2];
+	struct resource needs[2];
 	const json_t *mounts; /* an array of objects, each with a volume in @mount_member; or NULL */
 	const char *mount_member;
 
 	/* The sandbox that the request is addressed to, whose server alone can answer. */
-	struct holding source;
+	struct resource source;
 	bool takes_no_capacity;
 };
 
@@ -64,7 +64,7 @@ struct placement {
  * Routes a request that makes something: to the server that @placement calls for; else here, if this server
  * has capacity; else to any that has. Call routing_peek first.
  */
-int routing_to_room(struct http_call *call, const struct placement *placement, struct error *error);
+int routing_place(struct http_call *call, const struct placement *placement, struct error *error);
 
 /* Each claims the body's `name`. The first two copy the sandbox that the path's {id} names. */
 http_handler routing_fork, routing_snapshot, routing_new_volume;

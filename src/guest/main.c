@@ -80,7 +80,7 @@ static void (*const handlers[GUEST_OP_COUNT])(struct guest *, const struct guest
 	[GUEST_TERMINAL] = open_terminal,
 	[GUEST_FILE] = serve_file_request,
 	[GUEST_SOCKET] = open_socket,
-	[GUEST_SWEEP] = kill_by_tag,
+	[GUEST_KILL_TAG] = kill_by_tag,
 	[GUEST_LIST_PROCESSES] = process_list_send,
 	[GUEST_USAGE] = process_list_send_usage,
 	[GUEST_FREEZE] = freeze_until_released,

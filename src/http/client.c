@@ -332,7 +332,7 @@ static int transfer_prepare(struct transfer *transfer)
 	pthread_once(&once, initialise_libcurl);
 
 	transfer->easy = curl_easy_init();
-	struct http_session *session = transfer->request->keeper;
+	struct http_session *session = transfer->request->session;
 	transfer->shares_multi = session != NULL;
 	transfer->multi = session && session->multi ? session->multi : curl_multi_init();
 	if (session)

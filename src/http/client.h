@@ -36,7 +36,7 @@ struct http_request {
 	int64_t deadline_us; /* of base/clock.h, for the whole exchange */
 	int cancel_fd;       /* ends the request when readable or hung up; http_hangup_fd() will do */
 
-	struct http_session *keeper; /* holds the connection open for the next request */
+	struct http_session *session; /* holds the connection open for the next request */
 
 	bool decompress;             /* offers compression, and undoes it */
 	bool proxy_from_environment; /* approve() then sees the proxy's address, not the origin's */

@@ -78,7 +78,7 @@ int http_admit(struct http_call *call, struct error *error);
 int http_serve(struct http_call *call, struct error *error);
 
 /* The context of the server's interceptor, or NULL. */
-void *http_interception(const struct http_call *call);
+void *http_interceptor_context(const struct http_call *call);
 
 /* The request */
 

@@ -111,9 +111,9 @@ void *http_context(const struct http_call *call)
 	return call->door ? call->door->context : NULL;
 }
 
-void *http_interception(const struct http_call *call)
+void *http_interceptor_context(const struct http_call *call)
 {
-	return call->connection->options->interception;
+	return call->connection->options->interceptor_context;
 }
 
 const char *http_method(const struct http_call *call)

@@ -51,7 +51,7 @@ struct http_server_options {
 	 * that the door's routing table has for the request, or NULL.
 	 */
 	int (*intercept)(struct http_call *call, http_handler *routing, struct error *error);
-	void *interception; /* for http_interception() */
+	void *interceptor_context; /* for http_interceptor_context() */
 };
 
 struct http_server;

@@ -120,7 +120,7 @@ static int await_greeting(int control_fd, struct frame_fds *fds, int64_t deadlin
 	if (greeting.pid)
 		return 0;
 	*error = greeting.error;
-	error_distrust(error);
+	error_sanitize(error);
 	return -1;
 }
 

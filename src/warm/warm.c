@@ -56,7 +56,7 @@ static int enter_sandbox(const struct confinement *confinement, const struct fra
 	return 0;
 }
 
-void sandlot_warm_stand_by(void)
+void sandlot_warm_become_worker(void)
 {
 	struct greeting greeting = { .pid = getpid() };
 	if (frame_send(worker_fd, &greeting, sizeof(greeting), NULL) < 0)
@@ -70,7 +70,7 @@ static void enter_and_greet(const struct confinement *confinement, const struct 
 		frame_send(fds->fd[0], &greeting, sizeof(greeting), NULL);
 		_exit(1);
 	}
-	sandlot_warm_stand_by();
+	sandlot_warm_become_worker();
 }
 
 /*

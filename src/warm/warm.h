@@ -16,7 +16,7 @@ WARM_EXPORT int sandlot_warm_serve(void);
  * Called instead of sandlot_warm_serve by a prestarted Python, which is inside its box already and is itself
  * the worker. Greets the host.
  */
-WARM_EXPORT void sandlot_warm_stand_by(void);
+WARM_EXPORT void sandlot_warm_become_worker(void);
 /* Waits up to @milliseconds for a job. Returns whether none came. */
 WARM_EXPORT int sandlot_warm_is_kept_waiting(int milliseconds);
 /*

@@ -143,7 +143,7 @@ static void *run_guest(void *user)
 static char *folder_for(const struct box_params *params)
 {
 	if (params->kept_name)
-		return g_build_filename(state.state_dir, KEPT_FOLDER, params->kept_name, NULL);
+		return g_build_filename(state.state_dir, SANDBOXES_FOLDER, params->kept_name, NULL);
 	if (params->staging_name)
 		return g_build_filename(state.state_dir, SCRATCH_FOLDER, params->staging_name, NULL);
 	char *folder = g_strdup_printf("%s/" SCRATCH_FOLDER "/box%u", state.state_dir, state.boxes_made++);
@@ -170,7 +170,7 @@ static struct box *create(struct backend *backend, const struct box_params *para
 
 static int keep(struct box *box, const char *kept_name, struct error *error)
 {
-	g_autofree char *kept = g_build_filename(state.state_dir, KEPT_FOLDER, kept_name, NULL);
+	g_autofree char *kept = g_build_filename(state.state_dir, SANDBOXES_FOLDER, kept_name, NULL);
 	return rename(((struct fake_box *)box)->folder, kept) < 0 ? fail_errno(error, "keep %s", kept) : 0;
 }
 
@@ -178,7 +178,7 @@ static int forget(struct backend *backend G_GNUC_UNUSED, const char *kept_name, 
 {
 	if (fake.cannot_forget)
 		return fail(error, ERROR_INTERNAL, "the files cannot be deleted");
-	g_autofree char *kept = g_build_filename(state.state_dir, KEPT_FOLDER, kept_name, NULL);
+	g_autofree char *kept = g_build_filename(state.state_dir, SANDBOXES_FOLDER, kept_name, NULL);
 	tree_remove(AT_FDCWD, kept);
 	return 0;
 }
@@ -202,7 +202,7 @@ static void destroy(struct box *base)
 	g_free(box);
 }
 
-static int settle(struct box *box, char **note G_GNUC_UNUSED, struct error *error)
+static int sync_files(struct box *box, char **note G_GNUC_UNUSED, struct error *error)
 {
 	return wait_at_step(FAKE_SETTLE, box->control_fd)
 		       ? 0
@@ -270,14 +270,14 @@ static struct backend *open_fake(const struct backend_params *params, struct err
 		state.steps[step].open_fd = eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK);
 	cleanup_fd int state_fd = open(state.state_dir, O_DIRECTORY | O_CLOEXEC);
 	mkdirat(state_fd, SCRATCH_FOLDER, 0700);
-	mkdirat(state_fd, KEPT_FOLDER, 0700);
+	mkdirat(state_fd, SANDBOXES_FOLDER, 0700);
 	return &state.backend;
 }
 
 static struct backend *open_settling(const struct backend_params *params, struct error *error)
 {
 	struct backend *backend = open_fake(params, error);
-	state.ops.settle = settle;
+	state.ops.sync_files = sync_files;
 	return backend;
 }
 

@@ -83,7 +83,7 @@ static enum sandbox_state state_of(struct sandbox *sandbox)
 
 static char *subject_path(const char *name)
 {
-	return g_build_filename(state_dir, KEPT_FOLDER, sandbox_id(subject), name, NULL);
+	return g_build_filename(state_dir, SANDBOXES_FOLDER, sandbox_id(subject), name, NULL);
 }
 
 static void set_content(const char *text)
@@ -226,7 +226,7 @@ static void assert_next_notice(const char *part)
 static void open_registry(const struct backend_kind *kind)
 {
 	struct engine_config config = {
-		state_dir, state_dir, { kind }, .network.most = sandbox_spec_defaults.network
+		state_dir, state_dir, { kind }, .network.max_mode = sandbox_spec_defaults.network
 	};
 	engine = engine_open(&config, &error);
 	assert_success(engine ? 0 : -1, &error);

@@ -98,7 +98,7 @@ def become_worker(kind: str) -> None:
     after_fork = ctypes.pythonapi.PyOS_AfterFork_Child
     if kind == "prestarted":
         teardown.mark_preloaded()
-        library.sandlot_warm_stand_by()
+        library.sandlot_warm_become_worker()
     else:
         _stop_library_threads()
         teardown.mark_preloaded()

@@ -82,6 +82,6 @@ char *daytona_build_image(const struct http_call *call, const char *dockerfile, 
 	struct image_params params = params_of(call, IMAGE_FROM_BUILD);
 	params.name = name;
 	g_autoptr(json_t) image =
-		inbox_build(images_home(call), &(struct build_files){ text }, params, error);
+		uploaded_build(images_home(call), &(struct build_files){ text }, params, error);
 	return image ? g_steal_pointer(&name) : NULL;
 }

@@ -5,15 +5,15 @@
 #define API DAYTONA_PREFIX
 
 /* The default snapshot is on every server, so it ties a request to none. */
-static struct holding snapshot_named(const char *name)
+static struct resource snapshot_named(const char *name)
 {
-	return (struct holding){ HOLDING_SNAPSHOT,
-				 g_strcmp0(name, DAYTONA_DEFAULT_SNAPSHOT) == 0 ? NULL : name };
+	return (struct resource){ RESOURCE_SNAPSHOT,
+				  g_strcmp0(name, DAYTONA_DEFAULT_SNAPSHOT) == 0 ? NULL : name };
 }
 
 static int to_sandbox(struct http_call *call, struct error *error)
 {
-	return routing_to_holder(call, (struct holding){ HOLDING_SANDBOX, http_param(call, "id") }, error);
+	return routing_to_holder(call, (struct resource){ RESOURCE_SANDBOX, http_param(call, "id") }, error);
 }
 
 static int to_snapshot(struct http_call *call, struct error *error)
@@ -21,28 +21,28 @@ static int to_snapshot(struct http_call *call, struct error *error)
 	return routing_to_holder(call, snapshot_named(http_param(call, "snapshot")), error);
 }
 
-static int place_new_sandbox(struct http_call *call, enum holding_kind claimed_kind, struct error *error)
+static int place_new_sandbox(struct http_call *call, enum resource_kind claimed_kind, struct error *error)
 {
 	g_autoptr(json_t) body = routing_peek(call, DAYTONA_SMALL_BODY_BYTES, error);
 	g_autofree char *image = daytona_requested_image(body);
 	const struct placement placement = {
-		.claims = { holding_in(body, "name", claimed_kind) },
+		.claims = { resource_in(body, "name", claimed_kind) },
 		.needs = { snapshot_named(json_string_value(json_object_get(body, "snapshot"))),
-			   { HOLDING_IMAGE, image } },
+			   { RESOURCE_IMAGE, image } },
 		.mounts = json_object_get(body, "volumes"),
 		.mount_member = "volumeId",
 	};
-	return body ? routing_to_room(call, &placement, error) : -1;
+	return body ? routing_place(call, &placement, error) : -1;
 }
 
 static int place_sandbox(struct http_call *call, struct error *error)
 {
-	return place_new_sandbox(call, HOLDING_SANDBOX, error);
+	return place_new_sandbox(call, RESOURCE_SANDBOX, error);
 }
 
 static int place_image_snapshot(struct http_call *call, struct error *error)
 {
-	return place_new_sandbox(call, HOLDING_SNAPSHOT, error);
+	return place_new_sandbox(call, RESOURCE_SNAPSHOT, error);
 }
 
 const struct http_route daytona_routing[] = {

@@ -6,16 +6,16 @@
 static int place_sandbox(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) body = routing_peek(call, E2B_BODY_BYTES, error);
-	struct holding template = holding_in(body, "templateID", HOLDING_SNAPSHOT_OR_IMAGE);
+	struct resource template = resource_in(body, "templateID", RESOURCE_SNAPSHOT_OR_IMAGE);
 	if (template.name && e2b_is_default_template(template.name))
 		template.name = NULL;
 	const struct placement placement = {
-		.claims = { { HOLDING_IDEMPOTENCY_KEY, http_header(call, "Idempotency-Key") } },
+		.claims = { { RESOURCE_IDEMPOTENCY_KEY, http_header(call, "Idempotency-Key") } },
 		.needs = { template },
 		.mounts = json_object_get(body, "volumeMounts"),
 		.mount_member = "name",
 	};
-	return body ? routing_to_room(call, &placement, error) : -1;
+	return body ? routing_place(call, &placement, error) : -1;
 }
 
 const struct http_route e2b_control_routing[] = {

@@ -90,7 +90,7 @@ static json_t *describe_folders(const struct engine_config *config)
 	g_autoptr(GString) text = g_string_new(NULL);
 	for (unsigned i = 0; i < config->mounts->len; i++) {
 		const struct host_mount *mount = &g_array_index(config->mounts, struct host_mount, i);
-		if (!mount->in_image)
+		if (!mount->in_host_root)
 			g_string_append_printf(text, "%s is a real %s of the user's, %s. ", mount->target,
 					       g_file_test(mount->source, G_FILE_TEST_IS_DIR) ? "folder"
 											      : "file",

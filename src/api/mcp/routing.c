@@ -34,10 +34,10 @@ static int route_to_sandbox(struct http_call *call, const json_t *request, struc
 {
 	g_autofree char *name = sandbox_named_by(request);
 	if (name && name[0] && !g_str_equal(name, DEFAULT_SANDBOX_NAME))
-		return routing_to_holder(call, (struct holding){ HOLDING_SANDBOX, name }, error);
-	const struct placement placement = { { { HOLDING_SANDBOX, DEFAULT_SANDBOX_NAME } },
+		return routing_to_holder(call, (struct resource){ RESOURCE_SANDBOX, name }, error);
+	const struct placement placement = { { { RESOURCE_SANDBOX, DEFAULT_SANDBOX_NAME } },
 					     .is_implied = true };
-	return routing_to_room(call, &placement, error);
+	return routing_place(call, &placement, error);
 }
 
 int mcp_reply_transient_failure(struct http_call *call, const json_t *message, struct error *error)

@@ -103,7 +103,7 @@ int route_import_image(struct http_call *call, struct error *error)
 		return -1;
 	cleanup_with(image_request_clear) struct image_request request = { 0 };
 	request.name = g_strdup(http_query(call, "name"));
-	cleanup_fd int fd = inbox_make_archive(&staging, &request.reference, error);
+	cleanup_fd int fd = uploaded_archive_create(&staging, &request.reference, error);
 	struct image_params params = params_of(call, IMAGE_FROM_ARCHIVE, &request);
 	if (fd < 0 || http_body_to_sink(call, (int64_t)params.max_bytes, write_archive, &fd, error) < 0)
 		return -1;
@@ -130,5 +130,5 @@ int route_build_image(struct http_call *call, struct error *error)
 	if (!request.name || !request.build.containerfile)
 		return fail(error, ERROR_INVALID, "`name` and `containerfile` are needed");
 	struct image_params params = params_of(call, IMAGE_FROM_BUILD, &request);
-	return reply_added(call, inbox_build(images_home(call), &request.build, params, error), error);
+	return reply_added(call, uploaded_build(images_home(call), &request.build, params, error), error);
 }

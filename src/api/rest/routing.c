@@ -7,8 +7,8 @@
 static struct placement placement_of(const json_t *body)
 {
 	return (struct placement){
-		.needs = { holding_in(body, "snapshot", HOLDING_SNAPSHOT),
-			   holding_in(body, "image", HOLDING_IMAGE) },
+		.needs = { resource_in(body, "snapshot", RESOURCE_SNAPSHOT),
+			   resource_in(body, "image", RESOURCE_IMAGE) },
 		.mounts = json_object_get(body, "volumes"),
 		.mount_member = "volume",
 	};
@@ -18,22 +18,22 @@ static int place_run(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) body = routing_peek(call, REQUEST_MAX_BYTES, error);
 	const struct placement placement = placement_of(body);
-	return body ? routing_to_room(call, &placement, error) : -1;
+	return body ? routing_place(call, &placement, error) : -1;
 }
 
 static int place_sandbox(struct http_call *call, struct error *error)
 {
 	g_autoptr(json_t) body = routing_peek(call, REST_SMALL_BODY_BYTES, error);
 	struct placement placement = placement_of(body);
-	placement.claims[0] = holding_in(body, "name", HOLDING_SANDBOX);
+	placement.claims[0] = resource_in(body, "name", RESOURCE_SANDBOX);
 	placement.claims[1] =
-		(struct holding){ HOLDING_IDEMPOTENCY_KEY, http_header(call, "Idempotency-Key") };
-	return body ? routing_to_room(call, &placement, error) : -1;
+		(struct resource){ RESOURCE_IDEMPOTENCY_KEY, http_header(call, "Idempotency-Key") };
+	return body ? routing_place(call, &placement, error) : -1;
 }
 
 static int to_image_holder(struct http_call *call, struct error *error)
 {
-	return routing_to_holder(call, (struct holding){ HOLDING_IMAGE, http_param(call, "name") }, error);
+	return routing_to_holder(call, (struct resource){ RESOURCE_IMAGE, http_param(call, "name") }, error);
 }
 
 const struct http_route rest_routing[] = {

@@ -39,7 +39,7 @@ static struct box *local_box_of(const struct box *box)
 	return ((const struct remote_box *)box)->local;
 }
 
-static void remote_withdraw(struct backend *backend)
+static void remote_cancel_creates(struct backend *backend)
 {
 	eventfd_write(((struct remote *)backend)->provider.closing_fd, 1);
 }
@@ -48,7 +48,7 @@ static void remote_withdraw(struct backend *backend)
 static void remote_close(struct backend *backend, bool wait G_GNUC_UNUSED)
 {
 	struct remote *remote = (struct remote *)backend;
-	remote_withdraw(backend);
+	remote_cancel_creates(backend);
 	if (!provider_await_sessions(&remote->provider))
 		return;
 	close_fd(&remote->provider.closing_fd);
@@ -154,7 +154,8 @@ static struct box *remote_create(struct backend *backend, const struct box_param
 	struct remote_box *remote_box = g_new(struct remote_box, 1);
 	*remote_box = (struct remote_box){
 		.box = { backend, .control_fd = -1, .last_tag = FIRST_TAG,
-			 .start_timeout_ms = TRANSFER_TIMEOUT_MS, .stays_open = params->open_network },
+			 .start_timeout_ms = TRANSFER_TIMEOUT_MS,
+			 .has_remote_network = params->open_network },
 		.local = remote->local->ops->create(remote->local, &local_params, error),
 		.near = PROCESS_INIT,
 		.session = session,
@@ -214,7 +215,7 @@ static const struct backend_ops remote_ops = {
 	.caveat = "The limit on memory holds for each process and that on disk for each file; "
 		  "totals, processors and the number of processes are limited by the service alone.",
 	.is_remote = true,
-	.withdraw = remote_withdraw,
+	.cancel_creates = remote_cancel_creates,
 	.check_params = remote_check_params,
 	.close = remote_close,
 	.describe = remote_describe,
@@ -226,7 +227,7 @@ static const struct backend_ops remote_ops = {
 	.prepare_worker = remote_prepare_worker,
 	.take_worker = remote_take_worker,
 	.wake = remote_wake,
-	.settle = remote_box_sync_files,
+	.sync_files = remote_box_sync_files,
 	.is_ending = remote_is_ending,
 	.read_breaches = remote_read_breaches,
 	.open_workspace = remote_open_workspace,

@@ -66,7 +66,7 @@ int remote_box_connect(struct remote_box *remote_box, const char *python, const 
 	if (greeting.pid)
 		return 0;
 	*error = greeting.error;
-	error_distrust(error);
+	error_sanitize(error);
 	remote_session_check(remote_box->session, error);
 	return -1;
 }
@@ -81,7 +81,7 @@ static int fail_lost(struct remote_box *remote_box, struct error *error)
 		*error = last_frame.error;
 	else
 		error_set(error, ERROR_UNAVAILABLE, "its files could not be copied");
-	error_distrust(error);
+	error_sanitize(error);
 	remote_session_check(remote_box->session, error);
 
 	/* From now on box_is_dead() says so, whatever the near end is doing. */
@@ -100,7 +100,7 @@ int remote_box_sync_files(struct box *box, char **note, struct error *error)
 	    box_receive(box, channel_fd, &answer, sizeof(answer), NULL, box->start_timeout_ms) < 0 ||
 	    !answer.pid)
 		return fail_lost((struct remote_box *)box, error);
-	error_distrust(&answer.error);
+	error_sanitize(&answer.error);
 	*note = answer.error.message[0] ? g_strdup(answer.error.message) : NULL;
 	return 0;
 }

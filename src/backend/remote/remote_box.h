@@ -20,5 +20,5 @@ struct remote_box {
 int remote_box_connect(struct remote_box *remote_box, const char *python, const json_t *settings,
 		       int64_t timeout_ms, struct error *error);
 
-/* As backend_ops.settle. */
+/* As backend_ops.sync_files. */
 int remote_box_sync_files(struct box *box, char **note, struct error *error);

@@ -140,7 +140,7 @@ int service_call(const struct remote_sandbox *sandbox, struct service_call call,
 		.context = call.peer ?: call.context,
 		.reply_limit_bytes = REPLY_LIMIT_BYTES,
 		.cancel_fd = sandbox->cancel_fd,
-		.keeper = call.http_session,
+		.session = call.http_session,
 		.proxy_from_environment = true,
 	};
 	cleanup_response struct http_response response = { 0 };

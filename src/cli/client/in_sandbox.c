@@ -89,7 +89,7 @@ static int execute_on_server(struct foreground *foreground, const struct run_req
 	foreground->server_result = attach_run(client, request, io, error);
 	if (!foreground->server_result)
 		return -1;
-	run_result_read_verdict(result, foreground->server_result);
+	run_result_read_outcome(result, foreground->server_result);
 	if (foreground->saver.folder &&
 	    save_changed_files(client, &foreground->saver, foreground->server_result, &foreground->error) < 0)
 		foreground->failed = true;

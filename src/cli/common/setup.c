@@ -51,17 +51,18 @@ static int read_network(struct setup *setup, const struct options *options, stru
 	struct sandbox_spec *spec = &setup->spec;
 	struct network_config *config = &setup->config.network;
 	spec->allow = option_list(options, OPTION_ALLOW);
-	config->named = spec->allow;
+	config->operator_rules = spec->allow;
 	config->login_keys = option_list(options, OPTION_INDEX_LOGINS);
 	config->caller_is_operator = options->scope != FOR_SERVER;
-	config->most = config->caller_is_operator ? NETWORK_OPEN : NETWORK_PACKAGES;
-	if (read_mode(options, OPTION_MAX_NETWORK, &config->most, error) < 0)
+	config->max_mode = config->caller_is_operator ? NETWORK_OPEN : NETWORK_PACKAGES;
+	if (read_mode(options, OPTION_MAX_NETWORK, &config->max_mode, error) < 0)
 		return -1;
-	spec->network = MIN(spec->network, config->most);
+	spec->network = MIN(spec->network, config->max_mode);
 	if (read_mode(options, OPTION_NETWORK, &spec->network, error) < 0)
 		return -1;
-	if (spec->network > config->most) {
-		error_set(error, ERROR_INVALID, "--max-network is only %s", network_mode_names[config->most]);
+	if (spec->network > config->max_mode) {
+		error_set(error, ERROR_INVALID, "--max-network is only %s",
+			  network_mode_names[config->max_mode]);
 		return option_blame(options, OPTION_NETWORK, option_value(options, OPTION_NETWORK), error);
 	}
 	g_autofree struct rules *rules = g_new(struct rules, 1);

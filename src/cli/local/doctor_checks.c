@@ -22,8 +22,8 @@ enum status {
 	STATUS_MISSING
 };
 
-static void add_check(const struct doctor *doctor, const char *group, const char *name,
-		      enum status status, const char *detail, const char *remedy)
+static void add_check(const struct doctor *doctor, const char *group, const char *name, enum status status,
+		      const char *detail, const char *remedy)
 {
 	static const char *const words[] = { "ok", "weak", "missing" };
 	json_array_append_new(doctor->checks,
@@ -42,8 +42,8 @@ static struct run_result try_request(const struct doctor *doctor, json_t *fields
 	cleanup_spec struct sandbox_spec spec = sandbox_spec_copy(doctor->spec);
 	struct field_set sets[] = { { run_request_fields, &request }, { sandbox_spec_fields, &spec } };
 	if (fields_read(object, sets, G_N_ELEMENTS(sets), &error) < 0 ||
-	    engine_run(doctor->engine, 0, &spec, &request, &(struct run_io){ RUN_IO_INIT }, &result,
-		       &error) < 0)
+	    engine_run(doctor->engine, 0, &spec, &request, &(struct run_io){ RUN_IO_INIT }, &result, &error) <
+		    0)
 		result_set_unavailable(&result, &error);
 	return result;
 }
@@ -81,9 +81,8 @@ static bool check_walls(const struct doctor *doctor)
 {
 	bool all_hold = true;
 	for (size_t i = 0; i < LENGTH(walls); i++) {
-		const char *probe = doctor->facts.in_gvisor && walls[i].gvisor_probe
-					    ? walls[i].gvisor_probe
-					    : walls[i].probe;
+		const char *probe = doctor->facts.in_gvisor && walls[i].gvisor_probe ? walls[i].gvisor_probe
+										     : walls[i].probe;
 		cleanup_result struct run_result result =
 			try_request(doctor, json_pack("{ss}", "command", probe));
 		bool holds = result.outcome == OUTCOME_OK;
@@ -105,16 +104,14 @@ static bool check_walls(const struct doctor *doctor)
 }
 
 /* Each flood is bounded, in case its limit does not hold. */
-static void check_limit(const struct doctor *doctor, const char *name, json_t *flood,
-			enum limit limit, enum status strength, const char *detail, const char *remedy)
+static void check_limit(const struct doctor *doctor, const char *name, json_t *flood, enum limit limit,
+			enum status strength, const char *detail, const char *remedy)
 {
 	cleanup_result struct run_result result = try_request(doctor, flood);
 	if (result.limit == limit)
-		add_check(doctor, "limits", name, strength, detail,
-			  strength == STATUS_OK ? NULL : remedy);
+		add_check(doctor, "limits", name, strength, detail, strength == STATUS_OK ? NULL : remedy);
 	else
-		add_check(doctor, "limits", name, STATUS_MISSING, "a small flood went unstopped",
-			  remedy);
+		add_check(doctor, "limits", name, STATUS_MISSING, "a small flood went unstopped", remedy);
 }
 
 #define PROCESS_FLOOD "sh -c 'for i in 1 2 3 4 5 6 7 8; do sleep 5 & done'"
@@ -135,9 +132,8 @@ static void check_limits(const struct doctor *doctor)
 	const struct backend_facts *facts = &doctor->facts;
 	g_autofree char *by_cgroup =
 		g_strdup_printf("enforced by the kernel (cgroup v%d)", facts->cgroup_version);
-	check_limit(doctor, "time", json_pack("{ss sf}", "command", "sleep 5", "timeout", 0.01),
-		    LIMIT_TIME, STATUS_OK, "kept by the guest, and by the host",
-		    "Please report this as a bug.");
+	check_limit(doctor, "time", json_pack("{ss sf}", "command", "sleep 5", "timeout", 0.01), LIMIT_TIME,
+		    STATUS_OK, "kept by the guest, and by the host", "Please report this as a bug.");
 	bool kernel_counts = facts->cgroup_version && !facts->in_gvisor;
 	const char *polled =
 		facts->in_gvisor
@@ -173,7 +169,7 @@ static void check_limits(const struct doctor *doctor)
 static void check_language(const struct doctor *doctor, const struct language *language)
 {
 	cleanup_result struct run_result result = try_request(
-		doctor, json_pack("{ss ss}", "language", language->name, "code", language->says_42));
+		doctor, json_pack("{ss ss}", "language", language->name, "code", language->test_program));
 	g_autofree char *printed = capture_tail(&result.output[STREAM_STDOUT]);
 	g_autofree char *error_output = capture_tail(&result.output[STREAM_STDERR]);
 	if (!g_str_equal(printed, "42\n")) {
@@ -186,8 +182,8 @@ static void check_language(const struct doctor *doctor, const struct language *l
 	const json_t *attempt = json_array_get(result.attempts, json_array_size(result.attempts) - 1);
 	bool warm = g_strcmp0(json_string_value(json_object_get(attempt, "method")), "warm") == 0;
 	if (language->starts_warm && !warm && !doctor->facts.always_cold)
-		add_check(doctor, "languages", language->name, STATUS_WEAK,
-			  "runs, but always starts cold", "Use Python 3.9 or later, with its ctypes module.");
+		add_check(doctor, "languages", language->name, STATUS_WEAK, "runs, but always starts cold",
+			  "Use Python 3.9 or later, with its ctypes module.");
 	else
 		add_check(doctor, "languages", language->name, STATUS_OK,
 			  warm ? "runs, and starts warm" : "runs", NULL);
@@ -220,9 +216,8 @@ static void check_network(const struct doctor *doctor)
 		{ "open", "open", ": 3<>/dev/udp/" TAP_GATEWAY "/9", "carries TCP and UDP, through passt" },
 	};
 	for (size_t i = 0; i < LENGTH(probes); i++) {
-		cleanup_result struct run_result result =
-			try_request(doctor, json_pack("{ss ss}", "command", probes[i].probe, "network",
-							   probes[i].mode));
+		cleanup_result struct run_result result = try_request(
+			doctor, json_pack("{ss ss}", "command", probes[i].probe, "network", probes[i].mode));
 		bool works = result.outcome == OUTCOME_OK;
 		add_check(doctor, "network", probes[i].name, works ? STATUS_OK : STATUS_MISSING,
 		     works ? probes[i].detail : "cannot be used", works ? NULL : probes[i].remedy ?: result.hint);
@@ -232,8 +227,7 @@ static void check_network(const struct doctor *doctor)
 static bool check_backend(const struct doctor *doctor, const struct backend_entry *entry)
 {
 	doctor->engine->only_backend = entry;
-	cleanup_result struct run_result trial =
-		try_request(doctor, json_pack("{ss}", "command", "true"));
+	cleanup_result struct run_result trial = try_request(doctor, json_pack("{ss}", "command", "true"));
 	if (trial.outcome != OUTCOME_OK) {
 		bool key_refused = entry->backend && breaker_status(entry->breaker).key_refused;
 		add_check(doctor, "back ends", entry->kind->name, STATUS_MISSING,
@@ -265,8 +259,8 @@ json_t *doctor_run_checks(struct setup *setup, bool *can_run)
 	struct error error;
 	setup->config.start_warm = true;
 	struct doctor doctor = { .engine = engine_open(&setup->config, &error),
-					   .spec = &setup->spec,
-					   .checks = json_array() };
+				 .spec = &setup->spec,
+				 .checks = json_array() };
 	if (!doctor.engine)
 		add_check(&doctor, "back ends",
 			  setup->config.backends[0] ? setup->config.backends[0]->name : "native",

@@ -92,7 +92,7 @@ static int refuse_reply(const struct error *reason, struct error *error)
 /* Returns 1 with a response, or 0 with the transport's error. */
 static int post_messages(const struct chat *chat, struct http_response *response, struct error *error)
 {
-	const struct model *model = &chat->run->view->interpreters->model;
+	const struct model *model = &chat->run->view->run_settings->model;
 	g_autofree char *url = completions_url(model->url);
 	g_autofree char *authorization =
 		model->key ? g_strconcat("Authorization: Bearer ", model->key, NULL) : NULL;
@@ -128,7 +128,7 @@ static int post_messages(const struct chat *chat, struct http_response *response
 static void describe_refusal(const struct chat *chat, const struct http_response *response,
 			     struct error *error)
 {
-	const char *key = chat->run->view->interpreters->model.key;
+	const char *key = chat->run->view->run_settings->model.key;
 	g_autoptr(json_t) body = json_text_load(response->body->str, response->body->len, 0,
 						JSON_TEXT_MAX_VALUES, &(struct error){ 0 });
 	const char *message = json_string_value(json_object_get(json_object_get(body, "error"), "message"));

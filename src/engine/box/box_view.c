@@ -12,9 +12,9 @@
 #define USER_PREFIX SANDBOX_HOME "/.local"
 #define OWN_HOSTS "localhost,.localhost,127.0.0.1,::1,0.0.0.0," SANDBOX_HOSTNAME
 
-char **base_environment(const struct interpreters *interpreters, const struct limits *limits)
+char **base_environment(const struct run_settings *run_settings, const struct limits *limits)
 {
-	const char *head = interpreters->path_head;
+	const char *head = run_settings->path_head;
 	g_autofree char *path = g_strconcat(
 		"PATH=", head ? head : "", head ? ":" : "",
 		USER_PREFIX
@@ -58,7 +58,7 @@ static char **apply_overrides(char **environment, char **variables)
 const char *box_python(const struct box_view *view)
 {
 	const struct image *image = view->box->image;
-	return image ? image->python ?: "python3" : view->interpreters->python;
+	return image ? image->python ?: "python3" : view->run_settings->python;
 }
 
 bool box_has_program(const struct box_view *view, const char *name)
@@ -66,7 +66,7 @@ bool box_has_program(const struct box_view *view, const char *name)
 	bool is_python = g_str_equal(name, WORD_PYTHON);
 	if (view->box->image)
 		return image_box_has_program(view->box, is_python ? "python3" : name);
-	return is_python ? view->interpreters->python != NULL
+	return is_python ? view->run_settings->python != NULL
 			 : box_ops(view->box)->has_program(view->box->backend, name);
 }
 
@@ -82,7 +82,7 @@ uint32_t box_uid(const struct box_view *view)
 
 char **box_environment(const struct box_view *view, char **overrides)
 {
-	g_auto(GStrv) base = base_environment(view->interpreters, &view->spec->limits);
+	g_auto(GStrv) base = base_environment(view->run_settings, &view->spec->limits);
 	char **environment =
 		view->box->image ? image_environment(view->box->image, base) : g_steal_pointer(&base);
 	return apply_overrides(apply_overrides(environment, view->spec->env), overrides);

@@ -18,7 +18,7 @@ struct model {
 };
 
 /* The engine's settings for running code, which are the same for all its sandboxes. */
-struct interpreters {
+struct run_settings {
 	const char *python;    /* its path in the sandbox, or NULL if there is none */
 	const char *path_head; /* a folder to put first on the PATH, or NULL */
 	char **installable;    /* the packages that `install_missing` may install; NULL for any */
@@ -31,12 +31,12 @@ struct interpreters {
 struct box_view {
 	struct box *box;
 	const struct sandbox_spec *spec;
-	const struct interpreters *interpreters;
+	const struct run_settings *run_settings;
 	uint64_t tenant; /* the box's owner; 0 on the command line */
 };
 
 /* The environment of a sandbox with these limits, before its own variables and a run's. */
-char **base_environment(const struct interpreters *interpreters, const struct limits *limits);
+char **base_environment(const struct run_settings *run_settings, const struct limits *limits);
 
 /* The command that starts Python, or NULL if the host root has none. */
 const char *box_python(const struct box_view *view);

@@ -56,7 +56,7 @@ int egress_attach(struct egress *egress, enum package_tool expected_tool, struct
 	policy->mode = egress->mode;
 	policy->package_indexes = egress->package_indexes;
 	if (rules_parse(egress->allow, &policy->allowed, error) < 0 ||
-	    rules_parse(network->config.caller_is_operator ? egress->allow : network->config.named,
+	    rules_parse(network->config.caller_is_operator ? egress->allow : network->config.operator_rules,
 			&policy->operator_rules, error) < 0 ||
 	    (egress->state_fd < 0 && make_state(egress, error) < 0))
 		return -1;
@@ -91,7 +91,7 @@ int egress_attach_open(struct egress *egress, struct error *error)
 			     deadline_after_ms(GATEWAY_TIMEOUT_MS)) < 0)
 		return fail(error, ERROR_UNAVAILABLE, "the gateway did not answer: %s", g_strerror(errno));
 	*error = note.error;
-	error_distrust(error);
+	error_sanitize(error);
 	egress->answered = true;
 	return note.kind == NOTE_READY ? 0 : -1;
 }
@@ -148,7 +148,7 @@ void egress_read_notes(struct egress *egress)
 			return;
 		if (size == sizeof(note) && note.kind != NOTE_FAILED) {
 			egress->answered = true;
-			error_distrust(&note.error);
+			error_sanitize(&note.error);
 			if (note.kind != NOTE_READY)
 				store_note(egress, &note);
 			continue;

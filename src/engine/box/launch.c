@@ -16,7 +16,7 @@ int launch_process(const struct box_view *view, const struct launch *launch, str
 		   struct run_result *result, struct error *error)
 {
 	struct box *box = view->box;
-	bool warm = launch->may_start_warm && view->interpreters->start_warm;
+	bool warm = launch->may_start_warm && view->run_settings->start_warm;
 	cleanup_fd int worker_fd = warm ? box_ops(box)->take_worker(box, view->tenant, launch->flavour) : -1;
 	if (worker_fd >= 0) {
 		if (process_spawn_warm(box, worker_fd, &launch->job, &launch->fds, launch->timeout_ms,
@@ -52,7 +52,7 @@ static bool mentions_any(GBytes *code, const char *const *words)
 enum warm_flavour launch_flavour(const struct box_view *view, GBytes *code)
 {
 	/* numpy and the others size their thread pools as they load. */
-	if (limits_cores(&view->spec->limits) != view->interpreters->warm_cores)
+	if (limits_cores(&view->spec->limits) != view->run_settings->warm_cores)
 		return WARM_BARE;
 	if (view->spec->limits.memory_bytes < DATA_MIN_MEMORY_BYTES)
 		return WARM_BARE;

@@ -76,7 +76,8 @@ struct network *network_open(const struct network_config *config, const GArray *
 	memcpy(network->url_key, url_key, sizeof(url_key));
 	network->config.login_keys = g_strdupv(config->login_keys);
 	gateway_process_init(&network->gateway, mounts);
-	network->config.named = config->named ? g_strdupv(config->named) : g_new0(char *, 1);
+	network->config.operator_rules =
+		config->operator_rules ? g_strdupv(config->operator_rules) : g_new0(char *, 1);
 	g_mutex_init(&network->lock);
 
 	/* The watcher blocks every signal, so that signals reach the threads that wait for them. */
@@ -103,7 +104,7 @@ void network_close(struct network *network)
 	close_fd(&network->stop_fd);
 	g_hash_table_unref(network->egresses);
 	g_hash_table_unref(network->login_tenants);
-	g_strfreev(network->config.named);
+	g_strfreev(network->config.operator_rules);
 	g_strfreev(network->config.login_keys);
 	g_mutex_clear(&network->lock);
 	g_free(network);
@@ -124,13 +125,14 @@ void network_add_key(struct network *network, uint64_t tenant, const char *id, c
 
 static bool permits_rule(const struct network_config *config, const char *rule)
 {
-	return config->most >= NETWORK_ALLOW || g_strv_contains((const char *const *)config->named, rule);
+	return config->max_mode >= NETWORK_ALLOW ||
+	       g_strv_contains((const char *const *)config->operator_rules, rule);
 }
 
 int network_check(const struct network *network, const struct sandbox_spec *spec, struct error *error)
 {
-	const char *most = network_mode_names[network->config.most];
-	if (spec->network > network->config.most)
+	const char *most = network_mode_names[network->config.max_mode];
+	if (spec->network > network->config.max_mode)
 		return fail(error, ERROR_DENIED,
 			    "`network` is %s, but this server permits at most %s; its operator can raise "
 			    "--max-network",
@@ -178,18 +180,18 @@ static void add_egress(struct network *network, struct box *box)
 
 bool network_would_open(const struct network *network, const struct sandbox_spec *spec)
 {
-	return MIN(spec->network, network->config.most) == NETWORK_OPEN;
+	return MIN(spec->network, network->config.max_mode) == NETWORK_OPEN;
 }
 
 int network_attach(struct network *network, struct box *box, const struct sandbox_spec *spec,
 		   struct error *error)
 {
-	enum network_mode mode = MIN(spec->network, network->config.most);
-	if (box->stays_open && mode != NETWORK_OPEN)
+	enum network_mode mode = MIN(spec->network, network->config.max_mode);
+	if (box->has_remote_network && mode != NETWORK_OPEN)
 		return fail(error, ERROR_CONFLICT,
 			    "on %s, an `open` network can be narrowed only while the sandbox is stopped",
 			    box_backend_name(box));
-	if (box->stays_open)
+	if (box->has_remote_network)
 		return 0;
 	g_autoptr(GStrvBuilder) permitted = g_strv_builder_new();
 	for (char **rule = spec->allow; rule && *rule; rule++)
@@ -236,7 +238,7 @@ static enum package_tool tool_invoked(const struct run_request *request)
 	return PACKAGE_TOOL_COUNT;
 }
 
-void network_foresee(struct box *box, const struct run_request *request)
+void network_prepare_run(struct box *box, const struct run_request *request)
 {
 	struct egress *egress = box->egress;
 	if (!egress)

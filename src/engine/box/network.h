@@ -11,8 +11,8 @@
 
 /* What the operator has decided. */
 struct network_config {
-	enum network_mode most;  /* the widest mode that a sandbox may have */
-	char **named;            /* rules that any caller may use, and that open closed addresses; or NULL */
+	enum network_mode max_mode; /* the widest mode that a sandbox may have */
+	char **operator_rules;   /* rules that any caller may use, and that open closed addresses; or NULL */
 	bool caller_is_operator; /* true outside a server: a sandbox's own rules count as the operator's */
 	char **login_keys;       /* API keys, by id or name, that may use index logins; "*"; or NULL */
 };
@@ -50,7 +50,7 @@ int network_attach(struct network *network, struct box *box, const struct sandbo
  * Call before a run. If @request looks like an install, the gateway starts loading that tool's indexes while
  * the sandbox's own pip or npm starts up. An open box whose gateway has died gets its interface back.
  */
-void network_foresee(struct box *box, const struct run_request *request);
+void network_prepare_run(struct box *box, const struct run_request *request);
 
 /*
  * Returns the hint for the latest fault or refusal of @box since @since_us, which the caller frees, and sets
@@ -59,7 +59,7 @@ void network_foresee(struct box *box, const struct run_request *request);
 char *network_refusal(struct box *box, int64_t since_us, struct remedy *remedy);
 
 /* If the gateway or an index failed @box since @since_us, says so in the hint and the cause of @result. */
-void network_blame(struct box *box, int64_t since_us, struct run_result *result);
+void network_report_fault(struct box *box, int64_t since_us, struct run_result *result);
 
 /* The notice that @box was refused since @since_us because its name budget is spent; or NULL. */
 const char *network_notice(struct box *box, int64_t since_us);

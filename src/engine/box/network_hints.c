@@ -42,7 +42,7 @@ static void wait_if_dying(struct egress *egress)
 		poll(&(struct pollfd){ channel_fd, POLLRDHUP }, 1, DYING_MS);
 }
 
-void network_blame(struct box *box, int64_t since_us, struct run_result *result)
+void network_report_fault(struct box *box, int64_t since_us, struct run_result *result)
 {
 	struct egress *egress = box->egress;
 	if (!egress)

@@ -214,7 +214,7 @@ int cell_perform(struct interpreter *interpreter, struct run *run, struct error 
 {
 	struct run_result *result = run->result;
 	struct cell cell = { interpreter,           run,           *run->io,
-			     .watch = PROCESS_INIT, .ready = true, .loss = interpreter->untold_loss };
+			     .watch = PROCESS_INIT, .ready = true, .loss = interpreter->unreported_loss };
 	/* The relay's input is the driver's socket, which is not for the caller to write to. */
 	cell.io.input_fd = -1;
 	cell.io.on_terminal = false;
@@ -223,10 +223,10 @@ int cell_perform(struct interpreter *interpreter, struct run *run, struct error 
 		      run_perform(run, execute_cell, &cell, error) < 0;
 	g_autofree char *losses = cell.standby_losses;
 	if (failed) {
-		interpreter->untold_loss = result->state == STATE_LOST ? cell.loss : NULL;
+		interpreter->unreported_loss = result->state == STATE_LOST ? cell.loss : NULL;
 		return -1;
 	}
-	interpreter->untold_loss = NULL;
+	interpreter->unreported_loss = NULL;
 
 	if (result->state != STATE_KEPT) {
 		g_autofree char *cause = result->hint;

@@ -131,7 +131,7 @@ int cell_follow(struct cell *cell, const struct process *process, const bool *go
 				  interpreter->interrupt_fd, driver->socket_ended ? -1 : driver->socket_fd };
 		struct run_control control;
 		int event = relay_wait(&cell->relay, watched, LENGTH(watched),
-				       box_next_look_us(cell->run->view->box, cell->deadline_us), &control);
+				       box_next_check_us(cell->run->view->box, cell->deadline_us), &control);
 		if (event == AT_EXIT || event == AT_DEATH) {
 			for (int reads = 0; reads < LAST_READS && cell_read_events(cell); reads++)
 				continue;

@@ -61,7 +61,7 @@ static bool adopt_standby(struct cell *cell)
 		}
 		if (!driver->socket_ended &&
 		    relay_wait(&cell->relay, &driver->socket_fd, 1,
-			       box_next_look_us(cell->run->view->box, deadline_us),
+			       box_next_check_us(cell->run->view->box, deadline_us),
 			       &control) == RELAY_CONTROL &&
 		    !cell->stopped_as && !cell->run->result->started)
 			cell->stopped_as = OUTCOME_CANCELLED;

@@ -11,7 +11,7 @@ struct interpreter {
 	struct driver *driver; /* NULL until a cell needs one */
 	char *cwd;             /* as the last cell left it */
 	int64_t cells;
-	const char *untold_loss; /* how its state was lost, if no result has said so yet */
+	const char *unreported_loss; /* how its state was lost, if no result has said so yet */
 
 	/* For any thread: */
 	int interrupt_fd;   /* an eventfd that cancels the running cell */

@@ -46,7 +46,7 @@ static void *watch_clients(void *unused G_GNUC_UNUSED)
 void timeout_watch_begin(struct timeout_watch *watch, const struct box *box, const struct run_io *io,
 			 int64_t deadline_us)
 {
-	if (!io->on_output || io->ask_for_room || io->hangup_fd < 0 || deadline_us == NO_DEADLINE)
+	if (!io->on_output || io->backpressure_fd || io->hangup_fd < 0 || deadline_us == NO_DEADLINE)
 		return;
 	*watch = (struct timeout_watch){ box, io->hangup_fd, deadline_us, .progress_us = clock_now_us() };
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);

@@ -31,7 +31,7 @@ const struct language languages[] = {
 		.context_command = { WORD_PYTHON, SANDBOX_RUNTIME "/python/main.py", "context" },
 		.needs = { { WORD_PYTHON, "python3" } },
 		.self_reference = PYTHON_SELF_REFERENCE,
-		.says_42 = "print(6 * 7)",
+		.test_program = "print(6 * 7)",
 		.starts_warm = true,
 		.has_standby = true,
 	},
@@ -44,7 +44,7 @@ const struct language languages[] = {
 		.context_command = { NODE_CONTEXT },
 		.needs = { { "node", "nodejs" } },
 		.self_reference = NODE_SELF_REFERENCE,
-		.says_42 = "console.log(6 * 7)",
+		.test_program = "console.log(6 * 7)",
 	},
 	{
 		.name = "typescript",
@@ -59,7 +59,7 @@ const struct language languages[] = {
 		.context_command = { NODE_CONTEXT, "typescript" },
 		.needs = { { "node", "nodejs" }, { "esbuild", "esbuild" } },
 		.self_reference = NODE_SELF_REFERENCE,
-		.says_42 = "const n: number = 6 * 7; console.log(n)",
+		.test_program = "const n: number = 6 * 7; console.log(n)",
 	},
 	{
 		.name = "bash",
@@ -69,7 +69,7 @@ const struct language languages[] = {
 		.context_command = { "bash", SANDBOX_RUNTIME "/shell.sh" },
 		.needs = { { "bash", "bash" } },
 		.self_reference = BASH_SELF_REFERENCE,
-		.says_42 = "echo $((6 * 7))",
+		.test_program = "echo $((6 * 7))",
 		.needs_clean_text = true,
 	},
 	{
@@ -78,7 +78,7 @@ const struct language languages[] = {
 		.command = { COMPILE("gcc") },
 		.needs = { { "gcc", "gcc" } },
 		.self_reference = "__FILE__",
-		.says_42 = "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 6 * 7); }",
+		.test_program = "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 6 * 7); }",
 	},
 	{
 		.name = "cpp",
@@ -87,7 +87,7 @@ const struct language languages[] = {
 		.command = { COMPILE("g++") },
 		.needs = { { "g++", "g++" } },
 		.self_reference = "__FILE__",
-		.says_42 = "#include <cstdio>\nint main() { std::printf(\"%d\\n\", 6 * 7); }",
+		.test_program = "#include <cstdio>\nint main() { std::printf(\"%d\\n\", 6 * 7); }",
 	},
 };
 

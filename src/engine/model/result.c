@@ -124,7 +124,7 @@ static size_t index_of(const json_t *value, const char *const *names, size_t cou
 	return otherwise;
 }
 
-void run_result_read_verdict(struct run_result *result, const json_t *object)
+void run_result_read_outcome(struct run_result *result, const json_t *object)
 {
 	const json_t *exit_code = json_object_get(object, "exit_code");
 	result->outcome = index_of(json_object_get(object, "outcome"), outcome_names, OUTCOME_COUNT,

@@ -112,7 +112,7 @@ static inline json_t *run_result_to_json(const struct run_result *result)
  * Reads back from a result's JSON how the run ended (outcome, limit, status, hint and notice), and the
  * charts.
  */
-void run_result_read_verdict(struct run_result *result, const json_t *object);
+void run_result_read_outcome(struct run_result *result, const json_t *object);
 
 /* Sets the outcome, exit code and signal from a wait status. */
 void result_set_status(struct run_result *result, int wait_status);

@@ -9,7 +9,7 @@ enum {
 
 int agent_run_task(struct run *run, void *user, struct error *error)
 {
-	const struct model *model = &run->view->interpreters->model;
+	const struct model *model = &run->view->run_settings->model;
 	run->method = "agent";
 	if (!model->url)
 		return fail(

@@ -174,7 +174,7 @@ static int follow_process(struct run *run, struct run_pipes *pipes, struct relay
 		struct run_control control;
 		int watched[] = { process->channel_fd, box->control_fd, pipes->announcement_fd };
 		int event = relay_wait(relay, watched, AT_ANNOUNCEMENT + listening,
-				       box_next_look_us(box, stop.deadline_us), &control);
+				       box_next_check_us(box, stop.deadline_us), &control);
 		if (event == AT_EXIT || event == AT_DEATH)
 			break;
 		if (event == AT_ANNOUNCEMENT) {

@@ -253,6 +253,6 @@ void hints_add(const struct run *run, int64_t start_us)
 		run->result->hint = choose_hint(run, start_us);
 	/* A task has the hint and the cause of its last step. */
 	if (!run->request->task)
-		network_blame(run->view->box, start_us, run->result);
+		network_report_fault(run->view->box, start_us, run->result);
 	notice_add(&run->result->notice, network_notice(run->view->box, start_us));
 }

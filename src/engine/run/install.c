@@ -90,7 +90,7 @@ static int install_missing_package(struct run *run, struct error *error)
 		result->outcome == OUTCOME_ERROR ? choose_package(result->missing_import, &installer) : NULL;
 	if (!package)
 		return 0;
-	if (!is_permitted(run->view->interpreters->installable, installer, package)) {
+	if (!is_permitted(run->view->run_settings->installable, installer, package)) {
 		result->hint = g_strdup_printf(
 			"The package `%s` is missing, and the operator's --installable does not list it.",
 			package);

@@ -46,10 +46,10 @@ static int execute_and_recover(struct run *run, run_executor *execute, void *use
 static int sync_files(const struct run *run, int status, struct error *error)
 {
 	struct box *box = run->view->box;
-	if (!box_ops(box)->settle || (status < 0 && !is_our_fault(error)))
+	if (!box_ops(box)->sync_files || (status < 0 && !is_our_fault(error)))
 		return status;
 	g_autofree char *note = NULL;
-	if (box_ops(box)->settle(box, &note, error) == 0) {
+	if (box_ops(box)->sync_files(box, &note, error) == 0) {
 		notice_add(&run->result->notice, note);
 		return status;
 	}
@@ -79,7 +79,7 @@ static int execute_and_judge(struct run *run, run_executor *execute, void *user,
 	if (box->last_tag)
 		box_ops(box)->read_breaches(box, &before);
 
-	network_foresee(box, run->request);
+	network_prepare_run(box, run->request);
 	int64_t start_us = clock_now_us();
 	int status = execute_and_recover(run, execute, user, error);
 	result->duration_us = clock_now_us() - start_us;

@@ -149,7 +149,7 @@ static void choose_waits(struct relay *relay, struct pollfd *waits)
 		end_input(relay);
 	bool wants_input = relay->input_fd >= 0 && !relay->pending;
 	const struct run_io *io = relay->io;
-	int room_fd = io->on_output && io->ask_for_room ? io->ask_for_room(io->user) : -1;
+	int room_fd = io->on_output && io->backpressure_fd ? io->backpressure_fd(io->user) : -1;
 	waits[AT_ROOM] = (struct pollfd){ room_fd, POLLIN };
 	waits[AT_STDOUT] = (struct pollfd){ room_fd < 0 ? relay->output_fds[STREAM_STDOUT] : -1, POLLIN };
 	waits[AT_STDERR] = (struct pollfd){ room_fd < 0 ? relay->output_fds[STREAM_STDERR] : -1, POLLIN };

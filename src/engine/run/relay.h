@@ -33,7 +33,7 @@ struct run_io {
 	 * deadline would be noticed. Returns -1 if it can take more now; else a descriptor that turns
 	 * readable when it can. The output that is waiting when the run ends comes regardless.
 	 */
-	int (*ask_for_room)(void *user);
+	int (*backpressure_fd)(void *user);
 	/* An `error`, `chart`, `display` or `value` event that was added to the result. */
 	void (*on_event)(void *user, json_t *event);
 	/* After each @quiet_ms in which nothing moved. Returning -1 cancels the run. */

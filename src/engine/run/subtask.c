@@ -9,7 +9,7 @@ int subtask_perform(const struct box_view *view, const struct run_request *reque
 {
 	struct run_io io = { RUN_IO_INIT, .user = caller_io->user };
 	io.on_output = output == SUBTASK_STREAMED ? caller_io->on_output : NULL;
-	io.ask_for_room = caller_io->ask_for_room;
+	io.backpressure_fd = caller_io->backpressure_fd;
 	io.on_quiet = caller_io->on_quiet;
 	io.quiet_ms = caller_io->quiet_ms;
 	io.run_control_fd = caller_io->run_control_fd;

@@ -69,17 +69,17 @@ void backend_list_start(struct engine *engine, const struct engine_config *confi
 	}
 }
 
-void backend_list_withdraw(struct engine *engine)
+void backend_list_cancel_creates(struct engine *engine)
 {
 	for (struct backend_entry *entry = engine->backends; entry < engine->backends + engine->backend_count;
 	     entry++)
-		if (entry->backend && entry->backend->ops->withdraw)
-			entry->backend->ops->withdraw(entry->backend);
+		if (entry->backend && entry->backend->ops->cancel_creates)
+			entry->backend->ops->cancel_creates(entry->backend);
 }
 
 void backend_list_stop(struct engine *engine)
 {
-	backend_list_withdraw(engine);
+	backend_list_cancel_creates(engine);
 	for (struct backend_entry *entry = engine->backends; entry < engine->backends + engine->backend_count;
 	     entry++) {
 		g_clear_pointer(&entry->breaker, breaker_free);

@@ -23,7 +23,7 @@ int backend_list_open(struct engine *engine, const struct engine_config *config,
 void backend_list_start(struct engine *engine, const struct engine_config *config);
 
 /* Makes each remote's creates fail at once, those under way included. */
-void backend_list_withdraw(struct engine *engine);
+void backend_list_cancel_creates(struct engine *engine);
 
 /* Frees the pools and breakers, with their threads and the boxes that were never used. */
 void backend_list_stop(struct engine *engine);

@@ -20,17 +20,17 @@
 
 static int choose_python(struct engine *engine, const char *given, struct error *error)
 {
-	struct interpreters *interpreters = &engine->interpreters;
+	struct run_settings *run_settings = &engine->run_settings;
 	if (!given) {
 		g_autofree char *found = native_find_program("python3");
-		interpreters->python = found ? g_string_chunk_insert(engine->strings, found) : NULL;
+		run_settings->python = found ? g_string_chunk_insert(engine->strings, found) : NULL;
 		return 0;
 	}
-	interpreters->python = python_mount(given, engine->mounts, engine->strings, error);
-	if (!interpreters->python)
+	run_settings->python = python_mount(given, engine->mounts, engine->strings, error);
+	if (!run_settings->python)
 		return -1;
-	g_autofree char *folder = g_path_get_dirname(interpreters->python);
-	interpreters->path_head = g_string_chunk_insert(engine->strings, folder);
+	g_autofree char *folder = g_path_get_dirname(run_settings->python);
+	run_settings->path_head = g_string_chunk_insert(engine->strings, folder);
 	return 0;
 }
 
@@ -45,10 +45,10 @@ static int start_engine(struct engine *engine, const struct engine_config *confi
 	if (choose_python(engine, config->python, error) < 0)
 		return -1;
 	g_array_sort(engine->mounts, by_target);
-	engine->interpreters.installable = config->installable;
-	engine->interpreters.model = config->model;
-	engine->interpreters.start_warm = config->start_warm;
-	engine->interpreters.warm_cores = limits_cores(&config->limits);
+	engine->run_settings.installable = config->installable;
+	engine->run_settings.model = config->model;
+	engine->run_settings.start_warm = config->start_warm;
+	engine->run_settings.warm_cores = limits_cores(&config->limits);
 	engine->state_dir = g_string_chunk_insert(engine->strings, config->state_dir);
 	engine->images_home =
 		g_string_chunk_insert(engine->strings, config->images_home ?: config->state_dir);
@@ -57,9 +57,9 @@ static int start_engine(struct engine *engine, const struct engine_config *confi
 		.images_home = config->images_home ? engine->images_home : NULL,
 		.mounts = (const struct host_mount *)engine->mounts->data,
 		.mount_count = engine->mounts->len,
-		.python = engine->interpreters.python ? engine->interpreters.python : "/usr/bin/python3",
-		.python_env = base_environment(&engine->interpreters, &config->limits),
-		.warm_cores = engine->interpreters.warm_cores,
+		.python = engine->run_settings.python ? engine->run_settings.python : "/usr/bin/python3",
+		.python_env = base_environment(&engine->run_settings, &config->limits),
+		.warm_cores = engine->run_settings.warm_cores,
 		.use_cgroups = config->use_cgroups,
 	};
 	/* Each sandbox takes a few descriptors. */
@@ -234,7 +234,7 @@ static struct box *acquire_box_on_folder(struct engine *engine, const struct san
 struct box *engine_reopen_box(struct engine *engine, const struct sandbox_spec *spec, uint64_t tenant,
 			      const char *kept_name, struct attempt_log *attempts, struct error *error)
 {
-	g_autofree char *folder = g_build_filename(engine->state_dir, KEPT_FOLDER, kept_name, NULL);
+	g_autofree char *folder = g_build_filename(engine->state_dir, SANDBOXES_FOLDER, kept_name, NULL);
 	return acquire_box_on_folder(engine, spec, tenant, folder,
 				     &(struct box_params){ .kept_name = kept_name }, attempts, error);
 }
@@ -250,7 +250,7 @@ struct box *engine_box_from_staging(struct engine *engine, const struct sandbox_
 static enum warm_flavour worker_for(const struct box_view *view, const struct run_request *request)
 {
 	const struct language *language = request->language ? request->language : view->spec->language;
-	if (!view->interpreters->start_warm || !request->code || !language->starts_warm)
+	if (!view->run_settings->start_warm || !request->code || !language->starts_warm)
 		return WARM_NONE;
 	return view->spec->image ? WARM_BARE : launch_flavour(view, request->code);
 }
@@ -312,7 +312,7 @@ int engine_run(struct engine *engine, uint64_t tenant, const struct sandbox_spec
 	       struct error *error)
 {
 	cleanup_spec struct sandbox_spec resolved = sandbox_spec_copy(spec);
-	struct box_view view = { .spec = &resolved, .interpreters = &engine->interpreters, .tenant = tenant };
+	struct box_view view = { .spec = &resolved, .run_settings = &engine->run_settings, .tenant = tenant };
 	struct run run = { .view = &view, .request = request, .io = io, .result = result };
 	if (run_request_check_one_shot(request, error) < 0 ||
 	    network_check(engine->network, spec, error) < 0 ||

@@ -18,7 +18,7 @@ struct engine_config {
 	const struct backend_kind *backends[MAX_BACKENDS + 1]; /* in order; none means native alone */
 	GArray *mounts;     /* of struct host_mount, for every sandbox; its strings must outlive the engine */
 	const char *python; /* an interpreter on the host to use instead of the system's, or NULL */
-	char **installable; /* as in `struct interpreters`; it must outlive the engine */
+	char **installable; /* as in `struct run_settings`; it must outlive the engine */
 	struct model model; /* its strings must outlive the engine */
 	struct limits limits; /* those of pooled sandboxes */
 	struct network_config network;
@@ -40,7 +40,7 @@ struct engine {
 	struct backend *unlisted_mirror; /* @mirror_backend, if it is not in @backends; else NULL */
 	const struct backend_entry *only_backend; /* set by `doctor` to test one back end; else NULL */
 	struct network *network;
-	struct interpreters interpreters;
+	struct run_settings run_settings;
 	const char *state_dir;
 	const char *images_home;
 

@@ -43,7 +43,7 @@ static bool mount_prefix_of(const char *program, GArray *mounts, GStringChunk *s
 			return true;
 	struct host_mount mount = { .source = g_string_chunk_insert(strings, source),
 				    .target = g_string_chunk_insert(strings, prefix),
-				    .in_image = true };
+				    .in_host_root = true };
 	g_array_append_val(mounts, mount);
 	return true;
 }

@@ -40,7 +40,7 @@ static enum outcome reinstall(const struct box_view *view, const struct run_io *
 			      struct attempt_log *attempts)
 {
 	g_autoptr(GStrvBuilder) line = g_strv_builder_new();
-	g_strv_builder_add_many(line, view->interpreters->python ?: "python3",
+	g_strv_builder_add_many(line, view->run_settings->python ?: "python3",
 				SANDBOX_RUNTIME "/remote/installs.py", NULL);
 	g_strv_builder_addv(line, (const char **)packages);
 	cleanup_request struct run_request request = { .program = true,

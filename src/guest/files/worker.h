@@ -3,8 +3,8 @@
  */
 #pragma once
 
-#include "base/limits.h"
 #include "base/frame.h"
+#include "base/limits.h"
 
 /* Forks a worker, which reads its request from @channel_fd and answers there. Does not wait for it. */
 void file_worker_start(const struct confinement *confinement, const struct frame_fds *cgroups,

@@ -133,7 +133,7 @@ static int fail_tool(const struct image_params *params, const struct tool *tool,
 		return fail(error, ERROR_INTERNAL, "unpacking ended with status %#x. %s", (unsigned)status,
 			    text);
 	/* This is all that a caller sees of what the failed step printed. */
-	if (params->is_callers)
+	if (params->is_untrusted)
 		return fail(error, ERROR_INVALID, "%s failed, ending with: %s", tool->argv[0],
 			    g_strdelimit(text, "\r\n", ' '));
 	/* skopeo's last line is a log record with the reason. Podman's reason starts at its last "Error". */

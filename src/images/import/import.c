@@ -98,7 +98,7 @@ static int unpin(const struct image_staging *staging, const char *id, bool purge
 {
 	g_autoptr(GPtrArray) sandboxes = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GPtrArray) snapshots = g_ptr_array_new_with_free_func(g_free);
-	if (list_pins(staging->home, KEPT_FOLDER, "", id, sandboxes, error) < 0 ||
+	if (list_pins(staging->home, SANDBOXES_FOLDER, "", id, sandboxes, error) < 0 ||
 	    list_pins(staging->home, SNAPSHOTS_FOLDER, STORED_FILES, id, snapshots, error) < 0)
 		return -1;
 	if (snapshots->len)
@@ -114,7 +114,7 @@ static int unpin(const struct image_staging *staging, const char *id, bool purge
 	}
 	for (unsigned i = 0; i < sandboxes->len; i++) {
 		g_autofree char *path =
-			g_build_filename(staging->home, KEPT_FOLDER, sandboxes->pdata[i], NULL);
+			g_build_filename(staging->home, SANDBOXES_FOLDER, sandboxes->pdata[i], NULL);
 		if (renameat(AT_FDCWD, path, staging->fd, sandboxes->pdata[i]) < 0)
 			return fail_errno(error, "delete %s", path);
 	}

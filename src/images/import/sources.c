@@ -150,7 +150,7 @@ static int fetch_by_building(const struct image_staging *staging, const struct i
 	g_autofree char *file = images_find_containerfile(params, error);
 	if (!file)
 		return -1;
-	if (params->is_callers && geteuid() == 0)
+	if (params->is_untrusted && geteuid() == 0)
 		return build_rootless(staging, params, file, context, error);
 
 	char id[128];

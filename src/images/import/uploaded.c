@@ -11,7 +11,7 @@
 #define CONTEXT_FOLDER "context"
 #define CONTAINERFILE "Containerfile"
 
-int inbox_make_archive(const struct image_staging *staging, char **path, struct error *error)
+int uploaded_archive_create(const struct image_staging *staging, char **path, struct error *error)
 {
 	*path = g_build_filename(staging->path, "upload", NULL);
 	int fd = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -61,8 +61,8 @@ static int write_context(const struct image_staging *staging, const struct build
 	return write_file(staging, CONTAINERFILE, 0644, files->containerfile, error);
 }
 
-json_t *inbox_build(const char *home, const struct build_files *files, struct image_params params,
-		    struct error *error)
+json_t *uploaded_build(const char *home, const struct build_files *files, struct image_params params,
+		       struct error *error)
 {
 	cleanup_image_staging struct image_staging staging = IMAGE_STAGING_INIT;
 	if (image_staging_open(&staging, home, error) < 0 || write_context(&staging, files, error) < 0)
@@ -71,7 +71,7 @@ json_t *inbox_build(const char *home, const struct build_files *files, struct im
 	g_autofree char *context = g_build_filename(staging.path, CONTEXT_FOLDER, NULL);
 	g_autofree char *containerfile = g_build_filename(staging.path, CONTAINERFILE, NULL);
 	params.source = IMAGE_FROM_BUILD;
-	params.is_callers = true;
+	params.is_untrusted = true;
 	params.from = context;
 	params.containerfile = containerfile;
 	return images_add(home, &params, error);

@@ -4,7 +4,7 @@
 #include "images/import/image_staging.h"
 
 /* Returns a new file in @staging, to be written. *@path is for `from` in `struct image_params`. */
-int inbox_make_archive(const struct image_staging *staging, char **path, struct error *error);
+int uploaded_archive_create(const struct image_staging *staging, char **path, struct error *error);
 
 struct build_files {
 	GBytes *containerfile;
@@ -13,5 +13,5 @@ struct build_files {
 };
 
 /* Like images_add, but builds from @files, which replace the source in @params. */
-json_t *inbox_build(const char *home, const struct build_files *files, struct image_params params,
-		    struct error *error);
+json_t *uploaded_build(const char *home, const struct build_files *files, struct image_params params,
+		       struct error *error);

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "base/limits.h"
 #include "base/error.h"
 #include "base/frame.h"
+#include "base/limits.h"
 
 #define CGROUP_PREFIX "sandlot-"
 

@@ -215,7 +215,7 @@ static void forward_request(const struct podman_init *init)
  */
 static void kill_container_processes(const struct podman_init *init, int signal_fd)
 {
-	struct guest_request request = { .op = GUEST_SWEEP, .tag = EVERY_TAG };
+	struct guest_request request = { .op = GUEST_KILL_TAG, .tag = EVERY_TAG };
 	/* A guest that is not reading must not keep us from noticing that the host has gone. */
 	if (poll(&(struct pollfd){ init->guest_fd, POLLOUT }, 1, 0) > 0) {
 		cleanup_fd int channel_fd =

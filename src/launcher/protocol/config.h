@@ -13,7 +13,7 @@ struct host_mount {
 	const char *source;
 	const char *target;
 	bool writable;
-	bool in_image; /* holds an interpreter, so it is part of the host root that warm parents see */
+	bool in_host_root; /* holds an interpreter, so it is part of the host root that warm parents see */
 };
 
 struct podman_config {

@@ -1,9 +1,9 @@
 /* The requests that the launcher takes, and its replies. It checks every field. */
 #pragma once
 
-#include "base/limits.h"
 #include "base/error.h"
 #include "base/id_map.h"
+#include "base/limits.h"
 #include "launcher/protocol/volume_mount.h"
 
 enum {
@@ -49,7 +49,7 @@ struct launcher_request {
 	struct image_key image;
 	struct volume_mounts volumes;
 	char staging_name[SANDBOX_NAME_SIZE]; /* a folder of SCRATCH_FOLDER to take over as its own; or "" */
-	/* A folder of KEPT_FOLDER to use; or "" for a new one in scratch. */
+	/* A folder of SANDBOXES_FOLDER to use; or "" for a new one in scratch. */
 	char kept_name[SANDBOX_NAME_SIZE];
 };
 

@@ -84,7 +84,7 @@ static int open_mount_point(const char *target, bool is_folder)
 static int attach_host_mounts(const struct launcher_config *config, bool image_only, struct error *error)
 {
 	for (size_t i = 0; i < config->mount_count; i++) {
-		if (image_only && !config->mounts[i].in_image)
+		if (image_only && !config->mounts[i].in_host_root)
 			continue;
 		char staged[64];
 		struct stat status;

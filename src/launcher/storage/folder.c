@@ -61,7 +61,7 @@ int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE
 	if (kept_name[0]) {
 		/* No sweep looks here, so it needs no lock. */
 		choose_name(name);
-		int fd = openat(state_fd, path_of(KEPT_FOLDER, kept_name).text,
+		int fd = openat(state_fd, path_of(SANDBOXES_FOLDER, kept_name).text,
 				O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 		return fd < 0 ? fail_errno(error, "open the files of sandbox %s", kept_name) : fd;
 	}

@@ -1,6 +1,7 @@
 /*
  * A box's folder on the host. It is made in SCRATCH_FOLDER and is removed with the box, unless the client has
- * moved it to KEPT_FOLDER. A lock on it marks it as in use, so a sweep can tell what a crash left behind.
+ * moved it to SANDBOXES_FOLDER. A lock on it marks it as in use, so a sweep can tell what a crash left
+ * behind.
  */
 #pragma once
 
@@ -20,8 +21,8 @@ enum {
 extern const struct folder_part folder_parts[FOLDER_PART_COUNT];
 
 /*
- * Chooses a new box's @name, and opens its folder: the one in KEPT_FOLDER, or a new, locked one if @kept_name
- * is "".
+ * Chooses a new box's @name, and opens its folder: the one in SANDBOXES_FOLDER, or a new, locked one if
+ * @kept_name is "".
  */
 int folder_open(int state_fd, const char *kept_name, char name[SANDBOX_NAME_SIZE], struct error *error);
 

@@ -151,7 +151,7 @@ static int load_saved_context(struct context_table *table, json_t *entry, struct
 	context->inherited = true;
 	context->created_us = json_integer_value(json_object_get(entry, "created_us")) ?: context->created_us;
 	if (used)
-		context->interpreter.untold_loss =
+		context->interpreter.unreported_loss =
 			json_is_true(json_object_get(entry, "copied"))
 				? "was not copied along with the files"
 				: "ended when the sandbox was stopped, rolled back or rebuilt";

@@ -81,7 +81,8 @@ static bool expires_without_guest(const struct sandbox *sandbox)
 	if (!has_expired(sandbox))
 		return false;
 	return is_due_for_deletion(sandbox) || !sandbox->instance ||
-	       (sandbox->record.spec->on_expiry != EXPIRY_PAUSE && !box_ops(sandbox->instance->box)->settle);
+	       (sandbox->record.spec->on_expiry != EXPIRY_PAUSE &&
+		!box_ops(sandbox->instance->box)->sync_files);
 }
 
 /* Unless it is to be deleted, a sandbox whose operation lock is held waits for a later round. */

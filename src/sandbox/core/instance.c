@@ -114,11 +114,11 @@ int instance_set_network(struct sandbox *sandbox, const struct sandbox_spec *spe
 void instance_save_remote_files(struct sandbox *sandbox)
 {
 	struct box *box = sandbox->instance ? sandbox->instance->box : NULL;
-	if (!box || !box_ops(box)->settle || sandbox->freeze.box)
+	if (!box || !box_ops(box)->sync_files || sandbox->freeze.box)
 		return;
 	g_autofree char *note = NULL;
 	operation_lock_set_awaiting_guest(sandbox, true);
-	box_ops(box)->settle(box, &note, &(struct error){ 0 });
+	box_ops(box)->sync_files(box, &note, &(struct error){ 0 });
 	operation_lock_set_awaiting_guest(sandbox, false);
 }
 

@@ -37,7 +37,7 @@ static struct instance *instance_to_interrupt(const struct sandbox *sandbox, enu
 {
 	struct instance *instance = sandbox->instance;
 	if (!sandbox->operation_lock.awaits_guest || !instance || instance->ending ||
-	    (reason == LOSS_RESTART && box_ops(instance->box)->settle))
+	    (reason == LOSS_RESTART && box_ops(instance->box)->sync_files))
 		return NULL;
 	instance->ending = reason;
 	return g_atomic_rc_box_acquire(instance);

@@ -80,7 +80,7 @@ static int load_record(struct registry *registry, const json_t *row, struct erro
 
 static int list_folders(const struct registry *registry, GHashTable *names, struct error *error)
 {
-	g_autofree char *path = g_build_filename(registry->engine->state_dir, KEPT_FOLDER, NULL);
+	g_autofree char *path = g_build_filename(registry->engine->state_dir, SANDBOXES_FOLDER, NULL);
 	cleanup_dir DIR *dir = opendir(path);
 	if (!dir)
 		return errno == ENOENT ? 0 : fail_errno(error, "read %s", path);
@@ -104,7 +104,7 @@ static enum tree_step stop_at_content(const struct tree_entry *entry, void *unus
  */
 static bool holds_files(const struct registry *registry, const char *id)
 {
-	g_autofree char *path = g_build_filename(registry->engine->state_dir, KEPT_FOLDER, id, NULL);
+	g_autofree char *path = g_build_filename(registry->engine->state_dir, SANDBOXES_FOLDER, id, NULL);
 	return tree_walk(AT_FDCWD, path, stop_at_content, NULL) != TREE_WALKED;
 }
 

@@ -58,7 +58,7 @@ uint64_t sandbox_tenant(const struct sandbox *sandbox)
 
 char *sandbox_folder(const struct sandbox *sandbox)
 {
-	return g_build_filename(sandbox->registry->engine->state_dir, KEPT_FOLDER, sandbox->id, NULL);
+	return g_build_filename(sandbox->registry->engine->state_dir, SANDBOXES_FOLDER, sandbox->id, NULL);
 }
 
 int fail_no_sandbox(const char *id, struct error *error)

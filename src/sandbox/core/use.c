@@ -22,7 +22,7 @@ struct sandbox_use instance_use(struct sandbox *sandbox)
 	return sandbox_use_copy(&(struct sandbox_use){
 		.view = { .box = sandbox->instance->box,
 			  .spec = sandbox->record.spec,
-			  .interpreters = &sandbox->registry->engine->interpreters,
+			  .run_settings = &sandbox->registry->engine->run_settings,
 			  .tenant = sandbox->tenant },
 		.sandbox = sandbox,
 		.instance = sandbox->instance,

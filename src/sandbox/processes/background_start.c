@@ -72,7 +72,7 @@ static int on_output(void *user, enum stream stream, const char *bytes, size_t s
 }
 
 /* Holds back an attached process while its reader is behind. See `struct run_io`. */
-static int ask_for_room(void *user)
+static int backpressure_fd(void *user)
 {
 	struct background *process = ((struct runner *)user)->process;
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&process->lock);
@@ -176,7 +176,7 @@ static int runner_start(struct runner *runner, const struct background_options *
 		RUN_IO_INIT,
 		.on_start = on_start,
 		.on_output = on_output,
-		.ask_for_room = options->attached ? ask_for_room : NULL,
+		.backpressure_fd = options->attached ? backpressure_fd : NULL,
 		.on_event = on_event,
 		.on_quiet = account_for_result,
 		.user = runner,
