@@ -11,7 +11,7 @@
 #include "backend/image.h"
 #include "base/error.h"
 #include "base/layout.h"
-#include "base/limits.h"
+#include "base/resource_limits.h"
 #include "launcher/protocol/config.h"
 #include "launcher/protocol/requests.h"
 

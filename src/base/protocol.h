@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/id_map.h"
-#include "base/limits.h"
+#include "base/resource_limits.h"
 
 /* Where a guest, a warm parent and a worker each find their socket. */
 enum {

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/frame.h"
-#include "base/limits.h"
+#include "base/resource_limits.h"
 
 /*
  * A run's tag is kept in a resource limit that Linux has ignored since 2.4. Children inherit it, the guest

@@ -1,7 +1,7 @@
 /* A sandbox's settings, as a caller gives them and as the store keeps them. */
 #pragma once
 
-#include "base/limits.h"
+#include "base/resource_limits.h"
 #include "egress/policy.h"
 #include "engine/model/language.h"
 #include "util/fields.h"

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/frame.h"
-#include "base/limits.h"
+#include "base/resource_limits.h"
 
 /* Forks a worker, which reads its request from @channel_fd and answers there. Does not wait for it. */
 void file_worker_start(const struct confinement *confinement, const struct frame_fds *cgroups,

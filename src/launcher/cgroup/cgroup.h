@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/frame.h"
-#include "base/limits.h"
+#include "base/resource_limits.h"
 
 #define CGROUP_PREFIX "sandlot-"
 

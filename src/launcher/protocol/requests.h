@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/id_map.h"
-#include "base/limits.h"
+#include "base/resource_limits.h"
 #include "launcher/protocol/volume_mount.h"
 
 enum {
