@@ -25,7 +25,7 @@ int answer_list(struct http_call *call, struct error *error)
 	return http_reply_json(call, 200, json_pack("{so sb}", "items", items, "more", next != 0), error);
 }
 
-static json_t *ask_for_pages(struct cluster *cluster, const struct sandbox_query *query)
+static json_t *fetch_peer_pages(struct cluster *cluster, const struct sandbox_query *query)
 {
 	/* clang-format off */
 	g_autoptr(json_t) request = json_pack("{sI so sO? si sI sI}",
@@ -74,7 +74,7 @@ GPtrArray *cluster_list(struct http_call *call, const struct sandbox_query *quer
 	int64_t own_next = 0;
 	GPtrArray *page = registry_list(registry, query, &own_next);
 	bool has_more = own_next != 0;
-	g_autoptr(json_t) answers = ask_for_pages(cluster_of(call), query);
+	g_autoptr(json_t) answers = fetch_peer_pages(cluster_of(call), query);
 	for (size_t i = 0; i < json_array_size(answers); i++) {
 		json_t *answer = json_array_get(answers, i);
 		has_more |= json_is_true(json_object_get(answer, "more"));

@@ -29,8 +29,9 @@ int answer_locate(struct http_call *call, struct error *error)
  * Returns the other servers that have any one of @resources, which are of different kinds. Of the servers
  * that do not answer, *@missing gets the likeliest to have one.
  */
-static struct servers ask_who_has(struct cluster *cluster, uint64_t tenant, const struct resource *resources,
-				  size_t count, int claimant, int *missing)
+static struct servers query_holders(struct cluster *cluster, uint64_t tenant,
+				    const struct resource *resources, size_t count, int claimant,
+				    int *missing)
 {
 	g_autoptr(json_t) request = json_pack("{sI si}", "tenant", (json_int_t)tenant, "claimant", claimant);
 	for (size_t i = 0; i < count; i++)
@@ -57,7 +58,7 @@ static struct location locate(struct cluster *cluster, uint64_t tenant, const st
 	if (resources_any_here(cluster, tenant, resources, count))
 		return (struct location){ (int)cluster->config.number, NO_SERVER };
 	int missing = NO_SERVER;
-	struct servers holders = ask_who_has(cluster, tenant, resources, count, claimant, &missing);
+	struct servers holders = query_holders(cluster, tenant, resources, count, claimant, &missing);
 	return (struct location){ holders.count ? (int)holders.numbers[0] : NO_SERVER, missing };
 }
 
@@ -101,7 +102,7 @@ struct servers resource_holders(struct cluster *cluster, uint64_t tenant, struct
 	int owner = resource_owner(cluster, resource);
 	if (owner != NO_SERVER)
 		return (struct servers){ 1, { owner } };
-	struct servers holders = ask_who_has(cluster, tenant, &resource, 1, NO_SERVER, missing);
+	struct servers holders = query_holders(cluster, tenant, &resource, 1, NO_SERVER, missing);
 	if (resources_any_here(cluster, tenant, &resource, 1))
 		holders.numbers[holders.count++] = cluster->config.number;
 	return holders;

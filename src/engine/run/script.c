@@ -91,7 +91,7 @@ static char *report_path(uint32_t tag)
  * result: it ends in a backslash, echoes its input, traces to a descriptor of its own, lists its traps, or
  * has a trap on DEBUG or RETURN.
  */
-static bool would_see_the_watch(const char *text, size_t size)
+static bool would_notice_epilogue(const char *text, size_t size)
 {
 	static const char signs[] = "\\bset(?: -\\w+(?: \\w+)?){0,8} -(?:\\w*v|\\w*o verbose)|BASH_XTRACEFD|"
 				    "\\btrap ?(?:-p|[;|)>]|$)|"
@@ -103,12 +103,12 @@ static bool would_see_the_watch(const char *text, size_t size)
 }
 
 /* Has bash read runtime/pipeline.sh first. Text with no pipe in it is spared the cost. */
-static void watch_pipelines(struct script *script)
+static void add_pipeline_epilogue(struct script *script)
 {
 	struct job *job = &script->launch.job;
 	size_t size;
 	const char *text = g_bytes_get_data(script->text, &size);
-	if (size == 0 || !memchr(text, '|', size) || would_see_the_watch(text, size))
+	if (size == 0 || !memchr(text, '|', size) || would_notice_epilogue(text, size))
 		return;
 	g_autofree char *report = report_path(job->tag);
 	job->env = g_environ_setenv(job->env, "SANDLOT_REPORT", report, TRUE);
@@ -157,7 +157,7 @@ int script_prepare(struct script *script, const struct box_view *view, const str
 		return -1;
 	g_autofree char *path = place_script(script, request, language);
 	if (language == &shell_text || language == LANGUAGE_BASH)
-		watch_pipelines(script);
+		add_pipeline_epilogue(script);
 	bool without_driver = request->without_driver && language->plain_command[0];
 	script->driver = language->plain_command[0] && !without_driver ? language : NULL;
 	launch->job.argv = command_line(view, without_driver ? language->plain_command : language->command,

@@ -29,7 +29,7 @@ static union address loopback(int family, uint32_t port)
  * The slot ports lie in the kernel's ephemeral range, and a socket whose own port is the one that it calls
  * connects to itself.
  */
-static bool is_talking_to_itself(int fd, uint32_t port)
+static bool is_self_connected(int fd, uint32_t port)
 {
 	union address own = { .v6 = { 0 } };
 	return getsockname(fd, &own.any, &(socklen_t){ sizeof(own) }) == 0 && ntohs(own.v4.sin_port) == port;
@@ -53,7 +53,7 @@ static int connect_loopback(int fd, int family, uint32_t port, int cancel_fd, in
 		return ETIMEDOUT;
 	int number = 0;
 	getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &(socklen_t){ sizeof(number) });
-	if (number != 0 || !is_talking_to_itself(fd, port))
+	if (number != 0 || !is_self_connected(fd, port))
 		return number;
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ .l_onoff = 1 }, sizeof(struct linger));
 	return ECONNREFUSED;
