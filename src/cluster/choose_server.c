@@ -130,7 +130,7 @@ int choose_server(struct http_call *call, const struct placement *placement, str
 	}
 	if (!suits_here || was_tried || !has_capacity)
 		status = offer_round_robin(call, &suitable, error);
-	/* Here it waits a little for capacity, as it would on a server that is alone. */
+	/* On this server the request waits a little for capacity, as it would on a server that is alone. */
 	if (status == NOT_TAKEN && suits_here && !was_tried && !cluster_is_draining(cluster))
 		status = try_here(call, error);
 	if (status != NOT_TAKEN)

@@ -42,8 +42,8 @@ static void accept_hash(struct keys *keys, const char *hash, uint64_t tenant)
 }
 
 /*
- * Call before the key is accepted, or its first sandbox could start without the operator's logins that it is
- * lent.
+ * Call before the key is accepted, or its first sandbox could start without the index logins that the
+ * operator lends to that key.
  */
 static void register_with_network(const struct keys *keys, const json_t *row)
 {

@@ -8,7 +8,7 @@
 #define CONFINEMENT "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads"
 
 enum {
-	MAX_REQUESTS = 256 /* under way for one sandbox, which must not use up the server's connections */
+	MAX_REQUESTS = 256 /* at once for one sandbox, so that it cannot use up the connections */
 };
 
 static void preview_clear(struct preview *preview)

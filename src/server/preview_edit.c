@@ -40,7 +40,10 @@ static bool holds_secret(const struct preview *preview, const char *name, const 
 
 char *preview_edit_request(void *context, const char *name, const char *value)
 {
-	/* The cookies would be those of the API's host; and links cannot be edited in a compressed page. */
+	/*
+	 * In a preview by path, the cookies are those of the API's host; and links cannot be edited in a
+	 * compressed page.
+	 */
 	static const char *const dropped_by_path[] = { "Cookie", "Accept-Encoding", NULL };
 	const struct preview *preview = context;
 	if (is_named(name, "X-Forwarded-Proto") ||
@@ -78,9 +81,9 @@ static char *confine_cookie(const char *cookie)
 
 char *preview_edit_reply(void *context, const char *name, const char *value)
 {
-	/* These command a proxy in front of us, or reach past the preview's own origin. */
+	/* These headers instruct a proxy in front of us, or reach past the preview's own origin. */
 	static const char *const dropped[] = { "X-Accel-Redirect", "X-Sendfile", "Clear-Site-Data", NULL };
-	/* These would be remembered for the API's origin, or clash with ours. */
+	/* These headers would be remembered for the API's origin, or clash with ours. */
 	static const char *const dropped_by_path[] = {
 		"Set-Cookie",
 		"Set-Cookie2",

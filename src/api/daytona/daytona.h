@@ -70,7 +70,7 @@ struct sandbox *daytona_new_sandbox(struct http_call *call, const char *name, js
 /* snapshots.c: as snapshot_describe, but it also knows the default one, which has `general` set. */
 json_t *daytona_find_snapshot(const struct http_call *call, const char *name, struct error *error);
 
-/* images.c. The second returns the image's name, which the caller frees; or NULL. */
+/* images.c. daytona_build_image returns the image's name, which the caller frees; or NULL. */
 int daytona_fetch_image(const struct http_call *call, const char *name, struct error *error);
 char *daytona_build_image(const struct http_call *call, const char *dockerfile, struct error *error);
 

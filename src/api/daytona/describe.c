@@ -30,7 +30,10 @@ static const char *state_name(const struct sandbox_status *status)
 	return status->state == SANDBOX_RUNNING ? "started" : sandbox_state_names[status->state];
 }
 
-/* Without this label one SDK cannot run code, and with any other value another cannot list sandboxes. */
+/*
+ * Adds the language label. Without it one SDK cannot run code, and with a language outside `known` another
+ * SDK cannot list sandboxes.
+ */
 static json_t *labels_of(const struct sandbox_spec *spec)
 {
 	static const char *const known[] = { "python", "javascript", "typescript", NULL };

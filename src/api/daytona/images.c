@@ -34,7 +34,7 @@ json_t *daytona_image_user(const struct http_call *call, const char *image)
 	return json_string(json_string_value(json_object_get(found, "user")) ?: SANDBOX_USER);
 }
 
-/* Without the right, a missing image is left for the engine to report. */
+/* If the caller may not pull images, a missing image is left for the engine to report. */
 int daytona_fetch_image(const struct http_call *call, const char *name, struct error *error)
 {
 	if (api_check_image_rights(call, IMAGE_RIGHTS_PULL, error) < 0 || image_exists(call, name))

@@ -7,7 +7,7 @@
 #include "util/tokens.h"
 
 enum {
-	TOOLBOX_PORT = 1, /* whose preview token the SDK uses where it cannot send a header */
+	TOOLBOX_PORT = 1, /* the SDK uses this port's preview token where it cannot send a header */
 	DEFAULT_PREVIEW_S = 60,
 	SALT_DIGITS = 32,
 	SHA256_BYTES = 32,

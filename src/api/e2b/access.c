@@ -40,7 +40,7 @@ char *e2b_traffic_token(const struct http_call *call, const char *id)
 static bool is_signed_by(const struct http_call *call, const char *id)
 {
 	g_autofree char *token = e2b_access_token(call, id);
-	/* Without an expiry, the list ends at the token. */
+	/* Without an expiry, the last query is NULL, which ends the joined list at the token. */
 	g_autofree char *claim = g_strjoin(":", http_query(call, "path") ?: "",
 					   g_str_equal(http_method(call), "POST") ? "write" : "read",
 					   http_query(call, "username") ?: "", token,

@@ -11,7 +11,7 @@ struct filter {
 	const char *template;
 	bool running, paused;
 	bool oldest_first;
-	int64_t after_us, before_us; /* neither included */
+	int64_t after_us, before_us; /* exclusive bounds */
 };
 
 /* The SDKs percent-encode each side, and then form-encode the pair. */

@@ -96,7 +96,7 @@ json_t *e2b_result_line(const json_t *event)
 	return line;
 }
 
-/* For a cell that ended badly with no exception. The last two are the names that E2B gives. */
+/* The error's name for a cell that failed with no exception. The last two names are E2B's own. */
 static const char *failure_name(const struct run_result *result)
 {
 	if (result->outcome == OUTCOME_MEMORY)

@@ -6,8 +6,8 @@
 #include "util/json_text.h"
 
 /*
- * Long enough for a script to pipe in a few calls and close; short, since a client that has left needs no
- * reply.
+ * How long calls may go on after stdin closes. Long enough for a script to pipe in a few calls and close;
+ * short, since a client that has left needs no reply.
  */
 enum {
 	END_GRACE_MS = 1500

@@ -55,8 +55,8 @@ static int run_once(struct http_call *call, bool is_for_agent, struct error *err
 	request.door = rest_door_of(call);
 	cleanup_spec struct sandbox_spec spec = registry_default_spec(registry);
 	/*
-	 * Both sets have `language` and `env`, and the first gets them. With only one run, it makes no
-	 * difference.
+	 * The request and the spec both have `language` and `env`, and the request gets them. In a sandbox
+	 * that has only one run, that makes no difference.
 	 */
 	struct field_set sets[] = { { run_request_fields, &request }, { sandbox_spec_fields, &spec } };
 	if (read_request(call, sets, LENGTH(sets), error) < 0 ||

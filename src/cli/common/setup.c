@@ -186,7 +186,7 @@ static const char *path_within(const char *path, const char *folder)
 
 static int check_target(const char *target, const GArray *mounts, struct error *error)
 {
-	/* Nothing may be mounted on or above these, nor beneath those that are closed. */
+	/* Nothing may be mounted on or above these paths, nor beneath those marked `closed`. */
 	static const struct {
 		const char *path;
 		bool closed;

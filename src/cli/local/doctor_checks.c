@@ -53,7 +53,7 @@ static const struct {
 	const char *name;
 	const char *probe;
 	const char *detail;
-	const char *gvisor_probe; /* where gVisor needs another */
+	const char *gvisor_probe; /* replaces @probe under gVisor, if set */
 } walls[] = {
 	{ "namespaces",
 	  "[ $UID = 1000 ] && [ $PPID = 1 ] && [ $(wc -l </proc/self/uid_map) = 1 ] && [ $HOSTNAME = sandlot ]",

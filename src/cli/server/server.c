@@ -249,7 +249,10 @@ static void print_welcome(const struct server *server)
 	}
 	puts("  export E2B_API_URL=$SANDLOT_URL E2B_SANDBOX_URL=$SANDLOT_URL E2B_API_KEY=$SANDLOT_API_KEY");
 	puts("  export DAYTONA_API_URL=$SANDLOT_URL/api DAYTONA_API_KEY=$SANDLOT_API_KEY");
-	/* Daytona's 2.x SDK reads the key but not that address. Without these it would send the key away. */
+	/*
+	 * Daytona's 2.x SDK reads the key but not DAYTONA_API_URL. Without these variables it would send the
+	 * key to Daytona's own service.
+	 */
 	puts("  export DAYTONA_V0_API_URL=$SANDLOT_URL/api DAYTONA_V2_API_URL=$SANDLOT_URL/api/v2");
 	puts("  curl -H \"Authorization: Bearer $SANDLOT_API_KEY\" \"$SANDLOT_URL/v1/run\" "
 	     "-d '{\"code\": \"print(6 * 7)\"}'\n");

@@ -32,7 +32,7 @@ struct agent {
 	char *summary;
 };
 
-/* What came of one reply. */
+/* One turn of the chat: what came of one reply from the model. */
 struct turn {
 	unsigned steps_run;
 	bool has_suspect_stderr;

@@ -6,5 +6,8 @@
 
 #include "engine/run/run.h"
 
-/* Carries out a request's `task`, and judges the result. It takes no @user. Only sandlot-http has it. */
+/*
+ * Carries out a request's `task`, and judges the result. The executor's @user argument is unused. Only
+ * sandlot-http links the agent.
+ */
 run_executor execute_task;

@@ -209,7 +209,7 @@ static void parse_verdict(struct reply *reply, GString *prose)
 
 struct reply reply_parse(const char *text, bool is_truncated)
 {
-	/* What is missing may be the tag that makes all the rest a draft. */
+	/* The part that was cut off may hold a closing tag, which would make all before it reasoning. */
 	if (is_truncated)
 		return (struct reply){ .flaw = FLAW_TRUNCATED };
 

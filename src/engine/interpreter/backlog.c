@@ -8,7 +8,10 @@
 enum {
 	KEPT_BYTES = 16 << 10,
 	READ_BYTES = 64 << 10,
-	/* A job that prints without end is slowed to a pipeful in this time, and costs the host little. */
+	/*
+	 * A job that prints without end is slowed to one pipe buffer in each such interval, and so costs the
+	 * host little.
+	 */
 	REST_MS = 5
 };
 

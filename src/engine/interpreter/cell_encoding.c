@@ -104,7 +104,10 @@ static void append_env_changes(GString *line, json_t *changes)
 static GString *encode_shell(const struct cell_params *params)
 {
 	const struct run_request *request = params->request;
-	/* Decoded by @E: bash takes quadratic time over a $'…' that has many quotes in it. */
+	/*
+	 * The text is decoded by bash's ${…@E}, because bash takes quadratic time over a $'…' that has many
+	 * quotes in it.
+	 */
 	GString *line = g_string_new("__sandlot_text='");
 	g_autoptr(GBytes) text =
 		request->command ? g_bytes_ref(request->command) : script_clean_text(request->code);
@@ -129,7 +132,7 @@ static GString *encode_shell(const struct cell_params *params)
 	 */
 	g_string_append_printf(line, " <&56 >&58 2>&%d", request->merge_output ? 58 : 59);
 
-	/* An interrupt abandons one line, which may be the first of these. */
+	/* Sent twice, because an interrupt makes the shell abandon one line, which may be the first copy. */
 	for (int copy = 0; copy < 2; copy++)
 		g_string_append_printf(line, "\n\\__sandlot_end %" PRId64, params->number);
 	return g_string_append_c(line, '\n');

@@ -18,7 +18,7 @@ struct cell_encoding {
 	int (*check)(const struct run_request *request, struct error *error);
 	GString *(*encode)(const struct cell_params *params);
 	int interrupt_signal;
-	bool repeats_interrupt; /* code cannot catch the interrupt, so a second spoils no clean-up */
+	bool repeats_interrupt; /* code cannot catch the interrupt, so repeating it is harmless */
 };
 
 const struct cell_encoding *cell_encoding_of(const struct language *language);

@@ -47,7 +47,7 @@ json_t *driver_take_env_changes(struct driver *driver, const struct box_view *vi
 
 bool driver_has_died(const struct driver *driver);
 
-/* Whether it has read all that was sent to it. */
+/* Whether the driver has read all that was sent to it. */
 bool driver_has_read_all(const struct driver *driver);
 
 /* Reads what the socket holds now. Returns whether there was anything. */

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "util/thread.h"
 
-/* Together well under the time after which the guest kills an overdue cell's interpreter. */
+/* The sum of these is well under the time after which the guest kills an overdue cell's interpreter. */
 enum {
 	CHECK_INTERVAL_US = 100000,
 	STALL_US = 1000000

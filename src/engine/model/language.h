@@ -27,7 +27,7 @@ struct language {
 	 * A regular expression for code that depends on its own file's location (engine/run/saved_script.h).
 	 */
 	const char *self_reference;
-	const char *test_program; /* a test program, for `sandlot doctor` */
+	const char *test_program; /* the code that is run by `sandlot doctor` */
 	/* Whether a run can be forked from the warm parent. */
 	bool starts_warm;
 	/* Whether a context keeps a forked copy of itself, to take over after a crash. */

@@ -7,8 +7,8 @@
 #include "engine/run/run.h"
 
 /*
- * Runs a request's `task`. With no model configured, it fails and says how to configure one. It takes no
- * @user.
+ * Runs a request's `task`. With no model configured, it fails and says how to configure one. The executor's
+ * @user argument is unused.
  */
 run_executor agent_run_task;
 

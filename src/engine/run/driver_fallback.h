@@ -7,6 +7,7 @@
 #include "engine/run/run.h"
 
 /*
- * For a run whose @failed_driver is set. Records the failed attempt, and makes the next. It takes no @user.
+ * For a run whose @failed_driver is set. Records the failed attempt, and runs the code again. The executor's
+ * @user argument is unused.
  */
 run_executor execute_without_driver;

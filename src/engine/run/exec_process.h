@@ -4,7 +4,7 @@
 #include "engine/run/run.h"
 
 /*
- * Starts the process, relays its input and output until it exits, and reads its driver's report. It takes no
- * @user.
+ * Starts the process, relays its input and output until it exits, and reads its driver's report. The
+ * executor's @user argument is unused.
  */
 run_executor execute_process;

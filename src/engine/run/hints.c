@@ -144,7 +144,7 @@ static char *no_route(const struct run *run, const char *rest)
 static const struct symptom {
 	const char *text;
 	advisor *advise;
-	enum limit limit; /* the one that the text implies, for when no counter shows it */
+	enum limit limit; /* the limit that @text implies, for when no counter shows it */
 } symptoms[] = {
 	{ "No module named ", missing_python_module },
 	{ "Cannot find module '", missing_node_module },

@@ -9,7 +9,7 @@ enum {
 	INSTALL_TIMEOUT_MS = 300000
 };
 
-/* Both install into the home folder, so the workspace stays as the code left it. */
+/* Both installers write to the home folder, so the workspace stays as the code left it. */
 static const struct installer {
 	const char *name;
 	const char *command;

@@ -8,7 +8,7 @@
 
 #include "engine/model/result.h"
 
-/* It starts zeroed. */
+/* Starts zeroed. */
 struct attempt_log {
 	atomic_uint avoided; /* a bit for each back end that the next box should avoid if it can */
 

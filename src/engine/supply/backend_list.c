@@ -37,8 +37,8 @@ int backend_list_open(struct engine *engine, const struct engine_config *config,
 	engine->backend = first_open(engine);
 
 	/*
-	 * A remote's local box runs no caller's code, so it is always native, the cheapest kind, whether or
-	 * not that is listed.
+	 * The local box that mirrors a remote one runs no caller's code, so it is always native, the cheapest
+	 * kind, whether or not that is listed.
 	 */
 	for (unsigned i = 0; i < engine->backend_count; i++)
 		if (engine->backends[i].kind == default_kinds[0])

@@ -57,7 +57,7 @@ static struct box *try_backend(struct backend_entry *entry, const struct box_par
 	if (is_refusal)
 		attempt_log_add_notice(attempts, "The back end %s was passed over: %s.", name,
 				       error->message);
-	/* Whatever the service refused was ours, so the caller must not see its own key or request blamed. */
+	/* A remote service refuses Sandlot's key or request, not the caller's, so do not blame the caller. */
 	if (ops->is_remote)
 		error->kind = ERROR_UNAVAILABLE;
 	return NULL;

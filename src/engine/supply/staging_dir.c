@@ -16,7 +16,7 @@ enum {
 
 int staging_dir_open(struct staging_dir *staging, struct engine *engine, struct error *error)
 {
-	/* A sweep can take the folder in the moment before it is locked. */
+	/* The launcher's sweep can remove the folder in the moment before it is locked. */
 	for (int tries = 0; tries < MAX_TRIES; tries++) {
 		staging_dir_clear(staging);
 		*staging = (struct staging_dir){ engine, token_new("draft", NAME_DIGITS), .fd = -1 };

@@ -95,7 +95,7 @@ static struct sandbox *new_from_params(struct registry *registry, const struct s
 				       const struct sandbox_spec *resolved)
 {
 	struct sandbox *sandbox = sandbox_new(registry, resolved);
-	/* The letter is not x, or YAML and JavaScript would read the id as a hexadecimal number. */
+	/* The id's letter must not be x, or YAML and JavaScript would read the id as a hexadecimal number. */
 	g_autofree char *id = registry_new_id(registry, 'k');
 	g_strlcpy(sandbox->id, registry->shared_id[0] ? registry->shared_id : id, sizeof(sandbox->id));
 	sandbox->tenant = params->tenant;
@@ -138,7 +138,10 @@ static int build_and_store(struct sandbox *sandbox, struct sandbox *source, stru
 		       provision_check_room(sandbox->record.spec, files.bytes, error) < 0))
 		return -1;
 	cleanup_operation_lock struct sandbox *held = operation_lock_take(sandbox);
-	/* The record comes before the files, since files that a crash left without one are never cleared. */
+	/*
+	 * Store the record before copied files are moved in: files that a crash left without a record are
+	 * never cleared.
+	 */
 	if ((source || sandbox->record.spec->snapshot) &&
 	    (record_write(sandbox, &sandbox->record, error) < 0 ||
 	     note_uncopied_state(sandbox, source, error) < 0))

@@ -14,7 +14,7 @@ enum {
 	STORE_ACTIVITY_US = G_USEC_PER_SEC, /* how stale the stored time of last use may be */
 	RETRY_US = 10 * G_USEC_PER_SEC,
 	RECLAIM_US = 60 * G_USEC_PER_SEC,
-	BUSY_SHARE = 100, /* interpreters that use one part in this many of a core have a thread at work */
+	BUSY_SHARE = 100, /* interpreters that use 1/N of a core count as busy */
 	MAX_WORKERS = 128,
 };
 
@@ -146,8 +146,8 @@ static int enforce_deadlines(struct sandbox *sandbox, struct error *error)
 	if (test_with_lock(sandbox, has_expired))
 		return expire(sandbox, &ended, error);
 	/*
-	 * The files that its background processes wrote can be saved only now. The next call builds a new
-	 * box.
+	 * A remote service is about to end the box, so this is the last chance to save the files that
+	 * background processes wrote. The next call builds a new box.
 	 */
 	if (test_with_lock(sandbox, instance_should_move)) {
 		ended = instance_end(sandbox, LOSS_MOVE);

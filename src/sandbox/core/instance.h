@@ -60,7 +60,10 @@ struct instance {
 
 /* Any thread may call these, without the operation lock. */
 
-/* Returns a reference to the sandbox's instance, or NULL. Holding one does not keep it from being idle. */
+/*
+ * Returns a reference to the sandbox's instance, or NULL. The reference does not keep the sandbox from being
+ * idle.
+ */
 struct instance *instance_ref_current(struct sandbox *sandbox);
 void instance_unref(struct instance *instance); /* accepts NULL */
 

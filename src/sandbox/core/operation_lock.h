@@ -27,7 +27,9 @@ struct operation_lock {
 	GCond changed;
 };
 
-/* Each returns @sandbox, for a variable with cleanup_operation_lock. The second returns NULL if it is held.
+/*
+ * Each returns @sandbox, for a variable with cleanup_operation_lock. operation_lock_try returns NULL if the
+ * lock is held.
  */
 struct sandbox *operation_lock_take(struct sandbox *sandbox);
 struct sandbox *operation_lock_try(struct sandbox *sandbox);

@@ -1,7 +1,7 @@
 /*
  * Sandboxes in the store. A sandbox exists if it has both a row and a folder. Creating makes the folder
- * first, and deleting removes the folder first, which works on a full disk. A row or a folder that is left
- * alone is cleared at the server's next start.
+ * first, unless its files are a copy, and deleting removes the folder first, which works on a full disk. A
+ * row without its folder, or an empty folder without its row, is cleared at the server's next start.
  */
 #include <fcntl.h>
 #include <string.h>

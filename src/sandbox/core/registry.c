@@ -80,7 +80,7 @@ void registry_end_boxes(struct registry *registry)
 
 	engine_interrupt(registry->engine);
 	threads_run("closer", MIN(all->len, CLOSERS), shut_down_sandboxes, &(struct closing){ all });
-	/* Not earlier, since remote boxes have been sending their files. */
+	/* This must follow the shutdown of the sandboxes, during which remote boxes send their files. */
 	backend_list_cancel_creates(registry->engine);
 	/* The expiry threads may have been waiting for a box. */
 	g_clear_pointer(&registry->expiry, expiry_stop);

@@ -51,14 +51,15 @@ json_t *sandbox_to_json(struct sandbox *sandbox);
  */
 int sandbox_update(struct sandbox *sandbox, json_t *changes, struct error *error);
 
-/* Each succeeds if the sandbox is already so. Stopping kills every process and keeps the files. */
+/* Each succeeds if the sandbox is already in that state. Stopping kills every process and keeps the files. */
 int sandbox_stop(struct sandbox *sandbox, struct error *error);
 int sandbox_start(struct sandbox *sandbox, struct error *error);
 
 /*
  * Pausing freezes every process, with its memory, and the clocks of their timeouts. A paused sandbox keeps
  * its share of the capacity, is never idle, and refuses uses with ERROR_CONFLICT; its lifetime runs on. Each
- * succeeds if the sandbox is already so, and is ERROR_CONFLICT for a stopped one. sandbox_start resumes too.
+ * succeeds if the sandbox is already in that state, and is ERROR_CONFLICT for a stopped one. sandbox_start
+ * resumes too.
  */
 int sandbox_pause(struct sandbox *sandbox, struct error *error);
 int sandbox_resume(struct sandbox *sandbox, struct error *error);

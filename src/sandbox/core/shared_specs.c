@@ -6,7 +6,10 @@
 #include "util/json_text.h"
 
 enum {
-	/* A sandbox with no fields of its own, with its name and its entries in the registry. */
+	/*
+	 * The memory taken by a sandbox with default settings, including its name and its entries in the
+	 * registry.
+	 */
 	SANDBOX_BYTES = 2048,
 	STRING_OVERHEAD_BYTES = 32
 };

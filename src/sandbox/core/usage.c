@@ -6,7 +6,7 @@
 #include "launcher/storage/disk.h"
 #include "sandbox/core/state.h"
 
-/* A percentage is taken over a span between these. */
+/* The bounds on the time over which a CPU percentage is measured. */
 enum {
 	SHORTEST_SPAN_US = 100000,
 	LONGEST_SPAN_US = 30 * G_USEC_PER_SEC,

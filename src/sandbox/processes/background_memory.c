@@ -9,7 +9,7 @@
 #include "sandbox/processes/background_state.h"
 
 enum {
-	LEAST_SHARE_BYTES = 16 << 10, /* which a process keeps however many there are */
+	LEAST_SHARE_BYTES = 16 << 10, /* kept by each process, however many there are */
 	STREAM_SHARE_DIVISOR = 8,     /* each stream of a result gets this part of a share */
 	HEADROOM_DIVISOR = 8          /* a cut frees this part of a budget, so that cuts are rare */
 };

@@ -115,8 +115,8 @@ static void *run_to_end(void *argument)
 	struct run_result *result = &runner->result;
 	struct error error;
 	/*
-	 * Only in this instance: in a later one the process would be on no list, so nobody could find or
-	 * cancel it.
+	 * The run is not retried in a later instance, where the process would be on no list, so nobody could
+	 * find or cancel it.
 	 */
 	bool failed = sandbox_use_run(&runner->use, &runner->request, &runner->io, result, &error) < 0;
 	if (failed) {

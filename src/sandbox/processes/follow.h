@@ -19,14 +19,16 @@ struct follow_params {
 	/* Sends a page to the client. A page may be empty, and the first is given without waiting. */
 	int (*send_page)(void *user, struct log_page *page, struct error *error);
 
-	/* Optional: called after each @keepalive_ms without output. It does not go with @read_input. */
+	/*
+	 * Optional: called after each @keepalive_ms without output. It cannot be combined with @read_input.
+	 */
 	int (*send_keepalive)(void *user, struct error *error);
 	int64_t keepalive_ms;
 
 	/*
 	 * Optional, for a two-way connection: handles one message from the client, without waiting for it.
 	 * Returns 1 if there was one, else 0. It is called after each page, and input on @client_fd ends the
-	 * wait for the next. It does not go with a deadline.
+	 * wait for the next. It cannot be combined with a deadline.
 	 */
 	int (*read_input)(void *user, struct error *error);
 

@@ -80,8 +80,8 @@ static int connect_within(struct box *box, uint32_t port, int cancel_fd, int tim
 int port_connect(struct box *box, uint32_t port, int cancel_fd, struct error *error)
 {
 	/*
-	 * A preview's client, who may need no token, would reach the operator's indexes and the allowed
-	 * hosts.
+	 * The proxy's port is refused, or a preview's client, who may need no token, would reach the
+	 * operator's indexes and the allowed hosts.
 	 */
 	if (port == SANDBOX_PROXY_PORT)
 		return fail(error, ERROR_DENIED,

@@ -3,7 +3,9 @@
 
 #include "engine/box/files/internal.h"
 
-/* The cap on a listing's paths and lines. With long ones, the number of entries alone is a poor bound. */
+/*
+ * The cap on a listing's paths and lines. When those are long, the number of entries alone is a poor bound.
+ */
 enum {
 	LISTING_MAX_BYTES = 16 << 20
 };
