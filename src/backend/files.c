@@ -17,7 +17,7 @@ static int fail_file_worker(struct error *error)
 		    errno == EAGAIN ? "stopped answering" : "died or was killed");
 }
 
-static void distrust_info(struct file_info *info)
+static void clamp_size(struct file_info *info)
 {
 	info->size = MIN(info->size, INT64_MAX);
 }
@@ -26,7 +26,7 @@ static int receive_reply(int channel_fd, struct file_reply *reply, struct error 
 {
 	if (frame_receive(channel_fd, reply, sizeof(*reply), NULL) < 0)
 		return fail_file_worker(error);
-	distrust_info(&reply->info);
+	clamp_size(&reply->info);
 	reply->link_target[sizeof(reply->link_target) - 1] = '\0';
 	if (!reply->failed)
 		return 0;
@@ -129,7 +129,7 @@ ssize_t box_read_record(int channel_fd, struct file_chunk *chunk, struct receive
 		return size;
 	if ((size_t)size > sizeof(received->record) && chunk->data[size - 1] == '\0') {
 		memcpy(&received->record, chunk->data, sizeof(received->record));
-		distrust_info(&received->record.info);
+		clamp_size(&received->record.info);
 		received->path = chunk->data + sizeof(received->record);
 		received->detail = received->path + strlen(received->path) + 1;
 		if (received->detail < chunk->data + size && received->record.change < FILE_CHANGE_COUNT)

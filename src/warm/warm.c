@@ -84,7 +84,7 @@ static bool is_withdrawn(int request_fd)
 
 int sandlot_warm_serve(void)
 {
-	/* Each worker pays to map, and to unmap, every page that is held here. */
+	/* Each worker pays to map, and to unmap, every page that the parent holds. */
 	malloc_trim(0);
 	sigset_t all;
 	sigfillset(&all);
@@ -142,20 +142,20 @@ const char *sandlot_warm_receive(size_t *size)
 	return strings;
 }
 
-static void send_method(char method)
+static void send_start_kind(char kind)
 {
-	if (frame_send(worker_fd, &method, 1, NULL) < 0)
+	if (frame_send(worker_fd, &kind, 1, NULL) < 0)
 		_exit(1);
 	close_fd(&worker_fd);
 }
 
 void sandlot_warm_accept(void)
 {
-	send_method(WORKER_WARM);
+	send_start_kind(WORKER_WARM);
 }
 
 void sandlot_warm_decline(void)
 {
-	send_method(WORKER_COLD);
+	send_start_kind(WORKER_COLD);
 	become_program(&job);
 }

@@ -29,7 +29,7 @@ struct search {
 	bool stopped;
 };
 
-static bool may_go_on(struct search *search)
+static bool may_continue(struct search *search)
 {
 	int64_t now_us = clock_now_us();
 	if (now_us >= search->next_check_us) {
@@ -133,7 +133,7 @@ static void scan_file(struct search *search, const struct tree_entry *entry)
 	setlocale(LC_CTYPE, "C.UTF-8");
 	struct scan scan = { .path = entry->path, .record = { .info = info_of(&status), .line = 1 } };
 	size_t kept = 0;
-	for (ssize_t size = 1; size > 0 && may_go_on(search);) {
+	for (ssize_t size = 1; size > 0 && may_continue(search);) {
 		size = read(fd, block + kept, BLOCK_BYTES - kept);
 		/* As for grep, a NUL marks a file as binary. */
 		if (size < 0 || memchr(block + kept, '\0', (size_t)size))
@@ -162,7 +162,7 @@ static enum tree_step search_entry(const struct tree_entry *entry, void *user)
 		list_entry(search, entry);
 	else if (wanted && S_ISREG(entry->status.stx_mode))
 		scan_file(search, entry);
-	if (!may_go_on(search))
+	if (!may_continue(search))
 		return TREE_STOP;
 	if ((uint32_t)entry->depth == request->depth)
 		return TREE_SKIP;

@@ -81,10 +81,10 @@ static int open_mount_point(const char *target, bool is_folder)
 	return fd;
 }
 
-static int attach_host_mounts(const struct launcher_config *config, bool image_only, struct error *error)
+static int attach_host_mounts(const struct launcher_config *config, bool host_root_only, struct error *error)
 {
 	for (size_t i = 0; i < config->mount_count; i++) {
-		if (image_only && !config->mounts[i].in_host_root)
+		if (host_root_only && !config->mounts[i].in_host_root)
 			continue;
 		char staged[64];
 		struct stat status;

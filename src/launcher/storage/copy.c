@@ -43,7 +43,7 @@ struct walk {
 	const char *name; /* of the entry being copied, for errors */
 };
 
-static int is_named(const struct dirent *entry)
+static int is_not_dot_entry(const struct dirent *entry)
 {
 	return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
@@ -70,7 +70,7 @@ static int begin_level(struct walk *walk)
 	walk->level = level;
 	if (fstat(walk->from_fd, &level->status) < 0)
 		return -1;
-	level->count = scandirat(walk->from_fd, ".", &level->entries, is_named, by_inode);
+	level->count = scandirat(walk->from_fd, ".", &level->entries, is_not_dot_entry, by_inode);
 	return level->count < 0 ? -1 : 0;
 }
 
