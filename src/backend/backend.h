@@ -36,7 +36,7 @@ struct box {
 	struct backend *backend;
 	int control_fd;
 	atomic_uint last_tag;
-	_Atomic int64_t clock_lag_us; /* behind the host's clock; while frozen, minus its own stopped time */
+	_Atomic int64_t clock_lag_us; /* behind the host's clock; while frozen, box_now_us() negated */
 	struct image *image;          /* or NULL. The engine sets it; released as the box is destroyed */
 
 	int64_t start_timeout_ms; /* for a process to start, where that is more than GUEST_TIMEOUT_MS */

@@ -49,7 +49,7 @@ struct image *image_copy_unlocked(const struct image *image)
 
 char **image_environment(const struct image *image, char **base)
 {
-	/* The system is writable, so npm needs no place of its own. */
+	/* An image's root is writable, so npm needs no separate folder to install in. */
 	char **env =
 		g_environ_unsetenv(g_environ_unsetenv(g_strdupv(base), "NPM_CONFIG_PREFIX"), "NODE_PATH");
 	/* The image may have no bash. */

@@ -128,7 +128,7 @@ struct run_status {
 	int32_t pid;
 	int32_t wait_status;
 	uint16_t timed_out;
-	uint16_t faulted_mib; /* its minor page faults, at a page each; it stops at UINT16_MAX */
+	uint16_t faulted_mib; /* its minor page faults times the page size; at most UINT16_MAX */
 	uint64_t cpu_us;
 	uint64_t peak_memory_bytes;
 	struct error error;

@@ -53,7 +53,7 @@ struct memory_use {
 	uint64_t most_mapped_bytes;
 };
 
-/* The part of the limits that each process of user code puts on itself. */
+/* The part of the limits that each process of user code applies to itself, in walls_confine. */
 struct confinement {
 	uint64_t data_bytes; /* 0 where a cgroup limits memory */
 	uint64_t file_bytes;

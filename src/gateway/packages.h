@@ -1,5 +1,4 @@
-/* The read-only view of the host's package indexes. It checks the policy and the name budget for every tool.
- */
+/* The read-only view of the host's package indexes. It checks the policy and name budget for every tool. */
 #pragma once
 
 #include "gateway/gateway_call.h"

@@ -7,7 +7,7 @@
 
 #include "egress/address.h"
 
-/* The start of a flow's packet, which is also what ICMP quotes. */
+/* The headers of a PACKET_FLOW packet, which are also what an ICMP rejection quotes. */
 struct flow {
 	struct iphdr ip;
 	uint16_t source_port;

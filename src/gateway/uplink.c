@@ -219,8 +219,8 @@ struct uplink *uplink_open(const struct gateway_client *client, struct error *er
 		return NULL;
 	}
 	/*
-	 * Inward first: if the other cannot start, uplink_close() can end this thread without the client
-	 * being cancelled.
+	 * The inward thread starts first: if the outward one then cannot, uplink_close() can end the
+	 * inward one without the client being cancelled.
 	 */
 	uplink->inward = thread_start("inward", forward_inward, uplink, error);
 	uplink->outward = uplink->inward ? thread_start("outward", forward_outward, uplink, error) : NULL;

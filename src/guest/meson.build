@@ -8,7 +8,7 @@ guest_sources = files(
   'runs.c',
   'tags.c',
 )
-# The warm library has this one too.
+# The warm library compiles become.c too.
 become_c = files('become.c')
 
 subdir('files')

@@ -243,7 +243,7 @@ static void run_finish(struct guest *guest, struct run *run)
 		.peak_memory_bytes = run->peak_memory_bytes,
 	};
 	frame_send(run->channel.fd, &status, sizeof(status), NULL);
-	/* After the status is sent, so that no caller waits for it, but still before any later request. */
+	/* Removed after the status is sent, so that no caller waits, but before any later request. */
 	if (run->job_fd >= 0 && !leaves_files)
 		remove_code_folder(run);
 	run_free(guest, run);

@@ -172,7 +172,7 @@ enum MHD_Result exchange_on_request(void *unused G_GNUC_UNUSED, struct MHD_Conne
 	struct http_call *call = *slot;
 	if (!call)
 		return begin_call(connection_of(mhd), url, method, version, slot);
-	/* The reply was given, and dropped because the daemon is stopping. */
+	/* A reply was queued, but libmicrohttpd dropped it because it is stopping. */
 	if (call->started && (call->stream.begun || !fiber_is_busy(call->connection->fiber)))
 		return MHD_NO;
 	if (data && *size == 0)

@@ -58,7 +58,7 @@ static char *find_parameter(const char *header, const char *wanted)
 	return NULL;
 }
 
-/* As parameter(), undoing the three escapes of HTML's forms, and preferring RFC 8187's `wanted*`. */
+/* As find_parameter(), undoing the three escapes of HTML's forms, and preferring RFC 8187's `wanted*`. */
 static char *find_form_parameter(const char *header, const char *wanted)
 {
 	g_autofree char *starred = g_strconcat(wanted, "*", NULL);
@@ -163,7 +163,7 @@ static size_t content_size(const struct multipart *reader, bool *at_delimiter)
 		const char *after = found + length;
 		if (end - after < 2)
 			return found - start;
-		/* Otherwise it is only a line that begins like the boundary. */
+		/* Followed by anything else, the match is content that begins like the boundary. */
 		*at_delimiter =
 			memcmp(after, "--", 2) == 0 || *after == '\r' || *after == ' ' || *after == '\t';
 		if (*at_delimiter)

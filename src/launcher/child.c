@@ -26,8 +26,8 @@ static int unshare_network(struct error *error)
 }
 
 /*
- * Waits for the box's folder, and enters a new mount namespace. That cannot mount from the old one's
- * descriptors, but it keeps the working directory, so the folder is passed that way.
+ * Waits for the box's folder, and enters a new mount namespace. Descriptors from the old namespace cannot be
+ * mounted in the new one, but the working directory carries over, so the folder is passed that way.
  */
 static int unshare_mounts(int control_fd, int *overlay_fd, struct error *error)
 {

@@ -234,7 +234,7 @@ static void handle_lease_request(struct loop *loop, struct launched_box *box)
 
 static void supervise_boxes(struct loop *loop)
 {
-	/* Here, because no client is waiting for an answer. */
+	/* The slow sweep is made on a tick, when no client is waiting for an answer. */
 	sweep_once(loop);
 
 	int64_t start_us = clock_now_us();

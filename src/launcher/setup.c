@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-/* Most of all, the client's stdout and stderr, which its caller may be waiting to see closed. */
+/* The client's stdout and stderr matter most: its caller may be waiting to see them closed. */
 static void close_inherited_fds(const struct launcher *launcher)
 {
 	int kept[2 + MAX_HIERARCHIES + MAX_HOST_MOUNTS] = { launcher->socket_fd, launcher->state_fd };

@@ -113,7 +113,8 @@ static void update_account(struct volume_account *account, uint64_t bytes)
 		account->unexplained_bytes += bytes - account->bytes;
 	} else {
 		/*
-		 * Deleted files are taken to be the others' first, or their deleting would clear our charge.
+		 * Deleted bytes come off the other boxes' share first. Otherwise a box that deleted its files
+		 * would clear this box's charge.
 		 */
 		uint64_t deleted_bytes = account->bytes - bytes;
 		deleted_bytes -= deduct(&account->excused_bytes, deleted_bytes);
@@ -140,7 +141,7 @@ void shared_volumes_walk_end(struct launched_box *boxes, struct launched_box *bo
 {
 	if (box->shared.guest_io_fd < 0)
 		return;
-	/* The others' counts are a tick old, which matters only if this box could be killed now. */
+	/* The other boxes' counts are a tick old, which matters only if this box could be killed now. */
 	bool may_be_over = use->bytes > box->limits.disk_bytes + total_excused_bytes(box);
 	for (struct launched_box *writer = boxes; writer; writer = writer->next)
 		if (writer == box || may_be_over)

@@ -113,8 +113,8 @@ static int compare_fds(const void *a, const void *b)
 }
 
 /*
- * A walker that held other boxes' sockets would delay their end. The descriptors that it keeps are not
- * renumbered.
+ * A walker that held other boxes' sockets open would delay the end of those boxes. The descriptors that it
+ * keeps are not renumbered.
  */
 static void close_unneeded_fds(const struct launched_box *box, int answer_fd)
 {

@@ -226,7 +226,7 @@ static int start_session_thread(struct remote_session *session, struct error *er
 	g_atomic_rc_box_acquire(session);
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&session->provider->lock);
 
-	/* Signals are for the threads that wait for them. */
+	/* The new thread blocks every signal, so that each goes to a thread that waits for it. */
 	sigset_t all;
 	sigset_t before;
 	sigfillset(&all);

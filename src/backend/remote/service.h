@@ -45,7 +45,7 @@ struct service_ops {
 		      struct error *error);
 	/* Writes to the command's stdin, from another thread. Safe to retry: repeated lines are dropped. */
 	int (*send)(struct remote_sandbox *sandbox, const char *lines, size_t size, struct error *error);
-	/* Extends the sandbox's life by REMOTE_TTL_S, to *@end_us; lowers that if the service grants less. */
+	/* Keeps the sandbox for REMOTE_TTL_S more, until *@end_us; lowers that if the service grants less. */
 	int (*renew)(const struct remote_sandbox *sandbox, int64_t *end_us, struct error *error);
 	/* Deletes the sandbox, and any orphan that a failed create may have made. */
 	int (*destroy)(struct remote_sandbox *sandbox, struct error *error);

@@ -1,4 +1,4 @@
-/* The operations that work on a name, and not on content. */
+/* The file operations that leave content alone: stat, chmod, making folders and links, move and remove. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>

@@ -39,7 +39,7 @@ int read_file(const struct file_request *request, struct file_reply *reply)
 	reply->info = info_of(&status);
 	begin_stream(reply);
 
-	/* What a file gains from now on is left out. Those in /proc have content but no size. */
+	/* Bytes appended from now on are left out. Files in /proc have content but no size. */
 	int64_t offset = request->offset < 0 ? MAX(status.st_size + request->offset, 0) : request->offset;
 	int64_t left = (status.st_size ? status.st_size : INT64_MAX) - offset;
 	if (request->length >= 0)
@@ -166,7 +166,7 @@ static int upload_commit(struct upload *upload)
 	char self[32];
 	snprintf(self, sizeof(self), "/proc/self/fd/%d", upload->fd);
 	if (!upload->named) {
-		/* A link raises no event for writing, which watchers expect. A new time does. */
+		/* Watchers expect a write event. Linking a file raises none; setting its time does. */
 		if (linkat(AT_FDCWD, self, AT_FDCWD, upload->path, AT_SYMLINK_FOLLOW) == 0) {
 			struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_nsec = UTIME_NOW } };
 			utimensat(AT_FDCWD, upload->path, times, AT_SYMLINK_NOFOLLOW);

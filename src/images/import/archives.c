@@ -96,7 +96,7 @@ static char *name_in_archive(const struct contents *contents)
 		json_array_get(json_object_get(contents->oci_index, "manifests"), 0), "annotations");
 	const char *name = json_string_value(
 		json_array_get(tags, 0) ?: json_object_get(annotations, "org.opencontainers.image.ref.name"));
-	/* OCI's may be a tag alone. */
+	/* An OCI archive's name may be a tag alone, which does not name the image. */
 	return name && strpbrk(name, ":/") ? image_name_parse(name, &(struct error){ 0 }) : NULL;
 }
 

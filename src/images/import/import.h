@@ -38,12 +38,11 @@ struct image_params {
 	const char *containerfile; /* a path, or NULL for the context's own */
 	const char *name;          /* or NULL for the source's, where it has one */
 	bool insecure;             /* allow a registry without a valid certificate, or without TLS */
-	bool is_untrusted;  /* the Containerfile is not the operator's own, so no step may be the host's root
-			     */
-	bool offline;       /* build with no network */
-	uint64_t max_bytes; /* once unpacked */
-	int log_fd;         /* gets the tools' output; 0 for none */
-	int cancel_fd;      /* the work is given up if this hangs up; 0 for none */
+	bool is_untrusted;         /* the Containerfile is a caller's, so no step may be the host's root */
+	bool offline;              /* build with no network */
+	uint64_t max_bytes;        /* once unpacked */
+	int log_fd;                /* gets the tools' output; 0 for none */
+	int cancel_fd;             /* the work is given up if this hangs up; 0 for none */
 };
 
 /* Returns what images_describe would. A door must first check its `enum image_rights`. */

@@ -53,7 +53,7 @@ static int enter_with_many_ids(const struct identity *identity, const struct ima
 int user_namespace_enter(const struct identity *identity, const struct image_key *image,
 			 const struct limits *limits, int proc_fd, struct error *error)
 {
-	/* Leaving root's id made our files in /proc root's. */
+	/* Leaving root's id made us undumpable, so root owns our files in /proc. Take them back. */
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	if (image->many_ids)
 		return enter_with_many_ids(identity, image, limits, proc_fd, error);

@@ -239,7 +239,7 @@ int podman_init_main(const struct podman_config *podman, const struct identity *
 	sigemptyset(&signals);
 	sigaddset(&signals, PODMAN_INIT_KILL_SIGNAL);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
-	/* Or the launcher could not follow our working directory. */
+	/* The launcher can follow our /proc/PID/cwd only while we are dumpable. */
 	prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
 	prctl(PR_SET_NAME, "sandlot-keeper", 0, 0, 0);
 	cleanup_fd int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);

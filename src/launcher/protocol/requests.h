@@ -28,7 +28,7 @@ enum launcher_op {
 	LAUNCHER_COPY,   /* with a channel, a box's folder and an empty one; at most the disk limit */
 	/* On a lease: */
 	LAUNCHER_MEMORY,   /* with a channel, which gets a `struct memory_use` */
-	LAUNCHER_STANDBYS, /* with a channel, closed once they are ranked; ranking then goes on */
+	LAUNCHER_STANDBYS, /* with a channel, closed after the first ranking; ranking then goes on */
 	LAUNCHER_ROOT,     /* with a channel, which gets an int32_t errno with the box's root folder */
 	LAUNCHER_WAKE,     /* processes are about to start, so supervise */
 	LAUNCHER_WORKER,   /* with a socket: fork a warm Python into the box, to greet on it */

@@ -153,8 +153,8 @@ bool disk_walk_end(struct disk_watch *watch, const struct disk_use *use, uint64_
 	watch->freed_bytes -= watch->walk_start.freed_bytes;
 	watch->next_walk_us = end_us + WALK_INTERVAL_US + WALK_COST_RATIO * cost_us;
 	/*
-	 * Rest as long as the walk took, or another box's writing would keep a core busy with walking this
-	 * one.
+	 * Pause for as long as the walk took. Otherwise another box's writes would keep a core busy
+	 * walking this box.
 	 */
 	watch->earliest_walk_us = has_grown ? 0 : end_us + cost_us;
 	return has_grown && bytes > limit_bytes;
