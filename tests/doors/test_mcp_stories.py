@@ -144,7 +144,7 @@ def test_the_typescript_clients(sandlot, server, kind, transport):
     assert seen["file"] == "hi"
     assert seen["failure"]["isError"] and "Exit code: 3" in seen["failure"]["content"][0]["text"]
     default_timeout = int(re.search(r"Default timeout: (\d+) s", seen["instructions"])[1])
-    assert default_timeout + 10 <= seen["patience"] / 1000
+    assert default_timeout + 10 <= seen["timeoutMs"] / 1000
     assert seen["cancelled"] and not seen["after"]["isError"]
 
 

@@ -69,7 +69,7 @@ async function interpreter(box) {
   await box.removeCodeContext(context);
 }
 
-async function life(box) {
+async function lifetime(box) {
   assert.match(box.getHost(80), /^80-[a-z0-9]+\.[0-9a-f]{32}\.localhost:\d+$/);
   const [info] = await PlainSandbox.list({ query: { metadata: { "a b": "c&d" } } }).nextItems();
   assert.equal(info.sandboxId, box.sandboxId);
@@ -89,5 +89,5 @@ async function life(box) {
 }
 
 const box = await Sandbox.create({ envs: { V: "v" }, metadata: { "a b": "c&d" } });
-for (const part of [commands, files, interpreter, life]) await part(box);
+for (const part of [commands, files, interpreter, lifetime]) await part(box);
 console.log("all passed");

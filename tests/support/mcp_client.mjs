@@ -29,7 +29,7 @@ function call(name, args, options) {
 
 const seen = { tools: (await client.listTools()).tools.map((tool) => tool.name) };
 seen.instructions = client.getInstructions();
-seen.patience = DEFAULT_REQUEST_TIMEOUT_MSEC;
+seen.timeoutMs = DEFAULT_REQUEST_TIMEOUT_MSEC;
 seen.run = await call("run_code", { code: "import matplotlib.pyplot as p; p.plot([1]); open('a.txt', 'w').write('hi')" });
 seen.file = (await client.readResource({ uri: seen.run.content.at(-1).uri })).contents[0].text;
 seen.failure = await call("run_shell", { command: "exit 3" });

@@ -113,5 +113,8 @@ int backends_from_options(struct engine_config *config, GStringChunk *strings, c
 
 bool backends_need_http(const struct options *options)
 {
-	return is_listed(options, &services[REMOTE_E2B]) || is_listed(options, &services[REMOTE_DAYTONA]);
+	for (enum remote_service id = 0; id < REMOTE_SERVICE_COUNT; id++)
+		if (is_listed(options, &services[id]))
+			return true;
+	return false;
 }

@@ -49,6 +49,6 @@ const struct command doctor_command = {
 	"Check what works on this machine",
 	"Usage: sandlot doctor [OPTIONS]\n\n"
 	"Tries each wall, limit, language and back end in real sandboxes, and says what is weak or missing and how\n"
-	"to mend it. The exit status is 0 if code can run here, else 1.\n",
+	"to fix it. The exit status is 0 if code can run here, else 1.\n",
 	doctor_main,
 };

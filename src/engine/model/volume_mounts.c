@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "backend/backend.h"
 #include "base/cleanup.h"
 #include "base/io.h"
-#include "launcher/protocol/volume_mount.h"
 
 struct mount_params {
 	char *volume;

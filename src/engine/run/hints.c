@@ -239,7 +239,7 @@ static char *choose_hint(const struct run *run, int64_t start_us)
 	char *hint = symptom_hint(run);
 	if (!hint && result->did_not_compile)
 		return g_strdup(
-			"The code did not compile, so none of it ran; mend the error shown and run it again.");
+			"The code did not compile, so none of it ran; fix the error shown and run it again.");
 	if (!hint && result->signal)
 		return g_strdup_printf(
 			"The program was killed by signal %d (%s), not by a limit of the sandbox.",

@@ -3,8 +3,8 @@
 #include <glob.h>
 #include <string.h>
 
+#include "backend/backend.h"
 #include "base/cleanup.h"
-#include "launcher/protocol/config.h"
 
 enum {
 	MAX_LINKS = 16

@@ -19,7 +19,7 @@ int staging_dir_open(struct staging_dir *staging, struct engine *engine, struct 
 	/* The launcher's sweep can remove the folder in the moment before it is locked. */
 	for (int tries = 0; tries < MAX_TRIES; tries++) {
 		staging_dir_clear(staging);
-		*staging = (struct staging_dir){ engine, token_new("draft", NAME_DIGITS), .fd = -1 };
+		*staging = (struct staging_dir){ engine, token_new("staging", NAME_DIGITS), .fd = -1 };
 		staging->path = g_build_filename(engine->state_dir, SCRATCH_FOLDER, staging->name, NULL);
 		if (mkdir(staging->path, 0700) < 0)
 			break;
