@@ -23,7 +23,6 @@ void shared_volumes_open(struct launched_box *box, int control_fd)
 		if (box->volumes.writable_fds[i] < 0)
 			continue;
 		box->shared.accounts[i].volume_inode = inode_of(box->volumes.lock_fds[i]);
-		box->shared.accounts[i].folder_inode = inode_of(box->volumes.writable_fds[i]);
 		any_writable = true;
 	}
 	if (!any_writable)
@@ -56,22 +55,18 @@ static uint64_t read_written_bytes(const struct launched_box *box)
 }
 
 /*
- * How much growth of @account's folder is explained by @writer's count rising to @written_bytes. A writer
- * that mounts another folder of the volume may never be charged for that growth, so it explains no more, in
- * all, than its own limit.
+ * How much growth of @account's volume is explained by another box's count rising to @written_bytes. That box
+ * may have written elsewhere, so it explains no more, in all, than its own limit would let it add to the
+ * volume.
  */
 static uint64_t bytes_explained(const struct volume_account *account, const struct launched_box *writer,
 				uint64_t written_bytes)
 {
-	uint64_t most_bytes = 0;
-	for (unsigned i = 0; account->volume_inode && i < writer->volumes.count; i++) {
-		const struct volume_account *theirs = &writer->shared.accounts[i];
-		if (theirs->folder_inode == account->folder_inode)
-			most_bytes = UINT64_MAX;
-		else if (theirs->volume_inode == account->volume_inode)
-			most_bytes = MAX(most_bytes, writer->limits.disk_bytes);
-	}
-	return MIN(written_bytes, most_bytes) - MIN(writer->shared.written_bytes, most_bytes);
+	uint64_t most_bytes = writer->limits.disk_bytes;
+	for (unsigned i = 0; account->volume_inode && i < writer->volumes.count; i++)
+		if (writer->shared.accounts[i].volume_inode == account->volume_inode)
+			return MIN(written_bytes, most_bytes) - MIN(writer->shared.written_bytes, most_bytes);
+	return 0;
 }
 
 void shared_volumes_count_writes(struct launched_box *boxes, struct launched_box *writer)
@@ -83,8 +78,10 @@ void shared_volumes_count_writes(struct launched_box *boxes, struct launched_box
 	for (struct launched_box *box = boxes; box; box = box->next) {
 		for (unsigned i = 0; i < box->volumes.count; i++) {
 			struct volume_account *account = &box->shared.accounts[i];
-			struct recent_writes *writes = box == writer ? &account->own : &account->others;
-			writes->bytes += bytes_explained(account, writer, written_bytes);
+			if (box == writer)
+				account->own.bytes += written_bytes - writer->shared.written_bytes;
+			else
+				account->others.bytes += bytes_explained(account, writer, written_bytes);
 		}
 	}
 	writer->shared.written_bytes = written_bytes;
@@ -112,13 +109,10 @@ static void update_account(struct volume_account *account, uint64_t bytes)
 	if (bytes >= account->bytes) {
 		account->unexplained_bytes += bytes - account->bytes;
 	} else {
-		/*
-		 * Deleted bytes come off the other boxes' share first. Otherwise a box that deleted its files
-		 * would clear this box's charge.
-		 */
-		uint64_t deleted_bytes = account->bytes - bytes;
-		deleted_bytes -= deduct(&account->excused_bytes, deleted_bytes);
-		deduct(&account->unexplained_bytes, deleted_bytes);
+		/* Nothing says whose files were deleted. They come off this box's charge first, in case they
+		 * were its own. */
+		deduct(&account->unexplained_bytes, account->bytes - bytes);
+		account->excused_bytes = MIN(account->excused_bytes, bytes - account->unexplained_bytes);
 	}
 	account->bytes = bytes;
 	deduct(&account->unexplained_bytes, account->own.bytes);

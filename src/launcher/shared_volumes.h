@@ -4,8 +4,9 @@
  * A file does not say which box made it, but the kernel counts the bytes that each process writes to disk.
  * When a walk finds that a volume has grown, the box is first charged for as much of that as it has itself
  * written meanwhile, anywhere. Of the rest it is excused as much as the other boxes on that volume have
- * written, and they are charged for that by the same rule. Growth that no box is seen to have caused, such as
- * empty files, counts against every one of them, so that hiding from the kernel's count gains nothing.
+ * written, each up to its own limit. Growth that no box is seen to have caused, such as empty files, counts
+ * against every one of them. So however code hides its writes, a box exceeds its limit by no more than the
+ * limits of the other boxes that are writing.
  */
 #pragma once
 
@@ -24,7 +25,6 @@ struct recent_writes {
 /* One box's view of one writable mount. */
 struct volume_account {
 	ino_t volume_inode;         /* 0 for a read-only mount */
-	ino_t folder_inode;         /* of the part of the volume that is mounted */
 	uint64_t bytes;             /* of new files in the folder, at the last walk */
 	uint64_t excused_bytes;     /* the part of @bytes that other boxes wrote */
 	uint64_t unexplained_bytes; /* the part that no box has yet been seen to write */

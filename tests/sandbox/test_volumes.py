@@ -98,6 +98,37 @@ def test_a_writer_keeps_its_disk_limit_on_a_volume_that_another_writes_to(client
     assert client.run(writer, command=f"{flood}; sleep 30", timeout=40)["limit"] == "disk"
 
 
+def test_deleting_its_own_files_frees_a_sandboxs_room_on_a_shared_volume(client):
+    box = client.create(disk_mb=8, volumes=[at("/data")])
+    client.sh(client.create(volumes=[at("/data")]), fill("theirs", 24))
+    client.sh(box, "sleep 1")
+    churn = "for i in 1 2 3 4; do head -c 5M /dev/zero >/data/mine; sleep 1.3; rm /data/mine; sleep 1.3; done"
+    assert client.run(box, command=churn, timeout=40)["outcome"] == "ok"
+
+
+def test_hidden_writes_gain_no_more_than_a_neighbour_could_have_written(client):
+    hider = client.create(disk_mb=8, volumes=[at("/data")])
+    client.sh(hider, "for i in $(seq 40); do : >/data/f$i; done")
+    # The neighbour is never charged for files that are older than itself.
+    neighbour = client.create(disk_mb=8, volumes=[at("/data")])
+    churn = "for i in $(seq 100); do head -c 2M /dev/zero >/tmp/x; sleep 0.05; done"
+    # The kernel drops the count of a child that nobody waits for.
+    hide = """
+import os, signal, time
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+for i in range(1, 41):
+    if os.fork() == 0:
+        with open(f"/data/f{i}", "wb") as file:
+            file.write(bytes(1 << 20))
+        os._exit(0)
+    time.sleep(0.1)
+time.sleep(20)
+"""
+    with contextlib.closing(client.stream(neighbour, command=churn, timeout=40)) as events:
+        next(events)
+        assert client.run(hider, code=hide, timeout=40)["limit"] == "disk"
+
+
 def test_a_volume_can_be_deleted_only_when_nothing_mounts_it(client):
     box = client.create(volumes=[at("/data")])
     client.sh(box, "mkdir /data/d; touch /data/d/f; chmod 0 /data/d")
