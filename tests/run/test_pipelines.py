@@ -27,6 +27,8 @@ def test_a_failed_stage_is_named(run):
         (f"{FAILS} | false", 1, {1: 3}),
         (f"{FAILS} | cat; exit", 0, {1: 3}),
         (f"LEVEL=DEBUG; set -- -v; {FAILS} | grep -v x | cat", 0, {1: 3, 2: 1}),
+        (f'CC="gcc" DEBUG=1 {FAILS} | cat', 0, {1: 3}),
+        ("false tests/trap -k trap set -v 'x' RETURN | cat", 0, {1: 1}),
         ("true | false", 1, {}),
         ("yes | head -1", 0, {}),
         (f"{FAILS} | cat; echo later", 0, {}),

@@ -86,6 +86,15 @@ static char *report_path(uint32_t tag)
 	return g_strdup_printf(SANDBOX_CODE "/%u/" SANDBOX_REPORT_NAME, tag);
 }
 
+#define COMMAND_START "(?:^|[;&|({]|\\b(?:then|else|do) )[ \\t]{0,32}"
+#define SET_VERBOSE "set(?: -\\w+(?: \\w+)?){0,8} -(?:\\w*v|\\w*o verbose)"
+#define LIST_TRAPS "trap ?(?:-p|[;|)>]|$)"
+
+static bool matches(const GRegex *pattern, const char *text, size_t size)
+{
+	return g_regex_match_full(pattern, text, (ssize_t)size, 0, 0, NULL, NULL);
+}
+
 /*
  * Whether the commands that runtime/pipeline.sh adds after @text would show in its output or change its
  * result: it ends in a backslash, echoes its input, traces to a descriptor of its own, lists its traps, or
@@ -93,13 +102,17 @@ static char *report_path(uint32_t tag)
  */
 static bool would_notice_epilogue(const char *text, size_t size)
 {
-	static const char signs[] = "\\bset(?: -\\w+(?: \\w+)?){0,8} -(?:\\w*v|\\w*o verbose)|BASH_XTRACEFD|"
-				    "\\btrap ?(?:-p|[;|)>]|$)|"
-				    "(?:\\btrap \\S{1,64}|['\"]) (?:[A-Z]{1,8} ){0,4}(?:DEBUG|RETURN)\\b";
-	static GRegex *pattern;
-	if (g_once_init_enter(&pattern))
-		g_once_init_leave(&pattern, g_regex_new(signs, G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL));
-	return text[size - 1] == '\\' || g_regex_match_full(pattern, text, (ssize_t)size, 0, 0, NULL, NULL);
+	static GRegex *always, *trap, *trap_on_commands;
+	if (g_once_init_enter(&always)) {
+		GRegexCompileFlags flags = G_REGEX_RAW | G_REGEX_MULTILINE;
+		trap = g_regex_new(COMMAND_START "trap ", flags, 0, NULL);
+		trap_on_commands = g_regex_new(" (?:DEBUG|RETURN)(?:[\\s;)]|$)", flags, 0, NULL);
+		g_once_init_leave(&always, g_regex_new("BASH_XTRACEFD|" COMMAND_START "(?:" SET_VERBOSE
+						       "|" LIST_TRAPS ")",
+						       flags, 0, NULL));
+	}
+	return text[size - 1] == '\\' || matches(always, text, size) ||
+	       (matches(trap, text, size) && matches(trap_on_commands, text, size));
 }
 
 /* Has bash read runtime/pipeline.sh first. Text with no pipe in it is spared the cost. */
