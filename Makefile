@@ -31,7 +31,7 @@ all: build/build.ninja
 	@ninja -C build >&2
 
 build/build.ninja: | packages-build
-	meson setup build >&2
+	@meson setup build >&2
 
 packages-%:
 	@scripts/packages $*
