@@ -14,9 +14,18 @@
 #include <linux/sockios.h>
 
 #include "base/frame.h"
+#include "base/io.h"
 
 #define TAP_DEVICE "/dev/net/tun"
 #define TAP_NAME "eth0"
+
+/*
+ * The most that passt may send one connection unacknowledged. It is under the smallest socket buffer that
+ * hosts give passt (see start_passt), and costs no speed on a link this short.
+ */
+enum {
+	TCP_WINDOW_BYTES = 128 << 10
+};
 
 static struct sockaddr ipv4(const char *text)
 {
@@ -44,8 +53,21 @@ static int configure_interface(int socket_fd)
 	struct rtentry route = { .rt_dst = ipv4("0.0.0.0"),
 				 .rt_genmask = ipv4("0.0.0.0"),
 				 .rt_gateway = ipv4(TAP_GATEWAY),
-				 .rt_flags = RTF_UP | RTF_GATEWAY };
+				 .rt_flags = RTF_UP | RTF_GATEWAY | RTF_WINDOW,
+				 .rt_window = TCP_WINDOW_BYTES };
 	return ioctl(socket_fd, SIOCADDRT, &route);
+}
+
+/*
+ * passt discards every segment that follows a lost one. BBR and F-RTO both send new data while they
+ * retransmit, so each retransmission timeout would lead to another, twice as long, until an upload stalls.
+ * These settings belong to the sandbox's network namespace, and stay as they are where /proc/sys is
+ * read-only.
+ */
+static void retransmit_in_order(void)
+{
+	write_text_at(AT_FDCWD, "/proc/sys/net/ipv4/tcp_congestion_control", "reno");
+	write_text_at(AT_FDCWD, "/proc/sys/net/ipv4/tcp_frto", "0");
 }
 
 /* Runs in a forked child, because a process with threads cannot enter a user namespace. */
@@ -55,6 +77,7 @@ static int create_in_namespace(int socket_fd)
 	int user_fd = network_fd < 0 ? -1 : ioctl(network_fd, NS_GET_USERNS);
 	if (user_fd < 0 || setns(user_fd, CLONE_NEWUSER) < 0 || setns(network_fd, CLONE_NEWNET) < 0)
 		return -1;
+	retransmit_in_order();
 	int tap_fd = open(TAP_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC);
 	struct ifreq kind = { .ifr_name = TAP_NAME, .ifr_flags = IFF_TAP | IFF_NO_PI };
 	return tap_fd < 0 || ioctl(tap_fd, TUNSETIFF, &kind) < 0 || configure_interface(socket_fd) < 0

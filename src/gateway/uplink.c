@@ -22,6 +22,7 @@
 
 enum {
 	FRAME_MAX_BYTES = ETH_HLEN + 65535,
+	PASST_BUFFER_BYTES = 16 << 20,
 	START_TIMEOUT_MS = 10000,
 	HOST_ADDRESSES_CACHE_MS = 1000
 };
@@ -195,7 +196,14 @@ static int start_passt(struct uplink *uplink, struct error *error)
 			    "it needs passt. Run `sudo apt install passt` on the host");
 	struct identity identity = identity_choose(false);
 	cleanup_pair int pair[2] = { -1, -1 };
-	uplink->passt = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return fail_errno(error, "make a socket for passt");
+	/*
+	 * passt drops the frames that do not fit its socket's buffer, and Debian 13's version can then crash.
+	 * The kernel lowers this size to the most that the host allows.
+	 */
+	setsockopt(pair[1], SOL_SOCKET, SO_SNDBUF, &(int){ PASST_BUFFER_BYTES }, sizeof(int));
+	uplink->passt = fork();
 	if (uplink->passt < 0)
 		return fail_errno(error, "start passt");
 	if (uplink->passt == 0)

@@ -65,9 +65,12 @@ def test_open_carries_tcp_udp_and_dns(netns, any_user):
     code = f"""
 print(direct("www.example.test"), direct("{PUBLIC}", socket.SOCK_DGRAM), proxied("[{PUBLIC6}]"))
 data = os.urandom(4 << 20)
-with socket.create_connection(("{PUBLIC}", {PORT}), timeout=30) as link:
-    threading.Thread(target=link.sendall, args=(data,)).start()
-    print(link.makefile("rb").read(len(data)) == data)
+def echoes():
+    with socket.create_connection(("{PUBLIC}", {PORT}), timeout=30) as link:
+        threading.Thread(target=link.sendall, args=(data,)).start()
+        return link.makefile("rb").read(len(data)) == data
+# Only some transfers meet a lost segment.
+print(all(echoes() for _ in range(8)))
 """
     result = run_on(netns, any_user, code, "--network", "open")
     assert (output_of(result), result["hint"]) == ("echo echo echo\nTrue\n", None)
