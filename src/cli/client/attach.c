@@ -101,8 +101,9 @@ static int handle_event(void *context, const char *name, const char *data, struc
 	if (g_str_equal(name, "start") && !run->process) {
 		run->process = g_strdup(member_text(event, "id"));
 		run->input_thread = thread_start("input", forward_input, run, error);
-		run->control_thread =
-			run->input_thread ? thread_start("run-control", forward_run_control, run, error) : NULL;
+		run->control_thread = run->input_thread
+					      ? thread_start("run-control", forward_run_control, run, error)
+					      : NULL;
 		if (!run->control_thread)
 			return -1;
 	} else if (g_str_equal(name, "result") && !run->result) {
