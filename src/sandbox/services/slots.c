@@ -12,7 +12,8 @@
 #include "util/thread.h"
 
 enum {
-	ACCEPT_RETRY_MS = 100
+	ACCEPT_RETRY_MS = 100,
+	RELAY_LINGER_US = 100000
 };
 
 struct slot {
@@ -31,9 +32,18 @@ struct connection {
 	uint32_t port;
 };
 
-static void *relay_connection(void *user)
+/* Starting a thread costs much of a short connection's time, so a relay thread waits briefly for another, of
+ * any slot. */
+static struct {
+	GMutex lock;
+	GCond queued;
+	GQueue connections; /* never more than @thread_count */
+	unsigned thread_count;
+} idle_relays;
+
+static void relay_connection(struct connection *owned)
 {
-	g_autofree struct connection *connection = user;
+	g_autofree struct connection *connection = owned;
 	struct slot *slot = connection->slot;
 	struct error ignored;
 	int inside_fd = port_connect(slot->box, connection->port, slot->closing[0], &ignored);
@@ -43,7 +53,36 @@ static void *relay_connection(void *user)
 	close_fd(&connection->fd);
 	/* This thread's last use of the slot, which may then be freed. */
 	eventfd_write(slot->ended_fd, 1);
+}
+
+/* Returns NULL if none comes in time. */
+static struct connection *wait_for_connection(void)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&idle_relays.lock);
+	int64_t until_us = g_get_monotonic_time() + RELAY_LINGER_US;
+	idle_relays.thread_count++;
+	while (g_queue_is_empty(&idle_relays.connections))
+		if (!g_cond_wait_until(&idle_relays.queued, &idle_relays.lock, until_us))
+			break;
+	idle_relays.thread_count--;
+	return g_queue_pop_head(&idle_relays.connections);
+}
+
+static void *relay_connections(void *first)
+{
+	for (struct connection *connection = first; connection; connection = wait_for_connection())
+		relay_connection(connection);
 	return NULL;
+}
+
+static bool pass_to_idle_relay(struct connection *connection)
+{
+	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&idle_relays.lock);
+	if (idle_relays.connections.length >= idle_relays.thread_count)
+		return false;
+	g_queue_push_tail(&idle_relays.connections, connection);
+	g_cond_signal(&idle_relays.queued);
+	return true;
 }
 
 static void accept_one(struct slot *slot, unsigned index)
@@ -61,7 +100,8 @@ static void accept_one(struct slot *slot, unsigned index)
 		return;
 	}
 	struct connection *copy = g_memdup2(&connection, sizeof(connection));
-	if (thread_start_detached("slot-relay", relay_connection, copy, &(struct error){ 0 }) == 0) {
+	if (pass_to_idle_relay(copy) ||
+	    thread_start_detached("slot-relay", relay_connections, copy, &(struct error){ 0 }) == 0) {
 		slot->connection_count++;
 		return;
 	}
