@@ -128,7 +128,10 @@ def test_file_calls_and_snapshots_do_not_follow_a_link_that_is_swapped_in(server
     box = Box(server)
     output_of(box.run(code=SWAPPER.format(target=str(canary.parent))))
     seen = b""
-    for _ in range(RACES):
+    for tried in range(20 * RACES):
+        # On one processor the swapper can be in the same state at every call for a long while.
+        if tried >= RACES and b"decoy" in seen and b"not_found" in seen:
+            break
         seen += box.request("GET", "/files", path="folder/canary").body
         seen += box.request("GET", "/files/search", text=canary.read_text()[:8]).body
         box.request("PATCH", "/files", {"mode": "0600"}, path="folder/canary")

@@ -85,7 +85,7 @@ def test_a_timeout_says_whether_the_code_was_still_compiling(sandlot):
     # The compiler waits for ever on the pipe.
     sandbox = sandlot.folder("work")
     sandlot.outside("mkfifo", sandbox / "never.h")
-    result = sandlot.run('#include "never.h"', "--timeout", "0.5", "--workspace", sandbox, language="cpp")
+    result = sandlot.run('#include "never.h"', "--timeout", "0.5", "--workspace", sandbox, language="c")
     assert (result["outcome"], result["stage"]) == ("timeout", "compile")
     assert "compiled" in result["hint"]
     result = sandlot.run("int main(void) { __builtin_trap(); }", language="c")
