@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import resource
 import sqlite3
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,31 @@ from pathlib import Path
 
 import pytest
 
+from support.host_processes import status_of
 from support.program import wait_until
 from support.raw_protocols import toolbox
 from support.sandbox_routes import SandboxRoutes
 from support.services import serve, services
 
 KIB = 1 << 10
+
+
+@pytest.fixture
+def start_server(start_server):
+    """Each server may take only 2 GiB more than it starts with, thread stacks included."""
+
+    def start(*flags):
+        server = start_server(*flags)
+        cap = int(status_of(server.process.pid)["VmData"][0]) * KIB + (2 << 30)
+        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (cap, cap))
+        return server
+
+    return start
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server("--pool", "0")
 
 
 def named(count, value=""):
@@ -50,10 +70,14 @@ def test_a_request_past_a_limit_is_refused_by_name(server):
         ("/v1/sandboxes", {"allow": rules}, 400, "100"),
     ]:
         assert refusal(server.request("POST", path, body), words) == (status, True), list(body)
-    headers = {"Content-Length": str((4 << 20) + 1)}
-    with contextlib.closing(server.send("POST", "/v1/sandboxes", b"", headers)) as sent:
+
+
+@pytest.mark.parametrize(("path", "most"), [("/v1/sandboxes", 4 << 20), ("/v1/images/build", 64 << 20)])
+def test_a_body_past_its_limit_is_refused_before_it_is_sent(start_server, path, most):
+    server = start_server("--pool", "0", "--image-rights", "build")
+    with contextlib.closing(server.send("POST", path, b"", {"Content-Length": str(most + 1)})) as sent:
         reply = sent.getresponse()
-        assert (reply.status, str(4 << 20) in reply.read().decode()) == (413, True)
+        assert (reply.status, str(most) in reply.read().decode()) == (413, True)
 
 
 def test_an_mcp_batch_holds_64_messages(server):
@@ -131,6 +155,28 @@ def test_a_key_that_has_too_many_snapshots_can_use_them_but_not_add(start_server
     assert add(server.new_tenant(), "more").status == 201
     server.call("DELETE", "/v1/snapshots/n1")
     assert add(server, "more").status == 201
+
+
+def test_a_key_has_10000_volumes(server, in_memory):
+    folder = server.state_dir / "volumes"
+    first = server.call("POST", "/v1/volumes", {"name": "first"})["id"]
+    record = json.loads((folder / first / "record.json").read_text())
+    for name in named(9_999):
+        (in_memory / name).mkdir()
+        (folder / name).symlink_to(in_memory / name)
+        (folder / name / "record.json").write_text(json.dumps(record | {"id": name, "name": name}))
+    assert refusal(server.request("POST", "/v1/volumes", {"name": "more"}), "10000 volumes") == (507, True)
+    server.call("DELETE", "/v1/volumes/first")
+    assert server.request("POST", "/v1/volumes", {"name": "more"}).status == 201
+
+
+def test_the_history_forgets_its_oldest_runs_past_32_mib(server):
+    # Each run has a value of over 1 MiB.
+    code = "from IPython.display import HTML; HTML('x' * (1 << 20))"
+    sandbox = server.create()
+    for _ in range(40):
+        server.run(sandbox, code=code, context="default")
+    assert 8 < len(server.call("GET", "/v1/runs", limit=100)["items"]) < 32
 
 
 def test_keys_are_limited_until_some_are_purged(start_server):
