@@ -30,7 +30,7 @@ int backend_list_open(struct engine *engine, const struct engine_config *config,
 		engine->backends[engine->backend_count++].kind = *kind;
 		has_remote |= (*kind)->is_remote;
 	}
-	bool only_native = engine->backend_count == 1 && engine->backends[0].kind == default_kinds[0];
+	bool only_native = engine->backend_count == 1 && engine->backends[0].kind == &native_kind;
 	engine->launcher.omits_drivers = only_native && config->commands_only;
 	engine->launcher.omits_system = only_native && config->images_only;
 	open_all(engine, config, false);
@@ -41,7 +41,7 @@ int backend_list_open(struct engine *engine, const struct engine_config *config,
 	 * kind, whether or not that is listed.
 	 */
 	for (unsigned i = 0; i < engine->backend_count; i++)
-		if (engine->backends[i].kind == default_kinds[0])
+		if (engine->backends[i].kind == &native_kind)
 			engine->mirror_backend = engine->backends[i].backend;
 	if (has_remote && !engine->mirror_backend) {
 		engine->unlisted_mirror = engine->mirror_backend = native_open(&engine->launcher, error);
