@@ -68,3 +68,10 @@ GString *json_to_line(const json_t *value)
 	json_dump_callback(value, append_to_line, line, JSON_COMPACT | JSON_REAL_PRECISION(15));
 	return g_string_append_c(line, '\n');
 }
+
+bool text_matches(const char *bytes, size_t size, const char *pattern, GRegex **cache)
+{
+	if (g_once_init_enter(cache))
+		g_once_init_leave(cache, g_regex_new(pattern, G_REGEX_RAW, 0, NULL));
+	return size > 0 && g_regex_match_full(*cache, bytes, (ssize_t)size, 0, 0, NULL, NULL);
+}

@@ -22,5 +22,8 @@ size_t text_whole_length(const char *bytes, size_t size);
 /* Returns what follows a byte order mark, if there is one, and reduces *@size to match. */
 const char *text_skip_bom(const char *bytes, size_t *size);
 
+/* Whether @bytes match the regular expression @pattern. The first call compiles it into *@cache, a static. */
+bool text_matches(const char *bytes, size_t size, const char *pattern, GRegex **cache);
+
 /* One line of JSON, with its newline. */
 GString *json_to_line(const json_t *value);

@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/io.h"
 #include "engine/run/script.h"
+#include "util/text.h"
 
 enum {
 	MAX_NAMES_TRIED = 100,
@@ -17,12 +18,9 @@ enum {
 static bool refers_to_itself(GBytes *code, const struct language *language)
 {
 	static GRegex *patterns[LANGUAGE_MAX_COUNT];
-	GRegex **pattern = &patterns[language - languages];
-	if (g_once_init_enter(pattern))
-		g_once_init_leave(pattern, g_regex_new(language->self_reference, G_REGEX_RAW, 0, NULL));
 	size_t size;
 	const char *text = g_bytes_get_data(code, &size);
-	return size > 0 && g_regex_match_full(*pattern, text, (ssize_t)size, 0, 0, NULL, NULL);
+	return text_matches(text, size, language->self_reference, &patterns[language - languages]);
 }
 
 /* Tries NAME.EXT, then NAME_2.EXT and so on, which Python can still import. */

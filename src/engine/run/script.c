@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/layout.h"
+#include "util/text.h"
 
 GBytes *script_clean_text(GBytes *code)
 {
@@ -89,11 +90,9 @@ static char *report_path(uint32_t tag)
 #define COMMAND_START "(?:^|[;&|({]|\\b(?:then|else|do) )[ \\t]{0,32}"
 #define SET_VERBOSE "set(?: -\\w+(?: \\w+)?){0,8} -(?:\\w*v|\\w*o verbose)"
 #define LIST_TRAPS "trap ?(?:-p|[;|)>]|$)"
-
-static bool matches(const GRegex *pattern, const char *text, size_t size)
-{
-	return g_regex_match_full(pattern, text, (ssize_t)size, 0, 0, NULL, NULL);
-}
+#define ECHOES_OR_LISTS "(?m)BASH_XTRACEFD|" COMMAND_START "(?:" SET_VERBOSE "|" LIST_TRAPS ")"
+#define TRAP_COMMAND "(?m)" COMMAND_START "trap "
+#define DEBUG_OR_RETURN "(?m) (?:DEBUG|RETURN)(?:[\\s;)]|$)"
 
 /*
  * Whether the commands that runtime/pipeline.sh adds after @text would show in its output or change its
@@ -102,17 +101,10 @@ static bool matches(const GRegex *pattern, const char *text, size_t size)
  */
 static bool would_notice_epilogue(const char *text, size_t size)
 {
-	static GRegex *always, *trap, *trap_on_commands;
-	if (g_once_init_enter(&always)) {
-		GRegexCompileFlags flags = G_REGEX_RAW | G_REGEX_MULTILINE;
-		trap = g_regex_new(COMMAND_START "trap ", flags, 0, NULL);
-		trap_on_commands = g_regex_new(" (?:DEBUG|RETURN)(?:[\\s;)]|$)", flags, 0, NULL);
-		g_once_init_leave(&always, g_regex_new("BASH_XTRACEFD|" COMMAND_START "(?:" SET_VERBOSE
-						       "|" LIST_TRAPS ")",
-						       flags, 0, NULL));
-	}
-	return text[size - 1] == '\\' || matches(always, text, size) ||
-	       (matches(trap, text, size) && matches(trap_on_commands, text, size));
+	static GRegex *echoes_or_lists, *trap_command, *debug_or_return;
+	return text[size - 1] == '\\' || text_matches(text, size, ECHOES_OR_LISTS, &echoes_or_lists) ||
+	       (text_matches(text, size, TRAP_COMMAND, &trap_command) &&
+		text_matches(text, size, DEBUG_OR_RETURN, &debug_or_return));
 }
 
 /* Has bash read runtime/pipeline.sh first. Text with no pipe in it is spared the cost. */
