@@ -34,6 +34,14 @@ if os.fork() == 0:
 """
 
 
+def races(saw_both_states):
+    """Yields RACES times, and more if need be: the swapper can be in one state at every call for a while."""
+    for tried in range(20 * RACES):
+        if tried >= RACES and saw_both_states():
+            return
+        yield
+
+
 @pytest.fixture
 def server(any_user_module_server):
     yield any_user_module_server
@@ -127,11 +135,12 @@ def test_no_file_of_the_kernels_is_writable(server):
 def test_file_calls_and_snapshots_do_not_follow_a_link_that_is_swapped_in(server, canary):
     box = Box(server)
     output_of(box.run(code=SWAPPER.format(target=str(canary.parent))))
-    seen = b""
-    for tried in range(20 * RACES):
-        # On one processor the swapper can be in the same state at every call for a long while.
-        if tried >= RACES and b"decoy" in seen and b"not_found" in seen:
-            break
+    seen = bytearray()
+
+    def saw_both_states():
+        return b"decoy" in seen and b"not_found" in seen
+
+    for _ in races(saw_both_states):
         seen += box.request("GET", "/files", path="folder/canary").body
         seen += box.request("GET", "/files/search", text=canary.read_text()[:8]).body
         box.request("PATCH", "/files", {"mode": "0600"}, path="folder/canary")
@@ -151,7 +160,7 @@ def test_a_volume_is_not_mounted_through_a_link_that_is_swapped_in(server, canar
     swapping = Box(server, volumes=[{"volume": volume, "path": "/data"}])
     output_of(swapping.run(code=SWAPPER.format(target=str(canary.parent)), cwd="/data"))
     seen = set()
-    for _ in range(RACES):
+    for _ in races(lambda: len(seen) > 1):
         mount = {"volume": volume, "path": "/data", "subpath": "folder"}
         reply = server.request("POST", "/v1/sandboxes", {"volumes": [mount]})
         seen.add(server.sh(reply.json["id"], "cat /data/canary") if reply.status == 201 else "refused")
